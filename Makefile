@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo sandbox test lint bench manifests clean
+
+demo: $(VENV)/.sandbox ## Show raykueue at work on a throwaway control plane
+	@$(BIN)/python -m tests.sandbox.demo
+
+sandbox: $(VENV)/.sandbox ## Leave that control plane up until Ctrl-C
+	@$(BIN)/python -m tests.sandbox.demo --stay
+
+test: lint ## Run the linters and every test
+	$(BIN)/python -m tests.sandbox.binaries
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: $(VENV)/.sandbox ## Measure against the references in docs/performance.md
+	@$(BIN)/python -m tests.benchmarks $(ONLY)
+
+manifests: $(VENV)/.sandbox ## Render manifests/install.yaml from the chart
+	$(BIN)/python -m tests.sandbox.chart
+
+clean:
+	rm -rf $(VENV) dist .*_cache
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.sandbox $(VENV)/.test: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[$*]'
+	@touch $@

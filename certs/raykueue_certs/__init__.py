@@ -1,0 +1,1 @@
+"""Issuing, storing, rotating and publishing the webhook's certificates."""

@@ -1,0 +1,1 @@
+"""The controller that makes the resources around each dashboard's login proxy."""

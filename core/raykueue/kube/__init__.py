@@ -1,0 +1,1 @@
+"""Connecting to the API server: discovery, lists and watches."""

@@ -1,0 +1,1 @@
+"""One view of Kueue over all its API versions: queues, quota, shares and order."""

@@ -1,0 +1,18 @@
+"""The labels and annotations that steer Kueue and queue defaulting."""
+
+from raykueue.objects import Obj, annotation, label
+
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+QUEUE_LABEL_PATH = ("metadata", "labels", QUEUE_LABEL)
+PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class"
+MAX_EXECUTION_LABEL = "kueue.x-k8s.io/max-exec-time-seconds"
+ELASTIC_ANNOTATION = "kueue.x-k8s.io/elastic-job"
+DEFAULT_QUEUE_ANNOTATION = "kueue.x-k8s.io/default-queue"
+
+
+def queue_of(obj: Obj) -> str:
+    return label(obj, QUEUE_LABEL)
+
+
+def is_marked_default(local_queue: Obj) -> bool:
+    return annotation(local_queue, DEFAULT_QUEUE_ANNOTATION).lower() == "true"

@@ -1,0 +1,219 @@
+"""What Kueue charges for a pod template (`pkg/workload/resources.go` and `PodRequests`)."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from raykueue.kueue.config import KueueConfig
+from raykueue.objects import FieldPath, Obj, dig, map_at, paths_in, text_at
+from raykueue.quantity import NANO, format_nanos, resource_list_at, to_amount
+
+# Resource name to quantity, in billionths. Kueue rounds only once a pod is added up.
+ResourceList = dict[str, int]
+
+
+class Container(NamedTuple):
+    name: str
+    requests: ResourceList
+    limits: ResourceList
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    """A pod set as its author wrote it."""
+
+    name: str
+    count: int
+    spec: Obj
+    containers: tuple[Container, ...]
+    # Each with whether it keeps running as a sidecar.
+    init_containers: tuple[tuple[Container, bool], ...] = ()
+    pod_level: Container | None = None
+    overhead: ResourceList = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class PodSet:
+    """A pod set as Kueue charges it. `usage` is for all of its pods, in Kueue's units."""
+
+    name: str
+    count: int
+    spec: Obj
+    usage: Mapping[str, int]
+    # What each container, and any overhead, asks of one pod.
+    parts: tuple[tuple[str, ResourceList], ...] = ()
+    # Why Kueue would never admit it, whatever the quota.
+    faults: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Bounds:
+    """The LimitRanges of a namespace, merged, for either containers or pods."""
+
+    default: ResourceList = field(default_factory=dict)
+    default_request: ResourceList = field(default_factory=dict)
+    least: ResourceList = field(default_factory=dict)
+    most: ResourceList = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Pricing:
+    """Everything outside a template that changes what it is charged."""
+
+    config: KueueConfig = field(default_factory=KueueConfig)
+    container_bounds: Bounds = field(default_factory=Bounds)
+    pod_bounds: Bounds = field(default_factory=Bounds)
+    runtime_overheads: Mapping[str, ResourceList] = field(default_factory=dict)
+
+
+def read_bounds(limit_ranges: Iterable[Obj], of_type: str) -> Bounds:
+    bounds = Bounds()
+    for obj in limit_ranges:
+        for item in paths_in(obj, ("spec", "limits")):
+            if dig(obj, *item, "type") != of_type:
+                continue
+            least, most, default, request = (
+                resource_list_at(obj, *item, key)
+                for key in ("min", "max", "default", "defaultRequest")
+            )
+            if of_type == "Container":
+                # The API server fills these in, so a file has to be read the same way.
+                default = most | default
+                request = least | default | request
+            bounds = Bounds(
+                default | bounds.default,
+                request | bounds.default_request,
+                larger_of(bounds.least, least),
+                _smaller_of(bounds.most, most),
+            )
+    return bounds
+
+
+def read_container(obj: Obj, path: FieldPath, name: str = "") -> Container:
+    return Container(
+        name or text_at(obj, *path, "name"),
+        resource_list_at(obj, *path, "resources", "requests"),
+        resource_list_at(obj, *path, "resources", "limits"),
+    )
+
+
+def read_template(obj: Obj, path: FieldPath, name: str, count: int) -> Template:
+    at = (*path, "spec")
+    spec = map_at(obj, *at)
+    return Template(
+        name,
+        count,
+        spec,
+        containers=tuple(read_container(obj, each) for each in paths_in(obj, (*at, "containers"))),
+        init_containers=tuple(
+            (read_container(obj, each), dig(obj, *each, "restartPolicy") == "Always")
+            for each in paths_in(obj, (*at, "initContainers"))
+        ),
+        pod_level=read_container(obj, at, "pod") if spec.get("resources") else None,
+        overhead=resource_list_at(obj, *at, "overhead"),
+    )
+
+
+def charge(template: Template, pricing: Pricing) -> PodSet:
+    bounds = pricing.container_bounds
+    containers = [_defaulted(each, bounds) for each in template.containers]
+    starters = [(_defaulted(each, bounds), stays) for each, stays in template.init_containers]
+    pod = _aggregate(containers, starters)
+    parts = [(each.name, each.requests) for each in containers]
+    parts += [(f"{each.name} (init)", each.requests) for each, _ in starters]
+    if template.pod_level:
+        requests = _defaulted(template.pod_level, pricing.pod_bounds).requests
+        pod |= {name: size for name, size in requests.items() if _allowed_at_pod_level(name)}
+        parts.append(("(whole pod)", requests))
+    runtime_class = text_at(template.spec, "runtimeClassName")
+    if overhead := template.overhead or pricing.runtime_overheads.get(runtime_class):
+        pod = _sum_of(pod, overhead)
+        parts.append(("(overhead)", overhead))
+    every = containers + [each for each, _ in starters]
+    faults = [fault for each in every for fault in _container_faults(each, bounds)]
+    faults += _outside(pricing.pod_bounds, "the pod", pod, pod)
+    usage = {
+        name: max(0, to_amount(name, size)) * template.count
+        for name, size in _as_configured(pod, pricing.config).items()
+    }
+    return PodSet(template.name, template.count, template.spec, usage, tuple(parts), tuple(faults))
+
+
+def total_usage(usages: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    total: dict[str, int] = {}
+    for usage in usages:
+        total = _sum_of(total, usage)
+    return total
+
+
+def larger_of(one: ResourceList, other: ResourceList) -> ResourceList:
+    return one | {name: max(size, one.get(name, size)) for name, size in other.items()}
+
+
+def _smaller_of(one: ResourceList, other: ResourceList) -> ResourceList:
+    return one | {name: min(size, one.get(name, size)) for name, size in other.items()}
+
+
+def _sum_of(one: ResourceList, other: Mapping[str, int]) -> ResourceList:
+    return one | {name: size + one.get(name, 0) for name, size in other.items()}
+
+
+def _defaulted(container: Container, bounds: Bounds) -> Container:
+    # Unlike the API server, Kueue lets a LimitRange's default request beat the container's limit.
+    limits = bounds.default | container.limits
+    return Container(container.name, limits | bounds.default_request | container.requests, limits)
+
+
+def _aggregate(
+    containers: Sequence[Container], starters: Sequence[tuple[Container, bool]]
+) -> ResourceList:
+    sidecars: ResourceList = {}
+    peak: ResourceList = {}
+    for starter, stays in starters:
+        while_starting = _sum_of(sidecars, starter.requests)
+        peak = larger_of(peak, while_starting)
+        if stays:
+            sidecars = while_starting
+    return larger_of(total_usage([sidecars, *(each.requests for each in containers)]), peak)
+
+
+def _allowed_at_pod_level(resource: str) -> bool:
+    return resource in ("cpu", "memory") or resource.startswith("hugepages-")
+
+
+def _container_faults(container: Container, bounds: Bounds) -> Iterator[str]:
+    who, requests, limits = f"container {container.name}", container.requests, container.limits
+    for name, limit in limits.items():
+        if requests[name] > limit:
+            yield (
+                f"{who} requests {format_nanos(requests[name])} {name}, "
+                f"more than its limit of {format_nanos(limit)}"
+            )
+    if bounds.least or bounds.most:
+        yield from _outside(bounds, who, _smaller_of(requests, limits), larger_of(requests, limits))
+
+
+def _outside(bounds: Bounds, who: str, low: ResourceList, high: ResourceList) -> Iterator[str]:
+    for name, most in bounds.most.items():
+        if high.get(name, most) > most:
+            yield f"{who} is above the LimitRange's maximum of {format_nanos(most)} {name}"
+    for name, least in bounds.least.items():
+        if low.get(name, least) < least:
+            yield f"{who} is below the LimitRange's minimum of {format_nanos(least)} {name}"
+
+
+def _as_configured(pod: ResourceList, config: KueueConfig) -> ResourceList:
+    if config.excluded_prefixes:
+        pod = {k: size for k, size in pod.items() if not k.startswith(config.excluded_prefixes)}
+    if not config.transformations:
+        return pod
+    kept, generated = dict(pod), Counter[str]()
+    for name, size in pod.items():
+        if transformation := config.transformations.get(name):
+            units = size * pod.get(transformation.multiply_by, NANO) // NANO
+            for output, factor in transformation.outputs.items():
+                generated[output] += units * factor // NANO
+            if transformation.replaces_input:
+                del kept[name]
+    return _sum_of(kept, {name: max(0, size) for name, size in generated.items()})

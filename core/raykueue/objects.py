@@ -1,0 +1,138 @@
+"""Reading raw Kubernetes objects.
+
+Mutation runs before schema validation, and files hold anything, so a field of the wrong type
+reads as absent. Objects stay raw so that fields unknown to us survive.
+"""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+Obj = dict[str, Any]
+FieldPath = tuple[str | int, ...]
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    try:
+        for key in path:
+            value = value[key]
+    except (LookupError, TypeError):
+        return None
+    return value
+
+
+def map_at(value: Any, *path: str | int) -> Obj:
+    found = dig(value, *path)
+    return found if isinstance(found, dict) else {}
+
+
+def list_at(value: Any, *path: str | int) -> list[Any]:
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []
+
+
+def text_at(value: Any, *path: str | int) -> str:
+    found = dig(value, *path)
+    return found if isinstance(found, str) else ""
+
+
+def int_at(value: Any, *path: str | int, default: int = 0) -> int:
+    found = dig(value, *path)
+    if isinstance(found, float) and found.is_integer():
+        return int(found)
+    return found if type(found) is int else default
+
+
+def time_at(value: Any, *path: str | int) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(text_at(value, *path))
+    except ValueError:
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def paths_in(obj: Obj, path: FieldPath) -> Iterator[FieldPath]:
+    """The path of each element of the list at `path`."""
+    for index in range(len(list_at(obj, *path))):
+        yield (*path, index)
+
+
+def dotted(path: FieldPath) -> str:
+    """A path as Kubernetes prints one: `spec.groups[0].labels[example.com/key]`."""
+    return "".join(
+        f".{key}" if isinstance(key, str) and key.isidentifier() else f"[{key}]" for key in path
+    ).removeprefix(".")
+
+
+def kind_of(obj: Obj) -> str:
+    return text_at(obj, "kind")
+
+
+def group_of(obj: Obj) -> str:
+    return text_at(obj, "apiVersion").rpartition("/")[0]
+
+
+def version_of(obj: Obj) -> str:
+    return text_at(obj, "apiVersion").rpartition("/")[2]
+
+
+def name_of(obj: Obj) -> str:
+    return text_at(obj, "metadata", "name")
+
+
+def display_name(obj: Obj) -> str:
+    return name_of(obj) or text_at(obj, "metadata", "generateName")
+
+
+def namespace_of(obj: Obj) -> str:
+    return text_at(obj, "metadata", "namespace")
+
+
+def uid_of(obj: Obj) -> str:
+    return text_at(obj, "metadata", "uid")
+
+
+def labels_of(obj: Obj) -> Obj:
+    return map_at(obj, "metadata", "labels")
+
+
+def label(obj: Obj, key: str) -> str:
+    return text_at(obj, "metadata", "labels", key)
+
+
+def annotation(obj: Obj, key: str) -> str:
+    return text_at(obj, "metadata", "annotations", key)
+
+
+def created_at(obj: Obj) -> datetime | None:
+    return time_at(obj, "metadata", "creationTimestamp")
+
+
+def is_deleting(obj: Obj) -> bool:
+    return bool(dig(obj, "metadata", "deletionTimestamp"))
+
+
+def controller_of(obj: Obj) -> Obj:
+    """The controlling owner reference, or an empty one."""
+    for owner in list_at(obj, "metadata", "ownerReferences"):
+        if isinstance(owner, dict) and owner.get("controller") is True:
+            return owner
+    return {}
+
+
+def owner_uids(obj: Obj) -> list[str]:
+    owners = list_at(obj, "metadata", "ownerReferences")
+    return [uid for owner in owners if (uid := text_at(owner, "uid"))]
+
+
+def condition(obj: Obj, kind: str, status: str = "True") -> Obj:
+    """The condition of that type if it has that status, or an empty one."""
+    for found in list_at(obj, "status", "conditions"):
+        if isinstance(found, dict) and found.get("type") == kind:
+            return found if found.get("status") == status else {}
+    return {}
+
+
+def describe(obj: Obj) -> str:
+    namespace = namespace_of(obj)
+    return f"{kind_of(obj)} {namespace + '/' if namespace else ''}{display_name(obj)}"

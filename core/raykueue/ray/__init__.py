@@ -1,0 +1,1 @@
+"""Ray objects: their kinds, labels, status and footprint."""

@@ -1,0 +1,72 @@
+"""The pod sets that Kueue makes of a Ray object (`pkg/controller/jobs/raycluster/common.go`)."""
+
+from dataclasses import replace
+
+from raykueue.kueue.pod_sets import Container, Template, larger_of, read_container, read_template
+from raykueue.objects import Obj, annotation, dig, int_at, text_at
+from raykueue.quantity import parse_nanos
+from raykueue.ray.kinds import cluster_spec, head_path, ray_kind, worker_paths
+
+HEAD = "head"
+SUBMITTER = "submitter"
+
+
+def _asking(name: str, cpu: str, memory: str) -> Container:
+    return Container(name, {"cpu": parse_nanos(cpu), "memory": parse_nanos(memory)}, {})
+
+
+_AUTOSCALER = _asking("autoscaler", "500m", "512Mi")
+_AUTOSCALER = _AUTOSCALER._replace(limits=_AUTOSCALER.requests)
+_SUBMITTER = _asking("ray-job-submitter", "500m", "200Mi")._replace(
+    limits=_asking("", "1", "1Gi").requests
+)
+_REDIS_CLEANUP = _asking("", "200m", "256Mi").requests
+
+
+def templates_of(obj: Obj, charges_sidecars: bool = True) -> list[Template]:
+    """Kueue before v0.17 does not charge for the containers that KubeRay adds to the head."""
+    if not cluster_spec(obj):
+        return []
+    head = read_template(obj, (*head_path(obj), "template"), HEAD, 1)
+    templates = [_with_additions(obj, head) if charges_sidecars else head]
+    for group in worker_paths(obj):
+        # The CRD turns an unset `replicas` into 0 before Kueue sees it.
+        count = int_at(obj, *group, "replicas") * max(1, int_at(obj, *group, "numOfHosts"))
+        name = text_at(obj, *group, "groupName").lower()
+        templates.append(read_template(obj, (*group, "template"), name, count))
+    if submission_mode(obj) == "K8sJobMode":
+        own = (*(ray_kind(obj).job or ()), "submitterPodTemplate")
+        if dig(obj, *own) is None:
+            templates.append(Template(SUBMITTER, 1, {}, (_SUBMITTER,)))
+        else:
+            templates.append(read_template(obj, own, SUBMITTER, 1))
+    return templates
+
+
+def submission_mode(obj: Obj) -> str | None:
+    job = ray_kind(obj).job
+    return (text_at(obj, *job, "submissionMode") or "K8sJobMode") if job else None
+
+
+def autoscales(obj: Obj) -> bool:
+    return cluster_spec(obj).get("enableInTreeAutoscaling") is True
+
+
+def _with_additions(obj: Obj, head: Template) -> Template:
+    containers = list(head.containers)
+    fault_tolerant = (
+        annotation(obj, "ray.io/ft-enabled").lower() == "true"
+        or cluster_spec(obj).get("gcsFaultToleranceOptions") is not None
+    )
+    if fault_tolerant and containers:
+        ray = containers[0]
+        containers[0] = ray._replace(requests=larger_of(ray.requests, _REDIS_CLEANUP))
+    if autoscales(obj):
+        options = (*ray_kind(obj).cluster, "autoscalerOptions")
+        is_sized = dig(obj, *options, "resources") is not None
+        containers.append(
+            read_container(obj, options, _AUTOSCALER.name) if is_sized else _AUTOSCALER
+        )
+    if submission_mode(obj) == "SidecarMode":
+        containers.append(_SUBMITTER)
+    return replace(head, containers=tuple(containers))

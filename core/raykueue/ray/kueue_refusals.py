@@ -1,0 +1,64 @@
+"""What Kueue refuses in a Ray object once it has a queue label."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from raykueue.faults import Fault
+from raykueue.kueue.labels import ELASTIC_ANNOTATION, MAX_EXECUTION_LABEL
+from raykueue.objects import Obj, annotation, dig, labels_of, map_at, text_at
+from raykueue.ray.footprint import HEAD, SUBMITTER, autoscales, submission_mode
+from raykueue.ray.kinds import borrows_a_cluster, ray_kind, worker_paths
+from raykueue.selectors import DNS_1123_LABEL
+
+
+class KueueAbilities(NamedTuple):
+    """With no arguments, v0.19."""
+
+    most_pod_sets: int = 18
+    elastic_jobs: bool = True
+    charges_sidecars: bool = True
+
+
+LATEST_KUEUE = KueueAbilities()
+# The releases that serve nothing newer than v1beta1: v0.14 and before.
+V1BETA1_KUEUE = KueueAbilities(most_pod_sets=8, elastic_jobs=False, charges_sidecars=False)
+
+
+def kueue_refusals(obj: Obj, kueue: KueueAbilities = LATEST_KUEUE) -> Iterator[Fault]:
+    if borrows_a_cluster(obj):
+        return
+    kind = ray_kind(obj)
+    if kind.job:
+        if map_at(obj, *kind.job, "clusterSelector"):
+            yield Fault((*kind.job, "clusterSelector"), "remove it, or remove rayClusterSpec")
+        elif dig(obj, *kind.cluster) is None:
+            yield Fault(kind.cluster, "add it, or a clusterSelector")
+        if dig(obj, *kind.job, "shutdownAfterJobFinishes") is not True:
+            yield Fault((*kind.job, "shutdownAfterJobFinishes"), "set it to true")
+    if autoscales(obj):
+        path = (*kind.cluster, "enableInTreeAutoscaling")
+        if not kueue.elastic_jobs:
+            yield Fault(path, "turn it off; this Kueue has ElasticJobsViaWorkloadSlices off")
+        elif annotation(obj, ELASTIC_ANNOTATION) != "true":
+            yield Fault(path, f'turn it off, or add the annotation {ELASTIC_ANNOTATION}: "true"')
+    yield from _pod_set_faults(obj, kueue)
+    seconds = labels_of(obj).get(MAX_EXECUTION_LABEL)
+    if seconds is not None and not (str(seconds).isdecimal() and str(seconds).strip("0")):
+        yield Fault(("metadata", "labels", MAX_EXECUTION_LABEL), "make it a positive integer")
+
+
+def _pod_set_faults(obj: Obj, kueue: KueueAbilities) -> Iterator[Fault]:
+    reserved = [HEAD, SUBMITTER] if submission_mode(obj) == "K8sJobMode" else [HEAD]
+    groups = list(worker_paths(obj))
+    if len(groups) > (room := kueue.most_pod_sets - len(reserved)):
+        yield Fault(groups[0][:-1], f"use at most {room} worker groups, not {len(groups)}")
+    seen: dict[str, str] = {}
+    for group in groups:
+        path = (*group, "groupName")
+        name = text_at(obj, *path)
+        if name.lower() in reserved:
+            yield Fault(path, f'rename it; Kueue keeps "{name.lower()}" for a pod set of its own')
+        elif name and not DNS_1123_LABEL.fullmatch(name.lower()):
+            yield Fault(path, "use only letters, digits and dashes; Kueue names a pod set after it")
+        elif seen.setdefault(name.lower(), name) != name:
+            yield Fault(path, "rename it; Kueue ignores letter case in group names")

@@ -1,0 +1,112 @@
+"""Every place where an object sets a label, or names a pod's label."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from raykueue.objects import FieldPath, Obj, dig, group_of, kind_of
+from raykueue.ray.kinds import KINDS, is_ray
+
+# label, selector: the last step of the path is the key itself.
+# key: the value at the path is the key. field: the value names it through the downward API.
+Role = Literal["label", "selector", "key", "field"]
+
+# A shape mirrors an object: a dict for its fields, a one-item list for each item, or a Role.
+Shape = Any
+
+
+class LabelUse(NamedTuple):
+    path: FieldPath
+    role: Role
+
+
+_METADATA = {"labels": "label"}
+_SELECTOR = {"matchLabels": "selector", "matchExpressions": [{"key": "key"}]}
+_TERM = {"labelSelector": _SELECTOR, "matchLabelKeys": ["key"], "mismatchLabelKeys": ["key"]}
+_AFFINITY = {
+    "requiredDuringSchedulingIgnoredDuringExecution": [_TERM],
+    "preferredDuringSchedulingIgnoredDuringExecution": [{"podAffinityTerm": _TERM}],
+}
+_FIELD = {"fieldRef": {"fieldPath": "field"}}
+_CONTAINER = {"env": [{"valueFrom": _FIELD}]}
+_DOWNWARD = {"downwardAPI": {"items": [_FIELD]}}
+_TEMPLATE = {
+    "metadata": _METADATA,
+    "spec": {
+        "affinity": {"podAffinity": _AFFINITY, "podAntiAffinity": _AFFINITY},
+        "topologySpreadConstraints": [_TERM],
+        "containers": [_CONTAINER],
+        "initContainers": [_CONTAINER],
+        "volumes": [
+            {
+                **_DOWNWARD,
+                "projected": {"sources": [_DOWNWARD]},
+                "ephemeral": {"volumeClaimTemplate": {"metadata": _METADATA}},
+            }
+        ],
+    },
+}
+_SERVICE = {"metadata": _METADATA, "spec": {"selector": "selector"}}
+_FROM, _TO = ([{side: [{"podSelector": _SELECTOR}]}] for side in ("from", "to"))
+_POLICY = {"ingressRules": _FROM, "egressRules": _TO}
+_GROUP = {"labels": "label", "template": _TEMPLATE}
+_CLUSTER = {
+    "headGroupSpec": {**_GROUP, "headService": _SERVICE},
+    "workerGroupSpecs": [_GROUP],
+    "autoscalerOptions": _CONTAINER,
+    "networkPolicy": {"head": _POLICY, "worker": _POLICY, "workerGroups": [_POLICY]},
+}
+_JOB = {"rayClusterSpec": _CLUSTER, "submitterPodTemplate": _TEMPLATE}
+_RAY_SPECS = {
+    "RayCluster": _CLUSTER,
+    "RayJob": _JOB,
+    "RayService": {"rayClusterConfig": _CLUSTER, "serveService": _SERVICE},
+    "RayCronJob": {"jobTemplate": _JOB},
+}
+_RAY_SHAPES = {kind: {"metadata": _METADATA, "spec": _RAY_SPECS[kind]} for kind in KINDS}
+_SELECTING_SPECS = {
+    ("", "Service"): {"selector": "selector"},
+    ("networking.k8s.io", "NetworkPolicy"): {
+        "podSelector": _SELECTOR,
+        "ingress": _FROM,
+        "egress": _TO,
+    },
+    ("monitoring.coreos.com", "PodMonitor"): {"selector": _SELECTOR, "podTargetLabels": ["key"]},
+    ("monitoring.coreos.com", "ServiceMonitor"): {
+        "selector": _SELECTOR,
+        "podTargetLabels": ["key"],
+    },
+}
+
+
+def uses_of(obj: Obj, key: str) -> list[LabelUse]:
+    """In a Ray object, or in a kind that selects Ray's pods. Selectors of nodes do not count."""
+    if is_ray(obj):
+        shape: Shape = _RAY_SHAPES[kind_of(obj)]
+    else:
+        shape = {"spec": _SELECTING_SPECS.get((group_of(obj), kind_of(obj)), {})}
+    return list(_search(obj, shape, (), key))
+
+
+def _search(value: Any, shape: Shape, path: FieldPath, key: str) -> Iterator[LabelUse]:
+    if type(shape) is dict:
+        if type(value) is dict:
+            for field, inner in shape.items():
+                if field in value:
+                    yield from _search(value[field], inner, (*path, field), key)
+    elif type(shape) is list:
+        if type(value) is list:
+            for index, item in enumerate(value):
+                yield from _search(item, shape[0], (*path, index), key)
+    elif shape in ("label", "selector"):
+        if type(value) is dict and key in value:
+            yield LabelUse((*path, key), shape)
+    elif value == (key if shape == "key" else f"metadata.labels['{key}']"):
+        yield LabelUse(path, shape)
+
+
+def place_of(obj: Obj, path: FieldPath) -> tuple[str, ...]:
+    """A path that stays the same when lists are reordered: groups go by name, others by nothing."""
+    return tuple(
+        str(dig(obj, *path[: depth + 1], "groupName")) if isinstance(step, int) else step
+        for depth, step in enumerate(path)
+    )

@@ -1,0 +1,88 @@
+"""KubeRay's own view of a Ray object."""
+
+from collections.abc import Sequence
+
+from raykueue.objects import Obj, condition, dig, int_at, kind_of, map_at, name_of, text_at
+from raykueue.ray.kinds import cluster_spec, worker_paths
+
+_SERVICE_CONDITIONS = {
+    "Suspending": "Suspending",
+    "Suspended": "Suspended",
+    "RollbackInProgress": "RollingBack",
+    "UpgradeInProgress": "Upgrading",
+    "Ready": "Running",
+}
+
+
+def ray_status(obj: Obj) -> str | None:
+    """None until KubeRay has written a status."""
+    if not map_at(obj, "status"):
+        return None
+    if validation_failure(obj) is not None:
+        return "ValidationFailed"
+    if kind_of(obj) == "RayJob":
+        return text_at(obj, "status", "jobDeploymentStatus") or None
+    if kind_of(obj) == "RayService":
+        held = (word for kind, word in _SERVICE_CONDITIONS.items() if condition(obj, kind))
+        return next(held, None) or text_at(obj, "status", "serviceStatus") or "NotReady"
+    return _cluster_status(obj)
+
+
+def _cluster_status(cluster: Obj) -> str:
+    # `state` is never cleared, so it stays `ready` after the head has failed.
+    if condition(cluster, "RayClusterSuspending"):
+        return "suspending"
+    state, suspend = text_at(cluster, "status", "state"), dig(cluster, "spec", "suspend")
+    if suspend and condition(cluster, "RayClusterSuspended"):
+        return "suspended"
+    if state == "ready" and condition(cluster, "HeadPodReady", "False"):
+        return "unhealthy"
+    if state == "suspended" and not suspend:
+        return "starting"
+    return state or ("ready" if condition(cluster, "RayClusterProvisioned") else "starting")
+
+
+def validation_failure(obj: Obj) -> str | None:
+    if dig(obj, "status", "jobDeploymentStatus") == "ValidationFailed":
+        return text_at(obj, "status", "message")
+    not_ready = condition(obj, "Ready", "False")
+    return text_at(not_ready, "message") if not_ready.get("reason") == "ValidationFailed" else None
+
+
+def has_started(obj: Obj) -> bool:
+    return ray_status(obj) in ("ready", "Running", "Waiting", "Upgrading", "Complete", "Failed")
+
+
+def current_cluster(obj: Obj, children: Sequence[Obj]) -> Obj | None:
+    """The RayCluster that runs the object now."""
+    if kind_of(obj) == "RayCluster":
+        return obj
+    name = text_at(obj, "status", "rayClusterName") or text_at(
+        obj, "status", "activeServiceStatus", "rayClusterName"
+    )
+    return next((each for each in children if name_of(each) == name), next(iter(children), None))
+
+
+def worker_counts(obj: Obj, children: Sequence[Obj]) -> tuple[int, int] | None:
+    """Ready and desired workers. None for a job on someone else's cluster."""
+    if not cluster_spec(obj):
+        return None
+    cluster = current_cluster(obj, children)
+    status = (
+        map_at(cluster, "status")
+        or map_at(obj, "status", "rayClusterStatus")
+        or map_at(obj, "status", "activeServiceStatus", "rayClusterStatus")
+    )
+    desired = int_at(status, "desiredWorkerReplicas") or _desired_workers(cluster or obj)
+    return int_at(status, "readyWorkerReplicas"), desired
+
+
+def _desired_workers(obj: Obj) -> int:
+    total = 0
+    for path in worker_paths(obj):
+        group = map_at(obj, *path)
+        if group.get("suspend") is not True:
+            wanted = max(int_at(group, "replicas"), int_at(group, "minReplicas"))
+            replicas = min(wanted, int_at(group, "maxReplicas", default=wanted))
+            total += replicas * int_at(group, "numOfHosts", default=1)
+    return total

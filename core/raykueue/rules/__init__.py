@@ -1,0 +1,1 @@
+"""Admission rules: an object and cluster facts in, changes and findings out."""

@@ -1,0 +1,58 @@
+"""`cohort-structure`: no cycles, and a word about the mistakes that Kueue takes silently."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from raykueue.kueue.cycles import cycle_above, cycle_path
+from raykueue.kueue.holders import parent_of, parent_path
+from raykueue.objects import dig, name_of
+from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
+from raykueue.text import nearest
+
+NAME = "cohort-structure"
+APPLIES_TO = frozenset(("Cohort", "ClusterQueue"))
+
+_SELECTOR_PATH = ("spec", "namespaceSelector")
+_TYPO_LIKENESS = 0.75
+
+
+def mutate(review: Review) -> Iterator[Change | Finding]:
+    return iter(())
+
+
+def validate(review: Review) -> Iterator[Finding]:
+    obj, old = review.obj, review.old
+    parent = parent_of(obj)
+    if parent and parent != parent_of(old or {}):
+        if review.kind == "Cohort":
+            yield from _parent_findings(review, parent)
+        else:
+            # A ClusterQueue cannot close a cycle, so it has only warnings to lose.
+            with suppress(FactsUnavailable):
+                yield from _parent_findings(review, parent)
+    had_selector = old is None or dig(old, *_SELECTOR_PATH) is not None
+    if review.kind == "ClusterQueue" and had_selector and dig(obj, *_SELECTOR_PATH) is None:
+        message = "without one, this ClusterQueue admits nobody; {} selects every namespace"
+        yield Finding("warning", _SELECTOR_PATH, message)
+
+
+def _parent_findings(review: Review, parent: str) -> Iterator[Finding]:
+    name, path = name_of(review.obj), parent_path(review.obj)
+    itself = {name: parent} if review.kind == "Cohort" else {}
+    parents = {} if itself and name == parent else review.facts.cohort_parents()
+    cycle = cycle_above(name if itself else parent, {**parents, **itself})
+    if itself and name in cycle:
+        message = (
+            f"this closes the cycle {cycle_path(cycle)}, under which Kueue schedules nothing; "
+            "choose a parent outside it"
+        )
+        yield Finding("error", path, message)
+    elif cycle:
+        yield Finding(
+            "warning", path, f"Kueue schedules nothing under the cycle {cycle_path(cycle)}"
+        )
+    elif parent not in parents and (
+        meant := nearest(parent, parents.keys() - itself, _TYPO_LIKENESS)
+    ):
+        message = f'no Cohort "{parent}", so this starts a separate tree; did you mean "{meant}"?'
+        yield Finding("warning", path, message)

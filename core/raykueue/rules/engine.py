@@ -1,0 +1,117 @@
+"""Runs the rules under their modes, for the webhook, `check` and `doctor` alike."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from raykueue.objects import Obj, is_deleting
+from raykueue.patches import WrongShape, apply_edits
+from raykueue.rules import (
+    cohort_structure,
+    dashboard_auth,
+    default_queue,
+    fair_sharing_weight,
+    legacy_labels,
+)
+from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
+
+
+class Rule(Protocol):
+    NAME: str
+    APPLIES_TO: frozenset[str]
+
+    def mutate(self, review: Review) -> Iterator[Change | Finding]: ...
+
+    def validate(self, review: Review) -> Iterator[Finding]: ...
+
+
+RULES: tuple[Rule, ...] = (
+    default_queue,
+    fair_sharing_weight,
+    legacy_labels,
+    cohort_structure,
+    dashboard_auth,
+)
+
+
+@dataclass(slots=True)
+class Outcome:
+    obj: Obj
+    patch: list[Obj] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    # Rules in `enforce` that could not get their facts.
+    undecided: dict[str, FactsUnavailable] = field(default_factory=dict)
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+
+def mutate(review: Review) -> Outcome:
+    outcome = _run(review, lambda rule: rule.mutate(review))
+    # The write ends here, so this is the only chance to list every fault.
+    return _validated(review, outcome) if outcome.errors else outcome
+
+
+def validate(review: Review) -> Outcome:
+    return _run(review, lambda rule: rule.validate(review))
+
+
+def admit(review: Review) -> Outcome:
+    """Both phases, as the API server would run them."""
+    return _validated(review, _run(review, lambda rule: rule.mutate(review)))
+
+
+def _validated(review: Review, mutated: Outcome) -> Outcome:
+    validated = validate(replace(review, obj=mutated.obj))
+    findings = [
+        finding._replace(backstop=False) for finding in mutated.findings + validated.findings
+    ]
+    return replace(
+        mutated,
+        findings=list(dict.fromkeys(findings)),
+        undecided=validated.undecided | mutated.undecided,
+    )
+
+
+def _run(review: Review, phase: Callable[[Rule], Iterable[Change | Finding]]) -> Outcome:
+    outcome = Outcome(review.obj)
+    if review.old is not None and (is_deleting(review.old) or is_deleting(review.obj)):
+        return outcome
+    for rule in RULES:
+        mode = review.settings.modes[rule.NAME]
+        if mode == "off" or review.kind not in rule.APPLIES_TO:
+            continue
+        record = _enforce if mode == "enforce" else _rehearse
+        try:
+            for result in phase(rule):
+                record(outcome, result._replace(rule=rule.NAME))
+        except FactsUnavailable as error:
+            if mode == "enforce":
+                outcome.undecided[rule.NAME] = error
+    return outcome
+
+
+def _enforce(outcome: Outcome, result: Change | Finding) -> None:
+    if isinstance(result, Finding):
+        outcome.findings.append(result)
+        return
+    try:
+        outcome.obj, patch = apply_edits(outcome.obj, result.edits)
+    except WrongShape:
+        return
+    outcome.patch += patch
+    outcome.changes.append(result)
+    outcome.findings += [Finding("warning", (), text, rule=result.rule) for text in result.warnings]
+
+
+def _rehearse(outcome: Outcome, result: Change | Finding) -> None:
+    if isinstance(result, Change):
+        message = f"raykueue would {result.action}"
+        outcome.findings.append(Finding("warning", (), message, rule=result.rule))
+    elif result.severity == "warning":
+        outcome.findings.append(result)
+    elif not result.backstop:
+        message = f"raykueue would deny this: {result.message}"
+        outcome.findings.append(result._replace(severity="warning", message=message))

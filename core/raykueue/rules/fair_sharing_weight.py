@@ -1,0 +1,58 @@
+"""`fair-sharing-weight`: every Cohort and ClusterQueue has an explicit, valid weight."""
+
+from collections.abc import Iterator
+
+from raykueue.kueue.holders import WEIGHT_PATH, parent_of
+from raykueue.objects import dig
+from raykueue.patches import Edit
+from raykueue.quantity import format_nanos, parse_nanos
+from raykueue.rules.review import Change, Finding, Review
+from raykueue.rules.settings import weight_problem
+
+NAME = "fair-sharing-weight"
+APPLIES_TO = frozenset(("Cohort", "ClusterQueue"))
+
+CHILD_WEIGHT_ANNOTATION = "raykueue.io/default-child-weight"
+_ANNOTATION_PATH = ("metadata", "annotations", CHILD_WEIGHT_ANNOTATION)
+
+
+def mutate(review: Review) -> Iterator[Change | Finding]:
+    weight = dig(review.obj, *WEIGHT_PATH)
+    if isinstance(weight, float):
+        # The schema takes integers and strings only, and would refuse this before we could.
+        if problem := weight_problem(weight):
+            yield Finding("error", WEIGHT_PATH, problem, backstop=True)
+        else:
+            yield _set_weight(parse_nanos(weight))
+    elif _needs_default(review):
+        parent = parent_of(review.obj)
+        inherited = dig(review.facts.cohort(parent), *_ANNOTATION_PATH) if parent else None
+        if inherited is not None and (problem := weight_problem(inherited)):
+            yield Finding(
+                "warning", (), f"ignored {CHILD_WEIGHT_ANNOTATION} of {parent}: {problem}"
+            )
+            inherited = None
+        default = review.settings.default_weight_nanos
+        yield _set_weight(default if inherited is None else parse_nanos(inherited))
+
+
+def validate(review: Review) -> Iterator[Finding]:
+    for path in (WEIGHT_PATH, _ANNOTATION_PATH):
+        value = dig(review.obj, *path)
+        if value is None or value == dig(review.old, *path):
+            continue
+        if problem := weight_problem(value):
+            yield Finding("error", path, problem)
+        elif parse_nanos(value) == 0:
+            yield Finding("warning", path, "weight 0 borrows last, is preempted first")
+
+
+def _needs_default(review: Review) -> bool:
+    # An object that never had a weight keeps none, so that an unrelated edit moves no share.
+    had_one = review.old is None or dig(review.old, *WEIGHT_PATH) is not None
+    return had_one and dig(review.obj, *WEIGHT_PATH) is None
+
+
+def _set_weight(nanos: int) -> Change:
+    weight = format_nanos(nanos)
+    return Change(WEIGHT_PATH, f"set the weight to {weight}", [Edit(WEIGHT_PATH, weight)])

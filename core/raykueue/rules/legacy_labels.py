@@ -1,0 +1,55 @@
+"""`legacy-labels`: KubeRay replaced `rayNodeType` with `ray.io/node-type`, and sets that itself."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from raykueue.objects import FieldPath, Obj, dig, map_at
+from raykueue.ray.kinds import KINDS, cron_job_of, group_paths, is_child, is_ray
+from raykueue.ray.label_uses import LabelUse, place_of, uses_of
+from raykueue.rules.review import Change, Finding, Review, Severity
+
+NAME = "legacy-labels"
+# The webhook is sent only the Ray kinds. `check` brings the others.
+APPLIES_TO = frozenset((*KINDS, "Service", "NetworkPolicy", "PodMonitor", "ServiceMonitor"))
+
+LEGACY_KEY = "rayNodeType"
+CURRENT_KEY = "ray.io/node-type"
+
+
+def mutate(review: Review) -> Iterator[Change | Finding]:
+    return iter(())
+
+
+def validate(review: Review) -> Iterator[Finding]:
+    obj, old = review.obj, review.old
+    # Refusing what a controller copies from an older parent would stall that parent.
+    inherited = is_child(obj) or cron_job_of(obj) is not None
+    severity: Severity = "warning" if inherited else "error"
+    if uses := uses_of(obj, LEGACY_KEY):
+        before = (
+            Counter(place_of(old, use.path) for use in uses_of(old, LEGACY_KEY)) if old else None
+        )
+        for use in uses:
+            if before and before[place := place_of(obj, use.path)] > 0:
+                before[place] -= 1
+            else:
+                yield Finding(severity, use.path, _fix_for(use))
+    if is_ray(obj) and not inherited:
+        for path in _ignored_labels(obj):
+            if dig(old, *path) != dig(obj, *path):
+                yield Finding("warning", path, "KubeRay ignores this; delete it")
+
+
+def _fix_for(use: LabelUse) -> str:
+    if use.role == "label":
+        return f"delete this legacy label; KubeRay sets {CURRENT_KEY} itself"
+    return f"use the key {CURRENT_KEY} in place of the legacy {LEGACY_KEY}"
+
+
+def _ignored_labels(obj: Obj) -> Iterator[FieldPath]:
+    for group in group_paths(obj):
+        for at in ((*group, "template", "metadata", "labels"), (*group, "labels")):
+            labels = map_at(obj, *at)
+            for key in (CURRENT_KEY, "ray.io/group", "ray.io/cluster"):
+                if key in labels:
+                    yield (*at, key)

@@ -1,0 +1,72 @@
+"""What a rule is given, and what it gives back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+from raykueue.errors import RaykueueError
+from raykueue.kueue.local_queues import NamespaceQueues
+from raykueue.objects import FieldPath, Obj, dotted
+from raykueue.patches import Edit
+from raykueue.rules.settings import RuleSettings
+
+Severity = Literal["error", "warning"]
+
+
+class FactsUnavailable(RaykueueError):
+    """The cluster could not be asked. It never stands for "there is none"."""
+
+
+class Facts(Protocol):
+    """What rules may ask of the cluster. Each method may raise FactsUnavailable."""
+
+    def local_queues(self, namespace: str, confirmed: bool = False) -> NamespaceQueues:
+        """May lag behind the cluster unless `confirmed`. Empty where Kueue is absent."""
+
+    def kueue_manages(self, namespace: str) -> bool:
+        """False only where Kueue's configuration is readable and leaves the namespace out."""
+
+    def cron_job(self, namespace: str, name: str) -> Obj | None: ...
+
+    def cohort(self, name: str) -> Obj | None: ...
+
+    def cohort_parents(self) -> Mapping[str, str]:
+        """The name of each Cohort object, with that of its parent or an empty one."""
+
+    def serves_routes(self) -> bool: ...
+
+
+@dataclass(slots=True)
+class Review:
+    kind: str
+    namespace: str
+    obj: Obj
+    # None on CREATE.
+    old: Obj | None
+    facts: Facts
+    settings: RuleSettings
+    # Differs from one request to the next, for a rule that needs chance.
+    nonce: str = ""
+
+
+class Finding(NamedTuple):
+    severity: Severity
+    path: FieldPath
+    message: str
+    # It only says that mutation did not happen, which `warn` mode expects.
+    backstop: bool = False
+    rule: str = ""
+
+    def __str__(self) -> str:
+        return f"{dotted(self.path)}: {self.message}" if self.path else self.message
+
+
+class Change(NamedTuple):
+    """Edits that are made together or not at all."""
+
+    path: FieldPath
+    # Reads on from "raykueue would".
+    action: str
+    edits: Sequence[Edit]
+    warnings: Sequence[str] = ()
+    rule: str = ""

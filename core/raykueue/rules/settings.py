@@ -1,0 +1,59 @@
+"""The settings that rules run under, the same in the webhook and in the plugin."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from raykueue.errors import RaykueueError
+from raykueue.quantity import NANO, BadQuantity, parse_nanos
+from raykueue.ray import proxy
+from raykueue.text import did_you_mean
+
+MODES = ("enforce", "warn", "off")
+DEFAULT_MODES = {
+    "default-queue": "enforce",
+    "fair-sharing-weight": "enforce",
+    "legacy-labels": "enforce",
+    "cohort-structure": "enforce",
+    "dashboard-auth": "off",
+}
+
+
+@dataclass(frozen=True)
+class RuleSettings:
+    modes: Mapping[str, str] = field(default_factory=DEFAULT_MODES.copy)
+    default_weight_nanos: int = NANO
+    proxy_image: str = proxy.DEFAULT_IMAGE
+
+
+def parse_modes(settings: Iterable[str]) -> dict[str, str]:
+    """Each setting is `RULE=MODE`, or several of those with commas between."""
+    modes = {}
+    for setting in ",".join(settings).replace(",", " ").split():
+        rule, _, mode = setting.partition("=")
+        if rule not in DEFAULT_MODES:
+            hint = (
+                did_you_mean(rule, DEFAULT_MODES) or f"; the rules are {', '.join(DEFAULT_MODES)}"
+            )
+            raise RaykueueError(f'there is no rule "{rule}"{hint}')
+        if mode not in MODES:
+            raise RaykueueError(f'the mode of {rule} must be enforce, warn or off, not "{mode}"')
+        modes[rule] = mode
+    return modes
+
+
+def weight_problem(value: object) -> str | None:
+    try:
+        nanos = parse_nanos(value)
+    except BadQuantity:
+        return f'{value!r:.40} is not a weight; use a quantity such as 2 or "0.5"'
+    if nanos < 0:
+        return f"a weight cannot be negative, and this is {value}"
+    if nanos == 1:
+        return f"a weight must be 0 or above 1e-9, and this is {value}"
+    return None
+
+
+def parse_weight(value: str) -> int:
+    if problem := weight_problem(value):
+        raise RaykueueError(problem)
+    return parse_nanos(value)
