@@ -1,0 +1,41 @@
+"""The command line of a server: each flag is also a variable, and a wrong one costs one line."""
+
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from raykueue.errors import RaykueueError
+from raykueue.logs import forward_library_logs
+from raykueue.text import printable
+
+
+def setting(flag: str, **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    variable = "RAYKUEUE_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, envvar=variable, show_envvar=True, show_default=True, **options)
+
+
+def parsed_by(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
+    def callback(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+        try:
+            return None if value is None else parse(value)
+        except RaykueueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
+
+
+def run_server(command: click.Command) -> None:
+    forward_library_logs()
+    # uvicorn raises the signal again once it has drained, and a clean stop is no failure.
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: sys.exit(0))
+    try:
+        command.main(standalone_mode=False)
+    except click.UsageError as error:
+        print(f"error: {printable(error.format_message())}", file=sys.stderr)
+        sys.exit(2)
+    except RaykueueError as error:
+        sys.exit(f"error: {printable(str(error))}")
