@@ -1,0 +1,190 @@
+"""What the rules may ask, answered from watch caches where that is safe and live where not."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from raykueue import resources
+from raykueue.errors import RaykueueError
+from raykueue.kube.api import Api, NotServed
+from raykueue.kube.client import ApiError
+from raykueue.kube.watch import Mirror
+from raykueue.kueue.config import KueueConfig, read_config
+from raykueue.kueue.holders import parent_of
+from raykueue.kueue.labels import is_marked_default
+from raykueue.kueue.local_queues import NamespaceQueues
+from raykueue.logs import log
+from raykueue.objects import Obj, labels_of, name_of
+from raykueue.resources import Resource
+from raykueue.rules.review import FactsUnavailable
+from raykueue.selectors import (
+    DNS_SUBDOMAIN,
+    NAMESPACE_NAME_LABEL,
+    namespace_labels_suffice,
+    selects,
+)
+
+
+class NeedsLiveRead(Exception):
+    """The review has to be run again with LiveFacts, off the event loop."""
+
+
+class CachedFacts:
+    """Answers at once from memory, or not at all."""
+
+    def __init__(
+        self, api: Api, kueue_namespace: str, kueue_config_map: str, watch_seconds: int
+    ) -> None:
+        def mirror(
+            resource: Resource, project: Callable[[Obj], Any], **options: Any
+        ) -> Mirror[Any]:
+            return Mirror(
+                api,
+                resource,
+                project,
+                on_error=_log_failure,
+                watch_seconds=watch_seconds,
+                **options,
+            )
+
+        self.config_location = kueue_namespace, kueue_config_map
+        self._queues: Mirror[bool] = mirror(
+            resources.LOCAL_QUEUES, is_marked_default, on_change=self._forget_summary
+        )
+        self._namespaces: Mirror[Obj] = mirror(resources.NAMESPACES, labels_of)
+        self._config: Mirror[KueueConfig | None] = mirror(
+            resources.CONFIG_MAPS,
+            read_config,
+            namespace=kueue_namespace,
+            query={"fieldSelector": f"metadata.name={kueue_config_map}"},
+        )
+        self.mirrors: list[Mirror[Any]] = [self._queues, self._namespaces, self._config]
+        # A one-item list each, so that a change can discard a summary that is still being made.
+        self._summaries: dict[str, list[NamespaceQueues]] = {}
+        self.routes_served = False
+
+    def start(self) -> None:
+        for mirror in self.mirrors:
+            mirror.start()
+
+    @property
+    def ready(self) -> bool:
+        return self._queues.synced and (self._config.synced or _is_forbidden(self._config.failure))
+
+    def local_queues(self, namespace: str, confirmed: bool = False) -> NamespaceQueues:
+        if confirmed or not self._queues.current:
+            raise NeedsLiveRead
+        slot = self._summaries.setdefault(namespace, [])
+        if not slot:
+            slot.append(NamespaceQueues.of(self._queues.in_namespace(namespace)))
+            if not slot[0].names:
+                self._forget_summary(namespace, "")
+        return slot[0]
+
+    def kueue_config(self) -> KueueConfig | None:
+        if self._config.current:
+            return self._config.get(*self.config_location)
+        if _is_forbidden(self._config.failure):
+            return None
+        raise NeedsLiveRead
+
+    def kueue_manages(self, namespace: str) -> bool:
+        config = self.kueue_config()
+        if config is None:
+            return True
+        if namespace_labels_suffice(config.managed_namespaces):
+            return selects(config.managed_namespaces, {NAMESPACE_NAME_LABEL: namespace})
+        labels = self._namespaces.get("", namespace) if self._namespaces.current else None
+        if labels is None or not selects(config.managed_namespaces, labels):
+            raise NeedsLiveRead
+        return True
+
+    def cron_job(self, namespace: str, name: str) -> Obj | None:
+        raise NeedsLiveRead
+
+    def cohort(self, name: str) -> Obj | None:
+        raise NeedsLiveRead
+
+    def cohort_parents(self) -> Mapping[str, str]:
+        raise NeedsLiveRead
+
+    def serves_routes(self) -> bool:
+        if not self.routes_served:
+            raise NeedsLiveRead
+        return True
+
+    def _forget_summary(self, namespace: str, name: str) -> None:
+        self._summaries.pop(namespace, None)
+
+
+class LiveFacts:
+    """For one review. Calls block."""
+
+    def __init__(self, api: Api, cache: CachedFacts) -> None:
+        self._api = api
+        self._cache = cache
+        self._queues: dict[str, NamespaceQueues] = {}
+
+    def local_queues(self, namespace: str, confirmed: bool = False) -> NamespaceQueues:
+        if namespace not in self._queues:
+            queues = self._all(resources.LOCAL_QUEUES, namespace)
+            marks = {name_of(queue): is_marked_default(queue) for queue in queues}
+            self._queues[namespace] = NamespaceQueues.of(marks)
+        return self._queues[namespace]
+
+    def kueue_manages(self, namespace: str) -> bool:
+        with suppress(NeedsLiveRead):
+            return self._cache.kueue_manages(namespace)
+        with _unavailable_on_failure():
+            try:
+                config_map = self._api.get(resources.CONFIG_MAPS, *self._cache.config_location)
+            except ApiError as error:
+                if _is_forbidden(error):
+                    return True
+                raise
+            if not (config := read_config(config_map or {})):
+                return True
+            found = self._api.get(resources.NAMESPACES, None, namespace) or {}
+        return selects(
+            config.managed_namespaces, {NAMESPACE_NAME_LABEL: namespace} | labels_of(found)
+        )
+
+    def cron_job(self, namespace: str, name: str) -> Obj | None:
+        with _unavailable_on_failure():
+            return self._api.get(resources.RAY_CRON_JOBS, namespace, name)
+
+    def cohort(self, name: str) -> Obj | None:
+        # Anything else cannot be a Cohort's name, and the schema has yet to refuse it.
+        if not DNS_SUBDOMAIN.fullmatch(name):
+            return None
+        with _unavailable_on_failure():
+            return self._api.get(resources.COHORTS, None, name)
+
+    def cohort_parents(self) -> Mapping[str, str]:
+        return {name_of(cohort): parent_of(cohort) for cohort in self._all(resources.COHORTS, None)}
+
+    def serves_routes(self) -> bool:
+        with _unavailable_on_failure():
+            self._cache.routes_served = self._api.version(resources.ROUTES) is not None
+        return self._cache.routes_served
+
+    def _all(self, resource: Resource, namespace: str | None) -> Iterator[Obj]:
+        with _unavailable_on_failure(), suppress(NotServed):
+            for page in self._api.pages(resource, namespace, {}):
+                yield from page["items"]
+
+
+@contextmanager
+def _unavailable_on_failure() -> Iterator[None]:
+    try:
+        yield
+    except RaykueueError as error:
+        raise FactsUnavailable(str(error)) from None
+
+
+def _is_forbidden(error: Exception | None) -> bool:
+    return isinstance(error, ApiError) and error.status == 403
+
+
+def _log_failure(resource: Resource, error: Exception) -> None:
+    log("watch failed", "warning", resource=resource.full_name, error=error)

@@ -1,0 +1,127 @@
+"""`raykueue-webhook`: its settings, and putting its parts together."""
+
+import gc
+import socket
+from pathlib import Path
+from typing import Any
+
+import click
+import uvicorn
+
+from raykueue import __version__, installation
+from raykueue.errors import RaykueueError
+from raykueue.kube.api import Api
+from raykueue.kube.client import Client
+from raykueue.kube.kubeconfig import ConnectionFlags, resolve
+from raykueue.kube.watch import WATCH_SECONDS
+from raykueue.logs import log
+from raykueue.ray import proxy
+from raykueue.rules.settings import DEFAULT_MODES, RuleSettings, parse_modes, parse_weight
+from raykueue.server_cli import parsed_by, run_server, setting
+from raykueue_certs.keeper import Keeper
+from raykueue_certs.serving import ServingCertificate, follow_directory
+from raykueue_webhook.app import create_app
+from raykueue_webhook.connections import GuardedProtocol
+from raykueue_webhook.facts import CachedFacts
+from raykueue_webhook.metrics import Metrics
+from raykueue_webhook.reviewer import Reviewer
+
+# The API server keeps idle connections for 90 s, and does not resend a POST that meets a close.
+KEEP_ALIVE_SECONDS = 120
+_API_SECONDS = 10
+
+
+@click.command()
+@click.version_option(__version__)
+@setting("--host", default="127.0.0.1", help="Address to listen on.")
+@setting("--port", type=click.IntRange(0, 65535), default=9443, help="Port for HTTPS.")
+@setting(
+    "--cert-dir",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Folder with tls.crt and tls.key. Without it, certificates are kept in a Secret.",
+)
+@setting("--kubeconfig", help="Without it, KUBECONFIG or the pod's service account is used.")
+@setting("--namespace", default=installation.NAMESPACE, help="Where the certificate Secret is.")
+@setting(
+    "--default-weight",
+    default="1",
+    callback=parsed_by(parse_weight),
+    help="Weight for Cohorts and ClusterQueues that have none.",
+)
+@setting(
+    "--mode",
+    metavar="RULE=MODE",
+    multiple=True,
+    callback=parsed_by(parse_modes),
+    help=f"enforce, warn or off, for any of {', '.join(DEFAULT_MODES)}.",
+)
+@setting("--kueue-namespace", default=installation.KUEUE_NAMESPACE, help="Where Kueue runs.")
+@setting("--kueue-config-map", default=installation.KUEUE_CONFIG_MAP, help="Kueue's ConfigMap.")
+@setting("--proxy-image", default=proxy.DEFAULT_IMAGE, help="Image of the dashboard login proxy.")
+@setting(
+    "--drain-seconds",
+    type=click.IntRange(0, 300),
+    default=2,
+    help="How long to go on serving after SIGTERM.",
+)
+@setting(
+    "--watch-seconds",
+    type=click.IntRange(1, 3600),
+    default=WATCH_SECONDS,
+    help="How often watches are renewed, and so how soon a silent one is noticed.",
+)
+def serve(**flags: Any) -> None:
+    """Default and guard Ray objects, Cohorts and ClusterQueues as they are written."""
+    settings = RuleSettings(
+        DEFAULT_MODES | flags["mode"], flags["default_weight"], flags["proxy_image"]
+    )
+    target = resolve(ConnectionFlags(kubeconfig=flags["kubeconfig"]))
+    api = Api(Client(target, _API_SECONDS), rediscovers=True)
+    listener = _bound(flags["host"], flags["port"])
+    certificate = ServingCertificate()
+    cache = CachedFacts(
+        api, flags["kueue_namespace"], flags["kueue_config_map"], flags["watch_seconds"]
+    )
+    if flags["cert_dir"]:
+        follow_directory(flags["cert_dir"], certificate)
+    else:
+        Keeper(api, flags["namespace"], certificate).start()
+    cache.start()
+    metrics = Metrics(cache, certificate)
+    reviewer = Reviewer(api, cache, settings, metrics)
+    server: uvicorn.Server = uvicorn.Server(
+        uvicorn.Config(
+            create_app(reviewer, metrics, lambda: cache.ready and not server.should_exit),
+            http=GuardedProtocol,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            ssl_context_factory=lambda *_: certificate.context,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_lame_duck=flags["drain_seconds"],
+            timeout_graceful_shutdown=5,
+        )
+    )
+    log("listening", port=listener.getsockname()[1], version=__version__, modes=settings.modes)
+    # What is loaded by now lives for ever, and need not be walked by each collection.
+    gc.freeze()
+    server.run([listener])
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """Not yet listening, so that callers are refused and not left waiting while we start."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        message = f"cannot listen on --host {host} --port {port}: {error.strerror}"
+        raise RaykueueError(message) from None
+    return listener
+
+
+def main() -> None:
+    run_server(serve)

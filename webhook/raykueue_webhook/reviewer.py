@@ -1,0 +1,96 @@
+"""From an admission request to an outcome, with its metrics and its log line."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from raykueue.kube.api import Api
+from raykueue.logs import log
+from raykueue.objects import display_name, dotted
+from raykueue.ray.kinds import KINDS
+from raykueue.resources import KUEUE_GROUP, RAY_GROUP
+from raykueue.rules import engine
+from raykueue.rules.engine import Outcome
+from raykueue.rules.review import Facts, Review
+from raykueue.rules.settings import RuleSettings
+from raykueue_webhook.admission import Request
+from raykueue_webhook.facts import CachedFacts, LiveFacts, NeedsLiveRead
+from raykueue_webhook.metrics import Metrics
+
+PHASES: dict[str, Callable[[Review], Outcome]] = {
+    "mutate": engine.mutate,
+    "validate": engine.validate,
+}
+
+_GROUPS = dict.fromkeys(KINDS, RAY_GROUP) | dict.fromkeys(
+    ("Cohort", "ClusterQueue", "LocalQueue"), KUEUE_GROUP
+)
+_LIVE_READERS = 16
+# Within the five seconds that the chart has the API server wait.
+_LIVE_SECONDS = 4
+
+
+class CannotDecide(Exception):
+    """Answered with HTTP 500, which leaves the choice to the failure policy."""
+
+
+class Reviewer:
+    def __init__(
+        self, api: Api, cache: CachedFacts, settings: RuleSettings, metrics: Metrics
+    ) -> None:
+        self._api = api
+        self._cache = cache
+        self._settings = settings
+        self._metrics = metrics
+        self._threads = ThreadPoolExecutor(_LIVE_READERS, "live-read")
+
+    async def review(self, phase: str, request: Request) -> Outcome:
+        kind, obj = request.kind.kind, request.obj
+        is_write = request.operation in ("CREATE", "UPDATE") and not request.sub_resource
+        if obj is None or not is_write or _GROUPS.get(kind) != request.kind.group:
+            return Outcome({})
+        try:
+            outcome = self._run(phase, request, self._cache)
+        except NeedsLiveRead:
+            outcome = await self._run_live(phase, request)
+        self._metrics.count(phase, kind, outcome, self._settings)
+        # A fault is a fault, whatever another rule would have said.
+        if outcome.undecided and not outcome.errors:
+            raise CannotDecide("; ".join(f"{k}: {error}" for k, error in outcome.undecided.items()))
+        if outcome.changes or outcome.findings:
+            _log(request, outcome)
+        return outcome
+
+    async def _run_live(self, phase: str, request: Request) -> Outcome:
+        self._metrics.live_reviews.inc()
+        running = self._threads.submit(self._run, phase, request, LiveFacts(self._api, self._cache))
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(running), _LIVE_SECONDS)
+        except TimeoutError:
+            raise CannotDecide("the API server did not answer in time") from None
+
+    def _run(self, phase: str, request: Request, facts: Facts) -> Outcome:
+        kind = request.kind.kind
+        # The rules go by the object's own kind, which a caller may have left out or forged.
+        known = {"kind": kind}
+        obj = (request.obj or {}) | known
+        old = (request.old or {}) | known if request.operation == "UPDATE" else None
+        review = Review(kind, request.namespace, obj, old, facts, self._settings, request.uid)
+        return PHASES[phase](review)
+
+
+def _log(request: Request, outcome: Outcome) -> None:
+    """Rules and field paths only. Messages can quote values, so they stay out."""
+    errors = outcome.errors
+    results = errors or outcome.changes or outcome.findings
+    log(
+        "denied" if errors else "changed" if outcome.changes else "warned",
+        operation=request.operation,
+        kind=request.kind.kind,
+        namespace=request.namespace,
+        name=display_name(outcome.obj),
+        user=request.user.username,
+        dryRun=bool(request.dry_run),
+        rules=list({each.rule: None for each in results}),
+        fields=[dotted(each.path) for each in results[:20] if each.path],
+    )
