@@ -1,0 +1,202 @@
+"""The resources that one login proxy needs."""
+
+import base64
+import json
+import secrets
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from raykueue import resources
+from raykueue.objects import Obj, dig, kind_of, list_at, name_of, namespace_of, text_at, uid_of
+from raykueue.ray import proxy
+from raykueue.ray.kinds import group_paths
+from raykueue.resources import Resource
+from raykueue.selectors import MAX_LABEL_VALUE, NAMESPACE_NAME_LABEL
+
+MANAGER = "raykueue-dashboard-controller"
+MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
+OWNER_UID_LABEL = "raykueue.io/owner-uid"
+
+_CLUSTER_LABEL = "ray.io/cluster"
+_METRICS_PORTS = (8080, 44217, 44227)
+_SERVE_PORTS = (8000, 9000)
+
+
+class Owner(NamedTuple):
+    """The little that is kept of a top-level Ray object that has a proxy."""
+
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+    dashboard_port: int
+    metrics_ports: tuple[int, ...]
+    serve_ports: tuple[int, ...]
+    active_cluster: str
+
+    @property
+    def names(self) -> proxy.ProxyNames:
+        return proxy.proxy_names(self.kind, self.name)
+
+
+class Peers(NamedTuple):
+    # Empty for any namespace.
+    kuberay_namespace: str
+    monitoring_namespaces: Sequence[str]
+
+
+def read_owner(obj: Obj) -> Owner:
+    declared = [
+        (text_at(port, "name"), port["containerPort"])
+        for group in group_paths(obj)
+        for port in list_at(obj, *group, "template", "spec", "containers", 0, "ports")
+        if type(dig(port, "containerPort")) is int
+    ]
+
+    def ports(word: str, usual: Sequence[int]) -> tuple[int, ...]:
+        named = {number for name, number in declared if word in name.split("-")}
+        return tuple(sorted({*named, *usual} - {proxy.dashboard_port(obj)}))
+
+    return Owner(
+        kind_of(obj),
+        namespace_of(obj),
+        name_of(obj),
+        uid_of(obj),
+        proxy.dashboard_port(obj),
+        ports("metrics", _METRICS_PORTS),
+        ports("serve", _SERVE_PORTS if kind_of(obj) == "RayService" else ()),
+        text_at(obj, "status", "rayClusterName")
+        or text_at(obj, "status", "activeServiceStatus", "rayClusterName"),
+    )
+
+
+def network_policy(owner: Owner, clusters: Sequence[str], peers: Peers) -> Obj:
+    """It covers workers too, whose dashboard agent also takes jobs."""
+    own_pods = {
+        "matchExpressions": [
+            {"key": _CLUSTER_LABEL, "operator": "In", "values": _or_placeholder(owner, clusters)}
+        ]
+    }
+    operator = {
+        "namespaceSelector": _namespaces([peers.kuberay_namespace])
+        if peers.kuberay_namespace
+        else {},
+        "podSelector": {"matchLabels": {"app.kubernetes.io/component": "kuberay-operator"}},
+    }
+    callers: list[Obj] = [operator]
+    if owner.kind == "RayJob":
+        submitter = {
+            "ray.io/originated-from-crd": "RayJob",
+            "ray.io/originated-from-cr-name": owner.name,
+        }
+        callers.append({"podSelector": {"matchLabels": submitter}})
+    rules: list[Obj] = [
+        {"from": [{"podSelector": own_pods}]},
+        {"ports": _tcp([proxy.PORT, *owner.serve_ports])},
+        {"from": callers, "ports": _tcp([owner.dashboard_port])},
+    ]
+    if peers.monitoring_namespaces:
+        scrapers = [{"namespaceSelector": _namespaces(peers.monitoring_namespaces)}]
+        rules.append({"from": scrapers, "ports": _tcp(owner.metrics_ports)})
+    spec = {"podSelector": own_pods, "policyTypes": ["Ingress"], "ingress": rules}
+    return _owned(owner, resources.NETWORK_POLICIES, owner.names.policy) | {"spec": spec}
+
+
+def service_account(owner: Owner) -> Obj:
+    reference = {
+        "kind": "OAuthRedirectReference",
+        "apiVersion": "v1",
+        "reference": {"kind": "Route", "name": owner.names.route},
+    }
+    notes = {"serviceaccounts.openshift.io/oauth-redirectreference.first": json.dumps(reference)}
+    return _owned(owner, resources.SERVICE_ACCOUNTS, owner.names.account, notes)
+
+
+def token_secret(owner: Owner) -> Obj:
+    """A pod can project only its own account's token, so the proxy's comes from a Secret."""
+    notes = {"kubernetes.io/service-account.name": owner.names.account}
+    secret = _owned(owner, resources.SECRETS, owner.names.token_secret, notes)
+    return secret | {"type": "kubernetes.io/service-account-token"}
+
+
+def cookie_secret(owner: Owner, existing: Obj | None) -> Obj:
+    value = text_at(existing, "data", proxy.COOKIE_KEY)
+    value = value or base64.b64encode(secrets.token_urlsafe(32).encode()).decode()
+    secret = _owned(owner, resources.SECRETS, owner.names.cookie_secret)
+    return secret | {"data": {proxy.COOKIE_KEY: value}}
+
+
+def service(owner: Owner, clusters: Sequence[str]) -> Obj:
+    names = _or_placeholder(owner, clusters)
+    cluster = owner.active_cluster if owner.active_cluster in names else names[0]
+    notes = {"service.beta.openshift.io/serving-cert-secret-name": owner.names.tls_secret}
+    spec = {
+        "selector": {_CLUSTER_LABEL: cluster, "ray.io/node-type": "head"},
+        "ports": [
+            {"name": proxy.CONTAINER, "port": 443, "targetPort": proxy.CONTAINER, "protocol": "TCP"}
+        ],
+    }
+    return _owned(owner, resources.SERVICES, owner.names.service, notes) | {"spec": spec}
+
+
+def route(owner: Owner) -> Obj:
+    spec: Obj = {
+        "to": {"kind": "Service", "name": owner.names.service},
+        "port": {"targetPort": proxy.CONTAINER},
+        "tls": {"termination": "reencrypt", "insecureEdgeTerminationPolicy": "Redirect"},
+    }
+    # OpenShift would make this the first label of the host, and then reject the Route.
+    if len(host := f"{owner.names.route}-{owner.namespace}") > MAX_LABEL_VALUE:
+        identity = f"{owner.namespace}/{owner.names.route}"
+        spec["subdomain"] = proxy.with_digest(host, identity, MAX_LABEL_VALUE)
+    return _owned(owner, resources.ROUTES, owner.names.route) | {"spec": spec}
+
+
+def token_review_binding(owner: Owner) -> Obj:
+    """Cluster-scoped, so no Ray object can own it, and the controller sweeps it up itself."""
+    group = resources.CLUSTER_ROLE_BINDINGS.group
+    name = f"raykueue-dashboard:{owner.namespace}:{owner.names.stem}"
+    return _labelled(owner, resources.CLUSTER_ROLE_BINDINGS, {"name": name}) | {
+        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": "system:auth-delegator"},
+        "subjects": [
+            {"kind": "ServiceAccount", "namespace": owner.namespace, "name": owner.names.account}
+        ],
+    }
+
+
+def _owned(owner: Owner, resource: Resource, name: str, annotations: Obj | None = None) -> Obj:
+    reference = {
+        "apiVersion": f"{resources.RAY_GROUP}/v1",
+        "kind": owner.kind,
+        "name": owner.name,
+        "uid": owner.uid,
+        "controller": True,
+    }
+    metadata = {"name": name, "namespace": owner.namespace, "ownerReferences": [reference]}
+    return _labelled(
+        owner, resource, metadata | ({"annotations": annotations} if annotations else {})
+    )
+
+
+def _labelled(owner: Owner, resource: Resource, metadata: Obj) -> Obj:
+    labels = {MANAGED_BY_LABEL: MANAGER, OWNER_UID_LABEL: owner.uid}
+    return {
+        "apiVersion": resource.api_version(),
+        "kind": resource.kind,
+        "metadata": metadata | {"labels": labels},
+    }
+
+
+def _or_placeholder(owner: Owner, clusters: Sequence[str]) -> list[str]:
+    # No cluster's name has a dot, so until there is a cluster this selects nothing.
+    return sorted(clusters) or [f"none.{owner.uid}"]
+
+
+def _namespaces(names: Sequence[str]) -> Obj:
+    return {
+        "matchExpressions": [{"key": NAMESPACE_NAME_LABEL, "operator": "In", "values": list(names)}]
+    }
+
+
+def _tcp(ports: Sequence[int]) -> list[Obj]:
+    return [{"protocol": "TCP", "port": port} for port in ports]

@@ -1,0 +1,35 @@
+"""`raykueue-dashboard-controller`."""
+
+import click
+
+from raykueue import __version__
+from raykueue.kube.api import Api
+from raykueue.kube.client import Client
+from raykueue.kube.kubeconfig import ConnectionFlags, resolve
+from raykueue.logs import log
+from raykueue.server_cli import run_server, setting
+from raykueue_dashboard.controller import Controller
+from raykueue_dashboard.desired import Peers
+
+_API_SECONDS = 30
+
+
+@click.command()
+@click.version_option(__version__)
+@setting("--kubeconfig", help="Without it, KUBECONFIG or the pod's service account is used.")
+@setting("--kuberay-namespace", default="", help="Where the KubeRay operator runs, if it is known.")
+@setting(
+    "--monitoring-namespaces",
+    default="openshift-monitoring,openshift-user-workload-monitoring",
+    help="Namespaces that may scrape Ray's metrics, with commas between.",
+)
+def serve(kubeconfig: str | None, kuberay_namespace: str, monitoring_namespaces: str) -> None:
+    """Keep the resources that each Ray dashboard's login proxy needs."""
+    client = Client(resolve(ConnectionFlags(kubeconfig=kubeconfig)), _API_SECONDS)
+    peers = Peers(kuberay_namespace, monitoring_namespaces.replace(",", " ").split())
+    log("started", version=__version__)
+    Controller(Api(client, rediscovers=True), peers).run()
+
+
+def main() -> None:
+    run_server(serve)
