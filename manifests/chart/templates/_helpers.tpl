@@ -1,0 +1,129 @@
+{{- define "raykueue.labels" -}}
+app.kubernetes.io/name: raykueue
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* Takes the root context and a name. */}}
+{{- define "raykueue.metadata" -}}
+name: {{ index . 1 }}
+namespace: {{ (index . 0).Release.Namespace | quote }}
+labels: {{- include "raykueue.labels" (index . 0) | nindent 2 }}
+{{- end }}
+
+{{- define "raykueue.clusterMetadata" -}}
+name: {{ index . 1 }}
+labels: {{- include "raykueue.labels" (index . 0) | nindent 2 }}
+{{- end }}
+
+{{/* Takes a component. */}}
+{{- define "raykueue.podLabels" -}}
+app.kubernetes.io/name: raykueue
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{/* Takes the root context, Role or ClusterRole, its name, and the subjects. */}}
+{{- define "raykueue.binding" -}}
+{{- $kind := index . 1 -}}
+{{- $metadata := ternary "raykueue.metadata" "raykueue.clusterMetadata" (eq $kind "Role") -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- include $metadata (list (index . 0) (index . 2)) | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ index . 2 }}
+subjects: {{- toYaml (index . 3) | nindent 2 }}
+{{- end }}
+
+{{- define "raykueue.hasDashboards" -}}
+{{- $wish := toString .Values.dashboard.enabled -}}
+{{- if or (eq $wish "true") (and (eq $wish "auto") (.Capabilities.APIVersions.Has "route.openshift.io/v1")) -}}
+true
+{{- end -}}
+{{- end }}
+
+{{- define "raykueue.modes" -}}
+{{- $pairs := list -}}
+{{- range $rule, $mode := .Values.modes -}}
+{{- $unserved := and (eq $rule "dashboard-auth") (not (include "raykueue.hasDashboards" $)) -}}
+{{- $pairs = append $pairs (printf "%s=%s" $rule (ternary "off" ($mode | default "off") $unserved)) -}}
+{{- end -}}
+{{- join "," $pairs -}}
+{{- end }}
+
+{{- define "raykueue.pod" -}}
+# A Service whose name starts with raykueue would otherwise set RAYKUEUE_* variables.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+{{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
+{{- with index $.Values $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "raykueue.container" -}}
+{{- $image := .Values.image -}}
+image: {{ $image.repository }}{{ if $image.digest }}@{{ $image.digest }}{{ else }}:{{ $image.tag | default .Chart.AppVersion }}{{ end }}
+imagePullPolicy: {{ $image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end }}
+
+{{- define "raykueue.configurationMetadata" -}}
+{{- $root := index . 0 -}}
+{{ include "raykueue.clusterMetadata" . }}
+annotations:
+  raykueue.io/namespace: {{ $root.Release.Namespace | quote }}
+  # Argo CD applies these last and deletes them first.
+  argocd.argoproj.io/sync-wave: "1"
+  {{- if $root.Values.certManager.enabled }}
+  cert-manager.io/inject-ca-from: {{ $root.Release.Namespace }}/raykueue-webhook
+  {{- end }}
+{{- end }}
+
+{{/* Takes the root context and a route. caBundle is left out, so that an upgrade keeps it. */}}
+{{- define "raykueue.hook" -}}
+{{- $root := index . 0 -}}
+{{- $system := list "kube-system" "kube-public" "kube-node-lease" $root.Values.kueue.namespace $root.Release.Namespace -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+timeoutSeconds: 5
+clientConfig:
+  service:
+    name: raykueue-webhook
+    namespace: {{ $root.Release.Namespace | quote }}
+    path: {{ index . 1 }}
+namespaceSelector:
+  {{- with $root.Values.namespaceSelector.matchLabels }}
+  matchLabels: {{ toJson . }}
+  {{- end }}
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ uniq $system | toJson }}
+    - key: raykueue.io/ignore
+      operator: NotIn
+      values: ["true"]
+    {{- range $root.Values.namespaceSelector.matchExpressions }}
+    - {{ toJson . }}
+    {{- end }}
+{{- end }}
+
+{{- define "raykueue.notBeingDeleted" -}}
+- name: not-being-deleted
+  expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+{{- end }}
+
+{{- define "raykueue.isChild" -}}
+has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o,
+has(o.controller) && o.controller &&
+((o.apiVersion.startsWith('ray.io/') && o.kind in ['RayJob', 'RayService']) ||
+(o.apiVersion.startsWith('workload.codeflare.dev/') && o.kind == 'AppWrapper')))
+{{- end }}

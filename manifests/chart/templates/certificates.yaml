@@ -1,0 +1,46 @@
+{{- if .Values.certManager.enabled }}
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata: {{- include "raykueue.metadata" (list . "raykueue-self-signed") | nindent 2 }}
+spec:
+  selfSigned: {}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata: {{- include "raykueue.metadata" (list . "raykueue-ca") | nindent 2 }}
+spec:
+  isCA: true
+  commonName: raykueue-ca
+  secretName: raykueue-ca
+  duration: 87600h
+  privateKey:
+    algorithm: ECDSA
+    # A renewed CA that keeps its key still vouches for the leaf being served.
+    rotationPolicy: Never
+  issuerRef:
+    name: raykueue-self-signed
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata: {{- include "raykueue.metadata" (list . "raykueue-ca") | nindent 2 }}
+spec:
+  ca:
+    secretName: raykueue-ca
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata: {{- include "raykueue.metadata" (list . "raykueue-webhook") | nindent 2 }}
+spec:
+  secretName: raykueue-webhook-cert-manager
+  dnsNames:
+    - raykueue-webhook.{{ .Release.Namespace }}.svc
+  issuerRef:
+    name: raykueue-ca
+{{- else }}
+# The webhook fills this in. It has no data here, so that an upgrade leaves the keys alone.
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "raykueue.metadata" (list . "raykueue-webhook-tls") | nindent 2 }}
+    raykueue.io/certificates: managed
+{{- end }}

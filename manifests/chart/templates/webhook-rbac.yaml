@@ -1,0 +1,51 @@
+{{- $account := list (dict "kind" "ServiceAccount" "name" "raykueue-webhook" "namespace" .Release.Namespace) -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "raykueue.metadata" (list . "raykueue-webhook") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "raykueue.clusterMetadata" (list . "raykueue-webhook") | nindent 2 }}
+rules:
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues]
+    verbs: [list, watch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [cohorts]
+    verbs: [get, list]
+  - apiGroups: [ray.io]
+    resources: [raycronjobs]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  # By name and not by namespace, so that raykueue can be installed before Kueue is.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ .Values.kueue.configMap | quote }}]
+    verbs: [get, list, watch]
+  {{- if not .Values.certManager.enabled }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [0-raykueue]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [raykueue]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+---
+{{ include "raykueue.binding" (list . "ClusterRole" "raykueue-webhook" $account) }}
+{{- if not .Values.certManager.enabled }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "raykueue.metadata" (list . "raykueue-webhook") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [raykueue-webhook-tls]
+    verbs: [get, list, watch, create, patch, update]
+---
+{{ include "raykueue.binding" (list . "Role" "raykueue-webhook" $account) }}
+{{- end }}

@@ -1,0 +1,478 @@
+# Rendered from manifests/chart by `make manifests`. Edit the chart.
+---
+# Source: raykueue/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "raykueue-system"
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+    pod-security.kubernetes.io/enforce: restricted
+
+---
+# Source: raykueue/templates/webhook.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: raykueue-webhook
+  namespace: "raykueue-system"
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: raykueue
+      app.kubernetes.io/component: webhook
+
+---
+# Source: raykueue/templates/webhook-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: raykueue-webhook
+  namespace: "raykueue-system"
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: raykueue/templates/certificates.yaml
+# The webhook fills this in. It has no data here, so that an upgrade leaves the keys alone.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: raykueue-webhook-tls
+  namespace: "raykueue-system"
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+    raykueue.io/certificates: managed
+
+---
+# Source: raykueue/templates/settings.yaml
+# The webhook's environment. `kubectl raykueue check` reads it too, to run the same rules.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: raykueue-settings
+  namespace: "raykueue-system"
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+data:
+  RAYKUEUE_MODE: "cohort-structure=enforce,dashboard-auth=off,default-queue=enforce,fair-sharing-weight=enforce,legacy-labels=enforce"
+  RAYKUEUE_DEFAULT_WEIGHT: "1"
+  RAYKUEUE_KUEUE_NAMESPACE: "kueue-system"
+  RAYKUEUE_KUEUE_CONFIG_MAP: "kueue-manager-config"
+
+---
+# Source: raykueue/templates/user-rbac.yaml
+# The configuration says which namespace holds the settings.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: raykueue-settings-reader
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [0-raykueue]
+    verbs: [get]
+---
+# Source: raykueue/templates/webhook-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: raykueue-webhook
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues]
+    verbs: [list, watch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [cohorts]
+    verbs: [get, list]
+  - apiGroups: [ray.io]
+    resources: [raycronjobs]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  # By name and not by namespace, so that raykueue can be installed before Kueue is.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["kueue-manager-config"]
+    verbs: [get, list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [0-raykueue]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [raykueue]
+    verbs: [get, list, watch, patch]
+---
+# Source: raykueue/templates/user-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: raykueue-settings-reader
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: raykueue-settings-reader
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated
+
+---
+# Source: raykueue/templates/webhook-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: raykueue-webhook
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: raykueue-webhook
+subjects:
+  - kind: ServiceAccount
+    name: raykueue-webhook
+    namespace: raykueue-system
+---
+# Source: raykueue/templates/user-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: raykueue-settings-reader
+  namespace: "raykueue-system"
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [raykueue-settings]
+    verbs: [get]
+---
+# Source: raykueue/templates/webhook-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: raykueue-webhook
+  namespace: "raykueue-system"
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [raykueue-webhook-tls]
+    verbs: [get, list, watch, create, patch, update]
+---
+# Source: raykueue/templates/user-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: raykueue-settings-reader
+  namespace: "raykueue-system"
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: raykueue-settings-reader
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated
+---
+# Source: raykueue/templates/webhook-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: raykueue-webhook
+  namespace: "raykueue-system"
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: raykueue-webhook
+subjects:
+  - kind: ServiceAccount
+    name: raykueue-webhook
+    namespace: raykueue-system
+
+---
+# Source: raykueue/templates/webhook.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: raykueue-webhook
+  namespace: "raykueue-system"
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/component: webhook
+  ports:
+    - name: https
+      port: 443
+      targetPort: https
+---
+# Source: raykueue/templates/webhook.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: raykueue-webhook
+  namespace: "raykueue-system"
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: raykueue
+      app.kubernetes.io/component: webhook
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: raykueue
+        app.kubernetes.io/component: webhook
+      annotations:
+        raykueue.io/settings-checksum: 891e3ed0f18793e6ffbc851639be9e0d6bda3295e030fb63c36651d1a35a7c79
+    spec:
+      serviceAccountName: raykueue-webhook
+      terminationGracePeriodSeconds: 20
+      # A Service whose name starts with raykueue would otherwise set RAYKUEUE_* variables.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: raykueue
+              app.kubernetes.io/component: webhook
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: raykueue
+              app.kubernetes.io/component: webhook
+      containers:
+        - name: webhook
+          image: raykueue:0.1.0
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          args:
+            - "--host=0.0.0.0"
+            - --port=9443
+            - --namespace=raykueue-system
+            - --drain-seconds=10
+          envFrom:
+            - configMapRef:
+                name: raykueue-settings
+          ports:
+            - name: https
+              containerPort: 9443
+          startupProbe:
+            httpGet: {scheme: HTTPS, port: https, path: /healthz}
+            periodSeconds: 2
+            failureThreshold: 90
+          readinessProbe:
+            httpGet: {scheme: HTTPS, port: https, path: /readyz}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {scheme: HTTPS, port: https, path: /healthz}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          volumeMounts:
+            # OpenSSL loads a key only from a file.
+            - {name: scratch, mountPath: /tmp}
+      volumes:
+        - name: scratch
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
+---
+# Source: raykueue/templates/configurations.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+# The name must sort before Kueue's, which suspends only what already has its queue label.
+metadata:
+  name: 0-raykueue
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    raykueue.io/namespace: "raykueue-system"
+    # Argo CD applies these last and deletes them first.
+    argocd.argoproj.io/sync-wave: "1"
+webhooks:
+  - name: defaults.raykueue.io
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: [ray.io], apiVersions: [v1, v1alpha1], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: [rayclusters, rayjobs, rayservices]}
+      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2, v1beta1, v1alpha1], scope: Cluster,
+        operations: [CREATE, UPDATE], resources: [cohorts, clusterqueues]}
+    matchConditions:
+      - name: not-being-deleted
+        expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: raykueue-webhook
+        namespace: "raykueue-system"
+        path: /mutate
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","kube-public","kube-node-lease","kueue-system","raykueue-system"]
+        - key: raykueue.io/ignore
+          operator: NotIn
+          values: ["true"]
+---
+# Source: raykueue/templates/configurations.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: raykueue
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    raykueue.io/namespace: "raykueue-system"
+    # Argo CD applies these last and deletes them first.
+    argocd.argoproj.io/sync-wave: "1"
+webhooks:
+  # Only new top-level work fails closed, so an outage never stops running work or a deletion.
+  - name: new-ray-work.raykueue.io
+    failurePolicy: Fail
+    rules:
+      - {apiGroups: [ray.io], apiVersions: [v1, v1alpha1], scope: Namespaced,
+        operations: [CREATE], resources: [rayclusters, rayjobs, rayservices, raycronjobs]}
+    matchConditions:
+      - name: top-level
+        expression: >-
+          !(has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o,
+          has(o.controller) && o.controller &&
+          ((o.apiVersion.startsWith('ray.io/') && o.kind in ['RayJob', 'RayService']) ||
+          (o.apiVersion.startsWith('workload.codeflare.dev/') && o.kind == 'AppWrapper'))))
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: raykueue-webhook
+        namespace: "raykueue-system"
+        path: /validate
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","kube-public","kube-node-lease","kueue-system","raykueue-system"]
+        - key: raykueue.io/ignore
+          operator: NotIn
+          values: ["true"]
+  - name: existing-ray-work.raykueue.io
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: [ray.io], apiVersions: [v1, v1alpha1], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: [rayclusters, rayjobs, rayservices, raycronjobs]}
+    matchConditions:
+      - name: not-being-deleted
+        expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+      - name: update-or-child
+        expression: >-
+          request.operation == 'UPDATE' ||
+          (has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o,
+          has(o.controller) && o.controller &&
+          ((o.apiVersion.startsWith('ray.io/') && o.kind in ['RayJob', 'RayService']) ||
+          (o.apiVersion.startsWith('workload.codeflare.dev/') && o.kind == 'AppWrapper'))))
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: raykueue-webhook
+        namespace: "raykueue-system"
+        path: /validate
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","kube-public","kube-node-lease","kueue-system","raykueue-system"]
+        - key: raykueue.io/ignore
+          operator: NotIn
+          values: ["true"]
+  - name: queues.raykueue.io
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2, v1beta1, v1alpha1],
+        operations: [CREATE, UPDATE], resources: [cohorts, clusterqueues, localqueues]}
+    matchConditions:
+      - name: not-being-deleted
+        expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+      - name: local-queue-only-if-default
+        expression: >-
+          request.kind.kind != 'LocalQueue' || (has(object.metadata.annotations) &&
+          'kueue.x-k8s.io/default-queue' in object.metadata.annotations)
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: raykueue-webhook
+        namespace: "raykueue-system"
+        path: /validate
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","kube-public","kube-node-lease","kueue-system","raykueue-system"]
+        - key: raykueue.io/ignore
+          operator: NotIn
+          values: ["true"]

@@ -1,0 +1,83 @@
+"""raykueue as the manifests install it. There is no kubelet, so its pods are processes."""
+
+import copy
+import json
+
+import urllib3
+
+from raykueue import installation, resources
+from tests.sandbox import chart
+from tests.sandbox.processes import SCRIPTS, free_port
+
+
+class Installation:
+    """Only the webhook's address differs from what ships. It publishes its own CA."""
+
+    def __init__(self, plane, *helm_flags, port=None):
+        self.plane = plane
+        self.port = port or free_port()
+        text = chart.render(*helm_flags) if helm_flags else chart.INSTALL_YAML.read_text()
+        self.objects = [self._readdressed(obj) for obj in chart.objects_in(text)]
+
+    def apply(self):
+        self.plane.apply(*self.objects)
+        return self
+
+    def start_webhook(self, *flags, port=None, api_port=None):
+        port = port or self.port
+        flags = ("--host=127.0.0.1", f"--port={port}", *flags)
+        return Replica(self._spawn("raykueue-webhook", flags, api_port), port)
+
+    def start_controller(self):
+        return self._spawn("raykueue-dashboard-controller", (), None)
+
+    def _spawn(self, name, flags, api_port):
+        """With the Deployment's own arguments, environment and service account."""
+        plane, namespace = self.plane, installation.NAMESPACE
+        pod = plane.api.get(resources.DEPLOYMENTS, namespace, name)["spec"]["template"]["spec"]
+        container, env = pod["containers"][0], {}
+        for source in container.get("envFrom", []):
+            config_map = source["configMapRef"]["name"]
+            env |= plane.api.get(resources.CONFIG_MAPS, namespace, config_map)["data"]
+        token = plane.kubectl("create", "token", pod["serviceAccountName"], "-n", namespace).stdout
+        env["KUBECONFIG"] = str(plane.write_kubeconfig(token.strip(), api_port))
+        return plane.spawn(SCRIPTS / name, *container["args"], *flags, env=env)
+
+    def _readdressed(self, obj):
+        obj = copy.deepcopy(obj)
+        for hook in obj.get("webhooks", []):
+            path = hook["clientConfig"]["service"]["path"]
+            hook["clientConfig"] = {"url": f"https://127.0.0.1:{self.port}{path}"}
+        return obj
+
+
+class Replica:
+    def __init__(self, process, port):
+        self.process = process
+        self.port = port
+        # Like the kubelet's probes, this does not verify the certificate.
+        urllib3.disable_warnings()
+        self._pool = urllib3.HTTPSConnectionPool(
+            "127.0.0.1", port, cert_reqs="CERT_NONE", retries=False
+        )
+
+    def request(self, method, path, **options):
+        return self._pool.request(method, path, timeout=20, **options)
+
+    def status_of(self, path):
+        try:
+            return self.request("GET", path).status
+        except urllib3.exceptions.HTTPError:
+            return None
+
+    def ready(self):
+        self.process.wait_until(lambda: self.status_of("/readyz") == 200, "the webhook")
+        return self
+
+    def metrics(self):
+        lines = self.request("GET", "/metrics").data.decode().splitlines()
+        samples = (line.rpartition(" ") for line in lines if not line.startswith("#"))
+        return {name: float(value) for name, _, value in samples}
+
+    def events(self):
+        return [json.loads(line) for line in self.process.log.splitlines()]
