@@ -48,8 +48,7 @@ class Target:
 
 
 def resolve(flags: ConnectionFlags) -> Target:
-    candidates = _candidates(flags)
-    files = {path: _read(path) for path in candidates if flags.kubeconfig or path.exists()}
+    files = _files(flags)
     name = flags.context or next(
         filter(None, (text_at(config, "current-context") for config in files.values())), ""
     )
@@ -59,7 +58,7 @@ def resolve(flags: ConnectionFlags) -> Target:
     namespace = text_at(context, "namespace")
     if not (cluster.get("server") or flags.server):
         if not (os.environ.get("KUBERNETES_SERVICE_HOST") and (_IN_POD / "token").exists()):
-            where = ", ".join(map(str, candidates))
+            where = ", ".join(map(str, _candidates(flags)))
             problem = "no current context is set in" if files else "there is no kubeconfig at"
             raise RaykueueError(f"{problem} {where}; set KUBECONFIG, --kubeconfig or --context")
         cluster, user, namespace = _pod_identity()
@@ -70,6 +69,15 @@ def resolve(flags: ConnectionFlags) -> Target:
         name,
         tuple(files),
     )
+
+
+def entry_names(flags: ConnectionFlags, section: str) -> list[str]:
+    configs = _files(flags).values()
+    return [text_at(entry, "name") for each in configs for entry in list_at(each, f"{section}s")]
+
+
+def _files(flags: ConnectionFlags) -> dict[Path, Obj]:
+    return {path: _read(path) for path in _candidates(flags) if flags.kubeconfig or path.exists()}
 
 
 def _candidates(flags: ConnectionFlags) -> list[Path]:

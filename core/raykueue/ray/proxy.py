@@ -19,6 +19,11 @@ DEFAULT_IMAGE = (
     "@sha256:1ea6a01bf3e63cdcf125c6064cbd4a4a270deaf0f157b3eabb78f60556840366"
 )
 
+EXPOSED = (
+    "exposes the dashboard with no login, and whoever reaches it can run code; "
+    "remove it, or set authOptions.mode: token"
+)
+
 _TLS_VOLUME = "oauth-proxy-tls"
 _TOKEN_VOLUME = "oauth-proxy-token"
 VOLUMES = (_TLS_VOLUME, _TOKEN_VOLUME)
@@ -90,11 +95,7 @@ def open_dashboard_faults(obj: Obj) -> Iterator[Fault]:
         (*head, "headService", "spec", "type"),
     ):
         if dig(obj, *path) in (True, "NodePort", "LoadBalancer"):
-            yield Fault(
-                path,
-                "exposes the dashboard with no login, and whoever reaches it can run code; "
-                "remove this, or set authOptions.mode: token",
-            )
+            yield Fault(path, f"this {EXPOSED}")
 
 
 def sidecar(obj: Obj, namespace: str, image: str) -> Obj:

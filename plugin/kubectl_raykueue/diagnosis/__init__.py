@@ -1,0 +1,1 @@
+"""Working out why Ray work is not running."""

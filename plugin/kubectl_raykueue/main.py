@@ -1,0 +1,50 @@
+"""`kubectl raykueue`: how it starts, and how it ends."""
+
+import gc
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+import click
+
+from kubectl_raykueue.arguments import as_click_expects
+from kubectl_raykueue.cli import cli
+from raykueue.errors import RaykueueError
+from raykueue.text import printable
+
+_INTERRUPTED = 130
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        words = as_click_expects(cli, arguments)
+        return int(cli.main(words, "kubectl raykueue", standalone_mode=False) or 0)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "kubectl raykueue"
+        print(f"error: {printable(error.format_message())}", file=sys.stderr)
+        print(f"See '{command} --help'.", file=sys.stderr)
+        return 2
+    except RaykueueError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        return 1
+    except (click.Abort, KeyboardInterrupt):
+        return _INTERRUPTED
+
+
+def main() -> None:
+    # Parsed JSON has no cycles, and looking for them takes longer than parsing does.
+    gc.disable()
+    signal.signal(signal.SIGINT, lambda *_: sys.exit(_INTERRUPTED))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        status = run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        status = 0
+    except SystemExit as stop:
+        status = int(stop.code or 0)
+    # Waits neither for reads still under way, nor to free every object one by one.
+    os._exit(status)

@@ -1,0 +1,1 @@
+"""Judging and mending manifests before they are applied."""

@@ -1,0 +1,1 @@
+"""Turning answers into text. Nothing here decides anything."""

@@ -1,0 +1,120 @@
+"""The answer of `check`, as data and as text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from kubectl_raykueue.manifests.reports import Report
+from kubectl_raykueue.printing.terminal import SEVERITY_STYLES, Styled, Table, say, say_wrapped
+from raykueue.kueue.pod_sets import total_usage
+from raykueue.objects import Obj, display_name, dotted, kind_of, name_of
+from raykueue.quantity import format_amounts, readable_amount, to_amount
+from raykueue.text import counted
+
+_FIT_STYLES = {"now": "green", "wait": "yellow", "never": "red"}
+
+
+def report_item(report: Report) -> Obj:
+    document, forecast = report.document, report.forecast
+    flavors = (forecast and forecast.flavors) or {}
+    # What is refused is never queued, though it may still be known never to fit.
+    is_fitted = forecast and (forecast.when == "never" or not report.is_refused)
+    return {
+        "file": document.file,
+        "line": document.first_line or None,
+        "kind": kind_of(document.obj) or None,
+        "namespace": report.namespace or None,
+        "name": name_of(document.obj) or None,
+        "findings": [
+            {
+                "rule": each.rule,
+                "severity": each.severity,
+                "path": dotted(each.path) or None,
+                "line": document.line_of(each.path) or None,
+                "message": each.message,
+            }
+            for each in report.findings
+        ],
+        "defaults": [
+            {
+                "rule": each.rule,
+                "path": dotted(each.path),
+                "message": f"raykueue will {each.action}",
+            }
+            for each in report.changes
+        ],
+        "localQueue": report.local_queue or None,
+        "podSets": [
+            {
+                "name": each.name,
+                "count": each.count,
+                "usage": format_amounts(each.usage),
+                "flavors": flavors.get(each.name),
+            }
+            for each in report.pod_sets
+        ]
+        or None,
+        "fit": forecast.when if forecast and is_fitted else None,
+        "cause": forecast.cause if forecast and is_fitted else None,
+    }
+
+
+def print_reports(reports: Sequence[Report]) -> None:
+    for report in reports:
+        _print_report(report)
+        say()
+    severities = [each.severity for report in reports for each in report.findings]
+    objects = counted(sum(bool(report.document.obj) for report in reports), "object")
+    totals = (counted(severities.count(severity), severity) for severity in ("error", "warning"))
+    say(
+        f"{objects}: {', '.join(totals)}. This is not a schema validator; `kubectl apply "
+        "--dry-run=server` is."
+    )
+
+
+def _print_report(report: Report) -> None:
+    document = report.document
+    if kind_of(document.obj):
+        where = f"{report.namespace}/" if report.namespace else ""
+        title = Styled(f"{kind_of(document.obj)} {where}{display_name(document.obj)}", "bold")
+        say(title, f" ({document.file}:{document.first_line})")
+    for each in report.findings:
+        # On one line and unindented, as editors and CI expect of a compiler.
+        line = document.line_of(each.path)
+        severity = Styled(each.severity, SEVERITY_STYLES[each.severity])
+        say(
+            f"{document.file}:{line}: " if line else f"{document.file}: ",
+            severity,
+            f": {each} [{each.rule}]",
+        )
+    for change in report.changes:
+        say(f"  raykueue will {change.action}.")
+    if report.pod_sets:
+        _print_footprint(report)
+    if forecast := report.forecast:
+        lead = "  Fit, once the errors are fixed: " if report.is_refused else "  Fit: "
+        if forecast.when == "never":
+            say("  Fit: ", Styled("never", _FIT_STYLES["never"]))
+        else:
+            word = forecast.when or "not known"
+            say_wrapped(
+                Styled(f"{lead}{word}. ", _FIT_STYLES.get(word, "")), forecast.message, "  "
+            )
+
+
+def _print_footprint(report: Report) -> None:
+    total = total_usage(each.usage for each in report.pod_sets)
+    names = sorted(total, key=lambda name: ("/" in name, name))
+    flavors = (report.forecast and report.forecast.flavors) or {}
+
+    def cells(amounts: Mapping[str, int]) -> list[str]:
+        return [readable_amount(name, amounts[name]) if name in amounts else "-" for name in names]
+
+    def rows() -> Iterator[list[str]]:
+        for each in report.pod_sets:
+            chosen = ",".join(sorted(set(flavors.get(each.name, {}).values())))
+            yield [f"  {each.name}", str(each.count), *cells(each.usage), chosen]
+            for part, sizes in each.parts if len(each.parts) > 1 else ():
+                amounts = {name: to_amount(name, size) for name, size in sizes.items()}
+                yield [f"    {part}", "each", *cells(amounts), ""]
+        yield ["  total", str(sum(each.count for each in report.pod_sets)), *cells(total), ""]
+
+    Table(["  POD SET", "PODS", *map(str.upper, names), "FLAVOR" if flavors else ""]).print(rows())

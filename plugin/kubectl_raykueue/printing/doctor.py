@@ -1,0 +1,28 @@
+"""The answer of `doctor`, as text."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from kubectl_raykueue.printing.terminal import SEVERITY_STYLES, Styled, say, say_wrapped
+from raykueue.objects import Obj
+from raykueue.text import counted
+
+_MOST_PER_CHECK = 20
+_INDENT = " " * 9
+
+
+def print_findings(items: Sequence[Obj]) -> None:
+    for check, group in groupby(items, key=lambda item: item["check"]):
+        found = list(group)
+        for item in found[:_MOST_PER_CHECK]:
+            severity = Styled(f"{item['severity']:<9}", SEVERITY_STYLES[item["severity"]])
+            say_wrapped(severity, f"{check}: {item['message']}")
+            if item["next"]:
+                say(_INDENT, "Next: ", Styled(item["next"], "bold"))
+        if len(found) > _MOST_PER_CHECK:
+            say(
+                _INDENT, f"{check} has {len(found) - _MOST_PER_CHECK} more; -o json lists them all."
+            )
+    severities = [item["severity"] for item in items]
+    say()
+    say(", ".join(counted(severities.count(each), each) for each in ("error", "warning")))

@@ -1,0 +1,88 @@
+"""Rows of `queues`, as data and as columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from kubectl_raykueue.diagnosis.causes import Cause
+from kubectl_raykueue.printing.terminal import Styled, Table, Text, print_data, say, say_wrapped
+from raykueue.kueue.local_queues import LocalQueue, Pair, reserved_quota
+from raykueue.objects import Obj
+from raykueue.quantity import format_amount, readable_amount
+from raykueue.resources import KUEUE_GROUP
+
+
+class QueueRow(NamedTuple):
+    queue: LocalQueue
+    is_default: bool
+    active: bool | None
+    problem: Cause | None
+    available: Mapping[Pair, int] | None
+
+
+def print_queues(
+    rows: Sequence[QueueRow], output: str | None, with_namespace: bool, with_headers: bool
+) -> None:
+    if output in ("json", "yaml"):
+        print_data({"items": [_item(row) for row in rows]}, output)
+    elif output == "name":
+        for row in rows:
+            say(f"localqueue.{KUEUE_GROUP}/{row.queue.name}")
+    elif rows:
+        cells = [_cells(row) for row in rows]
+        sees_quota = any(row.available is not None for row in rows)
+        shown = {
+            "NAMESPACE": with_namespace,
+            "IN USE": output == "wide" or not sees_quota,
+            "FREE": sees_quota,
+        }
+        headers = [name for name in cells[0] if shown.get(name, True)]
+        Table(headers, with_headers).print([row[name] for name in headers] for row in cells)
+        for row in rows if with_headers else ():
+            if row.problem:
+                say_wrapped("* ", f"{row.queue.namespace}/{row.queue.name}: {row.problem.message}")
+
+
+def _item(row: QueueRow) -> Obj:
+    def quantities(amounts: Mapping[Pair, int]) -> list[Obj]:
+        return [
+            {"flavor": flavor, "name": name, "quantity": format_amount(name, amount)}
+            for (flavor, name), amount in amounts.items()
+        ]
+
+    return {
+        "namespace": row.queue.namespace,
+        "name": row.queue.name,
+        "default": row.is_default,
+        "clusterQueue": row.queue.cluster_queue,
+        "active": row.active,
+        "cause": row.problem.name if row.problem else None,
+        "message": row.problem.message if row.problem else None,
+        "pending": row.queue.reported("pendingWorkloads"),
+        "admitted": row.queue.reported("admittedWorkloads"),
+        "reserved": quantities(reserved_quota(row.queue.obj)),
+        "available": None if row.available is None else quantities(row.available),
+    }
+
+
+def _cells(row: QueueRow) -> dict[str, Text]:
+    return {
+        "NAMESPACE": row.queue.namespace,
+        "NAME": row.queue.name,
+        "DEFAULT": "yes" if row.is_default else "-",
+        "CLUSTERQUEUE": row.queue.cluster_queue,
+        "ACTIVE": Styled("no", "red") if row.problem else "yes" if row.active else "unknown",
+        "PENDING": str(row.queue.reported("pendingWorkloads")),
+        "ADMITTED": str(row.queue.reported("admittedWorkloads")),
+        "IN USE": _by_flavor(
+            {pair: used for pair, used in reserved_quota(row.queue.obj).items() if used}
+        ),
+        "FREE": _by_flavor({} if row.problem else row.available or {}),
+    }
+
+
+def _by_flavor(amounts: Mapping[Pair, int]) -> str:
+    flavors: dict[str, list[str]] = {}
+    for (flavor, name), amount in amounts.items():
+        unit = "" if name == "memory" and amount else f" {name.rpartition('/')[2]}"
+        flavors.setdefault(flavor, []).append(readable_amount(name, amount) + unit)
+    return "; ".join(f"{flavor}: {', '.join(parts)}" for flavor, parts in flavors.items()) or "-"

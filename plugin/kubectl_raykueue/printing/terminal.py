@@ -1,0 +1,130 @@
+"""Everything that is printed passes through here, so no control character gets out raw."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+import orjson
+import yaml
+
+from raykueue.text import printable
+
+_CODES = {"red": "31", "green": "32", "yellow": "33", "bold": "1", "dim": "2"}
+_BEYOND_ASCII = re.compile("[\x7f-\U0010ffff]")
+WIDTH = 100
+SEVERITY_STYLES = {"error": "red", "warning": "yellow", "ok": "green"}
+
+
+class Styled(NamedTuple):
+    text: str
+    style: str = ""
+
+
+Text = str | Styled
+
+
+def is_terminal() -> bool:
+    return sys.stdout.isatty()
+
+
+def has_colour() -> bool:
+    return is_terminal() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def width() -> int:
+    return min(shutil.get_terminal_size((WIDTH, 0)).columns, 120) if is_terminal() else WIDTH
+
+
+def say(*parts: Text) -> None:
+    colour = has_colour()
+    print("".join(_painted(*_safe(part), colour) for part in parts).rstrip())
+
+
+def say_wrapped(lead: Text, text: str, hanging: str | None = None) -> None:
+    """Later lines start with `hanging`, or else line up under the first."""
+    indent = " " * len(_safe(lead).text) if hanging is None else hanging
+    room = max(width() - len(_safe(lead).text), 30)
+    first, *rest = textwrap.wrap(
+        printable(text), room, break_long_words=False, break_on_hyphens=False
+    ) or [""]
+    say(lead, first)
+    for line in rest:
+        say(indent, line)
+
+
+def notify(notices: Iterable[str], prefix: str = "notice: ") -> None:
+    sys.stdout.flush()
+    for notice in notices:
+        print(prefix + printable(notice), file=sys.stderr, flush=True)
+
+
+def no_resources(namespace: str | None) -> None:
+    notify(
+        [f"No resources found in {namespace} namespace." if namespace else "No resources found"], ""
+    )
+
+
+class Table:
+    """Columns only grow, so that rows printed later, as in a watch, still line up."""
+
+    def __init__(self, headers: Sequence[str], with_headers: bool = True) -> None:
+        self._headers = [headers] if with_headers else []
+        self._widths = [0] * len(headers)
+
+    def print(self, rows: Iterable[Sequence[Text]]) -> None:
+        cells = [[_safe(cell) for cell in row] for row in (*self._headers, *rows)]
+        self._headers = []
+        for index, column in enumerate(zip(*cells, strict=True)):
+            self._widths[index] = max(self._widths[index], *(len(cell.text) for cell in column))
+        colour = has_colour()
+        for row in cells:
+            padded = (
+                _painted(text, style, colour) + " " * (size - len(text))
+                for (text, style), size in zip(row, self._widths, strict=True)
+            )
+            print("  ".join(padded).rstrip())
+
+
+def print_data(data: object, output: str) -> None:
+    text = orjson.dumps(data, option=orjson.OPT_INDENT_2).decode()
+    if output == "yaml":
+        print(yaml.dump(orjson.loads(text), Dumper=yaml.CSafeDumper, sort_keys=False), end="")
+    else:
+        # JSON itself escapes only the controls below a space.
+        print(_BEYOND_ASCII.sub(lambda found: json.dumps(found[0]).strip('"'), text))
+
+
+def print_diff(lines: Iterable[str]) -> None:
+    """Tabs and line ends pass, so that `patch` can apply it."""
+    for line in lines:
+        pieces = re.split("(\t|\r?\n|\ufeff)", line)
+        text = "".join(piece if n % 2 else printable(piece) for n, piece in enumerate(pieces))
+        print(_painted(text, {"+": "green", "-": "red"}.get(line[0], ""), has_colour()), end="")
+
+
+def age(since: datetime | None, now: datetime) -> str:
+    if not since:
+        return "-"
+    seconds = max(0, int((now - since).total_seconds()))
+    for unit, size in (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size}{unit}"
+    return f"{seconds}s"
+
+
+def _safe(part: Text) -> Styled:
+    return (
+        Styled(printable(part))
+        if isinstance(part, str)
+        else Styled(printable(part.text), part.style)
+    )
+
+
+def _painted(text: str, style: str, colour: bool) -> str:
+    return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style and colour else text

@@ -1,0 +1,149 @@
+"""The answer of `cohorts -f`, as data and as text."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kubectl_raykueue.printing.cohorts import figures_of, node_item, percent, share_text
+from kubectl_raykueue.printing.terminal import Styled, say, say_wrapped
+from kubectl_raykueue.standings import PairFilter, Standings
+from kubectl_raykueue.what_if import Excess, FitChange
+from raykueue.kueue.tree import Node
+from raykueue.objects import Obj
+from raykueue.quantity import format_amount, readable_amount, readable_nanos
+
+_WORDS = {
+    "nominal": "own",
+    "available": "free",
+    "borrowingLimit": "may borrow",
+    "lendingLimit": "may lend",
+}
+_HEADINGS = {
+    "now": "Would then fit, each taken alone",
+    "wait": "Would then wait",
+    "never": "Could then never start",
+}
+
+# What is known of a node, by topic and then by name.
+_Description = dict[str, dict[str, str]]
+
+
+class WhatIf(NamedTuple):
+    before: Standings
+    after: Standings
+    nodes: Sequence[Node]
+    only: PairFilter
+    # None where queued work could not be read.
+    fits: Sequence[FitChange] | None
+    excesses: Sequence[Excess]
+
+    def changed(self) -> Iterator[tuple[Node | None, Node]]:
+        forest = self.before.forest
+        for node in self.nodes:
+            old = (forest.cohorts if node.kind == "Cohort" else forest.queues).get(node.name)
+            if _described(self.before, old, self.only) != _described(self.after, node, self.only):
+                yield old, node
+
+
+def what_if_data(answer: WhatIf) -> Obj:
+    return {
+        "changes": [
+            {
+                "kind": new.kind,
+                "name": new.name,
+                "before": old and node_item(answer.before, old, answer.only),
+                "after": node_item(answer.after, new, answer.only),
+            }
+            for old, new in answer.changed()
+        ],
+        "fits": answer.fits
+        and [
+            {
+                "kind": work.kind,
+                "namespace": work.namespace,
+                "name": work.name,
+                "before": was,
+                "after": will,
+            }
+            for work, was, will in answer.fits
+        ],
+        "overLimit": [
+            {
+                "kind": node.kind,
+                "name": node.name,
+                "flavor": pair[0],
+                "resource": pair[1],
+                "used": format_amount(pair[1], node.usage[pair]),
+                "limit": format_amount(pair[1], limit),
+            }
+            for node, pair, limit in answer.excesses
+        ],
+    }
+
+
+def print_what_if(answer: WhatIf) -> None:
+    changed = list(answer.changed())
+    for old, new in changed:
+        say(Styled(f"{new.kind} {new.name}", "bold"), "" if old else " (new)")
+        before, after = (
+            _described(answer.before, old, answer.only),
+            _described(answer.after, new, answer.only),
+        )
+        for topic in after | before:
+            if text := _difference(before.get(topic, {}), after.get(topic, {})):
+                say_wrapped(f"  {topic}: " if topic else "  ", text, "    ")
+        for remark in answer.after.remarks(new):
+            if not old or remark not in answer.before.remarks(old):
+                say_wrapped("  * ", f"It {remark}.")
+    if not changed:
+        say("No quota, weight or share would change.")
+    for when, heading in _HEADINGS.items():
+        if works := [work for work, _, after in answer.fits or () if after == when]:
+            say()
+            say(Styled(f"{heading}:", "bold"))
+            for work in works:
+                say(f"  {work.kind} {work.namespace}/{work.name}")
+    if answer.fits == []:
+        say()
+        say("No queued Ray object would fit that does not fit today.")
+    if answer.excesses:
+        say()
+        say(
+            Styled("Would be over their limit", "bold"),
+            " (Kueue evicts nothing for this, and admits no more):",
+        )
+    for node, pair, limit in answer.excesses:
+        used, most = (readable_amount(pair[1], each) for each in (node.usage[pair], limit))
+        say(f"  {node.kind} {node.name} uses {used} {pair[1]} on {pair[0]}, with room for {most}")
+
+
+def _described(standings: Standings, node: Node | None, only: PairFilter) -> _Description:
+    if not node:
+        return {}
+    parts = standings.weight_parts.get(node)
+    description = {
+        "": {
+            "parent": node.holder.parent or "none",
+            "weight": "none" if node.implicit else readable_nanos(node.holder.weight_nanos),
+            "of siblings": percent(parts.of_siblings) if parts else "none",
+            "overall": percent(parts.overall) if parts else "none",
+            "share": share_text(standings, node) or "none",
+        }
+    }
+    for pair in filter(only.keeps, node.pairs):
+        description[f"{pair[1]} on {pair[0]}"] = {
+            _WORDS.get(key, key): "none" if amount is None else readable_amount(pair[1], amount)
+            for key, amount in figures_of(node, pair).items()
+        }
+    return description
+
+
+def _difference(before: dict[str, str], after: dict[str, str]) -> str:
+    if not after:
+        return "removed"
+    if not before:
+        return ", ".join(
+            f"{key} {value}" for key, value in after.items() if value not in ("none", "0")
+        )
+    return ", ".join(
+        f"{key} {before[key]} -> {value}" for key, value in after.items() if before[key] != value
+    )

@@ -1,0 +1,131 @@
+"""Rows of `status` and `queued`, as data and as columns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+
+from kubectl_raykueue.diagnosis.rows import Row
+from kubectl_raykueue.printing.terminal import Styled, Table, Text, age, print_data, say
+from raykueue.kueue.workloads import State
+from raykueue.objects import Obj, created_at, name_of, text_at
+from raykueue.quantity import format_amounts, readable_amount
+from raykueue.ray.status import ray_status, worker_counts
+from raykueue.resources import RAY_GROUP
+
+NONE = "-"
+STATE_STYLES = {
+    State.ADMITTED: "green",
+    State.QUEUED: "yellow",
+    State.RESERVED: "yellow",
+    State.FINISHED: "dim",
+    State.FAILED: "red",
+    State.DEACTIVATED: "red",
+}
+
+# The columns of each command, and those that `-o wide` adds.
+STATUS = (
+    ("KIND", "NAME", "STATE", "RAY", "QUEUE", "WORKERS", "CPU", "MEMORY", "GPU", "AGE", "CAUSE"),
+    ("VERDICT", "CLUSTERQUEUE", "POSITION", "PRIORITY", "FLAVORS", "WORKLOAD"),
+)
+QUEUED = (
+    ("CLUSTERQUEUE", "POSITION", "KIND", "NAME", "QUEUE", "CPU", "MEMORY", "GPU", "AGE", "CAUSE"),
+    ("VERDICT", "STATE", "PRIORITY", "WORKLOAD"),
+)
+
+
+def gpus(requests: Mapping[str, int]) -> int:
+    """Whole devices of any vendor, and NVIDIA's slices of one."""
+    return sum(
+        amount
+        for name, amount in requests.items()
+        if name.endswith(("/gpu", "/gpu.shared"))
+        or name.startswith(("nvidia.com/mig-", "gpu.intel.com/i915"))
+    )
+
+
+def row_item(row: Row) -> Obj:
+    work, cause = row.work, row.cause
+    workers = worker_counts(work.obj, work.children)
+    return {
+        "kind": work.kind,
+        "namespace": work.namespace,
+        "name": work.name,
+        "state": work.state,
+        "rayStatus": ray_status(work.obj),
+        "localQueue": work.queue or None,
+        "clusterQueue": row.cluster_queue,
+        "position": row.position,
+        "requests": None if row.requests is None else format_amounts(row.requests),
+        "cause": cause.name if cause else None,
+        "verdict": cause.verdict if cause else None,
+        "workers": {"ready": workers[0], "desired": workers[1]} if workers else None,
+        "workload": name_of(work.workload.obj) if work.workload else None,
+        "priority": work.workload.priority if work.workload else None,
+        "created": text_at(work.obj, "metadata", "creationTimestamp") or None,
+    }
+
+
+def _request(resource: str) -> Callable[[Row], str]:
+    return lambda row: (
+        readable_amount(resource, row.requests.get(resource, 0)) if row.requests else ""
+    )
+
+
+def _workers(row: Row) -> str:
+    counts = worker_counts(row.work.obj, row.work.children)
+    return f"{counts[0]}/{counts[1]}" if counts else ""
+
+
+def _flavors(row: Row) -> str:
+    held = row.work.workload.held().values() if row.work.workload else ()
+    return ",".join(sorted({str(flavor) for each in held for flavor in each.flavors.values()}))
+
+
+_CELLS: dict[str, Callable[[Row], Text | None]] = {
+    "NAMESPACE": lambda row: row.work.namespace,
+    "KIND": lambda row: row.work.kind,
+    "NAME": lambda row: row.work.name,
+    "STATE": lambda row: Styled(row.work.state, STATE_STYLES.get(row.work.state, "")),
+    "RAY": lambda row: ray_status(row.work.obj),
+    "QUEUE": lambda row: row.work.queue,
+    "WORKERS": _workers,
+    "CPU": _request("cpu"),
+    "MEMORY": _request("memory"),
+    "GPU": lambda row: str(gpus(row.requests)) if row.requests else "",
+    "CAUSE": lambda row: row.cause.name if row.cause else "",
+    "VERDICT": lambda row: row.cause.verdict if row.cause else "",
+    "CLUSTERQUEUE": lambda row: row.cluster_queue,
+    "POSITION": lambda row: str(row.position or ""),
+    "PRIORITY": lambda row: str(row.work.workload.priority) if row.work.workload else "",
+    "FLAVORS": _flavors,
+    "WORKLOAD": lambda row: name_of(row.work.workload.obj) if row.work.workload else "",
+}
+
+
+class RowPrinter:
+    def __init__(self, columns: Sequence[str], output: str | None, with_headers: bool) -> None:
+        self._columns = columns
+        self._output = output
+        self._table = Table(columns, with_headers)
+
+    def print(self, rows: Sequence[Row], now: datetime, events: Sequence[str] = ()) -> None:
+        """In a watch, `events` says of each row whether it was added, modified or removed."""
+        if self._output in ("json", "yaml"):
+            items = [row_item(row) for row in rows]
+            for item, event in zip(items, events, strict=False):
+                item["event"] = event
+            if events and self._output == "yaml":
+                say("---")
+            print_data({"items": items}, self._output)
+        elif self._output == "name":
+            for row in rows:
+                say(f"{row.work.kind.lower()}.{RAY_GROUP}/{row.work.name}")
+        elif rows:
+            known: dict[str, Sequence[Text]] = {
+                "AGE": [age(created_at(row.work.obj), now) for row in rows],
+                "EVENT": events,
+            }
+            columns = (
+                known.get(name) or [_CELLS[name](row) or NONE for row in rows]
+                for name in self._columns
+            )
+            self._table.print(zip(*columns, strict=True))

@@ -1,0 +1,213 @@
+"""From a file's bytes to objects, as kubectl reads them, each with its place in the file."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+import yaml
+
+from raykueue.errors import RaykueueError
+from raykueue.objects import FieldPath, Obj, kind_of
+
+STDIN = "-"
+DEEPEST_NESTING = 100
+MOST_ALIASED_NODES = 1_000_000
+
+
+class BrokenFile(RaykueueError):
+    def __init__(self, file: str, line: int | None, problem: str) -> None:
+        super().__init__(f"{file}:{line}: {problem}" if line else f"{file}: {problem}")
+        self.file, self.line, self.problem = file, line, problem
+
+
+@dataclass(frozen=True)
+class Document:
+    file: str
+    obj: Obj
+    # None for the JSON that is not also YAML.
+    node: yaml.Node | None
+    first_line: int
+
+    def trail(self, path: FieldPath) -> list[tuple[yaml.Node, yaml.Node]]:
+        """The key and value nodes along a path, as far as it exists. An item is its own key."""
+        node, trail = self.node, []
+        for step in path:
+            if isinstance(node, yaml.MappingNode):
+                found = [pair for pair in node.value if pair[0].value == step]
+            elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+                found = [(item, item) for item in node.value[step : step + 1]]
+            else:
+                found = []
+            if not found:
+                break
+            trail.append(found[-1])
+            node = found[-1][1]
+        return trail
+
+    def line_of(self, path: FieldPath) -> int:
+        trail = self.trail(path)
+        return trail[-1][0].start_mark.line + 1 if trail else self.first_line
+
+
+class _Loader(yaml.CSafeLoader):
+    """Scalars as Go's YAML library reads them, where that differs from PyYAML."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
+
+
+def _text(loader: _Loader, node: yaml.ScalarNode) -> str:
+    return str(node.value)
+
+
+def _number(loader: _Loader, node: yaml.ScalarNode) -> Any:
+    in_base_60 = ":" in node.value
+    return node.value if in_base_60 else yaml.CSafeLoader.yaml_constructors[node.tag](loader, node)
+
+
+def _boolean(loader: _Loader, node: yaml.ScalarNode) -> bool:
+    return node.value.lower() in ("y", "yes", "true", "on")
+
+
+_TAG = "tag:yaml.org,2002:"
+_SCALARS = {
+    **dict.fromkeys(("timestamp", "value", "binary"), _text),
+    **dict.fromkeys(("int", "float"), _number),
+    "bool": _boolean,
+}
+for _name, _constructor in _SCALARS.items():
+    _Loader.add_constructor(_TAG + _name, _constructor)
+_Loader.add_implicit_resolver(_TAG + "bool", re.compile("^[yYnN]$"), list("yYnN"))
+
+
+def read_bytes(file: str, largest: int) -> bytes:
+    too_large = BrokenFile(file, None, f"larger than the limit of {largest // 2**20} MiB")
+    try:
+        if file != STDIN and Path(file).stat().st_size > largest:
+            raise too_large
+        with sys.stdin.buffer if file == STDIN else Path(file).open("rb") as stream:
+            data = stream.read(largest + 1)
+    except OSError as error:
+        raise BrokenFile(file, None, error.strerror or str(error)) from None
+    if len(data) > largest:
+        raise too_large
+    return data
+
+
+def saved_objects(file: str, data: bytes) -> list[Obj]:
+    """For snapshots, which need no lines and can be large: JSON parses fifty times faster."""
+    try:
+        documents = list(_unpacked(file, orjson.loads(data), None, 1))
+    except orjson.JSONDecodeError:
+        documents = parse_documents(file, data)
+        if not documents and b"items" not in data:
+            raise BrokenFile(file, None, "there is nothing in it") from None
+    return [document.obj for document in documents]
+
+
+def parse_documents(file: str, data: bytes) -> list[Document]:
+    try:
+        _check_limits(file, data)
+        values = list(_yaml_values(data))
+    except (yaml.YAMLError, ValueError) as error:
+        values = _json_values(data)
+        if not values:
+            raise _explained(file, data, error) from None
+    return [document for value in values for document in _unpacked(file, *value)]
+
+
+def _yaml_values(data: bytes) -> Iterator[tuple[Any, yaml.Node | None, int]]:
+    loader = _Loader(data)
+    while loader.check_node():
+        if node := loader.get_node():
+            yield loader.construct_document(node), node, node.start_mark.line + 1
+
+
+def _json_values(data: bytes) -> list[tuple[Any, yaml.Node | None, int]]:
+    """kubectl also takes JSON that is no YAML: objects back to back, and surrogate escapes."""
+    values: list[tuple[Any, yaml.Node | None, int]] = []
+    try:
+        text, start, line = data.decode("utf-8-sig"), 0, 1
+        while found := re.compile(r"\S").search(text, start):
+            line += text.count("\n", start, found.start())
+            _, start = json.JSONDecoder().raw_decode(text, found.start())
+            values.append((orjson.loads(text[found.start() : start]), None, line))
+            line += text.count("\n", found.start(), start)
+    except (ValueError, RecursionError):
+        return []
+    return values
+
+
+def _check_limits(file: str, data: bytes) -> None:
+    """On the stream of events, because the composer recurses in C and would crash."""
+    open_nodes: list[tuple[str | None, int]] = []
+    anchored_sizes: dict[str, int] = {}
+    nodes = aliased = 0
+    for event in yaml.parse(data, yaml.CSafeLoader):
+        problem = ""
+        if isinstance(event, yaml.ScalarEvent):
+            nodes += 1
+        elif isinstance(event, yaml.CollectionStartEvent):
+            open_nodes.append((event.anchor, nodes))
+            nodes += 1
+            if len(open_nodes) > DEEPEST_NESTING:
+                problem = f"nested deeper than the limit of {DEEPEST_NESTING} levels"
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = open_nodes.pop()
+            if anchor:
+                anchored_sizes[anchor] = nodes - before
+        elif isinstance(event, yaml.AliasEvent):
+            size = anchored_sizes.get(event.anchor or "", 1)
+            nodes, aliased = nodes + size, aliased + size
+            if any(anchor == event.anchor for anchor, _ in open_nodes):
+                problem = f"the alias *{event.anchor} is inside its own anchor"
+            elif aliased > MOST_ALIASED_NODES:
+                problem = f"aliases expand past the limit of {MOST_ALIASED_NODES:,} nodes"
+        if problem:
+            raise BrokenFile(file, event.start_mark.line + 1 if event.start_mark else None, problem)
+
+
+def _explained(file: str, data: bytes, error: Exception) -> BrokenFile:
+    if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
+        position = getattr(error, "position", None)
+        line = None if position is None else data.count(b"\n", 0, position) + 1
+        return BrokenFile(file, line, f"not valid YAML: {str(error).splitlines()[0]}")
+    line = error.problem_mark.line + 1
+    for number, text in enumerate(data.splitlines()[:line], 1):
+        if re.match(rb"\s*(- |[\w./-]+: +)?\{\{", text):
+            return BrokenFile(
+                file, number, "a template that was not rendered; run helm template first"
+            )
+    context = error.context_mark
+    start = f" ({error.context} from line {context.line + 1})" if context else ""
+    return BrokenFile(file, line, f"not valid YAML: {error.problem}{start}")
+
+
+def _unpacked(file: str, value: Any, node: yaml.Node | None, line: int) -> Iterator[Document]:
+    stack = [Document(file, value, node, line)]
+    while stack:
+        document = stack.pop()
+        if document.obj is None:
+            continue
+        if not isinstance(document.obj, dict):
+            raise BrokenFile(file, document.first_line, "not a Kubernetes object")
+        kind, items = kind_of(document.obj), document.obj.get("items")
+        if not (kind.endswith("List") and isinstance(items, list | None)):
+            yield document
+            continue
+        # The API server's own lists leave the kind off their items.
+        implied = {"apiVersion": document.obj.get("apiVersion"), "kind": kind.removesuffix("List")}
+        trail = document.trail(("items",))
+        for index, item in reversed(list(enumerate(items or ()))):
+            inner = trail[0][1].value[index] if trail else None
+            item = implied | item if isinstance(item, dict) else item
+            stack.append(
+                Document(
+                    file, item, inner, inner.start_mark.line + 1 if inner else document.first_line
+                )
+            )

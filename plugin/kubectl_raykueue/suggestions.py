@@ -1,0 +1,50 @@
+"""Values for shell completion that take a look at the cluster, or at the rest of the plugin."""
+
+from types import SimpleNamespace
+
+from kubectl_raykueue.references import kind_named
+from kubectl_raykueue.session import connection_flags, open_cluster
+from kubectl_raykueue.sorting import SORT_KEYS
+from raykueue import resources
+from raykueue.kube.kubeconfig import entry_names
+from raykueue.kueue.workloads import State
+from raykueue.objects import kind_of, name_of
+from raykueue.ray.kinds import has_ray_parent
+from raykueue.rules.settings import DEFAULT_MODES, MODES
+
+_PATIENCE_SECONDS = 3
+_FIXED = {
+    "state": [str(state) for state in State],
+    "sort_by": list(SORT_KEYS),
+    "mode": [f"{rule}={mode}" for rule in DEFAULT_MODES for mode in MODES],
+}
+_LISTED = {
+    "namespace": [resources.NAMESPACES],
+    "queue": [resources.LOCAL_QUEUES, resources.CLUSTER_QUEUES],
+    "name": [resources.COHORTS, resources.CLUSTER_QUEUES],
+    "flavor": [resources.FLAVORS],
+    "reference": list(resources.QUEUEABLE),
+}
+
+
+def suggestions(subject: str, options: SimpleNamespace, partial: str) -> list[str]:
+    """`subject` is the name of the flag or argument being completed."""
+    if subject in ("context", "cluster", "user"):
+        return entry_names(connection_flags(options), subject)
+    if subject not in _LISTED:
+        return _FIXED.get(subject, [])
+    options.request_timeout = options.request_timeout or _PATIENCE_SECONDS
+    cluster = open_cluster(options)
+    cluster.prefetch(*_LISTED[subject])
+    found = [obj for resource in _LISTED[subject] for obj in cluster.list(resource).objects]
+    if subject != "reference":
+        return [name_of(obj) for obj in found]
+    found = [obj for obj in found if not has_ray_parent(obj)]
+    typed_kind, slash, _ = partial.partition("/")
+    if slash:
+        kind = kind_named(typed_kind)
+        return [f"{typed_kind}/{name_of(obj)}" for obj in found if kind_of(obj) == kind]
+    if options.reference:
+        return [name_of(obj) for obj in found if kind_of(obj) == kind_named(options.reference[0])]
+    with_kinds = [f"{kind_of(obj).lower()}/{name_of(obj)}" for obj in found] if partial else []
+    return [name_of(obj) for obj in found] + with_kinds
