@@ -35,7 +35,7 @@ _STEPS = [
         "kubectl raykueue status -A",
         0,
     ),
-    ("Why is that job waiting?", "kubectl raykueue why finetune-7b -n language", 0),
+    ("Why is that cluster waiting?", "kubectl raykueue why label-sweep -n vision", 0),
     ("Who gets what share?", "kubectl raykueue cohorts", 0),
 ]
 
