@@ -1,6 +1,5 @@
 """The commands, their flags and their help. The work is in `commands`."""
 
-import importlib
 from types import SimpleNamespace
 from typing import Any
 
@@ -30,8 +29,9 @@ def _command(
     name: str, summary: str, details: str, examples: list[str], *own: flags.Decorator
 ) -> None:
     def run(**options: Any) -> int:
-        module = importlib.import_module(f"kubectl_raykueue.commands.{name}")
-        return int(module.run(SimpleNamespace(**options)))
+        from kubectl_raykueue.session import run_command
+
+        return run_command(name, SimpleNamespace(**options))
 
     shown = "\n".join(f"  kubectl raykueue {name} {example}".rstrip() for example in examples)
     text = f"{summary}\n\n{details}\n\n\b\nExamples:\n{shown}"

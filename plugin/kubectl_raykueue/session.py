@@ -1,5 +1,6 @@
 """From the flags that every command takes to the cluster that they mean."""
 
+import importlib
 from dataclasses import fields, replace
 from types import SimpleNamespace
 
@@ -12,10 +13,18 @@ from raykueue.kube.api import Api
 from raykueue.kube.client import Client
 from raykueue.kube.kubeconfig import ConnectionFlags, resolve
 from raykueue.objects import Obj
+from raykueue.quantity import BadQuantity
 from raykueue.rules.settings import RuleSettings, parse_modes, parse_weight
 from raykueue.selectors import parse_selector
 
 _DEFAULT_TIMEOUT_SECONDS = 30
+
+
+def run_command(name: str, options: SimpleNamespace) -> int:
+    try:
+        return int(importlib.import_module(f"kubectl_raykueue.commands.{name}").run(options))
+    except BadQuantity as error:
+        raise RaykueueError(f"{options.snapshot or 'in the cluster'}: {error}") from None
 
 
 def connection_flags(options: SimpleNamespace) -> ConnectionFlags:

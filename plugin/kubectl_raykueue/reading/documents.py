@@ -17,6 +17,7 @@ from raykueue.objects import FieldPath, Obj, kind_of
 STDIN = "-"
 DEEPEST_NESTING = 100
 MOST_ALIASED_NODES = 1_000_000
+_TOO_DEEP = f"nested deeper than the limit of {DEEPEST_NESTING} levels"
 
 
 class BrokenFile(RaykueueError):
@@ -156,7 +157,7 @@ def _check_limits(file: str, data: bytes) -> None:
             open_nodes.append((event.anchor, nodes))
             nodes += 1
             if len(open_nodes) > DEEPEST_NESTING:
-                problem = f"nested deeper than the limit of {DEEPEST_NESTING} levels"
+                problem = _TOO_DEEP
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = open_nodes.pop()
             if anchor:
@@ -178,6 +179,9 @@ def _explained(file: str, data: bytes, error: Exception) -> BrokenFile:
         line = None if position is None else data.count(b"\n", 0, position) + 1
         return BrokenFile(file, line, f"not valid YAML: {str(error).splitlines()[0]}")
     line = error.problem_mark.line + 1
+    # The scanner reads ahead, and can reach a limit of its own before we see an event.
+    if "nesting depth" in str(error.problem):
+        return BrokenFile(file, line, _TOO_DEEP)
     for number, text in enumerate(data.splitlines()[:line], 1):
         if re.match(rb"\s*(- |[\w./-]+: +)?\{\{", text):
             return BrokenFile(
