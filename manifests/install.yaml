@@ -451,7 +451,7 @@ webhooks:
   - name: queues.raykueue.io
     failurePolicy: Ignore
     rules:
-      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2, v1beta1, v1alpha1],
+      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2, v1beta1, v1alpha1], scope: "*",
         operations: [CREATE, UPDATE], resources: [cohorts, clusterqueues, localqueues]}
     matchConditions:
       - name: not-being-deleted

@@ -14,7 +14,8 @@ from kubectl_raykueue.cli import cli
 from raykueue.errors import RaykueueError
 from raykueue.text import printable
 
-_INTERRUPTED = 130
+# As a shell reports SIGINT and SIGPIPE.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -43,8 +44,11 @@ def main() -> None:
         status = run(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:
-        status = 0
+        status = _PIPE_CLOSED
     except SystemExit as stop:
-        status = int(stop.code or 0)
+        # click turns a closed pipe into an exit of its own.
+        status = (
+            _PIPE_CLOSED if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
+        )
     # Waits neither for reads still under way, nor to free every object one by one.
     os._exit(status)

@@ -1,7 +1,9 @@
 """JSON over HTTPS to the API server, with failures that name their cause."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from urllib.parse import urlencode
 
 import orjson
@@ -18,7 +20,7 @@ Query = Mapping[str, str | int | None]
 
 _CONNECT_SECONDS = 10.0
 _POOL_SIZE = 16
-_MOST_TRIES = 2
+_LONGEST_BACKOFF_SECONDS = 10.0
 
 
 class ApiError(RaykueueError):
@@ -100,27 +102,35 @@ class Client:
         headers.update(extra_headers)
         parameters = urlencode({key: value for key, value in (query or {}).items() if value})
         url = f"{self.server}{path}?{parameters}".removesuffix("?")
-        for tries in range(1, _MOST_TRIES + 1):
+        request = partial(
+            self._pools.request,
+            method,
+            url,
+            body=None if body is None else orjson.dumps(body),
+            headers=headers,
+            timeout=urllib3.Timeout(
+                connect=min(timeout or _CONNECT_SECONDS, _CONNECT_SECONDS), read=timeout
+            ),
+            retries=False,
+            preload_content=False,
+        )
+        patience = min(timeout or _LONGEST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS)
+        while True:
             try:
-                response = self._pools.request(
-                    method,
-                    url,
-                    body=None if body is None else orjson.dumps(body),
-                    headers=headers,
-                    timeout=urllib3.Timeout(
-                        connect=min(timeout or _CONNECT_SECONDS, _CONNECT_SECONDS), read=timeout
-                    ),
-                    retries=False,
-                    preload_content=False,
-                )
-                break
+                response = request()
             except urllib3.exceptions.ProtocolError:
                 # The server may close a pooled connection just as we use it.
-                if method != "GET" or tries == _MOST_TRIES:
+                if method != "GET":
                     raise
-        if response.status >= 300:
-            raise self._refusal(response.status, response.data)
-        return response
+                response = request()
+            if response.status < 300:
+                return response
+            refusal = self._refusal(response.status, response.data)
+            # A busy server asks for a retry, and so does one that is still filling a cache.
+            asked = response.headers.get("Retry-After", "")
+            if not asked.isdecimal() or (patience := patience - max(int(asked), 1)) < 0:
+                raise refusal
+            time.sleep(int(asked))
 
     def _refusal(self, status: int, body: bytes) -> ApiError:
         if status == 401:

@@ -44,7 +44,7 @@ webhooks:
   - name: queues.raykueue.io
     failurePolicy: Ignore
     rules:
-      - {{ $kueue }},
+      - {{ $kueue }}, scope: "*",
         operations: [CREATE, UPDATE], resources: [cohorts, clusterqueues, localqueues]}
     matchConditions:
       {{- include "raykueue.notBeingDeleted" . | nindent 6 }}
