@@ -86,7 +86,7 @@ def with_metadata(obj, **fields):
 
 def generated(obj, prefix="work-"):
     obj = with_metadata(obj, generateName=prefix)
-    del obj["metadata"]["name"]
+    obj["metadata"].pop("name", None)
     return obj
 
 
@@ -195,3 +195,16 @@ def kueue_config(**settings):
     config |= {"integrations": {"frameworks": frameworks}, **settings}
     data = {"controller_manager_config.yaml": json.dumps(config)}
     return make("v1", "ConfigMap", "kueue-manager-config", "kueue-system", data=data)
+
+
+def admission_review(obj, uid="uid"):
+    group, _, version = obj["apiVersion"].partition("/")
+    request = {
+        "uid": uid,
+        "kind": {"group": group, "version": version, "kind": obj["kind"]},
+        "namespace": obj["metadata"].get("namespace", ""),
+        "operation": "CREATE",
+        "userInfo": {"username": "someone"},
+        "object": obj,
+    }
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}

@@ -13,12 +13,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import yaml
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
 
 from raykueue.errors import RaykueueError
 from raykueue.kube.api import Api
 from raykueue.kube.client import Client
 from raykueue.kube.kubeconfig import ConnectionFlags, resolve
-from raykueue_certs.issuing import new_ca, new_leaf
+from raykueue_certs.issuing import KeyPair, new_ca, new_leaf
 from tests.sandbox.binaries import binary
 from tests.sandbox.processes import SCRIPTS, Process, free_port
 
@@ -32,6 +34,8 @@ _AUDIT_POLICY = {
 
 def exit_on_signals():
     """Turn a kill or a closed terminal into an exit, so that clean-up runs."""
+    # A shell starts background jobs with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for each in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(each, lambda number, _: sys.exit(128 + number))
 
@@ -60,6 +64,8 @@ class ControlPlane:
         self.ca = new_ca(datetime.now(UTC))
         self.cert_dir = self.write_certificate(self.folder / "tls")
         (self.folder / "ca.crt").write_bytes(self.ca.certificate_pem)
+        proxy = self.client_certificate("CN=front-proxy")
+        (self.folder / "proxy.pem").write_bytes(proxy.certificate_pem + proxy.key_pem)
         (self.folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
         (self.folder / "tokens.csv").write_text(
             "".join(
@@ -82,6 +88,9 @@ class ControlPlane:
         )
         self.start_api_server()
 
+    def on_exit(self, clean_up, *arguments):
+        self._exits.callback(clean_up, *arguments)
+
     def start_api_server(self):
         key = self.cert_dir / "tls.key"
         self.api_server = self.spawn(
@@ -95,6 +104,13 @@ class ControlPlane:
             f"--tls-private-key-file={key}",
             f"--client-ca-file={self.folder}/ca.crt",
             f"--token-auth-file={self.folder}/tokens.csv",
+            # For aggregated APIs, such as Kueue's visibility API.
+            f"--proxy-client-cert-file={self.folder}/proxy.pem",
+            f"--proxy-client-key-file={self.folder}/proxy.pem",
+            f"--requestheader-client-ca-file={self.folder}/ca.crt",
+            "--requestheader-allowed-names=front-proxy",
+            "--requestheader-username-headers=X-Remote-User",
+            "--requestheader-group-headers=X-Remote-Group",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://sandbox.invalid",
             f"--service-account-key-file={self.cert_dir}/tls.crt",
@@ -129,7 +145,7 @@ class ControlPlane:
     def spawn(self, *command, env=None):
         log = self.folder / f"{Path(command[0]).name}-{next(self._serial)}.log"
         process = Process(command, log, self.env(**env or {}))
-        self._exits.callback(process.kill)
+        self.on_exit(process.kill)
         return process
 
     def write_certificate(self, folder):
@@ -138,6 +154,18 @@ class ControlPlane:
         (folder / "tls.key").write_bytes(leaf.key_pem)
         (folder / "tls.crt").write_bytes(leaf.certificate_pem)
         return folder
+
+    def client_certificate(self, subject):
+        key, issuer = new_ca(datetime.now(UTC)).key, self.ca.certificate
+        certificate = x509.CertificateBuilder(
+            issuer.subject,
+            x509.Name.from_rfc4514_string(subject),
+            key.public_key(),
+            x509.random_serial_number(),
+            issuer.not_valid_before_utc,
+            issuer.not_valid_after_utc,
+        )
+        return KeyPair(certificate.sign(self.ca.key, hashes.SHA256()), key)
 
     def write_kubeconfig(self, token, port=None):
         cluster = {

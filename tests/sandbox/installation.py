@@ -56,7 +56,7 @@ class Replica:
         self.process = process
         self.port = port
         # Like the kubelet's probes, this does not verify the certificate.
-        urllib3.disable_warnings()
+        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         self._pool = urllib3.HTTPSConnectionPool(
             "127.0.0.1", port, cert_reqs="CERT_NONE", retries=False
         )

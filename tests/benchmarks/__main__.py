@@ -1,0 +1,26 @@
+"""`make bench`, or `make bench ONLY="webhook cohorts"`. docs/performance.md has the method."""
+
+import os
+import platform
+import sys
+
+from tests.benchmarks import plugin, webhook
+from tests.sandbox.control_plane import exit_on_signals
+from tests.sandbox.crds import TEST_DATA
+
+BENCHMARKS = {
+    "webhook": webhook.measure,
+    "status": plugin.measure_status,
+    "help": plugin.measure_help,
+    "cohorts": plugin.measure_cohorts,
+}
+
+if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+    sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
+exit_on_signals()
+print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+if not TEST_DATA:
+    print("Without RAYKUEUE_TEST_DATA, the CRDs are schemaless and the RayCluster is a small one.")
+for name in sys.argv[1:] or BENCHMARKS:
+    print(f"\n{name}", flush=True)
+    BENCHMARKS[name]()

@@ -1,0 +1,69 @@
+"""What the benchmarks share: their object, a quick way to store thousands, and their report."""
+
+import base64
+import json
+import uuid
+
+import urllib3
+
+from tests import builders as b
+from tests.sandbox import chart
+from tests.sandbox.crds import TEST_DATA
+
+
+def ray_cluster(namespace):
+    if not TEST_DATA:
+        return b.ray(namespace=namespace, groups=[b.group()])
+    [obj] = chart.objects_in(
+        (TEST_DATA / "samples/kuberay-1.7/ray-cluster.complete.yaml").read_text()
+    )
+    return b.with_metadata(obj, namespace=namespace)
+
+
+def clone(stored, name, namespace=None):
+    """A copy of what the API server stored, defaults and managedFields included."""
+    copy = b.with_metadata(
+        stored, name=name, uid=str(uuid.uuid4()), **({"namespace": namespace} if namespace else {})
+    )
+    del copy["metadata"]["resourceVersion"]
+    return copy
+
+
+def store_in_etcd(plane, objects):
+    """Through the API server, the largest cluster would take a quarter of an hour to make."""
+
+    def put(obj):
+        metadata, group = obj["metadata"], obj["apiVersion"].partition("/")[0]
+        key = "/".join(
+            filter(
+                None,
+                [
+                    "/registry",
+                    group,
+                    obj["kind"].lower() + "s",
+                    metadata.get("namespace"),
+                    metadata["name"],
+                ],
+            )
+        )
+        pair = {"key": key, "value": json.dumps(obj)}
+        return {
+            "requestPut": {
+                field: base64.b64encode(text.encode()).decode() for field, text in pair.items()
+            }
+        }
+
+    for start in range(0, len(objects), 50):
+        batch = {"success": [put(obj) for obj in objects[start : start + 50]]}
+        response = urllib3.request("POST", f"{plane.etcd_url}/v3/kv/txn", json=batch)
+        if response.status != 200:
+            raise RuntimeError(response.data)
+
+
+def report(what, figure, unit, reference=None, target=None):
+    line = f"  {what:<52}{figure:>9.4g} {unit:<4}"
+    if reference:
+        line += f"  {figure / reference:5.2f}x"
+    if target:
+        line += f"  target {target:.2f}x: {'met' if figure / reference <= target else 'MISSED'}"
+    print(line.rstrip(), flush=True)

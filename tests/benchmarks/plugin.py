@@ -1,0 +1,202 @@
+"""Whole commands of the plugin, each beside its reference."""
+
+import contextlib
+import gc
+import io
+import json
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+from kubectl_raykueue.main import run
+from raykueue import resources
+from tests import builders as b
+from tests.benchmarks.fixtures import clone, ray_cluster, report, store_in_etcd
+from tests.random_trees import random_tree
+from tests.sandbox import crds, store
+from tests.sandbox.binaries import binary
+from tests.sandbox.control_plane import ControlPlane
+from tests.sandbox.processes import SCRIPTS, wait_for
+
+PER_NAMESPACE = 40
+ONE_LIST = (
+    "import kubernetes as k; k.config.load_kube_config(); "
+    "k.client.CustomObjectsApi().list_namespaced_custom_object('ray.io', 'v1', 'team0', "
+    "'rayclusters')"
+)
+
+
+def timed(commands, rounds, env=None):
+    """The median seconds and peak MiB of each. They take turns, after one run to warm up."""
+
+    def once(command):
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=env)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise RuntimeError(f"{command} failed")
+        return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+    results = [[once(command) for command in commands] for _ in range(rounds + 1)][1:]
+    return [
+        [statistics.median(each) for each in zip(*runs, strict=True)]
+        for runs in zip(*results, strict=True)
+    ]
+
+
+def measure_help():
+    commands = {
+        "importing kubernetes": [sys.executable, "-c", "import kubernetes"],
+        "--help": [SCRIPTS / "kubectl-raykueue", "--help"],
+        "completing a command": [SCRIPTS / "kubectl_complete-raykueue", "st"],
+        "completing a flag": [SCRIPTS / "kubectl_complete-raykueue", "status", "--"],
+    }
+    (reference, _), *others = timed(commands.values(), 15)
+    report("importing kubernetes", reference, "s")
+    for name, (seconds, _) in zip(list(commands)[1:], others, strict=True):
+        report(name, seconds, "s", reference, 1 / 3)
+
+
+class Population:
+    """Namespaces of 40 RayClusters, half of them queued, each with a full ClusterQueue."""
+
+    def __init__(self, plane):
+        self._plane, self._namespaces = plane, 0
+        plane.apply(b.namespace("kueue-system"), b.kueue_config(), b.flavor(), b.cohort("all"))
+        cluster = store.create(
+            plane, b.with_metadata(ray_cluster("default"), labels={b.QUEUE: "main"})
+        )
+        groups = [cluster["spec"]["headGroupSpec"], *cluster["spec"]["workerGroupSpecs"]]
+        pod_sets = [
+            {"name": each.get("groupName", "head"), "count": 1, "template": each["template"]}
+            for each in groups
+        ]
+        message = (
+            "couldn't assign flavors to pod set head: insufficient unused quota for cpu in "
+            "flavor standard, 500m more needed"
+        )
+        queued = {"conditions": [b.condition("QuotaReserved", "False", "Pending", message)]}
+        quota = {"cpu": 20, "memory": "60Gi"}
+        self._templates = [
+            cluster,
+            store.create(plane, b.local_queue("main", "default", default="true")),
+            store.create(
+                plane,
+                b.cluster_queue(
+                    "cq", "all", 1, [b.resource_group(standard=quota)], {"standard": quota}
+                ),
+            ),
+            *(
+                store.create(plane, b.workload(cluster, name, status=status, podSets=pod_sets))
+                for name, status in (("a", b.admitted()), ("b", queued))
+            ),
+        ]
+        plane.kubectl("delete", "rayclusters,workloads,localqueues,clusterqueues", "--all")
+
+    def grow_to(self, clusters):
+        cluster, local_queue, cluster_queue, *workloads = self._templates
+        for name in (f"team{n}" for n in range(self._namespaces, clusters // PER_NAMESPACE)):
+            store.create(self._plane, b.namespace(name))
+            objects = [
+                clone(cluster_queue, name),
+                clone(local_queue, "main", name) | {"spec": {"clusterQueue": name}},
+            ]
+            for n in range(PER_NAMESPACE):
+                owner = clone(cluster, f"work-{n}", name)
+                objects += [owner, b.owned_by(clone(workloads[n % 2], f"work-{n}", name), owner)]
+            store_in_etcd(self._plane, objects)
+        self._namespaces = clusters // PER_NAMESPACE
+        wait_for(
+            lambda: (
+                len(
+                    self._plane.api.list(resources.WORKLOADS, name, {"resourceVersion": "0"})[
+                        "items"
+                    ]
+                )
+                == PER_NAMESPACE
+            ),
+            seconds=600,
+        )
+        rows = self._plane.plugin_json("status", "-A", "--request-timeout=0")["items"]
+        if (len(rows), sum(row["cause"] == "WaitingForQuota" for row in rows)) != (
+            clusters,
+            clusters // 2,
+        ):
+            raise RuntimeError("status gave a wrong answer")
+
+
+def measure_status():
+    kubectl = binary("kubectl")
+    everything = [kubectl, "raykueue", "status", "-A"]
+    with ControlPlane() as plane:
+        crds.install_ray(plane)
+        crds.install_kueue(plane)
+        population, env = Population(plane), plane.env()
+        population.grow_to(2000)
+        peers = [[kubectl, "get", "rayclusters,workloads", "-A"]]
+        peers += (
+            [[kubectl, "kueue", "list", "workload", "-A"]] if shutil.which("kubectl-kueue") else []
+        )
+        ours, *theirs = timed([everything, *peers], 5, env)
+        for command, (seconds, _) in zip(peers, theirs, strict=True):
+            report(" ".join(["kubectl", *command[1:]]), seconds, "s")
+        report("status -A, 2,000 clusters", ours[0], "s", theirs[0][0], 0.25)
+        report("status -A, 2,000 clusters: peak memory", ours[1], "MiB")
+
+        one, reference = timed(
+            [[kubectl, "raykueue", "status", "-n", "team0"], [sys.executable, "-c", ONE_LIST]],
+            11,
+            env,
+        )
+        report("importing kubernetes and one list of 40", reference[0], "s")
+        report("status in one namespace of 40", one[0], "s", reference[0], 1.3)
+
+        population.grow_to(20_000)
+        [large] = timed([everything], 3, env)
+        report("status -A, 20,000 clusters", large[0], "s", ours[0], 12)
+        report("status -A, 20,000 clusters: peak memory", large[1], "MiB", ours[1], 12)
+
+
+def measure_cohorts():
+    """In this process, because start-up would flatter the ratio."""
+
+    def command(path):
+        gc.collect()
+        # As the plugin's own entry point does.
+        gc.disable()
+        started = time.perf_counter()
+        with contextlib.redirect_stdout(io.StringIO()):
+            if run(["cohorts", f"--snapshot={path}", "-o", "json"]):
+                raise RuntimeError("cohorts failed")
+        seconds = time.perf_counter() - started
+        gc.enable()
+        return seconds
+
+    def peak_mib(path):
+        tracemalloc.start()
+        command(path)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak / 2**20
+
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {queues: Path(folder, str(queues)) for queues in (200, 2000)}
+        for queues, path in paths.items():
+            items = [
+                b.kueue_config(),
+                *random_tree(random.Random(0), queues // 10, queues, load=True),
+            ]
+            path.write_text(json.dumps({"kind": "List", "items": items}))
+        rounds = [list(map(command, paths.values())) for _ in range(16)][1:]
+        times = [statistics.median(each) for each in zip(*rounds, strict=True)]
+        for (small, large), unit in ((times, "s"), (map(peak_mib, paths.values()), "MiB")):
+            report("200 ClusterQueues under 20 Cohorts", small, unit)
+            report("2,000 under 200", large, unit, small, 12)

@@ -1,0 +1,111 @@
+"""One webhook lives through everything here, in order, reaching the API server by a forwarder."""
+
+import base64
+import json
+
+import pytest
+
+from raykueue import resources
+from raykueue.kube.watch import Mirror
+from tests import builders as b
+from tests.sandbox import crds, store
+from tests.sandbox.control_plane import ControlPlane
+from tests.sandbox.forwarder import Forwarder
+from tests.sandbox.installation import Installation
+from tests.sandbox.processes import wait_for
+
+
+@pytest.fixture(scope="module")
+def link(bare_plane):
+    with Forwarder(bare_plane.port) as link:
+        yield link
+
+
+@pytest.fixture(scope="module")
+def webhook(bare_plane, link):
+    installation = Installation(bare_plane).apply()
+    return installation.start_webhook("--watch-seconds=2", api_port=link.port).ready()
+
+
+def ask(webhook, namespace):
+    """The queue given, or the HTTP status of a failure, and whether the cache alone answered."""
+    live = webhook.metrics()["raykueue_live_reviews_total"]
+    reply = webhook.request("POST", "/mutate", json=b.admission_review(b.ray(namespace=namespace)))
+    cached = webhook.metrics()["raykueue_live_reviews_total"] == live
+    if reply.status != 200:
+        return reply.status, cached
+    patch = json.loads(base64.b64decode(reply.json()["response"].get("patch", "W10=")))
+    return (patch[0]["value"][b.QUEUE] if patch else None), cached
+
+
+def move_default(plane, namespace, to):
+    plane.kubectl("delete", "localqueues", "--all", "-n", namespace)
+    store.create(plane, b.local_queue(to, namespace, default="true"))
+
+
+def test_ready_without_kueue_and_then_following_its_crds(bare_plane, webhook):
+    assert ask(webhook, "default")[0] is None
+    crds.install_kueue(bare_plane)
+    store.create(bare_plane, b.local_queue("first", "default", default="true"))
+    assert ask(webhook, "default")[0] == "first"
+    wait_for(lambda: ask(webhook, "default") == ("first", True))
+
+
+def test_a_silent_connection_is_noticed(bare_plane, link, webhook):
+    link.silence()
+    move_default(bare_plane, "default", "second")
+    wait_for(lambda: ask(webhook, "default") == ("second", True))
+
+
+def test_without_the_api_server_it_never_guesses(bare_plane, link, webhook):
+    link.backends = []
+    link.cut()
+    wait_for(lambda: ask(webhook, "default")[0] == 500)
+    assert ask(webhook, "empty")[0] == 500
+    assert webhook.status_of("/readyz") == 200
+
+
+def test_a_queue_made_in_the_gap_of_a_restart_is_used(bare_plane, link, webhook):
+    move_default(bare_plane, "default", "third")
+    bare_plane.api_server.kill()
+    bare_plane.start_api_server()
+    link.backends = [bare_plane.port]
+    assert ask(webhook, "default")[0] == "third"
+    wait_for(lambda: ask(webhook, "default") == ("third", True))
+
+
+def test_not_ready_until_the_cache_has_synced(bare_plane):
+    with Forwarder() as link:
+        flags = f"--cert-dir={bare_plane.cert_dir}"
+        webhook = Installation(bare_plane).start_webhook(flags, api_port=link.port)
+        wait_for(lambda: webhook.status_of("/healthz") == 200)
+        assert webhook.status_of("/readyz") == 503
+        link.backends = [bare_plane.port]
+        webhook.ready()
+
+
+def test_an_expired_watch_is_listed_again():
+    with ControlPlane("--watch-cache=false", "--etcd-compaction-interval=1s") as plane:
+        doomed = store.create(plane, b.make("v1", "ConfigMap", "doomed", "default"))
+        failures = []
+
+        def stall(namespace, name):
+            """Between the list and its watch, history moves on and is compacted away."""
+            failures.append(mirror.failure)
+            if len(failures) == 1:
+                store.delete(plane, doomed)
+                store.create(plane, b.make("v1", "ConfigMap", "in-the-gap", "default"))
+                store.create(plane, b.namespace("later"))
+                version = int(doomed["metadata"]["resourceVersion"]) + 1
+                old = f"/api/v1/configmaps?resourceVersionMatch=Exact&resourceVersion={version}"
+                wait_for(
+                    lambda: "Expired" in plane.kubectl("get", "--raw", old, check=False).stderr
+                )
+
+        mirror = Mirror(
+            plane.api, resources.CONFIG_MAPS, lambda obj: True, namespace="default", on_change=stall
+        )
+        mirror.start()
+        wait_for(lambda: getattr(mirror.failure, "status", None) == 410)
+        wait_for(lambda: list(mirror.in_namespace("default")) == ["in-the-gap"])
+        mirror.stop()

@@ -1,0 +1,151 @@
+import subprocess
+
+import pytest
+
+from raykueue import __version__, installation, resources
+from tests.sandbox import chart
+from tests.sandbox.installation import Installation
+
+
+def rendered(*flags):
+    return {
+        (obj["kind"], obj["metadata"]["name"]): obj
+        for obj in chart.objects_in(chart.render(*flags))
+    }
+
+
+def policies(objects):
+    return {
+        hook["name"]: hook["failurePolicy"]
+        for obj in objects.values()
+        for hook in obj.get("webhooks", [])
+    }
+
+
+def test_install_yaml_is_rendered_from_the_chart():
+    assert chart.INSTALL_YAML.read_text() == chart.render_install_yaml(), "run make manifests"
+    assert f"raykueue:{__version__}" in chart.INSTALL_YAML.read_text()
+
+
+def test_only_new_work_fails_closed_and_only_while_a_rule_enforces():
+    assert [name for name, policy in policies(rendered()).items() if policy == "Fail"] == [
+        "new-ray-work.raykueue.io"
+    ]
+    objects = rendered(
+        "--set=modes.default-queue=warn,modes.fair-sharing-weight=warn",
+        "--set=modes.legacy-labels=false,modes.cohort-structure=off",
+    )
+    assert set(policies(objects).values()) == {"Ignore"}
+    assert "legacy-labels=off" in objects["ConfigMap", "raykueue-settings"]["data"]["RAYKUEUE_MODE"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "installed"),
+    [
+        ([], False),
+        (["--api-versions=route.openshift.io/v1"], True),
+        (["--api-versions=route.openshift.io/v1", "--set=dashboard.enabled=false"], False),
+        (["--set=dashboard.enabled=true"], True),
+    ],
+)
+def test_the_dashboard_rule_comes_with_its_controller(flags, installed):
+    objects = rendered(*flags)
+    assert (("Deployment", "raykueue-dashboard-controller") in objects) is installed
+    assert (
+        "dashboard-auth=enforce"
+        in objects["ConfigMap", "raykueue-settings"]["data"]["RAYKUEUE_MODE"]
+    ) is installed
+
+
+def test_optional_parts():
+    objects = rendered(
+        "--set=certManager.enabled=true,serviceMonitor.enabled=true,serviceMonitor.labels.a=b,namespaceSelector.matchLabels.ray=on"
+    )
+    assert objects["ServiceMonitor", "raykueue-webhook"]["metadata"]["labels"]["a"] == "b"
+    assert ("Certificate", "raykueue-webhook") in objects
+    assert ("Role", "raykueue-webhook") not in objects
+    mutating = objects["MutatingWebhookConfiguration", "0-raykueue"]
+    assert (
+        mutating["metadata"]["annotations"]["cert-manager.io/inject-ca-from"]
+        == "raykueue-system/raykueue-webhook"
+    )
+    assert mutating["webhooks"][0]["namespaceSelector"]["matchLabels"] == {"ray": "on"}
+
+
+@pytest.mark.parametrize(
+    "value", ["modes.default-queue=loud", "modes.typo=warn", "defaultWeight=-1", "replica=3"]
+)
+def test_the_schema_refuses_wrong_values(value):
+    with pytest.raises(subprocess.CalledProcessError):
+        chart.render(f"--set={value}")
+
+
+def bundles(plane):
+    names = {resources.MUTATING_WEBHOOKS: "0-raykueue", resources.VALIDATING_WEBHOOKS: "raykueue"}
+    found = (plane.api.get(resource, None, name) for resource, name in names.items())
+    return [
+        hook["clientConfig"].get("caBundle") for each in found if each for hook in each["webhooks"]
+    ]
+
+
+def secret_data(plane):
+    return plane.api.get(
+        resources.SECRETS, installation.NAMESPACE, installation.CERTIFICATE_SECRET
+    )["data"]
+
+
+def test_helm_install_upgrade_and_uninstall(own_plane):
+    plane, namespace = own_plane, installation.NAMESPACE
+    release = ["raykueue", chart.CHART, "-n", namespace, "--set=dashboard.enabled=true"]
+    plane.run("helm", "install", *release, "--create-namespace")
+    assert Installation(plane).start_webhook("--drain-seconds=0").ready().process.terminate() == 0
+    before = bundles(plane), secret_data(plane)
+    assert all(before[0])
+
+    plane.run("helm", "upgrade", *release, "--set=tenantRole.enabled=true,modes.legacy-labels=warn")
+    assert (bundles(plane), secret_data(plane)) == before
+    plane.kubectl("raykueue", "cohorts", "--as=tenant")
+
+    plane.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
+    for deployment in plane.api.list(resources.DEPLOYMENTS, namespace)["items"]:
+        spec = deployment["spec"]["template"]["spec"]
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "namespace": namespace}}
+        assert (
+            plane.kubectl("create", "--dry-run=server", objects=[pod | {"spec": spec}]).stderr == ""
+        )
+        assert spec["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+        del spec["securityContext"]
+        assert (
+            "PodSecurity"
+            in plane.kubectl(
+                "create", "--dry-run=server", objects=[pod | {"spec": spec}], check=False
+            ).stderr
+        )
+
+    account = f"--as=system:serviceaccount:{namespace}:raykueue-webhook"
+    for right in (
+        "get secret/other",
+        "create secrets",
+        "patch validatingwebhookconfigurations/other",
+        "update rayclusters",
+    ):
+        assert plane.kubectl(
+            "auth", "can-i", *right.split(), "-n", namespace, account, check=False
+        ).stdout.startswith("no")
+
+    plane.run("helm", "uninstall", "raykueue", "-n", namespace)
+    assert bundles(plane) == []
+    assert "raykueue" not in plane.kubectl("get", "clusterroles,secrets", "-n", namespace).stdout
+
+
+@pytest.mark.parametrize(
+    "how", [["-f", chart.INSTALL_YAML], ["--server-side", "-k", chart.INSTALL_YAML.parent]]
+)
+def test_applying_install_yaml_again_keeps_the_ca(own_plane, how):
+    plane = own_plane
+    plane.kubectl("apply", *how)
+    Installation(plane).start_webhook().ready().process.kill()
+    before = bundles(plane), secret_data(plane)
+    plane.kubectl("apply", *how)
+    assert (bundles(plane), secret_data(plane)) == before
+    assert all(before[0])

@@ -1,0 +1,206 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+
+import pytest
+
+from tests import builders as b
+from tests.sandbox import crds, store
+from tests.sandbox.control_plane import ControlPlane
+from tests.sandbox.processes import SCRIPTS
+
+
+def test_with_nothing_installed_and_then_nothing_there():
+    with ControlPlane() as plane:
+        crds.install_ray(plane)
+        store.create(plane, b.ray(namespace="default", suspend=True))
+        result = plane.kubectl("raykueue", "queued", "-o", "json")
+        assert json.loads(result.stdout) == {"items": []}
+        assert "Kueue is not installed" in result.stderr
+        crds.install_kueue(plane)
+        result = plane.kubectl("raykueue", "queued")
+        assert (result.stdout, result.stderr) == ("", "No resources found in default namespace.\n")
+
+
+@pytest.mark.parametrize("release", ["0.19", "0.11"])
+def test_recorded_states_live_for_an_admin_and_for_a_tenant(release):
+    expected = json.loads((store.RECORDINGS / f"stuck-{release}" / "expected.json").read_text())
+    with ControlPlane() as plane:
+        crds.install_ray(plane)
+        crds.install_kueue(plane, release)
+        store.load_recording(plane, f"stuck-{release}")
+        rows = plane.plugin_json("status", "-A")["items"]
+        assert {(r["kind"], r["namespace"], r["name"]): r["state"] for r in rows} == {
+            (e["kind"], e["namespace"], e["name"]): e["state"] for e in expected
+        }
+        grant(
+            plane,
+            "fraud",
+            "rayclusters.ray.io,rayjobs.ray.io,rayservices.ray.io,workloads.kueue.x-k8s.io,localqueues.kueue.x-k8s.io",
+        )
+        tenant = ["--token", plane.tokens["tenant"], "-n", "fraud"]
+        result = plane.kubectl("raykueue", "status", *tenant)
+        assert "WaitingForQuota" in result.stdout
+        assert "ClusterQueues" in result.stderr
+        [waiting] = plane.plugin_json("queued", *tenant)["items"]
+        assert (waiting["clusterQueue"], waiting["position"]) == ("fraud-cq", None)
+        why = plane.plugin_json("why", waiting["name"], *tenant)
+        assert (why["shortfall"]["available"], why["preemptedBy"]) == (
+            "0",
+            next(e["preemptedBy"] for e in expected if "preemptedBy" in e),
+        )
+        [queue] = plane.plugin_json("queues", *tenant)["items"]
+        assert (queue["active"], queue["pending"], queue["available"]) == (True, 1, None)
+        refused = plane.kubectl("raykueue", "cohorts", *tenant, check=False)
+        assert refused.returncode == 1
+        assert "list clusterqueues.kueue.x-k8s.io" in refused.stderr
+
+
+def grant(plane, namespace, resources):
+    plane.kubectl(
+        "create",
+        "role",
+        "tenant",
+        "-n",
+        namespace,
+        "--verb=get,list,watch",
+        f"--resource={resources}",
+    )
+    plane.kubectl(
+        "create", "rolebinding", "tenant", "-n", namespace, "--role=tenant", "--user=tenant"
+    )
+
+
+def submit(plane, namespace, name, **workload):
+    obj = store.create(plane, b.ray(name=name, namespace=namespace, queue="main"))
+    return store.create(plane, b.workload(obj, **workload))
+
+
+def states(plane, *arguments):
+    return {row["name"]: row["state"] for row in plane.plugin_json(*arguments)["items"]}
+
+
+def test_what_counts_as_queued(plane, ns):
+    submit(plane, ns, "no-status")
+    submit(plane, ns, "admitted", status=b.admitted())
+    store.create(plane, b.ray(name="no-workload", namespace=ns, suspend=True))
+    submit(plane, ns, "reborn")
+    store.delete(plane, reborn := b.ray(name="reborn", namespace=ns))
+    store.create(plane, reborn)
+    assert states(plane, "queued", "-n", ns) == {"no-status": "Queued"}
+    assert states(plane, "status", "reborn", "-n", ns) == {"reborn": "Unmanaged"}
+
+
+def test_bare_admissions_which_only_a_schemaless_crd_stores(bare_plane):
+    crds.install_schemaless(bare_plane, *crds.RAY, *crds.KUEUE)
+    submit(bare_plane, "default", "empty", status={"admission": {}})
+    submit(bare_plane, "default", "bare", status={"admission": {"clusterQueue": "cq"}})
+    assert states(bare_plane, "queued") == {"empty": "Queued"}
+
+
+def test_workloads_that_cannot_be_read_are_unknown(plane, ns):
+    submit(plane, ns, "work")
+    grant(plane, ns, "rayclusters.ray.io")
+    assert states(plane, "status", "-n", ns, "--as=tenant") == {"work": "Unknown"}
+    result = plane.kubectl("raykueue", "queued", "-n", ns, "--as=tenant", check=False)
+    assert result.returncode == 1
+    assert "workloads.kueue.x-k8s.io" in result.stderr
+
+
+def test_positions_in_a_shared_queue(plane, ns):
+    other = store.create(plane, b.namespace(f"{ns}-other"))["metadata"]["name"]
+    for namespace in (ns, other):
+        store.create(plane, b.local_queue("main", namespace, cluster_queue=ns))
+    submit(plane, ns, "low", priority=1)
+    submit(plane, ns, "high", priority=100)
+    submit(plane, other, "middle", priority=50)
+    submit(plane, other, "paused", priority=500, active=False)
+    store.create(plane, b.workload(b.make("batch/v1", "Job", "etl", other), priority=200))
+    for scope, expected in (
+        (["-n", ns], [("high", 2), ("low", 4)]),
+        (["-A"], [("high", 2), ("middle", 3), ("low", 4)]),
+    ):
+        rows = plane.plugin_json("queued", *scope, "--queue", ns)["items"]
+        assert [(row["name"], row["position"]) for row in rows] == expected
+
+
+def test_calls_do_not_grow_with_objects_and_none_writes(plane, unique):
+    def calls():
+        log = plane.folder / "audit.log"
+        before = len(log.read_text().splitlines())
+        plane.kubectl("raykueue", "status", "-A", "--token", plane.tokens["audited"])
+        return [json.loads(line)["verb"] for line in log.read_text().splitlines()[before:]]
+
+    def add(namespace):
+        store.create(plane, b.namespace(namespace))
+        store.create(plane, b.local_queue("main", namespace, cluster_queue=namespace))
+        store.create(
+            plane, b.cluster_queue(namespace, namespaceSelector={"matchLabels": {"a": "b"}})
+        )
+        submit(plane, namespace, "waiting")
+        submit(plane, namespace, "running", status=b.admitted())
+
+    add(unique)
+    # The first list of a kind can be asked to retry, while the API server fills its cache.
+    calls()
+    few = calls()
+    for n in range(25):
+        add(f"{unique}-{n}")
+    assert len(calls()) == len(few) < 25
+    assert set(few) == {"get", "list"}
+
+
+@pytest.mark.parametrize("command", ["status", "queued"])
+def test_watch_prints_changes_and_ends_quietly(plane, ns, command):
+    workload = submit(plane, ns, "work")
+    watch = plane.spawn(SCRIPTS / "kubectl-raykueue", command, "-n", ns, "--watch", "-o", "wide")
+    watch.wait_until(lambda: "ADDED" in watch.log, "the first row")
+    store.patch(plane, workload, {"status": b.admitted()}, "/status")
+    watch.wait_until(
+        lambda: ("Admitted" if command == "status" else "REMOVED") in watch.log, "the change"
+    )
+    watch.popen.send_signal(signal.SIGINT)
+    assert watch.popen.wait() == 130
+    assert [line.split()[0] for line in watch.log.splitlines()][:2] == ["EVENT", "ADDED"]
+    assert "Traceback" not in watch.log
+
+
+def test_a_closed_pipe_ends_quietly(plane):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [SCRIPTS / "kubectl-raykueue", "status", "-A", "-o", "json"]
+    result = subprocess.run(command, env=plane.env(), stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
+def test_colour_on_a_terminal(plane, ns, no_color, coloured):
+    submit(plane, ns, "work")
+    ours, theirs = pty.openpty()
+    command = [SCRIPTS / "kubectl-raykueue", "status", "-n", ns]
+    subprocess.run(
+        command, env=plane.env(NO_COLOR=no_color, TERM="xterm"), stdout=theirs, check=True
+    )
+    assert (b"\x1b[33mQueued" in os.read(ours, 4096)) is coloured
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_kubectl_completes_names(plane, ns):
+    submit(plane, ns, "work")
+    assert plane.kubectl("__complete", "raykueue", "why", "-n", ns, "").stdout == "work\n:4\n"
+    assert ns in plane.kubectl("__complete", "raykueue", "status", "-n", "t").stdout.split()
+
+
+def test_check_reads_stdin_and_the_webhooks_settings_as_a_tenant(plane, ns):
+    store.create(plane, b.local_queue("main", ns, default="true"))
+    grant(plane, ns, "localqueues.kueue.x-k8s.io")
+    result = plane.kubectl(
+        "raykueue", "check", "--as=tenant", "-o", "json", objects=[b.ray(namespace=ns)]
+    )
+    [item] = json.loads(result.stdout)["items"]
+    assert (item["file"], item["localQueue"], item["fit"]) == ("-", "main", None)
+    assert "assuming the defaults" not in result.stderr

@@ -1,0 +1,271 @@
+"""raykueue's predictions against what a real Kueue controller then does."""
+
+import json
+import os
+import random
+from collections import Counter
+
+import pytest
+
+from kubectl_raykueue.main import run
+from raykueue import resources
+from raykueue.objects import condition, dig, owner_uids
+from raykueue.quantity import parse_nanos
+from tests import builders as b
+from tests.random_trees import random_tree
+from tests.sandbox import crds, kueue, store
+from tests.sandbox.control_plane import ControlPlane
+from tests.sandbox.installation import Installation
+from tests.sandbox.processes import wait_for
+
+pytestmark = pytest.mark.skipif(
+    not (kueue.BINARY and crds.TEST_DATA),
+    reason="needs a Kueue controller in RAYKUEUE_TEST_KUEUE, and its CRDs in RAYKUEUE_TEST_DATA",
+)
+
+SEEDS = int(os.environ.get("RAYKUEUE_TEST_SEEDS", "4"))
+SPOT = {"key": "spot", "value": "true", "effect": "NoSchedule"}
+
+
+@pytest.fixture(scope="module")
+def plane():
+    with ControlPlane() as plane:
+        crds.install_ray(plane)
+        crds.install_kueue(plane)
+        selector = {"matchExpressions": [{"key": "unmanaged", "operator": "DoesNotExist"}]}
+        kueue.Kueue(plane, visibility=True, managedJobsNamespaceSelector=selector)
+        plane.start_controller_manager("garbage-collector-controller")
+        Installation(plane).apply().start_webhook().ready()
+        plane.apply(
+            b.flavor("on-demand"),
+            b.flavor("spot", nodeLabels={"pool": "spot"}, nodeTaints=[SPOT]),
+            *(b.flavor(name, nodeLabels={"gpu": name}) for name in ("t4", "a100")),
+        )
+        yield plane
+
+
+@pytest.fixture
+def ask(plane, capsys, tmp_path):
+    def call(*arguments, file=None):
+        if file:
+            (tmp_path / "input.json").write_text(json.dumps(file))
+            arguments = (*arguments, "-f", str(tmp_path / "input.json"))
+        capsys.readouterr()
+        run([*arguments, "-o", "json", f"--kubeconfig={plane.kubeconfig}"])
+        return json.loads(capsys.readouterr().out)
+
+    return call
+
+
+def workload_of(plane, obj):
+    workloads = plane.api.list(resources.WORKLOADS, obj["metadata"]["namespace"])["items"]
+    return next((each for each in workloads if obj["metadata"]["uid"] in owner_uids(each)), {})
+
+
+def make_queue(plane, name, cpu, namespaces=(), labels=None, **spec):
+    plane.apply(
+        b.cluster_queue(
+            name, groups=[b.resource_group(**{"on-demand": {"cpu": cpu, "memory": "99Gi"}})], **spec
+        )
+    )
+    for namespace in (name, *namespaces):
+        plane.apply(
+            b.namespace(namespace, labels=labels),
+            b.local_queue("default", namespace, name),
+            b.local_queue("main", namespace, name, default="true"),
+        )
+        wait_for(lambda: condition(store.read(plane, b.local_queue("main", namespace)), "Active"))  # noqa: B023
+
+
+@pytest.mark.parametrize("kind", b.RAY_KINDS)
+def test_unlabelled_work_is_suspended_at_once_and_then_admitted_or_queued(plane, ask, kind):
+    make_queue(plane, namespace := kind.lower(), "1500m")
+    for name, state in (("first", "Admitted"), ("second", "Queued")):
+        obj = store.create(plane, b.ray(kind, name, namespace))
+        assert b.queue_label(obj) == "main"
+        assert (b.cluster_spec(obj) if kind == "RayService" else obj["spec"])["suspend"] is True
+        wait_for(lambda: ask("why", name, "-n", namespace)["state"] == state)  # noqa: B023
+    plane.kubectl("replace", objects=[b.ray(kind, "second", namespace)])
+    wait_for(lambda: ask("why", "second", "-n", namespace)["cause"] == "WaitingForQuota")
+    assert json.dumps(store.read(plane, obj)["spec"]).count('"suspend": true') == 1
+
+
+def test_an_unmanaged_namespace_is_left_alone(plane):
+    make_queue(plane, "unmanaged", 9, labels={"unmanaged": "yes"})
+    for kind in b.RAY_KINDS:
+        obj = store.create(plane, b.ray(kind, namespace="unmanaged"))
+        assert b.queue_label(obj) is None
+        assert "suspend" not in json.dumps(obj["spec"])
+
+
+def test_kueues_denial_comes_with_our_warning(plane, ask):
+    make_queue(plane, "refusals", 9)
+    job = b.ray("RayJob", namespace="refusals", shutdownAfterJobFinishes=False)
+    result = plane.apply(job, check=False)
+    assert "vrayjob.kb.io" in result.stderr
+    assert "raykueue chose queue main" in result.stderr
+    assert ask("check", file=job)["items"][0]["findings"][0]["rule"] == "kueue"
+
+
+def test_footprints_equal_kueues(plane, ask):
+    make_queue(plane, "footprints", 999)
+    limits = [
+        {"type": "Container", "defaultRequest": {"memory": "64Mi"}, "default": {"memory": "8Gi"}}
+    ]
+    plane.apply(b.make("v1", "LimitRange", "l", "footprints", spec={"limits": limits}))
+    plane.apply(
+        b.make(
+            "node.k8s.io/v1",
+            "RuntimeClass",
+            "kata",
+            handler="kata",
+            overhead={"podFixed": {"cpu": "250m"}},
+        )
+    )
+    sidecar = {
+        "name": "s",
+        "restartPolicy": "Always",
+        "resources": {"limits": {"cpu": 1, "memory": "1Gi"}},
+    }
+    starter = {"name": "i", "resources": {"requests": {"cpu": 3}}}
+    unsized = {key: value for key, value in b.group("Unsized").items() if key != "replicas"}
+    elastic = {"kueue.x-k8s.io/elastic-job": "true"}
+    for n, options in enumerate(
+        [
+            {"head": b.pod_template(initContainers=[sidecar, starter], runtimeClassName="kata")},
+            {"groups": [b.group(replicas=2, numOfHosts=3), unsized]},
+            {
+                "kind": "RayJob",
+                "submissionMode": "SidecarMode",
+                "annotations": {"ray.io/ft-enabled": "true"},
+            },
+            {"cluster": {"enableInTreeAutoscaling": True}, "annotations": elastic},
+        ]
+    ):
+        obj = b.ray(name=f"work-{n}", namespace="footprints", **options)
+        [predicted] = ask("check", file=obj)["items"]
+        assert_admitted_as(plane, store.create(plane, obj), predicted)
+
+
+def assert_admitted_as(plane, obj, predicted):
+    def by_value(usage):
+        return {name: parse_nanos(quantity) for name, quantity in usage.items()}
+
+    assignments = wait_for(
+        lambda: dig(workload_of(plane, obj), "status", "admission", "podSetAssignments"),
+        f"{predicted}",
+        20,
+    )
+    assert [
+        (each["name"], each["count"], each["flavors"], by_value(each["resourceUsage"]))
+        for each in assignments
+    ] == [
+        (each["name"], each["count"], each["flavors"], by_value(each["usage"]))
+        for each in predicted["podSets"]
+    ]
+
+
+def test_a_tenant_gets_positions_from_the_visibility_api(plane, ask):
+    make_queue(plane, "shared", 1, namespaces=["neighbour"], queueingStrategy="StrictFIFO")
+    plane.apply(b.make(b.KUEUE, "WorkloadPriorityClass", "urgent", value=9))
+    running = store.create(plane, b.ray(name="running", namespace="shared"))
+    wait_for(lambda: condition(workload_of(plane, running), "Admitted"))
+    store.create(plane, b.ray(name="mine", namespace="shared"))
+    store.create(
+        plane,
+        b.ray(
+            name="theirs", namespace="neighbour", labels={"kueue.x-k8s.io/priority-class": "urgent"}
+        ),
+    )
+    rule = {
+        "apiGroups": ["ray.io", resources.KUEUE_GROUP, resources.QUEUE_VISIBILITY.group],
+        "resources": ["*"],
+        "verbs": ["get", "list"],
+    }
+    plane.apply(b.make("rbac.authorization.k8s.io/v1", "Role", "tenant", "shared", rules=[rule]))
+    plane.kubectl(
+        "create", "rolebinding", "tenant", "-n", "shared", "--role=tenant", "--user=tenant"
+    )
+    wait_for(lambda: ask("why", "mine", "-n", "shared", "--as=tenant")["position"] == 2)
+    assert ask("why", "mine", "-n", "shared")["blockedBy"] == "theirs"
+
+
+def random_work(chance, name, namespace):
+    def template(**requests):
+        spec = {"tolerations": [SPOT]} if chance.random() < 0.7 else {}
+        if chance.random() < 0.2:
+            spec["nodeSelector"] = {"gpu": chance.choice(["t4", "a100"])}
+        return b.pod_template(
+            {"cpu": chance.randint(1, 3), "memory": chance.randint(1, 3), **requests}, **spec
+        )
+
+    groups = [
+        b.group(
+            f"g{n}",
+            chance.randint(1, 4),
+            template(**({b.GPU: chance.randint(1, 2)} if chance.random() < 0.6 else {})),
+        )
+        for n in range(chance.randint(0, 2))
+    ]
+    kind = chance.choice(b.RAY_KINDS)
+    mode = {"submissionMode": "HTTPMode"} if kind == "RayJob" else {}
+    return b.ray(kind, name, namespace, head=template(), groups=groups, **mode)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_check_why_and_cohorts_agree_with_kueue_on_a_random_tree(plane, ask, seed, record_property):
+    chance, prefix = random.Random(seed), f"s{seed}-"
+    tree = random_tree(chance, cohorts=3, queues=5, prefix=prefix)
+    queues = [obj for obj in tree if obj["kind"] == "ClusterQueue"]
+    feeds = {f"{prefix}n{n}": queues[n % len(queues)] for n in range(8)}
+    plane.apply(*tree)
+    for namespace, queue in feeds.items():
+        store.create(plane, b.namespace(namespace))
+        store.create(
+            plane, b.local_queue("main", namespace, queue["metadata"]["name"], default="true")
+        )
+    wait_for(
+        lambda: all(
+            condition(store.read(plane, b.local_queue("main", name)), "Active") for name in feeds
+        )
+    )
+
+    reserving, outcomes = Counter(), Counter()
+    for n in range(25):
+        namespace = chance.choice(list(feeds))
+        obj, queue = random_work(chance, f"work-{n}", namespace), feeds[namespace]
+        [predicted] = ask("check", file=obj)["items"]
+        outcomes[predicted["fit"]] += 1
+        obj = store.create(plane, obj)
+        if predicted["fit"] == "now":
+            assert_admitted_as(plane, obj, predicted)
+            reserving[queue["metadata"]["name"]] += 1
+        else:
+            settle(plane, queue, reserving, pending=1)
+            wait_for(lambda: condition(workload_of(plane, obj), "QuotaReserved", "False"))  # noqa: B023
+            answer = ask("why", f"work-{n}", "-n", namespace)
+            assert (answer["state"], answer["cause"]) == ("Queued", predicted["cause"])
+            assert (answer["verdict"] == "wait") is (predicted["fit"] == "wait")
+            store.delete(plane, obj)
+        settle(plane, queue, reserving, pending=0)
+
+    def shares_agree():
+        nodes = [
+            each
+            for each in ask("cohorts")["items"]
+            if each["name"].startswith(prefix) and not each["implicit"]
+        ]
+        return all(each["weightedShare"] == each["reportedShare"] for each in nodes) and nodes
+
+    assert len(wait_for(shares_agree, "Kueue's shares to equal ours", 20)) == len(tree)
+    assert len(outcomes) > 1
+    record_property("outcomes", dict(outcomes))
+
+
+def settle(plane, queue, reserving, pending):
+    def is_settled():
+        status = store.read(plane, queue)["status"]
+        counts = status.get("reservingWorkloads", 0), status.get("pendingWorkloads", 0)
+        return counts == (reserving[queue["metadata"]["name"]], pending)
+
+    wait_for(is_settled, "the ClusterQueue's status", 30)
