@@ -22,7 +22,8 @@ def cli(context: click.Context) -> None:
 @cli.command("help", hidden=True)
 @click.argument("name", required=False)
 def show_help(name: str | None) -> None:
-    cli.main([name, "--help"] if name else [], "kubectl raykueue", standalone_mode=False)
+    with cli.make_context("kubectl raykueue", [name, "--help"] if name else []) as context:
+        cli.invoke(context)
 
 
 def _command(

@@ -20,8 +20,10 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        words = as_click_expects(cli, arguments)
-        return int(cli.main(words, "kubectl raykueue", standalone_mode=False) or 0)
+        with cli.make_context("kubectl raykueue", as_click_expects(cli, arguments)) as context:
+            return int(cli.invoke(context) or 0)
+    except click.exceptions.Exit as helped:
+        return helped.exit_code
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "kubectl raykueue"
         print(f"error: {printable(error.format_message())}", file=sys.stderr)
@@ -30,14 +32,12 @@ def run(arguments: Sequence[str]) -> int:
     except RaykueueError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return 1
-    except (click.Abort, KeyboardInterrupt):
-        return _INTERRUPTED
 
 
 def main() -> None:
     # Parsed JSON has no cycles, and looking for them takes longer than parsing does.
     gc.disable()
-    signal.signal(signal.SIGINT, lambda *_: sys.exit(_INTERRUPTED))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
@@ -45,10 +45,7 @@ def main() -> None:
         sys.stdout.flush()
     except BrokenPipeError:
         status = _PIPE_CLOSED
-    except SystemExit as stop:
-        # click turns a closed pipe into an exit of its own.
-        status = (
-            _PIPE_CLOSED if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
-        )
+    except KeyboardInterrupt:
+        status = _INTERRUPTED
     # Waits neither for reads still under way, nor to free every object one by one.
     os._exit(status)
