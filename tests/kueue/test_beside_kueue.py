@@ -11,6 +11,7 @@ from kubectl_raykueue.main import run
 from raykueue import resources
 from raykueue.objects import condition, dig, owner_uids
 from raykueue.quantity import parse_nanos
+from raykueue.selectors import NAMESPACE_NAME_LABEL
 from tests import builders as b
 from tests.random_trees import random_tree
 from tests.sandbox import crds, kueue, store
@@ -32,7 +33,12 @@ def plane():
     with ControlPlane() as plane:
         crds.install_ray(plane)
         crds.install_kueue(plane)
-        selector = {"matchExpressions": [{"key": "unmanaged", "operator": "DoesNotExist"}]}
+        left_out = ["kube-system", "kueue-system", "unmanaged"]
+        selector = {
+            "matchExpressions": [
+                {"key": NAMESPACE_NAME_LABEL, "operator": "NotIn", "values": left_out}
+            ]
+        }
         kueue.Kueue(plane, visibility=True, managedJobsNamespaceSelector=selector)
         plane.start_controller_manager("garbage-collector-controller")
         Installation(plane).apply().start_webhook().ready()
@@ -62,7 +68,7 @@ def workload_of(plane, obj):
     return next((each for each in workloads if obj["metadata"]["uid"] in owner_uids(each)), {})
 
 
-def make_queue(plane, name, cpu, namespaces=(), labels=None, **spec):
+def make_queue(plane, name, cpu, namespaces=(), **spec):
     plane.apply(
         b.cluster_queue(
             name, groups=[b.resource_group(**{"on-demand": {"cpu": cpu, "memory": "99Gi"}})], **spec
@@ -70,7 +76,7 @@ def make_queue(plane, name, cpu, namespaces=(), labels=None, **spec):
     )
     for namespace in (name, *namespaces):
         plane.apply(
-            b.namespace(namespace, labels=labels),
+            b.namespace(namespace),
             b.local_queue("default", namespace, name),
             b.local_queue("main", namespace, name, default="true"),
         )
@@ -91,7 +97,7 @@ def test_unlabelled_work_is_suspended_at_once_and_then_admitted_or_queued(plane,
 
 
 def test_an_unmanaged_namespace_is_left_alone(plane):
-    make_queue(plane, "unmanaged", 9, labels={"unmanaged": "yes"})
+    make_queue(plane, "unmanaged", 9)
     for kind in b.RAY_KINDS:
         obj = store.create(plane, b.ray(kind, namespace="unmanaged"))
         assert b.queue_label(obj) is None
