@@ -84,6 +84,11 @@ class Population:
             "flavor standard, 500m more needed"
         )
         queued = {"conditions": [b.condition("QuotaReserved", "False", "Pending", message)]}
+        admitted = b.admitted()
+        [held] = admitted["admission"]["podSetAssignments"]
+        admitted["admission"]["podSetAssignments"] = [
+            held | {"name": each["name"]} for each in pod_sets
+        ]
         quota = {"cpu": 20, "memory": "60Gi"}
         self._templates = [
             cluster,
@@ -96,7 +101,7 @@ class Population:
             ),
             *(
                 store.create(plane, b.workload(cluster, name, status=status, podSets=pod_sets))
-                for name, status in (("a", b.admitted()), ("b", queued))
+                for name, status in (("a", admitted), ("b", queued))
             ),
         ]
         plane.kubectl("delete", "rayclusters,workloads,localqueues,clusterqueues", "--all")

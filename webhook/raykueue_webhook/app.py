@@ -8,7 +8,7 @@ from fastapi import FastAPI, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from raykueue.logs import log
 from raykueue_webhook import admission
@@ -17,12 +17,12 @@ from raykueue_webhook.metrics import Metrics
 from raykueue_webhook.reviewer import PHASES, CannotDecide, Reviewer
 
 
-def create_app(reviewer: Reviewer, metrics: Metrics, is_ready: Callable[[], bool]) -> FastAPI:
+def create_app(reviewer: Reviewer, metrics: Metrics, is_ready: Callable[[], bool]) -> ASGIApp:
     app = FastAPI(openapi_url=None)
     bodies = BodyReader()
-    for phase in PHASES:
-        endpoint = ReviewEndpoint(phase, reviewer, metrics, bodies)
-        app.router.routes.append(Route(f"/{phase}", endpoint, methods=["POST"]))
+    reviews = {f"/{phase}": ReviewEndpoint(phase, reviewer, metrics, bodies) for phase in PHASES}
+    for path, endpoint in reviews.items():
+        app.router.routes.append(Route(path, endpoint, methods=["POST"]))
 
     @app.get("/healthz")
     async def healthz() -> Response:
@@ -36,7 +36,12 @@ def create_app(reviewer: Reviewer, metrics: Metrics, is_ready: Callable[[], bool
     async def scrape() -> Response:
         return Response(metrics.render(), media_type=CONTENT_TYPE_LATEST)
 
-    return app
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        # Reviews answer for their own errors, and the middleware would add a tenth to their cost.
+        handler: ASGIApp = reviews.get(scope["path"], app) if scope["method"] == "POST" else app
+        await handler(scope, receive, send)
+
+    return dispatch
 
 
 class ReviewEndpoint:

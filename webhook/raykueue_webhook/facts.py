@@ -20,7 +20,6 @@ from raykueue.rules.review import FactsUnavailable
 from raykueue.selectors import (
     DNS_SUBDOMAIN,
     NAMESPACE_NAME_LABEL,
-    namespace_labels_suffice,
     selects,
 )
 
@@ -92,8 +91,8 @@ class CachedFacts:
         config = self.kueue_config()
         if config is None:
             return True
-        if namespace_labels_suffice(config.managed_namespaces):
-            return selects(config.managed_namespaces, {NAMESPACE_NAME_LABEL: namespace})
+        if config.manages_by_name:
+            return config.manages_by_name(namespace)
         labels = self._namespaces.get("", namespace) if self._namespaces.current else None
         if labels is None or not selects(config.managed_namespaces, labels):
             raise NeedsLiveRead

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from raykueue.objects import FieldPath, Obj, kind_of
 STDIN = "-"
 DEEPEST_NESTING = 100
 MOST_ALIASED_NODES = 1_000_000
+_MIB = 2**20
 _TOO_DEEP = f"nested deeper than the limit of {DEEPEST_NESTING} levels"
 
 
@@ -87,12 +89,13 @@ _Loader.add_implicit_resolver(_TAG + "bool", re.compile("^[yYnN]$"), list("yYnN"
 
 
 def read_bytes(file: str, largest: int) -> bytes:
-    too_large = BrokenFile(file, None, f"larger than the limit of {largest // 2**20} MiB")
+    too_large = BrokenFile(file, None, f"larger than the limit of {largest // _MIB} MiB")
     try:
         if file != STDIN and Path(file).stat().st_size > largest:
             raise too_large
         with sys.stdin.buffer if file == STDIN else Path(file).open("rb") as stream:
-            data = stream.read(largest + 1)
+            # A pipe has no size to ask for, and one read of `largest` would reserve all of it.
+            data = b"".join(islice(iter(lambda: stream.read(_MIB), b""), largest // _MIB + 1))
     except OSError as error:
         raise BrokenFile(file, None, error.strerror or str(error)) from None
     if len(data) > largest:
