@@ -103,6 +103,7 @@ def format_amounts(amounts: Mapping[str, int]) -> dict[str, str]:
     return {resource: format_amount(resource, amounts[resource]) for resource in sorted(amounts)}
 
 
+@lru_cache(maxsize=4096)
 def readable_amount(resource: str, amount: int) -> str:
     """For people: `57.5` cores and `226.2Gi`, where the exact forms are `57500m` and `231624Mi`."""
     if resource == "cpu":

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kubectl_raykueue.cluster import Cluster
-from kubectl_raykueue.diagnosis.pending import fit_of, pod_sets_of
 from kubectl_raykueue.diagnosis.queues import queue_problem
+from kubectl_raykueue.diagnosis.sizing import Sizer
 from kubectl_raykueue.work import Work, load_work
 from raykueue.kueue.local_queues import Pair
 from raykueue.kueue.tree import Node
@@ -25,9 +25,10 @@ class Excess(NamedTuple):
 
 def fit_changes(before: Cluster, after: Cluster) -> Iterator[FitChange]:
     """Each queued object is fitted alone."""
+    sizers = {cluster: Sizer(cluster) for cluster in (before, after)}
     for work in load_work(before):
         if work.waiting:
-            was, will = _when(before, work), _when(after, work)
+            was, will = (_when(cluster, sizer, work) for cluster, sizer in sizers.items())
             if was and will and was != will:
                 yield FitChange(work, was, will)
 
@@ -44,8 +45,8 @@ def excesses(among: Sequence[Node]) -> Iterator[Excess]:
                 yield Excess(node, pair, max(node.subtree.get(pair, 0), used + node.headroom[pair]))
 
 
-def _when(cluster: Cluster, work: Work) -> str | None:
+def _when(cluster: Cluster, sizer: Sizer, work: Work) -> str | None:
     if queue_problem(cluster, work.namespace, work.queue):
         return "never"
-    result = fit_of(cluster, work, pod_sets_of(cluster, work.waiting)) if work.waiting else None
+    result = sizer.fit(work, sizer.size(work.waiting)) if work.waiting else None
     return result.when if result else None

@@ -26,6 +26,12 @@ from tests.sandbox.control_plane import ControlPlane
 from tests.sandbox.processes import SCRIPTS, wait_for
 
 PER_NAMESPACE = 40
+RAY_STATUS = {
+    "state": "ready",
+    "desiredWorkerReplicas": 1,
+    "readyWorkerReplicas": 1,
+    "conditions": [b.condition("HeadPodReady"), b.condition("RayClusterProvisioned")],
+}
 ONE_LIST = (
     "import kubernetes as k; k.config.load_kube_config(); "
     "k.client.CustomObjectsApi().list_namespaced_custom_object('ray.io', 'v1', 'team0', "
@@ -71,9 +77,8 @@ class Population:
     def __init__(self, plane):
         self._plane, self._namespaces = plane, 0
         plane.apply(b.namespace("kueue-system"), b.kueue_config(), b.flavor(), b.cohort("all"))
-        cluster = store.create(
-            plane, b.with_metadata(ray_cluster("default"), labels={b.QUEUE: "main"})
-        )
+        plane.apply(cluster := b.with_metadata(ray_cluster("default"), labels={b.QUEUE: "main"}))
+        cluster = store.patch(plane, cluster, {"status": RAY_STATUS}, "/status")
         groups = [cluster["spec"]["headGroupSpec"], *cluster["spec"]["workerGroupSpecs"]]
         pod_sets = [
             {"name": each.get("groupName", "head"), "count": 1, "template": each["template"]}

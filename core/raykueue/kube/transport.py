@@ -1,8 +1,8 @@
 """Connection pools that treat proxies as kubectl does, and plain words for their failures."""
 
 import ipaddress
+import os
 import ssl
-import urllib.request
 from contextlib import suppress
 from urllib.parse import unquote
 
@@ -13,8 +13,7 @@ from raykueue.objects import Obj
 
 def pool_manager(url: urllib3.util.Url, options: Obj, proxy: str = "") -> urllib3.PoolManager:
     """Through `proxy`, or else the one that the environment names for that address."""
-    if not proxy and not _skips_proxy(url.host or ""):
-        proxy = urllib.request.getproxies().get(url.scheme or "", "")
+    proxy = proxy or _proxy_from_environment(url)
     if not proxy:
         return urllib3.PoolManager(**options)
     parsed = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
@@ -27,17 +26,25 @@ def pool_manager(url: urllib3.util.Url, options: Obj, proxy: str = "") -> urllib
     return SOCKSProxyManager(parsed.url.replace("socks5:", "socks5h:", 1), **options)
 
 
-def _skips_proxy(host: str) -> bool:
+def _proxy_from_environment(url: urllib3.util.Url) -> str:
     """As Go reads NO_PROXY: address ranges count, and loopback is never proxied."""
-    try:
-        address = ipaddress.ip_address(host.strip("[]"))
-    except ValueError:
-        return host == "localhost" or bool(urllib.request.proxy_bypass(host))
-    for entry in urllib.request.getproxies().get("no", "").split(","):
-        with suppress(ValueError):
-            if entry.strip() == "*" or address in ipaddress.ip_network(entry.strip(), strict=False):
-                return True
-    return address.is_loopback
+    proxy, host = _variable(f"{url.scheme}_proxy"), (url.host or "").strip("[]")
+    if not proxy or host == "localhost":
+        return ""
+    with suppress(ValueError):
+        address = ipaddress.ip_address(host)
+        for entry in ("127.0.0.0/8", "::1", *_variable("no_proxy").split(",")):
+            with suppress(ValueError):
+                if address in ipaddress.ip_network(entry.strip(), strict=False):
+                    return ""
+    # Slow to import, and most users have no proxy.
+    from urllib.request import proxy_bypass
+
+    return "" if proxy_bypass(url.netloc or "") else proxy
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name.upper()) or os.environ.get(name, "")
 
 
 def failure_reason(error: BaseException) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from enum import StrEnum
 
+import orjson
+
 from raykueue.kueue.fit import Held
 from raykueue.kueue.local_queues import Pair
 from raykueue.kueue.pod_sets import Template, read_template
@@ -132,11 +134,30 @@ class Workload:
         return templates
 
     def reported_requests(self) -> dict[str, dict[str, int]]:
-        """What Kueue charged each pod set at its last failed attempt."""
+        """What Kueue charged each pod set at its last failed attempt, unless the spec is newer."""
+        if not self._report_is_fresh():
+            return {}
         return {
             text_at(self.obj, *path, "name"): self._amounts((*path, "resources"))
             for path in paths_in(self.obj, ("status", "resourceRequests"))
         }
+
+    def _report_is_fresh(self) -> bool:
+        generation = int_at(self.obj, "metadata", "generation")
+        attempt = condition(self.obj, "QuotaReserved", "False")
+        return int_at(attempt, "observedGeneration", default=generation) >= generation
+
+    def shape(self) -> bytes:
+        """Equal for Workloads whose templates and reported requests are equal."""
+        status = map_at(self.obj, "status")
+        reported = status.get("resourceRequests")
+        return orjson.dumps(
+            [
+                dig(self.obj, "spec", "podSets"),
+                status.get("reclaimablePods"),
+                reported and self._report_is_fresh() and reported,
+            ]
+        )
 
     def held(self) -> dict[str, Held]:
         return {

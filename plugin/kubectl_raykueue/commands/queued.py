@@ -3,13 +3,11 @@
 from types import SimpleNamespace
 
 from kubectl_raykueue.cluster import Cluster
-from kubectl_raykueue.diagnosis.pending import pod_sets_of
 from kubectl_raykueue.diagnosis.rows import Diagnoser, Row
 from kubectl_raykueue.listing import list_work
 from kubectl_raykueue.printing.work import QUEUED
 from kubectl_raykueue.work import Work
 from raykueue import resources
-from raykueue.kueue.pod_sets import total_usage
 from raykueue.kueue.workloads import in_queue_order
 
 
@@ -30,9 +28,7 @@ def _rows_in_order(cluster: Cluster, every: list[Work]) -> list[Row]:
         row = diagnoser.row(waiting[workload])
         if workload is not row.work.workload:
             # What waits is the scale-up, and not the size that it runs at.
-            row = row._replace(
-                requests=total_usage(each.usage for each in pod_sets_of(cluster, workload))
-            )
+            row = row._replace(requests=diagnoser.sizer.size(workload).total)
         rows.append(row)
     return sorted(
         rows,

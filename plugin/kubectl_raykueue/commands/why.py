@@ -5,9 +5,9 @@ from types import SimpleNamespace
 from kubectl_raykueue.cluster import Cluster
 from kubectl_raykueue.diagnosis.company import holders_of_quota, preemptor_of, work_ahead
 from kubectl_raykueue.diagnosis.messages import cause_in
-from kubectl_raykueue.diagnosis.pending import fit_of, pod_sets_of
 from kubectl_raykueue.diagnosis.quota import caveats
 from kubectl_raykueue.diagnosis.rows import Diagnoser, Row
+from kubectl_raykueue.diagnosis.sizing import Sizer
 from kubectl_raykueue.printing.terminal import notify, print_data
 from kubectl_raykueue.printing.why import Explanation, explanation_item, print_explanation
 from kubectl_raykueue.references import parse_reference
@@ -41,7 +41,7 @@ def run(options: SimpleNamespace) -> int:
         holders=holders_of_quota(cluster, row),
         ahead=work_ahead(diagnoser.lines, row),
         preemptor=preemptor_of(cluster, row),
-        notes=_notes(cluster, row),
+        notes=_notes(cluster, diagnoser.sizer, row),
     )
     if options.output:
         print_data(explanation_item(explanation), options.output)
@@ -78,10 +78,10 @@ def _untroubled(work: Work) -> str:
     return message
 
 
-def _notes(cluster: Cluster, row: Row) -> list[str]:
+def _notes(cluster: Cluster, sizer: Sizer, row: Row) -> list[str]:
     work = row.work
     if not (work.waiting and row.cause and row.cause.verdict == "wait"):
         return []
     holder = cluster.cluster_queue(work.namespace, work.queue)
-    result = fit_of(cluster, work, pod_sets_of(cluster, work.waiting))
+    result = sizer.fit(work, sizer.size(work.waiting))
     return list(caveats(cluster, holder, result, in_line=True)) if holder and result else []

@@ -59,7 +59,8 @@ _LONGEST_MESSAGE = 32768
 
 
 def cause_in(message: str, pod_sets: Sequence[PodSet]) -> Cause | None:
-    message = message[:_LONGEST_MESSAGE]
+    if not (message := message[:_LONGEST_MESSAGE]):
+        return None
     name, shortfall = _first_match(_WHOLE_MESSAGES, message), None
     if not name:
         parts = _POD_SET.split(message)[1:]

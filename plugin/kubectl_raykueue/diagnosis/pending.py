@@ -1,23 +1,21 @@
 """Why a Workload has no quota. Current state comes first, and Kueue's message second."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from datetime import datetime
+from collections.abc import Hashable
+from typing import NamedTuple
 
 from kubectl_raykueue.cluster import Cluster
 from kubectl_raykueue.diagnosis.causes import ASK_ADMIN, WAIT, WATCH, Cause
 from kubectl_raykueue.diagnosis.messages import cause_in
 from kubectl_raykueue.diagnosis.queues import admits_namespace, queue_problem
-from kubectl_raykueue.diagnosis.quota import can_fit, explain, fit_in, invalid_resources
+from kubectl_raykueue.diagnosis.quota import explain, invalid_resources
+from kubectl_raykueue.diagnosis.sizing import Size, Sizer
 from kubectl_raykueue.diagnosis.unqueued import kueue_is_down, kueue_is_late
 from kubectl_raykueue.lines import Lines
 from kubectl_raykueue.work import Work
 from raykueue import resources
-from raykueue.kueue.fit import Fit
 from raykueue.kueue.holders import Holder
-from raykueue.kueue.pod_sets import PodSet, Template
 from raykueue.kueue.workloads import Workload
-from raykueue.objects import condition, created_at, dig, int_at, name_of, namespace_of, text_at
+from raykueue.objects import condition, created_at, int_at, name_of, namespace_of, text_at
 
 # What Kueue knows and we do not model. Its message is the only evidence of these.
 _UNMODELLED = (
@@ -27,92 +25,83 @@ _UNMODELLED = (
     "TopologyUnavailable",
     "TopologyMismatch",
 )
+_BEFORE_FLAVORS = ("NamespaceNotSelected", "InvalidResources", "ClusterQueueInactive")
+_NO_EVIDENCE = (
+    "It waits in its queue. Kueue has left no current message, and what would explain it is "
+    "hidden from you. Kueue leaves none on work behind the head of a StrictFIFO queue, or on "
+    "work shaped like some that has just failed to fit."
+)
 
 
-def pod_sets_of(cluster: Cluster, workload: Workload) -> Sequence[PodSet]:
-    namespace, templates = namespace_of(workload.obj), workload.templates()
-    pod_sets = cluster.charge(namespace, templates)
-    if _pricing_is_known(cluster, namespace, templates):
-        return pod_sets
-    seen = dig(condition(workload.obj, "QuotaReserved", "False"), "observedGeneration")
-    is_fresh = seen is None or seen >= int_at(workload.obj, "metadata", "generation")
-    reported = workload.reported_requests() if is_fresh else {}
-    return [replace(each, usage=reported.get(each.name, each.usage)) for each in pod_sets]
+class _Evidence(NamedTuple):
+    """All that is the same for Workloads of one queue, shape and message."""
+
+    # What stays in the way however long it waits.
+    lasting: Cause | None = None
+    # Known to admit the namespace.
+    holder: Holder | None = None
+    # Why it waits, once nothing about this one Workload explains it.
+    passing: Cause | None = None
+    fits: bool = False
 
 
-def fit_of(cluster: Cluster, work: Work, pod_sets: Sequence[PodSet]) -> Fit | None:
-    """None where too little can be seen to tell."""
-    holder = cluster.cluster_queue(work.namespace, work.queue)
-    if not (holder and work.waiting and pod_sets and can_fit(cluster, holder)):
-        return None
-    held = work.workload.held() if work.workload and work.workload is not work.waiting else None
-    result = fit_in(cluster, holder, pod_sets, held)
-    uncovered = result.obstacle and result.obstacle.cause == "ResourceNotCovered"
-    # Kueue's configuration may exclude that resource.
-    if uncovered and not cluster.kueue_config and not work.waiting.reported_requests():
-        return None
-    return result
+class PendingCauses:
+    def __init__(self, cluster: Cluster, lines: Lines, sizer: Sizer) -> None:
+        self._cluster = cluster
+        self._lines = lines
+        self._sizer = sizer
+        self._evidence: dict[Hashable, _Evidence] = {}
 
+    def cause(self, work: Work, workload: Workload, size: Size) -> Cause:
+        cluster, is_scale_up = self._cluster, workload is not work.workload
+        key = work if is_scale_up else (id(size), workload.queue, workload.message)
+        if key not in self._evidence:
+            self._evidence[key] = self._gather(work, workload, size)
+        lasting, holder, passing, fits = self._evidence[key]
+        if cause := (
+            lasting
+            or kueue_is_down(cluster)
+            or _backoff(cluster, workload)
+            or (holder and _blocked(cluster, self._lines, holder, workload))
+            or passing
+        ):
+            return cause
+        if workload.message and not cause_in(workload.message, ()):
+            return Cause(None, f"Kueue says: {workload.message}", _describe(workload))
+        if fits:
+            # A message shows that it did not always fit, and not for how long it has.
+            since = None if workload.message else created_at(workload.obj)
+            return kueue_is_late(cluster, "It fits now, and Kueue has not admitted it", since)
+        return Cause(None, _NO_EVIDENCE, ("raykueue", "queued", "-n", work.namespace))
 
-def pending_cause(
-    cluster: Cluster, lines: Lines, work: Work, workload: Workload, pod_sets: Sequence[PodSet]
-) -> Cause:
-    if cause := queue_problem(cluster, work.namespace, workload.queue) or invalid_resources(
-        pod_sets
-    ):
-        return cause
-    holder = cluster.cluster_queue(work.namespace, workload.queue)
-    said = cause_in(workload.message, pod_sets) if workload.message else None
-    if said and said.name in _ruled_out(cluster, work, holder):
-        said = None
-    if said and said.name in ("NamespaceNotSelected", "InvalidResources", "ClusterQueueInactive"):
-        return said
-    # With no message, Kueue may not have got as far as checking a selector that we cannot.
-    may_enter = holder and (admits_namespace(cluster, holder, work.namespace) or said)
-    result = fit_of(cluster, work, pod_sets) if may_enter else None
-    obstacle = (
-        explain(cluster, holder, result.obstacle) if holder and result and result.obstacle else None
-    )
-    if obstacle and obstacle.verdict != WAIT:
-        return obstacle
-    if said and said.verdict != WAIT and not result:
-        return said
-    if cause := kueue_is_down(cluster) or _backoff(cluster, workload):
-        return cause
-    if holder and may_enter and (cause := _blocked(cluster, lines, holder, workload)):
-        return cause
-    if said and (not result or (said.name in _UNMODELLED and not obstacle)):
-        return said
-    if obstacle:
+    def _gather(self, work: Work, workload: Workload, size: Size) -> _Evidence:
+        cluster, namespace = self._cluster, work.namespace
+        if cause := queue_problem(cluster, namespace, workload.queue) or invalid_resources(
+            size.pod_sets
+        ):
+            return _Evidence(cause)
+        holder = cluster.cluster_queue(namespace, workload.queue)
+        said = cause_in(workload.message, size.pod_sets)
+        if said and said.name in _ruled_out(cluster, work, holder):
+            said = None
+        if said and said.name in _BEFORE_FLAVORS:
+            return _Evidence(said)
+        # With no message, Kueue may not have got as far as checking a selector that we cannot.
+        if holder and not (said or admits_namespace(cluster, holder, namespace)):
+            holder = None
+        if not (holder and (fit := self._sizer.fit(work, size))):
+            cause = said
+        elif not fit.obstacle:
+            cause = said if said and said.name in _UNMODELLED else None
+            if not cause:
+                return _Evidence(None, holder, None, fits=True)
+        else:
+            cause = explain(cluster, holder, fit.obstacle)
+            if fit.when == "wait" and said and said.name == "WaitingForPreemption":
+                cause = cause._replace(name=said.name)
         return (
-            obstacle._replace(name=said.name)
-            if said and said.name == "WaitingForPreemption"
-            else obstacle
+            _Evidence(cause) if cause and cause.verdict != WAIT else _Evidence(None, holder, cause)
         )
-    if workload.message and not cause_in(workload.message, pod_sets):
-        return Cause(None, f"Kueue says: {workload.message}", _describe(workload))
-    if result:
-        return kueue_is_late(
-            cluster, "It fits now, and Kueue has not admitted it", _last_news(workload)
-        )
-    return Cause(
-        None,
-        "It waits in its queue. Kueue has left no current message, and what would explain it is "
-        "hidden from you. Kueue leaves none on work behind the head of a StrictFIFO queue, or on "
-        "work shaped like some that has just failed to fit.",
-        ("raykueue", "queued", "-n", work.namespace),
-    )
-
-
-def _pricing_is_known(cluster: Cluster, namespace: str, templates: Sequence[Template]) -> bool:
-    containers = (each for template in templates for each in template.containers)
-    is_explicit = all("cpu" in each.requests and "memory" in each.requests for each in containers)
-    has_runtime = any(template.spec.get("runtimeClassName") for template in templates)
-    return (
-        cluster.kueue_config is not None
-        and (is_explicit or cluster.sees(resources.LIMIT_RANGES, namespace))
-        and (not has_runtime or cluster.sees(resources.RUNTIME_CLASSES))
-    )
 
 
 def _ruled_out(cluster: Cluster, work: Work, holder: Holder | None) -> set[str]:
@@ -183,8 +172,3 @@ def _identity(workload: Workload) -> tuple[str, str]:
 def _describe(workload: Workload) -> tuple[str, ...]:
     namespace, name = _identity(workload)
     return "describe", f"{resources.WORKLOADS.full_name}/{name}", "-n", namespace
-
-
-def _last_news(workload: Workload) -> datetime | None:
-    """A Workload that Kueue has looked at says nothing of how long it has fitted."""
-    return None if workload.message else created_at(workload.obj)

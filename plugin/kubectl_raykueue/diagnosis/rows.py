@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from kubectl_raykueue.cluster import Cluster
 from kubectl_raykueue.diagnosis.causes import THIS, WATCH, Cause, merge_patch
-from kubectl_raykueue.diagnosis.pending import pending_cause, pod_sets_of
+from kubectl_raykueue.diagnosis.pending import PendingCauses
+from kubectl_raykueue.diagnosis.sizing import Sizer
 from kubectl_raykueue.diagnosis.starting import PendingPods, refused_by_kuberay
 from kubectl_raykueue.diagnosis.unqueued import unqueued_cause
 from kubectl_raykueue.lines import Lines
@@ -33,6 +34,8 @@ class Diagnoser:
         self._cluster = cluster
         waiting = [work.waiting for work in every if work.waiting]
         self.lines = Lines(cluster, waiting)
+        self.sizer = Sizer(cluster)
+        self._pending = PendingCauses(cluster, self.lines, self.sizer)
         self._pods = PendingPods(cluster)
         if any(work.state in (State.ADMITTED, State.UNMANAGED) for work in every):
             cluster.source.prefetch(self._pods.read)
@@ -50,10 +53,9 @@ class Diagnoser:
         cause = None if work.state in ENDED else refused_by_kuberay(work)
         requests = None
         if waiting:
-            pod_sets = pod_sets_of(cluster, waiting)
-            cause = cause or pending_cause(cluster, self.lines, work, waiting, pod_sets)
-            if pod_sets and waiting is work.workload:
-                requests = total_usage(each.usage for each in pod_sets)
+            size = self.sizer.size(waiting)
+            cause = cause or self._pending.cause(work, waiting, size)
+            requests = size.total if waiting is work.workload else None
         return Row(
             work,
             admitting or (queue.cluster_queue if queue else "") or None,
@@ -73,7 +75,7 @@ class Diagnoser:
         try:
             if workload and (held := total_usage(each.usage for each in workload.held().values())):
                 return held
-            pod_sets = pod_sets_of(cluster, workload) if workload else ()
+            pod_sets = self.sizer.size(workload).pod_sets if workload else ()
             if not pod_sets:
                 templates = templates_of(
                     work.obj, cluster.installed.kueue_abilities.charges_sidecars

@@ -30,7 +30,7 @@ def refused_by_kuberay(work: Work) -> Cause | None:
     if said is not None:
         return Cause("ValidationFailed", f"KubeRay refused it: {said}", EDIT)
     # For a RayCluster, KubeRay writes an Event and no status.
-    if work.kind == "RayCluster" and not map_at(work.obj, "status"):
+    if work.kind == "RayCluster" and not work.waiting and not map_at(work.obj, "status"):
         for path, fix, certain in kuberay_refusals(work.obj):
             if certain:
                 return Cause("ValidationFailed", f"KubeRay refuses {dotted(path)}: {fix}.", EDIT)

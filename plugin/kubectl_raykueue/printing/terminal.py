@@ -78,17 +78,23 @@ class Table:
         self._widths = [0] * len(headers)
 
     def print(self, rows: Iterable[Sequence[Text]]) -> None:
-        cells = [[_safe(cell) for cell in row] for row in (*self._headers, *rows)]
+        columns = zip(*self._headers, *rows, strict=True)
         self._headers = []
-        for index, column in enumerate(zip(*cells, strict=True)):
-            self._widths[index] = max(self._widths[index], *(len(cell.text) for cell in column))
+        padded = [self._padded(index, column) for index, column in enumerate(columns)]
+        for cells in zip(*padded, strict=True):
+            print("  ".join(cells).rstrip())
+
+    def _padded(self, index: int, column: Sequence[Text]) -> list[str]:
+        safe = {cell: _safe(cell) for cell in set(column)}
+        size = self._widths[index] = max(
+            self._widths[index], *(len(text) for text, _ in safe.values())
+        )
         colour = has_colour()
-        for row in cells:
-            padded = (
-                _painted(text, style, colour) + " " * (size - len(text))
-                for (text, style), size in zip(row, self._widths, strict=True)
-            )
-            print("  ".join(padded).rstrip())
+        shown = {
+            cell: _painted(text, style, colour) + " " * (size - len(text))
+            for cell, (text, style) in safe.items()
+        }
+        return [shown[cell] for cell in column]
 
 
 def print_data(data: object, output: str) -> None:
