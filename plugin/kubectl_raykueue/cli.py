@@ -6,9 +6,11 @@ from typing import Any
 import click
 
 from kubectl_raykueue import flags
+from raykueue import __version__
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]}, invoke_without_command=True)
+@click.version_option(__version__, prog_name="raykueue")
 @click.pass_context
 def cli(context: click.Context) -> None:
     """See what Ray work is queued under Kueue and why, and who gets what share.

@@ -21,7 +21,7 @@ from raykueue.kueue.holders import Holder, read_holder
 from raykueue.kueue.local_queues import LocalQueue
 from raykueue.kueue.pod_sets import PodSet, Pricing, Template, charge, read_bounds
 from raykueue.kueue.tree import Forest
-from raykueue.objects import Obj, labels_of, name_of, namespace_of
+from raykueue.objects import Obj, labels_of, list_at, map_at, name_of, namespace_of
 from raykueue.quantity import resource_list_at
 from raykueue.resources import Resource
 from raykueue.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
@@ -63,7 +63,7 @@ class Cluster:
     def read(self, read: Read) -> Listing:
         if read not in self._listings:
             listing = self._listings[read] = self.source.read(read)
-            self._note_hidden(read, listing)
+            self._note_hidden(self._title(read), listing)
         return self._listings[read]
 
     def list(self, resource: Resource) -> Listing:
@@ -140,14 +140,22 @@ class Cluster:
             labels |= labels_of(found)
         return selects(selector, labels)
 
+    def webhook_sees(self, namespace: str, configuration: Obj) -> bool:
+        """False only where the configuration is known to leave the namespace out."""
+        selectors = [
+            map_at(hook, "namespaceSelector") for hook in list_at(configuration, "webhooks")
+        ]
+        return not selectors or any(
+            self.namespace_matches(namespace, each) is not False for each in selectors
+        )
+
     def kueue_manages(self, namespace: str) -> bool | None:
         config = self.kueue_config
         return self.namespace_matches(namespace, config.managed_namespaces) if config else None
 
     @cached_property
     def kueue_config(self) -> KueueConfig | None:
-        read = Read(resources.CONFIG_MAPS, self.installed.kueue_namespace, "Kueue's")
-        self._note_hidden(read, self.installed.kueue_config_maps)
+        self._note_hidden("Kueue's ConfigMap", self.installed.kueue_config_maps)
         return self.installed.kueue_config
 
     @property
@@ -192,11 +200,14 @@ class Cluster:
         # Across namespaces, one list serves them all.
         return Read(resource, namespace if resource.namespaced and self.scope else None)
 
-    def _note_hidden(self, read: Read, listing: Listing) -> None:
+    def _title(self, read: Read) -> str:
+        kind = read.resource.kind
+        is_beyond = (
+            read.resource.namespaced and self.scope and not read.namespace and self.source.api
+        )
+        plural = kind + ("es" if kind.endswith("s") else "s")
+        return f"{plural} of other namespaces" if is_beyond else plural
+
+    def _note_hidden(self, title: str, listing: Listing) -> None:
         if listing.hidden and listing.hidden != OFFLINE:
-            what = f"{read.resource.kind}s".replace("sss", "sses")
-            if read.resource == resources.CONFIG_MAPS:
-                what = "Kueue's ConfigMap"
-            elif read.resource.namespaced and self.scope and not read.namespace and self.source.api:
-                what += " of other namespaces"
-            self._hidden.setdefault(listing.hidden, {})[what] = None
+            self._hidden.setdefault(listing.hidden, {})[title] = None

@@ -82,12 +82,15 @@ class Installed:
             return None
 
     @cached_property
-    def namespace(self) -> str:
+    def mutating_configuration(self) -> Obj:
+        """Empty if it is absent or hidden."""
         read = Read(resources.MUTATING_WEBHOOKS, None, installation.MUTATING_CONFIGURATION)
-        configuration = self._source.read(read).first or {}
-        return (
-            annotation(configuration, installation.NAMESPACE_ANNOTATION) or installation.NAMESPACE
-        )
+        return self._source.read(read).first or {}
+
+    @property
+    def namespace(self) -> str:
+        stated = annotation(self.mutating_configuration, installation.NAMESPACE_ANNOTATION)
+        return stated or installation.NAMESPACE
 
     @cached_property
     def _settings(self) -> dict[str, str]:

@@ -204,3 +204,13 @@ def test_check_reads_stdin_and_the_webhooks_settings_as_a_tenant(plane, ns):
     [item] = json.loads(result.stdout)["items"]
     assert (item["file"], item["localQueue"], item["fit"]) == ("-", "main", None)
     assert "assuming the defaults" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("queues", "expected"), [(["main"], None), (["main", "default"], "default")]
+)
+def test_check_knows_where_the_webhook_does_not_reach(plane, unique, queues, expected):
+    store.create(plane, b.namespace(unique, labels={"raykueue.io/ignore": "true"}))
+    plane.apply(*(b.local_queue(name, unique, default=str(name == "main")) for name in queues))
+    [item] = plane.plugin_json("check", objects=[b.ray(namespace=unique)], check=False)["items"]
+    assert (item["localQueue"], item["defaults"]) == (expected, [])

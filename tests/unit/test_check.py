@@ -61,6 +61,11 @@ def test_kuberays_samples_are_charged_and_refused_as_by_kueue(offline, samples):
         (b.ray("RayCronJob", name="x" * 37), "kuberay", "metadata.name"),
         (b.generated(b.ray("RayJob"), "x" * 43), "kuberay", "metadata.generateName"),
         (b.ray(name="1st"), "kuberay", "metadata.name"),
+        (b.ray() | {"kind": "Raycluster"}, "input", "kind"),
+        (b.cluster_queue() | {"kind": "ClusterQeue"}, "input", "kind"),
+        (b.ray(version="v2"), "input", "apiVersion"),
+        (b.ray(groups=[b.group(replicas="2")]), "input", "spec.workerGroupSpecs[0].replicas"),
+        (b.ray(workerGroupSpecs=b.group()), "input", "spec.workerGroupSpecs"),
         (b.ray(head={"spec": {}}), "kuberay", "spec.headGroupSpec.template.spec.containers"),
         (b.ray(groups=[b.group(), b.group()]), "kuberay", "spec.workerGroupSpecs[1].groupName"),
         (

@@ -43,6 +43,8 @@ class Client:
     def __init__(self, target: Target, timeout: float | None) -> None:
         self._timeout = timeout
         self._credentials = Credentials(target)
+        # A credential plugin may prompt or fail, and should do so once, before anything else.
+        self._credentials.headers()
         self._compresses = not target.cluster.get("disable-compression")
         server = str(target.cluster["server"]).rstrip("/")
         self.server = server if "://" in server else f"https://{server}"

@@ -3,7 +3,8 @@
 from types import SimpleNamespace
 
 from kubectl_raykueue.cluster import Cluster
-from kubectl_raykueue.manifests.proposal import HOLDERS, Proposal, bad_quantity, is_holder
+from kubectl_raykueue.manifests.proposal import HOLDERS, Proposal, is_holder
+from kubectl_raykueue.manifests.slips import unreadable
 from kubectl_raykueue.printing.cohorts import TreePrinter, node_item
 from kubectl_raykueue.printing.terminal import no_resources, notify, print_data, say
 from kubectl_raykueue.printing.what_if import WhatIf, print_what_if, what_if_data
@@ -15,7 +16,7 @@ from kubectl_raykueue.standings import PairFilter, Standings
 from kubectl_raykueue.what_if import FitChange, excesses, fit_changes
 from raykueue import resources
 from raykueue.errors import RaykueueError
-from raykueue.objects import Obj, describe, name_of
+from raykueue.objects import Obj, describe, dotted, name_of
 
 
 def run(options: SimpleNamespace) -> int:
@@ -88,8 +89,9 @@ def _documents(cluster: Cluster, options: SimpleNamespace) -> list[Document]:
             raise file
         documents += file.documents
     for document in documents:
-        if error := bad_quantity(document.obj):
-            raise BrokenFile(document.file, document.line_of(error.path), str(error))
+        if slip := unreadable(document.obj):
+            problem = f"{describe(document.obj)}: {dotted(slip.path)}: {slip.message}"
+            raise BrokenFile(document.file, document.line_of(slip.path), problem)
         if is_holder(document.obj) and not name_of(document.obj):
             raise BrokenFile(document.file, document.first_line, "the object has no metadata.name")
     if not any(is_holder(document.obj) for document in documents):

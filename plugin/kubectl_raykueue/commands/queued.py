@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from kubectl_raykueue.cluster import Cluster
 from kubectl_raykueue.diagnosis.rows import Diagnoser, Row
 from kubectl_raykueue.listing import list_work
+from kubectl_raykueue.printing.progress import counting
 from kubectl_raykueue.printing.work import QUEUED
 from kubectl_raykueue.work import Work
 from raykueue import resources
@@ -24,7 +25,8 @@ def _rows_in_order(cluster: Cluster, every: list[Work]) -> list[Row]:
         return []
     diagnoser = Diagnoser(cluster, list(waiting.values()))
     rows = []
-    for workload in in_queue_order(waiting, cluster.assumed_config.requeues_by_eviction_time):
+    in_order = in_queue_order(waiting, cluster.assumed_config.requeues_by_eviction_time)
+    for workload in counting(in_order, "Diagnosing"):
         row = diagnoser.row(waiting[workload])
         if workload is not row.work.workload:
             # What waits is the scale-up, and not the size that it runs at.

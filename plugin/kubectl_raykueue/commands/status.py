@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from kubectl_raykueue.cluster import Cluster
 from kubectl_raykueue.diagnosis.rows import Diagnoser, Row
 from kubectl_raykueue.listing import list_work
+from kubectl_raykueue.printing.progress import counting
 from kubectl_raykueue.printing.work import STATUS
 from kubectl_raykueue.references import parse_references
 from kubectl_raykueue.work import Work, find_work
@@ -26,6 +27,6 @@ def run(options: SimpleNamespace) -> int:
         existed = True
         shown = list(named) if references else every
         diagnoser = Diagnoser(cluster, shown)
-        return [diagnoser.row(work) for work in shown]
+        return [diagnoser.row(work) for work in counting(shown, "Diagnosing")]
 
     return list_work(options, STATUS, make_rows)

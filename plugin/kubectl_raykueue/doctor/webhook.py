@@ -18,7 +18,6 @@ from raykueue.objects import (
     dig,
     label,
     list_at,
-    map_at,
     name_of,
     namespace_of,
     text_at,
@@ -52,12 +51,7 @@ def _mutator(cluster: Cluster) -> Obj:
     return found[0]
 
 
-def _sees(cluster: Cluster, configuration: Obj, namespace: str) -> bool:
-    selectors = (map_at(hook, "namespaceSelector") for hook in list_at(configuration, "webhooks"))
-    return any(cluster.namespace_matches(namespace, each) is not False for each in selectors)
-
-
-def _pods(cluster: Cluster) -> tuple[str, ...]:
+def _logs(cluster: Cluster) -> tuple[str, ...]:
     return "logs", "-n", cluster.installed.namespace, f"deployment/{installation.SERVICE}"
 
 
@@ -97,7 +91,9 @@ def _namespaces(cluster: Cluster) -> Iterator[Symptom]:
         if label(named.get(name, {}), OPT_OUT_LABEL) != "true"
     ]
     if skipped := [
-        name for name in wanted if cluster.kueue_manages(name) and not _sees(cluster, ours, name)
+        name
+        for name in wanted
+        if cluster.kueue_manages(name) and not cluster.webhook_sees(name, ours)
     ]:
         message = (
             "Kueue manages namespaces that the webhook's selector leaves out, so unlabelled "
@@ -105,7 +101,9 @@ def _namespaces(cluster: Cluster) -> Iterator[Symptom]:
         )
         yield Symptom("warning", message, "Widen the chart's namespaceSelector.")
     if unmanaged := [
-        name for name in wanted if not cluster.kueue_manages(name) and _sees(cluster, ours, name)
+        name
+        for name in wanted
+        if not cluster.kueue_manages(name) and cluster.webhook_sees(name, ours)
     ]:
         message = (
             "Kueue's managedJobsNamespaceSelector leaves out namespaces that have LocalQueues, "
@@ -134,10 +132,10 @@ def _ca(cluster: Cluster) -> Iterator[Symptom]:
             ]
             if not ends or max(ends) < cluster.now:
                 problem = "has expired" if ends else "holds no valid CA"
-                yield Symptom("error", f"The caBundle of {name} {problem}.", _pods(cluster))
+                yield Symptom("error", f"The caBundle of {name} {problem}.", _logs(cluster))
             elif max(ends) < cluster.now + _EXPIRY_NOTICE:
                 yield Symptom(
-                    "warning", f"The CA of {name} expires on {max(ends):%Y-%m-%d}.", _pods(cluster)
+                    "warning", f"The CA of {name} expires on {max(ends):%Y-%m-%d}.", _logs(cluster)
                 )
 
 
@@ -155,7 +153,7 @@ def _dry_run(cluster: Cluster) -> Iterator[Symptom]:
         if "webhook" not in str(error):
             raise NotChecked(str(error)) from None
         yield Symptom(
-            "error", f"A server dry run of a {resource.kind} failed: {error}", _pods(cluster)
+            "error", f"A server dry run of a {resource.kind} failed: {error}", _logs(cluster)
         )
         return
     settings = cluster.installed.rule_settings
@@ -170,7 +168,7 @@ def _dry_run(cluster: Cluster) -> Iterator[Symptom]:
         yield Symptom("warning", message, f"When you are ready, set modes.{rule} to enforce.")
     else:
         yield Symptom(
-            "error", f"A server dry run of a {resource.kind} was not defaulted.", _pods(cluster)
+            "error", f"A server dry run of a {resource.kind} was not defaulted.", _logs(cluster)
         )
 
 
@@ -178,7 +176,7 @@ def _probe(cluster: Cluster, configuration: Obj) -> tuple[str, Resource, Obj, Fi
     """Not for a queue named `default`, which Kueue would fill in without us."""
     for namespace in _namespaces_with_queues(cluster):
         is_covered = (
-            _sees(cluster, configuration, namespace)
+            cluster.webhook_sees(namespace, configuration)
             and cluster.kueue_manages(namespace) is not False
         )
         if is_covered and queues_in(cluster, namespace).default not in (None, "default"):

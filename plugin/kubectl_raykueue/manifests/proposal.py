@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import orjson
 
 from kubectl_raykueue.cluster import Cluster
 from kubectl_raykueue.facts import ClusterFacts
+from kubectl_raykueue.manifests.slips import unreadable
 from kubectl_raykueue.reading.documents import Document
 from kubectl_raykueue.reading.overlay import Overlay
 from raykueue import resources
-from raykueue.kueue.holders import WEIGHT_PATH, read_holder
-from raykueue.kueue.pod_sets import read_bounds
+from raykueue.kueue.holders import WEIGHT_PATH
+from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.objects import Obj, annotation, dig, kind_of, map_at, name_of, namespace_of
 from raykueue.patches import Edit, WrongShape, apply_edits
-from raykueue.quantity import BadQuantity, resource_list_at
-from raykueue.rules import engine
+from raykueue.ray.kinds import borrows_a_cluster, is_child, is_ray
+from raykueue.rules import dashboard_auth, default_queue, engine
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Review
 from raykueue.rules.settings import RuleSettings
@@ -44,21 +46,6 @@ def is_holder(obj: Obj) -> bool:
     return any(resource.holds(obj) for resource in HOLDERS)
 
 
-def bad_quantity(obj: Obj) -> BadQuantity | None:
-    """In one of the surrounding kinds."""
-    try:
-        if is_holder(obj):
-            read_holder(obj)
-        elif resources.LIMIT_RANGES.holds(obj):
-            read_bounds([obj], "Container")
-            read_bounds([obj], "Pod")
-        elif resources.RUNTIME_CLASSES.holds(obj):
-            resource_list_at(obj, "overhead", "podFixed")
-    except BadQuantity as error:
-        return error
-    return None
-
-
 class Proposal:
     def __init__(
         self, base: Cluster, documents: Sequence[Document], settings: RuleSettings
@@ -71,7 +58,7 @@ class Proposal:
             for obj in self.objects
             if name_of(obj)
             and any(each.holds(obj) for each in _SURROUNDINGS)
-            and not bad_quantity(obj)
+            and not unreadable(obj)
         ]
         self.cluster = base.over(Overlay(base.source, self._surroundings))
         self._facts = ClusterFacts(self.cluster)
@@ -87,8 +74,27 @@ class Proposal:
         stored = (self._base.named(each).get(name_of(obj)) for each in HOLDERS if each.holds(obj))
         if old := next(stored, None):
             obj = _as_applied(obj, old)
-        return engine.admit(
-            Review(kind_of(obj), namespace_of(obj), obj, old, self._facts, self._settings)
+        namespace, settings = namespace_of(obj), self._settings
+        webhook = self._base.installed.mutating_configuration
+        if is_ray(obj) and not self.cluster.webhook_sees(namespace, webhook):
+            self.cluster.notify(
+                f"the webhook skips namespace {namespace}, so it defaults nothing there"
+            )
+            unseen = {default_queue.NAME: "off", dashboard_auth.NAME: "off"}
+            settings = replace(settings, modes={**settings.modes, **unseen})
+        outcome = engine.admit(Review(kind_of(obj), namespace, obj, old, self._facts, settings))
+        if is_ray(obj) and not outcome.errors and self._kueue_picks_default(outcome.obj):
+            with suppress(WrongShape):
+                outcome.obj, _ = apply_edits(outcome.obj, [Edit(QUEUE_LABEL_PATH, "default")])
+        return outcome
+
+    def _kueue_picks_default(self, obj: Obj) -> bool:
+        """Kueue's own defaulting, for what raykueue's left alone."""
+        namespace = namespace_of(obj)
+        return (
+            not (queue_of(obj) or is_child(obj) or borrows_a_cluster(obj))
+            and self.cluster.local_queue(namespace, "default") is not None
+            and self._facts.kueue_manages(namespace)
         )
 
     def defaulted(self) -> Cluster:

@@ -1,25 +1,23 @@
 """Everything that `check` has to say about each object of its input."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from kubectl_raykueue.dashboards import published_faults
 from kubectl_raykueue.manifests.forecast import Forecast, forecast
-from kubectl_raykueue.manifests.proposal import Proposal, bad_quantity, is_holder
+from kubectl_raykueue.manifests.proposal import Proposal, is_holder
+from kubectl_raykueue.manifests.slips import ray_slips, unreadable
 from kubectl_raykueue.reading.documents import BrokenFile, Document
 from raykueue import resources
 from raykueue.faults import Fault
-from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
+from raykueue.kueue.labels import queue_of
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.objects import (
     FieldPath,
     Obj,
-    dig,
     kind_of,
-    labels_of,
     namespace_of,
     text_at,
-    version_of,
 )
 from raykueue.quantity import BadQuantity
 from raykueue.ray.footprint import templates_of
@@ -29,7 +27,6 @@ from raykueue.ray.kinds import (
     is_child,
     is_ray,
     path_in_cron_job,
-    ray_kind,
     run_of,
 )
 from raykueue.ray.kuberay_refusals import kuberay_refusals
@@ -38,7 +35,6 @@ from raykueue.ray.proxy import open_dashboard_faults
 from raykueue.rules import default_queue, legacy_labels
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Change, Finding, Severity
-from raykueue.selectors import DNS_SUBDOMAIN, MAX_LABEL_VALUE
 
 
 @dataclass
@@ -82,8 +78,8 @@ def report_on(document: Document, proposal: Proposal, offline: bool) -> Report |
         report.add(
             "input", "warning", (), "skipped: with no apiVersion or kind, kubectl would refuse it"
         )
-    elif error := bad_quantity(obj):
-        report.add("input", "error", error.path, error.problem)
+    elif slip := unreadable(obj):
+        report.add_faults("input", "", [slip])
     elif is_ray(obj):
         _check_ray(report, obj, proposal, offline)
     elif is_holder(obj) or resources.LOCAL_QUEUES.holds(obj):
@@ -118,7 +114,7 @@ def _check_ray(report: Report, written: Obj, proposal: Proposal, offline: bool) 
         or outcome.undecided
         or cluster.assumed_config.manages_unlabelled
     )
-    report.add_faults("input", "", _metadata_faults(written))
+    report.add_faults("input", "", ray_slips(written))
     if is_bound and cluster.assumed_config.integrates(kind_of(obj)):
         report.add_faults(
             "kueue", "Kueue refuses this: ", kueue_refusals(obj, cluster.installed.kueue_abilities)
@@ -149,21 +145,3 @@ def _add_forecast(report: Report, result: Forecast) -> None:
         report.add("fit", "error", (), f"it would never start ({result.cause}). {result.message}")
     for caveat in result.caveats:
         report.add("fit", "warning", (), caveat)
-
-
-def _metadata_faults(obj: Obj) -> Iterator[Fault]:
-    if version_of(obj) not in (versions := ray_kind(obj).resource.versions):
-        yield Fault(("apiVersion",), f"use ray.io/{versions[0]}")
-    for key, value in labels_of(obj).items():
-        if not isinstance(value, str | None):
-            yield Fault(("metadata", "labels", key), "a label's value must be a string; quote it")
-    queue = dig(obj, *QUEUE_LABEL_PATH)
-    if (
-        queue
-        and isinstance(queue, str)
-        and (len(queue) > MAX_LABEL_VALUE or not DNS_SUBDOMAIN.fullmatch(queue))
-    ):
-        yield Fault(
-            QUEUE_LABEL_PATH,
-            "a queue's name has at most 63 lower-case letters, digits, dashes and dots",
-        )

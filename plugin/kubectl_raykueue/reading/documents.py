@@ -21,6 +21,9 @@ MOST_ALIASED_NODES = 1_000_000
 _MIB = 2**20
 _TOO_DEEP = f"nested deeper than the limit of {DEEPEST_NESTING} levels"
 
+# What one document holds, its node, and its first line.
+_Value = tuple[Any, yaml.Node | None, int]
+
 
 class BrokenFile(RaykueueError):
     def __init__(self, file: str, line: int | None, problem: str) -> None:
@@ -104,37 +107,40 @@ def read_bytes(file: str, largest: int) -> bytes:
 
 
 def saved_objects(file: str, data: bytes) -> list[Obj]:
-    """For snapshots, which need no lines and can be large: JSON parses fifty times faster."""
+    """For snapshots, which need no lines and can be large: JSON parses far faster as JSON."""
     try:
-        documents = list(_unpacked(file, orjson.loads(data), None, 1))
+        values: list[_Value] = [(orjson.loads(data), None, 1)]
     except orjson.JSONDecodeError:
-        documents = parse_documents(file, data)
-        if not documents and b"items" not in data:
-            raise BrokenFile(file, None, "there is nothing in it") from None
-    return [document.obj for document in documents]
+        values = _json_values(data) or _values(file, data)
+    if all(value is None for value, _, _ in values):
+        raise BrokenFile(file, None, "there is nothing in it")
+    return [document.obj for value in values for document in _unpacked(file, *value)]
 
 
 def parse_documents(file: str, data: bytes) -> list[Document]:
+    return [document for value in _values(file, data) for document in _unpacked(file, *value)]
+
+
+def _values(file: str, data: bytes) -> list[_Value]:
     try:
         _check_limits(file, data)
-        values = list(_yaml_values(data))
+        return list(_yaml_values(data))
     except (yaml.YAMLError, ValueError) as error:
-        values = _json_values(data)
-        if not values:
-            raise _explained(file, data, error) from None
-    return [document for value in values for document in _unpacked(file, *value)]
+        if values := _json_values(data):
+            return values
+        raise _explained(file, data, error) from None
 
 
-def _yaml_values(data: bytes) -> Iterator[tuple[Any, yaml.Node | None, int]]:
+def _yaml_values(data: bytes) -> Iterator[_Value]:
     loader = _Loader(data)
     while loader.check_node():
         if node := loader.get_node():
             yield loader.construct_document(node), node, node.start_mark.line + 1
 
 
-def _json_values(data: bytes) -> list[tuple[Any, yaml.Node | None, int]]:
+def _json_values(data: bytes) -> list[_Value]:
     """kubectl also takes JSON that is no YAML: objects back to back, and surrogate escapes."""
-    values: list[tuple[Any, yaml.Node | None, int]] = []
+    values: list[_Value] = []
     try:
         text, start, line = data.decode("utf-8-sig"), 0, 1
         while found := re.compile(r"\S").search(text, start):
