@@ -100,6 +100,21 @@ def test_clients_that_never_finish_starve_nobody_and_are_dropped(plane):
         assert all(map(is_closed, [stalled[0], stalled[100], stalled[-2], stalled[-1]]))
 
 
+def test_handshakes_that_never_finish_starve_nobody_and_are_dropped(plane):
+    address = "127.0.0.1", plane.webhook.port
+    with ExitStack() as stack:
+        stalled = [
+            stack.enter_context(socket.create_connection(address, 30))
+            for _ in range(MOST_CONNECTIONS + 20)
+        ]
+        with connect(plane) as connection:
+            connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n")
+            assert connection.recv(100).startswith(b"HTTP/1.1 200")
+        stalled[0].setblocking(False)
+        assert all(map(is_closed, [stalled[0], stalled[-1]]))
+    assert "Traceback" not in plane.webhook.process.log
+
+
 def test_an_endless_header_is_cut_off(plane):
     with connect(plane) as connection:
         connection.sendall(b"POST /mutate HTTP/1.1\r\nX: ")

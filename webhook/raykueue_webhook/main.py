@@ -21,8 +21,8 @@ from raykueue.server_cli import parsed_by, run_server, setting
 from raykueue_certs.keeper import Keeper
 from raykueue_certs.serving import ServingCertificate, follow_directory
 from raykueue_webhook.app import create_app
-from raykueue_webhook.connections import GuardedProtocol
 from raykueue_webhook.facts import CachedFacts
+from raykueue_webhook.handshakes import tls_protocol
 from raykueue_webhook.metrics import Metrics
 from raykueue_webhook.reviewer import Reviewer
 
@@ -92,14 +92,14 @@ def serve(**flags: Any) -> None:
     server: uvicorn.Server = uvicorn.Server(
         uvicorn.Config(
             create_app(reviewer, metrics, lambda: cache.ready and not server.should_exit),
-            http=GuardedProtocol,
+            http=tls_protocol(certificate.context),
+            loop="uvloop",
             ws="none",
             lifespan="off",
             log_config=None,
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            ssl_context_factory=lambda *_: certificate.context,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_lame_duck=flags["drain_seconds"],
             timeout_graceful_shutdown=5,
