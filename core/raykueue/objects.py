@@ -39,8 +39,8 @@ def text_at(value: Any, *path: str | int) -> str:
 def int_at(value: Any, *path: str | int, default: int = 0) -> int:
     found = dig(value, *path)
     if isinstance(found, float) and found.is_integer():
-        return int(found)
-    return found if type(found) is int else default
+        found = int(found)
+    return found if type(found) is int and found.bit_length() < 64 else default
 
 
 def time_at(value: Any, *path: str | int) -> datetime | None:

@@ -48,7 +48,7 @@ _command(
     "STATE is Kueue's view and RAY is KubeRay's. A RayJob's or RayService's cluster is folded "
     "into its row.",
     ["-A", "rayjob/train -o wide", "--state Queued --sort-by gpu", "--watch"],
-    flags.reference,
+    click.argument("reference", metavar="[[KIND/]NAME]...", nargs=-1),
     flags.work_listing,
 )
 _command(

@@ -60,6 +60,13 @@ class Cluster:
         for resource in wanted:
             self.source.prefetch(self._scoped(resource, self.scope))
 
+    def prefetch_queues(self) -> None:
+        """All that the fit of waiting work depends on."""
+        self.installed.prefetch()
+        self.prefetch(
+            resources.LOCAL_QUEUES, resources.CLUSTER_QUEUES, resources.COHORTS, resources.FLAVORS
+        )
+
     def read(self, read: Read) -> Listing:
         if read not in self._listings:
             listing = self._listings[read] = self.source.read(read)

@@ -19,10 +19,11 @@ class ConnectionOption(click.Option):
 
 class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        every = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
         for title, shared in (("Options", False), ("Connection options, as in kubectl", True)):
-            options = [p for p in self.get_params(ctx) if isinstance(p, ConnectionOption) == shared]
+            options = [each for each in every if isinstance(each, ConnectionOption) == shared]
             with formatter.section(title):
-                formatter.write_dl([row for p in options if (row := p.get_help_record(ctx))])
+                formatter.write_dl([row for each in options if (row := each.get_help_record(ctx))])
 
 
 def duration(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:

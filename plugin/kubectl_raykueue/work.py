@@ -61,6 +61,9 @@ class Work:
 
 def load_work(cluster: Cluster) -> list[Work]:
     cluster.prefetch(*resources.QUEUEABLE, resources.WORKLOADS, resources.LOCAL_QUEUES)
+    if not cluster.scope:
+        # Something waits somewhere, as a rule, and these arrive while the long lists do.
+        cluster.prefetch_queues()
     objects = _ray_objects(cluster)
     by_uid = {uid_of(obj): obj for obj in objects}
     children: dict[str, list[Obj]] = {}

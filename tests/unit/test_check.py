@@ -63,6 +63,7 @@ def test_kuberays_samples_are_charged_and_refused_as_by_kueue(offline, samples):
         (b.ray(name="1st"), "kuberay", "metadata.name"),
         (b.ray() | {"kind": "Raycluster"}, "input", "kind"),
         (b.cluster_queue() | {"kind": "ClusterQeue"}, "input", "kind"),
+        (b.ray(groups=[b.group(replicas=10**400)]), "input", "spec.workerGroupSpecs[0].replicas"),
         (b.ray(version="v2"), "input", "apiVersion"),
         (b.ray(groups=[b.group(replicas="2")]), "input", "spec.workerGroupSpecs[0].replicas"),
         (b.ray(workerGroupSpecs=b.group()), "input", "spec.workerGroupSpecs"),
@@ -163,6 +164,10 @@ SAVED_FORMS = {
     "null labels": JOB.replace("  name: work\n", "  name: work\n  labels: null\n").encode(),
     "unrelated": (
         f"apiVersion: v1\nkind: ConfigMap\ndata: {{1: =, day: 2026-13-45}}\n---\n{JOB}"
+    ).encode(),
+    "an anchor given twice": JOB.replace("requests:", "requests: &size").encode(),
+    "tags": (
+        f"apiVersion: v1\nkind: Secret\ndata: !vault {{a: !ref [b], c: <<}}\n---\n{JOB}"
     ).encode(),
     "y for true": JOB.replace("Finishes: true", "Finishes: y").encode(),
 }

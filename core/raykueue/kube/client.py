@@ -32,11 +32,7 @@ class ApiError(RaykueueError):
 
 
 class Unreachable(RaykueueError):
-    pass
-
-
-class TimedOut(Unreachable):
-    """The API server took the connection, and did not answer in time."""
+    """The API server gave no answer."""
 
 
 class Client:
@@ -153,7 +149,7 @@ class Client:
         except urllib3.exceptions.ReadTimeoutError:
             # Its other connections have probably gone silent too.
             self._pools.clear()
-            raise TimedOut(f"the API server at {self.server} timed out") from None
+            raise Unreachable(f"the API server at {self.server} timed out") from None
         except (urllib3.exceptions.HTTPError, OSError) as error:
             reason = failure_reason(error)
             raise Unreachable(f"cannot reach the API server at {self.server}: {reason}") from None

@@ -1,12 +1,11 @@
 """Workloads: their state, what they hold, and their order in a ClusterQueue."""
 
+import marshal
 import re
 from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from enum import StrEnum
-
-import orjson
 
 from raykueue.kueue.fit import Held
 from raykueue.kueue.local_queues import Pair
@@ -151,13 +150,13 @@ class Workload:
         """Equal for Workloads whose templates and reported requests are equal."""
         status = map_at(self.obj, "status")
         reported = status.get("resourceRequests")
-        return orjson.dumps(
-            [
-                dig(self.obj, "spec", "podSets"),
-                status.get("reclaimablePods"),
-                reported and self._report_is_fresh() and reported,
-            ]
+        parts = (
+            dig(self.obj, "spec", "podSets"),
+            status.get("reclaimablePods"),
+            reported if reported and self._report_is_fresh() else None,
         )
+        # Version 2 does not depend on which objects happen to be shared.
+        return marshal.dumps(parts, 2)
 
     def held(self) -> dict[str, Held]:
         return {

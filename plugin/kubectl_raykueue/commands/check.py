@@ -65,10 +65,7 @@ def _cluster(options: SimpleNamespace) -> Cluster:
     if options.offline:
         return Cluster(Source(), options.namespace or "default")
     cluster = open_cluster(options)
-    cluster.installed.prefetch()
-    cluster.prefetch(
-        resources.LOCAL_QUEUES, resources.CLUSTER_QUEUES, resources.COHORTS, resources.FLAVORS
-    )
+    cluster.prefetch_queues()
     # Asked outright, so that a cluster which cannot be reached is an error and not a notice.
     cluster.source.versions(resources.LOCAL_QUEUES)
     return cluster

@@ -17,9 +17,7 @@ from raykueue.text import listed
 def run(options: SimpleNamespace) -> int:
     selector = label_selector(options)
     cluster = open_cluster(options)
-    cluster.prefetch(
-        resources.LOCAL_QUEUES, resources.CLUSTER_QUEUES, resources.COHORTS, resources.FLAVORS
-    )
+    cluster.prefetch_queues()
     listing = cluster.require(resources.LOCAL_QUEUES)
     if not listing.served:
         cluster.notify("Kueue is not installed: the cluster serves no LocalQueues")

@@ -43,7 +43,7 @@ class Diagnoser:
             cluster.installed.prefetch()
             cluster.prefetch(resources.LIMIT_RANGES)
         if waiting:
-            cluster.prefetch(resources.CLUSTER_QUEUES, resources.COHORTS, resources.FLAVORS)
+            cluster.prefetch_queues()
             cluster.source.prefetch(Read(resources.LOCAL_QUEUES))
 
     def row(self, work: Work) -> Row:

@@ -7,7 +7,7 @@ from kubectl_raykueue.printing.terminal import SEVERITY_STYLES, Styled, Table, s
 from raykueue.kueue.pod_sets import total_usage
 from raykueue.objects import Obj, display_name, dotted, kind_of, name_of
 from raykueue.quantity import format_amounts, readable_amount, to_amount
-from raykueue.text import counted
+from raykueue.text import counted, printable
 
 _FIT_STYLES = {"now": "green", "wait": "yellow", "never": "red"}
 
@@ -18,7 +18,7 @@ def report_item(report: Report) -> Obj:
     # What is refused is never queued, though it may still be known never to fit.
     is_fitted = forecast and (forecast.when == "never" or not report.is_refused)
     return {
-        "file": document.file,
+        "file": printable(document.file),
         "line": document.first_line or None,
         "kind": kind_of(document.obj) or None,
         "namespace": report.namespace or None,
@@ -90,14 +90,15 @@ def _print_report(report: Report) -> None:
     if report.pod_sets:
         _print_footprint(report)
     if forecast := report.forecast:
-        lead = "  Fit, once the errors are fixed: " if report.is_refused else "  Fit: "
+        style = _FIT_STYLES.get(forecast.when or "", "")
         if forecast.when == "never":
-            say("  Fit: ", Styled("never", _FIT_STYLES["never"]))
+            # The error above has the reason.
+            say(Styled("  Fit: never.", style))
+        elif forecast.when:
+            lead = "Fit, once the errors are fixed" if report.is_refused else "Fit"
+            say_wrapped(Styled(f"  {lead}: {forecast.when}. ", style), forecast.message, "  ")
         else:
-            word = forecast.when or "not known"
-            say_wrapped(
-                Styled(f"{lead}{word}. ", _FIT_STYLES.get(word, "")), forecast.message, "  "
-            )
+            say_wrapped("  Not fitted. ", forecast.message, "  ")
 
 
 def _print_footprint(report: Report) -> None:

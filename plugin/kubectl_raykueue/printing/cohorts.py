@@ -95,16 +95,17 @@ class TreePrinter:
         self._left_out = False
 
     def print(self, tops: Sequence[Node]) -> None:
-        trees = [list(_drawn(top)) for top in tops if top.kind == "Cohort" or top.parent]
-        if loners := [(top, top.name) for top in tops if top.kind != "Cohort" and not top.parent]:
-            trees.append(loners)
-        in_full = self._wide or bool(self._only.resources) or sum(map(len, trees)) <= _MOST_IN_FULL
-        for lines in trees:
-            if lines is loners and self._with_headers:
+        loners = [top for top in tops if top.kind != "Cohort" and not top.parent]
+        sections = [[top] for top in tops if top.kind == "Cohort" or top.parent]
+        size = sum(1 for top in tops for _ in top.walk())
+        in_full = self._wide or bool(self._only.resources) or size <= _MOST_IN_FULL
+        for section in filter(None, [*sections, loners]):
+            if section is loners and self._with_headers:
                 say(Styled("Queues with no cohort, which neither lend nor borrow:", "bold"))
+            lines = [line for top in section for line in _drawn(top)]
             self._print_shares(lines)
             for pair in self._pairs(lines, in_full):
-                self._print_quota(lines, pair)
+                self._print_quota(section, pair)
         if self._standings.fair_sharing is False:
             say(
                 "Fair sharing is off in Kueue's configuration, so weights and shares have "
@@ -159,12 +160,12 @@ class TreePrinter:
             pairs = {pair for pair in pairs if pair[1] in contended}
         return sorted(pairs, key=lambda pair: ("/" not in pair[1], pair[1], pair[0]))
 
-    def _print_quota(self, lines: Sequence[_Line], pair: Pair) -> None:
+    def _print_quota(self, tops: Sequence[Node], pair: Pair) -> None:
         headers = ["OWN", "SUBTREE", "USED", "BORROWED", "FREE"]
         headers += ["MAXIMUM", "MAY BORROW", "MAY LEND"] if self._wide else []
         rows = []
-        for node, drawn in lines:
-            if pair in node.subtree or pair in node.usage:
+        for node, drawn in (line for top in tops for line in _drawn(top, pair)):
+            if _has(node, pair):
                 amounts = list(figures_of(node, pair).values())[: len(headers)]
                 cells = (
                     "-" if each is None else readable_amount(pair[1], each) for each in amounts
@@ -178,7 +179,12 @@ class TreePrinter:
         say()
 
 
-def _drawn(top: Node) -> Iterator[_Line]:
+def _has(node: Node, pair: Pair) -> bool:
+    return pair in node.subtree or pair in node.usage
+
+
+def _drawn(top: Node, pair: Pair | None = None) -> Iterator[_Line]:
+    """With a pair, only the branches that have it."""
     stack = [(top, "", "", 0)]
     while stack:
         node, trunk, branch, depth = stack.pop()
@@ -187,8 +193,9 @@ def _drawn(top: Node) -> Iterator[_Line]:
         yield node, f"{trunk}{branch}{level}{node.name}{loop}"
         if depth < _DEEPEST_DRAWN:
             trunk += {"├─ ": "│  ", "└─ ": "   "}.get(branch, "")
-        for child in reversed(node.children):
-            stack.append((child, trunk, "└─ " if child is node.children[-1] else "├─ ", depth + 1))
+        children = [child for child in node.children if not pair or _has(child, pair)]
+        for child in reversed(children):
+            stack.append((child, trunk, "└─ " if child is children[-1] else "├─ ", depth + 1))
 
 
 def _bar(node: Node, pair: Pair) -> Text:

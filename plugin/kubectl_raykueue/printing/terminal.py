@@ -10,13 +10,11 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-import orjson
 import yaml
 
 from raykueue.text import printable
 
 _CODES = {"red": "31", "green": "32", "yellow": "33", "bold": "1", "dim": "2"}
-_BEYOND_ASCII = re.compile("[\x7f-\U0010ffff]")
 WIDTH = 100
 SEVERITY_STYLES = {"error": "red", "warning": "yellow", "ok": "green"}
 
@@ -98,12 +96,12 @@ class Table:
 
 
 def print_data(data: object, output: str) -> None:
-    text = orjson.dumps(data, option=orjson.OPT_INDENT_2).decode()
+    """Both formats escape everything but printable ASCII."""
     if output == "yaml":
-        print(yaml.dump(orjson.loads(text), Dumper=yaml.CSafeDumper, sort_keys=False), end="")
+        plain = json.loads(json.dumps(data))
+        print(yaml.dump(plain, Dumper=yaml.CSafeDumper, sort_keys=False), end="")
     else:
-        # JSON itself escapes only the controls below a space.
-        print(_BEYOND_ASCII.sub(lambda found: json.dumps(found[0]).strip('"'), text))
+        print(json.dumps(data, indent=2))
 
 
 def print_diff(lines: Iterable[str]) -> None:

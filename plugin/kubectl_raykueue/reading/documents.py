@@ -12,6 +12,7 @@ from typing import Any
 import orjson
 import yaml
 
+from kubectl_raykueue.reading.go_yaml import GoLoader
 from raykueue.errors import RaykueueError
 from raykueue.objects import FieldPath, Obj, kind_of
 
@@ -60,37 +61,6 @@ class Document:
         return trail[-1][0].start_mark.line + 1 if trail else self.first_line
 
 
-class _Loader(yaml.CSafeLoader):
-    """Scalars as Go's YAML library reads them, where that differs from PyYAML."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
-
-
-def _text(loader: _Loader, node: yaml.ScalarNode) -> str:
-    return str(node.value)
-
-
-def _number(loader: _Loader, node: yaml.ScalarNode) -> Any:
-    in_base_60 = ":" in node.value
-    return node.value if in_base_60 else yaml.CSafeLoader.yaml_constructors[node.tag](loader, node)
-
-
-def _boolean(loader: _Loader, node: yaml.ScalarNode) -> bool:
-    return node.value.lower() in ("y", "yes", "true", "on")
-
-
-_TAG = "tag:yaml.org,2002:"
-_SCALARS = {
-    **dict.fromkeys(("timestamp", "value", "binary"), _text),
-    **dict.fromkeys(("int", "float"), _number),
-    "bool": _boolean,
-}
-for _name, _constructor in _SCALARS.items():
-    _Loader.add_constructor(_TAG + _name, _constructor)
-_Loader.add_implicit_resolver(_TAG + "bool", re.compile("^[yYnN]$"), list("yYnN"))
-
-
 def read_bytes(file: str, largest: int) -> bytes:
     too_large = BrokenFile(file, None, f"larger than the limit of {largest // _MIB} MiB")
     try:
@@ -132,7 +102,7 @@ def _values(file: str, data: bytes) -> list[_Value]:
 
 
 def _yaml_values(data: bytes) -> Iterator[_Value]:
-    loader = _Loader(data)
+    loader = GoLoader(data)
     while loader.check_node():
         if node := loader.get_node():
             yield loader.construct_document(node), node, node.start_mark.line + 1
@@ -154,7 +124,7 @@ def _json_values(data: bytes) -> list[_Value]:
 
 
 def _check_limits(file: str, data: bytes) -> None:
-    """On the stream of events, because the composer recurses in C and would crash."""
+    """On the stream of events, before anything is built or expanded."""
     open_nodes: list[tuple[str | None, int]] = []
     anchored_sizes: dict[str, int] = {}
     nodes = aliased = 0
