@@ -45,15 +45,12 @@ class Dashboard:
         self._objects = list(objects)
         self._clusters = {*cluster_names, *([name_of(obj)] if kind_of(obj) == "RayCluster" else [])}
         self._services = {name_of(each): each for each in self._nearby(resources.SERVICES)}
+        services = self._services.items()
         self._head_services = {
             *(f"{name}-head-svc" for name in (name_of(obj), *cluster_names)),
+            *(name for name, each in services if _selected_cluster(each) in self._clusters),
             text_at(obj, *head_path(obj), "headService", "metadata", "name"),
             proxy.proxy_names(kind_of(obj), name_of(obj)).service,
-            *(
-                name
-                for name, each in self._services.items()
-                if dig(each, "spec", "selector", "ray.io/cluster") in list(self._clusters)
-            ),
         } - {""}
 
     def entrances(self) -> list[Entrance]:
@@ -92,38 +89,41 @@ class Dashboard:
 
     def _http_routes(self) -> Iterator[Entrance]:
         for route in filter(resources.HTTP_ROUTES.holds, self._objects):
-            cluster = label(route, CLUSTER_NAME_LABEL)
-            is_labelled = (
-                cluster in self._clusters
-                and label(route, CLUSTER_NAMESPACE_LABEL) == self._namespace
-            )
             host = next(filter(_is_one_host, list_at(route, "spec", "hostnames")), "")
+            if self._is_labelled_for_us(route):
+                # OpenShift AI's, which go through a proxy of its own.
+                path = f"/ray/{self._namespace}/{label(route, CLUSTER_NAME_LABEL)}"
+                yield Entrance(route, host, path, https=True, guarded=True)
+                continue
             for rule in list_at(route, "spec", "rules"):
-                targets = {
-                    self._leads_to(text_at(each, "name"), dig(each, "port"))
-                    for each in list_at(rule, "backendRefs")
-                    if (text_at(each, "namespace") or namespace_of(route)) == self._namespace
-                } - {None}
-                if targets and not is_labelled:
+                own = (each for each in list_at(rule, "backendRefs") if self._is_here(route, each))
+                targets = {self._leads_to(text_at(each, "name"), dig(each, "port")) for each in own}
+                if targets - {None}:
                     path = _plain_path(text_at(rule, "matches", 0, "path", "value"))
-                    yield Entrance(route, host, path, True, "dashboard" not in targets)
-            if is_labelled:
-                # OpenShift AI's, which go through its own proxy.
-                yield Entrance(route, host, f"/ray/{self._namespace}/{cluster}", True, True)
+                    yield Entrance(
+                        route, host, path, https=True, guarded="dashboard" not in targets
+                    )
+
+    def _is_labelled_for_us(self, route: Obj) -> bool:
+        """Anyone can write those labels, so backends that are all elsewhere overrule them."""
+        rules = list_at(route, "spec", "rules")
+        backends = [each for rule in rules for each in list_at(rule, "backendRefs")]
+        return (
+            label(route, CLUSTER_NAME_LABEL) in self._clusters
+            and label(route, CLUSTER_NAMESPACE_LABEL) == self._namespace
+            and (not backends or any(self._is_here(route, each) for each in backends))
+        )
+
+    def _is_here(self, route: Obj, backend: Any) -> bool:
+        return (text_at(backend, "namespace") or namespace_of(route)) == self._namespace
 
     def _routes(self) -> Iterator[Entrance]:
         for route in self._nearby(resources.ROUTES):
             spec = map_at(route, "spec")
-            if target := self._leads_to(
-                text_at(spec, "to", "name"), dig(spec, "port", "targetPort")
-            ):
-                yield Entrance(
-                    route,
-                    route_host(route),
-                    text_at(spec, "path"),
-                    bool(spec.get("tls")),
-                    target == "proxy",
-                )
+            port, https = dig(spec, "port", "targetPort"), bool(spec.get("tls"))
+            if target := self._leads_to(text_at(spec, "to", "name"), port):
+                path = text_at(spec, "path")
+                yield Entrance(route, route_host(route), path, https, target == "proxy")
 
     def _ingresses(self) -> Iterator[Entrance]:
         for ingress in self._nearby(resources.INGRESSES):
@@ -134,35 +134,40 @@ class Dashboard:
             ]
             backends.append(("", "", map_at(ingress, "spec", "defaultBackend", "service")))
             balancer = map_at(ingress, "status", "loadBalancer", "ingress", 0)
+            address = text_at(balancer, "hostname") or text_at(balancer, "ip")
             for host, path, service in backends:
                 port = dig(service, "port", "number") or dig(service, "port", "name")
                 if target := self._leads_to(text_at(service, "name"), port):
-                    address = (
-                        host
-                        if _is_one_host(host)
-                        else text_at(balancer, "hostname") or text_at(balancer, "ip")
-                    )
-                    yield Entrance(
-                        ingress,
-                        address,
-                        _plain_path(path),
+                    reached, https = (
+                        host if _is_one_host(host) else address,
                         _has_tls(ingress, host),
-                        target == "proxy",
                     )
+                    yield Entrance(ingress, reached, _plain_path(path), https, target == "proxy")
 
 
-def published_faults(
-    objects: Iterable[Obj], obj: Obj, cluster_names: Sequence[str]
-) -> Iterator[Fault]:
-    """Other objects that publish this one's dashboard with no login."""
-    if proxy.has_proxy(obj) or proxy.uses_token_auth(obj):
-        return
-    dashboard = Dashboard(obj, cluster_names, objects)
-    ways = [each.via for each in dashboard.entrances() if not each.guarded] + list(
-        dashboard.open_services()
-    )
-    for name in dict.fromkeys(map(describe, ways)):
-        yield Fault((), f"{name} {proxy.EXPOSED}")
+class Exposures:
+    """The objects that could publish a dashboard, indexed so that many can be looked up."""
+
+    def __init__(self, objects: Iterable[Obj]) -> None:
+        self._nearby: dict[str, list[Obj]] = {}
+        for obj in objects:
+            selects_ray = resources.SERVICES.holds(obj) and _selected_cluster(obj)
+            if selects_ray or any(resource.holds(obj) for resource in ENTRANCES):
+                self._nearby.setdefault(namespace_of(obj), []).append(obj)
+
+    def faults(self, obj: Obj, cluster_names: Sequence[str] = ()) -> Iterator[Fault]:
+        """Other objects that publish this one's dashboard with no login."""
+        nearby = self._nearby.get(namespace_of(obj))
+        if not nearby or proxy.has_proxy(obj) or proxy.uses_token_auth(obj):
+            return
+        dashboard = Dashboard(obj, cluster_names, nearby)
+        unguarded = [each.via for each in dashboard.entrances() if not each.guarded]
+        for name in dict.fromkeys(map(describe, [*unguarded, *dashboard.open_services()])):
+            yield Fault((), f"{name} {proxy.EXPOSED}")
+
+
+def _selected_cluster(service: Obj) -> str:
+    return text_at(service, "spec", "selector", "ray.io/cluster")
 
 
 def route_host(route: Obj) -> str:

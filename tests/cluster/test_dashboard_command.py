@@ -134,6 +134,8 @@ def test_an_http_route_in_the_platforms_namespace(plane, ns, site, dashboard):
     store.create(
         plane, b.make(api, "HTTPRoute", ns, "default", labels, spec={"parentRefs": [{"name": ns}]})
     )
+    decoy = {"hostnames": ["localhost"], "rules": [{"backendRefs": [{"name": "mine"}]}]}
+    store.create(plane, b.make(api, "HTTPRoute", "a-decoy", "default", labels, spec=decoy))
     assert dashboard("--no-verify-tls").returncode == 0
     assert site.seen[0][0] == f"/ray/{ns}/work"
 

@@ -12,6 +12,16 @@ _SERVICE_CONDITIONS = {
     "UpgradeInProgress": "Upgrading",
     "Ready": "Running",
 }
+_STARTED = (
+    "ready",
+    "unhealthy",
+    "Running",
+    "Waiting",
+    "Upgrading",
+    "RollingBack",
+    "Complete",
+    "Failed",
+)
 
 
 def ray_status(obj: Obj) -> str | None:
@@ -50,7 +60,7 @@ def validation_failure(obj: Obj) -> str | None:
 
 
 def has_started(obj: Obj) -> bool:
-    return ray_status(obj) in ("ready", "Running", "Waiting", "Upgrading", "Complete", "Failed")
+    return ray_status(obj) in _STARTED
 
 
 def current_cluster(obj: Obj, children: Sequence[Obj]) -> Obj | None:

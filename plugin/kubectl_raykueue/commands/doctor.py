@@ -4,7 +4,7 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 from kubectl_raykueue.cluster import Cluster
-from kubectl_raykueue.doctor import kueue, objects, webhook
+from kubectl_raykueue.doctor import kueue, rules, webhook, work
 from kubectl_raykueue.doctor.results import NEEDS_RIGHTS, Check, Symptom
 from kubectl_raykueue.printing.doctor import print_findings
 from kubectl_raykueue.printing.terminal import print_data
@@ -19,11 +19,8 @@ def run(options: SimpleNamespace) -> int:
     cluster.prefetch(*resources.QUEUEABLE, resources.WORKLOADS, resources.LOCAL_QUEUES)
     # Asked outright, so that a cluster which cannot be reached is one error and not fifteen.
     cluster.source.versions(resources.LOCAL_QUEUES)
-    checks = [
-        *kueue.CHECKS,
-        *webhook.CHECKS,
-        *objects.checks(timedelta(seconds=options.stuck_after)),
-    ]
+    patience = timedelta(seconds=options.stuck_after)
+    checks = [*kueue.CHECKS, *webhook.CHECKS, *rules.CHECKS, *work.checks(patience)]
     items = [item for check in checks for item in _examine(cluster, check)]
     if options.output:
         print_data({"items": items}, options.output)

@@ -1,6 +1,7 @@
 """Why a Workload has no quota. Current state comes first, and Kueue's message second."""
 
 from collections.abc import Hashable
+from itertools import takewhile
 from typing import NamedTuple
 
 from kubectl_raykueue.cluster import Cluster
@@ -76,9 +77,8 @@ class PendingCauses:
 
     def _gather(self, work: Work, workload: Workload, size: Size) -> _Evidence:
         cluster, namespace = self._cluster, work.namespace
-        if cause := queue_problem(cluster, namespace, workload.queue) or invalid_resources(
-            size.pod_sets
-        ):
+        problem = queue_problem(cluster, namespace, workload.queue)
+        if cause := problem or invalid_resources(size.pod_sets):
             return _Evidence(cause)
         holder = cluster.cluster_queue(namespace, workload.queue)
         said = cause_in(workload.message, size.pod_sets)
@@ -99,9 +99,8 @@ class PendingCauses:
             cause = explain(cluster, holder, fit.obstacle)
             if fit.when == "wait" and said and said.name == "WaitingForPreemption":
                 cause = cause._replace(name=said.name)
-        return (
-            _Evidence(cause) if cause and cause.verdict != WAIT else _Evidence(None, holder, cause)
-        )
+        is_lasting = cause and cause.verdict != WAIT
+        return _Evidence(cause) if is_lasting else _Evidence(None, holder, cause)
 
 
 def _ruled_out(cluster: Cluster, work: Work, holder: Holder | None) -> set[str]:
@@ -136,24 +135,12 @@ def _blocked(cluster: Cluster, lines: Lines, holder: Holder, workload: Workload)
     if not holder.strict_fifo or holder.orders_by_past_usage:
         return None
     line = lines.line(holder.name)
-    # Kueue sets these aside, and they block nobody.
-    in_play = (
-        each
-        for each in line.workloads
-        if not each.backs_off_until(cluster.now)
-        and not each.message.endswith("doesn't match ClusterQueue selector")
-    )
-    head = next(in_play, None)
-    is_first = not head or _identity(head) == _identity(workload)
+    ahead = takewhile(lambda each: _identity(each) != _identity(workload), line.workloads)
+    head = next((each for each in ahead if not _is_set_aside(cluster, each)), None)
     message = f"ClusterQueue {holder.name} is StrictFIFO, so nothing starts before its head"
-    if not line.whole:
-        behind = not is_first or (lines.position(workload) or 1) > 1
-        return (
-            Cause("BlockedByQueueHead", f"{message}, which you may not see.", WATCH)
-            if behind
-            else None
-        )
-    if is_first or not head:
+    if not line.whole and (head or (lines.position(workload) or 1) > 1):
+        return Cause("BlockedByQueueHead", f"{message}, which you may not see.", WATCH)
+    if not head:
         return None
     namespace = namespace_of(head.obj)
     message += f", {head.owner_kind} {namespace}/{head.owner_name}."
@@ -163,6 +150,12 @@ def _blocked(cluster: Cluster, lines: Lines, holder: Holder, workload: Workload)
         message += f" That one cannot start as it is ({stuck.name}), so it has to change or go."
         return cause._replace(message=message, step=_describe(head), other_verdict=ASK_ADMIN)
     return cause
+
+
+def _is_set_aside(cluster: Cluster, workload: Workload) -> bool:
+    """Such work keeps its position, and blocks nobody."""
+    is_shut_out = workload.message.endswith("doesn't match ClusterQueue selector")
+    return is_shut_out or workload.backs_off_until(cluster.now) is not None
 
 
 def _identity(workload: Workload) -> tuple[str, str]:

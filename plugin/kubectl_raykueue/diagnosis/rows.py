@@ -112,13 +112,8 @@ class Diagnoser:
 
 
 def _unready_checks(workload: Workload) -> str:
-    checks = [
-        f"{check.get('name')} "
-        f"({': '.join(filter(None, (text_at(check, 'state'), text_at(check, 'message'))))})"
-        for check in workload.unready_checks
-    ]
-    return (
-        f"It holds quota, and waits for the admission checks {', '.join(checks)}."
-        if checks
-        else "It holds quota, and waits to be admitted."
-    )
+    sentences = ["It holds quota, and is not yet admitted."]
+    for check in workload.unready_checks:
+        name, state, said = (text_at(check, key) for key in ("name", "state", "message"))
+        sentences.append(f"Admission check {name} is {state}{': ' + said if said else '.'}")
+    return " ".join(sentences)

@@ -1,11 +1,15 @@
-"""What a check of `doctor` gives."""
+"""What a check of `doctor` gives, and what several checks need."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from kubectl_raykueue.cluster import Cluster
+from raykueue import resources
 from raykueue.errors import RaykueueError
 from raykueue.kueue.config import KueueConfig
+from raykueue.objects import Obj, group_of, kind_of, name_of, namespace_of
+from raykueue.resources import Resource
+from raykueue.text import listed
 
 NEEDS_RIGHTS = "Mend any error above, then run doctor against the live cluster, as an admin."
 
@@ -33,3 +37,20 @@ def require_config(cluster: Cluster) -> KueueConfig:
         reason = cluster.installed.kueue_config_maps.hidden or "not found, or not valid"
         raise NotChecked(f"Kueue's ConfigMap could not be read ({reason})")
     return cluster.kueue_config
+
+
+def unread(cluster: Cluster, kinds: Sequence[Resource]) -> Iterator[Symptom]:
+    """For a check that can do part of its work."""
+    if hidden := [each for each in kinds if cluster.list(each).hidden]:
+        names, reason = listed(each.full_name for each in hidden), cluster.list(hidden[0]).hidden
+        yield Symptom("warning", f"not checked: {names} ({reason})", NEEDS_RIGHTS)
+
+
+def namespaces_with_queues(cluster: Cluster) -> list[str]:
+    return sorted({namespace_of(each) for each in cluster.require(resources.LOCAL_QUEUES).objects})
+
+
+def target_of(obj: Obj) -> tuple[str, ...]:
+    """How kubectl is told to act on it."""
+    where = ("-n", namespace_of(obj)) if namespace_of(obj) else ()
+    return f"{kind_of(obj).lower()}.{group_of(obj)}/{name_of(obj)}", *where

@@ -1,47 +1,43 @@
 """Checks of raykueue's own installation."""
 
 import base64
-import binascii
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from kubectl_raykueue.cluster import Cluster
 from kubectl_raykueue.diagnosis.queues import queues_in
-from kubectl_raykueue.doctor.results import Check, NotChecked, Symptom, require_config
+from kubectl_raykueue.doctor.results import (
+    Check,
+    NotChecked,
+    Symptom,
+    namespaces_with_queues,
+    require_config,
+)
 from raykueue import installation, resources
 from raykueue.kube.client import ApiError
 from raykueue.kueue.holders import WEIGHT_PATH
 from raykueue.kueue.labels import QUEUE_LABEL_PATH
-from raykueue.objects import (
-    FieldPath,
-    Obj,
-    dig,
-    label,
-    list_at,
-    name_of,
-    namespace_of,
-    text_at,
-)
+from raykueue.objects import FieldPath, Obj, dig, label, list_at, name_of, namespace_of, text_at
 from raykueue.resources import Resource
+from raykueue.rules.settings import RuleSettings
 from raykueue.text import listed
 from raykueue_certs.issuing import certificates_in
+from raykueue_certs.trust import CONFIGURATIONS
 
 OPT_OUT_LABEL = "raykueue.io/ignore"
 
-_CONFIGURATIONS = (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)
 _REINSTALL = "Install or upgrade the chart, or apply manifests/install.yaml."
 _EXPIRY_NOTICE = timedelta(days=30)
 _PROBE_NAME = "raykueue-doctor-"
 
 
 def _ours(cluster: Cluster, resource: Resource) -> list[Obj]:
-    """By their hooks, so that one which was renamed is still found."""
+    """By their hooks too, so that one which was renamed is still found."""
     return [
         each
         for each in cluster.require(resource).objects
-        if any(text_at(hook, "name").endswith(".raykueue.io") for hook in list_at(each, "webhooks"))
-        or name_of(each)
-        in (installation.MUTATING_CONFIGURATION, installation.VALIDATING_CONFIGURATION)
+        if name_of(each) == CONFIGURATIONS[resource]
+        or text_at(each, "webhooks", 0, "name").endswith(".raykueue.io")
     ]
 
 
@@ -55,12 +51,8 @@ def _logs(cluster: Cluster) -> tuple[str, ...]:
     return "logs", "-n", cluster.installed.namespace, f"deployment/{installation.SERVICE}"
 
 
-def _namespaces_with_queues(cluster: Cluster) -> list[str]:
-    return sorted({namespace_of(each) for each in cluster.require(resources.LOCAL_QUEUES).objects})
-
-
 def _registered(cluster: Cluster) -> Iterator[Symptom]:
-    for resource in _CONFIGURATIONS:
+    for resource in CONFIGURATIONS:
         if not _ours(cluster, resource):
             yield Symptom(
                 "error", f"raykueue has no {resource.kind}, so it is not registered.", _REINSTALL
@@ -87,7 +79,7 @@ def _namespaces(cluster: Cluster) -> Iterator[Symptom]:
     named = cluster.named(resources.NAMESPACES)
     wanted = [
         name
-        for name in _namespaces_with_queues(cluster)
+        for name in namespaces_with_queues(cluster)
         if label(named.get(name, {}), OPT_OUT_LABEL) != "true"
     ]
     if skipped := [
@@ -114,29 +106,24 @@ def _namespaces(cluster: Cluster) -> Iterator[Symptom]:
 
 def _ca(cluster: Cluster) -> Iterator[Symptom]:
     _mutator(cluster)
-    for configuration in (
-        each for resource in _CONFIGURATIONS for each in _ours(cluster, resource)
-    ):
-        name = name_of(configuration)
-        for bundle in {
-            text_at(hook, "clientConfig", "caBundle") for hook in list_at(configuration, "webhooks")
-        }:
-            try:
-                certificates = certificates_in(base64.b64decode(bundle))
-            except binascii.Error:
-                certificates = []
-            ends = [
-                each.not_valid_after_utc
-                for each in certificates
-                if each.not_valid_before_utc <= cluster.now
-            ]
-            if not ends or max(ends) < cluster.now:
-                problem = "has expired" if ends else "holds no valid CA"
+    for configuration in (each for kind in CONFIGURATIONS for each in _ours(cluster, kind)):
+        name, hooks = name_of(configuration), list_at(configuration, "webhooks")
+        for end in {_trusted_until(hook, cluster.now) for hook in hooks}:
+            if not end or end < cluster.now:
+                problem = "has expired" if end else "holds no valid CA"
                 yield Symptom("error", f"The caBundle of {name} {problem}.", _logs(cluster))
-            elif max(ends) < cluster.now + _EXPIRY_NOTICE:
-                yield Symptom(
-                    "warning", f"The CA of {name} expires on {max(ends):%Y-%m-%d}.", _logs(cluster)
-                )
+            elif end < cluster.now + _EXPIRY_NOTICE:
+                message = f"The CA of {name} expires on {end:%Y-%m-%d}."
+                yield Symptom("warning", message, _logs(cluster))
+
+
+def _trusted_until(hook: Obj, now: datetime) -> datetime | None:
+    try:
+        bundle = certificates_in(base64.b64decode(text_at(hook, "clientConfig", "caBundle")))
+    except ValueError:
+        return None
+    started = (each for each in bundle if each.not_valid_before_utc <= now)
+    return max((each.not_valid_after_utc for each in started), default=None)
 
 
 def _dry_run(cluster: Cluster) -> Iterator[Symptom]:
@@ -145,41 +132,32 @@ def _dry_run(cluster: Cluster) -> Iterator[Symptom]:
         raise NotChecked("a dry run needs a cluster")
     rule, resource, obj, path = _probe(cluster, ours)
     obj |= {"apiVersion": resource.api_version(api.version(resource) or ""), "kind": resource.kind}
+    lead, url = f"A server dry run of a {resource.kind}", api.path(resource, namespace_of(obj))
     try:
-        made = api.client.send(
-            "POST", api.path(resource, namespace_of(obj)), obj, {"dryRun": "All"}
-        )
+        given = dig(api.client.send("POST", url, obj, {"dryRun": "All"}), *path)
     except ApiError as error:
         if "webhook" not in str(error):
             raise NotChecked(str(error)) from None
-        yield Symptom(
-            "error", f"A server dry run of a {resource.kind} failed: {error}", _logs(cluster)
-        )
+        yield Symptom("error", f"{lead} failed: {error}", _logs(cluster))
         return
-    settings = cluster.installed.rule_settings
-    if dig(made, *path) is not None:
-        yield Symptom(
-            "ok", f"A server dry run of a {resource.kind} was defaulted to {dig(made, *path)}."
-        )
-    elif settings and settings.modes[rule] != "enforce":
-        message = (
-            f"A server dry run was not defaulted, because {rule} is set to {settings.modes[rule]}."
-        )
+    mode = (cluster.installed.rule_settings or RuleSettings()).modes[rule]
+    if given not in (None, "default"):
+        yield Symptom("ok", f"{lead} was defaulted to {given}.")
+    elif mode != "enforce":
+        message = f"{lead} was not defaulted, because {rule} is set to {mode}."
         yield Symptom("warning", message, f"When you are ready, set modes.{rule} to enforce.")
     else:
-        yield Symptom(
-            "error", f"A server dry run of a {resource.kind} was not defaulted.", _logs(cluster)
-        )
+        yield Symptom("error", f"{lead} was not defaulted.", _logs(cluster))
 
 
 def _probe(cluster: Cluster, configuration: Obj) -> tuple[str, Resource, Obj, FieldPath]:
     """Not for a queue named `default`, which Kueue would fill in without us."""
-    for namespace in _namespaces_with_queues(cluster):
-        is_covered = (
+    for namespace in namespaces_with_queues(cluster):
+        if (
             cluster.webhook_sees(namespace, configuration)
             and cluster.kueue_manages(namespace) is not False
-        )
-        if is_covered and queues_in(cluster, namespace).default not in (None, "default"):
+            and queues_in(cluster, namespace).default not in (None, "default")
+        ):
             pod = {"spec": {"containers": [{"name": "ray-head", "image": "rayproject/ray"}]}}
             spec = {"headGroupSpec": {"rayStartParams": {}, "template": pod}}
             obj = {"metadata": {"generateName": _PROBE_NAME, "namespace": namespace}, "spec": spec}

@@ -24,17 +24,15 @@ class Forecast(NamedTuple):
     caveats: Sequence[str] = ()
 
 
-def forecast(cluster: Cluster, obj: Obj, pod_sets: Sequence[PodSet], offline: bool) -> Forecast:
+def forecast(
+    cluster: Cluster, obj: Obj, pod_sets: Sequence[PodSet], offline: bool
+) -> Forecast | None:
+    """None for a sound object that has no queue."""
     namespace, queue = namespace_of(obj), queue_of(obj)
     if fault := invalid_resources(pod_sets):
         return Forecast("never", fault.message, fault.name)
     if not queue:
-        return Forecast(
-            None,
-            "Its queue is not known."
-            if offline
-            else "It gets no queue, and so runs outside quota.",
-        )
+        return None
     if unmanaged := out_of_reach(cluster, obj):
         if unmanaged.name == "NamespaceNotManaged":
             return Forecast("never", unmanaged.message, unmanaged.name)

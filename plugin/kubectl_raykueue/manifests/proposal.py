@@ -7,6 +7,7 @@ from dataclasses import replace
 import orjson
 
 from kubectl_raykueue.cluster import Cluster
+from kubectl_raykueue.dashboards import Exposures
 from kubectl_raykueue.facts import ClusterFacts
 from kubectl_raykueue.manifests.slips import unreadable
 from kubectl_raykueue.reading.documents import Document
@@ -52,10 +53,11 @@ class Proposal:
     ) -> None:
         self._base = base
         self._settings = settings
-        self.objects = [self.placed(document.obj) for document in documents]
+        objects = [self.placed(document.obj) for document in documents]
+        self.exposures = Exposures(objects)
         self._surroundings = [
             obj
-            for obj in self.objects
+            for obj in objects
             if name_of(obj)
             and any(each.holds(obj) for each in _SURROUNDINGS)
             and not unreadable(obj)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from kubectl_raykueue.dashboards import published_faults
 from kubectl_raykueue.manifests.forecast import Forecast, forecast
 from kubectl_raykueue.manifests.proposal import Proposal, is_holder
 from kubectl_raykueue.manifests.slips import ray_slips, unreadable
@@ -12,29 +11,19 @@ from raykueue import resources
 from raykueue.faults import Fault
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.pod_sets import PodSet
-from raykueue.objects import (
-    FieldPath,
-    Obj,
-    kind_of,
-    namespace_of,
-    text_at,
-)
+from raykueue.objects import FieldPath, Obj, kind_of, namespace_of, text_at
 from raykueue.quantity import BadQuantity
 from raykueue.ray.footprint import templates_of
-from raykueue.ray.kinds import (
-    KINDS,
-    borrows_a_cluster,
-    is_child,
-    is_ray,
-    path_in_cron_job,
-    run_of,
-)
+from raykueue.ray.kinds import KINDS, is_child, is_ray, path_in_cron_job, run_of
 from raykueue.ray.kuberay_refusals import kuberay_refusals
 from raykueue.ray.kueue_refusals import kueue_refusals
 from raykueue.ray.proxy import open_dashboard_faults
 from raykueue.rules import default_queue, legacy_labels
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Change, Finding, Severity
+
+_QUEUE_UNKNOWN = Forecast(None, "Its queue is not known.")
+_OUTSIDE_QUOTA = Forecast(None, "It gets no queue, and so runs outside quota.")
 
 
 @dataclass
@@ -54,14 +43,12 @@ class Report:
     def add(self, rule: str, severity: Severity, path: FieldPath, message: str) -> None:
         self.findings.append(Finding(severity, path, message, rule=rule))
 
-    def add_faults(self, rule: str, lead: str, faults: Iterable[Fault]) -> None:
+    def add_faults(self, rule: str, faults: Iterable[Fault], lead: str = "") -> None:
         for path, message, certain in faults:
-            self.add(
-                rule,
-                "error" if certain else "warning",
-                path,
-                lead + message if certain else message,
-            )
+            if certain:
+                self.add(rule, "error", path, lead + message)
+            else:
+                self.add(rule, "warning", path, message)
 
 
 def broken_file_report(error: BrokenFile) -> Report:
@@ -79,7 +66,7 @@ def report_on(document: Document, proposal: Proposal, offline: bool) -> Report |
             "input", "warning", (), "skipped: with no apiVersion or kind, kubectl would refuse it"
         )
     elif slip := unreadable(obj):
-        report.add_faults("input", "", [slip])
+        report.add_faults("input", [slip])
     elif is_ray(obj):
         _check_ray(report, obj, proposal, offline)
     elif is_holder(obj) or resources.LOCAL_QUEUES.holds(obj):
@@ -98,45 +85,44 @@ def _take(report: Report, outcome: Outcome) -> None:
 
 
 def _check_ray(report: Report, written: Obj, proposal: Proposal, offline: bool) -> None:
-    cluster, is_cron = proposal.cluster, kind_of(written) == "RayCronJob"
-    outcome = proposal.admit(run_of(written) if is_cron else written)
-    obj = outcome.obj
-    _take(report, outcome)
-    report.local_queue = queue_of(obj)
-    if not offline:
-        for rule, error in outcome.undecided.items():
-            report.add(rule, "warning", (), f"not checked: {error}")
-    needs_a_queue = any(each.rule == default_queue.NAME for each in outcome.errors)
-    is_bound = not (is_child(obj) or borrows_a_cluster(obj)) and bool(
-        offline
-        or queue_of(obj)
-        or needs_a_queue
-        or outcome.undecided
-        or cluster.assumed_config.manages_unlabelled
-    )
-    report.add_faults("input", "", ray_slips(written))
-    if is_bound and cluster.assumed_config.integrates(kind_of(obj)):
-        report.add_faults(
-            "kueue", "Kueue refuses this: ", kueue_refusals(obj, cluster.installed.kueue_abilities)
-        )
-    exposures = [*open_dashboard_faults(obj), *published_faults(proposal.objects, obj, ())]
-    for path, message, _ in exposures:
-        report.add("dashboard-auth", "warning", path, message)
-    try:
-        templates = templates_of(obj, cluster.installed.kueue_abilities.charges_sidecars)
-        report.pod_sets = cluster.charge(report.namespace, templates)
-    except BadQuantity as error:
-        report.add("input", "error", error.path, error.problem)
-    if report.pod_sets and not is_child(obj):
-        _add_forecast(
-            report,
-            forecast(cluster, obj, report.pod_sets, offline or (is_bound and not queue_of(obj))),
-        )
-    if is_cron:
+    report.add_faults("input", ray_slips(written))
+    if kind_of(written) == "RayCronJob":
+        _check_submission(report, run_of(written), proposal, offline)
         report.findings = [
             each._replace(path=path_in_cron_job(each.path)) for each in report.findings
         ]
-    report.add_faults("kuberay", "KubeRay refuses this: ", kuberay_refusals(written))
+    else:
+        _check_submission(report, written, proposal, offline)
+    report.add_faults("kuberay", kuberay_refusals(written), "KubeRay refuses this: ")
+
+
+def _check_submission(report: Report, submitted: Obj, proposal: Proposal, offline: bool) -> None:
+    cluster, outcome = proposal.cluster, proposal.admit(submitted)
+    obj, kueue = outcome.obj, cluster.installed.kueue_abilities
+    _take(report, outcome)
+    report.local_queue = queue_of(obj)
+    for rule, error in () if offline else outcome.undecided.items():
+        report.add(rule, "warning", (), f"not checked: {error}")
+    # It must end up in some queue, though we cannot say which.
+    awaits_queue = (
+        offline
+        or default_queue.NAME in (*outcome.undecided, *(each.rule for each in outcome.errors))
+        or cluster.assumed_config.manages_unlabelled
+    )
+    is_queued = (awaits_queue or report.local_queue) and not is_child(obj)
+    if is_queued and cluster.assumed_config.integrates(kind_of(obj)):
+        report.add_faults("kueue", kueue_refusals(obj, kueue), "Kueue refuses this: ")
+    for path, message, _ in [*open_dashboard_faults(obj), *proposal.exposures.faults(obj)]:
+        report.add("dashboard-auth", "warning", path, message)
+    try:
+        report.pod_sets = cluster.charge(
+            report.namespace, templates_of(obj, kueue.charges_sidecars)
+        )
+    except BadQuantity as bad:
+        report.add("input", "error", bad.path, bad.problem)
+    if report.pod_sets and not is_child(obj):
+        result = forecast(cluster, obj, report.pod_sets, offline)
+        _add_forecast(report, result or (_QUEUE_UNKNOWN if awaits_queue else _OUTSIDE_QUOTA))
 
 
 def _add_forecast(report: Report, result: Forecast) -> None:
