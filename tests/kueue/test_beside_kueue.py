@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import subprocess
 from collections import Counter
 
 import pytest
@@ -194,6 +195,49 @@ def test_a_tenant_gets_positions_from_the_visibility_api(plane, ask):
     )
     wait_for(lambda: ask("why", "mine", "-n", "shared", "--as=tenant")["position"] == 2)
     assert ask("why", "mine", "-n", "shared")["blockedBy"] == "theirs"
+
+
+def test_each_next_step_can_be_pasted_and_works(plane, ask):
+    def paste(cause):
+        answer = wait_for(
+            lambda: (said := ask("why", "work", "-n", "steps"))["cause"] == cause and said
+        )
+        subprocess.run(answer["next"], shell=True, env=plane.env(), check=True)
+
+    make_queue(plane, "steps", 9)
+    store.patch(plane, b.local_queue("main", "steps"), {"spec": {"stopPolicy": "Hold"}})
+    store.patch(plane, b.cluster_queue("steps"), {"spec": {"stopPolicy": "Hold"}})
+    obj = store.create(plane, b.ray(namespace="steps", queue="mian"))
+    store.patch(plane, wait_for(lambda: workload_of(plane, obj)), {"spec": {"active": False}})
+    for cause in (
+        "Deactivated",
+        "LocalQueueMissing",
+        "QueueChangeIgnored",
+        "LocalQueueStopped",
+        "ClusterQueueStopped",
+    ):
+        paste(cause)
+    wait_for(lambda: ask("why", "work", "-n", "steps")["state"] == "Admitted")
+
+
+def test_the_preemptor_is_named(plane, ask):
+    make_queue(plane, "preemption", 1, preemption={"withinClusterQueue": "LowerPriority"})
+    plane.apply(b.make(b.KUEUE, "WorkloadPriorityClass", "high", value=9))
+    victim = store.create(plane, b.ray(name="victim", namespace="preemption"))
+    wait_for(lambda: condition(workload_of(plane, victim), "Admitted"))
+    store.create(
+        plane,
+        b.ray(
+            name="bully", namespace="preemption", labels={"kueue.x-k8s.io/priority-class": "high"}
+        ),
+    )
+    answer = wait_for(
+        lambda: (
+            (said := ask("why", "victim", "-n", "preemption"))["cause"] == "WaitingForQuota"
+            and said
+        )
+    )
+    assert answer["preemptedBy"] == "bully"
 
 
 def random_work(chance, name, namespace):

@@ -133,6 +133,15 @@ def test_an_unrecognised_message_is_passed_through(why, cpu, cause):
     assert "the moon is wrong" in answer["message"]
 
 
+@pytest.mark.parametrize(
+    ("evicted", "cause"), [("True", "QueueChangeIgnored"), ("False", "AwaitingKueue")]
+)
+def test_a_label_changed_after_an_eviction(why, evicted, cause):
+    obj = b.ray(queue="other")
+    status = {"conditions": [b.condition("Evicted", evicted)]}
+    assert why(obj, b.workload(obj, status=status))["cause"] == cause
+
+
 def test_requeue_backoff(why):
     obj = b.ray(queue="main")
     status = {"requeueState": {"count": 2, "requeueAt": "2999-01-01T00:00:00Z"}}

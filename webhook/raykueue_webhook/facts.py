@@ -17,11 +17,7 @@ from raykueue.logs import log
 from raykueue.objects import Obj, labels_of, name_of
 from raykueue.resources import Resource
 from raykueue.rules.review import FactsUnavailable
-from raykueue.selectors import (
-    DNS_SUBDOMAIN,
-    NAMESPACE_NAME_LABEL,
-    selects,
-)
+from raykueue.selectors import DNS_SUBDOMAIN, NAMESPACE_NAME_LABEL, selects
 
 
 class NeedsLiveRead(Exception):

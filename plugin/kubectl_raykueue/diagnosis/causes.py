@@ -24,6 +24,7 @@ VERDICTS = {
     "TopologyMismatch": CHANGE_JOB,
     "InvalidResources": CHANGE_JOB,
     "LocalQueueMissing": CHANGE_JOB,
+    "QueueChangeIgnored": CHANGE_JOB,
     "PriorityClassMissing": CHANGE_JOB,
     "SuspendedByUser": CHANGE_JOB,
     "ValidationFailed": CHANGE_JOB,

@@ -15,6 +15,7 @@ from kubectl_raykueue.lines import Lines
 from kubectl_raykueue.work import Work
 from raykueue import resources
 from raykueue.kueue.holders import Holder
+from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import Workload
 from raykueue.objects import condition, created_at, int_at, name_of, namespace_of, text_at
 
@@ -60,7 +61,8 @@ class PendingCauses:
             self._evidence[key] = self._gather(work, workload, size)
         lasting, holder, passing, fits = self._evidence[key]
         if cause := (
-            lasting
+            _ignored_move(work, workload)
+            or lasting
             or kueue_is_down(cluster)
             or _backoff(cluster, workload)
             or (holder and _blocked(cluster, self._lines, holder, workload))
@@ -68,7 +70,7 @@ class PendingCauses:
         ):
             return cause
         if workload.message and not cause_in(workload.message, ()):
-            return Cause(None, f"Kueue says: {workload.message}", _describe(workload))
+            return Cause(None, f"Kueue says: {workload.message}", ("describe", *_target(workload)))
         if fits:
             # A message shows that it did not always fit, and not for how long it has.
             since = None if workload.message else created_at(workload.obj)
@@ -119,6 +121,19 @@ def _ruled_out(cluster: Cluster, work: Work, holder: Holder | None) -> set[str]:
     return names
 
 
+def _ignored_move(work: Work, workload: Workload) -> Cause | None:
+    """Kueue's reconciler returns early for an evicted Workload, before it compares queues."""
+    wanted = queue_of(work.obj)
+    if not (wanted and wanted != workload.queue and workload.eviction):
+        return None
+    message = (
+        f"Its label names queue {wanted}, but its Workload stays in {workload.queue}: Kueue does "
+        "not move one that has been evicted. Submit it again, or delete the Workload, and Kueue "
+        "makes a new one."
+    )
+    return Cause("QueueChangeIgnored", message, ("delete", *_target(workload)))
+
+
 def _backoff(cluster: Cluster, workload: Workload) -> Cause | None:
     if not (until := workload.backs_off_until(cluster.now)):
         return None
@@ -148,7 +163,9 @@ def _blocked(cluster: Cluster, lines: Lines, holder: Holder, workload: Workload)
     stuck = cause_in(head.message, ())
     if stuck and stuck.verdict != WAIT:
         message += f" That one cannot start as it is ({stuck.name}), so it has to change or go."
-        return cause._replace(message=message, step=_describe(head), other_verdict=ASK_ADMIN)
+        return cause._replace(
+            message=message, step=("describe", *_target(head)), other_verdict=ASK_ADMIN
+        )
     return cause
 
 
@@ -162,6 +179,6 @@ def _identity(workload: Workload) -> tuple[str, str]:
     return namespace_of(workload.obj), name_of(workload.obj)
 
 
-def _describe(workload: Workload) -> tuple[str, ...]:
+def _target(workload: Workload) -> tuple[str, ...]:
     namespace, name = _identity(workload)
-    return "describe", f"{resources.WORKLOADS.full_name}/{name}", "-n", namespace
+    return f"{resources.WORKLOADS.full_name}/{name}", "-n", namespace
