@@ -6,6 +6,7 @@ reads as absent. Objects stay raw so that fields unknown to us survive.
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 Obj = dict[str, Any]
@@ -13,6 +14,10 @@ FieldPath = tuple[str | int, ...]
 
 
 def dig(value: Any, *path: str | int) -> Any:
+    return _follow(value, path)
+
+
+def _follow(value: Any, path: FieldPath) -> Any:
     try:
         for key in path:
             value = value[key]
@@ -22,22 +27,22 @@ def dig(value: Any, *path: str | int) -> Any:
 
 
 def map_at(value: Any, *path: str | int) -> Obj:
-    found = dig(value, *path)
+    found = _follow(value, path)
     return found if isinstance(found, dict) else {}
 
 
 def list_at(value: Any, *path: str | int) -> list[Any]:
-    found = dig(value, *path)
+    found = _follow(value, path)
     return found if isinstance(found, list) else []
 
 
 def text_at(value: Any, *path: str | int) -> str:
-    found = dig(value, *path)
+    found = _follow(value, path)
     return found if isinstance(found, str) else ""
 
 
 def int_at(value: Any, *path: str | int, default: int = 0) -> int:
-    found = dig(value, *path)
+    found = _follow(value, path)
     if isinstance(found, float) and found.is_integer():
         found = int(found)
     return found if type(found) is int and found.bit_length() < 64 else default
@@ -57,6 +62,7 @@ def paths_in(obj: Obj, path: FieldPath) -> Iterator[FieldPath]:
         yield (*path, index)
 
 
+@lru_cache(maxsize=1024)
 def dotted(path: FieldPath) -> str:
     """A path as Kubernetes prints one: `spec.groups[0].labels[example.com/key]`."""
     return "".join(
@@ -65,7 +71,9 @@ def dotted(path: FieldPath) -> str:
 
 
 def kind_of(obj: Obj) -> str:
-    return text_at(obj, "kind")
+    # Asked many times in each review, so it takes the short way.
+    kind = obj.get("kind")
+    return kind if isinstance(kind, str) else ""
 
 
 def group_of(obj: Obj) -> str:

@@ -32,6 +32,10 @@ RAY_STATUS = {
     "readyWorkerReplicas": 1,
     "conditions": [b.condition("HeadPodReady"), b.condition("RayClusterProvisioned")],
 }
+BOTH_LISTS = (
+    "kubectl get --raw '/apis/ray.io/v1/rayclusters?resourceVersion=0' & "
+    "kubectl get --raw '/apis/kueue.x-k8s.io/v1beta2/workloads?resourceVersion=0' && wait $!"
+)
 ONE_LIST = (
     "import kubernetes as k; k.config.load_kube_config(); "
     "k.client.CustomObjectsApi().list_namespaced_custom_object('ray.io', 'v1', 'team0', "
@@ -155,7 +159,8 @@ def measure_status():
         peers += (
             [[kubectl, "kueue", "list", "workload", "-A"]] if shutil.which("kubectl-kueue") else []
         )
-        ours, *theirs = timed([everything, *peers], 5, env)
+        ours, floor, *theirs = timed([everything, ["sh", "-c", BOTH_LISTS], *peers], 5, env)
+        report("only fetching both lists, raw and at once", floor[0], "s", theirs[0][0])
         for command, (seconds, _) in zip(peers, theirs, strict=True):
             report(" ".join(["kubectl", *command[1:]]), seconds, "s")
         report("status -A, 2,000 clusters", ours[0], "s", theirs[0][0], 0.25)

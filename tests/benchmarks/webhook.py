@@ -18,7 +18,7 @@ from tests.sandbox.control_plane import ControlPlane
 from tests.sandbox.installation import Installation, Replica
 from tests.sandbox.processes import free_port
 
-CONNECTIONS, ROUNDS, PER_ROUND = 16, 7, 4000
+CONNECTIONS, ROUNDS, PER_ROUND = 16, 31, 1008
 
 
 def cpu_seconds(server):
