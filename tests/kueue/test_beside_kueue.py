@@ -114,6 +114,15 @@ def test_kueues_denial_comes_with_our_warning(plane, ask):
     assert ask("check", file=job)["items"][0]["findings"][0]["rule"] == "kueue"
 
 
+def test_the_null_that_kueue_makes_of_missing_start_params_is_explained(plane):
+    make_queue(plane, "params", 9)
+    obj = b.ray(namespace="params")
+    del obj["spec"]["headGroupSpec"]["rayStartParams"]
+    result = plane.apply(obj, check=False)
+    assert 'rayStartParams: Invalid value: "null"' in result.stderr
+    assert "add it, even as {}" in result.stderr
+
+
 def test_footprints_equal_kueues(plane, ask):
     make_queue(plane, "footprints", 999)
     limits = [

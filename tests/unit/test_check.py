@@ -126,6 +126,12 @@ def test_offline_does_not_guess_at_a_cohort_that_it_was_not_given(offline, saved
     assert (ran.status, ran.items[0]["fit"]) == (0, None)
 
 
+def test_missing_start_params_warn(offline, saved):
+    ran = offline(saved(b.ray(groups=[b.group(rayStartParams=None)])))
+    [finding] = ran.items[0]["findings"]
+    assert (ran.status, finding["path"]) == (0, "spec.workerGroupSpecs[0].rayStartParams")
+
+
 def test_the_login_proxy_is_counted(offline, saved):
     [item] = offline(saved(b.ray()), "--mode", "dashboard-auth=enforce").items
     assert item["podSets"][0]["usage"] == {"cpu": "1100m", "memory": "128Mi"}

@@ -7,7 +7,7 @@ from raykueue.faults import Fault
 from raykueue.kueue.labels import ELASTIC_ANNOTATION, MAX_EXECUTION_LABEL
 from raykueue.objects import Obj, annotation, dig, labels_of, map_at, text_at
 from raykueue.ray.footprint import HEAD, SUBMITTER, autoscales, submission_mode
-from raykueue.ray.kinds import borrows_a_cluster, ray_kind, worker_paths
+from raykueue.ray.kinds import borrows_a_cluster, group_paths, ray_kind, worker_paths
 from raykueue.selectors import DNS_1123_LABEL
 
 
@@ -42,6 +42,12 @@ def kueue_refusals(obj: Obj, kueue: KueueAbilities = LATEST_KUEUE) -> Iterator[F
         elif annotation(obj, ELASTIC_ANNOTATION) != "true":
             yield Fault(path, f'turn it off, or add the annotation {ELASTIC_ANNOTATION}: "true"')
     yield from _pod_set_faults(obj, kueue)
+    for group in group_paths(obj):
+        written = dig(obj, *group)
+        if isinstance(written, dict) and written.get("rayStartParams") is None:
+            # Seen with v0.19.2 and KubeRay 1.7's CRDs, when Kueue's webhook suspends the object.
+            message = "add it, even as {}; Kueue can turn its absence into a null that is refused"
+            yield Fault((*group, "rayStartParams"), message, certain=False)
     seconds = labels_of(obj).get(MAX_EXECUTION_LABEL)
     if seconds is not None and not (str(seconds).isdecimal() and str(seconds).strip("0")):
         yield Fault(("metadata", "labels", MAX_EXECUTION_LABEL), "make it a positive integer")
