@@ -10,6 +10,7 @@ from raykueue import resources
 from raykueue.objects import Obj, dig, kind_of, list_at, name_of, namespace_of, text_at, uid_of
 from raykueue.ray import proxy
 from raykueue.ray.kinds import group_paths
+from raykueue.ray.status import active_cluster_name
 from raykueue.resources import Resource
 from raykueue.selectors import MAX_LABEL_VALUE, NAMESPACE_NAME_LABEL
 
@@ -65,8 +66,7 @@ def read_owner(obj: Obj) -> Owner:
         proxy.dashboard_port(obj),
         ports("metrics", _METRICS_PORTS),
         ports("serve", _SERVE_PORTS if kind_of(obj) == "RayService" else ()),
-        text_at(obj, "status", "rayClusterName")
-        or text_at(obj, "status", "activeServiceStatus", "rayClusterName"),
+        active_cluster_name(obj),
     )
 
 

@@ -96,6 +96,10 @@ def namespace_of(obj: Obj) -> str:
     return text_at(obj, "metadata", "namespace")
 
 
+def namespaced_name(obj: Obj) -> tuple[str, str]:
+    return namespace_of(obj), name_of(obj)
+
+
 def uid_of(obj: Obj) -> str:
     return text_at(obj, "metadata", "uid")
 

@@ -50,9 +50,9 @@ class Cluster:
         self._notices: dict[str, None] = {}
         self._hidden: dict[str, dict[str, None]] = {}
 
-    def over(self, source: Source, everywhere: bool = False) -> "Cluster":
+    def over(self, source: Source) -> "Cluster":
         """Another view with the same flags, whose notices are added to this one's."""
-        other = Cluster(source, self.namespace, everywhere or not self.scope, self._kubectl_flags)
+        other = Cluster(source, self.namespace, not self.scope, self._kubectl_flags)
         other._notices, other._hidden = self._notices, self._hidden
         return other
 

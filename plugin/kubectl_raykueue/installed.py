@@ -31,7 +31,7 @@ class Installed:
         if usual.objects:
             return usual
         if not self._source.api:
-            # Helm names it after the release, and a snapshot can be searched for nothing.
+            # Helm names it after the release, and searching a snapshot costs nothing.
             found = self._source.read(Read(resources.CONFIG_MAPS))
             return Listing([each for each in found.objects if read_config(each)], found.hidden)
         namespace = self._settings.get("RAYKUEUE_KUEUE_NAMESPACE", installation.KUEUE_NAMESPACE)

@@ -12,7 +12,7 @@ from raykueue.kube.api import Api
 from raykueue.kube.client import ApiError, Unreachable
 from raykueue.kueue.local_queues import LocalQueue
 from raykueue.kueue.workloads import State, Workload, in_queue_order
-from raykueue.objects import Obj, int_at, list_at, map_at, name_of, namespace_of
+from raykueue.objects import Obj, int_at, list_at, map_at, namespace_of, namespaced_name
 
 # The visibility API takes one call for each LocalQueue. Past this many, one list is cheaper.
 _MOST_VISIBILITY_CALLS = 20
@@ -34,7 +34,7 @@ class Lines:
         self._positions: dict[str, dict[_Key, int]] = {}
 
     def position(self, workload: Workload) -> int | None:
-        if position := self._reported.get(_key(workload.obj)):
+        if position := self._reported.get(namespaced_name(workload.obj)):
             return position
         queue = self._cluster.local_queue(namespace_of(workload.obj), workload.queue)
         if not queue:
@@ -43,8 +43,10 @@ class Lines:
         if name not in self._positions:
             line = self.line(name)
             in_order = line.workloads if line.whole and self._order_is_known(name) else []
-            self._positions[name] = {_key(each.obj): n for n, each in enumerate(in_order, 1)}
-        return self._positions[name].get(_key(workload.obj))
+            self._positions[name] = {
+                namespaced_name(each.obj): n for n, each in enumerate(in_order, 1)
+            }
+        return self._positions[name].get(namespaced_name(workload.obj))
 
     def line(self, cluster_queue: str) -> Line:
         lines, whole = self._lines
@@ -79,7 +81,9 @@ class Lines:
                     queues, workloads = all_queues, all_workloads
         # Kueue takes the work of a stopped LocalQueue out of the line.
         feeds = {
-            _key(q.obj): q.cluster_queue for q in map(LocalQueue, queues.objects) if not q.stopped
+            namespaced_name(q.obj): q.cluster_queue
+            for q in map(LocalQueue, queues.objects)
+            if not q.stopped
         }
         unadmitted = (obj for obj in workloads.objects if not map_at(obj, "status", "admission"))
         pending = [each for each in map(Workload, unadmitted) if each.state == State.QUEUED]
@@ -107,7 +111,7 @@ class Lines:
         with ThreadPoolExecutor(_MOST_VISIBILITY_CALLS) as threads:
             answers = threads.map(lambda queue: _pending_in(api, *queue), self._local_queues)
         return {
-            _key(each): int_at(each, "positionInClusterQueue") + 1
+            namespaced_name(each): int_at(each, "positionInClusterQueue") + 1
             for items in answers
             for each in items
         }
@@ -119,7 +123,3 @@ def _pending_in(api: Api, namespace: str, local_queue: str) -> list[Obj]:
         return list_at(api.client.get(path, {"limit": _VISIBILITY_LIMIT}), "items")
     except (ApiError, Unreachable):
         return []
-
-
-def _key(obj: Obj) -> _Key:
-    return namespace_of(obj), name_of(obj)

@@ -17,6 +17,7 @@ from raykueue.objects import (
     version_of,
 )
 from raykueue.quantity import NANO, nanos_at, to_amount
+from raykueue.resources import CLUSTER_QUEUES, COHORTS
 
 WEIGHT_PATH = ("spec", "fairSharing", "weight")
 
@@ -30,6 +31,10 @@ class Quota(NamedTuple):
 class ResourceGroup(NamedTuple):
     resources: frozenset[str]
     flavors: tuple[str, ...]
+
+
+def is_holder(obj: Obj) -> bool:
+    return COHORTS.holds(obj) or CLUSTER_QUEUES.holds(obj)
 
 
 def parent_path(obj: Obj) -> FieldPath:

@@ -56,6 +56,11 @@ class Node:
     def available(self, pair: Pair) -> int:
         return max(0, self.headroom.get(pair, 0))
 
+    @property
+    def root(self) -> "Node":
+        *_, root = self.lineage()
+        return root
+
     def lineage(self) -> "Iterator[Node]":
         """This node, then its ancestors."""
         node: Node | None = self

@@ -63,13 +63,17 @@ def has_started(obj: Obj) -> bool:
     return ray_status(obj) in _STARTED
 
 
+def active_cluster_name(obj: Obj) -> str:
+    """As a RayJob or RayService reports it."""
+    of_service = text_at(obj, "status", "activeServiceStatus", "rayClusterName")
+    return text_at(obj, "status", "rayClusterName") or of_service
+
+
 def current_cluster(obj: Obj, children: Sequence[Obj]) -> Obj | None:
     """The RayCluster that runs the object now."""
     if kind_of(obj) == "RayCluster":
         return obj
-    name = text_at(obj, "status", "rayClusterName") or text_at(
-        obj, "status", "activeServiceStatus", "rayClusterName"
-    )
+    name = active_cluster_name(obj)
     return next((each for each in children if name_of(each) == name), next(iter(children), None))
 
 

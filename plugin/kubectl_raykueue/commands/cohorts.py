@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from kubectl_raykueue.cluster import Cluster
-from kubectl_raykueue.manifests.proposal import HOLDERS, Proposal, is_holder
+from kubectl_raykueue.manifests.proposal import HOLDERS, Proposal
 from kubectl_raykueue.manifests.slips import unreadable
 from kubectl_raykueue.printing.cohorts import TreePrinter, node_item
 from kubectl_raykueue.printing.terminal import no_resources, notify, print_data, say
@@ -16,6 +16,7 @@ from kubectl_raykueue.standings import PairFilter, Standings
 from kubectl_raykueue.what_if import FitChange, excesses, fit_changes
 from raykueue import resources
 from raykueue.errors import RaykueueError
+from raykueue.kueue.holders import is_holder
 from raykueue.objects import Obj, describe, dotted, name_of
 
 

@@ -8,7 +8,7 @@ from kubectl_raykueue.lines import Lines
 from kubectl_raykueue.reading.source import Read
 from raykueue import resources
 from raykueue.kueue.workloads import ENDED, Workload
-from raykueue.objects import name_of, namespace_of, owner_uids, uid_of
+from raykueue.objects import namespace_of, namespaced_name, owner_uids, uid_of
 
 
 class Other(NamedTuple):
@@ -26,8 +26,7 @@ def holders_of_quota(cluster: Cluster, row: Row) -> list[Other]:
         return []
     queues = {row.cluster_queue}
     if node := cluster.forest.queues.get(row.cluster_queue):
-        *_, root = node.lineage()
-        queues |= {each.name for each in root.walk() if each.kind == "ClusterQueue"}
+        queues |= {each.name for each in node.root.walk() if each.kind == "ClusterQueue"}
     holders = [
         _other(each)._replace(cluster_queue=each.admitting_queue, amount=amount)
         for each in _visible_workloads(cluster)
@@ -43,8 +42,8 @@ def work_ahead(lines: Lines, row: Row) -> list[Other]:
     if not (row.work.waiting and row.cluster_queue):
         return []
     line = lines.line(row.cluster_queue).workloads
-    identities = [(namespace_of(each.obj), name_of(each.obj)) for each in line]
-    own = row.work.namespace, name_of(row.work.waiting.obj)
+    identities = [namespaced_name(each.obj) for each in line]
+    own = namespaced_name(row.work.waiting.obj)
     return [_other(each) for each in line[: identities.index(own)]] if own in identities else []
 
 

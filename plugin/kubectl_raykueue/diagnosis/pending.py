@@ -17,7 +17,7 @@ from raykueue import resources
 from raykueue.kueue.holders import Holder
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import Workload
-from raykueue.objects import condition, created_at, int_at, name_of, namespace_of, text_at
+from raykueue.objects import condition, created_at, int_at, namespace_of, namespaced_name, text_at
 
 # What Kueue knows and we do not model. Its message is the only evidence of these.
 _UNMODELLED = (
@@ -150,7 +150,8 @@ def _blocked(cluster: Cluster, lines: Lines, holder: Holder, workload: Workload)
     if not holder.strict_fifo or holder.orders_by_past_usage:
         return None
     line = lines.line(holder.name)
-    ahead = takewhile(lambda each: _identity(each) != _identity(workload), line.workloads)
+    own = namespaced_name(workload.obj)
+    ahead = takewhile(lambda each: namespaced_name(each.obj) != own, line.workloads)
     head = next((each for each in ahead if not _is_set_aside(cluster, each)), None)
     message = f"ClusterQueue {holder.name} is StrictFIFO, so nothing starts before its head"
     if not line.whole and (head or (lines.position(workload) or 1) > 1):
@@ -175,10 +176,6 @@ def _is_set_aside(cluster: Cluster, workload: Workload) -> bool:
     return is_shut_out or workload.backs_off_until(cluster.now) is not None
 
 
-def _identity(workload: Workload) -> tuple[str, str]:
-    return namespace_of(workload.obj), name_of(workload.obj)
-
-
 def _target(workload: Workload) -> tuple[str, ...]:
-    namespace, name = _identity(workload)
+    namespace, name = namespaced_name(workload.obj)
     return f"{resources.WORKLOADS.full_name}/{name}", "-n", namespace

@@ -73,7 +73,7 @@ def _quota_forecast(
             "now", f"It fits ClusterQueue {holder.name} {room}.", None, result.flavors, notes
         )
     cause = explain(cluster, holder, result.obstacle)
-    *_, root = cluster.forest.queues[holder.name].lineage()
+    root = cluster.forest.queues[holder.name].root
     if offline and root.implicit and cause.name == "ExceedsMaxQuota":
         doubt = f"{cause.message} But Cohort {root.name} is not in the input, and may hold more."
         return Forecast(None, "It depends on quota that is not in the input.", caveats=[doubt])

@@ -13,7 +13,7 @@ from kubectl_raykueue.manifests.slips import unreadable
 from kubectl_raykueue.reading.documents import Document
 from kubectl_raykueue.reading.overlay import Overlay
 from raykueue import resources
-from raykueue.kueue.holders import WEIGHT_PATH
+from raykueue.kueue.holders import WEIGHT_PATH, is_holder
 from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.objects import Obj, annotation, dig, kind_of, map_at, name_of, namespace_of
 from raykueue.patches import Edit, WrongShape, apply_edits
@@ -41,10 +41,6 @@ _SURROUNDINGS = (
     resources.RAY_CRON_JOBS,
 )
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-
-
-def is_holder(obj: Obj) -> bool:
-    return any(resource.holds(obj) for resource in HOLDERS)
 
 
 class Proposal:

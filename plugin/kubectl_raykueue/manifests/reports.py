@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from kubectl_raykueue.manifests.forecast import Forecast, forecast
-from kubectl_raykueue.manifests.proposal import Proposal, is_holder
+from kubectl_raykueue.manifests.proposal import Proposal
 from kubectl_raykueue.manifests.slips import ray_slips, unreadable
 from kubectl_raykueue.reading.documents import BrokenFile, Document
 from raykueue import resources
 from raykueue.faults import Fault
+from raykueue.kueue.holders import is_holder
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.objects import FieldPath, Obj, kind_of, namespace_of, text_at

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from raykueue import resources
 from raykueue.faults import Fault
-from raykueue.kueue.holders import read_holder
+from raykueue.kueue.holders import is_holder, read_holder
 from raykueue.kueue.labels import QUEUE_LABEL_PATH
 from raykueue.kueue.pod_sets import read_bounds
 from raykueue.objects import Obj, dig, group_of, int_at, kind_of, labels_of, version_of
@@ -37,7 +37,7 @@ def unreadable(obj: Obj) -> Fault | None:
         if version_of(obj) not in meant.versions:
             return Fault(("apiVersion",), f"use {meant.api_version()}")
     try:
-        if resources.COHORTS.holds(obj) or resources.CLUSTER_QUEUES.holds(obj):
+        if is_holder(obj):
             read_holder(obj)
         elif resources.LIMIT_RANGES.holds(obj):
             read_bounds([obj], "Container")

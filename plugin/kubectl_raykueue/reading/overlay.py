@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kubectl_raykueue.reading.source import Listing, Read, Source, selected
-from raykueue.objects import Obj, map_at, name_of, namespace_of
+from raykueue.objects import Obj, map_at, namespaced_name
 from raykueue.resources import Resource
 
 
@@ -25,10 +25,10 @@ class Overlay(Source):
         proposed = selected([obj for obj in self._proposed if read.resource.holds(obj)], read)
         if not proposed:
             return listing
-        stored = {(namespace_of(obj), name_of(obj)): obj for obj in listing.objects}
+        stored = {namespaced_name(obj): obj for obj in listing.objects}
         merged = dict(stored)
         for obj in proposed:
-            key = namespace_of(obj), name_of(obj)
+            key = namespaced_name(obj)
             merged[key] = obj | {"status": _lasting_status(stored.get(key, {}))}
         return Listing(list(merged.values()), listing.hidden)
 
