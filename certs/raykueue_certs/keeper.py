@@ -9,9 +9,8 @@ import time
 from datetime import UTC, datetime
 
 from raykueue import installation
-from raykueue.errors import RaykueueError
+from raykueue.errors import ApiError, RaykueueError, Unreachable
 from raykueue.kube.api import Api
-from raykueue.kube.client import ApiError, Unreachable
 from raykueue.kube.watch import Mirror
 from raykueue.logs import log
 from raykueue.objects import Obj, label, map_at, text_at

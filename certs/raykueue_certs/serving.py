@@ -1,6 +1,7 @@
 """A TLS context whose certificate can be replaced while it serves."""
 
 import ssl
+import tempfile
 import threading
 import time
 from datetime import datetime
@@ -10,7 +11,6 @@ from cryptography import x509
 
 from raykueue.errors import RaykueueError
 from raykueue.logs import log
-from raykueue.pem import load_key_pair
 
 _POLL_SECONDS = 1
 
@@ -30,7 +30,10 @@ class ServingCertificate:
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         try:
             expires = x509.load_pem_x509_certificates(certificate)[0].not_valid_after_utc
-            load_key_pair(context, certificate, key)
+            # OpenSSL loads a pair only from a file. The password keeps it from prompting.
+            with tempfile.NamedTemporaryFile(buffering=0) as file:
+                file.write(certificate + b"\n" + key)
+                context.load_cert_chain(file.name, password="")
         except (ssl.SSLError, ValueError):
             raise RaykueueError("tls.crt and tls.key are not a certificate and its key") from None
         self._current, self._pair, self.expires = context, (certificate, key), expires

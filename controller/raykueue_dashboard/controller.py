@@ -6,9 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from raykueue import resources
-from raykueue.errors import RaykueueError
+from raykueue.errors import ApiError, RaykueueError
 from raykueue.kube.api import Api
-from raykueue.kube.client import ApiError
 from raykueue.kube.watch import Mirror
 from raykueue.logs import log
 from raykueue.objects import (

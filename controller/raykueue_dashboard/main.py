@@ -5,13 +5,11 @@ import click
 from raykueue import __version__
 from raykueue.kube.api import Api
 from raykueue.kube.client import Client
-from raykueue.kube.kubeconfig import ConnectionFlags, resolve
+from raykueue.kube.flags import ConnectionFlags
 from raykueue.logs import log
 from raykueue.server_cli import run_server, setting
 from raykueue_dashboard.controller import Controller
 from raykueue_dashboard.desired import Peers
-
-_API_SECONDS = 30
 
 
 @click.command()
@@ -25,7 +23,7 @@ _API_SECONDS = 30
 )
 def serve(kubeconfig: str | None, kuberay_namespace: str, monitoring_namespaces: str) -> None:
     """Keep the resources that each Ray dashboard's login proxy needs."""
-    client = Client(resolve(ConnectionFlags(kubeconfig=kubeconfig)), _API_SECONDS)
+    client = Client(ConnectionFlags(kubeconfig))
     peers = Peers(kuberay_namespace, monitoring_namespaces.replace(",", " ").split())
     log("started", version=__version__)
     Controller(Api(client, rediscovers=True), peers).run()

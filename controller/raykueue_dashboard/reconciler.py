@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from raykueue import resources
-from raykueue.errors import RaykueueError
+from raykueue.errors import ApiError, RaykueueError
 from raykueue.kube.api import Api
-from raykueue.kube.client import ApiError
 from raykueue.logs import log
 from raykueue.objects import Obj, controller_of, describe, dig, label, name_of, namespace_of, uid_of
 from raykueue_dashboard import desired

@@ -3,3 +3,15 @@
 
 class RaykueueError(Exception):
     """The message names the cause, and is shown without a traceback."""
+
+
+class ApiError(RaykueueError):
+    """The API server answered, and said no."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Unreachable(RaykueueError):
+    """The API server gave no answer."""

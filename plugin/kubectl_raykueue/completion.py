@@ -1,6 +1,5 @@
 """`kubectl_complete-raykueue`: kubectl passes the words so far, and reads one candidate a line."""
 
-import os
 import sys
 from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
@@ -65,5 +64,4 @@ def _look_up(
 
 def main() -> None:
     candidates, directive = complete(sys.argv[1:])
-    print(*candidates, f":{directive}", sep="\n", flush=True)
-    os._exit(0)
+    print(*candidates, f":{directive}", sep="\n")

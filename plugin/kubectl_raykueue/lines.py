@@ -8,8 +8,8 @@ from typing import NamedTuple
 from kubectl_raykueue.cluster import Cluster
 from kubectl_raykueue.reading.source import Read
 from raykueue import resources
+from raykueue.errors import ApiError, Unreachable
 from raykueue.kube.api import Api
-from raykueue.kube.client import ApiError, Unreachable
 from raykueue.kueue.local_queues import LocalQueue
 from raykueue.kueue.workloads import State, Workload, in_queue_order
 from raykueue.objects import Obj, int_at, list_at, map_at, namespace_of, namespaced_name

@@ -38,14 +38,19 @@ def main() -> None:
     # Parsed JSON has no cycles, and looking for them takes longer than parsing does.
     gc.disable()
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # By way of an exit, at which `kubernetes` removes the keys that it wrote to files.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
         status = run(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:
+        # Python flushes once more on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = _PIPE_CLOSED
     except KeyboardInterrupt:
         status = _INTERRUPTED
-    # Waits neither for reads still under way, nor to free every object one by one.
-    os._exit(status)
+    gc.freeze()
+    sys.exit(status)

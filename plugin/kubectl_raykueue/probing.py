@@ -2,14 +2,15 @@
 
 import re
 import ssl
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 import urllib3
+from urllib3.contrib.socks import SOCKSProxyManager
 
 from raykueue.errors import RaykueueError
-from raykueue.kube.transport import failure_reason, pool_manager
+from raykueue.kube.network import failure_reason, proxy_for, within
+from raykueue.objects import Obj
 
 _MOST_REDIRECTS = 4
 _LOGIN_PATH = re.compile(r"/(oauth2?|auth|authorize|login|sign_?in|sso|dex)(/|$)")
@@ -32,13 +33,11 @@ def tls_context(verify: bool, ca_file: str | None) -> ssl.SSLContext:
 
 
 def probe(url: str, tls: ssl.SSLContext, seconds: float | None) -> Answer:
-    # On a thread, because a socket's timeout starts again with every byte that trickles in.
-    asking = ThreadPoolExecutor(1).submit(_follow, url, tls, seconds)
     try:
-        return asking.result(seconds)
-    except (TimeoutError, urllib3.exceptions.HTTPError, OSError, ValueError) as error:
+        return within(seconds, lambda: _follow(url, tls, seconds))
+    except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
         reason = failure_reason(error)
-        if not reason or "timed out" in reason:
+        if "timed out" in reason:
             reason = f"timed out, with no answer in {seconds:g} s"
         elif "certificate is not trusted" in reason:
             reason += "; name its CA with --ca-file, or debug with --no-verify-tls"
@@ -48,8 +47,13 @@ def probe(url: str, tls: ssl.SSLContext, seconds: float | None) -> Answer:
 def _follow(url: str, tls: ssl.SSLContext, seconds: float | None) -> Answer:
     """Redirects are followed only on the same host. One that leaves it is a login."""
     for _ in range(_MOST_REDIRECTS):
-        options = {"ssl_context": tls, "cert_reqs": tls.verify_mode}
-        pools = pool_manager(urllib3.util.parse_url(url), options)
+        proxy, login = proxy_for(url)
+        options: Obj = {"ssl_context": tls, "cert_reqs": tls.verify_mode}
+        pools = urllib3.PoolManager(**options)
+        if proxy.startswith("socks"):
+            pools = SOCKSProxyManager(proxy, **options)
+        elif proxy:
+            pools = urllib3.ProxyManager(proxy, proxy_headers=login, **options)
         response = pools.request("GET", url, retries=False, timeout=seconds, preload_content=False)
         response.close()
         if not (location := response.get_redirect_location()):

@@ -11,13 +11,11 @@ from kubectl_raykueue.reading.live import LiveSource
 from raykueue.errors import RaykueueError
 from raykueue.kube.api import Api
 from raykueue.kube.client import Client
-from raykueue.kube.kubeconfig import ConnectionFlags, resolve
+from raykueue.kube.flags import ConnectionFlags
 from raykueue.objects import Obj
 from raykueue.quantity import BadQuantity
 from raykueue.rules.settings import RuleSettings, parse_modes, parse_weight
 from raykueue.selectors import parse_selector
-
-_DEFAULT_TIMEOUT_SECONDS = 30
 
 
 def run_command(name: str, options: SimpleNamespace) -> int:
@@ -44,15 +42,12 @@ def open_cluster(options: SimpleNamespace, everywhere: bool = False) -> Cluster:
         )
     if (options.as_groups or options.as_uid) and not options.as_user:
         raise click.UsageError("--as-group and --as-uid need --as")
-    target = resolve(connection_flags(options))
-    timeout = (
-        _DEFAULT_TIMEOUT_SECONDS if options.request_timeout is None else options.request_timeout
-    )
-    source = LiveSource(Api(Client(target, timeout or None)))
+    client = Client(connection_flags(options))
+    source = LiveSource(Api(client))
     # A command that we suggest has to reach the same cluster.
     chosen = ("kubeconfig", "context", "cluster", "user", "server")
     flags = [f"--{name}={value}" for name in chosen if (value := getattr(options, name))]
-    return Cluster(source, target.namespace, everywhere, flags)
+    return Cluster(source, client.namespace, everywhere, flags)
 
 
 def label_selector(options: SimpleNamespace) -> Obj:

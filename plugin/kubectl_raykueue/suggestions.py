@@ -1,14 +1,18 @@
 """Values for shell completion that take a look at the cluster, or at the rest of the plugin."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
+
+import yaml
 
 from kubectl_raykueue.references import kind_named
 from kubectl_raykueue.session import connection_flags, open_cluster
 from kubectl_raykueue.sorting import SORT_KEYS
 from raykueue import resources
-from raykueue.kube.kubeconfig import entry_names
 from raykueue.kueue.workloads import State
-from raykueue.objects import kind_of, name_of
+from raykueue.objects import kind_of, list_at, name_of, text_at
 from raykueue.ray.kinds import has_ray_parent
 from raykueue.rules.settings import DEFAULT_MODES, MODES
 
@@ -30,7 +34,7 @@ _LISTED = {
 def suggestions(subject: str, options: SimpleNamespace, partial: str) -> list[str]:
     """`subject` is the name of the flag or argument being completed."""
     if subject in ("context", "cluster", "user"):
-        return entry_names(connection_flags(options), subject)
+        return _entry_names(connection_flags(options).kubeconfig_files, subject)
     if subject not in _LISTED:
         return _FIXED.get(subject, [])
     options.request_timeout = options.request_timeout or _PATIENCE_SECONDS
@@ -48,3 +52,11 @@ def suggestions(subject: str, options: SimpleNamespace, partial: str) -> list[st
         return [name_of(obj) for obj in found if kind_of(obj) == kind_named(options.reference[0])]
     with_kinds = [f"{kind_of(obj).lower()}/{name_of(obj)}" for obj in found] if partial else []
     return [name_of(obj) for obj in found] + with_kinds
+
+
+def _entry_names(files: Iterable[Path], section: str) -> list[str]:
+    entries = []
+    for file in files:
+        with suppress(OSError, ValueError, yaml.YAMLError):
+            entries += list_at(yaml.safe_load(file.read_bytes()), f"{section}s")
+    return [text_at(entry, "name") for entry in entries]

@@ -1,4 +1,4 @@
-"""One webhook lives through everything here, in order, reaching the API server by a forwarder."""
+"""Each test has a webhook of its own, which reaches the API server by a forwarder."""
 
 import base64
 import json
@@ -12,19 +12,28 @@ from tests.sandbox import crds, store
 from tests.sandbox.control_plane import ControlPlane
 from tests.sandbox.forwarder import Forwarder
 from tests.sandbox.installation import Installation
-from tests.sandbox.processes import wait_for
+from tests.sandbox.processes import free_port, wait_for
 
 
 @pytest.fixture(scope="module")
-def link(bare_plane):
-    with Forwarder(bare_plane.port) as link:
+def installation(own_plane):
+    return Installation(own_plane).apply()
+
+
+@pytest.fixture
+def link(own_plane):
+    with Forwarder(own_plane.port) as link:
         yield link
 
 
-@pytest.fixture(scope="module")
-def webhook(bare_plane, link):
-    installation = Installation(bare_plane).apply()
-    return installation.start_webhook("--watch-seconds=2", api_port=link.port).ready()
+@pytest.fixture
+def webhook(own_plane, installation, link):
+    """Its cache holds the default queue `first`."""
+    webhook = installation.start_webhook("--watch-seconds=2", api_port=link.port).ready()
+    move_default(own_plane, "default", "first")
+    wait_for(lambda: ask(webhook, "default") == ("first", True))
+    yield webhook
+    webhook.process.kill()
 
 
 def ask(webhook, namespace):
@@ -43,21 +52,23 @@ def move_default(plane, namespace, to):
     store.create(plane, b.local_queue(to, namespace, default="true"))
 
 
-def test_ready_without_kueue_and_then_following_its_crds(bare_plane, webhook):
-    assert ask(webhook, "default")[0] is None
-    crds.install_kueue(bare_plane)
-    store.create(bare_plane, b.local_queue("first", "default", default="true"))
-    assert ask(webhook, "default")[0] == "first"
-    wait_for(lambda: ask(webhook, "default") == ("first", True))
+def test_ready_without_kueue_and_then_following_its_crds():
+    with ControlPlane() as plane:
+        webhook = Installation(plane).apply().start_webhook("--watch-seconds=2").ready()
+        assert ask(webhook, "default")[0] is None
+        crds.install_kueue(plane)
+        store.create(plane, b.local_queue("first", "default", default="true"))
+        assert ask(webhook, "default")[0] == "first"
+        wait_for(lambda: ask(webhook, "default") == ("first", True))
 
 
-def test_a_silent_connection_is_noticed(bare_plane, link, webhook):
+def test_a_silent_connection_is_noticed(own_plane, link, webhook):
     link.silence()
-    move_default(bare_plane, "default", "second")
+    move_default(own_plane, "default", "second")
     wait_for(lambda: ask(webhook, "default") == ("second", True))
 
 
-def test_without_the_api_server_it_never_guesses(bare_plane, link, webhook):
+def test_without_the_api_server_it_never_guesses(own_plane, link, webhook):
     link.backends = []
     link.cut()
     wait_for(lambda: ask(webhook, "default")[0] == 500)
@@ -65,22 +76,24 @@ def test_without_the_api_server_it_never_guesses(bare_plane, link, webhook):
     assert webhook.status_of("/readyz") == 200
 
 
-def test_a_queue_made_in_the_gap_of_a_restart_is_used(bare_plane, link, webhook):
-    move_default(bare_plane, "default", "third")
-    bare_plane.api_server.kill()
-    bare_plane.start_api_server()
-    link.backends = [bare_plane.port]
+def test_a_queue_made_in_the_gap_of_a_restart_is_used(own_plane, link, webhook):
+    link.backends = []
+    link.cut()
+    move_default(own_plane, "default", "third")
+    own_plane.api_server.kill()
+    own_plane.start_api_server()
+    link.backends = [own_plane.port]
     assert ask(webhook, "default")[0] == "third"
     wait_for(lambda: ask(webhook, "default") == ("third", True))
 
 
-def test_not_ready_until_the_cache_has_synced(bare_plane):
+def test_not_ready_until_the_cache_has_synced(own_plane, installation):
     with Forwarder() as link:
-        flags = f"--cert-dir={bare_plane.cert_dir}"
-        webhook = Installation(bare_plane).start_webhook(flags, api_port=link.port)
+        flags = f"--cert-dir={own_plane.cert_dir}"
+        webhook = installation.start_webhook(flags, port=free_port(), api_port=link.port)
         wait_for(lambda: webhook.status_of("/healthz") == 200)
         assert webhook.status_of("/readyz") == 503
-        link.backends = [bare_plane.port]
+        link.backends = [own_plane.port]
         webhook.ready()
 
 

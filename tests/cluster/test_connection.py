@@ -1,7 +1,11 @@
 """The plugin picks what kubectl picks, and says in one line when it cannot connect."""
 
+import base64
+import shlex
 import socket
+import subprocess
 import sys
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -10,6 +14,7 @@ import yaml
 from raykueue_certs.issuing import new_ca
 from tests import builders as b
 from tests.sandbox import store
+from tests.sandbox.front import Front
 from tests.sandbox.processes import free_port
 
 
@@ -27,10 +32,25 @@ def config(plane, tmp_path):
     return write
 
 
+@pytest.fixture
+def front(plane):
+    with Front(plane) as front:
+        yield front
+
+
+COMMANDS = (["get", "rayclusters", "-o", "name"], ["raykueue", "status", "-o", "name"])
+
+
+def in_turn(plane, kubeconfig, *flags, **env):
+    """kubectl's own result, and then the plugin's."""
+    for command in COMMANDS:
+        yield plane.kubectl(*command, *flags, env={"KUBECONFIG": kubeconfig, **env}, check=False)
+
+
 def both(plane, kubeconfig, *flags):
-    env = {"KUBECONFIG": kubeconfig}
-    commands = (["get", "rayclusters"], ["raykueue", "status"])
-    return [plane.kubectl(*command, "-o", "name", *flags, env=env).stdout for command in commands]
+    results = list(in_turn(plane, kubeconfig, *flags))
+    assert [each.returncode for each in results] == [0, 0], results
+    return [each.stdout for each in results]
 
 
 def test_several_files_merge_as_in_kubectl(plane, ns, config, tmp_path):
@@ -101,7 +121,8 @@ def test_credentials(plane, ns, config, tmp_path, way):
 def test_failures_name_their_cause_in_one_line(plane, config, tmp_path, command):
     (tmp_path / "broken").write_text("a: [")
     (tmp_path / "other.crt").write_bytes(new_ca(datetime.now(UTC)).certificate_pem)
-    missing_plugin = {"exec": {"command": "no-such-login", "installHint": "brew install it"}}
+    missing_plugin = exec_user(tmp_path, "")
+    missing_plugin["exec"] |= {"command": "no-such-login", "installHint": "brew install it"}
     with socket.create_server(("127.0.0.1", 0)) as mute:
         cases = {
             "no kubeconfig at": str(tmp_path / "missing"),
@@ -114,7 +135,7 @@ def test_failures_name_their_cause_in_one_line(plane, config, tmp_path, command)
             ),
             "not trusted": config("c", cluster={"certificate-authority": "other.crt"}),
             "may have expired": config("d", {"token": "stale"}),
-            "failed with status 3": config("e", exec_user(tmp_path, "sys.exit(3)")),
+            "returned 3": config("e", exec_user(tmp_path, "sys.exit(3)")),
             "brew install it": config("f", missing_plugin),
         }
         for cause, path in cases.items():
@@ -124,3 +145,123 @@ def test_failures_name_their_cause_in_one_line(plane, config, tmp_path, command)
             [line] = result.stderr.splitlines()
             assert (result.returncode, result.stdout) == (1, "")
             assert cause in line
+
+
+def test_no_token_is_sent_over_plain_http(plane, config):
+    with Front(plane, tls=False) as front:
+        for result in in_turn(plane, config(cluster={"server": front.url})):
+            assert (result.returncode, front.take("Authorization")) == (0, {""})
+
+
+@pytest.mark.parametrize(("content", "sent"), [(None, "inline"), ("filed\n", "filed")])
+def test_a_token_beside_a_token_file(plane, config, front, tmp_path, content, sent):
+    if content:
+        (tmp_path / "t").write_text(content)
+    path = config(user={"token": "inline", "tokenFile": "t"}, cluster={"server": front.url})
+    for result in in_turn(plane, path):
+        assert (result.returncode, front.take("Authorization")) == (0, {f"Bearer {sent}"})
+
+
+def test_impersonation(plane, config, front):
+    flags = "--as=ada", "--as-group=one", "--as-group=two"
+    for result in in_turn(plane, config(cluster={"server": front.url}), *flags):
+        assert (result.returncode, front.take("Impersonate-Group")) == (0, {"one, two"})
+
+
+@pytest.mark.parametrize(
+    ("variables", "proxied"),
+    [
+        ({}, True),
+        ({"NO_PROXY": "*.corp.test"}, False),
+        ({"NO_PROXY": ".corp.test"}, False),
+        ({"NO_PROXY": "other.test, Corp.Test:6443"}, False),
+        ({"NO_PROXY": "corp.test:443,orp.test,.api.corp.test"}, True),
+        ({"NO_PROXY": "corp.test", "no_proxy": "other.test"}, False),
+        ({"NO_PROXY": "other.test", "no_proxy": "corp.test"}, True),
+    ],
+)
+def test_proxy_variables(plane, config, variables, proxied):
+    path = config(cluster={"server": "https://api.corp.test:6443"})
+    with Front(plane, tls=False) as proxy:
+        address = proxy.url.replace("//", "//me:p%40ss@")
+        env = {"HTTPS_PROXY": address, "NO_PROXY": "", "no_proxy": "", **variables}
+        for _ in in_turn(plane, path, "--request-timeout=1s", **env):
+            assert proxy.take("Proxy-Authorization") == (
+                {"Basic bWU6cEBzcw=="} if proxied else set()
+            )
+
+
+def test_a_401_runs_the_credential_plugin_again(plane, config, front, tmp_path):
+    ran = tmp_path / "ran"
+    script = (
+        f"token = 'fresh' if os.path.exists('{ran}') else 'stale'; open('{ran}', 'w')\n"
+        "print(json.dumps(json.loads(os.environ['KUBERNETES_EXEC_INFO']) | "
+        "{'status': {'token': token}}))"
+    )
+    front.intercept = lambda it: it.headers["Authorization"] == "Bearer stale" and it.reply(401)
+    path = config(user=exec_user(tmp_path, script), cluster={"server": front.url})
+    for result in in_turn(plane, path):
+        assert (result.returncode, front.take("Authorization")) == (
+            0,
+            {"Bearer stale", "Bearer fresh"},
+        )
+        ran.unlink()
+
+
+def test_a_307_is_followed(plane, ns, config, front):
+    store.create(plane, b.ray(namespace=ns))
+    front.intercept = lambda it: (
+        it.path.startswith("/moved") or it.reply(307, b"", {"Location": f"/moved{it.path}"})
+    )
+    path = config(cluster={"server": front.url}, namespace=ns)
+    assert both(plane, path) == ["raycluster.ray.io/work\n"] * 2
+    assert front.take("Authorization") == {f"Bearer {plane.tokens['admin']}"}
+
+
+def test_the_timeout_is_for_the_whole_request(plane, config, front):
+    def trickle(request):
+        if "/rayclusters" in request.path:
+            request.reply(200, b"")
+            for _ in range(100):
+                request.wfile.write(b" ")
+                time.sleep(0.2)
+            request.wfile.write(b'{"kind": "List", "apiVersion": "v1", "items": []}')
+
+    front.intercept = trickle
+    kubectl, ours = in_turn(plane, config(cluster={"server": front.url}), "--request-timeout=2s")
+    assert (kubectl.returncode, ours.returncode) == (1, 1)
+    assert "timed out (GET /apis/ray.io/v1/namespaces/default/rayclusters)" in ours.stderr
+
+
+@pytest.mark.parametrize("has_kubeconfig", [True, False])
+def test_in_a_pod_its_own_namespace_is_the_default(plane, ns, config, has_kubeconfig):
+    if subprocess.run(["unshare", "-rm", "true"]).returncode:
+        pytest.skip("needs a mount namespace, for the service account's files")
+    store.create(plane, b.ray(namespace=ns))
+    folder = "/var/run/secrets/kubernetes.io/serviceaccount"
+    mount = (
+        f"mount -t tmpfs none /var/run && mkdir -p {folder} && cd {folder} "
+        f"&& cp {plane.folder}/ca.crt . "
+        f"&& printf {plane.tokens['admin']} > token && printf {ns} > namespace"
+    )
+    script = " && ".join([mount, *(shlex.join(["kubectl", *each]) for each in COMMANDS)])
+    env = plane.env(
+        KUBECONFIG=config() if has_kubeconfig else "/nowhere",
+        KUBERNETES_SERVICE_HOST="127.0.0.1",
+        KUBERNETES_SERVICE_PORT=str(plane.port),
+    )
+    result = subprocess.run(
+        ["unshare", "-rm", "sh", "-c", script], env=env, capture_output=True, text=True
+    )
+    assert result.stdout == "raycluster.ray.io/work\n" * 2, result.stderr
+
+
+def test_no_key_is_left_in_a_file(plane, config, tmp_path):
+    pair = plane.client_certificate("CN=someone,O=system:masters")
+    user = {"client-certificate-data": pair.certificate_pem, "client-key-data": pair.key_pem}
+    user = {key: base64.b64encode(value).decode() for key, value in user.items()}
+    (temporary := tmp_path / "tmp").mkdir()
+    plane.kubectl(
+        "raykueue", "status", env={"KUBECONFIG": config(user=user), "TMPDIR": str(temporary)}
+    )
+    assert list(temporary.iterdir()) == []

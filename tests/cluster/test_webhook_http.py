@@ -7,12 +7,12 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from raykueue_webhook.connections import MOST_CONNECTIONS
 from tests import builders as b
 from tests.sandbox import store
 from tests.sandbox.processes import SCRIPTS
 
 REVIEW = b.admission_review(b.ray(namespace="default"))
+STALLED = 532
 
 
 def connect(plane):
@@ -89,7 +89,7 @@ def test_the_envelope(plane):
 def test_clients_that_never_finish_starve_nobody_and_are_dropped(plane):
     before = plane.webhook.process.memory_mib()
     with ExitStack() as stack:
-        stalled = [stack.enter_context(connect(plane)) for _ in range(MOST_CONNECTIONS + 20)]
+        stalled = [stack.enter_context(connect(plane)) for _ in range(STALLED)]
         for n, connection in enumerate(stalled[-60:]):
             with suppress(OSError):
                 connection.sendall(
@@ -104,13 +104,11 @@ def test_handshakes_that_never_finish_starve_nobody_and_are_dropped(plane):
     address = "127.0.0.1", plane.webhook.port
     with ExitStack() as stack:
         stalled = [
-            stack.enter_context(socket.create_connection(address, 30))
-            for _ in range(MOST_CONNECTIONS + 20)
+            stack.enter_context(socket.create_connection(address, 90)) for _ in range(STALLED)
         ]
         with connect(plane) as connection:
             connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n")
             assert connection.recv(100).startswith(b"HTTP/1.1 200")
-        stalled[0].setblocking(False)
         assert all(map(is_closed, [stalled[0], stalled[-1]]))
     assert "Traceback" not in plane.webhook.process.log
 

@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives import hashes
 from raykueue.errors import RaykueueError
 from raykueue.kube.api import Api
 from raykueue.kube.client import Client
-from raykueue.kube.kubeconfig import ConnectionFlags, resolve
+from raykueue.kube.flags import ConnectionFlags
 from raykueue_certs.issuing import KeyPair, new_ca, new_leaf
 from tests.sandbox.binaries import binary
 from tests.sandbox.processes import SCRIPTS, Process, free_port
@@ -74,7 +74,7 @@ class ControlPlane:
             )
         )
         self.kubeconfig = self.write_kubeconfig(self.tokens["admin"])
-        self.api = Api(Client(resolve(ConnectionFlags(str(self.kubeconfig))), 60), rediscovers=True)
+        self.api = Api(Client(ConnectionFlags(str(self.kubeconfig)), 60), rediscovers=True)
         self.etcd_url, peer = f"http://127.0.0.1:{etcd_port}", f"http://127.0.0.1:{peer_port}"
         self.spawn(
             binary("etcd"),

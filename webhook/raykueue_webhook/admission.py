@@ -5,24 +5,18 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 import orjson
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from raykueue.objects import Obj, display_name
+from raykueue.objects import display_name
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Finding
 from raykueue.text import counted, printable
-
-API_VERSION = "admission.k8s.io/v1"
 
 # The API server allows 4,096 characters of warnings to a whole request, Kueue's included, and
 # cuts each to 256 once that is passed.
 _LONGEST_WARNING = 256
 _WARNING_BUDGET = 3000
 _MOST_FAULTS = 200
-
-
-class NotAReview(Exception):
-    pass
 
 
 class _Kind(BaseModel):
@@ -42,6 +36,7 @@ class Request(BaseModel):
     sub_resource: str = Field("", alias="subResource")
     dry_run: bool | None = Field(False, alias="dryRun")
     user: _User = Field(default_factory=_User, alias="userInfo")
+    # Raw, so that fields unknown to us survive.
     obj: dict[Any, Any] | None = Field(None, alias="object")
     old: dict[Any, Any] | None = Field(None, alias="oldObject")
 
@@ -49,37 +44,37 @@ class Request(BaseModel):
 class _Envelope(BaseModel):
     api_version: Literal["admission.k8s.io/v1"] = Field(alias="apiVersion")
     kind: Literal["AdmissionReview"]
+
+
+class AdmissionReview(_Envelope):
     request: Request
 
 
-def read_request(body: bytes) -> Request:
-    try:
-        # orjson refuses absurd nesting itself.
-        return _Envelope.model_validate(orjson.loads(body)).request
-    except orjson.JSONDecodeError as error:
-        raise NotAReview(f"the body is not JSON: {error.msg}") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "body"
-        raise NotAReview(f"the body is not an AdmissionReview: {place}: {first['msg']}") from None
+class _Response(BaseModel):
+    uid: str
+    allowed: bool
+    status: dict[str, int | str] | None = None
+    patch_type: Literal["JSONPatch"] | None = Field(default=None, serialization_alias="patchType")
+    patch: str | None = None
+    warnings: list[str] | None = None
 
 
-def reply(request: Request, outcome: Outcome) -> bytes:
+class AdmissionReply(_Envelope):
+    response: _Response
+
+
+def reply(request: Request, outcome: Outcome) -> AdmissionReply:
     errors = outcome.errors
-    response: Obj = {"uid": request.uid, "allowed": not errors}
+    warnings = _warnings(each for each in outcome.findings if each.severity == "warning")
+    response = _Response(uid=request.uid, allowed=not errors, warnings=warnings or None)
     if errors:
         # Of all the reasons, only Forbidden makes kubectl print the message as it is.
-        message = _denial(request, errors)
-        response["status"] = {"code": 403, "reason": "Forbidden", "message": message}
+        response.status = {"code": 403, "reason": "Forbidden", "message": _denial(request, errors)}
     elif outcome.patch:
-        response["patchType"] = "JSONPatch"
-        response["patch"] = base64.b64encode(orjson.dumps(outcome.patch)).decode()
-    if len(outcome.findings) > len(errors):
-        response["warnings"] = _warnings(
-            each for each in outcome.findings if each.severity == "warning"
-        )
-    return orjson.dumps(
-        {"apiVersion": API_VERSION, "kind": "AdmissionReview", "response": response}
+        response.patch_type = "JSONPatch"
+        response.patch = base64.b64encode(orjson.dumps(outcome.patch)).decode()
+    return AdmissionReply(
+        apiVersion="admission.k8s.io/v1", kind="AdmissionReview", response=response
     )
 
 

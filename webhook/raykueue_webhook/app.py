@@ -4,25 +4,45 @@ import time
 import traceback
 from collections.abc import Callable
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.exceptions import HTTPException
 
 from raykueue.logs import log
-from raykueue_webhook import admission
-from raykueue_webhook.bodies import BodyReader, BodyRefused
+from raykueue_webhook.admission import AdmissionReply, AdmissionReview, reply
+from raykueue_webhook.connections import LARGEST_BODY
 from raykueue_webhook.metrics import Metrics
-from raykueue_webhook.reviewer import PHASES, CannotDecide, Reviewer
+from raykueue_webhook.reviewer import CannotDecide, Reviewer
 
 
-def create_app(reviewer: Reviewer, metrics: Metrics, is_ready: Callable[[], bool]) -> ASGIApp:
-    app = FastAPI(openapi_url=None)
-    bodies = BodyReader()
-    reviews = {f"/{phase}": ReviewEndpoint(phase, reviewer, metrics, bodies) for phase in PHASES}
-    for path, endpoint in reviews.items():
-        app.router.routes.append(Route(path, endpoint, methods=["POST"]))
+def create_app(reviewer: Reviewer, metrics: Metrics, is_ready: Callable[[], bool]) -> FastAPI:
+    app = FastAPI(openapi_url=None, max_body_size=LARGEST_BODY, strict_content_type=False)
+
+    @app.post("/mutate", response_model_exclude_none=True)
+    async def mutate(review: AdmissionReview) -> AdmissionReply:
+        return await answer("mutate", review)
+
+    @app.post("/validate", response_model_exclude_none=True)
+    async def validate(review: AdmissionReview) -> AdmissionReply:
+        return await answer("validate", review)
+
+    async def answer(phase: str, review: AdmissionReview) -> AdmissionReply:
+        """A failure is never `allowed: false`, which would override a choice to fail open."""
+        started = time.perf_counter()
+        try:
+            outcome = await reviewer.review(phase, review.request)
+        except CannotDecide as error:
+            log("cannot decide", "error", error=error)
+            raise HTTPException(500, f"raykueue cannot decide: {error}") from None
+        except Exception as error:
+            # Without the exception's text, which could quote the object.
+            message = f"raykueue failed: {type(error).__name__}"
+            log(message, "error", stack=traceback.format_tb(error.__traceback__))
+            raise HTTPException(500, message) from None
+        metrics.latency.labels(phase).observe(time.perf_counter() - started)
+        return reply(review.request, outcome)
 
     @app.get("/healthz")
     async def healthz() -> Response:
@@ -36,55 +56,15 @@ def create_app(reviewer: Reviewer, metrics: Metrics, is_ready: Callable[[], bool
     async def scrape() -> Response:
         return Response(metrics.render(), media_type=CONTENT_TYPE_LATEST)
 
-    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-        # Reviews answer for their own errors, and the middleware would add a tenth to their cost.
-        handler: ASGIApp = reviews.get(scope["path"], app) if scope["method"] == "POST" else app
-        await handler(scope, receive, send)
+    @app.exception_handler(HTTPException)
+    async def failed(request: Request, error: HTTPException) -> Response:
+        metrics.failures.labels(error.status_code).inc()
+        return PlainTextResponse(error.detail, error.status_code, error.headers)
 
-    return dispatch
+    @app.exception_handler(RequestValidationError)
+    async def malformed(request: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        return await failed(request, HTTPException(400, f"not an AdmissionReview: {problem}"))
 
-
-class ReviewEndpoint:
-    """Plain ASGI: FastAPI's own request handling costs more than the rules do."""
-
-    def __init__(
-        self, phase: str, reviewer: Reviewer, metrics: Metrics, bodies: BodyReader
-    ) -> None:
-        self._phase = phase
-        self._reviewer = reviewer
-        self._metrics = metrics
-        self._latency = metrics.latency.labels(phase)
-        self._bodies = bodies
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            body = await self._bodies.read(scope, receive)
-            started = time.perf_counter()
-            request = admission.read_request(body)
-            reply = admission.reply(request, await self._reviewer.review(self._phase, request))
-        except Exception as error:
-            await self._failure(error)(scope, receive, send)
-            return
-        self._latency.observe(time.perf_counter() - started)
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": reply})
-
-    def _failure(self, error: Exception) -> Response:
-        """Never `allowed: false`, which would override an operator's choice to fail open."""
-        headers = {}
-        if isinstance(error, BodyRefused):
-            status, message = error.status, str(error)
-            if status != 413:
-                headers["connection"] = "close"
-        elif isinstance(error, admission.NotAReview):
-            status, message = 400, str(error)
-        elif isinstance(error, CannotDecide):
-            status, message = 500, f"raykueue cannot decide: {error}"
-            log("cannot decide", "error", error=error)
-        else:
-            status, message = 500, f"raykueue failed: {type(error).__name__}"
-            # Without the exception's text, which could quote the object.
-            log(message, "error", stack=traceback.format_tb(error.__traceback__))
-        self._metrics.failures.labels(status).inc()
-        return PlainTextResponse(message, status, headers)
+    return app

@@ -1,67 +1,52 @@
-"""Limits on connections that uvicorn lacks: time for a request, size of its head, and number."""
+"""uvicorn waits for ever on a client that never finishes its request, so this drops one."""
 
 import asyncio
-import time
-from typing import Any
+from typing import Any, ClassVar
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-REQUEST_SECONDS = 10
-MOST_CONNECTIONS = 512
-_LARGEST_HEAD = 64 * 2**10
+# Two objects at the API server's limit of 3 MiB, and an envelope.
+LARGEST_BODY = 8 * 2**20
+_REQUEST_SECONDS = 10
+# Large requests share one budget. Ordinary ones never wait on it, so they cannot be starved.
+_ORDINARY_REQUEST = 128 * 2**10
+_SHARED_BUDGET = 48 * 2**20
 
 
-class GuardedProtocol(HttpToolsProtocol):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        # Since when the client has owed us the rest of a request.
-        self._owed_since: float | None = time.monotonic()
-        self._last_request = time.monotonic()
-        self._head_size = 0
+class ImpatientProtocol(HttpToolsProtocol):
+    _unanswered_in_all: ClassVar[int] = 0
+    _unanswered = 0
+    _deadline: asyncio.TimerHandle | None = None
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        if len(self.connections) >= MOST_CONNECTIONS:
-            # Refusing the newcomer would let idle clients lock the API server out.
-            others = (each for each in self.connections if isinstance(each, GuardedProtocol))
-            min(others, key=GuardedProtocol._worth)._drop()
+    def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self._timer = self.loop.call_later(1, self._check_deadline)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._timer.cancel()
-        super().connection_lost(exc)
+        self._abort = transport.abort
+        self._await_request(0)
 
     def data_received(self, data: bytes) -> None:
-        # Blank lines begin no message, yet they stop uvicorn's keep-alive timer.
-        self._owed_since = self._owed_since or time.monotonic()
-        # The parser hands over a header only once it is whole, so count what went in instead.
-        self._head_size += len(data)
-        super().data_received(data)
-        if self._head_size > _LARGEST_HEAD:
-            self._drop()
-
-    def on_message_begin(self) -> None:
-        self._owed_since = self._owed_since or time.monotonic()
-        super().on_message_begin()
-
-    def on_body(self, body: bytes) -> None:
-        self._head_size = 0
-        super().on_body(body)
-
-    def on_message_complete(self) -> None:
-        self._owed_since, self._last_request, self._head_size = None, time.monotonic(), 0
-        super().on_message_complete()
-
-    def _worth(self) -> tuple[bool, float]:
-        stalled = self._owed_since is not None and time.monotonic() - self._owed_since > 1
-        return not stalled, self._last_request
-
-    def _check_deadline(self) -> None:
-        if self._owed_since and time.monotonic() - self._owed_since > REQUEST_SECONDS:
-            self._drop()
+        self._await_request(len(data))
+        is_crowded = self._unanswered_in_all > _SHARED_BUDGET
+        if self._unanswered > (_ORDINARY_REQUEST if is_crowded else 2 * LARGEST_BODY):
+            self._abort()
         else:
-            self._timer = self.loop.call_later(1, self._check_deadline)
+            super().data_received(data)
 
-    def _drop(self) -> None:
-        self.connections.discard(self)
-        self.transport.abort()
+    def on_response_complete(self) -> None:
+        self._forget_request()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._forget_request()
+        super().connection_lost(exc)
+
+    def _await_request(self, size: int) -> None:
+        self._unanswered += size
+        ImpatientProtocol._unanswered_in_all += size
+        if not self._deadline:
+            self._deadline = asyncio.get_running_loop().call_later(_REQUEST_SECONDS, self._abort)
+
+    def _forget_request(self) -> None:
+        ImpatientProtocol._unanswered_in_all -= self._unanswered
+        if self._deadline:
+            self._deadline.cancel()
+        self._unanswered, self._deadline = 0, None

@@ -5,9 +5,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from raykueue import resources
-from raykueue.errors import RaykueueError
+from raykueue.errors import ApiError, RaykueueError
 from raykueue.kube.api import Api, NotServed
-from raykueue.kube.client import ApiError
 from raykueue.kube.watch import Mirror
 from raykueue.kueue.config import KueueConfig, read_config
 from raykueue.kueue.holders import parent_of

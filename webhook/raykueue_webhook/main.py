@@ -12,7 +12,7 @@ from raykueue import __version__, installation
 from raykueue.errors import RaykueueError
 from raykueue.kube.api import Api
 from raykueue.kube.client import Client
-from raykueue.kube.kubeconfig import ConnectionFlags, resolve
+from raykueue.kube.flags import ConnectionFlags
 from raykueue.kube.watch import WATCH_SECONDS
 from raykueue.logs import log
 from raykueue.ray import proxy
@@ -21,8 +21,8 @@ from raykueue.server_cli import parsed_by, run_server, setting
 from raykueue_certs.keeper import Keeper
 from raykueue_certs.serving import ServingCertificate, follow_directory
 from raykueue_webhook.app import create_app
+from raykueue_webhook.connections import ImpatientProtocol
 from raykueue_webhook.facts import CachedFacts
-from raykueue_webhook.handshakes import tls_protocol
 from raykueue_webhook.metrics import Metrics
 from raykueue_webhook.reviewer import Reviewer
 
@@ -75,8 +75,7 @@ def serve(**flags: Any) -> None:
     settings = RuleSettings(
         DEFAULT_MODES | flags["mode"], flags["default_weight"], flags["proxy_image"]
     )
-    target = resolve(ConnectionFlags(kubeconfig=flags["kubeconfig"]))
-    api = Api(Client(target, _API_SECONDS), rediscovers=True)
+    api = Api(Client(ConnectionFlags(flags["kubeconfig"]), _API_SECONDS), rediscovers=True)
     listener = _bound(flags["host"], flags["port"])
     certificate = ServingCertificate()
     cache = CachedFacts(
@@ -92,8 +91,8 @@ def serve(**flags: Any) -> None:
     server: uvicorn.Server = uvicorn.Server(
         uvicorn.Config(
             create_app(reviewer, metrics, lambda: cache.ready and not server.should_exit),
-            http=tls_protocol(certificate.context),
-            loop="uvloop",
+            ssl_context_factory=lambda *_: certificate.context,
+            http=ImpatientProtocol,
             ws="none",
             lifespan="off",
             log_config=None,

@@ -1,1 +1,1 @@
-"""Connecting to the API server: discovery, lists and watches."""
+"""Access to the API server. `kubeconfig` and `client` import `kubernetes`, which is slow."""

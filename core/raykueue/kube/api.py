@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from raykueue.kube.client import ApiError, Client, Query, Unreachable
+from raykueue.errors import ApiError, Unreachable
+from raykueue.kube.client import Client, Query
 from raykueue.objects import Obj, list_at, text_at
 from raykueue.resources import Resource
 

@@ -1,51 +1,50 @@
-"""JSON over HTTPS to the API server, with failures that name their cause."""
+"""JSON requests through the `kubernetes` client, with failures that name the request."""
 
+import ssl
+import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
-from urllib.parse import urlencode
+from contextlib import contextmanager, suppress
+from urllib.parse import quote, urlencode
 
 import orjson
 import urllib3
+from kubernetes.client import ApiClient
 
 from raykueue import __version__
-from raykueue.errors import RaykueueError
-from raykueue.kube.credentials import Credentials
-from raykueue.kube.kubeconfig import Target
-from raykueue.kube.transport import failure_reason, pool_manager
-from raykueue.objects import Obj, text_at
+from raykueue.errors import ApiError, RaykueueError, Unreachable
+from raykueue.kube.flags import ConnectionFlags
+from raykueue.kube.kubeconfig import Kubeconfig
+from raykueue.kube.network import failure_reason, proxy_for, within
+from raykueue.objects import Obj, list_at, map_at, text_at
 
 Query = Mapping[str, str | int | None]
 
-_CONNECT_SECONDS = 10.0
+_CONNECT_SECONDS = 10
 _POOL_SIZE = 16
-_LONGEST_BACKOFF_SECONDS = 10.0
-
-
-class ApiError(RaykueueError):
-    """The API server answered, and said no."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-class Unreachable(RaykueueError):
-    """The API server gave no answer."""
+# The server may close a pooled connection just as we use it, and a busy one asks us to retry.
+_RETRIES = urllib3.Retry(
+    total=10,
+    connect=0,
+    read=1,
+    other=0,
+    allowed_methods=None,
+    raise_on_status=False,
+    retry_after_max=2,
+)
 
 
 class Client:
-    def __init__(self, target: Target, timeout: float | None) -> None:
-        self._timeout = timeout
-        self._credentials = Credentials(target)
+    """Without `--request-timeout`, a request fails once the server is silent for `silence`."""
+
+    def __init__(self, flags: ConnectionFlags, silence: float = 30) -> None:
+        self._kubeconfig = Kubeconfig(flags)
+        self.namespace = self._kubeconfig.namespace
+        self._deadline = flags.request_timeout
+        self._silence = silence if self._deadline is None else self._deadline or None
+        self._lock = threading.Lock()
         # A credential plugin may prompt or fail, and should do so once, before anything else.
-        self._credentials.headers()
-        self._compresses = not target.cluster.get("disable-compression")
-        server = str(target.cluster["server"]).rstrip("/")
-        self.server = server if "://" in server else f"https://{server}"
-        with self._failures_named():
-            self._pools = self._connection_pools(target.cluster)
+        self._log_in()
 
     def get(self, path: str, query: Query | None = None) -> Obj:
         return self.send("GET", path, None, query)
@@ -59,26 +58,20 @@ class Client:
         content_type: str = "application/json",
     ) -> Obj:
         headers = {"Content-Type": content_type} if body is not None else {}
-        if self._compresses:
+        if not self._kubeconfig.cluster.get("disable-compression"):
             headers["Accept-Encoding"] = "gzip"
-        with self._failures_named():
-            data = self._open(method, path, query, body, headers, self._timeout).data
-        return self._parsed(data)
+        request = method, path, query, body, headers, self._silence
+        with self._failures_named(method, path):
+            return self._parsed(within(self._deadline, lambda: self._open(*request).data))
 
     def stream(self, path: str, query: Query, silence: float) -> Iterator[Obj]:
         """Opens a watch at once, and gives its events. It fails after `silence` seconds of none."""
-        with self._failures_named():
-            response = self._open("GET", path, query, None, {}, silence)
-        return self._events(response)
+        with self._failures_named("GET", path):
+            return self._events(path, self._open("GET", path, query, None, {}, silence))
 
-    def _events(self, response: urllib3.BaseHTTPResponse) -> Iterator[Obj]:
-        try:
-            with self._failures_named():
-                for line in response:
-                    yield self._parsed(line)
-        finally:
-            response.close()
-            response.release_conn()
+    def _events(self, path: str, response: urllib3.BaseHTTPResponse) -> Iterator[Obj]:
+        with self._failures_named("GET", path), response:
+            yield from map(self._parsed, response)
 
     def _parsed(self, data: bytes) -> Obj:
         try:
@@ -86,86 +79,90 @@ class Client:
         except (ValueError, TypeError):
             raise Unreachable(f"{self.server} does not answer as a Kubernetes API server") from None
 
+    def _log_in(self) -> None:
+        configuration, self._expires = self._kubeconfig.log_in()
+        self.server: str = configuration.host
+        configuration.retries, configuration.connection_pool_maxsize = _RETRIES, _POOL_SIZE
+        with self._failures_named("GET", "/"):
+            proxy = proxy_for(self.server, text_at(self._kubeconfig.cluster, "proxy-url"))
+            configuration.no_proxy, (configuration.proxy, configuration.proxy_headers) = "", proxy
+            client = ApiClient(configuration)
+        client.user_agent = f"raykueue/{__version__}"
+        if not configuration.verify_ssl:
+            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        elif configuration.ssl_ca_cert:
+            # Go trusts whatever is in the bundle, self-signed or not, and however old its form.
+            tls = urllib3.util.create_urllib3_context(verify_flags=ssl.VERIFY_X509_PARTIAL_CHAIN)
+            client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = tls
+        self._client = client
+
+    def _current(self, refused: ApiClient | None = None) -> ApiClient:
+        with self._lock:
+            if refused is self._client or time.time() >= self._expires:
+                self._log_in()
+            return self._client
+
     def _open(
         self,
         method: str,
         path: str,
         query: Query | None,
         body: object,
-        extra_headers: Mapping[str, str],
-        timeout: float | None,
+        headers: Mapping[str, str],
+        silence: float | None,
     ) -> urllib3.BaseHTTPResponse:
-        headers = self._credentials.headers()
-        headers.update({"Accept": "application/json", "User-Agent": f"raykueue/{__version__}"})
-        headers.update(extra_headers)
         parameters = urlencode({key: value for key, value in (query or {}).items() if value})
-        url = f"{self.server}{path}?{parameters}".removesuffix("?")
-        request = partial(
-            self._pools.request,
-            method,
-            url,
-            body=None if body is None else orjson.dumps(body),
-            headers=headers,
-            timeout=urllib3.Timeout(
-                connect=min(timeout or _CONNECT_SECONDS, _CONNECT_SECONDS), read=timeout
-            ),
-            retries=False,
-            preload_content=False,
-        )
-        patience = min(timeout or _LONGEST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS)
-        while True:
-            try:
-                response = request()
-            except urllib3.exceptions.ProtocolError:
-                # The server may close a pooled connection just as we use it.
-                if method != "GET":
-                    raise
-                response = request()
+        url, client = f"{self.server}{path}?{parameters}".removesuffix("?"), None
+        # A 401 gets one more try, with the credential plugin run again.
+        for _ in range(2):
+            client = self._current(refused=client)
+            sent = self._identity(client) | headers
+            response: urllib3.BaseHTTPResponse = client.call_api(
+                method, url, sent, body, _request_timeout=(_CONNECT_SECONDS, silence)
+            ).response
             if response.status < 300:
                 return response
-            refusal = self._refusal(response.status, response.data)
-            # A busy server asks for a retry, and so does one that is still filling a cache.
-            asked = response.headers.get("Retry-After", "")
-            if not asked.isdecimal() or (patience := patience - max(int(asked), 1)) < 0:
-                raise refusal
-            time.sleep(int(asked))
+            said = f"HTTP {response.status}"
+            with suppress(ValueError):
+                said = text_at(orjson.loads(response.data), "message") or said
+            if response.status != 401:
+                raise ApiError(
+                    response.status, f"{method} {path} failed ({response.status}): {said}"
+                )
+        raise ApiError(
+            401, f"{self.server} refused your credentials (Unauthorized); they may have expired"
+        )
 
-    def _refusal(self, status: int, body: bytes) -> ApiError:
-        if status == 401:
-            message = (
-                f"{self.server} refused your credentials (Unauthorized); they may have expired"
-            )
-            return ApiError(status, message)
-        try:
-            message = text_at(orjson.loads(body), "message")
-        except ValueError:
-            message = ""
-        return ApiError(status, message or f"{self.server} answered HTTP {status}")
+    def _identity(self, client: ApiClient) -> urllib3.HTTPHeaderDict:
+        user = self._kubeconfig.user
+        headers = urllib3.HTTPHeaderDict(client.default_headers, Accept="application/json")
+        values = {
+            "Authorization": [client.configuration.get_api_key_with_prefix("BearerToken")],
+            "Impersonate-User": [user.get("as")],
+            "Impersonate-Uid": [user.get("as-uid")],
+            "Impersonate-Group": list_at(user, "as-groups"),
+        }
+        for key in map_at(user, "as-user-extra"):
+            values[f"Impersonate-Extra-{quote(key, safe='')}"] = list_at(user, "as-user-extra", key)
+        for name, every in values.items():
+            for value in filter(None, every):
+                headers.add(name, str(value).strip())
+        return headers
 
     @contextmanager
-    def _failures_named(self) -> Iterator[None]:
+    def _failures_named(self, method: str, path: str) -> Iterator[None]:
         try:
             yield
-        except urllib3.exceptions.ReadTimeoutError:
-            # Its other connections have probably gone silent too.
-            self._pools.clear()
-            raise Unreachable(f"the API server at {self.server} timed out") from None
         except (urllib3.exceptions.HTTPError, OSError) as error:
             reason = failure_reason(error)
-            raise Unreachable(f"cannot reach the API server at {self.server}: {reason}") from None
+            if reason == "timed out":
+                # Its other connections have probably gone silent too.
+                self._client.rest_client.close()
+            raise Unreachable(
+                f"cannot reach the API server at {self.server}: {reason} ({method} {path})"
+            ) from None
         except ValueError:
             # The library's message would quote the header, which may be the token.
             raise RaykueueError(
                 "the token or user name has a character that HTTP forbids"
             ) from None
-
-    def _connection_pools(self, cluster: Obj) -> urllib3.PoolManager:
-        url = urllib3.util.parse_url(self.server)
-        options: Obj = {"maxsize": _POOL_SIZE}
-        if url.scheme == "https":
-            options["ssl_context"] = self._credentials.tls
-            options["server_hostname"] = cluster.get("tls-server-name") or None
-            if cluster.get("insecure-skip-tls-verify"):
-                options["cert_reqs"] = "CERT_NONE"
-                urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        return pool_manager(url, options, text_at(cluster, "proxy-url"))

@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from raykueue.errors import ApiError
 from raykueue.kube.api import Api, NotServed
-from raykueue.kube.client import ApiError, Query
+from raykueue.kube.client import Query
 from raykueue.objects import Obj, int_at, map_at, name_of, namespace_of, text_at
 from raykueue.resources import Resource
 

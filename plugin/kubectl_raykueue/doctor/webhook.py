@@ -14,7 +14,7 @@ from kubectl_raykueue.doctor.results import (
     require_config,
 )
 from raykueue import installation, resources
-from raykueue.kube.client import ApiError
+from raykueue.errors import ApiError
 from raykueue.kueue.holders import WEIGHT_PATH
 from raykueue.kueue.labels import QUEUE_LABEL_PATH
 from raykueue.objects import FieldPath, Obj, dig, label, list_at, name_of, namespace_of, text_at

@@ -4,8 +4,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from kubectl_raykueue.printing.progress import waiting_for
 from kubectl_raykueue.reading.source import FORBIDDEN, Listing, Read, Source
+from raykueue.errors import ApiError, Unreachable
 from raykueue.kube.api import Api, NotServed
-from raykueue.kube.client import ApiError, Unreachable
 from raykueue.resources import Resource
 
 _READERS = 12

@@ -5,8 +5,8 @@ import time
 
 from kubectl_raykueue.reading.live import LiveSource, failed_listing
 from kubectl_raykueue.reading.source import Listing, Read
+from raykueue.errors import ApiError, Unreachable
 from raykueue.kube.api import Api, NotServed
-from raykueue.kube.client import ApiError, Unreachable
 from raykueue.kube.watch import Mirror
 from raykueue.objects import Obj
 

@@ -1,0 +1,77 @@
+"""Proxies and deadlines as kubectl has them, and plain words for a failed connection."""
+
+import ipaddress
+import os
+import ssl
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import TypeVar
+from urllib.parse import unquote
+
+import urllib3
+
+T = TypeVar("T")
+
+
+def proxy_for(url: str, chosen: str = "") -> tuple[str, dict[str, str]]:
+    """The proxy to use, if any, and the headers that log in to it. `chosen` overrules NO_PROXY."""
+    target = urllib3.util.parse_url(url)
+    exceptions = f"localhost,127.0.0.0/8,::1,{_variable('no_proxy')}".lower().split(",")
+    if not chosen and not any(_covers(entry.strip(), target) for entry in exceptions):
+        chosen = _variable(f"{target.scheme}_proxy")
+    if not chosen:
+        return "", {}
+    proxy = urllib3.util.parse_url(chosen if "://" in chosen else f"http://{chosen}")
+    if (proxy.scheme or "").startswith("socks"):
+        # Go lets a SOCKS proxy resolve the name.
+        return proxy.url.replace("socks5:", "socks5h:", 1), {}
+    return proxy.url, urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth))
+
+
+def _variable(name: str) -> str:
+    """Python prefers the lower-case variable, and Go the upper-case one."""
+    return os.environ.get(name.upper()) or os.environ.get(name, "")
+
+
+def _covers(entry: str, url: urllib3.util.Url) -> bool:
+    host = (url.host or "").strip("[]")
+    with suppress(ValueError):
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
+    port = url.port or (443 if url.scheme == "https" else 80)
+    name = entry.removesuffix(f":{port}").removeprefix("*").strip("[]")
+    # `.corp.test` and `*.corp.test` stand for what is beneath that name, and not for it.
+    return entry == "*" or host == name or host.endswith("." + name.removeprefix("."))
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """On a thread that does not hold up the program's exit, as an executor's would."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def within(seconds: float | None, work: Callable[[], T]) -> T:
+    """Raises TimeoutError. A socket's own timeout starts again with each byte that trickles in."""
+    return in_background(work).result(seconds) if seconds else work()
+
+
+def failure_reason(error: BaseException) -> str:
+    """The innermost cause, without the object addresses that urllib3 puts in its messages."""
+    while inner := error.__cause__ or next(
+        (each for each in error.args if isinstance(each, Exception)), None
+    ):
+        error = inner
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message})"
+    if isinstance(error, TimeoutError):
+        return "timed out"
+    return str(getattr(error, "strerror", None) or error)
