@@ -208,3 +208,26 @@ def admission_review(obj, uid="uid"):
         "object": obj,
     }
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+
+
+def kueue_deployment(image, name="kueue", namespace="kueue-system", args=()):
+    """As Kueue's chart makes it, with `name` for the release's full name."""
+    labels = {"control-plane": "controller-manager"}
+    pod = {
+        "containers": [{"name": "manager", "image": image, "args": list(args)}],
+        "volumes": [{"name": "config", "configMap": {"name": f"{name}-manager-config"}}],
+    }
+    spec = {
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }
+    status = dict.fromkeys(("replicas", "readyReplicas", "availableReplicas"), 1)
+    return make(
+        "apps/v1",
+        "Deployment",
+        f"{name}-controller-manager",
+        namespace,
+        labels,
+        spec=spec,
+        status=status,
+    )

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 from raykueue import installation
 from raykueue.errors import ApiError, RaykueueError, Unreachable
+from raykueue.installation import CONFIGURATIONS
 from raykueue.kube.api import Api
 from raykueue.kube.watch import Mirror
 from raykueue.logs import log
@@ -17,7 +18,7 @@ from raykueue.objects import Obj, label, map_at, text_at
 from raykueue.resources import SECRETS
 from raykueue_certs.renewal import renewed
 from raykueue_certs.serving import ServingCertificate
-from raykueue_certs.trust import CONFIGURATIONS, FIELD_MANAGER, Trust
+from raykueue_certs.trust import FIELD_MANAGER, Trust
 
 OWNER_LABEL = "raykueue.io/certificates"
 OWNED = "managed"

@@ -4,15 +4,11 @@ import base64
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from raykueue import installation
+from raykueue.installation import CONFIGURATIONS
 from raykueue.kube.api import Api
 from raykueue.objects import Obj, list_at, map_at, name_of, text_at
-from raykueue.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Resource
+from raykueue.resources import Resource
 
-CONFIGURATIONS = {
-    MUTATING_WEBHOOKS: installation.MUTATING_CONFIGURATION,
-    VALIDATING_WEBHOOKS: installation.VALIDATING_CONFIGURATION,
-}
 FIELD_MANAGER = "raykueue-certificates"
 
 

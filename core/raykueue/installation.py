@@ -1,5 +1,7 @@
 """The names under which the chart installs raykueue, and under which Kueue installs itself."""
 
+from raykueue.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
+
 NAMESPACE = "raykueue-system"
 SERVICE = "raykueue-webhook"
 CERTIFICATE_SECRET = "raykueue-webhook-tls"
@@ -8,7 +10,7 @@ SETTINGS_CONFIG_MAP = "raykueue-settings"
 # The API server calls mutating configurations in name order, and Kueue only suspends an object
 # that already has its queue label. So this name must sort before Kueue's.
 MUTATING_CONFIGURATION = "0-raykueue"
-VALIDATING_CONFIGURATION = "raykueue"
+CONFIGURATIONS = {MUTATING_WEBHOOKS: MUTATING_CONFIGURATION, VALIDATING_WEBHOOKS: "raykueue"}
 # On both configurations, so that the plugin finds the settings wherever the chart was installed.
 NAMESPACE_ANNOTATION = "raykueue.io/namespace"
 

@@ -8,7 +8,6 @@ import orjson
 
 
 def log(event: str, level: str = "info", **fields: object) -> None:
-    # Not through `logging`, whose records cost more than a whole review.
     line = {"time": datetime.now(UTC), "level": level, "event": event, **fields}
     sys.stderr.buffer.write(orjson.dumps(line, default=str, option=orjson.OPT_APPEND_NEWLINE))
     sys.stderr.buffer.flush()

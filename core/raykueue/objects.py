@@ -7,17 +7,14 @@ reads as absent. Objects stay raw so that fields unknown to us survive.
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 Obj = dict[str, Any]
 FieldPath = tuple[str | int, ...]
+NO_TIME = datetime.min.replace(tzinfo=UTC)
 
 
 def dig(value: Any, *path: str | int) -> Any:
-    return _follow(value, path)
-
-
-def _follow(value: Any, path: FieldPath) -> Any:
     try:
         for key in path:
             value = value[key]
@@ -27,22 +24,22 @@ def _follow(value: Any, path: FieldPath) -> Any:
 
 
 def map_at(value: Any, *path: str | int) -> Obj:
-    found = _follow(value, path)
+    found = dig(value, *path)
     return found if isinstance(found, dict) else {}
 
 
 def list_at(value: Any, *path: str | int) -> list[Any]:
-    found = _follow(value, path)
+    found = dig(value, *path)
     return found if isinstance(found, list) else []
 
 
 def text_at(value: Any, *path: str | int) -> str:
-    found = _follow(value, path)
+    found = dig(value, *path)
     return found if isinstance(found, str) else ""
 
 
 def int_at(value: Any, *path: str | int, default: int = 0) -> int:
-    found = _follow(value, path)
+    found = dig(value, *path)
     if isinstance(found, float) and found.is_integer():
         found = int(found)
     return found if type(found) is int and found.bit_length() < 64 else default
@@ -71,9 +68,7 @@ def dotted(path: FieldPath) -> str:
 
 
 def kind_of(obj: Obj) -> str:
-    # Asked many times in each review, so it takes the short way.
-    kind = obj.get("kind")
-    return kind if isinstance(kind, str) else ""
+    return text_at(obj, "kind")
 
 
 def group_of(obj: Obj) -> str:
@@ -143,6 +138,19 @@ def condition(obj: Obj, kind: str, status: str = "True") -> Obj:
         if isinstance(found, dict) and found.get("type") == kind:
             return found if found.get("status") == status else {}
     return {}
+
+
+class Condition(NamedTuple):
+    reason: str
+    message: str
+    since: datetime | None
+
+
+def read_condition(obj: Obj, kind: str, status: str = "True") -> Condition | None:
+    if not (found := condition(obj, kind, status)):
+        return None
+    since = time_at(found, "lastTransitionTime")
+    return Condition(text_at(found, "reason"), text_at(found, "message"), since)
 
 
 def describe(obj: Obj) -> str:

@@ -28,7 +28,9 @@ _GRAMMAR = re.compile(
 class BadQuantity(RaykueueError):
     def __init__(self, value: object, obj: Obj | None = None, path: FieldPath = ()) -> None:
         self.path = path
-        self.problem = f"{value!r:.70} is not a quantity, such as 2, 500m or 16Gi"
+        is_well_formed = _GRAMMAR.fullmatch(str(value)[:_MAX_LENGTH])
+        fault = "out of range" if is_well_formed else "not a quantity, such as 2, 500m or 16Gi"
+        self.problem = f"{value!r:.70} is {fault}"
         super().__init__(
             f"{describe(obj)}: {dotted(path)}: {self.problem}" if obj else self.problem
         )
@@ -70,6 +72,15 @@ def nanos_at(obj: Obj, *path: str | int) -> int | None:
 def resource_list_at(obj: Obj, *path: str | int) -> dict[str, int]:
     """A map of resource names to quantities, in billionths."""
     return {name: nanos_at(obj, *path, name) or 0 for name in map_at(obj, *path)}
+
+
+def amount_at(obj: Obj, path: FieldPath, resource: str) -> int | None:
+    nanos = nanos_at(obj, *path)
+    return None if nanos is None else to_amount(resource, nanos)
+
+
+def amounts_at(obj: Obj, *path: str | int) -> dict[str, int]:
+    return {name: amount_at(obj, (*path, name), name) or 0 for name in map_at(obj, *path)}
 
 
 def to_amount(resource: str, nanos: int) -> int:

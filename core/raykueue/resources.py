@@ -54,7 +54,7 @@ COHORTS = _kueue("Cohort", "cohorts")
 FLAVORS = _kueue("ResourceFlavor", "resourceflavors")
 WORKLOAD_PRIORITY_CLASSES = _kueue("WorkloadPriorityClass", "workloadpriorityclasses")
 QUEUE_VISIBILITY = Resource(
-    "PendingWorkloadsSummary", f"visibility.{KUEUE_GROUP}", "localqueues", ("v1beta2", "v1beta1")
+    "PendingWorkload", f"visibility.{KUEUE_GROUP}", "localqueues", ("v1beta2", "v1beta1")
 )
 APP_WRAPPERS = Resource("AppWrapper", "workload.codeflare.dev", "appwrappers", ("v1beta2",))
 

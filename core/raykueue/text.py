@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from datetime import datetime
 
 
 def printable(text: str) -> str:
@@ -29,3 +30,13 @@ def listed(names: Iterable[str], most: int = 10) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def age(since: datetime | None, now: datetime) -> str:
+    if not since:
+        return "-"
+    seconds = max(0, int((now - since).total_seconds()))
+    for unit, size in (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size}{unit}"
+    return f"{seconds}s"

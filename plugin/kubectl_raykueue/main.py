@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import click
 
-from kubectl_raykueue.arguments import as_click_expects
-from kubectl_raykueue.cli import cli
+from kubectl_raykueue.cli.arguments import as_click_expects
+from kubectl_raykueue.cli.definitions import cli
 from raykueue.errors import RaykueueError
 from raykueue.text import printable
 

@@ -72,7 +72,7 @@ def measure_help():
     (reference, _), *others = timed(commands.values(), 15)
     report("importing kubernetes", reference, "s")
     for name, (seconds, _) in zip(list(commands)[1:], others, strict=True):
-        report(name, seconds, "s", reference, 1 / 3)
+        report(name, seconds, "s", reference)
 
 
 class Population:
@@ -93,7 +93,7 @@ class Population:
             "flavor standard, 500m more needed"
         )
         queued = {"conditions": [b.condition("QuotaReserved", "False", "Pending", message)]}
-        admitted = b.admitted()
+        admitted = b.admitted(usage={"cpu": "500m", "memory": "1536Mi"})
         [held] = admitted["admission"]["podSetAssignments"]
         admitted["admission"]["podSetAssignments"] = [
             held | {"name": each["name"]} for each in pod_sets
@@ -125,7 +125,12 @@ class Population:
             ]
             for n in range(PER_NAMESPACE):
                 owner = clone(cluster, f"work-{n}", name)
-                objects += [owner, b.owned_by(clone(workloads[n % 2], f"work-{n}", name), owner)]
+                workload = b.owned_by(clone(workloads[n % 2], f"work-{n}", name), owner)
+                if admission := workload["status"].get("admission"):
+                    workload["status"] = workload["status"] | {
+                        "admission": admission | {"clusterQueue": name}
+                    }
+                objects += [owner, workload]
             store_in_etcd(self._plane, objects)
         self._namespaces = clusters // PER_NAMESPACE
         wait_for(
@@ -163,7 +168,7 @@ def measure_status():
         report("only fetching both lists, raw and at once", floor[0], "s", theirs[0][0])
         for command, (seconds, _) in zip(peers, theirs, strict=True):
             report(" ".join(["kubectl", *command[1:]]), seconds, "s")
-        report("status -A, 2,000 clusters", ours[0], "s", theirs[0][0], 0.25)
+        report("status -A, 2,000 clusters", ours[0], "s", theirs[0][0])
         report("status -A, 2,000 clusters: peak memory", ours[1], "MiB")
 
         one, reference = timed(

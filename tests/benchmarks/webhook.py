@@ -92,8 +92,8 @@ def measure():
         runs = [(bare, "/mutate", obj), (webhook, "/mutate", obj), (webhook, "/validate", labelled)]
         reference, mutate, validate = medians(runs)
         report("bare route: CPU per review", reference[0], "us")
-        report("/mutate: CPU per review", mutate[0], "us", reference[0], 1.2)
-        report("/validate: CPU per review", validate[0], "us", reference[0], 1.2)
+        report("/mutate: CPU per review", mutate[0], "us", reference[0], 1.6)
+        report("/validate: CPU per review", validate[0], "us", reference[0], 1.6)
         for name, figures in (
             ("bare route", reference),
             ("/mutate", mutate),

@@ -2,13 +2,13 @@ import random
 
 import pytest
 
-from raykueue.kueue.holders import read_holder
-from raykueue.kueue.shares import shares_of
-from raykueue.kueue.tree import Forest
+from raykueue.scheduler.fair_sharing import share_of
+from raykueue.scheduler.snapshot import Snapshot
 from tests import builders as b
 from tests.random_trees import random_tree
 from tests.sandbox.chart import ROOT
 from tests.sandbox.store import RECORDINGS, recording
+from tests.states import state_of
 
 EXAMPLE = ["--snapshot", RECORDINGS / "example-0.19" / "cluster.json"]
 
@@ -42,25 +42,32 @@ def test_trees_and_shares_equal_kueues(plugin, saved, name, count):
 @pytest.mark.parametrize("seed", range(30))
 def test_quota_properties(seed):
     chance = random.Random(seed)
-    holders = [read_holder(obj) for obj in random_tree(chance, 6, 12, load=True)]
+    objects = random_tree(chance, 6, 12, load=True)
 
-    def figures(forest):
-        shares = shares_of(forest)
+    def figures(snapshot):
         return [
-            (n.kind, n.name, n.subtree, n.usage, n.headroom, n.maximum, shares[n])
-            for n in forest.walk()
+            (
+                n.kind,
+                n.name,
+                n.subtree,
+                n.usage,
+                list(map(n.headroom, n.flavor_resources)),
+                n.maximum,
+                share_of(n),
+            )
+            for n in snapshot.walk()
         ]
 
-    forest = Forest(holders)
-    assert figures(forest) == figures(Forest(chance.sample(holders, len(holders))))
-    for node, share in shares_of(forest).items():
-        assert all(0 <= node.available(pair) <= node.maximum[pair] for pair in node.pairs)
-        assert share.weighted == 0 or any(map(node.borrowed, node.pairs))
-    for root in forest.roots:
-        for pair in root.pairs:
+    snapshot = Snapshot(state_of(objects))
+    assert figures(snapshot) == figures(Snapshot(state_of(chance.sample(objects, len(objects)))))
+    for node in snapshot.walk():
+        assert all(0 <= node.available(key) <= node.maximum[key] for key in node.flavor_resources)
+        assert share_of(node).weighted == 0 or any(map(node.borrowed, node.flavor_resources))
+    for root in snapshot.roots:
+        for key in root.flavor_resources:
             nodes = list(root.walk())
-            kept = sum(node.kept(pair) for node in nodes[1:])
-            assert root.subtree[pair] + kept == sum(node.quota(pair).nominal for node in nodes)
+            kept = sum(node.local.get(key, 0) for node in nodes[1:])
+            assert root.subtree[key] + kept == sum(node.quota(key).nominal for node in nodes)
 
 
 @pytest.mark.parametrize("name", ["example-0.19", "trees-0.19", "stuck-0.19"])

@@ -3,8 +3,8 @@ import random
 import pytest
 import yaml
 
-from kubectl_raykueue.cli import cli
-from kubectl_raykueue.completion import complete
+from kubectl_raykueue.cli.completion import complete
+from kubectl_raykueue.cli.definitions import cli
 from tests import builders as b
 from tests.damage import damaged
 from tests.sandbox.store import RECORDINGS, recording
@@ -163,7 +163,12 @@ def test_damaged_objects_give_an_answer_or_an_error_and_never_a_traceback(plugin
     chance, objects = random.Random(seed), recording("example-0.19")
     answered = 0
     for _ in range(12):
-        path = saved(*(damaged(obj, chance, spare=("metadata", "name")) for obj in objects))
+        path = saved(
+            *(
+                damaged(obj, chance, ("metadata", "name")) if chance.random() < 0.15 else obj
+                for obj in objects
+            )
+        )
         for command in (
             "status -A -o wide",
             "queued -A",

@@ -6,8 +6,8 @@ import shlex
 import pytest
 import yaml
 
-from kubectl_raykueue.cli import cli
-from kubectl_raykueue.diagnosis.causes import VERDICTS
+from kubectl_raykueue.cli.definitions import cli
+from raykueue.causes import Cause
 from raykueue_webhook.main import serve
 from tests.sandbox.chart import CHART, ROOT
 from tests.sandbox.store import RECORDINGS
@@ -30,7 +30,7 @@ def test_troubleshooting_lists_every_cause_under_its_verdict():
         for cell in re.findall(r"^\| (`.*?) \|", section, re.M)
         for cause in re.findall(r"\w+", cell)
     }
-    assert listed == VERDICTS
+    assert listed == {cause: cause.verdict for cause in Cause}
 
 
 def test_the_reference_has_every_flag_and_value():

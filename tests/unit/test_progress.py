@@ -2,7 +2,7 @@ from concurrent.futures import Future
 
 import pytest
 
-from kubectl_raykueue.printing import progress
+from kubectl_raykueue import progress
 
 
 @pytest.mark.parametrize("on_terminal", [True, False])

@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from kubectl_raykueue.diagnosis.messages import cause_in
+from raykueue.analysis.messages import cause_in
 from raykueue.quantity import parse_nanos
 from tests import builders as b
 from tests.sandbox.store import RECORDINGS, recording
@@ -109,6 +109,7 @@ def why(plugin, saved):
             config or b.kueue_config(),
         ]
         bystander = b.workload(b.ray(name="gone", namespace="elsewhere"))
+        bystander = b.with_metadata(bystander, creationTimestamp="2026-01-01T00:00:00Z")
         snapshot = saved(obj, *others, *cluster, bystander)
         return plugin("why", "work", "-n", "team", "--snapshot", snapshot, "-o", "json").data
 
@@ -274,4 +275,4 @@ _EXCEEDS = "insufficient quota for memory in flavor {}, request > maximum capaci
     ],
 )
 def test_messages_with_several_reasons(reasons, cause):
-    assert cause_in(f"couldn't assign flavors to pod set head: {reasons}", ()).name == cause
+    assert cause_in(f"couldn't assign flavors to pod set head: {reasons}", ()).cause == cause

@@ -7,17 +7,17 @@ from collections.abc import Callable
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from raykueue.logs import log
+from raykueue_webhook import metrics
 from raykueue_webhook.admission import AdmissionReply, AdmissionReview, reply
 from raykueue_webhook.connections import LARGEST_BODY
-from raykueue_webhook.metrics import Metrics
 from raykueue_webhook.reviewer import CannotDecide, Reviewer
 
 
-def create_app(reviewer: Reviewer, metrics: Metrics, is_ready: Callable[[], bool]) -> FastAPI:
+def create_app(reviewer: Reviewer, is_ready: Callable[[], bool]) -> FastAPI:
     app = FastAPI(openapi_url=None, max_body_size=LARGEST_BODY, strict_content_type=False)
 
     @app.post("/mutate", response_model_exclude_none=True)
@@ -41,7 +41,7 @@ def create_app(reviewer: Reviewer, metrics: Metrics, is_ready: Callable[[], bool
             message = f"raykueue failed: {type(error).__name__}"
             log(message, "error", stack=traceback.format_tb(error.__traceback__))
             raise HTTPException(500, message) from None
-        metrics.latency.labels(phase).observe(time.perf_counter() - started)
+        metrics.LATENCY.labels(phase).observe(time.perf_counter() - started)
         return reply(review.request, outcome)
 
     @app.get("/healthz")
@@ -54,11 +54,11 @@ def create_app(reviewer: Reviewer, metrics: Metrics, is_ready: Callable[[], bool
 
     @app.get("/metrics")
     async def scrape() -> Response:
-        return Response(metrics.render(), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
     @app.exception_handler(HTTPException)
     async def failed(request: Request, error: HTTPException) -> Response:
-        metrics.failures.labels(error.status_code).inc()
+        metrics.FAILURES.labels(error.status_code).inc()
         return PlainTextResponse(error.detail, error.status_code, error.headers)
 
     @app.exception_handler(RequestValidationError)

@@ -2,21 +2,27 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from raykueue import resources
 from raykueue.errors import ApiError, RaykueueError
 from raykueue.kube.api import Api, NotServed
 from raykueue.kube.watch import Mirror
+from raykueue.kueue.cohorts import parent_of
 from raykueue.kueue.config import KueueConfig, read_config
-from raykueue.kueue.holders import parent_of
 from raykueue.kueue.labels import is_marked_default
 from raykueue.kueue.local_queues import NamespaceQueues
 from raykueue.logs import log
 from raykueue.objects import Obj, labels_of, name_of
 from raykueue.resources import Resource
 from raykueue.rules.review import FactsUnavailable
-from raykueue.selectors import DNS_SUBDOMAIN, NAMESPACE_NAME_LABEL, selects
+from raykueue.selectors import (
+    DNS_SUBDOMAIN,
+    NAMESPACE_NAME_LABEL,
+    namespace_labels_suffice,
+    selects,
+)
 
 
 class NeedsLiveRead(Exception):
@@ -29,18 +35,9 @@ class CachedFacts:
     def __init__(
         self, api: Api, kueue_namespace: str, kueue_config_map: str, watch_seconds: int
     ) -> None:
-        def mirror(
-            resource: Resource, project: Callable[[Obj], Any], **options: Any
-        ) -> Mirror[Any]:
-            return Mirror(
-                api,
-                resource,
-                project,
-                on_error=_log_failure,
-                watch_seconds=watch_seconds,
-                **options,
-            )
-
+        mirror: Callable[..., Mirror[Any]] = partial(
+            Mirror, api, on_error=_log_failure, watch_seconds=watch_seconds
+        )
         self.config_location = kueue_namespace, kueue_config_map
         self._queues: Mirror[bool] = mirror(
             resources.LOCAL_QUEUES, is_marked_default, on_change=self._forget_summary
@@ -86,8 +83,8 @@ class CachedFacts:
         config = self.kueue_config()
         if config is None:
             return True
-        if config.manages_by_name:
-            return config.manages_by_name(namespace)
+        if namespace_labels_suffice(config.managed_namespaces):
+            return selects(config.managed_namespaces, {NAMESPACE_NAME_LABEL: namespace})
         labels = self._namespaces.get("", namespace) if self._namespaces.current else None
         if labels is None or not selects(config.managed_namespaces, labels):
             raise NeedsLiveRead

@@ -1,6 +1,5 @@
 """`raykueue-webhook`: its settings, and putting its parts together."""
 
-import gc
 import socket
 from pathlib import Path
 from typing import Any
@@ -20,10 +19,10 @@ from raykueue.rules.settings import DEFAULT_MODES, RuleSettings, parse_modes, pa
 from raykueue.server_cli import parsed_by, run_server, setting
 from raykueue_certs.keeper import Keeper
 from raykueue_certs.serving import ServingCertificate, follow_directory
+from raykueue_webhook import metrics
 from raykueue_webhook.app import create_app
 from raykueue_webhook.connections import ImpatientProtocol
 from raykueue_webhook.facts import CachedFacts
-from raykueue_webhook.metrics import Metrics
 from raykueue_webhook.reviewer import Reviewer
 
 # The API server keeps idle connections for 90 s, and does not resend a POST that meets a close.
@@ -86,11 +85,11 @@ def serve(**flags: Any) -> None:
     else:
         Keeper(api, flags["namespace"], certificate).start()
     cache.start()
-    metrics = Metrics(cache, certificate)
-    reviewer = Reviewer(api, cache, settings, metrics)
+    metrics.follow(cache.mirrors, certificate)
+    reviewer = Reviewer(api, cache, settings)
     server: uvicorn.Server = uvicorn.Server(
         uvicorn.Config(
-            create_app(reviewer, metrics, lambda: cache.ready and not server.should_exit),
+            create_app(reviewer, lambda: cache.ready and not server.should_exit),
             ssl_context_factory=lambda *_: certificate.context,
             http=ImpatientProtocol,
             ws="none",
@@ -105,8 +104,6 @@ def serve(**flags: Any) -> None:
         )
     )
     log("listening", port=listener.getsockname()[1], version=__version__, modes=settings.modes)
-    # What is loaded by now lives for ever, and need not be walked by each collection.
-    gc.freeze()
     server.run([listener])
 
 

@@ -13,9 +13,9 @@ from raykueue.rules import engine
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Facts, Review
 from raykueue.rules.settings import RuleSettings
+from raykueue_webhook import metrics
 from raykueue_webhook.admission import Request
 from raykueue_webhook.facts import CachedFacts, LiveFacts, NeedsLiveRead
-from raykueue_webhook.metrics import Metrics
 
 PHASES: dict[str, Callable[[Review], Outcome]] = {
     "mutate": engine.mutate,
@@ -35,13 +35,10 @@ class CannotDecide(Exception):
 
 
 class Reviewer:
-    def __init__(
-        self, api: Api, cache: CachedFacts, settings: RuleSettings, metrics: Metrics
-    ) -> None:
+    def __init__(self, api: Api, cache: CachedFacts, settings: RuleSettings) -> None:
         self._api = api
         self._cache = cache
         self._settings = settings
-        self._metrics = metrics
         self._threads = ThreadPoolExecutor(_LIVE_READERS, "live-read")
 
     async def review(self, phase: str, request: Request) -> Outcome:
@@ -53,7 +50,7 @@ class Reviewer:
             outcome = self._run(phase, request, self._cache)
         except NeedsLiveRead:
             outcome = await self._run_live(phase, request)
-        self._metrics.count(phase, kind, outcome, self._settings)
+        metrics.count(phase, kind, outcome, self._settings)
         # A fault is a fault, whatever another rule would have said.
         if outcome.undecided and not outcome.errors:
             raise CannotDecide("; ".join(f"{k}: {error}" for k, error in outcome.undecided.items()))
@@ -62,7 +59,7 @@ class Reviewer:
         return outcome
 
     async def _run_live(self, phase: str, request: Request) -> Outcome:
-        self._metrics.live_reviews.inc()
+        metrics.LIVE_REVIEWS.inc()
         running = self._threads.submit(self._run, phase, request, LiveFacts(self._api, self._cache))
         try:
             return await asyncio.wait_for(asyncio.wrap_future(running), _LIVE_SECONDS)

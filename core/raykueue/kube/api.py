@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from raykueue.errors import ApiError, Unreachable
+from raykueue.errors import ApiError
 from raykueue.kube.client import Client, Query
 from raykueue.objects import Obj, list_at, text_at
 from raykueue.resources import Resource
@@ -25,8 +25,6 @@ class Api:
         self.client = client
         self._rediscovers = rediscovers
         self._plurals: dict[str, frozenset[str]] = {}
-        # So that a command's parallel reads do not each wait out the same dead server in turn.
-        self._outage: Unreachable | None = None
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def served_versions(self, resource: Resource) -> Iterator[str]:
@@ -97,8 +95,6 @@ class Api:
         with self._locks[api_version]:
             known = self._plurals.get(api_version)
             if known is None or (self._rediscovers and resource.plural not in known):
-                if self._outage and not self._rediscovers:
-                    raise self._outage
                 known = self._plurals[api_version] = self._discover(api_version)
         return resource.plural in known
 
@@ -108,9 +104,6 @@ class Api:
         except ApiError as error:
             if error.status == 404:
                 return frozenset()
-            raise
-        except Unreachable as error:
-            self._outage = error
             raise
         return frozenset(
             text_at(each, "name").split("/")[0] for each in list_at(document, "resources")

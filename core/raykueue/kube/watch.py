@@ -83,9 +83,7 @@ class Mirror(Generic[T]):
                 while not self._stopped.is_set():
                     version = self._watch(version)
                     delay = _RETRY_SECONDS[0]
-            except (
-                Exception
-            ) as error:  # Whatever it was, a mirror that died would serve stale data.
+            except Exception as error:  # A mirror that died would serve stale data.
                 self._fail(error)
             self._stopped.wait(delay * random.uniform(0.5, 1))
             delay = min(delay * 2, longest_delay)

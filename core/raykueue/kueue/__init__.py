@@ -1,1 +1,1 @@
-"""One view of Kueue over all its API versions: queues, quota, shares and order."""
+"""Kueue's objects as frozen values, the same over all of its API versions."""

@@ -1,14 +1,13 @@
 """The parts of Kueue's own configuration that change our answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
 
 import yaml
 
 from raykueue.objects import Obj, dig, group_of, list_at, map_at, namespace_of, text_at, version_of
 from raykueue.quantity import BadQuantity, resource_list_at
-from raykueue.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
+from raykueue.selectors import NAMESPACE_NAME_LABEL
 
 CONFIG_KEY = "controller_manager_config.yaml"
 
@@ -35,18 +34,10 @@ class KueueConfig:
     ignores_undeclared_resources: bool = False
     excluded_prefixes: tuple[str, ...] = ()
     transformations: Mapping[str, Transformation] = field(default_factory=dict)
-    feature_gates: Obj = field(default_factory=dict)
+    feature_gates: Mapping[str, bool] = field(default_factory=dict)
 
     def integrates(self, kind: str) -> bool:
         return f"ray.io/{kind.lower()}" in self.frameworks
-
-    @cached_property
-    def manages_by_name(self) -> Callable[[str], bool] | None:
-        """A quick test of a namespace, unless the selector needs its other labels too."""
-        selector = self.managed_namespaces
-        if not namespace_labels_suffice(selector):
-            return None
-        return lru_cache(4096)(lambda name: selects(selector, {NAMESPACE_NAME_LABEL: name}))
 
 
 def read_config(config_map: Obj) -> KueueConfig | None:
@@ -85,7 +76,7 @@ def read_config(config_map: Obj) -> KueueConfig | None:
         ),
         excluded_prefixes=tuple(map(str, list_at(raw, "resources", "excludeResourcePrefixes"))),
         transformations=transformations,
-        feature_gates=map_at(raw, "featureGates"),
+        feature_gates={gate: on is True for gate, on in map_at(raw, "featureGates").items()},
     )
 
 

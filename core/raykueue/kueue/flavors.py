@@ -1,8 +1,9 @@
-"""Whether a pod may run on a ResourceFlavor's nodes."""
+"""ResourceFlavors, and whether a pod may run on their nodes."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
-from raykueue.objects import Obj, list_at, map_at, text_at
+from raykueue.objects import Obj, list_at, map_at, name_of, text_at
 from raykueue.selectors import compares, meets
 
 _REQUIRED_TERMS = (
@@ -13,18 +14,35 @@ _REQUIRED_TERMS = (
 )
 
 
-def untolerated_taint(pod_spec: Obj, flavor: Obj) -> Obj | None:
-    tolerations = list_at(pod_spec, "tolerations") + list_at(flavor, "spec", "tolerations")
-    for taint in list_at(flavor, "spec", "nodeTaints"):
+@dataclass(frozen=True, slots=True)
+class ResourceFlavor:
+    name: str
+    node_labels: Obj = field(default_factory=dict)
+    taints: tuple[Obj, ...] = ()
+    tolerations: tuple[Obj, ...] = ()
+    topology: str = ""
+
+
+def read_flavor(obj: Obj) -> ResourceFlavor:
+    spec = map_at(obj, "spec")
+    taints, tolerations = tuple(list_at(spec, "nodeTaints")), tuple(list_at(spec, "tolerations"))
+    return ResourceFlavor(
+        name_of(obj), map_at(spec, "nodeLabels"), taints, tolerations, text_at(spec, "topologyName")
+    )
+
+
+def untolerated_taint(pod_spec: Obj, flavor: ResourceFlavor) -> Obj | None:
+    tolerations = [*list_at(pod_spec, "tolerations"), *flavor.tolerations]
+    for taint in flavor.taints:
         repels = text_at(taint, "effect") in ("NoSchedule", "NoExecute")
         if repels and not any(_tolerates(each, taint) for each in tolerations):
             return dict(taint)
     return None
 
 
-def matches_affinity(pod_spec: Obj, flavor: Obj) -> bool:
+def matches_affinity(pod_spec: Obj, flavor: ResourceFlavor) -> bool:
     """Only the keys that the flavor sets count: the nodes may well have the others."""
-    labels = node_labels(flavor)
+    labels = flavor.node_labels
     if any(
         labels.get(key, value) != value for key, value in map_at(pod_spec, "nodeSelector").items()
     ):
@@ -38,10 +56,6 @@ def matches_affinity(pod_spec: Obj, flavor: Obj) -> bool:
         )
         for term in terms
     )
-
-
-def node_labels(flavor: Obj) -> Obj:
-    return map_at(flavor, "spec", "nodeLabels")
 
 
 def describe_taint(taint: Obj) -> str:

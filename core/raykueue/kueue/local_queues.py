@@ -3,11 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from raykueue.objects import Obj, condition, int_at, list_at, name_of, namespace_of, text_at
-from raykueue.quantity import nanos_at, to_amount
-
-# Quota is kept for each pair of flavor and resource.
-Pair = tuple[str, str]
+from raykueue.kueue.cohorts import FlavorResource
+from raykueue.kueue.labels import is_marked_default
+from raykueue.objects import (
+    Condition,
+    Obj,
+    condition,
+    int_at,
+    labels_of,
+    name_of,
+    namespace_of,
+    paths_in,
+    read_condition,
+    text_at,
+)
+from raykueue.quantity import amount_at
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,42 +38,45 @@ class NamespaceQueues:
 
 @dataclass(frozen=True, slots=True)
 class LocalQueue:
-    obj: Obj
+    namespace: str
+    name: str
+    labels: Mapping[str, str]
+    cluster_queue: str
+    marked_default: bool
+    stopped: bool
+    # The rest is as Kueue last reported it.
+    active: bool
+    inactive: Condition | None
+    pending: int
+    admitted: int
+    reserved: Mapping[FlavorResource, int]
 
-    @property
-    def name(self) -> str:
-        return name_of(self.obj)
 
-    @property
-    def namespace(self) -> str:
-        return namespace_of(self.obj)
-
-    @property
-    def cluster_queue(self) -> str:
-        return text_at(self.obj, "spec", "clusterQueue")
-
-    @property
-    def stopped(self) -> bool:
-        return is_stopped(self.obj)
-
-    @property
-    def inactive_reason(self) -> str:
-        return text_at(condition(self.obj, "Active", "False"), "reason")
-
-    def reported(self, counter: str) -> int:
-        return int_at(self.obj, "status", counter)
+def read_local_queue(obj: Obj) -> LocalQueue:
+    return LocalQueue(
+        namespace=namespace_of(obj),
+        name=name_of(obj),
+        labels=labels_of(obj),
+        cluster_queue=text_at(obj, "spec", "clusterQueue"),
+        marked_default=is_marked_default(obj),
+        stopped=is_stopped(obj),
+        active=bool(condition(obj, "Active")),
+        inactive=read_condition(obj, "Active", "False"),
+        pending=int_at(obj, "status", "pendingWorkloads"),
+        admitted=int_at(obj, "status", "admittedWorkloads"),
+        reserved=reserved_quota(obj),
+    )
 
 
 def is_stopped(queue: Obj) -> bool:
     return text_at(queue, "spec", "stopPolicy") in ("Hold", "HoldAndDrain")
 
 
-def reserved_quota(queue: Obj) -> dict[Pair, int]:
+def reserved_quota(queue: Obj) -> dict[FlavorResource, int]:
     """What a queue of either kind reports as reserved, which is what counts against quota."""
     reserved = {}
-    for f, flavor in enumerate(list_at(queue, "status", "flavorsReservation")):
-        for r, entry in enumerate(list_at(flavor, "resources")):
-            resource = text_at(entry, "name")
-            total = nanos_at(queue, "status", "flavorsReservation", f, "resources", r, "total")
-            reserved[text_at(flavor, "name"), resource] = to_amount(resource, total or 0)
+    for flavor in paths_in(queue, ("status", "flavorsReservation")):
+        for entry in paths_in(queue, (*flavor, "resources")):
+            key = FlavorResource(text_at(queue, *flavor, "name"), text_at(queue, *entry, "name"))
+            reserved[key] = amount_at(queue, (*entry, "total"), key.resource) or 0
     return reserved

@@ -1,33 +1,38 @@
-"""Workloads: their state, what they hold, and their order in a ClusterQueue."""
+"""Workloads: their state, what they ask for, and what they hold."""
 
 import marshal
 import re
 from collections import Counter
-from collections.abc import Iterable
-from datetime import UTC, datetime
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
 
-from raykueue.kueue.fit import Held
-from raykueue.kueue.local_queues import Pair
+from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.pod_sets import Template, read_template
 from raykueue.objects import (
-    FieldPath,
+    NO_TIME,
+    Condition,
     Obj,
     condition,
     controller_of,
     created_at,
     dig,
     int_at,
-    is_deleting,
     list_at,
     map_at,
     name_of,
+    namespace_of,
+    owner_uids,
     paths_in,
+    read_condition,
     text_at,
     time_at,
     uid_of,
 )
-from raykueue.quantity import resource_list_at, to_amount
+from raykueue.quantity import amounts_at
 
 
 class State(StrEnum):
@@ -45,162 +50,167 @@ class State(StrEnum):
 HOLDING = (State.ADMITTED, State.RESERVED)
 ENDED = (State.FINISHED, State.FAILED)
 
-_NO_TIME = datetime.min.replace(tzinfo=UTC)
 _PREEMPTOR = re.compile(r"\(UID: ([\w-]+)(?:, JobUID: ([\w-]+))?")
 
 
+class Identity(NamedTuple):
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+
+class PodSetAssignment(NamedTuple):
+    flavors: Mapping[str, str]
+    usage: Mapping[str, int]
+
+
+class CheckState(NamedTuple):
+    name: str
+    state: str
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
 class Workload:
-    __slots__ = ("obj", "state")
+    """With the defaults, one that has just been made."""
 
-    def __init__(self, obj: Obj) -> None:
-        self.obj = obj
-        self.state = self._state()
-
-    def _state(self) -> State:
-        # A finished Workload keeps its admission, so this comes first.
-        if finished := condition(self.obj, "Finished"):
-            failed = finished.get("reason") in ("Failed", "FailedToStart", "OutOfSync")
-            return State.FAILED if failed else State.FINISHED
-        if dig(self.obj, "spec", "active") is False:
-            return State.DEACTIVATED
-        if not map_at(self.obj, "status", "admission"):
-            return State.QUEUED
-        if condition(self.obj, "Admitted"):
-            return State.ADMITTED
-        waits = self.unready_checks or condition(self.obj, "Admitted", "False")
-        return State.RESERVED if waits or condition(self.obj, "QuotaReserved") else State.ADMITTED
-
-    @property
-    def queue(self) -> str:
-        return text_at(self.obj, "spec", "queueName")
+    namespace: str
+    name: str
+    # The job that it stands for, or else the Workload itself.
+    owner: Identity
+    queue: str
+    created: datetime
+    priority: int = 0
+    uid: str = ""
+    owner_uids: tuple[str, ...] = ()
+    state: State = State.QUEUED
+    deleted_at: datetime | None = None
+    admitting_queue: str = ""
+    reserved_at: datetime | None = None
+    # Kueue's word on why it has no quota. It is only as fresh as the last attempt.
+    message: str = ""
+    eviction: Condition | None = None
+    finished: Condition | None = None
+    # What is costly to read, and seldom needed, is read from here on first use.
+    _obj: Obj = field(default_factory=dict, repr=False)
 
     @property
-    def admitting_queue(self) -> str:
-        return text_at(self.obj, "status", "admission", "clusterQueue")
+    def target(self) -> tuple[str, ...]:
+        """How kubectl is told to act on it."""
+        return f"workloads.kueue.x-k8s.io/{self.name}", "-n", self.namespace
 
     @property
-    def priority(self) -> int:
-        return int_at(self.obj, "spec", "priority")
-
-    @property
-    def owner_name(self) -> str:
-        return text_at(controller_of(self.obj), "name") or name_of(self.obj)
-
-    @property
-    def owner_kind(self) -> str:
-        return text_at(controller_of(self.obj), "kind") or "Workload"
-
-    @property
-    def superseded(self) -> bool:
-        return condition(self.obj, "Finished").get("reason") == "WorkloadSliceReplaced"
-
-    @property
-    def message(self) -> str:
-        """Kueue's word on why it has no quota. It is only as fresh as the last attempt."""
-        return text_at(condition(self.obj, "QuotaReserved", "False"), "message")
-
-    @property
-    def unready_checks(self) -> list[Obj]:
-        checks = list_at(self.obj, "status", "admissionChecks")
-        return [each for each in checks if isinstance(each, dict) and each.get("state") != "Ready"]
-
-    @property
-    def eviction(self) -> Obj:
-        return condition(self.obj, "Evicted")
+    def unready_checks(self) -> list[CheckState]:
+        checks = list_at(self._obj, "status", "admissionChecks")
+        states = (
+            CheckState(*(text_at(each, key) for key in CheckState._fields)) for each in checks
+        )
+        return [each for each in states if each.state != "Ready"]
 
     @property
     def preemptor_uids(self) -> tuple[str, str] | None:
         """The UIDs of the Workload that preempted this one, and of its job."""
-        said = condition(self.obj, "Preempted") or self.eviction
-        match = _PREEMPTOR.search(text_at(said, "message"))
+        said = read_condition(self._obj, "Preempted") or self.eviction
+        match = said and _PREEMPTOR.search(said.message)
         return (match[1], match[2] or "") if match else None
 
     def backs_off_until(self, now: datetime) -> datetime | None:
-        until = time_at(self.obj, "status", "requeueState", "requeueAt")
-        held_out = until and (until > now or condition(self.obj, "Requeued", "False"))
+        until = time_at(self._obj, "status", "requeueState", "requeueAt")
+        held_out = until and (until > now or condition(self._obj, "Requeued", "False"))
         return until if held_out else None
+
+    @property
+    def retries(self) -> int:
+        return int_at(self._obj, "status", "requeueState", "count", default=1)
 
     def templates(self) -> list[Template]:
         freed = {
             text_at(each, "name"): int_at(each, "count")
-            for each in list_at(self.obj, "status", "reclaimablePods")
+            for each in list_at(self._obj, "status", "reclaimablePods")
         }
         templates = []
-        for path in paths_in(self.obj, ("spec", "podSets")):
-            name = text_at(self.obj, *path, "name")
-            count = int_at(self.obj, *path, "count", default=1) - freed.get(name, 0)
-            templates.append(read_template(self.obj, (*path, "template"), name, count))
+        for path in paths_in(self._obj, ("spec", "podSets")):
+            name = text_at(self._obj, *path, "name")
+            count = int_at(self._obj, *path, "count", default=1) - freed.get(name, 0)
+            templates.append(read_template(self._obj, (*path, "template"), name, count))
         return templates
 
+    @cached_property
     def reported_requests(self) -> dict[str, dict[str, int]]:
         """What Kueue charged each pod set at its last failed attempt, unless the spec is newer."""
-        if not self._report_is_fresh():
-            return {}
+        generation = int_at(self._obj, "metadata", "generation")
+        attempt = condition(self._obj, "QuotaReserved", "False")
         return {
-            text_at(self.obj, *path, "name"): self._amounts((*path, "resources"))
-            for path in paths_in(self.obj, ("status", "resourceRequests"))
+            text_at(self._obj, *path, "name"): amounts_at(self._obj, *path, "resources")
+            for path in paths_in(self._obj, ("status", "resourceRequests"))
+            if int_at(attempt, "observedGeneration", default=generation) >= generation
         }
 
-    def _report_is_fresh(self) -> bool:
-        generation = int_at(self.obj, "metadata", "generation")
-        attempt = condition(self.obj, "QuotaReserved", "False")
-        return int_at(attempt, "observedGeneration", default=generation) >= generation
-
+    @cached_property
     def shape(self) -> bytes:
-        """Equal for Workloads whose templates and reported requests are equal."""
-        status = map_at(self.obj, "status")
-        reported = status.get("resourceRequests")
-        parts = (
-            dig(self.obj, "spec", "podSets"),
-            status.get("reclaimablePods"),
-            reported if reported and self._report_is_fresh() else None,
-        )
+        """Equal for Workloads whose templates are equal."""
+        parts = dig(self._obj, "spec", "podSets"), dig(self._obj, "status", "reclaimablePods")
         # Version 2 does not depend on which objects happen to be shared.
         return marshal.dumps(parts, 2)
 
-    def held(self) -> dict[str, Held]:
+    @cached_property
+    def assignments(self) -> dict[str, PodSetAssignment]:
         return {
-            text_at(self.obj, *path, "name"): Held(
-                map_at(self.obj, *path, "flavors"), self._amounts((*path, "resourceUsage"))
+            text_at(self._obj, *path, "name"): PodSetAssignment(
+                {name: str(each) for name, each in map_at(self._obj, *path, "flavors").items()},
+                amounts_at(self._obj, *path, "resourceUsage"),
             )
-            for path in paths_in(self.obj, ("status", "admission", "podSetAssignments"))
+            for path in paths_in(self._obj, ("status", "admission", "podSetAssignments"))
         }
 
-    def held_quota(self) -> Counter[Pair]:
-        quota: Counter[Pair] = Counter()
-        for flavors, usage in self.held().values():
-            for resource, amount in usage.items():
-                quota[flavors.get(resource, ""), resource] += amount
-        return quota
-
-    def _amounts(self, path: FieldPath) -> dict[str, int]:
-        sizes = resource_list_at(self.obj, *path)
-        return {name: to_amount(name, size) for name, size in sizes.items()}
+    @cached_property
+    def usage(self) -> Counter[FlavorResource]:
+        usage: Counter[FlavorResource] = Counter()
+        for flavors, amounts in self.assignments.values():
+            for resource, flavor in flavors.items():
+                usage[FlavorResource(flavor, resource)] += amounts.get(resource, 0)
+        return usage
 
 
-def deciding_workload(workloads: Iterable[Workload]) -> Workload | None:
-    """Of a job's Workloads, the one that gives its state. An elastic job has several."""
+def read_workload(obj: Obj) -> Workload:
+    namespace, name, owner = namespace_of(obj), name_of(obj), controller_of(obj)
+    finished = read_condition(obj, "Finished")
+    return Workload(
+        namespace=namespace,
+        name=name,
+        owner=Identity(
+            text_at(owner, "kind") or "Workload", namespace, text_at(owner, "name") or name
+        ),
+        queue=text_at(obj, "spec", "queueName"),
+        created=created_at(obj) or NO_TIME,
+        priority=int_at(obj, "spec", "priority"),
+        uid=uid_of(obj),
+        owner_uids=tuple(owner_uids(obj)),
+        state=_state(obj, finished),
+        deleted_at=time_at(obj, "metadata", "deletionTimestamp"),
+        admitting_queue=text_at(obj, "status", "admission", "clusterQueue"),
+        reserved_at=time_at(condition(obj, "QuotaReserved"), "lastTransitionTime"),
+        message=text_at(condition(obj, "QuotaReserved", "False"), "message"),
+        eviction=read_condition(obj, "Evicted"),
+        finished=finished,
+        _obj=obj,
+    )
 
-    def rank(workload: Workload) -> tuple[bool, bool, bool, datetime]:
-        return (
-            workload.state not in ENDED,
-            not is_deleting(workload.obj),
-            workload.state in HOLDING,
-            created_at(workload.obj) or _NO_TIME,
-        )
 
-    return max((each for each in workloads if not each.superseded), key=rank, default=None)
-
-
-def in_queue_order(workloads: Iterable[Workload], by_eviction_time: bool) -> list[Workload]:
-    """As `pkg/cache/queue/cluster_queue.go` sorts, less what only Kueue's memory holds."""
-
-    def key(workload: Workload) -> tuple[int, datetime, str]:
-        reason = workload.eviction.get("reason")
-        since = None
-        if reason == "AdmissionCheck" or (reason == "PodsReadyTimeout" and by_eviction_time):
-            since = time_at(workload.eviction, "lastTransitionTime")
-        since = since or created_at(workload.obj) or _NO_TIME
-        return -workload.priority, since, uid_of(workload.obj)
-
-    return sorted(workloads, key=key)
+def _state(obj: Obj, finished: Condition | None) -> State:
+    # A finished Workload keeps its admission, so this comes first.
+    if finished:
+        failed = finished.reason in ("Failed", "FailedToStart", "OutOfSync")
+        return State.FAILED if failed else State.FINISHED
+    if dig(obj, "spec", "active") is False:
+        return State.DEACTIVATED
+    if not map_at(obj, "status", "admission"):
+        return State.QUEUED
+    if condition(obj, "Admitted"):
+        return State.ADMITTED
+    checks = (dig(each, "state") for each in list_at(obj, "status", "admissionChecks"))
+    waits = any(state != "Ready" for state in checks) or condition(obj, "Admitted", "False")
+    return State.RESERVED if waits or condition(obj, "QuotaReserved") else State.ADMITTED

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from raykueue.kueue.features import Feature, Features
 from raykueue.kueue.pod_sets import Container, Template, larger_of, read_container, read_template
 from raykueue.objects import Obj, annotation, dig, int_at, text_at
 from raykueue.quantity import parse_nanos
@@ -23,12 +24,11 @@ _SUBMITTER = _asking("ray-job-submitter", "500m", "200Mi")._replace(
 _REDIS_CLEANUP = _asking("", "200m", "256Mi").requests
 
 
-def templates_of(obj: Obj, charges_sidecars: bool = True) -> list[Template]:
-    """Kueue before v0.17 does not charge for the containers that KubeRay adds to the head."""
+def templates_of(obj: Obj, kueue: Features) -> list[Template]:
     if not cluster_spec(obj):
         return []
     head = read_template(obj, (*head_path(obj), "template"), HEAD, 1)
-    templates = [_with_additions(obj, head) if charges_sidecars else head]
+    templates = [_with_additions(obj, head, kueue)]
     for group in worker_paths(obj):
         # The CRD turns an unset `replicas` into 0 before Kueue sees it.
         count = int_at(obj, *group, "replicas") * max(1, int_at(obj, *group, "numOfHosts"))
@@ -52,21 +52,22 @@ def autoscales(obj: Obj) -> bool:
     return cluster_spec(obj).get("enableInTreeAutoscaling") is True
 
 
-def _with_additions(obj: Obj, head: Template) -> Template:
+def _with_additions(obj: Obj, head: Template, kueue: Features) -> Template:
+    """The containers that KubeRay adds to the head, as far as this Kueue charges for them."""
     containers = list(head.containers)
     fault_tolerant = (
         annotation(obj, "ray.io/ft-enabled").lower() == "true"
         or cluster_spec(obj).get("gcsFaultToleranceOptions") is not None
     )
-    if fault_tolerant and containers:
+    if fault_tolerant and containers and kueue.has(Feature.CHARGES_REDIS_CLEANUP):
         ray = containers[0]
         containers[0] = ray._replace(requests=larger_of(ray.requests, _REDIS_CLEANUP))
-    if autoscales(obj):
+    if autoscales(obj) and kueue.has(Feature.CHARGES_AUTOSCALER):
         options = (*ray_kind(obj).cluster, "autoscalerOptions")
         is_sized = dig(obj, *options, "resources") is not None
         containers.append(
             read_container(obj, options, _AUTOSCALER.name) if is_sized else _AUTOSCALER
         )
-    if submission_mode(obj) == "SidecarMode":
+    if submission_mode(obj) == "SidecarMode" and kueue.has(Feature.CHARGES_SUBMITTER_SIDECAR):
         containers.append(_SUBMITTER)
     return replace(head, containers=tuple(containers))

@@ -1,33 +1,27 @@
 """What Kueue refuses in a Ray object once it has a queue label."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from raykueue.faults import Fault
-from raykueue.kueue.labels import ELASTIC_ANNOTATION, MAX_EXECUTION_LABEL
+from raykueue.kueue.features import ASSUMED, Feature, Features
+from raykueue.kueue.labels import (
+    ELASTIC_ANNOTATION,
+    MAX_EXECUTION_LABEL,
+    QUEUE_LABEL_PATH,
+    queue_of,
+)
 from raykueue.objects import Obj, annotation, dig, labels_of, map_at, text_at
 from raykueue.ray.footprint import HEAD, SUBMITTER, autoscales, submission_mode
 from raykueue.ray.kinds import borrows_a_cluster, group_paths, ray_kind, worker_paths
 from raykueue.selectors import DNS_1123_LABEL
 
 
-class KueueAbilities(NamedTuple):
-    """With no arguments, v0.19."""
-
-    most_pod_sets: int = 18
-    elastic_jobs: bool = True
-    charges_sidecars: bool = True
-
-
-LATEST_KUEUE = KueueAbilities()
-# The releases that serve nothing newer than v1beta1: v0.14 and before.
-V1BETA1_KUEUE = KueueAbilities(most_pod_sets=8, elastic_jobs=False, charges_sidecars=False)
-
-
-def kueue_refusals(obj: Obj, kueue: KueueAbilities = LATEST_KUEUE) -> Iterator[Fault]:
-    if borrows_a_cluster(obj):
-        return
+def kueue_refusals(obj: Obj, kueue: Features = ASSUMED) -> Iterator[Fault]:
     kind = ray_kind(obj)
+    if borrows_a_cluster(obj):
+        if queue_of(obj) and not kueue.has(Feature.IGNORES_CLUSTER_SELECTOR):
+            yield Fault(QUEUE_LABEL_PATH, "remove it from a job that has a clusterSelector")
+        return
     if kind.job:
         if map_at(obj, *kind.job, "clusterSelector"):
             yield Fault((*kind.job, "clusterSelector"), "remove it, or remove rayClusterSpec")
@@ -37,8 +31,10 @@ def kueue_refusals(obj: Obj, kueue: KueueAbilities = LATEST_KUEUE) -> Iterator[F
             yield Fault((*kind.job, "shutdownAfterJobFinishes"), "set it to true")
     if autoscales(obj):
         path = (*kind.cluster, "enableInTreeAutoscaling")
-        if not kueue.elastic_jobs:
-            yield Fault(path, "turn it off; this Kueue has ElasticJobsViaWorkloadSlices off")
+        if not kueue.has(Feature.ELASTIC_RAY_JOB if kind.job else Feature.ELASTIC_RAY_CLUSTER):
+            yield Fault(path, f"turn it off; Kueue {kueue.release} cannot autoscale this kind")
+        elif not kueue.has(Feature.ELASTIC_JOBS):
+            yield Fault(path, f"turn it off; this Kueue has {Feature.ELASTIC_JOBS.gate} off")
         elif annotation(obj, ELASTIC_ANNOTATION) != "true":
             yield Fault(path, f'turn it off, or add the annotation {ELASTIC_ANNOTATION}: "true"')
     yield from _pod_set_faults(obj, kueue)
@@ -53,7 +49,7 @@ def kueue_refusals(obj: Obj, kueue: KueueAbilities = LATEST_KUEUE) -> Iterator[F
         yield Fault(("metadata", "labels", MAX_EXECUTION_LABEL), "make it a positive integer")
 
 
-def _pod_set_faults(obj: Obj, kueue: KueueAbilities) -> Iterator[Fault]:
+def _pod_set_faults(obj: Obj, kueue: Features) -> Iterator[Fault]:
     reserved = [HEAD, SUBMITTER] if submission_mode(obj) == "K8sJobMode" else [HEAD]
     groups = list(worker_paths(obj))
     if len(groups) > (room := kueue.most_pod_sets - len(reserved)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from raykueue.kueue.holders import WEIGHT_PATH, parent_of
+from raykueue.kueue.cohorts import WEIGHT_PATH, parent_of
 from raykueue.objects import dig
 from raykueue.patches import Edit
 from raykueue.quantity import format_nanos, parse_nanos

@@ -1,56 +1,53 @@
 """`dashboard`: where is the dashboard, and does it answer?"""
 
-import re
-from types import SimpleNamespace
-from urllib.parse import quote
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import click
 
-from kubectl_raykueue.cluster import Cluster
-from kubectl_raykueue.dashboards import (
-    CLUSTER_NAMESPACE_LABEL,
-    ENTRANCES,
-    Dashboard,
-    Entrance,
-    route_host,
-)
+from kubectl_raykueue.commands.options import ClusterOptions
+from kubectl_raykueue.commands.references import find_one, parse_reference
 from kubectl_raykueue.printing.terminal import notify, print_data, say, say_wrapped
-from kubectl_raykueue.probing import probe, tls_context
-from kubectl_raykueue.reading.source import Read
-from kubectl_raykueue.references import parse_reference
-from kubectl_raykueue.session import open_cluster
-from kubectl_raykueue.work import Work, find_one
-from raykueue import resources
+from kubectl_raykueue.sources.probing import probe, tls_context
+from raykueue.analysis.dashboard_urls import entrances_of, reads, url_of
+from raykueue.analysis.diagnosis import Diagnoser
 from raykueue.errors import RaykueueError
 from raykueue.kueue.workloads import State
-from raykueue.objects import Obj, describe, int_at, list_at, map_at, name_of, namespace_of, text_at
+from raykueue.objects import Obj, describe, text_at
 from raykueue.ray import proxy
 from raykueue.ray.kinds import borrows_a_cluster, head_path
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.work import Work
 
 _DEFAULT_SECONDS = 10
 _NOT_STARTED = (State.QUEUED, State.RESERVED, State.SUSPENDED, State.DEACTIVATED)
-_HOST = re.compile(r"([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?")
 
 
-def run(options: SimpleNamespace) -> int:
+@dataclass(frozen=True, kw_only=True)
+class Options(ClusterOptions):
+    reference: Sequence[str]
+    no_verify_tls: bool
+    ca_file: str | None
+
+
+def run(options: Options) -> int:
     reference = parse_reference(options.reference)
     if options.no_verify_tls and options.ca_file:
         raise click.UsageError("--no-verify-tls and --ca-file cannot be used together")
-    cluster = open_cluster(options)
-    work = find_one(cluster, reference)
-    answer: Obj = {
-        "kind": work.kind,
-        "namespace": work.namespace,
-        "name": work.name,
-        "state": work.state,
-    }
+    source = options.source()
+    namespace = options.namespace(source)
+    state = source.state(partial(reads, namespace=namespace))
+    diagnoser = Diagnoser(state)
+    work = find_one(diagnoser, namespace, reference)
+    answer: Obj = work.identity._asdict() | {"state": work.state}
     answer |= dict.fromkeys(("url", "via", "answers", "loginRequired", "message", "next"))
-    answer |= _investigate(cluster, work, options)
+    answer |= _investigate(state, work, options)
     if options.output:
         print_data(answer, options.output)
     else:
         _print(answer)
-    notify(cluster.notices)
+    notify([*state.notices(), *diagnoser.notices])
     if answer["answers"] is False:
         raise RaykueueError(answer["message"])
     return 0
@@ -65,89 +62,40 @@ def _print(answer: Obj) -> None:
         say("  ", answer["next"])
 
 
-def _investigate(cluster: Cluster, work: Work, options: SimpleNamespace) -> Obj:
+def _investigate(state: ClusterState, work: Work, options: Options) -> Obj:
     if work.state in _NOT_STARTED:
         message = f"{describe(work.obj)} is {work.state}, so it has no dashboard yet. To see why:"
-        return {"message": message, "next": cluster.kubectl("raykueue", "why", *work.target)}
+        return {"message": message, "next": options.kubectl(["raykueue", "why", *work.target])}
     if work.state in (State.FINISHED, State.FAILED) and not work.children:
         return {"message": f"{describe(work.obj)} has ended, and its cluster is gone."}
     if borrows_a_cluster(work.obj):
         host = f"raycluster/{text_at(work.obj, 'spec', 'clusterSelector', 'ray.io/cluster')}"
-        step = cluster.kubectl("raykueue", "dashboard", host, "-n", work.namespace)
+        step = options.kubectl(["raykueue", "dashboard", host, "-n", work.namespace])
         return {"message": f"It runs on {host}, and shares that cluster's dashboard:", "next": step}
-    for entrance in _entrances(cluster, work):
-        if url := _url(cluster, entrance):
+    for entrance in entrances_of(state, work):
+        if url := url_of(state, entrance):
             return {"url": url, "via": describe(entrance.via)} | _knock(url, work, options)
-        cluster.notify(
-            f"{describe(entrance.via)} leads to the dashboard, but has no usable host yet"
-        )
+        notify([f"{describe(entrance.via)} leads to the dashboard, but has no usable host yet"])
     service = text_at(work.obj, *head_path(work.obj), "headService", "metadata", "name")
-    ports = f"8265:{proxy.dashboard_port(work.obj)}"
+    target = (
+        f"service/{service or work.name + '-head-svc'}",
+        f"8265:{proxy.dashboard_port(work.obj)}",
+    )
     return {
         "message": "Nothing exposes the dashboard. Run this, and open http://localhost:8265",
-        "next": cluster.kubectl(
-            "port-forward",
-            "-n",
-            work.namespace,
-            f"service/{service or work.name + '-head-svc'}",
-            ports,
-        ),
+        "next": options.kubectl(["port-forward", "-n", work.namespace, *target]),
     }
 
 
-def _entrances(cluster: Cluster, work: Work) -> list[Entrance]:
-    kinds = (*ENTRANCES, resources.SERVICES)
-    cluster.prefetch(*kinds)
-    # OpenShift AI keeps its HTTPRoutes in a namespace of its own.
-    elsewhere = Read(resources.HTTP_ROUTES, labels=f"{CLUSTER_NAMESPACE_LABEL}={work.namespace}")
-    objects = [obj for each in kinds for obj in cluster.list(each).objects]
-    objects += cluster.read(elsewhere).objects
-    return Dashboard(work.obj, work.cluster_names, objects).entrances()
-
-
-def _url(cluster: Cluster, entrance: Entrance) -> str | None:
-    if resources.HTTP_ROUTES.holds(entrance.via):
-        entrance = _through_gateway(cluster, entrance)
-    # A host with a slash or an @ in it would make the URL say one place and mean another.
-    if not _HOST.fullmatch(entrance.host):
-        return None
-    path = quote(entrance.path.removeprefix("/"))
-    return f"{'https' if entrance.https else 'http'}://{entrance.host}{'/' if path else ''}{path}"
-
-
-def _through_gateway(cluster: Cluster, entrance: Entrance) -> Entrance:
-    parent = map_at(entrance.via, "spec", "parentRefs", 0)
-    namespace, name = (
-        text_at(parent, "namespace") or namespace_of(entrance.via),
-        text_at(parent, "name"),
-    )
-    gateway = cluster.read(Read(resources.GATEWAYS, namespace, name)).first if name else None
-    listeners = [
-        each
-        for each in list_at(gateway, "spec", "listeners")
-        if text_at(parent, "sectionName") in ("", text_at(each, "name"))
-    ]
-    listener: Obj = min(
-        listeners, key=lambda each: text_at(each, "protocol") != "HTTPS", default={}
-    )
-    host = entrance.host or text_at(listener, "hostname")
-    if gateway and (not host or "*" in host):
-        if route := cluster.read(Read(resources.ROUTES, namespace, name_of(gateway))).first:
-            return entrance._replace(host=route_host(route))
-        host = text_at(gateway, "status", "addresses", 0, "value")
-    https, port = text_at(listener, "protocol") != "HTTP", int_at(listener, "port")
-    suffix = "" if port in (0, 443 if https else 80) or not host else f":{port}"
-    return entrance._replace(host=host + suffix, https=https)
-
-
-def _knock(url: str, work: Work, options: SimpleNamespace) -> Obj:
+def _knock(url: str, work: Work, options: Options) -> Obj:
     tls = tls_context(not options.no_verify_tls, options.ca_file)
     if options.no_verify_tls:
         notify(
             ["--no-verify-tls: the certificate is not verified, so anyone could be answering"],
             "warning: ",
         )
-    seconds = _DEFAULT_SECONDS if options.request_timeout is None else options.request_timeout
+    timeout = options.connection.request_timeout
+    seconds = _DEFAULT_SECONDS if timeout is None else timeout
     try:
         status, asks_for_login = probe(url, tls, seconds or None)
     except RaykueueError as error:

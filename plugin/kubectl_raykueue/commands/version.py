@@ -1,10 +1,11 @@
 """`version`: which plugin, Kueue API and KubeRay API?"""
 
-from types import SimpleNamespace
+from dataclasses import dataclass
 
+from kubectl_raykueue.commands.options import ClusterOptions
 from kubectl_raykueue.printing.terminal import print_data, say
-from kubectl_raykueue.session import open_cluster
 from raykueue import __version__, resources
+from raykueue.state.listings import Read
 
 _APIS = {
     "kueue": ("Kueue API", resources.WORKLOADS),
@@ -13,16 +14,22 @@ _APIS = {
 }
 
 
-def run(options: SimpleNamespace) -> int:
+@dataclass(frozen=True, kw_only=True)
+class Options(ClusterOptions):
+    client: bool
+
+
+def run(options: Options) -> int:
     if not options.output:
         # As with kubectl, this much is known even if the cluster then fails to answer.
         say(f"raykueue:     {__version__}")
     served: dict[str, list[str] | None] = dict.fromkeys(_APIS)
     if not options.client:
-        source = open_cluster(options).source
+        reads = [Read(resource, discovery=True) for _, resource in _APIS.values()]
+        state = options.source().state(lambda _: reads)
         for key, (title, resource) in _APIS.items():
-            versions = source.versions(resource)
-            served[key] = versions and [resource.api_version(each) for each in versions]
+            versions = state.versions(resource)
+            served[key] = None if versions is None else list(map(resource.api_version, versions))
             if not options.output:
                 absent = "not in the snapshot" if versions is None else "not installed"
                 say(f"{title + ':':<14}", ", ".join(served[key] or [absent]))

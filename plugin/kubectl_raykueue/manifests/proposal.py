@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import orjson
 
-from kubectl_raykueue.cluster import Cluster
-from kubectl_raykueue.dashboards import Exposures
-from kubectl_raykueue.facts import ClusterFacts
-from kubectl_raykueue.manifests.slips import unreadable
-from kubectl_raykueue.reading.documents import Document
-from kubectl_raykueue.reading.overlay import Overlay
+from kubectl_raykueue.manifests.input_errors import unreadable
 from raykueue import resources
-from raykueue.kueue.holders import WEIGHT_PATH, is_holder
+from raykueue.analysis.dashboards import Exposures
+from raykueue.kueue.cohorts import WEIGHT_PATH, is_cohort_member
+from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.objects import Obj, annotation, dig, kind_of, map_at, name_of, namespace_of
 from raykueue.patches import Edit, WrongShape, apply_edits
@@ -22,10 +20,13 @@ from raykueue.rules import dashboard_auth, default_queue, engine
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Review
 from raykueue.rules.settings import RuleSettings
+from raykueue.scheduler.forecast import Forecaster
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.facts import StateFacts
 
-HOLDERS = (resources.COHORTS, resources.CLUSTER_QUEUES)
+_MEMBERS = (resources.COHORTS, resources.CLUSTER_QUEUES)
 _CLUSTER_SCOPED = (
-    *HOLDERS,
+    *_MEMBERS,
     resources.FLAVORS,
     resources.WORKLOAD_PRIORITY_CLASSES,
     resources.PRIORITY_CLASSES,
@@ -43,13 +44,17 @@ _SURROUNDINGS = (
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
+def placed(obj: Obj, namespace: str) -> Obj:
+    """In the namespace that kubectl would send it to."""
+    is_global = any(resource.holds(obj) for resource in _CLUSTER_SCOPED)
+    namespace = "" if is_global else namespace_of(obj) or namespace
+    return obj | {"metadata": map_at(obj, "metadata") | {"namespace": namespace}}
+
+
 class Proposal:
-    def __init__(
-        self, base: Cluster, documents: Sequence[Document], settings: RuleSettings
-    ) -> None:
+    def __init__(self, base: ClusterState, objects: Sequence[Obj], settings: RuleSettings) -> None:
         self._base = base
         self._settings = settings
-        objects = [self.placed(document.obj) for document in documents]
         self.exposures = Exposures(objects)
         self._surroundings = [
             obj
@@ -58,24 +63,26 @@ class Proposal:
             and any(each.holds(obj) for each in _SURROUNDINGS)
             and not unreadable(obj)
         ]
-        self.cluster = base.over(Overlay(base.source, self._surroundings))
-        self._facts = ClusterFacts(self.cluster)
+        self.state = replace(base, proposed=self._surroundings)
+        self._facts = StateFacts(self.state)
+        assumed = (
+            "the webhook's settings could not be read; assuming the defaults where no flag sets one"
+        )
+        self.notices = [] if base.webhook.settings else [assumed]
 
-    def placed(self, obj: Obj) -> Obj:
-        """In the namespace that kubectl would send it to."""
-        is_global = any(resource.holds(obj) for resource in _CLUSTER_SCOPED)
-        namespace = "" if is_global else namespace_of(obj) or self._base.namespace
-        return obj | {"metadata": map_at(obj, "metadata") | {"namespace": namespace}}
+    @cached_property
+    def forecaster(self) -> Forecaster:
+        return Forecaster(self.state)
 
     def admit(self, obj: Obj) -> Outcome:
         """Cohorts and ClusterQueues are updates where they exist. Ray objects are always new."""
-        stored = (self._base.named(each).get(name_of(obj)) for each in HOLDERS if each.holds(obj))
-        if old := next(stored, None):
+        stored = (self._base.get(each, name_of(obj)) for each in _MEMBERS if each.holds(obj))
+        if old := next(filter(None, stored), None):
             obj = _as_applied(obj, old)
         namespace, settings = namespace_of(obj), self._settings
-        webhook = self._base.installed.mutating_configuration
-        if is_ray(obj) and not self.cluster.webhook_sees(namespace, webhook):
-            self.cluster.notify(
+        webhook = self._base.webhook.mutating_configuration
+        if is_ray(obj) and not self.state.webhook_sees(namespace, webhook):
+            self.notices.append(
                 f"the webhook skips namespace {namespace}, so it defaults nothing there"
             )
             unseen = {default_queue.NAME: "off", dashboard_auth.NAME: "off"}
@@ -91,14 +98,17 @@ class Proposal:
         namespace = namespace_of(obj)
         return (
             not (queue_of(obj) or is_child(obj) or borrows_a_cluster(obj))
-            and self.cluster.local_queue(namespace, "default") is not None
+            and (namespace, "default") in self.state.local_queues
+            and self.state.kueue.features.has(Feature.LOCAL_QUEUE_DEFAULTING)
             and self._facts.kueue_manages(namespace)
         )
 
-    def defaulted(self) -> Cluster:
+    def defaulted(self) -> ClusterState:
         """The cluster once the webhook has given the proposal its weights."""
-        objects = [self.admit(obj).obj if is_holder(obj) else obj for obj in self._surroundings]
-        return self._base.over(Overlay(self._base.source, objects))
+        objects = [
+            self.admit(obj).obj if is_cohort_member(obj) else obj for obj in self._surroundings
+        ]
+        return replace(self._base, proposed=objects)
 
 
 def _as_applied(obj: Obj, old: Obj) -> Obj:

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from kubectl_raykueue.manifests.forecast import Forecast, forecast
+from kubectl_raykueue.manifests.input_errors import ray_input_errors, unreadable
 from kubectl_raykueue.manifests.proposal import Proposal
-from kubectl_raykueue.manifests.slips import ray_slips, unreadable
-from kubectl_raykueue.reading.documents import BrokenFile, Document
+from kubectl_raykueue.sources.documents import BrokenFile, Document
 from raykueue import resources
+from raykueue.analysis.submissions import Prospect, prospect_of
 from raykueue.faults import Fault
-from raykueue.kueue.holders import is_holder
+from raykueue.kueue.cohorts import is_cohort_member
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.objects import FieldPath, Obj, kind_of, namespace_of, text_at
@@ -23,8 +23,8 @@ from raykueue.rules import default_queue, legacy_labels
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Change, Finding, Severity
 
-_QUEUE_UNKNOWN = Forecast(None, "Its queue is not known.")
-_OUTSIDE_QUOTA = Forecast(None, "It gets no queue, and so runs outside quota.")
+_QUEUE_UNKNOWN = Prospect(None, "Its queue is not known.")
+_OUTSIDE_QUOTA = Prospect(None, "It gets no queue, and so runs outside quota.")
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Report:
     changes: list[Change] = field(default_factory=list)
     local_queue: str = ""
     pod_sets: Sequence[PodSet] = ()
-    forecast: Forecast | None = None
+    prospect: Prospect | None = None
 
     @property
     def is_refused(self) -> bool:
@@ -58,19 +58,18 @@ def broken_file_report(error: BrokenFile) -> Report:
     return report
 
 
-def report_on(document: Document, proposal: Proposal, offline: bool) -> Report | None:
+def report_on(document: Document, obj: Obj, proposal: Proposal) -> Report | None:
     """None for an object of another kind that has nothing wrong with it."""
-    obj = proposal.placed(document.obj)
     report = Report(document, namespace_of(obj))
     if not (kind_of(obj) and text_at(obj, "apiVersion")):
         report.add(
             "input", "warning", (), "skipped: with no apiVersion or kind, kubectl would refuse it"
         )
-    elif slip := unreadable(obj):
-        report.add_faults("input", [slip])
+    elif fault := unreadable(obj):
+        report.add_faults("input", [fault])
     elif is_ray(obj):
-        _check_ray(report, obj, proposal, offline)
-    elif is_holder(obj) or resources.LOCAL_QUEUES.holds(obj):
+        _check_ray(report, obj, proposal)
+    elif is_cohort_member(obj) or resources.LOCAL_QUEUES.holds(obj):
         _take(report, proposal.admit(obj))
         return report
     elif kind_of(obj) in legacy_labels.APPLIES_TO - KINDS.keys():
@@ -85,21 +84,22 @@ def _take(report: Report, outcome: Outcome) -> None:
     report.changes += outcome.changes
 
 
-def _check_ray(report: Report, written: Obj, proposal: Proposal, offline: bool) -> None:
-    report.add_faults("input", ray_slips(written))
+def _check_ray(report: Report, written: Obj, proposal: Proposal) -> None:
+    report.add_faults("input", ray_input_errors(written))
     if kind_of(written) == "RayCronJob":
-        _check_submission(report, run_of(written), proposal, offline)
+        _check_submission(report, run_of(written), proposal)
         report.findings = [
             each._replace(path=path_in_cron_job(each.path)) for each in report.findings
         ]
     else:
-        _check_submission(report, written, proposal, offline)
+        _check_submission(report, written, proposal)
     report.add_faults("kuberay", kuberay_refusals(written), "KubeRay refuses this: ")
 
 
-def _check_submission(report: Report, submitted: Obj, proposal: Proposal, offline: bool) -> None:
-    cluster, outcome = proposal.cluster, proposal.admit(submitted)
-    obj, kueue = outcome.obj, cluster.installed.kueue_abilities
+def _check_submission(report: Report, submitted: Obj, proposal: Proposal) -> None:
+    state, outcome = proposal.state, proposal.admit(submitted)
+    offline = state.is_offline
+    obj, kueue = outcome.obj, state.kueue.features
     _take(report, outcome)
     report.local_queue = queue_of(obj)
     for rule, error in () if offline else outcome.undecided.items():
@@ -108,27 +108,25 @@ def _check_submission(report: Report, submitted: Obj, proposal: Proposal, offlin
     awaits_queue = (
         offline
         or default_queue.NAME in (*outcome.undecided, *(each.rule for each in outcome.errors))
-        or cluster.assumed_config.manages_unlabelled
+        or state.config.manages_unlabelled
     )
     is_queued = (awaits_queue or report.local_queue) and not is_child(obj)
-    if is_queued and cluster.assumed_config.integrates(kind_of(obj)):
+    if is_queued and state.config.integrates(kind_of(obj)):
         report.add_faults("kueue", kueue_refusals(obj, kueue), "Kueue refuses this: ")
     for path, message, _ in [*open_dashboard_faults(obj), *proposal.exposures.faults(obj)]:
         report.add("dashboard-auth", "warning", path, message)
     try:
-        report.pod_sets = cluster.charge(
-            report.namespace, templates_of(obj, kueue.charges_sidecars)
-        )
+        report.pod_sets = state.charge(report.namespace, templates_of(obj, kueue))
     except BadQuantity as bad:
         report.add("input", "error", bad.path, bad.problem)
     if report.pod_sets and not is_child(obj):
-        result = forecast(cluster, obj, report.pod_sets, offline)
-        _add_forecast(report, result or (_QUEUE_UNKNOWN if awaits_queue else _OUTSIDE_QUOTA))
+        result = prospect_of(proposal.forecaster, obj, report.pod_sets)
+        _add_prospect(report, result or (_QUEUE_UNKNOWN if awaits_queue else _OUTSIDE_QUOTA))
 
 
-def _add_forecast(report: Report, result: Forecast) -> None:
-    report.forecast = result
-    if result.when == "never":
+def _add_prospect(report: Report, result: Prospect) -> None:
+    report.prospect = result
+    if result.start == "never":
         report.add("fit", "error", (), f"it would never start ({result.cause}). {result.message}")
     for caveat in result.caveats:
         report.add("fit", "warning", (), caveat)

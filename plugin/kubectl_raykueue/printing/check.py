@@ -13,10 +13,10 @@ _FIT_STYLES = {"now": "green", "wait": "yellow", "never": "red"}
 
 
 def report_item(report: Report) -> Obj:
-    document, forecast = report.document, report.forecast
-    flavors = (forecast and forecast.flavors) or {}
+    document, prospect = report.document, report.prospect
+    flavors = (prospect and prospect.flavors) or {}
     # What is refused is never queued, though it may still be known never to fit.
-    is_fitted = forecast and (forecast.when == "never" or not report.is_refused)
+    is_fitted = prospect and (prospect.start == "never" or not report.is_refused)
     return {
         "file": printable(document.file),
         "line": document.first_line or None,
@@ -52,8 +52,8 @@ def report_item(report: Report) -> Obj:
             for each in report.pod_sets
         ]
         or None,
-        "fit": forecast.when if forecast and is_fitted else None,
-        "cause": forecast.cause if forecast and is_fitted else None,
+        "fit": prospect.start if prospect and is_fitted else None,
+        "cause": prospect.cause if prospect and is_fitted else None,
     }
 
 
@@ -89,22 +89,22 @@ def _print_report(report: Report) -> None:
         say(f"  raykueue will {change.action}.")
     if report.pod_sets:
         _print_footprint(report)
-    if forecast := report.forecast:
-        style = _FIT_STYLES.get(forecast.when or "", "")
-        if forecast.when == "never":
+    if prospect := report.prospect:
+        style = _FIT_STYLES.get(prospect.start or "", "")
+        if prospect.start == "never":
             # The error above has the reason.
             say(Styled("  Fit: never.", style))
-        elif forecast.when:
+        elif prospect.start:
             lead = "Fit, once the errors are fixed" if report.is_refused else "Fit"
-            say_wrapped(Styled(f"  {lead}: {forecast.when}. ", style), forecast.message, "  ")
+            say_wrapped(Styled(f"  {lead}: {prospect.start}. ", style), prospect.message, "  ")
         else:
-            say_wrapped("  Not fitted. ", forecast.message, "  ")
+            say_wrapped("  Not fitted. ", prospect.message, "  ")
 
 
 def _print_footprint(report: Report) -> None:
     total = total_usage(each.usage for each in report.pod_sets)
     names = sorted(total, key=lambda name: ("/" in name, name))
-    flavors = (report.forecast and report.forecast.flavors) or {}
+    flavors = (report.prospect and report.prospect.flavors) or {}
 
     def cells(amounts: Mapping[str, int]) -> list[str]:
         return [readable_amount(name, amounts[name]) if name in amounts else "-" for name in names]

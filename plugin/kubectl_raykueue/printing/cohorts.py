@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, is_terminal, say, say_wrapped
-from kubectl_raykueue.standings import PairFilter, Standings
-from raykueue.kueue.local_queues import Pair
-from raykueue.kueue.shares import INFINITE_SHARE
-from raykueue.kueue.tree import Node
+from raykueue.analysis.cohort_trees import CohortTrees, QuotaFilter
+from raykueue.kueue.cohorts import FlavorResource
 from raykueue.objects import Obj
 from raykueue.quantity import format_amount, format_nanos, readable_amount, readable_nanos
+from raykueue.scheduler.fair_sharing import INFINITE_SHARE
+from raykueue.scheduler.snapshot import ResourceNode
 
 _DEEPEST_DRAWN = 6
 # Past this many nodes, each tree shows only the resources that are contended in it.
@@ -21,55 +21,55 @@ _LEGEND = (
 )
 
 # A node, and its name with the branches that lead to it.
-_Line = tuple[Node, str]
+_Line = tuple[ResourceNode, str]
 
 
-def figures_of(node: Node, pair: Pair) -> dict[str, int | None]:
+def figures_of(node: ResourceNode, key: FlavorResource) -> dict[str, int | None]:
     """Under a cycle there is no root, and so nothing is available."""
     return {
-        "nominal": node.quota(pair).nominal,
-        "subtree": node.subtree.get(pair, 0),
-        "used": node.usage.get(pair, 0),
-        "borrowed": node.borrowed(pair),
-        "available": None if node.cycle else node.available(pair),
-        "maximum": None if node.cycle else node.maximum[pair],
-        "borrowingLimit": node.quota(pair).borrowing_limit,
-        "lendingLimit": node.quota(pair).lending_limit,
+        "nominal": node.quota(key).nominal,
+        "subtree": node.subtree.get(key, 0),
+        "used": node.usage.get(key, 0),
+        "borrowed": node.borrowed(key),
+        "available": None if node.cycle else node.available(key),
+        "maximum": None if node.cycle else node.maximum.get(key, 0),
+        "borrowingLimit": node.quota(key).borrowing_limit,
+        "lendingLimit": node.quota(key).lending_limit,
     }
 
 
-def node_item(standings: Standings, node: Node, only: PairFilter) -> Obj:
-    share, parts = standings.shares.get(node), standings.weight_parts.get(node)
+def node_item(trees: CohortTrees, node: ResourceNode, only: QuotaFilter) -> Obj:
+    share, parts = trees.shares.get(node), trees.weight_parts.get(node)
     return {
         "kind": node.kind,
         "name": node.name,
-        "parent": node.holder.parent or None,
+        "parent": node.spec.parent or None,
         "implicit": node.implicit,
-        "weight": None if node.implicit else format_nanos(node.holder.weight_nanos),
+        "weight": None if node.implicit else format_nanos(node.spec.weight_nanos),
         "percentOfSiblings": round(100 * parts.of_siblings, 2) if parts else None,
         "percentOverall": round(100 * parts.overall, 2) if parts else None,
         "weightedShare": share.weighted if share else None,
-        "reportedShare": node.holder.reported_share,
+        "reportedShare": node.spec.reported_share,
         "dominantResource": share.dominant_resource if share else None,
-        "pending": node.pending,
+        "pending": trees.pending[node],
         "underCycle": bool(node.cycle),
-        "notes": list(standings.remarks(node)),
+        "notes": list(trees.remarks(node)),
         "resources": [
             {
-                "flavor": pair[0],
-                "name": pair[1],
+                "flavor": key.flavor,
+                "name": key.resource,
                 **{
-                    key: None if amount is None else format_amount(pair[1], amount)
-                    for key, amount in figures_of(node, pair).items()
+                    name: None if amount is None else format_amount(key.resource, amount)
+                    for name, amount in figures_of(node, key).items()
                 },
             }
-            for pair in filter(only.keeps, node.pairs)
+            for key in filter(only.keeps, node.flavor_resources)
         ],
     }
 
 
-def share_text(standings: Standings, node: Node) -> str:
-    share = standings.shares.get(node)
+def share_text(trees: CohortTrees, node: ResourceNode) -> str:
+    share = trees.shares.get(node)
     if not (share and node.parent):
         return ""
     number = "infinite" if share.weighted == INFINITE_SHARE else str(share.weighted)
@@ -86,15 +86,15 @@ def percent(fraction: float) -> str:
 
 class TreePrinter:
     def __init__(
-        self, standings: Standings, only: PairFilter, wide: bool, with_headers: bool
+        self, trees: CohortTrees, only: QuotaFilter, wide: bool, with_headers: bool
     ) -> None:
-        self._standings = standings
+        self._standings = trees
         self._only = only
         self._wide = wide
         self._with_headers = with_headers
         self._left_out = False
 
-    def print(self, tops: Sequence[Node]) -> None:
+    def print(self, tops: Sequence[ResourceNode]) -> None:
         loners = [top for top in tops if top.kind != "Cohort" and not top.parent]
         sections = [[top] for top in tops if top.kind == "Cohort" or top.parent]
         size = sum(1 for top in tops for _ in top.walk())
@@ -104,8 +104,8 @@ class TreePrinter:
                 say(Styled("Queues with no cohort, which neither lend nor borrow:", "bold"))
             lines = [line for top in section for line in _drawn(top)]
             self._print_shares(lines)
-            for pair in self._pairs(lines, in_full):
-                self._print_quota(section, pair)
+            for key in self._shown(lines, in_full):
+                self._print_quota(section, key)
         if self._standings.fair_sharing is False:
             say(
                 "Fair sharing is off in Kueue's configuration, so weights and shares have "
@@ -120,58 +120,58 @@ class TreePrinter:
             say_wrapped("", _LEGEND)
 
     def _print_shares(self, lines: Sequence[_Line]) -> None:
-        standings = self._standings
+        trees = self._standings
         rows: list[list[Text]] = []
         for node, drawn in lines:
-            parts = standings.weight_parts.get(node)
+            parts = trees.weight_parts.get(node)
             rows.append(
                 [
                     Styled(drawn, "bold" if node.kind == "Cohort" else ""),
                     node.kind,
-                    "-" if node.implicit else readable_nanos(node.holder.weight_nanos),
+                    "-" if node.implicit else readable_nanos(node.spec.weight_nanos),
                     *(map(percent, parts) if parts else "--"),
-                    share_text(standings, node) or "-",
-                    str(node.pending),
+                    share_text(trees, node) or "-",
+                    str(trees.pending[node]),
                 ]
             )
         headers = ["NAME", "KIND", "WEIGHT", "SIBLINGS", "OVERALL", "SHARE", "PENDING"]
         Table(headers, self._with_headers).print(rows)
         for node, _ in lines:
-            for remark in standings.remarks(node):
+            for remark in trees.remarks(node):
                 say_wrapped("* ", f"{node.name} {remark}.")
         say()
 
-    def _pairs(self, lines: Sequence[_Line], in_full: bool) -> list[Pair]:
-        pairs = {pair for node, _ in lines for pair in node.pairs if self._only.keeps(pair)}
-        if pairs and not in_full:
+    def _shown(self, lines: Sequence[_Line], in_full: bool) -> list[FlavorResource]:
+        keys = {key for node, _ in lines for key in node.flavor_resources if self._only.keeps(key)}
+        if keys and not in_full:
             top, shares = lines[0][0], self._standings.shares
             fullest = max(
-                sorted(pairs),
-                key=lambda pair: (
-                    top.usage.get(pair, 0) / (top.subtree.get(pair) or 1),
-                    "/" in pair[1],
+                sorted(keys),
+                key=lambda key: (
+                    top.usage.get(key, 0) / (top.subtree.get(key) or 1),
+                    "/" in key.resource,
                 ),
             )
             contended = {
-                fullest[1],
+                fullest.resource,
                 *(shares[node].dominant_resource for node, _ in lines if node in shares),
             }
-            self._left_out |= any(resource not in contended for _, resource in pairs)
-            pairs = {pair for pair in pairs if pair[1] in contended}
-        return sorted(pairs, key=lambda pair: ("/" not in pair[1], pair[1], pair[0]))
+            self._left_out |= any(resource not in contended for _, resource in keys)
+            keys = {key for key in keys if key.resource in contended}
+        return sorted(keys, key=lambda key: ("/" not in key.resource, key.resource, key.flavor))
 
-    def _print_quota(self, tops: Sequence[Node], pair: Pair) -> None:
+    def _print_quota(self, tops: Sequence[ResourceNode], key: FlavorResource) -> None:
         headers = ["OWN", "SUBTREE", "USED", "BORROWED", "FREE"]
         headers += ["MAXIMUM", "MAY BORROW", "MAY LEND"] if self._wide else []
         rows = []
-        for node, drawn in (line for top in tops for line in _drawn(top, pair)):
-            if _has(node, pair):
-                amounts = list(figures_of(node, pair).values())[: len(headers)]
+        for node, drawn in (line for top in tops for line in _drawn(top, key)):
+            if _has(node, key):
+                amounts = list(figures_of(node, key).values())[: len(headers)]
                 cells = (
-                    "-" if each is None else readable_amount(pair[1], each) for each in amounts
+                    "-" if each is None else readable_amount(key.resource, each) for each in amounts
                 )
-                rows.append([drawn, *cells, _bar(node, pair) if is_terminal() else ""])
-        title = f"{pair[1]} on {pair[0]}"
+                rows.append([drawn, *cells, _bar(node, key) if is_terminal() else ""])
+        title = f"{key.resource} on {key.flavor}"
         if not self._with_headers:
             rows = [[*row, title] for row in rows]
             headers.append("")
@@ -179,28 +179,28 @@ class TreePrinter:
         say()
 
 
-def _has(node: Node, pair: Pair) -> bool:
-    return pair in node.subtree or pair in node.usage
+def _has(node: ResourceNode, key: FlavorResource) -> bool:
+    return key in node.subtree or key in node.usage
 
 
-def _drawn(top: Node, pair: Pair | None = None) -> Iterator[_Line]:
-    """With a pair, only the branches that have it."""
+def _drawn(top: ResourceNode, key: FlavorResource | None = None) -> Iterator[_Line]:
+    """With a key, only the branches that have it."""
     stack = [(top, "", "", 0)]
     while stack:
         node, trunk, branch, depth = stack.pop()
         level = f"[{depth}] " if depth > _DEEPEST_DRAWN else ""
-        loop = f" (cycle: under {node.holder.parent})" if node.cycle and not node.parent else ""
+        loop = f" (cycle: under {node.spec.parent})" if node.cycle and not node.parent else ""
         yield node, f"{trunk}{branch}{level}{node.name}{loop}"
         if depth < _DEEPEST_DRAWN:
             trunk += {"├─ ": "│  ", "└─ ": "   "}.get(branch, "")
-        children = [child for child in node.children if not pair or _has(child, pair)]
+        children = [child for child in node.children if not key or _has(child, key)]
         for child in reversed(children):
             stack.append((child, trunk, "└─ " if child is children[-1] else "├─ ", depth + 1))
 
 
-def _bar(node: Node, pair: Pair) -> Text:
+def _bar(node: ResourceNode, key: FlavorResource) -> Text:
     """Quota in use, then what is borrowed or idle."""
-    quota, used = node.subtree.get(pair, 0), node.usage.get(pair, 0)
+    quota, used = node.subtree.get(key, 0), node.usage.get(key, 0)
     if used > quota:
         own = min(_BAR_CELLS * quota // used, _BAR_CELLS - 1)
         return Styled("█" * own + "+" * (_BAR_CELLS - own), "yellow")

@@ -1,26 +1,17 @@
 """Rows of `queues`, as data and as columns."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
-from kubectl_raykueue.diagnosis.causes import Cause
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, print_data, say, say_wrapped
-from raykueue.kueue.local_queues import LocalQueue, Pair, reserved_quota
+from raykueue.analysis.queues import QueueReport
+from raykueue.kueue.cohorts import FlavorResource
 from raykueue.objects import Obj
 from raykueue.quantity import format_amount, readable_amount
 from raykueue.resources import KUEUE_GROUP
 
 
-class QueueRow(NamedTuple):
-    queue: LocalQueue
-    is_default: bool
-    active: bool | None
-    problem: Cause | None
-    available: Mapping[Pair, int] | None
-
-
 def print_queues(
-    rows: Sequence[QueueRow], output: str | None, with_namespace: bool, with_headers: bool
+    rows: Sequence[QueueReport], output: str | None, with_namespace: bool, with_headers: bool
 ) -> None:
     if output in ("json", "yaml"):
         print_data({"items": [_item(row) for row in rows]}, output)
@@ -42,8 +33,8 @@ def print_queues(
                 say_wrapped("* ", f"{row.queue.namespace}/{row.queue.name}: {row.problem.message}")
 
 
-def _item(row: QueueRow) -> Obj:
-    def quantities(amounts: Mapping[Pair, int]) -> list[Obj]:
+def _item(row: QueueReport) -> Obj:
+    def quantities(amounts: Mapping[FlavorResource, int]) -> list[Obj]:
         return [
             {"flavor": flavor, "name": name, "quantity": format_amount(name, amount)}
             for (flavor, name), amount in amounts.items()
@@ -55,32 +46,30 @@ def _item(row: QueueRow) -> Obj:
         "default": row.is_default,
         "clusterQueue": row.queue.cluster_queue,
         "active": row.active,
-        "cause": row.problem.name if row.problem else None,
+        "cause": row.problem.cause if row.problem else None,
         "message": row.problem.message if row.problem else None,
-        "pending": row.queue.reported("pendingWorkloads"),
-        "admitted": row.queue.reported("admittedWorkloads"),
-        "reserved": quantities(reserved_quota(row.queue.obj)),
+        "pending": row.queue.pending,
+        "admitted": row.queue.admitted,
+        "reserved": quantities(row.queue.reserved),
         "available": None if row.available is None else quantities(row.available),
     }
 
 
-def _cells(row: QueueRow) -> dict[str, Text]:
+def _cells(row: QueueReport) -> dict[str, Text]:
     return {
         "NAMESPACE": row.queue.namespace,
         "NAME": row.queue.name,
         "DEFAULT": "yes" if row.is_default else "-",
         "CLUSTERQUEUE": row.queue.cluster_queue,
         "ACTIVE": Styled("no", "red") if row.problem else "yes" if row.active else "unknown",
-        "PENDING": str(row.queue.reported("pendingWorkloads")),
-        "ADMITTED": str(row.queue.reported("admittedWorkloads")),
-        "IN USE": _by_flavor(
-            {pair: used for pair, used in reserved_quota(row.queue.obj).items() if used}
-        ),
+        "PENDING": str(row.queue.pending),
+        "ADMITTED": str(row.queue.admitted),
+        "IN USE": _by_flavor({key: used for key, used in row.queue.reserved.items() if used}),
         "FREE": _by_flavor({} if row.problem else row.available or {}),
     }
 
 
-def _by_flavor(amounts: Mapping[Pair, int]) -> str:
+def _by_flavor(amounts: Mapping[FlavorResource, int]) -> str:
     flavors: dict[str, list[str]] = {}
     for (flavor, name), amount in amounts.items():
         unit = "" if name == "memory" and amount else f" {name.rpartition('/')[2]}"

@@ -7,7 +7,6 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from typing import NamedTuple
 
 import yaml
@@ -112,22 +111,9 @@ def print_diff(lines: Iterable[str]) -> None:
         print(_painted(text, {"+": "green", "-": "red"}.get(line[0], ""), has_colour()), end="")
 
 
-def age(since: datetime | None, now: datetime) -> str:
-    if not since:
-        return "-"
-    seconds = max(0, int((now - since).total_seconds()))
-    for unit, size in (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds // size}{unit}"
-    return f"{seconds}s"
-
-
 def _safe(part: Text) -> Styled:
-    return (
-        Styled(printable(part))
-        if isinstance(part, str)
-        else Styled(printable(part.text), part.style)
-    )
+    text, style = (part, "") if isinstance(part, str) else part
+    return Styled(printable(text), style)
 
 
 def _painted(text: str, style: str, colour: bool) -> str:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from kubectl_raykueue.printing.cohorts import figures_of, node_item, percent, share_text
 from kubectl_raykueue.printing.terminal import Styled, say, say_wrapped
-from kubectl_raykueue.standings import PairFilter, Standings
-from kubectl_raykueue.what_if import Excess, FitChange
-from raykueue.kueue.tree import Node
+from raykueue.analysis.cohort_trees import CohortTrees, QuotaFilter
+from raykueue.analysis.what_if import Excess, FitChange
 from raykueue.objects import Obj
 from raykueue.quantity import format_amount, readable_amount, readable_nanos
+from raykueue.scheduler.snapshot import ResourceNode
 
 _WORDS = {
     "nominal": "own",
@@ -28,18 +28,18 @@ _Description = dict[str, dict[str, str]]
 
 
 class WhatIf(NamedTuple):
-    before: Standings
-    after: Standings
-    nodes: Sequence[Node]
-    only: PairFilter
+    before: CohortTrees
+    after: CohortTrees
+    nodes: Sequence[ResourceNode]
+    only: QuotaFilter
     # None where queued work could not be read.
     fits: Sequence[FitChange] | None
     excesses: Sequence[Excess]
 
-    def changed(self) -> Iterator[tuple[Node | None, Node]]:
-        forest = self.before.forest
+    def changed(self) -> Iterator[tuple[ResourceNode | None, ResourceNode]]:
+        snapshot = self.before.snapshot
         for node in self.nodes:
-            old = (forest.cohorts if node.kind == "Cohort" else forest.queues).get(node.name)
+            old = (snapshot.cohorts if node.kind == "Cohort" else snapshot.queues).get(node.name)
             if _described(self.before, old, self.only) != _described(self.after, node, self.only):
                 yield old, node
 
@@ -70,12 +70,12 @@ def what_if_data(answer: WhatIf) -> Obj:
             {
                 "kind": node.kind,
                 "name": node.name,
-                "flavor": pair[0],
-                "resource": pair[1],
-                "used": format_amount(pair[1], node.usage[pair]),
-                "limit": format_amount(pair[1], limit),
+                "flavor": key.flavor,
+                "resource": key.resource,
+                "used": format_amount(key.resource, node.usage[key]),
+                "limit": format_amount(key.resource, limit),
             }
-            for node, pair, limit in answer.excesses
+            for node, key, limit in answer.excesses
         ],
     }
 
@@ -111,28 +111,31 @@ def print_what_if(answer: WhatIf) -> None:
             Styled("Would be over their limit", "bold"),
             " (Kueue evicts nothing for this, and admits no more):",
         )
-    for node, pair, limit in answer.excesses:
-        used, most = (readable_amount(pair[1], each) for each in (node.usage[pair], limit))
-        say(f"  {node.kind} {node.name} uses {used} {pair[1]} on {pair[0]}, with room for {most}")
+    for node, key, limit in answer.excesses:
+        used, most = (readable_amount(key.resource, each) for each in (node.usage[key], limit))
+        what = f"{used} {key.resource} on {key.flavor}"
+        say(f"  {node.kind} {node.name} uses {what}, with room for {most}")
 
 
-def _described(standings: Standings, node: Node | None, only: PairFilter) -> _Description:
+def _described(trees: CohortTrees, node: ResourceNode | None, only: QuotaFilter) -> _Description:
     if not node:
         return {}
-    parts = standings.weight_parts.get(node)
+    parts = trees.weight_parts.get(node)
     description = {
         "": {
-            "parent": node.holder.parent or "none",
-            "weight": "none" if node.implicit else readable_nanos(node.holder.weight_nanos),
+            "parent": node.spec.parent or "none",
+            "weight": "none" if node.implicit else readable_nanos(node.spec.weight_nanos),
             "of siblings": percent(parts.of_siblings) if parts else "none",
             "overall": percent(parts.overall) if parts else "none",
-            "share": share_text(standings, node) or "none",
+            "share": share_text(trees, node) or "none",
         }
     }
-    for pair in filter(only.keeps, node.pairs):
-        description[f"{pair[1]} on {pair[0]}"] = {
-            _WORDS.get(key, key): "none" if amount is None else readable_amount(pair[1], amount)
-            for key, amount in figures_of(node, pair).items()
+    for key in filter(only.keeps, node.flavor_resources):
+        description[f"{key.resource} on {key.flavor}"] = {
+            _WORDS.get(name, name): "none"
+            if amount is None
+            else readable_amount(key.resource, amount)
+            for name, amount in figures_of(node, key).items()
         }
     return description
 
@@ -142,8 +145,10 @@ def _difference(before: dict[str, str], after: dict[str, str]) -> str:
         return "removed"
     if not before:
         return ", ".join(
-            f"{key} {value}" for key, value in after.items() if value not in ("none", "0")
+            f"{name} {value}" for name, value in after.items() if value not in ("none", "0")
         )
     return ", ".join(
-        f"{key} {before[key]} -> {value}" for key, value in after.items() if before[key] != value
+        f"{name} {before[name]} -> {value}"
+        for name, value in after.items()
+        if before[name] != value
     )

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 
-from kubectl_raykueue.diagnosis.rows import Row
-from kubectl_raykueue.printing.terminal import Styled, Table, Text, age, print_data, say
+from kubectl_raykueue.printing.terminal import Styled, Table, Text, print_data, say
+from raykueue.analysis.diagnosis import Diagnosis
 from raykueue.kueue.workloads import State
-from raykueue.objects import Obj, created_at, name_of, text_at
+from raykueue.objects import Obj, created_at, text_at
 from raykueue.quantity import format_amounts, readable_amount
 from raykueue.ray.status import ray_status, worker_counts
 from raykueue.resources import RAY_GROUP
+from raykueue.text import age
 
 NONE = "-"
 STATE_STYLES = {
@@ -42,8 +43,8 @@ def gpus(requests: Mapping[str, int]) -> int:
     )
 
 
-def row_item(row: Row) -> Obj:
-    work, cause = row.work, row.cause
+def row_item(row: Diagnosis) -> Obj:
+    work = row.work
     workers = worker_counts(work.obj, work.children)
     return {
         "kind": work.kind,
@@ -55,32 +56,32 @@ def row_item(row: Row) -> Obj:
         "clusterQueue": row.cluster_queue,
         "position": row.position,
         "requests": None if row.requests is None else format_amounts(row.requests),
-        "cause": cause.name if cause else None,
-        "verdict": cause.verdict if cause else None,
+        "cause": row.cause,
+        "verdict": row.explanation and row.explanation.verdict,
         "workers": {"ready": workers[0], "desired": workers[1]} if workers else None,
-        "workload": name_of(work.workload.obj) if work.workload else None,
+        "workload": work.workload.name if work.workload else None,
         "priority": work.workload.priority if work.workload else None,
         "created": text_at(work.obj, "metadata", "creationTimestamp") or None,
     }
 
 
-def _request(resource: str) -> Callable[[Row], str]:
+def _request(resource: str) -> Callable[[Diagnosis], str]:
     return lambda row: (
         readable_amount(resource, row.requests.get(resource, 0)) if row.requests else ""
     )
 
 
-def _workers(row: Row) -> str:
+def _workers(row: Diagnosis) -> str:
     counts = worker_counts(row.work.obj, row.work.children)
     return f"{counts[0]}/{counts[1]}" if counts else ""
 
 
-def _flavors(row: Row) -> str:
-    held = row.work.workload.held().values() if row.work.workload else ()
+def _flavors(row: Diagnosis) -> str:
+    held = row.work.workload.assignments.values() if row.work.workload else ()
     return ",".join(sorted({str(flavor) for each in held for flavor in each.flavors.values()}))
 
 
-_CELLS: dict[str, Callable[[Row], Text | None]] = {
+_CELLS: dict[str, Callable[[Diagnosis], Text | None]] = {
     "NAMESPACE": lambda row: row.work.namespace,
     "KIND": lambda row: row.work.kind,
     "NAME": lambda row: row.work.name,
@@ -91,13 +92,13 @@ _CELLS: dict[str, Callable[[Row], Text | None]] = {
     "CPU": _request("cpu"),
     "MEMORY": _request("memory"),
     "GPU": lambda row: str(gpus(row.requests)) if row.requests else "",
-    "CAUSE": lambda row: row.cause.name if row.cause else "",
-    "VERDICT": lambda row: row.cause.verdict if row.cause else "",
+    "CAUSE": lambda row: row.cause,
+    "VERDICT": lambda row: row.explanation and row.explanation.verdict,
     "CLUSTERQUEUE": lambda row: row.cluster_queue,
     "POSITION": lambda row: str(row.position or ""),
     "PRIORITY": lambda row: str(row.work.workload.priority) if row.work.workload else "",
     "FLAVORS": _flavors,
-    "WORKLOAD": lambda row: name_of(row.work.workload.obj) if row.work.workload else "",
+    "WORKLOAD": lambda row: row.work.workload.name if row.work.workload else "",
 }
 
 
@@ -107,7 +108,7 @@ class RowPrinter:
         self._output = output
         self._table = Table(columns, with_headers)
 
-    def print(self, rows: Sequence[Row], now: datetime, events: Sequence[str] = ()) -> None:
+    def print(self, rows: Sequence[Diagnosis], now: datetime, events: Sequence[str] = ()) -> None:
         """In a watch, `events` says of each row whether it was added, modified or removed."""
         if self._output in ("json", "yaml"):
             items = [row_item(row) for row in rows]

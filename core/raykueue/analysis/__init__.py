@@ -1,0 +1,1 @@
+"""Answers about a ClusterState. Nothing here reads a cluster, a file or a clock."""

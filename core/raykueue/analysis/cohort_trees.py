@@ -1,0 +1,120 @@
+"""Each node's figures in a cohort tree, and words where the figures would mislead."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from raykueue import resources
+from raykueue.errors import RaykueueError
+from raykueue.kueue.cluster_queues import ClusterQueue
+from raykueue.kueue.cohorts import FlavorResource, cycle_path
+from raykueue.kueue.features import Feature
+from raykueue.quantity import NANO
+from raykueue.scheduler.fair_sharing import INFINITE_SHARE, share_of
+from raykueue.scheduler.snapshot import ResourceNode, Snapshot
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import did_you_mean, listed
+
+
+@dataclass(frozen=True)
+class QuotaFilter:
+    resources: Sequence[str] = ()
+    flavors: Sequence[str] = ()
+
+    def keeps(self, key: FlavorResource) -> bool:
+        flavor, resource = key
+        # `gpu` will do for `nvidia.com/gpu`.
+        is_named = resource in self.resources or resource.rpartition("/")[2] in self.resources
+        return (is_named or not self.resources) and (flavor in self.flavors or not self.flavors)
+
+
+class WeightParts(NamedTuple):
+    """A weight as a fraction of its siblings' total, and of the whole tree."""
+
+    of_siblings: float
+    overall: float
+
+
+class CohortTrees:
+    def __init__(self, state: ClusterState) -> None:
+        self.snapshot = Snapshot(state)
+        nodes = list(self.snapshot.walk())
+        truncates = not state.kueue.features.has(Feature.ROUNDS_SHARES_UP)
+        self.shares = {node: share_of(node, truncates) for node in nodes if not node.cycle}
+        self.weight_parts: dict[ResourceNode, WeightParts] = {}
+        for parent in self.shares:
+            total = sum(child.spec.weight_nanos for child in parent.children)
+            above = self.weight_parts[parent].overall if parent.parent else 1.0
+            for child in parent.children:
+                part = child.spec.weight_nanos / total if total else 0.0
+                self.weight_parts[child] = WeightParts(part, part * above)
+        self.pending: dict[ResourceNode, int] = {}
+        for node in reversed(nodes):
+            own = node.spec.pending if isinstance(node.spec, ClusterQueue) else 0
+            self.pending[node] = own + sum(self.pending[child] for child in node.children)
+        self.sees_cohorts = state.sees(resources.COHORTS)
+        self.fair_sharing = state.fair_sharing
+
+    def tops(self, name: str | None) -> list[ResourceNode]:
+        """Where to start drawing: every root, or what has that name."""
+        if not name:
+            return self.snapshot.roots
+        cohort, queue = self.snapshot.cohorts.get(name), self.snapshot.queues.get(name)
+        if not (cohort or queue):
+            hint = did_you_mean(name, [*self.snapshot.cohorts, *self.snapshot.queues])
+            raise RaykueueError(f'there is no Cohort or ClusterQueue "{name}"{hint}')
+        is_inside = cohort and queue and cohort in queue.lineage()
+        return [node for node in (cohort, None if is_inside else queue) if node]
+
+    def check(self, only: QuotaFilter) -> None:
+        keys = {key for root in self.snapshot.roots for key in root.flavor_resources}
+        singles = [("resource", name, QuotaFilter(resources=[name]), 1) for name in only.resources]
+        singles += [("flavor", name, QuotaFilter(flavors=[name]), 0) for name in only.flavors]
+        for what, name, single, side in singles:
+            if not any(map(single.keeps, keys)):
+                known = sorted({key[side] for key in keys})
+                hint = did_you_mean(name, known) or f"; there is {listed(known) or 'none at all'}"
+                raise RaykueueError(f'no queue has quota for {what} "{name}"{hint}')
+
+    def remarks(self, node: ResourceNode) -> Iterator[str]:
+        weight, share = node.spec.weight_nanos, self.shares.get(node)
+        if node.cycle and not node.parent:
+            yield f"is in the cycle {cycle_path(node.cycle)}; Kueue schedules nothing under it"
+        if node.implicit and self.sees_cohorts:
+            yield (
+                "is implicit: no Cohort object has this name, so it is a root with no quota "
+                "of its own"
+            )
+        elif node.implicit:
+            yield (
+                "is drawn as implicit, because no Cohort could be read; it may have quota "
+                "or a parent"
+            )
+        if isinstance(node.spec, ClusterQueue) and node.spec.stopped:
+            yield "is stopped, and admits nothing"
+        if node.cycle or self.fair_sharing is False:
+            return
+        if not node.parent and weight != NANO:
+            alone = "a root" if node.kind == "Cohort" else "a queue with no cohort"
+            yield f"has a weight with no effect: {alone} has no siblings"
+        elif share and share.weighted == INFINITE_SHARE:
+            yield (
+                "has weight 0 and is borrowing, so its share is infinite: it borrows last, and "
+                "is preempted first"
+            )
+        elif node.parent and weight == 0:
+            yield "has weight 0: it keeps its own quota, but borrows last, and is preempted first"
+        if first := self._first_in_line(node):
+            names = listed((each.name for each in first), 5)
+            if len(first) == 1:
+                yield (
+                    f"serves {names} next: of its children with work waiting, that has the "
+                    "lowest share"
+                )
+            else:
+                yield f"serves one of {names} next: they tie on the lowest share"
+
+    def _first_in_line(self, parent: ResourceNode) -> list[ResourceNode]:
+        """The children with the lowest share, where at least two have work waiting."""
+        ranks = {child: self.shares[child].rank for child in parent.children if self.pending[child]}
+        return [child for child in ranks if len(ranks) > 1 and ranks[child] == min(ranks.values())]

@@ -1,0 +1,75 @@
+"""Checks of Kueue and KubeRay themselves."""
+
+from collections.abc import Iterator
+
+from raykueue import resources
+from raykueue.analysis.doctor.results import Check, NotChecked, Symptom, require_config
+from raykueue.analysis.unqueued import kueue_is_down
+from raykueue.kueue.features import Feature
+from raykueue.quantity import NANO
+from raykueue.resources import Resource
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import listed
+
+
+def _presence(state: ClusterState, product: str, resource: Resource) -> Symptom:
+    versions = state.versions(resource)
+    if versions is None:
+        raise NotChecked(f"the snapshot has no {resource.kind}")
+    if not versions:
+        return Symptom(
+            "error",
+            f"{product} is not installed: the cluster serves no {resource.full_name}.",
+            f"Install {product}.",
+        )
+    return Symptom("ok", f"{product} serves {resource.group} {', '.join(versions)}.")
+
+
+def _kueue(state: ClusterState) -> Iterator[Symptom]:
+    down = kueue_is_down(state)
+    yield (
+        Symptom("error", down.message, down.step)
+        if down
+        else _presence(state, "Kueue", resources.LOCAL_QUEUES)
+    )
+
+
+def _kuberay(state: ClusterState) -> Iterator[Symptom]:
+    yield _presence(state, "KubeRay", resources.RAY_CLUSTERS)
+
+
+def _integrations(state: ClusterState) -> Iterator[Symptom]:
+    config = require_config(state)
+    for resource in resources.QUEUEABLE:
+        if not config.integrates(resource.kind):
+            message = (
+                f"Kueue does not manage {resource.kind}s, so they run outside quota: "
+                f"ray.io/{resource.kind.lower()} is not in its integrations.frameworks."
+            )
+            if resource != resources.RAY_SERVICES:
+                yield Symptom("error", message, state.kueue.edit_config)
+            elif state.kueue.features.has(Feature.RAY_SERVICE):
+                yield Symptom("warning", message, state.kueue.edit_config)
+            else:
+                yield Symptom("warning", message, "Upgrade Kueue to v0.17 or later, and add it.")
+
+
+def _fair_sharing(state: ClusterState) -> Iterator[Symptom]:
+    config = require_config(state)
+    state.require(resources.CLUSTER_QUEUES)
+    members = [*state.cohorts.values(), *state.cluster_queues.values()]
+    # The webhook writes 1 everywhere, so only another weight shows that someone meant it.
+    weighted = [each.name for each in members if each.weight_nanos != NANO]
+    if weighted and not config.fair_sharing:
+        message = f"Fair sharing is off, so the weights of {listed(weighted)} have no effect."
+        yield Symptom("warning", message, state.kueue.edit_config)
+
+
+CHECKS = [
+    Check("kueue", "", _kueue),
+    Check("kuberay", "", _kuberay),
+    Check("integrations", "Kueue manages RayClusters, RayJobs and RayServices.", _integrations),
+    Check(
+        "fair-sharing", "No weight is left without effect by fair sharing being off.", _fair_sharing
+    ),
+]

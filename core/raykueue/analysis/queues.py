@@ -1,0 +1,92 @@
+"""LocalQueues: whether each takes work, and the words for why not."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from raykueue import resources
+from raykueue.analysis.explanation import THIS, Explanation, Step, merge_patch
+from raykueue.causes import Cause
+from raykueue.kueue.cohorts import FlavorResource, cycle_path
+from raykueue.kueue.labels import QUEUE_LABEL
+from raykueue.kueue.local_queues import LocalQueue
+from raykueue.scheduler.admissibility import queue_obstacle
+from raykueue.scheduler.obstacles import Obstacle
+from raykueue.scheduler.snapshot import Snapshot
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import did_you_mean, listed, nearest
+
+_RESUME = '{"spec":{"stopPolicy":"None"}}'
+
+
+class QueueReport(NamedTuple):
+    queue: LocalQueue
+    is_default: bool
+    active: bool | None
+    problem: Explanation | None
+    available: Mapping[FlavorResource, int] | None
+
+
+def queue_reports(state: ClusterState, queues: list[LocalQueue]) -> Iterator[QueueReport]:
+    snapshot = Snapshot(state)
+    for queue in queues:
+        obstacle = queue_obstacle(state, snapshot, queue.namespace, queue.name)
+        node, available = snapshot.queues.get(queue.cluster_queue), None
+        if node and state.sees_tree_of(node.spec):
+            available = {key: 0 if obstacle else node.available(key) for key in node.spec.quotas}
+        yield QueueReport(
+            queue,
+            queue.name == state.queues_in(queue.namespace).default,
+            not obstacle if obstacle or node or queue.active else None,
+            obstacle and explain_queue(state, queue.namespace, queue.name, obstacle),
+            available,
+        )
+
+
+def explain_queue(
+    state: ClusterState, namespace: str, local: str, obstacle: Obstacle
+) -> Explanation:
+    if not (local_queue := state.local_queues.get((namespace, local))):
+        return _missing_local_queue(state, namespace, local)
+    name = local_queue.cluster_queue
+    queue, lead = state.cluster_queues.get(name), f"ClusterQueue {name}"
+    said = queue and (queue.inactive.message if queue.inactive else "it is being deleted.")
+    step: Step = "edit", f"clusterqueue/{name}"
+    match obstacle.cause:
+        case Cause.LOCAL_QUEUE_STOPPED:
+            message = f"LocalQueue {local} is stopped."
+            step = merge_patch(f"localqueue/{local}", "-n", namespace, change=_RESUME)
+        case Cause.CLUSTER_QUEUE_STOPPED:
+            message, step = f"{lead} is stopped.", merge_patch(step[1], change=_RESUME)
+        case Cause.CLUSTER_QUEUE_MISSING:
+            hint = did_you_mean(name, state.cluster_queues) or "."
+            message = (
+                f'LocalQueue {local} points to ClusterQueue "{name}", which does not exist{hint}'
+            )
+            step = "get", "clusterqueues"
+        case Cause.FLAVOR_MISSING:
+            lack = obstacle.details and f"there is no ResourceFlavor {listed(obstacle.details)}."
+            message = f"{lead} is inactive: {lack or said}"
+        case Cause.COHORT_CYCLE:
+            cycle, path = obstacle.details, cycle_path(obstacle.details)
+            message = f"{lead} is under the Cohort cycle {path}, where Kueue schedules nothing."
+            step = "edit", f"{resources.COHORTS.full_name}/{cycle[0]}"
+        case Cause.NAMESPACE_NOT_SELECTED if queue and queue.namespace_selector is None:
+            message = f"{lead} has no namespaceSelector, so it admits nobody."
+        case Cause.NAMESPACE_NOT_SELECTED:
+            message = f"{lead} does not select namespace {namespace}."
+        case _:
+            message = f"{lead} is inactive{f': {said}' if said else '. An admin can see why.'}"
+            step = "describe", step[1]
+    return Explanation(obstacle.cause, message, step)
+
+
+def _missing_local_queue(state: ClusterState, namespace: str, name: str) -> Explanation:
+    queues = state.queues_in(namespace)
+    others = f"; it has {listed(sorted(queues.names))}." if queues.names else ", nor any other."
+    message = f'Namespace {namespace} has no LocalQueue "{name}"'
+    step: Step = "raykueue", "queues", "-n", namespace
+    if better := nearest(name, queues.names) or queues.default:
+        step = "label", THIS, f"{QUEUE_LABEL}={better}", "--overwrite"
+    return Explanation(
+        Cause.LOCAL_QUEUE_MISSING, message + (did_you_mean(name, queues.names) or others), step
+    )

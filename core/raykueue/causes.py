@@ -1,0 +1,54 @@
+"""Why work is not running, and who can change that. docs/troubleshooting.md explains each."""
+
+from enum import StrEnum
+
+
+class Verdict(StrEnum):
+    WAIT = "wait"
+    CHANGE_JOB = "change-job"
+    ASK_ADMIN = "ask-admin"
+
+
+class Cause(StrEnum):
+    verdict: Verdict
+
+    def __new__(cls, name: str, verdict: Verdict) -> "Cause":
+        cause = str.__new__(cls, name)
+        cause._value_, cause.verdict = name, verdict
+        return cause
+
+    WAITING_FOR_QUOTA = "WaitingForQuota", Verdict.WAIT
+    BLOCKED_BY_QUEUE_HEAD = "BlockedByQueueHead", Verdict.WAIT
+    WAITING_FOR_PREEMPTION = "WaitingForPreemption", Verdict.WAIT
+    WAITING_FOR_PODS_READY = "WaitingForPodsReady", Verdict.WAIT
+    TOPOLOGY_UNAVAILABLE = "TopologyUnavailable", Verdict.WAIT
+    ADMISSION_GATED = "AdmissionGated", Verdict.WAIT
+    ADMISSION_CHECK_PENDING = "AdmissionCheckPending", Verdict.WAIT
+    REQUEUE_BACKOFF = "RequeueBackoff", Verdict.WAIT
+    BEING_EVICTED = "BeingEvicted", Verdict.WAIT
+    AWAITING_KUEUE = "AwaitingKueue", Verdict.WAIT
+    EXCEEDS_MAX_QUOTA = "ExceedsMaxQuota", Verdict.CHANGE_JOB
+    RESOURCE_NOT_COVERED = "ResourceNotCovered", Verdict.CHANGE_JOB
+    UNTOLERATED_TAINT = "UntoleratedTaint", Verdict.CHANGE_JOB
+    NODE_AFFINITY_MISMATCH = "NodeAffinityMismatch", Verdict.CHANGE_JOB
+    TOPOLOGY_MISMATCH = "TopologyMismatch", Verdict.CHANGE_JOB
+    INVALID_RESOURCES = "InvalidResources", Verdict.CHANGE_JOB
+    LOCAL_QUEUE_MISSING = "LocalQueueMissing", Verdict.CHANGE_JOB
+    QUEUE_CHANGE_IGNORED = "QueueChangeIgnored", Verdict.CHANGE_JOB
+    PRIORITY_CLASS_MISSING = "PriorityClassMissing", Verdict.CHANGE_JOB
+    SUSPENDED_BY_USER = "SuspendedByUser", Verdict.CHANGE_JOB
+    VALIDATION_FAILED = "ValidationFailed", Verdict.CHANGE_JOB
+    IMAGE_PULL_FAILED = "ImagePullFailed", Verdict.CHANGE_JOB
+    LOCAL_QUEUE_STOPPED = "LocalQueueStopped", Verdict.ASK_ADMIN
+    CLUSTER_QUEUE_MISSING = "ClusterQueueMissing", Verdict.ASK_ADMIN
+    CLUSTER_QUEUE_STOPPED = "ClusterQueueStopped", Verdict.ASK_ADMIN
+    CLUSTER_QUEUE_INACTIVE = "ClusterQueueInactive", Verdict.ASK_ADMIN
+    FLAVOR_MISSING = "FlavorMissing", Verdict.ASK_ADMIN
+    NAMESPACE_NOT_SELECTED = "NamespaceNotSelected", Verdict.ASK_ADMIN
+    COHORT_CYCLE = "CohortCycle", Verdict.ASK_ADMIN
+    DEACTIVATED = "Deactivated", Verdict.ASK_ADMIN
+    NAMESPACE_NOT_MANAGED = "NamespaceNotManaged", Verdict.ASK_ADMIN
+    KIND_NOT_MANAGED = "KindNotManaged", Verdict.ASK_ADMIN
+    KUEUE_NOT_RUNNING = "KueueNotRunning", Verdict.ASK_ADMIN
+    NO_WORKLOAD = "NoWorkload", Verdict.ASK_ADMIN
+    PODS_UNSCHEDULABLE = "PodsUnschedulable", Verdict.ASK_ADMIN

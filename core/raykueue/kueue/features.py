@@ -1,0 +1,91 @@
+"""What each Kueue release from 0.11 to 0.20 does, and the feature gates that change it.
+
+Read from Kueue's source at every tag. 0.20 is as its main branch stood before that release.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+
+class Release(NamedTuple):
+    minor: int
+    patch: int
+
+    def __str__(self) -> str:
+        return f"v0.{self.minor}.{self.patch}"
+
+
+OLDEST, MODELLED = Release(11, 0), Release(19, 2)
+# Where only the API versions can be seen: the last releases to serve nothing newer.
+LAST_WITH_V1ALPHA1_COHORTS, LAST_WITHOUT_V1BETA2 = Release(12, 10), Release(14, 8)
+
+
+class Feature(Enum):
+    """A gate's name or a few words, and then the releases from which it is on by default.
+
+    Kueue backports, so each minor can have a first patch. Minors after the last have it from .0.
+    """
+
+    RAY_SERVICE = "manages RayServices", "0.17.0"
+    IGNORES_CLUSTER_SELECTOR = "lets a labelled job use an existing cluster", "0.13.7 0.14.2"
+    TEN_POD_SETS = "allows 10 pod sets", "0.18.0"
+    EIGHTEEN_POD_SETS = "allows 18 pod sets", "0.19.0"
+    CHARGES_REDIS_CLEANUP = "charges for the Redis clean-up", "0.17.6 0.18.2"
+    CHARGES_SUBMITTER_SIDECAR = "charges for the submitter sidecar", "0.17.7 0.18.3"
+    CHARGES_AUTOSCALER = "charges for the autoscaler", "0.19.0"
+    ELASTIC_RAY_CLUSTER = "can autoscale a RayCluster", "0.14.0"
+    ELASTIC_RAY_JOB = "can autoscale a RayJob", "0.14.7 0.15.2"
+    ROUNDS_SHARES_UP = "rounds shares up", "0.13.5"
+    ELASTIC_JOBS = "ElasticJobsViaWorkloadSlices", "0.18.0"
+    LOCAL_QUEUE_DEFAULTING = "LocalQueueDefaulting", "0.12.0"
+    SELECTOR_COVERS_LABELLED_JOBS = "ManagedJobsNamespaceSelectorAlwaysRespected", "0.15.0"
+    QUOTA_CHECK_STRATEGY = "QuotaCheckStrategy", "0.19.0"
+
+    def __init__(self, gate: str, releases: str) -> None:
+        self.gate = gate
+        self.since = [Release(*map(int, each.split(".")[1:])) for each in releases.split()]
+
+    def is_default_in(self, release: Release) -> bool:
+        backported = (release >= first for first in self.since if first.minor == release.minor)
+        return next(backported, bool(self.since) and release > self.since[-1])
+
+
+@dataclass(frozen=True)
+class Features:
+    release: Release = MODELLED
+    gates: Mapping[str, bool] = field(default_factory=dict)
+    # Whether the release was read from Kueue's Deployment, and not assumed.
+    known: bool = False
+
+    def has(self, feature: Feature) -> bool:
+        chosen = self.gates.get(feature.gate)
+        return feature.is_default_in(self.release) if chosen is None else chosen
+
+    @property
+    def most_pod_sets(self) -> int:
+        return (
+            18
+            if self.has(Feature.EIGHTEEN_POD_SETS)
+            else 10
+            if self.has(Feature.TEN_POD_SETS)
+            else 8
+        )
+
+
+ASSUMED = Features()
+
+
+def release_in(tag: str) -> Release | None:
+    """Of an image's tag, such as `v0.19.2` or a nightly's `v20260823-v0.20.0-devel-12-gff69552`."""
+    found = re.search(r"(?<![\d.])0\.(\d{1,3})\.(\d{1,3})", tag)
+    return Release(int(found[1]), int(found[2])) if found else None
+
+
+def gates_in(arguments: str) -> dict[str, bool]:
+    """Of a command line. Go takes one dash or two, and the last such flag alone counts."""
+    flags = re.findall(r"(?<!\S)--?feature-gates[= ]((?:\S*, +)*\S*)", arguments)
+    settings = re.findall(r"(\w+)=(\w+)", flags[-1] if flags else "")
+    return {gate: value.lower() in ("true", "t", "1") for gate, value in settings}

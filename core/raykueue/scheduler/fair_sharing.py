@@ -1,0 +1,41 @@
+"""Dominant resource shares, as in Kueue's `pkg/cache/scheduler/fair_sharing.go`."""
+
+import math
+from typing import NamedTuple
+
+from raykueue.quantity import MAX_INT64, NANO
+from raykueue.scheduler.snapshot import ResourceNode
+
+INFINITE_SHARE = MAX_INT64
+
+
+class Share(NamedTuple):
+    # What the scheduler compares: lower goes first. Zero-weight borrowers come after all others.
+    rank: tuple[bool, float] = (False, 0.0)
+    dominant_resource: str | None = None
+
+    @property
+    def weighted(self) -> int:
+        """What Kueue writes to `status.fairSharing.weightedShare`."""
+        is_infinite, value = self.rank
+        return INFINITE_SHARE if is_infinite else min(math.ceil(value), MAX_INT64)
+
+
+def share_of(node: ResourceNode, truncates: bool = False) -> Share:
+    """Old releases work in integers, and truncate."""
+    borrowed: dict[str, int] = {}
+    for key, quota in node.subtree.items():
+        if (over := node.usage.get(key, 0) - quota) > 0:
+            borrowed[key.resource] = borrowed.get(key.resource, 0) + over
+    ratio, dominant = 0.0, None
+    for resource, amount in sorted(borrowed.items()):
+        if node.parent and (total := node.parent.lendable[resource]) > 0:
+            part = amount * 1000 // total if truncates else float(amount) * 1000.0 / float(total)
+            if part > ratio:
+                ratio, dominant = part, resource
+    if not dominant:
+        return Share()
+    if (weight := node.spec.weight_nanos) <= 0:
+        return Share((True, ratio), dominant)
+    share = ratio * 1000 // -(-weight * 1000 // NANO) if truncates else ratio / (weight / NANO)
+    return Share((False, share), dominant)

@@ -1,0 +1,36 @@
+"""What keeps a Workload from starting."""
+
+from typing import NamedTuple
+
+from raykueue.causes import Cause
+from raykueue.kueue.pod_sets import PodSet
+from raykueue.kueue.workloads import Workload
+
+# Why a flavor does not suit, from nearest to fitting to furthest from it.
+FLAVOR_CAUSES = (
+    Cause.WAITING_FOR_QUOTA,
+    Cause.EXCEEDS_MAX_QUOTA,
+    Cause.UNTOLERATED_TAINT,
+    Cause.NODE_AFFINITY_MISMATCH,
+    Cause.RESOURCE_NOT_COVERED,
+)
+
+
+class Shortfall(NamedTuple):
+    resource: str
+    flavor: str
+    # With what earlier pod sets take of the same flavor, as Kueue counts it.
+    requested: int | None
+    available: int | None
+    maximum: int | None
+
+
+class Obstacle(NamedTuple):
+    cause: Cause
+    pod_set: PodSet | None = None
+    flavor: str = ""
+    resource: str = ""
+    shortfall: Shortfall | None = None
+    # What is missing or at fault: flavors, the Cohorts of a cycle, or requests.
+    details: tuple[str, ...] = ()
+    blocker: Workload | None = None

@@ -1,0 +1,192 @@
+"""The cluster as one user saw it at one time. Every answer is a function of this."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+
+from raykueue import resources
+from raykueue.kueue.cluster_queues import ClusterQueue, read_cluster_queue
+from raykueue.kueue.cohorts import Cohort, read_cohort
+from raykueue.kueue.config import KueueConfig
+from raykueue.kueue.flavors import ResourceFlavor, read_flavor
+from raykueue.kueue.local_queues import LocalQueue, NamespaceQueues, read_local_queue
+from raykueue.kueue.pod_sets import PodSet, Pricing, Template, charge, read_bounds
+from raykueue.kueue.workloads import Workload, read_workload
+from raykueue.objects import NO_TIME, Obj, labels_of, list_at, map_at
+from raykueue.quantity import resource_list_at
+from raykueue.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
+from raykueue.state.installations import (
+    KueueInstallation,
+    WebhookInstallation,
+    find_kueue,
+    find_webhook,
+)
+from raykueue.state.listings import Key, Listings
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterState(Listings):
+    # It stands in for the clock.
+    taken_at: datetime = NO_TIME
+
+    @cached_property
+    def kueue(self) -> KueueInstallation:
+        return find_kueue(self)
+
+    @cached_property
+    def webhook(self) -> WebhookInstallation:
+        return find_webhook(self)
+
+    @cached_property
+    def config(self) -> KueueConfig:
+        """Kueue's, or else what it ships with."""
+        return self.kueue.config or KueueConfig()
+
+    @cached_property
+    def fair_sharing(self) -> bool | None:
+        if self.kueue.config:
+            return self.kueue.config.fair_sharing
+        # Kueue writes a share to every ClusterQueue's status when it is on, and only then.
+        shares = [each.reported_share for each in self.cluster_queues.values() if each.has_status]
+        return any(share is not None for share in shares) if shares else None
+
+    @cached_property
+    def cohorts(self) -> Mapping[str, Cohort]:
+        return {each.name: each for each in self.values(resources.COHORTS, read_cohort).values()}
+
+    @cached_property
+    def cluster_queues(self) -> Mapping[str, ClusterQueue]:
+        queues = self.values(resources.CLUSTER_QUEUES, read_cluster_queue)
+        return {each.name: each for each in queues.values()}
+
+    @cached_property
+    def flavors(self) -> Mapping[str, ResourceFlavor]:
+        return {each.name: each for each in self.values(resources.FLAVORS, read_flavor).values()}
+
+    @cached_property
+    def local_queues(self) -> Mapping[Key, LocalQueue]:
+        return self.values(resources.LOCAL_QUEUES, read_local_queue)
+
+    @cached_property
+    def workloads(self) -> Sequence[Workload]:
+        return list(self.values(resources.WORKLOADS, read_workload).values())
+
+    def ray_objects(self, scope: str | None) -> list[Obj]:
+        every = (item for each in resources.QUEUEABLE for item in self.objects(each).items())
+        return [obj for (namespace, _), obj in every if scope in (None, namespace)]
+
+    def queues_in(self, namespace: str) -> NamespaceQueues:
+        return NamespaceQueues.of(self._default_marks.get(namespace, {}))
+
+    def cluster_queue_name(self, workload: Workload) -> str:
+        queue = self.local_queues.get((workload.namespace, workload.queue))
+        return workload.admitting_queue or (queue.cluster_queue if queue else "")
+
+    def sees_tree_of(self, queue: ClusterQueue) -> bool:
+        return not queue.parent or (
+            self.sees(resources.COHORTS) and self.sees(resources.CLUSTER_QUEUES)
+        )
+
+    def sees_workloads_of(self, cluster_queue: str) -> bool:
+        """Whether its Workloads were read in every namespace that can submit to it."""
+        if self.sees(resources.WORKLOADS) or self.hidden(resources.WORKLOADS):
+            return self.sees(resources.WORKLOADS)
+        return self.sees(resources.LOCAL_QUEUES) and all(
+            self.sees(resources.WORKLOADS, each) for each in self.submitters.get(cluster_queue, ())
+        )
+
+    @cached_property
+    def submitters(self) -> Mapping[str, set[str]]:
+        """The namespaces that have a LocalQueue for each ClusterQueue."""
+        namespaces: dict[str, set[str]] = {}
+        for queue in self.local_queues.values():
+            namespaces.setdefault(queue.cluster_queue, set()).add(queue.namespace)
+        return namespaces
+
+    def namespace_matches(self, namespace: str, selector: Obj | None) -> bool | None:
+        """None where that rests on labels which could not be read."""
+        if not selector:
+            return selector is not None
+        found = self.get(resources.NAMESPACES, namespace)
+        if not (found or namespace_labels_suffice(selector)):
+            return None
+        return selects(selector, {NAMESPACE_NAME_LABEL: namespace} | labels_of(found))
+
+    def webhook_sees(self, namespace: str, configuration: Obj) -> bool:
+        """False only where the configuration is known to leave the namespace out."""
+        selectors = [
+            map_at(hook, "namespaceSelector") for hook in list_at(configuration, "webhooks")
+        ]
+        return not selectors or any(
+            self.namespace_matches(namespace, each) is not False for each in selectors
+        )
+
+    def kueue_manages(self, namespace: str) -> bool | None:
+        config = self.kueue.config
+        return self.namespace_matches(namespace, config.managed_namespaces) if config else None
+
+    def charge(self, namespace: str, templates: Sequence[Template]) -> Sequence[PodSet]:
+        return [
+            charge(each, self._pricing.get(namespace) or self._pricing[""]) for each in templates
+        ]
+
+    def pod_sets(self, workload: Workload) -> Sequence[PodSet]:
+        """A sweep is many Workloads of one shape, so each shape is worked out once."""
+        key = workload.namespace, workload.shape
+        if key not in self._charged:
+            templates = workload.templates()
+            self._charged[key] = (
+                self.charge(workload.namespace, templates),
+                self._sees_pricing(workload.namespace, templates),
+            )
+        pod_sets, is_certain = self._charged[key]
+        if is_certain or not (reported := workload.reported_requests):
+            return pod_sets
+        return [replace(each, usage=reported.get(each.name, each.usage)) for each in pod_sets]
+
+    def notices(self) -> Iterator[str]:
+        yield from super().notices()
+        reason = self.hidden(resources.CONFIG_MAPS)
+        if reason and not (self.kueue.config or self.is_offline):
+            yield f"Kueue's ConfigMap could not be read ({reason}); assuming its defaults"
+
+    def _sees_pricing(self, namespace: str, templates: Sequence[Template]) -> bool:
+        containers = (each for template in templates for each in template.containers)
+        is_explicit = all(
+            "cpu" in each.requests and "memory" in each.requests for each in containers
+        )
+        has_runtime = any(template.spec.get("runtimeClassName") for template in templates)
+        return (
+            self.kueue.config is not None
+            and (is_explicit or self.sees(resources.LIMIT_RANGES, namespace))
+            and (not has_runtime or self.sees(resources.RUNTIME_CLASSES))
+        )
+
+    @cached_property
+    def _charged(self) -> dict[tuple[str, bytes], tuple[Sequence[PodSet], bool]]:
+        return {}
+
+    @cached_property
+    def _pricing(self) -> dict[str, Pricing]:
+        """By namespace, and under the empty name for those with no LimitRange."""
+        runtimes = self.objects(resources.RUNTIME_CLASSES).items()
+        overheads = {
+            name: resource_list_at(obj, "overhead", "podFixed") for (_, name), obj in runtimes
+        }
+        ranges: dict[str, list[Obj]] = {"": []}
+        for (namespace, _), obj in self.objects(resources.LIMIT_RANGES).items():
+            ranges.setdefault(namespace, []).append(obj)
+        return {
+            namespace: Pricing(
+                self.config, read_bounds(each, "Container"), read_bounds(each, "Pod"), overheads
+            )
+            for namespace, each in ranges.items()
+        }
+
+    @cached_property
+    def _default_marks(self) -> dict[str, dict[str, bool]]:
+        marks: dict[str, dict[str, bool]] = {}
+        for (namespace, name), queue in self.local_queues.items():
+            marks.setdefault(namespace, {})[name] = queue.marked_default
+        return marks

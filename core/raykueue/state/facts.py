@@ -1,0 +1,37 @@
+"""What the rules may ask, answered from a ClusterState."""
+
+from collections.abc import Mapping
+
+from raykueue import resources
+from raykueue.kueue.local_queues import NamespaceQueues
+from raykueue.objects import Obj
+from raykueue.rules.review import FactsUnavailable
+from raykueue.state.cluster_state import ClusterState
+
+
+class StateFacts:
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self._parents = {name: cohort.parent for name, cohort in state.cohorts.items()}
+
+    def local_queues(self, namespace: str, confirmed: bool = False) -> NamespaceQueues:
+        queues = self._state.queues_in(namespace)
+        if not queues.names and not self._state.sees(resources.LOCAL_QUEUES, namespace):
+            raise FactsUnavailable(f"the LocalQueues of namespace {namespace} could not be read")
+        return queues
+
+    def kueue_manages(self, namespace: str) -> bool:
+        return self._state.kueue_manages(namespace) is not False
+
+    def cron_job(self, namespace: str, name: str) -> Obj | None:
+        return self._state.get(resources.RAY_CRON_JOBS, name, namespace)
+
+    def cohort(self, name: str) -> Obj | None:
+        return self._state.get(resources.COHORTS, name)
+
+    def cohort_parents(self) -> Mapping[str, str]:
+        return self._parents
+
+    def serves_routes(self) -> bool:
+        # With no cluster to ask, someone who turned the rule on means OpenShift.
+        return self._state.versions(resources.ROUTES) != ()

@@ -1,0 +1,150 @@
+"""How Kueue and raykueue's webhook are installed, as far as the user may see."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from raykueue import installation
+from raykueue.errors import RaykueueError
+from raykueue.kueue import features
+from raykueue.kueue.config import KueueConfig, read_config
+from raykueue.kueue.features import Features, Release, gates_in, release_in
+from raykueue.objects import (
+    Obj,
+    annotation,
+    int_at,
+    label,
+    list_at,
+    map_at,
+    name_of,
+    namespace_of,
+    namespaced_name,
+    text_at,
+)
+from raykueue.ray import proxy
+from raykueue.resources import COHORTS, CONFIG_MAPS, DEPLOYMENTS, LOCAL_QUEUES, MUTATING_WEBHOOKS
+from raykueue.rules.settings import DEFAULT_MODES, RuleSettings, parse_modes, parse_weight
+from raykueue.state.listings import Key, Listings, Read
+
+_IMAGE = re.compile(r"(.*/)?kueue(-rhel\d+)?([:@].*)?")
+_USUAL = installation.KUEUE_NAMESPACE, installation.KUEUE_CONFIG_MAP
+
+
+@dataclass(frozen=True)
+class WebhookInstallation:
+    # Empty if it is absent or hidden.
+    mutating_configuration: Obj
+    namespace: str
+    settings: RuleSettings | None
+    kueue_config_map: Key
+
+
+@dataclass(frozen=True)
+class KueueInstallation:
+    deployment: Obj
+    config_map: Key
+    # None if it could not be read.
+    config: KueueConfig | None
+    features: Features
+
+    @property
+    def is_down(self) -> bool:
+        return bool(self.deployment) and not int_at(self.deployment, "status", "availableReplicas")
+
+    @property
+    def edit_config(self) -> tuple[str, ...]:
+        """Arguments for kubectl."""
+        return "edit", f"configmap/{self.config_map[1]}", "-n", self.config_map[0]
+
+
+def webhook_reads(read: Listings) -> Iterator[Read]:
+    yield Read(MUTATING_WEBHOOKS, None, installation.MUTATING_CONFIGURATION, quiet=True)
+    yield Read(
+        CONFIG_MAPS, find_webhook(read).namespace, installation.SETTINGS_CONFIG_MAP, quiet=True
+    )
+
+
+def kueue_reads(read: Listings) -> Iterator[Read]:
+    """The cheap places first: the label that Kueue ships with, and its usual namespace."""
+    labelled = Read(DEPLOYMENTS, labels="control-plane=controller-manager", quiet=True)
+    kueue = find_kueue(read)
+    yield labelled
+    yield Read(CONFIG_MAPS, *kueue.config_map, quiet=True)
+    if labelled in read.listings and not kueue.deployment:
+        is_hidden = read.listings[labelled].hidden
+        yield Read(DEPLOYMENTS, kueue.config_map[0] if is_hidden else None, quiet=True)
+        if not kueue.config:
+            yield from webhook_reads(read)
+
+
+def find_webhook(read: Listings) -> WebhookInstallation:
+    configuration = read.get(MUTATING_WEBHOOKS, installation.MUTATING_CONFIGURATION)
+    namespace = (
+        annotation(configuration, installation.NAMESPACE_ANNOTATION) or installation.NAMESPACE
+    )
+    data = map_at(read.get(CONFIG_MAPS, installation.SETTINGS_CONFIG_MAP, namespace), "data")
+
+    def setting(name: str, default: str) -> str:
+        return str(data.get(f"RAYKUEUE_{name}", default))
+
+    try:
+        settings = RuleSettings(
+            DEFAULT_MODES | parse_modes([setting("MODE", "")]),
+            parse_weight(setting("DEFAULT_WEIGHT", "1")),
+            setting("PROXY_IMAGE", proxy.DEFAULT_IMAGE),
+        )
+    except RaykueueError:
+        settings = None
+    kueue = setting("KUEUE_NAMESPACE", _USUAL[0]), setting("KUEUE_CONFIG_MAP", _USUAL[1])
+    return WebhookInstallation(configuration, namespace, settings if data else None, kueue)
+
+
+def find_kueue(read: Listings) -> KueueInstallation:
+    named = find_webhook(read).kueue_config_map
+    found = [each for each in read.objects(DEPLOYMENTS).values() if _is_kueue(each)]
+    deployment: Obj = min(
+        found, key=lambda each: (namespace_of(each) != named[0], namespaced_name(each)), default={}
+    )
+    mounted = [
+        (namespace_of(deployment), name)
+        for volume in list_at(deployment, "spec", "template", "spec", "volumes")
+        if (name := text_at(volume, "configMap", "name")).endswith("config")
+    ]
+    configs = {key: each for key, each in read.values(CONFIG_MAPS, read_config).items() if each}
+    # A snapshot may hold it under a name that nothing else there gives.
+    places = mounted[:1] or [named, *configs]
+    place = next((each for each in places if each in configs), places[0])
+    config, container = configs.get(place), _manager(deployment)
+    words = " ".join(map(str, list_at(container, "command") + list_at(container, "args")))
+    tag = text_at(container, "image").partition("@")[0].rpartition("/")[2].partition(":")[2]
+    release = release_in(tag) or release_in(label(deployment, "app.kubernetes.io/version"))
+    # Kueue refuses to start with gates in both places.
+    gates = gates_in(words) or (config.feature_gates if config else {})
+    return KueueInstallation(
+        deployment, place, config, Features(release or _assumed_release(read), gates, bool(release))
+    )
+
+
+def _containers(deployment: Obj) -> list[Obj]:
+    return list_at(deployment, "spec", "template", "spec", "containers")
+
+
+def _is_kueue(deployment: Obj) -> bool:
+    images = (text_at(each, "image") for each in _containers(deployment))
+    return name_of(deployment).endswith("kueue-controller-manager") or any(
+        map(_IMAGE.fullmatch, images)
+    )
+
+
+def _manager(deployment: Obj) -> Obj:
+    """Older releases run a proxy beside it."""
+    return min(
+        _containers(deployment), key=lambda each: text_at(each, "name") != "manager", default={}
+    )
+
+
+def _assumed_release(read: Listings) -> Release:
+    if read.versions(COHORTS) == ("v1alpha1",):
+        return features.LAST_WITH_V1ALPHA1_COHORTS
+    is_old = read.versions(LOCAL_QUEUES) == ("v1beta1",)
+    return features.LAST_WITHOUT_V1BETA2 if is_old else features.MODELLED

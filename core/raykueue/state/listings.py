@@ -1,0 +1,154 @@
+"""What was asked of a cluster, and what came back. Absence is never concluded from a refusal."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+from raykueue.errors import RaykueueError
+from raykueue.objects import Obj, map_at, namespaced_name
+from raykueue.resources import Resource
+
+T = TypeVar("T")
+Key = tuple[str, str]
+
+
+class Read(NamedTuple):
+    """A source may give more than is asked for."""
+
+    resource: Resource
+    # None for all namespaces.
+    namespace: str | None = None
+    name: str = ""
+    fields: str = ""
+    labels: str = ""
+    # Asks for no objects, but for every version that is served.
+    discovery: bool = False
+    # If it is hidden, that is not worth a notice.
+    quiet: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self.name or self.fields or self.labels or self.discovery)
+
+
+class Hidden(StrEnum):
+    FORBIDDEN = "forbidden"
+    NOT_IN_SNAPSHOT = "not in the snapshot"
+    OFFLINE = "offline"
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    objects: Sequence[Obj] = ()
+    # Why there may be more than `objects`.
+    hidden: Hidden | None = None
+    # Empty if the resource is not served, and None if that is not known.
+    versions: tuple[str, ...] | None = None
+    # From a snapshot that does not say whether it covers every namespace.
+    assumed_whole: bool = False
+    # Each round of reading makes a new state, and this spares it the parsing.
+    _values: dict[object, Any] = field(default_factory=dict, repr=False)
+
+    def values(self, read: Callable[[Obj], T]) -> dict[Key, T]:
+        if read not in self._values:
+            self._values[read] = {namespaced_name(obj): read(obj) for obj in self.objects}
+        return dict(self._values[read])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listings:
+    listings: Mapping[Read, Listing] = field(default_factory=dict)
+    # Laid over their namesakes, as if they had been applied.
+    proposed: Sequence[Obj] = ()
+
+    def values(self, resource: Resource, read: Callable[[Obj], T]) -> dict[Key, T]:
+        values: dict[Key, T] = {}
+        for listing in self._reads.get(resource, {}).values():
+            values |= listing.values(read)
+        if proposed := list(filter(resource.holds, self.proposed)):
+            stored = Listings(listings=self.listings).objects(resource)
+            for obj in proposed:
+                # A write leaves usage as it is, while conditions speak of the old spec.
+                status = map_at(stored.get(namespaced_name(obj)), "status")
+                status = {key: value for key, value in status.items() if key != "conditions"}
+                values[namespaced_name(obj)] = read(obj | {"status": status})
+        return values
+
+    def objects(self, resource: Resource) -> Mapping[Key, Obj]:
+        if resource not in self._objects:
+            self._objects[resource] = self.values(resource, _raw)
+        return self._objects[resource]
+
+    def get(self, resource: Resource, name: str, namespace: str = "") -> Obj:
+        """Empty if it is absent or hidden."""
+        return self.objects(resource).get((namespace, name), {})
+
+    def sees(self, resource: Resource, namespace: str | None = None) -> bool:
+        """Whether an object that is not there is known not to exist."""
+        seen = self._seen.get(resource, ())
+        return None in seen or namespace in seen
+
+    def hidden(self, resource: Resource) -> Hidden | None:
+        return next(
+            filter(None, (each.hidden for each in self._reads.get(resource, {}).values())), None
+        )
+
+    def require(self, resource: Resource, namespace: str | None = None) -> None:
+        if self.sees(resource, namespace):
+            return
+        if self.hidden(resource) != Hidden.FORBIDDEN:
+            raise RaykueueError(f"the snapshot has no {resource.kind} ({resource.full_name})")
+        where = f"in namespace {namespace}" if resource.namespaced and namespace else "cluster-wide"
+        raise RaykueueError(f"forbidden: you lack the right to list {resource.full_name} {where}")
+
+    def versions(self, resource: Resource) -> tuple[str, ...] | None:
+        found = (each.versions for each in self._reads.get(resource, {}).values())
+        return max((each for each in found if each is not None), key=len, default=None)
+
+    def is_assumed_whole(self, resource: Resource) -> bool:
+        return any(each.assumed_whole for each in self._reads.get(resource, {}).values())
+
+    @property
+    def is_offline(self) -> bool:
+        return any(each.hidden == Hidden.OFFLINE for each in self.listings.values())
+
+    def notices(self) -> Iterator[str]:
+        titles: dict[Hidden, dict[str, None]] = {}
+        for read, listing in self.listings.items():
+            if listing.hidden and not read.quiet:
+                kind = read.resource.kind
+                title = kind + ("es" if kind.endswith("s") else "s")
+                title += " of other namespaces" if self._seen.get(read.resource) else ""
+                titles.setdefault(listing.hidden, {})[title] = None
+        for reason, lead in (
+            (Hidden.FORBIDDEN, "hidden from you (forbidden), so answers may lack detail"),
+            (Hidden.NOT_IN_SNAPSHOT, "not in the snapshot, so counted as unreadable"),
+        ):
+            if reason in titles:
+                yield f"{lead}: {', '.join(titles[reason])}"
+
+    @cached_property
+    def _reads(self) -> dict[Resource, dict[Read, Listing]]:
+        reads: dict[Resource, dict[Read, Listing]] = {}
+        for read, listing in self.listings.items():
+            reads.setdefault(read.resource, {})[read] = listing
+        return reads
+
+    @cached_property
+    def _seen(self) -> dict[Resource, set[str | None]]:
+        return {
+            resource: {
+                read.namespace for read, each in reads.items() if read.is_whole and not each.hidden
+            }
+            for resource, reads in self._reads.items()
+        }
+
+    @cached_property
+    def _objects(self) -> dict[Resource, Mapping[Key, Obj]]:
+        return {}
+
+
+def _raw(obj: Obj) -> Obj:
+    return obj

@@ -1,0 +1,115 @@
+"""Top-level Ray objects, each joined with its children and its Workloads."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from raykueue import resources
+from raykueue.kueue.labels import queue_of
+from raykueue.kueue.workloads import ENDED, HOLDING, Identity, State, Workload
+from raykueue.objects import Obj, controller_of, kind_of, name_of, namespace_of, text_at, uid_of
+from raykueue.ray.kinds import is_child, is_suspended
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Hidden
+
+_ENDINGS = {"Complete": State.FINISHED, "Failed": State.FAILED}
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Work:
+    obj: Obj
+    kind: str
+    namespace: str
+    name: str
+    children: Sequence[Obj]
+    state: State
+    # The one that gives the state.
+    workload: Workload | None
+    # The one that waits for quota: the same one, or the scale-up of an elastic job.
+    waiting: Workload | None
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.kind, self.namespace, self.name)
+
+    @property
+    def reference(self) -> str:
+        return f"{self.kind.lower()}/{self.name}"
+
+    @property
+    def target(self) -> tuple[str, ...]:
+        """How kubectl is told to act on it."""
+        return self.reference, "-n", self.namespace
+
+    @property
+    def queue(self) -> str:
+        return (self.workload.queue if self.workload else "") or queue_of(self.obj)
+
+    @property
+    def cluster_names(self) -> list[str]:
+        return [self.name] if self.kind == "RayCluster" else list(map(name_of, self.children))
+
+
+def work_in(state: ClusterState, scope: str | None) -> list[Work]:
+    # Rights may cover only some kinds, but with none of them an empty list would mislead.
+    if not any(
+        state.sees(each, scope) or state.hidden(each) != Hidden.FORBIDDEN
+        for each in resources.QUEUEABLE
+    ):
+        state.require(resources.RAY_CLUSTERS, scope)
+    objects = state.ray_objects(scope)
+    parents = {uid_of(obj) for obj in objects if not is_child(obj)}
+    children: dict[str, list[Obj]] = {}
+    for obj in objects:
+        parent = text_at(controller_of(obj), "uid") if is_child(obj) else ""
+        # A child whose parent has no row, such as an AppWrapper's, would otherwise vanish.
+        children.setdefault(parent if parent in parents else "", []).append(obj)
+    owned: dict[str, list[Workload]] = {}
+    for workload in state.workloads:
+        for uid in workload.owner_uids:
+            owned.setdefault(uid, []).append(workload)
+    found = [
+        _joined(state, obj, children.get(uid_of(obj), []), owned) for obj in children.get("", ())
+    ]
+    return sorted(found, key=lambda work: (work.namespace, work.name, work.kind))
+
+
+def absent_products(state: ClusterState) -> Iterator[str]:
+    if all(state.versions(each) == () for each in resources.QUEUEABLE):
+        yield "KubeRay is not installed: the cluster serves no Ray objects"
+    if any(state.versions(each) == () for each in (resources.WORKLOADS, resources.LOCAL_QUEUES)):
+        yield "Kueue is not installed: the cluster serves none of its objects"
+
+
+def _joined(
+    state: ClusterState, obj: Obj, children: Sequence[Obj], owned: dict[str, list[Workload]]
+) -> Work:
+    owners = [obj, *children, {"metadata": controller_of(obj) if is_child(obj) else {}}]
+    workloads = [each for owner in owners for each in owned.get(uid_of(owner), ())]
+    workload, waiting = _deciding(workloads), None
+    if workload:
+        current = workload.state
+        if current == State.QUEUED or current in HOLDING:
+            waiting = _deciding(each for each in workloads if each.state == State.QUEUED)
+    elif not state.sees(resources.WORKLOADS, namespace_of(obj)):
+        current = State.UNKNOWN
+    else:
+        unqueued = State.SUSPENDED if is_suspended(obj) else State.UNMANAGED
+        current = _ENDINGS.get(text_at(obj, "status", "jobDeploymentStatus"), unqueued)
+    return Work(
+        obj, kind_of(obj), namespace_of(obj), name_of(obj), children, current, workload, waiting
+    )
+
+
+def _deciding(workloads: Iterable[Workload]) -> Workload | None:
+    """Of a job's Workloads, the one that gives its state. An elastic job has several."""
+
+    def rank(each: Workload) -> tuple[bool, bool, bool, datetime]:
+        return each.state not in ENDED, not each.deleted_at, each.state in HOLDING, each.created
+
+    current = (
+        each
+        for each in workloads
+        if not each.finished or each.finished.reason != "WorkloadSliceReplaced"
+    )
+    return max(current, key=rank, default=None)

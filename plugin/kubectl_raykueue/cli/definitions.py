@@ -1,0 +1,149 @@
+"""The commands, their flags and their help. The work is in `commands`."""
+
+import importlib
+from typing import Any
+
+import click
+
+from kubectl_raykueue.cli import flags
+from raykueue import __version__
+from raykueue.errors import RaykueueError
+from raykueue.quantity import BadQuantity
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]}, invoke_without_command=True)
+@click.version_option(__version__, prog_name="raykueue")
+@click.pass_context
+def cli(context: click.Context) -> None:
+    """See what Ray work is queued under Kueue and why, and who gets what share.
+
+    It only reads: nothing is ever written to the cluster.
+    """
+    if not context.invoked_subcommand:
+        click.echo(context.get_help())
+
+
+@cli.command("help", hidden=True)
+@click.argument("name", required=False)
+def show_help(name: str | None) -> None:
+    with cli.make_context("kubectl raykueue", [name, "--help"] if name else []) as context:
+        cli.invoke(context)
+
+
+def _command(
+    name: str, summary: str, details: str, examples: list[str], *own: flags.Decorator
+) -> None:
+    def run(**values: Any) -> int:
+        command = importlib.import_module(f"kubectl_raykueue.commands.{name}")
+        try:
+            return int(
+                command.run(command.Options(connection=flags.take_connection(values), **values))
+            )
+        except BadQuantity as error:
+            raise RaykueueError(f"{values['snapshot'] or 'in the cluster'}: {error}") from None
+
+    shown = "\n".join(f"  kubectl raykueue {name} {example}".rstrip() for example in examples)
+    text = f"{summary}\n\n{details}\n\n\b\nExamples:\n{shown}"
+    callback = flags.together(*own, flags.connection)(run)
+    cli.command(name, cls=flags.Command, help=text, short_help=summary)(callback)
+
+
+_command(
+    "status",
+    "What Ray work is there, and in what state?",
+    "STATE is Kueue's view and RAY is KubeRay's. A RayJob's or RayService's cluster is folded "
+    "into its row.",
+    ["-A", "rayjob/train -o wide", "--state Queued --sort-by gpu", "--watch"],
+    click.argument("reference", metavar="[[KIND/]NAME]...", nargs=-1),
+    flags.work_listing,
+)
+_command(
+    "queued",
+    "What is waiting, and in what order?",
+    "A position counts all the pending work of a ClusterQueue, of any namespace and kind.",
+    ["", "-A --queue research", "--watch"],
+    flags.work_listing,
+)
+_command(
+    "why",
+    "Why is this not running, and what do I do?",
+    "Gives one cause, its numbers, a verdict, and a next step to paste.",
+    ["train", "rayjob/train -n vision", "train -o json"],
+    flags.reference,
+    flags.output(),
+)
+_command(
+    "queues",
+    "Where can I submit, which is the default, and what is free?",
+    "FREE is what could start now, borrowing included.",
+    ["", "-A -o wide"],
+    flags.listing,
+)
+_command(
+    "cohorts",
+    "Who has what quota and share? What would a change do?",
+    "With -f, the Cohorts and ClusterQueues of those files are laid over the cluster's.",
+    ["", "research --resource nvidia.com/gpu", "-f proposed.yaml"],
+    click.argument("name", required=False),
+    click.option("--resource", multiple=True, help="Only this resource."),
+    click.option("--flavor", multiple=True, help="Only this flavor."),
+    flags.manifests,
+    flags.output("wide", "name"),
+    click.option("--no-headers", is_flag=True, help="Leave out the header row and the legend."),
+    click.option("-A", "--all-namespaces", is_flag=True, hidden=True, expose_value=False),
+)
+_command(
+    "check",
+    "Will this be accepted, what will it cost, and will it start?",
+    "Runs the webhook's rules, and those of Kueue and KubeRay. It is not a schema validator. "
+    "The exit status is 1 if there is an error.",
+    ["-f job.yaml", "--offline -R -f manifests/", "--fix --diff -f legacy/", "-f - < job.yaml"],
+    click.argument("more_files", metavar="[FILE]...", type=flags.FILE, nargs=-1),
+    flags.manifests,
+    click.option("--offline", is_flag=True, help="Use no cluster."),
+    click.option("--fix", is_flag=True, help="Migrate rayNodeType in the files."),
+    click.option("--diff", is_flag=True, help="Show what --fix would change, and change nothing."),
+    flags.output(),
+)
+_command(
+    "doctor",
+    "Is the installation sound? What bypasses or wastes quota?",
+    "The exit status is 1 if there is an error. What you may not read is reported as not checked.",
+    ["", "--stuck-after 2h -o json"],
+    click.option(
+        "--stuck-after",
+        default="30m",
+        show_default=True,
+        callback=flags.duration,
+        help="How long work may hold quota while it starts or is deleted.",
+    ),
+    flags.output(),
+    click.option("-A", "--all-namespaces", is_flag=True, hidden=True, expose_value=False),
+)
+_command(
+    "dashboard",
+    "Where is the dashboard, and does it answer?",
+    "Your cluster token is never sent to the dashboard.",
+    ["notebook", "rayservice/reranker --ca-file router-ca.crt"],
+    flags.reference,
+    click.option("--no-verify-tls", is_flag=True, help="Trust any dashboard, for debugging."),
+    click.option("--ca-file", type=flags.FILE, help="CA of the dashboard's certificate."),
+    flags.output(),
+)
+_command(
+    "snapshot",
+    "Print all that the other commands read, for --snapshot.",
+    "It covers every namespace that you may read, or with -n the Ray work of one. Containers' "
+    "environment, arguments and entrypoints are left out.",
+    ["> cluster.json", "-n vision -o yaml > vision.yaml"],
+    click.option("-A", "--all-namespaces", is_flag=True, hidden=True),
+    flags.output(),
+)
+_command(
+    "version",
+    "Which plugin, Kueue API and KubeRay API?",
+    "The API versions are those that the cluster serves and raykueue knows.",
+    ["", "--client"],
+    click.option("--client", is_flag=True, help="Only the plugin's version."),
+    flags.output(),
+)

@@ -1,0 +1,115 @@
+"""Flags that several commands share. It imports little, to keep help and completion quick."""
+
+import re
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from raykueue.kube.flags import ConnectionFlags
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+_DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h)")
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_LONGEST_SECONDS = 10**8
+
+
+class ConnectionOption(click.Option):
+    """Listed apart in help, after the command's own flags."""
+
+
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        every = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
+        for title, shared in (("Options", False), ("Connection options, as in kubectl", True)):
+            options = [each for each in every if isinstance(each, ConnectionOption) == shared]
+            with formatter.section(title):
+                formatter.write_dl([row for each in options if (row := each.get_help_record(ctx))])
+
+
+def duration(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    """A Go duration, or a whole number of seconds."""
+    if text is None:
+        return None
+    if re.fullmatch("[0-9]+", text):
+        text += "s"
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION.findall(text))
+    if not text or _DURATION.sub("", text) or seconds > _LONGEST_SECONDS:
+        raise click.BadParameter(f"{text!r} is not a duration, such as 30s or 5m")
+    return seconds
+
+
+def take_connection(values: dict[str, Any]) -> ConnectionFlags:
+    return ConnectionFlags(**{each.name: values.pop(each.name) for each in fields(ConnectionFlags)})
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def output(*formats: str) -> Decorator:
+    return click.option(
+        "-o", "--output", type=click.Choice([*formats, "json", "yaml"]), help="Format."
+    )
+
+
+def _connection(*names: str, **options: Any) -> Decorator:
+    return click.option(*names, cls=ConnectionOption, **options)
+
+
+FILE = click.Path(readable=False)
+
+connection = together(
+    click.option("--snapshot", type=FILE, help="Read a saved snapshot, not a cluster."),
+    _connection("-n", "--namespace", help="Namespace, in place of the context's."),
+    _connection("--kubeconfig", type=FILE, help="File to use alone, in place of KUBECONFIG."),
+    _connection("--context", help="Context to use."),
+    _connection("--cluster", help="Cluster entry to use."),
+    _connection("--user", help="User entry to use."),
+    _connection("-s", "--server", help="Address of the API server."),
+    _connection("--token", help="Bearer token."),
+    _connection("--as", "as_user", help="User to impersonate."),
+    _connection("--as-group", "as_groups", multiple=True, help="Group to impersonate."),
+    _connection("--as-uid", help="UID to impersonate."),
+    _connection("--request-timeout", callback=duration, help="Such as 5s. 0 waits for ever."),
+    _connection("--certificate-authority", type=FILE, help="CA of the API server."),
+    _connection("--client-certificate", type=FILE, help="Client certificate."),
+    _connection("--client-key", type=FILE, help="Key of the client certificate."),
+    _connection("--tls-server-name", help="Name to expect in the server's certificate."),
+    _connection("--insecure-skip-tls-verify", is_flag=True, help="Trust any API server."),
+    _connection("--disable-compression", is_flag=True, help="Ask for plain responses."),
+    _connection("--cache-dir", hidden=True, expose_value=False),
+)
+
+listing = together(
+    click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace."),
+    click.option("-l", "--selector", help="Label selector, such as team=vision."),
+    output("wide", "name"),
+    click.option("--no-headers", is_flag=True, help="Leave out the header row."),
+)
+
+work_listing = together(
+    listing,
+    click.option("-q", "--queue", help="Only this LocalQueue or ClusterQueue."),
+    click.option("--state", multiple=True, help="Only these states, such as Queued,Reserved."),
+    click.option(
+        "--sort-by", help="A column, such as age or gpu, or a path such as .metadata.name."
+    ),
+    click.option("-w", "--watch", is_flag=True, help="Go on printing rows as they change."),
+)
+
+manifests = together(
+    click.option("-f", "--filename", "files", type=FILE, multiple=True, help="File, folder, or -."),
+    click.option("-R", "--recursive", is_flag=True, help="Look in subfolders too."),
+    click.option("--mode", metavar="RULE=MODE", multiple=True, help="In place of the webhook's."),
+    click.option("--default-weight", metavar="Q", help="In place of the webhook's."),
+)
+
+reference = click.argument("reference", metavar="[KIND/]NAME", nargs=-1)

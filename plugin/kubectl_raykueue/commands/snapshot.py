@@ -1,0 +1,59 @@
+"""`snapshot`: all that the other commands read, for `--snapshot`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kubectl_raykueue.commands.options import ClusterOptions
+from kubectl_raykueue.printing.terminal import notify, print_data
+from kubectl_raykueue.sources.snapshot_format import snapshot_of
+from raykueue import resources
+from raykueue.analysis import doctor
+from raykueue.state import needs
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Read
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(ClusterOptions):
+    all_namespaces: bool
+
+
+def run(options: Options) -> int:
+    source = options.source()
+    chosen = None if options.all_namespaces else options.connection.namespace
+
+    def everything(state: ClusterState) -> Iterator[Read]:
+        for read in (
+            *doctor.reads(state),
+            *needs.diagnosis(state, None),
+            *needs.submission(state, ()),
+        ):
+            if not (chosen and _is_of_one_team(read)):
+                yield read
+            if not (read.namespace or read.name or read.resource == resources.DEPLOYMENTS):
+                yield from _in_own_namespace(state, read)
+        yield Read(resources.GATEWAYS, quiet=True)
+        yield from (Read(each, discovery=True) for each in (resources.WORKLOADS, resources.COHORTS))
+
+    def _in_own_namespace(state: ClusterState, read: Read) -> Iterator[Read]:
+        is_refused = read in state.listings and state.listings[read].hidden
+        if read.resource.namespaced and (is_refused or (chosen and _is_of_one_team(read))):
+            yield read._replace(namespace=options.namespace(source))
+        elif is_refused and read.resource == resources.NAMESPACES:
+            yield read._replace(name=options.namespace(source))
+
+    state = source.state(everything)
+    print_data(snapshot_of(state), options.output or "json")
+    notify(state.notices())
+    return 0
+
+
+def _is_of_one_team(read: Read) -> bool:
+    """Kueue's objects in other namespaces still bear on this one's place in line."""
+    shared = (
+        resources.DEPLOYMENTS,
+        resources.LIMIT_RANGES,
+        resources.WORKLOADS,
+        resources.LOCAL_QUEUES,
+    )
+    return read.resource.namespaced and not read.namespace and read.resource not in shared

@@ -1,1 +1,0 @@
-"""Working out why Ray work is not running."""

@@ -1,0 +1,86 @@
+"""Kinds and fields that were edited by hand, and that would otherwise read as absent."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from raykueue import resources
+from raykueue.faults import Fault
+from raykueue.objects import FieldPath, Obj, group_of, kind_of, version_of
+from raykueue.text import nearest
+
+_KNOWN = {
+    each.kind.lower(): each
+    for each in vars(resources).values()
+    if isinstance(each, resources.Resource)
+    and each.group in (resources.RAY_GROUP, resources.KUEUE_GROUP)
+}
+_TYPO_LIKENESS = 0.85
+
+# A shape mirrors an object: a dict for its fields, a one-item list for each item, or a type.
+_COUNTS = dict.fromkeys(("replicas", "minReplicas", "maxReplicas", "numOfHosts"), int)
+_CLUSTER = {
+    "suspend": bool,
+    "enableInTreeAutoscaling": bool,
+    "workerGroupSpecs": [_COUNTS | {"suspend": bool}],
+}
+_WORKERS = {"readyWorkerReplicas": int, "desiredWorkerReplicas": int}
+_QUEUE = {"pendingWorkloads": int, "admittedWorkloads": int, "fairSharing": {"weightedShare": int}}
+_SPEC_AND_STATUS: dict[str, tuple[Obj, Obj]] = {
+    "RayCluster": (_CLUSTER, _WORKERS),
+    "RayJob": ({"suspend": bool, "rayClusterSpec": _CLUSTER}, {"rayClusterStatus": _WORKERS}),
+    "RayService": ({"rayClusterConfig": _CLUSTER}, {}),
+    "Workload": (
+        {"active": bool, "priority": int, "podSets": [{"count": int, "minCount": int}]},
+        {"reclaimablePods": [{"count": int}], "admission": {"podSetAssignments": [{"count": int}]}},
+    ),
+    "ClusterQueue": ({"preemption": {"borrowWithinCohort": {"maxPriorityThreshold": int}}}, _QUEUE),
+    "LocalQueue": ({}, _QUEUE),
+    "Cohort": ({}, _QUEUE),
+    "Deployment": ({}, {"availableReplicas": int}),
+}
+_SHAPES: dict[str, Obj] = {
+    kind: {
+        "metadata": {"generation": int, "ownerReferences": [{"controller": bool}]},
+        "spec": spec,
+        "status": status | {"conditions": [{"status": str}]},
+    }
+    for kind, (spec, status) in _SPEC_AND_STATUS.items()
+} | {"WorkloadPriorityClass": {"value": int}, "PriorityClass": {"value": int}}
+_WORDS = {int: "a whole number", bool: "true or false", str: "text", list: "a list", dict: "a map"}
+
+
+def misspelt_kind(obj: Obj) -> Fault | None:
+    return _misspelt(group_of(obj), version_of(obj), kind_of(obj))
+
+
+def correct_types(obj: Obj) -> Fault | None:
+    """Takes `"4"` for 4, in place, as that can mean nothing else. Any other slip is a fault."""
+    return misspelt_kind(obj) or next(_corrected(obj, _SHAPES.get(kind_of(obj), {}), ()), None)
+
+
+@lru_cache
+def _misspelt(group: str, version: str, kind: str) -> Fault | None:
+    meant = _KNOWN.get(nearest(kind.lower(), _KNOWN, _TYPO_LIKENESS) or "")
+    if not meant or group != meant.group:
+        return None
+    if kind != meant.kind:
+        return Fault(("kind",), f'there is no kind "{kind}"; did you mean "{meant.kind}"?')
+    return (
+        None if version in meant.versions else Fault(("apiVersion",), f"use {meant.api_version()}")
+    )
+
+
+def _corrected(parent: Any, shape: Any, path: FieldPath) -> Iterator[Fault]:
+    for key in range(len(parent)) if type(shape) is list else shape.keys() & parent.keys():
+        value, inner = parent[key], shape[0 if type(shape) is list else key]
+        wanted = inner if type(inner) is type else type(inner)
+        if type(value) is wanted:
+            yield from () if wanted is inner else _corrected(value, inner, (*path, key))
+        elif wanted is int and re.fullmatch(r"-?\d{1,19}(\.0)?", text := str(value).strip()):
+            parent[key] = int(text.removesuffix(".0"))
+        elif wanted in (bool, str) and (text := str(value).capitalize()) in ("True", "False"):
+            parent[key] = text if wanted is str else text == "True"
+        elif value is not None:
+            yield Fault((*path, key), f"{value!r:.40} is not {_WORDS[wanted]}")

@@ -1,0 +1,109 @@
+"""Reading a snapshot: the output of `snapshot`, or of `kubectl get -o yaml` or `-o json`."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from kubectl_raykueue.sources.documents import BrokenFile, read_bytes, saved_objects
+from kubectl_raykueue.sources.field_types import correct_types
+from kubectl_raykueue.sources.snapshot_format import read_header
+from kubectl_raykueue.sources.source import Source
+from raykueue import resources
+from raykueue.objects import (
+    NO_TIME,
+    Obj,
+    created_at,
+    describe,
+    dotted,
+    group_of,
+    kind_of,
+    list_at,
+    name_of,
+    namespace_of,
+    text_at,
+    time_at,
+    uid_of,
+    version_of,
+)
+from raykueue.state.listings import Hidden, Listing, Read
+
+LARGEST_SNAPSHOT = 2**30
+
+
+class SnapshotSource(Source):
+    def __init__(self, path: str) -> None:
+        lists, objects = saved_objects(path, read_bytes(path, LARGEST_SNAPSHOT))
+        self._header = read_header(path, lists)
+        by_identity: dict[tuple[str, str], dict[tuple[str, str], Obj]] = {}
+        for obj in objects:
+            if not (kind_of(obj) and name_of(obj)):
+                raise BrokenFile(
+                    path, None, "not `kubectl get` output: an object has no kind or name"
+                )
+            if fault := correct_types(obj):
+                raise BrokenFile(
+                    path, None, f"{describe(obj)}: {dotted(fault.path)}: {fault.message}"
+                )
+            # Captures that overlap hold some objects twice.
+            by_identity.setdefault((group_of(obj), kind_of(obj)), {})[
+                namespace_of(obj), name_of(obj)
+            ] = obj
+        self._by_kind = {kind: list(each.values()) for kind, each in by_identity.items()}
+        if _repair_uids([obj for each in self._by_kind.values() for obj in each]):
+            self.notices = [f"{path} has UIDs that are missing or repeated, so owners go by name"]
+        self._now = self._header.captured_at or max(map(_newest_time, objects), default=NO_TIME)
+        working = (*resources.QUEUEABLE, resources.WORKLOADS, resources.LOCAL_QUEUES)
+        namespaces = set(self._header.partial.get(resources.RAY_CLUSTERS.kind, ())) or {
+            namespace_of(obj) for each in working for obj in self._objects(each)
+        }
+        if len(namespaces) == 1:
+            self.namespace = namespaces.pop()
+        self._listings: dict[tuple[resources.Resource, bool], Listing] = {}
+
+    def now(self) -> datetime:
+        return self._now
+
+    def read(self, reads: Sequence[Read]) -> Iterable[Listing]:
+        return map(self._listing, reads)
+
+    def _listing(self, read: Read) -> Listing:
+        header, kind, objects = self._header, read.resource.kind, self._objects(read.resource)
+        is_read = (
+            read.namespace in header.partial[kind] if kind in header.partial else bool(objects)
+        )
+        is_read |= kind in header.kinds
+        if (read.resource, is_read) not in self._listings:
+            versions = tuple(sorted(set(map(version_of, objects)), reverse=True)) or None
+            self._listings[read.resource, is_read] = Listing(
+                objects,
+                None if is_read else Hidden.NOT_IN_SNAPSHOT,
+                header.versions.get(kind, versions),
+                assumed_whole=kind not in header.kinds and kind not in header.partial,
+            )
+        return self._listings[read.resource, is_read]
+
+    def _objects(self, resource: resources.Resource) -> list[Obj]:
+        return self._by_kind.get((resource.group, resource.kind), [])
+
+
+def _newest_time(obj: Obj) -> datetime:
+    changes = (time_at(each, "lastTransitionTime") for each in list_at(obj, "status", "conditions"))
+    return max(filter(None, [created_at(obj), *changes]), default=NO_TIME)
+
+
+def _repair_uids(objects: Sequence[Obj]) -> bool:
+    """Redaction leaves UIDs that join nothing, or everything. Returns whether an owner had one."""
+    uses = Counter(map(uid_of, objects))
+    useless = {"", *(uid for uid, count in uses.items() if count > 1)}
+    made, repaired = set(), False
+    for obj in objects:
+        if uid_of(obj) in useless:
+            made.add(uid := f"{kind_of(obj)}/{namespace_of(obj)}/{name_of(obj)}")
+            obj["metadata"]["uid"] = uid
+    kept = {f"{kind_of(obj)}/{namespace_of(obj)}/{name_of(obj)}": uid_of(obj) for obj in objects}
+    for obj in objects:
+        for owner in list_at(obj, "metadata", "ownerReferences"):
+            name = f"{text_at(owner, 'kind')}/{namespace_of(obj)}/{text_at(owner, 'name')}"
+            if isinstance(owner, dict) and (name in made or text_at(owner, "uid") in useless):
+                owner["uid"], repaired = kept.get(name, name), True
+    return repaired
