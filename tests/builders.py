@@ -5,6 +5,7 @@ import uuid
 
 QUEUE = "kueue.x-k8s.io/queue-name"
 DEFAULT = "kueue.x-k8s.io/default-queue"
+PRIORITY = "kueue.x-k8s.io/priority-class"
 GPU = "nvidia.com/gpu"
 KUEUE = "kueue.x-k8s.io/v1beta2"
 RAY_KINDS = ["RayCluster", "RayJob", "RayService"]
@@ -231,3 +232,25 @@ def kueue_deployment(image, name="kueue", namespace="kueue-system", args=()):
         spec=spec,
         status=status,
     )
+
+
+def job(
+    name="etl",
+    namespace="team",
+    queue="main",
+    template=None,
+    count=1,
+    labels=None,
+    annotations=None,
+):
+    template = template or pod_template()
+    template = template | {"spec": template["spec"] | {"restartPolicy": "Never"}}
+    spec = {"suspend": True, "parallelism": count, "template": template}
+    return make(
+        "batch/v1", "Job", name, namespace, (labels or {}) | {QUEUE: queue}, annotations, spec=spec
+    )
+
+
+def node(name, allocatable, labels=None, **spec):
+    status = {"allocatable": {"pods": 110, **allocatable}, "conditions": [condition("Ready")]}
+    return make("v1", "Node", name, labels=labels, spec=spec, status=status)

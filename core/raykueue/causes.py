@@ -23,6 +23,7 @@ class Cause(StrEnum):
     WAITING_FOR_PODS_READY = "WaitingForPodsReady", Verdict.WAIT
     TOPOLOGY_UNAVAILABLE = "TopologyUnavailable", Verdict.WAIT
     ADMISSION_GATED = "AdmissionGated", Verdict.WAIT
+    ON_HOLD = "OnHold", Verdict.WAIT
     ADMISSION_CHECK_PENDING = "AdmissionCheckPending", Verdict.WAIT
     REQUEUE_BACKOFF = "RequeueBackoff", Verdict.WAIT
     BEING_EVICTED = "BeingEvicted", Verdict.WAIT

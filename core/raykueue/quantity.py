@@ -88,6 +88,10 @@ def to_amount(resource: str, nanos: int) -> int:
     return min(-(-nanos // _unit(resource)), MAX_INT64)
 
 
+def to_nanos(resource: str, amount: int) -> int:
+    return amount * _unit(resource)
+
+
 def format_nanos(nanos: int) -> str:
     """The canonical decimal form: no fraction, and the largest suffix that is exact."""
     if nanos == 0:
@@ -107,7 +111,7 @@ def format_amount(resource: str, amount: int) -> str:
         for suffix, size in reversed(_BINARY.items()):
             if amount % size == 0:
                 return f"{amount // size}{suffix}"
-    return format_nanos(amount * _unit(resource))
+    return format_nanos(to_nanos(resource, amount))
 
 
 def format_amounts(amounts: Mapping[str, int]) -> dict[str, str]:

@@ -4,14 +4,10 @@ import os
 from pathlib import Path
 
 from raykueue import resources
-from raykueue.resources import Resource
 from tests.sandbox.processes import wait_for
 
 TEST_DATA = Path(data).absolute() if (data := os.environ.get("RAYKUEUE_TEST_DATA")) else None
 
-ADMISSION_CHECKS = Resource(
-    "AdmissionCheck", resources.KUEUE_GROUP, "admissionchecks", resources.COHORTS.versions, False
-)
 RAY = (*resources.QUEUEABLE, resources.RAY_CRON_JOBS)
 KUEUE = (
     resources.WORKLOADS,
@@ -20,7 +16,7 @@ KUEUE = (
     resources.COHORTS,
     resources.FLAVORS,
     resources.WORKLOAD_PRIORITY_CLASSES,
-    ADMISSION_CHECKS,
+    resources.ADMISSION_CHECKS,
 )
 
 

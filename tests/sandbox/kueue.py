@@ -49,13 +49,17 @@ class Kueue:
             },
             visibilityServer={"bindAddress": "127.0.0.1", "bindPort": self._visibility_port},
             featureGates={"VisibilityOnDemand": visibility, "DisableWaitForPodsReady": True},
-            fairSharing={"preemptionStrategies": ["LessThanOrEqualToFinalShare"]},
-            **settings,
+            **{"fairSharing": {"preemptionStrategies": ["LessThanOrEqualToFinalShare"]}} | settings,
         )
         [text] = config_map["data"].values()
         (config := plane.folder / "kueue.json").write_text(text)
         plane.apply(b.namespace("kueue-system"), config_map)
-        self.process = plane.spawn(BINARY, f"--config={config}", f"--kubeconfig={plane.kubeconfig}")
+        self.process = plane.spawn(
+            BINARY,
+            f"--config={config}",
+            f"--kubeconfig={plane.kubeconfig}",
+            "--zap-log-level=error",
+        )
         plane.apply(
             self._configuration("Mutating", "mutate", _MUTATED),
             self._configuration("Validating", "validate", (*_MUTATED, resources.COHORTS)),

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from raykueue import resources
+from raykueue.analysis.backlog import Backlog, added_up, backlog_of
 from raykueue.errors import RaykueueError
 from raykueue.kueue.cluster_queues import ClusterQueue
 from raykueue.kueue.cohorts import FlavorResource, cycle_path
 from raykueue.kueue.features import Feature
 from raykueue.quantity import NANO
 from raykueue.scheduler.fair_sharing import INFINITE_SHARE, share_of
-from raykueue.scheduler.snapshot import ResourceNode, Snapshot
+from raykueue.scheduler.forecast import Forecaster
+from raykueue.scheduler.quota_tree import ResourceNode
+from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import did_you_mean, listed
 
@@ -37,7 +40,9 @@ class WeightParts(NamedTuple):
 
 class CohortTrees:
     def __init__(self, state: ClusterState) -> None:
-        self.snapshot = Snapshot(state)
+        self._forecaster = Forecaster(state)
+        self.snapshot, self.now = self._forecaster.snapshot, state.taken_at
+        self._served_next: dict[ResourceNode, dict[ResourceNode, WorkloadInfo]] = {}
         nodes = list(self.snapshot.walk())
         truncates = not state.kueue.features.has(Feature.ROUNDS_SHARES_UP)
         self.shares = {node: share_of(node, truncates) for node in nodes if not node.cycle}
@@ -49,7 +54,14 @@ class CohortTrees:
                 part = child.spec.weight_nanos / total if total else 0.0
                 self.weight_parts[child] = WeightParts(part, part * above)
         self.pending: dict[ResourceNode, int] = {}
+        # Of the nodes whose Workloads can all be seen.
+        self.backlogs: dict[ResourceNode, Backlog] = {}
         for node in reversed(nodes):
+            if node.kind == "Cohort" and all(child in self.backlogs for child in node.children):
+                self.backlogs[node] = added_up(self.backlogs[child] for child in node.children)
+            elif node.kind != "Cohort" and state.sees_workloads_of(node.name):
+                waiting = self._forecaster.simulation.pending.get(node.name, ())
+                self.backlogs[node] = backlog_of(state, waiting)
             own = node.spec.pending if isinstance(node.spec, ClusterQueue) else 0
             self.pending[node] = own + sum(self.pending[child] for child in node.children)
         self.sees_cohorts = state.sees(resources.COHORTS)
@@ -92,6 +104,8 @@ class CohortTrees:
             )
         if isinstance(node.spec, ClusterQueue) and node.spec.stopped:
             yield "is stopped, and admits nothing"
+        if not node.cycle:
+            yield from self._serves_next(node)
         if node.cycle or self.fair_sharing is False:
             return
         if not node.parent and weight != NANO:
@@ -104,17 +118,14 @@ class CohortTrees:
             )
         elif node.parent and weight == 0:
             yield "has weight 0: it keeps its own quota, but borrows last, and is preempted first"
-        if first := self._first_in_line(node):
-            names = listed((each.name for each in first), 5)
-            if len(first) == 1:
-                yield (
-                    f"serves {names} next: of its children with work waiting, that has the "
-                    "lowest share"
-                )
-            else:
-                yield f"serves one of {names} next: they tie on the lowest share"
 
-    def _first_in_line(self, parent: ResourceNode) -> list[ResourceNode]:
-        """The children with the lowest share, where at least two have work waiting."""
-        ranks = {child: self.shares[child].rank for child in parent.children if self.pending[child]}
-        return [child for child in ranks if len(ranks) > 1 and ranks[child] == min(ranks.values())]
+    def _serves_next(self, cohort: ResourceNode) -> Iterator[str]:
+        """Only where there is a choice, and all the work that it is made among can be seen."""
+        waiting = [it for it in cohort.children if it in self.backlogs and self.backlogs[it].since]
+        if not (waiting[1:] and self.snapshot.sees_work_under(cohort.root)):
+            return
+        if cohort.root not in self._served_next:
+            self._served_next[cohort.root] = self._forecaster.served_next(cohort.root)
+        if first := self._served_next[cohort.root].get(cohort):
+            child = next(each for each in first.queue.lineage() if each.parent is cohort)
+            yield f"serves {child.name} next: {first.workload.owner} has the first claim on quota"

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from raykueue.analysis.explanation import WATCH, Explanation, merge_patch
+from raykueue.analysis.explanation import WATCH, Explanation
+from raykueue.analysis.obstacles import explain
 from raykueue.analysis.pending import explain_pending
 from raykueue.analysis.starting import PendingPods, refused_by_kuberay
 from raykueue.analysis.unqueued import explain_unqueued
@@ -11,7 +12,8 @@ from raykueue.kueue.pod_sets import total_usage
 from raykueue.kueue.workloads import ENDED, State, Workload
 from raykueue.quantity import BadQuantity
 from raykueue.ray.footprint import templates_of
-from raykueue.scheduler.forecast import Forecast, Forecaster
+from raykueue.scheduler.forecast import Forecaster
+from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 
@@ -52,13 +54,6 @@ class Diagnoser:
             work, name or None, position, self.requests(work, work.workload), explanation
         )
 
-    def forecast(self, work: Work) -> Forecast:
-        """Of the Workload that waits."""
-        if not work.waiting:
-            return Forecast()
-        replaces = None if work.workload is work.waiting else work.workload
-        return self.forecaster.forecast(work.waiting, self.state.pod_sets(work.waiting), replaces)
-
     def requests(self, work: Work, workload: Workload | None) -> dict[str, int] | None:
         state = self.state
         try:
@@ -78,19 +73,16 @@ class Diagnoser:
     def _explain(self, work: Work) -> Explanation | None:
         workload = work.workload
         if work.waiting:
-            return explain_pending(self.state, work, work.waiting, self.forecast(work))
+            return explain_pending(self.forecaster, work, work.waiting)
         if work.state in (State.SUSPENDED, State.UNMANAGED):
             found = explain_unqueued(self.state, work)
             return found or (self._pods.explain(work) if work.state == State.UNMANAGED else None)
         if not workload:
             return None
-        evicted = workload.eviction.message if workload.eviction else ""
         if work.state == State.DEACTIVATED:
-            message = "Its Workload has spec.active: false, so Kueue keeps it out of the queue."
-            step = merge_patch(*workload.target, change='{"spec":{"active":true}}')
-            return Explanation(Cause.DEACTIVATED, f"{message} {evicted}".strip(), step)
+            return explain(self.forecaster.snapshot, workload, Obstacle(Cause.DEACTIVATED))
         if workload.eviction:
-            message = f"It is being stopped, and will be queued again: {evicted}"
+            message = f"It is being stopped, and will be queued again: {workload.eviction.message}"
             return Explanation(Cause.BEING_EVICTED, message, WATCH)
         if work.state == State.RESERVED:
             message = "It holds quota, and is not yet admitted." + "".join(

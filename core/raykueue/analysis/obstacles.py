@@ -1,59 +1,104 @@
 """The words for what the scheduler finds in a Workload's way."""
 
-from collections.abc import Iterator
-
-from raykueue.analysis.explanation import EDIT, WATCH, Explanation
+from raykueue.analysis.explanation import EDIT, WATCH, Explanation, merge_patch
 from raykueue.analysis.messages import cause_in
 from raykueue.analysis.queues import explain_queue
 from raykueue.causes import Cause, Verdict
-from raykueue.kueue.cluster_queues import NEVER, ClusterQueue
-from raykueue.kueue.flavors import ResourceFlavor, describe_taint, untolerated_taint
+from raykueue.kueue.flavors import describe_taint, matches_affinity, untolerated_taint
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.workloads import Workload
 from raykueue.quantity import readable_amount
-from raykueue.scheduler.forecast import Forecast, Start
 from raykueue.scheduler.obstacles import Obstacle, Shortfall
+from raykueue.scheduler.quota_tree import QueueNode
+from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
-from raykueue.text import listed
+from raykueue.text import counted, listed
 
 
-def explain(state: ClusterState, workload: Workload, obstacle: Obstacle) -> Explanation:
-    cause, name = obstacle.cause, state.cluster_queue_name(workload)
+def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Explanation:
+    state, cause, blocker = snapshot.state, obstacle.cause, obstacle.blocker
     if obstacle.pod_set:
-        message = _unsuitable(state, state.cluster_queues[name], obstacle.pod_set, obstacle)
-        step = WATCH if cause.verdict == Verdict.WAIT else EDIT
-        return Explanation(cause, message, step, obstacle.shortfall)
-    if cause == Cause.INVALID_RESOURCES:
-        return Explanation(cause, f"Kueue will not admit {'; '.join(obstacle.details)}.", EDIT)
-    if cause == Cause.BLOCKED_BY_QUEUE_HEAD:
-        return _blocked(name, obstacle.blocker)
-    if cause == Cause.REQUEUE_BACKOFF:
-        why = workload.eviction.message.rstrip(".") if workload.eviction else "no reason given"
-        until = f"{workload.backs_off_until(state.taken_at):%Y-%m-%d %H:%M:%S %Z}"
-        message = f"It was evicted ({why}), and stays out of the queue until {until}"
-        return Explanation(cause, f"{message}, for retry {workload.retries}.", WATCH)
-    return explain_queue(state, workload.namespace, workload.queue, obstacle)
+        queue = snapshot.queues[state.cluster_queue_name(workload)]
+        return _does_not_fit(snapshot, queue, obstacle.pod_set, obstacle)
+    evicted = workload.eviction.message if workload.eviction else ""
+    match cause:
+        case Cause.INVALID_RESOURCES:
+            return Explanation(cause, f"Kueue will not admit {'; '.join(obstacle.details)}.", EDIT)
+        case Cause.BLOCKED_BY_QUEUE_HEAD:
+            return _blocked(state, state.cluster_queue_name(workload), blocker)
+        case Cause.DEACTIVATED:
+            message = "Its Workload has spec.active: false, so Kueue keeps it out of the queue."
+            step = merge_patch(*workload.target, change='{"spec":{"active":true}}')
+            return Explanation(cause, f"{message} {evicted}".strip(), step)
+        case Cause.REQUEUE_BACKOFF:
+            until = f"{workload.backs_off_until(state.taken_at):%Y-%m-%d %H:%M:%S %Z}"
+            message = (
+                f"It was evicted ({evicted.rstrip('.') or 'no reason given'}), and stays out of "
+                f"the queue until {until}, for retry {workload.retries}."
+            )
+        case Cause.ADMISSION_GATED:
+            message = (
+                f"It is not in line until {workload.admission_gates} lifts its admission gate."
+            )
+        case Cause.ON_HOLD:
+            message = (
+                "Its Workload is on hold, and is not in line until what owns it wants pods again."
+            )
+        case Cause.WAITING_FOR_PODS_READY:
+            message = (
+                "There is room for it, but Kueue admits one Workload at a time (blockAdmission), "
+                f"and waits for the pods of {blocker and blocker.owner} to be ready."
+            )
+        case Cause.WAITING_FOR_QUOTA if blocker:
+            message = f"{blocker.owner} is served first, and leaves too little for it."
+        case Cause.WAITING_FOR_QUOTA:
+            message = (
+                "Kueue has set it aside after a failed attempt, and tries it again when quota "
+                "next comes free in its cohort."
+            )
+        case _:
+            return explain_queue(state, workload.namespace, workload.queue, obstacle)
+    return Explanation(cause, message, WATCH)
 
 
-def caveats(state: ClusterState, workload: Workload, forecast: Forecast) -> Iterator[str]:
-    """What is not modelled and could change the answer. Nothing changes `never`."""
-    queue = state.cluster_queues.get(state.cluster_queue_name(workload))
-    if not queue or not forecast.flavors:
-        return
-    if forecast.start == Start.WAIT and set(queue.preemption) != {NEVER}:
-        yield f"ClusterQueue {queue.name} allows preemption, so it may start sooner."
-    if queue.admission_checks:
-        yield f"It must also pass the admission checks {listed(queue.admission_checks)}."
-    used = sorted({flavor for chosen in forecast.flavors.values() for flavor in chosen.values()})
-    if placed := [name for name in used if name in state.flavors and state.flavors[name].topology]:
-        yield f"Flavor {listed(placed)} is topology-aware, so the pods must also fit its nodes."
-    if queue.strict_fifo and queue.pending and not workload.uid:
-        yield f"ClusterQueue {queue.name} is StrictFIFO, and work ahead in it starts first."
+def on_flavor(snapshot: Snapshot, obstacle: Obstacle) -> str:
+    """In a few words, for a list of flavors."""
+    flavor, pod_set = snapshot.state.flavor(obstacle.flavor), obstacle.pod_set
+    assert pod_set
+    if shortfall := obstacle.shortfall:
+        needs, free, most = (readable_amount(shortfall.resource, it or 0) for it in shortfall[2:])
+        has = (
+            f"{free} free"
+            if obstacle.cause == Cause.WAITING_FOR_QUOTA
+            else f"never more than {most}"
+        )
+        return f"needs {needs} {shortfall.resource}, and has {has}"
+    match obstacle.cause:
+        case Cause.UNTOLERATED_TAINT:
+            taint = describe_taint(untolerated_taint(pod_set.spec, flavor) or {})
+            return f"{pod_set.name} does not tolerate {taint}"
+        case Cause.NODE_AFFINITY_MISMATCH:
+            return f"the node selector or affinity of {pod_set.name} rules it out"
+        case Cause.TOPOLOGY_UNAVAILABLE:
+            return (
+                f"its nodes have room for {obstacle.room} of the {pod_set.count} pods of "
+                f"{pod_set.name}"
+            )
+    return f"its topology does not suit {pod_set.name}"
 
 
-def _blocked(queue: str, head: Workload | None) -> Explanation:
-    message = f"ClusterQueue {queue} is StrictFIFO, so nothing starts before its head, "
-    message += f"{head.owner}." if head else "which you may not see."
+def _blocked(state: ClusterState, queue: str, head: Workload | None) -> Explanation:
+    theirs = state.cluster_queue_name(head) if head else queue
+    if head and theirs != queue:
+        message = (
+            f"There is idle quota for it to borrow, but {head.owner} is the head of ClusterQueue "
+            f"{theirs} and cannot start yet. In every cycle Kueue reserves that quota for it."
+        )
+    elif head and not state.cluster_queues[queue].strict_fifo:
+        message = f"Kueue keeps trying {head.owner}, the head of ClusterQueue {queue}, before it."
+    else:
+        message = f"ClusterQueue {queue} is StrictFIFO, so nothing starts before its head, "
+        message += f"{head.owner}." if head else "which you may not see."
     blocked = Explanation(
         Cause.BLOCKED_BY_QUEUE_HEAD, message, WATCH, None, head.owner.name if head else None
     )
@@ -65,12 +110,62 @@ def _blocked(queue: str, head: Workload | None) -> Explanation:
     return blocked
 
 
-def _unsuitable(
-    state: ClusterState, queue: ClusterQueue, pod_set: PodSet, obstacle: Obstacle
-) -> str:
-    flavor = state.flavors.get(obstacle.flavor) or ResourceFlavor(obstacle.flavor)
+def _does_not_fit(
+    snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle: Obstacle
+) -> Explanation:
+    cause, shortfall = obstacle.cause, obstacle.shortfall
+    message = _unsuitable(snapshot, queue, pod_set, obstacle)
+    found = Explanation(cause, message, WATCH if cause.verdict == Verdict.WAIT else EDIT, shortfall)
+    wanted = max(pod_set.usage.get(obstacle.resource, 0), 1)
+    for key in queue.root.flavor_resources:
+        flavor, idle = snapshot.state.flavor(key.flavor), queue.root.available(key)
+        if (
+            key.resource == obstacle.resource
+            and key not in queue.spec.quotas
+            and idle >= wanted
+            and matches_affinity(pod_set.spec, flavor)
+            and not untolerated_taint(pod_set.spec, flavor)
+        ):
+            message += (
+                f" Cohort {queue.root.name} has {readable_amount(key.resource, idle)} idle "
+                f"{key.resource} on flavor {key.flavor}, which ClusterQueue {queue.name} does not "
+                "list, and so cannot borrow. An admin can list it with a nominalQuota of 0."
+            )
+            # Where not one pod would fit, no smaller job helps.
+            if shortfall and (shortfall.maximum or 0) * pod_set.count < wanted:
+                step = "edit", f"clusterqueue/{queue.name}"
+                return Explanation(cause, message, step, shortfall, None, Verdict.ASK_ADMIN)
+            return found._replace(message=message)
+    return found
+
+
+def _unsuitable(snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle: Obstacle) -> str:
+    flavor, request = snapshot.state.flavor(obstacle.flavor), pod_set.topology
     if obstacle.shortfall:
-        return _short_of_quota(queue.name, obstacle.cause, pod_set, obstacle.shortfall)
+        lead = f"{obstacle.blocker.owner} starts first. " if obstacle.blocker else ""
+        return lead + _short_of_quota(queue.name, obstacle.cause, pod_set, obstacle.shortfall)
+    if obstacle.cause == Cause.TOPOLOGY_UNAVAILABLE:
+        where = f" in one {request.level}" if request and request.required else ""
+        when = (
+            "even with nothing on them, unless nodes are added"
+            if obstacle.on_empty_nodes
+            else "now"
+        )
+        return (
+            f"Pod set {pod_set.name} needs {counted(pod_set.count, 'pod')}{where}, and the nodes "
+            f"of flavor {flavor.name} have room for {obstacle.room} {when}."
+        )
+    if obstacle.cause == Cause.TOPOLOGY_MISMATCH:
+        if not request:
+            return (
+                f"Flavor {flavor.name} is only for pods that ask for a topology, and pod "
+                f"set {pod_set.name} does not."
+            )
+        levels = listed(snapshot.topologies.levels_of(flavor))
+        return (
+            f"Pod set {pod_set.name} asks for topology {request.level or 'placement'}, and flavor "
+            f"{flavor.name} has {f'the levels {levels}' if levels else 'no topology'}."
+        )
     if obstacle.cause == Cause.UNTOLERATED_TAINT:
         taint = describe_taint(untolerated_taint(pod_set.spec, flavor) or {})
         return (
@@ -83,7 +178,7 @@ def _unsuitable(
             f"The node selector or affinity of pod set {pod_set.name} matches no flavor of "
             f"ClusterQueue {queue.name}. Flavor {flavor.name} has {labels}."
         )
-    covered = listed(sorted(name for group in queue.groups for name in group.resources))
+    covered = listed(sorted(queue.spec.covered))
     return (
         f"Pod set {pod_set.name} requests {obstacle.resource}, for which ClusterQueue "
         f"{queue.name} has no quota. It covers {covered or 'nothing'}."

@@ -1,20 +1,22 @@
 """Why a Workload has no quota. The scheduler comes first, and Kueue's message second."""
 
 from raykueue import resources
-from raykueue.analysis.explanation import Explanation
+from raykueue.analysis.caveats import has_hidden_rivals
+from raykueue.analysis.explanation import WATCH, Explanation
 from raykueue.analysis.messages import cause_in
 from raykueue.analysis.obstacles import explain
+from raykueue.analysis.preemption import victims_in_words
 from raykueue.analysis.unqueued import kueue_is_down, kueue_is_late
 from raykueue.causes import Cause, Verdict
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import Workload
-from raykueue.scheduler.forecast import Forecast, Start
+from raykueue.scheduler.forecast import Forecast, Forecaster, Start
 from raykueue.scheduler.obstacles import FLAVOR_CAUSES
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 
-# What Kueue knows and we do not model. Its message is the only evidence of these.
-_UNMODELLED = (
+# These rest on nodes, settings and others' work, of which Kueue may see more than we do.
+_BEYOND_QUOTA = (
     Cause.ADMISSION_GATED,
     Cause.WAITING_FOR_PODS_READY,
     Cause.WAITING_FOR_PREEMPTION,
@@ -33,12 +35,19 @@ _NO_EVIDENCE = (
 )
 
 
-def explain_pending(
-    state: ClusterState, work: Work, workload: Workload, forecast: Forecast
-) -> Explanation:
+def explain_pending(forecaster: Forecaster, work: Work, workload: Workload) -> Explanation:
     if moved := _ignored_move(work, workload):
         return moved
-    found = forecast.obstacle and explain(state, workload, forecast.obstacle)
+    state, snapshot, forecast = forecaster.state, forecaster.snapshot, forecaster.forecast(workload)
+    found = forecast.obstacle and explain(snapshot, workload, forecast.obstacle)
+    if forecast.victims:
+        message = (
+            f"It preempts {victims_in_words(forecast.victims)}, and starts once that has stopped."
+        )
+        found = Explanation(Cause.WAITING_FOR_PREEMPTION, message, WATCH)
+    info = forecaster.simulation.info(workload)
+    if forecast.start == Start.NOW and info and has_hidden_rivals(snapshot, info.queue):
+        forecast = Forecast()
     if (
         found
         and found.cause
@@ -75,7 +84,7 @@ def explain_pending(
 def _overrules(said: Explanation, forecast: Forecast) -> bool:
     if forecast.flavors is None:
         return not forecast.obstacle or said.verdict != Verdict.WAIT
-    return forecast.start == Start.NOW and said.cause in _UNMODELLED
+    return forecast.start == Start.NOW and not forecast.victims and said.cause in _BEYOND_QUOTA
 
 
 def _is_in_doubt(

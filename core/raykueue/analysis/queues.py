@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from raykueue import resources
+from raykueue.analysis.backlog import Backlog, backlog_of
 from raykueue.analysis.explanation import THIS, Explanation, Step, merge_patch
 from raykueue.causes import Cause
 from raykueue.kueue.cohorts import FlavorResource, cycle_path
 from raykueue.kueue.labels import QUEUE_LABEL
 from raykueue.kueue.local_queues import LocalQueue
+from raykueue.kueue.workloads import State, Workload
 from raykueue.scheduler.admissibility import queue_obstacle
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.scheduler.snapshot import Snapshot
@@ -24,10 +26,15 @@ class QueueReport(NamedTuple):
     active: bool | None
     problem: Explanation | None
     available: Mapping[FlavorResource, int] | None
+    # None where its Workloads are hidden.
+    backlog: Backlog | None
 
 
 def queue_reports(state: ClusterState, queues: list[LocalQueue]) -> Iterator[QueueReport]:
-    snapshot = Snapshot(state)
+    snapshot, waiting = Snapshot(state), dict[tuple[str, str], list[Workload]]()
+    for workload in state.workloads:
+        if workload.state == State.QUEUED:
+            waiting.setdefault((workload.namespace, workload.queue), []).append(workload)
     for queue in queues:
         obstacle = queue_obstacle(state, snapshot, queue.namespace, queue.name)
         node, available = snapshot.queues.get(queue.cluster_queue), None
@@ -39,6 +46,9 @@ def queue_reports(state: ClusterState, queues: list[LocalQueue]) -> Iterator[Que
             not obstacle if obstacle or node or queue.active else None,
             obstacle and explain_queue(state, queue.namespace, queue.name, obstacle),
             available,
+            backlog_of(state, waiting.get((queue.namespace, queue.name), ()))
+            if state.sees(resources.WORKLOADS, queue.namespace)
+            else None,
         )
 
 

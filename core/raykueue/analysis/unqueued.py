@@ -6,23 +6,14 @@ from datetime import datetime, timedelta
 from raykueue import resources
 from raykueue.analysis.explanation import DOCTOR, EDIT, THIS, WATCH, Explanation, merge_patch
 from raykueue.causes import Cause
+from raykueue.kueue.config import framework_of
 from raykueue.kueue.features import Feature
-from raykueue.kueue.labels import PRIORITY_CLASS_LABEL, queue_of
+from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import State
-from raykueue.objects import (
-    NO_TIME,
-    Obj,
-    created_at,
-    dig,
-    kind_of,
-    label,
-    namespace_of,
-    namespaced_name,
-    text_at,
-)
+from raykueue.objects import NO_TIME, Obj, created_at, dig, kind_of, namespace_of, namespaced_name
 from raykueue.patches import Edit, apply_edits
-from raykueue.ray.kinds import borrows_a_cluster, group_paths, is_child, ray_kind
-from raykueue.resources import Resource
+from raykueue.ray.kinds import borrows_a_cluster, is_child, ray_kind
+from raykueue.state.arrivals import priority_class
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 from raykueue.text import did_you_mean
@@ -58,12 +49,12 @@ def explain_unqueued(state: ClusterState, work: Work) -> Explanation | None:
 
 def out_of_reach(state: ClusterState, obj: Obj) -> Explanation | None:
     config, namespace, kind = state.kueue.config, namespace_of(obj), kind_of(obj)
-    if not config:
+    if not config or resources.WORKLOADS.holds(obj):
         return None
     step = state.kueue.edit_config
     if not config.integrates(kind):
         message = (
-            f"Kueue does not manage {kind}s: ray.io/{kind.lower()} is not in its "
+            f"Kueue does not manage {kind}s: {framework_of(kind)} is not in its "
             "integrations.frameworks."
         )
         return Explanation(Cause.KIND_NOT_MANAGED, message, step)
@@ -79,7 +70,7 @@ def out_of_reach(state: ClusterState, obj: Obj) -> Explanation | None:
 
 def priority_problem(state: ClusterState, obj: Obj) -> Explanation | None:
     """Kueue makes no Workload until the class exists. The cause has no name if we cannot look."""
-    resource, name = _priority_class(obj)
+    resource, name = priority_class(obj)
     if not name or state.get(resource, name):
         return None
     if not state.sees(resource):
@@ -133,12 +124,3 @@ def _suspended_by_user(obj: Obj) -> Explanation:
     return Explanation(
         Cause.SUSPENDED_BY_USER, message, merge_patch(THIS, change=json.dumps(change))
     )
-
-
-def _priority_class(obj: Obj) -> tuple[Resource, str]:
-    if name := label(obj, PRIORITY_CLASS_LABEL):
-        return resources.WORKLOAD_PRIORITY_CLASSES, name
-    names = (
-        text_at(obj, *group, "template", "spec", "priorityClassName") for group in group_paths(obj)
-    )
-    return resources.PRIORITY_CLASSES, next(filter(None, names), "")

@@ -1,17 +1,23 @@
 """The whole answer for one piece of work: its diagnosis, and the other work that bears on it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from raykueue.analysis.caveats import QUOTA_ALONE, caveats
 from raykueue.analysis.diagnosis import Diagnoser, Diagnosis
-from raykueue.analysis.explanation import THIS, Step
+from raykueue.analysis.explanation import THIS, Explanation, Step
 from raykueue.analysis.messages import cause_in
-from raykueue.analysis.obstacles import caveats
+from raykueue.analysis.obstacles import on_flavor
+from raykueue.analysis.preemption import Risk, risk_to, why_not_preempt
 from raykueue.causes import Verdict
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.kueue.workloads import ENDED, Identity, State, Workload
+from raykueue.kueue.workloads import ENDED, HOLDING, Identity, State, Workload
 from raykueue.objects import text_at
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.status import has_started
+from raykueue.scheduler.contention import must_end
+from raykueue.scheduler.forecast import Forecaster, Victim
+from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.work import Work
 
 _UNTROUBLED = {
@@ -33,29 +39,66 @@ class Why(NamedTuple):
     ahead: list[Identity]
     # None also where the preemptor has since been deleted, or is hidden.
     preemptor: Identity | None
-    notes: list[str]
+    notes: Sequence[str] = ()
+    # For waiting work: what is in its way on each flavor, what would make room, and whom it evicts.
+    by_flavor: Sequence[tuple[Obstacle, str]] = ()
+    must_end: Sequence[Identity] = ()
+    victims: Sequence[Victim] = ()
+    cannot_preempt: str | None = None
+    # For running work.
+    risk: Risk | None = None
 
 
 def why(diagnoser: Diagnoser, work: Work) -> Why:
-    state, diagnosis = diagnoser.state, diagnoser.diagnose(work)
+    forecaster, diagnosis = diagnoser.forecaster, diagnoser.diagnose(work)
     found, waiting = diagnosis.explanation, work.waiting
     words = (work.target if word == THIS else [word] for word in (found.step if found else ()))
     uids = work.workload and work.workload.preemptor_uids
     preemptors = (
         each.owner
-        for each in state.workloads
+        for each in diagnoser.state.workloads
         if uids and (each.uid == uids[0] or uids[1] in each.owner_uids)
     )
-    waits = waiting if found and found.verdict == Verdict.WAIT else None
-    return Why(
+    info = work.workload and work.state in HOLDING and forecaster.simulation.info(work.workload)
+    risk = risk_to(forecaster, info) if info and not info.evicted else None
+    answer = Why(
         diagnosis,
-        _message(diagnosis),
+        _message(diagnosis) + (f" {risk.message}" if risk else ""),
         tuple(word for part in words for word in part),
-        _holders(diagnoser, diagnosis) if waits else [],
-        [each.owner for each in diagnoser.forecaster.order.ahead_of(waiting)] if waiting else [],
+        _holders(diagnoser, diagnosis)
+        if waiting and found and found.verdict == Verdict.WAIT
+        else [],
+        [each.owner for each in forecaster.order.ahead_of(waiting)] if waiting else [],
         next(preemptors, None),
-        list(caveats(state, waits, diagnoser.forecast(work))) if waits else [],
+        risk=risk,
     )
+    return _with_forecast(forecaster, waiting, found, answer) if waiting and found else answer
+
+
+def _with_forecast(
+    forecaster: Forecaster, workload: Workload, found: Explanation, answer: Why
+) -> Why:
+    snapshot, forecast = forecaster.snapshot, forecaster.forecast(workload)
+    if not (info := forecaster.simulation.info(workload)):
+        return answer
+    obstacle, is_seen = forecast.obstacle, snapshot.sees_work_under(info.queue.root)
+    if obstacle and obstacle.cause == found.cause:
+        tried = (each for each in forecast.by_flavor if each.flavor)
+        answer = answer._replace(by_flavor=[(each, on_flavor(snapshot, each)) for each in tried])
+    if found.verdict != Verdict.WAIT:
+        return answer
+    notes = list(caveats(snapshot, info, forecast))
+    if not (is_seen or any(each.startswith(QUOTA_ALONE) for each in notes)):
+        notes.append(QUOTA_ALONE)
+    if obstacle and obstacle.pod_set and not obstacle.on_empty_nodes:
+        ending = must_end(snapshot, info, obstacle) if is_seen and not obstacle.blocker else []
+        answer = answer._replace(
+            must_end=[each.workload.owner for each in ending],
+            cannot_preempt=None
+            if obstacle.blocker
+            else why_not_preempt(forecaster, info, obstacle),
+        )
+    return answer._replace(notes=notes, victims=forecast.victims)
 
 
 def _holders(diagnoser: Diagnoser, diagnosis: Diagnosis) -> list[tuple[Workload, int]]:
@@ -64,9 +107,7 @@ def _holders(diagnoser: Diagnoser, diagnosis: Diagnosis) -> list[tuple[Workload,
     if not (own and diagnosis.explanation and (shortfall := diagnosis.explanation.shortfall)):
         return []
     node = diagnoser.forecaster.snapshot.queues.get(own)
-    queues = (
-        {each.name for each in node.root.walk() if each.kind == "ClusterQueue"} if node else {own}
-    )
+    queues = {each.name for each in node.root.queues} if node else {own}
     holders = [
         (each, amount)
         for each in diagnoser.state.workloads

@@ -1,11 +1,13 @@
 """ClusterQueues: their quota and their policies."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from raykueue.kueue.cohorts import CohortMember, FlavorResource, read_member
-from raykueue.kueue.local_queues import is_stopped, reserved_quota
+from raykueue.kueue.local_queues import is_draining, is_stopped, reserved_quota
 from raykueue.objects import (
     Condition,
     Obj,
@@ -17,7 +19,17 @@ from raykueue.objects import (
     text_at,
 )
 
-NEVER = "Never"
+
+class Policy(StrEnum):
+    """Whom a queue may preempt."""
+
+    NEVER = "Never"
+    LOWER_PRIORITY = "LowerPriority"
+    LOWER_OR_NEWER = "LowerOrNewerEqualPriority"
+    ANY = "Any"
+
+
+NEVER = Policy.NEVER
 
 
 class ResourceGroup(NamedTuple):
@@ -26,9 +38,24 @@ class ResourceGroup(NamedTuple):
 
 
 class Preemption(NamedTuple):
-    within_cluster_queue: str
-    reclaim_within_cohort: str
-    borrow_within_cohort: str
+    within_cluster_queue: Policy
+    reclaim_within_cohort: Policy
+    borrow_within_cohort: Policy
+    max_priority_threshold: int | None
+
+    @property
+    def goes_by_age(self) -> bool:
+        return self.within_cluster_queue == Policy.LOWER_OR_NEWER
+
+    @property
+    def is_on(self) -> bool:
+        return self.within_cluster_queue != NEVER or self.reclaim_within_cohort != NEVER
+
+
+class Fungibility(NamedTuple):
+    stops_at_borrowing: bool
+    stops_at_preemption: bool
+    prefers_preemption: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +66,11 @@ class ClusterQueue(CohortMember):
     strict_fifo: bool
     orders_by_past_usage: bool
     preemption: Preemption
-    searches_past_borrowing: bool
-    admission_checks: tuple[str, ...]
+    fungibility: Fungibility
+    # Each with the flavors that it is for, or with none if it is for all.
+    admission_checks: Mapping[str, tuple[str, ...]]
     stopped: bool
+    drains: bool
     deleting: bool
     # The rest is as Kueue last reported it.
     has_status: bool
@@ -53,11 +82,21 @@ class ClusterQueue(CohortMember):
     def flavors(self) -> list[str]:
         return [flavor for group in self.groups for flavor in group.flavors]
 
+    @cached_property
+    def covered(self) -> frozenset[str]:
+        return frozenset(name for group in self.groups for name in group.resources)
+
+    def checks_on(self, flavors: Collection[str]) -> list[str]:
+        checks = self.admission_checks.items()
+        return [name for name, only in checks if not only or any(each in flavors for each in only)]
+
 
 def read_cluster_queue(obj: Obj) -> ClusterQueue:
     spec = map_at(obj, "spec")
     selector, preemption = spec.get("namespaceSelector"), map_at(spec, "preemption")
     checks = list_at(spec, "admissionChecksStrategy", "admissionChecks")
+    fungibility = map_at(spec, "flavorFungibility")
+    threshold = map_at(preemption, "borrowWithinCohort").get("maxPriorityThreshold")
     mode = text_at(spec, "admissionScope", "admissionMode")
     return ClusterQueue(
         **vars(read_member(obj)),
@@ -72,20 +111,27 @@ def read_cluster_queue(obj: Obj) -> ClusterQueue:
         strict_fifo=spec.get("queueingStrategy") == "StrictFIFO",
         orders_by_past_usage=mode == "UsageBasedAdmissionFairSharing",
         preemption=Preemption(
-            text_at(preemption, "withinClusterQueue") or NEVER,
-            text_at(preemption, "reclaimWithinCohort") or NEVER,
-            text_at(preemption, "borrowWithinCohort", "policy") or NEVER,
+            _policy(preemption, "withinClusterQueue"),
+            _policy(preemption, "reclaimWithinCohort"),
+            _policy(preemption, "borrowWithinCohort", "policy"),
+            threshold if isinstance(threshold, int) else None,
         ),
-        searches_past_borrowing=text_at(spec, "flavorFungibility", "whenCanBorrow")
-        == "TryNextFlavor",
-        admission_checks=(
-            *map(str, list_at(spec, "admissionChecks")),
-            *(text_at(each, "name") for each in checks),
+        fungibility=Fungibility(
+            fungibility.get("whenCanBorrow") != "TryNextFlavor",
+            fungibility.get("whenCanPreempt") in ("MayStopSearch", "Preempt"),
+            fungibility.get("preference") == "PreemptionOverBorrowing",
         ),
+        admission_checks=dict.fromkeys(map(str, list_at(spec, "admissionChecks")), ())
+        | {text_at(each, "name"): tuple(list_at(each, "onFlavors")) for each in checks},
         stopped=is_stopped(obj),
+        drains=is_draining(obj),
         deleting=is_deleting(obj),
         has_status=bool(obj.get("status")),
         inactive=read_condition(obj, "Active", "False"),
         pending=int_at(obj, "status", "pendingWorkloads"),
         reserved=reserved_quota(obj),
     )
+
+
+def _policy(preemption: Obj, *path: str) -> Policy:
+    return next((each for each in Policy if each == text_at(preemption, *path)), NEVER)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 import yaml
 
+from raykueue.durations import parse_duration
 from raykueue.objects import Obj, dig, group_of, list_at, map_at, namespace_of, text_at, version_of
 from raykueue.quantity import BadQuantity, resource_list_at
 from raykueue.selectors import NAMESPACE_NAME_LABEL
 
 CONFIG_KEY = "controller_manager_config.yaml"
+_STRATEGIES = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
 
 
 @dataclass(frozen=True)
@@ -20,16 +22,29 @@ class Transformation:
 
 
 @dataclass(frozen=True)
+class PastUsage:
+    """How admission fair sharing weighs what a LocalQueue has used."""
+
+    resource_weights: Mapping[str, float]
+    # The part of a Workload's requests that counts as used the moment that it is admitted.
+    entry_penalty: float
+
+
+@dataclass(frozen=True)
 class KueueConfig:
     """With no arguments, what Kueue ships with."""
 
     namespace: str = ""
     frameworks: frozenset[str] = frozenset(
-        ("ray.io/raycluster", "ray.io/rayjob", "ray.io/rayservice")
+        ("batch/job", "ray.io/raycluster", "ray.io/rayjob", "ray.io/rayservice")
     )
     managed_namespaces: Obj = field(default_factory=dict)
     manages_unlabelled: bool = False
     fair_sharing: bool = False
+    preemption_strategies: tuple[str, ...] = _STRATEGIES
+    # None where admission fair sharing is not set up.
+    past_usage: PastUsage | None = None
+    blocks_admission: bool = False
     requeues_by_eviction_time: bool = True
     ignores_undeclared_resources: bool = False
     excluded_prefixes: tuple[str, ...] = ()
@@ -37,7 +52,11 @@ class KueueConfig:
     feature_gates: Mapping[str, bool] = field(default_factory=dict)
 
     def integrates(self, kind: str) -> bool:
-        return f"ray.io/{kind.lower()}" in self.frameworks
+        return framework_of(kind) in self.frameworks
+
+
+def framework_of(kind: str) -> str:
+    return "batch/job" if kind == "Job" else f"ray.io/{kind.lower()}"
 
 
 def read_config(config_map: Obj) -> KueueConfig | None:
@@ -58,25 +77,42 @@ def read_config(config_map: Obj) -> KueueConfig | None:
         return None
     namespace = text_at(raw, "namespace") or namespace_of(config_map)
     selector = raw.get("managedJobsNamespaceSelector")
+    waiting = map_at(raw, "waitForPodsReady")
     if version_of(raw) == "v1beta1":
         fair_sharing = dig(raw, "fairSharing", "enable") is True
+        blocks = waiting.get("enable") is True and waiting.get("blockAdmission") is not False
     else:
         fair_sharing = raw.get("fairSharing") is not None
+        blocks = waiting.get("blockAdmission") is True
     return KueueConfig(
         namespace=namespace,
         frameworks=frozenset(map(str, list_at(raw, "integrations", "frameworks"))),
         managed_namespaces=selector if isinstance(selector, dict) else _default_selector(namespace),
         manages_unlabelled=raw.get("manageJobsWithoutQueueName") is True,
         fair_sharing=fair_sharing,
-        requeues_by_eviction_time=(
-            dig(raw, "waitForPodsReady", "requeuingStrategy", "timestamp") != "Creation"
-        ),
+        preemption_strategies=tuple(map(str, list_at(raw, "fairSharing", "preemptionStrategies")))
+        or _STRATEGIES,
+        past_usage=_past_usage(raw.get("admissionFairSharing")),
+        blocks_admission=blocks,
+        requeues_by_eviction_time=dig(waiting, "requeuingStrategy", "timestamp") != "Creation",
         ignores_undeclared_resources=(
             dig(raw, "resources", "quotaCheckStrategy") == "IgnoreUndeclared"
         ),
         excluded_prefixes=tuple(map(str, list_at(raw, "resources", "excludeResourcePrefixes"))),
         transformations=transformations,
         feature_gates={gate: on is True for gate, on in map_at(raw, "featureGates").items()},
+    )
+
+
+def _past_usage(settings: object) -> PastUsage | None:
+    if not isinstance(settings, dict):
+        return None
+    interval = parse_duration(text_at(settings, "usageSamplingInterval")) or 300
+    half_life = parse_duration(text_at(settings, "usageHalfLifeTime"))
+    weights = map_at(settings, "resourceWeights").items()
+    return PastUsage(
+        {name: weight for name, weight in weights if isinstance(weight, int | float)},
+        1 - 0.5 ** (interval / half_life) if half_life else 0.0,
     )
 
 

@@ -43,6 +43,16 @@ class Feature(Enum):
     LOCAL_QUEUE_DEFAULTING = "LocalQueueDefaulting", "0.12.0"
     SELECTOR_COVERS_LABELLED_JOBS = "ManagedJobsNamespaceSelectorAlwaysRespected", "0.15.0"
     QUOTA_CHECK_STRATEGY = "QuotaCheckStrategy", "0.19.0"
+    PARTIAL_ADMISSION = "PartialAdmission", "0.11.0"
+    PRIORITY_SORTING_WITHIN_COHORT = "PrioritySortingWithinCohort", "0.11.0"
+    PRIORITIZES_NON_BORROWING = "FairSharingPrioritizeNonBorrowing", "0.15.5 0.16.2"
+    PREEMPTS_WITHIN_NOMINAL = "FairSharingPreemptWithinNominal", "0.15.6 0.16.3"
+    EQUIVALENCE_HASHING = "SchedulingEquivalenceHashing", "0.18.0"
+    ADMISSION_FAIR_SHARING = "AdmissionFairSharing", "0.15.0"
+    ADMISSION_GATES = "AdmissionGatedBy", "0.19.0"
+    DISABLES_WAIT_FOR_PODS_READY = "DisableWaitForPodsReady", ""
+    TOPOLOGY_AWARE_SCHEDULING = "TopologyAwareScheduling", "0.14.0"
+    TAS_PROFILE_MIXED = "TASProfileMixed", "0.15.0"
 
     def __init__(self, gate: str, releases: str) -> None:
         self.gate = gate
@@ -51,6 +61,40 @@ class Feature(Enum):
     def is_default_in(self, release: Release) -> bool:
         backported = (release >= first for first in self.since if first.minor == release.minor)
         return next(backported, bool(self.since) and release > self.since[-1])
+
+
+# Gates that change what the scheduler does, and that the model has only as v0.19.2 ships them.
+_UNMODELLED_GATES = dict.fromkeys(
+    [
+        "ConcurrentAdmission",
+        "ElasticJobsViaWorkloadSlicesWithTAS",
+        "MultiKueueOrchestratedPreemption",
+        "PrioritizePreemptorWorkloads",
+        "PriorityBoost",
+        "RecomputeAssignmentUponPreemptionTargetsOverlap",
+        "SchedulerLibraryIntegration",
+        "SchedulerTimestampPreemptionBuffer",
+        "TASBalancedPlacement",
+        "TASRespectNodeAffinityPreferred",
+    ],
+    False,
+) | dict.fromkeys(
+    [
+        "FlavorFungibility",
+        "FlavorFungibilityPreserveScanProgress",
+        "HierarchicalCohorts",
+        "ReclaimablePods",
+        "TASHandleOverlappingFlavors",
+        "TASRecomputeAssignmentWithinSchedulingCycle",
+    ],
+    True,
+)
+# Gates with one of these in their name leave the choice of who starts alone.
+_HARMLESS = re.compile(
+    "Cach|Cleanup|DRA|Failed|Failure|Finaliz|Integration|Label|LWS|Metric|MultiKueue|Orphaned|Patch|"
+    "ReplaceNode|RequeueInterval|Retention|Skip|TLS|Transformations|Unadmitted|Validat|Vectorized|"
+    "Visibility|Encoding|WorkloadIdentifier|WorkloadNames|RejectUpdates"
+)
 
 
 @dataclass(frozen=True)
@@ -63,6 +107,20 @@ class Features:
     def has(self, feature: Feature) -> bool:
         chosen = self.gates.get(feature.gate)
         return feature.is_default_in(self.release) if chosen is None else chosen
+
+    @property
+    def unmodelled_gates(self) -> list[str]:
+        """Those that are set and could change who starts, any that we do not know included."""
+        modelled = {each.gate for each in Feature}
+        return [
+            gate
+            for gate, on in self.gates.items()
+            if (
+                on != _UNMODELLED_GATES[gate]
+                if gate in _UNMODELLED_GATES
+                else not (gate in modelled or _HARMLESS.search(gate))
+            )
+        ]
 
     @property
     def most_pod_sets(self) -> int:

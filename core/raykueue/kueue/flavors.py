@@ -1,9 +1,10 @@
 """ResourceFlavors, and whether a pod may run on their nodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from raykueue.objects import Obj, list_at, map_at, name_of, text_at
+from raykueue.objects import Obj, labels_of, list_at, map_at, name_of, text_at
 from raykueue.selectors import compares, meets
 
 _REQUIRED_TERMS = (
@@ -31,9 +32,12 @@ def read_flavor(obj: Obj) -> ResourceFlavor:
     )
 
 
-def untolerated_taint(pod_spec: Obj, flavor: ResourceFlavor) -> Obj | None:
-    tolerations = [*list_at(pod_spec, "tolerations"), *flavor.tolerations]
-    for taint in flavor.taints:
+def untolerated_taint(
+    pod_spec: Obj, flavor: ResourceFlavor, taints: Sequence[Obj] | None = None
+) -> Obj | None:
+    """Of the flavor's own taints, unless others are given."""
+    for taint in flavor.taints if taints is None else taints:
+        tolerations = [*list_at(pod_spec, "tolerations"), *flavor.tolerations]
         repels = text_at(taint, "effect") in ("NoSchedule", "NoExecute")
         if repels and not any(_tolerates(each, taint) for each in tolerations):
             return dict(taint)
@@ -42,17 +46,27 @@ def untolerated_taint(pod_spec: Obj, flavor: ResourceFlavor) -> Obj | None:
 
 def matches_affinity(pod_spec: Obj, flavor: ResourceFlavor) -> bool:
     """Only the keys that the flavor sets count: the nodes may well have the others."""
-    labels = flavor.node_labels
-    if any(
-        labels.get(key, value) != value for key, value in map_at(pod_spec, "nodeSelector").items()
-    ):
-        return False
+    return _selects(pod_spec, flavor.node_labels, None)
+
+
+def suits_node(pod_spec: Obj, flavor: ResourceFlavor, node: Obj) -> bool:
+    is_repelled = untolerated_taint(pod_spec, flavor, list_at(node, "spec", "taints"))
+    return not is_repelled and _selects(pod_spec, labels_of(node), name_of(node))
+
+
+def _selects(pod_spec: Obj, labels: Obj, node: str | None) -> bool:
+    for key, value in map_at(pod_spec, "nodeSelector").items():
+        if (node or key in labels) and labels.get(key) != value:
+            return False
     terms = list_at(pod_spec, *_REQUIRED_TERMS)
     return not terms or any(
         all(
-            meets(expression, labels)
-            for expression in list_at(term, "matchExpressions")
-            if text_at(expression, "key") in labels
+            meets(each, labels)
+            for each in list_at(term, "matchExpressions")
+            if node or text_at(each, "key") in labels
+        )
+        and all(
+            meets(each, {"metadata.name": node}) for each in list_at(term, "matchFields") if node
         )
         for term in terms
     )

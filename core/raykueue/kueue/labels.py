@@ -7,6 +7,7 @@ QUEUE_LABEL_PATH = ("metadata", "labels", QUEUE_LABEL)
 PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class"
 MAX_EXECUTION_LABEL = "kueue.x-k8s.io/max-exec-time-seconds"
 ELASTIC_ANNOTATION = "kueue.x-k8s.io/elastic-job"
+ADMISSION_GATES_ANNOTATION = "kueue.x-k8s.io/admission-gated-by"
 DEFAULT_QUEUE_ANNOTATION = "kueue.x-k8s.io/default-queue"
 
 

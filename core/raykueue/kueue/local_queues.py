@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from raykueue.kueue.cohorts import FlavorResource
+from raykueue.kueue.cohorts import FlavorResource, weight_of
 from raykueue.kueue.labels import is_marked_default
 from raykueue.objects import (
     Condition,
@@ -17,7 +17,9 @@ from raykueue.objects import (
     read_condition,
     text_at,
 )
-from raykueue.quantity import amount_at
+from raykueue.quantity import amount_at, resource_list_at
+
+_CONSUMED = ("status", "fairSharing", "admissionFairSharingStatus", "consumedResources")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,12 +46,16 @@ class LocalQueue:
     cluster_queue: str
     marked_default: bool
     stopped: bool
+    drains: bool
+    weight_nanos: int
     # The rest is as Kueue last reported it.
     active: bool
     inactive: Condition | None
     pending: int
     admitted: int
     reserved: Mapping[FlavorResource, int]
+    # What admission fair sharing counts as its past usage, in billionths.
+    consumed: Mapping[str, int]
 
 
 def read_local_queue(obj: Obj) -> LocalQueue:
@@ -60,16 +66,23 @@ def read_local_queue(obj: Obj) -> LocalQueue:
         cluster_queue=text_at(obj, "spec", "clusterQueue"),
         marked_default=is_marked_default(obj),
         stopped=is_stopped(obj),
+        drains=is_draining(obj),
+        weight_nanos=weight_of(obj),
         active=bool(condition(obj, "Active")),
         inactive=read_condition(obj, "Active", "False"),
         pending=int_at(obj, "status", "pendingWorkloads"),
         admitted=int_at(obj, "status", "admittedWorkloads"),
         reserved=reserved_quota(obj),
+        consumed=resource_list_at(obj, *_CONSUMED),
     )
 
 
 def is_stopped(queue: Obj) -> bool:
     return text_at(queue, "spec", "stopPolicy") in ("Hold", "HoldAndDrain")
+
+
+def is_draining(queue: Obj) -> bool:
+    return text_at(queue, "spec", "stopPolicy") == "HoldAndDrain"
 
 
 def reserved_quota(queue: Obj) -> dict[FlavorResource, int]:

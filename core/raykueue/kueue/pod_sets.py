@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from raykueue.kueue.config import KueueConfig
+from raykueue.kueue.topologies import TopologyRequest, request_in_annotations
 from raykueue.objects import FieldPath, Obj, dig, map_at, paths_in, text_at
 from raykueue.quantity import NANO, format_nanos, resource_list_at, to_amount
 
@@ -31,6 +32,9 @@ class Template:
     init_containers: tuple[tuple[Container, bool], ...] = ()
     pod_level: Container | None = None
     overhead: ResourceList = field(default_factory=dict)
+    topology: TopologyRequest | None = None
+    # The fewest pods that it would start with, if that is not all of them.
+    min_count: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,10 @@ class PodSet:
     parts: tuple[tuple[str, ResourceList], ...] = ()
     # Why Kueue would never admit it, whatever the quota.
     faults: tuple[str, ...] = ()
+    # What one pod takes of a node, which Kueue's resource settings do not change.
+    per_pod: Mapping[str, int] = field(default_factory=dict)
+    topology: TopologyRequest | None = None
+    min_count: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +120,7 @@ def read_template(obj: Obj, path: FieldPath, name: str, count: int) -> Template:
         ),
         pod_level=read_container(obj, at, "pod") if spec.get("resources") else None,
         overhead=resource_list_at(obj, *at, "overhead"),
+        topology=request_in_annotations(map_at(obj, *path)),
     )
 
 
@@ -137,7 +146,23 @@ def charge(template: Template, pricing: Pricing) -> PodSet:
         name: max(0, to_amount(name, size)) * template.count
         for name, size in _as_configured(pod, pricing.config).items()
     }
-    return PodSet(template.name, template.count, template.spec, usage, tuple(parts), tuple(faults))
+    per_pod = {name: to_amount(name, size) for name, size in pod.items()}
+    return PodSet(
+        template.name,
+        template.count,
+        template.spec,
+        usage,
+        tuple(parts),
+        tuple(faults),
+        per_pod,
+        template.topology,
+        template.min_count,
+    )
+
+
+def scaled(pod_set: PodSet, count: int) -> PodSet:
+    usage = {name: size // (pod_set.count or 1) * count for name, size in pod_set.usage.items()}
+    return replace(pod_set, count=count, usage=usage)
 
 
 def total_usage(usages: Iterable[Mapping[str, int]]) -> dict[str, int]:
@@ -145,6 +170,16 @@ def total_usage(usages: Iterable[Mapping[str, int]]) -> dict[str, int]:
     for usage in usages:
         total = _sum_of(total, usage)
     return total
+
+
+def gpus(requests: Mapping[str, int]) -> int:
+    """Whole devices of any vendor, and NVIDIA's slices of one."""
+    return sum(
+        amount
+        for name, amount in requests.items()
+        if name.endswith(("/gpu", "/gpu.shared"))
+        or name.startswith(("nvidia.com/mig-", "gpu.intel.com/i915"))
+    )
 
 
 def larger_of(one: ResourceList, other: ResourceList) -> ResourceList:

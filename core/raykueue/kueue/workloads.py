@@ -3,15 +3,17 @@
 import marshal
 import re
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.kueue.pod_sets import Template, read_template
+from raykueue.kueue.labels import ADMISSION_GATES_ANNOTATION
+from raykueue.kueue.pod_sets import PodSet, Template, read_template
+from raykueue.kueue.topologies import Placement, read_placement, request_in_pod_set
 from raykueue.objects import (
     NO_TIME,
     Condition,
@@ -65,6 +67,7 @@ class Identity(NamedTuple):
 class PodSetAssignment(NamedTuple):
     flavors: Mapping[str, str]
     usage: Mapping[str, int]
+    placement: Placement
 
 
 class CheckState(NamedTuple):
@@ -94,6 +97,13 @@ class Workload:
     message: str = ""
     eviction: Condition | None = None
     finished: Condition | None = None
+    # The Workload of an elastic job that this one is a scale-up of.
+    replaces: str = ""
+    admission_gates: str = ""
+    on_hold: bool = False
+    pods_ready: bool = False
+    # Of one that is not in the cluster yet, and so has no templates to read.
+    pod_sets: Sequence[PodSet] | None = None
     # What is costly to read, and seldom needed, is read from here on first use.
     _obj: Obj = field(default_factory=dict, repr=False)
 
@@ -101,6 +111,20 @@ class Workload:
     def target(self) -> tuple[str, ...]:
         """How kubectl is told to act on it."""
         return f"workloads.kueue.x-k8s.io/{self.name}", "-n", self.namespace
+
+    @property
+    def waiting_since(self) -> datetime:
+        """When it was made, or last evicted."""
+        evicted = self.eviction.since if self.eviction and self.state not in HOLDING else None
+        return evicted or self.created
+
+    @property
+    def priority_class(self) -> str:
+        """The name of its WorkloadPriorityClass, if it has one."""
+        spec = map_at(self._obj, "spec")
+        source = text_at(spec, "priorityClassRef", "kind") or text_at(spec, "priorityClassSource")
+        name = text_at(spec, "priorityClassRef", "name") or text_at(spec, "priorityClassName")
+        return name if source.lower().endswith("workloadpriorityclass") else ""
 
     @property
     def unready_checks(self) -> list[CheckState]:
@@ -135,7 +159,10 @@ class Workload:
         for path in paths_in(self._obj, ("spec", "podSets")):
             name = text_at(self._obj, *path, "name")
             count = int_at(self._obj, *path, "count", default=1) - freed.get(name, 0)
-            templates.append(read_template(self._obj, (*path, "template"), name, count))
+            template = read_template(self._obj, (*path, "template"), name, count)
+            least = int_at(self._obj, *path, "minCount") or None
+            request = request_in_pod_set(map_at(self._obj, *path))
+            templates.append(replace(template, topology=request, min_count=least))
         return templates
 
     @cached_property
@@ -162,6 +189,7 @@ class Workload:
             text_at(self._obj, *path, "name"): PodSetAssignment(
                 {name: str(each) for name, each in map_at(self._obj, *path, "flavors").items()},
                 amounts_at(self._obj, *path, "resourceUsage"),
+                read_placement(map_at(self._obj, *path, "topologyAssignment")),
             )
             for path in paths_in(self._obj, ("status", "admission", "podSetAssignments"))
         }
@@ -169,7 +197,7 @@ class Workload:
     @cached_property
     def usage(self) -> Counter[FlavorResource]:
         usage: Counter[FlavorResource] = Counter()
-        for flavors, amounts in self.assignments.values():
+        for flavors, amounts, _ in self.assignments.values():
             for resource, flavor in flavors.items():
                 usage[FlavorResource(flavor, resource)] += amounts.get(resource, 0)
         return usage
@@ -177,7 +205,8 @@ class Workload:
 
 def read_workload(obj: Obj) -> Workload:
     namespace, name, owner = namespace_of(obj), name_of(obj), controller_of(obj)
-    finished = read_condition(obj, "Finished")
+    finished, notes = read_condition(obj, "Finished"), map_at(obj, "metadata", "annotations")
+    unreserved = condition(obj, "QuotaReserved", "False")
     return Workload(
         namespace=namespace,
         name=name,
@@ -193,9 +222,14 @@ def read_workload(obj: Obj) -> Workload:
         deleted_at=time_at(obj, "metadata", "deletionTimestamp"),
         admitting_queue=text_at(obj, "status", "admission", "clusterQueue"),
         reserved_at=time_at(condition(obj, "QuotaReserved"), "lastTransitionTime"),
-        message=text_at(condition(obj, "QuotaReserved", "False"), "message"),
+        message=text_at(unreserved, "message"),
         eviction=read_condition(obj, "Evicted"),
         finished=finished,
+        replaces=text_at(notes, "kueue.x-k8s.io/workload-slice-replacement-for").rpartition("/")[2],
+        admission_gates=text_at(notes, ADMISSION_GATES_ANNOTATION),
+        on_hold=unreserved.get("reason") == "OnHold"
+        or bool(condition(obj, "WaitingForReplacementPods")),
+        pods_ready=bool(condition(obj, "PodsReady")),
         _obj=obj,
     )
 

@@ -2,17 +2,53 @@
 
 from raykueue import resources
 from raykueue.causes import Cause
+from raykueue.kueue.features import Feature
 from raykueue.kueue.local_queues import LocalQueue
+from raykueue.kueue.workloads import State, Workload
 from raykueue.scheduler.obstacles import Obstacle
-from raykueue.scheduler.snapshot import QueueNode, Snapshot
+from raykueue.scheduler.quota_tree import QueueNode, QuotaTrees
 from raykueue.state.cluster_state import ClusterState
 
-# An admin stops a queue for a while. The other faults last until someone puts them right.
-PASSING = (Cause.LOCAL_QUEUE_STOPPED, Cause.CLUSTER_QUEUE_STOPPED, Cause.CLUSTER_QUEUE_INACTIVE)
+# These hold work back for a while. The other faults last until someone puts them right.
+PASSING = (
+    Cause.LOCAL_QUEUE_STOPPED,
+    Cause.CLUSTER_QUEUE_STOPPED,
+    Cause.CLUSTER_QUEUE_INACTIVE,
+    Cause.ADMISSION_GATED,
+    Cause.ON_HOLD,
+    Cause.DEACTIVATED,
+    Cause.REQUEUE_BACKOFF,
+)
+
+
+def standing_obstacle(
+    state: ClusterState, trees: QuotaTrees, workload: Workload
+) -> Obstacle | None:
+    """Why Kueue does not have it in line."""
+    if obstacle := queue_obstacle(state, trees, workload.namespace, workload.queue):
+        return obstacle
+    if workload.state == State.DEACTIVATED:
+        return Obstacle(Cause.DEACTIVATED)
+    if is_gated(state, workload):
+        return Obstacle(Cause.ADMISSION_GATED)
+    if workload.on_hold:
+        return Obstacle(Cause.ON_HOLD)
+    if workload.backs_off_until(state.taken_at):
+        return Obstacle(Cause.REQUEUE_BACKOFF)
+    if workload.message.endswith("doesn't match ClusterQueue selector"):
+        # Where the namespace's labels are hidden, Kueue's word is all that there is.
+        queue = state.cluster_queues.get(state.cluster_queue_name(workload))
+        if queue and state.namespace_matches(workload.namespace, queue.namespace_selector) is None:
+            return Obstacle(Cause.NAMESPACE_NOT_SELECTED)
+    return None
+
+
+def is_gated(state: ClusterState, workload: Workload) -> bool:
+    return bool(workload.admission_gates) and state.kueue.features.has(Feature.ADMISSION_GATES)
 
 
 def queue_obstacle(
-    state: ClusterState, snapshot: Snapshot, namespace: str, name: str
+    state: ClusterState, trees: QuotaTrees, namespace: str, name: str
 ) -> Obstacle | None:
     """None if there is none, or none that this user can see."""
     if not (queue := state.local_queues.get((namespace, name))):
@@ -20,15 +56,15 @@ def queue_obstacle(
         return Obstacle(Cause.LOCAL_QUEUE_MISSING) if is_missing else None
     if queue.stopped:
         return Obstacle(Cause.LOCAL_QUEUE_STOPPED)
-    if not (node := snapshot.queues.get(queue.cluster_queue)):
+    if not (node := trees.queues.get(queue.cluster_queue)):
         return _unseen_cluster_queue(state, queue)
-    obstacle = _inactivity(state, node)
+    obstacle = inactivity(state, node)
     if not obstacle and state.namespace_matches(namespace, node.spec.namespace_selector) is False:
         return Obstacle(Cause.NAMESPACE_NOT_SELECTED)
     return obstacle
 
 
-def _inactivity(state: ClusterState, node: QueueNode) -> Obstacle | None:
+def inactivity(state: ClusterState, node: QueueNode) -> Obstacle | None:
     queue = node.spec
     reason = queue.inactive.reason if queue.inactive else ""
     if queue.stopped:

@@ -4,14 +4,15 @@ import math
 from typing import NamedTuple
 
 from raykueue.quantity import MAX_INT64, NANO
-from raykueue.scheduler.snapshot import ResourceNode
+from raykueue.scheduler.quota_tree import ResourceNode
 
 INFINITE_SHARE = MAX_INT64
+# What the scheduler compares: lower goes first. Zero-weight borrowers come after all others.
+Rank = tuple[bool, float]
 
 
 class Share(NamedTuple):
-    # What the scheduler compares: lower goes first. Zero-weight borrowers come after all others.
-    rank: tuple[bool, float] = (False, 0.0)
+    rank: Rank = (False, 0.0)
     dominant_resource: str | None = None
 
     @property

@@ -12,6 +12,7 @@ FLAVOR_CAUSES = (
     Cause.EXCEEDS_MAX_QUOTA,
     Cause.UNTOLERATED_TAINT,
     Cause.NODE_AFFINITY_MISMATCH,
+    Cause.TOPOLOGY_MISMATCH,
     Cause.RESOURCE_NOT_COVERED,
 )
 
@@ -34,3 +35,6 @@ class Obstacle(NamedTuple):
     # What is missing or at fault: flavors, the Cohorts of a cycle, or requests.
     details: tuple[str, ...] = ()
     blocker: Workload | None = None
+    # How many of the pod set's pods the topology has room for, and whether with nothing on it.
+    room: int = 0
+    on_empty_nodes: bool = False

@@ -5,15 +5,12 @@ from datetime import datetime
 from raykueue import resources
 from raykueue.kueue.workloads import State, Workload
 from raykueue.objects import int_at
+from raykueue.scheduler.admissibility import is_gated
 from raykueue.state.cluster_state import ClusterState
 
 
 def queue_order(state: ClusterState, workload: Workload) -> tuple[int, datetime, str]:
-    since, eviction = workload.created, workload.eviction
-    by_eviction = ["AdmissionCheck", *["PodsReadyTimeout"] * state.config.requeues_by_eviction_time]
-    if eviction and eviction.since and eviction.reason in by_eviction:
-        since = eviction.since
-    return -workload.priority, since, workload.uid
+    return -workload.priority, state.queued_at(workload), workload.uid
 
 
 class PendingOrder:
@@ -24,8 +21,7 @@ class PendingOrder:
         pending = (each for each in state.workloads if each.state == State.QUEUED)
         for workload in sorted(pending, key=lambda each: queue_order(state, each)):
             queue = state.local_queues.get((workload.namespace, workload.queue))
-            # Kueue takes the work of a stopped LocalQueue out of the line.
-            if queue and not queue.stopped:
+            if queue and not (queue.stopped or workload.on_hold or is_gated(state, workload)):
                 line = self._lines.setdefault(queue.cluster_queue, [])
                 line.append(workload)
                 self._places[workload] = len(line)

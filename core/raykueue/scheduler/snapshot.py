@@ -1,184 +1,163 @@
-"""Cohort trees with their quota and usage, as in Kueue's `pkg/cache/scheduler`.
+"""The scheduler's picture of a cluster. It alone changes, as work is added and taken away."""
 
-Every figure is an integer for one flavor and resource. Nothing here recurses, so depth is free.
-"""
-
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from raykueue import resources
-from raykueue.kueue.cluster_queues import ClusterQueue
-from raykueue.kueue.cohorts import Cohort, CohortMember, FlavorResource, ResourceQuota, cycle_above
-from raykueue.kueue.workloads import ENDED
-from raykueue.quantity import MAX_INT64
+from raykueue.kueue.cluster_queues import NEVER
+from raykueue.kueue.features import Feature
+from raykueue.kueue.flavors import ResourceFlavor
+from raykueue.kueue.workloads import HOLDING, State, Workload
+from raykueue.objects import text_at
+from raykueue.quantity import NANO, to_nanos
+from raykueue.scheduler.admissibility import inactivity
+from raykueue.scheduler.ordering import queue_order
+from raykueue.scheduler.quota_tree import QueueNode, QuotaTrees, ResourceNode, Usage
+from raykueue.scheduler.topology import NodeUsage, Topologies
+from raykueue.scheduler.workload_info import Admission, WorkloadInfo
 from raykueue.state.cluster_state import ClusterState
 
-Usage = Mapping[FlavorResource, int]
-_NO_QUOTA = ResourceQuota()
+MULTIKUEUE = "kueue.x-k8s.io/multikueue"
+_PROVISIONING = "kueue.x-k8s.io/provisioning-request"
 
 
-class ResourceNode:
-    """A Cohort or a ClusterQueue, in its place in a tree."""
-
-    def __init__(self, spec: CohortMember) -> None:
-        self.spec, self.kind, self.name = spec, spec.kind, spec.name
-        self.parent: ResourceNode | None = None
-        self.root = self
-        self.children: list[ResourceNode] = []
-        # The Cohorts of the cycle that it is in or beneath. It then has no figures from above.
-        self.cycle: tuple[str, ...] = ()
-        self.height = 0
-        self.subtree = {key: quota.nominal for key, quota in spec.quotas.items()}
-        # What a lending limit keeps from the parent.
-        self.local: dict[FlavorResource, int] = {}
-        # What it could have on an idle cluster, borrowing included.
-        self.maximum: dict[FlavorResource, int] = {}
-        self.usage: dict[FlavorResource, int] = {}
-
-    @property
-    def implicit(self) -> bool:
-        return isinstance(self.spec, Cohort) and self.spec.implicit
-
-    @property
-    def flavor_resources(self) -> list[FlavorResource]:
-        return sorted(self.subtree.keys() | self.usage.keys())
-
-    @cached_property
-    def lendable(self) -> Counter[str]:
-        """What its children's shares are measured against."""
-        total: Counter[str] = Counter()
-        for (_, resource), amount in self.maximum.items():
-            total[resource] = min(total[resource] + amount, MAX_INT64)
-        return total
-
-    def quota(self, key: FlavorResource) -> ResourceQuota:
-        return self.spec.quotas.get(key, _NO_QUOTA)
-
-    def borrowed(self, key: FlavorResource) -> int:
-        return max(0, self.usage.get(key, 0) - self.subtree.get(key, 0))
-
-    def local_available(self, key: FlavorResource) -> int:
-        return max(0, self.local.get(key, 0) - self.usage.get(key, 0))
-
-    def headroom(self, key: FlavorResource) -> int:
-        """What could start now, borrowing included. It is negative after over-admission."""
-        node, below, most = self, 0, MAX_INT64
-        while True:
-            unused = node.subtree.get(key, 0) - node.usage.get(key, 0)
-            if not node.parent:
-                return min(most, below + unused)
-            if (limit := node.quota(key).borrowing_limit) is not None:
-                most = min(most, below + unused + limit)
-            node, below = node.parent, below + node.local_available(key)
-
-    def available(self, key: FlavorResource) -> int:
-        return max(0, self.headroom(key))
-
-    def add_usage(self, usage: Usage, sign: int = 1) -> None:
-        for key, amount in usage.items():
-            node: ResourceNode | None = self
-            change = amount * sign
-            while node:
-                before, local = node.usage.get(key, 0), node.local.get(key, 0)
-                node.usage[key] = before + change
-                if local:
-                    change = max(local, before + change) - max(local, before)
-                node = node.parent
-
-    def lineage(self) -> "Iterator[ResourceNode]":
-        """This node, then its ancestors."""
-        node: ResourceNode | None = self
-        while node:
-            yield node
-            node = node.parent
-
-    def walk(self) -> "Iterator[ResourceNode]":
-        """This node and all beneath it, each parent before its children."""
-        stack = [self]
-        while stack:
-            node = stack.pop()
-            yield node
-            stack.extend(reversed(node.children))
-
-
-class QueueNode(ResourceNode):
-    spec: ClusterQueue
-
-
-class Snapshot:
-    """Every tree. A cycle is cut above its first Cohort by name, so that it can be walked."""
-
+class Snapshot(QuotaTrees):
     def __init__(self, state: ClusterState) -> None:
-        self.cohorts = {name: ResourceNode(each) for name, each in state.cohorts.items()}
-        self.queues = {name: QueueNode(each) for name, each in state.cluster_queues.items()}
-        self.roots = self._link()
-        for root in self.roots:
-            nodes = list(root.walk())
-            for node in reversed(nodes):
-                node.root = root
-                _add_up(node)
-            for node in () if root.cycle else nodes:
-                _hand_down(node)
+        super().__init__(state.cohorts.values(), state.cluster_queues.values())
+        self.state, features = state, state.kueue.features
+        self.topologies = Topologies(state)
+        self.has_topologies = features.has(Feature.TOPOLOGY_AWARE_SCHEDULING) or not features.known
+        self._penalties: Counter[tuple[str, str, str]] = Counter()
+        self._partly_hidden: set[ResourceNode] = set()
         for workload in state.workloads:
-            if (queue := self.queues.get(workload.admitting_queue)) and workload.state not in ENDED:
-                queue.add_usage(workload.usage)
-        for name, queue in self.queues.items():
-            if state.is_assumed_whole(resources.WORKLOADS) or not state.sees_workloads_of(name):
-                reported = queue.spec.reserved.items()
-                queue.add_usage(
-                    {key: max(0, total - queue.usage.get(key, 0)) for key, total in reported}
+            is_stopping = workload.state == State.DEACTIVATED and workload.admitting_queue
+            if (workload.state in HOLDING or is_stopping) and (
+                queue := self.queues.get(workload.admitting_queue)
+            ):
+                self.add(
+                    WorkloadInfo(
+                        state, workload, queue, self._admission(workload), bool(workload.eviction)
+                    )
                 )
+        for name, queue in self.queues.items():
+            queue.is_active = not inactivity(state, queue)
+            aware = [
+                bool(state.flavor(each).topology) and self.has_topologies
+                for each in queue.spec.flavors
+            ]
+            queue.has_topology, queue.has_only_topology = any(aware), all(aware)
+            is_seen = state.sees_workloads_of(name) or state.is_offline
+            if not is_seen or state.is_assumed_whole(resources.WORKLOADS):
+                reported = queue.spec.reserved.items()
+                unseen = {key: max(0, total - queue.usage.get(key, 0)) for key, total in reported}
+                queue.add_usage(unseen)
+                if not is_seen or any(unseen.values()):
+                    self._partly_hidden.add(queue.root)
 
-    def walk(self) -> Iterator[ResourceNode]:
-        for root in self.roots:
-            yield from root.walk()
+    def sees_work_under(self, root: ResourceNode) -> bool:
+        """If not, usage is as the ClusterQueues report it, and no victim can be named."""
+        return root not in self._partly_hidden
 
-    def _link(self) -> list[ResourceNode]:
-        for node in [*self.cohorts.values(), *self.queues.values()]:
-            if (name := node.spec.parent) and name not in self.cohorts:
-                self.cohorts[name] = ResourceNode(Cohort("Cohort", name, implicit=True))
-        nodes = [self.cohorts[name] for name in sorted(self.cohorts)]
-        nodes += [self.queues[name] for name in sorted(self.queues)]
-        for node in nodes:
-            if node.spec.parent:
-                node.parent = self.cohorts[node.spec.parent]
-                node.parent.children.append(node)
-        self._cut_cycles(nodes)
-        return [node for node in nodes if not node.parent]
+    def sees_quota_of(self, queue: QueueNode) -> bool:
+        state = self.state
+        sees_flavors = all(name in state.flavors for name in queue.spec.flavors)
+        return state.is_offline or (sees_flavors and state.sees_tree_of(queue.spec))
 
-    def _cut_cycles(self, nodes: list[ResourceNode]) -> None:
-        parents = {name: node.spec.parent for name, node in self.cohorts.items()}
-        rooted = {each for node in nodes if not node.parent for each in node.walk()}
-        for node in self.cohorts.values():
-            if node in rooted or node.cycle:
-                continue
-            top = self.cohorts[min(cycle_above(node.name, parents))]
-            self.cohorts[top.spec.parent].children.remove(top)
-            top.parent = None
-            cycle = tuple(cycle_above(top.name, parents))
-            for each in top.walk():
-                each.cycle = cycle
+    def place_in_line(self, info: WorkloadInfo) -> tuple[object, ...]:
+        return self.past_usage(info), *queue_order(self.state, info.workload)
 
+    def add(self, info: WorkloadInfo) -> None:
+        info.queue.workloads[info.workload.namespace, info.workload.name] = info
+        self.charge(info)
 
-def _add_up(node: ResourceNode) -> None:
-    for child in node.children:
-        node.height = max(node.height, child.height + 1)
-        for key, quota in child.subtree.items():
-            lent = quota - child.local.get(key, 0)
-            node.subtree[key] = min(node.subtree.get(key, 0) + lent, MAX_INT64)
-    for key, own in node.spec.quotas.items():
-        if own.lending_limit is not None:
-            node.local[key] = max(0, node.subtree[key] - own.lending_limit)
+    def remove(self, info: WorkloadInfo) -> None:
+        del info.queue.workloads[info.workload.namespace, info.workload.name]
+        self.charge(info, -1)
+        info.admission, info.evicted = None, False
 
+    def charge(self, info: WorkloadInfo, sign: int = 1) -> None:
+        assert info.admission
+        self._charge(info.queue, info.admission.usage, info.admission.node_usage, sign)
 
-def _hand_down(node: ResourceNode) -> None:
-    if not (parent := node.parent):
-        node.maximum = node.subtree
-        return
-    # A Cohort needs all that its root has, because shares are measured against that.
-    for key in parent.maximum if node.kind == "Cohort" else node.subtree:
-        most, limit = node.local.get(key, 0) + parent.maximum[key], node.quota(key).borrowing_limit
-        node.maximum[key] = min(
-            most, MAX_INT64 if limit is None else node.subtree[key] + limit, MAX_INT64
+    @contextmanager
+    def without(self, leaving: Iterable[WorkloadInfo]) -> Iterator[None]:
+        for info in (gone := list(leaving)):
+            self.charge(info, -1)
+        yield
+        for info in gone:
+            self.charge(info)
+
+    @contextmanager
+    def reserving(self, queue: QueueNode, usage: Usage, node_usage: NodeUsage) -> Iterator[None]:
+        self._charge(queue, usage, node_usage, 1)
+        yield
+        self._charge(queue, usage, node_usage, -1)
+
+    def preempts_while_borrowing(self, queue: QueueNode) -> bool:
+        policies = queue.spec.preemption
+        reclaims_fairly = self.state.fair_sharing and policies.reclaim_within_cohort != NEVER
+        return bool(reclaims_fairly) or policies.borrow_within_cohort != NEVER
+
+    def check_controllers(self, queue: QueueNode, flavors: Iterable[str]) -> set[str]:
+        checks = (
+            self.state.get(resources.ADMISSION_CHECKS, each)
+            for each in queue.spec.checks_on(set(flavors))
         )
+        return {text_at(each, "spec", "controllerName") for each in checks}
+
+    def places_at_once(self, queue: QueueNode, flavor: ResourceFlavor) -> bool:
+        """Not where the nodes are yet to be made, or are in another cluster."""
+        is_delayed = self.check_controllers(queue, [flavor.name]) & {MULTIKUEUE, _PROVISIONING}
+        return self.topologies.can_place_on(flavor) and not is_delayed
+
+    def past_usage(self, info: WorkloadInfo) -> float:
+        """Of its LocalQueue, under admission fair sharing. Lower goes first."""
+        state, key = self.state, (info.workload.namespace, info.workload.queue)
+        if not (
+            state.orders_by_past_usage(info.queue.spec) and (local := state.local_queues.get(key))
+        ):
+            return 0
+        settings = state.config.past_usage
+        weights, penalty = (
+            (settings.resource_weights, settings.entry_penalty) if settings else ({}, 0)
+        )
+        usage = sum(
+            weights.get(name, 1)
+            * (local.consumed.get(name, 0) + penalty * self._penalties[*key, name])
+            / NANO
+            for name in sorted({*local.consumed, *info.queue.spec.covered})
+        )
+        return usage * NANO / local.weight_nanos if local.weight_nanos > 0 else math.inf
+
+    def penalise(self, info: WorkloadInfo, usage: Usage) -> None:
+        """Admission counts against a LocalQueue at once, before its usage is next sampled."""
+        for (_, resource), amount in usage.items():
+            self._penalties[info.workload.namespace, info.workload.queue, resource] += to_nanos(
+                resource, amount
+            )
+
+    def _charge(self, queue: QueueNode, usage: Usage, node_usage: NodeUsage, sign: int) -> None:
+        queue.add_usage(usage, sign)
+        for key, amount in node_usage.items():
+            self.topologies.usage[key] += amount * sign
+
+    def _admission(self, workload: Workload) -> Admission:
+        flavors, requests, placements, node_usage = (
+            {},
+            {},
+            {},
+            Counter[tuple[tuple[str, ...], str]](),
+        )
+        for name, (chosen, amounts, placement) in workload.assignments.items():
+            flavors[name], requests[name] = chosen, amounts
+            if pods := sum(placement.values()):
+                placements[name] = placement
+                pod = {resource: amount // pods for resource, amount in requests[name].items()}
+                for flavor in {
+                    each for each in flavors[name].values() if self.state.flavor(each).topology
+                }:
+                    node_usage.update(self.topologies.usage_of(flavor, placement, pod))
+        at = workload.reserved_at or self.state.taken_at
+        return Admission(flavors, requests, workload.usage, placements, node_usage, at)

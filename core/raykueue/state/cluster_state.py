@@ -9,12 +9,14 @@ from raykueue import resources
 from raykueue.kueue.cluster_queues import ClusterQueue, read_cluster_queue
 from raykueue.kueue.cohorts import Cohort, read_cohort
 from raykueue.kueue.config import KueueConfig
+from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor, read_flavor
 from raykueue.kueue.local_queues import LocalQueue, NamespaceQueues, read_local_queue
 from raykueue.kueue.pod_sets import PodSet, Pricing, Template, charge, read_bounds
-from raykueue.kueue.workloads import Workload, read_workload
-from raykueue.objects import NO_TIME, Obj, labels_of, list_at, map_at
+from raykueue.kueue.workloads import Identity, Workload, read_workload
+from raykueue.objects import NO_TIME, Obj, controller_of, labels_of, list_at, map_at
 from raykueue.quantity import resource_list_at
+from raykueue.ray.kinds import has_ray_parent
 from raykueue.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
 from raykueue.state.installations import (
     KueueInstallation,
@@ -70,7 +72,30 @@ class ClusterState(Listings):
 
     @cached_property
     def workloads(self) -> Sequence[Workload]:
-        return list(self.values(resources.WORKLOADS, read_workload).values())
+        """Each with its top-level object as its owner, where a child cluster stands between."""
+        parents = {
+            Identity("RayCluster", *key): Identity(owner["kind"], key[0], str(owner.get("name")))
+            for key, obj in self.objects(resources.RAY_CLUSTERS).items()
+            if has_ray_parent(obj) and (owner := controller_of(obj))
+        }
+        return [
+            replace(each, owner=parents[each.owner]) if each.owner in parents else each
+            for each in self.values(resources.WORKLOADS, read_workload).values()
+        ]
+
+    def flavor(self, name: str) -> ResourceFlavor:
+        """One that was not read is taken to have no taints and no node labels."""
+        return self.flavors.get(name) or ResourceFlavor(name)
+
+    def queued_at(self, workload: Workload) -> datetime:
+        """The time that gives its place in line. Some evictions send it to the back."""
+        eviction = workload.eviction
+        reasons = ["AdmissionCheck", *["PodsReadyTimeout"] * self.config.requeues_by_eviction_time]
+        return (eviction and eviction.reason in reasons and eviction.since) or workload.created
+
+    def orders_by_past_usage(self, queue: ClusterQueue) -> bool:
+        is_on = self.config.past_usage and self.kueue.features.has(Feature.ADMISSION_FAIR_SHARING)
+        return queue.orders_by_past_usage and bool(is_on or not self.kueue.config)
 
     def ray_objects(self, scope: str | None) -> list[Obj]:
         every = (item for each in resources.QUEUEABLE for item in self.objects(each).items())
@@ -133,6 +158,8 @@ class ClusterState(Listings):
 
     def pod_sets(self, workload: Workload) -> Sequence[PodSet]:
         """A sweep is many Workloads of one shape, so each shape is worked out once."""
+        if workload.pod_sets is not None:
+            return workload.pod_sets
         key = workload.namespace, workload.shape
         if key not in self._charged:
             templates = workload.templates()

@@ -62,6 +62,8 @@ class Listings:
     listings: Mapping[Read, Listing] = field(default_factory=dict)
     # Laid over their namesakes, as if they had been applied.
     proposed: Sequence[Obj] = ()
+    # Left out, as if they had been deleted.
+    removed: Sequence[Obj] = ()
 
     def values(self, resource: Resource, read: Callable[[Obj], T]) -> dict[Key, T]:
         values: dict[Key, T] = {}
@@ -74,6 +76,8 @@ class Listings:
                 status = map_at(stored.get(namespaced_name(obj)), "status")
                 status = {key: value for key, value in status.items() if key != "conditions"}
                 values[namespaced_name(obj)] = read(obj | {"status": status})
+        for obj in filter(resource.holds, self.removed):
+            values.pop(namespaced_name(obj), None)
         return values
 
     def objects(self, resource: Resource) -> Mapping[Key, Obj]:

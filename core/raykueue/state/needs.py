@@ -18,6 +18,11 @@ from raykueue.state.listings import Read
 PRIORITY_CLASSES = (resources.WORKLOAD_PRIORITY_CLASSES, resources.PRIORITY_CLASSES)
 # The visibility API takes one call for each LocalQueue. Past this many, one list is cheaper.
 _MOST_CALLS = 20
+PODS_ON_NODES = Read(
+    resources.PODS,
+    fields="spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed",
+    quiet=True,
+)
 
 
 def work(scope: str | None) -> Iterator[Read]:
@@ -40,28 +45,49 @@ def pricing(scope: str | None) -> Iterator[Read]:
     yield Read(resources.RUNTIME_CLASSES, quiet=True)
 
 
-def rivals(state: ClusterState, namespaces: Iterable[str]) -> Iterator[Read]:
-    """The Workloads of every namespace, if others share a cohort tree with these."""
+def rivals(state: ClusterState, own: set[str]) -> Iterator[Read]:
+    """The work of others that competes with that of these namespaces."""
     yield Read(resources.LOCAL_QUEUES)
-    own = set(namespaces)
-    trees: dict[str, set[str]] = {}
-    for name, submitters in state.submitters.items():
+    submitters = {each for name in _neighbours(state, own) for each in state.submitters[name]}
+    # That list can be huge, and many a ClusterQueue serves one namespace alone.
+    if submitters - own or state.config.blocks_admission:
+        yield Read(resources.WORKLOADS)
+
+
+def scheduling(state: ClusterState, namespaces: Iterable[str | None]) -> Iterator[Read]:
+    """All that the scheduler needs for the work of these namespaces, or of all, beyond quota."""
+    own = set(filter(None, namespaces)) or {namespace for namespace, _ in state.local_queues}
+    yield from rivals(state, own)
+    queues = list(filter(None, map(state.cluster_queues.get, _neighbours(state, own))))
+    if any(each.admission_checks for each in queues):
+        yield Read(resources.ADMISSION_CHECKS, quiet=True)
+    if any(state.flavor(name).topology for each in queues for name in each.flavors):
+        yield from map(Read, (resources.TOPOLOGIES, resources.NODES, resources.WORKLOADS))
+        if state.sees(resources.NODES):
+            yield PODS_ON_NODES
+
+
+def _neighbours(state: ClusterState, namespaces: set[str]) -> list[str]:
+    """The ClusterQueues that take work, in the cohort trees that these namespaces submit to."""
+    trees: dict[str, list[str]] = {}
+    for name in state.submitters:
         queue = state.cluster_queues.get(name)
         cohort, above = queue.parent if queue else "", set()
         while cohort in state.cohorts and cohort not in above:
             above.add(cohort)
             cohort = state.cohorts[cohort].parent or cohort
-        trees.setdefault(cohort or f"/{name}", set()).update(submitters)
-    # That list can be huge, and many a ClusterQueue serves one namespace alone.
-    if any(submitters & own and submitters - own for submitters in trees.values()):
-        yield Read(resources.WORKLOADS)
+        trees.setdefault(cohort or f"/{name}", []).append(name)
+    ours = (
+        tree for tree in trees.values() if any(state.submitters[it] & namespaces for it in tree)
+    )
+    return [name for tree in ours for name in tree]
 
 
 def usage(state: ClusterState, scope: str | None) -> Iterator[Read]:
     """Quota, and the Workloads that hold it."""
     yield from quota(state, scope)
     yield Read(resources.WORKLOADS, scope, quiet=True)
-    yield from rivals(state, [scope]) if scope else ()
+    yield from rivals(state, {scope}) if scope else ()
 
 
 def diagnosis(state: ClusterState, scope: str | None) -> Iterator[Read]:
@@ -82,12 +108,21 @@ def diagnosis(state: ClusterState, scope: str | None) -> Iterator[Read]:
         yield from (Read(each, quiet=True) for each in PRIORITY_CLASSES)
     if unqueued or any(each.state in HOLDING for each in workloads):
         yield Read(resources.PODS, scope, fields="status.phase=Pending")
-    if scope and (waiting or any(each.eviction for each in workloads)):
-        yield from rivals(state, [scope])
+    if waiting:
+        yield from scheduling(state, [scope])
+    elif scope and any(each.eviction for each in workloads):
+        yield from rivals(state, {scope})
     if len(waiting) <= _MOST_CALLS:
         yield from (
             Read(resources.QUEUE_VISIBILITY, *key, quiet=True) for key in waiting if all(key)
         )
+
+
+def why(state: ClusterState, namespace: str) -> Iterator[Read]:
+    """Running work is at risk from what waits in other queues."""
+    yield from diagnosis(state, namespace)
+    if any(each.namespace == namespace and each.state in HOLDING for each in state.workloads):
+        yield from (*quota(state, namespace), *scheduling(state, [namespace]))
 
 
 def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]:
@@ -103,4 +138,4 @@ def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]
         yield from (
             Read(each, scope, quiet=True) for each in (resources.RAY_CRON_JOBS, resources.WORKLOADS)
         )
-    yield from rivals(state, namespaces)
+    yield from scheduling(state, namespaces)

@@ -67,7 +67,8 @@ _command(
 _command(
     "why",
     "Why is this not running, and what do I do?",
-    "Gives one cause, its numbers, a verdict, and a next step to paste.",
+    "Gives one cause, its numbers, a verdict, and a next step to paste. For running work, it "
+    "says whether it is at risk of preemption.",
     ["train", "rayjob/train -n vision", "train -o json"],
     flags.reference,
     flags.output(),
@@ -82,7 +83,8 @@ _command(
 _command(
     "cohorts",
     "Who has what quota and share? What would a change do?",
-    "With -f, the Cohorts and ClusterQueues of those files are laid over the cluster's.",
+    "With -f, the Cohorts and ClusterQueues of those files are laid over the cluster's, to see "
+    "what would start, what would be evicted, and how the shares would change.",
     ["", "research --resource nvidia.com/gpu", "-f proposed.yaml"],
     click.argument("name", required=False),
     click.option("--resource", multiple=True, help="Only this resource."),
@@ -96,13 +98,23 @@ _command(
     "check",
     "Will this be accepted, what will it cost, and will it start?",
     "Runs the webhook's rules, and those of Kueue and KubeRay. It is not a schema validator. "
+    "Objects are submitted together, in order. "
     "The exit status is 1 if there is an error.",
     ["-f job.yaml", "--offline -R -f manifests/", "--fix --diff -f legacy/", "-f - < job.yaml"],
     click.argument("more_files", metavar="[FILE]...", type=flags.FILE, nargs=-1),
     flags.manifests,
-    click.option("--offline", is_flag=True, help="Use no cluster."),
     click.option("--fix", is_flag=True, help="Migrate rayNodeType in the files."),
     click.option("--diff", is_flag=True, help="Show what --fix would change, and change nothing."),
+    flags.output(),
+)
+_command(
+    "simulate",
+    "If these were applied and those deleted, what would Kueue do?",
+    "Takes queues, Ray objects, Jobs and Workloads, and runs Kueue's scheduler on them until "
+    "nothing moves. Nothing is sent to the cluster.",
+    ["-f quota.yaml -f sweep/", "--delete rayjob/train -n vision", "--offline -R -f cluster/"],
+    flags.manifests,
+    click.option("--delete", metavar="KIND/NAME", multiple=True, help="Work or a queue to delete."),
     flags.output(),
 )
 _command(

@@ -1,19 +1,15 @@
 """Flags that several commands share. It imports little, to keep help and completion quick."""
 
-import re
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
 import click
 
+from raykueue.durations import parse_duration
 from raykueue.kube.flags import ConnectionFlags
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-
-_DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h)")
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_LONGEST_SECONDS = 10**8
 
 
 class ConnectionOption(click.Option):
@@ -33,10 +29,7 @@ def duration(context: click.Context, parameter: click.Parameter, text: str | Non
     """A Go duration, or a whole number of seconds."""
     if text is None:
         return None
-    if re.fullmatch("[0-9]+", text):
-        text += "s"
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION.findall(text))
-    if not text or _DURATION.sub("", text) or seconds > _LONGEST_SECONDS:
+    if (seconds := parse_duration(text)) is None:
         raise click.BadParameter(f"{text!r} is not a duration, such as 30s or 5m")
     return seconds
 
@@ -108,6 +101,7 @@ work_listing = together(
 manifests = together(
     click.option("-f", "--filename", "files", type=FILE, multiple=True, help="File, folder, or -."),
     click.option("-R", "--recursive", is_flag=True, help="Look in subfolders too."),
+    click.option("--offline", is_flag=True, help="Use no cluster, only what is in the files."),
     click.option("--mode", metavar="RULE=MODE", multiple=True, help="In place of the webhook's."),
     click.option("--default-weight", metavar="Q", help="In place of the webhook's."),
 )

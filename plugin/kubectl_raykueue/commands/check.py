@@ -8,13 +8,13 @@ import click
 
 from kubectl_raykueue.commands.fixing import fix, needs_fixing
 from kubectl_raykueue.commands.options import ManifestOptions
+from kubectl_raykueue.manifests.applying import apply
 from kubectl_raykueue.manifests.proposal import Proposal, placed
-from kubectl_raykueue.manifests.reports import Report, broken_file_report, report_on
+from kubectl_raykueue.manifests.reports import Report, broken_file_report
 from kubectl_raykueue.printing.check import print_reports, report_item
 from kubectl_raykueue.printing.terminal import notify, print_data
 from kubectl_raykueue.sources.documents import STDIN, BrokenFile
 from kubectl_raykueue.sources.files import ManifestFile, read_files
-from kubectl_raykueue.sources.source import Source
 from raykueue.objects import namespace_of
 from raykueue.state import needs
 
@@ -22,7 +22,6 @@ from raykueue.state import needs
 @dataclass(frozen=True, kw_only=True)
 class Options(ManifestOptions):
     more_files: Sequence[str]
-    offline: bool
     fix: bool
     diff: bool
 
@@ -37,7 +36,7 @@ def run(options: Options) -> int:
         files = [
             each if isinstance(each, BrokenFile) else fix(each, preview=False) for each in files
         ]
-    source = Source() if options.offline else options.source()
+    source = options.source()
     objects = {
         each: placed(each.obj, options.namespace(source))
         for file in files
@@ -49,14 +48,13 @@ def run(options: Options) -> int:
         partial(needs.submission, namespaces=namespaces or [options.namespace(source)])
     )
     proposal = Proposal(state, list(objects.values()), options.rule_settings(state))
+    found = {report.document: report for report in apply(proposal, objects).reports}
     reports: list[Report] = []
     for file in files:
         if isinstance(file, BrokenFile):
             reports.append(broken_file_report(file))
         else:
-            reports += filter(
-                None, (report_on(each, objects[each], proposal) for each in file.documents)
-            )
+            reports += filter(None, map(found.get, file.documents))
     if options.output:
         print_data({"items": [report_item(report) for report in reports]}, options.output)
     else:
@@ -74,8 +72,6 @@ def _check_usage(options: Options, names: list[str]) -> None:
         raise click.UsageError("--fix edits files in place; for standard input, use --diff")
     if options.diff and options.output:
         raise click.UsageError("--diff prints a diff, and cannot be used with --output")
-    if options.offline and options.snapshot:
-        raise click.UsageError("--offline and --snapshot cannot be used together")
 
 
 def _preview(files: list[ManifestFile | BrokenFile]) -> int:

@@ -69,6 +69,15 @@ class ManifestOptions(ClusterOptions):
     recursive: bool
     mode: Sequence[str]
     default_weight: str | None
+    offline: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.offline and self.snapshot:
+            raise click.UsageError("--offline and --snapshot cannot be used together")
+
+    def source(self) -> Source:
+        return Source() if self.offline else super().source()
 
     def rule_settings(self, state: ClusterState) -> RuleSettings:
         """The webhook's own settings, under those of the command line."""

@@ -26,7 +26,11 @@ def run(options: Options) -> int:
         if scope in (None, namespace) and selects(selector, queue.labels)
     ]
     print_queues(
-        list(queue_reports(state, queues)), options.output, not scope, not options.no_headers
+        list(queue_reports(state, queues)),
+        state.taken_at,
+        options.output,
+        not scope,
+        not options.no_headers,
     )
     notify([*state.notices(), *absent_products(state)])
     for namespace in sorted({each.namespace for each in queues}):

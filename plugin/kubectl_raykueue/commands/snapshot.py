@@ -56,4 +56,5 @@ def _is_of_one_team(read: Read) -> bool:
         resources.WORKLOADS,
         resources.LOCAL_QUEUES,
     )
-    return read.resource.namespaced and not read.namespace and read.resource not in shared
+    is_shared = read.resource in shared or read == needs.PODS_ON_NODES
+    return read.resource.namespaced and not read.namespace and not is_shared

@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-from kubectl_raykueue.printing.work import gpus, row_item
+from kubectl_raykueue.printing.work import row_item
 from raykueue.analysis.diagnosis import Diagnosis
+from raykueue.kueue.pod_sets import gpus
 from raykueue.objects import created_at, dig
 from raykueue.quantity import BadQuantity, parse_nanos
 from raykueue.ray.status import ray_status

@@ -22,7 +22,7 @@ class Options(ClusterOptions):
 def run(options: Options) -> int:
     reference, source = parse_reference(options.reference), options.source()
     namespace = options.namespace(source)
-    state = source.state(partial(needs.diagnosis, scope=namespace))
+    state = source.state(partial(needs.why, namespace=namespace))
     diagnoser = Diagnoser(state)
     answer = why(diagnoser, find_one(diagnoser, namespace, reference))
     if options.output:

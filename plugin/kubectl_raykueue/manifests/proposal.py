@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
 import orjson
 
@@ -20,7 +19,6 @@ from raykueue.rules import dashboard_auth, default_queue, engine
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Review
 from raykueue.rules.settings import RuleSettings
-from raykueue.scheduler.forecast import Forecaster
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.facts import StateFacts
 
@@ -32,6 +30,9 @@ _CLUSTER_SCOPED = (
     resources.PRIORITY_CLASSES,
     resources.RUNTIME_CLASSES,
     resources.NAMESPACES,
+    resources.TOPOLOGIES,
+    resources.ADMISSION_CHECKS,
+    resources.NODES,
 )
 # The kinds in an input that change the answer for other objects.
 _SURROUNDINGS = (
@@ -70,10 +71,6 @@ class Proposal:
         )
         self.notices = [] if base.webhook.settings else [assumed]
 
-    @cached_property
-    def forecaster(self) -> Forecaster:
-        return Forecaster(self.state)
-
     def admit(self, obj: Obj) -> Outcome:
         """Cohorts and ClusterQueues are updates where they exist. Ray objects are always new."""
         stored = (self._base.get(each, name_of(obj)) for each in _MEMBERS if each.holds(obj))
@@ -88,20 +85,22 @@ class Proposal:
             unseen = {default_queue.NAME: "off", dashboard_auth.NAME: "off"}
             settings = replace(settings, modes={**settings.modes, **unseen})
         outcome = engine.admit(Review(kind_of(obj), namespace, obj, old, self._facts, settings))
-        if is_ray(obj) and not outcome.errors and self._kueue_picks_default(outcome.obj):
-            with suppress(WrongShape):
-                outcome.obj, _ = apply_edits(outcome.obj, [Edit(QUEUE_LABEL_PATH, "default")])
+        if is_ray(obj) and not (outcome.errors or borrows_a_cluster(outcome.obj)):
+            outcome.obj = self.with_kueue_default(outcome.obj)
         return outcome
 
-    def _kueue_picks_default(self, obj: Obj) -> bool:
+    def with_kueue_default(self, obj: Obj) -> Obj:
         """Kueue's own defaulting, for what raykueue's left alone."""
         namespace = namespace_of(obj)
-        return (
-            not (queue_of(obj) or is_child(obj) or borrows_a_cluster(obj))
+        if (
+            not (queue_of(obj) or is_child(obj))
             and (namespace, "default") in self.state.local_queues
             and self.state.kueue.features.has(Feature.LOCAL_QUEUE_DEFAULTING)
             and self._facts.kueue_manages(namespace)
-        )
+        ):
+            with suppress(WrongShape):
+                return apply_edits(obj, [Edit(QUEUE_LABEL_PATH, "default")])[0]
+        return obj
 
     def defaulted(self) -> ClusterState:
         """The cluster once the webhook has given the proposal its weights."""

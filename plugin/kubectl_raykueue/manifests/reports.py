@@ -7,14 +7,13 @@ from kubectl_raykueue.manifests.input_errors import ray_input_errors, unreadable
 from kubectl_raykueue.manifests.proposal import Proposal
 from kubectl_raykueue.sources.documents import BrokenFile, Document
 from raykueue import resources
-from raykueue.analysis.submissions import Prospect, prospect_of
+from raykueue.analysis.submissions import Prospect
 from raykueue.faults import Fault
 from raykueue.kueue.cohorts import is_cohort_member
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.objects import FieldPath, Obj, kind_of, namespace_of, text_at
 from raykueue.quantity import BadQuantity
-from raykueue.ray.footprint import templates_of
 from raykueue.ray.kinds import KINDS, is_child, is_ray, path_in_cron_job, run_of
 from raykueue.ray.kuberay_refusals import kuberay_refusals
 from raykueue.ray.kueue_refusals import kueue_refusals
@@ -22,6 +21,7 @@ from raykueue.ray.proxy import open_dashboard_faults
 from raykueue.rules import default_queue, legacy_labels
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Change, Finding, Severity
+from raykueue.state.arrivals import is_plain_work, templates_for
 
 _QUEUE_UNKNOWN = Prospect(None, "Its queue is not known.")
 _OUTSIDE_QUOTA = Prospect(None, "It gets no queue, and so runs outside quota.")
@@ -35,6 +35,10 @@ class Report:
     changes: list[Change] = field(default_factory=list)
     local_queue: str = ""
     pod_sets: Sequence[PodSet] = ()
+    # As the API server would store it, if it is work that can be queued.
+    stored: Obj | None = None
+    # Its prospect if it turns out to have no queue.
+    without_queue: Prospect = _OUTSIDE_QUOTA
     prospect: Prospect | None = None
 
     @property
@@ -43,6 +47,15 @@ class Report:
 
     def add(self, rule: str, severity: Severity, path: FieldPath, message: str) -> None:
         self.findings.append(Finding(severity, path, message, rule=rule))
+
+    def add_prospect(self, prospect: Prospect) -> None:
+        self.prospect = prospect
+        if prospect.start == "never":
+            self.add(
+                "fit", "error", (), f"it would never start ({prospect.cause}). {prospect.message}"
+            )
+        for caveat in prospect.caveats:
+            self.add("fit", "warning", (), caveat)
 
     def add_faults(self, rule: str, faults: Iterable[Fault], lead: str = "") -> None:
         for path, message, certain in faults:
@@ -74,7 +87,9 @@ def report_on(document: Document, obj: Obj, proposal: Proposal) -> Report | None
         return report
     elif kind_of(obj) in legacy_labels.APPLIES_TO - KINDS.keys():
         _take(report, proposal.admit(obj))
-    return report if report.findings or is_ray(obj) else None
+    if is_plain_work(obj) and not unreadable(obj):
+        _check_plain(report, obj, proposal)
+    return report if report.findings or report.stored or is_ray(obj) else None
 
 
 def _take(report: Report, outcome: Outcome) -> None:
@@ -82,6 +97,14 @@ def _take(report: Report, outcome: Outcome) -> None:
     foretold = {text for change in outcome.changes for text in change.warnings}
     report.findings += [each for each in outcome.findings if each.message not in foretold]
     report.changes += outcome.changes
+
+
+def _check_plain(report: Report, written: Obj, proposal: Proposal) -> None:
+    """A Job or a Workload is reported only if Kueue would queue it."""
+    obj = proposal.with_kueue_default(written)
+    if queue := queue_of(obj) if resources.JOBS.holds(obj) else text_at(obj, "spec", "queueName"):
+        report.local_queue = queue
+        _charge(report, obj, proposal)
 
 
 def _check_ray(report: Report, written: Obj, proposal: Proposal) -> None:
@@ -115,18 +138,16 @@ def _check_submission(report: Report, submitted: Obj, proposal: Proposal) -> Non
         report.add_faults("kueue", kueue_refusals(obj, kueue), "Kueue refuses this: ")
     for path, message, _ in [*open_dashboard_faults(obj), *proposal.exposures.faults(obj)]:
         report.add("dashboard-auth", "warning", path, message)
+    report.without_queue = _QUEUE_UNKNOWN if awaits_queue else _OUTSIDE_QUOTA
+    _charge(report, obj, proposal)
+
+
+def _charge(report: Report, obj: Obj, proposal: Proposal) -> None:
     try:
-        report.pod_sets = state.charge(report.namespace, templates_of(obj, kueue))
+        report.pod_sets = proposal.state.charge(
+            report.namespace, templates_for(proposal.state, obj)
+        )
     except BadQuantity as bad:
         report.add("input", "error", bad.path, bad.problem)
     if report.pod_sets and not is_child(obj):
-        result = prospect_of(proposal.forecaster, obj, report.pod_sets)
-        _add_prospect(report, result or (_QUEUE_UNKNOWN if awaits_queue else _OUTSIDE_QUOTA))
-
-
-def _add_prospect(report: Report, result: Prospect) -> None:
-    report.prospect = result
-    if result.start == "never":
-        report.add("fit", "error", (), f"it would never start ({result.cause}). {result.message}")
-    for caveat in result.caveats:
-        report.add("fit", "warning", (), caveat)
+        report.stored = obj

@@ -1,15 +1,19 @@
 """The answer of `check`, as data and as text."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from kubectl_raykueue.manifests.reports import Report
 from kubectl_raykueue.printing.terminal import SEVERITY_STYLES, Styled, Table, say, say_wrapped
+from kubectl_raykueue.printing.why import victim_items
 from raykueue.kueue.pod_sets import total_usage
 from raykueue.objects import Obj, display_name, dotted, kind_of, name_of
 from raykueue.quantity import format_amounts, readable_amount, to_amount
+from raykueue.scheduler.forecast import Start
 from raykueue.text import counted, printable
 
 _FIT_STYLES = {"now": "green", "wait": "yellow", "never": "red"}
+_MOST_ALTERNATIVES = 4
 
 
 def report_item(report: Report) -> Obj:
@@ -54,6 +58,17 @@ def report_item(report: Report) -> Obj:
         or None,
         "fit": prospect.start if prospect and is_fitted else None,
         "cause": prospect.cause if prospect and is_fitted else None,
+        "message": prospect and prospect.message,
+        "preempts": victim_items(prospect.victims if prospect and is_fitted else ()),
+        "alternatives": [
+            {
+                "message": it.message,
+                "localQueue": it.local_queue,
+                "podSet": it.pod_set,
+                "count": it.pods,
+            }
+            for it in (prospect.alternatives if prospect else ())
+        ],
     }
 
 
@@ -61,6 +76,7 @@ def print_reports(reports: Sequence[Report]) -> None:
     for report in reports:
         _print_report(report)
         say()
+    _print_totals(reports)
     severities = [each.severity for report in reports for each in report.findings]
     objects = counted(sum(bool(report.document.obj) for report in reports), "object")
     totals = (counted(severities.count(severity), severity) for severity in ("error", "warning"))
@@ -68,6 +84,19 @@ def print_reports(reports: Sequence[Report]) -> None:
         f"{objects}: {', '.join(totals)}. This is not a schema validator; `kubectl apply "
         "--dry-run=server` is."
     )
+
+
+def _print_totals(reports: Sequence[Report]) -> None:
+    prospects = [each.prospect for each in reports if each.prospect and not each.is_refused]
+    starts = Counter(each.start for each in prospects if each.start)
+    if starts.total() > 1:
+        evicted = {victim.workload for each in prospects for victim in each.victims}
+        never = f", {starts[Start.NEVER]} never start" if starts[Start.NEVER] else ""
+        cost = f", and {counted(len(evicted), 'job')} would be evicted" if evicted else ""
+        say(
+            f"Submitted in this order, {starts[Start.NOW]} start, "
+            f"{starts[Start.WAIT]} wait{never}{cost}."
+        )
 
 
 def _print_report(report: Report) -> None:
@@ -99,6 +128,9 @@ def _print_report(report: Report) -> None:
             say_wrapped(Styled(f"  {lead}: {prospect.start}. ", style), prospect.message, "  ")
         else:
             say_wrapped("  Not fitted. ", prospect.message, "  ")
+        if prospect.alternatives:
+            ways = ", or ".join(each.message for each in prospect.alternatives[:_MOST_ALTERNATIVES])
+            say_wrapped("  ", f"It would start now {ways}.")
 
 
 def _print_footprint(report: Report) -> None:

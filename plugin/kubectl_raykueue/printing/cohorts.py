@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from kubectl_raykueue.printing.queues import backlog_data, oldest_text, pending_text
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, is_terminal, say, say_wrapped
 from raykueue.analysis.cohort_trees import CohortTrees, QuotaFilter
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.objects import Obj
 from raykueue.quantity import format_amount, format_nanos, readable_amount, readable_nanos
 from raykueue.scheduler.fair_sharing import INFINITE_SHARE
-from raykueue.scheduler.snapshot import ResourceNode
+from raykueue.scheduler.quota_tree import ResourceNode
 
 _DEEPEST_DRAWN = 6
 # Past this many nodes, each tree shows only the resources that are contended in it.
@@ -17,7 +18,7 @@ _BAR_CELLS = 10
 _LEGEND = (
     "SIBLINGS and OVERALL are the weight as a percentage. SHARE is current borrowing, in "
     "thousandths of what can be lent, divided by weight: the lowest is served first. FREE is what "
-    "could start now, borrowing included."
+    "could start now, borrowing included. OLDEST is the longest wait so far."
 )
 
 # A node, and its name with the branches that lead to it.
@@ -52,6 +53,7 @@ def node_item(trees: CohortTrees, node: ResourceNode, only: QuotaFilter) -> Obj:
         "reportedShare": node.spec.reported_share,
         "dominantResource": share.dominant_resource if share else None,
         "pending": trees.pending[node],
+        **backlog_data(trees.backlogs.get(node), trees.now),
         "underCycle": bool(node.cycle),
         "notes": list(trees.remarks(node)),
         "resources": [
@@ -131,10 +133,11 @@ class TreePrinter:
                     "-" if node.implicit else readable_nanos(node.spec.weight_nanos),
                     *(map(percent, parts) if parts else "--"),
                     share_text(trees, node) or "-",
-                    str(trees.pending[node]),
+                    pending_text(trees.pending[node], trees.backlogs.get(node)),
+                    oldest_text(trees.backlogs.get(node), trees.now),
                 ]
             )
-        headers = ["NAME", "KIND", "WEIGHT", "SIBLINGS", "OVERALL", "SHARE", "PENDING"]
+        headers = ["NAME", "KIND", "WEIGHT", "SIBLINGS", "OVERALL", "SHARE", "PENDING", "OLDEST"]
         Table(headers, self._with_headers).print(rows)
         for node, _ in lines:
             for remark in trees.remarks(node):

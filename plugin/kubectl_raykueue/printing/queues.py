@@ -1,25 +1,32 @@
 """Rows of `queues`, as data and as columns."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, print_data, say, say_wrapped
+from raykueue.analysis.backlog import Backlog
 from raykueue.analysis.queues import QueueReport
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.objects import Obj
 from raykueue.quantity import format_amount, readable_amount
 from raykueue.resources import KUEUE_GROUP
+from raykueue.text import age
 
 
 def print_queues(
-    rows: Sequence[QueueReport], output: str | None, with_namespace: bool, with_headers: bool
+    rows: Sequence[QueueReport],
+    now: datetime,
+    output: str | None,
+    with_namespace: bool,
+    with_headers: bool,
 ) -> None:
     if output in ("json", "yaml"):
-        print_data({"items": [_item(row) for row in rows]}, output)
+        print_data({"items": [_item(row) | backlog_data(row.backlog, now) for row in rows]}, output)
     elif output == "name":
         for row in rows:
             say(f"localqueue.{KUEUE_GROUP}/{row.queue.name}")
     elif rows:
-        cells = [_cells(row) for row in rows]
+        cells = [_cells(row, now) for row in rows]
         sees_quota = any(row.available is not None for row in rows)
         shown = {
             "NAMESPACE": with_namespace,
@@ -31,6 +38,19 @@ def print_queues(
         for row in rows if with_headers else ():
             if row.problem:
                 say_wrapped("* ", f"{row.queue.namespace}/{row.queue.name}: {row.problem.message}")
+
+
+def backlog_data(backlog: Backlog | None, now: datetime) -> Obj:
+    waited = backlog and backlog.since and max(0, int((now - backlog.since).total_seconds()))
+    return {"pendingGpus": backlog.gpus if backlog else None, "oldestWaitSeconds": waited}
+
+
+def pending_text(count: int, backlog: Backlog | None) -> str:
+    return f"{count} ({backlog.gpus} gpu)" if backlog and backlog.gpus else str(count)
+
+
+def oldest_text(backlog: Backlog | None, now: datetime) -> str:
+    return age(backlog.since if backlog else None, now)
 
 
 def _item(row: QueueReport) -> Obj:
@@ -55,14 +75,15 @@ def _item(row: QueueReport) -> Obj:
     }
 
 
-def _cells(row: QueueReport) -> dict[str, Text]:
+def _cells(row: QueueReport, now: datetime) -> dict[str, Text]:
     return {
         "NAMESPACE": row.queue.namespace,
         "NAME": row.queue.name,
         "DEFAULT": "yes" if row.is_default else "-",
         "CLUSTERQUEUE": row.queue.cluster_queue,
         "ACTIVE": Styled("no", "red") if row.problem else "yes" if row.active else "unknown",
-        "PENDING": str(row.queue.pending),
+        "PENDING": pending_text(row.queue.pending, row.backlog),
+        "OLDEST": oldest_text(row.backlog, now),
         "ADMITTED": str(row.queue.admitted),
         "IN USE": _by_flavor({key: used for key, used in row.queue.reserved.items() if used}),
         "FREE": _by_flavor({} if row.problem else row.available or {}),

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kubectl_raykueue.printing.cohorts import figures_of, node_item, percent, share_text
+from kubectl_raykueue.printing.simulation import moves_data, print_moves
 from kubectl_raykueue.printing.terminal import Styled, say, say_wrapped
 from raykueue.analysis.cohort_trees import CohortTrees, QuotaFilter
-from raykueue.analysis.what_if import Excess, FitChange
+from raykueue.analysis.what_if import Excess, FitChange, Outcome
 from raykueue.objects import Obj
 from raykueue.quantity import format_amount, readable_amount, readable_nanos
-from raykueue.scheduler.snapshot import ResourceNode
+from raykueue.scheduler.quota_tree import ResourceNode
 
 _WORDS = {
     "nominal": "own",
@@ -18,7 +19,7 @@ _WORDS = {
     "lendingLimit": "may lend",
 }
 _HEADINGS = {
-    "now": "Would then fit, each taken alone",
+    "now": "Would then fit if alone, but other work goes first",
     "wait": "Would then wait",
     "never": "Could then never start",
 }
@@ -32,6 +33,7 @@ class WhatIf(NamedTuple):
     after: CohortTrees
     nodes: Sequence[ResourceNode]
     only: QuotaFilter
+    outcome: Outcome
     # None where queued work could not be read.
     fits: Sequence[FitChange] | None
     excesses: Sequence[Excess]
@@ -46,6 +48,7 @@ class WhatIf(NamedTuple):
 
 def what_if_data(answer: WhatIf) -> Obj:
     return {
+        **moves_data(answer.outcome),
         "changes": [
             {
                 "kind": new.kind,
@@ -81,6 +84,15 @@ def what_if_data(answer: WhatIf) -> Obj:
 
 
 def print_what_if(answer: WhatIf) -> None:
+    print_moves(answer.outcome)
+    started = {each.job for each in answer.outcome.started}
+    fits = [each for each in answer.fits or () if each.work.identity not in started]
+    for when, heading in _HEADINGS.items():
+        if works := [each.work for each in fits if each.after == when]:
+            say(Styled(f"{heading}:", "bold"))
+            for work in works:
+                say(f"  {work.identity}")
+    say()
     changed = list(answer.changed())
     for old, new in changed:
         say(Styled(f"{new.kind} {new.name}", "bold"), "" if old else " (new)")
@@ -96,20 +108,11 @@ def print_what_if(answer: WhatIf) -> None:
                 say_wrapped("  * ", f"It {remark}.")
     if not changed:
         say("No quota, weight or share would change.")
-    for when, heading in _HEADINGS.items():
-        if works := [work for work, _, after in answer.fits or () if after == when]:
-            say()
-            say(Styled(f"{heading}:", "bold"))
-            for work in works:
-                say(f"  {work.kind} {work.namespace}/{work.name}")
-    if answer.fits == []:
-        say()
-        say("No queued Ray object would fit that does not fit today.")
     if answer.excesses:
         say()
         say(
             Styled("Would be over their limit", "bold"),
-            " (Kueue evicts nothing for this, and admits no more):",
+            " (that alone evicts nothing, but Kueue admits no more):",
         )
     for node, key, limit in answer.excesses:
         used, most = (readable_amount(key.resource, each) for each in (node.usage[key], limit))

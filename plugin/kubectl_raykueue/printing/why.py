@@ -1,10 +1,14 @@
 """The answer of `why`, as data and as text."""
 
+from collections.abc import Sequence
+
 from kubectl_raykueue.printing.terminal import Styled, say, say_wrapped
 from kubectl_raykueue.printing.work import STATE_STYLES, row_item
+from raykueue.analysis.preemption import Risk
 from raykueue.analysis.why import Why
 from raykueue.objects import Obj
 from raykueue.quantity import format_amount, readable_amount
+from raykueue.scheduler.forecast import Victim
 from raykueue.text import listed
 
 _MOST_NAMED = 8
@@ -32,6 +36,29 @@ def why_item(answer: Why, command: str | None) -> Obj:
         "ahead": [each._asdict() for each in answer.ahead],
         "kueueMessage": (row.work.waiting and row.work.waiting.message) or None,
         "notes": answer.notes,
+        "byFlavor": [
+            {"flavor": each.flavor, "cause": each.cause, "message": text}
+            for each, text in answer.by_flavor
+        ],
+        "mustEnd": [each._asdict() for each in answer.must_end],
+        "preempts": victim_items(answer.victims),
+        "cannotPreempt": answer.cannot_preempt,
+        "risk": answer.risk and _risk_item(answer.risk),
+    }
+
+
+def victim_items(victims: Sequence[Victim]) -> list[Obj]:
+    return [each.workload.owner._asdict() | {"reason": each.reason} for each in victims]
+
+
+def _risk_item(risk: Risk) -> Obj:
+    return {
+        "borrowed": [
+            {"flavor": flavor, "name": name, "quantity": format_amount(name, amount)}
+            for (flavor, name), amount in risk.borrowed.items()
+        ],
+        "reclaimableBy": [each.name for each in risk.reclaimers],
+        "threatenedBy": [each.owner._asdict() for each in risk.threats],
     }
 
 
@@ -61,10 +88,18 @@ def _details(answer: Why) -> list[tuple[str, str | None]]:
     preempted = str(answer.preemptor or "")
     if not preempted and work.workload and work.workload.preemptor_uids and work.workload.eviction:
         preempted = f"work that is gone or hidden. {work.workload.eviction.message}"
+    ending = listed(map(str, answer.must_end), _MOST_NAMED)
     said = work.waiting.message if work.waiting else ""
     return [
         ("Queue", queue + (f", position {row.position}" if row.position else "")),
+        *(
+            ("Flavor", f"{each.flavor}: {text}")
+            for each, text in answer.by_flavor
+            if answer.by_flavor[1:]
+        ),
         ("Held by", listed(held, _MOST_NAMED)),
+        ("Must end", ending and f"{ending}, or other work that frees as much"),
+        ("Preemption", answer.cannot_preempt),
         ("Ahead", listed(map(str, answer.ahead), _MOST_NAMED)),
         ("Preempted by", preempted),
         ("Kueue says", "" if said in answer.message else said),

@@ -1,10 +1,11 @@
 """Rows of `status` and `queued`, as data and as columns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, print_data, say
 from raykueue.analysis.diagnosis import Diagnosis
+from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import State
 from raykueue.objects import Obj, created_at, text_at
 from raykueue.quantity import format_amounts, readable_amount
@@ -31,16 +32,6 @@ QUEUED = (
     ("CLUSTERQUEUE", "POSITION", "KIND", "NAME", "QUEUE", "CPU", "MEMORY", "GPU", "AGE", "CAUSE"),
     ("VERDICT", "STATE", "PRIORITY", "WORKLOAD"),
 )
-
-
-def gpus(requests: Mapping[str, int]) -> int:
-    """Whole devices of any vendor, and NVIDIA's slices of one."""
-    return sum(
-        amount
-        for name, amount in requests.items()
-        if name.endswith(("/gpu", "/gpu.shared"))
-        or name.startswith(("nvidia.com/mig-", "gpu.intel.com/i915"))
-    )
 
 
 def row_item(row: Diagnosis) -> Obj:

@@ -8,6 +8,7 @@ from typing import Any
 from kubectl_raykueue.sources.documents import BrokenFile
 from raykueue import installation, resources
 from raykueue.kueue.cohorts import is_cohort_member
+from raykueue.kueue.topologies import request_in_annotations
 from raykueue.objects import (
     Obj,
     dig,
@@ -104,7 +105,10 @@ def snapshot_of(state: ClusterState) -> Obj:
 def _shareable(state: ClusterState, obj: Obj) -> Obj | None:
     kueue = state.kueue
     if resources.PODS.holds(obj) and not any(key.startswith("ray.io/") for key in labels_of(obj)):
-        return None
+        return _room_taken(obj) if state.sees(resources.NODES) else None
+    if resources.NODES.holds(obj):
+        status = map_at(obj, "status")
+        obj = obj | {"status": {key: status.get(key) for key in ("allocatable", "conditions")}}
     if (
         resources.CONFIG_MAPS.holds(obj)
         and name_of(obj) != installation.SETTINGS_CONFIG_MAP
@@ -125,6 +129,25 @@ def _shareable(state: ClusterState, obj: Obj) -> Obj | None:
         trimmed["spec"]["tls"] = {"termination": text_at(obj, "spec", "tls", "termination")}
     # What was last applied to these decides what the next apply does to a weight.
     return trimmed | {"metadata": _trimmed(obj["metadata"], all_annotations=is_cohort_member(obj))}
+
+
+def _room_taken(pod: Obj) -> Obj | None:
+    """Of another's pod, only what topology-aware placement has to leave it."""
+    if not (node := text_at(pod, "spec", "nodeName")) or request_in_annotations(pod):
+        return None
+    spec: Obj = {key: pod["spec"][key] for key in ("overhead", "resources") if key in pod["spec"]}
+    for part in ("containers", "initContainers"):
+        spec[part] = [
+            {key: each[key] for key in ("resources", "restartPolicy") if key in each}
+            for each in list_at(pod, "spec", part)
+        ]
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {key: text_at(pod, "metadata", key) for key in ("namespace", "name", "uid")},
+        "spec": spec | {"nodeName": node},
+        "status": {"phase": text_at(pod, "status", "phase")},
+    }
 
 
 def _trimmed(value: Any, all_annotations: bool = False) -> Any:

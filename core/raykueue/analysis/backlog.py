@@ -1,0 +1,28 @@
+"""How much work waits in each queue, and for how long it has."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from raykueue.kueue.pod_sets import gpus, total_usage
+from raykueue.kueue.workloads import Workload
+from raykueue.state.cluster_state import ClusterState
+
+
+class Backlog(NamedTuple):
+    gpus: int = 0
+    # When the work that has waited longest began to.
+    since: datetime | None = None
+
+
+def backlog_of(state: ClusterState, waiting: Iterable[Workload]) -> Backlog:
+    return added_up(
+        Backlog(gpus(total_usage(it.usage for it in state.pod_sets(each))), each.waiting_since)
+        for each in waiting
+    )
+
+
+def added_up(backlogs: Iterable[Backlog]) -> Backlog:
+    every = list(backlogs)
+    times = (each.since for each in every if each.since)
+    return Backlog(sum(each.gpus for each in every), min(times, default=None))

@@ -1,0 +1,14 @@
+"""Durations as Go writes them, such as `1h30m`."""
+
+import re
+
+_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h)")
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_LONGEST_SECONDS = 10**8
+
+
+def parse_duration(text: str) -> float | None:
+    """In seconds, which is also what a bare whole number means. None if it is no duration."""
+    text += "s" if re.fullmatch("[0-9]+", text) else ""
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(text))
+    return None if not text or _PART.sub("", text) or seconds > _LONGEST_SECONDS else seconds

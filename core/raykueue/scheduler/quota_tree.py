@@ -1,0 +1,199 @@
+"""Cohort trees and their quota, as in Kueue's `pkg/cache/scheduler/resource_node.go`.
+
+Every figure is an integer for one flavor and resource. Nothing here recurses, so depth is free.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from raykueue.kueue.cluster_queues import ClusterQueue
+from raykueue.kueue.cohorts import Cohort, CohortMember, FlavorResource, ResourceQuota, cycle_above
+from raykueue.quantity import MAX_INT64
+
+if TYPE_CHECKING:
+    from raykueue.scheduler.workload_info import WorkloadInfo
+
+Usage = Mapping[FlavorResource, int]
+_NO_QUOTA = ResourceQuota()
+
+
+class ResourceNode:
+    """A Cohort or a ClusterQueue, in its place in a tree."""
+
+    def __init__(self, spec: CohortMember) -> None:
+        self.spec, self.kind, self.name = spec, spec.kind, spec.name
+        self.parent: ResourceNode | None = None
+        self.root = self
+        self.children: list[ResourceNode] = []
+        # The Cohorts of the cycle that it is in or beneath. It then has no figures from above.
+        self.cycle: tuple[str, ...] = ()
+        self.height = 0
+        self.subtree = {key: quota.nominal for key, quota in spec.quotas.items()}
+        # What a lending limit keeps from the parent.
+        self.local: dict[FlavorResource, int] = {}
+        # What it could have on an idle cluster, borrowing included.
+        self.maximum: dict[FlavorResource, int] = {}
+        self.usage: dict[FlavorResource, int] = {}
+
+    @property
+    def implicit(self) -> bool:
+        return isinstance(self.spec, Cohort) and self.spec.implicit
+
+    @property
+    def flavor_resources(self) -> list[FlavorResource]:
+        return sorted(self.subtree.keys() | self.usage.keys())
+
+    @cached_property
+    def lendable(self) -> Counter[str]:
+        """What its children's shares are measured against."""
+        total: Counter[str] = Counter()
+        for (_, resource), amount in self.maximum.items():
+            total[resource] = min(total[resource] + amount, MAX_INT64)
+        return total
+
+    @cached_property
+    def queues(self) -> "list[QueueNode]":
+        return [node for node in self.walk() if isinstance(node, QueueNode)]
+
+    def quota(self, key: FlavorResource) -> ResourceQuota:
+        return self.spec.quotas.get(key, _NO_QUOTA)
+
+    def borrowed(self, key: FlavorResource) -> int:
+        return max(0, self.usage.get(key, 0) - self.subtree.get(key, 0))
+
+    def local_available(self, key: FlavorResource) -> int:
+        return max(0, self.local.get(key, 0) - self.usage.get(key, 0))
+
+    def headroom(self, key: FlavorResource) -> int:
+        """What could start now, borrowing included. It is negative after over-admission."""
+        node, below, most = self, 0, MAX_INT64
+        while True:
+            unused = node.subtree.get(key, 0) - node.usage.get(key, 0)
+            if not node.parent:
+                return min(most, below + unused)
+            if (limit := node.quota(key).borrowing_limit) is not None:
+                most = min(most, below + unused + limit)
+            node, below = node.parent, below + node.local_available(key)
+
+    def available(self, key: FlavorResource) -> int:
+        return max(0, self.headroom(key))
+
+    def borrowing_height(
+        self, key: FlavorResource, size: int, idle: bool = False
+    ) -> tuple[int, bool]:
+        """The height of the lowest subtree that has room, and whether that is below the root."""
+        for node in self.lineage():
+            used = 0 if idle else node.usage.get(key, 0)
+            if used + size <= node.subtree.get(key, 0):
+                return node.height, node.parent is not None
+            size -= max(0, node.local.get(key, 0) - used)
+        return self.root.height, False
+
+    def add_usage(self, usage: Usage, sign: int = 1) -> None:
+        for key, amount in usage.items():
+            node: ResourceNode | None = self
+            change = amount * sign
+            while node:
+                before, local = node.usage.get(key, 0), node.local.get(key, 0)
+                node.usage[key] = before + change
+                if local:
+                    change = max(local, before + change) - max(local, before)
+                node = node.parent
+
+    def lineage(self) -> "Iterator[ResourceNode]":
+        """This node, then its ancestors."""
+        node: ResourceNode | None = self
+        while node:
+            yield node
+            node = node.parent
+
+    def walk(self) -> "Iterator[ResourceNode]":
+        """This node and all beneath it, each parent before its children."""
+        stack = [self]
+        while stack:
+            node = stack.pop()
+            yield node
+            stack.extend(reversed(node.children))
+
+
+class QueueNode(ResourceNode):
+    spec: ClusterQueue
+
+    def __init__(self, spec: ClusterQueue) -> None:
+        super().__init__(spec)
+        # Those that hold its quota, by namespace and name.
+        self.workloads: dict[tuple[str, str], WorkloadInfo] = {}
+        # Kueue admits nothing to an inactive queue, and preempts nothing in it.
+        self.is_active = True
+        self.has_topology = self.has_only_topology = False
+
+
+class QuotaTrees:
+    """A cycle is cut above its first Cohort by name, so that it can be walked."""
+
+    def __init__(self, cohorts: Iterable[Cohort], queues: Iterable[ClusterQueue]) -> None:
+        self.cohorts = {each.name: ResourceNode(each) for each in cohorts}
+        self.queues = {each.name: QueueNode(each) for each in queues}
+        self.roots = self._link()
+        for root in self.roots:
+            nodes = list(root.walk())
+            for node in reversed(nodes):
+                node.root = root
+                _add_up(node)
+            for node in () if root.cycle else nodes:
+                _hand_down(node)
+
+    def walk(self) -> Iterator[ResourceNode]:
+        for root in self.roots:
+            yield from root.walk()
+
+    def _link(self) -> list[ResourceNode]:
+        for node in [*self.cohorts.values(), *self.queues.values()]:
+            if (name := node.spec.parent) and name not in self.cohorts:
+                self.cohorts[name] = ResourceNode(Cohort("Cohort", name, implicit=True))
+        nodes = [self.cohorts[name] for name in sorted(self.cohorts)]
+        nodes += [self.queues[name] for name in sorted(self.queues)]
+        for node in nodes:
+            if node.spec.parent:
+                node.parent = self.cohorts[node.spec.parent]
+                node.parent.children.append(node)
+        self._cut_cycles(nodes)
+        return [node for node in nodes if not node.parent]
+
+    def _cut_cycles(self, nodes: list[ResourceNode]) -> None:
+        parents = {name: node.spec.parent for name, node in self.cohorts.items()}
+        rooted = {each for node in nodes if not node.parent for each in node.walk()}
+        for node in self.cohorts.values():
+            if node in rooted or node.cycle:
+                continue
+            top = self.cohorts[min(cycle_above(node.name, parents))]
+            self.cohorts[top.spec.parent].children.remove(top)
+            top.parent = None
+            cycle = tuple(cycle_above(top.name, parents))
+            for each in top.walk():
+                each.cycle = cycle
+
+
+def _add_up(node: ResourceNode) -> None:
+    for child in node.children:
+        node.height = max(node.height, child.height + 1)
+        for key, quota in child.subtree.items():
+            lent = quota - child.local.get(key, 0)
+            node.subtree[key] = min(node.subtree.get(key, 0) + lent, MAX_INT64)
+    for key, own in node.spec.quotas.items():
+        if own.lending_limit is not None:
+            node.local[key] = max(0, node.subtree[key] - own.lending_limit)
+
+
+def _hand_down(node: ResourceNode) -> None:
+    if not (parent := node.parent):
+        node.maximum = node.subtree
+        return
+    # A Cohort needs all that its root has, because shares are measured against that.
+    for key in parent.maximum if node.kind == "Cohort" else node.subtree:
+        most, limit = node.local.get(key, 0) + parent.maximum[key], node.quota(key).borrowing_limit
+        node.maximum[key] = min(
+            most, MAX_INT64 if limit is None else node.subtree[key] + limit, MAX_INT64
+        )

@@ -1,0 +1,85 @@
+"""A Workload as the scheduler holds it: in a queue, with what it has been given."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from raykueue.kueue.pod_sets import PodSet
+from raykueue.kueue.topologies import Placement
+from raykueue.kueue.workloads import Workload
+from raykueue.objects import list_at, map_at
+from raykueue.scheduler.quota_tree import QueueNode, Usage
+from raykueue.scheduler.topology import NodeUsage
+from raykueue.state.cluster_state import ClusterState
+
+# Pod set to resource to flavor.
+Flavors = Mapping[str, Mapping[str, str]]
+# The flavor at which a search goes on, by the index of the pod set and of the resource group.
+Resume = Mapping[tuple[int, int], int]
+
+
+class Admission(NamedTuple):
+    flavors: Flavors
+    # What each pod set is charged.
+    requests: Mapping[str, Mapping[str, int]]
+    usage: Usage
+    placements: Mapping[str, Placement]
+    node_usage: NodeUsage
+    at: datetime
+
+
+@dataclass(eq=False)
+class WorkloadInfo:
+    state: ClusterState = field(repr=False)
+    workload: Workload
+    queue: QueueNode
+    admission: Admission | None = None
+    # It has been told to stop, and holds its quota until it has.
+    evicted: bool = False
+    resume: Resume = field(default_factory=dict)
+
+    @property
+    def priority(self) -> int:
+        return self.workload.priority
+
+    @cached_property
+    def pod_sets(self) -> Sequence[PodSet]:
+        return self.state.pod_sets(self.workload)
+
+    @cached_property
+    def queued_at(self) -> datetime:
+        return self.state.queued_at(self.workload)
+
+    @property
+    def replaces(self) -> "WorkloadInfo | None":
+        """What an elastic job already holds, which its scale-up keeps."""
+        name = self.workload.replaces
+        return self.queue.workloads.get((self.workload.namespace, name)) if name else None
+
+    @cached_property
+    def shape(self) -> Hashable:
+        """Equal for Workloads that flavor assignment cannot tell apart."""
+        return (
+            self.priority,
+            self.workload.replaces,
+            *(
+                (
+                    each.name,
+                    each.count,
+                    each.min_count,
+                    frozenset(each.usage.items()),
+                    each.topology,
+                    bool(each.faults),
+                    repr(
+                        [
+                            map_at(each.spec, "nodeSelector"),
+                            map_at(each.spec, "affinity"),
+                            list_at(each.spec, "tolerations"),
+                        ]
+                    ),
+                )
+                for each in self.pod_sets
+            ),
+        )

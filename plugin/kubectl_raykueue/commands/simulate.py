@@ -1,0 +1,105 @@
+"""`simulate`: if these were applied and those deleted, what would Kueue do?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import click
+
+from kubectl_raykueue.commands import changes
+from kubectl_raykueue.commands.options import ManifestOptions
+from kubectl_raykueue.manifests.applying import apply
+from kubectl_raykueue.manifests.proposal import Proposal, placed
+from kubectl_raykueue.printing.simulation import print_simulation, simulation_data
+from kubectl_raykueue.printing.terminal import notify, print_data
+from raykueue import resources
+from raykueue.analysis.what_if import outcome_of
+from raykueue.errors import RaykueueError
+from raykueue.kueue.workloads import ENDED, Identity
+from raykueue.objects import Obj, map_at
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.work import absent_products
+from raykueue.text import did_you_mean
+
+_QUEUES = (resources.LOCAL_QUEUES, resources.CLUSTER_QUEUES, resources.COHORTS)
+_SHORT_NAMES = {"lq": "localqueue", "cq": "clusterqueue", "wl": "workload", "kwl": "workload"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(ManifestOptions):
+    delete: Sequence[str]
+
+
+def run(options: Options) -> int:
+    if options.offline and (options.delete or not options.files):
+        raise click.UsageError("--offline has only what -f gives it, and nothing to delete")
+    targets = list(dict.fromkeys(map(_parse, options.delete)))
+    documents, source = changes.read_documents(options), options.source()
+    state, namespace = source.state(*changes.NEEDS), options.namespace(source)
+    if not state.is_offline:
+        state.require(resources.CLUSTER_QUEUES)
+    objects = {each: placed(each.obj, namespace) for each in documents}
+    found = [_find(state, namespace, *each) for each in targets]
+    jobs = dict.fromkeys(each for each in found if isinstance(each, Identity))
+    queues = [each for each in found if not isinstance(each, Identity)]
+    # Kueue's finalizer keeps a ClusterQueue for as long as work holds its quota.
+    held = [each for each in queues if _is_in_use(state, each, jobs)]
+    proposal = Proposal(
+        state, [*objects.values(), *map(_terminating, held)], options.rule_settings(state)
+    )
+    applied = apply(proposal, objects, list(jobs), [each for each in queues if each not in held])
+    changes.tell_findings(applied.reports)
+    applied.trial.run_everywhere()
+    outcome = outcome_of(applied.trial, applied.unqueued)
+    if options.output:
+        print_data(simulation_data(outcome), options.output)
+    else:
+        print_simulation(outcome)
+    assumed = proposal.notices if documents else []
+    notify([*state.notices(), *absent_products(state), *assumed, *source.notices])
+    return int(any(report.is_refused for report in applied.reports))
+
+
+def _parse(word: str) -> tuple[str, str]:
+    kind, _, name = word.partition("/")
+    if not (kind and name):
+        raise click.UsageError(f'--delete takes KIND/NAME, such as rayjob/train, and not "{word}"')
+    kind = kind.lower().partition(".")[0]
+    return _SHORT_NAMES.get(kind, kind), name
+
+
+def _find(state: ClusterState, namespace: str, kind: str, name: str) -> Identity | Obj:
+    """A queue, or work of any kind that has a Workload."""
+    for resource in _QUEUES:
+        if kind in (resource.kind.lower(), resource.plural):
+            scope = namespace if resource.namespaced else ""
+            if found := state.get(resource, name, scope):
+                return found
+            state.require(resource, scope or None)
+            names = (each for where, each in state.objects(resource) if where == scope)
+            raise RaykueueError(f'{resource.kind} "{name}" not found{did_you_mean(name, names)}')
+    state.require(resources.WORKLOADS, namespace)
+    jobs = {
+        (word.lower(), called): each.owner
+        for each in state.workloads
+        if each.namespace == namespace and each.state not in ENDED
+        for word, called in ((each.owner.kind, each.owner.name), ("workload", each.name))
+    }
+    if job := jobs.get((kind, name)) or jobs.get((kind.removesuffix("s"), name)):
+        return job
+    hint = did_you_mean(f"{kind}/{name}", map("/".join, jobs))
+    raise RaykueueError(f"{kind}/{name} neither waits nor runs in namespace {namespace}{hint}")
+
+
+def _is_in_use(state: ClusterState, queue: Obj, deleted: dict[Identity, None]) -> bool:
+    return resources.CLUSTER_QUEUES.holds(queue) and any(
+        each.admitting_queue == queue["metadata"]["name"]
+        and each.state not in ENDED
+        and each.owner not in deleted
+        for each in state.workloads
+    )
+
+
+def _terminating(obj: Obj) -> Obj:
+    return obj | {
+        "metadata": map_at(obj, "metadata") | {"deletionTimestamp": "1970-01-01T00:00:00Z"}
+    }

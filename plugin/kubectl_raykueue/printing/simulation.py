@@ -1,0 +1,158 @@
+"""What Kueue would do, as data and as text: for `simulate`, and in brief for `cohorts -f`."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from kubectl_raykueue.printing.terminal import Styled, Table, Text, say, say_wrapped
+from raykueue.analysis.preemption import REASONS
+from raykueue.analysis.what_if import Course, Outcome
+from raykueue.kueue.workloads import HOLDING, State
+from raykueue.objects import Obj
+from raykueue.scheduler.simulation import STARTS, Event
+from raykueue.text import counted, listed
+
+
+def simulation_data(outcome: Outcome) -> Obj:
+    return {
+        "items": [
+            each.job._asdict()
+            | {
+                "clusterQueue": each.cluster_queue,
+                "before": each.before,
+                "after": each.after,
+                "waited": each.waited,
+                "evictions": len(each.stops),
+                "cause": each.cause,
+            }
+            for each in outcome.courses
+        ],
+        "events": list(map(_event_item, outcome.events)),
+        "queues": _queue_items(outcome),
+        "settled": not outcome.loop,
+        "loop": [each._asdict() for each in outcome.loop],
+        "notes": outcome.doubts,
+    }
+
+
+def moves_data(outcome: Outcome) -> Obj:
+    return {
+        "starts": [
+            each.job._asdict() | {"flavors": each.start.flavors}
+            for each in outcome.started
+            if each.start
+        ],
+        "evicts": [
+            each.job._asdict() | _blame(each.stops[0]) | {"after": each.after}
+            for each in outcome.evicted
+        ],
+        "settled": not outcome.loop,
+        "notes": outcome.doubts,
+    }
+
+
+def print_simulation(outcome: Outcome) -> None:
+    for before, event in zip([None, *outcome.events], outcome.events, strict=False):
+        if not before or before.round != event.round:
+            say(Styled("Once those have stopped:" if event.round else "At once:", "bold"))
+        style = "green" if event.type in STARTS else "red"
+        say_wrapped(Styled(f"  {event.type:<14}", style), _event_text(event))
+    if outcome.events:
+        say()
+    if outcome.courses:
+        headers = ["NAMESPACE", "KIND", "NAME", "CLUSTERQUEUE", "BEFORE", "AFTER", "CAUSE"]
+        Table(headers).print(map(_row, outcome.courses))
+        say()
+    waiting = sum(each.after == State.QUEUED for each in outcome.courses)
+    say(
+        f"{len(outcome.started)} would start, {len(outcome.evicted)} would be evicted, and "
+        f"{waiting} would be left waiting."
+    )
+    _print_warnings(outcome)
+
+
+def print_moves(outcome: Outcome) -> None:
+    if outcome.evicted:
+        say(Styled("Would be evicted:", "red"))
+    for each in outcome.evicted:
+        again = f", and then starts again on {_flavors(each.start)}" if each.start else ""
+        say_wrapped("  ", _event_text(each.stops[0]) + again, "    ")
+    if outcome.started:
+        say(Styled("Would start:", "green"))
+    for each in outcome.started:
+        say_wrapped("  ", _event_text(each.start) if each.start else "", "    ")
+    if not (outcome.started or outcome.evicted):
+        say(f"Nothing{' that can be seen' if outcome.doubts else ''} would start or be evicted.")
+    _print_warnings(outcome)
+
+
+def _print_warnings(outcome: Outcome) -> None:
+    if outcome.loop:
+        say_wrapped(
+            Styled("It never settles. ", "red"),
+            f"Kueue would preempt {listed(map(str, outcome.loop))} again and again, in a loop. "
+            "A change to a priority, a quota or a preemption policy there can end it.",
+            "",
+        )
+    for doubt in outcome.doubts:
+        say_wrapped("* ", doubt)
+
+
+def _row(course: Course) -> Sequence[Text]:
+    after = course.after or "deleted"
+    if course.stops and course.after in HOLDING:
+        after += f" after {counted(len(course.stops), 'eviction')}"
+    style = "red" if course.stops else "green" if course.start else ""
+    kind, namespace, name = course.job
+    queue, before = course.cluster_queue or "-", course.before or "-"
+    return namespace, kind, name, queue, before, Styled(after, style), course.cause or ""
+
+
+def _event_text(event: Event) -> str:
+    job = event.workload.owner
+    if event.type in STARTS:
+        return f"{job} on {_flavors(event)}"
+    return f"{job}{f' for {event.by.owner}' if event.by else ''}: {REASONS[event.reason or '']}"
+
+
+def _flavors(event: Event) -> str:
+    used = {flavor for chosen in (event.flavors or {}).values() for flavor in chosen.values()}
+    return listed(sorted(used)) or "no flavor"
+
+
+def _blame(event: Event) -> Obj:
+    return {"by": event.by and event.by.owner._asdict(), "reason": event.reason}
+
+
+def _event_item(event: Event) -> Obj:
+    placed = {
+        pod_set: [{"values": domain, "count": count} for domain, count in sorted(placement.items())]
+        for pod_set, placement in (event.placements or {}).items()
+    }
+    return {
+        # Kueue's reactions take no time worth telling, so only `round` orders them.
+        "at": 0,
+        "round": event.round,
+        "type": event.type,
+        **event.workload.owner._asdict(),
+        "flavors": event.flavors,
+        **_blame(event),
+        "placed": placed or None,
+    }
+
+
+def _queue_items(outcome: Outcome) -> list[Obj]:
+    counts: Counter[tuple[str | None, str, State | None]] = Counter()
+    for each in outcome.courses:
+        counts.update([(each.cluster_queue, "before", each.before)])
+        counts.update([(each.cluster_queue, "after", each.after)])
+    return [
+        {"name": name}
+        | {
+            when: {
+                "running": sum(counts[name, when, state] for state in HOLDING),
+                "pending": counts[name, when, State.QUEUED],
+            }
+            for when in ("before", "after")
+        }
+        for name in outcome.queues
+    ]
