@@ -6,6 +6,8 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Listing, Read
 
 _RESOURCES = [each for each in vars(resources).values() if isinstance(each, resources.Resource)]
+KINDS = sorted({each.kind for each in _RESOURCES})
+NOW = "2026-01-01T01:00:00Z"
 
 
 def state_of(objects):

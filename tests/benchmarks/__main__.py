@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from tests.benchmarks import plugin, webhook
+from tests.benchmarks import plugin, scheduler, webhook
 from tests.sandbox.control_plane import exit_on_signals
 from tests.sandbox.crds import TEST_DATA
 
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "status": plugin.measure_status,
     "help": plugin.measure_help,
     "cohorts": plugin.measure_cohorts,
+    "check": scheduler.measure,
 }
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -1,11 +1,16 @@
 """What the benchmarks share: their object, a quick way to store thousands, and their report."""
 
 import base64
+import contextlib
+import gc
+import io
 import json
+import time
 import uuid
 
 import urllib3
 
+from kubectl_raykueue.main import run
 from tests import builders as b
 from tests.sandbox import chart
 from tests.sandbox.crds import TEST_DATA
@@ -58,6 +63,28 @@ def store_in_etcd(plane, objects):
         response = urllib3.request("POST", f"{plane.etcd_url}/v3/kv/txn", json=batch)
         if response.status != 200:
             raise RuntimeError(response.data)
+
+
+def in_process(*arguments):
+    """What the plugin prints. Start-up would flatter a ratio."""
+    with (
+        contextlib.redirect_stdout(io.StringIO()) as out,
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
+        if run(list(map(str, arguments))):
+            raise RuntimeError(f"{arguments} failed")
+    return out.getvalue()
+
+
+def seconds_of(call):
+    gc.collect()
+    # As the plugin's own entry point does.
+    gc.disable()
+    started = time.perf_counter()
+    call()
+    seconds = time.perf_counter() - started
+    gc.enable()
+    return seconds
 
 
 def report(what, figure, unit, reference=None, target=None):

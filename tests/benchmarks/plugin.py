@@ -1,8 +1,5 @@
 """Whole commands of the plugin, each beside its reference."""
 
-import contextlib
-import gc
-import io
 import json
 import os
 import random
@@ -15,10 +12,16 @@ import time
 import tracemalloc
 from pathlib import Path
 
-from kubectl_raykueue.main import run
 from raykueue import resources
 from tests import builders as b
-from tests.benchmarks.fixtures import clone, ray_cluster, report, store_in_etcd
+from tests.benchmarks.fixtures import (
+    clone,
+    in_process,
+    ray_cluster,
+    report,
+    seconds_of,
+    store_in_etcd,
+)
 from tests.random_trees import random_tree
 from tests.sandbox import crds, store
 from tests.sandbox.binaries import binary
@@ -186,19 +189,8 @@ def measure_status():
 
 
 def measure_cohorts():
-    """In this process, because start-up would flatter the ratio."""
-
     def command(path):
-        gc.collect()
-        # As the plugin's own entry point does.
-        gc.disable()
-        started = time.perf_counter()
-        with contextlib.redirect_stdout(io.StringIO()):
-            if run(["cohorts", f"--snapshot={path}", "-o", "json"]):
-                raise RuntimeError("cohorts failed")
-        seconds = time.perf_counter() - started
-        gc.enable()
-        return seconds
+        return seconds_of(lambda: in_process("cohorts", "--snapshot", path, "-o", "json"))
 
     def peak_mib(path):
         tracemalloc.start()

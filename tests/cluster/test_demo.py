@@ -20,6 +20,7 @@ def test_the_demo(tmp_path):
         "WaitingForQuota",
         "SIBLINGS",
         "Fit: wait",
+        "Preempted     RayJob vision/train-detector for RayCluster vision/hotfix",
     ):
         assert words in result.stdout
     assert "[legacy-labels]" in result.stderr

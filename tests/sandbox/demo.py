@@ -36,6 +36,11 @@ _STEPS = [
         0,
     ),
     ("Why is that cluster waiting?", "kubectl raykueue why label-sweep -n vision", 0),
+    (
+        "If urgent work could preempt, whom would it evict?",
+        "kubectl raykueue simulate -f manifests/examples/urgent.yaml",
+        0,
+    ),
     ("Who gets what share?", "kubectl raykueue cohorts", 0),
 ]
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from kubectl_raykueue.main import run
+from tests.states import KINDS, NOW
 
 
 class Ran(NamedTuple):
@@ -32,13 +33,14 @@ def plugin(capsys):
 
 @pytest.fixture
 def saved(tmp_path):
-    """Writes objects to a new file, as a List."""
+    """Writes objects to a new file, as a List. `whole` says that every kind was read."""
     serial = itertools.count()
 
-    def save(*objects):
+    def save(*objects, whole=False):
         path = tmp_path / f"objects-{next(serial)}.json"
+        header = {"raykueue": {"format": 1, "capturedAt": NOW, "kinds": KINDS}} if whole else {}
         path.write_text(
-            json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}, indent=1)
+            json.dumps({"apiVersion": "v1", "kind": "List", "items": objects} | header, indent=1)
         )
         return path
 

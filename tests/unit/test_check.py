@@ -25,12 +25,17 @@ def errors(item):
 def test_fit_is_now_for_exactly_the_probes_that_kueue_admitted(plugin, saved):
     folder = RECORDINGS / "trees-0.19"
     probes = [json.loads(line) for line in (folder / "probes.jsonl").read_text().splitlines()]
-    manifests = saved(*(probe["manifest"] for probe in probes))
-    items = plugin(
-        "check", "-f", manifests, "--snapshot", folder / "cluster.json", "-o", "json"
-    ).items
-    assert len(items) == 128
-    for probe, item in zip(probes, items, strict=True):
+    assert len(probes) == 128
+    for probe in probes:
+        [item] = plugin(
+            "check",
+            "-f",
+            saved(probe["manifest"]),
+            "--snapshot",
+            folder / "cluster.json",
+            "-o",
+            "json",
+        ).items
         assert (item["fit"] == "now") is probe["admitted"]
         assert bool(errors(item)) is (item["fit"] == "never")
         if probe["admitted"]:

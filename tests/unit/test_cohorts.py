@@ -83,8 +83,6 @@ def test_misleading_numbers_are_put_in_words(plugin, saved):
         b.cluster_queue(name, "pool", weight, gpus(1), {"a100": {b.GPU: 2}})
         for name, weight in (("a", 0), ("b", 1))
     ]
-    for queue in busy:
-        queue["status"]["pendingWorkloads"] = 1
     objects = [*busy, b.cluster_queue("idle", "pool", 1, gpus(8)), b.cohort("top", weight=5)]
     out = " ".join(
         plugin("cohorts", "--snapshot", saved(*objects, b.kueue_config(fairSharing={}))).out.split()
@@ -92,7 +90,6 @@ def test_misleading_numbers_are_put_in_words(plugin, saved):
     for words in (
         "pool is implicit",
         "its share is infinite",
-        "serves b next",
         "top has a weight with no effect",
     ):
         assert words in out

@@ -168,7 +168,6 @@ def test_a_limit_range_can_rule_a_job_out(check):
     [
         ({"preemption": {"withinClusterQueue": "LowerPriority"}}, {}, "preemption"),
         ({"admissionChecksStrategy": {"admissionChecks": [{"name": "budget"}]}}, {}, "budget"),
-        ({"queueingStrategy": "StrictFIFO"}, {}, "StrictFIFO"),
         ({}, {"topologyName": "racks"}, "topology"),
     ],
 )

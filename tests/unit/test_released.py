@@ -21,7 +21,7 @@ MAPS = (".requests", ".usage", ".flavors")
 
 def fields(value, path=""):
     if isinstance(value, list):
-        return {field for item in value for field in fields(item, f"{path}[]")}
+        return {field for item in value for field in fields(item, f"{path}[]")} or {f"{path}[]"}
     if isinstance(value, dict) and not path.endswith(MAPS):
         return {field for key, item in value.items() for field in fields(item, f"{path}.{key}")}
     return {f"{path}: {type(value).__name__}"}
@@ -45,4 +45,6 @@ def test_every_flag_stays_with_its_choices(name, flags):
 )
 def test_every_json_field_stays_with_its_type(plugin, monkeypatch, command, released):
     monkeypatch.chdir(ROOT)
-    assert set(released) - fields(plugin(*command.split(), "-o", "json").data) == set()
+    today = fields(plugin(*command.split(), "-o", "json").data)
+    # A corrected answer may leave a list of texts empty.
+    assert {each for each in released if each.replace("[]: str", "[]") not in today} <= today

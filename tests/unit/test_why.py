@@ -213,7 +213,9 @@ def test_an_elastic_scale_up_waits_only_for_the_difference(why):
         groups=[b.resource_group(standard={"cpu": 4})], used={"standard": {"cpu": 3}}
     )
     running = b.workload(obj, "old", status=b.admitted(usage={"cpu": "2"}), count=2)
-    answer = why(obj, running, b.workload(obj, "new", count=4), queue=queue)
+    replaces = {"kueue.x-k8s.io/workload-slice-replacement-for": "team/old"}
+    scale_up = b.with_metadata(b.workload(obj, "new", count=4), annotations=replaces)
+    answer = why(obj, running, scale_up, queue=queue)
     assert (answer["state"], answer["position"], answer["requests"]) == (
         "Admitted",
         1,

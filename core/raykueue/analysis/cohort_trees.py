@@ -43,6 +43,7 @@ class CohortTrees:
         self._forecaster = Forecaster(state)
         self.snapshot, self.now = self._forecaster.snapshot, state.taken_at
         self._served_next: dict[ResourceNode, dict[ResourceNode, WorkloadInfo]] = {}
+        self._headrooms: dict[FlavorResource, dict[ResourceNode, int]] = {}
         nodes = list(self.snapshot.walk())
         truncates = not state.kueue.features.has(Feature.ROUNDS_SHARES_UP)
         self.shares = {node: share_of(node, truncates) for node in nodes if not node.cycle}
@@ -66,6 +67,14 @@ class CohortTrees:
             self.pending[node] = own + sum(self.pending[child] for child in node.children)
         self.sees_cohorts = state.sees(resources.COHORTS)
         self.fair_sharing = state.fair_sharing
+
+    def available(self, node: ResourceNode, key: FlavorResource) -> int | None:
+        """Under a cycle there is no root, and so nothing is available."""
+        if node.cycle:
+            return None
+        known = self._headrooms.setdefault(key, {})
+        known[node] = node.headroom(key, known)
+        return max(0, known[node])
 
     def tops(self, name: str | None) -> list[ResourceNode]:
         """Where to start drawing: every root, or what has that name."""

@@ -76,6 +76,7 @@ class ClusterQueue(CohortMember):
     has_status: bool
     inactive: Condition | None
     pending: int
+    reserving: int
     reserved: Mapping[FlavorResource, int]
 
     @property
@@ -129,6 +130,7 @@ def read_cluster_queue(obj: Obj) -> ClusterQueue:
         has_status=bool(obj.get("status")),
         inactive=read_condition(obj, "Active", "False"),
         pending=int_at(obj, "status", "pendingWorkloads"),
+        reserving=int_at(obj, "status", "reservingWorkloads"),
         reserved=reserved_quota(obj),
     )
 

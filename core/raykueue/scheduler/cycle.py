@@ -85,7 +85,9 @@ def winners(snapshot: Snapshot, entries: Sequence[Entry]) -> dict[ResourceNode, 
 
     def standing(child: ResourceNode) -> tuple[object, ...]:
         info, assignment = best[child].info, best[child].assignment
-        last = -info.priority * by_priority, info.queued_at, info.workload.uid
+        # Kueue leaves a tie to chance, and its message shows who lost.
+        lost = "no longer fits after processing" in info.workload.message
+        last = -info.priority * by_priority, info.queued_at, lost, info.workload.uid
         if not snapshot.state.fair_sharing:
             return assignment.borrowing, *last
         # A share counts as it would be with the entry admitted.

@@ -66,10 +66,17 @@ class ResourceNode:
     def local_available(self, key: FlavorResource) -> int:
         return max(0, self.local.get(key, 0) - self.usage.get(key, 0))
 
-    def headroom(self, key: FlavorResource) -> int:
-        """What could start now, borrowing included. It is negative after over-admission."""
+    def headroom(
+        self, key: FlavorResource, known: "Mapping[ResourceNode, int] | None" = None
+    ) -> int:
+        """What could start now, borrowing included. It is negative after over-admission.
+
+        `known` has it for nodes above, which spares the climb to the root.
+        """
         node, below, most = self, 0, MAX_INT64
         while True:
+            if known and node in known:
+                return min(most, below + known[node])
             unused = node.subtree.get(key, 0) - node.usage.get(key, 0)
             if not node.parent:
                 return min(most, below + unused)

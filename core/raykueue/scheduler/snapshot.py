@@ -9,7 +9,7 @@ from raykueue import resources
 from raykueue.kueue.cluster_queues import NEVER
 from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor
-from raykueue.kueue.workloads import HOLDING, State, Workload
+from raykueue.kueue.workloads import ENDED, HOLDING, State, Workload
 from raykueue.objects import text_at
 from raykueue.quantity import NANO, to_nanos
 from raykueue.scheduler.admissibility import inactivity
@@ -41,6 +41,9 @@ class Snapshot(QuotaTrees):
                         state, workload, queue, self._admission(workload), bool(workload.eviction)
                     )
                 )
+        counts = Counter(
+            state.cluster_queue_name(each) for each in state.workloads if each.state not in ENDED
+        )
         for name, queue in self.queues.items():
             queue.is_active = not inactivity(state, queue)
             aware = [
@@ -49,7 +52,9 @@ class Snapshot(QuotaTrees):
             ]
             queue.has_topology, queue.has_only_topology = any(aware), all(aware)
             is_seen = state.sees_workloads_of(name) or state.is_offline
-            if not is_seen or state.is_assumed_whole(resources.WORKLOADS):
+            # A file saved while Kueue was at work has every Workload, and usage of another moment.
+            is_counted = 0 < queue.spec.pending + queue.spec.reserving <= counts[name]
+            if not is_seen or (state.is_assumed_whole(resources.WORKLOADS) and not is_counted):
                 reported = queue.spec.reserved.items()
                 unseen = {key: max(0, total - queue.usage.get(key, 0)) for key, total in reported}
                 queue.add_usage(unseen)

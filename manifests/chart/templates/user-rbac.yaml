@@ -28,7 +28,8 @@ kind: ClusterRole
 metadata: {{- include "raykueue.clusterMetadata" (list . "raykueue-tenant") | nindent 2 }}
 rules:
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues, cohorts, resourceflavors, workloadpriorityclasses]
+    resources:
+      [clusterqueues, cohorts, resourceflavors, workloadpriorityclasses, admissionchecks, topologies]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [configmaps]

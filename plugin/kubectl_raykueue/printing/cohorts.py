@@ -25,14 +25,15 @@ _LEGEND = (
 _Line = tuple[ResourceNode, str]
 
 
-def figures_of(node: ResourceNode, key: FlavorResource) -> dict[str, int | None]:
-    """Under a cycle there is no root, and so nothing is available."""
+def figures_of(
+    trees: CohortTrees, node: ResourceNode, key: FlavorResource
+) -> dict[str, int | None]:
     return {
         "nominal": node.quota(key).nominal,
         "subtree": node.subtree.get(key, 0),
         "used": node.usage.get(key, 0),
         "borrowed": node.borrowed(key),
-        "available": None if node.cycle else node.available(key),
+        "available": trees.available(node, key),
         "maximum": None if node.cycle else node.maximum.get(key, 0),
         "borrowingLimit": node.quota(key).borrowing_limit,
         "lendingLimit": node.quota(key).lending_limit,
@@ -62,7 +63,7 @@ def node_item(trees: CohortTrees, node: ResourceNode, only: QuotaFilter) -> Obj:
                 "name": key.resource,
                 **{
                     name: None if amount is None else format_amount(key.resource, amount)
-                    for name, amount in figures_of(node, key).items()
+                    for name, amount in figures_of(trees, node, key).items()
                 },
             }
             for key in filter(only.keeps, node.flavor_resources)
@@ -90,7 +91,7 @@ class TreePrinter:
     def __init__(
         self, trees: CohortTrees, only: QuotaFilter, wide: bool, with_headers: bool
     ) -> None:
-        self._standings = trees
+        self._trees = trees
         self._only = only
         self._wide = wide
         self._with_headers = with_headers
@@ -108,7 +109,7 @@ class TreePrinter:
             self._print_shares(lines)
             for key in self._shown(lines, in_full):
                 self._print_quota(section, key)
-        if self._standings.fair_sharing is False:
+        if self._trees.fair_sharing is False:
             say(
                 "Fair sharing is off in Kueue's configuration, so weights and shares have "
                 "no effect."
@@ -122,7 +123,7 @@ class TreePrinter:
             say_wrapped("", _LEGEND)
 
     def _print_shares(self, lines: Sequence[_Line]) -> None:
-        trees = self._standings
+        trees = self._trees
         rows: list[list[Text]] = []
         for node, drawn in lines:
             parts = trees.weight_parts.get(node)
@@ -147,7 +148,7 @@ class TreePrinter:
     def _shown(self, lines: Sequence[_Line], in_full: bool) -> list[FlavorResource]:
         keys = {key for node, _ in lines for key in node.flavor_resources if self._only.keeps(key)}
         if keys and not in_full:
-            top, shares = lines[0][0], self._standings.shares
+            top, shares = lines[0][0], self._trees.shares
             fullest = max(
                 sorted(keys),
                 key=lambda key: (
@@ -169,7 +170,7 @@ class TreePrinter:
         rows = []
         for node, drawn in (line for top in tops for line in _drawn(top, key)):
             if _has(node, key):
-                amounts = list(figures_of(node, key).values())[: len(headers)]
+                amounts = list(figures_of(self._trees, node, key).values())[: len(headers)]
                 cells = (
                     "-" if each is None else readable_amount(key.resource, each) for each in amounts
                 )

@@ -45,14 +45,18 @@ def say(*parts: Text) -> None:
 
 def say_wrapped(lead: Text, text: str, hanging: str | None = None) -> None:
     """Later lines start with `hanging`, or else line up under the first."""
-    indent = " " * len(_safe(lead).text) if hanging is None else hanging
-    room = max(width() - len(_safe(lead).text), 30)
+    start = " " * len(_safe(lead).text)
     first, *rest = textwrap.wrap(
-        printable(text), room, break_long_words=False, break_on_hyphens=False
+        printable(text),
+        max(width(), len(start) + 30),
+        initial_indent=start,
+        subsequent_indent=start if hanging is None else hanging,
+        break_long_words=False,
+        break_on_hyphens=False,
     ) or [""]
-    say(lead, first)
+    say(lead, first.removeprefix(start))
     for line in rest:
-        say(indent, line)
+        say(line)
 
 
 def notify(notices: Iterable[str], prefix: str = "notice: ") -> None:

@@ -138,7 +138,7 @@ def _described(trees: CohortTrees, node: ResourceNode | None, only: QuotaFilter)
             _WORDS.get(name, name): "none"
             if amount is None
             else readable_amount(key.resource, amount)
-            for name, amount in figures_of(node, key).items()
+            for name, amount in figures_of(trees, node, key).items()
         }
     return description
 
