@@ -68,6 +68,7 @@ def test_a_large_body_of_no_stated_length_gets_413(plane):
         plane.webhook.request("POST", "/mutate", body=(b" " * 2**20 for _ in range(20))).status
         == 413
     )
+    assert b'failed_requests_total{code="413"}' in plane.webhook.request("GET", "/metrics").data
 
 
 def test_the_envelope(plane):
