@@ -254,3 +254,19 @@ def job(
 def node(name, allocatable, labels=None, **spec):
     status = {"allocatable": {"pods": 110, **allocatable}, "conditions": [condition("Ready")]}
     return make("v1", "Node", name, labels=labels, spec=spec, status=status)
+
+
+def event(about, reason, message, kind="Warning", at="2026-01-01T00:10:00Z"):
+    metadata = about["metadata"]
+    involved = {key: metadata[key] for key in ("name", "namespace", "uid") if key in metadata}
+    body = {"reason": reason, "message": message, "type": kind, "lastTimestamp": at}
+    body["involvedObject"] = involved | {"kind": about["kind"]}
+    return make("v1", "Event", f"{metadata['name']}.{uuid.uuid4()}", metadata["namespace"], **body)
+
+
+def ray_pod(cluster, name, group="workers", requests=None, status=None, **spec):
+    """Without `status`, it is running."""
+    labels = {"ray.io/cluster": cluster["metadata"]["name"], "ray.io/group": group}
+    status = status or {"phase": "Running", "conditions": [condition("Ready")]}
+    body = pod_template(requests, **spec) | {"status": status}
+    return make("v1", "Pod", name, cluster["metadata"]["namespace"], labels, **body)

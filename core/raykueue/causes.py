@@ -28,6 +28,9 @@ class Cause(StrEnum):
     REQUEUE_BACKOFF = "RequeueBackoff", Verdict.WAIT
     BEING_EVICTED = "BeingEvicted", Verdict.WAIT
     AWAITING_KUEUE = "AwaitingKueue", Verdict.WAIT
+    BEING_DELETED = "BeingDeleted", Verdict.WAIT
+    SCHEDULING_GATED = "SchedulingGated", Verdict.WAIT
+    AWAITING_JOB_ID = "AwaitingJobId", Verdict.WAIT
     EXCEEDS_MAX_QUOTA = "ExceedsMaxQuota", Verdict.CHANGE_JOB
     RESOURCE_NOT_COVERED = "ResourceNotCovered", Verdict.CHANGE_JOB
     UNTOLERATED_TAINT = "UntoleratedTaint", Verdict.CHANGE_JOB
@@ -40,6 +43,17 @@ class Cause(StrEnum):
     SUSPENDED_BY_USER = "SuspendedByUser", Verdict.CHANGE_JOB
     VALIDATION_FAILED = "ValidationFailed", Verdict.CHANGE_JOB
     IMAGE_PULL_FAILED = "ImagePullFailed", Verdict.CHANGE_JOB
+    CONTAINER_CONFIG_INVALID = "ContainerConfigInvalid", Verdict.CHANGE_JOB
+    VOLUME_UNAVAILABLE = "VolumeUnavailable", Verdict.CHANGE_JOB
+    POD_CRASHING = "PodCrashing", Verdict.CHANGE_JOB
+    OUT_OF_MEMORY = "OutOfMemory", Verdict.CHANGE_JOB
+    POD_TOO_LARGE = "PodTooLarge", Verdict.CHANGE_JOB
+    POD_CREATION_REFUSED = "PodCreationRefused", Verdict.CHANGE_JOB
+    SERVE_DEPLOY_FAILED = "ServeDeployFailed", Verdict.CHANGE_JOB
+    SERVICE_TIMED_OUT = "ServiceTimedOut", Verdict.CHANGE_JOB
+    UPGRADE_STUCK = "UpgradeStuck", Verdict.CHANGE_JOB
+    JOB_FAILED = "JobFailed", Verdict.CHANGE_JOB
+    DEADLINE_EXCEEDED = "DeadlineExceeded", Verdict.CHANGE_JOB
     LOCAL_QUEUE_STOPPED = "LocalQueueStopped", Verdict.ASK_ADMIN
     CLUSTER_QUEUE_MISSING = "ClusterQueueMissing", Verdict.ASK_ADMIN
     CLUSTER_QUEUE_STOPPED = "ClusterQueueStopped", Verdict.ASK_ADMIN
@@ -53,3 +67,6 @@ class Cause(StrEnum):
     KUEUE_NOT_RUNNING = "KueueNotRunning", Verdict.ASK_ADMIN
     NO_WORKLOAD = "NoWorkload", Verdict.ASK_ADMIN
     PODS_UNSCHEDULABLE = "PodsUnschedulable", Verdict.ASK_ADMIN
+    STILL_SUSPENDED = "StillSuspended", Verdict.ASK_ADMIN
+    KUBERAY_BLOCKED = "KubeRayBlocked", Verdict.ASK_ADMIN
+    START_STALLED = "StartStalled", Verdict.ASK_ADMIN

@@ -1,6 +1,10 @@
 """Durations as Go writes them, such as `1h30m`."""
 
 import re
+from datetime import timedelta
+
+# As long as Kueue itself waits for pods, where it is set to.
+STUCK_AFTER = timedelta(minutes=30)
 
 _PART = re.compile(r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}

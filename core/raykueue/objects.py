@@ -119,6 +119,10 @@ def is_deleting(obj: Obj) -> bool:
     return bool(dig(obj, "metadata", "deletionTimestamp"))
 
 
+def finalizers_of(obj: Obj) -> list[str]:
+    return list(map(str, list_at(obj, "metadata", "finalizers")))
+
+
 def controller_of(obj: Obj) -> Obj:
     """The controlling owner reference, or an empty one."""
     for owner in list_at(obj, "metadata", "ownerReferences"):
@@ -151,6 +155,12 @@ def read_condition(obj: Obj, kind: str, status: str = "True") -> Condition | Non
         return None
     since = time_at(found, "lastTransitionTime")
     return Condition(text_at(found, "reason"), text_at(found, "message"), since)
+
+
+def target_of(obj: Obj) -> tuple[str, ...]:
+    """How kubectl is told to act on it."""
+    where = ("-n", namespace_of(obj)) if namespace_of(obj) else ()
+    return f"{kind_of(obj).lower()}.{group_of(obj)}".removesuffix(".") + f"/{name_of(obj)}", *where
 
 
 def describe(obj: Obj) -> str:

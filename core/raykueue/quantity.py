@@ -141,3 +141,7 @@ def _unit(resource: str) -> int:
 
 def _is_bytes(resource: str) -> bool:
     return resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
+
+
+def readable_amounts(amounts: Mapping[str, int]) -> str:
+    return ", ".join(f"{readable_amount(name, size)} {name}" for name, size in amounts.items())

@@ -66,8 +66,10 @@ SECRETS = _built_in("Secret", "", "secrets")
 SERVICES = _built_in("Service", "", "services")
 SERVICE_ACCOUNTS = _built_in("ServiceAccount", "", "serviceaccounts")
 PODS = _built_in("Pod", "", "pods")
+EVENTS = _built_in("Event", "", "events")
 NODES = _built_in("Node", "", "nodes", namespaced=False)
 JOBS = _built_in("Job", "batch", "jobs")
+RESOURCE_QUOTAS = _built_in("ResourceQuota", "", "resourcequotas")
 LIMIT_RANGES = _built_in("LimitRange", "", "limitranges")
 DEPLOYMENTS = _built_in("Deployment", "apps", "deployments")
 RUNTIME_CLASSES = _built_in("RuntimeClass", "node.k8s.io", "runtimeclasses", namespaced=False)
@@ -79,6 +81,9 @@ NETWORK_POLICIES = _built_in("NetworkPolicy", "networking.k8s.io", "networkpolic
 CLUSTER_ROLE_BINDINGS = _built_in(
     "ClusterRoleBinding", "rbac.authorization.k8s.io", "clusterrolebindings", namespaced=False
 )
+ACCESS_REVIEWS = _built_in(
+    "SelfSubjectAccessReview", "authorization.k8s.io", "selfsubjectaccessreviews", namespaced=False
+)
 MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS = (
     _built_in(kind, "admissionregistration.k8s.io", f"{kind.lower()}s", namespaced=False)
     for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
@@ -87,3 +92,5 @@ MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS = (
 ROUTES = Resource("Route", "route.openshift.io", "routes")
 HTTP_ROUTES = Resource("HTTPRoute", "gateway.networking.k8s.io", "httproutes", ("v1", "v1beta1"))
 GATEWAYS = Resource("Gateway", "gateway.networking.k8s.io", "gateways", ("v1", "v1beta1"))
+
+EVERY = tuple(each for each in list(globals().values()) if isinstance(each, Resource))

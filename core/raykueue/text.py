@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 
 
 def printable(text: str) -> str:
@@ -28,6 +28,12 @@ def listed(names: Iterable[str], most: int = 10) -> str:
     return ", ".join(every[:most]) + rest
 
 
+def sentence(text: str) -> str:
+    """Another program's message, on one line and ended, so that more can follow it."""
+    text = " ".join(text.split())
+    return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
@@ -40,3 +46,13 @@ def age(since: datetime | None, now: datetime) -> str:
         if seconds >= 2 * size:
             return f"{seconds // size}{unit}"
     return f"{seconds}s"
+
+
+def timestamp(moment: datetime | None) -> str | None:
+    """As Kubernetes writes one."""
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if moment else None
+
+
+def clock(moment: datetime) -> str:
+    """The time of day where the reader is."""
+    return f"{moment.astimezone():%H:%M:%S}"

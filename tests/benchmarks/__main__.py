@@ -13,6 +13,7 @@ BENCHMARKS = {
     "status": plugin.measure_status,
     "help": plugin.measure_help,
     "cohorts": plugin.measure_cohorts,
+    "capacity": plugin.measure_capacity,
     "check": scheduler.measure,
 }
 

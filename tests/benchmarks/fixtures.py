@@ -5,8 +5,12 @@ import contextlib
 import gc
 import io
 import json
+import statistics
+import tempfile
 import time
+import tracemalloc
 import uuid
+from pathlib import Path
 
 import urllib3
 
@@ -94,3 +98,28 @@ def report(what, figure, unit, reference=None, target=None):
     if target:
         line += f"  target {target:.2f}x: {'met' if figure / reference <= target else 'MISSED'}"
     print(line.rstrip(), flush=True)
+
+
+def report_growth(arguments, sizes):
+    """Time and memory of a command on two snapshots, of which the second is ten times the first."""
+
+    def command(path):
+        return seconds_of(lambda: in_process(*arguments, "--snapshot", path))
+
+    def peak_mib(path):
+        tracemalloc.start()
+        command(path)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak / 2**20
+
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, str(n)) for n in range(2)]
+        for path, items in zip(paths, sizes.values(), strict=True):
+            path.write_text(json.dumps({"kind": "List", "items": items}))
+        rounds = [list(map(command, paths)) for _ in range(10)][1:]
+        times = [statistics.median(each) for each in zip(*rounds, strict=True)]
+        smaller, larger = sizes
+        for (small, large), unit in ((times, "s"), (map(peak_mib, paths), "MiB")):
+            report(smaller, small, unit)
+            report(larger, large, unit, small, 12)

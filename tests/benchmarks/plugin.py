@@ -1,27 +1,17 @@
 """Whole commands of the plugin, each beside its reference."""
 
-import json
 import os
 import random
 import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-import tracemalloc
-from pathlib import Path
 
 from raykueue import resources
 from tests import builders as b
-from tests.benchmarks.fixtures import (
-    clone,
-    in_process,
-    ray_cluster,
-    report,
-    seconds_of,
-    store_in_etcd,
-)
+from tests import scenes as s
+from tests.benchmarks.fixtures import clone, ray_cluster, report, report_growth, store_in_etcd
 from tests.random_trees import random_tree
 from tests.sandbox import crds, store
 from tests.sandbox.binaries import binary
@@ -189,26 +179,26 @@ def measure_status():
 
 
 def measure_cohorts():
-    def command(path):
-        return seconds_of(lambda: in_process("cohorts", "--snapshot", path, "-o", "json"))
+    def tree(queues):
+        return [b.kueue_config(), *random_tree(random.Random(0), queues // 10, queues, load=True)]
 
-    def peak_mib(path):
-        tracemalloc.start()
-        command(path)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return peak / 2**20
+    sizes = {"200 ClusterQueues under 20 Cohorts": tree(200), "2,000 under 200": tree(2000)}
+    report_growth(["cohorts", "-o", "json"], sizes)
 
-    with tempfile.TemporaryDirectory() as folder:
-        paths = {queues: Path(folder, str(queues)) for queues in (200, 2000)}
-        for queues, path in paths.items():
-            items = [
-                b.kueue_config(),
-                *random_tree(random.Random(0), queues // 10, queues, load=True),
-            ]
-            path.write_text(json.dumps({"kind": "List", "items": items}))
-        rounds = [list(map(command, paths.values())) for _ in range(16)][1:]
-        times = [statistics.median(each) for each in zip(*rounds, strict=True)]
-        for (small, large), unit in ((times, "s"), (map(peak_mib, paths.values()), "MiB")):
-            report("200 ClusterQueues under 20 Cohorts", small, unit)
-            report("2,000 under 200", large, unit, small, 12)
+
+def measure_capacity():
+    def cluster(nodes):
+        """Each node has four Ray workers, and sixteen other pods."""
+        objects = [*s.basics(), *s.team("team", 4 * nodes)]
+        for n in range(nodes):
+            work, workload = s.running(f"w{n}", "team", 4)
+            objects += [b.node(f"n{n}", {"cpu": 64, b.GPU: 4}), work, workload]
+            for m in range(20):
+                pod = b.ray_pod(
+                    work, f"p{n}-{m}", requests={"cpu": 1, b.GPU: int(m < 4)}, nodeName=f"n{n}"
+                )
+                objects.append(pod if m < 4 else b.with_metadata(pod, labels={}))
+        return objects
+
+    sizes = {"100 nodes and 2,000 pods": cluster(100), "1,000 and 20,000": cluster(1000)}
+    report_growth(["capacity", "-o", "json"], sizes)

@@ -18,6 +18,7 @@ def test_the_demo(tmp_path):
         '"language-queue"}',
         '{"weight":"1"}',
         "WaitingForQuota",
+        "is Admitted: OutOfMemory",
         "SIBLINGS",
         "Fit: wait",
         "Preempted     RayJob vision/train-detector for RayCluster vision/hotfix",

@@ -3,6 +3,7 @@ import os
 import pty
 import signal
 import subprocess
+from urllib.parse import unquote_plus
 
 import pytest
 
@@ -150,6 +151,37 @@ def test_calls_do_not_grow_with_objects_and_none_writes(plane, unique):
         add(f"{unique}-{n}")
     assert len(calls()) <= len(few) < 25
     assert set(few) == {"get", "list"}
+
+
+def admit_with_a_pod(plane, ns, name):
+    workload = submit(plane, ns, name, status=b.admitted())
+    crash = {"name": "ray", "image": "ray", "imageID": "", "ready": False, "restartCount": 3}
+    crash["state"] = {"waiting": {"reason": "CrashLoopBackOff"}}
+    cluster = b.ray(name=name, namespace=ns)
+    store.create(plane, b.ray_pod(cluster, f"{name}-x", status={"containerStatuses": [crash]}))
+    return workload
+
+
+def test_pods_are_fetched_by_label_for_the_work_in_question(plane, ns):
+    for name in ("mine", "other"):
+        admit_with_a_pod(plane, ns, name)
+    log = plane.folder / "audit.log"
+    before = len(log.read_text().splitlines())
+    answer = plane.plugin_json("why", "mine", "-n", ns, "--token", plane.tokens["audited"])
+    asked = [json.loads(line)["requestURI"] for line in log.read_text().splitlines()[before:]]
+    [pods] = [unquote_plus(each) for each in asked if "/pods" in each]
+    assert pods.endswith(f"/{ns}/pods?resourceVersion=0&labelSelector=ray.io/cluster in (mine)")
+    assert answer["cause"] == "PodCrashing"
+    assert plane.plugin_json("why", "other-x", "-n", ns)["name"] == "other"
+
+
+@pytest.mark.parametrize(("more", "step"), [(",pods/log", "logs"), ("", "raykueue")])
+def test_why_suggests_only_what_the_user_may_run(plane, ns, more, step):
+    admit_with_a_pod(plane, ns, "work")
+    grant(plane, ns, f"rayclusters.ray.io,workloads.kueue.x-k8s.io,pods{more}")
+    answer = plane.plugin_json("why", "work", "-n", ns, "--as=tenant")
+    assert (answer["cause"], answer["next"].split()[1]) == ("PodCrashing", step)
+    assert any("get pods/log" in note for note in answer["notes"]) == (not more)
 
 
 @pytest.mark.parametrize("command", ["status", "queued"])

@@ -37,6 +37,11 @@ _STEPS = [
     ),
     ("Why is that cluster waiting?", "kubectl raykueue why label-sweep -n vision", 0),
     (
+        "This one was admitted. Why does it not run?",
+        "kubectl raykueue why distill-4 -n retail",
+        0,
+    ),
+    (
         "If urgent work could preempt, whom would it evict?",
         "kubectl raykueue simulate -f manifests/examples/urgent.yaml",
         0,
@@ -45,10 +50,17 @@ _STEPS = [
 ]
 
 
+def is_of_retail(obj):
+    """A team whose cluster runs out of memory, with its queues and flavor."""
+    names = obj["metadata"].get("namespace"), obj["metadata"]["name"]
+    return "retail" in names and obj["kind"] != "Event"
+
+
 def start(plane):
     crds.install_ray(plane)
     crds.install_kueue(plane)
     store.load_recording(plane, "example-0.19")
+    store.load_recording(plane, "running-0.19", is_of_retail)
     Installation(plane).apply().start_webhook().ready()
 
 

@@ -2,20 +2,17 @@
 
 import json
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 
 from raykueue import resources
-from raykueue.objects import name_of, namespace_of, uid_of, version_of
-from raykueue.resources import Resource
+from raykueue.objects import list_at, name_of, namespace_of, uid_of, version_of
+from raykueue.text import timestamp
 from tests.sandbox import crds
 
 RECORDINGS = Path(__file__).parent.parent / "recordings"
 
-_RESOURCES = {
-    each.kind: each
-    for each in (*vars(resources).values(), *crds.KUEUE)
-    if isinstance(each, Resource)
-}
+_RESOURCES = {each.kind: each for each in (*resources.EVERY, *crds.KUEUE)}
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -48,7 +45,7 @@ def recording(name):
     return json.loads((RECORDINGS / name / "cluster.json").read_text())["items"]
 
 
-def load_recording(plane, name):
+def load_recording(plane, name, only=lambda obj: True):
     """The API server gives each object a new UID, so references to the old ones are rewritten."""
     new_uids = {}
 
@@ -56,8 +53,11 @@ def load_recording(plane, name):
         is_owned = bool(obj["metadata"].get("ownerReferences"))
         return obj["kind"] != "Namespace", is_owned, obj["metadata"]["creationTimestamp"]
 
-    for obj in sorted(recording(name), key=owners_first):
+    for obj in sorted(filter(only, recording(name)), key=owners_first):
         fresh = json.loads(_UID.sub(lambda old: new_uids.get(old[0], old[0]), json.dumps(obj)))
+        # Its creation time will be now, and nothing can have happened to it before that.
+        for each in list_at(fresh, "status", "conditions"):
+            each["lastTransitionTime"] = timestamp(datetime.now(UTC))
         # Nothing runs here that would remove a finalizer.
         for field in ("uid", "resourceVersion", "finalizers"):
             fresh["metadata"].pop(field, None)

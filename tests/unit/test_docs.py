@@ -56,10 +56,11 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize(("command", "shown"), SHOWN, ids=[command for command, _ in SHOWN])
 def test_output_shown_is_real(plugin, monkeypatch, command, shown):
     def words(text):
-        """Less the ages, which move on."""
-        return [word for word in text.split() if not re.fullmatch(r"\d+[smhdy]", word)]
+        return " ".join(text.split())
 
     monkeypatch.chdir(ROOT)
-    out = plugin(*shlex.split(command), "--snapshot", RECORDINGS / "example-0.19/cluster.json").out
-    pattern = ".*".join(re.escape(" ".join(words(part))) for part in shown.split("\n...\n"))
-    assert re.match(pattern, " ".join(words(out)))
+    recordings = (RECORDINGS / f"{name}-0.19/cluster.json" for name in ("example", "running"))
+    sources = [[]] if "--offline" in command else [["--snapshot", each] for each in recordings]
+    outputs = (plugin(*shlex.split(command), *source).out for source in sources)
+    pattern = ".*".join(re.escape(words(part)) for part in shown.split("\n...\n"))
+    assert any(re.match(pattern, words(out)) for out in outputs)

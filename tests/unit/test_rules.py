@@ -15,6 +15,7 @@ from tests import builders as b
 from tests.damage import damaged
 
 LEGACY = {"rayNodeType": "head"}
+KUBERAY = "system:serviceaccount:ray-system:kuberay-operator"
 EVERY_RULE = dict.fromkeys(DEFAULT_MODES, "enforce")
 
 
@@ -45,9 +46,9 @@ class Facts:
         return True
 
 
-def review(obj, old=None, modes=None, kind=None, **facts):
+def review(obj, old=None, modes=None, kind=None, user=KUBERAY, **facts):
     settings = RuleSettings(DEFAULT_MODES | (modes or {}))
-    return Review(kind or obj["kind"], "team", obj, old, Facts(**facts), settings)
+    return Review(kind or obj["kind"], "team", obj, old, Facts(**facts), settings, user=user)
 
 
 def said(outcome, severity):
@@ -266,3 +267,15 @@ def test_damaged_objects_get_patches_that_apply_and_need_no_second_pass(seed):
         assert not engine.validate(review(outcome.obj, old, EVERY_RULE)).undecided
         patched += bool(outcome.patch)
     assert patched > 100
+
+
+@pytest.mark.parametrize(
+    ("user", "is_update", "warns"),
+    [("someone", False, True), ("someone", True, False), (KUBERAY, False, False)],
+)
+def test_a_child_that_a_person_creates_gets_a_warning(user, is_update, warns):
+    child = b.owned_by(b.ray(queue="main"), b.ray("RayJob", name="parent"))
+    findings = engine.validate(review(child, child if is_update else None, user=user)).findings
+    assert [(each.severity, "outside quota" in each.message) for each in findings] == [
+        ("warning", True)
+    ] * warns

@@ -139,6 +139,8 @@ def test_nothing_private_is_printed(plugin, saved):
     b.cluster_spec(job)["headGroupSpec"]["rayStartParams"] = {"redis-password": "s3cret"}
     others = [
         b.ray("RayService", serveConfigV2="s3cret"),
+        b.owned_by(b.ray(), job),
+        b.event(b.make("v1", "Pod", "s3cret", "team"), "Failed", "s3cret"),
         b.make("v1", "Pod", "head", "team", {"ray.io/cluster": "work"}, spec=head["spec"]),
         b.make("v1", "Pod", "s3cret", "team"),
         b.make("v1", "ConfigMap", "other", "team", data={"a": "s3cret"}),
@@ -146,7 +148,13 @@ def test_nothing_private_is_printed(plugin, saved):
     ]
     ran = plugin("snapshot", "--snapshot", saved(job, *others))
     assert "s3cret" not in ran.out
-    assert sorted(each["kind"] for each in ran.items) == ["Pod", "RayJob", "RayService", "Route"]
+    assert sorted(each["kind"] for each in ran.items) == [
+        "Pod",
+        "RayCluster",
+        "RayJob",
+        "RayService",
+        "Route",
+    ]
     assert '"env": "prod"' in ran.out
 
 

@@ -72,7 +72,16 @@ class Reviewer:
         known = {"kind": kind}
         obj = (request.obj or {}) | known
         old = (request.old or {}) | known if request.operation == "UPDATE" else None
-        review = Review(kind, request.namespace, obj, old, facts, self._settings, request.uid)
+        review = Review(
+            kind,
+            request.namespace,
+            obj,
+            old,
+            facts,
+            self._settings,
+            request.uid,
+            request.user.username,
+        )
         return PHASES[phase](review)
 
 

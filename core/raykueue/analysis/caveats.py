@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from raykueue import resources
 from raykueue.kueue.features import MODELLED
+from raykueue.kueue.workloads import MULTIKUEUE
 from raykueue.scheduler.forecast import Forecast, Start
 from raykueue.scheduler.quota_tree import QueueNode
-from raykueue.scheduler.snapshot import MULTIKUEUE, Snapshot
+from raykueue.scheduler.snapshot import Snapshot
 from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.text import listed
 

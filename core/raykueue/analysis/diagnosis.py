@@ -1,21 +1,35 @@
 """Each piece of work with its requests, position and cause: a row of `status`."""
 
+from datetime import timedelta
+from functools import cached_property
 from typing import NamedTuple
 
-from raykueue.analysis.explanation import WATCH, Explanation
+from raykueue import resources
+from raykueue.analysis.explanation import Explanation, Patience
+from raykueue.analysis.history import preemptor
 from raykueue.analysis.obstacles import explain
+from raykueue.analysis.outside_quota import OutsideQuota, outside_quota
 from raykueue.analysis.pending import explain_pending
-from raykueue.analysis.starting import PendingPods, refused_by_kuberay
+from raykueue.analysis.running import kuberay, stopping
+from raykueue.analysis.running.walk import Walker
+from raykueue.analysis.stuck import StuckWork
 from raykueue.analysis.unqueued import explain_unqueued
-from raykueue.causes import Cause
+from raykueue.causes import Cause, Verdict
+from raykueue.durations import STUCK_AFTER
 from raykueue.kueue.pod_sets import total_usage
-from raykueue.kueue.workloads import ENDED, State, Workload
+from raykueue.kueue.workloads import ENDED, Identity, State, Workload
 from raykueue.quantity import BadQuantity
 from raykueue.ray.footprint import templates_of
+from raykueue.ray.status import worker_counts
 from raykueue.scheduler.forecast import Forecaster
 from raykueue.scheduler.obstacles import Obstacle
+from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.work import Work
+from raykueue.state.work import Work, joined_work
+from raykueue.text import sentence
+
+# Work with one of these makes no use of its quota, even while KubeRay calls it running.
+_IDLE = (Cause.BEING_DELETED, Cause.BEING_EVICTED, Cause.AWAITING_JOB_ID)
 
 
 class Diagnosis(NamedTuple):
@@ -25,6 +39,11 @@ class Diagnosis(NamedTuple):
     # In Kueue's units.
     requests: dict[str, int] | None
     explanation: Explanation | None
+    # Ready and wanted.
+    workers: tuple[int, int] | None
+    outside_quota: OutsideQuota | None
+    # None also where it has since been deleted, or is hidden.
+    preemptor: Identity | None
 
     @property
     def cause(self) -> Cause | None:
@@ -32,27 +51,51 @@ class Diagnosis(NamedTuple):
 
 
 class Diagnoser:
-    def __init__(self, state: ClusterState) -> None:
-        self.state = state
-        self.forecaster = Forecaster(state)
+    def __init__(self, state: ClusterState, stuck_after: timedelta = STUCK_AFTER) -> None:
+        self.state, self.patience = state, Patience(state.taken_at, stuck_after)
+        self.forecaster, self.chains = Forecaster(state), Chains(state)
         self.notices: dict[str, None] = {}
-        self._pods = PendingPods(state)
+        self._walker = Walker(state, self.chains, self.patience)
+        self._stuck = StuckWork(self.forecaster, self.why_stuck, self.patience)
 
     def diagnose(self, work: Work) -> Diagnosis:
         state, waiting = self.state, work.waiting
         local = state.local_queues.get((work.namespace, work.queue))
         name = (work.workload and work.workload.admitting_queue) or (local and local.cluster_queue)
-        explanation = (
-            None if work.state in ENDED else refused_by_kuberay(work) or self._explain(work)
-        )
+        explanation = self._explain(work, waiting)
         position = self.forecaster.order.position(waiting) if waiting else None
         queue = state.cluster_queues.get(name or "")
         if waiting and not position and queue and queue.orders_by_past_usage:
             notice = "orders work by past usage, so only Kueue's visibility API can give positions"
             self.notices[f"ClusterQueue {name} {notice}"] = None
+        sees_children = state.sees(resources.RAY_CLUSTERS, work.namespace) and not work.is_remote
         return Diagnosis(
-            work, name or None, position, self.requests(work, work.workload), explanation
+            work,
+            name or None,
+            position,
+            self.requests(work, work.workload),
+            explanation,
+            worker_counts(work.obj, work.children if sees_children or work.children else None),
+            self.outside_quota(work),
+            preemptor(state, work.workload.preemptor_uids) if work.workload else None,
         )
+
+    def outside_quota(self, work: Work) -> OutsideQuota | None:
+        try:
+            return outside_quota(self.state, self.chains, work)
+        except BadQuantity as error:
+            self.notices[str(error)] = None
+            return None
+
+    def why_stuck(self, workload: Workload) -> Explanation | None:
+        """Of one that holds quota, of any kind. None unless it makes no use of it and will not."""
+        work = self._work_of.get(workload)
+        found = self._explain(work, None) if work else self._held_up(workload, None)
+        found = found or stopping.workload_deletion(workload, self.patience)
+        if not found or found.verdict == Verdict.WAIT:
+            return None
+        is_working = work and found.cause not in _IDLE and self.chains.of(work).is_running
+        return None if is_working else found
 
     def requests(self, work: Work, workload: Workload | None) -> dict[str, int] | None:
         state = self.state
@@ -70,26 +113,44 @@ class Diagnoser:
             return None
         return total_usage(each.usage for each in pod_sets) if pod_sets else None
 
-    def _explain(self, work: Work) -> Explanation | None:
+    @cached_property
+    def _work_of(self) -> dict[Workload, Work]:
+        return {each.workload: each for each in joined_work(self.state, None) if each.workload}
+
+    def _explain(self, work: Work, waiting: Workload | None) -> Explanation | None:
         workload = work.workload
-        if work.waiting:
-            return explain_pending(self.forecaster, work, work.waiting)
-        if work.state in (State.SUSPENDED, State.UNMANAGED):
-            found = explain_unqueued(self.state, work)
-            return found or (self._pods.explain(work) if work.state == State.UNMANAGED else None)
-        if not workload:
-            return None
-        if work.state == State.DEACTIVATED:
+        found = (
+            stopping.deletion(work, self.patience)
+            or kuberay.refused(work)
+            or kuberay.job_failure(work)
+        )
+        if found or work.state in ENDED or (found := kuberay.service_timeout(work)):
+            return found
+        if waiting:
+            found = kuberay.stuck_upgrade(work) if work.state == State.QUEUED else None
+            return found or self._stuck.told(
+                waiting, explain_pending(self.forecaster, work, waiting)
+            )
+        if work.state == State.SUSPENDED:
+            return kuberay.stuck_upgrade(work) or explain_unqueued(self.state, work)
+        if workload and work.state == State.DEACTIVATED:
             return explain(self.forecaster.snapshot, workload, Obstacle(Cause.DEACTIVATED))
-        if workload.eviction:
-            message = f"It is being stopped, and will be queued again: {workload.eviction.message}"
-            return Explanation(Cause.BEING_EVICTED, message, WATCH)
-        if work.state == State.RESERVED:
-            message = "It holds quota, and is not yet admitted." + "".join(
-                f" Admission check {name} is {result}{': ' + said if said else '.'}"
-                for name, result, said in workload.unready_checks
-            )
-            return Explanation(
-                Cause.ADMISSION_CHECK_PENDING, message, ("describe", *workload.target)
-            )
-        return self._pods.explain(work)
+        if work.state == State.UNMANAGED:
+            found = explain_unqueued(self.state, work)
+        elif workload:
+            found = self._held_up(workload, work)
+        else:
+            found = kuberay.stuck_upgrade(work)
+        return found or self._walker.explain(self.chains.of(work))
+
+    def _held_up(self, workload: Workload, work: Work | None) -> Explanation | None:
+        if found := stopping.eviction(workload, work, self.patience):
+            return found
+        if workload.state != State.RESERVED:
+            return None
+        message = "It holds quota, and is not yet admitted." + "".join(
+            f" Admission check {name} is {result}{f': {sentence(said)}' if said else '.'}"
+            for name, result, said in workload.unready_checks
+        )
+        found = Explanation(Cause.ADMISSION_CHECK_PENDING, message, ("describe", *workload.target))
+        return self.patience.judge(found, workload.reserved_at)

@@ -1,9 +1,12 @@
 """A cause in words, with the next step."""
 
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from raykueue.causes import Cause, Verdict
+from raykueue.objects import NO_TIME
 from raykueue.scheduler.obstacles import Shortfall
+from raykueue.text import age, sentence
 
 # Arguments for kubectl.
 Step = tuple[str, ...]
@@ -12,6 +15,8 @@ Step = tuple[str, ...]
 THIS = "<this>"
 WATCH = ("raykueue", "status", THIS, "--watch")
 EDIT = ("edit", THIS)
+DELETE = ("delete", THIS)
+DESCRIBE = ("describe", THIS)
 DOCTOR = ("raykueue", "doctor")
 
 
@@ -27,6 +32,24 @@ class Explanation(NamedTuple):
     @property
     def verdict(self) -> Verdict | None:
         return self.other_verdict or (self.cause.verdict if self.cause else None)
+
+
+class Patience(NamedTuple):
+    """Most steps end by themselves. One that has gone on for too long will not."""
+
+    now: datetime
+    limit: timedelta
+
+    def is_spent(self, since: datetime | None) -> bool:
+        return bool(since and since != NO_TIME and self.now - since > self.limit)
+
+    def judge(
+        self, found: Explanation, since: datetime | None, later: Verdict = Verdict.ASK_ADMIN
+    ) -> Explanation:
+        if not self.is_spent(since):
+            return found._replace(other_verdict=Verdict.WAIT)
+        message = f"{sentence(found.message)} That has lasted {age(since, self.now)}."
+        return found._replace(message=message, other_verdict=later)
 
 
 def merge_patch(*target: str, change: str) -> Step:

@@ -1,10 +1,11 @@
 """The words for what the scheduler finds in a Workload's way."""
 
-from raykueue.analysis.explanation import EDIT, WATCH, Explanation, merge_patch
+from raykueue.analysis.explanation import DELETE, EDIT, WATCH, Explanation, merge_patch
 from raykueue.analysis.messages import cause_in
 from raykueue.analysis.queues import explain_queue
 from raykueue.causes import Cause, Verdict
 from raykueue.kueue.flavors import describe_taint, matches_affinity, untolerated_taint
+from raykueue.kueue.labels import MAX_EXECUTION_LABEL
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.workloads import Workload
 from raykueue.quantity import readable_amount
@@ -26,6 +27,13 @@ def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Expla
             return Explanation(cause, f"Kueue will not admit {'; '.join(obstacle.details)}.", EDIT)
         case Cause.BLOCKED_BY_QUEUE_HEAD:
             return _blocked(state, state.cluster_queue_name(workload), blocker)
+        case Cause.DEACTIVATED if "maximum execution time" in evicted:
+            limit = f" of {workload.time_limit} seconds" if workload.time_limit else ""
+            message = (
+                f"Kueue stopped it at its time limit{limit}. Raise the label "
+                f"{MAX_EXECUTION_LABEL}, and submit it again."
+            )
+            return Explanation(cause, message, DELETE, other_verdict=Verdict.CHANGE_JOB)
         case Cause.DEACTIVATED:
             message = "Its Workload has spec.active: false, so Kueue keeps it out of the queue."
             step = merge_patch(*workload.target, change='{"spec":{"active":true}}')

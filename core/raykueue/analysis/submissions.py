@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from raykueue.analysis.capacity import pods_with_no_node
 from raykueue.analysis.caveats import QUOTA_ALONE, caveats
 from raykueue.analysis.obstacles import explain
 from raykueue.analysis.preemption import victims_in_words
@@ -19,6 +20,7 @@ from raykueue.scheduler.forecast import Forecast, Start, Victim
 from raykueue.scheduler.simulation import EventType
 from raykueue.scheduler.trial import Trial
 from raykueue.scheduler.workload_info import Flavors
+from raykueue.state.nodes import Nodes
 from raykueue.text import counted
 
 
@@ -54,6 +56,7 @@ class Turn(NamedTuple):
 class Submissions:
     def __init__(self, trial: Trial) -> None:
         self._trial, self._state = trial, trial.state
+        self._nodes = Nodes(trial.state)
         self._alternatives: dict[Hashable, list[Alternative]] = {}
 
     def apply(self, obj: Obj, only_try: bool) -> Turn | Prospect | None:
@@ -95,6 +98,10 @@ class Submissions:
         trial, state, workload = self._trial, self._state, turn.workload
         forecast, info = turn.forecast or trial.forecast(workload), trial.simulation.info(workload)
         notes = [*caveats(trial.snapshot, info, forecast), *turn.notes, *self._afterwards(workload)]
+        if info and (flavors := forecast.flavors):
+            used = {flavor for each in flavors.values() for flavor in each.values()}
+            if not trial.snapshot.nodes_come_later(info.queue, used):
+                notes += pods_with_no_node(self._nodes, state, info.pod_sets, flavors)
         selector = info.queue.spec.namespace_selector if info and not state.is_offline else {}
         if info and state.namespace_matches(workload.namespace, selector) is None:
             notes.append(

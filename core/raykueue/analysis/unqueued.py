@@ -19,7 +19,7 @@ from raykueue.state.work import Work
 from raykueue.text import did_you_mean
 
 # A running Kueue acts within a second or two, and a new leader takes over within half a minute.
-_PATIENCE = timedelta(seconds=60)
+KUEUE_ACTS_WITHIN = timedelta(seconds=60)
 
 
 def explain_unqueued(state: ClusterState, work: Work) -> Explanation | None:
@@ -98,7 +98,7 @@ def kueue_is_down(state: ClusterState) -> Explanation | None:
 
 
 def kueue_is_late(state: ClusterState, what: str, since: datetime | None) -> Explanation:
-    if since and since != NO_TIME and state.taken_at - since > _PATIENCE:
+    if since and since != NO_TIME and state.taken_at - since > KUEUE_ACTS_WITHIN:
         message = f"{what} in over a minute. Kueue is probably not running."
         return Explanation(
             Cause.KUEUE_NOT_RUNNING, message, ("get", "pods", "-n", state.kueue.config_map[0])

@@ -1,11 +1,12 @@
 """The whole answer for one piece of work: its diagnosis, and the other work that bears on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from raykueue.analysis.caveats import QUOTA_ALONE, caveats
 from raykueue.analysis.diagnosis import Diagnoser, Diagnosis
 from raykueue.analysis.explanation import THIS, Explanation, Step
+from raykueue.analysis.history import Moment, timeline
 from raykueue.analysis.messages import cause_in
 from raykueue.analysis.obstacles import on_flavor
 from raykueue.analysis.preemption import Risk, risk_to, why_not_preempt
@@ -14,18 +15,19 @@ from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import ENDED, HOLDING, Identity, State, Workload
 from raykueue.objects import text_at
 from raykueue.ray.kinds import borrows_a_cluster
-from raykueue.ray.status import has_started
+from raykueue.ray.status import has_ended
 from raykueue.scheduler.contention import must_end
 from raykueue.scheduler.forecast import Forecaster, Victim
 from raykueue.scheduler.obstacles import Obstacle
+from raykueue.state.chains import Chain
 from raykueue.state.work import Work
+from raykueue.text import sentence
 
 _UNTROUBLED = {
     State.ADMITTED: "Kueue has admitted it.",
     State.FINISHED: "It has finished.",
-    State.FAILED: "It has failed.",
     State.SUSPENDED: "It is suspended by what owns it.",
-    State.UNMANAGED: "Kueue does not hold it back: it has no Workload, and runs outside quota.",
+    State.UNMANAGED: "Kueue does not hold it back: it has no Workload, and is outside quota.",
     State.UNKNOWN: "Workloads could not be read, so Kueue's view of it is unknown.",
 }
 
@@ -37,8 +39,7 @@ class Why(NamedTuple):
     # Who holds the quota that it lacks, and how much.
     holders: list[tuple[Workload, int]]
     ahead: list[Identity]
-    # None also where the preemptor has since been deleted, or is hidden.
-    preemptor: Identity | None
+    timeline: Sequence[Moment]
     notes: Sequence[str] = ()
     # For waiting work: what is in its way on each flavor, what would make room, and whom it evicts.
     by_flavor: Sequence[tuple[Obstacle, str]] = ()
@@ -53,23 +54,17 @@ def why(diagnoser: Diagnoser, work: Work) -> Why:
     forecaster, diagnosis = diagnoser.forecaster, diagnoser.diagnose(work)
     found, waiting = diagnosis.explanation, work.waiting
     words = (work.target if word == THIS else [word] for word in (found.step if found else ()))
-    uids = work.workload and work.workload.preemptor_uids
-    preemptors = (
-        each.owner
-        for each in diagnoser.state.workloads
-        if uids and (each.uid == uids[0] or uids[1] in each.owner_uids)
-    )
     info = work.workload and work.state in HOLDING and forecaster.simulation.info(work.workload)
     risk = risk_to(forecaster, info) if info and not info.evicted else None
     answer = Why(
         diagnosis,
-        _message(diagnosis) + (f" {risk.message}" if risk else ""),
+        " ".join(map(sentence, _sentences(diagnoser, diagnosis, risk))),
         tuple(word for part in words for word in part),
         _holders(diagnoser, diagnosis)
-        if waiting and found and found.verdict == Verdict.WAIT
+        if waiting and found and found.cause and found.cause.verdict == Verdict.WAIT
         else [],
         [each.owner for each in forecaster.order.ahead_of(waiting)] if waiting else [],
-        next(preemptors, None),
+        timeline(diagnoser.state, diagnoser.chains, work),
         risk=risk,
     )
     return _with_forecast(forecaster, waiting, found, answer) if waiting and found else answer
@@ -85,7 +80,7 @@ def _with_forecast(
     if obstacle and obstacle.cause == found.cause:
         tried = (each for each in forecast.by_flavor if each.flavor)
         answer = answer._replace(by_flavor=[(each, on_flavor(snapshot, each)) for each in tried])
-    if found.verdict != Verdict.WAIT:
+    if not found.cause or found.cause.verdict != Verdict.WAIT:
         return answer
     notes = list(caveats(snapshot, info, forecast))
     if not (is_seen or any(each.startswith(QUOTA_ALONE) for each in notes)):
@@ -117,11 +112,23 @@ def _holders(diagnoser: Diagnoser, diagnosis: Diagnosis) -> list[tuple[Workload,
     return sorted(holders, key=lambda it: (it[0].admitting_queue != own, -it[1], it[0].owner))
 
 
-def _message(diagnosis: Diagnosis) -> str:
-    work = diagnosis.work
-    if not diagnosis.explanation:
-        return _untroubled(work)
-    message = diagnosis.explanation.message
+def _sentences(diagnoser: Diagnoser, diagnosis: Diagnosis, risk: Risk | None) -> Iterator[str]:
+    work, found = diagnosis.work, diagnosis.explanation
+    yield _message(work, found) if found else _untroubled(diagnoser.chains.of(work))
+    if work.workload and work.workload.remote_cluster:
+        yield (
+            f"MultiKueue has sent it to cluster {work.workload.remote_cluster}, where its pods are."
+        )
+    if diagnosis.outside_quota:
+        yield f"It {diagnosis.outside_quota}"
+    if work.evictions > 1 and work.state not in ENDED:
+        yield f"It has been evicted {work.evictions} times, and loses its pods each time."
+    if risk:
+        yield risk.message
+
+
+def _message(work: Work, found: Explanation) -> str:
+    message = found.message
     if work.waiting and work.waiting is not work.workload:
         message = f"It is admitted, and a scale-up waits. {message}"
     said = work.waiting.message if work.waiting else ""
@@ -130,7 +137,8 @@ def _message(diagnosis: Diagnosis) -> str:
     return message
 
 
-def _untroubled(work: Work) -> str:
+def _untroubled(chain: Chain) -> str:
+    work = chain.work
     if work.state == State.UNMANAGED and borrows_a_cluster(work.obj):
         return "It runs on an existing cluster, and Kueue does not queue such jobs."
     message = _UNTROUBLED[work.state]
@@ -138,6 +146,7 @@ def _untroubled(work: Work) -> str:
         ending = work.workload and work.workload.finished
         said = text_at(work.obj, "status", "message") or (ending.message if ending else "")
         return f"{message} {said}".strip()
-    if work.state == State.ADMITTED and not has_started(work.obj):
-        return f"{message} KubeRay does not report it as running yet."
+    if work.state == State.ADMITTED and not has_ended(work.obj):
+        ray = "It is running" if chain.is_running else "KubeRay does not report it as running yet"
+        return f"{message} {ray}."
     return message

@@ -22,6 +22,7 @@ from raykueue.objects import (
     controller_of,
     created_at,
     dig,
+    finalizers_of,
     int_at,
     list_at,
     map_at,
@@ -52,6 +53,9 @@ class State(StrEnum):
 HOLDING = (State.ADMITTED, State.RESERVED)
 ENDED = (State.FINISHED, State.FAILED)
 
+MULTIKUEUE = "kueue.x-k8s.io/multikueue"
+
+_REMOTE = re.compile(r'The workload (?:was admitted|got reservation) on "(.+)"')
 _PREEMPTOR = re.compile(r"\(UID: ([\w-]+)(?:, JobUID: ([\w-]+))?")
 
 
@@ -136,10 +140,63 @@ class Workload:
 
     @property
     def preemptor_uids(self) -> tuple[str, str] | None:
-        """The UIDs of the Workload that preempted this one, and of its job."""
         said = read_condition(self._obj, "Preempted") or self.eviction
-        match = said and _PREEMPTOR.search(said.message)
-        return (match[1], match[2] or "") if match else None
+        return preemptor_in(said.message) if said else None
+
+    @property
+    def admitted_at(self) -> datetime | None:
+        return time_at(condition(self._obj, "Admitted"), "lastTransitionTime")
+
+    @property
+    def last_eviction(self) -> Condition | None:
+        """Once it is admitted again, the condition keeps the message, and loses the time."""
+        if not (past := read_condition(self._obj, "Evicted", "False")):
+            return self.eviction
+        # That condition changes at the first eviction only.
+        requeued = read_condition(self._obj, "Requeued") if self.evictions == 1 else None
+        return Condition("", past.message.removeprefix("Previously: "), requeued and requeued.since)
+
+    @property
+    def evictions(self) -> int:
+        """Early releases of Kueue keep no count, and then this is the least that it can be."""
+        stats = list_at(self._obj, "status", "schedulingStats", "evictions")
+        was_evicted = self.eviction or condition(self._obj, "Evicted", "False")
+        retries = int_at(self._obj, "status", "requeueState", "count")
+        return sum(int_at(each, "count") for each in stats) or max(int(bool(was_evicted)), retries)
+
+    @property
+    def time_limit(self) -> int:
+        """In seconds, or 0 if it has none."""
+        return int_at(self._obj, "spec", "maximumExecutionTimeSeconds")
+
+    @property
+    def remote_cluster(self) -> str:
+        """Where MultiKueue has sent it."""
+        checks = list_at(self._obj, "status", "admissionChecks")
+        said = filter(None, (_REMOTE.match(text_at(each, "message")) for each in checks))
+        return text_at(self._obj, "status", "clusterName") or next((each[1] for each in said), "")
+
+    @property
+    def finalizers(self) -> list[str]:
+        return finalizers_of(self._obj)
+
+    @property
+    def pod_counts(self) -> dict[str, int]:
+        """How many pods of each pod set it is charged for."""
+        parts = (
+            list_at(self._obj, "spec", "podSets"),
+            list_at(self._obj, "status", "admission", "podSetAssignments"),
+        )
+        return {
+            text_at(each, "name"): int_at(each, "count")
+            for part in parts
+            for each in part
+            if dig(each, "count") is not None
+        }
+
+    @property
+    def flavors(self) -> list[str]:
+        return sorted({flavor for flavor, _ in self.usage})
 
     def backs_off_until(self, now: datetime) -> datetime | None:
         until = time_at(self._obj, "status", "requeueState", "requeueAt")
@@ -201,6 +258,12 @@ class Workload:
             for resource, flavor in flavors.items():
                 usage[FlavorResource(flavor, resource)] += amounts.get(resource, 0)
         return usage
+
+
+def preemptor_in(message: str) -> tuple[str, str] | None:
+    """The UIDs of the Workload that a message blames, and of its job."""
+    match = _PREEMPTOR.search(message)
+    return (match[1], match[2] or "") if match else None
 
 
 def read_workload(obj: Obj) -> Workload:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from raykueue.objects import Obj, condition, dig, int_at, kind_of, map_at, name_of, text_at
-from raykueue.ray.kinds import cluster_spec, worker_paths
+from raykueue.ray.kinds import cluster_spec, is_suspended, worker_paths
 
 _SERVICE_CONDITIONS = {
     "Suspending": "Suspending",
@@ -12,16 +12,7 @@ _SERVICE_CONDITIONS = {
     "UpgradeInProgress": "Upgrading",
     "Ready": "Running",
 }
-_STARTED = (
-    "ready",
-    "unhealthy",
-    "Running",
-    "Waiting",
-    "Upgrading",
-    "RollingBack",
-    "Complete",
-    "Failed",
-)
+_RUNNING = ("ready", "Running", "Waiting")
 
 
 def ray_status(obj: Obj) -> str | None:
@@ -59,8 +50,14 @@ def validation_failure(obj: Obj) -> str | None:
     return text_at(not_ready, "message") if not_ready.get("reason") == "ValidationFailed" else None
 
 
-def has_started(obj: Obj) -> bool:
-    return ray_status(obj) in _STARTED
+def reports_running(obj: Obj) -> bool:
+    if kind_of(obj) == "RayService" and condition(obj, "Ready"):
+        return True
+    return ray_status(obj) in _RUNNING and text_at(obj, "status", "jobStatus") != "PENDING"
+
+
+def has_ended(obj: Obj) -> bool:
+    return text_at(obj, "status", "jobDeploymentStatus") in ("Complete", "Failed")
 
 
 def active_cluster_name(obj: Obj) -> str:
@@ -77,26 +74,30 @@ def current_cluster(obj: Obj, children: Sequence[Obj]) -> Obj | None:
     return next((each for each in children if name_of(each) == name), next(iter(children), None))
 
 
-def worker_counts(obj: Obj, children: Sequence[Obj]) -> tuple[int, int] | None:
-    """Ready and desired workers. None for a job on someone else's cluster."""
+def worker_counts(obj: Obj, children: Sequence[Obj] | None) -> tuple[int, int] | None:
+    """Ready and wanted workers. None for a job on someone else's cluster.
+
+    `children` is None where they are hidden or elsewhere. Only then is the parent's copy of their
+    status used, as that stays when the cluster is gone.
+    """
     if not cluster_spec(obj):
         return None
-    cluster = current_cluster(obj, children)
-    status = (
-        map_at(cluster, "status")
-        or map_at(obj, "status", "rayClusterStatus")
-        or map_at(obj, "status", "activeServiceStatus", "rayClusterStatus")
-    )
-    desired = int_at(status, "desiredWorkerReplicas") or _desired_workers(cluster or obj)
-    return int_at(status, "readyWorkerReplicas"), desired
+    cluster = current_cluster(obj, children or ())
+    status = map_at(cluster, "status")
+    if not cluster and children is None and not (has_ended(obj) or is_suspended(obj)):
+        status = map_at(obj, "status", "rayClusterStatus") or map_at(
+            obj, "status", "activeServiceStatus", "rayClusterStatus"
+        )
+    wanted = int_at(status, "desiredWorkerReplicas") or sum(wanted_workers(cluster or obj).values())
+    return int_at(status, "readyWorkerReplicas"), wanted
 
 
-def _desired_workers(obj: Obj) -> int:
-    total = 0
-    for path in worker_paths(obj):
-        group = map_at(obj, *path)
-        if group.get("suspend") is not True:
-            wanted = max(int_at(group, "replicas"), int_at(group, "minReplicas"))
-            replicas = min(wanted, int_at(group, "maxReplicas", default=wanted))
-            total += replicas * int_at(group, "numOfHosts", default=1)
-    return total
+def wanted_workers(obj: Obj) -> dict[str, int]:
+    """The pods that KubeRay keeps for each worker group, by the name of its pod set."""
+    counts = {}
+    for group in (map_at(obj, *path) for path in worker_paths(obj)):
+        wanted = max(int_at(group, "replicas"), int_at(group, "minReplicas"))
+        replicas = min(wanted, int_at(group, "maxReplicas", default=wanted))
+        pods = replicas * int_at(group, "numOfHosts", default=1)
+        counts[text_at(group, "groupName").lower()] = 0 if group.get("suspend") is True else pods
+    return counts

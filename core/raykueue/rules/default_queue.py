@@ -11,7 +11,7 @@ from raykueue.kueue.labels import (
     is_marked_default,
     queue_of,
 )
-from raykueue.objects import Obj, dig, dotted, name_of
+from raykueue.objects import Obj, controller_of, dig, dotted, name_of
 from raykueue.patches import Edit
 from raykueue.ray.kinds import KINDS, borrows_a_cluster, cron_job_of, is_child, ray_kind
 from raykueue.ray.kueue_refusals import kueue_refusals
@@ -58,7 +58,13 @@ def validate(review: Review) -> Iterator[Finding]:
     elif review.kind == "RayCronJob":
         yield from _advice(_cron_job_advice(review))
     elif is_child(obj):
-        return
+        if old is None and not review.user.startswith("system:serviceaccount:"):
+            owner = controller_of(obj)
+            message = (
+                f"Kueue takes this for a child of {owner.get('kind')} {owner.get('name')}, so it "
+                "gets no Workload and runs outside quota; remove this to have it queued"
+            )
+            yield Finding("warning", ("metadata", "ownerReferences"), message)
     elif queue_of(obj):
         if old is None or queue_of(old) != queue_of(obj):
             yield from _advice(_label_advice(review))

@@ -47,6 +47,8 @@ class Review:
     settings: RuleSettings
     # Differs from one request to the next, for a rule that needs chance.
     nonce: str = ""
+    # Who writes it. Empty for a person whose name is not known, as in `check`.
+    user: str = ""
 
 
 class Finding(NamedTuple):

@@ -9,7 +9,7 @@ from raykueue import resources
 from raykueue.kueue.cluster_queues import NEVER
 from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor
-from raykueue.kueue.workloads import ENDED, HOLDING, State, Workload
+from raykueue.kueue.workloads import ENDED, HOLDING, MULTIKUEUE, State, Workload
 from raykueue.objects import text_at
 from raykueue.quantity import NANO, to_nanos
 from raykueue.scheduler.admissibility import inactivity
@@ -19,7 +19,6 @@ from raykueue.scheduler.topology import NodeUsage, Topologies
 from raykueue.scheduler.workload_info import Admission, WorkloadInfo
 from raykueue.state.cluster_state import ClusterState
 
-MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 _PROVISIONING = "kueue.x-k8s.io/provisioning-request"
 
 
@@ -113,9 +112,13 @@ class Snapshot(QuotaTrees):
         return {text_at(each, "spec", "controllerName") for each in checks}
 
     def places_at_once(self, queue: QueueNode, flavor: ResourceFlavor) -> bool:
-        """Not where the nodes are yet to be made, or are in another cluster."""
-        is_delayed = self.check_controllers(queue, [flavor.name]) & {MULTIKUEUE, _PROVISIONING}
-        return self.topologies.can_place_on(flavor) and not is_delayed
+        return self.topologies.can_place_on(flavor) and not self.nodes_come_later(
+            queue, [flavor.name]
+        )
+
+    def nodes_come_later(self, queue: QueueNode, flavors: Iterable[str]) -> bool:
+        """Whether they are made on request, or are in another cluster."""
+        return bool(self.check_controllers(queue, flavors) & {MULTIKUEUE, _PROVISIONING})
 
     def past_usage(self, info: WorkloadInfo) -> float:
         """Of its LocalQueue, under admission fair sharing. Lower goes first."""

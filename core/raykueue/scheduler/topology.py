@@ -8,11 +8,11 @@ from functools import cached_property
 from raykueue import resources
 from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor, suits_node
-from raykueue.kueue.pod_sets import PodSet, Pricing, charge, read_template
+from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.topologies import HOSTNAME, Placement, TopologyRequest, request_in_annotations
-from raykueue.objects import Obj, condition, dig, labels_of, list_at, name_of, text_at
-from raykueue.quantity import amounts_at
+from raykueue.objects import Obj, labels_of, list_at, text_at
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.nodes import Nodes, requests_of
 
 # What pods take of each resource in each lowest domain. Flavors that share a host share its key.
 NodeUsage = Mapping[tuple[tuple[str, ...], str], int]
@@ -119,14 +119,8 @@ class Topologies:
             return self._trees[flavor.name]
         levels = self.levels_of(flavor)
         tree: list[dict[tuple[str, ...], _Domain]] = [{} for _ in levels]
-        for node in self._state.objects(resources.NODES).values():
-            labels = labels_of(node)
-            is_usable = condition(node, "Ready") and dig(node, "spec", "unschedulable") is not True
-            if not (
-                is_usable
-                and flavor.node_labels.items() <= labels.items()
-                and labels.keys() >= {*levels}
-            ):
+        for node in self._nodes.of(flavor):
+            if not (labels := labels_of(node.obj)).keys() >= {*levels}:
                 continue
             values = tuple(str(labels[level]) for level in levels)
             for depth, domains in enumerate(tree):
@@ -135,26 +129,19 @@ class Topologies:
                     if depth:
                         tree[depth - 1][path[:-1]].children.append(domains[path])
             leaf = tree[-1][values]
-            leaf.name, leaf.node = (values[-1:], node) if levels[-1] == HOSTNAME else (values, None)
-            leaf.capacity.update(amounts_at(node, "status", "allocatable"))
-            leaf.capacity.subtract(self._other_pods.get(name_of(node), {}))
+            leaf.name, leaf.node = (
+                (values[-1:], node.obj) if levels[-1] == HOSTNAME else (values, None)
+            )
+            leaf.capacity.update(node.allocatable)
+            # The pods that Kueue placed are counted through their Workloads.
+            for pod in node.pods:
+                leaf.capacity.subtract({} if request_in_annotations(pod) else requests_of(pod))
             self._capacities[self._key(flavor.name, leaf.name)] = leaf.capacity
         return self._trees.setdefault(flavor.name, [list(each.values()) for each in tree])
 
     @cached_property
-    def _other_pods(self) -> dict[str, Counter[str]]:
-        """By node, what the pods that Kueue did not place take."""
-        taken: dict[str, Counter[str]] = {}
-        for pod in self._state.objects(resources.PODS).values():
-            has_ended = text_at(pod, "status", "phase") in ("Succeeded", "Failed")
-            if (
-                (node := text_at(pod, "spec", "nodeName"))
-                and not has_ended
-                and not request_in_annotations(pod)
-            ):
-                requests = charge(read_template(pod, (), "", 1), Pricing()).per_pod
-                taken.setdefault(node, Counter()).update({**requests, "pods": 1})
-        return taken
+    def _nodes(self) -> Nodes:
+        return Nodes(self._state)
 
 
 def _fewest(

@@ -7,22 +7,16 @@ scope is a namespace, or None for all of them.
 from collections.abc import Iterable, Iterator, Sequence
 
 from raykueue import resources
-from raykueue.kueue.workloads import HOLDING, State
-from raykueue.objects import uid_of
-from raykueue.ray.kinds import has_ray_parent, is_suspended
 from raykueue.selectors import namespace_labels_suffice
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.installations import kueue_reads, webhook_reads
 from raykueue.state.listings import Read
+from raykueue.state.nodes import PODS_ON_NODES
 
 PRIORITY_CLASSES = (resources.WORKLOAD_PRIORITY_CLASSES, resources.PRIORITY_CLASSES)
-# The visibility API takes one call for each LocalQueue. Past this many, one list is cheaper.
-_MOST_CALLS = 20
-PODS_ON_NODES = Read(
-    resources.PODS,
-    fields="spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed",
-    quiet=True,
-)
+# Past this many calls, such as one for each namespace, one list is cheaper.
+MOST_CALLS = 20
+NODES = Read(resources.NODES, quiet=True)
 
 
 def work(scope: str | None) -> Iterator[Read]:
@@ -48,7 +42,7 @@ def pricing(scope: str | None) -> Iterator[Read]:
 def rivals(state: ClusterState, own: set[str]) -> Iterator[Read]:
     """The work of others that competes with that of these namespaces."""
     yield Read(resources.LOCAL_QUEUES)
-    submitters = {each for name in _neighbours(state, own) for each in state.submitters[name]}
+    submitters = {each for name in neighbours(state, own) for each in state.submitters[name]}
     # That list can be huge, and many a ClusterQueue serves one namespace alone.
     if submitters - own or state.config.blocks_admission:
         yield Read(resources.WORKLOADS)
@@ -58,16 +52,21 @@ def scheduling(state: ClusterState, namespaces: Iterable[str | None]) -> Iterato
     """All that the scheduler needs for the work of these namespaces, or of all, beyond quota."""
     own = set(filter(None, namespaces)) or {namespace for namespace, _ in state.local_queues}
     yield from rivals(state, own)
-    queues = list(filter(None, map(state.cluster_queues.get, _neighbours(state, own))))
+    queues = list(filter(None, map(state.cluster_queues.get, neighbours(state, own))))
     if any(each.admission_checks for each in queues):
         yield Read(resources.ADMISSION_CHECKS, quiet=True)
     if any(state.flavor(name).topology for each in queues for name in each.flavors):
         yield from map(Read, (resources.TOPOLOGIES, resources.NODES, resources.WORKLOADS))
-        if state.sees(resources.NODES):
-            yield PODS_ON_NODES
+        yield from occupied_nodes(state)
 
 
-def _neighbours(state: ClusterState, namespaces: set[str]) -> list[str]:
+def occupied_nodes(state: ClusterState) -> Iterator[Read]:
+    yield NODES
+    if state.objects(resources.NODES):
+        yield PODS_ON_NODES
+
+
+def neighbours(state: ClusterState, namespaces: set[str]) -> list[str]:
     """The ClusterQueues that take work, in the cohort trees that these namespaces submit to."""
     trees: dict[str, list[str]] = {}
     for name in state.submitters:
@@ -90,52 +89,17 @@ def usage(state: ClusterState, scope: str | None) -> Iterator[Read]:
     yield from rivals(state, {scope}) if scope else ()
 
 
-def diagnosis(state: ClusterState, scope: str | None) -> Iterator[Read]:
-    yield from work(scope)
-    yield Read(resources.LOCAL_QUEUES, scope)
-    workloads = [each for each in state.workloads if scope in (None, each.namespace)]
-    waiting = {(each.namespace, each.queue) for each in workloads if each.state == State.QUEUED}
-    queued = {uid for each in workloads for uid in each.owner_uids}
-    unqueued = [
-        obj
-        for obj in state.ray_objects(scope)
-        if uid_of(obj) not in queued and not has_ray_parent(obj)
-    ]
-    if waiting or unqueued or not scope:
-        yield from quota(state, scope)
-        yield from pricing(scope)
-    if any(map(is_suspended, unqueued)):
-        yield from (Read(each, quiet=True) for each in PRIORITY_CLASSES)
-    if unqueued or any(each.state in HOLDING for each in workloads):
-        yield Read(resources.PODS, scope, fields="status.phase=Pending")
-    if waiting:
-        yield from scheduling(state, [scope])
-    elif scope and any(each.eviction for each in workloads):
-        yield from rivals(state, {scope})
-    if len(waiting) <= _MOST_CALLS:
-        yield from (
-            Read(resources.QUEUE_VISIBILITY, *key, quiet=True) for key in waiting if all(key)
-        )
-
-
-def why(state: ClusterState, namespace: str) -> Iterator[Read]:
-    """Running work is at risk from what waits in other queues."""
-    yield from diagnosis(state, namespace)
-    if any(each.namespace == namespace and each.state in HOLDING for each in state.workloads):
-        yield from (*quota(state, namespace), *scheduling(state, [namespace]))
-
-
 def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]:
     """All that bears on objects that are about to be applied in those namespaces."""
     yield from webhook_reads(state)
     yield Read(resources.ROUTES, discovery=True, quiet=True)
     yield from (Read(each, quiet=True) for each in PRIORITY_CLASSES)
     # Past a few namespaces one list is cheaper, for those who may have it.
-    is_few = len(namespaces) <= _MOST_CALLS or state.hidden(resources.LOCAL_QUEUES)
+    is_few = len(namespaces) <= MOST_CALLS or state.hidden(resources.LOCAL_QUEUES)
     for scope in namespaces if is_few and namespaces else [None]:
         yield from (*quota(state, scope), *pricing(scope))
         yield Read(resources.NAMESPACES, name=scope or "", quiet=True)
         yield from (
             Read(each, scope, quiet=True) for each in (resources.RAY_CRON_JOBS, resources.WORKLOADS)
         )
-    yield from scheduling(state, namespaces)
+    yield from (*scheduling(state, namespaces), NODES)

@@ -6,8 +6,17 @@ from datetime import datetime
 
 from raykueue import resources
 from raykueue.kueue.labels import queue_of
-from raykueue.kueue.workloads import ENDED, HOLDING, Identity, State, Workload
-from raykueue.objects import Obj, controller_of, kind_of, name_of, namespace_of, text_at, uid_of
+from raykueue.kueue.workloads import ENDED, HOLDING, MULTIKUEUE, Identity, State, Workload
+from raykueue.objects import (
+    Obj,
+    controller_of,
+    kind_of,
+    name_of,
+    namespace_of,
+    text_at,
+    time_at,
+    uid_of,
+)
 from raykueue.ray.kinds import is_child, is_suspended
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden
@@ -27,6 +36,7 @@ class Work:
     workload: Workload | None
     # The one that waits for quota: the same one, or the scale-up of an elastic job.
     waiting: Workload | None
+    workloads: Sequence[Workload]
 
     @property
     def identity(self) -> Identity:
@@ -46,8 +56,43 @@ class Work:
         return (self.workload.queue if self.workload else "") or queue_of(self.obj)
 
     @property
+    def clusters(self) -> Sequence[Obj]:
+        return [self.obj] if self.kind == "RayCluster" else self.children
+
+    @property
     def cluster_names(self) -> list[str]:
-        return [self.name] if self.kind == "RayCluster" else list(map(name_of, self.children))
+        return list(map(name_of, self.clusters))
+
+    @property
+    def pod_makers(self) -> list[tuple[str, str]]:
+        """The kind and name of its clusters, and of the Job that would submit it."""
+        clusters = [("RayCluster", name) for name in self.cluster_names]
+        return clusters + [("Job", self.name)] * (self.kind == "RayJob")
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether MultiKueue runs it on another cluster."""
+        is_managed = text_at(self.obj, "spec", "managedBy") == MULTIKUEUE
+        return is_managed or bool(self.workload and self.workload.remote_cluster)
+
+    @property
+    def evictions(self) -> int:
+        return sum(each.evictions for each in self.workloads)
+
+    @property
+    def admitted_at(self) -> datetime | None:
+        """An elastic job has run since the first of its Workloads that was not evicted."""
+        if not (self.workload and self.workload.admitted_at):
+            return None
+        earlier = (each.admitted_at for each in self.workloads if not self.workload.evictions)
+        return min(filter(None, earlier), default=self.workload.admitted_at)
+
+    @property
+    def finished_at(self) -> datetime | None:
+        if self.state not in ENDED:
+            return None
+        ending = self.workload and self.workload.finished
+        return (ending and ending.since) or time_at(self.obj, "status", "endTime")
 
 
 def work_in(state: ClusterState, scope: str | None) -> list[Work]:
@@ -57,6 +102,11 @@ def work_in(state: ClusterState, scope: str | None) -> list[Work]:
         for each in resources.QUEUEABLE
     ):
         state.require(resources.RAY_CLUSTERS, scope)
+    return joined_work(state, scope)
+
+
+def joined_work(state: ClusterState, scope: str | None) -> list[Work]:
+    """As much of it as was read."""
     objects = state.ray_objects(scope)
     parents = {uid_of(obj) for obj in objects if not is_child(obj)}
     children: dict[str, list[Obj]] = {}
@@ -97,7 +147,15 @@ def _joined(
         unqueued = State.SUSPENDED if is_suspended(obj) else State.UNMANAGED
         current = _ENDINGS.get(text_at(obj, "status", "jobDeploymentStatus"), unqueued)
     return Work(
-        obj, kind_of(obj), namespace_of(obj), name_of(obj), children, current, workload, waiting
+        obj,
+        kind_of(obj),
+        namespace_of(obj),
+        name_of(obj),
+        children,
+        current,
+        workload,
+        waiting,
+        workloads,
     )
 
 

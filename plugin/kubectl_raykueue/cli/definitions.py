@@ -68,10 +68,29 @@ _command(
     "why",
     "Why is this not running, and what do I do?",
     "Gives one cause, its numbers, a verdict, and a next step to paste. For running work, it "
-    "says whether it is at risk of preemption.",
-    ["train", "rayjob/train -n vision", "train -o json"],
+    "says whether it is at risk of preemption. A pod or a Workload stands for the work it is of.",
+    ["train", "rayjob/train -n vision", "pod/train-x7k2p-head-9fz4q", "train -o json"],
     flags.reference,
+    flags.stuck_after,
     flags.output(),
+)
+_command(
+    "wait",
+    "Block until work is admitted, running or finished.",
+    "Prints each change of cause. The exit status is 1 as soon as the goal cannot be reached, or "
+    "when the time is up.",
+    ["rayjob/train --for=finished --timeout=2h", "-l sweep=lr --for=running"],
+    click.argument("reference", metavar="[[KIND/]NAME]...", nargs=-1),
+    click.option(
+        "--for",
+        "goal",
+        required=True,
+        type=click.Choice(["admitted", "running", "finished"], case_sensitive=False),
+        help="The goal.",
+    ),
+    click.option("--timeout", callback=flags.duration, help="Such as 10m. 0 looks only once."),
+    flags.selection,
+    flags.stuck_after,
 )
 _command(
     "queues",
@@ -92,6 +111,17 @@ _command(
     flags.manifests,
     flags.output("wide", "name"),
     click.option("--no-headers", is_flag=True, help="Leave out the header row and the legend."),
+    click.option("-A", "--all-namespaces", is_flag=True, hidden=True, expose_value=False),
+)
+_command(
+    "capacity",
+    "Does quota match the nodes, and who is on them?",
+    "Sets each flavor's quota beside the ready nodes that have its labels.",
+    ["", "--flavor a100 --resource nvidia.com/gpu"],
+    click.option("--resource", multiple=True, help="Only this resource."),
+    click.option("--flavor", multiple=True, help="Only this flavor."),
+    flags.output(),
+    click.option("--no-headers", is_flag=True, help="Leave out the header row and the notes."),
     click.option("-A", "--all-namespaces", is_flag=True, hidden=True, expose_value=False),
 )
 _command(
@@ -122,13 +152,7 @@ _command(
     "Is the installation sound? What bypasses or wastes quota?",
     "The exit status is 1 if there is an error. What you may not read is reported as not checked.",
     ["", "--stuck-after 2h -o json"],
-    click.option(
-        "--stuck-after",
-        default="30m",
-        show_default=True,
-        callback=flags.duration,
-        help="How long work may hold quota while it starts or is deleted.",
-    ),
+    flags.stuck_after,
     flags.output(),
     click.option("-A", "--all-namespaces", is_flag=True, hidden=True, expose_value=False),
 )

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import fields
+from datetime import timedelta
 from typing import Any
 
 import click
 
-from raykueue.durations import parse_duration
+from raykueue.durations import STUCK_AFTER, parse_duration
 from raykueue.kube.flags import ConnectionFlags
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -81,15 +82,28 @@ connection = together(
     _connection("--cache-dir", hidden=True, expose_value=False),
 )
 
-listing = together(
+selection = together(
     click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace."),
     click.option("-l", "--selector", help="Label selector, such as team=vision."),
+)
+
+listing = together(
+    selection,
     output("wide", "name"),
     click.option("--no-headers", is_flag=True, help="Leave out the header row."),
 )
 
+stuck_after = click.option(
+    "--stuck-after",
+    default=f"{STUCK_AFTER.seconds // 60}m",
+    show_default=True,
+    callback=lambda *given: timedelta(seconds=duration(*given) or 0),
+    help="How long work may hold quota while it starts or stops.",
+)
+
 work_listing = together(
     listing,
+    stuck_after,
     click.option("-q", "--queue", help="Only this LocalQueue or ClusterQueue."),
     click.option("--state", multiple=True, help="Only these states, such as Queued,Reserved."),
     click.option(

@@ -12,7 +12,7 @@ from raykueue.analysis.doctor.webhook import probe_for
 
 @dataclass(frozen=True, kw_only=True)
 class Options(ClusterOptions):
-    stuck_after: float
+    stuck_after: timedelta
 
 
 def run(options: Options) -> int:
@@ -27,9 +27,7 @@ def run(options: Options) -> int:
             "message": message,
             "next": step if isinstance(step, str) else options.kubectl(step),
         }
-        for check, (severity, message, step) in doctor.examine(
-            state, timedelta(seconds=options.stuck_after), answer
-        )
+        for check, (severity, message, step) in doctor.examine(state, options.stuck_after, answer)
     ]
     if options.output:
         print_data({"items": items}, options.output)

@@ -1,22 +1,23 @@
 """What `status` and `queued` share: filters, order, and watching."""
 
-import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from datetime import timedelta
 
 import click
 
 from kubectl_raykueue.commands.options import ListOptions
+from kubectl_raykueue.commands.references import Reference, matching, pod_reads
 from kubectl_raykueue.commands.sorting import sort_key
 from kubectl_raykueue.printing.terminal import no_resources, notify
 from kubectl_raykueue.printing.work import RowPrinter, row_item
-from kubectl_raykueue.sources.source import Source
+from raykueue.analysis import reading
 from raykueue.analysis.diagnosis import Diagnoser, Diagnosis
 from raykueue.kueue.workloads import State
 from raykueue.objects import Obj, labels_of, uid_of
 from raykueue.selectors import selects
-from raykueue.state import needs
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Read
 from raykueue.state.work import Work, absent_products, work_in
 
 RowMaker = Callable[[Diagnoser, list[Work], str | None], list[Diagnosis]]
@@ -29,58 +30,59 @@ class WorkOptions(ListOptions):
     state: Sequence[str]
     sort_by: str | None
     watch: bool
-
-    def source(self) -> Source:
-        if not self.watch:
-            return super().source()
-        if self.snapshot:
-            raise click.UsageError("--watch needs a cluster, and cannot be used with --snapshot")
-        from kubectl_raykueue.sources.watched import WatchedSource
-
-        gc.enable()
-        return WatchedSource(self.connection)
+    stuck_after: timedelta
 
 
 def list_work(
-    options: WorkOptions, columns: tuple[Sequence[str], Sequence[str]], make_rows: RowMaker
+    options: WorkOptions,
+    columns: tuple[Sequence[str], Sequence[str]],
+    make_rows: RowMaker,
+    references: Sequence[Reference] = (),
+    only_waiting: bool = False,
 ) -> int:
     selector, states = options.label_selector(), _states(options.state)
     order = sort_key(options.sort_by) if options.sort_by else None
+    if options.watch and options.snapshot:
+        raise click.UsageError("--watch needs a cluster, and cannot be used with --snapshot")
+    source = options.watched_source() if options.watch else options.source()
+    scope = options.scope(source)
 
-    def is_wanted(row: Diagnosis) -> bool:
-        return (
-            selects(selector, labels_of(row.work.obj))
-            and (not states or row.work.state in states)
-            and (not options.queue or options.queue in (row.work.queue, row.cluster_queue))
+    def is_wanted(work: Work) -> bool:
+        is_in_state = (not states or work.state in states) and (work.waiting or not only_waiting)
+        return bool(is_in_state) and selects(selector, labels_of(work.obj))
+
+    def needs(state: ClusterState) -> Iterator[Read]:
+        yield from pod_reads(state, scope, references)
+        yield from reading.diagnosis(
+            state, scope, lambda every: list(filter(is_wanted, matching(state, references, every)))
         )
 
-    source = options.source()
-    scope = options.scope(source)
-    shown = ["EVENT"] * options.watch + ["NAMESPACE"] * (not scope) + list(columns[0])
+    shown = ["NAMESPACE"] * (not scope) + list(columns[0])
     shown += columns[1] if options.output == "wide" else []
-    printer = RowPrinter(shown, options.output, not options.no_headers)
+    printer = RowPrinter(shown, options.output, not options.no_headers, options.watch)
     printed: _Printed = {}
     told: list[str] = []
-    while True:
-        state = source.state(partial(needs.diagnosis, scope=scope))
-        diagnoser = Diagnoser(state)
-        rows = list(filter(is_wanted, make_rows(diagnoser, work_in(state, scope), scope)))
+    for state in source.states(needs):
+        diagnoser = Diagnoser(state, options.stuck_after)
+        rows = [
+            row
+            for row in make_rows(diagnoser, work_in(state, scope), scope)
+            if is_wanted(row.work)
+            and (not options.queue or options.queue in (row.work.queue, row.cluster_queue))
+        ]
         rows = sorted(rows, key=order) if order else rows
-        notices = [*state.notices(), *absent_products(state), *diagnoser.notices, *source.notices]
-        if not options.watch:
+        if options.watch:
+            current = {uid_of(row.work.obj): (row, row_item(row)) for row in rows}
+            printer.print_changes(list(_changes(printed, current)), state.taken_at)
+            printed = current
+        else:
             printer.print(rows, state.taken_at)
-            notify(notices)
-            if not rows:
-                no_resources(scope)
-            return 0
-        current = {uid_of(row.work.obj): (row, row_item(row)) for row in rows}
-        if changes := list(_changes(printed, current)):
-            printer.print(
-                [row for row, _ in changes], state.taken_at, [event for _, event in changes]
-            )
+        notices = [*state.notices(), *absent_products(state), *diagnoser.notices, *source.notices]
         notify(notice for notice in notices if notice not in told)
-        printed, told = current, notices
-        source.wait_for_change()
+        told = notices
+        if not (rows or options.watch):
+            no_resources(scope)
+    return 0
 
 
 def _states(flags: Sequence[str]) -> set[State]:

@@ -1,11 +1,13 @@
 """The options that commands share, and what they lead to."""
 
+import gc
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import click
 
+from kubectl_raykueue.printing.terminal import notify
 from kubectl_raykueue.sources.source import Source
 from raykueue.errors import RaykueueError
 from raykueue.kube.flags import ConnectionFlags
@@ -35,6 +37,12 @@ class ClusterOptions:
 
         return LiveSource(self.connection)
 
+    def watched_source(self, on_object: Callable[[Obj], None] = lambda obj: None) -> Source:
+        from kubectl_raykueue.sources.watched import WatchedSource
+
+        gc.enable()
+        return WatchedSource(self.connection, lambda notice: notify([notice]), on_object)
+
     def namespace(self, source: Source) -> str:
         return self.connection.namespace or source.namespace
 
@@ -51,7 +59,7 @@ class ClusterOptions:
 class ListOptions(ClusterOptions):
     all_namespaces: bool
     selector: str | None
-    no_headers: bool
+    no_headers: bool = False
 
     def scope(self, source: Source) -> str | None:
         return None if self.all_namespaces else self.namespace(source)

@@ -12,7 +12,7 @@ Options = WorkOptions
 
 
 def run(options: Options) -> int:
-    return list_work(options, QUEUED, _rows_in_order)
+    return list_work(options, QUEUED, _rows_in_order, only_waiting=True)
 
 
 def _rows_in_order(diagnoser: Diagnoser, every: list[Work], scope: str | None) -> list[Diagnosis]:

@@ -1,23 +1,26 @@
-"""Naming Ray objects on the command line, as kubectl allows."""
+"""Naming Ray objects on the command line, as kubectl allows, or by a pod or Workload of theirs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import click
 
 from raykueue.analysis.diagnosis import Diagnoser
 from raykueue.errors import RaykueueError
-from raykueue.objects import name_of
-from raykueue.resources import QUEUEABLE
-from raykueue.state.work import Work, work_in
+from raykueue.resources import PODS, QUEUEABLE, WORKLOADS
+from raykueue.state.chains import maker_of
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Read
+from raykueue.state.work import Work, joined_work, work_in
 from raykueue.text import did_you_mean
 
+_RESOURCES = {each.kind: each for each in (*QUEUEABLE, WORKLOADS, PODS)}
 _KINDS = {
     f"{name}{suffix}": resource.kind
-    for resource in QUEUEABLE
+    for resource in _RESOURCES.values()
     for name in (resource.kind.lower(), resource.plural)
     for suffix in ("", f".{resource.group}", *(f".{v}.{resource.group}" for v in resource.versions))
-}
+} | {"po": "Pod", "wl": "Workload", "kwl": "Workload"}
 
 
 class Reference(NamedTuple):
@@ -33,7 +36,8 @@ def kind_named(word: str) -> str:
 
 def parse_references(words: Sequence[str]) -> list[Reference]:
     """`NAME`, `KIND/NAME`, `KIND NAME` or `KIND`, and several names of any of those."""
-    if words and (kind := kind_named(words[0])):
+    kind = kind_named(words[0]) if words else ""
+    if kind and (words[1:] or _RESOURCES[kind] in QUEUEABLE):
         return [Reference(kind, name) for name in words[1:] or [""]]
     return [_parse(word) for word in words]
 
@@ -46,23 +50,47 @@ def parse_reference(words: Sequence[str]) -> Reference:
     return references[0]
 
 
+def pod_reads(
+    state: ClusterState, scope: str | None, references: Sequence[Reference]
+) -> Iterator[Read]:
+    """A bare name is tried as a pod's only once it is known to be nothing else."""
+    if not (scope and references and Read(WORKLOADS, scope) in state.listings):
+        return
+    every = joined_work(state, scope)
+    for each in references:
+        is_read = state.get(PODS, each.name, scope)
+        if each.kind in ("", "Pod") and (is_read or not matching(state, [each], every)):
+            yield Read(PODS, scope, each.name, quiet=True)
+
+
+def matching(
+    state: ClusterState, references: Sequence[Reference], every: Sequence[Work]
+) -> list[Work]:
+    """All of it, where nothing is named."""
+    found: dict[Work, None] = {}
+    for kind, name in references or [Reference("", "")]:
+        own = [work for work in every if kind in ("", work.kind) and name in ("", work.name)]
+        found |= dict.fromkeys(own or (it for it in every if _has_part(state, it, kind, name)))
+    return list(found)
+
+
 def find_work(
     diagnoser: Diagnoser, scope: str | None, every: Sequence[Work], reference: Reference
 ) -> list[Work]:
-    kind, name = reference
-    of_kind = [work for work in every if kind in ("", work.kind)]
-    found = [work for work in of_kind if name in ("", work.name)]
-    if not found and name and kind in ("", "RayCluster"):
-        found = [work for work in every if name in map(name_of, work.children)]
-        for work in found:
+    state, (kind, name) = diagnoser.state, reference
+    found = matching(state, [reference], every)
+    for work in found:
+        if name not in ("", work.name):
             diagnoser.notices[f"{name} belongs to {work.reference}, which is shown"] = None
     if found or not name:
         return found
-    for resource in QUEUEABLE:
-        if kind == resource.kind:
-            diagnoser.state.require(resource, scope)
+    for resource in (WORKLOADS, PODS):
+        if kind in ("", resource.kind) and state.get(resource, name, scope or ""):
+            raise RaykueueError(f'{resource.kind} "{name}" belongs to no Ray object that you see')
+    if kind and (kind != "Pod" or state.hidden(PODS)):
+        state.require(_RESOURCES[kind], scope)
     where = f" in namespace {scope}" if scope else ""
-    hint = did_you_mean(name, (work.name for work in of_kind))
+    hint = did_you_mean(name, (work.name for work in every if kind in ("", work.kind)))
     if namesake := next((work for work in every if work.name == name), None):
         hint = f'; did you mean "{namesake.reference}"?'
     raise RaykueueError(f'{kind or "Ray object"} "{name}" not found{where}{hint}')
@@ -74,6 +102,15 @@ def find_one(diagnoser: Diagnoser, namespace: str, reference: Reference) -> Work
         choices = " or ".join(work.reference for work in found)
         raise RaykueueError(f'"{reference.name}" is ambiguous; say {choices}')
     return found[0]
+
+
+def _has_part(state: ClusterState, work: Work, kind: str, name: str) -> bool:
+    parts = {
+        "RayCluster": name in work.cluster_names,
+        "Workload": any(each.name == name for each in work.workloads),
+        "Pod": maker_of(state.get(PODS, name, work.namespace)) in work.pod_makers,
+    }
+    return parts.get(kind, False) if kind else any(parts.values())
 
 
 def _parse(word: str) -> Reference:

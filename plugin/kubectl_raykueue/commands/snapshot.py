@@ -7,10 +7,11 @@ from kubectl_raykueue.commands.options import ClusterOptions
 from kubectl_raykueue.printing.terminal import notify, print_data
 from kubectl_raykueue.sources.snapshot_format import snapshot_of
 from raykueue import resources
-from raykueue.analysis import doctor
+from raykueue.analysis import doctor, reading
 from raykueue.state import needs
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
+from raykueue.state.nodes import PODS_ON_NODES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +26,7 @@ def run(options: Options) -> int:
     def everything(state: ClusterState) -> Iterator[Read]:
         for read in (
             *doctor.reads(state),
-            *needs.diagnosis(state, None),
+            *reading.everything(state),
             *needs.submission(state, ()),
         ):
             if not (chosen and _is_of_one_team(read)):
@@ -56,5 +57,5 @@ def _is_of_one_team(read: Read) -> bool:
         resources.WORKLOADS,
         resources.LOCAL_QUEUES,
     )
-    is_shared = read.resource in shared or read == needs.PODS_ON_NODES
+    is_shared = read.resource in shared or read == PODS_ON_NODES
     return read.resource.namespaced and not read.namespace and not is_shared

@@ -33,4 +33,4 @@ def run(options: Options) -> int:
         shown = list(named) if references else every
         return [diagnoser.diagnose(work) for work in counting(shown, "Diagnosing")]
 
-    return list_work(options, STATUS, make_rows)
+    return list_work(options, STATUS, make_rows, references)

@@ -1,30 +1,40 @@
 """`why`: why is this not running, and what do I do?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 
 from kubectl_raykueue.commands.options import ClusterOptions
-from kubectl_raykueue.commands.references import find_one, parse_reference
+from kubectl_raykueue.commands.references import find_one, matching, parse_reference, pod_reads
+from kubectl_raykueue.commands.rights import within_rights
 from kubectl_raykueue.printing.terminal import notify, print_data
 from kubectl_raykueue.printing.why import print_why, why_item
+from raykueue.analysis import reading
 from raykueue.analysis.diagnosis import Diagnoser
 from raykueue.analysis.why import why
-from raykueue.state import needs
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Read
 from raykueue.state.work import absent_products
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options(ClusterOptions):
     reference: Sequence[str]
+    stuck_after: timedelta
 
 
 def run(options: Options) -> int:
     reference, source = parse_reference(options.reference), options.source()
     namespace = options.namespace(source)
-    state = source.state(partial(needs.why, namespace=namespace))
-    diagnoser = Diagnoser(state)
-    answer = why(diagnoser, find_one(diagnoser, namespace, reference))
+
+    def needs(state: ClusterState) -> Iterator[Read]:
+        yield from pod_reads(state, namespace, [reference])
+        yield from reading.why(state, namespace, partial(matching, state, [reference]))
+
+    state = source.state(needs)
+    diagnoser = Diagnoser(state, options.stuck_after)
+    answer = within_rights(source, why(diagnoser, find_one(diagnoser, namespace, reference)))
     if options.output:
         print_data(why_item(answer, options.kubectl(answer.step)), options.output)
     else:

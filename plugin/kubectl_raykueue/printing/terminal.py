@@ -6,7 +6,8 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import yaml
@@ -72,30 +73,28 @@ def no_resources(namespace: str | None) -> None:
 
 
 class Table:
-    """Columns only grow, so that rows printed later, as in a watch, still line up."""
+    """In a watch, rows come later. If one of them widens a column, the header is printed again."""
 
-    def __init__(self, headers: Sequence[str], with_headers: bool = True) -> None:
-        self._headers = [headers] if with_headers else []
-        self._widths = [0] * len(headers)
+    def __init__(
+        self, headers: Sequence[str], with_headers: bool = True, least: Mapping[str, int] = {}
+    ) -> None:
+        self._headers = [list(map(Styled, headers))] if with_headers else []
+        self._widths = [least.get(name, 0) for name in headers]
+        self._has_begun = False
 
     def print(self, rows: Iterable[Sequence[Text]]) -> None:
-        columns = zip(*self._headers, *rows, strict=True)
-        self._headers = []
-        padded = [self._padded(index, column) for index, column in enumerate(columns)]
-        for cells in zip(*padded, strict=True):
+        safe = cache(_safe)
+        lines = [*self._headers, *(list(map(safe, row)) for row in rows)]
+        sizes = zip(self._widths, *([len(text) for text, _ in line] for line in lines), strict=True)
+        widths = [max(column, default=0) for column in sizes]
+        is_aligned = self._has_begun and widths[:-1] == self._widths[:-1]
+        self._widths, self._has_begun, colour = widths, True, has_colour()
+        for line in lines[len(self._headers) :] if is_aligned else lines:
+            cells = (
+                _painted(text, style, colour) + " " * (size - len(text))
+                for (text, style), size in zip(line, widths, strict=True)
+            )
             print("  ".join(cells).rstrip())
-
-    def _padded(self, index: int, column: Sequence[Text]) -> list[str]:
-        safe = {cell: _safe(cell) for cell in set(column)}
-        size = self._widths[index] = max(
-            self._widths[index], *(len(text) for text, _ in safe.values())
-        )
-        colour = has_colour()
-        shown = {
-            cell: _painted(text, style, colour) + " " * (size - len(text))
-            for cell, (text, style) in safe.items()
-        }
-        return [shown[cell] for cell in column]
 
 
 def print_data(data: object, output: str) -> None:

@@ -1,15 +1,17 @@
 """The answer of `why`, as data and as text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from kubectl_raykueue.printing.terminal import Styled, say, say_wrapped
 from kubectl_raykueue.printing.work import STATE_STYLES, row_item
+from raykueue.analysis.history import Moment
 from raykueue.analysis.preemption import Risk
 from raykueue.analysis.why import Why
+from raykueue.kueue.workloads import preemptor_in
 from raykueue.objects import Obj
 from raykueue.quantity import format_amount, readable_amount
 from raykueue.scheduler.forecast import Victim
-from raykueue.text import listed
+from raykueue.text import counted, listed, timestamp
 
 _MOST_NAMED = 8
 
@@ -22,7 +24,6 @@ def why_item(answer: Why, command: str | None) -> Obj:
         "message": answer.message,
         "next": command,
         "blockedBy": found and found.blocked_by,
-        "preemptedBy": answer.preemptor and answer.preemptor.name,
         "shortfall": shortfall
         and {
             key: format_amount(resource, value) if isinstance(value, int) else value
@@ -44,6 +45,11 @@ def why_item(answer: Why, command: str | None) -> Obj:
         "preempts": victim_items(answer.victims),
         "cannotPreempt": answer.cannot_preempt,
         "risk": answer.risk and _risk_item(answer.risk),
+        "remoteCluster": (row.work.workload and row.work.workload.remote_cluster) or None,
+        "timeline": [
+            {"at": timestamp(at), "type": kind, "by": by and by._asdict(), "message": said or None}
+            for at, kind, said, by in answer.timeline
+        ],
     }
 
 
@@ -72,6 +78,8 @@ def print_why(answer: Why, command: str | None) -> None:
         say()
     for title, text in details:
         say_wrapped(f"{title + ':':<14}", text)
+    for index, line in enumerate(_history(answer.timeline) if answer.timeline[1:] else ()):
+        say_wrapped(f"{'' if index else 'History:':<14}", line, " " * 36)
     if command:
         # Never wrapped, so that it can be pasted.
         say(f"{'Next:':<14}", Styled(command, "bold"))
@@ -85,9 +93,6 @@ def _details(answer: Why) -> list[tuple[str, str | None]]:
     held = (
         f"{each.owner} ({readable_amount(resource, amount)})" for each, amount in answer.holders
     )
-    preempted = str(answer.preemptor or "")
-    if not preempted and work.workload and work.workload.preemptor_uids and work.workload.eviction:
-        preempted = f"work that is gone or hidden. {work.workload.eviction.message}"
     ending = listed(map(str, answer.must_end), _MOST_NAMED)
     said = work.waiting.message if work.waiting else ""
     return [
@@ -101,8 +106,20 @@ def _details(answer: Why) -> list[tuple[str, str | None]]:
         ("Must end", ending and f"{ending}, or other work that frees as much"),
         ("Preemption", answer.cannot_preempt),
         ("Ahead", listed(map(str, answer.ahead), _MOST_NAMED)),
-        ("Preempted by", preempted),
         ("Kueue says", "" if said in answer.message else said),
         *(("Note", note) for note in answer.notes),
         ("Verdict", found and found.verdict),
     ]
+
+
+def _history(timeline: Sequence[Moment]) -> Iterator[str]:
+    seen: set[str] = set()
+    if hidden := max(0, len(timeline) - _MOST_NAMED):
+        seen = {each.type for each in timeline[:hidden]}
+        yield f"{counted(hidden, 'earlier step')}; -o json lists them all."
+    for at, kind, message, by in timeline[hidden:]:
+        detail = f" by {by}" if by else f": {message}" if message else ""
+        if not by and preemptor_in(message):
+            detail = f" by work that is gone or hidden{detail}"
+        yield f"{timestamp(at) or 'Then':<22}{kind}{' again' * (kind in seen)}{detail}"
+        seen.add(kind)

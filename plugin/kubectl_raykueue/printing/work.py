@@ -5,13 +5,14 @@ from datetime import datetime
 
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, print_data, say
 from raykueue.analysis.diagnosis import Diagnosis
+from raykueue.causes import Cause, Verdict
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import State
 from raykueue.objects import Obj, created_at, text_at
 from raykueue.quantity import format_amounts, readable_amount
-from raykueue.ray.status import ray_status, worker_counts
+from raykueue.ray.status import ray_status
 from raykueue.resources import RAY_GROUP
-from raykueue.text import age
+from raykueue.text import age, clock, timestamp
 
 NONE = "-"
 STATE_STYLES = {
@@ -26,7 +27,16 @@ STATE_STYLES = {
 # The columns of each command, and those that `-o wide` adds.
 STATUS = (
     ("KIND", "NAME", "STATE", "RAY", "QUEUE", "WORKERS", "CPU", "MEMORY", "GPU", "AGE", "CAUSE"),
-    ("VERDICT", "CLUSTERQUEUE", "POSITION", "PRIORITY", "FLAVORS", "WORKLOAD"),
+    (
+        "VERDICT",
+        "CLUSTERQUEUE",
+        "POSITION",
+        "PRIORITY",
+        "FLAVORS",
+        "WORKLOAD",
+        "EVICTIONS",
+        "OUTSIDE-QUOTA",
+    ),
 )
 QUEUED = (
     ("CLUSTERQUEUE", "POSITION", "KIND", "NAME", "QUEUE", "CPU", "MEMORY", "GPU", "AGE", "CAUSE"),
@@ -35,8 +45,7 @@ QUEUED = (
 
 
 def row_item(row: Diagnosis) -> Obj:
-    work = row.work
-    workers = worker_counts(work.obj, work.children)
+    work, workers = row.work, row.workers
     return {
         "kind": work.kind,
         "namespace": work.namespace,
@@ -53,6 +62,12 @@ def row_item(row: Diagnosis) -> Obj:
         "workload": work.workload.name if work.workload else None,
         "priority": work.workload.priority if work.workload else None,
         "created": text_at(work.obj, "metadata", "creationTimestamp") or None,
+        "flavors": work.workload.flavors if work.workload else [],
+        "admittedAt": timestamp(work.admitted_at),
+        "finishedAt": timestamp(work.finished_at),
+        "evictions": work.evictions,
+        "outsideQuota": row.outside_quota and format_amounts(row.outside_quota.amounts),
+        "preemptedBy": row.preemptor and row.preemptor.name,
     }
 
 
@@ -62,14 +77,12 @@ def _request(resource: str) -> Callable[[Diagnosis], str]:
     )
 
 
-def _workers(row: Diagnosis) -> str:
-    counts = worker_counts(row.work.obj, row.work.children)
-    return f"{counts[0]}/{counts[1]}" if counts else ""
-
-
-def _flavors(row: Diagnosis) -> str:
-    held = row.work.workload.assignments.values() if row.work.workload else ()
-    return ",".join(sorted({str(flavor) for each in held for flavor in each.flavors.values()}))
+def _preemptor(row: Diagnosis) -> str:
+    workload = row.work.workload
+    if not (workload and workload.eviction and workload.preemptor_uids):
+        return ""
+    found = row.preemptor
+    return f"{found.namespace}/{found.kind.lower()}/{found.name}" if found else "<gone-or-hidden>"
 
 
 _CELLS: dict[str, Callable[[Diagnosis], Text | None]] = {
@@ -79,7 +92,7 @@ _CELLS: dict[str, Callable[[Diagnosis], Text | None]] = {
     "STATE": lambda row: Styled(row.work.state, STATE_STYLES.get(row.work.state, "")),
     "RAY": lambda row: ray_status(row.work.obj),
     "QUEUE": lambda row: row.work.queue,
-    "WORKERS": _workers,
+    "WORKERS": lambda row: row.workers and f"{row.workers[0]}/{row.workers[1]}",
     "CPU": _request("cpu"),
     "MEMORY": _request("memory"),
     "GPU": lambda row: str(gpus(row.requests)) if row.requests else "",
@@ -88,23 +101,50 @@ _CELLS: dict[str, Callable[[Diagnosis], Text | None]] = {
     "CLUSTERQUEUE": lambda row: row.cluster_queue,
     "POSITION": lambda row: str(row.position or ""),
     "PRIORITY": lambda row: str(row.work.workload.priority) if row.work.workload else "",
-    "FLAVORS": _flavors,
+    "FLAVORS": lambda row: ",".join(row.work.workload.flavors) if row.work.workload else "",
     "WORKLOAD": lambda row: row.work.workload.name if row.work.workload else "",
+    "EVICTIONS": lambda row: str(row.work.evictions),
+    "OUTSIDE-QUOTA": lambda row: row.outside_quota and str(row.outside_quota.amounts["pods"]),
+    "PREEMPTOR": _preemptor,
+}
+# In a watch, the header is printed before the longest value is known.
+_WATCH_WIDTHS = {
+    "EVENT": len("MODIFIED"),
+    "NAMESPACE": 16,
+    "KIND": len("RayCluster"),
+    "NAME": 24,
+    "STATE": max(map(len, State)),
+    "RAY": len("ValidationFailed"),
+    "QUEUE": 12,
+    "CPU": 6,
+    "MEMORY": 7,
+    "GPU": 4,
+    "AGE": 4,
+    "CAUSE": max(map(len, Cause)),
+    "VERDICT": max(map(len, Verdict)),
+    "FLAVORS": 16,
+    "WORKLOAD": 40,
 }
 
 
 class RowPrinter:
-    def __init__(self, columns: Sequence[str], output: str | None, with_headers: bool) -> None:
-        self._columns = columns
+    def __init__(
+        self, columns: Sequence[str], output: str | None, with_headers: bool, is_watch: bool
+    ) -> None:
+        self._columns = ["EVENT", "TIME", *columns, "PREEMPTOR"] if is_watch else columns
         self._output = output
-        self._table = Table(columns, with_headers)
+        self._table = Table(self._columns, with_headers, _WATCH_WIDTHS if is_watch else {})
+
+    def print_changes(self, changes: Sequence[tuple[Diagnosis, str]], now: datetime) -> None:
+        """Each row comes with a word for whether it was added, modified or removed."""
+        if changes:
+            self.print([row for row, _ in changes], now, [event for _, event in changes])
 
     def print(self, rows: Sequence[Diagnosis], now: datetime, events: Sequence[str] = ()) -> None:
-        """In a watch, `events` says of each row whether it was added, modified or removed."""
         if self._output in ("json", "yaml"):
             items = [row_item(row) for row in rows]
             for item, event in zip(items, events, strict=False):
-                item["event"] = event
+                item |= {"event": event, "time": timestamp(now)}
             if events and self._output == "yaml":
                 say("---")
             print_data({"items": items}, self._output)
@@ -115,6 +155,7 @@ class RowPrinter:
             known: dict[str, Sequence[Text]] = {
                 "AGE": [age(created_at(row.work.obj), now) for row in rows],
                 "EVENT": events,
+                "TIME": [clock(now) for _ in events],
             }
             columns = (
                 known.get(name) or [_CELLS[name](row) or NONE for row in rows]

@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 from functools import partial
 
 from kubectl_raykueue.progress import waiting_for
-from kubectl_raykueue.sources.source import Source
+from kubectl_raykueue.sources.source import Access, Source
 from raykueue.errors import ApiError, Unreachable
 from raykueue.kube.api import Api, NotServed
 from raykueue.kube.client import Client
 from raykueue.kube.flags import ConnectionFlags
 from raykueue.kube.network import in_background
-from raykueue.objects import Obj, list_at, namespace_of, version_of
-from raykueue.resources import QUEUE_VISIBILITY, Resource
+from raykueue.objects import Obj, dig, list_at, namespace_of, version_of
+from raykueue.resources import ACCESS_REVIEWS, QUEUE_VISIBILITY, Resource
 from raykueue.state.listings import Hidden, Listing, Read
 
 _VISIBILITY_LIMIT = 100_000
@@ -65,6 +65,21 @@ class LiveSource(Source):
             if error.status in (429, 503, 504):
                 raise
             return error
+
+    def allows(self, access: Access) -> bool:
+        """As `kubectl auth can-i` asks. The API server stores no review."""
+        named = {"group": access.resource.group, "resource": access.resource.plural}
+        review = {
+            "apiVersion": ACCESS_REVIEWS.api_version(),
+            "kind": ACCESS_REVIEWS.kind,
+            "spec": {"resourceAttributes": access._asdict() | named},
+        }
+        try:
+            answer = self.api.client.send("POST", self.api.path(ACCESS_REVIEWS, None), review)
+        except ApiError:
+            # A proxy that lets only reads through must not cost the user the answer.
+            return True
+        return dig(answer, "status", "allowed") is True
 
     def _pending_workloads(self, read: Read) -> Listing:
         """Kueue itself serves these, so a failure says that Kueue is down, not the API server."""

@@ -7,7 +7,7 @@ from datetime import datetime
 from kubectl_raykueue.sources.documents import BrokenFile, read_bytes, saved_objects
 from kubectl_raykueue.sources.field_types import correct_types
 from kubectl_raykueue.sources.snapshot_format import read_header
-from kubectl_raykueue.sources.source import Source
+from kubectl_raykueue.sources.source import Access, Source
 from raykueue import resources
 from raykueue.objects import (
     NO_TIME,
@@ -65,6 +65,13 @@ class SnapshotSource(Source):
 
     def read(self, reads: Sequence[Read]) -> Iterable[Listing]:
         return map(self._listing, reads)
+
+    def allows(self, access: Access) -> bool:
+        """A snapshot knows only what its maker could not read."""
+        resource = access.resource
+        is_hidden = self._listing(Read(resource, access.namespace or None)).hidden
+        is_told = resource.kind in self._header.partial or not resource.namespaced
+        return not (is_hidden and is_told)
 
     def _listing(self, read: Read) -> Listing:
         header, kind, objects = self._header, read.resource.kind, self._objects(read.resource)

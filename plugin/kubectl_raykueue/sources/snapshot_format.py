@@ -8,19 +8,22 @@ from typing import Any
 from kubectl_raykueue.sources.documents import BrokenFile
 from raykueue import installation, resources
 from raykueue.kueue.cohorts import is_cohort_member
-from raykueue.kueue.topologies import request_in_annotations
 from raykueue.objects import (
     Obj,
     dig,
-    labels_of,
     list_at,
     map_at,
     name_of,
     namespaced_name,
     text_at,
     time_at,
+    uid_of,
 )
+from raykueue.ray.pods import takes_room
+from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.work import joined_work
+from raykueue.text import timestamp
 
 FORMAT = 1
 _HEADER = "raykueue"
@@ -81,9 +84,11 @@ def read_header(file: str, lists: Iterable[Obj]) -> Header:
 
 
 def snapshot_of(state: ClusterState) -> Obj:
-    header: Obj = {"format": FORMAT, "capturedAt": f"{state.taken_at:%Y-%m-%dT%H:%M:%SZ}"}
+    header: Obj = {"format": FORMAT, "capturedAt": timestamp(state.taken_at)}
     header |= {"kinds": [], "partial": {}, "versions": {}}
     items: list[Obj] = []
+    chains = map(Chains(state).of, joined_work(state, None))
+    ray_parts = {uid_of(obj) for each in chains for obj in (*each.links, *each.pods)}
     for resource in sorted({read.resource for read in state.listings}):
         reads = {
             read: each
@@ -98,14 +103,18 @@ def snapshot_of(state: ClusterState) -> Obj:
         if (versions := state.versions(resource)) is not None and not resource.built_in:
             header["versions"][resource.kind] = versions
         objects = state.objects(resource)
-        items += filter(None, (_shareable(state, objects[key]) for key in sorted(objects)))
+        items += filter(
+            None, (_shareable(state, ray_parts, objects[key]) for key in sorted(objects))
+        )
     return {"apiVersion": "v1", "kind": "List", _HEADER: header, "items": items}
 
 
-def _shareable(state: ClusterState, obj: Obj) -> Obj | None:
-    kueue = state.kueue
-    if resources.PODS.holds(obj) and not any(key.startswith("ray.io/") for key in labels_of(obj)):
+def _shareable(state: ClusterState, ray_parts: set[str], obj: Obj) -> Obj | None:
+    kueue, about = state.kueue, map_at(obj, "involvedObject")
+    if resources.PODS.holds(obj) and uid_of(obj) not in ray_parts:
         return _room_taken(obj) if state.sees(resources.NODES) else None
+    if about and about.get("kind") != "Workload" and about.get("uid") not in ray_parts:
+        return None
     if resources.NODES.holds(obj):
         status = map_at(obj, "status")
         obj = obj | {"status": {key: status.get(key) for key in ("allocatable", "conditions")}}
@@ -132,9 +141,17 @@ def _shareable(state: ClusterState, obj: Obj) -> Obj | None:
 
 
 def _room_taken(pod: Obj) -> Obj | None:
-    """Of another's pod, only what topology-aware placement has to leave it."""
-    if not (node := text_at(pod, "spec", "nodeName")) or request_in_annotations(pod):
+    """Of another's pod, only whose it is and how much of its node it takes."""
+    if not takes_room(pod):
         return None
+    metadata = map_at(pod, "metadata")
+    kept: Obj = {
+        key: metadata[key]
+        for key in ("namespace", "name", "uid", "ownerReferences")
+        if key in metadata
+    }
+    for part in ("labels", "annotations"):
+        kept[part] = {k: v for k, v in map_at(metadata, part).items() if k.startswith(_ANNOTATIONS)}
     spec: Obj = {key: pod["spec"][key] for key in ("overhead", "resources") if key in pod["spec"]}
     for part in ("containers", "initContainers"):
         spec[part] = [
@@ -144,8 +161,8 @@ def _room_taken(pod: Obj) -> Obj | None:
     return {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {key: text_at(pod, "metadata", key) for key in ("namespace", "name", "uid")},
-        "spec": spec | {"nodeName": node},
+        "metadata": kept,
+        "spec": spec | {"nodeName": text_at(pod, "spec", "nodeName")},
         "status": {"phase": text_at(pod, "status", "phase")},
     }
 

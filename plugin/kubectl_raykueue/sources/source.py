@@ -1,7 +1,8 @@
 """From what a command needs to a ClusterState. Reading ends here, before deciding begins."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from raykueue.errors import ApiError
 from raykueue.objects import NO_TIME, Obj
@@ -10,6 +11,18 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden, Listing, Read
 
 Needs = Callable[[ClusterState], Iterable[Read]]
+
+
+class Access(NamedTuple):
+    verb: str
+    resource: Resource
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+
+    def __str__(self) -> str:
+        what = "/".join(filter(None, [self.resource.full_name, self.subresource]))
+        return f"{self.verb} {what}" + (f" in namespace {self.namespace}" if self.namespace else "")
 
 
 class Source:
@@ -29,8 +42,13 @@ class Source:
         """What the API server makes of creating it. None where there is no server."""
         return None
 
-    def wait_for_change(self) -> None:
-        """Only a source that watches has any."""
+    def allows(self, access: Access) -> bool:
+        """False only where the user is known to lack that right."""
+        return True
+
+    def states(self, *needs: Needs) -> Iterator[ClusterState]:
+        """A source that watches gives another after each change."""
+        yield self.state(*needs)
 
     def state(self, *needs: Needs) -> ClusterState:
         """Each round fetches what the one before showed to be needed."""

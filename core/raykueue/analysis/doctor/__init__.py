@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from raykueue import resources
+from raykueue.analysis import reading
 from raykueue.analysis.dashboards import EXPOSING
+from raykueue.analysis.diagnosis import Diagnoser
 from raykueue.analysis.doctor import kueue, rules, webhook, work
 from raykueue.analysis.doctor.results import NEEDS_RIGHTS, Symptom
 from raykueue.errors import ApiError, RaykueueError
@@ -14,10 +16,13 @@ from raykueue.state import needs
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.installations import webhook_reads
 from raykueue.state.listings import Read
+from raykueue.state.work import joined_work
 
 
 def reads(state: ClusterState) -> Iterator[Read]:
     yield from (*needs.work(None), *needs.quota(state, None), *webhook_reads(state))
+    yield from (*reading.chains(state, joined_work(state, None)), needs.NODES)
+    yield Read(resources.ADMISSION_CHECKS, quiet=True)
     yield from map(
         Read, (resources.RAY_CRON_JOBS, resources.NAMESPACES, *CONFIGURATIONS, *EXPOSING)
     )
@@ -30,7 +35,12 @@ def examine(
     state: ClusterState, patience: timedelta, dry_run: Obj | ApiError | None
 ) -> Iterator[tuple[str, Symptom]]:
     """`dry_run` is the API server's answer to `webhook.probe_for`."""
-    for check in (*kueue.CHECKS, *webhook.checks(dry_run), *rules.CHECKS, *work.checks(patience)):
+    for check in (
+        *kueue.CHECKS,
+        *webhook.checks(dry_run),
+        *rules.CHECKS,
+        *work.checks(Diagnoser(state, patience)),
+    ):
         try:
             symptoms = list(check.examine(state)) or [Symptom("ok", check.all_clear)]
         except RaykueueError as error:

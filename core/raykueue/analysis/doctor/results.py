@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 from raykueue import resources
 from raykueue.errors import RaykueueError
 from raykueue.kueue.config import KueueConfig
-from raykueue.objects import Obj, group_of, kind_of, name_of, namespace_of
 from raykueue.resources import Resource
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import listed
@@ -49,9 +48,3 @@ def unread(state: ClusterState, kinds: Sequence[Resource]) -> Iterator[Symptom]:
 def namespaces_with_queues(state: ClusterState) -> list[str]:
     state.require(resources.LOCAL_QUEUES)
     return sorted({namespace for namespace, _ in state.local_queues})
-
-
-def target_of(obj: Obj) -> tuple[str, ...]:
-    """How kubectl is told to act on it."""
-    where = ("-n", namespace_of(obj)) if namespace_of(obj) else ()
-    return f"{kind_of(obj).lower()}.{group_of(obj)}/{name_of(obj)}", *where

@@ -3,16 +3,10 @@
 from collections.abc import Iterator
 
 from raykueue import resources
-from raykueue.analysis.doctor.results import (
-    Check,
-    Symptom,
-    namespaces_with_queues,
-    target_of,
-    unread,
-)
+from raykueue.analysis.doctor.results import Check, Symptom, namespaces_with_queues, unread
 from raykueue.kueue.cohorts import cycle_path
 from raykueue.kueue.labels import DEFAULT_QUEUE_ANNOTATION
-from raykueue.objects import describe, kind_of, name_of, namespace_of
+from raykueue.objects import describe, kind_of, name_of, namespace_of, target_of
 from raykueue.rules import cohort_structure, default_queue, engine
 from raykueue.rules.review import Review
 from raykueue.rules.settings import DEFAULT_MODES, RuleSettings

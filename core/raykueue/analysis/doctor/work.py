@@ -1,70 +1,77 @@
-"""Checks of Ray work: what bypasses quota, what wastes it, and what is open to anyone."""
+"""Checks of work that bypasses or wastes quota, of quota with no nodes, and of open dashboards."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
 from functools import partial
 
 from raykueue import resources
+from raykueue.analysis.capacity import flavor_capacities
 from raykueue.analysis.dashboards import EXPOSING, Exposures
-from raykueue.analysis.doctor.results import Check, Symptom, target_of, unread
-from raykueue.kueue.labels import queue_of
+from raykueue.analysis.diagnosis import Diagnoser
+from raykueue.analysis.doctor.results import Check, Symptom, unread
+from raykueue.analysis.outside_quota import why_unqueued
+from raykueue.analysis.stuck import why_step
 from raykueue.kueue.workloads import HOLDING, State
-from raykueue.objects import Obj, controller_of, describe, dotted, is_deleting, time_at
-from raykueue.ray.kinds import borrows_a_cluster, is_child
+from raykueue.objects import describe, dotted, is_deleting
+from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.proxy import open_dashboard_faults
-from raykueue.ray.status import has_started
+from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.work import Work, work_in
+from raykueue.state.nodes import Nodes
+from raykueue.state.work import work_in
 from raykueue.text import age
 
-# What holds quota, since when and while doing what, and the next step.
-_Idler = tuple[Obj, datetime | None, str, tuple[str, ...]]
 
-
-def _work_with_workloads(state: ClusterState) -> list[Work]:
+def _outside_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom]:
     state.require(resources.WORKLOADS)
-    return work_in(state, None)
-
-
-def _outside_quota(state: ClusterState) -> Iterator[Symptom]:
-    for work in _work_with_workloads(state):
-        if work.state != State.UNMANAGED or borrows_a_cluster(work.obj) or is_deleting(work.obj):
-            continue
-        if is_child(work.obj):
-            owner = controller_of(work.obj)
-            reason = f"its {owner.get('kind')} {owner.get('name')} is not queued"
-        else:
-            reason = "it has no Workload" if queue_of(work.obj) else "it has no queue label"
-        message = f"{describe(work.obj)} runs outside quota: {reason}."
-        yield Symptom("warning", message, ("raykueue", "why", *work.target))
+    for work in work_in(state, None):
+        is_unqueued = work.state == State.UNMANAGED and not (
+            borrows_a_cluster(work.obj) or is_deleting(work.obj)
+        )
+        if found := diagnoser.outside_quota(work) or (
+            is_unqueued and f"runs outside quota: {why_unqueued(work.obj)}."
+        ):
+            yield Symptom("warning", f"{work.identity} {found}", ("raykueue", "why", *work.target))
     yield from unread(state, resources.QUEUEABLE)
 
 
-def _wasted_quota(state: ClusterState, patience: timedelta) -> Iterator[Symptom]:
-    for obj, since, doing, step in _idlers(state):
-        if since and state.taken_at - since > patience:
-            message = f"{describe(obj)} has held quota for {age(since, state.taken_at)} {doing}."
-            yield Symptom("warning", message, step)
-
-
-def _idlers(state: ClusterState) -> Iterator[_Idler]:
-    def deletion(obj: Obj) -> _Idler:
-        since = time_at(obj, "metadata", "deletionTimestamp")
-        return obj, since, "being deleted", ("describe", *target_of(obj))
-
-    named = set()
-    for work in _work_with_workloads(state):
-        if not work.workload or work.state not in HOLDING:
-            continue
-        if is_deleting(work.obj):
-            named.add(work.workload)
-            yield deletion(work.obj)
-        elif not has_started(work.obj):
-            since = work.workload.reserved_at
-            yield work.obj, since, "without starting", ("raykueue", "why", *work.target)
+def _wasted_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom]:
+    state.require(resources.WORKLOADS)
     for each in state.workloads:
-        if each.deleted_at and each not in named and each.state in HOLDING:
-            yield deletion(state.get(resources.WORKLOADS, each.name, each.namespace))
+        since = each.reserved_at or each.deleted_at
+        if (
+            each.state in HOLDING
+            and diagnoser.patience.is_spent(since)
+            and (found := diagnoser.why_stuck(each))
+        ):
+            message = (
+                f"{each.owner} has held quota for {age(since, state.taken_at)}, and is stuck "
+                f"({found.cause}): {found.message}"
+            )
+            yield Symptom("warning", message, why_step(each))
+
+
+def _nodes(state: ClusterState) -> Iterator[Symptom]:
+    for needed in (resources.NODES, resources.FLAVORS, resources.CLUSTER_QUEUES):
+        state.require(needed)
+    nodes, snapshot = Nodes(state), Snapshot(state)
+    if not nodes.are_known:
+        yield Symptom("ok", "The cluster has no Node to compare quota with.")
+        return
+    elsewhere = {
+        flavor
+        for queue in snapshot.queues.values()
+        for flavor in queue.spec.flavors
+        if snapshot.nodes_come_later(queue, [flavor])
+    }
+    for each in flavor_capacities(state, nodes):
+        if each.shortage and each.flavor.name not in elsewhere:
+            message = (
+                f"{each.shortage} Unless an autoscaler adds nodes, admitted work can be left with "
+                "none."
+            )
+            yield Symptom(
+                "warning", message, ("raykueue", "capacity", "--flavor", each.flavor.name)
+            )
 
 
 def _dashboards(state: ClusterState) -> Iterator[Symptom]:
@@ -78,10 +85,16 @@ def _dashboards(state: ClusterState) -> Iterator[Symptom]:
     yield from unread(state, EXPOSING)
 
 
-def checks(patience: timedelta) -> list[Check]:
-    wasted_quota = partial(_wasted_quota, patience=patience)
+def checks(diagnoser: Diagnoser) -> list[Check]:
     return [
-        Check("outside-quota", "No Ray work runs outside quota.", _outside_quota),
-        Check("wasted-quota", "No work holds quota while stuck starting or ending.", wasted_quota),
+        Check(
+            "outside-quota", "No Ray work runs outside quota.", partial(_outside_quota, diagnoser)
+        ),
+        Check(
+            "wasted-quota",
+            "No work holds quota while stuck starting or ending.",
+            partial(_wasted_quota, diagnoser),
+        ),
+        Check("nodes", "All quota has nodes behind it.", _nodes),
         Check("dashboards", "No dashboard is exposed without a login.", _dashboards),
     ]

@@ -1,0 +1,1 @@
+"""What goes wrong once Kueue has done its part."""

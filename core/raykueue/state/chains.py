@@ -1,0 +1,138 @@
+"""What follows from a Ray object: its clusters, its submitter Job, their pods and their Events."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from raykueue import resources
+from raykueue.objects import (
+    NO_TIME,
+    Obj,
+    controller_of,
+    created_at,
+    kind_of,
+    label,
+    map_at,
+    name_of,
+    namespace_of,
+    owner_uids,
+    text_at,
+    time_at,
+    uid_of,
+)
+from raykueue.ray.footprint import HEAD, submission_mode
+from raykueue.ray.pods import (
+    CLUSTER_LABEL,
+    JOB_NAME_LABEL,
+    ORIGIN_LABEL,
+    is_ray_node,
+    phase_of,
+    pod_set_of,
+)
+from raykueue.ray.status import reports_running
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.work import Work
+
+_EVENT_TIMES = (
+    ("series", "lastObservedTime"),
+    ("lastTimestamp",),
+    ("eventTime",),
+    ("metadata", "creationTimestamp"),
+)
+
+
+class Event(NamedTuple):
+    # When it was last seen.
+    at: datetime
+    reason: str
+    message: str
+    is_warning: bool
+    uid: str
+
+
+class Chain(NamedTuple):
+    work: Work
+    # Empty if there is none, or it is hidden.
+    job: Obj
+    # The heads come first.
+    ray_pods: Sequence[Obj]
+    # The newest pod of the Job. Those before it have failed, and were replaced.
+    submitter: Obj
+
+    @property
+    def pods(self) -> list[Obj]:
+        return [*self.ray_pods, *filter(None, [self.submitter])]
+
+    @property
+    def links(self) -> list[Obj]:
+        """The objects that make the pods, from the top."""
+        return [self.work.obj, *self.work.children, *filter(None, [self.job])]
+
+    @property
+    def is_running(self) -> bool:
+        """KubeRay calls a job running as soon as it has made the Job that is to submit it."""
+        return reports_running(self.work.obj) and phase_of(self.submitter) != "Pending"
+
+
+class Chains:
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self._pods: dict[tuple[str, str, str], list[Obj]] = {}
+        for pod in state.objects(resources.PODS).values():
+            if maker := maker_of(pod):
+                self._pods.setdefault((namespace_of(pod), *maker), []).append(pod)
+
+    def of(self, work: Work) -> Chain:
+        pods = [pod for cluster in work.clusters for pod in self.pods_of(cluster)]
+        pods.sort(key=lambda pod: (pod_set_of(pod) != HEAD, name_of(pod)))
+        job = self._state.get(resources.JOBS, work.name, work.namespace)
+        if submission_mode(work.obj) != "K8sJobMode" or (
+            job and uid_of(work.obj) not in owner_uids(job)
+        ):
+            return Chain(work, {}, pods, {})
+        submitters = (
+            pod
+            for pod in self._pods.get((work.namespace, "Job", work.name), ())
+            if not (job and owner_uids(pod)) or uid_of(job) in owner_uids(pod)
+        )
+        newest: Obj = max(submitters, key=lambda pod: created_at(pod) or NO_TIME, default={})
+        return Chain(work, job, pods, newest)
+
+    def pods_of(self, cluster: Obj) -> Sequence[Obj]:
+        return self._pods.get((namespace_of(cluster), "RayCluster", name_of(cluster)), ())
+
+    def events_of(self, obj: Obj) -> list[Event]:
+        """Oldest first, without those of an earlier object of the same name."""
+        every = self._events.get((namespace_of(obj), kind_of(obj), name_of(obj)), ())
+        created = created_at(obj) or NO_TIME
+        return sorted(each for each in every if each.uid == uid_of(obj) or each.at >= created)
+
+    @cached_property
+    def _events(self) -> dict[tuple[str, str, str], list[Event]]:
+        events: dict[tuple[str, str, str], list[Event]] = {}
+        for obj in self._state.objects(resources.EVENTS).values():
+            about = map_at(obj, "involvedObject")
+            at = next(filter(None, (time_at(obj, *path) for path in _EVENT_TIMES)), NO_TIME)
+            event = Event(
+                at,
+                text_at(obj, "reason"),
+                text_at(obj, "message"),
+                obj.get("type") == "Warning",
+                text_at(about, "uid"),
+            )
+            events.setdefault(
+                (namespace_of(obj), text_at(about, "kind"), text_at(about, "name")), []
+            ).append(event)
+        return events
+
+
+def maker_of(pod: Obj) -> tuple[str, str] | None:
+    """The kind and name of the RayCluster or Job that it is of."""
+    if is_ray_node(pod):
+        return "RayCluster", label(pod, CLUSTER_LABEL)
+    owner = controller_of(pod)
+    name = text_at(owner, "name") if owner.get("kind") == "Job" else label(pod, JOB_NAME_LABEL)
+    if not name and label(pod, ORIGIN_LABEL) == "RayJob":
+        name = label(pod, "ray.io/originated-from-cr-name")
+    return ("Job", name) if name else None

@@ -1,0 +1,72 @@
+"""The nodes that take pods, and the pods that are on them."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from raykueue import resources
+from raykueue.kueue.flavors import ResourceFlavor, suits_node
+from raykueue.kueue.pod_sets import Pricing, charge, read_template
+from raykueue.objects import Obj, condition, dig, labels_of, name_of, text_at
+from raykueue.quantity import amounts_at
+from raykueue.ray.pods import takes_room
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Read
+
+PODS_ON_NODES = Read(
+    resources.PODS,
+    fields="spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed",
+    quiet=True,
+)
+_ANY_FLAVOR, _AS_WRITTEN = ResourceFlavor(""), Pricing()
+
+
+@dataclass(eq=False)
+class Node:
+    obj: Obj
+    allocatable: Mapping[str, int]
+    pods: list[Obj] = field(default_factory=list)
+
+    @cached_property
+    def taken(self) -> list[tuple[Obj, Mapping[str, int]]]:
+        return [(pod, requests_of(pod)) for pod in self.pods]
+
+    @cached_property
+    def free(self) -> dict[str, int]:
+        left = Counter(self.allocatable)
+        for _, requests in self.taken:
+            left.subtract(requests)
+        return {name: max(0, amount) for name, amount in left.items()}
+
+
+class Nodes:
+    """Those that are ready, and not cordoned."""
+
+    def __init__(self, state: ClusterState) -> None:
+        listed = state.objects(resources.NODES)
+        # A cluster with no Node at all runs its pods elsewhere, or makes its nodes on demand.
+        self.are_known = state.sees(resources.NODES) and bool(listed)
+        self.sees_pods = (
+            PODS_ON_NODES in state.listings and not state.listings[PODS_ON_NODES].hidden
+        )
+        self._nodes = {
+            name_of(obj): Node(obj, amounts_at(obj, "status", "allocatable"))
+            for obj in listed.values()
+            if condition(obj, "Ready") and dig(obj, "spec", "unschedulable") is not True
+        }
+        for pod in filter(takes_room, state.objects(resources.PODS).values()):
+            if node := self._nodes.get(text_at(pod, "spec", "nodeName")):
+                node.pods.append(pod)
+
+    def of(self, flavor: ResourceFlavor) -> list[Node]:
+        labels = flavor.node_labels.items()
+        return [node for node in self._nodes.values() if labels <= labels_of(node.obj).items()]
+
+    def suiting(self, pod_spec: Obj, flavor: ResourceFlavor = _ANY_FLAVOR) -> list[Node]:
+        """Those that its selector, affinity and tolerations allow, whatever their size."""
+        return [node for node in self.of(flavor) if suits_node(pod_spec, flavor, node.obj)]
+
+
+def requests_of(pod: Obj) -> dict[str, int]:
+    return {**charge(read_template(pod, (), "", 1), _AS_WRITTEN).per_pod, "pods": 1}

@@ -1,0 +1,50 @@
+"""`capacity`: does quota match the nodes, and who is on them?"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from kubectl_raykueue.commands.options import ClusterOptions
+from kubectl_raykueue.printing.capacity import capacity_item, print_capacity
+from kubectl_raykueue.printing.terminal import no_resources, notify, print_data
+from raykueue import resources
+from raykueue.analysis.capacity import capacity_reports
+from raykueue.analysis.cohort_trees import QuotaFilter
+from raykueue.errors import RaykueueError
+from raykueue.state import needs
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Read
+from raykueue.text import did_you_mean
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(ClusterOptions):
+    flavor: Sequence[str]
+    resource: Sequence[str]
+    no_headers: bool
+
+
+def run(options: Options) -> int:
+    source = options.source()
+    state = source.state(_needs)
+    for needed in (resources.NODES, resources.FLAVORS, resources.CLUSTER_QUEUES):
+        state.require(needed)
+    for name in options.flavor:
+        if name not in state.flavors:
+            raise RaykueueError(f'there is no flavor "{name}"{did_you_mean(name, state.flavors)}')
+    reports = list(capacity_reports(state, QuotaFilter(options.resource, options.flavor)))
+    if options.output:
+        print_data({"items": list(map(capacity_item, reports))}, options.output)
+    elif reports:
+        print_capacity(reports, not options.no_headers)
+    notify([*state.notices(), *source.notices])
+    if any(each.occupants is None for each in reports):
+        notify(["Pods could not be read, so what is in use on the nodes is unknown"])
+    if not reports:
+        no_resources(None)
+    return 0
+
+
+def _needs(state: ClusterState) -> Iterator[Read]:
+    yield from (*needs.quota(state, None), *needs.occupied_nodes(state))
+    if state.objects(resources.NODES):
+        yield from needs.work(None)

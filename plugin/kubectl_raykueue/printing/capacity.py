@@ -1,0 +1,94 @@
+"""The answer of `capacity`, as data and as text."""
+
+from collections.abc import Iterator, Sequence
+
+from kubectl_raykueue.printing.terminal import Styled, Table, say, say_wrapped
+from raykueue.analysis.capacity import CapacityReport, users_in_words
+from raykueue.objects import Obj
+from raykueue.quantity import format_amount, format_amounts, readable_amount
+from raykueue.text import listed
+
+_COLUMNS = {
+    "quota": "QUOTA",
+    "allocatable": "ALLOCATABLE",
+    "queued": "QUEUED",
+    "other": "OTHER",
+    "free": "FREE",
+    "largestPod": "LARGEST POD",
+}
+_LEGEND = (
+    "QUEUED is in use by work that Kueue admitted, and OTHER by any other pod. LARGEST POD is what "
+    "is free on the one node that has most left."
+)
+
+
+def capacity_item(report: CapacityReport) -> Obj:
+    return {
+        "flavor": report.capacity.flavor.name,
+        "nodes": len(report.capacity.nodes),
+        "resources": [
+            {"name": name}
+            | {
+                key: None if amount is None else format_amount(name, amount)
+                for key, amount in _amounts(report, name).items()
+            }
+            for name in report.resources
+        ],
+        "occupants": None
+        if report.occupants is None
+        else [
+            each.owner._asdict() | {"queued": each.is_queued, "requests": format_amounts(taken)}
+            for each, taken in sorted(report.occupants.items())
+        ],
+        "sharesNodesWith": report.shares_nodes_with,
+        "warning": report.capacity.shortage,
+    }
+
+
+def print_capacity(reports: Sequence[CapacityReport], with_headers: bool) -> None:
+    Table(["FLAVOR", "NODES", "RESOURCE", *_COLUMNS.values()], with_headers).print(
+        [
+            report.capacity.flavor.name,
+            str(len(report.capacity.nodes)),
+            name,
+            *(
+                "-" if amount is None else readable_amount(name, amount)
+                for amount in _amounts(report, name).values()
+            ),
+        ]
+        for report in reports
+        for name in report.resources
+    )
+    if not with_headers:
+        return
+    say()
+    for report in reports:
+        if shortage := report.capacity.shortage:
+            say_wrapped(Styled("warning: ", "yellow"), f"{shortage} An autoscaler may add nodes.")
+        for note in _notes(report):
+            say_wrapped("* ", f"{report.capacity.flavor.name}: {note}.")
+    say_wrapped("", _LEGEND)
+
+
+def _amounts(report: CapacityReport, name: str) -> dict[str, int | None]:
+    capacity = report.capacity
+    amounts: dict[str, int | None] = dict.fromkeys(_COLUMNS)
+    amounts |= {"quota": capacity.quota.get(name, 0), "allocatable": capacity.allocatable[name]}
+    if report.occupants is not None:
+        amounts |= {
+            "queued": sum(report.users(name, is_queued=True).values()),
+            "other": sum(report.users(name, is_queued=False).values()),
+            "free": sum(node.free.get(name, 0) for node in capacity.nodes),
+            "largestPod": capacity.largest_pod.get(name, 0),
+        }
+    return amounts
+
+
+def _notes(report: CapacityReport) -> Iterator[str]:
+    if report.shares_nodes_with:
+        yield f"some of its nodes also count for {listed(report.shares_nodes_with)}"
+    # Every node has daemons that take some CPU, so an accelerator says more.
+    for name in [each for each in report.resources if "/" in each] or report.resources[:1]:
+        for is_queued, who in ((True, "queued work"), (False, "other pods")):
+            if users := report.users(name, is_queued):
+                yield f"{name} in use by {who}: {users_in_words(name, users)}"
