@@ -10,3 +10,8 @@ class Fault(NamedTuple):
     message: str
     # False where it depends on something that we cannot see, such as a feature gate.
     certain: bool = True
+
+
+def faults_where(at: FieldPath, *conflicts: tuple[object, str, str]) -> list[Fault]:
+    """Each conflict is whether it holds, the field under `at`, and the message."""
+    return [Fault((*at, field), message) for holds, field, message in conflicts if holds]

@@ -1,11 +1,13 @@
 """Label selectors, node selector terms and the syntax of names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from raykueue.errors import RaykueueError
-from raykueue.objects import Obj, list_at, map_at, text_at
+from raykueue.faults import Fault
+from raykueue.objects import FieldPath, Obj, list_at, map_at, paths_in, text_at
+from raykueue.text import shown
 
 NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 
@@ -13,6 +15,8 @@ DNS_1035_LABEL = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
 DNS_1123_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 DNS_SUBDOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 MAX_LABEL_VALUE = 63
+_LABEL_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_LABEL_RULE = "at most 63 letters, digits, dashes, underscores and dots, first and last not a sign"
 
 _TERM = re.compile(
     r"\s*(?P<absent>!)?\s*(?P<key>[\w./-]+)\s*"
@@ -28,6 +32,41 @@ _OPERATORS = {
     "<": "Lt",
     ">": "Gt",
 }
+
+
+def is_subdomain(name: str) -> bool:
+    return len(name) <= 253 and bool(DNS_SUBDOMAIN.fullmatch(name))
+
+
+def key_faults(path: FieldPath, key: object) -> Iterator[Fault]:
+    """Of a label's or a taint's key, or a resource's name."""
+    prefix, slash, name = str(key).rpartition("/")
+    if not (_LABEL_NAME.fullmatch(name) and (is_subdomain(prefix) or not slash)):
+        yield Fault(path, f"{shown(key)} must be {_LABEL_RULE}, after any domain and a slash")
+
+
+def value_faults(path: FieldPath, value: object) -> Iterator[Fault]:
+    if isinstance(value, str) and value and not _LABEL_NAME.fullmatch(value):
+        yield Fault(path, f"{shown(value)} must be {_LABEL_RULE}")
+
+
+def label_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
+    for key, value in map_at(obj, *at).items():
+        yield from (*key_faults((*at, key), key), *value_faults((*at, key), value))
+
+
+def selector_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
+    yield from label_faults(obj, (*at, "matchLabels"))
+    for term in paths_in(obj, (*at, "matchExpressions")):
+        operator, values = text_at(obj, *term, "operator"), list_at(obj, *term, "values")
+        yield from key_faults((*term, "key"), text_at(obj, *term, "key"))
+        if operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
+            message = f"{shown(operator)} is none of In, NotIn, Exists and DoesNotExist"
+            yield Fault((*term, "operator"), message)
+        elif bool(values) != (needs := operator.endswith("In")):
+            yield Fault((*term, "values"), f"{operator} {'needs some' if needs else 'takes none'}")
+        for index, value in enumerate(values):
+            yield from value_faults((*term, "values", index), value)
 
 
 def requirements_of(selector: Obj) -> list[Any]:

@@ -1,6 +1,7 @@
 """Wording helpers, and the guard between other people's text and a terminal or log."""
 
 import difflib
+import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
@@ -10,6 +11,12 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shown(value: object) -> str:
+    """A value from a manifest, short, and with any invisible character spelt out."""
+    text = json.dumps(value, default=str)
+    return text if len(text) <= 70 else f"{text[:67]}..."
 
 
 def nearest(name: str, candidates: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from tests.benchmarks import plugin, scheduler, webhook
+from tests.benchmarks import manifests, plugin, scheduler, webhook
 from tests.sandbox.control_plane import exit_on_signals
 from tests.sandbox.crds import TEST_DATA
 
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "help": plugin.measure_help,
     "cohorts": plugin.measure_cohorts,
     "capacity": plugin.measure_capacity,
+    "manifests": manifests.measure,
     "check": scheduler.measure,
 }
 

@@ -62,7 +62,11 @@ def test_a_snapshot_answers_as_the_cluster_did(company, tmp_path, flags, command
     assert (ray == {"vision"}) == bool(flags)
     for words in map(str.split, commands):
         live = company.plugin_json(*words, *flags.split(), check=False)
-        assert company.plugin_json(*words, "--snapshot", path, check=False) == live
+        saved = company.plugin_json(*words, "--snapshot", path, check=False)
+        for item in (*live.get("items", ()), *saved.get("items", ())):
+            # The clock has moved on since the snapshot.
+            item.pop("oldestWaitSeconds", None)
+        assert saved == live
 
 
 @pytest.mark.parametrize(

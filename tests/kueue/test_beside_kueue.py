@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import subprocess
 from collections import Counter
 
@@ -15,6 +16,7 @@ from raykueue.quantity import parse_nanos
 from raykueue.selectors import NAMESPACE_NAME_LABEL
 from tests import builders as b
 from tests.random_trees import random_tree
+from tests.refused import REFUSED_QUEUES
 from tests.sandbox import crds, kueue, store
 from tests.sandbox.control_plane import ControlPlane
 from tests.sandbox.installation import Installation
@@ -328,3 +330,9 @@ def settle(plane, queue, reserving, pending):
         return counts == (reserving[queue["metadata"]["name"]], pending)
 
     wait_for(is_settled, "the ClusterQueue's status", 30)
+
+
+def test_kueue_refuses_what_check_says_that_it_does(plane):
+    for obj, _ in REFUSED_QUEUES:
+        said = plane.kubectl("create", "--dry-run=server", objects=[obj], check=False).stderr
+        assert re.search("kb.io|is invalid|weight", said), obj

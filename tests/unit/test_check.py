@@ -142,7 +142,9 @@ def test_the_login_proxy_is_counted(offline, saved):
     assert item["podSets"][0]["usage"] == {"cpu": "1100m", "memory": "128Mi"}
 
 
-@pytest.mark.parametrize(("auth", "warnings"), [({}, 2), ({"authOptions": {"mode": "token"}}, 0)])
+@pytest.mark.parametrize(
+    ("auth", "warnings"), [({}, 2), ({"authOptions": {"mode": "token"}, "rayVersion": "2.52.0"}, 0)]
+)
 def test_an_open_dashboard_warns(offline, saved, auth, warnings):
     obj = b.ray(cluster=auth)
     obj["spec"]["headGroupSpec"]["serviceType"] = "NodePort"
@@ -156,7 +158,7 @@ def test_an_open_dashboard_warns(offline, saved, auth, warnings):
 
 def _merged():
     return JOB.replace("rayNodeType: head", "<<: *shared").replace(
-        "kind: RayJob\n", "kind: RayJob\nx: &shared {rayNodeType: head}\n"
+        "  name: work\n", "  name: work\n  annotations: &shared {rayNodeType: head}\n"
     )
 
 
@@ -166,7 +168,7 @@ SAVED_FORMS = {
     "crlf": JOB.replace("\n", "\r\n").encode(),
     "bom": codecs.BOM_UTF8 + JOB.encode(),
     "utf-16": JOB.replace("\n", "\r\n").encode("utf-16"),
-    "empty documents": f"---\n# nothing\n---\n{JOB}---\n...\n".encode(),
+    "empty documents": f"---\n# nothing\n---\n{JOB}...\n---\n".encode(),
     "list": yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": [_DATA]}).encode(),
     "json": json.dumps(_DATA, indent="\t").encode(),
     "json stream": (json.dumps(b.namespace("x")) + json.dumps(_DATA)).encode(),
@@ -202,6 +204,7 @@ def test_findings_carry_their_line(offline, tmp_path):
 
 
 _BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+_CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(1200))
 
 
 @pytest.mark.parametrize(
@@ -210,7 +213,11 @@ _BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for
         (b"a: 1\nb: [\nc: }", 3, "not valid YAML"),
         (b"kind: RayJob\nmetadata:\n  name: {{ .Release.Name }}\n", 3, "not rendered"),
         (b"{{- if .Values.on }}\nkind: RayJob\n{{- end }}\n", 1, "not rendered"),
-        (b"a: 1\nb: caf\xe9\n", 2, "not valid YAML"),
+        ("a: 1".encode("utf-16-le"), 1, "no byte-order mark"),
+        ("a: 1".encode("utf-16")[:-1], None, "not valid utf-16"),
+        (b"a: 1\n--- b: 2\n", 2, "only a comment after ---"),
+        (b"a:\n\tb: 2\n", 2, "indented with a tab"),
+        (_CHAIN.encode(), 100, "100 levels"),
         (b"- a list\n", 1, "not a Kubernetes object"),
         (b"[" * 100_000, 1, "100 levels"),
         (_BOMB.encode(), 18, "aliases expand"),

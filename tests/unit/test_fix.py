@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -21,7 +22,7 @@ CASES = [
     ),
     (RAY, "labels:\n  rayNodeType: head\n", "labels:\n"),
     (RAY, "labels:\n  a: b\n  rayNodeType: head", "labels:\n  a: b\n"),
-    (RAY, "labels:\n  'rayNodeType': head  # why\n", "labels:\n  # why\n"),
+    (RAY, "labels:\n  'rayNodeType': head  # why\n", "labels:\n"),
     (RAY, "labels: {rayNodeType: head, a: b}\n", "labels: {a: b}\n"),
     (RAY, "labels: {a: \U0001f600, rayNodeType: head} # c\n", "labels: {a: \U0001f600} # c\n"),
     (RAY, "labels: {rayNodeType: head}\n", "labels: {}\n"),
@@ -56,11 +57,13 @@ def fix(plugin):
 
 @pytest.mark.parametrize(("head", "before", "after"), CASES)
 @pytest.mark.parametrize(
-    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+    ("encoding", "newline"),
+    [("utf-8", "\n"), ("utf-16-be", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")],
 )
 def test_only_the_key_changes(fix, tmp_path, head, before, after, encoding, newline):
     def saved(body):
-        return (head + textwrap.indent(body, "  ")).replace("\n", newline).encode(encoding)
+        mark = "\ufeff" * encoding.endswith("be")
+        return (mark + head + textwrap.indent(body, "  ")).replace("\n", newline).encode(encoding)
 
     (path := tmp_path / "x.yaml").write_bytes(saved(before))
     assert "legacy-labels" not in fix(path).out
@@ -132,6 +135,84 @@ def test_kuberays_old_samples(plugin, fix, samples, tmp_path):
         diff = list(difflib.ndiff(before[path].splitlines(), after[path].splitlines()))
         removed = [line for line in diff if line.startswith("- ")]
         assert all("rayNodeType:" in line for line in removed)
-        assert all(line[2:].strip() in "".join(removed) for line in diff if line.startswith("+ "))
+        assert not any(line.startswith("+ ") for line in diff)
     assert "migrated" not in fix(folder).err
     assert after == {path: path.read_text() for path in before}
+
+
+FILES = Path(__file__).parent.parent / "cases" / "files"
+
+
+def labelled(value="head", namespace="team"):
+    return b.ray(namespace=namespace, head=b.pod_template(labels={"rayNodeType": value}))
+
+
+def service(value="head", namespace="team"):
+    return b.make("v1", "Service", "s", namespace, spec={"selector": {"rayNodeType": value}})
+
+
+@pytest.mark.parametrize("case", ["fix-custom-value", "fix-service-of-deployment"])
+def test_a_label_and_its_selector_are_left_together(fix, tmp_path, case):
+    (path := tmp_path / "x.yaml").write_bytes(before := (FILES / f"{case}.yaml").read_bytes())
+    ran = fix(path, "--mode=legacy-labels=off")
+    assert (ran.status, path.read_bytes(), "left Service" in ran.err) == (1, before, True)
+
+
+def test_a_disruption_budget_changes_with_its_label(fix, tmp_path):
+    path = shutil.copyfile(FILES / "fix-disruption-budget.yaml", tmp_path / "x.yaml")
+    assert (fix(path).status, "rayNodeType" in path.read_text()) == (0, False)
+    assert "matchLabels: {ray.io/node-type: head}" in path.read_text()
+
+
+RELABELING = {
+    "podMetricsEndpoints": [
+        {"relabelings": [{"sourceLabels": ["__meta_kubernetes_pod_label_rayNodeType"]}]}
+    ]
+}
+
+
+@pytest.mark.parametrize(
+    ("objects", "is_left"),
+    [
+        ([labelled(), service()], [False, False]),
+        ([labelled("master")], [False]),
+        ([labelled("worker"), service("worker")], [True, True]),
+        (
+            [labelled("master"), service("master"), labelled(), service()],
+            [True, True, False, False],
+        ),
+        ([labelled("worker", "other"), service("worker")], [False, False]),
+        (
+            [labelled(), b.make("monitoring.coreos.com/v1", "PodMonitor", "m", spec=RELABELING)],
+            [True, True],
+        ),
+        (
+            [labelled(), b.job(template=b.pod_template(nodeSelector={"rayNodeType": "a"}))],
+            [False, True],
+        ),
+    ],
+)
+def test_what_is_tied_across_files(fix, saved, tmp_path, objects, is_left):
+    paths = [saved(each) for each in objects]
+    fix(tmp_path)
+    assert ["rayNodeType" in each.read_text() for each in paths] == is_left
+
+
+def test_a_label_stays_while_a_file_that_may_select_it_is_unreadable(fix, saved, tmp_path):
+    path = saved(labelled())
+    (tmp_path / "service.yaml").write_text("spec: {{ .Values.spec }}: [")
+    assert (fix(tmp_path).status, "rayNodeType" in path.read_text()) == (1, True)
+
+
+def test_bytes_that_are_not_utf_8_survive_and_a_long_diff_applies(fix, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    one = RAY + "  labels:\n    rayNodeType: head # why\n    a: b\n"
+    (path := tmp_path / "x.yaml").write_text(
+        "\ufeff" + "---\n\ufeff".join([one, one + "\n" * 9, one])
+    )
+    patch = fix(path.name, "--diff").out
+    subprocess.run(["git", "apply", "-p0"], input=patch, text=True, check=True)
+    assert "rayNodeType" not in path.read_text()
+    path.write_bytes(b"# R\xe9glages\n" + one.encode())
+    fix(path)
+    assert path.read_bytes() == b"# R\xe9glages\n" + RAY.encode() + b"  labels:\n    a: b\n"

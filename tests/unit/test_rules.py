@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import jsonpatch
 import pytest
 
+from raykueue.kueue.features import MODELLED, Features, Release
 from raykueue.kueue.local_queues import NamespaceQueues
 from raykueue.objects import dotted
 from raykueue.patches import Edit, apply_edits
@@ -24,6 +25,7 @@ class Facts:
     queues: dict | None = field(default_factory=lambda: {"main": True, "other": False})
     cohorts: dict = field(default_factory=dict)
     managed: bool = True
+    release: Release = MODELLED
 
     def local_queues(self, namespace, confirmed=False):
         if self.queues is None:
@@ -32,6 +34,9 @@ class Facts:
 
     def kueue_manages(self, namespace):
         return self.managed
+
+    def kueue_features(self):
+        return Features(self.release)
 
     def cron_job(self, namespace, name):
         return None
@@ -279,3 +284,17 @@ def test_a_child_that_a_person_creates_gets_a_warning(user, is_update, warns):
     assert [(each.severity, "outside quota" in each.message) for each in findings] == [
         ("warning", True)
     ] * warns
+
+
+def test_what_kuberay_refuses_gets_a_warning_once():
+    obj = b.ray(queue="main", authOptions={"mode": "token"})
+    [finding] = engine.admit(review(obj)).findings
+    assert (finding.severity, finding.rule) == ("warning", "kuberay-spec")
+    assert engine.admit(review(obj, obj)).findings == []
+
+
+@pytest.mark.parametrize(("minor", "is_queued"), [(14, True), (15, False)])
+def test_an_older_kueue_queues_labelled_work_in_any_namespace(minor, is_queued):
+    facts, obj = {"managed": False, "release": Release(minor, 0)}, b.ray(queue="main")
+    assert bool(engine.admit(review(obj, **facts)).findings) != is_queued
+    assert bool(engine.admit(review(b.ray(), obj, **facts)).changes) == is_queued

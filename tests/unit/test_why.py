@@ -281,3 +281,31 @@ _EXCEEDS = "insufficient quota for memory in flavor {}, request > maximum capaci
 )
 def test_messages_with_several_reasons(reasons, cause):
     assert cause_in(f"couldn't assign flavors to pod set head: {reasons}", ()).cause == cause
+
+
+@pytest.mark.parametrize(
+    ("reason", "message", "cause"),
+    [
+        (
+            "PendingEvaluation",
+            "Workload is pending evaluation in the scheduling queue",
+            "AwaitingKueue",
+        ),
+        (
+            "ExceedsMaxQuota",
+            "Bypassed scheduling evaluation because an equivalent workload recently failed",
+            "ExceedsMaxQuota",
+        ),
+    ],
+)
+def test_the_reasons_of_kueue_0_20(plugin, saved, why, reason, message, cause):
+    obj = b.ray(queue="main")
+    status = {"conditions": [b.condition("QuotaReserved", "False", reason, message)]}
+    objects = obj, b.workload(obj, status=status)
+    if reason == "PendingEvaluation":
+        assert why(*objects)["cause"] == cause
+    else:
+        assert (
+            plugin("why", "work", "--snapshot", saved(*objects), "-o", "json").data["cause"]
+            == cause
+        )

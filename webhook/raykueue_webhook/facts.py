@@ -11,6 +11,7 @@ from raykueue.kube.api import Api, NotServed
 from raykueue.kube.watch import Mirror
 from raykueue.kueue.cohorts import parent_of
 from raykueue.kueue.config import KueueConfig, read_config
+from raykueue.kueue.features import LAST_WITHOUT_V1BETA2, MODELLED, Features
 from raykueue.kueue.labels import is_marked_default
 from raykueue.kueue.local_queues import NamespaceQueues
 from raykueue.logs import log
@@ -90,6 +91,12 @@ class CachedFacts:
             raise NeedsLiveRead
         return True
 
+    def kueue_features(self) -> Features:
+        """It may not read Kueue's Deployment, so the API's version stands in for the release."""
+        config = self._config.get(*self.config_location)
+        release = LAST_WITHOUT_V1BETA2 if self._queues.version == "v1beta1" else MODELLED
+        return Features(release, config.feature_gates if config else {})
+
     def cron_job(self, namespace: str, name: str) -> Obj | None:
         raise NeedsLiveRead
 
@@ -139,6 +146,9 @@ class LiveFacts:
         return selects(
             config.managed_namespaces, {NAMESPACE_NAME_LABEL: namespace} | labels_of(found)
         )
+
+    def kueue_features(self) -> Features:
+        return self._cache.kueue_features()
 
     def cron_job(self, namespace: str, name: str) -> Obj | None:
         with _unavailable_on_failure():

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from raykueue.analysis.explanation import DOCTOR, EDIT, WATCH, Explanation
 from raykueue.causes import Cause, Verdict
 from raykueue.kueue.pod_sets import PodSet
+from raykueue.kueue.workloads import BYPASSED
 from raykueue.quantity import BadQuantity, parse_nanos, to_amount
 from raykueue.scheduler.obstacles import FLAVOR_CAUSES, Shortfall
 
@@ -52,6 +53,9 @@ _FLAVOR_REASONS = [
     )
 ]
 _LAST_RESORTS = {
+    Cause.WAITING_FOR_QUOTA: rf"{BYPASSED}.*\(WaitingForQuota\)",
+    Cause.EXCEEDS_MAX_QUOTA: rf"{BYPASSED}.*\(ExceedsMaxQuota\)",
+    Cause.TOPOLOGY_UNAVAILABLE: rf"{BYPASSED}.*\(TopologyPlacementFailed\)",
     Cause.FLAVOR_MISSING: r"flavor \S+ not found",
     Cause.TOPOLOGY_MISMATCH: r"TopologyAwareScheduling|requested (topology )?level",
 }

@@ -84,6 +84,8 @@ def explain_queue(
             message = f"{lead} has no namespaceSelector, so it admits nobody."
         case Cause.NAMESPACE_NOT_SELECTED:
             message = f"{lead} does not select namespace {namespace}."
+        case Cause.CLUSTER_QUEUE_INACTIVE if obstacle.details:
+            message = f"{lead} is inactive: there is no AdmissionCheck {listed(obstacle.details)}."
         case _:
             message = f"{lead} is inactive{f': {said}' if said else '. An admin can see why.'}"
             step = "describe", step[1]

@@ -52,7 +52,7 @@ def out_of_reach(state: ClusterState, obj: Obj) -> Explanation | None:
     if not config or resources.WORKLOADS.holds(obj):
         return None
     step = state.kueue.edit_config
-    if not config.integrates(kind):
+    if not state.queues_kind(kind):
         message = (
             f"Kueue does not manage {kind}s: {framework_of(kind)} is not in its "
             "integrations.frameworks."

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from raykueue.errors import ApiError
 from raykueue.kube.api import Api, NotServed
 from raykueue.kube.client import Query
-from raykueue.objects import Obj, int_at, map_at, name_of, namespace_of, text_at
+from raykueue.objects import Obj, int_at, map_at, name_of, namespace_of, text_at, version_of
 from raykueue.resources import Resource
 
 T = TypeVar("T")
@@ -53,6 +53,8 @@ class Mirror(Generic[T]):
         self.synced = False
         # Whether a watch is open, so that changes are arriving.
         self.current = False
+        # The API version in which it was last listed.
+        self.version = ""
         self.failure: Exception | None = None
         self.heard_at = time.monotonic()
 
@@ -102,7 +104,7 @@ class Mirror(Generic[T]):
         store: dict[str, dict[str, T]] = {}
         version = ""
         for page in self._api.pages(self.resource, self._namespace, self._query):
-            version = text_at(page, "metadata", "resourceVersion")
+            version, self.version = text_at(page, "metadata", "resourceVersion"), version_of(page)
             for obj in page["items"]:
                 store.setdefault(namespace_of(obj), {})[name_of(obj)] = self._project(obj)
         self.failure = None

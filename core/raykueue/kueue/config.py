@@ -14,6 +14,14 @@ CONFIG_KEY = "controller_manager_config.yaml"
 _STRATEGIES = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
 
 
+def framework_of(kind: str) -> str:
+    group = {"Job": "batch", "AppWrapper": "workload.codeflare.dev"}.get(kind, "ray.io")
+    return f"{group}/{kind.lower()}"
+
+
+_SHIPPED_KINDS = ("Job", "AppWrapper", "RayCluster", "RayJob", "RayService")
+
+
 @dataclass(frozen=True)
 class Transformation:
     outputs: Mapping[str, int]
@@ -35,9 +43,7 @@ class KueueConfig:
     """With no arguments, what Kueue ships with."""
 
     namespace: str = ""
-    frameworks: frozenset[str] = frozenset(
-        ("batch/job", "ray.io/raycluster", "ray.io/rayjob", "ray.io/rayservice")
-    )
+    frameworks: frozenset[str] = frozenset(map(framework_of, _SHIPPED_KINDS))
     managed_namespaces: Obj = field(default_factory=dict)
     manages_unlabelled: bool = False
     fair_sharing: bool = False
@@ -53,10 +59,6 @@ class KueueConfig:
 
     def integrates(self, kind: str) -> bool:
         return framework_of(kind) in self.frameworks
-
-
-def framework_of(kind: str) -> str:
-    return "batch/job" if kind == "Job" else f"ray.io/{kind.lower()}"
 
 
 def read_config(config_map: Obj) -> KueueConfig | None:

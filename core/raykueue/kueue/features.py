@@ -29,6 +29,9 @@ class Feature(Enum):
     Kueue backports, so each minor can have a first patch. Minors after the last have it from .0.
     """
 
+    V1BETA2 = "serves v1beta2", "0.15.0"
+    V1BETA1_COHORTS = "serves Cohorts as v1beta1", "0.13.0"
+    CHECKS_ON_FLAVORS = "refuses onFlavors that a queue lacks", "0.16.6 0.17.1"
     RAY_SERVICE = "manages RayServices", "0.17.0"
     IGNORES_CLUSTER_SELECTOR = "lets a labelled job use an existing cluster", "0.13.7 0.14.2"
     TEN_POD_SETS = "allows 10 pod sets", "0.18.0"
@@ -131,9 +134,6 @@ class Features:
             if self.has(Feature.TEN_POD_SETS)
             else 8
         )
-
-
-ASSUMED = Features()
 
 
 def release_in(tag: str) -> Release | None:

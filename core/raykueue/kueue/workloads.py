@@ -54,6 +54,7 @@ HOLDING = (State.ADMITTED, State.RESERVED)
 ENDED = (State.FINISHED, State.FAILED)
 
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
+BYPASSED = "Bypassed scheduling evaluation"
 
 _REMOTE = re.compile(r'The workload (?:was admitted|got reservation) on "(.+)"')
 _PREEMPTOR = re.compile(r"\(UID: ([\w-]+)(?:, JobUID: ([\w-]+))?")
@@ -285,7 +286,7 @@ def read_workload(obj: Obj) -> Workload:
         deleted_at=time_at(obj, "metadata", "deletionTimestamp"),
         admitting_queue=text_at(obj, "status", "admission", "clusterQueue"),
         reserved_at=time_at(condition(obj, "QuotaReserved"), "lastTransitionTime"),
-        message=text_at(unreserved, "message"),
+        message=_reason_in_words(unreserved),
         eviction=read_condition(obj, "Evicted"),
         finished=finished,
         replaces=text_at(notes, "kueue.x-k8s.io/workload-slice-replacement-for").rpartition("/")[2],
@@ -295,6 +296,14 @@ def read_workload(obj: Obj) -> Workload:
         pods_ready=bool(condition(obj, "PodsReady")),
         _obj=obj,
     )
+
+
+def _reason_in_words(unreserved: Obj) -> str:
+    """From v0.20, Kueue also writes on work that it has not tried, and only the reason tells."""
+    reason, message = text_at(unreserved, "reason"), text_at(unreserved, "message")
+    if message.startswith(BYPASSED):
+        return f"{message} ({reason})"
+    return "" if "is pending evaluation" in message else message
 
 
 def _state(obj: Obj, finished: Condition | None) -> State:

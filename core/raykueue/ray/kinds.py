@@ -11,7 +11,6 @@ from raykueue.objects import (
     dig,
     group_of,
     kind_of,
-    labels_of,
     map_at,
     name_of,
     namespace_of,
@@ -102,17 +101,23 @@ def is_suspended(obj: Obj) -> bool:
 
 
 def run_of(cron_job: Obj) -> Obj:
-    """The RayJob that a RayCronJob makes, with the labels that the webhook would pass on."""
-    return {
-        "apiVersion": f"{RAY_GROUP}/v1",
-        "kind": "RayJob",
-        "metadata": {
-            "name": name_of(cron_job),
-            "namespace": namespace_of(cron_job),
-            "labels": labels_of(cron_job),
-        },
-        "spec": map_at(cron_job, "spec", "jobTemplate"),
+    """The RayJob that KubeRay makes of a RayCronJob. It inherits no label and no annotation."""
+    name = name_of(cron_job)
+    metadata = {
+        # KubeRay adds the scheduled time, in minutes.
+        "name": f"{name}-00000000",
+        "namespace": namespace_of(cron_job),
+        "labels": {"ray.io/cronjob-name": name},
     }
+    run = {"apiVersion": f"{RAY_GROUP}/v1", "kind": "RayJob", "metadata": metadata}
+    return as_child_of(cron_job, run | {"spec": map_at(cron_job, "spec", "jobTemplate")})
+
+
+def as_child_of(parent: Obj, obj: Obj) -> Obj:
+    owner = {key: parent.get(key) for key in ("apiVersion", "kind")}
+    owner |= {"name": name_of(parent), "controller": True}
+    placed = {"namespace": namespace_of(parent), "ownerReferences": [owner]}
+    return obj | {"metadata": map_at(obj, "metadata") | placed}
 
 
 def path_in_cron_job(path: FieldPath) -> FieldPath:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from raykueue.faults import Fault
-from raykueue.kueue.features import ASSUMED, Feature, Features
+from raykueue.kueue.features import Feature, Features
 from raykueue.kueue.labels import (
     ELASTIC_ANNOTATION,
     MAX_EXECUTION_LABEL,
@@ -16,7 +16,7 @@ from raykueue.ray.kinds import borrows_a_cluster, group_paths, ray_kind, worker_
 from raykueue.selectors import DNS_1123_LABEL
 
 
-def kueue_refusals(obj: Obj, kueue: Features = ASSUMED) -> Iterator[Fault]:
+def kueue_refusals(obj: Obj, kueue: Features) -> Iterator[Fault]:
     kind = ray_kind(obj)
     if borrows_a_cluster(obj):
         if queue_of(obj) and not kueue.has(Feature.IGNORES_CLUSTER_SELECTOR):

@@ -1,9 +1,12 @@
 """Every place where an object sets a label, or names a pod's label."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from raykueue.objects import FieldPath, Obj, dig, group_of, kind_of
+from raykueue import resources
+from raykueue.objects import FieldPath, Obj, dig, group_of, kind_of, labels_of, map_at
+from raykueue.ray.app_wrappers import components
 from raykueue.ray.kinds import KINDS, is_ray
 
 # label, selector: the last step of the path is the key itself.
@@ -70,21 +73,69 @@ _SELECTING_SPECS = {
         "ingress": _FROM,
         "egress": _TO,
     },
+    ("policy", "PodDisruptionBudget"): {"selector": _SELECTOR},
     ("monitoring.coreos.com", "PodMonitor"): {"selector": _SELECTOR, "podTargetLabels": ["key"]},
     ("monitoring.coreos.com", "ServiceMonitor"): {
         "selector": _SELECTOR,
         "podTargetLabels": ["key"],
     },
 }
+# These read no label of a pod.
+_NOT_READERS = (
+    "metadata",
+    "status",
+    "nodeSelector",
+    "nodeAffinity",
+    "namespaceSelector",
+    "nodeLabels",
+    "tolerations",
+    "volumeClaimTemplate",
+)
 
 
 def uses_of(obj: Obj, key: str) -> list[LabelUse]:
     """In a Ray object, or in a kind that selects Ray's pods. Selectors of nodes do not count."""
+    if resources.APP_WRAPPERS.holds(obj):
+        return [
+            use._replace(path=(*path, *use.path))
+            for path, inner in components(obj).items()
+            for use in uses_of(inner, key)
+        ]
     if is_ray(obj):
         shape: Shape = _RAY_SHAPES[kind_of(obj)]
     else:
         shape = {"spec": _SELECTING_SPECS.get((group_of(obj), kind_of(obj)), {})}
     return list(_search(obj, shape, (), key))
+
+
+def mentions_of(obj: Obj, key: str) -> list[FieldPath]:
+    """Where else it may read that label of Ray's pods, as in a relabeling or a script."""
+    if key not in repr(obj) or has_own_pods_labelled(obj, key):
+        return []
+    known = {use.path for use in uses_of(obj, key)}
+    return [
+        path
+        for path in _occurrences(obj, (), re.compile(rf"(?<![^\W_]){key}\b"))
+        if path not in known
+    ]
+
+
+def has_own_pods_labelled(obj: Obj, key: str) -> bool:
+    """Pods that are not KubeRay's, and so get no label in place of this one."""
+    places = ("spec", "template"), ("spec", "jobTemplate", "spec", "template"), ()
+    return any(
+        key in labels_of(map_at(obj, *each)) for each in places[: 2 + (kind_of(obj) == "Pod")]
+    )
+
+
+def _occurrences(value: Any, path: FieldPath, word: re.Pattern[str]) -> Iterator[FieldPath]:
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            if key not in _NOT_READERS:
+                is_named = isinstance(key, str) and word.search(key)
+                yield from [(*path, key)] if is_named else _occurrences(inner, (*path, key), word)
+    elif isinstance(value, str) and word.search(value):
+        yield path
 
 
 def _search(value: Any, shape: Shape, path: FieldPath, key: str) -> Iterator[LabelUse]:

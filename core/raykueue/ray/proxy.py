@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from raykueue.faults import Fault
 from raykueue.objects import FieldPath, Obj, annotation, dig, kind_of, list_at, name_of, text_at
+from raykueue.ray.cluster_refusals import TOKEN_LOGIN_SINCE
 from raykueue.ray.kinds import cluster_spec, head_path, ray_kind
 
 NAME_ANNOTATION = "raykueue.io/dashboard-name"
@@ -21,7 +22,7 @@ DEFAULT_IMAGE = (
 
 EXPOSED = (
     "exposes the dashboard with no login, and whoever reaches it can run code; "
-    "remove it, or set authOptions.mode: token"
+    f"remove it, or set authOptions.mode: token, which needs rayVersion {TOKEN_LOGIN_SINCE}"
 )
 
 _TLS_VOLUME = "oauth-proxy-tls"

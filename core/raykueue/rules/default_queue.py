@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import (
     DEFAULT_QUEUE_ANNOTATION,
     QUEUE_LABEL,
@@ -11,7 +12,7 @@ from raykueue.kueue.labels import (
     is_marked_default,
     queue_of,
 )
-from raykueue.objects import Obj, controller_of, dig, dotted, name_of
+from raykueue.objects import Obj, controller_of, dig, dotted, map_at, name_of
 from raykueue.patches import Edit
 from raykueue.ray.kinds import KINDS, borrows_a_cluster, cron_job_of, is_child, ray_kind
 from raykueue.ray.kueue_refusals import kueue_refusals
@@ -42,7 +43,7 @@ def mutate(review: Review) -> Iterator[Change | Finding]:
     if choice.queue:
         warnings = [
             f"raykueue chose queue {choice.queue}; Kueue will refuse {dotted(path)}: {fix}"
-            for path, fix, _ in kueue_refusals(obj)
+            for path, fix, _ in kueue_refusals(obj, review.facts.kueue_features())
         ]
         edits = [Edit(QUEUE_LABEL_PATH, choice.queue)]
         yield Change(QUEUE_LABEL_PATH, f"set the queue to {choice.queue}", edits, warnings)
@@ -114,7 +115,13 @@ def choose_queue(review: Review) -> Choice:
 
 def _drops_label(review: Review, old: Obj) -> bool:
     # Where Kueue will never resume the object, removing the label is the way out.
-    return bool(queue_of(old)) and review.facts.kueue_manages(review.namespace)
+    return bool(queue_of(old)) and _queues_labelled_work(review)
+
+
+def _queues_labelled_work(review: Review) -> bool:
+    """Before v0.15, Kueue queues work that has the label in any namespace."""
+    is_selective = review.facts.kueue_features().has(Feature.SELECTOR_COVERS_LABELLED_JOBS)
+    return not is_selective or review.facts.kueue_manages(review.namespace)
 
 
 def _restoration(obj: Obj, old: Obj) -> Change:
@@ -146,7 +153,7 @@ def _label_advice(review: Review) -> Iterator[Finding]:
     facts, namespace, queue = review.facts, review.namespace, queue_of(review.obj)
     if borrows_a_cluster(review.obj):
         return
-    if not facts.kueue_manages(namespace):
+    if not _queues_labelled_work(review):
         message = f"Kueue does not manage namespace {namespace}; remove this label"
         yield Finding("warning", QUEUE_LABEL_PATH, message)
     elif queue not in facts.local_queues(namespace).names:
@@ -163,11 +170,15 @@ def _cron_job_advice(review: Review) -> Iterator[Finding]:
     choice = Choice(queue_of(obj)) if queue_of(obj) else choose_queue(review)
     if choice.refusal:
         yield Finding("warning", (), f"every run will be refused: {choice.refusal}")
-    elif choice.queue and review.facts.kueue_manages(review.namespace):
-        for path, fix, _ in kueue_refusals(obj):
+    elif choice.queue and _queues_labelled_work(review):
+        for path, fix, _ in kueue_refusals(obj, review.facts.kueue_features()):
             yield Finding("warning", path, f"Kueue will refuse every run; {fix}")
     if queue_of(obj):
         yield from _label_advice(review)
+    for part in ("labels", "annotations"):
+        for key in map_at(obj, "metadata", part):
+            if key.startswith("kueue.x-k8s.io/") and key != QUEUE_LABEL:
+                yield Finding("warning", ("metadata", part, key), "its runs do not inherit this")
 
 
 def _second_default(review: Review) -> Iterator[Finding]:

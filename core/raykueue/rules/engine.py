@@ -11,6 +11,7 @@ from raykueue.rules import (
     dashboard_auth,
     default_queue,
     fair_sharing_weight,
+    kuberay_spec,
     legacy_labels,
 )
 from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
@@ -30,6 +31,7 @@ RULES: tuple[Rule, ...] = (
     fair_sharing_weight,
     legacy_labels,
     cohort_structure,
+    kuberay_spec,
     dashboard_auth,
 )
 

@@ -10,7 +10,9 @@ from raykueue.rules.review import Change, Finding, Review, Severity
 
 NAME = "legacy-labels"
 # The webhook is sent only the Ray kinds. `check` brings the others.
-APPLIES_TO = frozenset((*KINDS, "Service", "NetworkPolicy", "PodMonitor", "ServiceMonitor"))
+APPLIES_TO = frozenset(
+    (*KINDS, "Service", "NetworkPolicy", "PodDisruptionBudget", "PodMonitor", "ServiceMonitor")
+)
 
 LEGACY_KEY = "rayNodeType"
 CURRENT_KEY = "ray.io/node-type"
@@ -33,17 +35,18 @@ def validate(review: Review) -> Iterator[Finding]:
             if before and before[place := place_of(obj, use.path)] > 0:
                 before[place] -= 1
             else:
-                yield Finding(severity, use.path, _fix_for(use))
+                yield Finding(severity, use.path, _fix_for(obj, use))
     if is_ray(obj) and not inherited:
         for path in _ignored_labels(obj):
             if dig(old, *path) != dig(obj, *path):
                 yield Finding("warning", path, "KubeRay ignores this; delete it")
 
 
-def _fix_for(use: LabelUse) -> str:
+def _fix_for(obj: Obj, use: LabelUse) -> str:
     if use.role == "label":
         return f"delete this legacy label; KubeRay sets {CURRENT_KEY} itself"
-    return f"use the key {CURRENT_KEY} in place of the legacy {LEGACY_KEY}"
+    doubt = "" if is_ray(obj) else "if this is for KubeRay's pods, "
+    return f"{doubt}use the key {CURRENT_KEY} in place of the legacy {LEGACY_KEY}"
 
 
 def _ignored_labels(obj: Obj) -> Iterator[FieldPath]:

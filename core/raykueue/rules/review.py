@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
 from raykueue.errors import RaykueueError
+from raykueue.kueue.features import Features
 from raykueue.kueue.local_queues import NamespaceQueues
 from raykueue.objects import FieldPath, Obj, dotted
 from raykueue.patches import Edit
@@ -25,6 +26,8 @@ class Facts(Protocol):
 
     def kueue_manages(self, namespace: str) -> bool:
         """False only where Kueue's configuration is readable and leaves the namespace out."""
+
+    def kueue_features(self) -> Features: ...
 
     def cron_job(self, namespace: str, name: str) -> Obj | None: ...
 

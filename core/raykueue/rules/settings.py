@@ -14,6 +14,7 @@ DEFAULT_MODES = {
     "fair-sharing-weight": "enforce",
     "legacy-labels": "enforce",
     "cohort-structure": "enforce",
+    "kuberay-spec": "enforce",
     "dashboard-auth": "off",
 }
 

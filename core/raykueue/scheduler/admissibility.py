@@ -74,6 +74,11 @@ def inactivity(state: ClusterState, node: QueueNode) -> Obstacle | None:
         return Obstacle(Cause.FLAVOR_MISSING, details=missing)
     if missing and reason == "FlavorNotFound":
         return Obstacle(Cause.FLAVOR_MISSING)
+    checks = (
+        each for each in queue.admission_checks if not state.get(resources.ADMISSION_CHECKS, each)
+    )
+    if (absent := tuple(checks)) and state.sees(resources.ADMISSION_CHECKS):
+        return Obstacle(Cause.CLUSTER_QUEUE_INACTIVE, details=absent)
     # Those two reasons were just ruled out, so a condition that gives one is stale.
     if queue.deleting or (queue.inactive and reason not in ("Stopped", "FlavorNotFound")):
         return Obstacle(Cause.CLUSTER_QUEUE_INACTIVE)

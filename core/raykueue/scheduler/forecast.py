@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from raykueue.causes import Cause, Verdict
+from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import Workload
 from raykueue.scheduler.admissibility import PASSING, standing_obstacle
 from raykueue.scheduler.cycle import Entry, winners
@@ -153,7 +154,13 @@ class Forecaster:
             return Forecast(Start.WAIT, nearest, idle.flavors, today.obstacles)
         # A Cohort that is not in the input may hold more.
         is_open = state.is_offline and queue.root.implicit
-        is_unsure = is_open and idle.obstacles[0].cause == Cause.EXCEEDS_MAX_QUOTA
+        is_unsure = is_open and any(
+            each.cause == Cause.EXCEEDS_MAX_QUOTA
+            and each.shortfall
+            and (each.shortfall.requested or 0)
+            <= queue.ceiling(FlavorResource(each.flavor, each.resource))
+            for each in idle.obstacles
+        )
         return Forecast(None if is_unsure else Start.NEVER, idle.obstacles[0], {}, idle.obstacles)
 
     def _head_before(self, info: WorkloadInfo) -> Obstacle | None:

@@ -84,6 +84,14 @@ class ResourceNode:
                 most = min(most, below + unused + limit)
             node, below = node.parent, below + node.local_available(key)
 
+    def ceiling(self, key: FlavorResource) -> int:
+        """The most that its borrowing limits allow, however much its root had."""
+        most = MAX_INT64
+        for node in reversed(list(self.lineage())):
+            limit, most = node.quota(key).borrowing_limit, most + node.local.get(key, 0)
+            most = most if limit is None else min(most, node.subtree.get(key, 0) + limit)
+        return most
+
     def available(self, key: FlavorResource) -> int:
         return max(0, self.headroom(key))
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from raykueue.causes import Cause
 from raykueue.kueue.features import Feature
 from raykueue.kueue.topologies import Placement
-from raykueue.kueue.workloads import State, Workload
+from raykueue.kueue.workloads import BYPASSED, State, Workload
 from raykueue.scheduler.admissibility import standing_obstacle
 from raykueue.scheduler.cycle import Entry, Outcome, run_cycle
 from raykueue.scheduler.flavor_assigner import Against, Assignment, FlavorAssigner, Mode
@@ -277,7 +277,10 @@ class Simulation:
             queue.push(info)
             if "Pending the preemption" in said:
                 queue.stick(info)
-            elif "couldn't assign flavors" in said and not info.queue.spec.strict_fifo:
+            elif (
+                re.search(f"couldn't assign flavors|{BYPASSED}", said)
+                and not info.queue.spec.strict_fifo
+            ):
                 failed.append(info)
         for info in failed:
             # Quota that comes free has Kueue try again, so a message that it disproves is stale.

@@ -21,6 +21,7 @@ from raykueue.objects import (
     paths_in,
     text_at,
 )
+from raykueue.ray.app_wrappers import wrapper_templates
 from raykueue.ray.footprint import templates_of
 from raykueue.ray.kinds import group_paths, is_ray
 from raykueue.resources import Resource
@@ -28,11 +29,13 @@ from raykueue.state.cluster_state import ClusterState
 
 
 def is_plain_work(obj: Obj) -> bool:
-    return resources.JOBS.holds(obj) or resources.WORKLOADS.holds(obj)
+    return any(
+        each.holds(obj) for each in (resources.JOBS, resources.WORKLOADS, resources.APP_WRAPPERS)
+    )
 
 
 def workload_for(state: ClusterState, obj: Obj, number: int = 0) -> Workload:
-    """Of a Ray object, a Job or a Workload. `number` is its turn among those that arrive."""
+    """Of a Ray object, or of plain work. `number` is its turn among those that arrive."""
     namespace, created = (
         namespace_of(obj),
         state.taken_at + timedelta(seconds=1, microseconds=number),
@@ -85,6 +88,8 @@ def priority_class(obj: Obj) -> tuple[Resource, str]:
 def templates_for(state: ClusterState, obj: Obj) -> Sequence[Template]:
     if resources.WORKLOADS.holds(obj):
         return read_workload(obj | {"status": {}}).templates()
+    if resources.APP_WRAPPERS.holds(obj):
+        return wrapper_templates(obj)
     return (
         [job_template(obj)]
         if resources.JOBS.holds(obj)

@@ -1,7 +1,7 @@
 """The cluster as one user saw it at one time. Every answer is a function of this."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -9,7 +9,7 @@ from raykueue import resources
 from raykueue.kueue.cluster_queues import ClusterQueue, read_cluster_queue
 from raykueue.kueue.cohorts import Cohort, read_cohort
 from raykueue.kueue.config import KueueConfig
-from raykueue.kueue.features import Feature
+from raykueue.kueue.features import Feature, Features, Release
 from raykueue.kueue.flavors import ResourceFlavor, read_flavor
 from raykueue.kueue.local_queues import LocalQueue, NamespaceQueues, read_local_queue
 from raykueue.kueue.pod_sets import PodSet, Pricing, Template, charge, read_bounds
@@ -31,10 +31,16 @@ from raykueue.state.listings import Key, Listings
 class ClusterState(Listings):
     # It stands in for the clock.
     taken_at: datetime = NO_TIME
+    # What the user says of Kueue, in place of what is read.
+    kueue_release: Release | None = None
+    kueue_gates: Mapping[str, bool] = field(default_factory=dict)
 
     @cached_property
     def kueue(self) -> KueueInstallation:
-        return find_kueue(self)
+        found = find_kueue(self)
+        release, gates, known = found.features.release, found.features.gates, found.features.known
+        gates, known = {**gates, **self.kueue_gates}, known or bool(self.kueue_release)
+        return replace(found, features=Features(self.kueue_release or release, gates, known))
 
     @cached_property
     def webhook(self) -> WebhookInstallation:
@@ -82,6 +88,11 @@ class ClusterState(Listings):
             replace(each, owner=parents[each.owner]) if each.owner in parents else each
             for each in self.values(resources.WORKLOADS, read_workload).values()
         ]
+
+    def queues_kind(self, kind: str) -> bool:
+        """Before Kueue knew RayServices, it queued their clusters, which inherit their labels."""
+        by_child = kind == "RayService" and not self.kueue.features.has(Feature.RAY_SERVICE)
+        return self.config.integrates("RayCluster" if by_child else kind)
 
     def flavor(self, name: str) -> ResourceFlavor:
         """One that was not read is taken to have no taints and no node labels."""

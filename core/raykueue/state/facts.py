@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from raykueue import resources
+from raykueue.kueue.features import Features
 from raykueue.kueue.local_queues import NamespaceQueues
 from raykueue.objects import Obj
 from raykueue.rules.review import FactsUnavailable
@@ -22,6 +23,9 @@ class StateFacts:
 
     def kueue_manages(self, namespace: str) -> bool:
         return self._state.kueue_manages(namespace) is not False
+
+    def kueue_features(self) -> Features:
+        return self._state.kueue.features
 
     def cron_job(self, namespace: str, name: str) -> Obj | None:
         return self._state.get(resources.RAY_CRON_JOBS, name, namespace)

@@ -14,6 +14,7 @@ from raykueue.state.listings import Read
 from raykueue.state.nodes import PODS_ON_NODES
 
 PRIORITY_CLASSES = (resources.WORKLOAD_PRIORITY_CLASSES, resources.PRIORITY_CLASSES)
+NAMED_BY_QUEUES = (resources.ADMISSION_CHECKS, resources.TOPOLOGIES)
 # Past this many calls, such as one for each namespace, one list is cheaper.
 MOST_CALLS = 20
 NODES = Read(resources.NODES, quiet=True)
@@ -93,7 +94,7 @@ def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]
     """All that bears on objects that are about to be applied in those namespaces."""
     yield from webhook_reads(state)
     yield Read(resources.ROUTES, discovery=True, quiet=True)
-    yield from (Read(each, quiet=True) for each in PRIORITY_CLASSES)
+    yield from (Read(each, quiet=True) for each in (*PRIORITY_CLASSES, *NAMED_BY_QUEUES))
     # Past a few namespaces one list is cheaper, for those who may have it.
     is_few = len(namespaces) <= MOST_CALLS or state.hidden(resources.LOCAL_QUEUES)
     for scope in namespaces if is_few and namespaces else [None]:

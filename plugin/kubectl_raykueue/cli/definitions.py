@@ -127,7 +127,7 @@ _command(
 _command(
     "check",
     "Will this be accepted, what will it cost, and will it start?",
-    "Runs the webhook's rules, and those of Kueue and KubeRay. It is not a schema validator. "
+    "Validates against the schemas, and runs the rules of the webhook, Kueue and KubeRay. "
     "Objects are submitted together, in order. "
     "The exit status is 1 if there is an error.",
     ["-f job.yaml", "--offline -R -f manifests/", "--fix --diff -f legacy/", "-f - < job.yaml"],
@@ -135,7 +135,8 @@ _command(
     flags.manifests,
     click.option("--fix", is_flag=True, help="Migrate rayNodeType in the files."),
     click.option("--diff", is_flag=True, help="Show what --fix would change, and change nothing."),
-    flags.output(),
+    click.option("--strict", is_flag=True, help="Fail on a warning too."),
+    flags.output("sarif"),
 )
 _command(
     "simulate",

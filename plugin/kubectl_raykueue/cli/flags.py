@@ -118,6 +118,8 @@ manifests = together(
     click.option("--offline", is_flag=True, help="Use no cluster, only what is in the files."),
     click.option("--mode", metavar="RULE=MODE", multiple=True, help="In place of the webhook's."),
     click.option("--default-weight", metavar="Q", help="In place of the webhook's."),
+    click.option("--kueue-version", metavar="0.N[.N]", help="In place of the cluster's."),
+    click.option("--feature-gates", metavar="NAME=BOOL,...", help="Kueue's, over the cluster's."),
 )
 
 reference = click.argument("reference", metavar="[KIND/]NAME", nargs=-1)

@@ -1,39 +1,74 @@
-"""The files of `cohorts -f` and `simulate`, which are of no use unless all can be read."""
+"""The files of `check`, `cohorts -f` and `simulate`, laid over what a source has."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 
 from kubectl_raykueue.commands.options import ManifestOptions
-from kubectl_raykueue.manifests.input_errors import unreadable
+from kubectl_raykueue.manifests.input_errors import resource_of
+from kubectl_raykueue.manifests.proposal import Proposal, placed
 from kubectl_raykueue.manifests.reports import Report
 from kubectl_raykueue.printing.terminal import notify
 from kubectl_raykueue.sources.documents import BrokenFile, Document
 from kubectl_raykueue.sources.files import read_files
-from kubectl_raykueue.sources.source import Needs
-from raykueue.kueue.cohorts import is_cohort_member
-from raykueue.objects import describe, dotted, name_of
+from kubectl_raykueue.sources.source import Needs, Source
+from raykueue import resources
+from raykueue.objects import Obj, describe, dotted, text_at
+from raykueue.ray.app_wrappers import components
 from raykueue.state import needs
-
-NEEDS: Sequence[Needs] = (
-    partial(needs.usage, scope=None),
-    partial(needs.submission, namespaces=()),
-    lambda _: needs.work(None),
-)
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Read
 
 
 def read_documents(options: ManifestOptions) -> list[Document]:
+    """A change cannot be judged from a part of it, so a file that is broken is an error."""
     documents = []
     for file in read_files(options.files, options.recursive, lambda notice: notify([notice])):
         if isinstance(file, BrokenFile):
             raise file
         documents += file.documents
-    for document in documents:
-        if fault := unreadable(document.obj):
-            problem = f"{describe(document.obj)}: {dotted(fault.path)}: {fault.message}"
-            raise BrokenFile(document.file, document.line_of(fault.path), problem)
-        if is_cohort_member(document.obj) and not name_of(document.obj):
-            raise BrokenFile(document.file, document.first_line, "the object has no metadata.name")
     return documents
+
+
+def validation_reads(documents: Sequence[Document]) -> list[Read]:
+    kinds = set(filter(None, map(resource_of, _objects(documents))))
+    reads = [Read(each, discovery=True, quiet=True) for each in sorted(kinds) if not each.built_in]
+    return reads + [Read(resources.MUTATING_WEBHOOKS, quiet=True)] * bool(reads)
+
+
+def needs_of(documents: Sequence[Document]) -> Needs:
+    """A change to the queues can touch any work."""
+    reads = [*validation_reads(documents), *needs.work(None)]
+    return lambda state: [*reads, *needs.usage(state, None), *needs.submission(state, ())]
+
+
+def propose(
+    options: ManifestOptions,
+    source: Source,
+    state: ClusterState,
+    documents: Sequence[Document],
+    others: Sequence[Obj] = (),
+) -> Proposal:
+    objects = {each: placed(each.obj, options.namespace(source)) for each in documents}
+    schemas = source.schemas(text_at(each, "apiVersion") for each in _objects(documents))
+    return Proposal(state, objects, options.rule_settings(state), schemas, others)
+
+
+def require_sound(proposal: Proposal) -> None:
+    errors = [
+        BrokenFile(
+            each.file, each.line_of(path), f"{describe(each.obj)}: {dotted(path)}: {message}"
+        )
+        for each, faults in proposal.faults.items()
+        for path, message, certain in faults
+        if certain
+    ]
+    if errors:
+        notify(map(str, errors[:-1]), "error: ")
+        raise errors[-1]
+
+
+def _objects(documents: Sequence[Document]) -> Iterator[Obj]:
+    for each in documents:
+        yield from (each.obj, *components(each.obj).values())
 
 
 def tell_findings(reports: Sequence[Report]) -> None:

@@ -9,7 +9,7 @@ import click
 from kubectl_raykueue.commands import changes
 from kubectl_raykueue.commands.options import ManifestOptions
 from kubectl_raykueue.manifests.applying import Applied, apply
-from kubectl_raykueue.manifests.proposal import Proposal, placed
+from kubectl_raykueue.manifests.proposal import Proposal
 from kubectl_raykueue.printing.cohorts import TreePrinter, node_item
 from kubectl_raykueue.printing.terminal import no_resources, notify, print_data, say
 from kubectl_raykueue.printing.what_if import WhatIf, print_what_if, what_if_data
@@ -18,8 +18,8 @@ from raykueue import resources
 from raykueue.analysis.cohort_trees import CohortTrees, QuotaFilter
 from raykueue.analysis.what_if import FitChange, excesses, fit_changes, outcome_of
 from raykueue.errors import RaykueueError
-from raykueue.kueue.cohorts import is_cohort_member
 from raykueue.objects import Obj
+from raykueue.ray.kinds import is_ray
 from raykueue.state import needs
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden
@@ -38,10 +38,12 @@ class Options(ManifestOptions):
 
 def run(options: Options) -> int:
     documents, source = _documents(options), options.source()
-    state = source.state(*(changes.NEEDS if documents else [partial(needs.usage, scope=None)]))
+    state = source.state(
+        changes.needs_of(documents) if documents else partial(needs.usage, scope=None)
+    )
     _require_trees(state)
     only = QuotaFilter(options.resource, options.flavor)
-    applied = _applied(state, documents, options, options.namespace(source)) if documents else None
+    applied = _applied(changes.propose(options, source, state, documents)) if documents else None
     trees = CohortTrees(applied.trial.state if applied else state)
     trees.check(only)
     tops = trees.tops(options.name)
@@ -69,7 +71,11 @@ def run(options: Options) -> int:
     if not nodes:
         no_resources(None)
     reports = applied.reports if applied else ()
-    return int(any(each.is_refused and is_cohort_member(each.document.obj) for each in reports))
+    return int(
+        any(
+            each.has_errors for each in reports if not is_ray(each.document.obj) and not each.stored
+        )
+    )
 
 
 def _require_trees(state: ClusterState) -> None:
@@ -80,12 +86,9 @@ def _require_trees(state: ClusterState) -> None:
             state.require(resource)
 
 
-def _applied(
-    state: ClusterState, documents: list[Document], options: Options, namespace: str
-) -> Applied:
-    objects = {each: placed(each.obj, namespace) for each in documents}
-    proposal = Proposal(state, list(objects.values()), options.rule_settings(state))
-    applied = apply(proposal, objects)
+def _applied(proposal: Proposal) -> Applied:
+    changes.require_sound(proposal)
+    applied = apply(proposal)
     changes.tell_findings(applied.reports)
     notify(proposal.notices)
     return applied

@@ -1,6 +1,7 @@
 """The options that commands share, and what they lead to."""
 
 import gc
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from kubectl_raykueue.printing.terminal import notify
 from kubectl_raykueue.sources.source import Source
 from raykueue.errors import RaykueueError
 from raykueue.kube.flags import ConnectionFlags
+from raykueue.kueue.features import OLDEST, gates_in, release_in
 from raykueue.objects import Obj
 from raykueue.rules.settings import RuleSettings, parse_modes, parse_weight
 from raykueue.selectors import parse_selector
@@ -78,6 +80,8 @@ class ManifestOptions(ClusterOptions):
     mode: Sequence[str]
     default_weight: str | None
     offline: bool
+    kueue_version: str | None
+    feature_gates: str | None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,7 +89,19 @@ class ManifestOptions(ClusterOptions):
             raise click.UsageError("--offline and --snapshot cannot be used together")
 
     def source(self) -> Source:
-        return Source() if self.offline else super().source()
+        release = release_in(f"{self.kueue_version}.0") if self.kueue_version else None
+        if self.kueue_version and not (release and release >= OLDEST):
+            message = f"{self.kueue_version!r} is not a release from {OLDEST} on, such as 0.14.2"
+            raise click.UsageError(f"--kueue-version: {message}")
+        if not re.fullmatch(r"(\w+=(true|false),? ?)*", gates := self.feature_gates or ""):
+            raise click.UsageError(
+                "--feature-gates takes NAME=true or NAME=false, with commas between"
+            )
+        source = Source() if self.offline else super().source()
+        source.blank = ClusterState(
+            kueue_release=release, kueue_gates=gates_in(f"--feature-gates={gates}")
+        )
+        return source
 
     def rule_settings(self, state: ClusterState) -> RuleSettings:
         """The webhook's own settings, under those of the command line."""

@@ -8,7 +8,6 @@ import click
 from kubectl_raykueue.commands import changes
 from kubectl_raykueue.commands.options import ManifestOptions
 from kubectl_raykueue.manifests.applying import apply
-from kubectl_raykueue.manifests.proposal import Proposal, placed
 from kubectl_raykueue.printing.simulation import print_simulation, simulation_data
 from kubectl_raykueue.printing.terminal import notify, print_data
 from raykueue import resources
@@ -34,19 +33,17 @@ def run(options: Options) -> int:
         raise click.UsageError("--offline has only what -f gives it, and nothing to delete")
     targets = list(dict.fromkeys(map(_parse, options.delete)))
     documents, source = changes.read_documents(options), options.source()
-    state, namespace = source.state(*changes.NEEDS), options.namespace(source)
+    state, namespace = source.state(changes.needs_of(documents)), options.namespace(source)
     if not state.is_offline:
         state.require(resources.CLUSTER_QUEUES)
-    objects = {each: placed(each.obj, namespace) for each in documents}
     found = [_find(state, namespace, *each) for each in targets]
     jobs = dict.fromkeys(each for each in found if isinstance(each, Identity))
     queues = [each for each in found if not isinstance(each, Identity)]
     # Kueue's finalizer keeps a ClusterQueue for as long as work holds its quota.
     held = [each for each in queues if _is_in_use(state, each, jobs)]
-    proposal = Proposal(
-        state, [*objects.values(), *map(_terminating, held)], options.rule_settings(state)
-    )
-    applied = apply(proposal, objects, list(jobs), [each for each in queues if each not in held])
+    proposal = changes.propose(options, source, state, documents, list(map(_terminating, held)))
+    changes.require_sound(proposal)
+    applied = apply(proposal, list(jobs), [each for each in queues if each not in held])
     changes.tell_findings(applied.reports)
     applied.trial.run_everywhere()
     outcome = outcome_of(applied.trial, applied.unqueued)

@@ -6,12 +6,23 @@ from typing import NamedTuple
 
 from kubectl_raykueue.manifests.proposal import Proposal
 from kubectl_raykueue.manifests.reports import Report, report_on
-from kubectl_raykueue.sources.documents import Document
 from raykueue import resources
 from raykueue.analysis.submissions import Prospect, Submissions, Turn
+from raykueue.kueue.cohorts import is_cohort_member
 from raykueue.kueue.workloads import Identity, State
-from raykueue.objects import Obj, controller_of, kind_of, name_of, namespace_of, text_at
+from raykueue.objects import (
+    Obj,
+    controller_of,
+    describe,
+    kind_of,
+    name_of,
+    namespace_of,
+    namespaced_name,
+    text_at,
+)
 from raykueue.scheduler.trial import Trial
+from raykueue.state.listings import Key
+from raykueue.text import sentence
 
 
 class Applied(NamedTuple):
@@ -23,7 +34,6 @@ class Applied(NamedTuple):
 
 def apply(
     proposal: Proposal,
-    objects: dict[Document, Obj],
     deleted_jobs: Sequence[Identity] = (),
     deleted_queues: Sequence[Obj] = (),
 ) -> Applied:
@@ -32,23 +42,51 @@ def apply(
     for job in deleted_jobs:
         trial.delete(job)
     trial.simulation.react()
-    reports = list(filter(None, (report_on(each, obj, proposal) for each, obj in objects.items())))
-    submissions, given = Submissions(trial), set(map(_identity, objects.values()))
+    reports = list(filter(None, (report_on(each, proposal) for each in proposal.objects)))
+    submissions, given = Submissions(trial), set(map(_identity, proposal.objects.values()))
     turns: list[tuple[Report, Turn | Prospect]] = []
     unqueued = {}
     for report in reports:
-        if not report.stored or _owner(report.stored) in given:
-            continue
         # A RayCronJob starts nothing when it is applied.
-        only_try = report.is_refused or resources.RAY_CRON_JOBS.holds(report.document.obj)
+        is_cron_job = resources.RAY_CRON_JOBS.holds(report.document.obj)
+        if not report.stored or (_owner(report.stored) in given and not is_cron_job):
+            continue
+        only_try = report.is_refused or is_cron_job
         turn = submissions.apply(report.stored, only_try) or report.without_queue
         if isinstance(turn, Prospect) and not only_try:
             unqueued[_identity(report.stored)] = State.SUSPENDED if turn.start else State.UNMANAGED
         turns.append((report, turn))
     trial.simulation.settle()
+    doubts = _doubts(proposal, trial)
     for report, turn in turns:
+        local = trial.state.local_queues.get((report.namespace, report.local_queue))
+        keys = (report.namespace, report.local_queue), ("", local.cluster_queue if local else "")
+        if doubt := next(filter(None, map(doubts.get, keys)), None):
+            turn = Prospect(None, doubt)
         report.add_prospect(submissions.prospect(turn) if isinstance(turn, Turn) else turn)
     return Applied(trial, reports, unqueued)
+
+
+def _doubts(proposal: Proposal, trial: Trial) -> dict[Key, str]:
+    """The LocalQueues and ClusterQueues for whose work a fit would be a guess, with the reason."""
+    doubts, trees = dict[Key, str](), trial.snapshot
+    for document, obj in proposal.objects.items():
+        reason, is_member = "", is_cohort_member(obj)
+        if document in proposal.replaced:
+            reason = f"Two inputs define {describe(obj)}, and its fit depends on which is applied."
+        elif proposal.is_malformed(document):
+            reason = f"Its fit depends on {describe(obj)}, which has errors."
+        elif trial.state.is_offline and resources.CLUSTER_QUEUES.holds(obj):
+            lacks = (f"{describe(obj)}: {each.message}" for each in proposal.setups.dangling(obj))
+            doubts["", name_of(obj)] = doubts.get(("", name_of(obj))) or next(
+                map(sentence, lacks), ""
+            )
+        if reason and (is_member or resources.LOCAL_QUEUES.holds(obj)):
+            is_cohort = resources.COHORTS.holds(obj)
+            node = is_member and (trees.cohorts if is_cohort else trees.queues).get(name_of(obj))
+            doubts |= {("", each.name): reason for each in (node.root.queues if node else ())}
+            doubts |= {} if is_cohort else {namespaced_name(obj): reason}
+    return doubts
 
 
 def _identity(obj: Obj) -> Identity:

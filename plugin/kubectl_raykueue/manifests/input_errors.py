@@ -1,23 +1,139 @@
-"""Mistakes in a manifest that the API server would refuse, and that we would otherwise misread."""
+"""What the API server would refuse in a manifest, or what we would otherwise misread."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from kubectl_raykueue.manifests.schemas import known_schema
+from kubectl_raykueue.manifests.validation import FRACTION, TWICE, schema_faults
 from kubectl_raykueue.sources.field_types import misspelt_kind
 from raykueue import resources
 from raykueue.faults import Fault
-from raykueue.kueue.cohorts import is_cohort_member, read_member
-from raykueue.kueue.labels import QUEUE_LABEL_PATH
+from raykueue.kueue.cohorts import WEIGHT_PATH, is_cohort_member, read_member
+from raykueue.kueue.features import Feature
+from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.kueue.pod_sets import read_bounds
-from raykueue.objects import Obj, dig, int_at, labels_of
+from raykueue.objects import (
+    Obj,
+    dig,
+    group_of,
+    kind_of,
+    list_at,
+    map_at,
+    name_of,
+    namespace_of,
+    text_at,
+    version_of,
+)
 from raykueue.quantity import BadQuantity, resource_list_at
-from raykueue.ray.kinds import ray_kind, worker_paths
-from raykueue.selectors import DNS_SUBDOMAIN, MAX_LABEL_VALUE
+from raykueue.ray.app_wrappers import components
+from raykueue.selectors import DNS_1123_LABEL, is_subdomain, key_faults, label_faults
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import shown
+
+# By API version and kind, for those of which the cluster publishes one.
+Schemas = Mapping[tuple[str, str], Obj]
+
+_OURS = (resources.RAY_GROUP, resources.KUEUE_GROUP)
+_ENVELOPE = ("apiVersion", "kind", "metadata", "status")
 
 
-def unreadable(obj: Obj) -> Fault | None:
-    """Why nothing can be made of the object, or of it as the surroundings of others."""
-    if fault := misspelt_kind(obj):
-        return fault
+def input_faults(obj: Obj, state: ClusterState, schemas: Schemas) -> list[Fault]:
+    if not (kind_of(obj) and text_at(obj, "apiVersion")):
+        missing = "apiVersion" if kind_of(obj) else "kind"
+        if "metadata" in obj or "spec" in obj:
+            return [Fault((missing,), "add it; kubectl refuses an object without one")]
+        return [Fault((), "skipped: with no apiVersion or kind, kubectl would refuse it", False)]
+    if fault := misspelt_kind(obj) or _not_served(obj, state):
+        return [fault]
+    faults = [*_metadata_faults(obj), *_body_faults(obj, state, schemas)]
+    for path, inner in components(obj).items() if resources.APP_WRAPPERS.holds(obj) else ():
+        found = input_faults(inner, state, schemas)
+        faults += (each._replace(path=(*path, *each.path)) for each in found)
+    return faults if any(each.certain for each in faults) else [*faults, *_out_of_range(obj)]
+
+
+def resource_of(obj: Obj) -> resources.Resource | None:
+    return next((each for each in resources.EVERY if each.holds(obj)), None)
+
+
+def _not_served(obj: Obj, state: ClusterState) -> Fault | None:
+    if group_of(obj) not in _OURS or not (resource := resource_of(obj)):
+        return None
+    version, features = version_of(obj), state.kueue.features
+    served = None if state.is_assumed_whole(resource) else state.versions(resource)
+    if served == ():
+        return Fault(("kind",), f"the cluster does not serve {resource.full_name}")
+    if resource.group == resources.KUEUE_GROUP and (state.kueue_release or not served):
+        is_old = resource == resources.COHORTS and not features.has(Feature.V1BETA1_COHORTS)
+        served = (
+            ("v1alpha1",) if is_old else ("v1beta2", "v1beta1")[not features.has(Feature.V1BETA2) :]
+        )
+        # With nothing known of Kueue, whatever any release serves will do.
+        if not features.known and resource in (resources.COHORTS, resources.TOPOLOGIES):
+            served += ("v1alpha1",)
+    elif not served:
+        served = resource.versions[:1] if resource == resources.RAY_CRON_JOBS else resource.versions
+    if version in served or (version == "v1alpha1" and resource == resources.TOPOLOGIES):
+        return None
+    return Fault(
+        ("apiVersion",), f"{shown(version)} is not served; use {resource.api_version(served[0])}"
+    )
+
+
+def _metadata_faults(obj: Obj) -> Iterator[Fault]:
+    is_ours = group_of(obj) in _OURS
+    if not (is_ours or "metadata" in obj):
+        return
+    yield from schema_faults(
+        obj.get("metadata") or {}, known_schema("Metadata", "") or {}, ("metadata",)
+    )
+    yield from label_faults(obj, ("metadata", "labels"))
+    for key in map_at(obj, "metadata", "annotations"):
+        yield from key_faults(("metadata", "annotations", key), key.lower())
+    name, rule = name_of(obj), "lower-case letters, digits and dashes"
+    if is_ours and not (dig(obj, "metadata", "name") or dig(obj, "metadata", "generateName")):
+        yield Fault(("metadata", "name"), "add it; it is required")
+    elif is_ours and name and not is_subdomain(name):
+        yield Fault(("metadata", "name"), f"{shown(name)} is not a name of {rule}")
+    if (namespace := namespace_of(obj)) and not DNS_1123_LABEL.fullmatch(namespace):
+        yield Fault(("metadata", "namespace"), f"{shown(namespace)} is not a name of {rule}")
+    if (queue := queue_of(obj)) and not is_subdomain(queue):
+        yield Fault(QUEUE_LABEL_PATH, f"{shown(queue)} is not a queue's name, of {rule}")
+
+
+def _body_faults(obj: Obj, state: ClusterState, schemas: Schemas) -> Iterator[Fault]:
+    resource = resource_of(obj)
+    schema = schemas.get((text_at(obj, "apiVersion"), kind_of(obj)))
+    if not (schema := schema or (resource and known_schema(resource.kind, version_of(obj)))):
+        return
+    # The server holds its built-in kinds to their types, and to little else in their schemas.
+    is_built_in = "." not in group_of(obj) or group_of(obj).endswith(".k8s.io")
+    for fault in schema_faults({key: obj[key] for key in obj if key not in _ENVELOPE}, schema):
+        is_fraction = fault.message.startswith(FRACTION)
+        # raykueue's webhook puts a weight in quotes.
+        is_weight = is_fraction and fault.path == WEIGHT_PATH and is_cohort_member(obj)
+        if is_weight or (is_built_in and (is_fraction or fault.message.endswith(TWICE))):
+            continue
+        if is_fraction and _is_rewritten(resource, state):
+            fault = Fault(fault.path, f"{fault.message}, or only Kueue's webhook lets it in", False)
+        yield fault
+
+
+def _is_rewritten(resource: resources.Resource | None, state: ClusterState) -> bool:
+    """Whether Kueue's mutating webhook may write the object anew before it meets the schema."""
+    if resource not in (*resources.QUEUEABLE, resources.CLUSTER_QUEUES, resources.WORKLOADS):
+        return False
+    hooks = (
+        hook
+        for each in state.objects(resources.MUTATING_WEBHOOKS).values()
+        for hook in list_at(each, "webhooks")
+    )
+    name = f"m{resource.kind.lower()}.kb.io"
+    return not state.sees(resources.MUTATING_WEBHOOKS) or any(
+        hook.get("name") == name for hook in hooks
+    )
+
+
+def _out_of_range(obj: Obj) -> Iterator[Fault]:
     try:
         if is_cohort_member(obj):
             read_member(obj)
@@ -27,28 +143,4 @@ def unreadable(obj: Obj) -> Fault | None:
         elif resources.RUNTIME_CLASSES.holds(obj):
             resource_list_at(obj, "overhead", "podFixed")
     except BadQuantity as error:
-        return Fault(error.path, error.problem)
-    return None
-
-
-def ray_input_errors(obj: Obj) -> Iterator[Fault]:
-    groups = (*ray_kind(obj).cluster, "workerGroupSpecs")
-    if not isinstance(dig(obj, *groups), list | None):
-        yield Fault(groups, "it must be a list; start each group with a dash")
-    for group in worker_paths(obj):
-        for field in ("replicas", "minReplicas", "maxReplicas", "numOfHosts"):
-            if dig(obj, *group, field) not in (None, int_at(obj, *group, field)):
-                yield Fault((*group, field), "it must be a whole number, without quotes")
-    for key, value in labels_of(obj).items():
-        if not isinstance(value, str | None):
-            yield Fault(("metadata", "labels", key), "a label's value must be a string; quote it")
-    queue = dig(obj, *QUEUE_LABEL_PATH)
-    if (
-        queue
-        and isinstance(queue, str)
-        and (len(queue) > MAX_LABEL_VALUE or not DNS_SUBDOMAIN.fullmatch(queue))
-    ):
-        yield Fault(
-            QUEUE_LABEL_PATH,
-            "a queue's name has at most 63 lower-case letters, digits, dashes and dots",
-        )
+        yield Fault(error.path, error.problem)

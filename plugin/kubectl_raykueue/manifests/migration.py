@@ -1,9 +1,9 @@
 """Migrating `rayNodeType` in a file's text, leaving every other byte alone."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 import yaml
@@ -14,80 +14,76 @@ from raykueue.objects import FieldPath, Obj, dig
 from raykueue.ray.label_uses import LabelUse, uses_of
 from raykueue.rules.legacy_labels import CURRENT_KEY, LEGACY_KEY
 
-_BOM = "\ufeff"
 _LINE = re.compile("[^\r\n\x85\u2028\u2029]*(?:\r\n|[\r\n\x85\u2028\u2029]|\\Z)")
-_REST_OF_LINE = re.compile(r"[ \t]*(?P<comment>#[^\r\n]*)?(?:\r\n|\r|\n|\Z)")
+_REST_OF_LINE = re.compile(r"[ \t]*(?:#[^\r\n]*)?(?:\r\n|\r|\n|\Z)")
+_MOST_TRIES = 3
 
 
-class Migration(NamedTuple):
-    before: str
-    after: str
-    encoding: str
-    edits: int
-    # Objects that still use the key, because no edit of the text would be safe.
-    left: list[Document]
-
-
-class _Splice(NamedTuple):
+class Splice(NamedTuple):
     start: int
     end: int
     text: str = ""
+
+
+class Migration(NamedTuple):
+    splices: list[Splice]
+    # Each object that is migrated, with its number of uses.
+    done: dict[Document, int]
 
 
 class _Unsafe(Exception):
     pass
 
 
-def migrate(file: ManifestFile) -> Migration:
-    """An object is migrated whole or not at all, or a selector could outlive its label."""
-    todo = {
-        n: uses for n, each in enumerate(file.documents) if (uses := uses_of(each.obj, LEGACY_KEY))
-    }
-    stream_start: Any = next(yaml.parse(file.data, yaml.CSafeLoader))
-    encoding = stream_start.encoding
-    text = _Text(file.data.decode(encoding))
-    splices: dict[int, set[_Splice]] = {}
-    for n, uses in todo.items():
-        with suppress(_Unsafe):
-            splices[n] = {each for use in uses for each in text.splices(file.documents[n], use)}
+def migrate(file: ManifestFile, left: Collection[Document]) -> Migration:
+    """An object is migrated whole or not at all, and must then read back as it was meant."""
+    migration = Migration([], {})
+    for part, group in groupby(file.documents, lambda each: each.part):
+        documents, text = list(group), _Text(part.text)
+        uses = {each: uses_of(each.obj, LEGACY_KEY) for each in documents if each not in left}
+        chosen: dict[Document, set[Splice]] = {}
+        for document in filter(uses.get, uses):
+            with suppress(_Unsafe):
+                chosen[document] = {
+                    it for use in uses[document] for it in text.splices(document, use)
+                }
+        for _ in range(_MOST_TRIES if chosen else 0):
+            splices = sorted({each for own in chosen.values() for each in own})
+            meant = {
+                it: _migrated(it.obj, uses[it]) if it in chosen else it.obj for it in documents
+            }
+            if not (wrong := _misread(spliced(part.text, splices), meant)):
+                migration.splices.extend(
+                    Splice(part.offset + start, part.offset + end, new)
+                    for start, end, new in splices
+                )
+                migration.done.update({each: len(uses[each]) for each in chosen})
+                break
+            chosen = {each: own for each, own in chosen.items() if each not in wrong}
+    return migration
 
-    def edited(chosen: Sequence[int]) -> str | None:
-        """The new text, if reading it back gives exactly what was meant."""
-        after = text.spliced({splice for n in chosen for splice in splices[n]})
-        meant = [
-            _migrated(each.obj, todo[n]) if n in chosen else each.obj
-            for n, each in enumerate(file.documents)
-        ]
-        try:
-            read_back = [each.obj for each in parse_documents(file.name, after.encode(encoding))]
-        except BrokenFile:
-            return None
-        return after if _comparable(read_back) == _comparable(meant) else None
 
-    chosen = list(splices)
-    if not (after := edited(chosen)):
-        chosen = [n for n in chosen if edited([n])]
-        if not (after := edited(chosen)):
-            chosen, after = [], text.text
-    left = [file.documents[n] for n in todo if n not in chosen]
-    return Migration(text.text, after, encoding, sum(len(todo[n]) for n in chosen), left)
+def spliced(text: str, splices: Iterable[Splice]) -> str:
+    pieces, position = [], 0
+    for start, end, replacement in splices:
+        pieces += [text[position:start], replacement]
+        position = max(position, end)
+    return "".join(pieces) + text[position:]
+
+
+def _misread(text: str, meant: dict[Document, Obj]) -> set[Document]:
+    with suppress(BrokenFile, ValueError):
+        pairs = zip(meant, parse_documents("", text), strict=True)
+        return {old for old, new in pairs if _comparable(new.obj) != _comparable(meant[old])}
+    return set(meant)
 
 
 class _Text:
     def __init__(self, text: str) -> None:
         self.text = text
         self._line_starts = list(accumulate(map(len, _LINE.findall(text)), initial=0))
-        # The parser counts no column for a byte-order mark.
-        self._line_starts[0] = len(_BOM) if text.startswith(_BOM) else 0
 
-    def spliced(self, splices: set[_Splice]) -> str:
-        pieces, position = [], 0
-        for start, end, replacement in sorted(splices):
-            pieces += [self.text[position:start], replacement]
-            position = max(position, end)
-        return "".join(pieces) + self.text[position:]
-
-    def splices(self, document: Document, use: LabelUse) -> Iterator[_Splice]:
+    def splices(self, document: Document, use: LabelUse) -> Iterator[Splice]:
         trail = document.trail(use.path)
         if len(trail) != len(use.path):
             raise _Unsafe
@@ -108,37 +104,36 @@ class _Text:
             else self._line_removal(start, end, key is value)
         )
 
-    def _renaming(self, node: yaml.Node) -> _Splice:
+    def _renaming(self, node: yaml.Node) -> Splice:
         start = self.text.find(
             LEGACY_KEY, self._offset(node.start_mark), self._offset(node.end_mark)
         )
         if start < 0:
             raise _Unsafe
-        return _Splice(start, start + len(LEGACY_KEY), CURRENT_KEY)
+        return Splice(start, start + len(LEGACY_KEY), CURRENT_KEY)
 
-    def _line_removal(self, start: int, end: int, is_item: bool = False) -> Iterator[_Splice]:
+    def _line_removal(self, start: int, end: int, is_item: bool = False) -> Iterator[Splice]:
         line_start = self.text.rfind("\n", 0, start) + 1
         lead, rest = self.text[line_start:start], _REST_OF_LINE.match(self.text, end)
         if not rest or lead.strip() != ("-" if is_item else ""):
             raise _Unsafe
-        if rest["comment"]:
-            yield _Splice(start - len(lead.lstrip()), rest.start("comment"))
-        else:
-            yield _Splice(line_start, rest.end())
+        yield Splice(line_start, rest.end())
 
-    def _flow_removal(self, start: int, end: int) -> Iterator[_Splice]:
+    def _flow_removal(self, start: int, end: int) -> Iterator[Splice]:
         if comma := re.compile(r"[ \t]*,[ \t]*").match(self.text, end):
             end = comma.end()
         else:
             # The last entry takes the comma before it, which JSON would not allow to trail.
-            before = len(self.text[:start].rstrip())
+            before = start
+            while self.text[before - 1].isspace():
+                before -= 1
             if self.text[before - 1] == ",":
                 on_one_line = "\n" not in self.text[before:start]
-                yield _Splice(before - 1, start if on_one_line else before)
+                yield Splice(before - 1, start if on_one_line else before)
         try:
             yield from self._line_removal(start, end)
         except _Unsafe:
-            yield _Splice(start, end)
+            yield Splice(start, end)
 
     def _offset(self, mark: Any) -> int:
         return int(self._line_starts[mark.line] + mark.column)

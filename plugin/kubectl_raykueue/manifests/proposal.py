@@ -1,30 +1,42 @@
 """Manifests laid over a cluster, and put through the webhook's rules."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import orjson
 
-from kubectl_raykueue.manifests.input_errors import unreadable
+from kubectl_raykueue.manifests.input_errors import Schemas, input_faults, resource_of
+from kubectl_raykueue.sources.documents import Document
 from raykueue import resources
 from raykueue.analysis.dashboards import Exposures
+from raykueue.analysis.setups import Setups
 from raykueue.kueue.cohorts import WEIGHT_PATH, is_cohort_member
 from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
-from raykueue.objects import Obj, annotation, dig, kind_of, map_at, name_of, namespace_of
+from raykueue.objects import (
+    Obj,
+    annotation,
+    dig,
+    group_of,
+    kind_of,
+    map_at,
+    name_of,
+    namespace_of,
+    namespaced_name,
+)
 from raykueue.patches import Edit, WrongShape, apply_edits
 from raykueue.ray.kinds import borrows_a_cluster, is_child, is_ray
-from raykueue.rules import dashboard_auth, default_queue, engine
+from raykueue.rules import dashboard_auth, default_queue, engine, kuberay_spec
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Review
 from raykueue.rules.settings import RuleSettings
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.facts import StateFacts
 
-_MEMBERS = (resources.COHORTS, resources.CLUSTER_QUEUES)
 _CLUSTER_SCOPED = (
-    *_MEMBERS,
+    resources.COHORTS,
+    resources.CLUSTER_QUEUES,
     resources.FLAVORS,
     resources.WORKLOAD_PRIORITY_CLASSES,
     resources.PRIORITY_CLASSES,
@@ -53,28 +65,56 @@ def placed(obj: Obj, namespace: str) -> Obj:
 
 
 class Proposal:
-    def __init__(self, base: ClusterState, objects: Sequence[Obj], settings: RuleSettings) -> None:
-        self._base = base
-        self._settings = settings
-        self.exposures = Exposures(objects)
+    """`others` are changes that come from no file."""
+
+    def __init__(
+        self,
+        base: ClusterState,
+        objects: Mapping[Document, Obj],
+        settings: RuleSettings,
+        schemas: Schemas,
+        others: Sequence[Obj] = (),
+    ) -> None:
+        self._base, self.objects = base, objects
+        # `check` has KubeRay's refusals as errors.
+        self._settings = replace(settings, modes={**settings.modes, kuberay_spec.NAME: "off"})
+        self.exposures = Exposures(objects.values())
+        self.faults = {each: input_faults(each.obj, base, schemas) for each in objects}
+        sound = {
+            each: obj
+            for each, obj in objects.items()
+            if name_of(obj) and not self.is_malformed(each)
+        }
         self._surroundings = [
-            obj
-            for obj in objects
-            if name_of(obj)
-            and any(each.holds(obj) for each in _SURROUNDINGS)
-            and not unreadable(obj)
+            obj for obj in (*sound.values(), *others) if any(it.holds(obj) for it in _SURROUNDINGS)
         ]
         self.state = replace(base, proposed=self._surroundings)
-        self._facts = StateFacts(self.state)
+        self.setups, self._facts = Setups(self.state), StateFacts(self.state)
+        # The earlier document that each one replaces, where the two differ.
+        self.replaced: dict[Document, Document] = {}
+        latest: dict[tuple[str, ...], Document] = {}
+        for each, obj in sound.items():
+            key = group_of(obj), kind_of(obj), *namespaced_name(obj)
+            if key in latest and objects[latest[key]] != obj:
+                self.replaced[each] = latest[key]
+            latest[key] = each
         assumed = (
             "the webhook's settings could not be read; assuming the defaults where no flag sets one"
         )
         self.notices = [] if base.webhook.settings else [assumed]
 
+    def is_malformed(self, document: Document) -> bool:
+        """Whether we might misread what it is or asks for. A bad label does not change that."""
+        return any(each.certain and each.path[0] != "metadata" for each in self.faults[document])
+
+    def stored(self, obj: Obj) -> Obj:
+        """Its namesake in the cluster, or an empty object."""
+        resource = resource_of(obj)
+        return self._base.get(resource, name_of(obj), namespace_of(obj)) if resource else {}
+
     def admit(self, obj: Obj) -> Outcome:
         """Cohorts and ClusterQueues are updates where they exist. Ray objects are always new."""
-        stored = (self._base.get(each, name_of(obj)) for each in _MEMBERS if each.holds(obj))
-        if old := next(filter(None, stored), None):
+        if old := (is_cohort_member(obj) and self.stored(obj)) or None:
             obj = _as_applied(obj, old)
         namespace, settings = namespace_of(obj), self._settings
         webhook = self._base.webhook.mutating_configuration

@@ -1,9 +1,8 @@
 """Everything that `check` has to say about each object of its input."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from kubectl_raykueue.manifests.input_errors import ray_input_errors, unreadable
 from kubectl_raykueue.manifests.proposal import Proposal
 from kubectl_raykueue.sources.documents import BrokenFile, Document
 from raykueue import resources
@@ -12,17 +11,22 @@ from raykueue.faults import Fault
 from raykueue.kueue.cohorts import is_cohort_member
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.pod_sets import PodSet
-from raykueue.objects import FieldPath, Obj, kind_of, namespace_of, text_at
+from raykueue.kueue.queue_refusals import queue_refusals
+from raykueue.objects import FieldPath, Obj, describe, dig, kind_of, namespace_of, text_at
 from raykueue.quantity import BadQuantity
-from raykueue.ray.kinds import KINDS, is_child, is_ray, path_in_cron_job, run_of
+from raykueue.ray.app_wrappers import components
+from raykueue.ray.kinds import KINDS, as_child_of, is_child, is_ray, path_in_cron_job, run_of
 from raykueue.ray.kuberay_refusals import kuberay_refusals
 from raykueue.ray.kueue_refusals import kueue_refusals
+from raykueue.ray.label_uses import mentions_of
 from raykueue.ray.proxy import open_dashboard_faults
 from raykueue.rules import default_queue, legacy_labels
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Change, Finding, Severity
 from raykueue.state.arrivals import is_plain_work, templates_for
+from raykueue.text import listed
 
+_QUEUES = (resources.COHORTS, resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.FLAVORS)
 _QUEUE_UNKNOWN = Prospect(None, "Its queue is not known.")
 _OUTSIDE_QUOTA = Prospect(None, "It gets no queue, and so runs outside quota.")
 
@@ -43,7 +47,12 @@ class Report:
 
     @property
     def is_refused(self) -> bool:
-        return any(each.severity == "error" and each.rule != "fit" for each in self.findings)
+        errors = (each for each in self.findings if each.severity == "error")
+        return any(each.rule not in ("fit", "setup") for each in errors)
+
+    @property
+    def has_errors(self) -> bool:
+        return any(each.severity == "error" for each in self.findings)
 
     def add(self, rule: str, severity: Severity, path: FieldPath, message: str) -> None:
         self.findings.append(Finding(severity, path, message, rule=rule))
@@ -58,11 +67,14 @@ class Report:
             self.add("fit", "warning", (), caveat)
 
     def add_faults(self, rule: str, faults: Iterable[Fault], lead: str = "") -> None:
+        """A field that already has an error gets no second one."""
+        refused = {each.path for each in self.findings if each.severity == "error"}
         for path, message, certain in faults:
-            if certain:
-                self.add(rule, "error", path, lead + message)
-            else:
+            if not certain:
                 self.add(rule, "warning", path, message)
+            elif path not in refused:
+                self.add(rule, "error", path, lead + message)
+                refused.add(path)
 
 
 def broken_file_report(error: BrokenFile) -> Report:
@@ -71,25 +83,47 @@ def broken_file_report(error: BrokenFile) -> Report:
     return report
 
 
-def report_on(document: Document, obj: Obj, proposal: Proposal) -> Report | None:
+def report_on(document: Document, proposal: Proposal) -> Report | None:
     """None for an object of another kind that has nothing wrong with it."""
+    obj, is_sound = proposal.objects[document], not proposal.is_malformed(document)
     report = Report(document, namespace_of(obj))
-    if not (kind_of(obj) and text_at(obj, "apiVersion")):
-        report.add(
-            "input", "warning", (), "skipped: with no apiVersion or kind, kubectl would refuse it"
-        )
-    elif fault := unreadable(obj):
-        report.add_faults("input", [fault])
-    elif is_ray(obj):
-        _check_ray(report, obj, proposal)
-    elif is_cohort_member(obj) or resources.LOCAL_QUEUES.holds(obj):
-        _take(report, proposal.admit(obj))
-        return report
+    if is_ray(obj):
+        _check_ray(report, obj, proposal, is_sound)
+    elif is_sound and any(each.holds(obj) for each in _QUEUES):
+        _check_queue(report, obj, proposal)
     elif kind_of(obj) in legacy_labels.APPLIES_TO - KINDS.keys():
         _take(report, proposal.admit(obj))
-    if is_plain_work(obj) and not unreadable(obj):
+    if is_sound and is_plain_work(obj):
         _check_plain(report, obj, proposal)
-    return report if report.findings or report.stored or is_ray(obj) else None
+    report.add_faults("input", [*proposal.faults[document], *_repeats(document)])
+    if earlier := proposal.replaced.get(document):
+        where = f"{earlier.file}:{earlier.first_line}"
+        message = f"{where} also defines {describe(obj)}, and whichever is applied last wins"
+        report.add("setup", "warning", ("metadata", "name"), message)
+    for path in mentions_of(obj, legacy_labels.LEGACY_KEY):
+        message = f"this names the legacy label; KubeRay's pods have {legacy_labels.CURRENT_KEY}"
+        report.add(legacy_labels.NAME, "warning", path, message)
+    is_always_listed = is_ray(obj) or is_cohort_member(obj) or resources.LOCAL_QUEUES.holds(obj)
+    return report if report.findings or report.stored or is_always_listed else None
+
+
+def _repeats(document: Document) -> Iterator[Fault]:
+    paths = list(dict.fromkeys(document.repeated_keys))
+    if outermost := [str(path[0]) for path in paths if not path[1:]]:
+        message = (
+            f"the keys {listed(outermost)} are repeated, and kubectl drops all but the last; if "
+            "these are two objects, put a line of --- between them"
+        )
+        yield Fault((outermost[0],), message, certain=False)
+    for path in (each for each in paths if each[1:]):
+        yield Fault(path, "this key is repeated, and kubectl keeps only the last", certain=False)
+
+
+def _check_queue(report: Report, obj: Obj, proposal: Proposal) -> None:
+    _take(report, proposal.admit(obj))
+    refusals = queue_refusals(obj, proposal.stored(obj), proposal.state.kueue.features)
+    report.add_faults("kueue", refusals, "Kueue refuses this: ")
+    report.add_faults("setup", proposal.setups.faults(obj))
 
 
 def _take(report: Report, outcome: Outcome) -> None:
@@ -100,26 +134,52 @@ def _take(report: Report, outcome: Outcome) -> None:
 
 
 def _check_plain(report: Report, written: Obj, proposal: Proposal) -> None:
-    """A Job or a Workload is reported only if Kueue would queue it."""
+    """A Job, a Workload or an AppWrapper is charged only if Kueue would queue it."""
     obj = proposal.with_kueue_default(written)
-    if queue := queue_of(obj) if resources.JOBS.holds(obj) else text_at(obj, "spec", "queueName"):
-        report.local_queue = queue
+    is_workload = resources.WORKLOADS.holds(obj)
+    report.local_queue = text_at(obj, "spec", "queueName") if is_workload else queue_of(obj)
+    wrapped = components(obj) if resources.APP_WRAPPERS.holds(obj) else {}
+    for path, inner in wrapped.items():
+        if is_ray(inner):
+            child = Report(report.document, report.namespace)
+            _check_ray(child, as_child_of(obj, inner), proposal, is_sound=False)
+            # The AppWrapper's controller makes it, and may.
+            own = (each for each in child.findings if each.path != ("metadata", "ownerReferences"))
+            report.findings += (each._replace(path=(*path, *each.path)) for each in own)
+    if report.local_queue or any(map(is_ray, wrapped.values())):
         _charge(report, obj, proposal)
 
 
-def _check_ray(report: Report, written: Obj, proposal: Proposal) -> None:
-    report.add_faults("input", ray_input_errors(written))
-    if kind_of(written) == "RayCronJob":
-        _check_submission(report, run_of(written), proposal)
-        report.findings = [
-            each._replace(path=path_in_cron_job(each.path)) for each in report.findings
-        ]
-    else:
-        _check_submission(report, written, proposal)
-    report.add_faults("kuberay", kuberay_refusals(written), "KubeRay refuses this: ")
+def _check_ray(report: Report, written: Obj, proposal: Proposal, is_sound: bool) -> None:
+    submitted = written
+    if is_cron_job := resources.RAY_CRON_JOBS.holds(written):
+        # The webhook also foretells what becomes of the runs, which is reported below.
+        own = proposal.admit(written).findings
+        report.findings += (each for each in own if "every run" not in each.message)
+        submitted = run_of(written)
+    run = Report(report.document, report.namespace) if is_cron_job else report
+    stored = _check_submission(run, submitted, proposal)
+    if is_sound:
+        _charge(run, stored, proposal)
+    if run.pod_sets and (run.local_queue or run.without_queue is _QUEUE_UNKNOWN):
+        run.add_faults("setup", proposal.setups.faults(stored))
+    if is_cron_job:
+        told = {each.path for each in report.findings}
+        moved = (each._replace(path=path_in_cron_job(each.path)) for each in run.findings)
+        run.findings = report.findings + [each for each in moved if each.path not in told]
+        vars(report).update(vars(run))
+    # Where a value could not be read, the schema's word on it is the one that helps.
+    unread = {each.path for each in proposal.faults[report.document] if dig(written, *each.path)}
+    refusals = (
+        each
+        for each in kuberay_refusals(written)
+        if each.path not in unread - {("metadata", "name")}
+    )
+    report.add_faults("kuberay", refusals, "KubeRay refuses this: ")
 
 
-def _check_submission(report: Report, submitted: Obj, proposal: Proposal) -> None:
+def _check_submission(report: Report, submitted: Obj, proposal: Proposal) -> Obj:
+    """Returns it as the API server would store it."""
     state, outcome = proposal.state, proposal.admit(submitted)
     offline = state.is_offline
     obj, kueue = outcome.obj, state.kueue.features
@@ -134,12 +194,12 @@ def _check_submission(report: Report, submitted: Obj, proposal: Proposal) -> Non
         or state.config.manages_unlabelled
     )
     is_queued = (awaits_queue or report.local_queue) and not is_child(obj)
-    if is_queued and state.config.integrates(kind_of(obj)):
+    if is_queued and state.queues_kind(kind_of(obj)):
         report.add_faults("kueue", kueue_refusals(obj, kueue), "Kueue refuses this: ")
     for path, message, _ in [*open_dashboard_faults(obj), *proposal.exposures.faults(obj)]:
         report.add("dashboard-auth", "warning", path, message)
     report.without_queue = _QUEUE_UNKNOWN if awaits_queue else _OUTSIDE_QUOTA
-    _charge(report, obj, proposal)
+    return obj
 
 
 def _charge(report: Report, obj: Obj, proposal: Proposal) -> None:

@@ -80,10 +80,7 @@ def print_reports(reports: Sequence[Report]) -> None:
     severities = [each.severity for report in reports for each in report.findings]
     objects = counted(sum(bool(report.document.obj) for report in reports), "object")
     totals = (counted(severities.count(severity), severity) for severity in ("error", "warning"))
-    say(
-        f"{objects}: {', '.join(totals)}. This is not a schema validator; `kubectl apply "
-        "--dry-run=server` is."
-    )
+    say(f"{objects}: {', '.join(totals)}.")
 
 
 def _print_totals(reports: Sequence[Report]) -> None:

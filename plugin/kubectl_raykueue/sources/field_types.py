@@ -8,15 +8,14 @@ from typing import Any
 from raykueue import resources
 from raykueue.faults import Fault
 from raykueue.objects import FieldPath, Obj, group_of, kind_of, version_of
-from raykueue.text import nearest
+from raykueue.text import nearest, shown
 
 _KNOWN = {
     each.kind.lower(): each
-    for each in vars(resources).values()
-    if isinstance(each, resources.Resource)
-    and each.group in (resources.RAY_GROUP, resources.KUEUE_GROUP)
+    for each in resources.EVERY
+    if each.group in (resources.RAY_GROUP, resources.KUEUE_GROUP)
 }
-_TYPO_LIKENESS = 0.85
+_TYPO_LIKENESS, _GROUP_LIKENESS = 0.85, 0.75
 
 # A shape mirrors an object: a dict for its fields, a one-item list for each item, or a type.
 _COUNTS = dict.fromkeys(("replicas", "minReplicas", "maxReplicas", "numOfHosts"), int)
@@ -63,12 +62,29 @@ def correct_types(obj: Obj) -> Fault | None:
 @lru_cache
 def _misspelt(group: str, version: str, kind: str) -> Fault | None:
     meant = _KNOWN.get(nearest(kind.lower(), _KNOWN, _TYPO_LIKENESS) or "")
-    if not meant or group != meant.group:
+    if not meant:
         return None
+    if group != meant.group:
+        # Other projects have a Workload or a Topology too.
+        is_near = "." not in group or nearest(group, [meant.group], _GROUP_LIKENESS)
+        is_ours = kind == meant.kind and (is_near or meant.group == resources.RAY_GROUP)
+        return (
+            Fault(
+                ("apiVersion",),
+                f"{shown(f'{group}/{version}'.lstrip('/'))} has no {kind}; use "
+                f"{meant.api_version()}",
+            )
+            if is_ours
+            else None
+        )
     if kind != meant.kind:
         return Fault(("kind",), f'there is no kind "{kind}"; did you mean "{meant.kind}"?')
     return (
-        None if version in meant.versions else Fault(("apiVersion",), f"use {meant.api_version()}")
+        None
+        if version in meant.versions
+        else Fault(
+            ("apiVersion",), f"there is no version {shown(version)}; use {meant.api_version()}"
+        )
     )
 
 

@@ -10,6 +10,7 @@ from kubectl_raykueue.sources.documents import (
     Document,
     parse_documents,
     read_bytes,
+    text_of,
 )
 
 LARGEST_MANIFEST = 32 * 2**20
@@ -35,7 +36,7 @@ def read_files(
                 hint = "" if recursive else "; -R looks in subfolders"
                 raise BrokenFile(name, None, f"the folder has no .yaml, .yml or .json file{hint}")
             data = read_bytes(name, LARGEST_MANIFEST)
-            files.append(ManifestFile(name, data, parse_documents(name, data)))
+            files.append(ManifestFile(name, data, parse_documents(name, text_of(name, data))))
         except BrokenFile as error:
             files.append(error)
     return files

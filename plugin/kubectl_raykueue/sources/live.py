@@ -1,5 +1,6 @@
 """Reading from an API server, in parallel."""
 
+import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import partial
@@ -11,11 +12,12 @@ from raykueue.kube.api import Api, NotServed
 from raykueue.kube.client import Client
 from raykueue.kube.flags import ConnectionFlags
 from raykueue.kube.network import in_background
-from raykueue.objects import Obj, dig, list_at, namespace_of, version_of
+from raykueue.objects import Obj, dig, list_at, map_at, namespace_of, version_of
 from raykueue.resources import ACCESS_REVIEWS, QUEUE_VISIBILITY, Resource
 from raykueue.state.listings import Hidden, Listing, Read
 
 _VISIBILITY_LIMIT = 100_000
+_API_VERSION = re.compile("([a-z0-9][-a-z0-9.]*/)?v[0-9a-z]+")
 
 
 class LiveSource(Source):
@@ -65,6 +67,32 @@ class LiveSource(Source):
             if error.status in (429, 503, 504):
                 raise
             return error
+
+    def schemas(self, api_versions: Iterable[str]) -> dict[tuple[str, str], Obj]:
+        wanted = filter(_API_VERSION.fullmatch, set(api_versions))
+        started = [in_background(partial(self._schemas_of, each)) for each in wanted]
+        return {
+            key: it for each in started for key, it in waiting_for(each, "Reading schemas").items()
+        }
+
+    def _schemas_of(self, api_version: str) -> dict[tuple[str, str], Obj]:
+        try:
+            document = self.api.client.get(
+                f"/openapi/v3/api{'s' * ('/' in api_version)}/{api_version}"
+            )
+        except ApiError as error:
+            if error.status in (403, 404):
+                return {}
+            raise
+        schemas, found = map_at(document, "components", "schemas"), {}
+        for name, schema in schemas.items():
+            if name.startswith(("io.k8s.api.", "io.k8s.apimachinery.")):
+                # The server does not hold its built-in kinds to this.
+                schema.pop("required", None)
+            for each in list_at(schema, "x-kubernetes-group-version-kind"):
+                if map_at(schema, "properties").keys() - {"apiVersion", "kind", "metadata"}:
+                    found[api_version, each["kind"]] = schema | {"components": {"schemas": schemas}}
+        return found
 
     def allows(self, access: Access) -> bool:
         """As `kubectl auth can-i` asks. The API server stores no review."""

@@ -1,6 +1,7 @@
 """From what a command needs to a ClusterState. Reading ends here, before deciding begins."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ class Source:
     # For a command that is given none.
     namespace = "default"
     notices: Sequence[str] = ()
+    # What every state starts from.
+    blank = ClusterState()
 
     def read(self, reads: Sequence[Read]) -> Iterable[Listing]:
         return [Listing(hidden=Hidden.OFFLINE) for _ in reads]
@@ -41,6 +44,10 @@ class Source:
     def dry_run(self, resource: Resource, obj: Obj) -> Obj | ApiError | None:
         """What the API server makes of creating it. None where there is no server."""
         return None
+
+    def schemas(self, api_versions: Iterable[str]) -> dict[tuple[str, str], Obj]:
+        """The cluster's own, by API version and kind. Only a live one has any."""
+        return {}
 
     def allows(self, access: Access) -> bool:
         """False only where the user is known to lack that right."""
@@ -54,7 +61,7 @@ class Source:
         """Each round fetches what the one before showed to be needed."""
         listings: dict[Read, Listing] = {}
         while True:
-            state = ClusterState(listings=listings, taken_at=self.now())
+            state = replace(self.blank, listings=listings, taken_at=self.now())
             wanted = dict.fromkeys(read for need in needs for read in need(state))
             if not (reads := [read for read in wanted if read not in listings]):
                 return state

@@ -22,7 +22,7 @@ from raykueue.state.work import joined_work
 def reads(state: ClusterState) -> Iterator[Read]:
     yield from (*needs.work(None), *needs.quota(state, None), *webhook_reads(state))
     yield from (*reading.chains(state, joined_work(state, None)), needs.NODES)
-    yield Read(resources.ADMISSION_CHECKS, quiet=True)
+    yield from (Read(each, quiet=True) for each in needs.NAMED_BY_QUEUES)
     yield from map(
         Read, (resources.RAY_CRON_JOBS, resources.NAMESPACES, *CONFIGURATIONS, *EXPOSING)
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from raykueue import resources
 from raykueue.analysis.doctor.results import Check, NotChecked, Symptom, require_config
 from raykueue.analysis.unqueued import kueue_is_down
-from raykueue.kueue.features import Feature
+from raykueue.kueue.config import framework_of
 from raykueue.quantity import NANO
 from raykueue.resources import Resource
 from raykueue.state.cluster_state import ClusterState
@@ -39,19 +39,15 @@ def _kuberay(state: ClusterState) -> Iterator[Symptom]:
 
 
 def _integrations(state: ClusterState) -> Iterator[Symptom]:
-    config = require_config(state)
+    require_config(state)
     for resource in resources.QUEUEABLE:
-        if not config.integrates(resource.kind):
+        if not state.queues_kind(resource.kind):
             message = (
                 f"Kueue does not manage {resource.kind}s, so they run outside quota: "
-                f"ray.io/{resource.kind.lower()} is not in its integrations.frameworks."
+                f"{framework_of(resource.kind)} is not in its integrations.frameworks."
             )
-            if resource != resources.RAY_SERVICES:
-                yield Symptom("error", message, state.kueue.edit_config)
-            elif state.kueue.features.has(Feature.RAY_SERVICE):
-                yield Symptom("warning", message, state.kueue.edit_config)
-            else:
-                yield Symptom("warning", message, "Upgrade Kueue to v0.17 or later, and add it.")
+            is_service = resource == resources.RAY_SERVICES
+            yield Symptom("warning" if is_service else "error", message, state.kueue.edit_config)
 
 
 def _fair_sharing(state: ClusterState) -> Iterator[Symptom]:

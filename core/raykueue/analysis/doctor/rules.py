@@ -4,15 +4,18 @@ from collections.abc import Iterator
 
 from raykueue import resources
 from raykueue.analysis.doctor.results import Check, Symptom, namespaces_with_queues, unread
+from raykueue.analysis.setups import Setups
 from raykueue.kueue.cohorts import cycle_path
 from raykueue.kueue.labels import DEFAULT_QUEUE_ANNOTATION
-from raykueue.objects import describe, kind_of, name_of, namespace_of, target_of
+from raykueue.kueue.workloads import ENDED
+from raykueue.objects import describe, dotted, kind_of, name_of, namespace_of, target_of
 from raykueue.rules import cohort_structure, default_queue, engine
 from raykueue.rules.review import Review
 from raykueue.rules.settings import DEFAULT_MODES, RuleSettings
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.facts import StateFacts
+from raykueue.state.work import joined_work
 from raykueue.text import listed
 
 _RULED = (
@@ -42,6 +45,25 @@ def _rules(state: ClusterState) -> Iterator[Symptom]:
     yield from unread(state, _RULED)
 
 
+def _setups(state: ClusterState) -> Iterator[Symptom]:
+    state.require(resources.CLUSTER_QUEUES)
+    setups, queues = (
+        Setups(state),
+        (resources.COHORTS, resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.FLAVORS),
+    )
+    objects = [
+        obj for each in (*queues, resources.RAY_CRON_JOBS) for obj in state.objects(each).values()
+    ]
+    objects += (
+        each.obj for each in joined_work(state, None) if each.queue and each.state not in ENDED
+    )
+    for obj in objects:
+        for path, message, _ in setups.faults(obj):
+            yield Symptom(
+                "warning", f"{describe(obj)}: {dotted(path)}: {message}", ("edit", *target_of(obj))
+            )
+
+
 def _default_queues(state: ClusterState) -> Iterator[Symptom]:
     for namespace in namespaces_with_queues(state):
         queues = state.queues_in(namespace)
@@ -67,6 +89,7 @@ def _cycles(state: ClusterState) -> Iterator[Symptom]:
 
 CHECKS = [
     Check("rules", "No existing object breaks a rule.", _rules),
+    Check("setups", "No queue or job is set up in a way that defeats its purpose.", _setups),
     Check("default-queues", "Every namespace with queues has one default.", _default_queues),
     Check("cohort-cycles", "No Cohorts form a cycle.", _cycles),
 ]

@@ -10,6 +10,7 @@ from raykueue.analysis.diagnosis import Diagnoser
 from raykueue.analysis.doctor.results import Check, Symptom, unread
 from raykueue.analysis.outside_quota import why_unqueued
 from raykueue.analysis.stuck import why_step
+from raykueue.causes import Cause
 from raykueue.kueue.workloads import HOLDING, State
 from raykueue.objects import describe, dotted, is_deleting
 from raykueue.ray.kinds import borrows_a_cluster
@@ -43,9 +44,10 @@ def _wasted_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom
             and diagnoser.patience.is_spent(since)
             and (found := diagnoser.why_stuck(each))
         ):
+            is_stopping = found.cause in (Cause.BEING_DELETED, Cause.BEING_EVICTED)
             message = (
-                f"{each.owner} has held quota for {age(since, state.taken_at)}, and is stuck "
-                f"({found.cause}): {found.message}"
+                f"{each.owner} has held quota for {age(since, state.taken_at)} without "
+                f"{'stopping' if is_stopping else 'starting'} ({found.cause}): {found.message}"
             )
             yield Symptom("warning", message, why_step(each))
 

@@ -147,12 +147,12 @@ def _suspended_link(link: Obj) -> Explanation:
 def _admitted(chain: Chain) -> datetime:
     workload = chain.work.workload
     admitted = workload and (workload.admitted_at or workload.reserved_at)
-    return max(admitted or NO_TIME, created_at(chain.work.obj) or NO_TIME)
+    return admitted or created_at(chain.work.obj) or NO_TIME
 
 
 def _last_progress(chain: Chain) -> datetime:
     """A pod that is made again and again is no progress, but one that becomes ready is."""
-    times = [_admitted(chain), *map(created_at, chain.links)]
+    times = [_admitted(chain), *map(created_at, chain.links[1:])]
     times += (time_at(condition(pod, "Ready"), "lastTransitionTime") for pod in chain.pods)
     # Work that ran and lost its head gets the same time to recover as a start does.
     times += (

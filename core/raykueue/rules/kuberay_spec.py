@@ -1,0 +1,26 @@
+"""`kuberay-spec`: KubeRay stores what it refuses, and Kueue then gives it quota for nothing."""
+
+from collections.abc import Iterator
+
+from raykueue.ray.kinds import KINDS, cron_job_of, has_ray_parent
+from raykueue.ray.kuberay_refusals import kuberay_refusals
+from raykueue.rules.review import Change, Finding, Review
+
+NAME = "kuberay-spec"
+APPLIES_TO = frozenset(KINDS)
+
+
+def mutate(review: Review) -> Iterator[Change | Finding]:
+    return iter(())
+
+
+def validate(review: Review) -> Iterator[Finding]:
+    """It only warns, as another release of KubeRay may take the object."""
+    obj, old = review.obj, review.old
+    if has_ray_parent(obj) or cron_job_of(obj):
+        return
+    faults = [each for each in kuberay_refusals(obj) if each.certain]
+    known = set(kuberay_refusals(old)) if faults and old is not None else set()
+    for fault in faults:
+        if fault not in known:
+            yield Finding("warning", fault.path, f"KubeRay will refuse this: {fault.message}")
