@@ -3,7 +3,7 @@
 import difflib
 import json
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 
 def printable(text: str) -> str:
@@ -63,3 +63,17 @@ def timestamp(moment: datetime | None) -> str | None:
 def clock(moment: datetime) -> str:
     """The time of day where the reader is."""
     return f"{moment.astimezone():%H:%M:%S}"
+
+
+def moment(at: datetime, now: datetime) -> str:
+    """Rounded up to the minute, where the reader is, and with the day if that is not today."""
+    local = (at + timedelta(seconds=59)).astimezone()
+    is_today = local.date() == now.astimezone().date()
+    return f"{local:%H:%M %Z}" if is_today else f"{local:%b %d %H:%M %Z}"
+
+
+def about(seconds: float) -> str:
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= size * (1 if unit == "minute" else 2):
+            return f"in about {counted(round(seconds / size), unit)}"
+    return "within a minute or so"

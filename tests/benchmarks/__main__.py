@@ -4,11 +4,13 @@ import os
 import platform
 import sys
 
-from tests.benchmarks import manifests, plugin, scheduler, webhook
+from tests.benchmarks import deep_queue, manifests, plugin, scheduler, webhook
 from tests.sandbox.control_plane import exit_on_signals
 from tests.sandbox.crds import TEST_DATA
 
 BENCHMARKS = {
+    "deep-queue": deep_queue.measure,
+    "replay": scheduler.measure_replay,
     "webhook": webhook.measure,
     "status": plugin.measure_status,
     "help": plugin.measure_help,

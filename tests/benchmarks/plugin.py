@@ -1,17 +1,20 @@
 """Whole commands of the plugin, each beside its reference."""
 
-import os
 import random
 import shutil
-import statistics
-import subprocess
 import sys
-import time
 
 from raykueue import resources
 from tests import builders as b
 from tests import scenes as s
-from tests.benchmarks.fixtures import clone, ray_cluster, report, report_growth, store_in_etcd
+from tests.benchmarks.fixtures import (
+    clone,
+    ray_cluster,
+    report,
+    report_growth,
+    store_in_etcd,
+    timed,
+)
 from tests.random_trees import random_tree
 from tests.sandbox import crds, store
 from tests.sandbox.binaries import binary
@@ -34,25 +37,6 @@ ONE_LIST = (
     "k.client.CustomObjectsApi().list_namespaced_custom_object('ray.io', 'v1', 'team0', "
     "'rayclusters')"
 )
-
-
-def timed(commands, rounds, env=None):
-    """The median seconds and peak MiB of each. They take turns, after one run to warm up."""
-
-    def once(command):
-        started = time.perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=env)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise RuntimeError(f"{command} failed")
-        return time.perf_counter() - started, usage.ru_maxrss / 1024
-
-    results = [[once(command) for command in commands] for _ in range(rounds + 1)][1:]
-    return [
-        [statistics.median(each) for each in zip(*runs, strict=True)]
-        for runs in zip(*results, strict=True)
-    ]
 
 
 def measure_help():

@@ -1,5 +1,6 @@
-"""`check` on a large, full cluster, beside only reading it."""
+"""`check` on a large, full cluster, and the replay of a long trace."""
 
+import csv
 import json
 import statistics
 import tempfile
@@ -7,10 +8,15 @@ from functools import partial
 from pathlib import Path
 
 from kubectl_raykueue.sources.snapshot import SnapshotSource
+from raykueue.analysis.traces import Arrival
 from raykueue.state import needs
 from tests import builders as b
 from tests import scenes as s
-from tests.benchmarks.fixtures import in_process, report, seconds_of
+from tests import traces
+from tests.benchmarks.fixtures import in_process, report, seconds_of, timed
+from tests.kueue.timed import record
+from tests.sandbox import kueue
+from tests.sandbox.processes import SCRIPTS
 from tests.states import KINDS, NOW
 
 QUEUES, COHORTS, EACH = 200, 20, 25
@@ -50,3 +56,38 @@ def measure():
             reading, checking = map(statistics.median, zip(*rounds, strict=True))
             report("reading 5,000 admitted Workloads in 200 queues", reading, "s")
             report(f"check of a job that preempts, {name}", checking, "s", reading, 2)
+
+
+def measure_replay():
+    """With a Kueue binary, it also runs the same load on that, which takes many minutes."""
+    figures = []
+    with tempfile.TemporaryDirectory() as folder:
+        for scale in (0.1, 1, 10):
+            set_up, arrivals = traces.baseline(scale)
+            queues, trace = Path(folder, "queues.json"), Path(folder, "trace.csv")
+            queues.write_text(json.dumps({"kind": "List", "items": set_up}))
+            with trace.open("w") as file:
+                rows = (each._replace(cpu=each.cpu // 1000) for each in arrivals)
+                csv.writer(file).writerows([Arrival._fields, *rows])
+            command = [
+                SCRIPTS / "kubectl-raykueue",
+                "simulate",
+                "--offline",
+                "-f",
+                queues,
+                "--trace",
+                trace,
+            ]
+            [measured] = timed([command], 1 if scale > 1 else 3)
+            for n, unit in enumerate(("s", "MiB")):
+                report(
+                    f"replay of {len(arrivals):,} jobs",
+                    measured[n],
+                    unit,
+                    *[figures[-1][n], 13] if figures else [],
+                )
+            figures.append(measured)
+    if kueue.BINARY:
+        seconds = record("baseline", 0)["events"][-1][0]
+        report("the 15,000 on real Kueue", seconds, "s")
+        report("their replay", figures[1][0], "s", seconds, 0.1)

@@ -1,10 +1,12 @@
 """Each piece of work with its requests, position and cause: a row of `status`."""
 
+from collections.abc import Sequence
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from raykueue import resources
+from raykueue.analysis.expected_starts import WAITS_FOR_ROOM, ExpectedStart, expected_starts
 from raykueue.analysis.explanation import Explanation, Patience
 from raykueue.analysis.history import preemptor
 from raykueue.analysis.obstacles import explain
@@ -23,6 +25,7 @@ from raykueue.ray.footprint import templates_of
 from raykueue.ray.status import worker_counts
 from raykueue.scheduler.forecast import Forecaster
 from raykueue.scheduler.obstacles import Obstacle
+from raykueue.scheduler.simulation import Simulation
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work, joined_work
@@ -44,6 +47,7 @@ class Diagnosis(NamedTuple):
     outside_quota: OutsideQuota | None
     # None also where it has since been deleted, or is hidden.
     preemptor: Identity | None
+    expected_start: ExpectedStart | None = None
 
     @property
     def cause(self) -> Cause | None:
@@ -79,6 +83,29 @@ class Diagnoser:
             self.outside_quota(work),
             preemptor(state, work.workload.preemptor_uids) if work.workload else None,
         )
+
+    def with_starts(
+        self, rows: Sequence[Diagnosis], furthest: int | None = None
+    ) -> list[Diagnosis]:
+        asked = [
+            row.work.waiting
+            for row in rows
+            if row.work.waiting
+            and row.cause in WAITS_FOR_ROOM
+            and row.explanation
+            and row.explanation.verdict == Verdict.WAIT
+        ]
+        found = (
+            expected_starts(
+                self.forecaster.simulation, partial(Simulation, self.state), asked, furthest
+            )
+            if asked
+            else {}
+        )
+        return [
+            row._replace(expected_start=found.get(row.work.waiting)) if row.work.waiting else row
+            for row in rows
+        ]
 
     def outside_quota(self, work: Work) -> OutsideQuota | None:
         try:

@@ -98,18 +98,24 @@ def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Read]:
     # Running work is at risk from what waits in other queues, and waiting work waits for it.
     if any(each.waiting or each.state in HOLDING for each in asked):
         yield from (*needs.quota(state, namespace), *needs.scheduling(state, [namespace]))
-    # Waiting work may be behind stuck work of other teams.
     if any(each.waiting for each in asked):
-        queues = set(needs.neighbours(state, {namespace}))
-        others = {
-            each.namespace
-            for each in state.workloads
-            if each.admitting_queue in queues and each.state in HOLDING
-        } - {namespace}
-        for scope in (
-            [None] if len(others) > needs.MOST_CALLS // len(resources.QUEUEABLE) else sorted(others)
-        ):
-            yield from (Read(each, scope, quiet=True) for each in resources.QUEUEABLE)
+        yield from work_ahead(state, namespace)
+
+
+def work_ahead(state: ClusterState, scope: str | None) -> Iterator[Read]:
+    """Waiting work is also behind that of other teams, which may be stuck or have a deadline."""
+    if not (
+        scope and any(it.namespace == scope and it.state == State.QUEUED for it in state.workloads)
+    ):
+        return
+    yield from needs.scheduling(state, [scope])
+    queues = set(needs.neighbours(state, {scope}))
+    others = {
+        each.namespace for each in state.workloads if state.cluster_queue_name(each) in queues
+    } - {scope}
+    is_many = len(others) > needs.MOST_CALLS // len(resources.QUEUEABLE)
+    for namespace in [None] if is_many else sorted(others):
+        yield from (Read(each, namespace, quiet=True) for each in resources.QUEUEABLE)
 
 
 def everything(state: ClusterState) -> Iterator[Read]:

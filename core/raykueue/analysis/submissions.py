@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from raykueue.analysis.capacity import pods_with_no_node
 from raykueue.analysis.caveats import QUOTA_ALONE, caveats
+from raykueue.analysis.expected_starts import ExpectedStart
 from raykueue.analysis.obstacles import explain
 from raykueue.analysis.preemption import victims_in_words
 from raykueue.analysis.unqueued import out_of_reach, priority_problem
@@ -41,6 +42,7 @@ class Prospect(NamedTuple):
     caveats: Sequence[str] = ()
     victims: Sequence[Victim] = ()
     alternatives: Sequence[Alternative] = ()
+    expected_start: ExpectedStart | None = None
 
 
 class Turn(NamedTuple):

@@ -51,7 +51,10 @@ class Why(NamedTuple):
 
 
 def why(diagnoser: Diagnoser, work: Work) -> Why:
-    forecaster, diagnosis = diagnoser.forecaster, diagnoser.diagnose(work)
+    forecaster, [diagnosis] = (
+        diagnoser.forecaster,
+        diagnoser.with_starts([diagnoser.diagnose(work)]),
+    )
     found, waiting = diagnosis.explanation, work.waiting
     words = (work.target if word == THIS else [word] for word in (found.step if found else ()))
     info = work.workload and work.state in HOLDING and forecaster.simulation.info(work.workload)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import NamedTuple
 
 
@@ -108,8 +109,13 @@ class Features:
     known: bool = False
 
     def has(self, feature: Feature) -> bool:
-        chosen = self.gates.get(feature.gate)
-        return feature.is_default_in(self.release) if chosen is None else chosen
+        return feature.gate in self._on
+
+    @cached_property
+    def _on(self) -> set[str]:
+        return {
+            it.gate for it in Feature if self.gates.get(it.gate, it.is_default_in(self.release))
+        }
 
     @property
     def unmodelled_gates(self) -> list[str]:

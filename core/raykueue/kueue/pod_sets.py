@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from raykueue.kueue.config import KueueConfig
@@ -37,7 +38,7 @@ class Template:
     min_count: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PodSet:
     """A pod set as Kueue charges it. `usage` is for all of its pods, in Kueue's units."""
 
@@ -53,6 +54,17 @@ class PodSet:
     per_pod: Mapping[str, int] = field(default_factory=dict)
     topology: TopologyRequest | None = None
     min_count: int | None = None
+    # The one flavor that it may have of its group, where a trace says so.
+    flavor: str = ""
+
+    @cached_property
+    def outline(self) -> str:
+        """All of it that flavor assignment looks at."""
+        placing = [
+            self.spec.get(key) or None for key in ("nodeSelector", "affinity", "tolerations")
+        ]
+        size = self.count, self.min_count, sorted(self.usage.items())
+        return repr((self.name, size, self.topology, bool(self.faults), self.flavor, placing))
 
 
 @dataclass(frozen=True, slots=True)

@@ -107,6 +107,8 @@ class Workload:
     admission_gates: str = ""
     on_hold: bool = False
     pods_ready: bool = False
+    # In seconds, or 0 if it has none.
+    time_limit: int = 0
     # Of one that is not in the cluster yet, and so has no templates to read.
     pod_sets: Sequence[PodSet] | None = None
     # What is costly to read, and seldom needed, is read from here on first use.
@@ -166,9 +168,10 @@ class Workload:
         return sum(int_at(each, "count") for each in stats) or max(int(bool(was_evicted)), retries)
 
     @property
-    def time_limit(self) -> int:
-        """In seconds, or 0 if it has none."""
-        return int_at(self._obj, "spec", "maximumExecutionTimeSeconds")
+    def time_used(self) -> int:
+        """The seconds of its time limit that earlier runs have taken. v1beta1 misspells it."""
+        names = "accumulatedPastExecutionTimeSeconds", "accumulatedPastExexcutionTimeSeconds"
+        return max(int_at(self._obj, "status", name) for name in names)
 
     @property
     def remote_cluster(self) -> str:
@@ -294,6 +297,7 @@ def read_workload(obj: Obj) -> Workload:
         on_hold=unreserved.get("reason") == "OnHold"
         or bool(condition(obj, "WaitingForReplacementPods")),
         pods_ready=bool(condition(obj, "PodsReady")),
+        time_limit=int_at(obj, "spec", "maximumExecutionTimeSeconds"),
         _obj=obj,
     )
 

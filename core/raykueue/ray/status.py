@@ -101,3 +101,9 @@ def wanted_workers(obj: Obj) -> dict[str, int]:
         pods = replicas * int_at(group, "numOfHosts", default=1)
         counts[text_at(group, "groupName").lower()] = 0 if group.get("suspend") is True else pods
     return counts
+
+
+def deadline_of(obj: Obj) -> int:
+    """The most seconds that a RayJob or a Job may run, or 0. A RayJob's retry starts it anew."""
+    tries = 1 + int_at(obj, "spec", "backoffLimit") * (kind_of(obj) == "RayJob")
+    return int_at(obj, "spec", "activeDeadlineSeconds") * tries

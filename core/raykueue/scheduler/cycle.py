@@ -33,6 +33,9 @@ class Entry:
     obstacle: Obstacle | None = None
 
 
+_Standings = dict[ResourceNode, tuple[Entry, tuple[object, ...]]]
+
+
 def run_cycle(snapshot: Snapshot, entries: Sequence[Entry]) -> list[Entry]:
     """The entries in the order that they were served, with their outcomes. Nothing is changed."""
     served: list[Entry] = []
@@ -77,41 +80,58 @@ def reserves(entry: Entry) -> bool:
     )
 
 
-def winners(snapshot: Snapshot, entries: Sequence[Entry]) -> dict[ResourceNode, Entry]:
+def winners(
+    snapshot: Snapshot, entries: Sequence[Entry], known: _Standings | None = None
+) -> dict[ResourceNode, Entry]:
     """For each node that has an entry beneath it, the one that it would serve first."""
-    features, best = snapshot.state.kueue.features, dict[ResourceNode, Entry]()
-    by_priority = features.has(Feature.PRIORITY_SORTING_WITHIN_COHORT)
-    spares_lenders = features.has(Feature.PRIORITIZES_NON_BORROWING)
+    standings = {} if known is None else known
+    best: dict[ResourceNode, Entry] = {entry.info.queue: entry for entry in entries}
 
     def standing(child: ResourceNode) -> tuple[object, ...]:
-        info, assignment = best[child].info, best[child].assignment
-        # Kueue leaves a tie to chance, and its message shows who lost.
-        lost = "no longer fits after processing" in info.workload.message
-        last = -info.priority * by_priority, info.queued_at, lost, info.workload.uid
-        if not snapshot.state.fair_sharing:
-            return assignment.borrowing, *last
-        # A share counts as it would be with the entry admitted.
-        with snapshot.reserving(info.queue, assignment.usage, {}):
-            borrows = any(
-                size > 0 and child.borrowed(key) for key, size in assignment.usage.items()
-            )
-            return borrows and spares_lenders, share_of(child).rank, *last
+        if child not in standings or standings[child][0] is not best[child]:
+            standings[child] = best[child], _standing(snapshot, child, best[child])
+        return standings[child][1]
 
-    best |= {entry.info.queue: entry for entry in entries}
-    cohorts = {node for entry in entries for node in entry.info.queue.lineage() if node.children}
+    cohorts = {node for each in {it.parent for it in best} if each for node in each.lineage()}
     for cohort in sorted(cohorts, key=lambda each: each.height):
         rivals = [child for child in cohort.children if child in best]
         best[cohort] = best[min(rivals, key=standing) if rivals[1:] else rivals[0]]
     return best
 
 
+def _standing(snapshot: Snapshot, child: ResourceNode, entry: Entry) -> tuple[object, ...]:
+    """Among the child's siblings. Lower goes first."""
+    info, assignment, features = entry.info, entry.assignment, snapshot.state.kueue.features
+    # Kueue leaves a tie to chance, and its message shows who lost.
+    lost = "no longer fits after processing" in info.workload.message
+    priority = info.priority * features.has(Feature.PRIORITY_SORTING_WITHIN_COHORT)
+    last = -priority, info.queued_at, lost, info.workload.uid
+    if not snapshot.state.fair_sharing:
+        return assignment.borrowing, *last
+    # A share counts as it would be with the entry admitted.
+    with snapshot.reserving(info.queue, assignment.usage, {}):
+        borrows = any(size > 0 and child.borrowed(key) for key, size in assignment.usage.items())
+        return (
+            borrows and features.has(Feature.PRIORITIZES_NON_BORROWING),
+            share_of(child).rank,
+            *last,
+        )
+
+
 def _in_order(snapshot: Snapshot, entries: Sequence[Entry]) -> Iterator[Entry]:
     """Each is chosen only once the one before has been served, as that moves the shares."""
-    left = list(entries)
+    left, standings = list(entries), _Standings()
+    if left[1:] and not snapshot.state.fair_sharing:
+        left.sort(key=lambda each: _standing(snapshot, each.info.queue, each))
     while any(each.assignment.is_workable for each in left):
-        entry = winners(snapshot, left)[left[0].info.queue.root]
+        is_sorted = not (left[1:] and snapshot.state.fair_sharing)
+        entry = (
+            left[0] if is_sorted else winners(snapshot, left, standings)[left[0].info.queue.root]
+        )
         left.remove(entry)
         yield entry
+        for node in entry.info.queue.lineage():
+            standings.pop(node, None)
     # These can neither start nor keep anything from starting.
     yield from left
 

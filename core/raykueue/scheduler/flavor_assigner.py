@@ -248,6 +248,11 @@ class FlavorAssigner:
                 return Cause.TOPOLOGY_MISMATCH if flavor.name in self._state.flavors else None
         elif flavor.topology and self._queue.has_topology and not self._queue.has_only_topology:
             return Cause.TOPOLOGY_MISMATCH
+        if pod_set.flavor not in ("", flavor.name) and not any(
+            pod_set.flavor in group.flavors and flavor.name not in group.flavors
+            for group in self._queue.spec.groups
+        ):
+            return Cause.NODE_AFFINITY_MISMATCH
         if untolerated_taint(pod_set.spec, flavor):
             return Cause.UNTOLERATED_TAINT
         return None if matches_affinity(pod_set.spec, flavor) else Cause.NODE_AFFINITY_MISMATCH

@@ -1,55 +1,70 @@
 """A ClusterQueue's pending Workloads, as in Kueue's `pkg/cache/queue/cluster_queue.go`."""
 
-from bisect import insort
-from collections.abc import Hashable
-from datetime import datetime
+from bisect import bisect_left, insort
+from collections.abc import Callable, Hashable
+from operator import attrgetter
 
 from raykueue.kueue.features import Feature
 from raykueue.scheduler.cycle import Entry, Outcome
-from raykueue.scheduler.ordering import queue_order
 from raykueue.scheduler.quota_tree import QueueNode
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.scheduler.workload_info import WorkloadInfo
 
+_PLACE = attrgetter("place")
+
 
 class PendingQueue:
+    """Kueue sets work aside a shape at a time, so each shape has a line of its own here."""
+
     def __init__(self, snapshot: Snapshot, node: QueueNode) -> None:
         self._snapshot, self._spec = snapshot, node.spec
         self._groups_shapes = snapshot.state.kueue.features.has(Feature.EQUIVALENCE_HASHING)
-        # Those that Kueue will try, in order.
-        self._active: list[WorkloadInfo] = []
-        # Those that failed, which it tries again only once quota or the queues change.
-        self.inadmissible: dict[WorkloadInfo, None] = {}
-        self._failed_shapes: set[Hashable] = set()
+        self._by_past_usage = snapshot.state.orders_by_past_usage(node.spec)
+        self._lines: dict[Hashable, list[WorkloadInfo]] = {}
+        # The first of each line that Kueue will try, in order.
+        self._firsts: list[WorkloadInfo] = []
+        # The lines that failed, which it tries again only once quota or the queues change.
+        self._aside: set[Hashable] = set()
         # It waits for its victims, and nothing overtakes it meanwhile.
         self._sticky: WorkloadInfo | None = None
 
     @property
     def head(self) -> WorkloadInfo | None:
-        if self._sticky and self._sticky in self._active:
+        if self._sticky and not self.is_set_aside(self._sticky):
             return self._sticky
-        if self._snapshot.state.orders_by_past_usage(self._spec):
-            return min(self._active, key=self._snapshot.place_in_line, default=None)
-        return self._active[0] if self._active else None
+        if self._by_past_usage:
+            active = (each for first in self._firsts for each in self._lines[self._key(first)])
+            return min(active, key=self._snapshot.place_in_line, default=None)
+        return self._firsts[0] if self._firsts else None
+
+    @property
+    def waiting(self) -> list[WorkloadInfo]:
+        return [each for line in self._lines.values() for each in line]
+
+    def is_set_aside(self, info: WorkloadInfo) -> bool:
+        return self._key(info) in self._aside
 
     def would_be_head(self, info: WorkloadInfo) -> bool:
         head, place = self.head, self._snapshot.place_in_line
         return not head or head is info or (head is not self._sticky and place(info) <= place(head))
 
     def push(self, info: WorkloadInfo) -> None:
-        if self._failed_shapes and info.shape in self._failed_shapes:
-            self.inadmissible[info] = None
-        else:
-            insort(self._active, info, key=_place)
-
-    def remove(self, info: WorkloadInfo) -> None:
-        if info in self._active:
-            self._active.remove(info)
-        self.inadmissible.pop(info, None)
+        line = self._lines.setdefault(self._key(info), [])
+        first = line[0] if line else None
+        insort(line, info, key=_PLACE)
+        if line[0] is info and not self.is_set_aside(info):
+            if first:
+                _take_out(self._firsts, first)
+            insort(self._firsts, info, key=_PLACE)
 
     def forget(self, info: WorkloadInfo) -> None:
-        self.remove(info)
         self._sticky = None if self._sticky is info else self._sticky
+        line = self._lines.get(key := self._key(info), [])
+        _take_out(line, info)
+        if _take_out(self._firsts, info) and line:
+            insort(self._firsts, line[0], key=_PLACE)
+        if not line:
+            self._lines.pop(key, None)
 
     def requeue(self, entry: Entry) -> None:
         info = entry.info
@@ -64,17 +79,30 @@ class PendingQueue:
 
     def set_aside(self, info: WorkloadInfo) -> None:
         """With it go all of its shape, untried."""
-        self.remove(info)
-        self.inadmissible[info] = None
-        if self._groups_shapes and info.shape not in self._failed_shapes:
-            self._failed_shapes.add(info.shape)
-            self.inadmissible |= {each: None for each in self._active if each.shape == info.shape}
-            self._active = [each for each in self._active if each not in self.inadmissible]
+        self._aside.add(key := self._key(info))
+        _take_out(self._firsts, self._lines[key][0])
+
+    def hopeless_ahead(self, has_hope: Callable[[WorkloadInfo], bool]) -> int | None:
+        """How many it would try in vain before one that may start. None if none may."""
+        if (head := self.head) and (self._spec.strict_fifo or head is not self._firsts[0]):
+            return 0
+        return next((n for n, each in enumerate(self._firsts) if has_hope(each)), None)
+
+    def set_aside_first(self, count: int | None) -> None:
+        self._aside.update(map(self._key, self._firsts[:count]))
+        del self._firsts[:count]
 
     def retry(self) -> None:
-        self._active = sorted([*self._active, *self.inadmissible], key=_place)
-        self.inadmissible, self._failed_shapes = {}, set()
+        self._firsts += (self._lines[key][0] for key in self._aside if key in self._lines)
+        self._firsts.sort(key=_PLACE)
+        self._aside = set()
+
+    def _key(self, info: WorkloadInfo) -> Hashable:
+        return info.shape if self._groups_shapes else info
 
 
-def _place(info: WorkloadInfo) -> tuple[int, datetime, str]:
-    return queue_order(info.state, info.workload)
+def _take_out(line: list[WorkloadInfo], info: WorkloadInfo) -> bool:
+    index = bisect_left(line, info.place, key=_PLACE)
+    if is_there := index < len(line) and line[index] is info:
+        del line[index]
+    return is_there

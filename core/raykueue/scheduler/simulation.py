@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from raykueue.kueue.workloads import BYPASSED, State, Workload
 from raykueue.scheduler.admissibility import standing_obstacle
 from raykueue.scheduler.cycle import Entry, Outcome, run_cycle
 from raykueue.scheduler.flavor_assigner import Against, Assignment, FlavorAssigner, Mode
+from raykueue.scheduler.hopes import Hopes
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.scheduler.queues import PendingQueue
 from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
@@ -32,6 +33,7 @@ class EventType(StrEnum):
     PREEMPTED = "Preempted"
     # For any reason but preemption.
     EVICTED = "Evicted"
+    FINISHED = "Finished"
 
 
 STARTS = (EventType.ADMITTED, EventType.QUOTA_RESERVED)
@@ -82,6 +84,7 @@ class Simulation:
             if blocks
             else None
         )
+        self._has_clock = False
         self._round, self._clock = 0, state.taken_at + timedelta(seconds=2)
 
     def info(self, workload: Workload) -> WorkloadInfo | None:
@@ -96,6 +99,11 @@ class Simulation:
         """Of the state that it began with, those that are in line."""
         workloads = (each for queue in root.queues for each in self.pending.get(queue.name, ()))
         return [info for each in workloads if self._is_in_line(each) and (info := self.info(each))]
+
+    def in_line_under(self, root: ResourceNode) -> list[WorkloadInfo]:
+        """As things stand, with what has been submitted since."""
+        self.wake(root)
+        return [each for queue in root.queues for each in self._queues[queue].waiting]
 
     def alone(self, info: WorkloadInfo, against: Against = Against.CLUSTER) -> Assignment:
         """What it would get if no other work were waiting."""
@@ -152,6 +160,8 @@ class Simulation:
             return
         self.wake(info.queue.root, retry=new.priority != old.priority)
         info.workload, self.infos[new] = new, self.infos.pop(old)
+        for stale in ("place", "shape"):
+            vars(info).pop(stale, None)
         self._assignments.clear()
         self._stop_if_told(info)
 
@@ -168,6 +178,16 @@ class Simulation:
         others = [self._entry(each) for each in self._heads(queue.root) if each.queue is not queue]
         run_cycle(self.snapshot, [entry := Entry(info, assignment), *others])
         return entry.outcome == Outcome.ADMITTED
+
+    def advance(self, now: datetime) -> None:
+        """From the first call on, pods are ready as soon as they are admitted."""
+        if self._unready is not None:
+            self._unready, self._stirred = None, dict(self.woken)
+        self._has_clock, self._round, self._clock = True, 0, max(self._clock, now)
+
+    def take_events(self) -> list[Event]:
+        events, self.events, self._involving = self.events, [], {}
+        return events
 
     def events_of(self, workload: Workload) -> list[Event]:
         """Those that befell it, and those that it caused."""
@@ -195,7 +215,7 @@ class Simulation:
                 Cause.WAITING_FOR_PODS_READY, blocker=next(iter(self._unready)).workload
             )
         queue = self.queue_of(info)
-        if info not in queue.inadmissible and queue.head and queue.head is not info:
+        if not queue.is_set_aside(info) and queue.head and queue.head is not info:
             return Obstacle(Cause.BLOCKED_BY_QUEUE_HEAD, blocker=queue.head.workload)
         return self._skipped.get(info) or Obstacle(Cause.WAITING_FOR_QUOTA)
 
@@ -210,21 +230,22 @@ class Simulation:
             stirred, self._stirred = self._stirred, {}
             for root in sorted(stirred, key=lambda each: (each.name, each.kind)):
                 self._run_cycles(root)
-            self._clock += timedelta(seconds=1)
+            self._clock += timedelta(microseconds=1)
 
     def settle(self) -> None:
         self.react()
-        self._undo_false_starts()
+        if not self._has_clock:
+            self._undo_false_starts()
         seen: dict[Hashable, int] = {}
         while self._stopping:
             running = [
                 each
-                for root in self.woken
+                for root in dict.fromkeys(each.queue.root for each in self._stopping)
                 for queue in root.queues
                 for each in queue.workloads.values()
             ]
             key = tuple(
-                (each, each.evicted, repr(each.admission and each.admission.flavors))
+                (each, each.evicted, *(each.admission.usage if each.admission else ()))
                 for each in running
             )
             if key in seen or len(seen) >= _MOST_ROUNDS:
@@ -321,6 +342,16 @@ class Simulation:
     def _heads(self, root: ResourceNode) -> list[WorkloadInfo]:
         return list(filter(None, (self._queues[queue].head for queue in root.queues)))
 
+    def _next_heads(self, root: ResourceNode) -> list[WorkloadInfo]:
+        """Over days of work, the cycles in which every head is sure to fail are left out."""
+        if self._has_clock:
+            has_hope, queues = Hopes().has_hope, [self._queues[it] for it in root.queues]
+            depths = [each.hopeless_ahead(has_hope) for each in queues]
+            rivals = [each for each in depths if each is not None]
+            for queue, depth in zip(queues, depths, strict=True):
+                queue.set_aside_first(min(rivals) if rivals[1:] else depth)
+        return self._heads(root)
+
     def _can_assign(self, info: WorkloadInfo) -> bool:
         is_sound = info.pod_sets and not any(each.faults for each in info.pod_sets)
         return bool(is_sound) and self.snapshot.sees_quota_of(info.queue)
@@ -335,7 +366,7 @@ class Simulation:
     def _run_cycles(self, root: ResourceNode) -> None:
         seen: set[Hashable] = set()
         idle: dict[Hashable, int] = {}
-        while heads := self._heads(root):
+        while heads := self._next_heads(root):
             key = tuple((each, frozenset(each.resume.items())) for each in heads)
             idle[tuple(heads)] = idle.get(tuple(heads), 0) + 1
             if key in seen or idle[tuple(heads)] > _MOST_IDLE_CYCLES:

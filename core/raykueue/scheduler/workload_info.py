@@ -9,7 +9,7 @@ from typing import NamedTuple
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.topologies import Placement
 from raykueue.kueue.workloads import Workload
-from raykueue.objects import list_at, map_at
+from raykueue.scheduler.ordering import queue_order
 from raykueue.scheduler.quota_tree import QueueNode, Usage
 from raykueue.scheduler.topology import NodeUsage
 from raykueue.state.cluster_state import ClusterState
@@ -52,6 +52,11 @@ class WorkloadInfo:
     def queued_at(self) -> datetime:
         return self.state.queued_at(self.workload)
 
+    @cached_property
+    def place(self) -> tuple[object, ...]:
+        """In its queue. No two are equal."""
+        return *queue_order(self.state, self.workload), self.workload.namespace, self.workload.name
+
     @property
     def replaces(self) -> "WorkloadInfo | None":
         """What an elastic job already holds, which its scale-up keeps."""
@@ -60,26 +65,5 @@ class WorkloadInfo:
 
     @cached_property
     def shape(self) -> Hashable:
-        """Equal for Workloads that flavor assignment cannot tell apart."""
-        return (
-            self.priority,
-            self.workload.replaces,
-            *(
-                (
-                    each.name,
-                    each.count,
-                    each.min_count,
-                    frozenset(each.usage.items()),
-                    each.topology,
-                    bool(each.faults),
-                    repr(
-                        [
-                            map_at(each.spec, "nodeSelector"),
-                            map_at(each.spec, "affinity"),
-                            list_at(each.spec, "tolerations"),
-                        ]
-                    ),
-                )
-                for each in self.pod_sets
-            ),
-        )
+        """Equal for Workloads that flavor assignment cannot tell apart. Text is quick to hash."""
+        return f"{self.priority} {self.workload.replaces} {[it.outline for it in self.pod_sets]}"

@@ -6,7 +6,12 @@ from datetime import timedelta
 
 from raykueue import resources
 from raykueue.kueue.jobs import job_template
-from raykueue.kueue.labels import ADMISSION_GATES_ANNOTATION, PRIORITY_CLASS_LABEL, queue_of
+from raykueue.kueue.labels import (
+    ADMISSION_GATES_ANNOTATION,
+    MAX_EXECUTION_LABEL,
+    PRIORITY_CLASS_LABEL,
+    queue_of,
+)
 from raykueue.kueue.pod_sets import Template
 from raykueue.kueue.workloads import Identity, Workload, read_workload
 from raykueue.objects import (
@@ -24,6 +29,7 @@ from raykueue.objects import (
 from raykueue.ray.app_wrappers import wrapper_templates
 from raykueue.ray.footprint import templates_of
 from raykueue.ray.kinds import group_paths, is_ray
+from raykueue.ray.status import deadline_of
 from raykueue.resources import Resource
 from raykueue.state.cluster_state import ClusterState
 
@@ -60,7 +66,7 @@ def workload_for(state: ClusterState, obj: Obj, number: int = 0) -> Workload:
             pod_sets=pod_sets,
         )
     owner = Identity(kind_of(obj), namespace, display_name(obj))
-    gates = annotation(obj, ADMISSION_GATES_ANNOTATION)
+    gates, limit = annotation(obj, ADMISSION_GATES_ANNOTATION), label(obj, MAX_EXECUTION_LABEL)[:10]
     return Workload(
         namespace,
         uid,
@@ -70,6 +76,9 @@ def workload_for(state: ClusterState, obj: Obj, number: int = 0) -> Workload:
         priority,
         uid,
         admission_gates=gates,
+        time_limit=min(
+            filter(None, [int(limit) if limit.isdecimal() else 0, deadline_of(obj)]), default=0
+        ),
         pod_sets=pod_sets,
     )
 

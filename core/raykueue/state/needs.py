@@ -7,6 +7,7 @@ scope is a namespace, or None for all of them.
 from collections.abc import Iterable, Iterator, Sequence
 
 from raykueue import resources
+from raykueue.kueue.workloads import ENDED
 from raykueue.selectors import namespace_labels_suffice
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.installations import kueue_reads, webhook_reads
@@ -104,3 +105,13 @@ def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]
             Read(each, scope, quiet=True) for each in (resources.RAY_CRON_JOBS, resources.WORKLOADS)
         )
     yield from (*scheduling(state, namespaces), NODES)
+    # Their deadlines say when there will be room.
+    holders = {
+        it.namespace
+        for it in state.workloads
+        if it.owner.kind == "RayJob" and it.state not in ENDED
+    }
+    yield from (
+        Read(resources.RAY_JOBS, it, quiet=True)
+        for it in (sorted(holders) if len(holders) <= MOST_CALLS else [None])
+    )

@@ -55,13 +55,16 @@ _command(
     "into its row.",
     ["-A", "rayjob/train -o wide", "--state Queued --sort-by gpu", "--watch"],
     click.argument("reference", metavar="[[KIND/]NAME]...", nargs=-1),
+    flags.output("wide", "name", "csv"),
     flags.work_listing,
 )
 _command(
     "queued",
     "What is waiting, and in what order?",
-    "A position counts all the pending work of a ClusterQueue, of any namespace and kind.",
+    "A position counts all the pending work of a ClusterQueue, of any namespace and kind. "
+    "START is a bound (<=) from time limits, or an estimate (~).",
     ["", "-A --queue research", "--watch"],
+    flags.output("wide", "name"),
     flags.work_listing,
 )
 _command(
@@ -97,7 +100,9 @@ _command(
     "Where can I submit, which is the default, and what is free?",
     "FREE is what could start now, borrowing included.",
     ["", "-A -o wide"],
-    flags.listing,
+    flags.selection,
+    flags.output("wide", "name"),
+    flags.no_headers,
 )
 _command(
     "cohorts",
@@ -143,9 +148,14 @@ _command(
     "If these were applied and those deleted, what would Kueue do?",
     "Takes queues, Ray objects, Jobs and Workloads, and runs Kueue's scheduler on them until "
     "nothing moves. Nothing is sent to the cluster.",
-    ["-f quota.yaml -f sweep/", "--delete rayjob/train -n vision", "--offline -R -f cluster/"],
+    [
+        "-f quota.yaml -f sweep/",
+        "--delete rayjob/train -n vision",
+        "--trace month.csv -f weights.yaml",
+    ],
     flags.manifests,
     click.option("--delete", metavar="KIND/NAME", multiple=True, help="Work or a queue to delete."),
+    click.option("--trace", metavar="CSV", type=flags.FILE, help="Arrivals to replay over time."),
     flags.output(),
 )
 _command(

@@ -87,11 +87,7 @@ selection = together(
     click.option("-l", "--selector", help="Label selector, such as team=vision."),
 )
 
-listing = together(
-    selection,
-    output("wide", "name"),
-    click.option("--no-headers", is_flag=True, help="Leave out the header row."),
-)
+no_headers = click.option("--no-headers", is_flag=True, help="Leave out the header row.")
 
 stuck_after = click.option(
     "--stuck-after",
@@ -102,7 +98,8 @@ stuck_after = click.option(
 )
 
 work_listing = together(
-    listing,
+    selection,
+    no_headers,
     stuck_after,
     click.option("-q", "--queue", help="Only this LocalQueue or ClusterQueue."),
     click.option("--state", multiple=True, help="Only these states, such as Queued,Reserved."),

@@ -52,7 +52,7 @@ def run(options: Options) -> int:
         partial(needs.submission, namespaces=scopes or [options.namespace(source)]), lambda _: reads
     )
     proposal = changes.propose(options, source, state, documents)
-    found = {report.document: report for report in apply(proposal).reports}
+    found = {report.document: report for report in apply(proposal, with_starts=True).reports}
     reports: list[Report] = []
     for file in files:
         if isinstance(file, BrokenFile):

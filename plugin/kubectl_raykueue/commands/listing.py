@@ -11,6 +11,7 @@ from kubectl_raykueue.commands.references import Reference, matching, pod_reads
 from kubectl_raykueue.commands.sorting import sort_key
 from kubectl_raykueue.printing.terminal import no_resources, notify
 from kubectl_raykueue.printing.work import RowPrinter, row_item
+from raykueue import resources
 from raykueue.analysis import reading
 from raykueue.analysis.diagnosis import Diagnoser, Diagnosis
 from raykueue.kueue.workloads import State
@@ -21,6 +22,8 @@ from raykueue.state.listings import Read
 from raykueue.state.work import Work, absent_products, work_in
 
 RowMaker = Callable[[Diagnoser, list[Work], str | None], list[Diagnosis]]
+# How far into each cohort tree a list looks. `why` looks as far as it has to.
+_FURTHEST_START = 200
 _Printed = dict[str, tuple[Diagnosis, Obj]]
 
 
@@ -42,10 +45,13 @@ def list_work(
 ) -> int:
     selector, states = options.label_selector(), _states(options.state)
     order = sort_key(options.sort_by) if options.sort_by else None
+    if options.watch and options.output == "csv":
+        raise click.UsageError("a trace is of one moment, so --watch cannot be used with -o csv")
     if options.watch and options.snapshot:
         raise click.UsageError("--watch needs a cluster, and cannot be used with --snapshot")
     source = options.watched_source() if options.watch else options.source()
     scope = options.scope(source)
+    has_starts = options.output in ("json", "yaml") or (only_waiting and options.output != "name")
 
     def is_wanted(work: Work) -> bool:
         is_in_state = (not states or work.state in states) and (work.waiting or not only_waiting)
@@ -53,6 +59,7 @@ def list_work(
 
     def needs(state: ClusterState) -> Iterator[Read]:
         yield from pod_reads(state, scope, references)
+        yield from reading.work_ahead(state, scope) if has_starts else ()
         yield from reading.diagnosis(
             state, scope, lambda every: list(filter(is_wanted, matching(state, references, every)))
         )
@@ -70,9 +77,23 @@ def list_work(
             if is_wanted(row.work)
             and (not options.queue or options.queue in (row.work.queue, row.cluster_queue))
         ]
+        rows = diagnoser.with_starts(rows, _FURTHEST_START) if has_starts else rows
         rows = sorted(rows, key=order) if order else rows
-        if options.watch:
-            current = {uid_of(row.work.obj): (row, row_item(row)) for row in rows}
+        if options.output == "csv":
+            from kubectl_raykueue.commands.traces import write_trace
+
+            state.require(resources.WORKLOADS, scope)
+            is_whole = not (references or selector["matchExpressions"] or states or options.queue)
+            # Work of other kinds is part of the load, though it has no row.
+            every = [it for it in state.workloads if scope in (None, it.namespace)]
+            write_trace(
+                state, every if is_whole else [it for row in rows for it in row.work.workloads]
+            )
+        elif options.watch:
+            # An estimate moves with the clock, and that is no news.
+            current = {
+                uid_of(it.work.obj): (it, row_item(it._replace(expected_start=None))) for it in rows
+            }
             printer.print_changes(list(_changes(printed, current)), state.taken_at)
             printed = current
         else:

@@ -16,6 +16,7 @@ from raykueue.errors import RaykueueError
 from raykueue.kueue.workloads import ENDED, Identity
 from raykueue.objects import Obj, map_at
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Hidden
 from raykueue.state.work import absent_products
 from raykueue.text import did_you_mean
 
@@ -26,6 +27,7 @@ _SHORT_NAMES = {"lq": "localqueue", "cq": "clusterqueue", "wl": "workload", "kwl
 @dataclass(frozen=True, kw_only=True)
 class Options(ManifestOptions):
     delete: Sequence[str]
+    trace: str | None
 
 
 def run(options: Options) -> int:
@@ -35,22 +37,38 @@ def run(options: Options) -> int:
     documents, source = changes.read_documents(options), options.source()
     state, namespace = source.state(changes.needs_of(documents)), options.namespace(source)
     if not state.is_offline:
-        state.require(resources.CLUSTER_QUEUES)
+        for needed in (
+            resources.CLUSTER_QUEUES,
+            *[resources.LOCAL_QUEUES, resources.FLAVORS] * bool(options.trace),
+        ):
+            state.require(needed)
+    if options.trace and state.hidden(resources.COHORTS) == Hidden.FORBIDDEN:
+        state.require(resources.COHORTS)
     found = [_find(state, namespace, *each) for each in targets]
     jobs = dict.fromkeys(each for each in found if isinstance(each, Identity))
     queues = [each for each in found if not isinstance(each, Identity)]
     # Kueue's finalizer keeps a ClusterQueue for as long as work holds its quota.
-    held = [each for each in queues if _is_in_use(state, each, jobs)]
+    held = [each for each in queues if not options.trace and _is_in_use(state, each, jobs)]
     proposal = changes.propose(options, source, state, documents, list(map(_terminating, held)))
     changes.require_sound(proposal)
     applied = apply(proposal, list(jobs), [each for each in queues if each not in held])
     changes.tell_findings(applied.reports)
-    applied.trial.run_everywhere()
-    outcome = outcome_of(applied.trial, applied.unqueued)
-    if options.output:
-        print_data(simulation_data(outcome), options.output)
+    if options.trace:
+        from kubectl_raykueue.commands.traces import replay_trace
+
+        if jobs or any(each.stored for each in applied.reports):
+            notify(["a replay has only the work of its trace, and none from -f or the cluster"])
+        is_changed = (documents or queues) and not state.is_offline
+        replay_trace(
+            options.trace, applied.trial.state, state if is_changed else None, options.output
+        )
     else:
-        print_simulation(outcome)
+        applied.trial.run_everywhere()
+        outcome = outcome_of(applied.trial, applied.unqueued)
+        if options.output:
+            print_data(simulation_data(outcome), options.output)
+        else:
+            print_simulation(outcome)
     assumed = proposal.notices if documents else []
     notify([*state.notices(), *absent_products(state), *assumed, *source.notices])
     return int(any(report.is_refused for report in applied.reports))

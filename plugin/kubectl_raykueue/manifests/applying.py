@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kubectl_raykueue.manifests.proposal import Proposal
 from kubectl_raykueue.manifests.reports import Report, report_on
 from raykueue import resources
+from raykueue.analysis.expected_starts import WAITS_FOR_ROOM, expected_starts
 from raykueue.analysis.submissions import Prospect, Submissions, Turn
 from raykueue.kueue.cohorts import is_cohort_member
 from raykueue.kueue.workloads import Identity, State
@@ -36,35 +37,60 @@ def apply(
     proposal: Proposal,
     deleted_jobs: Sequence[Identity] = (),
     deleted_queues: Sequence[Obj] = (),
+    with_starts: bool = False,
 ) -> Applied:
     """Queues change first, then work is deleted, and then work is applied in its order."""
-    trial = Trial(replace(proposal.defaulted(), removed=deleted_queues))
-    for job in deleted_jobs:
-        trial.delete(job)
-    trial.simulation.react()
     reports = list(filter(None, (report_on(each, proposal) for each in proposal.objects)))
-    submissions, given = Submissions(trial), set(map(_identity, proposal.objects.values()))
-    turns: list[tuple[Report, Turn | Prospect]] = []
-    unqueued = {}
-    for report in reports:
-        # A RayCronJob starts nothing when it is applied.
-        is_cron_job = resources.RAY_CRON_JOBS.holds(report.document.obj)
-        if not report.stored or (_owner(report.stored) in given and not is_cron_job):
-            continue
-        only_try = report.is_refused or is_cron_job
-        turn = submissions.apply(report.stored, only_try) or report.without_queue
-        if isinstance(turn, Prospect) and not only_try:
-            unqueued[_identity(report.stored)] = State.SUSPENDED if turn.start else State.UNMANAGED
-        turns.append((report, turn))
-    trial.simulation.settle()
-    doubts = _doubts(proposal, trial)
+    state = replace(proposal.defaulted(), removed=deleted_queues)
+    given = set(map(_identity, proposal.objects.values()))
+
+    def play() -> tuple[Trial, Submissions, list[tuple[Report, Turn | Prospect]]]:
+        trial = Trial(state)
+        for job in deleted_jobs:
+            trial.delete(job)
+        trial.simulation.react()
+        submissions = Submissions(trial)
+        turns = [
+            (it, submissions.apply(it.stored, _is_only_tried(it)) or it.without_queue)
+            for it in reports
+            if it.stored and (_owner(it.stored) not in given or _is_cron_job(it))
+        ]
+        trial.simulation.settle()
+        return trial, submissions, turns
+
+    trial, submissions, turns = play()
+    doubts, unqueued, waiting = _doubts(proposal, trial), {}, {}
     for report, turn in turns:
+        if isinstance(turn, Prospect) and not _is_only_tried(report):
+            unqueued[_identity(report.stored or {})] = (
+                State.SUSPENDED if turn.start else State.UNMANAGED
+            )
         local = trial.state.local_queues.get((report.namespace, report.local_queue))
         keys = (report.namespace, report.local_queue), ("", local.cluster_queue if local else "")
         if doubt := next(filter(None, map(doubts.get, keys)), None):
             turn = Prospect(None, doubt)
-        report.add_prospect(submissions.prospect(turn) if isinstance(turn, Turn) else turn)
+        prospect = submissions.prospect(turn) if isinstance(turn, Turn) else turn
+        report.add_prospect(prospect)
+        if isinstance(turn, Turn) and prospect.cause in WAITS_FOR_ROOM and not turn.forecast:
+            waiting[turn.workload] = report, prospect
+    starts = (
+        expected_starts(trial.simulation, lambda: play()[0].simulation, list(waiting))
+        if with_starts
+        else {}
+    )
+    for workload, start in starts.items():
+        report, prospect = waiting[workload]
+        report.prospect = prospect._replace(expected_start=start)
     return Applied(trial, reports, unqueued)
+
+
+def _is_cron_job(report: Report) -> bool:
+    return resources.RAY_CRON_JOBS.holds(report.document.obj)
+
+
+def _is_only_tried(report: Report) -> bool:
+    """A RayCronJob starts nothing when it is applied."""
+    return report.is_refused or _is_cron_job(report)
 
 
 def _doubts(proposal: Proposal, trial: Trial) -> dict[Key, str]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import orjson
 
 from kubectl_raykueue.manifests.input_errors import Schemas, input_faults, resource_of
+from kubectl_raykueue.manifests.validation import TWICE
 from kubectl_raykueue.sources.documents import Document
 from raykueue import resources
 from raykueue.analysis.dashboards import Exposures
@@ -105,7 +106,8 @@ class Proposal:
 
     def is_malformed(self, document: Document) -> bool:
         """Whether we might misread what it is or asks for. A bad label does not change that."""
-        return any(each.certain and each.path[0] != "metadata" for each in self.faults[document])
+        errors = (each for each in self.faults[document] if each.certain)
+        return any(it.path[0] != "metadata" and not it.message.endswith(TWICE) for it in errors)
 
     def stored(self, obj: Obj) -> Obj:
         """Its namesake in the cluster, or an empty object."""

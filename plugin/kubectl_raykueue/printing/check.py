@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from kubectl_raykueue.manifests.reports import Report
 from kubectl_raykueue.printing.terminal import SEVERITY_STYLES, Styled, Table, say, say_wrapped
 from kubectl_raykueue.printing.why import victim_items
+from kubectl_raykueue.printing.work import start_item
 from raykueue.kueue.pod_sets import total_usage
 from raykueue.objects import Obj, display_name, dotted, kind_of, name_of
 from raykueue.quantity import format_amounts, readable_amount, to_amount
@@ -59,6 +60,7 @@ def report_item(report: Report) -> Obj:
         "fit": prospect.start if prospect and is_fitted else None,
         "cause": prospect.cause if prospect and is_fitted else None,
         "message": prospect and prospect.message,
+        "expectedStart": start_item(prospect.expected_start if prospect else None),
         "preempts": victim_items(prospect.victims if prospect and is_fitted else ()),
         "alternatives": [
             {
@@ -125,6 +127,8 @@ def _print_report(report: Report) -> None:
             say_wrapped(Styled(f"  {lead}: {prospect.start}. ", style), prospect.message, "  ")
         else:
             say_wrapped("  Not fitted. ", prospect.message, "  ")
+        if prospect.expected_start:
+            say_wrapped("  ", f"It would start {prospect.expected_start.message}.")
         if prospect.alternatives:
             ways = ", or ".join(each.message for each in prospect.alternatives[:_MOST_ALTERNATIVES])
             say_wrapped("  ", f"It would start now {ways}.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, say, say_wrapped
 from raykueue.analysis.preemption import REASONS
 from raykueue.analysis.what_if import Course, Outcome
-from raykueue.kueue.workloads import HOLDING, State
+from raykueue.kueue.workloads import HOLDING, Identity, State
 from raykueue.objects import Obj
 from raykueue.scheduler.simulation import STARTS, Event
 from raykueue.text import counted, listed
@@ -26,7 +26,7 @@ def simulation_data(outcome: Outcome) -> Obj:
             }
             for each in outcome.courses
         ],
-        "events": list(map(_event_item, outcome.events)),
+        "events": list(map(event_item, outcome.events)),
         "queues": _queue_items(outcome),
         "settled": not outcome.loop,
         "loop": [each._asdict() for each in outcome.loop],
@@ -85,14 +85,18 @@ def print_moves(outcome: Outcome) -> None:
     _print_warnings(outcome)
 
 
-def _print_warnings(outcome: Outcome) -> None:
-    if outcome.loop:
+def print_loop(loop: Sequence[Identity]) -> None:
+    if loop:
         say_wrapped(
             Styled("It never settles. ", "red"),
-            f"Kueue would preempt {listed(map(str, outcome.loop))} again and again, in a loop. "
+            f"Kueue would preempt {listed(map(str, loop))} again and again, in a loop. "
             "A change to a priority, a quota or a preemption policy there can end it.",
             "",
         )
+
+
+def _print_warnings(outcome: Outcome) -> None:
+    print_loop(outcome.loop)
     for doubt in outcome.doubts:
         say_wrapped("* ", doubt)
 
@@ -123,14 +127,14 @@ def _blame(event: Event) -> Obj:
     return {"by": event.by and event.by.owner._asdict(), "reason": event.reason}
 
 
-def _event_item(event: Event) -> Obj:
+def event_item(event: Event, at: float = 0) -> Obj:
     placed = {
         pod_set: [{"values": domain, "count": count} for domain, count in sorted(placement.items())]
         for pod_set, placement in (event.placements or {}).items()
     }
     return {
-        # Kueue's reactions take no time worth telling, so only `round` orders them.
-        "at": 0,
+        # Kueue's reactions take no time worth telling, so `round` orders those of one instant.
+        "at": at,
         "round": event.round,
         "type": event.type,
         **event.workload.owner._asdict(),

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_raykueue.printing.terminal import Styled, say, say_wrapped
 from kubectl_raykueue.printing.work import STATE_STYLES, row_item
+from raykueue.analysis.expected_starts import WAITS_FOR_ROOM
 from raykueue.analysis.history import Moment
 from raykueue.analysis.preemption import Risk
 from raykueue.analysis.why import Why
@@ -102,6 +103,7 @@ def _details(answer: Why) -> list[tuple[str, str | None]]:
             for each, text in answer.by_flavor
             if answer.by_flavor[1:]
         ),
+        ("Starts", _start_in_words(answer)),
         ("Held by", listed(held, _MOST_NAMED)),
         ("Must end", ending and f"{ending}, or other work that frees as much"),
         ("Preemption", answer.cannot_preempt),
@@ -110,6 +112,17 @@ def _details(answer: Why) -> list[tuple[str, str | None]]:
         *(("Note", note) for note in answer.notes),
         ("Verdict", found and found.verdict),
     ]
+
+
+def _start_in_words(answer: Why) -> str:
+    if start := answer.diagnosis.expected_start:
+        return start.message
+    if answer.diagnosis.cause in WAITS_FOR_ROOM and answer.must_end:
+        return (
+            "No time can be given, as work that must end first has no time limit, and too few "
+            "jobs like it have finished."
+        )
+    return ""
 
 
 def _history(timeline: Sequence[Moment]) -> Iterator[str]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from math import ceil
 
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, print_data, say
 from raykueue.analysis.diagnosis import Diagnosis
+from raykueue.analysis.expected_starts import ExpectedStart
 from raykueue.causes import Cause, Verdict
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import State
@@ -39,7 +41,19 @@ STATUS = (
     ),
 )
 QUEUED = (
-    ("CLUSTERQUEUE", "POSITION", "KIND", "NAME", "QUEUE", "CPU", "MEMORY", "GPU", "AGE", "CAUSE"),
+    (
+        "CLUSTERQUEUE",
+        "POSITION",
+        "KIND",
+        "NAME",
+        "QUEUE",
+        "CPU",
+        "MEMORY",
+        "GPU",
+        "AGE",
+        "CAUSE",
+        "START",
+    ),
     ("VERDICT", "STATE", "PRIORITY", "WORKLOAD"),
 )
 
@@ -68,7 +82,29 @@ def row_item(row: Diagnosis) -> Obj:
         "evictions": work.evictions,
         "outsideQuota": row.outside_quota and format_amounts(row.outside_quota.amounts),
         "preemptedBy": row.preemptor and row.preemptor.name,
+        "expectedStart": start_item(row.expected_start),
     }
+
+
+def start_item(start: ExpectedStart | None) -> Obj | None:
+    return start and {
+        "at": timestamp(start.at),
+        "kind": "bound" if start.is_bound else "estimate",
+        "finishedJobs": start.finished_jobs,
+        "message": start.message,
+    }
+
+
+def _start_cell(start: ExpectedStart | None, now: datetime) -> str:
+    if not start:
+        return NONE
+    seconds = (start.at - now).total_seconds()
+    unit, size = (
+        ("d", 86400) if seconds >= 172800 else ("h", 3600) if seconds >= 7200 else ("m", 60)
+    )
+    return (
+        f"<={ceil(seconds / size)}{unit}" if start.is_bound else f"~{round(seconds / size)}{unit}"
+    )
 
 
 def _request(resource: str) -> Callable[[Diagnosis], str]:
@@ -120,6 +156,7 @@ _WATCH_WIDTHS = {
     "MEMORY": 7,
     "GPU": 4,
     "AGE": 4,
+    "START": 6,
     "CAUSE": max(map(len, Cause)),
     "VERDICT": max(map(len, Verdict)),
     "FLAVORS": 16,
@@ -155,6 +192,7 @@ class RowPrinter:
             known: dict[str, Sequence[Text]] = {
                 "AGE": [age(created_at(row.work.obj), now) for row in rows],
                 "EVENT": events,
+                "START": [_start_cell(row.expected_start, now) for row in rows],
                 "TIME": [clock(now) for _ in events],
             }
             columns = (

@@ -1,0 +1,265 @@
+"""A trace of arrivals: made from a cluster's work, and replayed through the scheduler."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import NamedTuple
+
+from raykueue import resources
+from raykueue.analysis.run_times import RunTimes, ran_for
+from raykueue.causes import Cause
+from raykueue.kueue.flavors import matches_affinity, untolerated_taint
+from raykueue.kueue.pod_sets import Container, PodSet, Pricing, Template, charge, gpus, total_usage
+from raykueue.kueue.workloads import ENDED, Identity, Workload
+from raykueue.quantity import to_nanos
+from raykueue.scheduler.forecast import Forecaster
+from raykueue.scheduler.quota_tree import QueueNode
+from raykueue.scheduler.simulation import STARTS, Event, EventType
+from raykueue.scheduler.timeline import Timeline
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Listing, Read
+
+_USUAL_GPU = "nvidia.com/gpu"
+_HOUR = 3600
+
+
+class Arrival(NamedTuple):
+    """A row. Its amounts are for each of its workers, in Kueue's units."""
+
+    name: str
+    namespace: str
+    queue: str
+    # In seconds.
+    submit: float
+    duration: float
+    priority: int = 0
+    workers: int = 1
+    gpu: int = 0
+    cpu: int = 0
+    memory: int = 0
+    flavor: str = ""
+
+
+@dataclass(slots=True)
+class Fate:
+    arrival: Arrival
+    cluster_queue: str
+    # In its queue, before its first start and after each eviction.
+    waited: float = 0
+    evictions: int = 0
+    started_at: float | None = None
+    finished_at: float | None = None
+    # Why it never started, or never started again.
+    cause: Cause | None = None
+    # Since when it has waited or run.
+    since: float = 0
+
+
+@dataclass
+class QueueTotals:
+    name: str
+    fates: list[Fate] = field(default_factory=list)
+    gpu_hours: dict[str, float] = field(
+        default_factory=lambda: {"used": 0, "borrowed": 0, "lost": 0}
+    )
+    # Each change: when, and the GPUs and the millicores in use from then on.
+    usage: list[tuple[float, int, int]] = field(default_factory=list)
+    borrowed: int = 0
+
+    @property
+    def waits(self) -> list[float]:
+        return sorted(each.waited for each in self.fates if each.started_at is not None)
+
+    @property
+    def mean_wait(self) -> float | None:
+        return sum(waits) / len(waits) if (waits := self.waits) else None
+
+    @property
+    def p95_wait(self) -> float | None:
+        """The shortest wait that 95% of the jobs did not exceed."""
+        return waits[math.ceil(len(waits) * 95 / 100) - 1] if (waits := self.waits) else None
+
+    @property
+    def never_started(self) -> list[Fate]:
+        return [each for each in self.fates if each.started_at is None]
+
+    def note_usage(self, now: float, queue: QueueNode) -> None:
+        if self.usage:
+            hours = (now - self.usage[-1][0]) / _HOUR
+            self.gpu_hours["used"] += self.usage[-1][1] * hours
+            self.gpu_hours["borrowed"] += self.borrowed * hours
+        used = [(key.resource, size, queue.borrowed(key)) for key, size in queue.usage.items()]
+        self.borrowed = sum(gpus({name: over}) for name, _, over in used if over)
+        cores = sum(size for name, size, _ in used if name == "cpu")
+        self.usage.append((now, sum(gpus({name: size}) for name, size, _ in used), cores))
+
+
+class Replay(NamedTuple):
+    fates: Sequence[Fate]
+    events: Sequence[tuple[float, Event]]
+    queues: Sequence[QueueTotals]
+    ended_at: float
+    loop: Sequence[Identity]
+
+
+def replay(
+    state: ClusterState,
+    arrivals: Sequence[Arrival],
+    counting: Callable[[Sequence[Workload]], Iterable[Workload]] = iter,
+) -> Replay:
+    """On the state's queues, with none of its work."""
+    others = {
+        read: each for read, each in state.listings.items() if read.resource != resources.WORKLOADS
+    }
+    # A file of a cluster whose cohorts are all implicit has no Cohort in it.
+    none = Read(resources.WORKLOADS), Read(resources.COHORTS, quiet=True)
+    state = replace(state, listings=others | dict.fromkeys(none, Listing()))
+    forecaster, fates = Forecaster(state), _fates(state, arrivals)
+    simulation, log, now = forecaster.simulation, [], 0.0
+    totals = {
+        name: QueueTotals(name)
+        for name in sorted({*state.cluster_queues, *(it.cluster_queue for it in fates.values())})
+    }
+    timeline = Timeline(simulation, lambda workload, _: fates[workload].arrival.duration)
+    for at, events in timeline.run(
+        (fates[each].arrival.submit, each) for each in counting(list(fates))
+    ):
+        for event in events:
+            log.append((now := at, event))
+            _account(fates[event.workload], event, now, totals)
+        for name in {fates[each.workload].cluster_queue for each in events}:
+            totals[name].note_usage(now, simulation.snapshot.queues[name])
+    for workload, fate in fates.items():
+        totals[fate.cluster_queue].fates.append(fate)
+        if fate.finished_at is None:
+            obstacle = forecaster.left_waiting(workload).obstacle
+            missing = (
+                Cause.CLUSTER_QUEUE_MISSING if fate.cluster_queue else Cause.LOCAL_QUEUE_MISSING
+            )
+            fate.cause = obstacle.cause if obstacle else missing
+            fate.waited += max(0, now - fate.since)
+    looping = list(dict.fromkeys(each.owner for each in simulation.loop))
+    return Replay(list(fates.values()), log, list(totals.values()), now, looping)
+
+
+def _account(fate: Fate, event: Event, now: float, totals: dict[str, QueueTotals]) -> None:
+    spent, fate.since = now - fate.since, now
+    if event.type in STARTS:
+        fate.waited += spent
+        fate.started_at = now if fate.started_at is None else fate.started_at
+    elif event.type == EventType.FINISHED:
+        fate.finished_at = now
+    else:
+        fate.evictions += 1
+        totals[fate.cluster_queue].gpu_hours["lost"] += (
+            fate.arrival.gpu * fate.arrival.workers * spent / _HOUR
+        )
+
+
+def _fates(state: ClusterState, arrivals: Sequence[Arrival]) -> dict[Workload, Fate]:
+    fates, shapes = {}, dict[object, Sequence[PodSet]]()
+    for number, row in enumerate(sorted(arrivals, key=lambda each: each.submit)):
+        local = state.local_queues.get((row.namespace, row.queue))
+        queue = local.cluster_queue if local else ""
+        if (shape := (row.namespace, queue, *row[6:])) not in shapes:
+            shapes[shape] = [_pod_set(state, row, queue)]
+        name, created = f"{number:09}", state.taken_at + timedelta(seconds=row.submit)
+        owner = Identity("Workload", row.namespace, row.name)
+        workload = Workload(
+            row.namespace,
+            name,
+            owner,
+            row.queue,
+            created,
+            row.priority,
+            name,
+            pod_sets=shapes[shape],
+        )
+        fates[workload] = Fate(row, queue, since=row.submit)
+    return fates
+
+
+def _pod_set(state: ClusterState, row: Arrival, queue: str) -> PodSet:
+    """A trace has no tolerations, so its work is taken to have them all."""
+    covered = state.cluster_queues[queue].covered if queue in state.cluster_queues else frozenset()
+    gpu = min(
+        (name for name in covered if gpus({name: 1})),
+        key=lambda it: (it != _USUAL_GPU, it),
+        default=_USUAL_GPU,
+    )
+    each = {
+        name: size
+        for name, size in ((gpu, row.gpu), ("cpu", row.cpu), ("memory", row.memory))
+        if size
+    }
+    container = Container("main", {name: to_nanos(name, size) for name, size in each.items()}, {})
+    template = Template(
+        "main", row.workers, {"tolerations": [{"operator": "Exists"}]}, (container,)
+    )
+    return replace(charge(template, Pricing(state.config)), flavor=row.flavor)
+
+
+def arrivals_of(
+    state: ClusterState, workloads: Iterable[Workload]
+) -> Iterator[tuple[Workload, Arrival | None]]:
+    """With times as seconds since 1970. None for work of whose length nothing can be said."""
+    times = RunTimes(state)
+    for each in workloads:
+        began = each.admitted_at
+        elapsed = max(0, (state.taken_at - began).total_seconds()) if began else 0
+        if each.state in ENDED:
+            if (duration := ran_for(each)) is None:
+                continue
+        elif (left := times.likely(each, elapsed)) is not None or began:
+            duration = elapsed + max(0, left or 0)
+        else:
+            yield each, None
+            continue
+        yield each, arrival_of(state, each, duration)
+
+
+def arrival_of(state: ClusterState, workload: Workload, duration: float) -> Arrival:
+    """Work whose pods differ becomes one worker that asks for all of them together."""
+    pod_sets = [each for each in state.pod_sets(workload) if each.count]
+    held = [each.usage for each in workload.assignments.values()]
+    total = total_usage(held or [each.usage for each in pod_sets])
+    amounts = gpus(total), total.get("cpu", 0), total.get("memory", 0)
+    workers = pod_sets[0].count if len(pod_sets) == 1 else 1
+    workers = 1 if any(each % workers for each in amounts) else workers
+    return Arrival(
+        workload.owner.name,
+        workload.namespace,
+        workload.queue,
+        workload.created.timestamp(),
+        duration,
+        workload.priority,
+        workers,
+        amounts[0] // workers,
+        amounts[1] // workers,
+        amounts[2] // workers,
+        _only_flavor(state, workload, pod_sets),
+    )
+
+
+def _only_flavor(state: ClusterState, workload: Workload, pod_sets: Sequence[PodSet]) -> str:
+    """The flavor of its largest pod set, if that could not have had every other."""
+    queue = state.cluster_queues.get(state.cluster_queue_name(workload))
+    if not (queue and pod_sets):
+        return ""
+    main = max(pod_sets, key=lambda each: (gpus(each.usage), each.usage.get("cpu", 0)))
+    resource = max(main.usage, key=lambda name: gpus({name: main.usage[name]}), default="")
+    offered = [
+        state.flavor(it)
+        for group in queue.groups
+        if resource in group.resources
+        for it in group.flavors
+    ]
+    usable = [
+        it.name
+        for it in offered
+        if matches_affinity(main.spec, it) and not untolerated_taint(main.spec, it)
+    ]
+    given = workload.assignments.get(main.name)
+    chosen = (given and given.flavors.get(resource)) or next(iter(usable), "")
+    return chosen if len(usable) < len(offered) else ""

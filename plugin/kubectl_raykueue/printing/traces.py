@@ -1,0 +1,189 @@
+"""A trace as CSV, and its replay as data and as text."""
+
+import csv
+import sys
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+from sparklines import sparklines
+
+from kubectl_raykueue.printing.simulation import event_item, print_loop
+from kubectl_raykueue.printing.terminal import Styled, Table, say, say_wrapped, width
+from raykueue.analysis.traces import Arrival, Fate, QueueTotals, Replay
+from raykueue.kueue.workloads import State
+from raykueue.objects import Obj
+from raykueue.quantity import format_amount
+from raykueue.text import counted, listed, printable, timestamp
+
+_HOURS = ("used", "borrowed", "lost")
+_NO_QUEUE = "(no queue)"
+
+
+def print_trace(arrivals: Sequence[Arrival]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(Arrival._fields)
+    for each in arrivals:
+        cells = {
+            key: _as_text(it) if isinstance(it, str) else it for key, it in each._asdict().items()
+        }
+        cells["submit"] = timestamp(datetime.fromtimestamp(each.submit, UTC))
+        cells["duration"] = round(each.duration)
+        cells |= {name: format_amount(name, getattr(each, name)) for name in ("cpu", "memory")}
+        writer.writerow(cells.values())
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run it as a formula."""
+    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell.strip())
+
+
+def replay_data(replay: Replay, today: Replay | None, notes: Sequence[str]) -> Obj:
+    return {
+        "items": list(map(_fate_item, replay.fates)),
+        "events": [event_item(event, at) for at, event in replay.events],
+        **_totals_data(replay),
+        "current": today and _totals_data(today),
+        "notes": notes,
+    }
+
+
+def _fate_item(fate: Fate) -> Obj:
+    return _identity(fate) | {
+        "clusterQueue": fate.cluster_queue or None,
+        "before": None,
+        "after": State.QUEUED if fate.finished_at is None else State.FINISHED,
+        "waited": round(fate.waited, 6),
+        "evictions": fate.evictions,
+        "cause": fate.cause,
+        "startedAt": fate.started_at,
+        "finishedAt": fate.finished_at,
+    }
+
+
+def _identity(fate: Fate) -> Obj:
+    return {"kind": "Workload", "namespace": fate.arrival.namespace, "name": fate.arrival.name}
+
+
+def _totals_data(replay: Replay) -> Obj:
+    queues = [
+        {
+            "name": each.name or None,
+            "jobs": len(each.fates),
+            "meanWait": each.mean_wait,
+            "p95Wait": each.p95_wait,
+            "evictions": sum(it.evictions for it in each.fates),
+            "gpuHours": {key: round(each.gpu_hours[key], 6) for key in _HOURS},
+            "neverStarted": list(map(_identity, each.never_started)),
+        }
+        for each in replay.queues
+    ]
+    return {
+        "queues": queues,
+        "settled": not replay.loop,
+        "loop": [it._asdict() for it in replay.loop],
+    }
+
+
+def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
+    """By the name of their policy, which is empty where there is only one."""
+    rows = sorted(
+        ((each, policy) for policy, it in replays.items() for each in it.queues if each.fates),
+        key=lambda row: row[0].name,
+    )
+    policy = ["POLICY"] * (len(replays) > 1)
+    headers = [
+        "CLUSTERQUEUE",
+        *policy,
+        "JOBS",
+        "MEAN WAIT",
+        "P95 WAIT",
+        "EVICTIONS",
+        "GPU-HOURS",
+        "BORROWED",
+        "LOST",
+        "NEVER STARTED",
+    ]
+    Table(headers).print(
+        [
+            each.name or _NO_QUEUE,
+            *filter(None, [name]),
+            str(len(each.fates)),
+            _length(each.mean_wait),
+            _length(each.p95_wait),
+            str(sum(it.evictions for it in each.fates)),
+            *(f"{each.gpu_hours[key]:,.1f}" for key in _HOURS),
+            str(len(each.never_started)),
+        ]
+        for each, name in rows
+    )
+    say(
+        "BORROWED is the GPU-hours above the queue's own quota. LOST is those of runs that were "
+        "preempted."
+    )
+    _draw([row for row in rows if row[0].usage], max(each.ended_at for each in replays.values()))
+    for name, replay in replays.items():
+        stuck = [each for each in replay.fates if each.finished_at is None]
+        for cause, count in Counter(each.cause for each in stuck).items():
+            names = listed(
+                (f"{it.arrival.namespace}/{it.arrival.name}" for it in stuck if it.cause == cause),
+                5,
+            )
+            under = f" under the policy {name}" * bool(name)
+            say_wrapped(
+                "* ", f"{counted(count, 'job')} never ran to the end{under} ({cause}): {names}."
+            )
+        print_loop(replay.loop)
+    for note in notes:
+        say_wrapped("* ", note)
+
+
+def _draw(rows: Sequence[tuple[QueueTotals, str]], length: float) -> None:
+    if not (rows and length):
+        return
+    column = 1 if any(step[1] for each, _ in rows for step in each.usage) else 2
+    unit, scale = ("GPUs", 1) if column == 1 else ("CPUs", 1000)
+    labels = [f"{each.name} {policy}".strip() for each, policy in rows]
+    peaks = [max(step[column] for step in each.usage) for each, _ in rows]
+    slices = max(20, width() - max(map(len, labels)) - 16)
+    say()
+    say(Styled(f"{unit} in use, from the first arrival to the end after {_length(length)}", "bold"))
+    Table(["", "", ""], with_headers=False).print(
+        [
+            label,
+            sparklines(_means(each, column, length, slices), minimum=0, maximum=max(peaks) or 1)[0],
+            f"peak {peak / scale:g}",
+        ]
+        for (each, _), label, peak in zip(rows, labels, peaks, strict=True)
+    )
+
+
+def _means(queue: QueueTotals, column: int, length: float, slices: int) -> list[float | None]:
+    """The mean use in each slice of time. None leaves a gap where there was none."""
+    starts, areas = [step[0] for step in queue.usage], [0.0]
+    for step, following in zip(queue.usage, starts[1:], strict=False):
+        areas.append(areas[-1] + step[column] * (following - step[0]))
+
+    def area(until: float) -> float:
+        index = bisect_right(starts, until) - 1
+        return (
+            areas[index] + queue.usage[index][column] * (until - starts[index]) if index >= 0 else 0
+        )
+
+    size = length / slices
+    return [(area((n + 1) * size) - area(n * size)) / size or None for n in range(slices)]
+
+
+def _length(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    for (large, size), (small, part) in (
+        (("d", 86400), ("h", 3600)),
+        (("h", 3600), ("m", 60)),
+        (("m", 60), ("s", 1)),
+    ):
+        if seconds >= size:
+            whole, rest = divmod(round(seconds / part), size // part)
+            return f"{whole}{large}{rest}{small}" if rest else f"{whole}{large}"
+    return f"{round(seconds, 1):g}s"
