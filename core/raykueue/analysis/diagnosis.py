@@ -6,7 +6,13 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from raykueue import resources
-from raykueue.analysis.expected_starts import WAITS_FOR_ROOM, ExpectedStart, expected_starts
+from raykueue.analysis.expected_starts import (
+    EFFORT_FOR_A_LIST,
+    EFFORT_FOR_ONE,
+    WAITS_FOR_ROOM,
+    ExpectedStart,
+    expected_starts,
+)
 from raykueue.analysis.explanation import Explanation, Patience
 from raykueue.analysis.history import preemptor
 from raykueue.analysis.obstacles import explain
@@ -59,6 +65,7 @@ class Diagnoser:
         self.state, self.patience = state, Patience(state.taken_at, stuck_after)
         self.forecaster, self.chains = Forecaster(state), Chains(state)
         self.notices: dict[str, None] = {}
+        self.too_far_off: set[Workload] = set()
         self._walker = Walker(state, self.chains, self.patience)
         self._stuck = StuckWork(self.forecaster, self.why_stuck, self.patience)
 
@@ -84,9 +91,7 @@ class Diagnoser:
             preemptor(state, work.workload.preemptor_uids) if work.workload else None,
         )
 
-    def with_starts(
-        self, rows: Sequence[Diagnosis], furthest: int | None = None
-    ) -> list[Diagnosis]:
+    def with_starts(self, rows: Sequence[Diagnosis]) -> list[Diagnosis]:
         asked = [
             row.work.waiting
             for row in rows
@@ -95,13 +100,17 @@ class Diagnoser:
             and row.explanation
             and row.explanation.verdict == Verdict.WAIT
         ]
-        found = (
-            expected_starts(
-                self.forecaster.simulation, partial(Simulation, self.state), asked, furthest
-            )
-            if asked
-            else {}
+        if not asked:
+            return list(rows)
+        effort = EFFORT_FOR_A_LIST if rows[1:] else EFFORT_FOR_ONE
+        found = expected_starts(
+            self.forecaster.simulation, partial(Simulation, self.state), asked, effort
         )
+        self.too_far_off = {each for each, start in found.items() if not start}
+        if self.too_far_off and rows[1:]:
+            self.notices[
+                f"{len(self.too_far_off)} start later than a list looks ahead; `why` looks further"
+            ] = None
         return [
             row._replace(expected_start=found.get(row.work.waiting)) if row.work.waiting else row
             for row in rows

@@ -10,13 +10,16 @@ from raykueue.causes import Cause
 from raykueue.kueue.pod_sets import total_usage
 from raykueue.kueue.workloads import Workload
 from raykueue.scheduler.quota_tree import ResourceNode
-from raykueue.scheduler.simulation import STARTS, Simulation
+from raykueue.scheduler.simulation import STARTS, OutOfEffort, Simulation
 from raykueue.scheduler.timeline import Remaining, Timeline
 from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.text import about, moment
 
 # Time alone cures these.
 WAITS_FOR_ROOM = (Cause.WAITING_FOR_QUOTA, Cause.BLOCKED_BY_QUEUE_HEAD, Cause.TOPOLOGY_UNAVAILABLE)
+
+# In the steps that a Snapshot counts. One answer may take seconds, and a list a fraction of one.
+EFFORT_FOR_ONE, EFFORT_FOR_A_LIST = 200_000, 20_000
 
 # The same Workload in two simulations is not always the same object.
 Name = tuple[str, str]
@@ -34,18 +37,16 @@ def expected_starts(
     simulation: Simulation,
     anew: Callable[[], Simulation],
     asked: Sequence[Workload],
-    furthest: int | None = None,
-) -> dict[Workload, ExpectedStart]:
-    """`anew` gives a like simulation, to use up. A tree is run for at most `furthest` starts."""
-    times, now, found = RunTimes(simulation.state), simulation.state.taken_at, {}
+    effort: int = EFFORT_FOR_ONE,
+) -> dict[Workload, ExpectedStart | None]:
+    """`anew` gives a like simulation, to use up. None is for a start too far off to work out."""
+    times, now = RunTimes(simulation.state), simulation.state.taken_at
+    found: dict[Workload, ExpectedStart | None] = {}
     trees: dict[ResourceNode, list[WorkloadInfo]] = {}
     for info in filter(None, map(simulation.info, asked)):
         if simulation.snapshot.sees_work_under(info.queue.root):
             trees.setdefault(info.queue.root, []).append(info)
-    by_limits, by_history = (
-        _Runs(anew, times.at_most, furthest),
-        _Runs(anew, times.likely, furthest),
-    )
+    by_limits, by_history = _Runs(anew, times.at_most), _Runs(anew, times.likely)
     for root, wanted in trees.items():
         waiting = simulation.in_line_under(root)
         every = [each.workload for queue in root.queues for each in queue.workloads.values()]
@@ -54,14 +55,22 @@ def expected_starts(
         history, steady = sum(map(times.finished_like, like.values())), _never_overtaken(waiting)
         has_limits = any(times.at_most(each, 0) is not None for each in every)
         timed = [each for each in wanted if has_limits and (each in steady or not history)]
-        for info, seconds in by_limits.starts(timed).items():
-            at = now + timedelta(seconds=seconds)
-            found[info.workload] = _from_limits(info, at, now, info in steady)
+        share = effort * len(wanted) // len(asked)
+        for info, seconds in by_limits.starts(timed, share).items():
+            found[info.workload] = (
+                None if seconds is None else _from_limits(info, now, seconds, info in steady)
+            )
         rest = [each for each in wanted if history and each.workload not in found]
-        for info, seconds in by_history.starts(rest).items():
-            message = f"{about(seconds)}, from {history} finished jobs"
-            found[info.workload] = ExpectedStart(
-                now + timedelta(seconds=seconds), False, history, message
+        for info, seconds in by_history.starts(rest, share).items():
+            found[info.workload] = (
+                None
+                if seconds is None
+                else ExpectedStart(
+                    now + timedelta(seconds=seconds),
+                    False,
+                    history,
+                    f"{about(seconds)}, from {history} finished jobs",
+                )
             )
     return found
 
@@ -69,29 +78,35 @@ def expected_starts(
 class _Runs:
     """One simulation serves every tree, as each runs from its own time 0."""
 
-    def __init__(
-        self, anew: Callable[[], Simulation], remaining: Remaining, furthest: int | None
-    ) -> None:
-        self._anew, self._remaining, self._furthest = anew, remaining, furthest
+    def __init__(self, anew: Callable[[], Simulation], remaining: Remaining) -> None:
+        self._anew, self._remaining = anew, remaining
         self._simulation: Simulation | None = None
 
-    def starts(self, wanted: Sequence[WorkloadInfo]) -> dict[WorkloadInfo, float]:
+    def starts(
+        self, wanted: Sequence[WorkloadInfo], effort: int
+    ) -> dict[WorkloadInfo, float | None]:
+        """None for work that starts later than that effort reaches, if at all."""
         if not wanted:
             return {}
         simulation = self._simulation = self._simulation or self._anew()
-        left, found, count = {_name(each.workload): each for each in wanted}, {}, 0
+        left, found = (
+            {_name(each.workload): each for each in wanted},
+            dict[WorkloadInfo, float | None](),
+        )
         timeline = Timeline(simulation, self._remaining)
         timeline.include(simulation.snapshot.queues[wanted[0].queue.name].root)
-        for now, events in timeline.run():
-            for event in (each for each in events if each.type in STARTS):
-                count += 1
+        simulation.most_effort = simulation.snapshot.effort + effort
+        try:
+            for now, events in timeline.run():
                 # Work that is preempted in the instant that it starts has not started.
-                if simulation.infos[event.workload].admission and (
-                    info := left.pop(_name(event.workload), None)
-                ):
-                    found[info] = now
-            if not left or simulation.loop or (self._furthest and count >= self._furthest):
-                break
+                for each in (it.workload for it in events if it.type in STARTS):
+                    if simulation.infos[each].admission and (info := left.pop(_name(each), None)):
+                        found[info] = now
+                if not left or simulation.loop:
+                    break
+        except OutOfEffort:
+            simulation.abandon()
+            return found | dict.fromkeys(left.values())
         simulation.loop.clear()
         return found
 
@@ -129,13 +144,16 @@ def _never_overtaken(waiting: Iterable[WorkloadInfo]) -> set[WorkloadInfo]:
     return set(line[: next(overtaken, len(line))])
 
 
-def _from_limits(info: WorkloadInfo, at: datetime, now: datetime, is_bound: bool) -> ExpectedStart:
+def _from_limits(
+    info: WorkloadInfo, now: datetime, seconds: float, is_bound: bool
+) -> ExpectedStart:
+    at = now + timedelta(seconds=seconds)
     if not is_bound:
         basis = (
             "if the work ahead runs to its time limits; when some ends early, other work can get "
             "ahead"
         )
-        return ExpectedStart(at, False, 0, f"{about((at - now).total_seconds())}, {basis}")
+        return ExpectedStart(at, False, 0, f"{about(seconds)}, {basis}")
     is_sheltered = info.queue.spec.strict_fifo and not info.queue.parent
     unless = (
         "nothing of higher priority arrives" if is_sheltered else "no new work gets ahead of it"

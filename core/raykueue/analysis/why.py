@@ -48,6 +48,7 @@ class Why(NamedTuple):
     cannot_preempt: str | None = None
     # For running work.
     risk: Risk | None = None
+    is_too_far_off: bool = False
 
 
 def why(diagnoser: Diagnoser, work: Work) -> Why:
@@ -69,6 +70,7 @@ def why(diagnoser: Diagnoser, work: Work) -> Why:
         [each.owner for each in forecaster.order.ahead_of(waiting)] if waiting else [],
         timeline(diagnoser.state, diagnoser.chains, work),
         risk=risk,
+        is_too_far_off=waiting in diagnoser.too_far_off,
     )
     return _with_forecast(forecaster, waiting, found, answer) if waiting and found else answer
 

@@ -33,7 +33,8 @@ NEVER = Policy.NEVER
 
 
 class ResourceGroup(NamedTuple):
-    resources: frozenset[str]
+    # Accelerators first, as they are what people ask about, and what is most often lacking.
+    resources: tuple[str, ...]
     flavors: tuple[str, ...]
 
 
@@ -103,7 +104,12 @@ def read_cluster_queue(obj: Obj) -> ClusterQueue:
         **vars(read_member(obj)),
         groups=tuple(
             ResourceGroup(
-                frozenset(map(str, list_at(group, "coveredResources"))),
+                tuple(
+                    sorted(
+                        set(map(str, list_at(group, "coveredResources"))),
+                        key=lambda it: ("/" not in it, it),
+                    )
+                ),
                 tuple(text_at(flavor, "name") for flavor in list_at(group, "flavors")),
             )
             for group in list_at(spec, "resourceGroups")

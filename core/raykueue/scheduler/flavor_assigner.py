@@ -123,11 +123,13 @@ class FlavorAssigner:
                 return
             seen.append(assignment.resume)
 
-    def best(self) -> Assignment:
+    def best(self, is_hopeless: bool = False) -> Assignment:
         """The attempt that Kueue would act on, or else the one that says most about the wait."""
         failed = []
         for assignment in self.attempts():
-            if assignment.is_workable:
+            if assignment.is_workable or (
+                is_hopeless and assignment.obstacles[0].cause.verdict == Verdict.WAIT
+            ):
                 return assignment
             failed.append(assignment)
         return min(failed, key=lambda each: each.obstacles[0].cause.verdict != Verdict.WAIT)
@@ -174,9 +176,9 @@ class FlavorAssigner:
         chosen = []
         for number, group in enumerate(queue.groups):
             wanted = {
-                name: size - held.get(name, 0)
-                for name, size in requests.items()
-                if name in group.resources
+                name: requests[name] - held.get(name, 0)
+                for name in group.resources
+                if name in requests
             }
             if not wanted:
                 continue
@@ -219,7 +221,7 @@ class FlavorAssigner:
         kept = self._kept.get(pod_set.name, {})
         options = []
         for name in group.flavors[start:]:
-            if any(kept.get(resource, name) != name for resource in wanted):
+            if kept and any(kept.get(resource, name) != name for resource in wanted):
                 options.append(_Option(name))
             elif cause := self._mismatch(pod_set, self._state.flavor(name)):
                 options.append(_Option(name, obstacle=Obstacle(cause, pod_set, name)))
@@ -253,9 +255,14 @@ class FlavorAssigner:
             for group in self._queue.spec.groups
         ):
             return Cause.NODE_AFFINITY_MISMATCH
-        if untolerated_taint(pod_set.spec, flavor):
+        if flavor.taints and untolerated_taint(pod_set.spec, flavor):
             return Cause.UNTOLERATED_TAINT
-        return None if matches_affinity(pod_set.spec, flavor) else Cause.NODE_AFFINITY_MISMATCH
+        is_free = "nodeSelector" not in pod_set.spec and "affinity" not in pod_set.spec
+        return (
+            None
+            if is_free or matches_affinity(pod_set.spec, flavor)
+            else Cause.NODE_AFFINITY_MISMATCH
+        )
 
     def _option(
         self,
@@ -264,17 +271,19 @@ class FlavorAssigner:
         flavor: str,
         taken: Counter[FlavorResource],
     ) -> _Option:
-        queue, options, obstacles, lacking = self._queue, [], [], []
-        # Accelerators first, as they are what people ask about.
-        for resource in sorted(wanted, key=lambda name: ("/" not in name, name)):
+        queue, lacking, obstacle = self._queue, [], None
+        worst, borrowing = _Option(flavor, Mode.FIT), 0
+        self._snapshot.effort += 1
+        for resource, amount in wanted.items():
             key = FlavorResource(flavor, resource)
-            size, maximum = taken[key] + wanted[resource], queue.maximum.get(key, 0)
+            size, maximum = taken.get(key, 0) + amount, queue.maximum.get(key, 0)
             height, is_below_root = queue.borrowing_height(key, size, self._is_idle)
             mode = Mode.FIT
-            if size > (maximum if self._is_idle else min(maximum, queue.available(key))):
+            if size > maximum or (not self._is_idle and size > queue.available(key)):
                 cause = Cause.EXCEEDS_MAX_QUOTA if size > maximum else Cause.WAITING_FOR_QUOTA
-                shortfall = Shortfall(resource, flavor, size, queue.available(key), maximum)
-                obstacles.append(Obstacle(cause, pod_set, flavor, resource, shortfall))
+                if not obstacle or (size > maximum and obstacle.cause != cause):
+                    shortfall = Shortfall(resource, flavor, size, queue.available(key), maximum)
+                    obstacle = Obstacle(cause, pod_set, flavor, resource, shortfall)
                 lacking.append(key)
                 may_preempt = (
                     size <= queue.quota(key).nominal
@@ -286,25 +295,17 @@ class FlavorAssigner:
                     if size <= maximum and may_preempt
                     else (Mode.NO_FIT, 0)
                 )
-            options.append(_Option(flavor, mode, height))
-        worst = min(options, key=self._preference)
-        obstacle = max(obstacles, key=lambda each: FLAVOR_CAUSES.index(each.cause), default=None)
-        return _Option(
-            flavor,
-            worst.mode,
-            worst.height,
-            max(each.height for each in options),
-            lacking,
-            obstacle,
-        )
+            if height or mode != Mode.FIT:
+                worst = min(worst, _Option(flavor, mode, height), key=self._preference)
+                borrowing = max(borrowing, height)
+        return _Option(flavor, worst.mode, worst.height, borrowing, lacking, obstacle)
 
     def _with_preemption(self, key: FlavorResource, size: int, height: int) -> tuple[Mode, int]:
         """What preempting for this resource alone would take, and how far it would then borrow."""
+        if self._against != Against.CLUSTER:
+            return Mode.NO_CANDIDATES, height
         search = Preemptor(self._snapshot, self._info, {key: size}, [key])
-        victims = (
-            [each.victim for each in search.targets()] if self._against == Against.CLUSTER else []
-        )
-        if not victims:
+        if not (victims := [each.victim for each in search.targets()]):
             return Mode.NO_CANDIDATES, height
         with self._snapshot.without(victims):
             height, _ = self._queue.borrowing_height(key, size)

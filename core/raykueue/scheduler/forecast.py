@@ -46,6 +46,7 @@ class Forecaster:
     def __init__(self, state: ClusterState) -> None:
         self.state, self.simulation = state, Simulation(state)
         self.snapshot = self.simulation.snapshot
+        self._at_rest: dict[ResourceNode, bool] = {}
 
     @cached_property
     def order(self) -> PendingOrder:
@@ -63,7 +64,9 @@ class Forecaster:
         found, info = self.alone(workload, Against.FREE_QUOTA), self.simulation.info(workload)
         if not (info and found.flavors is not None and found.start in (Start.NOW, Start.WAIT)):
             return found
-        if found.start == Start.WAIT and not info.queue.spec.preemption.is_on:
+        if found.start == Start.WAIT and (
+            not info.queue.spec.preemption.is_on or self._is_at_rest(info.queue.root)
+        ):
             return found
         later = self.outlook(info.queue.root)
         if started := later.started(workload):
@@ -121,6 +124,17 @@ class Forecaster:
         fitting = [each for each in heads.values() if each.assignment.mode == Mode.FIT]
         first = winners(self.snapshot, list(heads.values())) | winners(self.snapshot, fitting)
         return {node: entry.info for node, entry in first.items()}
+
+    def _is_at_rest(self, root: ResourceNode) -> bool:
+        """True only where nothing can start or stop, which spares a deep queue a simulation."""
+        if root not in self._at_rest:
+            simulation = self.simulation
+            running = (each for queue in root.queues for each in queue.workloads.values())
+            self._at_rest[root] = not (
+                any(each.evicted or simulation.reason_to_stop(each) for each in running)
+                or any(map(simulation.hopes.has_hope, simulation.waiting_under(root)))
+            )
+        return self._at_rest[root]
 
     @cached_property
     def _later(self) -> "Forecaster":

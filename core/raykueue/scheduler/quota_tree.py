@@ -31,6 +31,8 @@ class ResourceNode:
         self.cycle: tuple[str, ...] = ()
         self.height = 0
         self.subtree = {key: quota.nominal for key, quota in spec.quotas.items()}
+        limits = ((key, quota.borrowing_limit) for key, quota in spec.quotas.items())
+        self.borrowing_limits = {key: limit for key, limit in limits if limit is not None}
         # What a lending limit keeps from the parent.
         self.local: dict[FlavorResource, int] = {}
         # What it could have on an idle cluster, borrowing included.
@@ -80,9 +82,9 @@ class ResourceNode:
             unused = node.subtree.get(key, 0) - node.usage.get(key, 0)
             if not node.parent:
                 return min(most, below + unused)
-            if (limit := node.quota(key).borrowing_limit) is not None:
-                most = min(most, below + unused + limit)
-            node, below = node.parent, below + node.local_available(key)
+            if key in node.borrowing_limits:
+                most = min(most, below + unused + node.borrowing_limits[key])
+            node, below = node.parent, below + (node.local_available(key) if node.local else 0)
 
     def ceiling(self, key: FlavorResource) -> int:
         """The most that its borrowing limits allow, however much its root had."""
@@ -99,11 +101,13 @@ class ResourceNode:
         self, key: FlavorResource, size: int, idle: bool = False
     ) -> tuple[int, bool]:
         """The height of the lowest subtree that has room, and whether that is below the root."""
-        for node in self.lineage():
+        node: ResourceNode | None = self
+        while node:
             used = 0 if idle else node.usage.get(key, 0)
             if used + size <= node.subtree.get(key, 0):
                 return node.height, node.parent is not None
-            size -= max(0, node.local.get(key, 0) - used)
+            size -= max(0, node.local.get(key, 0) - used) if node.local else 0
+            node = node.parent
         return self.root.height, False
 
     def add_usage(self, usage: Usage, sign: int = 1) -> None:

@@ -1,5 +1,6 @@
 """Kueue's scheduler run forward: cycles until nothing moves, then the victims stop, and so on."""
 
+import math
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from datetime import datetime, timedelta
@@ -50,6 +51,10 @@ class Event(NamedTuple):
     reason: str | None = None
 
 
+class OutOfEffort(Exception):
+    """A simulation with a clock has used up its `most_effort`."""
+
+
 class Simulation:
     """Only the cohort trees that are touched, or woken, are run."""
 
@@ -76,6 +81,7 @@ class Simulation:
         self._freed: dict[ResourceNode, None] = {}
         self._stopping: dict[WorkloadInfo, None] = {}
         self._assignments: dict[Hashable, Assignment] = {}
+        self.hopes = Hopes(self.snapshot)
         blocks = state.config.blocks_admission and not state.kueue.features.has(
             Feature.DISABLES_WAIT_FOR_PODS_READY
         )
@@ -84,7 +90,7 @@ class Simulation:
             if blocks
             else None
         )
-        self._has_clock = False
+        self._has_clock, self.most_effort = False, math.inf
         self._round, self._clock = 0, state.taken_at + timedelta(seconds=2)
 
     def info(self, workload: Workload) -> WorkloadInfo | None:
@@ -110,7 +116,8 @@ class Simulation:
         # One policy tells Workloads of equal priority apart by their age.
         age = info.queued_at if info.queue.spec.preemption.goes_by_age else None
         if (key := (info.queue, info.shape, age, against)) not in self._assignments:
-            self._assignments[key] = FlavorAssigner(self.snapshot, info, against).best()
+            is_hopeless = against != Against.IDLE_CLUSTER and not self.hopes.has_hope(info)
+            self._assignments[key] = FlavorAssigner(self.snapshot, info, against).best(is_hopeless)
         return self._assignments[key]
 
     def queue_of(self, info: WorkloadInfo) -> PendingQueue:
@@ -162,7 +169,7 @@ class Simulation:
         info.workload, self.infos[new] = new, self.infos.pop(old)
         for stale in ("place", "shape"):
             vars(info).pop(stale, None)
-        self._assignments.clear()
+        self._forget_answers()
         self._stop_if_told(info)
 
     def would_start(self, workload: Workload) -> bool:
@@ -184,6 +191,11 @@ class Simulation:
         if self._unready is not None:
             self._unready, self._stirred = None, dict(self.woken)
         self._has_clock, self._round, self._clock = True, 0, max(self._clock, now)
+
+    def abandon(self) -> None:
+        """Drops what is under way, so that other trees can still be run."""
+        self._stirred, self._freed, self._stopping = {}, {}, {}
+        self.take_events()
 
     def take_events(self) -> list[Event]:
         events, self.events, self._involving = self.events, [], {}
@@ -282,6 +294,10 @@ class Simulation:
             self.stop(brief)
             self.react()
 
+    def _forget_answers(self) -> None:
+        self._assignments.clear()
+        self.hopes = Hopes(self.snapshot)
+
     def _record(self, event: Event) -> None:
         self.events.append(event)
         for workload in filter(None, (event.workload, event.by)):
@@ -304,6 +320,9 @@ class Simulation:
             ):
                 failed.append(info)
         for info in failed:
+            if not self.hopes.has_hope(info):
+                self._queues[info.queue].set_aside(info)
+                continue
             # Quota that comes free has Kueue try again, so a message that it disproves is stale.
             # One that names only other flavors is not: the search had moved on past this one.
             free = self.alone(info, Against.FREE_QUOTA)
@@ -313,21 +332,24 @@ class Simulation:
             ):
                 self._queues[info.queue].set_aside(info)
 
-    def _stop_if_told(self, info: WorkloadInfo) -> None:
+    def reason_to_stop(self, info: WorkloadInfo) -> str | None:
         workload = info.workload
         local = self.state.local_queues.get((workload.namespace, workload.queue))
         reason = "Deactivated" if workload.state == State.DEACTIVATED else None
         for kind, queue in (("LocalQueue", local), ("ClusterQueue", info.queue.spec)):
             if queue and (queue.drains or (queue.stopped and workload.state == State.RESERVED)):
                 reason = reason or f"{kind}Stopped"
-        if reason and not info.evicted:
-            self._record(Event(self._round, EventType.EVICTED, workload, reason=reason))
+        return reason
+
+    def _stop_if_told(self, info: WorkloadInfo) -> None:
+        if (reason := self.reason_to_stop(info)) and not info.evicted:
+            self._record(Event(self._round, EventType.EVICTED, info.workload, reason=reason))
         if reason or info.evicted:
             self._evict(info)
 
     def _evict(self, info: WorkloadInfo) -> None:
         info.evicted, self._stopping[info] = True, None
-        self._assignments.clear()
+        self._forget_answers()
 
     def _release(self, info: WorkloadInfo) -> None:
         self._stirred[info.queue.root] = None
@@ -335,7 +357,7 @@ class Simulation:
             self.snapshot.remove(info)
             self._freed[info.queue.root] = None
             self._stopping.pop(info, None)
-            self._assignments.clear()
+            self._forget_answers()
             if self._unready and self._unready.pop(info, True) is None:
                 self._stirred |= self.woken
 
@@ -345,8 +367,10 @@ class Simulation:
     def _next_heads(self, root: ResourceNode) -> list[WorkloadInfo]:
         """Over days of work, the cycles in which every head is sure to fail are left out."""
         if self._has_clock:
-            has_hope, queues = Hopes().has_hope, [self._queues[it] for it in root.queues]
-            depths = [each.hopeless_ahead(has_hope) for each in queues]
+            if self.snapshot.effort > self.most_effort:
+                raise OutOfEffort
+            queues = [self._queues[each] for each in root.queues]
+            depths = [each.hopeless_ahead(self.hopes.has_good_hope) for each in queues]
             rivals = [each for each in depths if each is not None]
             for queue, depth in zip(queues, depths, strict=True):
                 queue.set_aside_first(min(rivals) if rivals[1:] else depth)
@@ -413,7 +437,7 @@ class Simulation:
         info.resume = {}
         self.snapshot.add(info)
         self.snapshot.penalise(info, given.usage)
-        self._assignments.clear()
+        self._forget_answers()
         if self._unready is not None:
             self._unready[info] = None
         has_checks = info.queue.spec.checks_on({flavor for flavor, _ in usage})

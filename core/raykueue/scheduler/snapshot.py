@@ -29,6 +29,8 @@ class Snapshot(QuotaTrees):
         self.topologies = Topologies(state)
         self.has_topologies = features.has(Feature.TOPOLOGY_AWARE_SCHEDULING) or not features.known
         self._penalties: Counter[tuple[str, str, str]] = Counter()
+        # Counts the steps of every search. Unlike a clock, it is the same on every run.
+        self.effort = 0
         self._partly_hidden: set[ResourceNode] = set()
         for workload in state.workloads:
             is_stopping = workload.state == State.DEACTIVATED and workload.admitting_queue
@@ -147,6 +149,7 @@ class Snapshot(QuotaTrees):
             )
 
     def _charge(self, queue: QueueNode, usage: Usage, node_usage: NodeUsage, sign: int) -> None:
+        self.effort += 1
         queue.add_usage(usage, sign)
         for key, amount in node_usage.items():
             self.topologies.usage[key] += amount * sign

@@ -66,4 +66,7 @@ class WorkloadInfo:
     @cached_property
     def shape(self) -> Hashable:
         """Equal for Workloads that flavor assignment cannot tell apart. Text is quick to hash."""
-        return f"{self.priority} {self.workload.replaces} {[it.outline for it in self.pod_sets]}"
+        return (
+            f"{self.priority} {self.workload.replaces} "
+            f"{' '.join(it.outline for it in self.pod_sets)}"
+        )

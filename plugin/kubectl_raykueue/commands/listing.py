@@ -22,8 +22,6 @@ from raykueue.state.listings import Read
 from raykueue.state.work import Work, absent_products, work_in
 
 RowMaker = Callable[[Diagnoser, list[Work], str | None], list[Diagnosis]]
-# How far into each cohort tree a list looks. `why` looks as far as it has to.
-_FURTHEST_START = 200
 _Printed = dict[str, tuple[Diagnosis, Obj]]
 
 
@@ -77,7 +75,7 @@ def list_work(
             if is_wanted(row.work)
             and (not options.queue or options.queue in (row.work.queue, row.cluster_queue))
         ]
-        rows = diagnoser.with_starts(rows, _FURTHEST_START) if has_starts else rows
+        rows = diagnoser.with_starts(rows) if has_starts else rows
         rows = sorted(rows, key=order) if order else rows
         if options.output == "csv":
             from kubectl_raykueue.commands.traces import write_trace

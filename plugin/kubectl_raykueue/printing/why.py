@@ -117,6 +117,8 @@ def _details(answer: Why) -> list[tuple[str, str | None]]:
 def _start_in_words(answer: Why) -> str:
     if start := answer.diagnosis.expected_start:
         return start.message
+    if answer.is_too_far_off:
+        return "No time can be given, as there is too much work ahead of it to go through."
     if answer.diagnosis.cause in WAITS_FOR_ROOM and answer.must_end:
         return (
             "No time can be given, as work that must end first has no time limit, and too few "
