@@ -3,7 +3,11 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo sandbox test lint bench manifests clean
+IMAGE ?= raykueue:$(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
+# Or `podman build`, or `buildah --storage-driver vfs build --isolation chroot`, which needs no daemon.
+BUILD ?= docker build
+
+.PHONY: demo sandbox test lint bench manifests image clean
 
 demo: $(VENV)/.sandbox ## Show raykueue at work on a throwaway control plane
 	@$(BIN)/python -m tests.sandbox.demo
@@ -26,6 +30,9 @@ bench: $(VENV)/.sandbox ## Measure against the references in docs/performance.md
 
 manifests: $(VENV)/.sandbox ## Render manifests/install.yaml from the chart
 	$(BIN)/python -m tests.sandbox.chart
+
+image: ## Build IMAGE, on BASE if that is set
+	$(BUILD) $(if $(BASE),--build-arg BASE=$(BASE)) --tag $(IMAGE) .
 
 clean:
 	rm -rf $(VENV) dist .*_cache

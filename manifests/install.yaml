@@ -230,6 +230,7 @@ metadata:
   labels:
     app.kubernetes.io/name: raykueue
     app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/component: webhook
 spec:
   selector:
     app.kubernetes.io/name: raykueue
@@ -261,8 +262,8 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: raykueue
         app.kubernetes.io/component: webhook
+        app.kubernetes.io/name: raykueue
       annotations:
         raykueue.io/settings-checksum: 891e3ed0f18793e6ffbc851639be9e0d6bda3295e030fb63c36651d1a35a7c79
     spec:
@@ -295,9 +296,10 @@ spec:
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           args:
             - "--host=0.0.0.0"
             - --port=9443
@@ -347,6 +349,8 @@ metadata:
     raykueue.io/namespace: "raykueue-system"
     # Argo CD applies these last and deletes them first.
     argocd.argoproj.io/sync-wave: "1"
+    # AKS would add its own terms to namespaceSelector, and the next upgrade would conflict with them.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: defaults.raykueue.io
     failurePolicy: Ignore
@@ -387,6 +391,8 @@ metadata:
     raykueue.io/namespace: "raykueue-system"
     # Argo CD applies these last and deletes them first.
     argocd.argoproj.io/sync-wave: "1"
+    # AKS would add its own terms to namespaceSelector, and the next upgrade would conflict with them.
+    admissions.enforcer/disabled: "true"
 webhooks:
   # Only new top-level work fails closed, so an outage never stops running work or a deletion.
   - name: new-ray-work.raykueue.io

@@ -10,6 +10,7 @@ from raykueue import resources
 from raykueue.objects import Obj, dig, kind_of, list_at, name_of, namespace_of, text_at, uid_of
 from raykueue.ray import proxy
 from raykueue.ray.kinds import group_paths
+from raykueue.ray.pods import CLUSTER_LABEL, JOB_NAME_LABEL
 from raykueue.ray.status import active_cluster_name
 from raykueue.resources import Resource
 from raykueue.selectors import MAX_LABEL_VALUE, NAMESPACE_NAME_LABEL
@@ -18,7 +19,6 @@ MANAGER = "raykueue-dashboard-controller"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 OWNER_UID_LABEL = "raykueue.io/owner-uid"
 
-_CLUSTER_LABEL = "ray.io/cluster"
 _METRICS_PORTS = (8080, 44217, 44227)
 _SERVE_PORTS = (8000, 9000)
 
@@ -74,7 +74,7 @@ def network_policy(owner: Owner, clusters: Sequence[str], peers: Peers) -> Obj:
     """It covers workers too, whose dashboard agent also takes jobs."""
     own_pods = {
         "matchExpressions": [
-            {"key": _CLUSTER_LABEL, "operator": "In", "values": _or_placeholder(owner, clusters)}
+            {"key": CLUSTER_LABEL, "operator": "In", "values": _or_placeholder(owner, clusters)}
         ]
     }
     operator = {
@@ -85,11 +85,8 @@ def network_policy(owner: Owner, clusters: Sequence[str], peers: Peers) -> Obj:
     }
     callers: list[Obj] = [operator]
     if owner.kind == "RayJob":
-        submitter = {
-            "ray.io/originated-from-crd": "RayJob",
-            "ray.io/originated-from-cr-name": owner.name,
-        }
-        callers.append({"podSelector": {"matchLabels": submitter}})
+        # Kubernetes gives every pod of a Job this label. KubeRay adds its own only from 1.7.
+        callers.append({"podSelector": {"matchLabels": {JOB_NAME_LABEL: owner.name}}})
     rules: list[Obj] = [
         {"from": [{"podSelector": own_pods}]},
         {"ports": _tcp([proxy.PORT, *owner.serve_ports])},
@@ -131,7 +128,7 @@ def service(owner: Owner, clusters: Sequence[str]) -> Obj:
     cluster = owner.active_cluster if owner.active_cluster in names else names[0]
     notes = {"service.beta.openshift.io/serving-cert-secret-name": owner.names.tls_secret}
     spec = {
-        "selector": {_CLUSTER_LABEL: cluster, "ray.io/node-type": "head"},
+        "selector": {CLUSTER_LABEL: cluster, "ray.io/node-type": "head"},
         "ports": [
             {"name": proxy.CONTAINER, "port": 443, "targetPort": proxy.CONTAINER, "protocol": "TCP"}
         ],

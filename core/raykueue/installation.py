@@ -4,6 +4,7 @@ from raykueue.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
 
 NAMESPACE = "raykueue-system"
 SERVICE = "raykueue-webhook"
+MONITOR = "raykueue-monitor"
 CERTIFICATE_SECRET = "raykueue-webhook-tls"
 SETTINGS_CONFIG_MAP = "raykueue-settings"
 

@@ -1,6 +1,7 @@
 """The command line of a server: each flag is also a variable, and a wrong one costs one line."""
 
 import signal
+import socket
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -25,6 +26,18 @@ def parsed_by(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Par
             raise click.BadParameter(str(error)) from None
 
     return callback
+
+
+def bound(host: str, port: int) -> socket.socket:
+    """Not yet listening, so that callers are refused and not left waiting while we start."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        message = f"cannot listen on --host {host} --port {port}: {error.strerror}"
+        raise RaykueueError(message) from None
+    return listener
 
 
 def run_server(command: click.Command) -> None:

@@ -33,6 +33,12 @@ createNamespace: false
 replicas: 2
 # Use "::" on an IPv6 cluster.
 host: 0.0.0.0
+# The pods' port. A private GKE cluster lets its control plane reach only 443 and 10250 at first.
+port: 9443
+# For a control plane that cannot reach pod addresses, as on EKS with a network plugin of your own.
+hostNetwork: false
+# Empty means ClusterFirstWithHostNet with hostNetwork, and the cluster's default without.
+dnsPolicy: ""
 drainSeconds: 10
 resources:
   requests:
@@ -40,15 +46,66 @@ resources:
     memory: 128Mi
   limits:
     memory: 512Mi
+extraArgs: []
+# Empty means a rolling update that keeps a pod serving throughout.
+strategy: {}
+# Empty means a spread over nodes and zones, where that is possible.
+topologySpreadConstraints: []
+podDisruptionBudget:
+  enabled: true
+  # minAvailable, if you set it, is used in place of this.
+  maxUnavailable: 1
+service:
+  annotations: {}
+# On both webhook configurations.
+webhookAnnotations: {}
+
+# For every object, or for every pod.
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}
+serviceAccount:
+  annotations: {}
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
+affinity: {}
+extraEnv: []
+# Laid over settings that meet the restricted Pod Security level.
+podSecurityContext: {}
+containerSecurityContext: {}
 
 certManager:
   enabled: false
+  # Your own issuer, in place of a self-signed CA. It has to put ca.crt in the Secret.
+  issuerRef: {}
 
+# Explains Ray work in Events, and gives metrics of waiting and of GPU-hours.
+monitor:
+  enabled: false
+  port: 8080
+  # How long work may hold quota while it starts or stops.
+  stuckAfter: 30m
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+    limits:
+      memory: 1Gi
+
+# These two need the Prometheus Operator.
 serviceMonitor:
   enabled: false
+  labels: {}
+  interval: ""
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap, for Grafana's sidecar to pick up.
+grafanaDashboard:
+  enabled: false
+  # Empty means grafana_dashboard: "1".
   labels: {}
 
 # Lets tenants read ClusterQueues, Cohorts, flavors and Kueue's configuration, so that `why` and

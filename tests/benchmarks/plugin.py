@@ -3,6 +3,7 @@
 import random
 import shutil
 import sys
+from functools import partial
 
 from raykueue import resources
 from tests import builders as b
@@ -110,17 +111,8 @@ class Population:
                 objects += [owner, workload]
             store_in_etcd(self._plane, objects)
         self._namespaces = clusters // PER_NAMESPACE
-        wait_for(
-            lambda: (
-                len(
-                    self._plane.api.list(resources.WORKLOADS, name, {"resourceVersion": "0"})[
-                        "items"
-                    ]
-                )
-                == PER_NAMESPACE
-            ),
-            seconds=600,
-        )
+        last = partial(store.every, self._plane, resources.WORKLOADS, name, resourceVersion="0")
+        wait_for(lambda: len(last()) == PER_NAMESPACE, seconds=600)
         rows = self._plane.plugin_json("status", "-A", "--request-timeout=0")["items"]
         if (len(rows), sum(row["cause"] == "WaitingForQuota" for row in rows)) != (
             clusters,

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from raykueue import __version__, installation, resources
-from tests.sandbox import chart
+from tests.sandbox import chart, store
 from tests.sandbox.installation import Installation
 
 
@@ -107,7 +107,7 @@ def test_helm_install_upgrade_and_uninstall(own_plane):
     plane.kubectl("raykueue", "cohorts", "--as=tenant")
 
     plane.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
-    for deployment in plane.api.list(resources.DEPLOYMENTS, namespace)["items"]:
+    for deployment in store.every(plane, resources.DEPLOYMENTS, namespace):
         spec = deployment["spec"]["template"]["spec"]
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "namespace": namespace}}
         assert (

@@ -46,7 +46,7 @@ def plane(installed):
 def made_for(plane, owner):
     query = {"labelSelector": f"raykueue.io/owner-uid={owner['metadata']['uid']}"}
     served = filter(plane.api.version, MADE)
-    return [obj for resource in served for obj in plane.api.list(resource, None, query)["items"]]
+    return [obj for resource in served for obj in store.every(plane, resource, None, **query)]
 
 
 def complete(plane, owner):
@@ -160,7 +160,7 @@ def test_a_child_shares_its_parents_proxy_and_the_policy_closes_the_way_around(p
         )
 
     operator = {"app.kubernetes.io/component": "kuberay-operator"}
-    submitter = {"ray.io/originated-from-crd": "RayJob", "ray.io/originated-from-cr-name": "work"}
+    submitter = {"batch.kubernetes.io/job-name": "work"}
     assert selects(policy["podSelector"], {"ray.io/cluster": "work-abcde"})
     for caller in [
         (6379, ns, {"ray.io/cluster": "work-abcde"}),

@@ -61,7 +61,7 @@ def complaints(plane, *flags):
 def test_a_sound_cluster(sound):
     assert complaints(sound) == {}
     assert "was defaulted to main" in sound.kubectl("raykueue", "doctor").stdout
-    assert len(sound.api.list(resources.RAY_CLUSTERS, None)["items"]) == 1
+    assert len(store.every(sound, resources.RAY_CLUSTERS, None)) == 1
 
 
 def _early_kueue():

@@ -27,13 +27,13 @@ def by_dockerfile(source, venv):
     """Its first stage, step by step, with only the folders changed."""
     work = source.parent / "src"
     work.mkdir()
-    for instruction, rest in re.findall(r"^(COPY|RUN) (.*)", DOCKERFILE.split("\nFROM ")[0], re.M):
+    for instruction, rest in re.findall(r"^(COPY|RUN) (.*)", DOCKERFILE.split("\nFROM ")[1], re.M):
         if instruction == "COPY":
             *names, target = rest.split()
             run("cp", "-r", *names, work / target, cwd=source)
         else:
             script = rest.replace("/opt/raykueue", str(venv)).replace(
-                "python -m", f"{sys.executable} -m"
+                "python3 -m", f"{sys.executable} -m"
             )
             run("sh", "-c", script, cwd=work)
     shutil.rmtree(work)

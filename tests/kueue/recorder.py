@@ -101,7 +101,7 @@ class Tree:
 
 
 def listed(plane, *kinds):
-    found = [obj for kind in kinds for obj in plane.api.list(kind, None)["items"]]
+    found = [obj for kind in kinds for obj in store.every(plane, kind, None)]
     for obj in found:
         obj["metadata"].pop("managedFields", None)
     return found

@@ -67,7 +67,7 @@ def ask(plane, capsys, tmp_path):
 
 
 def workload_of(plane, obj):
-    workloads = plane.api.list(resources.WORKLOADS, obj["metadata"]["namespace"])["items"]
+    workloads = store.every(plane, resources.WORKLOADS, obj["metadata"]["namespace"])
     return next((each for each in workloads if obj["metadata"]["uid"] in owner_uids(each)), {})
 
 

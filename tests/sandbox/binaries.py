@@ -1,13 +1,21 @@
-"""etcd, kube-apiserver, kube-controller-manager, kubectl and helm, from conda-forge."""
+"""Kubernetes, etcd, helm and jq from conda-forge, and Prometheus from Debian."""
 
 import asyncio
 import fcntl
 import os
+import shutil
+import subprocess
 import sys
 from functools import cache
 from pathlib import Path
 
-_SPECS = ["kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "etcd", "kubernetes-helm 4.*"]
+_SPECS = [
+    "kubernetes-server 1.34.*",
+    "kubernetes-client 1.34.*",
+    "etcd",
+    "kubernetes-helm 4.*",
+    "jq",
+]
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "raykueue"
 
 
@@ -19,15 +27,29 @@ def binary(name):
 
 
 @cache
+def prometheus(name="prometheus"):
+    """conda-forge's has no promtool. None where it is not on PATH, and apt cannot fetch it."""
+    folder = _CACHE / "prometheus"
+    path = folder / "usr/bin" / name
+    if not (shutil.which(name) or path.exists()) and shutil.which("apt-get"):
+        folder.mkdir(parents=True, exist_ok=True)
+        # Unpacked and not installed, which needs no root and starts no service.
+        fetch = "apt-get download -qq prometheus && dpkg -x prometheus*.deb . && rm prometheus*.deb"
+        subprocess.run(fetch, shell=True, cwd=folder, capture_output=True)
+    return shutil.which(name) or (str(path) if path.exists() else None)
+
+
+@cache
 def _installed():
     prefix = _CACHE / "kubernetes-1.34"
     _CACHE.mkdir(parents=True, exist_ok=True)
     with (_CACHE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (prefix / ".complete").exists():
+        done = prefix / ".complete"
+        if not (done.exists() and done.read_text() == str(_SPECS)):
             print(f"Installing Kubernetes from conda-forge into {prefix}", file=sys.stderr)
             asyncio.run(_install(prefix))
-            (prefix / ".complete").touch()
+            done.write_text(str(_SPECS))
     return prefix
 
 
@@ -43,3 +65,5 @@ async def _install(prefix):
 if __name__ == "__main__":
     for name in ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm"):
         binary(name)
+    if not prometheus():
+        print("Without prometheus and promtool on PATH, their tests are skipped.", file=sys.stderr)

@@ -23,15 +23,20 @@ class Installation:
         self.plane.apply(*self.objects)
         return self
 
-    def start_webhook(self, *flags, port=None, api_port=None):
+    def start_webhook(self, *flags, port=None, api_port=None, command=None):
         port = port or self.port
         flags = ("--host=127.0.0.1", f"--port={port}", *flags)
-        return Replica(self._spawn("raykueue-webhook", flags, api_port), port)
+        return Replica(self._spawn("raykueue-webhook", flags, api_port, command), port)
+
+    def start_monitor(self, *flags, api_port=None):
+        port = free_port()
+        flags = ("--host=127.0.0.1", f"--port={port}", *flags)
+        return Replica(self._spawn("raykueue-monitor", flags, api_port), port, has_tls=False)
 
     def start_controller(self):
         return self._spawn("raykueue-dashboard-controller", (), None)
 
-    def _spawn(self, name, flags, api_port):
+    def _spawn(self, name, flags, api_port, command=None):
         """With the Deployment's own arguments, environment and service account."""
         plane, namespace = self.plane, installation.NAMESPACE
         pod = plane.api.get(resources.DEPLOYMENTS, namespace, name)["spec"]["template"]["spec"]
@@ -41,7 +46,7 @@ class Installation:
             env |= plane.api.get(resources.CONFIG_MAPS, namespace, config_map)["data"]
         token = plane.kubectl("create", "token", pod["serviceAccountName"], "-n", namespace).stdout
         env["KUBECONFIG"] = str(plane.write_kubeconfig(token.strip(), api_port))
-        return plane.spawn(SCRIPTS / name, *container["args"], *flags, env=env)
+        return plane.spawn(*command or [SCRIPTS / name], *container["args"], *flags, env=env)
 
     def _readdressed(self, obj):
         obj = copy.deepcopy(obj)
@@ -52,13 +57,15 @@ class Installation:
 
 
 class Replica:
-    def __init__(self, process, port):
+    def __init__(self, process, port, has_tls=True):
         self.process = process
         self.port = port
         # Like the kubelet's probes, this does not verify the certificate.
         urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        self._pool = urllib3.HTTPSConnectionPool(
-            "127.0.0.1", port, cert_reqs="CERT_NONE", retries=False
+        self._pool = (
+            urllib3.HTTPSConnectionPool("127.0.0.1", port, cert_reqs="CERT_NONE", retries=False)
+            if has_tls
+            else urllib3.HTTPConnectionPool("127.0.0.1", port, retries=False)
         )
 
     def request(self, method, path, **options):
@@ -71,7 +78,7 @@ class Replica:
             return None
 
     def ready(self):
-        self.process.wait_until(lambda: self.status_of("/readyz") == 200, "the webhook")
+        self.process.wait_until(lambda: self.status_of("/readyz") == 200, "/readyz")
         return self
 
     def metrics(self):

@@ -1,5 +1,6 @@
 """Child processes, free ports, and waiting on conditions."""
 
+import os
 import random
 import signal
 import socket
@@ -63,6 +64,10 @@ class Process:
     def kill(self):
         self.popen.kill()
         self.popen.wait()
+
+    def cpu_seconds(self):
+        fields = Path(f"/proc/{self.popen.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def memory_mib(self, field="VmRSS"):
         status = Path(f"/proc/{self.popen.pid}/status").read_text()

@@ -32,6 +32,10 @@ def read(plane, obj):
     return plane.api.get(_RESOURCES[obj["kind"]], namespace_of(obj), name_of(obj))
 
 
+def every(plane, resource, namespace=None, **query):
+    return plane.api.list(resource, namespace, query, dict).items
+
+
 def patch(plane, obj, change, subresource=""):
     path = path_of(plane, obj) + subresource
     return plane.api.client.send("PATCH", path, change, None, "application/merge-patch+json")

@@ -30,6 +30,10 @@ class NeedsLiveRead(Exception):
     """The review has to be run again with LiveFacts, off the event loop."""
 
 
+class NeedsLiveQueues(NeedsLiveRead):
+    """What it lacks is the LocalQueues of its namespace."""
+
+
 class CachedFacts:
     """Answers at once from memory, or not at all."""
 
@@ -65,7 +69,7 @@ class CachedFacts:
 
     def local_queues(self, namespace: str, confirmed: bool = False) -> NamespaceQueues:
         if confirmed or not self._queues.current:
-            raise NeedsLiveRead
+            raise NeedsLiveQueues
         slot = self._summaries.setdefault(namespace, [])
         if not slot:
             slot.append(NamespaceQueues.of(self._queues.in_namespace(namespace)))
@@ -116,19 +120,15 @@ class CachedFacts:
 
 
 class LiveFacts:
-    """For one review. Calls block."""
+    """For one review, and so for one namespace. Calls block."""
 
-    def __init__(self, api: Api, cache: CachedFacts) -> None:
+    def __init__(self, api: Api, cache: CachedFacts, queues: Callable[[], NamespaceQueues]) -> None:
         self._api = api
         self._cache = cache
-        self._queues: dict[str, NamespaceQueues] = {}
+        self._queues = queues
 
     def local_queues(self, namespace: str, confirmed: bool = False) -> NamespaceQueues:
-        if namespace not in self._queues:
-            queues = self._all(resources.LOCAL_QUEUES, namespace)
-            marks = {name_of(queue): is_marked_default(queue) for queue in queues}
-            self._queues[namespace] = NamespaceQueues.of(marks)
-        return self._queues[namespace]
+        return self._queues()
 
     def kueue_manages(self, namespace: str) -> bool:
         with suppress(NeedsLiveRead):
@@ -162,17 +162,26 @@ class LiveFacts:
             return self._api.get(resources.COHORTS, None, name)
 
     def cohort_parents(self) -> Mapping[str, str]:
-        return {name_of(cohort): parent_of(cohort) for cohort in self._all(resources.COHORTS, None)}
+        return {
+            name_of(cohort): parent_of(cohort)
+            for cohort in _all(self._api, resources.COHORTS, None)
+        }
 
     def serves_routes(self) -> bool:
         with _unavailable_on_failure():
             self._cache.routes_served = self._api.version(resources.ROUTES) is not None
         return self._cache.routes_served
 
-    def _all(self, resource: Resource, namespace: str | None) -> Iterator[Obj]:
-        with _unavailable_on_failure(), suppress(NotServed):
-            for page in self._api.pages(resource, namespace, {}):
-                yield from page["items"]
+
+def live_queues(api: Api, namespace: str) -> NamespaceQueues:
+    queues = _all(api, resources.LOCAL_QUEUES, namespace)
+    return NamespaceQueues.of({name_of(queue): is_marked_default(queue) for queue in queues})
+
+
+def _all(api: Api, resource: Resource, namespace: str | None) -> Iterator[Obj]:
+    with _unavailable_on_failure(), suppress(NotServed):
+        for page in api.pages(resource, namespace, {}, dict):
+            yield from page.items
 
 
 @contextmanager

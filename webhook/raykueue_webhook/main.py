@@ -1,6 +1,5 @@
 """`raykueue-webhook`: its settings, and putting its parts together."""
 
-import socket
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,6 @@ import click
 import uvicorn
 
 from raykueue import __version__, installation
-from raykueue.errors import RaykueueError
 from raykueue.kube.api import Api
 from raykueue.kube.client import Client
 from raykueue.kube.flags import ConnectionFlags
@@ -16,7 +14,7 @@ from raykueue.kube.watch import WATCH_SECONDS
 from raykueue.logs import log
 from raykueue.ray import proxy
 from raykueue.rules.settings import DEFAULT_MODES, RuleSettings, parse_modes, parse_weight
-from raykueue.server_cli import parsed_by, run_server, setting
+from raykueue.server_cli import bound, parsed_by, run_server, setting
 from raykueue_certs.keeper import Keeper
 from raykueue_certs.serving import ServingCertificate, follow_directory
 from raykueue_webhook import metrics
@@ -75,7 +73,7 @@ def serve(**flags: Any) -> None:
         DEFAULT_MODES | flags["mode"], flags["default_weight"], flags["proxy_image"]
     )
     api = Api(Client(ConnectionFlags(flags["kubeconfig"]), _API_SECONDS), rediscovers=True)
-    listener = _bound(flags["host"], flags["port"])
+    listener = bound(flags["host"], flags["port"])
     certificate = ServingCertificate()
     cache = CachedFacts(
         api, flags["kueue_namespace"], flags["kueue_config_map"], flags["watch_seconds"]
@@ -105,18 +103,6 @@ def serve(**flags: Any) -> None:
     )
     log("listening", port=listener.getsockname()[1], version=__version__, modes=settings.modes)
     server.run([listener])
-
-
-def _bound(host: str, port: int) -> socket.socket:
-    """Not yet listening, so that callers are refused and not left waiting while we start."""
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    try:
-        listener.bind((host, port))
-    except OSError as error:
-        message = f"cannot listen on --host {host} --port {port}: {error.strerror}"
-        raise RaykueueError(message) from None
-    return listener
 
 
 def main() -> None:

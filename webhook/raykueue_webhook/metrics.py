@@ -19,9 +19,12 @@ LATENCY = Histogram(
 )
 LIVE_REVIEWS = Counter("raykueue_live_reviews", "Reviews that had to ask the API server.")
 FAILURES = Counter("raykueue_failed_requests", "Requests answered with an HTTP error.", ["code"])
+# So that an alert sees the first.
+FAILURES.labels(500)
 _REVIEWS = Counter(
     "raykueue_reviews", "What each rule made of each review.", ["phase", "kind", "rule", "outcome"]
 )
+_DRY_RUNS = Counter("raykueue_dry_run_reviews", "Reviews of dry runs.", ["phase", "kind"])
 _CACHE_AGE = Gauge(
     "raykueue_cache_age_seconds", "Time since the API server confirmed a cache.", ["resource"]
 )
@@ -35,7 +38,12 @@ def follow(mirrors: list[Mirror[Any]], certificate: ServingCertificate) -> None:
     _EXPIRY.set_function(lambda: certificate.expires.timestamp() if certificate.expires else 0)
 
 
-def count(phase: str, kind: str, outcome: Outcome, settings: RuleSettings) -> None:
+def count(
+    phase: str, kind: str, outcome: Outcome, settings: RuleSettings, is_dry_run: bool
+) -> None:
+    if is_dry_run:
+        _DRY_RUNS.labels(phase, kind).inc()
+        return
     results = {finding.rule: "warned" for finding in outcome.findings}
     results |= {change.rule: "changed" for change in outcome.changes}
     results |= dict.fromkeys(outcome.undecided, "undecided")

@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 
 from raykueue.kube.api import Api
+from raykueue.kueue.local_queues import NamespaceQueues
 from raykueue.logs import log
 from raykueue.objects import display_name, dotted
 from raykueue.ray.kinds import KINDS
@@ -15,7 +17,14 @@ from raykueue.rules.review import Facts, Review
 from raykueue.rules.settings import RuleSettings
 from raykueue_webhook import metrics
 from raykueue_webhook.admission import Request
-from raykueue_webhook.facts import CachedFacts, LiveFacts, NeedsLiveRead
+from raykueue_webhook.facts import (
+    CachedFacts,
+    LiveFacts,
+    NeedsLiveQueues,
+    NeedsLiveRead,
+    live_queues,
+)
+from raykueue_webhook.shared_reads import SharedReads
 
 PHASES: dict[str, Callable[[Review], Outcome]] = {
     "mutate": engine.mutate,
@@ -40,6 +49,7 @@ class Reviewer:
         self._cache = cache
         self._settings = settings
         self._threads = ThreadPoolExecutor(_LIVE_READERS, "live-read")
+        self._queue_lists = SharedReads(partial(live_queues, api), self._threads)
 
     async def review(self, phase: str, request: Request) -> Outcome:
         kind, obj = request.kind.kind, request.obj
@@ -48,9 +58,9 @@ class Reviewer:
             return Outcome({})
         try:
             outcome = self._run(phase, request, self._cache)
-        except NeedsLiveRead:
-            outcome = await self._run_live(phase, request)
-        metrics.count(phase, kind, outcome, self._settings)
+        except NeedsLiveRead as need:
+            outcome = await self._run_live(phase, request, need)
+        metrics.count(phase, kind, outcome, self._settings, bool(request.dry_run))
         # A fault is a fault, whatever another rule would have said.
         if outcome.undecided and not outcome.errors:
             raise CannotDecide("; ".join(f"{k}: {error}" for k, error in outcome.undecided.items()))
@@ -58,11 +68,19 @@ class Reviewer:
             _log(request, outcome)
         return outcome
 
-    async def _run_live(self, phase: str, request: Request) -> Outcome:
+    async def _run_live(self, phase: str, request: Request, need: NeedsLiveRead) -> Outcome:
         metrics.LIVE_REVIEWS.inc()
-        running = self._threads.submit(self._run, phase, request, LiveFacts(self._api, self._cache))
+        queues: Callable[[], NamespaceQueues] = cache(
+            partial(live_queues, self._api, request.namespace)
+        )
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(running), _LIVE_SECONDS)
+            async with asyncio.timeout(_LIVE_SECONDS):
+                if isinstance(need, NeedsLiveQueues):
+                    queues = (await self._queue_lists.next(request.namespace)).result
+                facts = LiveFacts(self._api, self._cache, queues)
+                return await asyncio.wrap_future(
+                    self._threads.submit(self._run, phase, request, facts)
+                )
         except TimeoutError:
             raise CannotDecide("the API server did not answer in time") from None
 

@@ -9,9 +9,8 @@ from raykueue.analysis.backlog import Backlog, added_up, backlog_of
 from raykueue.errors import RaykueueError
 from raykueue.kueue.cluster_queues import ClusterQueue
 from raykueue.kueue.cohorts import FlavorResource, cycle_path
-from raykueue.kueue.features import Feature
 from raykueue.quantity import NANO
-from raykueue.scheduler.fair_sharing import INFINITE_SHARE, share_of
+from raykueue.scheduler.fair_sharing import INFINITE_SHARE, reported_share_of
 from raykueue.scheduler.forecast import Forecaster
 from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.scheduler.workload_info import WorkloadInfo
@@ -45,8 +44,9 @@ class CohortTrees:
         self._served_next: dict[ResourceNode, dict[ResourceNode, WorkloadInfo]] = {}
         self._headrooms: dict[FlavorResource, dict[ResourceNode, int]] = {}
         nodes = list(self.snapshot.walk())
-        truncates = not state.kueue.features.has(Feature.ROUNDS_SHARES_UP)
-        self.shares = {node: share_of(node, truncates) for node in nodes if not node.cycle}
+        self.shares = {
+            node: reported_share_of(node, state.kueue.features) for node in nodes if not node.cycle
+        }
         self.weight_parts: dict[ResourceNode, WeightParts] = {}
         for parent in self.shares:
             total = sum(child.spec.weight_nanos for child in parent.children)

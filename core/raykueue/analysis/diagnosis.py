@@ -1,7 +1,7 @@
 """Each piece of work with its requests, position and cause: a row of `status`."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from raykueue.analysis.history import preemptor
 from raykueue.analysis.obstacles import explain
 from raykueue.analysis.outside_quota import OutsideQuota, outside_quota
 from raykueue.analysis.pending import explain_pending
+from raykueue.analysis.reports import report_on
 from raykueue.analysis.running import kuberay, stopping
 from raykueue.analysis.running.walk import Walker
 from raykueue.analysis.stuck import StuckWork
@@ -54,6 +55,8 @@ class Diagnosis(NamedTuple):
     # None also where it has since been deleted, or is hidden.
     preemptor: Identity | None
     expected_start: ExpectedStart | None = None
+    # When the monitor gave the cause or the position, if that is where it comes from.
+    reported_at: datetime | None = None
 
     @property
     def cause(self) -> Cause | None:
@@ -61,13 +64,20 @@ class Diagnosis(NamedTuple):
 
 
 class Diagnoser:
-    def __init__(self, state: ClusterState, stuck_after: timedelta = STUCK_AFTER) -> None:
+    """With `is_discreet`, no answer quotes what is wrong with the work of another namespace."""
+
+    def __init__(
+        self, state: ClusterState, stuck_after: timedelta = STUCK_AFTER, is_discreet: bool = False
+    ) -> None:
         self.state, self.patience = state, Patience(state.taken_at, stuck_after)
-        self.forecaster, self.chains = Forecaster(state), Chains(state)
+        self.chains, self._is_discreet = Chains(state), is_discreet
         self.notices: dict[str, None] = {}
         self.too_far_off: set[Workload] = set()
         self._walker = Walker(state, self.chains, self.patience)
-        self._stuck = StuckWork(self.forecaster, self.why_stuck, self.patience)
+
+    @cached_property
+    def forecaster(self) -> Forecaster:
+        return Forecaster(self.state)
 
     def diagnose(self, work: Work) -> Diagnosis:
         state, waiting = self.state, work.waiting
@@ -76,6 +86,14 @@ class Diagnoser:
         explanation = self._explain(work, waiting)
         position = self.forecaster.order.position(waiting) if waiting else None
         queue = state.cluster_queues.get(name or "")
+        reported_at = None
+        if report := report_on(state, self.chains, work):
+            own = explanation, position
+            explanation, position = (
+                report.instead_of(state, work, explanation),
+                position or report.position,
+            )
+            reported_at = report.at if own != (explanation, position) else None
         if waiting and not position and queue and queue.orders_by_past_usage:
             notice = "orders work by past usage, so only Kueue's visibility API can give positions"
             self.notices[f"ClusterQueue {name} {notice}"] = None
@@ -89,6 +107,7 @@ class Diagnoser:
             worker_counts(work.obj, work.children if sees_children or work.children else None),
             self.outside_quota(work),
             preemptor(state, work.workload.preemptor_uids) if work.workload else None,
+            reported_at=reported_at,
         )
 
     def with_starts(self, rows: Sequence[Diagnosis]) -> list[Diagnosis]:
@@ -148,6 +167,10 @@ class Diagnoser:
             self.notices[str(error)] = None
             return None
         return total_usage(each.usage for each in pod_sets) if pod_sets else None
+
+    @cached_property
+    def _stuck(self) -> StuckWork:
+        return StuckWork(self.forecaster, self.why_stuck, self.patience, self._is_discreet)
 
     @cached_property
     def _work_of(self) -> dict[Workload, Work]:

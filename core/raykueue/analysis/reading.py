@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from raykueue import resources
+from raykueue.analysis.reports import falls_short
 from raykueue.analysis.running.scheduling import SCALE_UP_REASONS
+from raykueue.installation import MONITOR
 from raykueue.kueue.workloads import HOLDING, State, Workload
 from raykueue.objects import uid_of
 from raykueue.ray.footprint import submission_mode
@@ -14,12 +16,14 @@ from raykueue.scheduler.forecast import Forecaster, Start
 from raykueue.selectors import MAX_LABEL_VALUE
 from raykueue.state import needs
 from raykueue.state.chains import Chains
+from raykueue.state.changes import every_workload
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.work import Work, joined_work
 
 # Past this many, names make a request too long, and only troubled work is looked into.
 _MOST_NAMES = 50
+_WARNINGS = f"type=Warning,source!={MONITOR}"
 
 # Picks the work in question from all that is in scope.
 Choice = Callable[[list[Work]], list[Work]]
@@ -52,10 +56,31 @@ def diagnosis(state: ClusterState, scope: str | None, choose: Choice = list) -> 
         yield from needs.scheduling(state, [scope])
     if scope and any(each.eviction for each in workloads):
         yield from needs.rivals(state, {scope})
-    if len(waiting) <= needs.MOST_CALLS:
-        yield from (
-            Read(resources.QUEUE_VISIBILITY, *key, quiet=True) for key in waiting if all(key)
-        )
+    yield from _positions(waiting)
+    yield from reports(state, scope)
+
+
+def followed(state: ClusterState, scope: str | None) -> Iterator[Read]:
+    """For a watch. These seldom change, so watches stay open, and they are quick to work out."""
+    yield from (*needs.work(scope), *needs.quota(state, scope), *needs.pricing(scope))
+    yield from (*needs.scheduling(state, [scope]), *_links(scope), needs.NODES)
+    yield from (Read(each, quiet=True) for each in needs.PRIORITY_CLASSES)
+    by_usage = {name for name, each in state.cluster_queues.items() if each.orders_by_past_usage}
+    unplaced = {
+        key
+        for key, local in state.local_queues.items()
+        if scope in (None, local.namespace)
+        and (local.cluster_queue in by_usage or not state.sees_workloads_of(local.cluster_queue))
+    }
+    workloads = every_workload(state) if unplaced else ()
+    yield from _positions(
+        unplaced & {(it.namespace, it.queue) for it in workloads if it.state == State.QUEUED}
+    )
+
+
+def reports(state: ClusterState, scope: str | None) -> Iterator[Read]:
+    if falls_short(state):
+        yield Read(resources.EVENTS, scope, fields=f"source={MONITOR}", quiet=True)
 
 
 def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
@@ -79,7 +104,7 @@ def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
             else which._replace(fields=f"metadata.name={jobs[0].name}")
         )
     if suspects := troubled + jobs:
-        yield Read(resources.EVENTS, _scope_of(suspects), fields="type=Warning", quiet=True)
+        yield Read(resources.EVENTS, _scope_of(suspects), fields=_WARNINGS, quiet=True)
     if unplaced := _unplaced(state, live):
         yield needs.NODES
         for reason in SCALE_UP_REASONS:
@@ -121,11 +146,20 @@ def work_ahead(state: ClusterState, scope: str | None) -> Iterator[Read]:
 def everything(state: ClusterState) -> Iterator[Read]:
     """For a snapshot, of which any question may be asked later."""
     yield from (*diagnosis(state, None, lambda _: []), *needs.occupied_nodes(state))
-    yield from (Read(resources.PODS, labels=key) for key in (CLUSTER_LABEL, JOB_NAME_LABEL))
-    yield Read(resources.JOBS, labels=f"{ORIGIN_LABEL}=RayJob", quiet=True)
-    reasons = (f"reason={each}" for each in SCALE_UP_REASONS)
-    for fields in ("type=Warning", "involvedObject.kind=Workload", *reasons):
-        yield Read(resources.EVENTS, fields=fields, quiet=True)
+    yield from _links(None)
+    yield Read(resources.EVENTS, fields="involvedObject.kind=Workload", quiet=True)
+
+
+def _links(scope: str | None) -> Iterator[Read]:
+    yield from (Read(resources.PODS, scope, labels=key) for key in (CLUSTER_LABEL, JOB_NAME_LABEL))
+    yield Read(resources.JOBS, scope, labels=f"{ORIGIN_LABEL}=RayJob", quiet=True)
+    for fields in (_WARNINGS, *(f"reason={each}" for each in SCALE_UP_REASONS)):
+        yield Read(resources.EVENTS, scope, fields=fields, quiet=True)
+
+
+def _positions(queues: set[tuple[str, str]]) -> Iterator[Read]:
+    for key in filter(all, queues) if len(queues) <= needs.MOST_CALLS else ():
+        yield Read(resources.QUEUE_VISIBILITY, *key, quiet=True)
 
 
 def _rests_on_others(state: ClusterState, workloads: Sequence[Workload]) -> bool:

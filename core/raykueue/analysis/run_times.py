@@ -9,14 +9,18 @@ from raykueue.ray.status import deadline_of
 from raykueue.state.cluster_state import ClusterState
 
 FEWEST_FOR_AN_ESTIMATE = 3
-# Kueue also finishes a Workload to replace it, which says nothing of how long its job takes.
-_REPLACED = ("WorkloadSliceReplaced", "OutOfSync")
+_REPLACEMENTS = ("WorkloadSliceReplaced", "OutOfSync")
+
+
+def was_replaced(workload: Workload) -> bool:
+    """Kueue also finishes a Workload to make way for another, while its job goes on."""
+    return bool(workload.finished and workload.finished.reason in _REPLACEMENTS)
 
 
 def ran_for(workload: Workload) -> float | None:
     """In seconds, for one that has finished."""
     ending, began = workload.finished, workload.admitted_at
-    if not (ending and ending.since and began) or ending.reason in _REPLACED:
+    if not (ending and ending.since and began) or was_replaced(workload):
         return None
     return max(0, (ending.since - began).total_seconds())
 

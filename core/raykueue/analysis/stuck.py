@@ -30,8 +30,10 @@ class StuckWork:
         forecaster: Forecaster,
         why_stuck: Callable[[Workload], Explanation | None],
         patience: Patience,
+        is_discreet: bool,
     ) -> None:
         self._forecaster, self._why_stuck, self._patience = forecaster, why_stuck, patience
+        self._is_discreet = is_discreet
         self._drained_trees: set[object] = set()
         self._near: dict[object, dict[Workload, Explanation]] = {}
 
@@ -41,7 +43,7 @@ class StuckWork:
             return found
         if not (stuck := self._in_tree_of(workload)):
             return found
-        forecast = self._forecaster.forecast(workload)
+        forecast, namespace = self._forecaster.forecast(workload), workload.namespace
         blocker = forecast.obstacle and forecast.obstacle.blocker
         if blocker and blocker.state == State.QUEUED and found.cause == Cause.BLOCKED_BY_QUEUE_HEAD:
             workload, forecast = blocker, self._forecaster.alone(blocker)
@@ -69,9 +71,11 @@ class StuckWork:
             return found
         first = max(in_way, key=self._is_overdue)
         more = f", as is {counted(len(in_way) - 1, 'other job')}" if in_way[1:] else ""
+        is_private = self._is_discreet and first.namespace != namespace
+        detail = "." if is_private else f": {sentence(stuck[first].message)}"
         message = (
             f"{sentence(found.message)} {first.owner} is in its way and is stuck{more} "
-            f"({stuck[first].cause}): {sentence(stuck[first].message)}"
+            f"({stuck[first].cause}){detail}"
         )
         is_barred = self._is_overdue(first) and (
             first in named or self._needs_their_quota(workload)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from raykueue import resources
@@ -12,13 +12,14 @@ from raykueue.causes import Cause
 from raykueue.kueue.flavors import matches_affinity, untolerated_taint
 from raykueue.kueue.pod_sets import Container, PodSet, Pricing, Template, charge, gpus, total_usage
 from raykueue.kueue.workloads import ENDED, Identity, Workload
-from raykueue.quantity import to_nanos
+from raykueue.quantity import format_amount, to_nanos
 from raykueue.scheduler.forecast import Forecaster
 from raykueue.scheduler.quota_tree import QueueNode
 from raykueue.scheduler.simulation import STARTS, Event, EventType
 from raykueue.scheduler.timeline import Timeline
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Listing, Read
+from raykueue.text import timestamp
 
 _USUAL_GPU = "nvidia.com/gpu"
 _HOUR = 3600
@@ -39,6 +40,16 @@ class Arrival(NamedTuple):
     cpu: int = 0
     memory: int = 0
     flavor: str = ""
+
+    @property
+    def cells(self) -> dict[str, object]:
+        """As a trace has them, of one whose `submit` is seconds since 1970."""
+        return self._asdict() | {
+            "submit": timestamp(datetime.fromtimestamp(self.submit, UTC)),
+            "duration": round(self.duration),
+            "cpu": format_amount("cpu", self.cpu),
+            "memory": format_amount("memory", self.memory),
+        }
 
 
 @dataclass(slots=True)

@@ -88,7 +88,10 @@ def _with_forecast(
     if not found.cause or found.cause.verdict != Verdict.WAIT:
         return answer
     notes = list(caveats(snapshot, info, forecast))
-    if not (is_seen or any(each.startswith(QUOTA_ALONE) for each in notes)):
+    if answer.diagnosis.reported_at:
+        # The monitor sees what these would say is hidden.
+        notes = [each for each in notes if not each.startswith(QUOTA_ALONE)]
+    elif not (is_seen or any(each.startswith(QUOTA_ALONE) for each in notes)):
         notes.append(QUOTA_ALONE)
     if obstacle and obstacle.pod_set and not obstacle.on_empty_nodes:
         ending = must_end(snapshot, info, obstacle) if is_seen and not obstacle.blocker else []

@@ -2,13 +2,16 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 from urllib.parse import quote
 
 from raykueue.errors import ApiError
-from raykueue.kube.client import Client, Query
+from raykueue.kube.client import Client, Page, Query
 from raykueue.objects import Obj, list_at, text_at
 from raykueue.resources import Resource
+
+T = TypeVar("T")
 
 _PAGE_SIZE = 500
 
@@ -54,12 +57,18 @@ class Api:
                 return None
             raise
 
-    def list(self, resource: Resource, namespace: str | None, query: Query | None = None) -> Obj:
-        """One response of the API server, with the kind and version filled in on each item."""
+    def list(
+        self, resource: Resource, namespace: str | None, query: Query, keep: Callable[[Obj], T]
+    ) -> Page[T]:
+        """One response of the API server. `keep` gets each item, with its kind filled in."""
         failure: ApiError = NotServed(resource)
+        named = {"kind": resource.kind, "apiVersion": resource.api_version()}
+        each = (lambda obj: keep(obj | named)) if resource.built_in else keep
         for version in self.served_versions(resource):
             try:
-                page = self.client.get(self.path(resource, namespace, version=version), query)
+                return self.client.list(
+                    self.path(resource, namespace, version=version), query, each
+                )
             except ApiError as error:
                 if error.status == 404:
                     self._plurals.pop(resource.api_version(version), None)
@@ -68,20 +77,17 @@ class Api:
                     failure = error
                 else:
                     raise
-                continue
-            page["items"] = list_at(page, "items")
-            if resource.built_in:
-                for item in page["items"]:
-                    item.update(kind=resource.kind, apiVersion=resource.api_version())
-            return page
         raise failure
 
-    def pages(self, resource: Resource, namespace: str | None, query: Query) -> Iterator[Obj]:
+    def pages(
+        self, resource: Resource, namespace: str | None, query: Query, keep: Callable[[Obj], T]
+    ) -> Iterator[Page[T]]:
         """A consistent list, a part at a time."""
         token = None
         while token != "":
-            page = self.list(resource, namespace, {**query, "limit": _PAGE_SIZE, "continue": token})
-            token = text_at(page, "metadata", "continue")
+            part = {**query, "limit": _PAGE_SIZE, "continue": token}
+            page = self.list(resource, namespace, part, keep)
+            token = text_at(page.metadata, "continue")
             yield page
 
     def apply(self, resource: Resource, obj: Obj, manager: str) -> Obj:

@@ -3,10 +3,12 @@
 import ssl
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import Generic, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode
 
+import msgspec
 import orjson
 import urllib3
 from kubernetes.client import ApiClient
@@ -18,6 +20,7 @@ from raykueue.kube.kubeconfig import Kubeconfig
 from raykueue.kube.network import failure_reason, proxy_for, within
 from raykueue.objects import Obj, list_at, map_at, text_at
 
+T = TypeVar("T")
 Query = Mapping[str, str | int | None]
 
 _CONNECT_SECONDS = 10
@@ -32,6 +35,18 @@ _RETRIES = urllib3.Retry(
     raise_on_status=False,
     retry_after_max=2,
 )
+
+
+class Page(NamedTuple, Generic[T]):
+    items: list[T]
+    version: str
+    metadata: Obj
+
+
+class _List(msgspec.Struct, rename="camel"):
+    api_version: str = ""
+    metadata: Obj = {}
+    items: list[msgspec.Raw] | None = None
 
 
 class Client:
@@ -49,6 +64,16 @@ class Client:
     def get(self, path: str, query: Query | None = None) -> Obj:
         return self.send("GET", path, None, query)
 
+    def list(self, path: str, query: Query | None, keep: Callable[[Obj], T]) -> Page[T]:
+        """Items are parsed one at a time, as all of a long list would take gigabytes."""
+        data = self._bytes("GET", path, None, query, {})
+        try:
+            found = msgspec.json.decode(data, type=_List)
+        except ValueError:
+            raise self._stranger() from None
+        items = [keep(orjson.loads(memoryview(each))) for each in found.items or ()]
+        return Page(items, found.api_version.rpartition("/")[2], found.metadata)
+
     def send(
         self,
         method: str,
@@ -58,16 +83,21 @@ class Client:
         content_type: str = "application/json",
     ) -> Obj:
         headers = {"Content-Type": content_type} if body is not None else {}
-        if not self._kubeconfig.cluster.get("disable-compression"):
-            headers["Accept-Encoding"] = "gzip"
-        request = method, path, query, body, headers, self._silence
-        with self._failures_named(method, path):
-            return self._parsed(within(self._deadline, lambda: self._open(*request).data))
+        return self._parsed(self._bytes(method, path, body, query, headers))
 
     def stream(self, path: str, query: Query, silence: float) -> Iterator[Obj]:
         """Opens a watch at once, and gives its events. It fails after `silence` seconds of none."""
         with self._failures_named("GET", path):
             return self._events(path, self._open("GET", path, query, None, {}, silence))
+
+    def _bytes(
+        self, method: str, path: str, body: object, query: Query | None, headers: dict[str, str]
+    ) -> bytes:
+        if not self._kubeconfig.cluster.get("disable-compression"):
+            headers["Accept-Encoding"] = "gzip"
+        request = method, path, query, body, headers, self._silence
+        with self._failures_named(method, path):
+            return within(self._deadline, lambda: self._open(*request).data)
 
     def _events(self, path: str, response: urllib3.BaseHTTPResponse) -> Iterator[Obj]:
         with self._failures_named("GET", path), response:
@@ -77,7 +107,10 @@ class Client:
         try:
             return dict(orjson.loads(data))
         except (ValueError, TypeError):
-            raise Unreachable(f"{self.server} does not answer as a Kubernetes API server") from None
+            raise self._stranger() from None
+
+    def _stranger(self) -> Unreachable:
+        return Unreachable(f"{self.server} does not answer as a Kubernetes API server")
 
     def _log_in(self) -> None:
         configuration, self._expires = self._kubeconfig.log_in()

@@ -1,5 +1,6 @@
 """A local copy of one resource, kept up to date by list and watch."""
 
+import copy
 import random
 import threading
 import time
@@ -9,7 +10,7 @@ from typing import Generic, TypeVar
 from raykueue.errors import ApiError
 from raykueue.kube.api import Api, NotServed
 from raykueue.kube.client import Query
-from raykueue.objects import Obj, int_at, map_at, name_of, namespace_of, text_at, version_of
+from raykueue.objects import Obj, int_at, map_at, name_of, namespace_of, text_at
 from raykueue.resources import Resource
 
 T = TypeVar("T")
@@ -65,6 +66,14 @@ class Mirror(Generic[T]):
     def stop(self) -> None:
         self._stopped.set()
 
+    def successor(self) -> "Mirror[T]":
+        """Stops this one. Once started, the next lists again and reports what it missed."""
+        self.stop()
+        new = copy.copy(self)
+        new._store = {each: self.in_namespace(each) for each in self.namespaces()}
+        new._stopped, new.tried, new.current = threading.Event(), threading.Event(), False
+        return new
+
     def get(self, namespace: str, name: str) -> T | None:
         return self._store.get(namespace, {}).get(name)
 
@@ -75,7 +84,14 @@ class Mirror(Generic[T]):
         return list(self._store)
 
     def values(self) -> list[T]:
-        return [value for each in self.namespaces() for value in self.in_namespace(each).values()]
+        return list(self.by_key().values())
+
+    def by_key(self) -> dict[tuple[str, str], T]:
+        return {
+            (namespace, name): value
+            for namespace in self.namespaces()
+            for name, value in self.in_namespace(namespace).items()
+        }
 
     def _run(self) -> None:
         delay, longest_delay = _RETRY_SECONDS
@@ -103,10 +119,15 @@ class Mirror(Generic[T]):
     def _list(self) -> str:
         store: dict[str, dict[str, T]] = {}
         version = ""
-        for page in self._api.pages(self.resource, self._namespace, self._query):
-            version, self.version = text_at(page, "metadata", "resourceVersion"), version_of(page)
-            for obj in page["items"]:
-                store.setdefault(namespace_of(obj), {})[name_of(obj)] = self._project(obj)
+
+        def keep(obj: Obj) -> None:
+            namespace, name = namespace_of(obj), name_of(obj)
+            # Keeping what has not changed spares a second copy of everything.
+            old, new = self.get(namespace, name), self._project(obj)
+            store.setdefault(namespace, {})[name] = old if old is not None and old == new else new
+
+        for page in self._api.pages(self.resource, self._namespace, self._query, keep):
+            version, self.version = text_at(page.metadata, "resourceVersion"), page.version
         self.failure = None
         self._replace(store)
         self.tried.set()
@@ -135,12 +156,14 @@ class Mirror(Generic[T]):
         events = self._api.client.stream(path, query, silence=seconds * 1.2 + 1)
         self.current = True
         for event in events:
+            if self._stopped.is_set():
+                return version
             obj = map_at(event, "object")
             if event.get("type") == "ERROR":
                 raise ApiError(int_at(obj, "code"), text_at(obj, "message"))
+            version = text_at(obj, "metadata", "resourceVersion")
             if event.get("type") != "BOOKMARK":
                 self._record(obj, deleted=event.get("type") == "DELETED")
-            version = text_at(obj, "metadata", "resourceVersion")
             self.heard_at = time.monotonic()
         self.heard_at = time.monotonic()
         if self.heard_at - started < seconds / 2:

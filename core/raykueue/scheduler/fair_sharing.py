@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from raykueue.kueue.features import Feature, Features
 from raykueue.quantity import MAX_INT64, NANO
 from raykueue.scheduler.quota_tree import ResourceNode
 
@@ -22,8 +23,12 @@ class Share(NamedTuple):
         return INFINITE_SHARE if is_infinite else min(math.ceil(value), MAX_INT64)
 
 
-def share_of(node: ResourceNode, truncates: bool = False) -> Share:
+def reported_share_of(node: ResourceNode, kueue: Features) -> Share:
     """Old releases work in integers, and truncate."""
+    return share_of(node, not kueue.has(Feature.ROUNDS_SHARES_UP))
+
+
+def share_of(node: ResourceNode, truncates: bool = False) -> Share:
     borrowed: dict[str, int] = {}
     for key, quota in node.subtree.items():
         if (over := node.usage.get(key, 0) - quota) > 0:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
+from itertools import filterfalse
 from typing import NamedTuple
 
 from raykueue import resources
+from raykueue.installation import MONITOR
 from raykueue.objects import (
     NO_TIME,
     Obj,
@@ -105,13 +107,24 @@ class Chains:
     def events_of(self, obj: Obj) -> list[Event]:
         """Oldest first, without those of an earlier object of the same name."""
         every = self._events.get((namespace_of(obj), kind_of(obj), name_of(obj)), ())
-        created = created_at(obj) or NO_TIME
+        created = (every and created_at(obj)) or NO_TIME
         return sorted(each for each in every if each.uid == uid_of(obj) or each.at >= created)
+
+    def reports_on(self, obj: Obj) -> Sequence[Obj]:
+        """The monitor's Events. They are answers, and so never count as evidence."""
+        return self._reports.get(uid_of(obj), ())
+
+    @cached_property
+    def _reports(self) -> dict[str, list[Obj]]:
+        reports: dict[str, list[Obj]] = {}
+        for obj in filter(_is_report, self._state.objects(resources.EVENTS).values()):
+            reports.setdefault(text_at(obj, "involvedObject", "uid"), []).append(obj)
+        return reports
 
     @cached_property
     def _events(self) -> dict[tuple[str, str, str], list[Event]]:
         events: dict[tuple[str, str, str], list[Event]] = {}
-        for obj in self._state.objects(resources.EVENTS).values():
+        for obj in filterfalse(_is_report, self._state.objects(resources.EVENTS).values()):
             about = map_at(obj, "involvedObject")
             at = next(filter(None, (time_at(obj, *path) for path in _EVENT_TIMES)), NO_TIME)
             event = Event(
@@ -125,6 +138,10 @@ class Chains:
                 (namespace_of(obj), text_at(about, "kind"), text_at(about, "name")), []
             ).append(event)
         return events
+
+
+def _is_report(event: Obj) -> bool:
+    return text_at(event, "source", "component") == MONITOR
 
 
 def maker_of(pod: Obj) -> tuple[str, str] | None:

@@ -14,8 +14,8 @@ from raykueue.kueue.flavors import ResourceFlavor, read_flavor
 from raykueue.kueue.local_queues import LocalQueue, NamespaceQueues, read_local_queue
 from raykueue.kueue.pod_sets import PodSet, Pricing, Template, charge, read_bounds
 from raykueue.kueue.workloads import Identity, Workload, read_workload
-from raykueue.objects import NO_TIME, Obj, controller_of, labels_of, list_at, map_at
-from raykueue.quantity import resource_list_at
+from raykueue.objects import NO_TIME, Obj, controller_of, dotted, labels_of, list_at, map_at
+from raykueue.quantity import BadQuantity, resource_list_at
 from raykueue.ray.kinds import has_ray_parent
 from raykueue.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
 from raykueue.state.installations import (
@@ -119,6 +119,18 @@ class ClusterState(Listings):
         queue = self.local_queues.get((workload.namespace, workload.queue))
         return workload.admitting_queue or (queue.cluster_queue if queue else "")
 
+    def tree_of(self, cluster_queue: str) -> str:
+        """A name that the ClusterQueues of one cohort tree have in common."""
+        queue = self.cluster_queues.get(cluster_queue)
+        return self.root_above(queue.parent) if queue and queue.parent else f"/{cluster_queue}"
+
+    def root_above(self, cohort: str) -> str:
+        """For a cycle, the first of it by name."""
+        above: dict[str, None] = {}
+        while cohort in self.cohorts and self.cohorts[cohort].parent and cohort not in above:
+            above[cohort], cohort = None, self.cohorts[cohort].parent
+        return min(list(above)[list(above).index(cohort) :]) if cohort in above else cohort
+
     def sees_tree_of(self, queue: ClusterQueue) -> bool:
         return not queue.parent or (
             self.sees(resources.COHORTS) and self.sees(resources.CLUSTER_QUEUES)
@@ -173,7 +185,11 @@ class ClusterState(Listings):
             return workload.pod_sets
         key = workload.namespace, workload.shape
         if key not in self._charged:
-            templates = workload.templates()
+            try:
+                templates = workload.templates()
+            except BadQuantity as error:
+                # One job's slip must not cost the rest of its cohort their answers.
+                return [PodSet(dotted(error.path), 1, {}, {}, faults=(error.problem,))]
             self._charged[key] = (
                 self.charge(workload.namespace, templates),
                 self._sees_pricing(workload.namespace, templates),

@@ -1,6 +1,6 @@
 """What was asked of a cluster, and what came back. Absence is never concluded from a refusal."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -49,12 +49,25 @@ class Listing:
     # From a snapshot that does not say whether it covers every namespace.
     assumed_whole: bool = False
     # Each round of reading makes a new state, and this spares it the parsing.
-    _values: dict[object, Any] = field(default_factory=dict, repr=False)
+    _values: dict[Any, dict[Key, Any]] = field(default_factory=dict, repr=False)
 
     def values(self, read: Callable[[Obj], T]) -> dict[Key, T]:
         if read not in self._values:
             self._values[read] = {namespaced_name(obj): read(obj) for obj in self.objects}
-        return dict(self._values[read])
+        return self._values[read]
+
+    def followed_by(self, objects: dict[Key, Obj], version: str) -> "Listing":
+        """The same list later on. What has not changed is not parsed again."""
+        before = self.values(_raw)
+        values: dict[Any, Any] = {
+            read: {
+                key: known[key] if before.get(key) is obj else read(obj)
+                for key, obj in objects.items()
+            }
+            for read, known in self._values.items()
+            if read is not _raw
+        }
+        return Listing(list(objects.values()), None, (version,), _values=values | {_raw: objects})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,11 +77,15 @@ class Listings:
     proposed: Sequence[Obj] = ()
     # Left out, as if they had been deleted.
     removed: Sequence[Obj] = ()
+    # Keeps a resource to these namespaces, or to these names if it has none.
+    only: Mapping[Resource, Container[str]] = field(default_factory=dict)
 
     def values(self, resource: Resource, read: Callable[[Obj], T]) -> dict[Key, T]:
         values: dict[Key, T] = {}
+        kept, part = self.only.get(resource), 0 if resource.namespaced else 1
         for listing in self._reads.get(resource, {}).values():
-            values |= listing.values(read)
+            every = listing.values(read)
+            values |= every if kept is None else {k: every[k] for k in every if k[part] in kept}
         if proposed := list(filter(resource.holds, self.proposed)):
             stored = Listings(listings=self.listings).objects(resource)
             for obj in proposed:

@@ -4,21 +4,41 @@ Each function is called again with what has been read so far, until it asks for 
 scope is a namespace, or None for all of them.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
 
 from raykueue import resources
 from raykueue.kueue.workloads import ENDED
 from raykueue.selectors import namespace_labels_suffice
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.installations import kueue_reads, webhook_reads
-from raykueue.state.listings import Read
+from raykueue.state.listings import Listing, Read
 from raykueue.state.nodes import PODS_ON_NODES
+
+Needs = Callable[[ClusterState], Iterable[Read]]
 
 PRIORITY_CLASSES = (resources.WORKLOAD_PRIORITY_CLASSES, resources.PRIORITY_CLASSES)
 NAMED_BY_QUEUES = (resources.ADMISSION_CHECKS, resources.TOPOLOGIES)
 # Past this many calls, such as one for each namespace, one list is cheaper.
 MOST_CALLS = 20
 NODES = Read(resources.NODES, quiet=True)
+
+
+def gather(
+    blank: ClusterState,
+    needs: Sequence[Needs],
+    read: Callable[[Sequence[Read]], Iterable[Listing]],
+    now: Callable[[], datetime],
+) -> ClusterState:
+    """Each round fetches what the one before showed to be needed."""
+    listings: dict[Read, Listing] = {}
+    while True:
+        state = replace(blank, listings=listings, taken_at=now())
+        wanted = dict.fromkeys(each for need in needs for each in need(state))
+        if not (reads := [each for each in wanted if each not in listings]):
+            return state
+        listings = listings | dict(zip(reads, read(reads), strict=True))
 
 
 def work(scope: str | None) -> Iterator[Read]:
@@ -70,18 +90,8 @@ def occupied_nodes(state: ClusterState) -> Iterator[Read]:
 
 def neighbours(state: ClusterState, namespaces: set[str]) -> list[str]:
     """The ClusterQueues that take work, in the cohort trees that these namespaces submit to."""
-    trees: dict[str, list[str]] = {}
-    for name in state.submitters:
-        queue = state.cluster_queues.get(name)
-        cohort, above = queue.parent if queue else "", set()
-        while cohort in state.cohorts and cohort not in above:
-            above.add(cohort)
-            cohort = state.cohorts[cohort].parent or cohort
-        trees.setdefault(cohort or f"/{name}", []).append(name)
-    ours = (
-        tree for tree in trees.values() if any(state.submitters[it] & namespaces for it in tree)
-    )
-    return [name for tree in ours for name in tree]
+    ours = {state.tree_of(name) for name, its in state.submitters.items() if its & namespaces}
+    return [name for name in state.submitters if state.tree_of(name) in ours]
 
 
 def usage(state: ClusterState, scope: str | None) -> Iterator[Read]:

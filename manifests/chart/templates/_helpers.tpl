@@ -1,6 +1,11 @@
+{{/* `helm upgrade --reuse-values` gives a new value no default, so the templates expect nil. */}}
+
 {{- define "raykueue.labels" -}}
 app.kubernetes.io/name: raykueue
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- range $key, $value := .Values.commonLabels }}
+{{ $key | quote }}: {{ $value | quote }}
+{{- end }}
 {{- end }}
 
 {{/* Takes the root context and a name. */}}
@@ -19,6 +24,47 @@ labels: {{- include "raykueue.labels" (index . 0) | nindent 2 }}
 {{- define "raykueue.podLabels" -}}
 app.kubernetes.io/name: raykueue
 app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{/* Takes the root context, a component, and any annotations of its own. */}}
+{{- define "raykueue.podMetadata" -}}
+{{- $values := (index . 0).Values -}}
+{{- $own := include "raykueue.podLabels" (index . 1) | fromYaml -}}
+labels: {{- merge $own ($values.podLabels | default dict) ($values.commonLabels | default dict) | toYaml | nindent 2 }}
+{{- with merge (index . 2) ($values.podAnnotations | default dict) }}
+annotations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the root context and a name. */}}
+{{- define "raykueue.serviceAccount" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "raykueue.metadata" . | nindent 2 }}
+  {{- with ((index . 0).Values.serviceAccount).annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+{{- end }}
+
+{{/* Takes the root context, a name and a component. Its one endpoint follows it. */}}
+{{- define "raykueue.serviceMonitor" -}}
+{{- $wish := (index . 0).Values.serviceMonitor -}}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "raykueue.metadata" . | nindent 2 }}
+  {{- with $wish.labels }}
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  selector:
+    matchLabels: {{- include "raykueue.podLabels" (index . 2) | nindent 6 }}
+  endpoints:
+    - path: /metrics
+      {{- with $wish.interval }}
+      interval: {{ . }}
+      {{- end }}
 {{- end }}
 
 {{/* Takes the root context, Role or ClusterRole, its name, and the subjects. */}}
@@ -54,11 +100,9 @@ true
 {{- define "raykueue.pod" -}}
 # A Service whose name starts with raykueue would otherwise set RAYKUEUE_* variables.
 enableServiceLinks: false
-securityContext:
-  runAsNonRoot: true
-  seccompProfile:
-    type: RuntimeDefault
-{{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
+{{- $safe := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+securityContext: {{- mergeOverwrite $safe (.Values.podSecurityContext | default dict) | toYaml | nindent 2 }}
+{{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
 {{- with index $.Values $field }}
 {{ $field }}: {{ toJson . }}
 {{- end }}
@@ -69,11 +113,11 @@ securityContext:
 {{- $image := .Values.image -}}
 image: {{ $image.repository }}{{ if $image.digest }}@{{ $image.digest }}{{ else }}:{{ $image.tag | default .Chart.AppVersion }}{{ end }}
 imagePullPolicy: {{ $image.pullPolicy }}
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities:
-    drop: [ALL]
+{{- $safe := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+securityContext: {{- mergeOverwrite $safe (.Values.containerSecurityContext | default dict) | toYaml | nindent 2 }}
+{{- with .Values.extraEnv }}
+env: {{ toJson . }}
+{{- end }}
 {{- end }}
 
 {{- define "raykueue.configurationMetadata" -}}
@@ -83,6 +127,11 @@ annotations:
   raykueue.io/namespace: {{ $root.Release.Namespace | quote }}
   # Argo CD applies these last and deletes them first.
   argocd.argoproj.io/sync-wave: "1"
+  # AKS would add its own terms to namespaceSelector, and the next upgrade would conflict with them.
+  admissions.enforcer/disabled: "true"
+  {{- with $root.Values.webhookAnnotations }}
+    {{- toYaml . | nindent 2 }}
+  {{- end }}
   {{- if $root.Values.certManager.enabled }}
   cert-manager.io/inject-ca-from: {{ $root.Release.Namespace }}/raykueue-webhook
   {{- end }}

@@ -1,4 +1,5 @@
 {{- if .Values.certManager.enabled }}
+{{- if not .Values.certManager.issuerRef }}
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata: {{- include "raykueue.metadata" (list . "raykueue-self-signed") | nindent 2 }}
@@ -27,6 +28,7 @@ spec:
   ca:
     secretName: raykueue-ca
 ---
+{{- end }}
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata: {{- include "raykueue.metadata" (list . "raykueue-webhook") | nindent 2 }}
@@ -34,8 +36,7 @@ spec:
   secretName: raykueue-webhook-cert-manager
   dnsNames:
     - raykueue-webhook.{{ .Release.Namespace }}.svc
-  issuerRef:
-    name: raykueue-ca
+  issuerRef: {{- .Values.certManager.issuerRef | default (dict "name" "raykueue-ca") | toYaml | nindent 4 }}
 {{- else }}
 # The webhook fills this in. It has no data here, so that an upgrade leaves the keys alone.
 apiVersion: v1

@@ -1,8 +1,6 @@
 {{- if include "raykueue.hasDashboards" . }}
 {{- $name := "raykueue-dashboard-controller" }}
-apiVersion: v1
-kind: ServiceAccount
-metadata: {{- include "raykueue.metadata" (list . $name) | nindent 2 }}
+{{ include "raykueue.serviceAccount" (list . $name) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -45,8 +43,7 @@ spec:
   selector:
     matchLabels: {{- include "raykueue.podLabels" "dashboard-controller" | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "raykueue.podLabels" "dashboard-controller" | nindent 8 }}
+    metadata: {{- include "raykueue.podMetadata" (list . "dashboard-controller" dict) | nindent 6 }}
     spec:
       serviceAccountName: {{ $name }}
       {{- include "raykueue.pod" . | nindent 6 }}

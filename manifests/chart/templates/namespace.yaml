@@ -5,5 +5,5 @@ metadata:
   name: {{ .Release.Namespace | quote }}
   labels:
     {{- include "raykueue.labels" . | nindent 4 }}
-    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/enforce: {{ if .Values.hostNetwork }}privileged{{ else }}restricted{{ end }}
 {{- end }}

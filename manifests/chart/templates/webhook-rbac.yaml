@@ -1,7 +1,5 @@
 {{- $account := list (dict "kind" "ServiceAccount" "name" "raykueue-webhook" "namespace" .Release.Namespace) -}}
-apiVersion: v1
-kind: ServiceAccount
-metadata: {{- include "raykueue.metadata" (list . "raykueue-webhook") | nindent 2 }}
+{{ include "raykueue.serviceAccount" (list . "raykueue-webhook") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,24 +1,41 @@
+{{- $port := .Values.port | default 9443 | int }}
+{{- $checksum := include (print .Template.BasePath "/settings.yaml") . | sha256sum -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "raykueue.metadata" (list . "raykueue-webhook") | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- if .Values.strategy }}
+      {{- toYaml .Values.strategy | nindent 4 }}
+    {{- else if and .Values.hostNetwork (gt (int .Values.replicas) 1) }}
+    # A node has room for only one pod on its port, so a new pod may have to wait for an old one's.
+    rollingUpdate:
+      maxUnavailable: 1
+      maxSurge: 1
+    {{- else }}
     rollingUpdate:
       maxUnavailable: 0
       maxSurge: 1
+    {{- end }}
   selector:
     matchLabels: {{- include "raykueue.podLabels" "webhook" | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "raykueue.podLabels" "webhook" | nindent 8 }}
-      annotations:
-        raykueue.io/settings-checksum: {{ include (print .Template.BasePath "/settings.yaml") . | sha256sum }}
+    metadata: {{- include "raykueue.podMetadata" (list . "webhook" (dict "raykueue.io/settings-checksum" $checksum)) | nindent 6 }}
     spec:
       serviceAccountName: raykueue-webhook
       terminationGracePeriodSeconds: {{ add .Values.drainSeconds 10 }}
       {{- include "raykueue.pod" . | nindent 6 }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      {{- if or .Values.dnsPolicy .Values.hostNetwork }}
+      dnsPolicy: {{ .Values.dnsPolicy | default "ClusterFirstWithHostNet" }}
+      {{- end }}
       topologySpreadConstraints:
+        {{- with .Values.topologySpreadConstraints }}
+          {{- toYaml . | nindent 8 }}
+        {{- else }}
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
           maxSkew: 1
@@ -26,23 +43,27 @@ spec:
           labelSelector:
             matchLabels: {{- include "raykueue.podLabels" "webhook" | nindent 14 }}
         {{- end }}
+        {{- end }}
       containers:
         - name: webhook
           {{- include "raykueue.container" . | nindent 10 }}
           args:
             - "--host={{ .Values.host }}"
-            - --port=9443
+            - --port={{ $port }}
             - --namespace={{ .Release.Namespace }}
             - --drain-seconds={{ .Values.drainSeconds }}
             {{- if .Values.certManager.enabled }}
             - --cert-dir=/etc/raykueue/tls
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
             {{- end }}
           envFrom:
             - configMapRef:
                 name: raykueue-settings
           ports:
             - name: https
-              containerPort: 9443
+              containerPort: {{ $port }}
           startupProbe:
             httpGet: {scheme: HTTPS, port: https, path: /healthz}
             periodSeconds: 2
@@ -72,37 +93,38 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata: {{- include "raykueue.metadata" (list . "raykueue-webhook") | nindent 2 }}
+metadata:
+  {{- include "raykueue.metadata" (list . "raykueue-webhook") | nindent 2 }}
+    app.kubernetes.io/component: webhook
+  {{- with (.Values.service).annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 spec:
   selector: {{- include "raykueue.podLabels" "webhook" | nindent 4 }}
   ports:
     - name: https
       port: 443
       targetPort: https
+{{- $budget := .Values.podDisruptionBudget | default dict }}
+{{- if ne (toString $budget.enabled) "false" }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata: {{- include "raykueue.metadata" (list . "raykueue-webhook") | nindent 2 }}
 spec:
-  maxUnavailable: 1
+  {{- if $budget.minAvailable }}
+  minAvailable: {{ $budget.minAvailable }}
+  {{- else }}
+  maxUnavailable: {{ $budget.maxUnavailable | default 1 }}
+  {{- end }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- include "raykueue.podLabels" "webhook" | nindent 6 }}
+{{- end }}
 {{- if .Values.serviceMonitor.enabled }}
 ---
-apiVersion: monitoring.coreos.com/v1
-kind: ServiceMonitor
-metadata:
-  {{- include "raykueue.metadata" (list . "raykueue-webhook") | nindent 2 }}
-  {{- with .Values.serviceMonitor.labels }}
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
-spec:
-  selector:
-    matchLabels:
-      app.kubernetes.io/name: raykueue
-  endpoints:
-    - port: https
+{{ include "raykueue.serviceMonitor" (list . "raykueue-webhook" "webhook") }}
+      port: https
       scheme: https
       tlsConfig:
         serverName: raykueue-webhook.{{ .Release.Namespace }}.svc

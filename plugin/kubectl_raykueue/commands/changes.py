@@ -9,13 +9,14 @@ from kubectl_raykueue.manifests.reports import Report
 from kubectl_raykueue.printing.terminal import notify
 from kubectl_raykueue.sources.documents import BrokenFile, Document
 from kubectl_raykueue.sources.files import read_files
-from kubectl_raykueue.sources.source import Needs, Source
+from kubectl_raykueue.sources.source import Source
 from raykueue import resources
 from raykueue.objects import Obj, describe, dotted, text_at
 from raykueue.ray.app_wrappers import components
 from raykueue.state import needs
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
+from raykueue.state.needs import Needs
 
 
 def read_documents(options: ManifestOptions) -> list[Document]:

@@ -1,28 +1,30 @@
-"""What `status` and `queued` share: filters, order, and watching."""
+"""`status` and `queued`: filters, order, and watching."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
 import click
 
 from kubectl_raykueue.commands.options import ListOptions
-from kubectl_raykueue.commands.references import Reference, matching, pod_reads
-from kubectl_raykueue.commands.sorting import sort_key
+from kubectl_raykueue.commands.references import Reference, find_work, matching, pod_reads
+from kubectl_raykueue.commands.sorting import reads_any_field, sort_key
 from kubectl_raykueue.printing.terminal import no_resources, notify
-from kubectl_raykueue.printing.work import RowPrinter, row_item
+from kubectl_raykueue.printing.work import QUEUED, STATUS, RowPrinter, row_item
+from kubectl_raykueue.progress import counting
 from raykueue import resources
 from raykueue.analysis import reading
 from raykueue.analysis.diagnosis import Diagnoser, Diagnosis
+from raykueue.analysis.following import Follower
 from raykueue.kueue.workloads import State
 from raykueue.objects import Obj, labels_of, uid_of
+from raykueue.scheduler.ordering import queue_order
 from raykueue.selectors import selects
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.lean import lean, whole
 from raykueue.state.listings import Read
 from raykueue.state.work import Work, absent_products, work_in
-
-RowMaker = Callable[[Diagnoser, list[Work], str | None], list[Diagnosis]]
-_Printed = dict[str, tuple[Diagnosis, Obj]]
+from raykueue.text import age, counted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,75 +35,136 @@ class WorkOptions(ListOptions):
     watch: bool
     stuck_after: timedelta
 
-
-def list_work(
-    options: WorkOptions,
-    columns: tuple[Sequence[str], Sequence[str]],
-    make_rows: RowMaker,
-    references: Sequence[Reference] = (),
-    only_waiting: bool = False,
-) -> int:
-    selector, states = options.label_selector(), _states(options.state)
-    order = sort_key(options.sort_by) if options.sort_by else None
-    if options.watch and options.output == "csv":
-        raise click.UsageError("a trace is of one moment, so --watch cannot be used with -o csv")
-    if options.watch and options.snapshot:
-        raise click.UsageError("--watch needs a cluster, and cannot be used with --snapshot")
-    source = options.watched_source() if options.watch else options.source()
-    scope = options.scope(source)
-    has_starts = options.output in ("json", "yaml") or (only_waiting and options.output != "name")
-
-    def is_wanted(work: Work) -> bool:
-        is_in_state = (not states or work.state in states) and (work.waiting or not only_waiting)
-        return bool(is_in_state) and selects(selector, labels_of(work.obj))
-
-    def needs(state: ClusterState) -> Iterator[Read]:
-        yield from pod_reads(state, scope, references)
-        yield from reading.work_ahead(state, scope) if has_starts else ()
-        yield from reading.diagnosis(
-            state, scope, lambda every: list(filter(is_wanted, matching(state, references, every)))
-        )
-
-    shown = ["NAMESPACE"] * (not scope) + list(columns[0])
-    shown += columns[1] if options.output == "wide" else []
-    printer = RowPrinter(shown, options.output, not options.no_headers, options.watch)
-    printed: _Printed = {}
-    told: list[str] = []
-    for state in source.states(needs):
-        diagnoser = Diagnoser(state, options.stuck_after)
-        rows = [
-            row
-            for row in make_rows(diagnoser, work_in(state, scope), scope)
-            if is_wanted(row.work)
-            and (not options.queue or options.queue in (row.work.queue, row.cluster_queue))
-        ]
-        rows = diagnoser.with_starts(rows) if has_starts else rows
-        rows = sorted(rows, key=order) if order else rows
-        if options.output == "csv":
-            from kubectl_raykueue.commands.traces import write_trace
-
-            state.require(resources.WORKLOADS, scope)
-            is_whole = not (references or selector["matchExpressions"] or states or options.queue)
-            # Work of other kinds is part of the load, though it has no row.
-            every = [it for it in state.workloads if scope in (None, it.namespace)]
-            write_trace(
-                state, every if is_whole else [it for row in rows for it in row.work.workloads]
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.watch and self.output == "csv":
+            raise click.UsageError(
+                "a trace is of one moment, so --watch cannot be used with -o csv"
             )
-        elif options.watch:
-            # An estimate moves with the clock, and that is no news.
-            current = {
-                uid_of(it.work.obj): (it, row_item(it._replace(expected_start=None))) for it in rows
-            }
-            printer.print_changes(list(_changes(printed, current)), state.taken_at)
-            printed = current
+        if self.watch and self.snapshot:
+            raise click.UsageError("--watch needs a cluster, and cannot be used with --snapshot")
+
+
+class WorkList:
+    def __init__(
+        self, options: WorkOptions, references: Sequence[Reference] = (), only_waiting: bool = False
+    ) -> None:
+        self._options, self._references, self._only_waiting = options, references, only_waiting
+        self._selector, self._states = options.label_selector(), _states(options.state)
+        self._order = sort_key(options.sort_by) if options.sort_by else None
+        self._source = options.watched_source() if options.watch else options.source()
+        self._source.trim = whole if reads_any_field(options.sort_by) else lean
+        self._scope = options.scope(self._source)
+        self._has_starts = options.prints_data or (only_waiting and options.output != "name")
+        plain, wide = QUEUED if only_waiting else STATUS
+        columns = ["NAMESPACE"] * (not self._scope) + [*plain, *wide * (options.output == "wide")]
+        self._printer = RowPrinter(columns, options.output, not options.no_headers, options.watch)
+        self._told: set[str] = set()
+
+    def run(self) -> int:
+        if self._options.watch:
+            self._watch()
+            return 0
+        state = self._source.state(self._needs)
+        diagnoser = Diagnoser(state, self._options.stuck_after)
+        chosen = list(filter(self._is_wanted, self._named(diagnoser)))
+        rows = self._shown(diagnoser, map(diagnoser.diagnose, counting(chosen, "Diagnosing")))
+        if self._options.output == "csv":
+            self._write_trace(state, rows)
         else:
-            printer.print(rows, state.taken_at)
-        notices = [*state.notices(), *absent_products(state), *diagnoser.notices, *source.notices]
-        notify(notice for notice in notices if notice not in told)
-        told = notices
-        if not (rows or options.watch):
-            no_resources(scope)
-    return 0
+            self._printer.print(self._sorted(state, rows), state.taken_at)
+        self._notify(state, [*diagnoser.notices, *_from_monitor(state, rows)])
+        if not rows:
+            no_resources(self._scope)
+        return 0
+
+    def _watch(self) -> None:
+        follower, printed = Follower(self._scope, self._options.stuck_after), dict[str, Diagnosis]()
+        for number, state in enumerate(self._source.states(self._watch_needs)):
+            if not number:
+                # Later on, an object that goes away is news and no error.
+                self._named(Diagnoser(state))
+            rows, removed, notices = list[Diagnosis](), list[Diagnosis](), list[str]()
+            for diagnoser, changes, _ in map(follower.review, follower.parts(state)):
+                fresh = (it for _, it in changes if it and self._is_watched(state, it.work))
+                shown = {uid_of(it.work.obj): it for it in self._shown(diagnoser, fresh)}
+                gone = {uid_of(it.work.obj) for it, _ in changes if it} - shown.keys()
+                removed += (printed.pop(uid) for uid in gone if uid in printed)
+                rows += (it for uid, it in shown.items() if _news(it) != _news(printed.get(uid)))
+                notices += diagnoser.notices
+            events = [(row, "REMOVED") for row in self._sorted(state, removed)]
+            for row in self._sorted(state, rows):
+                events.append((row, "MODIFIED" if uid_of(row.work.obj) in printed else "ADDED"))
+                printed[uid_of(row.work.obj)] = row
+            self._printer.print_changes(events, state.taken_at)
+            self._notify(state, [*notices, *(() if number else _from_monitor(state, rows))])
+
+    def _needs(self, state: ClusterState) -> Iterator[Read]:
+        def choose(every: list[Work]) -> list[Work]:
+            return list(filter(self._is_wanted, matching(state, self._references, every)))
+
+        yield from pod_reads(state, self._scope, self._references)
+        yield from reading.work_ahead(state, self._scope) if self._has_starts else ()
+        yield from reading.diagnosis(state, self._scope, choose)
+
+    def _watch_needs(self, state: ClusterState) -> Iterator[Read]:
+        yield from (*reading.followed(state, self._scope), *reading.reports(state, self._scope))
+        yield from reading.work_ahead(state, self._scope) if self._has_starts else ()
+
+    def _named(self, diagnoser: Diagnoser) -> list[Work]:
+        every = work_in(diagnoser.state, self._scope)
+        if every and self._only_waiting:
+            # An empty list would say that nothing waits.
+            diagnoser.state.require(resources.WORKLOADS, self._scope)
+        found = (find_work(diagnoser, self._scope, every, each) for each in self._references)
+        return list({it: None for each in found for it in each}) if self._references else every
+
+    def _is_wanted(self, work: Work) -> bool:
+        is_in_state = not self._states or work.state in self._states
+        is_in_state &= bool(work.waiting) or not self._only_waiting
+        return is_in_state and selects(self._selector, labels_of(work.obj))
+
+    def _is_watched(self, state: ClusterState, work: Work) -> bool:
+        return self._is_wanted(work) and bool(matching(state, self._references, [work]))
+
+    def _shown(self, diagnoser: Diagnoser, every: Iterable[Diagnosis]) -> list[Diagnosis]:
+        queue = self._options.queue
+        rows = [it for it in every if not queue or queue in (it.work.queue, it.cluster_queue)]
+        if self._only_waiting:
+            # What waits may be a scale-up, and not the size that it runs at.
+            rows = [
+                it._replace(requests=diagnoser.requests(it.work, it.work.waiting)) for it in rows
+            ]
+        return diagnoser.with_starts(rows) if self._has_starts else rows
+
+    def _sorted(self, state: ClusterState, rows: list[Diagnosis]) -> list[Diagnosis]:
+        def in_line(row: Diagnosis) -> tuple[object, ...]:
+            place = row.work.waiting and queue_order(state, row.work.waiting)
+            return not row.cluster_queue, row.cluster_queue, not row.position, row.position, place
+
+        if self._only_waiting:
+            rows = sorted(rows, key=in_line)
+        elif self._options.watch:
+            rows = sorted(rows, key=lambda row: (row.work.namespace, row.work.name, row.work.kind))
+        return sorted(rows, key=self._order) if self._order else rows
+
+    def _write_trace(self, state: ClusterState, rows: Sequence[Diagnosis]) -> None:
+        from kubectl_raykueue.commands.traces import write_trace
+
+        state.require(resources.WORKLOADS, self._scope)
+        options = self._options
+        if self._references or options.selector or options.state or options.queue:
+            write_trace(state, [each for row in rows for each in row.work.workloads])
+        else:
+            # Work of other kinds is part of the load, though it has no row.
+            write_trace(
+                state, [it for it in state.workloads if self._scope in (None, it.namespace)]
+            )
+
+    def _notify(self, state: ClusterState, own: Sequence[str]) -> None:
+        notices = [*state.notices(), *absent_products(state), *own, *self._source.notices]
+        notify(each for each in dict.fromkeys(notices) if each not in self._told)
+        self._told.update(notices)
 
 
 def _states(flags: Sequence[str]) -> set[State]:
@@ -112,10 +175,14 @@ def _states(flags: Sequence[str]) -> set[State]:
     return set(map(State, names))
 
 
-def _changes(before: _Printed, after: _Printed) -> Iterator[tuple[Diagnosis, str]]:
-    yield from ((row, "REMOVED") for uid, (row, _) in before.items() if uid not in after)
-    for uid, (row, item) in after.items():
-        if uid not in before:
-            yield row, "ADDED"
-        elif before[uid][1] != item:
-            yield row, "MODIFIED"
+def _news(row: Diagnosis | None) -> Obj | None:
+    """An estimate moves with the clock, and that is no news."""
+    return row and row_item(row._replace(expected_start=None, reported_at=None))
+
+
+def _from_monitor(state: ClusterState, rows: Sequence[Diagnosis]) -> Iterator[str]:
+    if times := [row.reported_at for row in rows if row.reported_at]:
+        yield (
+            f"raykueue-monitor gave the cause or the position of {counted(len(times), 'row')}; "
+            f"its oldest answer is from {age(min(times), state.taken_at)} ago"
+        )

@@ -29,6 +29,10 @@ class ClusterOptions:
         if (self.connection.as_groups or self.connection.as_uid) and not self.connection.as_user:
             raise click.UsageError("--as-group and --as-uid need --as")
 
+    @property
+    def prints_data(self) -> bool:
+        return self.output not in (None, "wide", "name", "csv", "sarif")
+
     def source(self) -> Source:
         """Only the one that is used is imported, as `kubernetes` takes half a second."""
         if self.snapshot:
@@ -40,10 +44,15 @@ class ClusterOptions:
         return LiveSource(self.connection)
 
     def watched_source(self, on_object: Callable[[Obj], None] = lambda obj: None) -> Source:
+        """`on_object` gets every version of every object, from another thread."""
         from kubectl_raykueue.sources.watched import WatchedSource
 
         gc.enable()
-        return WatchedSource(self.connection, lambda notice: notify([notice]), on_object)
+        return WatchedSource(
+            self.connection,
+            lambda notice: notify([notice]),
+            lambda _, __, obj: on_object(obj or {}),
+        )
 
     def namespace(self, source: Source) -> str:
         return self.connection.namespace or source.namespace

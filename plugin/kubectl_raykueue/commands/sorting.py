@@ -34,12 +34,16 @@ SORT_KEYS: dict[str, Callable[[Diagnosis], Any]] = {
 _STEP = re.compile(r"\[(\d+)\]|((?:\\.|[^.\[\\])+)")
 
 
+def reads_any_field(text: str | None) -> bool:
+    return "." in (text or "")
+
+
 def sort_key(text: str) -> Callable[[Diagnosis], tuple[bool, bool, Any]]:
     """A column's name, or a path into the JSON item or the Ray object. What has none goes last."""
     name = text.strip("{}").removeprefix(".")
     value_of = SORT_KEYS.get(name.lower()) or SORT_KEYS.get(name.lower().removesuffix("s"))
     if not value_of:
-        if "." not in text:
+        if not reads_any_field(text):
             hint = did_you_mean(name, SORT_KEYS) or f"; use {', '.join(SORT_KEYS)}, or a path"
             raise click.UsageError(f'--sort-by: there is no column "{name}"{hint}')
         path = [

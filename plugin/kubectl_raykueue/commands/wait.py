@@ -21,6 +21,7 @@ from raykueue.objects import Obj, labels_of, text_at, uid_of
 from raykueue.ray.status import has_ended, ray_status
 from raykueue.selectors import selects
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.lean import lean
 from raykueue.state.listings import Read
 from raykueue.state.work import Work, work_in
 from raykueue.text import clock, listed
@@ -59,7 +60,7 @@ class _Waiter:
         self._ended: dict[str, Obj] = {}
         looks_once = options.snapshot or options.timeout == 0
         self._source = options.source() if looks_once else options.watched_source(self._note)
-        self._scope = options.scope(self._source)
+        self._scope, self._source.trim = options.scope(self._source), lean
 
     def follow(self) -> bool:
         """False if the source has no more states."""

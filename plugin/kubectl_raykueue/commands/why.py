@@ -14,6 +14,7 @@ from raykueue.analysis import reading
 from raykueue.analysis.diagnosis import Diagnoser
 from raykueue.analysis.why import why
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.lean import lean
 from raykueue.state.listings import Read
 from raykueue.state.work import absent_products
 
@@ -26,7 +27,7 @@ class Options(ClusterOptions):
 
 def run(options: Options) -> int:
     reference, source = parse_reference(options.reference), options.source()
-    namespace = options.namespace(source)
+    namespace, source.trim = options.namespace(source), lean
 
     def needs(state: ClusterState) -> Iterator[Read]:
         yield from pod_reads(state, namespace, [reference])
@@ -38,6 +39,6 @@ def run(options: Options) -> int:
     if options.output:
         print_data(why_item(answer, options.kubectl(answer.step)), options.output)
     else:
-        print_why(answer, options.kubectl(answer.step))
+        print_why(answer, options.kubectl(answer.step), state.taken_at)
     notify([*state.notices(), *absent_products(state), *diagnoser.notices, *source.notices])
     return 0

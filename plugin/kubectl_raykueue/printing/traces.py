@@ -5,7 +5,6 @@ import sys
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 
 from sparklines import sparklines
 
@@ -14,8 +13,7 @@ from kubectl_raykueue.printing.terminal import Styled, Table, say, say_wrapped, 
 from raykueue.analysis.traces import Arrival, Fate, QueueTotals, Replay
 from raykueue.kueue.workloads import State
 from raykueue.objects import Obj
-from raykueue.quantity import format_amount
-from raykueue.text import counted, listed, printable, timestamp
+from raykueue.text import counted, listed, printable
 
 _HOURS = ("used", "borrowed", "lost")
 _NO_QUEUE = "(no queue)"
@@ -25,13 +23,7 @@ def print_trace(arrivals: Sequence[Arrival]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(Arrival._fields)
     for each in arrivals:
-        cells = {
-            key: _as_text(it) if isinstance(it, str) else it for key, it in each._asdict().items()
-        }
-        cells["submit"] = timestamp(datetime.fromtimestamp(each.submit, UTC))
-        cells["duration"] = round(each.duration)
-        cells |= {name: format_amount(name, getattr(each, name)) for name in ("cpu", "memory")}
-        writer.writerow(cells.values())
+        writer.writerow(_as_text(it) if isinstance(it, str) else it for it in each.cells.values())
 
 
 def _as_text(cell: str) -> str:

@@ -1,6 +1,7 @@
 """The answer of `why`, as data and as text."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from kubectl_raykueue.printing.terminal import Styled, say, say_wrapped
 from kubectl_raykueue.printing.work import STATE_STYLES, row_item
@@ -12,7 +13,7 @@ from raykueue.kueue.workloads import preemptor_in
 from raykueue.objects import Obj
 from raykueue.quantity import format_amount, readable_amount
 from raykueue.scheduler.forecast import Victim
-from raykueue.text import counted, listed, timestamp
+from raykueue.text import age, counted, listed, timestamp
 
 _MOST_NAMED = 8
 
@@ -69,13 +70,13 @@ def _risk_item(risk: Risk) -> Obj:
     }
 
 
-def print_why(answer: Why, command: str | None) -> None:
+def print_why(answer: Why, command: str | None, now: datetime) -> None:
     work, cause = answer.diagnosis.work, answer.diagnosis.cause
     state = Styled(work.state, STATE_STYLES.get(work.state, ""))
     say(f"{work.identity} is ", state, Styled(f": {cause}" if cause else "", "bold"))
     say()
     say_wrapped("", answer.message)
-    if details := [(title, text) for title, text in _details(answer) if text]:
+    if details := [(title, text) for title, text in _details(answer, now) if text]:
         say()
     for title, text in details:
         say_wrapped(f"{title + ':':<14}", text)
@@ -86,7 +87,7 @@ def print_why(answer: Why, command: str | None) -> None:
         say(f"{'Next:':<14}", Styled(command, "bold"))
 
 
-def _details(answer: Why) -> list[tuple[str, str | None]]:
+def _details(answer: Why, now: datetime) -> list[tuple[str, str | None]]:
     row = answer.diagnosis
     work, found = row.work, row.explanation
     resource = found.shortfall.resource if found and found.shortfall else ""
@@ -110,6 +111,7 @@ def _details(answer: Why) -> list[tuple[str, str | None]]:
         ("Ahead", listed(map(str, answer.ahead), _MOST_NAMED)),
         ("Kueue says", "" if said in answer.message else said),
         *(("Note", note) for note in answer.notes),
+        ("Source", f"raykueue-monitor, {age(row.reported_at, now)} ago" if row.reported_at else ""),
         ("Verdict", found and found.verdict),
     ]
 

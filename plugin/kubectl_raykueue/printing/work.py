@@ -83,6 +83,7 @@ def row_item(row: Diagnosis) -> Obj:
         "outsideQuota": row.outside_quota and format_amounts(row.outside_quota.amounts),
         "preemptedBy": row.preemptor and row.preemptor.name,
         "expectedStart": start_item(row.expected_start),
+        "reportedAt": timestamp(row.reported_at),
     }
 
 

@@ -7,21 +7,22 @@ from functools import partial
 
 from kubectl_raykueue.progress import waiting_for
 from kubectl_raykueue.sources.source import Access, Source
-from raykueue.errors import ApiError, Unreachable
-from raykueue.kube.api import Api, NotServed
+from raykueue.errors import ApiError
+from raykueue.kube.api import Api
 from raykueue.kube.client import Client
 from raykueue.kube.flags import ConnectionFlags
 from raykueue.kube.network import in_background
-from raykueue.objects import Obj, dig, list_at, map_at, namespace_of, version_of
-from raykueue.resources import ACCESS_REVIEWS, QUEUE_VISIBILITY, Resource
-from raykueue.state.listings import Hidden, Listing, Read
+from raykueue.kube.reads import fetch
+from raykueue.objects import Obj, dig, list_at, map_at, namespace_of
+from raykueue.resources import ACCESS_REVIEWS, Resource
+from raykueue.state.listings import Listing, Read
 
-_VISIBILITY_LIMIT = 100_000
 _API_VERSION = re.compile("([a-z0-9][-a-z0-9.]*/)?v[0-9a-z]+")
 
 
 class LiveSource(Source):
     def __init__(self, flags: ConnectionFlags, rediscovers: bool = False) -> None:
+        super().__init__()
         self.api = Api(Client(flags), rediscovers)
         self.namespace = self.api.client.namespace
 
@@ -29,29 +30,8 @@ class LiveSource(Source):
         return datetime.now(UTC)
 
     def read(self, reads: Sequence[Read]) -> Iterable[Listing]:
-        started = [(read, in_background(partial(self.fetch, read))) for read in reads]
+        started = [(it, in_background(partial(fetch, self.api, self.trim, it))) for it in reads]
         return [waiting_for(future, f"Reading {read.resource.plural}") for read, future in started]
-
-    def fetch(self, read: Read) -> Listing:
-        api, resource = self.api, read.resource
-        try:
-            if read.discovery:
-                return Listing(versions=tuple(api.served_versions(resource)))
-            if resource == QUEUE_VISIBILITY:
-                return self._pending_workloads(read)
-            if read.name:
-                found = api.get(resource, read.namespace, read.name)
-                return Listing([found] if found else [])
-            # Version 0 is answered from the API server's cache: one call, however long the list.
-            query = {
-                "resourceVersion": "0",
-                "fieldSelector": read.fields,
-                "labelSelector": read.labels,
-            }
-            page = api.list(resource, read.namespace, query)
-        except ApiError as error:
-            return refused(error)
-        return Listing(page["items"], versions=(version_of(page),))
 
     def dry_run(self, resource: Resource, obj: Obj) -> Obj | ApiError:
         api = self.api
@@ -108,26 +88,3 @@ class LiveSource(Source):
             # A proxy that lets only reads through must not cost the user the answer.
             return True
         return dig(answer, "status", "allowed") is True
-
-    def _pending_workloads(self, read: Read) -> Listing:
-        """Kueue itself serves these, so a failure says that Kueue is down, not the API server."""
-        try:
-            path = self.api.path(QUEUE_VISIBILITY, read.namespace, read.name)
-            answer = self.api.client.get(f"{path}/pendingworkloads", {"limit": _VISIBILITY_LIMIT})
-        except (ApiError, Unreachable):
-            return Listing()
-        kind = {"kind": QUEUE_VISIBILITY.kind, "apiVersion": QUEUE_VISIBILITY.api_version()}
-        return Listing([each | kind for each in list_at(answer, "items")])
-
-
-def refused(error: Exception) -> Listing:
-    """Anything but a missing CRD or a missing right would leave an answer that looks whole."""
-    if isinstance(error, NotServed):
-        return Listing(versions=())
-    if (
-        isinstance(error, ApiError)
-        and error.status == 403
-        and "cannot impersonate" not in str(error)
-    ):
-        return Listing(hidden=Hidden.FORBIDDEN)
-    raise error

@@ -32,6 +32,7 @@ LARGEST_SNAPSHOT = 2**30
 
 class SnapshotSource(Source):
     def __init__(self, path: str) -> None:
+        super().__init__()
         lists, objects = saved_objects(path, read_bytes(path, LARGEST_SNAPSHOT))
         self._header = read_header(path, lists)
         by_identity: dict[tuple[str, str], dict[tuple[str, str], Obj]] = {}

@@ -1,7 +1,6 @@
 """From what a command needs to a ClusterState. Reading ends here, before deciding begins."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -9,9 +8,9 @@ from raykueue.errors import ApiError
 from raykueue.objects import NO_TIME, Obj
 from raykueue.resources import Resource
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.lean import Trim, whole
 from raykueue.state.listings import Hidden, Listing, Read
-
-Needs = Callable[[ClusterState], Iterable[Read]]
+from raykueue.state.needs import Needs, gather
 
 
 class Access(NamedTuple):
@@ -34,6 +33,10 @@ class Source:
     notices: Sequence[str] = ()
     # What every state starts from.
     blank = ClusterState()
+
+    def __init__(self) -> None:
+        # What a cluster's objects pass through as they are read.
+        self.trim: Trim = whole
 
     def read(self, reads: Sequence[Read]) -> Iterable[Listing]:
         return [Listing(hidden=Hidden.OFFLINE) for _ in reads]
@@ -58,11 +61,4 @@ class Source:
         yield self.state(*needs)
 
     def state(self, *needs: Needs) -> ClusterState:
-        """Each round fetches what the one before showed to be needed."""
-        listings: dict[Read, Listing] = {}
-        while True:
-            state = replace(self.blank, listings=listings, taken_at=self.now())
-            wanted = dict.fromkeys(read for need in needs for read in need(state))
-            if not (reads := [read for read in wanted if read not in listings]):
-                return state
-            listings = listings | dict(zip(reads, self.read(reads), strict=True))
+        return gather(self.blank, needs, self.read, self.now)

@@ -1,0 +1,1 @@
+"""The monitor: the plugin's answers as Events, metrics and log lines."""

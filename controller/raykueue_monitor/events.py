@@ -1,0 +1,192 @@
+"""Writing Events: soon after a cause changes, seldom otherwise, and never twice."""
+
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from raykueue.analysis.reports import RENEWED_AFTER, Report, event_of, read_report
+from raykueue.causes import Cause
+from raykueue.errors import ApiError, RaykueueError
+from raykueue.installation import MONITOR
+from raykueue.kube.api import Api
+from raykueue.kueue.workloads import ENDED
+from raykueue.logs import log
+from raykueue.objects import NO_TIME, Obj, int_at, text_at, time_at, uid_of
+from raykueue.resources import EVENTS
+from raykueue.state.work import Work
+
+# A cause has to last this long. Every new job lacks a Workload for a moment.
+_SETTLES_SECONDS = 1
+# Writes a second, of changes of cause and of all the rest.
+_NEWS_RATE, _UPKEEP_RATE = 50, 20
+# For one object.
+_MOST_WRITES, _WITHIN_SECONDS = 10, 600
+_SCAN_SECONDS = 10
+_RETRY_SECONDS = 1
+# Newer numbers are written after a minute, and later the further back in line the work is.
+_NUMBERS_AFTER, _FOR_EACH_PLACE = timedelta(minutes=1), timedelta(seconds=10)
+
+
+@dataclass(slots=True)
+class _Subject:
+    about: Obj = field(default_factory=dict)
+    has_ended: bool = False
+    wanted: Report | None = None
+    # The newest Event, while that holds.
+    written: Report | None = None
+    # How often it has had each cause, and when first.
+    counts: dict[Cause, tuple[int, datetime]] = field(default_factory=dict)
+    writes: tuple[float, ...] = ()
+
+    @property
+    def has_news(self) -> bool:
+        return _gist(self.wanted) != _gist(self.written)
+
+    def needs_upkeep(self, now: datetime) -> bool:
+        if not (self.wanted and self.written) or self.has_ended:
+            return False
+        if self.wanted.message == self.written.message:
+            return now - self.written.at > RENEWED_AFTER
+        patience = max(_NUMBERS_AFTER, _FOR_EACH_PLACE * (self.wanted.position or 0))
+        return now - self.written.at > min(patience, RENEWED_AFTER)
+
+
+class EventWriter:
+    def __init__(self, api: Api, is_up_to_date: Callable[[], bool]) -> None:
+        self._api, self._is_up_to_date = api, is_up_to_date
+        self._lock = threading.Condition()
+        self._subjects: dict[str, _Subject] = {}
+        self._has_recalled = self._has_all = False
+        # By UID, when each is due.
+        self._news: dict[str, float] = {}
+        self._upkeep: deque[str] = deque()
+        self._scan_due = 0.0
+        self.fault = ""
+
+    def recall(self) -> None:
+        """The Events in the cluster are all the memory that a restart needs."""
+        if self._has_recalled:
+            return
+        pages = self._api.pages(EVENTS, None, {"fieldSelector": f"source={MONITOR}"}, _recalled)
+        found = [each for page in pages for each in page.items if each]
+        for uid, report, count in sorted(found, key=lambda each: each[1].at):
+            subject = self._subjects.setdefault(uid, _Subject())
+            subject.written, subject.counts[report.cause] = report if report.basis else None, count
+        self._has_recalled = True
+
+    def has_all(self) -> None:
+        """What is wanted from now on is news, and goes before what was found at the start."""
+        with self._lock:
+            if not self._has_all:
+                self._subjects = {uid: it for uid, it in self._subjects.items() if it.about}
+                self._has_all, self._scan_due = True, time.monotonic() + _SETTLES_SECONDS
+                self._lock.notify()
+
+    def want(self, work: Work, report: Report | None) -> None:
+        uid = uid_of(work.obj)
+        with self._lock:
+            if not (report or uid in self._subjects):
+                return
+            subject = self._subjects.setdefault(uid, _Subject())
+            subject.about = work.identity._asdict() | {
+                "apiVersion": work.obj["apiVersion"],
+                "uid": uid,
+            }
+            last, subject.wanted, subject.has_ended = subject.wanted, report, work.state in ENDED
+            if not subject.has_news:
+                self._news.pop(uid, None)
+            elif self._has_all and _gist(last) != _gist(report):
+                spent = subject.writes[-_MOST_WRITES : -_MOST_WRITES + 1]
+                due = [time.monotonic() + _SETTLES_SECONDS, *(it + _WITHIN_SECONDS for it in spent)]
+                self._news[uid] = max(due)
+                self._lock.notify()
+
+    def forget(self, uid: str) -> None:
+        with self._lock:
+            self._subjects.pop(uid, None)
+            self._news.pop(uid, None)
+
+    def run(self) -> None:
+        while True:
+            uid, subject, rate = self._next()
+            started = time.monotonic()
+            if not (self._is_up_to_date() and self._write(subject)):
+                with self._lock:
+                    self._news.setdefault(uid, started)
+                time.sleep(_RETRY_SECONDS)
+            time.sleep(max(0, started + 1 / rate - time.monotonic()))
+
+    def _next(self) -> tuple[str, _Subject, int]:
+        with self._lock:
+            while True:
+                now = time.monotonic()
+                if self._has_all and not self._upkeep and now >= self._scan_due:
+                    self._scan()
+                if uid := next((it for it, due in self._news.items() if due <= now), None):
+                    del self._news[uid]
+                    rate = _NEWS_RATE
+                elif self._upkeep:
+                    uid, rate = self._upkeep.popleft(), _UPKEEP_RATE
+                else:
+                    self.fault = ""
+                    wake = min([self._scan_due, *self._news.values()])
+                    self._lock.wait(wake - now if self._has_all else None)
+                    continue
+                subject = self._subjects.get(uid)
+                is_due = subject and (subject.has_news or subject.needs_upkeep(datetime.now(UTC)))
+                if subject and is_due and uid not in self._news:
+                    return uid, subject, rate
+
+    def _scan(self) -> None:
+        now, self._scan_due = datetime.now(UTC), time.monotonic() + _SCAN_SECONDS
+        due = {
+            uid: each.written.at if each.written else NO_TIME
+            for uid, each in self._subjects.items()
+            if each.has_news or each.needs_upkeep(now)
+        }
+        self._upkeep.extend(sorted(due, key=due.__getitem__))
+
+    def _write(self, subject: _Subject) -> bool:
+        """False if it is worth trying again."""
+        now, wanted, written = datetime.now(UTC), subject.wanted, subject.written
+        if not (report := wanted._replace(at=now) if wanted else written and written.withdrawn()):
+            return True
+        count, first_at = subject.counts.get(report.cause, (0, now))
+        count += not written or written.cause != report.cause
+        try:
+            self._api.apply(EVENTS, event_of(report, subject.about, count, first_at), MONITOR)
+        except RaykueueError as error:
+            if str(error) != self.fault:
+                log("cannot write an Event", "warning", error=error)
+            if not _is_about_this_one(error):
+                self.fault = str(error)
+                return False
+        with self._lock:
+            self.fault, subject.written = "", report if wanted else None
+            subject.counts[report.cause] = count, first_at
+            subject.writes = (*subject.writes, time.monotonic())[-_MOST_WRITES:]
+            # What is wanted may have gone back, meanwhile, to what this replaced.
+            if subject.has_news:
+                self._news.setdefault(subject.about["uid"], time.monotonic() + _SETTLES_SECONDS)
+        return True
+
+
+def _gist(report: Report | None) -> object:
+    return report and (report.cause, report.verdict, report.basis)
+
+
+def _recalled(event: Obj) -> tuple[str, Report, tuple[int, datetime]] | None:
+    if not (report := read_report(event)):
+        return None
+    count = int_at(event, "count", default=1), time_at(event, "firstTimestamp") or report.at
+    return text_at(event, "involvedObject", "uid"), report, count
+
+
+def _is_about_this_one(error: RaykueueError) -> bool:
+    """As when its namespace is being deleted, or has used up a quota of Events."""
+    is_refusal = isinstance(error, ApiError) and error.status in (400, 403, 404, 422)
+    return is_refusal and not re.search("cannot (create|patch) resource", str(error))

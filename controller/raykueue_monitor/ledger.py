@@ -1,0 +1,100 @@
+"""What happens to Workloads of every kind: each eviction is counted, and each end is logged."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from raykueue.analysis.run_times import ran_for, was_replaced
+from raykueue.analysis.traces import arrival_of
+from raykueue.kueue.workloads import State, Workload, read_workload
+from raykueue.logs import log
+from raykueue.objects import Obj
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Key
+from raykueue.text import timestamp
+from raykueue_monitor.metrics import Metrics
+
+
+@dataclass(slots=True)
+class _Account:
+    obj: Obj
+    uid: str
+    # Of an elastic job, these are from its first Workload.
+    created: datetime
+    earlier_seconds: float = 0
+    # Of the run that its last eviction ended.
+    last_run: float | None = None
+    is_closed: bool = False
+
+
+class Ledger:
+    def __init__(self, metrics: Metrics) -> None:
+        self._metrics, self._accounts = metrics, dict[Key, _Account]()
+        self._started_at = datetime.now(UTC)
+
+    def enter(self, state: ClusterState, key: Key, obj: Obj | None) -> None:
+        """`obj` is the next version of that Workload, or None once it is deleted."""
+        account, workload = self._accounts.get(key), read_workload(obj) if obj else None
+        if account and not (workload and workload.uid == account.uid):
+            self._close(state, self._accounts.pop(key), read_workload(account.obj), "Deleted")
+            self._metrics.forget_workload(account.uid)
+            account = None
+        if not (obj and workload):
+            return
+        if account:
+            self._note_eviction(account, read_workload(account.obj), workload)
+        else:
+            account = self._accounts[key] = self._open(obj, workload)
+        account.obj = obj
+        if workload.finished or (
+            workload.state == State.DEACTIVATED and not workload.admitting_queue
+        ):
+            self._close(state, account, workload, workload.state)
+        elif workload.state != State.DEACTIVATED:
+            account.is_closed = False
+
+    def _open(self, obj: Obj, workload: Workload) -> _Account:
+        account = _Account(obj, workload.uid, workload.created)
+        # What ended before we started was logged then, or is lost.
+        ending = workload.finished and workload.finished.since
+        account.is_closed = workload.state == State.DEACTIVATED or bool(
+            ending and ending < self._started_at
+        )
+        if replaced := self._accounts.get((workload.namespace, workload.replaces)):
+            began = read_workload(replaced.obj).admitted_at
+            account.created, account.earlier_seconds = replaced.created, replaced.earlier_seconds
+            account.earlier_seconds += (
+                max(0, (workload.created - began).total_seconds()) if began else 0
+            )
+        return account
+
+    def _note_eviction(self, account: _Account, before: Workload, after: Workload) -> None:
+        if not (after.eviction and before.admitting_queue) or before.eviction:
+            return
+        began, ended = before.admitted_at, after.eviction.since or datetime.now(UTC)
+        seconds = max(0, (ended - began).total_seconds()) if began else None
+        account.last_run, account.earlier_seconds = seconds or account.last_run, 0
+        self._metrics.count_eviction(before, after.eviction.reason, seconds or 0)
+
+    def _close(
+        self, state: ClusterState, account: _Account, workload: Workload, outcome: str
+    ) -> None:
+        was_closed, account.is_closed = account.is_closed, True
+        is_scale_up = (workload.namespace, workload.replaces) in self._accounts
+        if was_closed or was_replaced(workload) or (is_scale_up and not workload.admitted_at):
+            return
+        began, seconds = workload.admitted_at, ran_for(workload)
+        if seconds is None and began and not workload.eviction:
+            seconds = max(0, ((workload.deleted_at or datetime.now(UTC)) - began).total_seconds())
+        seconds = account.last_run if seconds is None else seconds + account.earlier_seconds
+        row = arrival_of(state, replace(workload, created=account.created), seconds or 0).cells
+        log(
+            "ended",
+            "info",
+            kind=workload.owner.kind,
+            **row | ({"duration": None} if seconds is None else {}),
+            outcome=outcome,
+            clusterQueue=state.cluster_queue_name(workload),
+            admittedAt=timestamp(began),
+            evictions=workload.evictions,
+            uid=workload.uid,
+        )

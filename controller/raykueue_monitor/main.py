@@ -1,0 +1,86 @@
+"""`raykueue-monitor`: its settings, and its HTTP routes."""
+
+import threading
+from datetime import timedelta
+
+import click
+import uvicorn
+from fastapi import FastAPI, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
+
+from raykueue import __version__
+from raykueue.durations import STUCK_AFTER, parse_duration
+from raykueue.errors import RaykueueError
+from raykueue.kube.api import Api
+from raykueue.kube.client import Client
+from raykueue.kube.flags import ConnectionFlags
+from raykueue.kube.watch import WATCH_SECONDS
+from raykueue.logs import log
+from raykueue.server_cli import bound, parsed_by, run_server, setting
+from raykueue_monitor.monitor import Monitor
+
+
+def _duration(text: str) -> timedelta:
+    if (seconds := parse_duration(text)) is None:
+        raise RaykueueError(f"{text!r} is not a duration, such as 30s or 5m")
+    return timedelta(seconds=seconds)
+
+
+@click.command()
+@click.version_option(__version__)
+@setting("--host", default="127.0.0.1", help="Address to listen on.")
+@setting("--port", type=click.IntRange(0, 65535), default=8080, help="Port for HTTP.")
+@setting("--kubeconfig", help="Without it, KUBECONFIG or the pod's service account is used.")
+@setting(
+    "--stuck-after",
+    default=f"{STUCK_AFTER.seconds // 60}m",
+    callback=parsed_by(_duration),
+    help="How long work may hold quota while it starts or stops.",
+)
+@setting(
+    "--watch-seconds",
+    type=click.IntRange(1, 3600),
+    default=WATCH_SECONDS,
+    help="How often watches are renewed, and so how soon a lost right is noticed.",
+)
+def serve(
+    host: str, port: int, kubeconfig: str | None, stuck_after: timedelta, watch_seconds: int
+) -> None:
+    """Explain Ray work in Events, and count it in metrics. Nothing but Events is written."""
+    api = Api(Client(ConnectionFlags(kubeconfig)), rediscovers=True)
+    listener, monitor = bound(host, port), Monitor(api, stuck_after, watch_seconds)
+    REGISTRY.register(monitor.metrics)
+    threads = [threading.Thread(target=each, daemon=True) for each in monitor.loops]
+    for thread in threads:
+        thread.start()
+    config = uvicorn.Config(
+        _create_app(monitor, threads), ws="none", lifespan="off", log_config=None, access_log=False
+    )
+    log("listening", port=listener.getsockname()[1], version=__version__)
+    uvicorn.Server(config).run([listener])
+
+
+def _create_app(monitor: Monitor, threads: list[threading.Thread]) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+
+    @app.get("/healthz")
+    async def healthz() -> Response:
+        is_alive = all(each.is_alive() for each in threads)
+        return PlainTextResponse("ok") if is_alive else PlainTextResponse("a loop has died", 500)
+
+    @app.get("/readyz")
+    async def readyz() -> Response:
+        if fault := monitor.fault:
+            return PlainTextResponse(f"not ready: {fault}", 503)
+        return PlainTextResponse("; ".join(["ok", *monitor.absent]))
+
+    @app.get("/metrics")
+    def scrape() -> Response:
+        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+def main() -> None:
+    run_server(serve)

@@ -1,0 +1,40 @@
+"""Counters that grow with time, at rates that change now and then."""
+
+import time
+from collections.abc import Hashable, Mapping
+
+# A metric's name, and then the values of its labels.
+Series = tuple[str, ...]
+
+# Namespaces come and go. Prometheus takes a series that comes back at 0 for one that was reset.
+_KEPT_SECONDS = 3600
+
+
+class Meters:
+    def __init__(self) -> None:
+        # Each with when it was last in use.
+        self._totals: dict[Series, tuple[float, float]] = {}
+        self._rates: dict[Hashable, tuple[float, Mapping[Series, float]]] = {}
+        self._swept_at = time.monotonic()
+
+    def set_rates(self, group: Hashable, rates: Mapping[Series, float]) -> None:
+        """In place of the group's earlier ones. A rate of 0 makes a series be there at 0."""
+        now = time.monotonic()
+        since, earlier = self._rates.pop(group, (now, {}))
+        for series, rate in earlier.items():
+            self.add(series, rate * (now - since))
+        if rates:
+            self._rates[group] = now, rates
+        if now - self._swept_at > _KEPT_SECONDS:
+            self._swept_at = now
+            self.totals()
+
+    def add(self, series: Series, amount: float) -> None:
+        self._totals[series] = self._totals.get(series, (0, 0))[0] + amount, time.monotonic()
+
+    def totals(self) -> dict[Series, float]:
+        for group, (_, rates) in list(self._rates.items()):
+            self.set_rates(group, rates)
+        oldest = time.monotonic() - _KEPT_SECONDS
+        self._totals = {key: each for key, each in self._totals.items() if each[1] > oldest}
+        return {series: total for series, (total, _) in self._totals.items()}

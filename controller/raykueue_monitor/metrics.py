@@ -1,0 +1,211 @@
+"""Prometheus metrics, by queue, namespace and cause. No label names a job."""
+
+import math
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from raykueue.analysis.diagnosis import Diagnoser, Diagnosis
+from raykueue.analysis.following import Review
+from raykueue.kueue.workloads import HOLDING, State, Workload
+from raykueue.objects import created_at, uid_of
+from raykueue.quantity import NANO, to_nanos
+from raykueue.ray.pods import is_running
+from raykueue.scheduler.admissibility import inactivity
+from raykueue.scheduler.fair_sharing import INFINITE_SHARE, reported_share_of
+from raykueue.scheduler.quota_tree import ResourceNode
+from raykueue.state.changes import Part
+from raykueue.state.cluster_state import ClusterState
+from raykueue_monitor.meters import Meters, Series
+
+_TEAM = "cluster_queue", "namespace"
+_WHY = *_TEAM, "cause", "verdict"
+_HELD, _OWNED = (*_TEAM, "flavor", "resource"), ("cluster_queue", "flavor", "resource")
+# Each name has raykueue_ before it. docs/monitor.md says more of each.
+FAMILIES = {
+    "waiting_work": (_WHY, "Ray work that waits for quota, or for a Workload."),
+    "waiting_oldest_seconds": (_WHY, "The longest of those waits."),
+    "not_running_work": (_WHY, "Ray work that holds quota and is not running."),
+    "not_running_oldest_seconds": (_WHY, "The longest that one has been so."),
+    "podless_work": (_WHY, "Ray work that holds quota and has no pod on a node."),
+    "podless_oldest_seconds": (_WHY, "The longest that one has been so."),
+    "looping_work": (_TEAM, "Workloads that were preempted three times in the last half hour."),
+    "outside_quota": ((*_TEAM, "resource"), "What runs beyond what Kueue charged."),
+    "inactive_queue": (("cluster_queue", "cause"), "1 for a ClusterQueue that admits nothing."),
+    "weighted_share": (("kind", "name"), "The share of a Cohort or ClusterQueue."),
+    "evictions_total": ((*_TEAM, "reason"), "Evictions, by Kueue's reason."),
+    "used_resource_seconds_total": (_HELD, "Quota held."),
+    "idle_resource_seconds_total": (_HELD, "Quota held by Ray work that is not running."),
+    "lost_resource_seconds_total": (_HELD, "Quota that went into runs which were preempted."),
+    "borrowed_resource_seconds_total": (_OWNED, "Quota held beyond the queue's own."),
+    "unused_resource_seconds_total": (_OWNED, "The queue's own quota that its work does not hold."),
+    "monitor_up_to_date": ((), "1 while /readyz passes."),
+    "monitor_failures_total": ((), "Cohort trees that could not be diagnosed."),
+}
+_LOOP_PREEMPTIONS, _LOOP_SECONDS = 3, 1800
+
+
+class _Standing(NamedTuple):
+    """Of one piece of work."""
+
+    labels: tuple[str, str, str, str]
+    # Since when it has been waiting, not_running or podless.
+    since: dict[str, datetime]
+    outside_quota: Mapping[str, int]
+
+
+class Metrics(Collector):
+    def __init__(self, is_up_to_date: Callable[[], bool]) -> None:
+        self._is_up_to_date, self._lock, self._meters = is_up_to_date, threading.Lock(), Meters()
+        self._standings: dict[str, _Standing] = {}
+        self._of_trees: dict[str, dict[Series, float]] = {}
+        # By a Workload's UID: its queue and namespace, and when it was last preempted.
+        self._preemptions: dict[str, tuple[Series, list[float]]] = {}
+        self._failures = 0
+
+    def take(self, part: Part, review: Review) -> None:
+        diagnoser, changes, trees = review
+        roots = diagnoser.forecaster.snapshot.roots if trees else []
+        with self._lock:
+            for before, after in changes:
+                uid = uid_of(next(filter(None, (after, before))).work.obj)
+                last = self._standings.pop(uid, None)
+                standing = after and _standing(diagnoser, after, last, bool(before))
+                if standing and (standing.since or standing.outside_quota):
+                    self._standings[uid] = standing
+                is_idle = standing and "not_running" in standing.since
+                held = after.work.workload if after and is_idle else None
+                self._meters.set_rates(uid, dict(_held("idle", held)) if held else {})
+            for root in (each for each in roots if each.queues):
+                if (tree := part.state.tree_of(root.queues[0].name)) in trees:
+                    self._of_trees[tree] = dict(_of_tree(part.state, root))
+                    self._meters.set_rates(("tree", tree), _rates_in(root))
+
+    def keep_only_trees(self, trees: set[str]) -> None:
+        with self._lock:
+            for tree in self._of_trees.keys() - trees:
+                del self._of_trees[tree]
+                self._meters.set_rates(("tree", tree), {})
+
+    def count_eviction(self, workload: Workload, reason: str, ran_seconds: float) -> None:
+        team = workload.admitting_queue, workload.namespace
+        with self._lock:
+            self._meters.add(("evictions_total", *team, reason), 1)
+            if reason == "Preempted":
+                _, times = self._preemptions.get(workload.uid, ((), []))
+                self._preemptions[workload.uid] = (
+                    team,
+                    [*times, time.monotonic()][-_LOOP_PREEMPTIONS:],
+                )
+                for series, amount in _held("lost", workload):
+                    self._meters.add(series, amount * ran_seconds)
+
+    def forget_workload(self, uid: str) -> None:
+        with self._lock:
+            self._preemptions.pop(uid, None)
+
+    def count_failure(self) -> None:
+        self._failures += 1
+
+    def collect(self) -> Iterator[Metric]:
+        families = {}
+        for name, (labels, meaning) in FAMILIES.items():
+            kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            families[name] = kind(f"raykueue_{name}", meaning, labels=labels)
+        with self._lock:
+            values = self._meters.totals() | self._of_work()
+            for each in self._of_trees.values():
+                values |= each
+        values["monitor_up_to_date",] = self._is_up_to_date()
+        values["monitor_failures_total",] = self._failures
+        for (name, *labels_of_it), value in values.items():
+            families[name].add_metric(labels_of_it, value)
+        return iter(families.values())
+
+    def _of_work(self) -> dict[Series, float]:
+        values, now = defaultdict[Series, float](float), datetime.now(UTC)
+        for labels, since, outside_quota in self._standings.values():
+            for name, at in since.items():
+                values[f"{name}_work", *labels] += 1
+                oldest = f"{name}_oldest_seconds", *labels
+                values[oldest] = max(values[oldest], (now - at).total_seconds())
+            for resource, amount in outside_quota.items():
+                values["outside_quota", *labels[:2], resource] += _units(resource, amount)
+        for team, times in self._preemptions.values():
+            if len(times) == _LOOP_PREEMPTIONS and time.monotonic() - times[0] < _LOOP_SECONDS:
+                values["looping_work", *team] += 1
+        return values
+
+
+def _standing(
+    diagnoser: Diagnoser, row: Diagnosis, last: _Standing | None, is_known: bool
+) -> _Standing:
+    work, now, since = row.work, diagnoser.state.taken_at, {}
+    if work.waiting:
+        since["waiting"] = work.waiting.waiting_since
+    elif work.state in (State.SUSPENDED, State.DEACTIVATED) and row.cause and work.queue:
+        since["waiting"] = (
+            work.workload.waiting_since if work.workload else created_at(work.obj) or now
+        )
+    if work.state in HOLDING and work.workload:
+        chain = diagnoser.chains.of(work)
+        lacks = {
+            "not_running": not chain.is_running,
+            "podless": not (work.is_remote or any(map(is_running, chain.pods))),
+        }
+        # Work that we saw running has lost its pods only now.
+        began = now if is_known else work.workload.reserved_at or now
+        since |= {
+            name: (last.since if last else {}).get(name, began) for name in lacks if lacks[name]
+        }
+    verdict = row.explanation and row.explanation.verdict
+    labels = row.cluster_queue or "", work.namespace, row.cause or "", verdict or ""
+    return _Standing(labels, since, row.outside_quota.amounts if row.outside_quota else {})
+
+
+def _of_tree(state: ClusterState, root: ResourceNode) -> Iterator[tuple[Series, float]]:
+    for queue in root.queues:
+        if obstacle := inactivity(state, queue):
+            yield ("inactive_queue", queue.name, obstacle.cause), 1
+    for node in (each for each in root.walk() if each.parent and not each.cycle):
+        share = reported_share_of(node, state.kueue.features).weighted
+        yield (
+            ("weighted_share", node.kind, node.name),
+            math.inf if share == INFINITE_SHARE else share,
+        )
+
+
+def _rates_in(root: ResourceNode) -> dict[Series, float]:
+    rates = defaultdict[Series, float](float)
+    for queue in root.queues:
+        held = Counter[tuple[str, str, str]]()
+        for info in queue.workloads.values():
+            for key, amount in info.workload.usage.items():
+                held[info.workload.namespace, *key] += amount
+        for labels, amount in (+held).items():
+            rates["used_resource_seconds_total", queue.name, *labels] = _units(labels[2], amount)
+            # Prometheus sees a jump only in a series that was there before it.
+            rates["lost_resource_seconds_total", queue.name, *labels] = 0
+            rates["evictions_total", queue.name, labels[0], "Preempted"] = 0
+        for key in queue.flavor_resources:
+            if over := queue.usage.get(key, 0) - queue.quota(key).nominal:
+                name = f"{'borrowed' if over > 0 else 'unused'}_resource_seconds_total"
+                rates[name, queue.name, *key] = _units(key.resource, abs(over))
+    return rates
+
+
+def _held(name: str, workload: Workload) -> Iterator[tuple[Series, float]]:
+    lead = f"{name}_resource_seconds_total", workload.admitting_queue, workload.namespace
+    for key, amount in (+workload.usage).items():
+        yield (*lead, *key), _units(key.resource, amount)
+
+
+def _units(resource: str, amount: int) -> float:
+    """Cores, bytes or devices."""
+    return to_nanos(resource, amount) / NANO

@@ -1,0 +1,108 @@
+{{- if (.Values.monitor).enabled }}
+{{- $name := "raykueue-monitor" }}
+{{- $monitor := .Values.monitor }}
+{{- $port := $monitor.port | default 8080 | int -}}
+{{ include "raykueue.serviceAccount" (list . $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "raykueue.clusterMetadata" (list . $name) | nindent 2 }}
+rules:
+  # The only thing that it writes.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayjobs, rayservices]
+    verbs: [list, watch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources:
+      [workloads, localqueues, clusterqueues, cohorts, resourceflavors, workloadpriorityclasses,
+       admissionchecks, topologies]
+    verbs: [list, watch]
+  - apiGroups: [visibility.kueue.x-k8s.io]
+    resources: [localqueues/pendingworkloads]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces, limitranges]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  # Kueue's Deployment gives its release and its gates, and says whether it is up.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: {{ list .Values.kueue.configMap "kueue-manager-config" | uniq | toJson }}
+    verbs: [get]
+---
+{{ include "raykueue.binding" (list . "ClusterRole" $name (list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace))) }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "raykueue.metadata" (list . $name) | nindent 2 }}
+spec:
+  # Two at once would count and log everything twice.
+  replicas: 1
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels: {{- include "raykueue.podLabels" "monitor" | nindent 6 }}
+  template:
+    metadata: {{- include "raykueue.podMetadata" (list . "monitor" dict) | nindent 6 }}
+    spec:
+      serviceAccountName: {{ $name }}
+      {{- include "raykueue.pod" . | nindent 6 }}
+      containers:
+        - name: monitor
+          {{- include "raykueue.container" . | nindent 10 }}
+          command: [raykueue-monitor]
+          args:
+            - "--host={{ .Values.host }}"
+            - --port={{ $port }}
+            {{- with $monitor.stuckAfter }}
+            - --stuck-after={{ . }}
+            {{- end }}
+          ports:
+            - name: http
+              containerPort: {{ $port }}
+          readinessProbe:
+            httpGet: {port: http, path: /readyz}
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {port: http, path: /healthz}
+            timeoutSeconds: 10
+            failureThreshold: 6
+          {{- with $monitor.resources }}
+          resources: {{- toYaml . | nindent 12 }}
+          {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "raykueue.metadata" (list . $name) | nindent 2 }}
+    app.kubernetes.io/component: monitor
+spec:
+  selector: {{- include "raykueue.podLabels" "monitor" | nindent 4 }}
+  # Its metrics matter most while it is not ready.
+  publishNotReadyAddresses: true
+  ports:
+    - name: http
+      port: 8080
+      targetPort: http
+{{- if .Values.serviceMonitor.enabled }}
+---
+{{ include "raykueue.serviceMonitor" (list . $name "monitor") }}
+      port: http
+      # Or `namespace` would be the monitor's own.
+      honorLabels: true
+{{- end }}
+{{- end }}

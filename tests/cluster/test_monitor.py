@@ -1,0 +1,384 @@
+"""The monitor as the chart runs it, with its own arguments and service account."""
+
+import json
+import re
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import urllib3
+
+from raykueue import resources
+from raykueue.text import timestamp
+from tests import builders as b
+from tests import scenes as s
+from tests.sandbox import chart, crds, store
+from tests.sandbox.binaries import prometheus
+from tests.sandbox.control_plane import ControlPlane
+from tests.sandbox.forwarder import Forwarder
+from tests.sandbox.installation import Installation
+from tests.sandbox.processes import free_port, wait_for
+
+ENABLED = "--set=monitor.enabled=true"
+# What Kubernetes' own `edit` role lets a tenant read, with Kueue's and KubeRay's additions to it.
+USUAL = (
+    "rayclusters.ray.io,rayjobs.ray.io,rayservices.ray.io,workloads.kueue.x-k8s.io,"
+    "localqueues.kueue.x-k8s.io,pods,events,jobs.batch,limitranges"
+)
+needs_prometheus = pytest.mark.skipif(not prometheus(), reason="Prometheus is not installed")
+
+
+def ago(seconds):
+    return timestamp(datetime.now(UTC) - timedelta(seconds=seconds))
+
+
+def events(plane, namespace=None):
+    return store.every(plane, resources.EVENTS, namespace, fieldSelector="source=raykueue-monitor")
+
+
+def event_for(plane, namespace, name, reason):
+    def found():
+        own = (it for it in events(plane, namespace) if it["involvedObject"]["name"] == name)
+        return next((each for each in own if each["reason"] == reason), None)
+
+    return wait_for(found, f"{reason} on {name}")
+
+
+def submit(plane, work, seconds_ago=0):
+    """Gives back the Workload."""
+    cluster, workload = work
+    for each in workload.get("status", {}).get("conditions", ()):
+        each["lastTransitionTime"] = ago(seconds_ago)
+    return store.create(plane, b.owned_by(workload, store.create(plane, cluster)))
+
+
+def readiness(monitor):
+    reply = monitor.request("GET", "/readyz")
+    return reply.status, reply.data.decode()
+
+
+def total(monitor, name, *labels):
+    found = (it for it in monitor.metrics().items() if it[0].startswith(f"raykueue_{name}"))
+    return sum(value for series, value in found if all(each in series for each in labels))
+
+
+def preempt(plane, workload, again=True):
+    running = workload["status"]
+    evicted = b.condition("Evicted", reason="Preempted", at=ago(0))
+    for status in ({"conditions": [*running["conditions"], evicted]}, running)[: 1 + again]:
+        store.patch(plane, workload, {"status": status}, "/status")
+
+
+def installed(plane):
+    installation = Installation(plane, ENABLED)
+    installation.objects = [each for each in installation.objects if "webhooks" not in each]
+    return installation.apply()
+
+
+@pytest.fixture(scope="module")
+def installation(own_plane):
+    store.load_recording(own_plane, "stuck-0.19")
+    own_plane.apply(*(each for each in s.basics() if each["kind"] in ("Cohort", "ResourceFlavor")))
+    return installed(own_plane)
+
+
+@pytest.fixture(scope="module")
+def monitor(installation):
+    return installation.start_monitor("--watch-seconds=2").ready()
+
+
+def alone(name, gpus, **spec):
+    *own, queue = s.team(name, gpus, **spec)
+    del queue["spec"]["cohortName"]
+    return [*own, queue]
+
+
+def test_a_tenant_gets_the_answers_of_an_admin(own_plane, monitor):
+    plane = own_plane
+    plane.apply(
+        *alone("strict", 4, queueingStrategy="StrictFIFO"), *alone("urgent", 4, preemption=s.LOWER)
+    )
+    plane.apply(
+        b.namespace("guest"), *(b.local_queue(it, "guest", it) for it in ("strict", "urgent"))
+    )
+    for name in ("strict", "urgent"):
+        submit(plane, s.running("holder", name, 3))
+    submit(plane, s.waiting("head", "strict", 4, "high"))
+    for work in (
+        s.waiting("behind", "guest", 1, queue="strict"),
+        s.waiting("preempts", "guest", 4, "high", queue="urgent"),
+        s.waiting("untried", "guest", 2, queue="urgent"),
+        s.waiting("too-large", "guest", 9, queue="urgent"),
+    ):
+        submit(plane, work)
+    plane.kubectl("create", "clusterrole", "usual", "--verb=get,list,watch", f"--resource={USUAL}")
+
+    def answers(*flags):
+        rows = plane.plugin_json("status", *flags)["items"]
+        return {
+            (row["namespace"], row["name"]): (row["cause"], row["verdict"], row["position"])
+            for row in rows
+            if row["state"] in ("Queued", "Suspended", "Deactivated")
+        }
+
+    def as_tenant(namespace):
+        plane.kubectl(
+            "create", "rolebinding", "t", "-n", namespace, "--clusterrole=usual", "--user=tenant"
+        )
+        return answers("-n", namespace, "--as=tenant")
+
+    expected, told = answers("-A"), {}
+    assert len({cause for cause, _, _ in expected.values()}) >= 18
+    for (namespace, name), (cause, _, _) in expected.items():
+        event_for(plane, namespace, name, cause)
+    with ThreadPoolExecutor(2) as pool:
+        for found in pool.map(as_tenant, {namespace for namespace, _ in expected}):
+            told |= found
+    assert {key: each[:2] for key, each in told.items()} == {
+        key: each[:2] for key, each in expected.items()
+    }
+    assert {key: told[key] for key in told if key[0] != "guest"}.items() <= expected.items()
+    assert told["guest", "behind"] == ("BlockedByQueueHead", "wait", 2)
+
+    why = plane.kubectl("raykueue", "why", "preempts", "-n", "guest", "--as=tenant").stdout
+    assert "It preempts work of another namespace" in why
+    assert re.search(r"Source: +raykueue-monitor, \d+[sm] ago", why)
+    described = plane.kubectl("describe", "raycluster/behind", "-n", "guest").stdout
+    assert re.search(
+        r"Normal +BlockedByQueueHead .* It is number 2 in ClusterQueue strict", described
+    )
+    assert not [it for it in events(plane, "guest") if re.search("holder|/head", it["message"])]
+
+
+def test_events_follow_the_cause_and_a_restart_repeats_none(own_plane, installation, monitor):
+    plane, (*_, queue) = own_plane, (objects := alone("follows", 4))
+    plane.apply(*objects)
+    submit(plane, s.running("holder", "follows", 4))
+    workload = submit(plane, s.waiting("job", "follows", 2))
+    assert event_for(plane, "follows", "job", "WaitingForQuota")["message"] == (
+        "It needs 2 nvidia.com/gpu of flavor a100, and ClusterQueue follows has 0 available now, "
+        "of at most 4. It is number 1 in ClusterQueue follows. "
+        "Next: kubectl raykueue status raycluster/job -n follows --watch"
+    )
+    store.patch(plane, queue, {"spec": {"stopPolicy": "Hold"}})
+    assert event_for(plane, "follows", "job", "ClusterQueueStopped")["type"] == "Warning"
+    store.patch(plane, queue, {"spec": {"stopPolicy": "None"}})
+    wait_for(lambda: event_for(plane, "follows", "job", "WaitingForQuota")["count"] == 2)
+
+    before, second = events(plane, "follows"), installation.start_monitor().ready()
+    # It writes what it found at its start in order, and so would have come to the others first.
+    submit(plane, s.waiting("later", "follows", 9))
+    event_for(plane, "follows", "later", "ExceedsMaxQuota")
+    second.process.kill()
+    assert [
+        it for it in events(plane, "follows") if it["involvedObject"]["name"] == "job"
+    ] == before
+
+    store.patch(plane, workload, {"status": s.running("job", "follows", 2)[1]["status"]}, "/status")
+    wait_for(
+        lambda: "That is over" in event_for(plane, "follows", "job", "WaitingForQuota")["message"]
+    )
+
+
+def test_a_cause_that_flaps_is_not_written_each_time(own_plane, monitor):
+    plane, (_, _, queue) = own_plane, (objects := alone("flaps", 4))
+    plane.apply(*objects)
+    submit(plane, s.running("holder", "flaps", 4))
+    submit(plane, s.waiting("job", "flaps", 2))
+
+    def writes():
+        return sum(
+            it["count"] for it in events(plane, "flaps") if it["involvedObject"]["name"] == "job"
+        )
+
+    for turn in range(1, 11):
+        wait_for(lambda turn=turn: writes() == turn)
+        store.patch(plane, queue, {"spec": {"stopPolicy": "Hold" if turn % 2 else "None"}})
+    submit(plane, s.waiting("later", "flaps", 9))
+    event_for(plane, "flaps", "later", "ExceedsMaxQuota")
+    assert writes() == 10
+
+
+def test_each_end_is_logged_once_and_the_log_becomes_a_trace(own_plane, monitor, tmp_path):
+    plane = own_plane
+    plane.apply(*alone("ends", 8))
+    done, deleted = (submit(plane, s.running(it, "ends", 4), 600) for it in ("done", "deleted"))
+    withdrawn = submit(plane, s.waiting("withdrawn", "ends", 4))
+    conditions = [*done["status"]["conditions"], b.condition("Finished", at=ago(0))]
+    store.patch(plane, done, {"status": {"conditions": conditions}}, "/status")
+    for each in (done, deleted, withdrawn):
+        store.delete(plane, each)
+
+    def lines():
+        return [each for each in monitor.events() if each.get("namespace") == "ends"]
+
+    wait_for(lambda: len(lines()) >= 3)
+    assert [(it["name"], it["outcome"], it["gpu"], it["duration"]) for it in lines()] == [
+        ("done", "Finished", 4, pytest.approx(600, abs=60)),
+        ("deleted", "Deleted", 4, pytest.approx(600, abs=60)),
+        ("withdrawn", "Deleted", 4, None),
+    ]
+    recipe = re.search(
+        r"^jq .*?> trace.csv", (chart.ROOT / "docs/monitor.md").read_text(), re.M | re.S
+    )
+    (tmp_path / "monitor.log").write_text(f"not JSON\n{monitor.process.log}")
+    subprocess.run(recipe[0], shell=True, check=True, cwd=tmp_path, env=plane.env())
+    replayed = plane.plugin_json("simulate", "--trace", tmp_path / "trace.csv")
+    [queue] = [each for each in replayed["queues"] if each["name"] == "ends"]
+    assert (queue["jobs"], queue["gpuHours"]["used"]) == (2, pytest.approx(8 / 6, rel=0.1))
+
+
+@needs_prometheus
+def test_prometheus_scrapes_it_and_every_query_has_data(own_plane, installation, monitor, tmp_path):
+    plane, port = own_plane, free_port()
+    plane.apply(*s.team("lender", 8), *s.team("borrower", 2))
+    victim = submit(plane, s.running("victim", "borrower", 4), 900)
+    store.create(plane, b.ray(name="rogue", namespace="lender") | {"status": {"state": "ready"}})
+    webhook = installation.start_webhook().ready()
+    wait_for(lambda: total(monitor, "borrowed_resource", '"borrower"'))
+    for _ in range(3):
+        preempt(plane, victim)
+    wait_for(lambda: total(monitor, "looping_work", '"borrower"') == 1)
+    assert total(monitor, "evictions_total", '"borrower"', "Preempted") == 3
+    assert total(monitor, "lost_resource", '"borrower"') == pytest.approx(3 * 4 * 900, rel=0.1)
+    for _ in range(2):
+        webhook.request("POST", "/mutate", json=b.admission_review(b.ray()))
+
+    def job(name, server, **more):
+        return {
+            "job_name": name,
+            "static_configs": [{"targets": [f"127.0.0.1:{server.port}"]}],
+            **more,
+        }
+
+    tls = {"scheme": "https", "tls_config": {"insecure_skip_verify": True}}
+    config = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [str(chart.CHART / "files/alerts.yaml")],
+        "scrape_configs": [
+            job("raykueue-monitor", monitor),
+            job("raykueue-webhook", webhook, **tls),
+        ],
+    }
+    (tmp_path / "config").write_text(json.dumps(config))
+    flags = f"--config.file={tmp_path}/config", f"--storage.tsdb.path={tmp_path}/data"
+    server = plane.spawn(prometheus(), *flags, f"--web.listen-address=127.0.0.1:{port}")
+    server.wait_until(lambda: "ready to receive" in server.log, "Prometheus")
+
+    def query(text):
+        variables = {
+            "cluster_queue": ".*",
+            "resource": b.GPU,
+            "__rate_interval": "10s",
+            "__range": "1h",
+        }
+        text = re.sub(r"\$(\w+)", lambda match: variables[match[1]], text)
+        reply = urllib3.request(
+            "GET", f"http://127.0.0.1:{port}/api/v1/query", fields={"query": text}
+        )
+        return reply.json()["data"]["result"]
+
+    dashboard = json.loads((chart.CHART / "files/dashboard.json").read_text())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    queries += re.findall(
+        r"```promql\n(.*?)```", (chart.ROOT / "docs/monitor.md").read_text(), re.S
+    )
+    for each in dashboard["templating"]["list"][1:]:
+        queries.append("count by ({1}) ({0})".format(*re.findall(r"\w+", each["query"])[1:]))
+    for each in queries:
+        wait_for(lambda each=each: query(each), each)
+    held = 'rate(raykueue_used_resource_seconds_total{namespace="borrower"}[4s])'
+    wait_for(lambda: [round(float(each["value"][1])) for each in query(held)] == [4])
+    for name in ("KueuePreemptionLoop", "RayWorkOutsideQuota", "KueueQueueInactive"):
+        wait_for(lambda name=name: query(f'ALERTS{{alertname="{name}"}}'), name)
+    named = set(re.findall(r"raykueue_\w+", (chart.CHART / "files/alerts.yaml").read_text()))
+    assert [each for each in named if not query(each)] == []
+    assert not [each for each in monitor.metrics() if "victim" in each or "rogue" in each]
+    server.kill()
+
+
+@needs_prometheus
+def test_the_alert_rules():
+    command = [prometheus("promtool"), "test", "rules", chart.ROOT / "tests/alerts.yaml"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    tested, shipped = (
+        path.read_text() for path in (command[-1], chart.CHART / "files/alerts.yaml")
+    )
+    assert set(re.findall(r'alertname="(\w+)', tested)) == set(re.findall(r"alert: (\w+)", shipped))
+
+
+def test_it_may_write_nothing_but_events(own_plane, installation):
+    account = "--as=system:serviceaccount:raykueue-system:raykueue-monitor"
+    rights = own_plane.kubectl("auth", "can-i", "--list", "--no-headers", account).stdout
+    writes = [
+        line.split()[0]
+        for line in rights.splitlines()
+        if re.search("create|patch|update|delete", line)
+    ]
+    assert [each for each in writes if not each.startswith("selfsubject")] == ["events"]
+
+
+def test_it_survives_and_readyz_tells_the_truth():
+    flags = "--watch-cache=false", "--etcd-compaction-interval=1s"
+    with ControlPlane(*flags) as plane, Forwarder(plane.port) as link:
+        installation = installed(plane)
+        monitor = installation.start_monitor("--watch-seconds=2", api_port=link.port).ready()
+
+        def becomes(status, text):
+            wait_for(lambda: (now := readiness(monitor))[0] == status and text in now[1], text)
+            assert monitor.status_of("/healthz") == 200
+
+        def explains(name):
+            event_for(plane, "team", name, "ExceedsMaxQuota")
+            becomes(200, "ok")
+
+        becomes(200, "Kueue is not installed")
+        crds.install_ray(plane)
+        crds.install_kueue(plane)
+        plane.apply(b.flavor("a100"), *alone("team", 4))
+        submit(plane, s.waiting("after-crds", "team", 9))
+        explains("after-crds")
+        assert readiness(monitor) == (200, "ok")
+
+        plane.api_server.popen.send_signal(signal.SIGSTOP)
+        becomes(503, "not ready")
+        assert monitor.metrics()["raykueue_monitor_up_to_date"] == 0
+        plane.api_server.popen.send_signal(signal.SIGCONT)
+        submit(plane, s.waiting("after-pause", "team", 9))
+        explains("after-pause")
+
+        # While it sleeps, the version that it will resume from is compacted away.
+        monitor.process.popen.send_signal(signal.SIGSTOP)
+        old = store.create(plane, b.namespace("then"))["metadata"]["resourceVersion"]
+        wait_for(lambda: not is_watched(plane))
+        submit(plane, s.waiting("in-the-gap", "team", 9))
+        path = f"/api/v1/namespaces?resourceVersionMatch=Exact&resourceVersion={int(old) + 1}"
+        wait_for(lambda: "Expired" in plane.kubectl("get", "--raw", path, check=False).stderr)
+        monitor.process.popen.send_signal(signal.SIGCONT)
+        explains("in-the-gap")
+
+        plane.kubectl("delete", "clusterrolebinding/raykueue-monitor")
+        becomes(503, "may not read")
+        submit(plane, s.waiting("without-rights", "team", 9))
+        plane.apply(
+            *(each for each in installation.objects if each["kind"] == "ClusterRoleBinding")
+        )
+        explains("without-rights")
+
+        verbs = '[{"op": "replace", "path": "/rules/0/verbs", "value": ["list", "watch"]}]'
+        plane.kubectl("patch", "clusterrole/raykueue-monitor", "--type=json", "-p", verbs)
+        submit(plane, s.waiting("unwritten", "team", 9))
+        becomes(503, 'cannot patch resource "events"')
+        plane.apply(*(each for each in installation.objects if each["kind"] == "ClusterRole"))
+        explains("unwritten")
+        assert {each["count"] for each in events(plane) if each["reason"] == "ExceedsMaxQuota"} == {
+            1
+        }
+
+
+def is_watched(plane):
+    metrics = plane.kubectl("get", "--raw", "/metrics").stdout
+    return re.search(r'^apiserver_longrunning_requests.*"workloads".* [1-9]\d*$', metrics, re.M)
