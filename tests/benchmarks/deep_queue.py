@@ -3,18 +3,15 @@
 import json
 import random
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 from tests import builders as b
 from tests import scenes as s
 from tests.benchmarks.fixtures import report, timed
-from tests.sandbox.chart import ROOT
 from tests.sandbox.processes import SCRIPTS
 
 FLAVORS = [f"pool-{n}" for n in range(8)]
-RELEASED = "a3fb5dae08fadc695728e82a05fbbd5ae8f92e1a"
 POLICY = s.LOWER | s.RECLAIM
 NO_QUOTA = (
     "couldn't assign flavors to pod set workers: insufficient unused quota for nvidia.com/gpu in "
@@ -100,14 +97,6 @@ def deep_queue(trees=1, teams=10, waiting=200, template=None):
         for n in range(teams):
             objects += team(chance, f"team{tree}-{n}", f"tree{tree}", waiting, template)
     return objects
-
-
-def released_plugin(folder):
-    """The command of release a3fb5da, from this repository's history."""
-    archive = subprocess.check_output(["git", "archive", RELEASED, "core", "plugin"], cwd=ROOT)
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    start = f"import sys; sys.path[:0] = {[f'{folder}/core', f'{folder}/plugin']}; "
-    return [sys.executable, "-c", start + "from kubectl_raykueue.main import main; main()"]
 
 
 def measure():

@@ -1,60 +1,17 @@
 """Replicas are processes behind a forwarder, with the chart's arguments and service account."""
 
 import base64
-import ssl
-import threading
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from raykueue import installation, resources
-from raykueue.errors import RaykueueError
 from raykueue_certs import issuing
 from tests import builders as b
 from tests.sandbox import chart, store
+from tests.sandbox.deployment import SECRET, Deployment, served_by, steady_writes
 from tests.sandbox.forwarder import Forwarder
-from tests.sandbox.installation import Installation
 from tests.sandbox.processes import free_port, wait_for
-
-SECRET = b.make("v1", "Secret", installation.CERTIFICATE_SECRET, installation.NAMESPACE)
-
-
-class Deployment:
-    def __init__(self, plane, service):
-        self.plane, self.service, self.replicas = plane, service, []
-        self.installation = Installation(plane, port=service.port).apply()
-
-    def scale_up(self, count=1):
-        started = [self.installation.start_webhook(port=free_port()) for _ in range(count)]
-        self.replicas += [replica.ready() for replica in started]
-        self.service.backends = [replica.port for replica in self.replicas]
-
-    def stop_oldest(self):
-        """As in Kubernetes, the signal comes first and the endpoint goes a moment later."""
-        replica = self.replicas.pop(0)
-        replica.process.popen.terminate()
-        wait_for(lambda: replica.status_of("/readyz") == 503)
-        self.service.backends.remove(replica.port)
-        assert replica.process.popen.wait(60) == 0
-
-    def secret(self):
-        stored = store.read(self.plane, SECRET) or {}
-        return {key: base64.b64decode(value) for key, value in stored.get("data", {}).items()}
-
-    def plant(self, **data):
-        encoded = {
-            key.replace("_", "."): base64.b64encode(value).decode() for key, value in data.items()
-        }
-        store.patch(self.plane, SECRET, {"data": encoded})
-
-    def serves_other_than(self, old):
-        leaves = {served_by(replica).decode() for replica in self.replicas}
-        return leaves == {self.secret().get("tls.crt", b"").decode()} and old.decode() not in leaves
-
-
-def served_by(replica):
-    return ssl.get_server_certificate(("127.0.0.1", replica.port)).encode()
 
 
 @pytest.fixture(scope="module")
@@ -62,34 +19,9 @@ def deployment(own_plane):
     own_plane.apply(b.namespace("team"), b.local_queue(default="true"))
     with Forwarder() as service:
         deployment = Deployment(own_plane, service)
+        deployment.installation.apply()
         deployment.scale_up(3)
         yield deployment
-
-
-@contextmanager
-def steady_writes(plane):
-    results, done = [], threading.Event()
-
-    def write():
-        while not done.wait(0.02):
-            try:
-                results.append(b.queue_label(store.create(plane, b.generated(b.ray()))))
-            except RaykueueError as error:
-                results.append(str(error))
-
-    writers = [threading.Thread(target=write) for _ in range(3)]
-    for writer in writers:
-        writer.start()
-    try:
-        wait_for(lambda: len(results) > 10)
-        yield
-        so_far = len(results)
-        wait_for(lambda: len(results) > so_far + 20)
-    finally:
-        done.set()
-        for writer in writers:
-            writer.join()
-    assert set(results) == {"main"}
 
 
 def test_replicas_that_start_together_agree_on_one_ca(deployment):
@@ -146,13 +78,7 @@ def test_an_overwritten_bundle_is_repaired(deployment):
 
 def test_with_every_replica_down(deployment):
     plane = deployment.plane
-    wait_for(
-        lambda: (
-            not plane.kubectl(
-                "create", "--dry-run=server", objects=[b.ray()], check=False
-            ).returncode
-        )
-    )
+    deployment.wait_until_called()
     running = store.create(plane, b.with_metadata(b.ray("RayJob"), finalizers=["example.com/hold"]))
     for replica in deployment.replicas:
         replica.process.kill()

@@ -122,3 +122,17 @@ def test_an_expired_watch_is_listed_again():
         wait_for(lambda: getattr(mirror.failure, "status", None) == 410)
         wait_for(lambda: list(mirror.in_namespace("default")) == ["in-the-gap"])
         mirror.stop()
+
+
+def test_a_dry_run_is_not_counted_as_a_change(webhook):
+    def changes():
+        return sum(
+            n for name, n in webhook.metrics().items() if "_total" in name and "changed" in name
+        )
+
+    before, review = changes(), b.admission_review(b.ray(namespace="default"))
+    review["request"]["dryRun"] = True
+    assert "patch" in webhook.request("POST", "/mutate", json=review).json()["response"]
+    assert changes() == before
+    ask(webhook, "default")
+    assert changes() == before + 1

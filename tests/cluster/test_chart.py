@@ -1,8 +1,12 @@
+import json
 import subprocess
 
 import pytest
 
 from raykueue import __version__, installation, resources
+from raykueue.objects import labels_of
+from raykueue.selectors import selects
+from tests import builders as b
 from tests.sandbox import chart, store
 from tests.sandbox.installation import Installation
 
@@ -72,8 +76,73 @@ def test_optional_parts():
     assert mutating["webhooks"][0]["namespaceSelector"]["matchLabels"] == {"ray": "on"}
 
 
+def test_the_values_that_managed_clusters_need(own_plane, tmp_path):
+    (values := tmp_path / "values.yaml").write_text("""
+        createNamespace: true
+        hostNetwork: true
+        port: 10250
+        extraArgs: [--watch-seconds=20]
+        extraEnv: [{name: NO_PROXY, value: "*"}]
+        commonLabels: {team: platform}
+        podLabels: {tier: control, app.kubernetes.io/name: other}
+        podAnnotations: {sidecar.istio.io/inject: "false"}
+        podSecurityContext: {fsGroup: 1000}
+        containerSecurityContext: {readOnlyRootFilesystem: false}
+        serviceAccount: {annotations: {a: b}}
+        service: {annotations: {a: b}}
+        webhookAnnotations: {a: b}
+        podDisruptionBudget: {minAvailable: 50%}
+        topologySpreadConstraints:
+          - {topologyKey: rack, maxSkew: 2, whenUnsatisfiable: DoNotSchedule}
+        affinity: {nodeAffinity: {}}
+        monitor: {enabled: true}
+        dashboard: {enabled: true}
+        grafanaDashboard: {enabled: true}
+    """)
+    objects = rendered(f"--values={values}")
+    anywhere = [b.with_metadata(each, namespace="default") for each in objects.values()]
+    own_plane.kubectl("create", "--dry-run=server", objects=anywhere)
+    assert {each["metadata"]["labels"]["team"] for each in objects.values()} == {"platform"}
+    deployment = objects["Deployment", "raykueue-webhook"]["spec"]
+    pod, [container] = deployment["template"]["spec"], deployment["template"]["spec"]["containers"]
+    assert (pod["hostNetwork"], pod["dnsPolicy"]) == (True, "ClusterFirstWithHostNet")
+    assert deployment["strategy"]["rollingUpdate"]["maxUnavailable"] == 1
+    assert ("--port=10250" in container["args"], container["ports"][0]["containerPort"]) == (
+        True,
+        10250,
+    )
+    assert (pod["securityContext"]["fsGroup"], pod["securityContext"]["runAsNonRoot"]) == (
+        1000,
+        True,
+    )
+    assert container["securityContext"]["readOnlyRootFilesystem"] is False
+    assert (
+        "privileged" in objects["Namespace", installation.NAMESPACE]["metadata"]["labels"].values()
+    )
+    assert (
+        "hostNetwork" not in objects["Deployment", "raykueue-monitor"]["spec"]["template"]["spec"]
+    )
+    dashboard = objects["ConfigMap", "raykueue-grafana-dashboard"]["data"]["raykueue.json"]
+    assert json.loads(dashboard) == json.loads((chart.CHART / "files/dashboard.json").read_text())
+
+
+def test_each_service_monitor_scrapes_its_own_service():
+    objects = rendered(
+        "--set=monitor.enabled=true,serviceMonitor.enabled=true,prometheusRule.enabled=true"
+    )
+    services = {name: each for (kind, name), each in objects.items() if kind == "Service"}
+    for name, service in services.items():
+        spec = objects["ServiceMonitor", name]["spec"]
+        assert [it for it in services if selects(spec["selector"], labels_of(services[it]))] == [
+            name
+        ]
+        assert spec["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+    assert objects["PrometheusRule", "raykueue"]["spec"]["groups"][0]["rules"]
+
+
 @pytest.mark.parametrize(
-    "value", ["modes.default-queue=loud", "modes.typo=warn", "defaultWeight=-1", "replica=3"]
+    "value",
+    ["port=443", "modes.default-queue=loud", "modes.typo=warn", "defaultWeight=-1", "replica=3"],
 )
 def test_the_schema_refuses_wrong_values(value):
     with pytest.raises(subprocess.CalledProcessError):
@@ -96,7 +165,13 @@ def secret_data(plane):
 
 def test_helm_install_upgrade_and_uninstall(own_plane):
     plane, namespace = own_plane, installation.NAMESPACE
-    release = ["raykueue", chart.CHART, "-n", namespace, "--set=dashboard.enabled=true"]
+    release = [
+        "raykueue",
+        chart.CHART,
+        "-n",
+        namespace,
+        "--set=dashboard.enabled=true,monitor.enabled=true",
+    ]
     plane.run("helm", "install", *release, "--create-namespace")
     assert Installation(plane).start_webhook("--drain-seconds=0").ready().process.terminate() == 0
     before = bundles(plane), secret_data(plane)

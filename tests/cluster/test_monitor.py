@@ -176,7 +176,10 @@ def test_events_follow_the_cause_and_a_restart_repeats_none(own_plane, installat
         it for it in events(plane, "follows") if it["involvedObject"]["name"] == "job"
     ] == before
 
-    store.patch(plane, workload, {"status": s.running("job", "follows", 2)[1]["status"]}, "/status")
+    admitted = s.running("job", "follows", 2)[1]["status"] | {
+        "conditions": [b.condition("Admitted", at=ago(0))]
+    }
+    store.patch(plane, workload, {"status": admitted}, "/status")
     wait_for(
         lambda: "That is over" in event_for(plane, "follows", "job", "WaitingForQuota")["message"]
     )

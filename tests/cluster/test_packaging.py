@@ -1,5 +1,7 @@
 """Each way of installing gives programs that work outside the checkout."""
 
+import json
+import os
 import re
 import shutil
 import subprocess
@@ -14,6 +16,7 @@ from tests.sandbox.installation import Replica
 from tests.sandbox.processes import SCRIPTS, free_port
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
+BASE = os.environ.get("RAYKUEUE_TEST_IMAGE_BASE")
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 pytestmark = pytest.mark.timeout(900)
@@ -87,6 +90,19 @@ def test_installing(plane, ns, tmp_path, way):
         assert b"main" in subprocess.check_output(
             [venv / "bin" / command[0], *command[1:]], env=plane.env(), cwd=tmp_path
         )
+    (tmp_path / "trace.csv").write_text(
+        f"name,namespace,queue,submit,duration\njob,{ns},main,0,60\n"
+    )
+    store.create(plane, b.ray(namespace=ns, queue="missing", suspend=True))
+    for arguments, expected in (
+        (["status"], b"Suspended"),
+        (["simulate", "--trace=trace.csv"], b"job"),
+    ):
+        command = [venv / "bin/kubectl-raykueue", *arguments, "-n", ns, "-ojsonpath={.items[0]}"]
+        assert expected in subprocess.check_output(command, env=plane.env(), cwd=tmp_path)
+    process = plane.spawn(venv / "bin/raykueue-monitor", f"--port={(port := free_port())}")
+    assert Replica(process, port, has_tls=False).ready().metrics()["raykueue_monitor_up_to_date"]
+    process.kill()
     run(venv / "bin/raykueue-dashboard-controller", "--version")
     entry_point, port = re.search(r'ENTRYPOINT \["(.*)"\]', DOCKERFILE)[1], free_port()
     process = plane.spawn(
@@ -99,6 +115,41 @@ def test_installing(plane, ns, tmp_path, way):
     )
     process.kill()
     assert "patch" in reply.json()["response"]
+
+
+@pytest.mark.skipif(not BASE, reason="RAYKUEUE_TEST_IMAGE_BASE names no base image")
+def test_the_image_runs_as_its_user(plane, ns, tmp_path):
+    buildah, image = ["buildah", "--storage-driver=vfs"], f"raykueue-test-{ns}"
+    build = f"BUILD={' '.join(buildah)} build --isolation=chroot"
+    run("make", "image", f"BASE={BASE}", f"IMAGE={image}", build, cwd=ROOT)
+    plane.on_exit(subprocess.run, [*buildah, "rmi", "--force", image])
+    config = json.loads(subprocess.check_output([*buildah, "inspect", image]))["OCIv1"]["config"]
+    container = subprocess.check_output([*buildah, "from", image], text=True).strip()
+    # The pod's user owns none of the files that it is given.
+    shutil.copytree(plane.cert_dir, tmp_path / "given")
+    flat = plane.kubectl("config", "view", "--flatten", "--raw").stdout
+    (tmp_path / "given/kubeconfig").write_text(flat)
+    run("chmod", "-R", "a+rX", tmp_path / "given")
+    run(*buildah, "copy", "--quiet", container, tmp_path / "given", "/given")
+    inside = [
+        *buildah,
+        "run",
+        "--isolation=chroot",
+        "--env=KUBECONFIG=/given/kubeconfig",
+        container,
+    ]
+    assert subprocess.check_output([*inside, "id", "-u"]) == b"65532\n"
+
+    store.create(plane, b.local_queue("main", ns, default="true"))
+    for command in ([*config["Entrypoint"], "--cert-dir=/given"], ["raykueue-monitor"]):
+        process = plane.spawn(
+            *inside, *command, "--host=127.0.0.1", f"--port={(port := free_port())}"
+        )
+        server = Replica(process, port, has_tls=bool(command[1:])).ready()
+        if command[1:]:
+            review = b.admission_review(b.ray(namespace=ns))
+            assert "patch" in server.request("POST", "/mutate", json=review).json()["response"]
+        process.terminate()
 
 
 def test_hadolint_accepts_the_dockerfile():

@@ -8,9 +8,12 @@ from typing import Any
 import click
 
 from raykueue.durations import STUCK_AFTER, parse_duration
+from raykueue.errors import RaykueueError
 from raykueue.kube.flags import ConnectionFlags
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+_TEMPLATES = {"jsonpath=": "'{.items[*].name}'", "custom-columns=": "NAME:.name,STATE:.state"}
 
 
 class ConnectionOption(click.Option):
@@ -48,10 +51,26 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
+class _Format(click.Choice[str]):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        form, _, template = str(value).partition("=")
+        if f"{form}=" not in _TEMPLATES:
+            return super().convert(value, param, ctx)
+        if not template:
+            self.fail(f"{form} needs a template, as in {form}={_TEMPLATES[form + '=']}", param, ctx)
+        from kubectl_raykueue.printing.templates import parse_columns, parse_template
+
+        try:
+            (parse_template if form == "jsonpath" else parse_columns)(template)
+        except RaykueueError as error:
+            self.fail(str(error), param, ctx)
+        return str(value)
+
+
 def output(*formats: str) -> Decorator:
-    return click.option(
-        "-o", "--output", type=click.Choice([*formats, "json", "yaml"]), help="Format."
-    )
+    choices = [*formats, "json", "yaml", *_TEMPLATES]
+    help_text = f"One of {', '.join(choices)}".replace("=", "=...")
+    return click.option("-o", "--output", type=_Format(choices), metavar="FORMAT", help=help_text)
 
 
 def _connection(*names: str, **options: Any) -> Decorator:

@@ -11,7 +11,7 @@ from kubectl_raykueue.commands.options import ManifestOptions
 from kubectl_raykueue.manifests.applying import Applied, apply
 from kubectl_raykueue.manifests.proposal import Proposal
 from kubectl_raykueue.printing.cohorts import TreePrinter, node_item
-from kubectl_raykueue.printing.terminal import no_resources, notify, print_data, say
+from kubectl_raykueue.printing.terminal import is_data, no_resources, notify, print_data, say
 from kubectl_raykueue.printing.what_if import WhatIf, print_what_if, what_if_data
 from kubectl_raykueue.sources.documents import Document
 from raykueue import resources
@@ -53,12 +53,16 @@ def run(options: Options) -> int:
         over = [each for each in excesses(nodes) if only.keeps(each.key)]
         fits, outcome = _fits(state, applied.trial.state), outcome_of(applied.trial, {})
         what_if = WhatIf(CohortTrees(state), trees, nodes, only, outcome, fits, over)
-    if options.output in ("json", "yaml"):
+    if is_data(options.output):
         data: Obj = {
             "items": [node_item(trees, node, only) for node in nodes],
             "fairSharing": trees.fair_sharing,
         }
-        print_data(data | (what_if_data(what_if) if what_if else {}), options.output)
+        print_data(
+            data | (what_if_data(what_if) if what_if else {}),
+            options.output,
+            not options.no_headers,
+        )
     elif options.output == "name":
         for node in nodes:
             if not node.implicit:

@@ -9,7 +9,7 @@ import click
 from kubectl_raykueue.commands.options import ListOptions
 from kubectl_raykueue.commands.references import Reference, find_work, matching, pod_reads
 from kubectl_raykueue.commands.sorting import reads_any_field, sort_key
-from kubectl_raykueue.printing.terminal import no_resources, notify
+from kubectl_raykueue.printing.terminal import is_data, no_resources, notify
 from kubectl_raykueue.printing.work import QUEUED, STATUS, RowPrinter, row_item
 from kubectl_raykueue.progress import counting
 from raykueue import resources
@@ -55,7 +55,7 @@ class WorkList:
         self._source = options.watched_source() if options.watch else options.source()
         self._source.trim = whole if reads_any_field(options.sort_by) else lean
         self._scope = options.scope(self._source)
-        self._has_starts = options.prints_data or (only_waiting and options.output != "name")
+        self._has_starts = is_data(options.output) or (only_waiting and options.output != "name")
         plain, wide = QUEUED if only_waiting else STATUS
         columns = ["NAMESPACE"] * (not self._scope) + [*plain, *wide * (options.output == "wide")]
         self._printer = RowPrinter(columns, options.output, not options.no_headers, options.watch)

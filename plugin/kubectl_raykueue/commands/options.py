@@ -29,10 +29,6 @@ class ClusterOptions:
         if (self.connection.as_groups or self.connection.as_uid) and not self.connection.as_user:
             raise click.UsageError("--as-group and --as-uid need --as")
 
-    @property
-    def prints_data(self) -> bool:
-        return self.output not in (None, "wide", "name", "csv", "sarif")
-
     def source(self) -> Source:
         """Only the one that is used is imported, as `kubernetes` takes half a second."""
         if self.snapshot:

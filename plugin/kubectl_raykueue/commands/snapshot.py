@@ -44,7 +44,7 @@ def run(options: Options) -> int:
             yield read._replace(name=options.namespace(source))
 
     state = source.state(everything)
-    print_data(snapshot_of(state), options.output or "json")
+    print_data(snapshot_of(state), options.output)
     notify(state.notices())
     return 0
 

@@ -3,7 +3,15 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from kubectl_raykueue.printing.terminal import Styled, Table, Text, print_data, say, say_wrapped
+from kubectl_raykueue.printing.terminal import (
+    Styled,
+    Table,
+    Text,
+    is_data,
+    print_data,
+    say,
+    say_wrapped,
+)
 from raykueue.analysis.backlog import Backlog
 from raykueue.analysis.queues import QueueReport
 from raykueue.kueue.cohorts import FlavorResource
@@ -20,8 +28,12 @@ def print_queues(
     with_namespace: bool,
     with_headers: bool,
 ) -> None:
-    if output in ("json", "yaml"):
-        print_data({"items": [_item(row) | backlog_data(row.backlog, now) for row in rows]}, output)
+    if is_data(output):
+        print_data(
+            {"items": [_item(row) | backlog_data(row.backlog, now) for row in rows]},
+            output,
+            with_headers,
+        )
     elif output == "name":
         for row in rows:
             say(f"localqueue.{KUEUE_GROUP}/{row.queue.name}")

@@ -97,13 +97,30 @@ class Table:
             print("  ".join(cells).rstrip())
 
 
-def print_data(data: object, output: str) -> None:
-    """Both formats escape everything but printable ASCII."""
-    if output == "yaml":
-        plain = json.loads(json.dumps(data))
-        print(yaml.dump(plain, Dumper=yaml.CSafeDumper, sort_keys=False), end="")
-    else:
+def is_data(output: str | None) -> bool:
+    return output in ("json", "yaml") or "=" in (output or "")
+
+
+def print_data(data: object, output: str | None, with_headers: bool = True) -> None:
+    """JSON and YAML escape everything but printable ASCII."""
+    form, _, template = (output or "json").partition("=")
+    if form == "json":
         print(json.dumps(data, indent=2))
+        return
+    plain = json.loads(json.dumps(data))
+    if form == "yaml":
+        print(yaml.dump(plain, Dumper=yaml.CSafeDumper, sort_keys=False), end="")
+        return
+    from kubectl_raykueue.printing import templates
+
+    if form == "jsonpath":
+        print(*templates.filled(templates.parse_template(template), plain, plain), sep="", end="")
+    else:
+        headers, paths = zip(*templates.parse_columns(template), strict=True)
+        items = plain.get("items", [plain])
+        Table(headers, with_headers).print(
+            [templates.cell(it, item) for it in paths] for item in items
+        )
 
 
 def print_diff(lines: Iterable[str]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from math import ceil
 
-from kubectl_raykueue.printing.terminal import Styled, Table, Text, print_data, say
+from kubectl_raykueue.printing.terminal import Styled, Table, Text, is_data, print_data, say
 from raykueue.analysis.diagnosis import Diagnosis
 from raykueue.analysis.expected_starts import ExpectedStart
 from raykueue.causes import Cause, Verdict
@@ -170,7 +170,7 @@ class RowPrinter:
         self, columns: Sequence[str], output: str | None, with_headers: bool, is_watch: bool
     ) -> None:
         self._columns = ["EVENT", "TIME", *columns, "PREEMPTOR"] if is_watch else columns
-        self._output = output
+        self._output, self._with_headers = output, with_headers
         self._table = Table(self._columns, with_headers, _WATCH_WIDTHS if is_watch else {})
 
     def print_changes(self, changes: Sequence[tuple[Diagnosis, str]], now: datetime) -> None:
@@ -179,13 +179,14 @@ class RowPrinter:
             self.print([row for row, _ in changes], now, [event for _, event in changes])
 
     def print(self, rows: Sequence[Diagnosis], now: datetime, events: Sequence[str] = ()) -> None:
-        if self._output in ("json", "yaml"):
+        if is_data(self._output):
             items = [row_item(row) for row in rows]
             for item, event in zip(items, events, strict=False):
                 item |= {"event": event, "time": timestamp(now)}
             if events and self._output == "yaml":
                 say("---")
-            print_data({"items": items}, self._output)
+            print_data({"items": items}, self._output, self._with_headers)
+            self._with_headers = False
         elif self._output == "name":
             for row in rows:
                 say(f"{row.work.kind.lower()}.{RAY_GROUP}/{row.work.name}")

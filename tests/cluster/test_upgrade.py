@@ -1,0 +1,79 @@
+"""`helm upgrade` from the released chart, and on AKS."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from raykueue import installation
+from tests import builders as b
+from tests.sandbox import chart, released
+from tests.sandbox.deployment import Deployment, steady_writes
+from tests.sandbox.forwarder import Forwarder
+
+pytestmark = pytest.mark.skipif(not released.is_in_history(), reason="this clone has no history")
+
+
+@pytest.fixture
+def helm(own_plane, tmp_path):
+    released.unpack(tmp_path)
+    shutil.copytree(chart.CHART, tmp_path / "new")
+    own_plane.apply(b.namespace("team"), b.local_queue(default="true"))
+
+    def call(verb, folder, *flags, **options):
+        where = f"--namespace={installation.NAMESPACE}", "--create-namespace"
+        return own_plane.run("helm", verb, "raykueue", tmp_path / folder, *where, *flags, **options)
+
+    yield call
+    own_plane.run("helm", "uninstall", "raykueue", f"--namespace={installation.NAMESPACE}")
+
+
+def test_from_the_release_under_a_stream_of_writes(own_plane, helm, tmp_path):
+    with Forwarder() as service:
+        # No Service leads anywhere here, so both charts are given the forwarder's address.
+        for path in tmp_path.glob("**/_helpers.tpl"):
+            url = f"  url: https://127.0.0.1:{service.port}"
+            path.write_text(re.sub("(?s)  service:.*?path: ", url, path.read_text()))
+        helm("install", "manifests/chart")
+        deployment = Deployment(own_plane, service)
+        deployment.scale_up(2, released.command(tmp_path, "raykueue_webhook"))
+        deployment.wait_until_called()
+        before = deployment.secret()
+        with steady_writes(own_plane):
+            helm("upgrade", "new", "--reuse-values", "--set=monitor.enabled=true")
+            for _ in range(2):
+                deployment.scale_up()
+                deployment.stop_oldest()
+        assert deployment.secret() == before
+        assert deployment.serves_other_than(b"")
+        deployment.installation.start_monitor().ready().process.kill()
+        for replica in deployment.replicas:
+            replica.process.kill()
+
+
+def enforce(plane):
+    """What AKS's admissions enforcer does, by Azure/AKS#4002 and the AKS FAQ."""
+    kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations"
+    term = {"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]}
+    for obj in json.loads(plane.kubectl("get", kinds, "-o", "json").stdout)["items"]:
+        if obj["metadata"]["annotations"].get("admissions.enforcer/disabled") != "true":
+            for hook in obj["webhooks"]:
+                hook["namespaceSelector"]["matchExpressions"].append(term)
+            plane.kubectl("replace", "--field-manager=admissionsenforcer", objects=[obj])
+
+
+def test_on_aks_only_the_upgrade_from_the_release_needs_force(own_plane, helm):
+    helm("install", "manifests/chart")
+    enforce(own_plane)
+    assert 'conflict with "admissionsenforcer"' in helm("upgrade", "new", check=False).stderr
+    assert "--force-conflicts" in (chart.ROOT / "docs/install.md").read_text()
+    helm("upgrade", "new", "--force-conflicts")
+    enforce(own_plane)
+    helm("upgrade", "new", "--set=namespaceSelector.matchLabels.ray=yes")
+
+
+def test_on_aks_a_new_installation_needs_none(own_plane, helm):
+    helm("install", "new")
+    enforce(own_plane)
+    assert "deployed" in helm("upgrade", "new").stdout
