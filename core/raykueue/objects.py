@@ -23,19 +23,32 @@ def dig(value: Any, *path: str | int) -> Any:
     return value
 
 
+# The next three repeat `dig`, as a large cluster has them called a million times.
 def map_at(value: Any, *path: str | int) -> Obj:
-    found = dig(value, *path)
-    return found if isinstance(found, dict) else {}
+    try:
+        for key in path:
+            value = value[key]
+    except (LookupError, TypeError):
+        return {}
+    return value if isinstance(value, dict) else {}
 
 
 def list_at(value: Any, *path: str | int) -> list[Any]:
-    found = dig(value, *path)
-    return found if isinstance(found, list) else []
+    try:
+        for key in path:
+            value = value[key]
+    except (LookupError, TypeError):
+        return []
+    return value if isinstance(value, list) else []
 
 
 def text_at(value: Any, *path: str | int) -> str:
-    found = dig(value, *path)
-    return found if isinstance(found, str) else ""
+    try:
+        for key in path:
+            value = value[key]
+    except (LookupError, TypeError):
+        return ""
+    return value if isinstance(value, str) else ""
 
 
 def int_at(value: Any, *path: str | int, default: int = 0) -> int:

@@ -71,7 +71,10 @@ def nanos_at(obj: Obj, *path: str | int) -> int | None:
 
 def resource_list_at(obj: Obj, *path: str | int) -> dict[str, int]:
     """A map of resource names to quantities, in billionths."""
-    return {name: nanos_at(obj, *path, name) or 0 for name in map_at(obj, *path)}
+    return {
+        name: (type(text) is str and _parse(text)) or nanos_at(obj, *path, name) or 0
+        for name, text in map_at(obj, *path).items()
+    }
 
 
 def amount_at(obj: Obj, path: FieldPath, resource: str) -> int | None:
@@ -80,7 +83,7 @@ def amount_at(obj: Obj, path: FieldPath, resource: str) -> int | None:
 
 
 def amounts_at(obj: Obj, *path: str | int) -> dict[str, int]:
-    return {name: amount_at(obj, (*path, name), name) or 0 for name in map_at(obj, *path)}
+    return {name: to_amount(name, each) for name, each in resource_list_at(obj, *path).items()}
 
 
 def to_amount(resource: str, nanos: int) -> int:

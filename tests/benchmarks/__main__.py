@@ -4,12 +4,15 @@ import os
 import platform
 import sys
 
-from tests.benchmarks import deep_queue, manifests, plugin, scheduler, webhook
+from tests.benchmarks import deep_queue, following, manifests, plugin, scheduler, webhook
 from tests.sandbox.control_plane import exit_on_signals
 from tests.sandbox.crds import TEST_DATA
 
 BENCHMARKS = {
     "deep-queue": deep_queue.measure,
+    "watch": following.measure_watch,
+    "monitor": following.measure_monitor,
+    "live-reads": webhook.measure_live_reads,
     "replay": scheduler.measure_replay,
     "webhook": webhook.measure,
     "status": plugin.measure_status,
@@ -23,6 +26,8 @@ BENCHMARKS = {
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
     sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
 exit_on_signals()
+# An installed program does not compile itself at each start.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
 if not TEST_DATA:
     print("Without RAYKUEUE_TEST_DATA, the CRDs are schemaless and the RayCluster is a small one.")

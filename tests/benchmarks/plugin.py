@@ -151,7 +151,7 @@ def measure_status():
         population.grow_to(20_000)
         [large] = timed([everything], 3, env)
         report("status -A, 20,000 clusters", large[0], "s", ours[0], 12)
-        report("status -A, 20,000 clusters: peak memory", large[1], "MiB", ours[1], 12)
+        report("status -A, 20,000 clusters: peak memory", large[1], "MiB", 500, 1)
 
 
 def measure_cohorts():

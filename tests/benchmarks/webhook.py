@@ -7,6 +7,8 @@ import ssl
 import statistics
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import uvloop
@@ -16,7 +18,7 @@ from tests.benchmarks.fixtures import clone, ray_cluster, report, store_in_etcd
 from tests.sandbox import crds, store
 from tests.sandbox.control_plane import ControlPlane
 from tests.sandbox.installation import Installation, Replica
-from tests.sandbox.processes import free_port
+from tests.sandbox.processes import free_port, wait_for
 
 CONNECTIONS, ROUNDS, PER_ROUND = 16, 31, 1008
 
@@ -129,3 +131,34 @@ def measure():
         load(webhook, "/mutate", obj, 200_000)
         report("memory with 10,000 LocalQueues, against 150 MiB", before, "MiB", 150, 1)
         report("memory after 200,000 more reviews", webhook.process.memory_mib(), "MiB", before)
+
+
+def measure_live_reads():
+    with ControlPlane() as plane:
+        crds.install_ray(plane)
+        crds.install_kueue(plane)
+        cases = {"marked": "a marked default", "named": "a queue named default", "bare": "no queue"}
+        plane.apply(*map(b.namespace, ["kueue-system", *cases]), b.kueue_config())
+        plane.apply(
+            b.local_queue("main", "marked", default="true"), b.local_queue("default", "named")
+        )
+        Installation(plane).apply().start_webhook().ready()
+        wait_for(lambda: b.queue_label(store.create(plane, b.generated(b.ray(namespace="marked")))))
+
+        def reads():
+            metrics = plane.kubectl("get", "--raw", "/metrics").stdout
+            pattern = r'^apiserver_request_total.*"localqueues".*verb="LIST".* (\d+)$'
+            return sum(map(int, re.findall(pattern, metrics, re.M)))
+
+        for namespace, title in cases.items():
+            before, started = reads(), time.perf_counter()
+            with ThreadPoolExecutor(50) as pool:
+                made = pool.map(
+                    partial(store.create, plane), [b.generated(b.ray(namespace=namespace))] * 1000
+                )
+                if len(set(map(b.queue_label, made))) != 1:
+                    raise RuntimeError("the webhook gave a wrong answer")
+            seconds = time.perf_counter() - started
+            report(
+                f"1,000 creates in {seconds:.0f} s, with {title}", reads() - before, "reads", 250, 1
+            )

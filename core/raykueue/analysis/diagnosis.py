@@ -104,7 +104,7 @@ class Diagnoser:
             position,
             self.requests(work, work.workload),
             explanation,
-            worker_counts(work.obj, work.children if sees_children or work.children else None),
+            work.workers if sees_children or work.children else worker_counts(work.obj, None),
             self.outside_quota(work),
             preemptor(state, work.workload.preemptor_uids) if work.workload else None,
             reported_at=reported_at,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from raykueue.analysis.explanation import DOCTOR, EDIT, WATCH, Explanation
 from raykueue.causes import Cause, Verdict
@@ -66,7 +67,7 @@ _LONGEST_MESSAGE = 32768
 def cause_in(message: str, pod_sets: Sequence[PodSet]) -> Explanation | None:
     if not (message := message[:_LONGEST_MESSAGE]):
         return None
-    name, shortfall = _first_match(_WHOLE_MESSAGES, message), None
+    name, shortfall = _whole_cause(message), None
     if not name:
         parts = _POD_SET.split(message)[1:]
         found = [
@@ -78,6 +79,11 @@ def cause_in(message: str, pod_sets: Sequence[PodSet]) -> Explanation | None:
         return None
     step = {Verdict.WAIT: WATCH, Verdict.CHANGE_JOB: EDIT}.get(name.verdict, DOCTOR)
     return Explanation(name, f"At its last attempt, Kueue said: {message}", step, shortfall)
+
+
+@lru_cache(maxsize=256)
+def _whole_cause(message: str) -> Cause | None:
+    return _first_match(_WHOLE_MESSAGES, message)
 
 
 def _first_match(patterns: dict[Cause, str], message: str) -> Cause | None:

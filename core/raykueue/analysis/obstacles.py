@@ -125,11 +125,10 @@ def _does_not_fit(
     message = _unsuitable(snapshot, queue, pod_set, obstacle)
     found = Explanation(cause, message, WATCH if cause.verdict == Verdict.WAIT else EDIT, shortfall)
     wanted = max(pod_set.usage.get(obstacle.resource, 0), 1)
-    for key in queue.root.flavor_resources:
+    for key in queue.unlisted:
         flavor, idle = snapshot.state.flavor(key.flavor), queue.root.available(key)
         if (
             key.resource == obstacle.resource
-            and key not in queue.spec.quotas
             and idle >= wanted
             and matches_affinity(pod_set.spec, flavor)
             and not untolerated_taint(pod_set.spec, flavor)

@@ -45,7 +45,8 @@ class OutsideQuota(NamedTuple):
 
 def outside_quota(state: ClusterState, chains: Chains, work: Work) -> OutsideQuota | None:
     """Pods are counted and not weighed, as an injected sidecar is no way around quota."""
-    clusters = [each for each in work.clusters if not (is_suspended(each) or is_deleting(each))]
+    started = (each for each in work.clusters if each.get("status") or chains.pods_of(each))
+    clusters = [each for each in started if not (is_suspended(each) or is_deleting(each))]
     holding = [each for each in work.workloads if each.admitting_queue and each.state not in ENDED]
     # An AppWrapper has its own names for pod sets.
     if (

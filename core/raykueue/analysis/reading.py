@@ -11,7 +11,7 @@ from raykueue.objects import uid_of
 from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import has_ray_parent, is_suspended
 from raykueue.ray.pods import CLUSTER_LABEL, JOB_NAME_LABEL, ORIGIN_LABEL, unschedulable_message
-from raykueue.ray.status import reports_running, worker_counts
+from raykueue.ray.status import reports_running
 from raykueue.scheduler.forecast import Forecaster, Start
 from raykueue.selectors import MAX_LABEL_VALUE
 from raykueue.state import needs
@@ -180,8 +180,7 @@ def _rests_on_others(state: ClusterState, workloads: Sequence[Workload]) -> bool
 
 
 def _is_troubled(work: Work) -> bool:
-    ready, wanted = worker_counts(work.obj, work.children) or (0, 0)
-    return ready != wanted or not reports_running(work.obj)
+    return not reports_running(work.obj) or len(set(work.workers or ())) > 1
 
 
 def _unplaced(state: ClusterState, among: Sequence[Work]) -> list[Work]:

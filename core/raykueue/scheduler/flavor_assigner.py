@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
@@ -73,10 +73,33 @@ class _Option(NamedTuple):
     obstacle: Obstacle | None = None
 
 
+class _Claim(NamedTuple):
+    """How a queue would come by so much of one resource on one flavor."""
+
+    key: FlavorResource
+    mode: Mode
+    height: int
+    shortfall: Shortfall | None = None
+    # It is more than the queue can ever have.
+    is_beyond: bool = False
+
+
+_FITS = _Claim(FlavorResource("", ""), Mode.FIT, 0)
+Claims = dict[Hashable, dict[tuple[str, str, int], _Claim]]
+
+
 class FlavorAssigner:
+    """Those that work on one unchanged snapshot can share `claims`, as shapes share amounts."""
+
     def __init__(
-        self, snapshot: Snapshot, info: WorkloadInfo, against: Against = Against.CLUSTER
+        self,
+        snapshot: Snapshot,
+        info: WorkloadInfo,
+        against: Against = Against.CLUSTER,
+        claims: Claims | None = None,
     ) -> None:
+        rank = info.rank if against == Against.CLUSTER else None
+        self._claims = {} if claims is None else claims.setdefault((info.queue, against, rank), {})
         self._snapshot, self._state, self._info, self._queue = (
             snapshot,
             snapshot.state,
@@ -236,7 +259,7 @@ class FlavorAssigner:
         enough = Mode.PREEMPT if fungibility.stops_at_preemption else Mode.FIT
         return option.mode >= enough and (fungibility.stops_at_borrowing or not option.height)
 
-    def _preference(self, option: _Option) -> tuple[int, ...]:
+    def _preference(self, option: _Option | _Claim) -> tuple[int, ...]:
         """Higher is better."""
         tier = min(option.mode, Mode.PREEMPT)
         if self._queue.spec.fungibility.prefers_preemption:
@@ -271,34 +294,43 @@ class FlavorAssigner:
         flavor: str,
         taken: Counter[FlavorResource],
     ) -> _Option:
-        queue, lacking, obstacle = self._queue, [], None
-        worst, borrowing = _Option(flavor, Mode.FIT), 0
+        worst, borrowing, lacking = _FITS, 0, []
+        short: _Claim | None = None
         self._snapshot.effort += 1
         for resource, amount in wanted.items():
-            key = FlavorResource(flavor, resource)
-            size, maximum = taken.get(key, 0) + amount, queue.maximum.get(key, 0)
-            height, is_below_root = queue.borrowing_height(key, size, self._is_idle)
-            mode = Mode.FIT
-            if size > maximum or (not self._is_idle and size > queue.available(key)):
-                cause = Cause.EXCEEDS_MAX_QUOTA if size > maximum else Cause.WAITING_FOR_QUOTA
-                if not obstacle or (size > maximum and obstacle.cause != cause):
-                    shortfall = Shortfall(resource, flavor, size, queue.available(key), maximum)
-                    obstacle = Obstacle(cause, pod_set, flavor, resource, shortfall)
-                lacking.append(key)
-                may_preempt = (
-                    size <= queue.quota(key).nominal
-                    or is_below_root
-                    or self._snapshot.preempts_while_borrowing(queue)
+            asked = flavor, resource, taken.get((flavor, resource), 0) + amount  # type: ignore[call-overload]
+            if not (claim := self._claims.get(asked)):
+                claim = self._claims[asked] = self._claim(
+                    FlavorResource(flavor, resource), asked[2]
                 )
-                mode, height = (
-                    self._with_preemption(key, size, height)
-                    if size <= maximum and may_preempt
-                    else (Mode.NO_FIT, 0)
-                )
-            if height or mode != Mode.FIT:
-                worst = min(worst, _Option(flavor, mode, height), key=self._preference)
-                borrowing = max(borrowing, height)
+            if claim.shortfall:
+                lacking.append(claim.key)
+                short = claim if not short or claim.is_beyond > short.is_beyond else short
+            if claim.height or claim.mode != Mode.FIT:
+                worst = claim if worst is _FITS else min(worst, claim, key=self._preference)
+                borrowing = max(borrowing, claim.height)
+        obstacle = short and Obstacle(
+            Cause.EXCEEDS_MAX_QUOTA if short.is_beyond else Cause.WAITING_FOR_QUOTA,
+            pod_set,
+            flavor,
+            short.key.resource,
+            short.shortfall,
+        )
         return _Option(flavor, worst.mode, worst.height, borrowing, lacking, obstacle)
+
+    def _claim(self, key: FlavorResource, size: int) -> _Claim:
+        queue, maximum = self._queue, self._queue.maximum.get(key, 0)
+        height, is_below_root = queue.borrowing_height(key, size, self._is_idle)
+        if size <= maximum and (self._is_idle or size <= queue.available(key)):
+            return _Claim(key, Mode.FIT, height)
+        may_preempt = size <= maximum and (
+            size <= queue.quota(key).nominal
+            or is_below_root
+            or self._snapshot.preempts_while_borrowing(queue)
+        )
+        mode, height = self._with_preemption(key, size, height) if may_preempt else (Mode.NO_FIT, 0)
+        shortfall = Shortfall(key.resource, key.flavor, size, queue.available(key), maximum)
+        return _Claim(key, mode, height, shortfall, size > maximum)
 
     def _with_preemption(self, key: FlavorResource, size: int, height: int) -> tuple[Mode, int]:
         """What preempting for this resource alone would take, and how far it would then borrow."""

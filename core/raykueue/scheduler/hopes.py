@@ -60,8 +60,7 @@ class Hopes:
         return True
 
     def _has_victims(self, info: WorkloadInfo, key: FlavorResource, size: int) -> bool:
-        age = info.queued_at if info.queue.spec.preemption.goes_by_age else None
-        if (search := (info.queue, info.priority, age, key, size)) not in self._known:
+        if (search := (info.queue, info.rank, key, size)) not in self._known:
             self._known[search] = bool(
                 Preemptor(self._snapshot, info, {key: size}, [key]).targets()
             )

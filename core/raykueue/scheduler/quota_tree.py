@@ -148,6 +148,11 @@ class QueueNode(ResourceNode):
         self.is_active = True
         self.has_topology = self.has_only_topology = False
 
+    @cached_property
+    def unlisted(self) -> list[FlavorResource]:
+        """What its cohort has, and it cannot borrow because it does not list it."""
+        return sorted(self.root.subtree.keys() - self.spec.quotas.keys())
+
 
 class QuotaTrees:
     """A cycle is cut above its first Cohort by name, so that it can be walked."""

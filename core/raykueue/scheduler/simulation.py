@@ -13,7 +13,7 @@ from raykueue.kueue.topologies import Placement
 from raykueue.kueue.workloads import BYPASSED, State, Workload
 from raykueue.scheduler.admissibility import standing_obstacle
 from raykueue.scheduler.cycle import Entry, Outcome, run_cycle
-from raykueue.scheduler.flavor_assigner import Against, Assignment, FlavorAssigner, Mode
+from raykueue.scheduler.flavor_assigner import Against, Assignment, Claims, FlavorAssigner, Mode
 from raykueue.scheduler.hopes import Hopes
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.scheduler.queues import PendingQueue
@@ -81,6 +81,7 @@ class Simulation:
         self._freed: dict[ResourceNode, None] = {}
         self._stopping: dict[WorkloadInfo, None] = {}
         self._assignments: dict[Hashable, Assignment] = {}
+        self._claims: Claims = {}
         self.hopes = Hopes(self.snapshot)
         blocks = state.config.blocks_admission and not state.kueue.features.has(
             Feature.DISABLES_WAIT_FOR_PODS_READY
@@ -113,11 +114,9 @@ class Simulation:
 
     def alone(self, info: WorkloadInfo, against: Against = Against.CLUSTER) -> Assignment:
         """What it would get if no other work were waiting."""
-        # One policy tells Workloads of equal priority apart by their age.
-        age = info.queued_at if info.queue.spec.preemption.goes_by_age else None
-        if (key := (info.queue, info.shape, age, against)) not in self._assignments:
+        if (key := (info.queue, info.shape, info.rank, against)) not in self._assignments:
             is_hopeless = against != Against.IDLE_CLUSTER and not self.hopes.has_hope(info)
-            self._assignments[key] = FlavorAssigner(self.snapshot, info, against).best(is_hopeless)
+            self._assignments[key] = self._assigner(info, against).best(is_hopeless)
         return self._assignments[key]
 
     def queue_of(self, info: WorkloadInfo) -> PendingQueue:
@@ -294,8 +293,12 @@ class Simulation:
             self.stop(brief)
             self.react()
 
+    def _assigner(self, info: WorkloadInfo, against: Against) -> FlavorAssigner:
+        return FlavorAssigner(self.snapshot, info, against, self._claims)
+
     def _forget_answers(self) -> None:
         self._assignments.clear()
+        self._claims.clear()
         self.hopes = Hopes(self.snapshot)
 
     def _record(self, event: Event) -> None:
@@ -384,7 +387,7 @@ class Simulation:
         if not self._can_assign(info):
             return Entry(info, Assignment(info.pod_sets, Mode.NO_FIT))
         if (key := (info, frozenset(info.resume.items()))) not in self._assignments:
-            self._assignments[key] = FlavorAssigner(self.snapshot, info).assign(info.resume)
+            self._assignments[key] = self._assigner(info, Against.CLUSTER).assign(info.resume)
         return Entry(info, self._assignments[key])
 
     def _run_cycles(self, root: ResourceNode) -> None:

@@ -44,6 +44,11 @@ class WorkloadInfo:
     def priority(self) -> int:
         return self.workload.priority
 
+    @property
+    def rank(self) -> Hashable:
+        """All of it that decides whom it may preempt. One policy also goes by age."""
+        return self.priority, self.queued_at if self.queue.spec.preemption.goes_by_age else None
+
     @cached_property
     def pod_sets(self) -> Sequence[PodSet]:
         return self.state.pod_sets(self.workload)

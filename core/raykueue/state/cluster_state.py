@@ -79,6 +79,10 @@ class ClusterState(Listings):
     @cached_property
     def workloads(self) -> Sequence[Workload]:
         """Each with its top-level object as its owner, where a child cluster stands between."""
+        basis = resources.RAY_CLUSTERS, resources.WORKLOADS
+        return self.derived(Workload, basis, self._owned_workloads)
+
+    def _owned_workloads(self) -> Sequence[Workload]:
         parents = {
             Identity("RayCluster", *key): Identity(owner["kind"], key[0], str(owner.get("name")))
             for key, obj in self.objects(resources.RAY_CLUSTERS).items()

@@ -1,6 +1,6 @@
 """What was asked of a cluster, and what came back. Absence is never concluded from a refusal."""
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -79,6 +79,17 @@ class Listings:
     removed: Sequence[Obj] = ()
     # Keeps a resource to these namespaces, or to these names if it has none.
     only: Mapping[Resource, Container[str]] = field(default_factory=dict)
+    # `replace` hands it on.
+    _derived: dict[Hashable, tuple[object, Any]] = field(default_factory=dict, repr=False)
+
+    def derived(self, key: Hashable, basis: Sequence[Resource], derive: Callable[[], T]) -> T:
+        """What is made from those resources alone is kept from one round of reading to the next."""
+        reads = [self._reads.get(each, {}) for each in basis]
+        inputs = reads, self.proposed, self.removed, self.only
+        if key not in self._derived or self._derived[key][0] != inputs:
+            self._derived[key] = inputs, derive()
+        found: T = self._derived[key][1]
+        return found
 
     def values(self, resource: Resource, read: Callable[[Obj], T]) -> dict[Key, T]:
         values: dict[Key, T] = {}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from raykueue import resources
 from raykueue.kueue.labels import queue_of
@@ -18,13 +19,14 @@ from raykueue.objects import (
     uid_of,
 )
 from raykueue.ray.kinds import is_child, is_suspended
+from raykueue.ray.status import worker_counts
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden
 
 _ENDINGS = {"Complete": State.FINISHED, "Failed": State.FAILED}
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False)
 class Work:
     obj: Obj
     kind: str
@@ -75,6 +77,11 @@ class Work:
         is_managed = text_at(self.obj, "spec", "managedBy") == MULTIKUEUE
         return is_managed or bool(self.workload and self.workload.remote_cluster)
 
+    @cached_property
+    def workers(self) -> tuple[int, int] | None:
+        """Ready and wanted, by its own clusters."""
+        return worker_counts(self.obj, self.children)
+
     @property
     def evictions(self) -> int:
         return sum(each.evictions for each in self.workloads)
@@ -107,6 +114,11 @@ def work_in(state: ClusterState, scope: str | None) -> list[Work]:
 
 def joined_work(state: ClusterState, scope: str | None) -> list[Work]:
     """As much of it as was read."""
+    basis = *resources.QUEUEABLE, resources.WORKLOADS
+    return list(state.derived((joined_work, scope), basis, lambda: _join(state, scope)))
+
+
+def _join(state: ClusterState, scope: str | None) -> list[Work]:
     objects = state.ray_objects(scope)
     parents = {uid_of(obj) for obj in objects if not is_child(obj)}
     children: dict[str, list[Obj]] = {}
