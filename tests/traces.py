@@ -130,7 +130,6 @@ def _start_errors(set_up, arrivals, events):
         for workload, start in expected_starts(
             Simulation(state), lambda state=state: Simulation(state), waiting
         ).items():
-            assert start
             real = next(
                 at
                 for at, kind, name in events

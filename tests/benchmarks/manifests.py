@@ -30,7 +30,7 @@ def queues(count):
 
 def measure():
     def check(*arguments):
-        # `--diff` fails while there is something to mend.
+        # `--diff` fails while there is something to fix.
         with contextlib.suppress(RuntimeError):
             in_process("check", "--offline", *arguments)
 

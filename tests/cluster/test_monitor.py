@@ -158,8 +158,8 @@ def test_events_follow_the_cause_and_a_restart_repeats_none(own_plane, installat
     submit(plane, s.running("holder", "follows", 4))
     workload = submit(plane, s.waiting("job", "follows", 2))
     assert event_for(plane, "follows", "job", "WaitingForQuota")["message"] == (
-        "It needs 2 nvidia.com/gpu of flavor a100, and ClusterQueue follows has 0 available now, "
-        "of at most 4. It is number 1 in ClusterQueue follows. "
+        "It needs 2 nvidia.com/gpu of flavor a100. ClusterQueue follows can use up to 4, and has "
+        "0 free now. It is number 1 in ClusterQueue follows. "
         "Next: kubectl raykueue status raycluster/job -n follows --watch"
     )
     store.patch(plane, queue, {"spec": {"stopPolicy": "Hold"}})

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from tests.sandbox import crds, store
+from tests.sandbox import crds, stand_in, store
 from tests.sandbox.chart import ROOT
 from tests.sandbox.control_plane import ControlPlane, exit_on_signals
 from tests.sandbox.installation import Installation
@@ -73,11 +73,14 @@ def show(plane):
 
 
 def stay(plane):
+    stand_in.start(plane)
+    print("A stand-in for the two queues and admits what you submit. It starts no pod.")
     tools = os.pathsep.join(plane.env()["PATH"].split(os.pathsep)[:2])
     print("\nIn another terminal:\n")
     print(f"  export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
     print(f'  export PATH={shlex.quote(tools)}:"$PATH"')
-    print("  kubectl raykueue status -A\n\nCtrl-C removes the sandbox.", flush=True)
+    print("  kubectl raykueue status -A\n")
+    print("docs/tutorial-engineer.md goes on from here. Ctrl-C removes the sandbox.", flush=True)
     signal.pause()
 
 

@@ -8,18 +8,14 @@ import yaml
 
 from kubectl_raykueue.cli.definitions import cli
 from raykueue.causes import Cause
+from raykueue_monitor.main import serve as monitor
+from raykueue_monitor.metrics import FAMILIES
 from raykueue_webhook.main import serve
+from tests.pages import PAGES, TUTORIALS, is_shown_as, shown_in
 from tests.sandbox.chart import CHART, ROOT
 from tests.sandbox.store import RECORDINGS
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").iterdir())]
-SHOWN = [
-    match.groups()
-    for page in PAGES
-    for match in re.finditer(
-        r"^\$ kubectl raykueue (.*)\n((?:(?!```|\$ ).*\n)*)", page.read_text(), re.M
-    )
-]
+SHOWN = [each for page in PAGES if page not in TUTORIALS for each in shown_in(page)]
 
 
 def test_troubleshooting_lists_every_cause_under_its_verdict():
@@ -33,9 +29,17 @@ def test_troubleshooting_lists_every_cause_under_its_verdict():
     assert listed == {cause: cause.verdict for cause in Cause}
 
 
+def test_the_monitors_page_has_every_metric_and_alert():
+    text = (ROOT / "docs/monitor.md").read_text()
+    alerts = re.findall(r"alert: (\w+)", (CHART / "files/alerts.yaml").read_text())
+    assert [each for each in (*FAMILIES, *alerts) if f"`{each}`" not in text] == []
+
+
 def test_the_reference_has_every_flag_and_value():
     text = (ROOT / "docs/reference.md").read_text()
-    options = [each for command in (*cli.commands.values(), serve) for each in command.params]
+    options = [
+        each for command in (*cli.commands.values(), serve, monitor) for each in command.params
+    ]
     flags = [each.opts for each in options if each.opts[0].startswith("-") and not each.hidden]
     values = [[key] for key in yaml.safe_load((CHART / "values.yaml").read_text())]
     assert [
@@ -55,12 +59,13 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize(("command", "shown"), SHOWN, ids=[command for command, _ in SHOWN])
 def test_output_shown_is_real(plugin, monkeypatch, command, shown):
-    def words(text):
-        return " ".join(text.split())
-
     monkeypatch.chdir(ROOT)
     recordings = (RECORDINGS / f"{name}-0.19/cluster.json" for name in ("example", "running"))
     sources = [[]] if "--offline" in command else [["--snapshot", each] for each in recordings]
-    outputs = (plugin(*shlex.split(command), *source).out for source in sources)
-    pattern = ".*".join(re.escape(words(part)) for part in shown.split("\n...\n"))
-    assert any(re.match(pattern, words(out)) for out in outputs)
+    outputs = (plugin(*shlex.split(command)[2:], *source).out for source in sources)
+    assert any(is_shown_as(out, shown) for out in outputs)
+
+
+def test_every_command_is_shown_with_its_output():
+    shown = {command.split()[2] for page in PAGES for command, out in shown_in(page) if out}
+    assert {name for name, each in cli.commands.items() if not each.hidden} <= shown

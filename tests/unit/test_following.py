@@ -171,9 +171,10 @@ def shared_queue():
 def test_a_report_names_nothing_of_another_namespace():
     found = {work.name: report for work, report in reports(state_of(shared_queue()))}
     assert found["mine"].message == (
-        "ClusterQueue secret is StrictFIFO, so nothing starts before its head, work of another "
-        "namespace. Work of another namespace is in its way and is stuck (ContainerConfigInvalid). "
-        "It is number 2 in ClusterQueue secret. Next: kubectl raykueue why raycluster/mine -n b"
+        "ClusterQueue secret starts work strictly in order (StrictFIFO), and work of another "
+        "namespace is first in line. Work of another namespace is in its way and is stuck "
+        "(ContainerConfigInvalid). It is number 2 in ClusterQueue secret. "
+        "Next: kubectl raykueue why raycluster/mine -n b"
     )
     assert "private-key" in found["private-head"].message
 

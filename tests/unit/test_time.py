@@ -10,12 +10,16 @@ from datetime import datetime
 
 import pytest
 
+from raykueue.analysis import diagnosis
+from raykueue.analysis.expected_starts import NoTime, expected_starts
+from raykueue.analysis.run_times import RunTimes
 from raykueue.analysis.traces import Arrival
+from raykueue.scheduler.simulation import Simulation
 from tests import builders as b
 from tests import scenes as s
 from tests import traces
 from tests.sandbox.store import RECORDINGS
-from tests.states import NOW
+from tests.states import NOW, state_of
 
 HEADER = "name,namespace,queue,submit,duration,priority,workers,gpu"
 STRICT = {"queueingStrategy": "StrictFIFO"}
@@ -286,3 +290,16 @@ def test_a_timed_run_of_real_kueue():
     # Kueue picks by UID among victims that started in one second, and that is chance.
     assert found["sameOrder"] >= 0.9
     assert all(abs(ours / real - 1) <= 0.07 for real, ours in found["meanWaits"].values())
+
+
+def test_where_the_run_stops_short_it_says_why(plugin, saved, monkeypatch):
+    work = *limited(job(s.running, "a", 4), 2), *job(s.waiting, "b", 4)
+    snapshot = saved(*s.basics(), *s.team("team", 4), *work, whole=True)
+    monkeypatch.setattr(diagnosis, "EFFORT_FOR_ONE", 0)
+    assert "too much work ahead" in plugin("why", "b", "--snapshot", snapshot).out
+
+    state = state_of(json.loads((RECORDINGS / "cycles-0.19/loop.json").read_text())["items"])
+    monkeypatch.setattr(RunTimes, "at_most", lambda *_: 60)
+    waiting = [each for each in state.workloads if each.state == "Queued"]
+    found = expected_starts(Simulation(state), lambda: Simulation(state), waiting)
+    assert NoTime.LOOP in found.values()

@@ -11,6 +11,7 @@ from raykueue.analysis.expected_starts import (
     EFFORT_FOR_ONE,
     WAITS_FOR_ROOM,
     ExpectedStart,
+    NoTime,
     expected_starts,
 )
 from raykueue.analysis.explanation import Explanation, Patience
@@ -36,7 +37,7 @@ from raykueue.scheduler.simulation import Simulation
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work, joined_work
-from raykueue.text import sentence
+from raykueue.text import counted, sentence
 
 # Work with one of these makes no use of its quota, even while KubeRay calls it running.
 _IDLE = (Cause.BEING_DELETED, Cause.BEING_EVICTED, Cause.AWAITING_JOB_ID)
@@ -72,7 +73,7 @@ class Diagnoser:
         self.state, self.patience = state, Patience(state.taken_at, stuck_after)
         self.chains, self._is_discreet = Chains(state), is_discreet
         self.notices: dict[str, None] = {}
-        self.too_far_off: set[Workload] = set()
+        self.no_times: dict[Workload, NoTime] = {}
         self._walker = Walker(state, self.chains, self.patience)
 
     @cached_property
@@ -125,14 +126,14 @@ class Diagnoser:
         found = expected_starts(
             self.forecaster.simulation, partial(Simulation, self.state), asked, effort
         )
-        self.too_far_off = {each for each, start in found.items() if not start}
-        if self.too_far_off and rows[1:]:
-            self.notices[
-                f"{len(self.too_far_off)} start later than a list looks ahead; `why` looks further"
-            ] = None
+        self.no_times = {each: it for each, it in found.items() if isinstance(it, NoTime)}
+        if (far := list(self.no_times.values()).count(NoTime.TOO_FAR)) and rows[1:]:
+            notice = "further off than a list looks ahead; `why` looks further"
+            self.notices[f"the start of {counted(far, 'job')} is {notice}"] = None
+        starts = (row.work.waiting and found.get(row.work.waiting) for row in rows)
         return [
-            row._replace(expected_start=found.get(row.work.waiting)) if row.work.waiting else row
-            for row in rows
+            row._replace(expected_start=start) if isinstance(start, ExpectedStart) else row
+            for row, start in zip(rows, starts, strict=True)
         ]
 
     def outside_quota(self, work: Work) -> OutsideQuota | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
+from enum import StrEnum
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -33,15 +34,22 @@ class ExpectedStart(NamedTuple):
     message: str
 
 
+class NoTime(StrEnum):
+    """Why the forward run stopped short of a start. Each reads on from "as"."""
+
+    TOO_FAR = "there is too much work ahead of it to go through"
+    LOOP = "before it starts, Kueue may begin to preempt work of its cohort in a circle"
+
+
 def expected_starts(
     simulation: Simulation,
     anew: Callable[[], Simulation],
     asked: Sequence[Workload],
     effort: int = EFFORT_FOR_ONE,
-) -> dict[Workload, ExpectedStart | None]:
-    """`anew` gives a like simulation, to use up. None is for a start too far off to work out."""
+) -> dict[Workload, ExpectedStart | NoTime]:
+    """`anew` gives a like simulation, to use up. Work that waits for no known end is left out."""
     times, now = RunTimes(simulation.state), simulation.state.taken_at
-    found: dict[Workload, ExpectedStart | None] = {}
+    found: dict[Workload, ExpectedStart | NoTime] = {}
     trees: dict[ResourceNode, list[WorkloadInfo]] = {}
     for info in filter(None, map(simulation.info, asked)):
         if simulation.snapshot.sees_work_under(info.queue.root):
@@ -58,13 +66,15 @@ def expected_starts(
         share = effort * len(wanted) // len(asked)
         for info, seconds in by_limits.starts(timed, share).items():
             found[info.workload] = (
-                None if seconds is None else _from_limits(info, now, seconds, info in steady)
+                seconds
+                if isinstance(seconds, NoTime)
+                else _from_limits(info, now, seconds, info in steady)
             )
         rest = [each for each in wanted if history and each.workload not in found]
         for info, seconds in by_history.starts(rest, share).items():
             found[info.workload] = (
-                None
-                if seconds is None
+                seconds
+                if isinstance(seconds, NoTime)
                 else ExpectedStart(
                     now + timedelta(seconds=seconds),
                     False,
@@ -84,14 +94,13 @@ class _Runs:
 
     def starts(
         self, wanted: Sequence[WorkloadInfo], effort: int
-    ) -> dict[WorkloadInfo, float | None]:
-        """None for work that starts later than that effort reaches, if at all."""
+    ) -> dict[WorkloadInfo, float | NoTime]:
         if not wanted:
             return {}
         simulation = self._simulation = self._simulation or self._anew()
         left, found = (
             {_name(each.workload): each for each in wanted},
-            dict[WorkloadInfo, float | None](),
+            dict[WorkloadInfo, float | NoTime](),
         )
         timeline = Timeline(simulation, self._remaining)
         timeline.include(simulation.snapshot.queues[wanted[0].queue.name].root)
@@ -106,7 +115,8 @@ class _Runs:
                     break
         except OutOfEffort:
             simulation.abandon()
-            return found | dict.fromkeys(left.values())
+            return found | dict.fromkeys(left.values(), NoTime.TOO_FAR)
+        found |= dict.fromkeys(left.values() if simulation.loop else (), NoTime.LOOP)
         simulation.loop.clear()
         return found
 

@@ -90,7 +90,7 @@ def _first_match(patterns: dict[Cause, str], message: str) -> Cause | None:
     return next((name for name, pattern in patterns.items() if re.search(pattern, message)), None)
 
 
-def _distance(found: tuple[Cause, Shortfall | None]) -> int:
+def _distance(found: tuple[Cause, object]) -> int:
     return FLAVOR_CAUSES.index(found[0])
 
 
@@ -98,12 +98,13 @@ def _closest_flavor(
     pod_set: str, reasons: str, pod_sets: Sequence[PodSet]
 ) -> tuple[Cause, Shortfall | None] | None:
     """A flavor is as far from fitting as its worst reason, and any one flavor would do."""
-    worst: dict[str, tuple[Cause, Shortfall | None]] = {}
+    worst: dict[str, tuple[Cause, re.Match[str]]] = {}
     for cause, pattern in _FLAVOR_REASONS:
         # The last match stands, which puts an accelerator before cpu and memory.
         for match in sorted(pattern.finditer(reasons), key=lambda each: "/" in each[0]):
-            worst[match["flavor"]] = cause, _shortfall(match.groupdict(), pod_set, pod_sets)
-    return min(worst.values(), key=_distance, default=None)
+            worst[match["flavor"]] = cause, match
+    closest = min(worst.values(), key=_distance, default=None)
+    return closest and (closest[0], _shortfall(closest[1].groupdict(), pod_set, pod_sets))
 
 
 def _shortfall(said: dict[str, str], pod_set: str, pod_sets: Sequence[PodSet]) -> Shortfall | None:

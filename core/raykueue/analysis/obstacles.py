@@ -35,7 +35,11 @@ def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Expla
             )
             return Explanation(cause, message, DELETE, other_verdict=Verdict.CHANGE_JOB)
         case Cause.DEACTIVATED:
-            message = "Its Workload has spec.active: false, so Kueue keeps it out of the queue."
+            message = (
+                "Its Workload has been switched off (spec.active is false), so Kueue keeps it out "
+                "of the queue."
+            )
+            evicted = evicted.removeprefix("The workload is deactivated") and evicted
             step = merge_patch(*workload.target, change='{"spec":{"active":true}}')
             return Explanation(cause, f"{message} {evicted}".strip(), step)
         case Cause.REQUEUE_BACKOFF:
@@ -99,14 +103,16 @@ def _blocked(state: ClusterState, queue: str, head: Workload | None) -> Explanat
     theirs = state.cluster_queue_name(head) if head else queue
     if head and theirs != queue:
         message = (
-            f"There is idle quota for it to borrow, but {head.owner} is the head of ClusterQueue "
-            f"{theirs} and cannot start yet. In every cycle Kueue reserves that quota for it."
+            f"There is idle quota to borrow, but Kueue keeps it for {head.owner}, which is first "
+            f"in line in ClusterQueue {theirs} and cannot start yet."
         )
     elif head and not state.cluster_queues[queue].strict_fifo:
-        message = f"Kueue keeps trying {head.owner}, the head of ClusterQueue {queue}, before it."
+        message = (
+            f"Kueue keeps trying {head.owner}, which is first in line in ClusterQueue {queue}."
+        )
     else:
-        message = f"ClusterQueue {queue} is StrictFIFO, so nothing starts before its head, "
-        message += f"{head.owner}." if head else "which you may not see."
+        message = f"ClusterQueue {queue} starts work strictly in order (StrictFIFO), and "
+        message += f"{head.owner} is first in line." if head else "other work is first in line."
     blocked = Explanation(
         Cause.BLOCKED_BY_QUEUE_HEAD, message, WATCH, None, head.owner.name if head else None
     )
@@ -176,8 +182,8 @@ def _unsuitable(snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle:
     if obstacle.cause == Cause.UNTOLERATED_TAINT:
         taint = describe_taint(untolerated_taint(pod_set.spec, flavor) or {})
         return (
-            f"Pod set {pod_set.name} does not tolerate the taint {taint} of flavor "
-            f"{flavor.name}. Add that toleration."
+            f"The nodes of flavor {flavor.name} have the taint {taint}, and the pods of pod set "
+            f"{pod_set.name} do not tolerate it. Add that toleration."
         )
     if obstacle.cause == Cause.NODE_AFFINITY_MISMATCH:
         labels = listed(f"{key}={value}" for key, value in flavor.node_labels.items())
@@ -195,14 +201,24 @@ def _unsuitable(snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle:
 def _short_of_quota(queue: str, cause: Cause, pod_set: PodSet, shortfall: Shortfall) -> str:
     resource = shortfall.resource
     requested, available, maximum = (readable_amount(resource, each or 0) for each in shortfall[2:])
-    needs = (
-        f"It needs {requested} {resource} of flavor {shortfall.flavor}, and ClusterQueue {queue}"
-    )
+    needs = f"It needs {requested} {resource} of flavor {shortfall.flavor}"
+    if cause == Cause.WAITING_FOR_QUOTA and (shortfall.requested or 0) > (shortfall.maximum or 0):
+        return (
+            f"With what is free now, its pods would need {requested} {resource} of flavor "
+            f"{shortfall.flavor}, and ClusterQueue {queue} can use only {maximum}. They fit once "
+            "other work ends, and some of them can go on another flavor."
+        )
     if cause == Cause.WAITING_FOR_QUOTA:
-        return f"{needs} has {available} available now, of at most {maximum}."
-    message = f"{needs} can never have more than {maximum}, borrowing included."
+        return (
+            f"{needs}. ClusterQueue {queue} can use up to {maximum}, and has {available} free now."
+        )
+    message = (
+        f"{needs}, and ClusterQueue {queue} can never have more than {maximum}, even by borrowing."
+    )
     own = pod_set.usage.get(resource, pod_set.count)
     room = (shortfall.maximum or 0) - (shortfall.requested or 0) + own
     if own and (most := room * pod_set.count // own) > 0:
-        message += f" That is room for {most} of the {pod_set.count} pods of {pod_set.name}."
+        message += (
+            f" That is room for {most} of the {pod_set.count} pods in pod set {pod_set.name}."
+        )
     return message

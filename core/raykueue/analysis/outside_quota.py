@@ -126,7 +126,7 @@ def _reason(work: Work, cluster: Obj, current: Obj | None) -> str:
     for group in (map_at(cluster, *path) for path in worker_paths(cluster)):
         if (least := int_at(group, "minReplicas")) > (replicas := int_at(group, "replicas")):
             return (
-                f"KubeRay keeps the {least} minReplicas of group {group.get('groupName')}, and "
-                f"Kueue charges for its {replicas} replicas"
+                f"group {group.get('groupName')} has minReplicas: {least}, which KubeRay starts, "
+                f"and replicas: {replicas}, which is all that Kueue charges for"
             )
     return f"RayCluster {name} has more pods than its Workload was admitted with"

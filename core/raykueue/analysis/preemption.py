@@ -6,7 +6,7 @@ from typing import NamedTuple
 from raykueue.kueue.cluster_queues import NEVER, Policy
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import Workload
-from raykueue.quantity import readable_amount
+from raykueue.quantity import readable_amount, readable_amounts
 from raykueue.scheduler.contention import borrowed_by, reclaimers
 from raykueue.scheduler.flavor_assigner import Against, Mode
 from raykueue.scheduler.forecast import Forecaster, Victim
@@ -45,7 +45,7 @@ def why_not_preempt(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstac
     """For work that waits for quota or nodes. None where others' work is hidden."""
     queue, snapshot = info.queue, forecaster.snapshot
     if not queue.spec.preemption.is_on:
-        return f"It cannot preempt: ClusterQueue {queue.name} has no preemption policy."
+        return f"It cannot preempt other work: ClusterQueue {queue.name} has no preemption policy."
     if not snapshot.sees_work_under(queue.root):
         return None
     if victims := forecaster.alone(info.workload).victims:
@@ -114,11 +114,13 @@ def _borrowing(
 ) -> Iterator[str]:
     if not borrowed:
         return
-    amounts = listed(
-        f"{readable_amount(resource, size)} {resource} of flavor {flavor}"
-        for (flavor, resource), size in borrowed.items()
+    by_flavor: dict[str, dict[str, int]] = {}
+    for (flavor, resource), size in borrowed.items():
+        by_flavor.setdefault(flavor, {})[resource] = size
+    amounts = ", and ".join(
+        f"{readable_amounts(it)} of flavor {name}" for name, it in by_flavor.items()
     )
-    yield f"It runs on borrowed quota: ClusterQueue {info.queue.name} is over its own by {amounts}."
+    yield f"It runs on borrowed quota: ClusterQueue {info.queue.name} borrows {amounts}."
     names = listed(
         each.name
         + f" (for work of priority above {info.priority})"
@@ -153,7 +155,7 @@ def _in_own_queue(info: WorkloadInfo, key: FlavorResource) -> str:
     if queue.spec.preemption.within_cluster_queue == NEVER:
         return f"ClusterQueue {queue.name} does not preempt its own work (withinClusterQueue)."
     if not any(policy_allows(info, each) for each in holders):
-        return f"No holder in ClusterQueue {queue.name} has a priority below its {info.priority}."
+        return f"Nothing in its way in ClusterQueue {queue.name} has a lower priority than it."
     return f"What ranks lower in ClusterQueue {queue.name} would not make enough room."
 
 
@@ -176,7 +178,7 @@ def _in_cohort(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstacle) -
     if queue.spec.preemption.reclaim_within_cohort == NEVER:
         return "It may not take quota back from queues that borrow (reclaimWithinCohort)."
     if not any(policy_allows(info, each) for each in holders):
-        return f"No work on borrowed quota has a priority below its {info.priority}."
+        return f"No work on borrowed quota has a priority lower than {info.priority}."
     wanted = (obstacle.shortfall.requested or 0) if obstacle.shortfall else 0
     if queue.usage.get(key, 0) + wanted <= queue.quota(key).nominal:
         return "The work on borrowed quota that it may evict would not make enough room."

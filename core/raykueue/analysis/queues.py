@@ -63,10 +63,11 @@ def explain_queue(
     step: Step = "edit", f"clusterqueue/{name}"
     match obstacle.cause:
         case Cause.LOCAL_QUEUE_STOPPED:
-            message = f"LocalQueue {local} is stopped."
+            message = f"LocalQueue {local} is stopped by its stopPolicy, and admits nothing."
             step = merge_patch(f"localqueue/{local}", "-n", namespace, change=_RESUME)
         case Cause.CLUSTER_QUEUE_STOPPED:
-            message, step = f"{lead} is stopped.", merge_patch(step[1], change=_RESUME)
+            message = f"{lead} is stopped by its stopPolicy, and admits nothing."
+            step = merge_patch(step[1], change=_RESUME)
         case Cause.CLUSTER_QUEUE_MISSING:
             hint = did_you_mean(name, state.cluster_queues) or "."
             message = (
@@ -78,7 +79,9 @@ def explain_queue(
             message = f"{lead} is inactive: {lack or said}"
         case Cause.COHORT_CYCLE:
             cycle, path = obstacle.details, cycle_path(obstacle.details)
-            message = f"{lead} is under the Cohort cycle {path}, where Kueue schedules nothing."
+            message = (
+                f"The Cohorts above {lead} form a cycle ({path}), so Kueue starts nothing in it."
+            )
             step = "edit", f"{resources.COHORTS.full_name}/{cycle[0]}"
         case Cause.NAMESPACE_NOT_SELECTED if queue and queue.namespace_selector is None:
             message = f"{lead} has no namespaceSelector, so it admits nobody."

@@ -86,7 +86,7 @@ class StuckWork:
         return found._replace(message=message, step=step, other_verdict=Verdict.ASK_ADMIN)
 
     def _is_overdue(self, workload: Workload) -> bool:
-        """Until then its owner may mend it, or Kueue's own timeout may evict it."""
+        """Until then its owner may fix it, or Kueue's own timeout may evict it."""
         return self._patience.is_spent(workload.reserved_at)
 
     def _in_tree_of(self, workload: Workload) -> dict[Workload, Explanation]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from raykueue.analysis.caveats import QUOTA_ALONE, caveats
 from raykueue.analysis.diagnosis import Diagnoser, Diagnosis
+from raykueue.analysis.expected_starts import NoTime
 from raykueue.analysis.explanation import THIS, Explanation, Step
 from raykueue.analysis.history import Moment, timeline
 from raykueue.analysis.messages import cause_in
@@ -27,7 +28,7 @@ _UNTROUBLED = {
     State.ADMITTED: "Kueue has admitted it.",
     State.FINISHED: "It has finished.",
     State.SUSPENDED: "It is suspended by what owns it.",
-    State.UNMANAGED: "Kueue does not hold it back: it has no Workload, and is outside quota.",
+    State.UNMANAGED: "Kueue does not queue it, so its pods do not count against any quota.",
     State.UNKNOWN: "Workloads could not be read, so Kueue's view of it is unknown.",
 }
 
@@ -48,7 +49,7 @@ class Why(NamedTuple):
     cannot_preempt: str | None = None
     # For running work.
     risk: Risk | None = None
-    is_too_far_off: bool = False
+    no_time: NoTime | None = None
 
 
 def why(diagnoser: Diagnoser, work: Work) -> Why:
@@ -70,7 +71,7 @@ def why(diagnoser: Diagnoser, work: Work) -> Why:
         [each.owner for each in forecaster.order.ahead_of(waiting)] if waiting else [],
         timeline(diagnoser.state, diagnoser.chains, work),
         risk=risk,
-        is_too_far_off=waiting in diagnoser.too_far_off,
+        no_time=diagnoser.no_times.get(waiting) if waiting else None,
     )
     return _with_forecast(forecaster, waiting, found, answer) if waiting and found else answer
 

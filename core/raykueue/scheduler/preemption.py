@@ -128,6 +128,8 @@ class Preemptor:
             ),
         ]
         lines = {each: deque(sorted(self._candidates_in(each), key=self._order)) for each in queues}
+        if not any(lines.values()):
+            return []
         # Shares are compared as they would be with the preemptor admitted.
         own.add_usage(self.usage)
         passed_over: dict[ResourceNode, deque[WorkloadInfo]] = {}
@@ -239,9 +241,9 @@ class Preemptor:
         return [
             each
             for each in queue.workloads.values()
-            if policy_allows(self.info, each)
-            and each.admission
+            if each.admission
             and not each.admission.usage.keys().isdisjoint(self.lacking)
+            and policy_allows(self.info, each)
         ]
 
     def _order(self, candidate: WorkloadInfo, by_usage: bool = True) -> tuple[object, ...]:

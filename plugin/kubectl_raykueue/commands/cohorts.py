@@ -118,5 +118,5 @@ def _fits(before: ClusterState, after: ClusterState) -> list[FitChange] | None:
             before.require(needed)
         return list(fit_changes(before, after))
     except RaykueueError as error:
-        notify([f"queued work was not fitted: {error}"])
+        notify([f"what this does to queued work is not known: {error}"])
         return None

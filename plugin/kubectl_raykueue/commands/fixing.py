@@ -23,7 +23,7 @@ _UNSAFE = f"its {LEGACY_KEY} cannot be edited safely, as when an anchor shares i
 
 
 def preview(files: Files) -> int:
-    """Like `git diff --exit-code`, it fails while there is something left to mend."""
+    """Like `git diff --exit-code`, it fails while there is something left to fix."""
     notify((str(each) for each in files if isinstance(each, BrokenFile)), "error: ")
     plans, is_left = _plan(files, unwritable=set())
     for file, migration in plans:
@@ -86,7 +86,7 @@ def _plan(files: Files, unwritable: set[str]) -> tuple[list[tuple[ManifestFile, 
             break
         left |= dict.fromkeys(unsafe, _UNSAFE)
     notify(
-        f"{each.file}:{each.first_line}: left {describe(each.obj)} as it is: {left[each]}; mend "
+        f"{each.file}:{each.first_line}: left {describe(each.obj)} as it is: {left[each]}; change "
         "it by hand"
         for each in users
         if each in left

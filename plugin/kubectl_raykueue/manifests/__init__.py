@@ -1,1 +1,1 @@
-"""Judging and mending manifests before they are applied."""
+"""Judging and fixing manifests before they are applied."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kubectl_raykueue.manifests.proposal import Proposal
 from kubectl_raykueue.manifests.reports import Report, report_on
 from raykueue import resources
-from raykueue.analysis.expected_starts import WAITS_FOR_ROOM, expected_starts
+from raykueue.analysis.expected_starts import WAITS_FOR_ROOM, ExpectedStart, expected_starts
 from raykueue.analysis.submissions import Prospect, Submissions, Turn
 from raykueue.kueue.cohorts import is_cohort_member
 from raykueue.kueue.workloads import Identity, State
@@ -80,7 +80,8 @@ def apply(
     )
     for workload, start in starts.items():
         report, prospect = waiting[workload]
-        report.prospect = prospect._replace(expected_start=start)
+        if isinstance(start, ExpectedStart):
+            report.prospect = prospect._replace(expected_start=start)
     return Applied(trial, reports, unqueued)
 
 

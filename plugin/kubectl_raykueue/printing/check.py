@@ -126,7 +126,7 @@ def _print_report(report: Report) -> None:
             lead = "Fit, once the errors are fixed" if report.is_refused else "Fit"
             say_wrapped(Styled(f"  {lead}: {prospect.start}. ", style), prospect.message, "  ")
         else:
-            say_wrapped("  Not fitted. ", prospect.message, "  ")
+            say_wrapped("  Fit: not known. ", prospect.message, "  ")
         if prospect.expected_start:
             say_wrapped("  ", f"It would start {prospect.expected_start.message}.")
         if prospect.alternatives:

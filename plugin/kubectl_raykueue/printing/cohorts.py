@@ -16,9 +16,10 @@ _DEEPEST_DRAWN = 6
 _MOST_IN_FULL = 30
 _BAR_CELLS = 10
 _LEGEND = (
-    "SIBLINGS and OVERALL are the weight as a percentage. SHARE is current borrowing, in "
-    "thousandths of what can be lent, divided by weight: the lowest is served first. FREE is what "
-    "could start now, borrowing included. OLDEST is the longest wait so far."
+    "SIBLINGS and OVERALL give the weight as a percentage, among its siblings and in the whole "
+    "tree. SHARE is Kueue's score for how much a queue borrows for its weight, and the lowest is "
+    "served first. OLDEST is the longest wait so far. SUBTREE is its own quota and what its "
+    "children lend. FREE is what could start now, borrowing included."
 )
 
 # A node, and its name with the branches that lead to it.
@@ -76,11 +77,10 @@ def share_text(trees: CohortTrees, node: ResourceNode) -> str:
     if not (share and node.parent):
         return ""
     number = "infinite" if share.weighted == INFINITE_SHARE else str(share.weighted)
-    return (
-        f"{number} {share.dominant_resource.rpartition('/')[2]}"
-        if share.dominant_resource
-        else number
-    )
+    if not (resource := share.dominant_resource):
+        return number
+    borrowed = sum(node.borrowed(key) for key in node.subtree if key.resource == resource)
+    return f"{number} (borrows {readable_amount(resource, borrowed)} {resource.rpartition('/')[2]})"
 
 
 def percent(fraction: float) -> str:

@@ -73,7 +73,11 @@ def _risk_item(risk: Risk) -> Obj:
 def print_why(answer: Why, command: str | None, now: datetime) -> None:
     work, cause = answer.diagnosis.work, answer.diagnosis.cause
     state = Styled(work.state, STATE_STYLES.get(work.state, ""))
-    say(f"{work.identity} is ", state, Styled(f": {cause}" if cause else "", "bold"))
+    say(
+        f"{work.identity} is ",
+        state,
+        Styled(f": {cause}" if cause and str(cause) != work.state else "", "bold"),
+    )
     say()
     say_wrapped("", answer.message)
     if details := [(title, text) for title, text in _details(answer, now) if text]:
@@ -119,8 +123,8 @@ def _details(answer: Why, now: datetime) -> list[tuple[str, str | None]]:
 def _start_in_words(answer: Why) -> str:
     if start := answer.diagnosis.expected_start:
         return start.message
-    if answer.is_too_far_off:
-        return "No time can be given, as there is too much work ahead of it to go through."
+    if answer.no_time:
+        return f"No time can be given, as {answer.no_time}."
     if answer.diagnosis.cause in WAITS_FOR_ROOM and answer.must_end:
         return (
             "No time can be given, as work that must end first has no time limit, and too few "

@@ -65,7 +65,5 @@ CHECKS = [
     Check("kueue", "", _kueue),
     Check("kuberay", "", _kuberay),
     Check("integrations", "Kueue manages RayClusters, RayJobs and RayServices.", _integrations),
-    Check(
-        "fair-sharing", "No weight is left without effect by fair sharing being off.", _fair_sharing
-    ),
+    Check("fair-sharing", "Fair sharing is on, or no weight needs it.", _fair_sharing),
 ]

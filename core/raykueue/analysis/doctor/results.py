@@ -10,7 +10,7 @@ from raykueue.resources import Resource
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import listed
 
-NEEDS_RIGHTS = "Mend any error above, then run doctor against the live cluster, as an admin."
+NEEDS_RIGHTS = "Run doctor on the live cluster as an admin, once any error above is fixed."
 
 
 class Symptom(NamedTuple):
