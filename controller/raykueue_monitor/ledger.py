@@ -48,7 +48,9 @@ class Ledger:
         if workload.finished or (
             workload.state == State.DEACTIVATED and not workload.admitting_queue
         ):
-            self._close(state, account, workload, workload.state)
+            # Kueue finishes the Workload of a job that has been deleted.
+            is_gone = workload.finished and workload.finished.reason == "OwnerNotFound"
+            self._close(state, account, workload, "Deleted" if is_gone else workload.state)
         elif workload.state != State.DEACTIVATED:
             account.is_closed = False
 
@@ -72,7 +74,8 @@ class Ledger:
             return
         began, ended = before.admitted_at, after.eviction.since or datetime.now(UTC)
         seconds = max(0, (ended - began).total_seconds()) if began else None
-        account.last_run, account.earlier_seconds = seconds or account.last_run, 0
+        if seconds is not None:
+            account.last_run, account.earlier_seconds = seconds + account.earlier_seconds, 0
         self._metrics.count_eviction(before, after.eviction.reason, seconds or 0)
 
     def _close(

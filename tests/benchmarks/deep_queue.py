@@ -105,7 +105,15 @@ def cluster_of(objects):
         many = [each for each in objects if each["kind"] in ("RayCluster", "Workload")]
         for obj in (each for each in objects if each["kind"] not in ("RayCluster", "Workload")):
             store.create(plane, obj)
-        store_in_etcd(plane, many)
+        # Much of a real object is the record of who wrote each field.
+        samples = (
+            store.create(plane, b.with_metadata(it, namespace="default")) for it in many[-2:]
+        )
+        written = {each["kind"]: each["metadata"]["managedFields"] for each in samples}
+        plane.kubectl("delete", "rayclusters,workloads", "--all")
+        store_in_etcd(
+            plane, [b.with_metadata(it, managedFields=written[it["kind"]]) for it in many]
+        )
         for kind in (resources.RAY_CLUSTERS, resources.WORKLOADS):
             cached = partial(store.every, plane, kind, resourceVersion="0")
             wait_for(lambda cached=cached: len(cached()) == len(many) // 2, seconds=600)

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from raykueue import resources
 from raykueue.kube.watch import Mirror
+from raykueue.objects import name_of, namespace_of
 from tests import builders as b
 from tests.benchmarks.deep_queue import cluster_of, deep_queue
 from tests.benchmarks.fixtures import report, store_in_etcd
@@ -94,27 +95,32 @@ def measure_monitor():
         series = len(monitor.metrics())
         report(f"a scrape of {series:,} series: CPU", monitor.process.cpu_seconds() - before, "s")
         with ThreadPoolExecutor(1) as pool:
+            writing = pool.submit(churn, plane, objects, 0, 200, 4)
+            latencies("at 4 changes a second", waiting[2::340])
+            writing.result()
+            sizes = []
             for done in range(0, CHANGES, CHANGES // 10):
-                writing = pool.submit(churn, plane, objects, done, CHANGES // 10)
+                writing = pool.submit(churn, plane, objects, done, CHANGES // 10, 250)
                 if done == CHANGES // 2:
                     latencies("at 250 changes a second", waiting[1::680])
                 writing.result()
                 monitor.metrics()
-                if done == CHANGES // 10:
-                    early = monitor.process.memory_mib()
-        report("memory after 20,000 changes", early, "MiB")
-        report("memory after 100,000", monitor.process.memory_mib(), "MiB", early)
+                sizes.append(monitor.process.memory_mib())
+        for n in range(1, 10, 2):
+            report(f"memory after {CHANGES // 10 * (n + 1):,} changes", sizes[n], "MiB", sizes[1])
         report("its peak, against 500 MiB", monitor.process.memory_mib("VmHWM"), "MiB", 500, 1)
         if monitor.metrics()["raykueue_monitor_failures_total"]:
             raise RuntimeError(monitor.process.log[-3000:])
 
 
-def churn(plane, objects, first, count):
-    """Running jobs give way to new ones of the same name, tree after tree, 125 jobs a second."""
+def churn(plane, objects, first, count, rate):
+    """Running jobs give way to namesakes, each in another tree. A job is two changes."""
     pairs = [pair for pair in pairwise(objects) if "admission" in pair[1].get("status", {})]
-    for start in range(first // 2, (first + count) // 2, 25):
-        due, batch = time.monotonic() + 0.2, []
-        for cluster, workload in (pairs[n % len(pairs)] for n in range(start, start + 25)):
+    pairs.sort(key=lambda pair: (name_of(pair[0]), namespace_of(pair[0])[::-1]))
+    at_once = max(1, rate // 10)
+    for start in range(first // 2, (first + count) // 2, at_once):
+        due, batch = time.monotonic() + 2 * at_once / rate, []
+        for cluster, workload in (pairs[n % len(pairs)] for n in range(start, start + at_once)):
             cluster = b.with_metadata(cluster, uid=str(uuid.uuid4()))
             batch += cluster, b.with_metadata(b.owned_by(workload, cluster), uid=str(uuid.uuid4()))
         store_in_etcd(plane, batch)

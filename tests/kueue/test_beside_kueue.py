@@ -44,7 +44,9 @@ def plane():
         }
         kueue.Kueue(plane, visibility=True, managedJobsNamespaceSelector=selector)
         plane.start_controller_manager("garbage-collector-controller")
-        Installation(plane).apply().start_webhook().ready()
+        installation = Installation(plane, "--set=monitor.enabled=true").apply()
+        installation.start_webhook().ready()
+        plane.monitor = installation.start_monitor().ready()
         plane.apply(
             b.flavor("on-demand"),
             b.flavor("spot", nodeLabels={"pool": "spot"}, nodeTaints=[SPOT]),
@@ -336,3 +338,27 @@ def test_kueue_refuses_what_check_says_that_it_does(plane):
     for obj, _ in REFUSED_QUEUES:
         said = plane.kubectl("create", "--dry-run=server", objects=[obj], check=False).stderr
         assert re.search("kb.io|is invalid|weight", said), obj
+
+
+def test_the_monitor_follows_a_preemption_from_another_namespace(plane):
+    make_queue(plane, "watched", 1, ["rival"], preemption={"withinClusterQueue": "LowerPriority"})
+    plane.apply(b.make(b.KUEUE, "WorkloadPriorityClass", "rush", value=100))
+    victim = store.create(plane, b.ray(name="victim", namespace="watched"))
+    wait_for(lambda: condition(workload_of(plane, victim), "Admitted"))
+    store.create(plane, b.ray(name="winner", namespace="rival", labels={b.PRIORITY: "rush"}))
+
+    def told():
+        found = store.every(
+            plane, resources.EVENTS, "watched", fieldSelector="reason=WaitingForQuota"
+        )
+        return next((each["message"] for each in found), None)
+
+    assert "preempted by work of another namespace, in ClusterQueue watched" in wait_for(told)
+    series = (
+        'raykueue_evictions_total{cluster_queue="watched",namespace="watched",reason="Preempted"}'
+    )
+    assert plane.monitor.metrics()[series] == 1
+    store.delete(plane, victim)
+    [line] = wait_for(lambda: [it for it in plane.monitor.events() if it.get("name") == "victim"])
+    assert (line["outcome"], line["evictions"], line["duration"] is None) == ("Deleted", 1, False)
+    assert plane.monitor.metrics()["raykueue_monitor_failures_total"] == 0
