@@ -135,7 +135,7 @@ def test_why_goes_through_every_flavor_and_says_what_must_end(ask):
         (LOWER, "may not take quota back from queues that borrow"),
         (
             {"reclaimWithinCohort": "LowerPriority"},
-            "No work on borrowed quota has a priority below",
+            "No work on borrowed quota has a priority lower",
         ),
     ],
 )
@@ -175,7 +175,12 @@ def test_work_within_its_own_quota_is_at_no_risk(ask):
     ("case", "cause", "verdict", "words"),
     [
         ("scale-up-never-fits", "ExceedsMaxQuota", "change-job", "never have more than 20"),
-        ("sibling-head-reserves", "BlockedByQueueHead", "wait", "lab/head-of-line is the head"),
+        (
+            "sibling-head-reserves",
+            "BlockedByQueueHead",
+            "wait",
+            "lab/head-of-line, which is first in line",
+        ),
         ("unlisted-flavor", "ExceedsMaxQuota", "ask-admin", "8 idle nvidia.com/gpu on flavor big"),
     ],
 )

@@ -175,3 +175,25 @@ def test_kubernetes_is_imported_only_to_contact_a_cluster(call):
     )
     result = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_names_that_yaml_could_take_for_something_else_survive(plugin, saved, status):
+    names = ["0o17", "1-2", "12e3", "1e3", "n", "no", "y"]
+    snapshot = saved(*(b.ray(name=each) for each in names), whole=True)
+    rows = status(plugin("snapshot", "--snapshot", snapshot, "-o", "yaml").out).items
+    assert [each["name"] for each in rows] == names
+
+
+@pytest.mark.parametrize(
+    ("objects", "error"),
+    [
+        ([], "there is no object in"),
+        (
+            [b.cohort("c") | {"kind": "\uff23\uff4f\uff48\uff4f\uff52\uff54"}],
+            'did you mean "Cohort"',
+        ),
+    ],
+)
+def test_simulate_passes_over_no_input_in_silence(plugin, saved, objects, error):
+    result = plugin("simulate", "--snapshot", EXAMPLE, "-f", saved(*objects))
+    assert (result.status, error in result.err) == (1, True)

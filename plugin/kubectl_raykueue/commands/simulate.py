@@ -18,7 +18,7 @@ from raykueue.objects import Obj, map_at
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden
 from raykueue.state.work import absent_products
-from raykueue.text import did_you_mean
+from raykueue.text import did_you_mean, listed
 
 _QUEUES = (resources.LOCAL_QUEUES, resources.CLUSTER_QUEUES, resources.COHORTS)
 _SHORT_NAMES = {"lq": "localqueue", "cq": "clusterqueue", "wl": "workload", "kwl": "workload"}
@@ -35,6 +35,8 @@ def run(options: Options) -> int:
         raise click.UsageError("--offline has only what -f gives it, and nothing to delete")
     targets = list(dict.fromkeys(map(_parse, options.delete)))
     documents, source = changes.read_documents(options), options.source()
+    if options.files and not documents:
+        raise RaykueueError(f"there is no object in {listed(options.files)}")
     state, namespace = source.state(changes.needs_of(documents)), options.namespace(source)
     if not state.is_offline:
         for needed in (

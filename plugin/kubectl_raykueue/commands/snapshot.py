@@ -58,4 +58,5 @@ def _is_of_one_team(read: Read) -> bool:
         resources.LOCAL_QUEUES,
     )
     is_shared = read.resource in shared or read == PODS_ON_NODES
-    return read.resource.namespaced and not read.namespace and not is_shared
+    is_wide = not read.namespace or read.resource in resources.QUEUEABLE
+    return read.resource.namespaced and is_wide and not is_shared

@@ -11,13 +11,13 @@ from raykueue.quantity import format_amount, format_nanos, readable_amount, read
 from raykueue.scheduler.fair_sharing import INFINITE_SHARE
 from raykueue.scheduler.quota_tree import ResourceNode
 
-_DEEPEST_DRAWN = 6
+_DEEPEST_DRAWN = 4
 # Past this many nodes, each tree shows only the resources that are contended in it.
 _MOST_IN_FULL = 30
 _BAR_CELLS = 10
 _LEGEND = (
     "SIBLINGS and OVERALL give the weight as a percentage, among its siblings and in the whole "
-    "tree. SHARE is Kueue's score for how much a queue borrows for its weight, and the lowest is "
+    "tree. SHARE is Kueue's score for what a queue BORROWS, given its weight, and the lowest is "
     "served first. OLDEST is the longest wait so far. SUBTREE is its own quota and what its "
     "children lend. FREE is what could start now, borrowing included."
 )
@@ -76,11 +76,15 @@ def share_text(trees: CohortTrees, node: ResourceNode) -> str:
     share = trees.shares.get(node)
     if not (share and node.parent):
         return ""
-    number = "infinite" if share.weighted == INFINITE_SHARE else str(share.weighted)
-    if not (resource := share.dominant_resource):
-        return number
+    return "infinite" if share.weighted == INFINITE_SHARE else str(share.weighted)
+
+
+def _borrowing_text(trees: CohortTrees, node: ResourceNode) -> str:
+    """Of the resource that its share goes by."""
+    if not ((share := trees.shares.get(node)) and (resource := share.dominant_resource)):
+        return "-"
     borrowed = sum(node.borrowed(key) for key in node.subtree if key.resource == resource)
-    return f"{number} (borrows {readable_amount(resource, borrowed)} {resource.rpartition('/')[2]})"
+    return f"{readable_amount(resource, borrowed)} {resource.rpartition('/')[2]}"
 
 
 def percent(fraction: float) -> str:
@@ -134,11 +138,13 @@ class TreePrinter:
                     "-" if node.implicit else readable_nanos(node.spec.weight_nanos),
                     *(map(percent, parts) if parts else "--"),
                     share_text(trees, node) or "-",
+                    _borrowing_text(trees, node),
                     pending_text(trees.pending[node], trees.backlogs.get(node)),
                     oldest_text(trees.backlogs.get(node), trees.now),
                 ]
             )
-        headers = ["NAME", "KIND", "WEIGHT", "SIBLINGS", "OVERALL", "SHARE", "PENDING", "OLDEST"]
+        headers = ["NAME", "KIND", "WEIGHT", "SIBLINGS", "OVERALL", "SHARE"]
+        headers += ["BORROWS", "PENDING", "OLDEST"]
         Table(headers, self._with_headers).print(rows)
         for node, _ in lines:
             for remark in trees.remarks(node):

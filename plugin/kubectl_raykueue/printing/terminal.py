@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import yaml
 
+from kubectl_raykueue.sources.go_yaml import GoDumper
 from raykueue.text import printable
 
 _CODES = {"red": "31", "green": "32", "yellow": "33", "bold": "1", "dim": "2"}
@@ -109,7 +110,7 @@ def print_data(data: object, output: str | None, with_headers: bool = True) -> N
         return
     plain = json.loads(json.dumps(data))
     if form == "yaml":
-        print(yaml.dump(plain, Dumper=yaml.CSafeDumper, sort_keys=False), end="")
+        print(yaml.dump(plain, Dumper=GoDumper, sort_keys=False), end="")
         return
     from kubectl_raykueue.printing import templates
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 
 from raykueue import resources
 from raykueue.faults import Fault
@@ -61,7 +62,7 @@ def correct_types(obj: Obj) -> Fault | None:
 
 @lru_cache
 def _misspelt(group: str, version: str, kind: str) -> Fault | None:
-    meant = _KNOWN.get(nearest(kind.lower(), _KNOWN, _TYPO_LIKENESS) or "")
+    meant = _KNOWN.get(nearest(normalize("NFKC", kind).lower(), _KNOWN, _TYPO_LIKENESS) or "")
     if not meant:
         return None
     if group != meant.group:

@@ -1,4 +1,4 @@
-"""PyYAML's loader, made to read as kubectl's Go library does where the two differ."""
+"""PyYAML, made to agree with kubectl's Go library where the two differ."""
 
 import math
 import re
@@ -72,6 +72,18 @@ class GoLoader(yaml.composer.Composer, yaml.CSafeLoader):
             str(key).lower() if isinstance(key, bool) else str(key): value
             for key, value in super().construct_mapping(node, deep).items()
         }
+
+
+class GoDumper(yaml.CSafeDumper):
+    """It also quotes text such as `y` and `12e3`, which only Go takes for something else."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        if tag != _TAG + "str" or not implicit[0]:
+            return tag
+        digits = value.replace("_", "")
+        is_other = value in _WORDS or _INTEGER.fullmatch(digits) or _FLOAT.fullmatch(digits)
+        return _PLAIN if is_other else tag
 
 
 def _refusal(node: yaml.Node, problem: str) -> yaml.YAMLError:
