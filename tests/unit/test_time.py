@@ -10,7 +10,6 @@ from datetime import datetime
 
 import pytest
 
-from raykueue.analysis import diagnosis
 from raykueue.analysis.expected_starts import NoTime, expected_starts
 from raykueue.analysis.run_times import RunTimes
 from raykueue.analysis.traces import Arrival
@@ -295,8 +294,10 @@ def test_a_timed_run_of_real_kueue():
 def test_where_the_run_stops_short_it_says_why(plugin, saved, monkeypatch):
     work = *limited(job(s.running, "a", 4), 2), *job(s.waiting, "b", 4)
     snapshot = saved(*s.basics(), *s.team("team", 4), *work, whole=True)
-    monkeypatch.setattr(diagnosis, "EFFORT_FOR_ONE", 0)
-    assert "too much work ahead" in plugin("why", "b", "--snapshot", snapshot).out
+    with monkeypatch.context() as patched:
+        for name in ("_MOST_EFFORT", "_LEAST_EFFORT"):
+            patched.setattr(f"raykueue.analysis.expected_starts.{name}", 0)
+        assert "too much work ahead" in plugin("why", "b", "--snapshot", snapshot).out
 
     state = state_of(json.loads((RECORDINGS / "cycles-0.19/loop.json").read_text())["items"])
     monkeypatch.setattr(RunTimes, "at_most", lambda *_: 60)

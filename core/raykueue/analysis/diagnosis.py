@@ -6,14 +6,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from raykueue import resources
-from raykueue.analysis.expected_starts import (
-    EFFORT_FOR_A_LIST,
-    EFFORT_FOR_ONE,
-    WAITS_FOR_ROOM,
-    ExpectedStart,
-    NoTime,
-    expected_starts,
-)
+from raykueue.analysis.expected_starts import WAITS_FOR_ROOM, ExpectedStart, NoTime, expected_starts
 from raykueue.analysis.explanation import Explanation, Patience
 from raykueue.analysis.history import preemptor
 from raykueue.analysis.obstacles import explain
@@ -122,10 +115,7 @@ class Diagnoser:
         ]
         if not asked:
             return list(rows)
-        effort = EFFORT_FOR_A_LIST if rows[1:] else EFFORT_FOR_ONE
-        found = expected_starts(
-            self.forecaster.simulation, partial(Simulation, self.state), asked, effort
-        )
+        found = expected_starts(self.forecaster.simulation, partial(Simulation, self.state), asked)
         self.no_times = {each: it for each, it in found.items() if isinstance(it, NoTime)}
         if (far := list(self.no_times.values()).count(NoTime.TOO_FAR)) and rows[1:]:
             notice = "further off than a list looks ahead; `why` looks further"

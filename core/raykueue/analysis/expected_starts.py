@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
 from itertools import pairwise
+from math import isqrt
 from typing import NamedTuple
 
 from raykueue.analysis.run_times import RunTimes
@@ -19,8 +20,9 @@ from raykueue.text import about, moment
 # Time alone cures these.
 WAITS_FOR_ROOM = (Cause.WAITING_FOR_QUOTA, Cause.BLOCKED_BY_QUEUE_HEAD, Cause.TOPOLOGY_UNAVAILABLE)
 
-# In the steps that a Snapshot counts. One answer may take seconds, and a list a fraction of one.
-EFFORT_FOR_ONE, EFFORT_FOR_A_LIST = 200_000, 20_000
+# In the steps that a Snapshot counts. One answer may take seconds. A long list is slow already,
+# and gets a fraction of one.
+_MOST_EFFORT, _LEAST_EFFORT = 200_000, 10_000
 
 # The same Workload in two simulations is not always the same object.
 Name = tuple[str, str]
@@ -45,9 +47,9 @@ def expected_starts(
     simulation: Simulation,
     anew: Callable[[], Simulation],
     asked: Sequence[Workload],
-    effort: int = EFFORT_FOR_ONE,
 ) -> dict[Workload, ExpectedStart | NoTime]:
     """`anew` gives a like simulation, to use up. Work that waits for no known end is left out."""
+    effort = max(_LEAST_EFFORT, _MOST_EFFORT // isqrt(len(asked) or 1))
     times, now = RunTimes(simulation.state), simulation.state.taken_at
     found: dict[Workload, ExpectedStart | NoTime] = {}
     trees: dict[ResourceNode, list[WorkloadInfo]] = {}
