@@ -25,6 +25,15 @@ def own_plane(bare_plane):
     return bare_plane
 
 
+@pytest.fixture
+def fresh_plane():
+    """As `own_plane`, for one test that needs it untouched or leaves it damaged."""
+    with ControlPlane() as plane:
+        crds.install_ray(plane)
+        crds.install_kueue(plane)
+        yield plane
+
+
 @pytest.fixture(scope="session")
 def plane():
     """Shared by many modules, with the webhook as it ships. Each test keeps to its own names."""

@@ -1,6 +1,7 @@
 """Replicas are processes behind a forwarder, with the chart's arguments and service account."""
 
 import base64
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -14,19 +15,40 @@ from tests.sandbox.forwarder import Forwarder
 from tests.sandbox.processes import free_port, wait_for
 
 
-@pytest.fixture(scope="module")
-def deployment(own_plane):
-    own_plane.apply(b.namespace("team"), b.local_queue(default="true"))
+@contextmanager
+def deployed(plane, replicas):
+    plane.apply(b.namespace("team"), b.local_queue(default="true"))
     with Forwarder() as service:
-        deployment = Deployment(own_plane, service)
+        deployment = Deployment(plane, service)
         deployment.installation.apply()
-        deployment.scale_up(3)
+        deployment.scale_up(replicas)
+        deployment.wait_until_called()
         yield deployment
 
 
-def test_replicas_that_start_together_agree_on_one_ca(deployment):
-    assert len(issuing.certificates_in(deployment.secret()["ca.crt"])) == 1
-    assert deployment.serves_other_than(b"")
+@pytest.fixture(scope="module")
+def shared_deployment(own_plane):
+    with deployed(own_plane, 3) as deployment:
+        yield deployment
+
+
+@pytest.fixture
+def deployment(shared_deployment):
+    """Once the API server trusts whatever CA the test before left."""
+    shared_deployment.wait_until_called()
+    return shared_deployment
+
+
+@pytest.fixture
+def doomed(fresh_plane):
+    with deployed(fresh_plane, 1) as deployment:
+        yield deployment
+
+
+def test_replicas_that_start_together_agree_on_one_ca(fresh_plane):
+    with deployed(fresh_plane, 3) as deployment:
+        assert len(issuing.certificates_in(deployment.secret()["ca.crt"])) == 1
+        assert deployment.serves_other_than(b"")
 
 
 def test_a_rolling_restart(deployment):
@@ -76,11 +98,10 @@ def test_an_overwritten_bundle_is_repaired(deployment):
     wait_for(lambda: bundle() == deployment.secret()["ca.crt"])
 
 
-def test_with_every_replica_down(deployment):
-    plane = deployment.plane
-    deployment.wait_until_called()
+def test_with_every_replica_down(doomed):
+    plane = doomed.plane
     running = store.create(plane, b.with_metadata(b.ray("RayJob"), finalizers=["example.com/hold"]))
-    for replica in deployment.replicas:
+    for replica in doomed.replicas:
         replica.process.kill()
 
     error = 'Internal error occurred: failed calling webhook "new-ray-work.raykueue.io"'
@@ -93,12 +114,12 @@ def test_with_every_replica_down(deployment):
     assert store.read(plane, running) is None
 
 
-def test_a_secret_that_is_not_its_own_is_never_overwritten(deployment):
-    plane = deployment.plane
+def test_a_secret_that_is_not_its_own_is_never_overwritten(doomed):
+    plane = doomed.plane
     before = store.patch(
         plane, SECRET, {"metadata": {"labels": None}, "data": {"ca.key": "anVuaw=="}}
     )
-    process = deployment.installation.start_webhook(port=free_port()).process
+    process = doomed.installation.start_webhook(port=free_port()).process
     assert process.popen.wait(60) == 1
     assert "is not raykueue's" in process.log
     assert store.read(plane, SECRET) == before

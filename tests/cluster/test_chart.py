@@ -163,8 +163,8 @@ def secret_data(plane):
     )["data"]
 
 
-def test_helm_install_upgrade_and_uninstall(own_plane):
-    plane, namespace = own_plane, installation.NAMESPACE
+def test_helm_install_upgrade_and_uninstall(fresh_plane):
+    plane, namespace = fresh_plane, installation.NAMESPACE
     release = [
         "raykueue",
         chart.CHART,
@@ -216,8 +216,8 @@ def test_helm_install_upgrade_and_uninstall(own_plane):
 @pytest.mark.parametrize(
     "how", [["-f", chart.INSTALL_YAML], ["--server-side", "-k", chart.INSTALL_YAML.parent]]
 )
-def test_applying_install_yaml_again_keeps_the_ca(own_plane, how):
-    plane = own_plane
+def test_applying_install_yaml_again_keeps_the_ca(fresh_plane, how):
+    plane = fresh_plane
     plane.kubectl("apply", *how)
     Installation(plane).start_webhook().ready().process.kill()
     before = bundles(plane), secret_data(plane)

@@ -16,7 +16,10 @@ IGNORED = {"raykueue.io/ignore": "true"}
 
 @pytest.fixture(scope="module")
 def sound(own_plane):
-    plane = own_plane
+    return made_sound(own_plane)
+
+
+def made_sound(plane):
     plane.apply(
         b.namespace("kueue-system"),
         b.kueue_config(fairSharing={}),
@@ -138,12 +141,13 @@ def test_quota_held_by_work_that_does_not_start_or_go(sound):
     stuck = store.create(
         sound, b.with_metadata(b.ray(name="stuck"), finalizers=["example.com/hold"])
     )
-    store.create(sound, b.workload(stuck, status=b.admitted()))
+    workload = store.create(sound, b.workload(stuck, status=b.admitted()))
     assert "without starting" in complaints(sound)["wasted-quota"]
     store.delete(sound, stuck)
     assert complaints(sound) == {}
     assert "being deleted" in complaints(sound, "--stuck-after=0s")["wasted-quota"]
     store.patch(sound, stuck, {"metadata": {"finalizers": None}})
+    store.delete(sound, workload)
 
 
 def test_what_may_not_be_read_is_not_checked(sound):
@@ -152,13 +156,14 @@ def test_what_may_not_be_read_is_not_checked(sound):
     assert all(message.startswith("not checked") for message in found.values())
 
 
-def test_a_broken_webhook(sound):
-    trust(sound, new_ca(datetime.now(UTC) - timedelta(days=4000)))
-    wait_for(lambda: list(complaints(sound)) == ["webhook-ca", "webhook-dry-run"])
-    assert sound.kubectl("raykueue", "doctor", check=False).returncode == 1
-    sound.kubectl("delete", "validatingwebhookconfiguration/raykueue")
-    wait_for(lambda: "was not defaulted" in complaints(sound)["webhook-dry-run"])
-    assert "webhook-registered" in complaints(sound)
+def test_a_broken_webhook(fresh_plane):
+    plane = made_sound(fresh_plane)
+    trust(plane, new_ca(datetime.now(UTC) - timedelta(days=4000)))
+    wait_for(lambda: list(complaints(plane)) == ["webhook-ca", "webhook-dry-run"])
+    assert plane.kubectl("raykueue", "doctor", check=False).returncode == 1
+    plane.kubectl("delete", "validatingwebhookconfiguration/raykueue")
+    wait_for(lambda: "was not defaulted" in complaints(plane)["webhook-dry-run"])
+    assert "webhook-registered" in complaints(plane)
 
 
 def test_nothing_installed():

@@ -77,11 +77,15 @@ def installed(plane):
     return installation.apply()
 
 
+def installed_beside_recording(plane):
+    store.load_recording(plane, "stuck-0.19")
+    plane.apply(*(each for each in s.basics() if each["kind"] in ("Cohort", "ResourceFlavor")))
+    return installed(plane)
+
+
 @pytest.fixture(scope="module")
 def installation(own_plane):
-    store.load_recording(own_plane, "stuck-0.19")
-    own_plane.apply(*(each for each in s.basics() if each["kind"] in ("Cohort", "ResourceFlavor")))
-    return installed(own_plane)
+    return installed_beside_recording(own_plane)
 
 
 @pytest.fixture(scope="module")
@@ -95,8 +99,9 @@ def alone(name, gpus, **spec):
     return [*own, queue]
 
 
-def test_a_tenant_gets_the_answers_of_an_admin(own_plane, monitor):
-    plane = own_plane
+def test_a_tenant_gets_the_answers_of_an_admin(fresh_plane):
+    plane = fresh_plane
+    installed_beside_recording(plane).start_monitor("--watch-seconds=2").ready()
     plane.apply(
         *alone("strict", 4, queueingStrategy="StrictFIFO"), *alone("urgent", 4, preemption=s.LOWER)
     )
