@@ -23,9 +23,7 @@ EVERYTHING = [
 ]
 
 
-@pytest.fixture(scope="module")
-def installed(own_plane):
-    plane = own_plane
+def installed(plane):
     plane.installation = Installation(
         plane, "--set=dashboard.enabled=true,dashboard.kuberayNamespace=kuberay"
     ).apply()
@@ -34,13 +32,17 @@ def installed(own_plane):
     return plane
 
 
-@pytest.fixture(scope="module")
-def plane(installed):
-    crds.install_schemaless(installed, resources.ROUTES)
-    installed.start_controller_manager(
+def with_routes(plane):
+    crds.install_schemaless(plane, resources.ROUTES)
+    plane.start_controller_manager(
         "garbage-collector-controller", "serviceaccount-token-controller"
     )
-    return installed
+    return plane
+
+
+@pytest.fixture(scope="module")
+def plane(own_plane):
+    return with_routes(installed(own_plane))
 
 
 def made_for(plane, owner):
@@ -71,10 +73,11 @@ def problems(plane):
     ]
 
 
-def test_without_the_route_api_nothing_happens(installed):
-    wait_for(lambda: "started" in installed.controller.log)
-    obj = store.create(installed, b.ray(namespace="default"))
-    assert (containers(obj), made_for(installed, obj)) == (["ray"], [])
+def test_without_the_route_api_nothing_happens(fresh_plane):
+    plane = installed(fresh_plane)
+    wait_for(lambda: "started" in plane.controller.log)
+    obj = store.create(plane, b.ray(namespace="default"))
+    assert (containers(obj), made_for(plane, obj)) == (["ray"], [])
 
 
 @pytest.mark.parametrize(
@@ -276,7 +279,8 @@ def test_a_new_proxy_image_leaves_existing_clusters_alone(plane, ns):
     )
 
 
-def test_someone_elses_account_gets_no_rights(plane, ns):
+def test_someone_elses_account_gets_no_rights(fresh_plane):
+    plane, ns = with_routes(installed(fresh_plane)), "default"
     account = store.create(plane, b.make("v1", "ServiceAccount", "work-oauth-proxy", ns))
     obj = store.create(plane, b.ray(namespace=ns))
     wait_for(lambda: "was not made for this dashboard" in plane.controller.log)
@@ -284,7 +288,8 @@ def test_someone_elses_account_gets_no_rights(plane, ns):
     assert [each["kind"] for each in made_for(plane, obj)] == ["NetworkPolicy"]
 
 
-def test_a_forged_annotation_points_nowhere(plane, ns):
+def test_a_forged_annotation_points_nowhere(fresh_plane):
+    plane, ns = with_routes(installed(fresh_plane)), "default"
     victim = store.create(plane, b.ray(name="victim", namespace=ns))
     complete(plane, victim)
     forged = b.make(
