@@ -59,8 +59,10 @@ def int_at(value: Any, *path: str | int, default: int = 0) -> int:
 
 
 def time_at(value: Any, *path: str | int) -> datetime | None:
+    if not (text := text_at(value, *path)):
+        return None
     try:
-        moment = datetime.fromisoformat(text_at(value, *path))
+        moment = datetime.fromisoformat(text)
     except ValueError:
         return None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -2,9 +2,11 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
+from raykueue.scheduler.flavor_assigner import Against
 from raykueue.scheduler.simulation import Simulation
 from raykueue.state.arrivals import workload_for
 from tests import builders as b
@@ -142,3 +144,24 @@ def test_every_victim_is_needed():
                 assert not fits or (borrows and not simulation.state.fair_sharing), seed
                 judged += 1
     assert judged > 200
+
+
+def test_a_twin_gets_the_answer_that_the_work_itself_would():
+    def told(assignment):
+        obstacles = [each._replace(pod_set=each.pod_set.name) for each in assignment.obstacles]
+        return assignment.mode, assignment.borrowing, assignment.flavors, obstacles
+
+    shared = 0
+    for seed in range(30):
+        chance = random.Random(seed)
+        for simulation, _, workload in random_run(seed):
+            for _ in range(6):
+                sizes = {"cpu": chance.randrange(6) ** 3 * 250, b.GPU: chance.randrange(4)}
+                pod_sets = [replace(it, usage=sizes) for it in workload.pod_sets]
+                info = simulation.info(replace(workload, pod_sets=pod_sets))
+                twin = simulation.twins.first_like(info)
+                shared += twin.shape != info.shape
+                for against in (Against.FREE_QUOTA, Against.IDLE_CLUSTER):
+                    own, given = (simulation.alone(each, against) for each in (info, twin))
+                    assert told(given) == told(own), seed
+    assert shared > 200

@@ -67,44 +67,45 @@ _LONGEST_MESSAGE = 32768
 def cause_in(message: str, pod_sets: Sequence[PodSet]) -> Explanation | None:
     if not (message := message[:_LONGEST_MESSAGE]):
         return None
-    name, shortfall = _whole_cause(message), None
-    if not name:
-        parts = _POD_SET.split(message)[1:]
-        found = [
-            _closest_flavor(*part, pod_sets) for part in zip(parts[::2], parts[1::2], strict=True)
-        ]
-        # Every pod set has to fit, so the worst one decides.
-        name, shortfall = max(filter(None, found), key=_distance, default=(None, None))
-    if not (name := name or _first_match(_LAST_RESORTS, message)):
+    cause, pod_set, match = _parsed(message)
+    if not cause:
         return None
-    step = {Verdict.WAIT: WATCH, Verdict.CHANGE_JOB: EDIT}.get(name.verdict, DOCTOR)
-    return Explanation(name, f"At its last attempt, Kueue said: {message}", step, shortfall)
+    shortfall = match and _shortfall(match.groupdict(), pod_set, pod_sets)
+    step = {Verdict.WAIT: WATCH, Verdict.CHANGE_JOB: EDIT}.get(cause.verdict, DOCTOR)
+    return Explanation(cause, f"At its last attempt, Kueue said: {message}", step, shortfall)
 
 
 @lru_cache(maxsize=256)
-def _whole_cause(message: str) -> Cause | None:
-    return _first_match(_WHOLE_MESSAGES, message)
+def _parsed(message: str) -> tuple[Cause | None, str, re.Match[str] | None]:
+    """With the pod set that it is about, and Kueue's words for the flavor nearest to fitting."""
+    if cause := _first_match(_WHOLE_MESSAGES, message):
+        return cause, "", None
+    parts = _POD_SET.split(message)[1:]
+    found = [
+        (closest[0], pod_set, closest[1])
+        for pod_set, reasons in zip(parts[::2], parts[1::2], strict=True)
+        if (closest := _closest_flavor(reasons))
+    ]
+    # Every pod set has to fit, so the worst one decides.
+    return max(found, key=_distance) if found else (_first_match(_LAST_RESORTS, message), "", None)
 
 
 def _first_match(patterns: dict[Cause, str], message: str) -> Cause | None:
     return next((name for name, pattern in patterns.items() if re.search(pattern, message)), None)
 
 
-def _distance(found: tuple[Cause, object]) -> int:
+def _distance(found: tuple[Cause, *tuple[object, ...]]) -> int:
     return FLAVOR_CAUSES.index(found[0])
 
 
-def _closest_flavor(
-    pod_set: str, reasons: str, pod_sets: Sequence[PodSet]
-) -> tuple[Cause, Shortfall | None] | None:
+def _closest_flavor(reasons: str) -> tuple[Cause, re.Match[str]] | None:
     """A flavor is as far from fitting as its worst reason, and any one flavor would do."""
     worst: dict[str, tuple[Cause, re.Match[str]]] = {}
     for cause, pattern in _FLAVOR_REASONS:
         # The last match stands, which puts an accelerator before cpu and memory.
         for match in sorted(pattern.finditer(reasons), key=lambda each: "/" in each[0]):
             worst[match["flavor"]] = cause, match
-    closest = min(worst.values(), key=_distance, default=None)
-    return closest and (closest[0], _shortfall(closest[1].groupdict(), pod_set, pod_sets))
+    return min(worst.values(), key=_distance, default=None)
 
 
 def _shortfall(said: dict[str, str], pod_set: str, pod_sets: Sequence[PodSet]) -> Shortfall | None:

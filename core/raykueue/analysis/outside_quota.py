@@ -45,13 +45,13 @@ class OutsideQuota(NamedTuple):
 
 def outside_quota(state: ClusterState, chains: Chains, work: Work) -> OutsideQuota | None:
     """Pods are counted and not weighed, as an injected sidecar is no way around quota."""
-    started = (each for each in work.clusters if each.get("status") or chains.pods_of(each))
-    clusters = [each for each in started if not (is_suspended(each) or is_deleting(each))]
+    live = (each for each in work.clusters if not (is_suspended(each) or is_deleting(each)))
+    if not (clusters := [each for each in live if each.get("status") or chains.pods_of(each)]):
+        return None
     holding = [each for each in work.workloads if each.admitting_queue and each.state not in ENDED]
     # An AppWrapper has its own names for pod sets.
     if (
-        not clusters
-        or work.state == State.UNKNOWN
+        work.state == State.UNKNOWN
         or work.is_remote
         or any(each.owner.kind not in KINDS for each in holding)
     ):

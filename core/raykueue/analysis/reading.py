@@ -48,7 +48,7 @@ def diagnosis(state: ClusterState, scope: str | None, choose: Choice = list) -> 
     every = joined_work(state, scope)
     asked = choose(every)
     if any(each.waiting for each in asked):
-        asked += (each for each in every if _is_troubled(each) and each.state in HOLDING)
+        asked += (each for each in every if each.state in HOLDING and _is_troubled(each))
     yield from chains(state, asked)
     if waiting:
         yield Read(resources.LOCAL_QUEUES)

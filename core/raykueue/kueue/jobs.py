@@ -1,7 +1,5 @@
 """The pod set that Kueue makes of a plain Job (`pkg/controller/jobs/job`)."""
 
-from dataclasses import replace
-
 from raykueue.kueue.pod_sets import Template, read_template
 from raykueue.objects import Obj, annotation, int_at
 
@@ -11,6 +9,6 @@ def job_template(job: Obj) -> Template:
     count = min(count, int_at(job, "spec", "completions", default=count))
     least = annotation(job, "kueue.x-k8s.io/job-min-parallelism")
     template = read_template(job, ("spec", "template"), "main", count)
-    return replace(
-        template, min_count=int(least) if least.isdecimal() and len(least) < 10 else None
+    return template._replace(
+        min_count=int(least) if least.isdecimal() and len(least) < 10 else None
     )

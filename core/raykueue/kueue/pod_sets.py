@@ -1,18 +1,21 @@
 """What Kueue charges for a pod template (`pkg/workload/resources.go` and `PodRequests`)."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from raykueue.kueue.config import KueueConfig
 from raykueue.kueue.topologies import TopologyRequest, request_in_annotations
-from raykueue.objects import FieldPath, Obj, dig, map_at, paths_in, text_at
+from raykueue.objects import FieldPath, Obj, dig, list_at, map_at, paths_in, text_at
 from raykueue.quantity import NANO, format_nanos, resource_list_at, to_amount
+from raykueue.resources import LIMIT_RANGES, RUNTIME_CLASSES, Resource
 
 # Resource name to quantity, in billionths. Kueue rounds only once a pod is added up.
 ResourceList = dict[str, int]
+
+_PLACING = ("nodeSelector", "affinity", "tolerations")
 
 
 class Container(NamedTuple):
@@ -21,21 +24,27 @@ class Container(NamedTuple):
     limits: ResourceList
 
 
-@dataclass(frozen=True, slots=True)
-class Template:
+class Template(NamedTuple):
     """A pod set as its author wrote it."""
 
     name: str
-    count: int
+    count: int  # type: ignore[assignment]
     spec: Obj
-    containers: tuple[Container, ...]
+    containers: Sequence[Container]
     # Each with whether it keeps running as a sidecar.
-    init_containers: tuple[tuple[Container, bool], ...] = ()
+    init_containers: Sequence[tuple[Container, bool]] = ()
     pod_level: Container | None = None
-    overhead: ResourceList = field(default_factory=dict)
+    overhead: ResourceList | None = None
     topology: TopologyRequest | None = None
     # The fewest pods that it would start with, if that is not all of them.
     min_count: int | None = None
+
+    @property
+    def rests_on(self) -> list[Resource]:
+        """The other objects that are likely to change what it is charged."""
+        has_gaps = any(not {"cpu", "memory"} <= each.requests.keys() for each in self.containers)
+        has_runtime = bool(self.spec.get("runtimeClassName"))
+        return [LIMIT_RANGES] * has_gaps + [RUNTIME_CLASSES] * has_runtime
 
 
 @dataclass(frozen=True)
@@ -57,14 +66,16 @@ class PodSet:
     # The one flavor that it may have of its group, where a trace says so.
     flavor: str = ""
 
+    @property
+    def frame(self) -> Hashable:
+        """All of it that flavor assignment looks at, but for `usage`."""
+        placing = [self.spec.get(key) or None for key in _PLACING]
+        where = self.topology, self.flavor, any(placing) and repr(placing)
+        return self.name, self.count, self.min_count, bool(self.faults), where
+
     @cached_property
     def outline(self) -> str:
-        """All of it that flavor assignment looks at."""
-        placing = [
-            self.spec.get(key) or None for key in ("nodeSelector", "affinity", "tolerations")
-        ]
-        size = self.count, self.min_count, sorted(self.usage.items())
-        return repr((self.name, size, self.topology, bool(self.faults), self.flavor, placing))
+        return repr((self.frame, sorted(self.usage.items())))
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,20 +130,22 @@ def read_container(obj: Obj, path: FieldPath, name: str = "") -> Container:
 
 
 def read_template(obj: Obj, path: FieldPath, name: str, count: int) -> Template:
-    at = (*path, "spec")
-    spec = map_at(obj, *at)
+    at, template = (*path, "spec"), map_at(obj, *path)
+    spec = map_at(template, "spec")
+    containers = range(len(list_at(spec, "containers")))
+    starters = enumerate(list_at(spec, "initContainers"))
     return Template(
         name,
         count,
         spec,
-        containers=tuple(read_container(obj, each) for each in paths_in(obj, (*at, "containers"))),
-        init_containers=tuple(
-            (read_container(obj, each), dig(obj, *each, "restartPolicy") == "Always")
-            for each in paths_in(obj, (*at, "initContainers"))
-        ),
+        containers=[read_container(obj, (*at, "containers", n)) for n in containers],
+        init_containers=[
+            (read_container(obj, (*at, "initContainers", n)), dig(it, "restartPolicy") == "Always")
+            for n, it in starters
+        ],
         pod_level=read_container(obj, at, "pod") if spec.get("resources") else None,
-        overhead=resource_list_at(obj, *at, "overhead"),
-        topology=request_in_annotations(map_at(obj, *path)),
+        overhead=resource_list_at(obj, *at, "overhead") if "overhead" in spec else None,
+        topology=request_in_annotations(template),
     )
 
 
@@ -149,16 +162,14 @@ def charge(template: Template, pricing: Pricing) -> PodSet:
         parts.append(("(whole pod)", requests))
     runtime_class = text_at(template.spec, "runtimeClassName")
     if overhead := template.overhead or pricing.runtime_overheads.get(runtime_class):
-        pod = _sum_of(pod, overhead)
+        pod = total_usage([pod, overhead])
         parts.append(("(overhead)", overhead))
     every = containers + [each for each, _ in starters]
     faults = [fault for each in every for fault in _container_faults(each, bounds)]
     faults += _outside(pricing.pod_bounds, "the pod", pod, pod)
-    usage = {
-        name: max(0, to_amount(name, size)) * template.count
-        for name, size in _as_configured(pod, pricing.config).items()
-    }
-    per_pod = {name: to_amount(name, size) for name, size in pod.items()}
+    per_pod, configured = _amounts(pod), _as_configured(pod, pricing.config)
+    charged = per_pod if configured is pod else _amounts(configured)
+    usage = {name: max(0, size) * template.count for name, size in charged.items()}
     return PodSet(
         template.name,
         template.count,
@@ -180,7 +191,8 @@ def scaled(pod_set: PodSet, count: int) -> PodSet:
 def total_usage(usages: Iterable[Mapping[str, int]]) -> dict[str, int]:
     total: dict[str, int] = {}
     for usage in usages:
-        total = _sum_of(total, usage)
+        for name, size in usage.items():
+            total[name] = total.get(name, 0) + size
     return total
 
 
@@ -202,8 +214,8 @@ def _smaller_of(one: ResourceList, other: ResourceList) -> ResourceList:
     return one | {name: min(size, one.get(name, size)) for name, size in other.items()}
 
 
-def _sum_of(one: ResourceList, other: Mapping[str, int]) -> ResourceList:
-    return one | {name: size + one.get(name, 0) for name, size in other.items()}
+def _amounts(pod: ResourceList) -> dict[str, int]:
+    return {name: to_amount(name, size) for name, size in pod.items()}
 
 
 def _defaulted(container: Container, bounds: Bounds) -> Container:
@@ -218,7 +230,7 @@ def _aggregate(
     sidecars: ResourceList = {}
     peak: ResourceList = {}
     for starter, stays in starters:
-        while_starting = _sum_of(sidecars, starter.requests)
+        while_starting = total_usage([sidecars, starter.requests])
         peak = larger_of(peak, while_starting)
         if stays:
             sidecars = while_starting
@@ -263,4 +275,4 @@ def _as_configured(pod: ResourceList, config: KueueConfig) -> ResourceList:
                 generated[output] += units * factor // NANO
             if transformation.replaces_input:
                 del kept[name]
-    return _sum_of(kept, {name: max(0, size) for name, size in generated.items()})
+    return total_usage([kept, {name: max(0, size) for name, size in generated.items()}])

@@ -22,7 +22,8 @@ class TopologyRequest(NamedTuple):
 
 
 def request_in_annotations(template: Obj) -> TopologyRequest | None:
-    notes = map_at(template, "metadata", "annotations")
+    if not (notes := map_at(template, "metadata", "annotations")):
+        return None
     fields = {
         key.removeprefix(_ANNOTATION): notes[key] for key in notes if key.startswith(_ANNOTATION)
     }
@@ -30,7 +31,8 @@ def request_in_annotations(template: Obj) -> TopologyRequest | None:
 
 
 def request_in_pod_set(pod_set: Obj) -> TopologyRequest | None:
-    return _request(map_at(pod_set, "topologyRequest"))
+    fields = map_at(pod_set, "topologyRequest")
+    return _request(fields) if fields else None
 
 
 def _request(fields: Obj) -> TopologyRequest | None:

@@ -4,7 +4,7 @@ import marshal
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
@@ -176,9 +176,11 @@ class Workload:
     @property
     def remote_cluster(self) -> str:
         """Where MultiKueue has sent it."""
-        checks = list_at(self._obj, "status", "admissionChecks")
-        said = filter(None, (_REMOTE.match(text_at(each, "message")) for each in checks))
-        return text_at(self._obj, "status", "clusterName") or next((each[1] for each in said), "")
+        name = text_at(self._obj, "status", "clusterName")
+        for check in () if name else list_at(self._obj, "status", "admissionChecks"):
+            if said := _REMOTE.match(text_at(check, "message")):
+                return said[1]
+        return name
 
     @property
     def finalizers(self) -> list[str]:
@@ -211,20 +213,24 @@ class Workload:
     def retries(self) -> int:
         return int_at(self._obj, "status", "requeueState", "count", default=1)
 
+    @property
+    def shapes(self) -> list[bytes]:
+        """One for each pod set. They are equal where the templates are."""
+        freed = dig(self._obj, "status", "reclaimablePods")
+        # Version 2 does not depend on which objects happen to be shared.
+        return [marshal.dumps((each, freed), 2) for each in list_at(self._obj, "spec", "podSets")]
+
+    def template(self, index: int) -> Template:
+        pod_set = map_at(self._obj, "spec", "podSets", index)
+        name, count = text_at(pod_set, "name"), int_at(pod_set, "count", default=1)
+        for freed in list_at(self._obj, "status", "reclaimablePods"):
+            count -= int_at(freed, "count") if text_at(freed, "name") == name else 0
+        template = read_template(self._obj, ("spec", "podSets", index, "template"), name, count)
+        least = int_at(pod_set, "minCount") or None
+        return template._replace(topology=request_in_pod_set(pod_set), min_count=least)
+
     def templates(self) -> list[Template]:
-        freed = {
-            text_at(each, "name"): int_at(each, "count")
-            for each in list_at(self._obj, "status", "reclaimablePods")
-        }
-        templates = []
-        for path in paths_in(self._obj, ("spec", "podSets")):
-            name = text_at(self._obj, *path, "name")
-            count = int_at(self._obj, *path, "count", default=1) - freed.get(name, 0)
-            template = read_template(self._obj, (*path, "template"), name, count)
-            least = int_at(self._obj, *path, "minCount") or None
-            request = request_in_pod_set(map_at(self._obj, *path))
-            templates.append(replace(template, topology=request, min_count=least))
-        return templates
+        return list(map(self.template, range(len(list_at(self._obj, "spec", "podSets")))))
 
     @cached_property
     def reported_requests(self) -> dict[str, dict[str, int]]:
@@ -236,13 +242,6 @@ class Workload:
             for path in paths_in(self._obj, ("status", "resourceRequests"))
             if int_at(attempt, "observedGeneration", default=generation) >= generation
         }
-
-    @cached_property
-    def shape(self) -> bytes:
-        """Equal for Workloads whose templates are equal."""
-        parts = dig(self._obj, "spec", "podSets"), dig(self._obj, "status", "reclaimablePods")
-        # Version 2 does not depend on which objects happen to be shared.
-        return marshal.dumps(parts, 2)
 
     @cached_property
     def assignments(self) -> dict[str, PodSetAssignment]:

@@ -1,7 +1,5 @@
 """The pod sets that Kueue makes of a Ray object (`pkg/controller/jobs/raycluster/common.go`)."""
 
-from dataclasses import replace
-
 from raykueue.kueue.features import Feature, Features
 from raykueue.kueue.pod_sets import Container, Template, larger_of, read_container, read_template
 from raykueue.objects import Obj, annotation, dig, int_at, text_at
@@ -70,4 +68,4 @@ def _with_additions(obj: Obj, head: Template, kueue: Features) -> Template:
         )
     if submission_mode(obj) == "SidecarMode" and kueue.has(Feature.CHARGES_SUBMITTER_SIDECAR):
         containers.append(_SUBMITTER)
-    return replace(head, containers=tuple(containers))
+    return head._replace(containers=containers)

@@ -58,7 +58,7 @@ def queue_obstacle(
         return Obstacle(Cause.LOCAL_QUEUE_STOPPED)
     if not (node := trees.queues.get(queue.cluster_queue)):
         return _unseen_cluster_queue(state, queue)
-    obstacle = inactivity(state, node)
+    obstacle = None if node.is_active else inactivity(state, node)
     if not obstacle and state.namespace_matches(namespace, node.spec.namespace_selector) is False:
         return Obstacle(Cause.NAMESPACE_NOT_SELECTED)
     return obstacle

@@ -130,9 +130,11 @@ class Forecaster:
         if root not in self._at_rest:
             simulation = self.simulation
             running = (each for queue in root.queues for each in queue.workloads.values())
+            like = simulation.twins.first_like
+            unlike = {(like(it), it.priority): it for it in simulation.waiting_under(root)}
             self._at_rest[root] = not (
                 any(each.evicted or simulation.reason_to_stop(each) for each in running)
-                or any(map(simulation.hopes.has_hope, simulation.waiting_under(root)))
+                or any(map(simulation.hopes.has_hope, unlike.values()))
             )
         return self._at_rest[root]
 
@@ -155,6 +157,8 @@ class Forecaster:
         state, queue = self.state, info.queue
         if not self.snapshot.sees_quota_of(queue):
             return Forecast()
+        if against != Against.CLUSTER:
+            info = self.simulation.twins.first_like(info)
         today = self.simulation.alone(info, against)
         if today.is_workable:
             victims = [Victim(each.workload, reason) for each, reason in today.targets]

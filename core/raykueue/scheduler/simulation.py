@@ -19,6 +19,7 @@ from raykueue.scheduler.obstacles import Obstacle
 from raykueue.scheduler.queues import PendingQueue
 from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
 from raykueue.scheduler.snapshot import Snapshot
+from raykueue.scheduler.twins import Twins
 from raykueue.scheduler.workload_info import Admission, Flavors, WorkloadInfo
 from raykueue.state.cluster_state import ClusterState
 
@@ -82,7 +83,7 @@ class Simulation:
         self._stopping: dict[WorkloadInfo, None] = {}
         self._assignments: dict[Hashable, Assignment] = {}
         self._claims: Claims = {}
-        self.hopes = Hopes(self.snapshot)
+        self.hopes, self.twins = Hopes(self.snapshot), Twins()
         blocks = state.config.blocks_admission and not state.kueue.features.has(
             Feature.DISABLES_WAIT_FOR_PODS_READY
         )
@@ -299,7 +300,7 @@ class Simulation:
     def _forget_answers(self) -> None:
         self._assignments.clear()
         self._claims.clear()
-        self.hopes = Hopes(self.snapshot)
+        self.hopes, self.twins = Hopes(self.snapshot), Twins()
 
     def _record(self, event: Event) -> None:
         self.events.append(event)

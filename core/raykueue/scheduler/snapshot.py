@@ -32,6 +32,13 @@ class Snapshot(QuotaTrees):
         # Counts the steps of every search. Unlike a clock, it is the same on every run.
         self.effort = 0
         self._partly_hidden: set[ResourceNode] = set()
+        self._hidden_quota = {
+            each
+            for each in (() if state.is_offline else self.queues.values())
+            if not (
+                state.flavors.keys() >= set(each.spec.flavors) and state.sees_tree_of(each.spec)
+            )
+        }
         for workload in state.workloads:
             is_stopping = workload.state == State.DEACTIVATED and workload.admitting_queue
             if (workload.state in HOLDING or is_stopping) and (
@@ -67,9 +74,7 @@ class Snapshot(QuotaTrees):
         return root not in self._partly_hidden
 
     def sees_quota_of(self, queue: QueueNode) -> bool:
-        state = self.state
-        sees_flavors = all(name in state.flavors for name in queue.spec.flavors)
-        return state.is_offline or (sees_flavors and state.sees_tree_of(queue.spec))
+        return queue not in self._hidden_quota
 
     def place_in_line(self, info: WorkloadInfo) -> tuple[object, ...]:
         return self.past_usage(info), *queue_order(self.state, info.workload)

@@ -184,24 +184,11 @@ class ClusterState(Listings):
         ]
 
     def pod_sets(self, workload: Workload) -> Sequence[PodSet]:
-        """A sweep is many Workloads of one shape, so each shape is worked out once."""
         if workload.pod_sets is not None:
             return workload.pod_sets
-        key = workload.namespace, workload.shape
-        if key not in self._charged:
-            try:
-                templates = workload.templates()
-            except BadQuantity as error:
-                # One job's slip must not cost the rest of its cohort their answers.
-                return [PodSet(dotted(error.path), 1, {}, {}, faults=(error.problem,))]
-            self._charged[key] = (
-                self.charge(workload.namespace, templates),
-                self._sees_pricing(workload.namespace, templates),
-            )
-        pod_sets, is_certain = self._charged[key]
-        if is_certain or not (reported := workload.reported_requests):
-            return pod_sets
-        return [replace(each, usage=reported.get(each.name, each.usage)) for each in pod_sets]
+        if workload not in self._pod_sets:
+            self._pod_sets[workload] = self._read_pod_sets(workload)
+        return self._pod_sets[workload]
 
     def notices(self) -> Iterator[str]:
         yield from super().notices()
@@ -209,20 +196,32 @@ class ClusterState(Listings):
         if reason and not (self.kueue.config or self.is_offline):
             yield f"Kueue's ConfigMap could not be read ({reason}); assuming its defaults"
 
-    def _sees_pricing(self, namespace: str, templates: Sequence[Template]) -> bool:
-        containers = (each for template in templates for each in template.containers)
-        is_explicit = all(
-            "cpu" in each.requests and "memory" in each.requests for each in containers
-        )
-        has_runtime = any(template.spec.get("runtimeClassName") for template in templates)
-        return (
-            self.kueue.config is not None
-            and (is_explicit or self.sees(resources.LIMIT_RANGES, namespace))
-            and (not has_runtime or self.sees(resources.RUNTIME_CLASSES))
-        )
+    def _read_pod_sets(self, workload: Workload) -> Sequence[PodSet]:
+        """A sweep has many pod sets of one shape, as have most heads. Each is worked out once."""
+        priced_as = workload.namespace if workload.namespace in self._pricing else ""
+        pod_sets, is_certain = [], self.kueue.config is not None
+        for index, shape in enumerate(workload.shapes):
+            if (key := (priced_as, shape)) not in self._charged:
+                try:
+                    template = workload.template(index)
+                except BadQuantity as error:
+                    # One job's slip must not cost the rest of its cohort their answers.
+                    return [PodSet(dotted(error.path), 1, {}, {}, faults=(error.problem,))]
+                self._charged[key] = charge(template, self._pricing[priced_as]), template.rests_on
+            pod_set, rests_on = self._charged[key]
+            pod_sets.append(pod_set)
+            for resource in rests_on:
+                is_certain &= self.sees(resource, workload.namespace)
+        if is_certain or not (reported := workload.reported_requests):
+            return pod_sets
+        return [replace(each, usage=reported.get(each.name, each.usage)) for each in pod_sets]
 
     @cached_property
-    def _charged(self) -> dict[tuple[str, bytes], tuple[Sequence[PodSet], bool]]:
+    def _pod_sets(self) -> dict[Workload, Sequence[PodSet]]:
+        return {}
+
+    @cached_property
+    def _charged(self) -> dict[tuple[str, bytes], tuple[PodSet, Sequence[resources.Resource]]]:
         return {}
 
     @cached_property

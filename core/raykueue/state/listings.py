@@ -142,7 +142,7 @@ class Listings:
     def is_assumed_whole(self, resource: Resource) -> bool:
         return any(each.assumed_whole for each in self._reads.get(resource, {}).values())
 
-    @property
+    @cached_property
     def is_offline(self) -> bool:
         return any(each.hidden == Hidden.OFFLINE for each in self.listings.values())
 

@@ -122,7 +122,8 @@ class WorkList:
     def _is_wanted(self, work: Work) -> bool:
         is_in_state = not self._states or work.state in self._states
         is_in_state &= bool(work.waiting) or not self._only_waiting
-        return is_in_state and selects(self._selector, labels_of(work.obj))
+        is_selected = not self._options.selector or selects(self._selector, labels_of(work.obj))
+        return is_in_state and is_selected
 
     def _is_watched(self, state: ClusterState, work: Work) -> bool:
         return self._is_wanted(work) and bool(matching(state, self._references, [work]))

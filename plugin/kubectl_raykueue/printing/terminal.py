@@ -8,6 +8,7 @@ import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from operator import getitem
 from typing import NamedTuple
 
 import yaml
@@ -84,18 +85,25 @@ class Table:
         self._has_begun = False
 
     def print(self, rows: Iterable[Sequence[Text]]) -> None:
-        safe = cache(_safe)
+        safe, colour = cache(_safe), has_colour()
         lines = [*self._headers, *(list(map(safe, row)) for row in rows)]
-        sizes = zip(self._widths, *([len(text) for text, _ in line] for line in lines), strict=True)
-        widths = [max(column, default=0) for column in sizes]
+        columns = [set(each) for each in zip(*lines, strict=True)] or [set() for _ in self._widths]
+        widths = [
+            max([least, *(len(cell.text) for cell in column)])
+            for least, column in zip(self._widths, columns, strict=True)
+        ]
         is_aligned = self._has_begun and widths[:-1] == self._widths[:-1]
-        self._widths, self._has_begun, colour = widths, True, has_colour()
-        for line in lines[len(self._headers) :] if is_aligned else lines:
-            cells = (
-                _painted(text, style, colour) + " " * (size - len(text))
-                for (text, style), size in zip(line, widths, strict=True)
-            )
-            print("  ".join(cells).rstrip())
+        self._widths, self._has_begun = widths, True
+        # Most columns have few values.
+        padded = [
+            {
+                it: _painted(it.text, it.style, colour) + " " * (width - len(it.text))
+                for it in column
+            }
+            for width, column in zip(widths, columns, strict=True)
+        ]
+        shown = lines[len(self._headers) :] if is_aligned else lines
+        print("".join(f"{'  '.join(map(getitem, padded, it)).rstrip()}\n" for it in shown), end="")
 
 
 def is_data(output: str | None) -> bool:

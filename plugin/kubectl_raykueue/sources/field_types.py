@@ -1,14 +1,13 @@
 """Kinds and fields that were edited by hand, and that would otherwise read as absent."""
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
 from raykueue import resources
 from raykueue.faults import Fault
-from raykueue.objects import FieldPath, Obj, group_of, kind_of, version_of
+from raykueue.objects import Obj, group_of, kind_of, version_of
 from raykueue.text import nearest, shown
 
 _KNOWN = {
@@ -57,7 +56,7 @@ def misspelt_kind(obj: Obj) -> Fault | None:
 
 def correct_types(obj: Obj) -> Fault | None:
     """Takes `"4"` for 4, in place, as that can mean nothing else. Any other slip is a fault."""
-    return misspelt_kind(obj) or next(_corrected(obj, _SHAPES.get(kind_of(obj), {}), ()), None)
+    return misspelt_kind(obj) or _corrected(obj, _SHAPES.get(kind_of(obj), {}))
 
 
 @lru_cache
@@ -89,15 +88,20 @@ def _misspelt(group: str, version: str, kind: str) -> Fault | None:
     )
 
 
-def _corrected(parent: Any, shape: Any, path: FieldPath) -> Iterator[Fault]:
-    for key in range(len(parent)) if type(shape) is list else shape.keys() & parent.keys():
-        value, inner = parent[key], shape[0 if type(shape) is list else key]
+def _corrected(parent: Any, shape: Any) -> Fault | None:
+    is_list = type(shape) is list
+    for key in range(len(parent)) if is_list else shape:
+        if (value := parent[key] if is_list else parent.get(key)) is None:
+            continue
+        inner = shape[0 if is_list else key]
         wanted = inner if type(inner) is type else type(inner)
         if type(value) is wanted:
-            yield from () if wanted is inner else _corrected(value, inner, (*path, key))
+            if wanted is not inner and (fault := _corrected(value, inner)):
+                return fault._replace(path=(key, *fault.path))
         elif wanted is int and re.fullmatch(r"-?\d{1,19}(\.0)?", text := str(value).strip()):
             parent[key] = int(text.removesuffix(".0"))
         elif wanted in (bool, str) and (text := str(value).capitalize()) in ("True", "False"):
             parent[key] = text if wanted is str else text == "True"
-        elif value is not None:
-            yield Fault((*path, key), f"{value!r:.40} is not {_WORDS[wanted]}")
+        else:
+            return Fault((key,), f"{value!r:.40} is not {_WORDS[wanted]}")
+    return None

@@ -103,6 +103,9 @@ def _repair_uids(objects: Sequence[Obj]) -> bool:
     """Redaction leaves UIDs that join nothing, or everything. Returns whether an owner had one."""
     uses = Counter(map(uid_of, objects))
     useless = {"", *(uid for uid, count in uses.items() if count > 1)}
+    owners = (each for obj in objects for each in list_at(obj, "metadata", "ownerReferences"))
+    if useless.isdisjoint(uses) and all(text_at(each, "uid") for each in owners):
+        return False
     made, repaired = set(), False
     for obj in objects:
         if uid_of(obj) in useless:
