@@ -234,7 +234,8 @@ def _aggregate(
         peak = larger_of(peak, while_starting)
         if stays:
             sidecars = while_starting
-    return larger_of(total_usage([sidecars, *(each.requests for each in containers)]), peak)
+    running = total_usage([sidecars, *[each.requests for each in containers]])
+    return larger_of(running, peak) if peak else running
 
 
 def _allowed_at_pod_level(resource: str) -> bool:

@@ -151,7 +151,9 @@ def _joined(
     workload, waiting = _deciding(workloads), None
     if workload:
         current = workload.state
-        if current == State.QUEUED or current in HOLDING:
+        if current == State.QUEUED:
+            waiting = workload
+        elif current in HOLDING:
             waiting = _deciding(each for each in workloads if each.state == State.QUEUED)
     elif not state.sees(resources.WORKLOADS, namespace_of(obj)):
         current = State.UNKNOWN

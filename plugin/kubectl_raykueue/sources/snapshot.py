@@ -37,7 +37,7 @@ class SnapshotSource(Source):
         self._header = read_header(path, lists)
         by_identity: dict[tuple[str, str], dict[tuple[str, str], Obj]] = {}
         for obj in objects:
-            if not (kind_of(obj) and name_of(obj)):
+            if not ((kind := kind_of(obj)) and (name := name_of(obj))):
                 raise BrokenFile(
                     path, None, "not `kubectl get` output: an object has no kind or name"
                 )
@@ -46,13 +46,11 @@ class SnapshotSource(Source):
                     path, None, f"{describe(obj)}: {dotted(fault.path)}: {fault.message}"
                 )
             # Captures that overlap hold some objects twice.
-            by_identity.setdefault((group_of(obj), kind_of(obj)), {})[
-                namespace_of(obj), name_of(obj)
-            ] = obj
+            by_identity.setdefault((group_of(obj), kind), {})[namespace_of(obj), name] = obj
         self._by_kind = {kind: list(each.values()) for kind, each in by_identity.items()}
         if _repair_uids([obj for each in self._by_kind.values() for obj in each]):
             self.notices = [f"{path} has UIDs that are missing or repeated, so owners go by name"]
-        self._now = self._header.captured_at or max(map(_newest_time, objects), default=NO_TIME)
+        self._now = self._header.captured_at or _newest_time(objects)
         working = (*resources.QUEUEABLE, resources.WORKLOADS, resources.LOCAL_QUEUES)
         namespaces = set(self._header.partial.get(resources.RAY_CLUSTERS.kind, ())) or {
             namespace_of(obj) for each in working for obj in self._objects(each)
@@ -94,27 +92,33 @@ class SnapshotSource(Source):
         return self._by_kind.get((resource.group, resource.kind), [])
 
 
-def _newest_time(obj: Obj) -> datetime:
-    changes = (time_at(each, "lastTransitionTime") for each in list_at(obj, "status", "conditions"))
-    return max(filter(None, [created_at(obj), *changes]), default=NO_TIME)
+def _newest_time(objects: Sequence[Obj]) -> datetime:
+    conditions = (each for obj in objects for each in list_at(obj, "status", "conditions"))
+    changes = [time_at(each, "lastTransitionTime") for each in conditions]
+    return max(filter(None, [*map(created_at, objects), *changes]), default=NO_TIME)
 
 
 def _repair_uids(objects: Sequence[Obj]) -> bool:
     """Redaction leaves UIDs that join nothing, or everything. Returns whether an owner had one."""
-    uses = Counter(map(uid_of, objects))
-    useless = {"", *(uid for uid, count in uses.items() if count > 1)}
-    owners = (each for obj in objects for each in list_at(obj, "metadata", "ownerReferences"))
-    if useless.isdisjoint(uses) and all(text_at(each, "uid") for each in owners):
-        return False
-    made, repaired = set(), False
-    for obj in objects:
-        if uid_of(obj) in useless:
-            made.add(uid := f"{kind_of(obj)}/{namespace_of(obj)}/{name_of(obj)}")
-            obj["metadata"]["uid"] = uid
-    kept = {f"{kind_of(obj)}/{namespace_of(obj)}/{name_of(obj)}": uid_of(obj) for obj in objects}
-    for obj in objects:
-        for owner in list_at(obj, "metadata", "ownerReferences"):
-            name = f"{text_at(owner, 'kind')}/{namespace_of(obj)}/{text_at(owner, 'name')}"
-            if isinstance(owner, dict) and (name in made or text_at(owner, "uid") in useless):
-                owner["uid"], repaired = kept.get(name, name), True
-    return repaired
+    uids = list(map(uid_of, objects))
+    useless = {"", *(uid for uid, count in Counter(uids).items() if count > 1)}
+    made = set()
+    for obj in (obj for obj, uid in zip(objects, uids, strict=True) if uid in useless):
+        obj["metadata"]["uid"] = _full_name(obj)
+        made.add(uid_of(obj))
+    lost = [
+        (owner, name)
+        for obj in objects
+        for owner in list_at(obj, "metadata", "ownerReferences")
+        if isinstance(owner, dict)
+        for name in [f"{text_at(owner, 'kind')}/{namespace_of(obj)}/{text_at(owner, 'name')}"]
+        if name in made or text_at(owner, "uid") in useless
+    ]
+    kept = {_full_name(obj): uid_of(obj) for obj in objects} if lost else {}
+    for owner, name in lost:
+        owner["uid"] = kept.get(name, name)
+    return bool(lost)
+
+
+def _full_name(obj: Obj) -> str:
+    return f"{kind_of(obj)}/{namespace_of(obj)}/{name_of(obj)}"
