@@ -146,9 +146,8 @@ class Diagnoser:
     def requests(self, work: Work, workload: Workload | None) -> dict[str, int] | None:
         state = self.state
         try:
-            if workload and (
-                held := total_usage(each.usage for each in workload.assignments.values())
-            ):
+            given = workload.assignments if workload and workload.admitting_queue else {}
+            if given and (held := total_usage([each.usage for each in given.values()])):
                 return held
             pod_sets = state.pod_sets(workload) if workload else ()
             pod_sets = pod_sets or state.charge(
@@ -157,7 +156,7 @@ class Diagnoser:
         except BadQuantity as error:
             self.notices[str(error)] = None
             return None
-        return total_usage(each.usage for each in pod_sets) if pod_sets else None
+        return total_usage([each.usage for each in pod_sets]) if pod_sets else None
 
     @cached_property
     def _stuck(self) -> StuckWork:

@@ -1,8 +1,9 @@
 """Reading a cause out of Kueue's message, for when the objects behind it are hidden."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from raykueue.analysis.explanation import DOCTOR, EDIT, WATCH, Explanation
 from raykueue.causes import Cause, Verdict
@@ -62,53 +63,56 @@ _LAST_RESORTS = {
 }
 _POD_SET = re.compile(r"couldn't assign flavors to pod set (\S+): ")
 _LONGEST_MESSAGE = 32768
+_STEPS = {Verdict.WAIT: WATCH, Verdict.CHANGE_JOB: EDIT}
+
+
+class _Lack(NamedTuple):
+    """What Kueue says is short, with its amounts under the names of `_FLAVOR_REASONS`."""
+
+    pod_set: str
+    resource: str
+    flavor: str
+    amounts: Mapping[str, int]
 
 
 def cause_in(message: str, pod_sets: Sequence[PodSet]) -> Explanation | None:
-    if not (message := message[:_LONGEST_MESSAGE]):
-        return None
-    cause, pod_set, match = _parsed(message)
+    cause, lack = _parsed(message := message[:_LONGEST_MESSAGE])
     if not cause:
         return None
-    shortfall = match and _shortfall(match.groupdict(), pod_set, pod_sets)
-    step = {Verdict.WAIT: WATCH, Verdict.CHANGE_JOB: EDIT}.get(cause.verdict, DOCTOR)
-    return Explanation(cause, f"At its last attempt, Kueue said: {message}", step, shortfall)
+    step, said = _STEPS.get(cause.verdict, DOCTOR), f"At its last attempt, Kueue said: {message}"
+    return Explanation(cause, said, step, lack and _shortfall(lack, pod_sets))
 
 
 @lru_cache(maxsize=256)
-def _parsed(message: str) -> tuple[Cause | None, str, re.Match[str] | None]:
-    """With the pod set that it is about, and Kueue's words for the flavor nearest to fitting."""
+def _parsed(message: str) -> tuple[Cause | None, _Lack | None]:
     if cause := _first_match(_WHOLE_MESSAGES, message):
-        return cause, "", None
+        return cause, None
     parts = _POD_SET.split(message)[1:]
-    found = [
-        (closest[0], pod_set, closest[1])
-        for pod_set, reasons in zip(parts[::2], parts[1::2], strict=True)
-        if (closest := _closest_flavor(reasons))
-    ]
+    found = filter(None, map(_closest_flavor, parts[::2], parts[1::2]))
     # Every pod set has to fit, so the worst one decides.
-    return max(found, key=_distance) if found else (_first_match(_LAST_RESORTS, message), "", None)
+    return max(found, key=_distance, default=None) or (_first_match(_LAST_RESORTS, message), None)
 
 
 def _first_match(patterns: dict[Cause, str], message: str) -> Cause | None:
     return next((name for name, pattern in patterns.items() if re.search(pattern, message)), None)
 
 
-def _distance(found: tuple[Cause, *tuple[object, ...]]) -> int:
+def _distance(found: tuple[Cause, object]) -> int:
     return FLAVOR_CAUSES.index(found[0])
 
 
-def _closest_flavor(reasons: str) -> tuple[Cause, re.Match[str]] | None:
+def _closest_flavor(pod_set: str, reasons: str) -> tuple[Cause, _Lack | None] | None:
     """A flavor is as far from fitting as its worst reason, and any one flavor would do."""
     worst: dict[str, tuple[Cause, re.Match[str]]] = {}
     for cause, pattern in _FLAVOR_REASONS:
         # The last match stands, which puts an accelerator before cpu and memory.
         for match in sorted(pattern.finditer(reasons), key=lambda each: "/" in each[0]):
             worst[match["flavor"]] = cause, match
-    return min(worst.values(), key=_distance, default=None)
+    closest = min(worst.values(), key=_distance, default=None)
+    return closest and (closest[0], _lack(pod_set, closest[1].groupdict()))
 
 
-def _shortfall(said: dict[str, str], pod_set: str, pod_sets: Sequence[PodSet]) -> Shortfall | None:
+def _lack(pod_set: str, said: dict[str, str]) -> _Lack | None:
     if not (resource := said.pop("resource", None)):
         return None
     flavor = said.pop("flavor")
@@ -116,6 +120,11 @@ def _shortfall(said: dict[str, str], pod_set: str, pod_sets: Sequence[PodSet]) -
         amounts = {key: to_amount(resource, parse_nanos(text)) for key, text in said.items()}
     except BadQuantity:
         return None
+    return _Lack(pod_set, resource, flavor, amounts)
+
+
+def _shortfall(lack: _Lack, pod_sets: Sequence[PodSet]) -> Shortfall:
+    pod_set, resource, flavor, amounts = lack
     if "most" in amounts:
         return Shortfall(
             resource, flavor, amounts.get("earlier", 0) + amounts["own"], None, amounts["most"]

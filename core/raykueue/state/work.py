@@ -146,8 +146,9 @@ def absent_products(state: ClusterState) -> Iterator[str]:
 def _joined(
     state: ClusterState, obj: Obj, children: Sequence[Obj], owned: dict[str, list[Workload]]
 ) -> Work:
-    owners = [obj, *children, {"metadata": controller_of(obj) if is_child(obj) else {}}]
-    workloads = [each for owner in owners for each in owned.get(uid_of(owner), ())]
+    parent = [text_at(controller_of(obj), "uid")] if is_child(obj) else []
+    uids = uid_of(obj), *map(uid_of, children), *parent
+    workloads = [each for uid in uids for each in owned.get(uid, ())]
     workload, waiting = _deciding(workloads), None
     if workload:
         current = workload.state
@@ -179,9 +180,9 @@ def _deciding(workloads: Iterable[Workload]) -> Workload | None:
     def rank(each: Workload) -> tuple[bool, bool, bool, datetime]:
         return each.state not in ENDED, not each.deleted_at, each.state in HOLDING, each.created
 
-    current = (
+    current = [
         each
         for each in workloads
         if not each.finished or each.finished.reason != "WorkloadSliceReplaced"
-    )
-    return max(current, key=rank, default=None)
+    ]
+    return current[0] if len(current) == 1 else max(current, key=rank, default=None)

@@ -101,7 +101,8 @@ class WorkList:
 
     def _needs(self, state: ClusterState) -> Iterator[Read]:
         def choose(every: list[Work]) -> list[Work]:
-            return list(filter(self._is_wanted, matching(state, self._references, every)))
+            named = matching(state, self._references, every) if self._references else every
+            return list(filter(self._is_wanted, named))
 
         yield from pod_reads(state, self._scope, self._references)
         yield from reading.work_ahead(state, self._scope) if self._has_starts else ()
