@@ -26,9 +26,9 @@ NO_QUOTA = "couldn't assign flavors to pod set workers: " + ", ".join(
 )
 
 
-def team(chance, name, cohort, waiting):
+def team(chance, name, cohort, waiting, cpus):
     """Its 8 GPUs of each flavor are in use, by work that nothing which waits may preempt."""
-    quota = {"cpu": 200, "memory": "2Ti", b.GPU: 8}
+    quota = {"cpu": cpus, "memory": "2Ti", b.GPU: 8}
     groups = [b.resource_group(**dict.fromkeys(FLAVORS, quota))]
     used = {each: {"cpu": 16, "memory": "64Gi", b.GPU: 8} for each in FLAVORS}
     queue = b.cluster_queue(name, cohort, 1, groups, used, preemption=POLICY)
@@ -85,13 +85,13 @@ def job(chance, name, namespace, priority, status):
     ]
 
 
-def deep_queue(trees=1, teams=10, waiting=200):
+def deep_queue(trees=1, teams=10, waiting=200, cpus=200):
     chance = random.Random(0)
     objects = [b.kueue_config(fairSharing={}), *map(b.flavor, FLAVORS)]
     for tree in range(trees):
         objects.append(b.cohort(f"tree{tree}"))
         for n in range(teams):
-            objects += team(chance, f"team{tree}-{n}", f"tree{tree}", waiting)
+            objects += team(chance, f"team{tree}-{n}", f"tree{tree}", waiting, cpus)
     return objects
 
 
@@ -126,6 +126,10 @@ def measure():
         (path := Path(folder, "deep.json")).write_text(
             json.dumps({"kind": "List", "items": objects})
         )
+        # With little CPU to spare either, few jobs are alike.
+        (tight := Path(folder, "tight.json")).write_text(
+            json.dumps({"kind": "List", "items": deep_queue(cpus=20)})
+        )
         arguments = ["-A", "--snapshot", path]
         rows = subprocess.run([*ours, "queued", *arguments], capture_output=True, text=True).stdout
         if rows.count("WaitingForQuota") != 2000:
@@ -134,12 +138,14 @@ def measure():
         commands = [
             [*released.command(folder, "kubectl_raykueue"), "status", *arguments],
             [*ours, "status", *arguments],
+            [*ours, "status", "-A", "--snapshot", tight],
             [*ours, "queued", *arguments, "-o", "name"],
             [*ours, "queued", *arguments],
         ]
-        old, status, bare, with_starts = (each[0] for each in timed(commands, 5))
+        old, status, unlike, bare, with_starts = (each[0] for each in timed(commands, 9))
     report("a3fb5da: status -A, 2,000 waiting, from a snapshot", old, "s")
     report("status -A", status, "s", old, 0.2)
+    report("status -A, where CPU is short too", unlike, "s", old)
     report("queued -A, with no expected starts", bare, "s")
     report(
         f"queued -A, with {rows.count(' ~') + rows.count('<=')} of them",
@@ -150,6 +156,6 @@ def measure():
     )
     with cluster_of(objects) as plane:
         peer = [binary("kubectl"), "get", "rayclusters,workloads", "-A"]
-        (theirs, _), (live, _) = timed([peer, [*ours, "status", "-A"]], 5, plane.env())
+        (theirs, _), (live, _) = timed([peer, [*ours, "status", "-A"]], 9, plane.env())
     report("kubectl get rayclusters,workloads -A", theirs, "s")
     report("status -A, live", live, "s", theirs, 1 / 3)
