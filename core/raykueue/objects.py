@@ -4,7 +4,7 @@ Mutation runs before schema validation, and files hold anything, so a field of t
 reads as absent. Objects stay raw so that fields unknown to us survive.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -82,8 +82,22 @@ def dotted(path: FieldPath) -> str:
     ).removeprefix(".")
 
 
+def _text_in_metadata(key: str) -> Callable[[Obj], str]:
+    def read(obj: Obj) -> str:
+        try:
+            found = obj["metadata"][key]
+        except (LookupError, TypeError):
+            return ""
+        return found if isinstance(found, str) else ""
+
+    return read
+
+
+name_of, namespace_of, uid_of = map(_text_in_metadata, ("name", "namespace", "uid"))
+
+
 def kind_of(obj: Obj) -> str:
-    return text_at(obj, "kind")
+    return kind if isinstance(kind := obj.get("kind"), str) else ""
 
 
 def group_of(obj: Obj) -> str:
@@ -94,24 +108,12 @@ def version_of(obj: Obj) -> str:
     return text_at(obj, "apiVersion").rpartition("/")[2]
 
 
-def name_of(obj: Obj) -> str:
-    return text_at(obj, "metadata", "name")
-
-
 def display_name(obj: Obj) -> str:
     return name_of(obj) or text_at(obj, "metadata", "generateName")
 
 
-def namespace_of(obj: Obj) -> str:
-    return text_at(obj, "metadata", "namespace")
-
-
 def namespaced_name(obj: Obj) -> tuple[str, str]:
     return namespace_of(obj), name_of(obj)
-
-
-def uid_of(obj: Obj) -> str:
-    return text_at(obj, "metadata", "uid")
 
 
 def labels_of(obj: Obj) -> Obj:
@@ -166,8 +168,15 @@ class Condition(NamedTuple):
 
 
 def read_condition(obj: Obj, kind: str, status: str = "True") -> Condition | None:
-    if not (found := condition(obj, kind, status)):
-        return None
+    return _typed(found) if (found := condition(obj, kind, status)) else None
+
+
+def true_conditions(obj: Obj) -> dict[str, Condition]:
+    every = list_at(obj, "status", "conditions")
+    return {text_at(it, "type"): _typed(it) for it in every if dig(it, "status") == "True"}
+
+
+def _typed(found: Obj) -> Condition:
     since = time_at(found, "lastTransitionTime")
     return Condition(text_at(found, "reason"), text_at(found, "message"), since)
 

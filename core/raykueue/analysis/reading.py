@@ -23,6 +23,7 @@ from raykueue.state.work import Work, joined_work
 
 # Past this many, names make a request too long, and only troubled work is looked into.
 _MOST_NAMES = 50
+_MAY_RUN = (*HOLDING, State.UNMANAGED)
 _WARNINGS = f"type=Warning,source!={MONITOR}"
 
 # Picks the work in question from all that is in scope.
@@ -88,7 +89,7 @@ def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
     live = [
         each
         for each in asked
-        if each.state in (*HOLDING, State.UNMANAGED) or not all(map(is_suspended, each.clusters))
+        if each.state in _MAY_RUN or not all(map(is_suspended, each.clusters))
     ]
     troubled = list(filter(_is_troubled, live))
     if clustered := [it for it in (troubled if live[_MOST_NAMES:] else live) if it.clusters]:

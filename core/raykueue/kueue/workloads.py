@@ -33,6 +33,7 @@ from raykueue.objects import (
     read_condition,
     text_at,
     time_at,
+    true_conditions,
     uid_of,
 )
 from raykueue.quantity import amounts_at
@@ -56,6 +57,7 @@ ENDED = (State.FINISHED, State.FAILED)
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 BYPASSED = "Bypassed scheduling evaluation"
 
+_REPLACES = "kueue.x-k8s.io/workload-slice-replacement-for"
 _REMOTE = re.compile(r'The workload (?:was admitted|got reservation) on "(.+)"')
 _PREEMPTOR = re.compile(r"\(UID: ([\w-]+)(?:, JobUID: ([\w-]+))?")
 
@@ -105,6 +107,7 @@ class Workload:
     # The Workload of an elastic job that this one is a scale-up of.
     replaces: str = ""
     admission_gates: str = ""
+    requeue_at: datetime | None = None
     on_hold: bool = False
     pods_ready: bool = False
     # In seconds, or 0 if it has none.
@@ -205,7 +208,7 @@ class Workload:
         return sorted({flavor for flavor, _ in self.usage})
 
     def backs_off_until(self, now: datetime) -> datetime | None:
-        until = time_at(self._obj, "status", "requeueState", "requeueAt")
+        until = self.requeue_at
         held_out = until and (until > now or condition(self._obj, "Requeued", "False"))
         return until if held_out else None
 
@@ -271,32 +274,33 @@ def preemptor_in(message: str) -> tuple[str, str] | None:
 
 def read_workload(obj: Obj) -> Workload:
     namespace, name, owner = namespace_of(obj), name_of(obj), controller_of(obj)
-    finished, notes = read_condition(obj, "Finished"), map_at(obj, "metadata", "annotations")
-    unreserved = condition(obj, "QuotaReserved", "False")
+    spec, notes = map_at(obj, "spec"), map_at(obj, "metadata", "annotations")
+    held, unreserved = true_conditions(obj), condition(obj, "QuotaReserved", "False")
+    finished, reserved = held.get("Finished"), held.get("QuotaReserved")
     return Workload(
         namespace=namespace,
         name=name,
         owner=Identity(
             text_at(owner, "kind") or "Workload", namespace, text_at(owner, "name") or name
         ),
-        queue=text_at(obj, "spec", "queueName"),
+        queue=text_at(spec, "queueName"),
         created=created_at(obj) or NO_TIME,
-        priority=int_at(obj, "spec", "priority"),
+        priority=int_at(spec, "priority"),
         uid=uid_of(obj),
         owner_uids=tuple(owner_uids(obj)),
         state=_state(obj, finished),
         deleted_at=time_at(obj, "metadata", "deletionTimestamp"),
         admitting_queue=text_at(obj, "status", "admission", "clusterQueue"),
-        reserved_at=time_at(condition(obj, "QuotaReserved"), "lastTransitionTime"),
+        reserved_at=reserved and reserved.since,
         message=_reason_in_words(unreserved),
-        eviction=read_condition(obj, "Evicted"),
+        eviction=held.get("Evicted"),
         finished=finished,
-        replaces=text_at(notes, "kueue.x-k8s.io/workload-slice-replacement-for").rpartition("/")[2],
+        replaces=text_at(notes, _REPLACES).rpartition("/")[2],
         admission_gates=text_at(notes, ADMISSION_GATES_ANNOTATION),
-        on_hold=unreserved.get("reason") == "OnHold"
-        or bool(condition(obj, "WaitingForReplacementPods")),
-        pods_ready=bool(condition(obj, "PodsReady")),
-        time_limit=int_at(obj, "spec", "maximumExecutionTimeSeconds"),
+        requeue_at=time_at(obj, "status", "requeueState", "requeueAt"),
+        on_hold=unreserved.get("reason") == "OnHold" or "WaitingForReplacementPods" in held,
+        pods_ready="PodsReady" in held,
+        time_limit=int_at(spec, "maximumExecutionTimeSeconds"),
         _obj=obj,
     )
 

@@ -97,7 +97,7 @@ def borrows_a_cluster(obj: Obj) -> bool:
 
 
 def is_suspended(obj: Obj) -> bool:
-    return dig(obj, *ray_kind(obj).suspend) is True or dig(obj, *_SUSPEND) is True
+    return dig(obj, *_SUSPEND) is True or dig(obj, *ray_kind(obj).suspend) is True
 
 
 def run_of(cron_job: Obj) -> Obj:

@@ -21,10 +21,10 @@ def ray_status(obj: Obj) -> str | None:
         return None
     if validation_failure(obj) is not None:
         return "ValidationFailed"
-    if kind_of(obj) == "RayJob":
+    if (kind := kind_of(obj)) == "RayJob":
         return text_at(obj, "status", "jobDeploymentStatus") or None
-    if kind_of(obj) == "RayService":
-        held = (word for kind, word in _SERVICE_CONDITIONS.items() if condition(obj, kind))
+    if kind == "RayService":
+        held = (word for name, word in _SERVICE_CONDITIONS.items() if condition(obj, name))
         return next(held, None) or text_at(obj, "status", "serviceStatus") or "NotReady"
     return _cluster_status(obj)
 

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, IntEnum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from raykueue.causes import Cause, Verdict
@@ -32,7 +32,7 @@ class Mode(IntEnum):
     FIT = auto()
 
 
-class Against(Enum):
+class Against(IntEnum):
     """What an assignment is made against."""
 
     CLUSTER = auto()

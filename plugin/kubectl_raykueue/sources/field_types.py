@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 from raykueue import resources
 from raykueue.faults import Fault
-from raykueue.objects import Obj, group_of, kind_of, version_of
+from raykueue.objects import Obj, kind_of, text_at
 from raykueue.text import nearest, shown
 
 _KNOWN = {
@@ -51,7 +51,7 @@ _WORDS = {int: "a whole number", bool: "true or false", str: "text", list: "a li
 
 
 def misspelt_kind(obj: Obj) -> Fault | None:
-    return _misspelt(group_of(obj), version_of(obj), kind_of(obj))
+    return _misspelt(text_at(obj, "apiVersion"), kind_of(obj))
 
 
 def correct_types(obj: Obj) -> Fault | None:
@@ -60,7 +60,8 @@ def correct_types(obj: Obj) -> Fault | None:
 
 
 @lru_cache
-def _misspelt(group: str, version: str, kind: str) -> Fault | None:
+def _misspelt(api_version: str, kind: str) -> Fault | None:
+    group, _, version = api_version.rpartition("/")
     meant = _KNOWN.get(nearest(normalize("NFKC", kind).lower(), _KNOWN, _TYPO_LIKENESS) or "")
     if not meant:
         return None
