@@ -22,7 +22,7 @@ WAITS_FOR_ROOM = (Cause.WAITING_FOR_QUOTA, Cause.BLOCKED_BY_QUEUE_HEAD, Cause.TO
 
 # In the steps that a Snapshot counts. One answer may take seconds. A long list is slow already,
 # and gets a fraction of one.
-_MOST_EFFORT, _LEAST_EFFORT = 200_000, 10_000
+_MOST_EFFORT, _LEAST_EFFORT = 200_000, 8_000
 
 # The same Workload in two simulations is not always the same object.
 Name = tuple[str, str]

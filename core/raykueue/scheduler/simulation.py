@@ -110,7 +110,8 @@ class Simulation:
 
     def in_line_under(self, root: ResourceNode) -> list[WorkloadInfo]:
         """As things stand, with what has been submitted since."""
-        self.wake(root)
+        if root not in self.woken:
+            return self.waiting_under(root)
         return [each for queue in root.queues for each in self._queues[queue].waiting]
 
     def alone(self, info: WorkloadInfo, against: Against = Against.CLUSTER) -> Assignment:
