@@ -5,9 +5,9 @@ import contextlib
 import gc
 import io
 import json
-import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 import tracemalloc
@@ -131,15 +131,9 @@ def timed(commands, rounds, env=None):
     """The median seconds and peak MiB of each. They take turns, after one run to warm up."""
 
     def once(command):
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=env
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise RuntimeError(f"{command} failed")
-        return time.perf_counter() - started, usage.ru_maxrss / 1024
+        launcher = [sys.executable, "-I", Path(__file__).with_name("measure.py")]
+        seconds, kib = map(float, subprocess.check_output([*launcher, *command], env=env).split())
+        return seconds, kib / 1024
 
     results = [[once(command) for command in commands] for _ in range(rounds + 1)][1:]
     return [
