@@ -36,12 +36,7 @@ def timeline(state: ClusterState, chains: Chains, work: Work) -> list[Moment]:
 
 def preemptor(state: ClusterState, uids: tuple[str, str] | None) -> Identity | None:
     """None also where it has since been deleted, or is hidden."""
-    found = (
-        each.owner
-        for each in state.workloads
-        if uids and (each.uid == uids[0] or uids[1] in each.owner_uids)
-    )
-    return next(found, None) if uids else None
+    return uids and (state.jobs_by_uid.get(uids[0]) or state.jobs_by_uid.get(uids[1]))
 
 
 def _of_workload(

@@ -19,14 +19,14 @@ def ray_status(obj: Obj) -> str | None:
     """None until KubeRay has written a status."""
     if not map_at(obj, "status"):
         return None
+    if (kind := kind_of(obj)) == "RayCluster":
+        return _cluster_status(obj)
     if validation_failure(obj) is not None:
         return "ValidationFailed"
-    if (kind := kind_of(obj)) == "RayJob":
-        return text_at(obj, "status", "jobDeploymentStatus") or None
     if kind == "RayService":
         held = (word for name, word in _SERVICE_CONDITIONS.items() if condition(obj, name))
         return next(held, None) or text_at(obj, "status", "serviceStatus") or "NotReady"
-    return _cluster_status(obj)
+    return text_at(obj, "status", "jobDeploymentStatus") or None
 
 
 def _cluster_status(cluster: Obj) -> str:

@@ -93,6 +93,11 @@ class ClusterState(Listings):
             for each in self.values(resources.WORKLOADS, read_workload).values()
         ]
 
+    @cached_property
+    def jobs_by_uid(self) -> Mapping[str, Identity]:
+        """Under their own UIDs, and under those of their Workloads."""
+        return {uid: it.owner for it in self.workloads for uid in (it.uid, *it.owner_uids) if uid}
+
     def queues_kind(self, kind: str) -> bool:
         """Before Kueue knew RayServices, it queued their clusters, which inherit their labels."""
         by_child = kind == "RayService" and not self.kueue.features.has(Feature.RAY_SERVICE)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from operator import attrgetter
 
 from raykueue import resources
 from raykueue.kueue.labels import queue_of
@@ -119,21 +120,26 @@ def joined_work(state: ClusterState, scope: str | None) -> list[Work]:
 
 
 def _join(state: ClusterState, scope: str | None) -> list[Work]:
-    objects = state.ray_objects(scope)
-    parents = {uid_of(obj) for obj in objects if not is_child(obj)}
+    objects, found = state.ray_objects(scope), []
+    parents = [text_at(controller_of(obj), "uid") if is_child(obj) else "" for obj in objects]
+    tops = {uid_of(obj) for obj, parent in zip(objects, parents, strict=True) if not parent} - {""}
     children: dict[str, list[Obj]] = {}
-    for obj in objects:
-        parent = text_at(controller_of(obj), "uid") if is_child(obj) else ""
-        # A child whose parent has no row, such as an AppWrapper's, would otherwise vanish.
-        children.setdefault(parent if parent in parents else "", []).append(obj)
+    for obj, parent in zip(objects, parents, strict=True):
+        if parent in tops:
+            children.setdefault(parent, []).append(obj)
     owned: dict[str, list[Workload]] = {}
     for workload in state.workloads:
         for uid in workload.owner_uids:
             owned.setdefault(uid, []).append(workload)
-    found = [
-        _joined(state, obj, children.get(uid_of(obj), []), owned) for obj in children.get("", ())
-    ]
-    return sorted(found, key=lambda work: (work.namespace, work.name, work.kind))
+    for obj, parent in zip(objects, parents, strict=True):
+        # A child whose parent has no row, such as an AppWrapper's, would otherwise vanish.
+        if parent not in tops:
+            own = children.get(uid := uid_of(obj), [])
+            workloads = [
+                each for it in (uid, *map(uid_of, own), parent) for each in owned.get(it, ())
+            ]
+            found.append(_joined(state, obj, own, workloads))
+    return sorted(found, key=attrgetter("namespace", "name", "kind"))
 
 
 def absent_products(state: ClusterState) -> Iterator[str]:
@@ -144,11 +150,8 @@ def absent_products(state: ClusterState) -> Iterator[str]:
 
 
 def _joined(
-    state: ClusterState, obj: Obj, children: Sequence[Obj], owned: dict[str, list[Workload]]
+    state: ClusterState, obj: Obj, children: Sequence[Obj], workloads: Sequence[Workload]
 ) -> Work:
-    parent = [text_at(controller_of(obj), "uid")] if is_child(obj) else []
-    uids = uid_of(obj), *map(uid_of, children), *parent
-    workloads = [each for uid in uids for each in owned.get(uid, ())]
     workload, waiting = _deciding(workloads), None
     if workload:
         current = workload.state

@@ -12,7 +12,6 @@ from raykueue import resources
 from raykueue.objects import (
     NO_TIME,
     Obj,
-    created_at,
     describe,
     dotted,
     group_of,
@@ -25,7 +24,7 @@ from raykueue.objects import (
     uid_of,
     version_of,
 )
-from raykueue.state.listings import Hidden, Listing, Read
+from raykueue.state.listings import Hidden, Key, Listing, Read
 
 LARGEST_SNAPSHOT = 2**30
 
@@ -35,7 +34,7 @@ class SnapshotSource(Source):
         super().__init__()
         lists, objects = saved_objects(path, read_bytes(path, LARGEST_SNAPSHOT))
         self._header = read_header(path, lists)
-        by_identity: dict[tuple[str, str], dict[tuple[str, str], Obj]] = {}
+        self._by_kind: dict[tuple[str, str], dict[Key, Obj]] = {}
         for obj in objects:
             if not ((kind := kind_of(obj)) and (name := name_of(obj))):
                 raise BrokenFile(
@@ -46,14 +45,13 @@ class SnapshotSource(Source):
                     path, None, f"{describe(obj)}: {dotted(fault.path)}: {fault.message}"
                 )
             # Captures that overlap hold some objects twice.
-            by_identity.setdefault((group_of(obj), kind), {})[namespace_of(obj), name] = obj
-        self._by_kind = {kind: list(each.values()) for kind, each in by_identity.items()}
-        if _repair_uids([obj for each in self._by_kind.values() for obj in each]):
+            self._by_kind.setdefault((group_of(obj), kind), {})[namespace_of(obj), name] = obj
+        if _repair_uids([obj for each in self._by_kind.values() for obj in each.values()]):
             self.notices = [f"{path} has UIDs that are missing or repeated, so owners go by name"]
         self._now = self._header.captured_at or _newest_time(objects)
         working = (*resources.QUEUEABLE, resources.WORKLOADS, resources.LOCAL_QUEUES)
         namespaces = set(self._header.partial.get(resources.RAY_CLUSTERS.kind, ())) or {
-            namespace_of(obj) for each in working for obj in self._objects(each)
+            namespace for each in working for namespace, _ in self._objects(each)
         }
         if len(namespaces) == 1:
             self.namespace = namespaces.pop()
@@ -79,23 +77,24 @@ class SnapshotSource(Source):
         )
         is_read |= kind in header.kinds
         if (read.resource, is_read) not in self._listings:
-            versions = tuple(sorted(set(map(version_of, objects)), reverse=True)) or None
+            versions = tuple(sorted(set(map(version_of, objects.values())), reverse=True)) or None
             self._listings[read.resource, is_read] = Listing(
-                objects,
+                list(objects.values()),
                 None if is_read else Hidden.NOT_IN_SNAPSHOT,
                 header.versions.get(kind, versions),
                 assumed_whole=kind not in header.kinds and kind not in header.partial,
             )
         return self._listings[read.resource, is_read]
 
-    def _objects(self, resource: resources.Resource) -> list[Obj]:
-        return self._by_kind.get((resource.group, resource.kind), [])
+    def _objects(self, resource: resources.Resource) -> dict[Key, Obj]:
+        return self._by_kind.get((resource.group, resource.kind), {})
 
 
 def _newest_time(objects: Sequence[Obj]) -> datetime:
     conditions = (each for obj in objects for each in list_at(obj, "status", "conditions"))
-    changes = [time_at(each, "lastTransitionTime") for each in conditions]
-    return max(filter(None, [*map(created_at, objects), *changes]), default=NO_TIME)
+    texts = {text_at(each, "lastTransitionTime") for each in conditions}
+    texts |= {text_at(obj, "metadata", "creationTimestamp") for obj in objects}
+    return max(filter(None, map(time_at, texts)), default=NO_TIME)
 
 
 def _repair_uids(objects: Sequence[Obj]) -> bool:
@@ -111,6 +110,7 @@ def _repair_uids(objects: Sequence[Obj]) -> bool:
         for obj in objects
         for owner in list_at(obj, "metadata", "ownerReferences")
         if isinstance(owner, dict)
+        if made or not text_at(owner, "uid")
         for name in [f"{text_at(owner, 'kind')}/{namespace_of(obj)}/{text_at(owner, 'name')}"]
         if name in made or text_at(owner, "uid") in useless
     ]

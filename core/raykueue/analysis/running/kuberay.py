@@ -30,11 +30,11 @@ _OTHER_REFUSALS = ("FailedToCreate", "RayClusterNotFound", "AutoscalerServiceAcc
 
 
 def refused(work: Work) -> Explanation | None:
-    said = validation_failure(work.obj)
-    if said is not None:
-        return _invalid(f"KubeRay refused it: {said}", "metadata is invalid" in said)
+    if work.kind != "RayCluster":
+        if (said := validation_failure(work.obj)) is not None:
+            return _invalid(f"KubeRay refused it: {said}", "metadata is invalid" in said)
     # For a RayCluster, KubeRay writes an Event and no status.
-    if work.kind == "RayCluster" and not work.waiting and not map_at(work.obj, "status"):
+    elif not work.waiting and not map_at(work.obj, "status"):
         for path, fix, certain in kuberay_refusals(work.obj):
             if certain:
                 return _invalid(f"KubeRay refuses {dotted(path)}: {fix}.", path[0] == "metadata")
@@ -84,7 +84,7 @@ def job_failure(work: Work) -> Explanation | None:
 
 
 def service_timeout(work: Work) -> Explanation | None:
-    said = condition(work.obj, "Ready", "False")
+    said = condition(work.obj, "Ready", "False") if work.kind == "RayService" else {}
     if said.get("reason") != "InitializingTimeout":
         return None
     held = " Its quota is held until it is deleted." * (work.state == State.ADMITTED)
@@ -109,9 +109,11 @@ def serve_failures(work: Work) -> Iterator[Explanation]:
 
 def stuck_upgrade(work: Work) -> Explanation | None:
     """Kueue suspends a RayService's cluster spec, which KubeRay takes for a new version."""
+    if work.kind != "RayService" or not is_suspended(work.obj):
+        return None
     running = [each for each in work.children if not is_suspended(each)]
     is_upgrading = condition(work.obj, "UpgradeInProgress") and condition(work.obj, "Ready")
-    if not (is_suspended(work.obj) and is_upgrading and (running or not work.children)):
+    if not (is_upgrading and (running or not work.children)):
         return None
     message = (
         "It was suspended, and KubeRay takes that for an upgrade: it keeps RayCluster "
