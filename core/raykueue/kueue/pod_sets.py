@@ -69,7 +69,7 @@ class PodSet:
     @property
     def frame(self) -> Hashable:
         """All of it that flavor assignment looks at, but for `usage`."""
-        placing = tuple(map(self.spec.get, _PLACING))
+        placing = [self.spec.get(key) or None for key in _PLACING]
         where = self.topology, self.flavor, any(placing) and repr(placing)
         return self.name, self.count, self.min_count, bool(self.faults), where
 
@@ -122,12 +122,11 @@ def read_bounds(limit_ranges: Iterable[Obj], of_type: str) -> Bounds:
 
 
 def read_container(obj: Obj, path: FieldPath, name: str = "") -> Container:
-    container = map_at(obj, *path)
-    written = map_at(container, "resources")
-    requests = limits = resource_list_at(obj, *path, "resources", "requests")
-    if written.get("limits") != written.get("requests"):
-        limits = resource_list_at(obj, *path, "resources", "limits")
-    return Container(name or text_at(container, "name"), requests, limits)
+    return Container(
+        name or text_at(obj, *path, "name"),
+        resource_list_at(obj, *path, "resources", "requests"),
+        resource_list_at(obj, *path, "resources", "limits"),
+    )
 
 
 def read_template(obj: Obj, path: FieldPath, name: str, count: int) -> Template:
