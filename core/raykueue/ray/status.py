@@ -44,6 +44,8 @@ def _cluster_status(cluster: Obj) -> str:
 
 
 def validation_failure(obj: Obj) -> str | None:
+    if kind_of(obj) == "RayCluster":
+        return None
     if dig(obj, "status", "jobDeploymentStatus") == "ValidationFailed":
         return text_at(obj, "status", "message")
     not_ready = condition(obj, "Ready", "False")

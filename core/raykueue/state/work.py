@@ -120,25 +120,28 @@ def joined_work(state: ClusterState, scope: str | None) -> list[Work]:
 
 
 def _join(state: ClusterState, scope: str | None) -> list[Work]:
-    objects, found = state.ray_objects(scope), []
-    parents = [text_at(controller_of(obj), "uid") if is_child(obj) else "" for obj in objects]
-    tops = {uid_of(obj) for obj, parent in zip(objects, parents, strict=True) if not parent} - {""}
-    children: dict[str, list[Obj]] = {}
-    for obj, parent in zip(objects, parents, strict=True):
-        if parent in tops:
-            children.setdefault(parent, []).append(obj)
+    objects = [
+        (obj, text_at(controller_of(obj), "uid") if is_child(obj) else "")
+        for obj in state.ray_objects(scope)
+    ]
+    children: dict[str, list[Obj]] = {uid_of(obj): [] for obj, parent in objects if not parent}
+    tops = []
+    for obj, parent in objects:
+        if parent and parent in children:
+            children[parent].append(obj)
+        else:
+            # A child whose parent has no row, such as an AppWrapper's, would otherwise vanish.
+            tops.append((obj, parent))
     owned: dict[str, list[Workload]] = {}
     for workload in state.workloads:
         for uid in workload.owner_uids:
             owned.setdefault(uid, []).append(workload)
-    for obj, parent in zip(objects, parents, strict=True):
-        # A child whose parent has no row, such as an AppWrapper's, would otherwise vanish.
-        if parent not in tops:
-            own = children.get(uid := uid_of(obj), [])
-            workloads = [
-                each for it in (uid, *map(uid_of, own), parent) for each in owned.get(it, ())
-            ]
-            found.append(_joined(state, obj, own, workloads))
+    found = []
+    for obj, parent in tops:
+        own = children.get(uid_of(obj), [])
+        uids = uid_of(obj), *map(uid_of, own), parent
+        workloads = [each for uid in uids for each in owned.get(uid, ())]
+        found.append(_joined(state, obj, own, workloads))
     return sorted(found, key=attrgetter("namespace", "name", "kind"))
 
 

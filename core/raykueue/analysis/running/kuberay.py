@@ -30,11 +30,11 @@ _OTHER_REFUSALS = ("FailedToCreate", "RayClusterNotFound", "AutoscalerServiceAcc
 
 
 def refused(work: Work) -> Explanation | None:
-    if work.kind != "RayCluster":
-        if (said := validation_failure(work.obj)) is not None:
-            return _invalid(f"KubeRay refused it: {said}", "metadata is invalid" in said)
+    said = validation_failure(work.obj)
+    if said is not None:
+        return _invalid(f"KubeRay refused it: {said}", "metadata is invalid" in said)
     # For a RayCluster, KubeRay writes an Event and no status.
-    elif not work.waiting and not map_at(work.obj, "status"):
+    if work.kind == "RayCluster" and not work.waiting and not map_at(work.obj, "status"):
         for path, fix, certain in kuberay_refusals(work.obj):
             if certain:
                 return _invalid(f"KubeRay refuses {dotted(path)}: {fix}.", path[0] == "metadata")
