@@ -11,6 +11,9 @@ from datetime import UTC, datetime
 import pytest
 import yaml
 
+from raykueue.errors import Unreachable
+from raykueue.kube.client import Client
+from raykueue.kube.flags import ConnectionFlags
 from raykueue_certs.issuing import new_ca
 from tests import builders as b
 from tests.sandbox import store
@@ -216,6 +219,27 @@ def test_a_307_is_followed(plane, ns, config, front):
     path = config(cluster={"server": front.url}, namespace=ns)
     assert both(plane, path) == ["raycluster.ray.io/work\n"] * 2
     assert front.take("Authorization") == {f"Bearer {plane.tokens['admin']}"}
+
+
+# A short request is cut while it waits for the answer. A long one is cut while it is being sent,
+# which TLS reports as another kind of error.
+@pytest.mark.parametrize("size", [1, 2**24], ids=["sent", "sending"])
+def test_a_request_that_the_server_hangs_up_on_is_tried_again(config, front, size):
+    client = Client(ConnectionFlags(config(cluster={"server": front.url})))
+    body = {"text": "x" * size}
+
+    def hang_up_on_the_first(request):
+        if len(front.requests) > 1:
+            request.reply(200, request.rfile.read(int(request.headers["Content-Length"])))
+
+    front.intercept = hang_up_on_the_first
+    assert client.send("POST", "/echo", body) == body
+
+    front.requests, front.intercept = [], lambda request: None
+    with pytest.raises(Unreachable, match="POST /echo"):
+        client.send("POST", "/echo", body)
+    # Each kind of error gets one more try.
+    assert len(front.requests) in (2, 3)
 
 
 def test_the_timeout_is_for_the_whole_request(plane, config, front):

@@ -54,6 +54,11 @@ class _Request(BaseHTTPRequestHandler):
             )
             self.reply(answer.status, answer.data)
 
+    def do_POST(self):
+        """Only `intercept` answers a write."""
+        self.server.front.requests.append(self)
+        self.server.front.intercept(self)
+
     def do_CONNECT(self):
         self.server.front.requests.append(self)
         self.reply(502)

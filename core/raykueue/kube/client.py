@@ -26,11 +26,13 @@ Query = Mapping[str, str | int | None]
 _CONNECT_SECONDS = 10
 _POOL_SIZE = 16
 # The server may close a pooled connection just as we use it, and a busy one asks us to retry.
+# The first is a `read` error once the request is sent, and an `other` one, from TLS, before that.
+# Each of our writes is safe to repeat.
 _RETRIES = urllib3.Retry(
     total=10,
     connect=0,
     read=1,
-    other=0,
+    other=1,
     allowed_methods=None,
     raise_on_status=False,
     retry_after_max=2,
