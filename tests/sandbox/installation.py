@@ -60,16 +60,13 @@ class Replica:
     def __init__(self, process, port, has_tls=True):
         self.process = process
         self.port = port
-        # Like the kubelet's probes, this does not verify the certificate.
-        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        self._pool = (
-            urllib3.HTTPSConnectionPool("127.0.0.1", port, cert_reqs="CERT_NONE", retries=False)
-            if has_tls
-            else urllib3.HTTPConnectionPool("127.0.0.1", port, retries=False)
-        )
+        self._url = f"{'https' if has_tls else 'http'}://127.0.0.1:{port}"
 
     def request(self, method, path, **options):
-        return self._pool.request(method, path, timeout=20, **options)
+        """Like the kubelet's probes, this verifies no certificate and reuses no connection."""
+        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        with urllib3.PoolManager(cert_reqs="CERT_NONE", retries=False, timeout=20) as pools:
+            return pools.request(method, self._url + path, **options)
 
     def status_of(self, path):
         try:
