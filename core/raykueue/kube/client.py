@@ -73,7 +73,7 @@ class Client:
             found = msgspec.json.decode(data, type=_List)
         except ValueError:
             raise self._stranger() from None
-        items = [keep(orjson.loads(memoryview(each))) for each in found.items or ()]
+        items = [keep(msgspec.json.decode(each)) for each in found.items or ()]
         return Page(items, found.api_version.rpartition("/")[2], found.metadata)
 
     def send(
