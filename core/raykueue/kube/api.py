@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from raykueue.errors import ApiError
@@ -58,7 +58,12 @@ class Api:
             raise
 
     def list(
-        self, resource: Resource, namespace: str | None, query: Query, keep: Callable[[Obj], T]
+        self,
+        resource: Resource,
+        namespace: str | None,
+        query: Query,
+        keep: Callable[[Obj], T],
+        parsed_as: type[Any] = dict,
     ) -> Page[T]:
         """One response of the API server. `keep` gets each item, with its kind filled in."""
         failure: ApiError = NotServed(resource)
@@ -67,7 +72,7 @@ class Api:
         for version in self.served_versions(resource):
             try:
                 return self.client.list(
-                    self.path(resource, namespace, version=version), query, each
+                    self.path(resource, namespace, version=version), query, each, parsed_as
                 )
             except ApiError as error:
                 if error.status == 404:
@@ -80,13 +85,18 @@ class Api:
         raise failure
 
     def pages(
-        self, resource: Resource, namespace: str | None, query: Query, keep: Callable[[Obj], T]
+        self,
+        resource: Resource,
+        namespace: str | None,
+        query: Query,
+        keep: Callable[[Obj], T],
+        parsed_as: type[Any] = dict,
     ) -> Iterator[Page[T]]:
         """A consistent list, a part at a time."""
         token = None
         while token != "":
             part = {**query, "limit": _PAGE_SIZE, "continue": token}
-            page = self.list(resource, namespace, part, keep)
+            page = self.list(resource, namespace, part, keep, parsed_as)
             token = text_at(page.metadata, "continue")
             yield page
 

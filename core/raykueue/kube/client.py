@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -66,14 +66,16 @@ class Client:
     def get(self, path: str, query: Query | None = None) -> Obj:
         return self.send("GET", path, None, query)
 
-    def list(self, path: str, query: Query | None, keep: Callable[[Obj], T]) -> Page[T]:
+    def list(
+        self, path: str, query: Query | None, keep: Callable[[Obj], T], parsed_as: type[Any] = dict
+    ) -> Page[T]:
         """Items are parsed one at a time, as all of a long list would take gigabytes."""
         data = self._bytes("GET", path, None, query, {})
         try:
             found = msgspec.json.decode(data, type=_List)
         except ValueError:
             raise self._stranger() from None
-        items = [keep(msgspec.json.decode(each)) for each in found.items or ()]
+        items = list(map(keep, map(msgspec.json.Decoder(parsed_as).decode, found.items or ())))
         return Page(items, found.api_version.rpartition("/")[2], found.metadata)
 
     def send(

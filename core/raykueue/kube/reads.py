@@ -4,7 +4,7 @@ from raykueue.errors import ApiError, Unreachable
 from raykueue.kube.api import Api, NotServed
 from raykueue.objects import list_at
 from raykueue.resources import QUEUE_VISIBILITY
-from raykueue.state.lean import Trim
+from raykueue.state.lean import Trim, parsed_as
 from raykueue.state.listings import Hidden, Listing, Read
 
 _VISIBILITY_LIMIT = 100_000
@@ -21,7 +21,8 @@ def fetch(api: Api, trim: Trim, read: Read) -> Listing:
             found = api.get(resource, read.namespace, read.name)
             return Listing([trim(found)] if found else [])
         # Version 0 is answered from the API server's cache: one call, however long the list.
-        page = api.list(resource, read.namespace, {"resourceVersion": "0", **selectors(read)}, trim)
+        query = {"resourceVersion": "0", **selectors(read)}
+        page = api.list(resource, read.namespace, query, trim, parsed_as(trim, resource))
     except ApiError as error:
         return refused(error)
     return Listing(page.items, versions=(page.version,))

@@ -5,7 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from raykueue.errors import ApiError
 from raykueue.kube.api import Api, NotServed
@@ -32,6 +32,7 @@ class Mirror(Generic[T]):
         resource: Resource,
         project: Callable[[Obj], T],
         *,
+        parsed_as: type[Any] = dict,
         namespace: str | None = None,
         query: Query | None = None,
         on_change: Callable[[str, str], None] = lambda namespace, name: None,
@@ -40,7 +41,7 @@ class Mirror(Generic[T]):
     ) -> None:
         self.resource = resource
         self._api = api
-        self._project = project
+        self._project, self._parsed_as = project, parsed_as
         self._namespace = namespace
         self._query = query or {}
         self._on_change = on_change
@@ -126,7 +127,8 @@ class Mirror(Generic[T]):
             old, new = self.get(namespace, name), self._project(obj)
             store.setdefault(namespace, {})[name] = old if old is not None and old == new else new
 
-        for page in self._api.pages(self.resource, self._namespace, self._query, keep):
+        pages = self._api.pages(self.resource, self._namespace, self._query, keep, self._parsed_as)
+        for page in pages:
             version, self.version = text_at(page.metadata, "resourceVersion"), page.version
         self.failure = None
         self._replace(store)

@@ -14,7 +14,7 @@ from raykueue.kube.watch import WATCH_SECONDS, Mirror
 from raykueue.objects import Obj
 from raykueue.resources import QUEUE_VISIBILITY, Resource
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.lean import Trim
+from raykueue.state.lean import Trim, parsed_as
 from raykueue.state.listings import Key, Listing, Read
 from raykueue.state.needs import Needs, gather
 from raykueue.text import clock
@@ -89,6 +89,7 @@ class Watches:
                     self._api,
                     read.resource,
                     self._trim,
+                    parsed_as=parsed_as(self._trim, read.resource),
                     namespace=read.namespace,
                     query=selectors(read),
                     on_change=partial(self._note, read),

@@ -2,21 +2,59 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypedDict
 
-import orjson
+from msgspec import Raw, ValidationError
+from msgspec.json import Decoder, decode, encode
 
-from raykueue.objects import Obj, condition, dig, list_at, map_at
-from raykueue.ray.kinds import KINDS, group_paths
+from raykueue.objects import Obj, condition, dig, map_at
+from raykueue.ray.kinds import KINDS
+from raykueue.resources import Resource
 
 Trim = Callable[[Obj], Obj]
 
 _PREFIXES = ("kueue.x-k8s.io/", "ray.io/", "raykueue.io/")
-_OF_CONTAINERS = ("name", "resources", "restartPolicy")
+_WITH_POD_SPECS = {"Pod", "Workload", *KINDS}
+
+
+class _Metadata(TypedDict, total=False):
+    """All of ObjectMeta but `managedFields` and `resourceVersion`."""
+
+    name: Any
+    generateName: Any
+    namespace: Any
+    uid: Any
+    generation: Any
+    creationTimestamp: Any
+    deletionTimestamp: Any
+    deletionGracePeriodSeconds: Any
+    labels: Any
+    annotations: Any
+    ownerReferences: Any
+    finalizers: Any
+
+
+class _Unopened(TypedDict, total=False):
+    apiVersion: Any
+    kind: Any
+    metadata: _Metadata
+    spec: Raw
+    status: Any
+
+
+class _Container(TypedDict, total=False):
+    name: Any
+    resources: Any
+    restartPolicy: Any
 
 
 def whole(obj: Obj) -> Obj:
     return obj
+
+
+def parsed_as(trim: Trim, resource: Resource) -> type[Any]:
+    """What to parse a list's items into, so that no time goes into what `trim` would drop."""
+    return _Unopened if trim is lean and resource.kind in _WITH_POD_SPECS else dict
 
 
 def lean(obj: Obj) -> Obj:
@@ -24,45 +62,60 @@ def lean(obj: Obj) -> Obj:
     kind, metadata = obj.get("kind"), map_at(obj, "metadata")
     for key in ("managedFields", "resourceVersion"):
         metadata.pop(key, None)
-    if kind == "RayCluster" and not obj.get("status"):
-        # KubeRay may have refused it, for any of its fields.
+    # KubeRay may have refused such a cluster, for any of its fields.
+    is_suspect = kind == "RayCluster" and not obj.get("status")
+    if kind in _WITH_POD_SPECS and "spec" in obj:
+        obj["spec"] = (decode if is_suspect else _spec)(encode(obj["spec"]))
+    if is_suspect:
         return obj
-    if notes := map_at(metadata, "annotations"):
-        metadata["annotations"] = {key: notes[key] for key in notes if key.startswith(_PREFIXES)}
-    if not metadata.get("annotations"):
-        metadata.pop("annotations", None)
-    if kind == "Pod":
-        _trim_pod(map_at(obj, "spec"))
-    elif kind == "Node":
+    if notes := metadata.pop("annotations", None):
+        kept = {key: notes[key] for key in notes if key.startswith(_PREFIXES)}
+        metadata |= {"annotations": kept} if kept else {}
+    if kind == "Node":
         ready = [{"type": "Ready", "status": "True"}] if condition(obj, "Ready") else []
         obj["status"] = {"allocatable": dig(obj, "status", "allocatable"), "conditions": ready}
     elif kind == "Job":
         map_at(obj, "spec").pop("template", None)
-    elif kind == "Workload":
-        _share_templates(list_at(obj, "spec", "podSets"))
     elif kind in KINDS:
         map_at(obj, "status").pop("lastUpdateTime", None)
-        _share_templates([dig(obj, *path) for path in group_paths(obj)])
     return obj
 
 
-def _share_templates(groups: list[Any]) -> None:
-    for group in groups:
-        if template := map_at(group, "template"):
-            _trim_pod(map_at(template, "spec"))
-            group["template"] = _shared(orjson.dumps(template))
+_fields_of = Decoder(dict[str, Raw]).decode
+_fields_of_each = Decoder(list[dict[str, Raw]]).decode
 
 
-def _trim_pod(spec: Obj) -> None:
-    spec.pop("volumes", None)
-    for part in ("containers", "initContainers"):
-        if containers := list_at(spec, part):
-            spec[part] = [
-                {key: each[key] for key in _OF_CONTAINERS if key in each}
-                for each in containers
-                if isinstance(each, dict)
-            ]
+def _opened(fields: dict[str, Raw]) -> Obj:
+    fields.pop("volumes", None)
+    return {key: _PARSERS.get(key, decode)(text) for key, text in fields.items()}
 
 
-# The jobs of a sweep have equal templates, and so can all hold the same one.
-_shared = lru_cache(maxsize=4096)(orjson.loads)
+def _spec(text: bytes | Raw) -> Any:
+    try:
+        return _opened(_fields_of(text))
+    except ValidationError:
+        # A CRD with no schema lets in a field of any type, which then reads as absent.
+        return decode(text)
+
+
+def _groups(text: Raw) -> list[Obj]:
+    return list(map(_opened, _fields_of_each(text)))
+
+
+# A job's Workload repeats its templates, and most heads are alike.
+@lru_cache(maxsize=1024)
+def _template(text: bytes) -> Any:
+    return _shared(encode(_spec(text)))
+
+
+# Once they are lean, the jobs of a sweep have equal templates, and so can all hold the same one.
+_shared = lru_cache(maxsize=4096)(decode)
+
+# The fields that lead from a `spec` down to its containers. Any other is parsed as it is.
+_PARSERS: dict[str, Callable[[Raw], Any]] = {
+    **dict.fromkeys(("jobTemplate", "rayClusterSpec", "rayClusterConfig"), _spec),
+    **dict.fromkeys(("headGroupSpec", "spec"), _spec),
+    **dict.fromkeys(("workerGroupSpecs", "podSets"), _groups),
+    **dict.fromkeys(("containers", "initContainers"), Decoder(list[_Container]).decode),
+    "template": lambda text: _template(bytes(text)),
+}
