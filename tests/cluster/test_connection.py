@@ -137,6 +137,8 @@ def test_failures_name_their_cause_in_one_line(plane, config, tmp_path, command)
                 "b", cluster={"server": f"https://127.0.0.1:{mute.getsockname()[1]}"}
             ),
             "not trusted": config("c", cluster={"certificate-authority": "other.crt"}),
+            "cannot load the CA": config("g", cluster={"certificate-authority": "broken"}),
+            "must match": config("h", {"client-certificate": "other.crt", "client-key": "broken"}),
             "may have expired": config("d", {"token": "stale"}),
             "returned 3": config("e", exec_user(tmp_path, "sys.exit(3)")),
             "brew install it": config("f", missing_plugin),
@@ -289,3 +291,26 @@ def test_no_key_is_left_in_a_file(plane, config, tmp_path):
         "raykueue", "status", env={"KUBECONFIG": config(user=user), "TMPDIR": str(temporary)}
     )
     assert list(temporary.iterdir()) == []
+
+
+def test_no_connection_loads_a_certificate_beside_another(plane, config, tmp_path):
+    """Threads that do so crash OpenSSL, but only now and then. So the files are taken away."""
+    pair = plane.client_certificate("CN=someone,O=system:masters")
+    files = {"a": plane.ca.certificate_pem, "c": pair.certificate_pem, "k": pair.key_pem}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    user = {"client-certificate": "c", "client-key": "k"}
+    path = config(user=user, cluster={"certificate-authority": "a"})
+    client = Client(ConnectionFlags(kubeconfig=path))
+    for name in files:
+        (tmp_path / name).unlink()
+    assert client.get("/api/v1/namespaces/default")["kind"] == "Namespace"
+
+
+def test_a_replaced_ca_is_read_again(plane, config, tmp_path):
+    (tmp_path / "a").write_bytes(new_ca(datetime.now(UTC)).certificate_pem)
+    client = Client(ConnectionFlags(kubeconfig=config(cluster={"certificate-authority": "a"})))
+    with pytest.raises(Unreachable, match="not trusted"):
+        client.get("/api/v1/namespaces/default")
+    (tmp_path / "a").write_bytes(plane.ca.certificate_pem)
+    assert client.get("/api/v1/namespaces/default")["kind"] == "Namespace"

@@ -11,13 +11,13 @@ from urllib.parse import quote, urlencode
 import msgspec
 import orjson
 import urllib3
-from kubernetes.client import ApiClient
+from kubernetes.client import ApiClient, Configuration
 
 from raykueue import __version__
 from raykueue.errors import ApiError, RaykueueError, Unreachable
 from raykueue.kube.flags import ConnectionFlags
 from raykueue.kube.kubeconfig import Kubeconfig
-from raykueue.kube.network import failure_reason, proxy_for, within
+from raykueue.kube.network import UNTRUSTED, failure_reason, proxy_for, within
 from raykueue.objects import Obj, list_at, map_at, text_at
 
 T = TypeVar("T")
@@ -120,17 +120,15 @@ class Client:
         configuration, self._expires = self._kubeconfig.log_in()
         self.server: str = configuration.host
         configuration.retries, configuration.connection_pool_maxsize = _RETRIES, _POOL_SIZE
+        if not configuration.verify_ssl:
+            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        tls = configuration.proxy_ssl_context = _take_certificates(configuration)
         with self._failures_named("GET", "/"):
             proxy = proxy_for(self.server, text_at(self._kubeconfig.cluster, "proxy-url"))
             configuration.no_proxy, (configuration.proxy, configuration.proxy_headers) = "", proxy
             client = ApiClient(configuration)
         client.user_agent = f"raykueue/{__version__}"
-        if not configuration.verify_ssl:
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        elif configuration.ssl_ca_cert:
-            # Go trusts whatever is in the bundle, self-signed or not, and however old its form.
-            tls = urllib3.util.create_urllib3_context(verify_flags=ssl.VERIFY_X509_PARTIAL_CHAIN)
-            client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = tls
+        client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = tls
         self._client = client
 
     def _current(self, refused: ApiClient | None = None) -> ApiClient:
@@ -195,6 +193,9 @@ class Client:
             if reason == "timed out":
                 # Its other connections have probably gone silent too.
                 self._client.rest_client.close()
+            elif reason.startswith(UNTRUSTED):
+                # The cluster's CA may have been replaced, and its file with it.
+                self._expires = 0
             raise Unreachable(
                 f"cannot reach the API server at {self.server}: {reason} ({method} {path})"
             ) from None
@@ -203,3 +204,25 @@ class Client:
             raise RaykueueError(
                 "the token or user name has a character that HTTP forbids"
             ) from None
+
+
+def _take_certificates(configuration: Configuration) -> ssl.SSLContext | None:
+    """Moves them into a context, which all connections share.
+
+    Given the files too, urllib3 would load them into it while other threads use it, and that
+    crashes OpenSSL (urllib3#3036).
+    """
+    if not (configuration.verify_ssl and configuration.ssl_ca_cert):
+        return None
+    # Go trusts whatever is in the bundle, self-signed or not, and however old its form.
+    tls = urllib3.util.create_urllib3_context(verify_flags=ssl.VERIFY_X509_PARTIAL_CHAIN)
+    try:
+        what = "CA certificate"
+        tls.load_verify_locations(configuration.ssl_ca_cert)
+        if configuration.cert_file:
+            what = "client certificate and key, which must match and have no password"
+            tls.load_cert_chain(configuration.cert_file, configuration.key_file, password="")
+    except OSError as error:
+        raise RaykueueError(f"cannot load the {what}: {failure_reason(error)}") from None
+    configuration.ssl_ca_cert = configuration.cert_file = configuration.key_file = None
+    return tls

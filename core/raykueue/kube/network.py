@@ -14,6 +14,8 @@ import urllib3
 
 T = TypeVar("T")
 
+UNTRUSTED = "its certificate is not trusted"
+
 
 def proxy_for(url: str, chosen: str = "") -> tuple[str, dict[str, str]]:
     """The proxy to use, if any, and the headers that log in to it. `chosen` overrules NO_PROXY."""
@@ -71,7 +73,7 @@ def failure_reason(error: BaseException) -> str:
     ):
         error = inner
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted ({error.verify_message})"
+        return f"{UNTRUSTED} ({error.verify_message})"
     if isinstance(error, TimeoutError):
         return "timed out"
     return str(getattr(error, "strerror", None) or error)
