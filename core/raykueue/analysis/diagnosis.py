@@ -91,14 +91,16 @@ class Diagnoser:
         if waiting and not position and queue and queue.orders_by_past_usage:
             notice = "orders work by past usage, so only Kueue's visibility API can give positions"
             self.notices[f"ClusterQueue {name} {notice}"] = None
-        sees_children = state.sees(resources.RAY_CLUSTERS, work.namespace) and not work.is_remote
+        sees_clusters = work.clusters or (
+            state.sees(resources.RAY_CLUSTERS, work.namespace) and not work.is_remote
+        )
         return Diagnosis(
             work,
             name or None,
             position,
             self.requests(work, work.workload),
             explanation,
-            work.workers if sees_children or work.children else worker_counts(work.obj, None),
+            work.workers if sees_clusters else worker_counts(work.obj, None),
             self.outside_quota(work),
             preemptor(state, work.workload.preemptor_uids) if work.workload else None,
             reported_at=reported_at,

@@ -154,11 +154,18 @@ class Forecaster:
         return Entry(info, replace(idle, mode=Mode.NO_FIT, borrowing=max(heights, default=0)))
 
     def _fit(self, info: WorkloadInfo, against: Against) -> Forecast:
-        state, queue = self.state, info.queue
-        if not self.snapshot.sees_quota_of(queue):
+        if not self.snapshot.sees_quota_of(info.queue):
             return Forecast()
-        if against != Against.CLUSTER:
-            info = self.simulation.twins.first_like(info)
+        if against == Against.CLUSTER:
+            return self._try_flavors(info, against)
+        twins = self.simulation.twins
+        if (key := (twins.first_like(info), against)) not in twins.answers:
+            twins.answers[key] = self._try_flavors(*key)
+        found: Forecast = twins.answers[key]
+        return found
+
+    def _try_flavors(self, info: WorkloadInfo, against: Against) -> Forecast:
+        state, queue = self.state, info.queue
         today = self.simulation.alone(info, against)
         if today.is_workable:
             victims = [Victim(each.workload, reason) for each, reason in today.targets]

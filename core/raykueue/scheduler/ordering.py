@@ -18,6 +18,7 @@ class PendingOrder:
         self._state = state
         self._lines: dict[str, list[Workload]] = {}
         self._places: dict[Workload, int] = {}
+        self._is_known: dict[str, bool] = {}
         pending = (each for each in state.workloads if each.state == State.QUEUED)
         for workload in sorted(pending, key=lambda each: queue_order(state, each)):
             queue = state.local_queues.get((workload.namespace, workload.queue))
@@ -41,9 +42,11 @@ class PendingOrder:
         state, name = self._state, self._state.cluster_queue_name(workload)
         if reported := state.get(resources.QUEUE_VISIBILITY, workload.name, workload.namespace):
             return int_at(reported, "positionInClusterQueue") + 1
-        queue = state.cluster_queues.get(name)
-        is_known = self.sees_all_of(name) and not (queue and queue.orders_by_past_usage)
-        return self._places.get(workload) if is_known else None
+        if name not in self._is_known:
+            queue = state.cluster_queues.get(name)
+            by_usage = queue and queue.orders_by_past_usage
+            self._is_known[name] = self.sees_all_of(name) and not by_usage
+        return self._places.get(workload) if self._is_known[name] else None
 
     def ahead_of(self, workload: Workload) -> list[Workload]:
         line = self.pending_in(self._state.cluster_queue_name(workload))

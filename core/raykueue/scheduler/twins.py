@@ -1,6 +1,7 @@
 """Jobs of many sizes come down to a few, once what is plentiful is left out of account."""
 
 from collections.abc import Hashable
+from typing import Any
 
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.pod_sets import total_usage
@@ -19,6 +20,8 @@ class Twins:
         self._plenty: dict[QueueNode, dict[str, int]] = {}
         self._first: dict[Hashable, WorkloadInfo] = {}
         self._known: dict[WorkloadInfo, WorkloadInfo] = {}
+        # What has been worked out for the first of them holds for the others.
+        self.answers: dict[Hashable, Any] = {}
 
     def first_like(self, info: WorkloadInfo) -> WorkloadInfo:
         # On a node every resource counts, and a scale-up depends on what it holds.

@@ -15,6 +15,7 @@ Trim = Callable[[Obj], Obj]
 
 _PREFIXES = ("kueue.x-k8s.io/", "ray.io/", "raykueue.io/")
 _WITH_POD_SPECS = {"Pod", "Workload", *KINDS}
+_TEMPLATES_KEPT = 4096
 
 
 class _Metadata(TypedDict, total=False):
@@ -103,13 +104,13 @@ def _groups(text: Raw) -> list[Obj]:
 
 
 # A job's Workload repeats its templates, and most heads are alike.
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=_TEMPLATES_KEPT)
 def _template(text: bytes) -> Any:
     return _shared(encode(_spec(text)))
 
 
 # Once they are lean, the jobs of a sweep have equal templates, and so can all hold the same one.
-_shared = lru_cache(maxsize=4096)(decode)
+_shared = lru_cache(maxsize=_TEMPLATES_KEPT)(decode)
 
 # The fields that lead from a `spec` down to its containers. Any other is parsed as it is.
 _PARSERS: dict[str, Callable[[Raw], Any]] = {
