@@ -1,7 +1,9 @@
 """What happens to Workloads of every kind: each eviction is counted, and each end is logged."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
+
+from msgspec.structs import replace
 
 from raykueue.analysis.run_times import ran_for, was_replaced
 from raykueue.analysis.traces import arrival_of

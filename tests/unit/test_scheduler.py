@@ -2,9 +2,9 @@
 
 import random
 from collections import Counter
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from raykueue.scheduler.flavor_assigner import Against
 from raykueue.scheduler.simulation import Simulation

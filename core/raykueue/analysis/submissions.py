@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from raykueue.analysis.capacity import pods_with_no_node
 from raykueue.analysis.caveats import QUOTA_ALONE, caveats

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from msgspec import structs
+
 from raykueue import resources
 from raykueue.analysis.run_times import RunTimes, ran_for
 from raykueue.causes import Cause
@@ -208,7 +210,7 @@ def _pod_set(state: ClusterState, row: Arrival, queue: str) -> PodSet:
     template = Template(
         "main", row.workers, {"tolerations": [{"operator": "Exists"}]}, (container,)
     )
-    return replace(charge(template, Pricing(state.config)), flavor=row.flavor)
+    return structs.replace(charge(template, Pricing(state.config)), flavor=row.flavor)
 
 
 def arrivals_of(

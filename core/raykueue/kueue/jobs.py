@@ -1,5 +1,7 @@
 """The pod set that Kueue makes of a plain Job (`pkg/controller/jobs/job`)."""
 
+from msgspec.structs import replace
+
 from raykueue.kueue.pod_sets import Template, read_template
 from raykueue.objects import Obj, annotation, int_at
 
@@ -9,6 +11,6 @@ def job_template(job: Obj) -> Template:
     count = min(count, int_at(job, "spec", "completions", default=count))
     least = annotation(job, "kueue.x-k8s.io/job-min-parallelism")
     template = read_template(job, ("spec", "template"), "main", count)
-    return template._replace(
-        min_count=int(least) if least.isdecimal() and len(least) < 10 else None
+    return replace(
+        template, min_count=int(least) if least.isdecimal() and len(least) < 10 else None
     )

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from raykueue.kueue.config import KueueConfig
 from raykueue.kueue.topologies import TopologyRequest, request_in_annotations
@@ -18,17 +20,18 @@ ResourceList = dict[str, int]
 _PLACING = ("nodeSelector", "affinity", "tolerations")
 
 
-class Container(NamedTuple):
+# What a deep queue has thousands of is a Struct, which is much quicker to make than a dataclass.
+class Container(Struct, frozen=True):
     name: str
     requests: ResourceList
     limits: ResourceList
 
 
-class Template(NamedTuple):
+class Template(Struct, frozen=True):
     """A pod set as its author wrote it."""
 
     name: str
-    count: int  # type: ignore[assignment]
+    count: int
     spec: Obj
     containers: Sequence[Container]
     # Each with whether it keeps running as a sidecar.
@@ -47,8 +50,7 @@ class Template(NamedTuple):
         return [LIMIT_RANGES] * has_gaps + [RUNTIME_CLASSES] * has_runtime
 
 
-@dataclass(frozen=True)
-class PodSet:
+class PodSet(Struct, frozen=True, dict=True):
     """A pod set as Kueue charges it. `usage` is for all of its pods, in Kueue's units."""
 
     name: str
@@ -60,7 +62,7 @@ class PodSet:
     # Why Kueue would never admit it, whatever the quota.
     faults: tuple[str, ...] = ()
     # What one pod takes of a node, which Kueue's resource settings do not change.
-    per_pod: Mapping[str, int] = field(default_factory=dict)
+    per_pod: Mapping[str, int] = {}
     topology: TopologyRequest | None = None
     min_count: int | None = None
     # The one flavor that it may have of its group, where a trace says so.

@@ -4,11 +4,13 @@ import marshal
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.labels import ADMISSION_GATES_ANNOTATION
@@ -83,8 +85,7 @@ class CheckState(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True, eq=False)
-class Workload:
+class Workload(Struct, frozen=True, eq=False, dict=True):
     """With the defaults, one that has just been made."""
 
     namespace: str
@@ -115,7 +116,7 @@ class Workload:
     # Of one that is not in the cluster yet, and so has no templates to read.
     pod_sets: Sequence[PodSet] | None = None
     # What is costly to read, and seldom needed, is read from here on first use.
-    _obj: Obj = field(default_factory=dict, repr=False)
+    _obj: Obj = {}
 
     @property
     def target(self) -> tuple[str, ...]:
@@ -230,7 +231,7 @@ class Workload:
             count -= int_at(freed, "count") if text_at(freed, "name") == name else 0
         template = read_template(self._obj, ("spec", "podSets", index, "template"), name, count)
         least = int_at(pod_set, "minCount") or None
-        return template._replace(topology=request_in_pod_set(pod_set), min_count=least)
+        return replace(template, topology=request_in_pod_set(pod_set), min_count=least)
 
     def templates(self) -> list[Template]:
         return list(map(self.template, range(len(list_at(self._obj, "spec", "podSets")))))

@@ -1,5 +1,7 @@
 """The pod sets that Kueue makes of a Ray object (`pkg/controller/jobs/raycluster/common.go`)."""
 
+from msgspec.structs import replace
+
 from raykueue.kueue.features import Feature, Features
 from raykueue.kueue.pod_sets import Container, Template, larger_of, read_container, read_template
 from raykueue.objects import Obj, annotation, dig, int_at, text_at
@@ -15,9 +17,9 @@ def _asking(name: str, cpu: str, memory: str) -> Container:
 
 
 _AUTOSCALER = _asking("autoscaler", "500m", "512Mi")
-_AUTOSCALER = _AUTOSCALER._replace(limits=_AUTOSCALER.requests)
-_SUBMITTER = _asking("ray-job-submitter", "500m", "200Mi")._replace(
-    limits=_asking("", "1", "1Gi").requests
+_AUTOSCALER = replace(_AUTOSCALER, limits=_AUTOSCALER.requests)
+_SUBMITTER = replace(
+    _asking("ray-job-submitter", "500m", "200Mi"), limits=_asking("", "1", "1Gi").requests
 )
 _REDIS_CLEANUP = _asking("", "200m", "256Mi").requests
 
@@ -59,7 +61,7 @@ def _with_additions(obj: Obj, head: Template, kueue: Features) -> Template:
     )
     if fault_tolerant and containers and kueue.has(Feature.CHARGES_REDIS_CLEANUP):
         ray = containers[0]
-        containers[0] = ray._replace(requests=larger_of(ray.requests, _REDIS_CLEANUP))
+        containers[0] = replace(ray, requests=larger_of(ray.requests, _REDIS_CLEANUP))
     if autoscales(obj) and kueue.has(Feature.CHARGES_AUTOSCALER):
         options = (*ray_kind(obj).cluster, "autoscalerOptions")
         is_sized = dig(obj, *options, "resources") is not None
@@ -68,4 +70,4 @@ def _with_additions(obj: Obj, head: Template, kueue: Features) -> Template:
         )
     if submission_mode(obj) == "SidecarMode" and kueue.has(Feature.CHARGES_SUBMITTER_SIDECAR):
         containers.append(_SUBMITTER)
-    return head._replace(containers=containers)
+    return replace(head, containers=containers)

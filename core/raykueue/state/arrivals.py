@@ -1,8 +1,9 @@
 """The Workload that Kueue would make for an object that is not in the cluster yet."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import timedelta
+
+from msgspec.structs import replace
 
 from raykueue import resources
 from raykueue.kueue.jobs import job_template

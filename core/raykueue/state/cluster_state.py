@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
+from msgspec import structs
+
 from raykueue import resources
 from raykueue.kueue.cluster_queues import ClusterQueue, read_cluster_queue
 from raykueue.kueue.cohorts import Cohort, read_cohort
@@ -89,7 +91,7 @@ class ClusterState(Listings):
             if has_ray_parent(obj) and (owner := controller_of(obj))
         }
         return [
-            replace(each, owner=parents[each.owner]) if each.owner in parents else each
+            structs.replace(each, owner=parents[each.owner]) if each.owner in parents else each
             for each in self.values(resources.WORKLOADS, read_workload).values()
         ]
 
@@ -219,7 +221,9 @@ class ClusterState(Listings):
                 is_certain &= self.sees(resource, workload.namespace)
         if is_certain or not (reported := workload.reported_requests):
             return pod_sets
-        return [replace(each, usage=reported.get(each.name, each.usage)) for each in pod_sets]
+        return [
+            structs.replace(each, usage=reported.get(each.name, each.usage)) for each in pod_sets
+        ]
 
     @cached_property
     def _pod_sets(self) -> dict[Workload, Sequence[PodSet]]:

@@ -1,10 +1,11 @@
 """Top-level Ray objects, each joined with its children and its Workloads."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from operator import attrgetter
+
+from msgspec import Struct
 
 from raykueue import resources
 from raykueue.kueue.labels import queue_of
@@ -27,8 +28,7 @@ from raykueue.state.listings import Hidden
 _ENDINGS = {"Complete": State.FINISHED, "Failed": State.FAILED}
 
 
-@dataclass(frozen=True, eq=False)
-class Work:
+class Work(Struct, frozen=True, eq=False, dict=True):
     obj: Obj
     kind: str
     namespace: str
