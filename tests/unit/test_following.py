@@ -3,12 +3,12 @@
 import copy
 import json
 import random
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 import msgspec
 import pytest
 from kubernetes.client import V1ObjectMeta
+from msgspec.structs import replace
 
 from kubectl_raykueue.printing.work import row_item
 from raykueue import resources

@@ -1,8 +1,9 @@
 """Each node's figures in a cohort tree, and words where the figures would mislead."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from raykueue import resources
 from raykueue.analysis.backlog import Backlog, added_up, backlog_of
@@ -18,8 +19,7 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.text import did_you_mean, listed
 
 
-@dataclass(frozen=True)
-class QuotaFilter:
+class QuotaFilter(Struct, frozen=True):
     resources: Sequence[str] = ()
     flavors: Sequence[str] = ()
 

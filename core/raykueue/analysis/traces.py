@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from raykueue import resources
 from raykueue.analysis.run_times import RunTimes, ran_for
@@ -54,8 +54,7 @@ class Arrival(NamedTuple):
         }
 
 
-@dataclass(slots=True)
-class Fate:
+class Fate(Struct):
     arrival: Arrival
     cluster_queue: str
     # In its queue, before its first start and after each eviction.
@@ -69,15 +68,14 @@ class Fate:
     since: float = 0
 
 
-@dataclass
-class QueueTotals:
+class QueueTotals(Struct):
     name: str
-    fates: list[Fate] = field(default_factory=list)
+    fates: list[Fate] = []
     gpu_hours: dict[str, float] = field(
         default_factory=lambda: {"used": 0, "borrowed": 0, "lost": 0}
     )
     # Each change: when, and the GPUs and the millicores in use from then on.
-    usage: list[tuple[float, int, int]] = field(default_factory=list)
+    usage: list[tuple[float, int, int]] = []
     borrowed: int = 0
 
     @property
@@ -210,7 +208,7 @@ def _pod_set(state: ClusterState, row: Arrival, queue: str) -> PodSet:
     template = Template(
         "main", row.workers, {"tolerations": [{"operator": "Exists"}]}, (container,)
     )
-    return structs.replace(charge(template, Pricing(state.config)), flavor=row.flavor)
+    return replace(charge(template, Pricing(state.config)), flavor=row.flavor)
 
 
 def arrivals_of(

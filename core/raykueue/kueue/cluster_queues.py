@@ -1,10 +1,11 @@
 """ClusterQueues: their quota and their policies."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec.structs import asdict
 
 from raykueue.kueue.cohorts import CohortMember, FlavorResource, read_member
 from raykueue.kueue.local_queues import is_draining, is_stopped, reserved_quota
@@ -59,8 +60,7 @@ class Fungibility(NamedTuple):
     prefers_preemption: bool
 
 
-@dataclass(frozen=True, kw_only=True)
-class ClusterQueue(CohortMember):
+class ClusterQueue(CohortMember, frozen=True, kw_only=True, dict=True):
     groups: tuple[ResourceGroup, ...]
     # None selects no namespace, and an empty one selects all.
     namespace_selector: Obj | None
@@ -101,7 +101,7 @@ def read_cluster_queue(obj: Obj) -> ClusterQueue:
     threshold = map_at(preemption, "borrowWithinCohort").get("maxPriorityThreshold")
     mode = text_at(spec, "admissionScope", "admissionMode")
     return ClusterQueue(
-        **vars(read_member(obj)),
+        **asdict(read_member(obj)),
         groups=tuple(
             ResourceGroup(
                 tuple(

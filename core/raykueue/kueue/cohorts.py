@@ -1,8 +1,10 @@
 """Cohorts, and what they have in common with ClusterQueues: a parent, a weight and quota."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from raykueue.objects import FieldPath, Obj, int_at, kind_of, name_of, paths_in, text_at, version_of
 from raykueue.quantity import NANO, amount_at, nanos_at
@@ -25,20 +27,18 @@ class ResourceQuota(NamedTuple):
     lending_limit: int | None = None
 
 
-@dataclass(frozen=True)
-class CohortMember:
+class CohortMember(Struct, frozen=True):
     """Whatever can have a Cohort as its parent."""
 
     kind: str
     name: str
     parent: str = ""
     weight_nanos: int = NANO
-    quotas: Mapping[FlavorResource, ResourceQuota] = field(default_factory=dict)
+    quotas: Mapping[FlavorResource, ResourceQuota] = {}
     reported_share: int | None = None
 
 
-@dataclass(frozen=True)
-class Cohort(CohortMember):
+class Cohort(CohortMember, frozen=True):
     # Named as a parent, with no object behind it.
     implicit: bool = False
 
@@ -58,7 +58,7 @@ def parent_of(obj: Obj) -> str:
 
 
 def read_cohort(obj: Obj) -> Cohort:
-    return Cohort(**vars(read_member(obj)))
+    return Cohort(**asdict(read_member(obj)))
 
 
 def read_member(obj: Obj) -> CohortMember:

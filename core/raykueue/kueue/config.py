@@ -1,9 +1,9 @@
 """The parts of Kueue's own configuration that change our answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 import yaml
+from msgspec import Struct
 
 from raykueue.durations import parse_duration
 from raykueue.objects import Obj, dig, group_of, list_at, map_at, namespace_of, text_at, version_of
@@ -22,15 +22,13 @@ def framework_of(kind: str) -> str:
 _SHIPPED_KINDS = ("Job", "AppWrapper", "RayCluster", "RayJob", "RayService")
 
 
-@dataclass(frozen=True)
-class Transformation:
+class Transformation(Struct, frozen=True):
     outputs: Mapping[str, int]
     replaces_input: bool
     multiply_by: str
 
 
-@dataclass(frozen=True)
-class PastUsage:
+class PastUsage(Struct, frozen=True):
     """How admission fair sharing weighs what a LocalQueue has used."""
 
     resource_weights: Mapping[str, float]
@@ -38,13 +36,12 @@ class PastUsage:
     entry_penalty: float
 
 
-@dataclass(frozen=True)
-class KueueConfig:
+class KueueConfig(Struct, frozen=True):
     """With no arguments, what Kueue ships with."""
 
     namespace: str = ""
     frameworks: frozenset[str] = frozenset(map(framework_of, _SHIPPED_KINDS))
-    managed_namespaces: Obj = field(default_factory=dict)
+    managed_namespaces: Obj = {}
     manages_unlabelled: bool = False
     fair_sharing: bool = False
     preemption_strategies: tuple[str, ...] = _STRATEGIES
@@ -54,8 +51,8 @@ class KueueConfig:
     requeues_by_eviction_time: bool = True
     ignores_undeclared_resources: bool = False
     excluded_prefixes: tuple[str, ...] = ()
-    transformations: Mapping[str, Transformation] = field(default_factory=dict)
-    feature_gates: Mapping[str, bool] = field(default_factory=dict)
+    transformations: Mapping[str, Transformation] = {}
+    feature_gates: Mapping[str, bool] = {}
 
     def integrates(self, kind: str) -> bool:
         return framework_of(kind) in self.frameworks

@@ -5,10 +5,11 @@ Read from Kueue's source at every tag. 0.20 is as its main branch stood before t
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 
 class Release(NamedTuple):
@@ -101,10 +102,9 @@ _HARMLESS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Features:
+class Features(Struct, frozen=True, dict=True):
     release: Release = MODELLED
-    gates: Mapping[str, bool] = field(default_factory=dict)
+    gates: Mapping[str, bool] = {}
     # Whether the release was read from Kueue's Deployment, and not assumed.
     known: bool = False
 

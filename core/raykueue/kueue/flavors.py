@@ -1,8 +1,9 @@
 """ResourceFlavors, and whether a pod may run on their nodes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from raykueue.objects import Obj, labels_of, list_at, map_at, name_of, text_at
 from raykueue.selectors import compares, meets
@@ -15,10 +16,9 @@ _REQUIRED_TERMS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class ResourceFlavor:
+class ResourceFlavor(Struct, frozen=True):
     name: str
-    node_labels: Obj = field(default_factory=dict)
+    node_labels: Obj = {}
     taints: tuple[Obj, ...] = ()
     tolerations: tuple[Obj, ...] = ()
     topology: str = ""

@@ -1,7 +1,8 @@
 """LocalQueues, and which of a namespace's is its default."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raykueue.kueue.cohorts import FlavorResource, weight_of
 from raykueue.kueue.labels import is_marked_default
@@ -22,8 +23,7 @@ from raykueue.quantity import amount_at, resource_list_at
 _CONSUMED = ("status", "fairSharing", "admissionFairSharingStatus", "consumedResources")
 
 
-@dataclass(frozen=True, slots=True)
-class NamespaceQueues:
+class NamespaceQueues(Struct, frozen=True):
     names: frozenset[str] = frozenset()
     marked_default: tuple[str, ...] = ()
 
@@ -38,8 +38,7 @@ class NamespaceQueues:
         return "default" if "default" in self.names else None
 
 
-@dataclass(frozen=True, slots=True)
-class LocalQueue:
+class LocalQueue(Struct, frozen=True):
     namespace: str
     name: str
     labels: Mapping[str, str]

@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from raykueue.kueue.config import KueueConfig
@@ -20,7 +19,6 @@ ResourceList = dict[str, int]
 _PLACING = ("nodeSelector", "affinity", "tolerations")
 
 
-# What a deep queue has thousands of is a Struct, which is much quicker to make than a dataclass.
 class Container(Struct, frozen=True):
     name: str
     requests: ResourceList
@@ -80,24 +78,22 @@ class PodSet(Struct, frozen=True, dict=True):
         return repr((self.frame, sorted(self.usage.items())))
 
 
-@dataclass(frozen=True, slots=True)
-class Bounds:
+class Bounds(Struct, frozen=True):
     """The LimitRanges of a namespace, merged, for either containers or pods."""
 
-    default: ResourceList = field(default_factory=dict)
-    default_request: ResourceList = field(default_factory=dict)
-    least: ResourceList = field(default_factory=dict)
-    most: ResourceList = field(default_factory=dict)
+    default: ResourceList = {}
+    default_request: ResourceList = {}
+    least: ResourceList = {}
+    most: ResourceList = {}
 
 
-@dataclass(frozen=True, slots=True)
-class Pricing:
+class Pricing(Struct, frozen=True):
     """Everything outside a template that changes what it is charged."""
 
     config: KueueConfig = field(default_factory=KueueConfig)
     container_bounds: Bounds = field(default_factory=Bounds)
     pod_bounds: Bounds = field(default_factory=Bounds)
-    runtime_overheads: Mapping[str, ResourceList] = field(default_factory=dict)
+    runtime_overheads: Mapping[str, ResourceList] = {}
 
 
 def read_bounds(limit_ranges: Iterable[Obj], of_type: str) -> Bounds:

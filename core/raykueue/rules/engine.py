@@ -1,8 +1,10 @@
 """Runs the rules under their modes, for the webhook, `check` and `doctor` alike."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from raykueue.objects import Obj, is_deleting
 from raykueue.patches import WrongShape, apply_edits
@@ -36,14 +38,13 @@ RULES: tuple[Rule, ...] = (
 )
 
 
-@dataclass(slots=True)
-class Outcome:
+class Outcome(Struct):
     obj: Obj
-    patch: list[Obj] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
+    patch: list[Obj] = []
+    changes: list[Change] = []
+    findings: list[Finding] = []
     # Rules in `enforce` that could not get their facts.
-    undecided: dict[str, FactsUnavailable] = field(default_factory=dict)
+    undecided: dict[str, FactsUnavailable] = {}
 
     @property
     def errors(self) -> list[Finding]:

@@ -1,8 +1,9 @@
 """What a rule is given, and what it gives back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
+
+from msgspec import Struct
 
 from raykueue.errors import RaykueueError
 from raykueue.kueue.features import Features
@@ -39,8 +40,7 @@ class Facts(Protocol):
     def serves_routes(self) -> bool: ...
 
 
-@dataclass(slots=True)
-class Review:
+class Review(Struct):
     kind: str
     namespace: str
     obj: Obj

@@ -1,7 +1,8 @@
 """The settings that rules run under, the same in the webhook and in the plugin."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from raykueue.errors import RaykueueError
 from raykueue.quantity import NANO, BadQuantity, parse_nanos
@@ -19,8 +20,7 @@ DEFAULT_MODES = {
 }
 
 
-@dataclass(frozen=True)
-class RuleSettings:
+class RuleSettings(Struct, frozen=True):
     modes: Mapping[str, str] = field(default_factory=DEFAULT_MODES.copy)
     default_weight_nanos: int = NANO
     proxy_image: str = proxy.DEFAULT_IMAGE

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from raykueue.causes import Cause
 from raykueue.kueue.cluster_queues import Policy
@@ -24,8 +25,7 @@ class Outcome(Enum):
     INADMISSIBLE = auto()
 
 
-@dataclass(eq=False)
-class Entry:
+class Entry(Struct, eq=False):
     info: WorkloadInfo
     assignment: Assignment
     outcome: Outcome = Outcome.INADMISSIBLE

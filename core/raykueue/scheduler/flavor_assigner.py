@@ -3,9 +3,10 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from raykueue.causes import Cause, Verdict
 from raykueue.kueue.cluster_queues import ResourceGroup
@@ -40,21 +41,20 @@ class Against(IntEnum):
     IDLE_CLUSTER = auto()
 
 
-@dataclass
-class Assignment:
+class Assignment(Struct):
     pod_sets: Sequence[PodSet]
     mode: Mode = Mode.FIT
     # The height of the lowest Cohort that has all that it needs, and 0 if its own queue has.
     borrowing: int = 0
-    flavors: dict[str, dict[str, str]] = field(default_factory=dict)
-    requests: dict[str, dict[str, int]] = field(default_factory=dict)
+    flavors: dict[str, dict[str, str]] = {}
+    requests: dict[str, dict[str, int]] = {}
     # For a scale-up, only what it adds.
     usage: Counter[FlavorResource] = field(default_factory=Counter)
-    lacking: set[FlavorResource] = field(default_factory=set)
-    placements: dict[str, Placement] = field(default_factory=dict)
+    lacking: set[FlavorResource] = set()
+    placements: dict[str, Placement] = {}
     node_usage: Counter[tuple[tuple[str, ...], str]] = field(default_factory=Counter)
     targets: Sequence[Target] = ()
-    resume: dict[tuple[int, int], int] = field(default_factory=dict)
+    resume: dict[tuple[int, int], int] = {}
     # For the first pod set that does not fit, one for each flavor, the nearest to fitting first.
     obstacles: Sequence[Obstacle] = ()
 

@@ -1,10 +1,11 @@
 """Will it start? Every command that has to know asks here."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from raykueue.causes import Cause, Verdict
 from raykueue.kueue.cohorts import FlavorResource

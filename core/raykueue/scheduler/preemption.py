@@ -2,9 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from raykueue.kueue.cluster_queues import NEVER, Policy
 from raykueue.kueue.cohorts import FlavorResource
@@ -38,8 +39,7 @@ def policy_allows(preemptor: WorkloadInfo, candidate: WorkloadInfo) -> bool:
     return candidate.priority < preemptor.priority
 
 
-@dataclass
-class Preemptor:
+class Preemptor(Struct):
     """One search. It leaves the snapshot as it found it."""
 
     snapshot: Snapshot
@@ -48,7 +48,7 @@ class Preemptor:
     # Those of `usage` that do not fit as things stand.
     lacking: Collection[FlavorResource]
     has_nodes: Callable[[], bool] = lambda: True
-    _targets: list[Target] = field(default_factory=list)
+    _targets: list[Target] = []
 
     def targets(self) -> list[Target]:
         """A set from which no victim can be spared, or none if no set makes room."""

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct, field
 
 from raykueue import resources
 from raykueue.kueue.features import Feature
@@ -18,10 +19,9 @@ from raykueue.state.nodes import Nodes, requests_of
 NodeUsage = Mapping[tuple[tuple[str, ...], str], int]
 
 
-@dataclass(eq=False)
-class _Domain:
+class _Domain(Struct, eq=False):
     values: tuple[str, ...]
-    children: "list[_Domain]" = field(default_factory=list)
+    children: "list[_Domain]" = []
     # The rest is for the lowest level.
     name: tuple[str, ...] = ()
     node: Obj | None = None

@@ -2,9 +2,8 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from raykueue import resources
 from raykueue.kueue.labels import ELASTIC_ANNOTATION
@@ -60,10 +59,10 @@ class Trial(Forecaster):
         for old in list(existing):
             if not self.holds_quota(old):
                 # Kueue edits a waiting Workload in place, so it keeps its turn.
-                new = structs.replace(new, created=old.created, uid=old.uid, state=old.state)
+                new = replace(new, created=old.created, uid=old.uid, state=old.state)
                 self.simulation.withdraw(old)
             elif annotation(obj, ELASTIC_ANNOTATION) == "true" and old.queue == new.queue:
-                new = structs.replace(new, replaces=old.name)
+                new = replace(new, replaces=old.name)
                 continue
             else:
                 self.simulation.delete(old, reason="OutOfSync")
@@ -97,7 +96,7 @@ class Trial(Forecaster):
     def _reprioritise(self, old: Workload, priority: int) -> Workload:
         if priority == old.priority:
             return old
-        new, siblings = structs.replace(old, priority=priority), self.jobs[old.owner]
+        new, siblings = replace(old, priority=priority), self.jobs[old.owner]
         siblings[siblings.index(old)] = new
         self.simulation.update(old, new)
         return new

@@ -1,10 +1,11 @@
 """A Workload as the scheduler holds it: in a queue, with what it has been given."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.topologies import Placement
@@ -30,15 +31,14 @@ class Admission(NamedTuple):
     at: datetime
 
 
-@dataclass(eq=False)
-class WorkloadInfo:
-    state: ClusterState = field(repr=False)
+class WorkloadInfo(Struct, eq=False, dict=True):
+    state: ClusterState
     workload: Workload
     queue: QueueNode
     admission: Admission | None = None
     # It has been told to stop, and holds its quota until it has.
     evicted: bool = False
-    resume: Resume = field(default_factory=dict)
+    resume: Resume = {}
 
     @property
     def priority(self) -> int:

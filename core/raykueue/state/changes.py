@@ -1,8 +1,10 @@
 """What the difference between two states can touch, and the parts that can be judged alone."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from raykueue import resources
 from raykueue.kueue.workloads import Workload, read_workload
@@ -16,14 +18,13 @@ _OF_A_NAMESPACE = (resources.LOCAL_QUEUES, resources.LIMIT_RANGES, resources.QUE
 _OF_KUEUE = (resources.DEPLOYMENTS, resources.CONFIG_MAPS, resources.MUTATING_WEBHOOKS)
 
 
-@dataclass
-class Touched:
+class Touched(Struct):
     everything: bool = False
     # Those in which some piece of work has changed, and those in which all of it may have.
-    namespaces: set[str] = field(default_factory=set)
-    whole_namespaces: set[str] = field(default_factory=set)
+    namespaces: set[str] = set()
+    whole_namespaces: set[str] = set()
     # The cohort trees whose waiting work may fare otherwise.
-    trees: set[str] = field(default_factory=set)
+    trees: set[str] = set()
 
 
 class Part(NamedTuple):

@@ -1,11 +1,10 @@
 """The cluster as one user saw it at one time. Every answer is a function of this."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from raykueue import resources
 from raykueue.kueue.cluster_queues import ClusterQueue, read_cluster_queue
@@ -29,13 +28,12 @@ from raykueue.state.installations import (
 from raykueue.state.listings import Key, Listings
 
 
-@dataclass(frozen=True, kw_only=True)
-class ClusterState(Listings):
+class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     # It stands in for the clock.
     taken_at: datetime = NO_TIME
     # What the user says of Kueue, in place of what is read.
     kueue_release: Release | None = None
-    kueue_gates: Mapping[str, bool] = field(default_factory=dict)
+    kueue_gates: Mapping[str, bool] = {}
 
     @cached_property
     def kueue(self) -> KueueInstallation:
@@ -91,7 +89,7 @@ class ClusterState(Listings):
             if has_ray_parent(obj) and (owner := controller_of(obj))
         }
         return [
-            structs.replace(each, owner=parents[each.owner]) if each.owner in parents else each
+            replace(each, owner=parents[each.owner]) if each.owner in parents else each
             for each in self.values(resources.WORKLOADS, read_workload).values()
         ]
 
@@ -221,9 +219,7 @@ class ClusterState(Listings):
                 is_certain &= self.sees(resource, workload.namespace)
         if is_certain or not (reported := workload.reported_requests):
             return pod_sets
-        return [
-            structs.replace(each, usage=reported.get(each.name, each.usage)) for each in pod_sets
-        ]
+        return [replace(each, usage=reported.get(each.name, each.usage)) for each in pod_sets]
 
     @cached_property
     def _pod_sets(self) -> dict[Workload, Sequence[PodSet]]:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raykueue import installation
 from raykueue.errors import RaykueueError
@@ -30,8 +31,7 @@ _IMAGE = re.compile(r"(.*/)?kueue(-rhel\d+)?([:@].*)?")
 _USUAL = installation.KUEUE_NAMESPACE, installation.KUEUE_CONFIG_MAP
 
 
-@dataclass(frozen=True)
-class WebhookInstallation:
+class WebhookInstallation(Struct, frozen=True):
     # Empty if it is absent or hidden.
     mutating_configuration: Obj
     namespace: str
@@ -39,8 +39,7 @@ class WebhookInstallation:
     kueue_config_map: Key
 
 
-@dataclass(frozen=True)
-class KueueInstallation:
+class KueueInstallation(Struct, frozen=True):
     deployment: Obj
     config_map: Key
     # None if it could not be read.

@@ -1,10 +1,11 @@
 """What was asked of a cluster, and what came back. Absence is never concluded from a refusal."""
 
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from raykueue.errors import RaykueueError
 from raykueue.objects import Obj, map_at, namespaced_name
@@ -39,8 +40,7 @@ class Hidden(StrEnum):
     OFFLINE = "offline"
 
 
-@dataclass(frozen=True, eq=False)
-class Listing:
+class Listing(Struct, frozen=True, eq=False):
     objects: Sequence[Obj] = ()
     # Why there may be more than `objects`.
     hidden: Hidden | None = None
@@ -49,7 +49,7 @@ class Listing:
     # From a snapshot that does not say whether it covers every namespace.
     assumed_whole: bool = False
     # Each round of reading makes a new state, and this spares it the parsing.
-    _values: dict[Any, dict[Key, Any]] = field(default_factory=dict, repr=False)
+    _values: dict[Any, dict[Key, Any]] = {}
 
     def values(self, read: Callable[[Obj], T]) -> dict[Key, T]:
         if read not in self._values:
@@ -70,17 +70,16 @@ class Listing:
         return Listing(list(objects.values()), None, (version,), _values=values | {_raw: objects})
 
 
-@dataclass(frozen=True, kw_only=True)
-class Listings:
-    listings: Mapping[Read, Listing] = field(default_factory=dict)
+class Listings(Struct, frozen=True, kw_only=True, dict=True):
+    listings: Mapping[Read, Listing] = {}
     # Laid over their namesakes, as if they had been applied.
     proposed: Sequence[Obj] = ()
     # Left out, as if they had been deleted.
     removed: Sequence[Obj] = ()
     # Keeps a resource to these namespaces, or to these names if it has none.
-    only: Mapping[Resource, Container[str]] = field(default_factory=dict)
+    only: Mapping[Resource, Container[str]] = {}
     # `replace` hands it on.
-    _derived: dict[Hashable, tuple[object, Any]] = field(default_factory=dict, repr=False)
+    _derived: dict[Hashable, tuple[object, Any]] = {}
 
     def derived(self, key: Hashable, basis: Sequence[Resource], derive: Callable[[], T]) -> T:
         """What is made from those resources alone is kept from one round of reading to the next."""

@@ -5,8 +5,9 @@ scope is a namespace, or None for all of them.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from raykueue import resources
 from raykueue.kueue.workloads import ENDED

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct
 
 from raykueue import resources
 from raykueue.kueue.flavors import ResourceFlavor, suits_node
@@ -22,11 +23,10 @@ PODS_ON_NODES = Read(
 _ANY_FLAVOR, _AS_WRITTEN = ResourceFlavor(""), Pricing()
 
 
-@dataclass(eq=False)
-class Node:
+class Node(Struct, eq=False, dict=True):
     obj: Obj
     allocatable: Mapping[str, int]
-    pods: list[Obj] = field(default_factory=list)
+    pods: list[Obj] = []
 
     @cached_property
     def taken(self) -> list[tuple[Obj, Mapping[str, int]]]:

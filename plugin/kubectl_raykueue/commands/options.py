@@ -4,9 +4,10 @@ import gc
 import re
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import click
+from msgspec.structs import replace
 
 from kubectl_raykueue.printing.terminal import notify
 from kubectl_raykueue.sources.source import Source

@@ -1,8 +1,9 @@
 """Manifests applied to a cluster in thought, for `check`, `cohorts -f` and `simulate`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from kubectl_raykueue.manifests.proposal import Proposal
 from kubectl_raykueue.manifests.reports import Report, report_on

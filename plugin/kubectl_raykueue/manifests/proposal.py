@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import orjson
+from msgspec.structs import replace
 
 from kubectl_raykueue.manifests.input_errors import Schemas, input_faults, resource_of
 from kubectl_raykueue.manifests.validation import TWICE
