@@ -156,6 +156,7 @@ def measure():
     )
     with cluster_of(objects) as plane:
         peer = [binary("kubectl"), "get", "rayclusters,workloads", "-A"]
-        (theirs, _), (live, _) = timed([peer, [*ours, "status", "-A"]], 9, plane.env())
+        # The API server collects its garbage during some runs, so a median of few jumps about.
+        (theirs, _), (live, _) = timed([peer, [*ours, "status", "-A"]], 25, plane.env())
     report("kubectl get rayclusters,workloads -A", theirs, "s")
     report("status -A, live", live, "s", theirs, 1 / 3)
