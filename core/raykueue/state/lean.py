@@ -114,7 +114,7 @@ _shared = lru_cache(maxsize=_TEMPLATES_KEPT)(decode)
 
 # The fields that lead from a `spec` down to its containers. Any other is parsed as it is.
 _PARSERS: dict[str, Callable[[Raw], Any]] = {
-    **dict.fromkeys(("jobTemplate", "rayClusterSpec", "rayClusterConfig"), _spec),
+    **{str(field): _spec for kind in KINDS.values() for field in kind.cluster},
     **dict.fromkeys(("headGroupSpec", "spec"), _spec),
     **dict.fromkeys(("workerGroupSpecs", "podSets"), _groups),
     **dict.fromkeys(("containers", "initContainers"), Decoder(list[_Container]).decode),
