@@ -280,7 +280,7 @@ _EXCEEDS = "insufficient quota for memory in flavor {}, request > maximum capaci
     ],
 )
 def test_messages_with_several_reasons(reasons, cause):
-    assert cause_in(f"couldn't assign flavors to pod set head: {reasons}", ()).cause == cause
+    assert cause_in(f"couldn't assign flavors to pod set head: {reasons}") == cause
 
 
 @pytest.mark.parametrize(

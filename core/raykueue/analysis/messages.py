@@ -75,10 +75,14 @@ class _Lack(NamedTuple):
     amounts: Mapping[str, int]
 
 
-def cause_in(message: str, pod_sets: Sequence[PodSet]) -> Explanation | None:
+def cause_in(message: str) -> Cause | None:
+    return _parsed(message[:_LONGEST_MESSAGE])[0]
+
+
+def in_kueues_words(message: str, pod_sets: Sequence[PodSet]) -> Explanation:
+    """For a message that has a cause in it."""
     cause, lack = _parsed(message := message[:_LONGEST_MESSAGE])
-    if not cause:
-        return None
+    assert cause
     step, said = _STEPS.get(cause.verdict, DOCTOR), f"At its last attempt, Kueue said: {message}"
     return Explanation(cause, said, step, lack and _shortfall(lack, pod_sets))
 

@@ -116,8 +116,8 @@ def _blocked(state: ClusterState, queue: str, head: Workload | None) -> Explanat
     blocked = Explanation(
         Cause.BLOCKED_BY_QUEUE_HEAD, message, WATCH, None, head.owner.name if head else None
     )
-    if head and (stuck := cause_in(head.message, ())) and stuck.verdict != Verdict.WAIT:
-        message += f" That one cannot start as it is ({stuck.cause}), so it has to change or go."
+    if head and (stuck := cause_in(head.message)) and stuck.verdict != Verdict.WAIT:
+        message += f" That one cannot start as it is ({stuck}), so it has to change or go."
         return blocked._replace(
             message=message, step=("describe", *head.target), other_verdict=Verdict.ASK_ADMIN
         )

@@ -3,7 +3,7 @@
 from raykueue import resources
 from raykueue.analysis.caveats import has_hidden_rivals
 from raykueue.analysis.explanation import WATCH, Explanation
-from raykueue.analysis.messages import cause_in
+from raykueue.analysis.messages import cause_in, in_kueues_words
 from raykueue.analysis.obstacles import explain
 from raykueue.analysis.preemption import victims_in_words
 from raykueue.analysis.unqueued import kueue_is_down, kueue_is_late
@@ -55,24 +55,20 @@ def explain_pending(forecaster: Forecaster, work: Work, workload: Workload) -> E
         and found.cause not in FLAVOR_CAUSES
     ):
         return found
-    said = _current_message(state, workload)
-    if said and said.cause in _BEFORE_FLAVORS:
-        return said
+    said = _current_cause(state, workload)
+    if said in _BEFORE_FLAVORS:
+        return in_kueues_words(workload.message, state.pod_sets(workload))
     if _is_in_doubt(state, workload, forecast, said):
         forecast, found = Forecast(), None
     if said and _overrules(said, forecast):
-        found = said
-    elif (
-        found
-        and said
-        and (found.cause, said.cause) == (Cause.WAITING_FOR_QUOTA, Cause.WAITING_FOR_PREEMPTION)
-    ):
-        found = found._replace(cause=said.cause)
+        found = in_kueues_words(workload.message, state.pod_sets(workload))
+    elif found and (found.cause, said) == (Cause.WAITING_FOR_QUOTA, Cause.WAITING_FOR_PREEMPTION):
+        found = found._replace(cause=said)
     if found and found.cause and found.cause.verdict != Verdict.WAIT:
         return found
     if found := kueue_is_down(state) or found:
         return found
-    if workload.message and not cause_in(workload.message, ()):
+    if workload.message and not cause_in(workload.message):
         return Explanation(None, f"Kueue says: {workload.message}", ("describe", *workload.target))
     if forecast.start == Start.NOW:
         # A message shows that it did not always fit, and not for how long it has.
@@ -81,14 +77,14 @@ def explain_pending(forecaster: Forecaster, work: Work, workload: Workload) -> E
     return Explanation(None, _NO_EVIDENCE, ("raykueue", "queued", "-n", work.namespace))
 
 
-def _overrules(said: Explanation, forecast: Forecast) -> bool:
+def _overrules(said: Cause, forecast: Forecast) -> bool:
     if forecast.flavors is None:
         return not forecast.obstacle or said.verdict != Verdict.WAIT
-    return forecast.start == Start.NOW and not forecast.victims and said.cause in _BEYOND_QUOTA
+    return forecast.start == Start.NOW and not forecast.victims and said in _BEYOND_QUOTA
 
 
 def _is_in_doubt(
-    state: ClusterState, workload: Workload, forecast: Forecast, said: Explanation | None
+    state: ClusterState, workload: Workload, forecast: Forecast, said: Cause | None
 ) -> bool:
     queue = state.cluster_queues.get(state.cluster_queue_name(workload))
     # With no message, Kueue may not have got as far as checking a selector that we cannot.
@@ -101,14 +97,14 @@ def _is_in_doubt(
     return bool(is_uncovered and not state.kueue.config and not workload.reported_requests)
 
 
-def _current_message(state: ClusterState, workload: Workload) -> Explanation | None:
+def _current_cause(state: ClusterState, workload: Workload) -> Cause | None:
     """What Kueue last said, unless what can be seen has disproved it since."""
-    if not (said := cause_in(workload.message, state.pod_sets(workload))):
+    if not (said := cause_in(workload.message)):
         return None
     local = state.local_queues.get((workload.namespace, workload.queue))
     queue = state.cluster_queues.get(local.cluster_queue) if local else None
     is_stale: object = False
-    match said.cause:
+    match said:
         case Cause.LOCAL_QUEUE_MISSING | Cause.LOCAL_QUEUE_STOPPED:
             is_stale = local
         case Cause.CLUSTER_QUEUE_MISSING | Cause.CLUSTER_QUEUE_STOPPED | Cause.FLAVOR_MISSING:

@@ -183,9 +183,9 @@ def falls_short(state: ClusterState) -> bool:
 def _basis(work: Work) -> str:
     parts = [f"{uid_of(work.obj)}/{int_at(work.obj, 'metadata', 'generation')}", work.state]
     if workload := work.waiting or work.workload:
-        said = cause_in(workload.message, ())
+        said = cause_in(workload.message)
         parts += workload.uid, f"{workload.queue}/{workload.priority}/{workload.evictions}"
-        parts += [str(said.cause)] if said else []
+        parts += [str(said)] if said else []
     return " ".join(parts)
 
 

@@ -141,7 +141,7 @@ def _message(work: Work, found: Explanation) -> str:
     if work.waiting and work.waiting is not work.workload:
         message = f"It is admitted, and a scale-up waits. {message}"
     said = work.waiting.message if work.waiting else ""
-    if said and said not in message and not cause_in(said, ()):
+    if said and said not in message and not cause_in(said):
         message += f" Kueue says: {said}"
     return message
 
