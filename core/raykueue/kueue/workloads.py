@@ -1,6 +1,5 @@
 """Workloads: their state, what they ask for, and what they hold."""
 
-import marshal
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from raykueue.kueue.cohorts import FlavorResource
@@ -220,9 +220,8 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
     @property
     def shapes(self) -> list[bytes]:
         """One for each pod set. They are equal where the templates are."""
-        freed = dig(self._obj, "status", "reclaimablePods")
-        # Version 2 does not depend on which objects happen to be shared.
-        return [marshal.dumps((each, freed), 2) for each in list_at(self._obj, "spec", "podSets")]
+        freed = map_at(self._obj, "status").get("reclaimablePods")
+        return [encode((each, freed)) for each in list_at(self._obj, "spec", "podSets")]
 
     def template(self, index: int) -> Template:
         pod_set = map_at(self._obj, "spec", "podSets", index)
