@@ -191,14 +191,13 @@ class RowPrinter:
             for row in rows:
                 say(f"{row.work.kind.lower()}.{RAY_GROUP}/{row.work.name}")
         elif rows:
-            known: dict[str, Sequence[Text]] = {
-                "AGE": [age(created_at(row.work.obj), now) for row in rows],
-                "EVENT": events,
-                "START": [_start_cell(row.expected_start, now) for row in rows],
-                "TIME": [clock(now) for _ in events],
+            cells = _CELLS | {
+                "AGE": lambda row: age(created_at(row.work.obj), now),
+                "START": lambda row: _start_cell(row.expected_start, now),
+                "TIME": lambda _: clock(now),
             }
             columns = (
-                known.get(name) or [_CELLS[name](row) or NONE for row in rows]
+                events if name == "EVENT" else [it or NONE for it in map(cells[name], rows)]
                 for name in self._columns
             )
             self._table.print(zip(*columns, strict=True))
