@@ -20,6 +20,9 @@ def test_with_nothing_installed_and_then_nothing_there():
         result = plane.kubectl("raykueue", "queued", "-o", "json")
         assert json.loads(result.stdout) == {"items": []}
         assert "Kueue is not installed" in result.stderr
+        # To a tenant, the API server forbids a list of what it does not serve.
+        grant(plane, "default", "rayclusters.ray.io")
+        assert "Kueue is not installed" in plane.kubectl("raykueue", "queued", "--as=tenant").stderr
         crds.install_kueue(plane)
         result = plane.kubectl("raykueue", "queued")
         assert (result.stdout, result.stderr) == ("", "No resources found in default namespace.\n")
@@ -127,12 +130,22 @@ def test_positions_in_a_shared_queue(plane, ns):
         assert [(row["name"], row["position"]) for row in rows] == expected
 
 
+def calls_of_status(plane, field):
+    log = plane.folder / "audit.log"
+    before = len(log.read_text().splitlines())
+    plane.kubectl("raykueue", "status", "-A", "--token", plane.tokens["audited"])
+    return [json.loads(line)[field] for line in log.read_text().splitlines()[before:]]
+
+
+def test_lists_do_not_wait_for_discovery(plane):
+    paths = {each.partition("?")[0] for each in calls_of_status(plane, "requestURI")}
+    assert "/apis/ray.io/v1/rayclusters" in paths
+    assert not paths & {"/apis/ray.io/v1", "/apis/kueue.x-k8s.io/v1beta2"}
+
+
 def test_calls_do_not_grow_with_objects_and_none_writes(plane, unique):
     def calls():
-        log = plane.folder / "audit.log"
-        before = len(log.read_text().splitlines())
-        plane.kubectl("raykueue", "status", "-A", "--token", plane.tokens["audited"])
-        return [json.loads(line)["verb"] for line in log.read_text().splitlines()[before:]]
+        return calls_of_status(plane, "verb")
 
     def add(namespace):
         store.create(plane, b.namespace(namespace))

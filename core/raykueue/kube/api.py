@@ -69,7 +69,8 @@ class Api:
         failure: ApiError = NotServed(resource)
         named = {"kind": resource.kind, "apiVersion": resource.api_version()}
         each = (lambda obj: keep(obj | named)) if resource.built_in else keep
-        for version in self.served_versions(resource):
+        # A command saves a round trip by trying each version without asking which are served.
+        for version in self.served_versions(resource) if self._rediscovers else resource.versions:
             try:
                 return self.client.list(
                     self.path(resource, namespace, version=version), query, each, parsed_as
@@ -80,7 +81,8 @@ class Api:
                 elif error.status == 500:
                     # Only the stored version can be read while Kueue's conversion webhook is down.
                     failure = error
-                else:
+                # Rights are checked first, so a kind that does not exist can be forbidden too.
+                elif error.status != 403 or version in self.served_versions(resource):
                     raise
         raise failure
 
