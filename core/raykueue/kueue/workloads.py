@@ -220,7 +220,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
     @property
     def shapes(self) -> list[bytes]:
         """One for each pod set. They are equal where the templates are."""
-        freed = map_at(self._obj, "status").get("reclaimablePods")
+        freed = dig(self._obj, "status", "reclaimablePods")
         return [encode((each, freed)) for each in list_at(self._obj, "spec", "podSets")]
 
     def template(self, index: int) -> Template:
