@@ -24,8 +24,10 @@ from raykueue.objects import (
 )
 from raykueue.ray import proxy
 from raykueue.ray.kinds import has_ray_parent
+from raykueue.ray.operator import OPERATOR_NOT_FOUND, operator_namespaces
 from raykueue.resources import Resource
 from raykueue_dashboard.desired import (
+    CLOSING_POLICY,
     MANAGED_BY_LABEL,
     MANAGER,
     OWNER_UID_LABEL,
@@ -57,6 +59,8 @@ class _Plan(NamedTuple):
     owner: Owner
     clusters: tuple[str, ...]
     made: frozenset[_Made]
+    closing_policy: _Made | None
+    peers: Peers
 
 
 class Controller:
@@ -67,12 +71,19 @@ class Controller:
         self._ray = [self._mirror(resource, _read_ray) for resource in resources.QUEUEABLE]
         ours = f"{MANAGED_BY_LABEL}={MANAGER}"
         self._made = {resource: self._mirror(resource, _read_made, ours) for resource in MADE}
+        # Without a setting, the operator's namespace is learnt from the binding of its role.
+        self._operators = (
+            []
+            if peers.kuberay_namespaces
+            else [self._mirror(resources.CLUSTER_ROLE_BINDINGS, operator_namespaces)]
+        )
+        self._found_namespaces: list[str] | None = None
         self._done: dict[str, _Plan] = {}
         # By owner: when to try again, the wait that led there, and what went wrong.
         self._retries: dict[str, tuple[float, float, str]] = {}
 
     def run(self) -> None:
-        mirrors = [*self._ray, *self._made.values()]
+        mirrors = [*self._ray, *self._made.values(), *self._operators]
         for mirror in mirrors:
             mirror.start()
         resync_at = 0.0
@@ -124,6 +135,7 @@ class Controller:
         for mirror in self._made.values():
             for each in mirror.values():
                 made.setdefault(each.owner_uid, set()).add(each)
+        policies, peers = self._made[resources.NETWORK_POLICIES], self._current_peers()
         return {
             owner.uid: _Plan(
                 owner,
@@ -131,10 +143,25 @@ class Controller:
                 if owner.kind == "RayCluster"
                 else tuple(sorted(children.get(owner.uid, ()))),
                 frozenset(made.get(owner.uid, ())),
+                policies.get(owner.namespace, CLOSING_POLICY),
+                peers,
             )
             for owner in seen
             if isinstance(owner, Owner)
         }
+
+    def _current_peers(self) -> Peers:
+        if self._peers.kuberay_namespaces:
+            return self._peers
+        bindings = (namespaces for mirror in self._operators for namespaces in mirror.values())
+        found = sorted(frozenset().union(*bindings))
+        if found != self._found_namespaces:
+            self._found_namespaces = found
+            if found:
+                log("found the KubeRay operator", namespaces=found)
+            else:
+                log("cannot find the KubeRay operator", "warning", message=OPERATOR_NOT_FOUND)
+        return self._peers._replace(kuberay_namespaces=found)
 
     def _attempt(self, plan: _Plan) -> None:
         owner = plan.owner
@@ -142,7 +169,7 @@ class Controller:
         if time.monotonic() < due or not self._still_wanted(owner):
             return
         try:
-            wrote = reconcile(self._api, owner, plan.clusters, self._peers)
+            wrote = reconcile(self._api, owner, plan.clusters, plan.peers)
         except RaykueueError as error:
             wait = min(max(2 * waited, _RETRY_SECONDS[0]), _RETRY_SECONDS[1])
             passing = (isinstance(error, NameTaken) and error.is_leftover) or (

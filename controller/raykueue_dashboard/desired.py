@@ -18,6 +18,9 @@ from raykueue.selectors import MAX_LABEL_VALUE, NAMESPACE_NAME_LABEL
 MANAGER = "raykueue-dashboard-controller"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 OWNER_UID_LABEL = "raykueue.io/owner-uid"
+NO_OWNER = "none"
+# Every other policy's name ends in `-dashboard`.
+CLOSING_POLICY = "raykueue-dashboards-closed"
 
 _METRICS_PORTS = (8080, 44217, 44227)
 _SERVE_PORTS = (8000, 9000)
@@ -34,6 +37,7 @@ class Owner(NamedTuple):
     metrics_ports: tuple[int, ...]
     serve_ports: tuple[int, ...]
     active_cluster: str
+    has_pod_labels: bool
 
     @property
     def names(self) -> proxy.ProxyNames:
@@ -41,8 +45,9 @@ class Owner(NamedTuple):
 
 
 class Peers(NamedTuple):
-    # Empty for any namespace.
-    kuberay_namespace: str
+    """The namespaces from which some pods may reach a head without a login."""
+
+    kuberay_namespaces: Sequence[str]
     monitoring_namespaces: Sequence[str]
 
 
@@ -67,31 +72,51 @@ def read_owner(obj: Obj) -> Owner:
         ports("metrics", _METRICS_PORTS),
         ports("serve", _SERVE_PORTS if kind_of(obj) == "RayService" else ()),
         active_cluster_name(obj),
+        proxy.has_pod_labels(obj),
     )
+
+
+def closing_policy(namespace: str) -> Obj:
+    """It closes the pods that no owner's policy covers, so it has no owner itself.
+
+    When an owner is deleted, its policy goes at once, and its pods run on for their grace period.
+    """
+    labelled = {"matchExpressions": [{"key": proxy.POD_LABEL, "operator": "Exists"}]}
+    return {
+        "apiVersion": resources.NETWORK_POLICIES.api_version(),
+        "kind": resources.NETWORK_POLICIES.kind,
+        "metadata": {
+            "name": CLOSING_POLICY,
+            "namespace": namespace,
+            "labels": {MANAGED_BY_LABEL: MANAGER, OWNER_UID_LABEL: NO_OWNER},
+        },
+        "spec": {"podSelector": labelled, "policyTypes": ["Ingress"], "ingress": None},
+    }
 
 
 def network_policy(owner: Owner, clusters: Sequence[str], peers: Peers) -> Obj:
     """It covers workers too, whose dashboard agent also takes jobs."""
-    own_pods = {
-        "matchExpressions": [
-            {"key": CLUSTER_LABEL, "operator": "In", "values": _or_placeholder(owner, clusters)}
-        ]
-    }
-    operator = {
-        "namespaceSelector": _namespaces([peers.kuberay_namespace])
-        if peers.kuberay_namespace
-        else {},
-        "podSelector": {"matchLabels": {"app.kubernetes.io/component": "kuberay-operator"}},
-    }
-    callers: list[Obj] = [operator]
+    if owner.kind != "RayCluster" and owner.has_pod_labels:
+        key, values = proxy.POD_LABEL, [owner.names.stem]
+    else:
+        key, values = CLUSTER_LABEL, _or_placeholder(owner, clusters)
+    own_pods = {"matchExpressions": [{"key": key, "operator": "In", "values": values}]}
+    callers: list[Obj] = []
+    if peers.kuberay_namespaces:
+        operator = {"matchLabels": {"app.kubernetes.io/component": "kuberay-operator"}}
+        callers.append(
+            {"namespaceSelector": _namespaces(peers.kuberay_namespaces), "podSelector": operator}
+        )
     if owner.kind == "RayJob":
         # Kubernetes gives every pod of a Job this label. KubeRay adds its own only from 1.7.
         callers.append({"podSelector": {"matchLabels": {JOB_NAME_LABEL: owner.name}}})
     rules: list[Obj] = [
         {"from": [{"podSelector": own_pods}]},
         {"ports": _tcp([proxy.PORT, *owner.serve_ports])},
-        {"from": callers, "ports": _tcp([owner.dashboard_port])},
     ]
+    # A rule whose `from` is empty would let in everyone.
+    if callers:
+        rules.append({"from": callers, "ports": _tcp([owner.dashboard_port])})
     if peers.monitoring_namespaces:
         scrapers = [{"namespaceSelector": _namespaces(peers.monitoring_namespaces)}]
         rules.append({"from": scrapers, "ports": _tcp(owner.metrics_ports)})

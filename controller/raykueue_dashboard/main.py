@@ -15,7 +15,11 @@ from raykueue_dashboard.desired import Peers
 @click.command()
 @click.version_option(__version__)
 @setting("--kubeconfig", help="Without it, KUBECONFIG or the pod's service account is used.")
-@setting("--kuberay-namespace", default="", help="Where the KubeRay operator runs, if it is known.")
+@setting(
+    "--kuberay-namespace",
+    default="",
+    help="Where the KubeRay operator runs. Without it, the binding of the operator's role tells.",
+)
 @setting(
     "--monitoring-namespaces",
     default="openshift-monitoring,openshift-user-workload-monitoring",
@@ -24,7 +28,7 @@ from raykueue_dashboard.desired import Peers
 def serve(kubeconfig: str | None, kuberay_namespace: str, monitoring_namespaces: str) -> None:
     """Keep the resources that each Ray dashboard's login proxy needs."""
     client = Client(ConnectionFlags(kubeconfig))
-    peers = Peers(kuberay_namespace, monitoring_namespaces.replace(",", " ").split())
+    peers = Peers(kuberay_namespace.split(), monitoring_namespaces.replace(",", " ").split())
     log("started", version=__version__)
     Controller(Api(client, rediscovers=True), peers).run()
 

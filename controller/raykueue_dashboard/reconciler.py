@@ -35,7 +35,8 @@ def reconcile(api: Api, owner: Owner, clusters: Sequence[str], peers: Peers) -> 
     The head cannot start without the Secrets, so a failure before them leaves nothing open.
     """
     binding = desired.token_review_binding(owner)
-    wrote = _keep(api, desired.network_policy(owner, clusters, peers))
+    wrote = _keep(api, desired.closing_policy(owner.namespace))
+    wrote |= _keep(api, desired.network_policy(owner, clusters, peers))
     try:
         wrote |= _keep(api, desired.service_account(owner))
     except NameTaken:

@@ -15,10 +15,10 @@ from raykueue.kube.api import Api
 from raykueue.kube.watches import Watches
 from raykueue.logs import log
 from raykueue.objects import Obj, uid_of
+from raykueue.reads.trimming import lean
 from raykueue.resources import Resource
 from raykueue.state.changes import Part
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.lean import lean
 from raykueue.state.listings import Key
 from raykueue.state.work import absent_products
 from raykueue_monitor.events import EventWriter

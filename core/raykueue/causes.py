@@ -70,3 +70,12 @@ class Cause(StrEnum):
     STILL_SUSPENDED = "StillSuspended", Verdict.ASK_ADMIN
     KUBERAY_BLOCKED = "KubeRayBlocked", Verdict.ASK_ADMIN
     START_STALLED = "StartStalled", Verdict.ASK_ADMIN
+
+
+def cause_named(name: str) -> Cause | None:
+    """None for a cause that only a later release knows."""
+    return next((cause for cause in Cause if cause == name), None)
+
+
+def verdict_named(name: str) -> Verdict | None:
+    return next((verdict for verdict in Verdict if verdict == name), None)

@@ -14,6 +14,13 @@ MUTATING_CONFIGURATION = "0-raykueue"
 CONFIGURATIONS = {MUTATING_WEBHOOKS: MUTATING_CONFIGURATION, VALIDATING_WEBHOOKS: "raykueue"}
 # On both configurations, so that the plugin finds the settings wherever the chart was installed.
 NAMESPACE_ANNOTATION = "raykueue.io/namespace"
+# On the monitor's Events.
+REPORT_ANNOTATIONS = (
+    "raykueue.io/as-of",
+    "raykueue.io/basis",
+    "raykueue.io/verdict",
+    "raykueue.io/position",
+)
 
 KUEUE_NAMESPACE = "kueue-system"
 KUEUE_CONFIG_MAP = "kueue-manager-config"

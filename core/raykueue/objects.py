@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 Obj = dict[str, Any]
 FieldPath = tuple[str | int, ...]
 NO_TIME = datetime.min.replace(tzinfo=UTC)
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# An object that was trimmed has, under this key, what was worked out from the fields that it lost.
+FACTS = "raykueue"
 
 
 def dig(value: Any, *path: str | int) -> Any:

@@ -122,7 +122,8 @@ dashboard:
   enabled: auto
   # Empty means the image that the webhook was released with.
   proxyImage: ""
-  # Set this. If it is empty, a pod labelled as the operator gets past the proxy from any namespace.
+  # Where the KubeRay operator runs, as it has to reach the heads without a login. If this is empty,
+  # the ClusterRoleBinding of the operator's role tells. If there is none, nobody is let in that way.
   kuberayNamespace: ""
   monitoringNamespaces:
     - openshift-monitoring

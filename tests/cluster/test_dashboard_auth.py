@@ -4,14 +4,17 @@ import json
 import pytest
 
 from raykueue import resources
+from raykueue.objects import map_at
+from raykueue.ray import proxy
 from raykueue.ray.proxy import NAME_ANNOTATION
-from raykueue.selectors import selects
+from raykueue.selectors import NAMESPACE_NAME_LABEL, selects
 from raykueue_dashboard.reconciler import MADE
 from tests import builders as b
 from tests.sandbox import crds, store
 from tests.sandbox.installation import Installation
 from tests.sandbox.processes import wait_for
 
+OPERATOR = {"app.kubernetes.io/component": "kuberay-operator"}
 EVERYTHING = [
     "ClusterRoleBinding",
     "NetworkPolicy",
@@ -23,10 +26,9 @@ EVERYTHING = [
 ]
 
 
-def installed(plane):
-    plane.installation = Installation(
-        plane, "--set=dashboard.enabled=true,dashboard.kuberayNamespace=kuberay"
-    ).apply()
+def installed(plane, kuberay_namespace="kuberay"):
+    values = f"dashboard.enabled=true,dashboard.kuberayNamespace={kuberay_namespace}"
+    plane.installation = Installation(plane, f"--set={values}").apply()
     plane.webhook = plane.installation.start_webhook().ready()
     plane.controller = plane.installation.start_controller()
     return plane
@@ -126,17 +128,55 @@ def test_names_rights_and_the_proxys_own_token(plane, ns):
     )
 
 
-def test_a_child_shares_its_parents_proxy_and_the_policy_closes_the_way_around(plane, ns):
-    job = store.create(plane, b.ray("RayJob", namespace=ns))
+def child_of(plane, parent):
+    """It is made as KubeRay makes one."""
+    metadata = parent["metadata"]
     child = b.make(
         "ray.io/v1",
         "RayCluster",
         "work-abcde",
-        ns,
-        annotations=job["metadata"]["annotations"],
-        spec=b.cluster_spec(job),
+        metadata["namespace"],
+        annotations=metadata["annotations"],
+        spec=b.cluster_spec(parent),
     )
-    child = store.create(plane, b.owned_by(child, job))
+    return store.create(plane, b.owned_by(child, parent))
+
+
+def pod_labels(cluster):
+    """Those of its head, and then those of each group of workers."""
+    groups = cluster["spec"]["headGroupSpec"], *cluster["spec"].get("workerGroupSpecs", ())
+    own = {"ray.io/cluster": cluster["metadata"]["name"]}
+    return [map_at(group, "template", "metadata", "labels") | own for group in groups]
+
+
+def reaches(plane, cluster, port, namespace, labels):
+    """Whether a pod with these labels reaches that port on any pod of the cluster."""
+    home = cluster["metadata"]["namespace"]
+
+    def is_peer(peer):
+        where = peer.get("namespaceSelector", {"matchLabels": {NAMESPACE_NAME_LABEL: home}})
+        is_there = selects(where, {NAMESPACE_NAME_LABEL: namespace})
+        return is_there and selects(peer.get("podSelector", {}), labels)
+
+    def lets_in(rule):
+        ports = [each["port"] for each in rule.get("ports", ())]
+        return (not ports or port in ports) and (
+            not rule.get("from") or any(map(is_peer, rule["from"]))
+        )
+
+    def is_open(pod):
+        specs = (each["spec"] for each in store.every(plane, resources.NETWORK_POLICIES, home))
+        policies = [spec for spec in specs if selects(spec["podSelector"], pod)]
+        return not policies or any(
+            lets_in(it) for spec in policies for it in spec.get("ingress", ())
+        )
+
+    return any(map(is_open, pod_labels(cluster)))
+
+
+def test_a_child_shares_its_parents_proxy_and_the_policy_closes_the_way_around(plane, ns):
+    job = store.create(plane, b.ray("RayJob", namespace=ns, groups=[b.group()]))
+    child = child_of(plane, job)
     assert containers(child) == ["ray", "oauth-proxy"]
     wait_for(
         lambda: (
@@ -145,42 +185,84 @@ def test_a_child_shares_its_parents_proxy_and_the_policy_closes_the_way_around(p
         )
     )
     assert made_for(plane, child) == []
-    policy = one(complete(plane, job), "NetworkPolicy")["spec"]
-
-    def allows(port, namespace, labels):
-        def is_peer(peer):
-            where = peer.get(
-                "namespaceSelector", {"matchLabels": {"kubernetes.io/metadata.name": ns}}
-            )
-            return selects(where, {"kubernetes.io/metadata.name": namespace}) and selects(
-                peer.get("podSelector", {}), labels
-            )
-
-        return any(
-            any(map(is_peer, rule.get("from", [{"namespaceSelector": {}}])))
-            and port in [each["port"] for each in rule.get("ports", [{"port": port}])]
-            for rule in policy["ingress"]
-        )
-
-    operator = {"app.kubernetes.io/component": "kuberay-operator"}
     submitter = {"batch.kubernetes.io/job-name": "work"}
-    assert selects(policy["podSelector"], {"ray.io/cluster": "work-abcde"})
     for caller in [
-        (6379, ns, {"ray.io/cluster": "work-abcde"}),
+        (6379, ns, pod_labels(child)[1]),
         (8265, ns, submitter),
-        (8265, "kuberay", operator),
+        (8265, "kuberay", OPERATOR),
         (8080, "openshift-monitoring", {}),
         (8443, "router", {}),
     ]:
-        assert allows(*caller), caller
+        assert reaches(plane, child, *caller), caller
     for caller in [
         (8265, ns, {}),
         (10001, ns, {}),
         (52365, ns, {}),
-        (8265, "elsewhere", operator),
+        (8265, "elsewhere", OPERATOR),
         (8265, "openshift-monitoring", {}),
     ]:
-        assert not allows(*caller), caller
+        assert not reaches(plane, child, *caller), caller
+
+
+@pytest.mark.parametrize("kind", ["RayJob", "RayService"])
+def test_a_cluster_that_starts_while_the_controller_is_down_is_covered(plane, ns, kind):
+    parent = store.create(plane, b.ray(kind, namespace=ns, groups=[b.group()]))
+    complete(plane, parent)
+    assert plane.controller.terminate() == 0
+    child = child_of(plane, parent)
+    callers = [(8265, ns, {}), (8265, "kuberay", OPERATOR), (6379, ns, pod_labels(child)[1])]
+    reached = [reaches(plane, child, *caller) for caller in callers]
+    plane.controller = plane.installation.start_controller()
+    assert reached == [False, True, True]
+
+
+def test_the_pods_of_a_deleted_cluster_stay_closed_while_they_stop(plane, ns):
+    cluster = store.create(plane, b.ray(namespace=ns))
+    complete(plane, cluster)
+    store.delete(plane, cluster)
+    wait_for(lambda: not made_for(plane, cluster), "the garbage collector")
+    assert not reaches(plane, cluster, 8265, "elsewhere", {})
+
+
+def test_so_is_the_cluster_of_a_parent_that_has_no_pod_labels(fresh_plane):
+    """Such a parent was given its proxy by a release that did not label the pods."""
+    plane, ns = fresh_plane, "default"
+    stem = proxy.proxy_names("RayService", "work").stem
+    parent = b.ray("RayService", namespace=ns, annotations={NAME_ANNOTATION: stem})
+    b.head_pod(parent)["containers"].append(proxy.sidecar(parent, ns, "proxy"))
+    b.head_pod(parent)["volumes"] = proxy.sidecar_volumes(parent)
+    parent = store.create(plane, parent)
+    complete(with_routes(installed(plane)), parent)
+    edited = store.patch(plane, parent, {"metadata": {"labels": {"a": "b"}}})
+    assert edited["spec"] == parent["spec"]
+
+    assert plane.controller.terminate() == 0
+    child = child_of(plane, parent)
+    assert not reaches(plane, child, 8265, ns, {})
+    plane.installation.start_controller()
+    wait_for(lambda: reaches(plane, child, 8265, "kuberay", OPERATOR))
+    assert not reaches(plane, child, 8265, ns, {})
+
+
+def test_only_the_binding_of_its_role_shows_where_the_operator_runs(fresh_plane):
+    plane, ns = installed(with_routes(fresh_plane), kuberay_namespace=""), "default"
+
+    def doctor_says():
+        return plane.kubectl("raykueue", "doctor", check=False).stdout
+
+    # The controller names a ClusterRoleBinding after this cluster, for an account of its namespace.
+    cluster = store.create(plane, b.ray(name="kuberay-operator", namespace=ns))
+    complete(plane, cluster)
+    complete(plane, store.create(plane, b.ray(name="later", namespace=ns)))
+    assert not any(reaches(plane, cluster, 8265, each, OPERATOR) for each in (ns, "ray-system"))
+    assert "cannot find the KubeRay operator" in plane.controller.log
+    assert "dashboard.kuberayNamespace" in doctor_says()
+
+    role = "--clusterrole=kuberay-operator", "--serviceaccount=ray-system:kuberay-operator"
+    plane.kubectl("create", "clusterrolebinding", "kuberay-operator", *role)
+    wait_for(lambda: reaches(plane, cluster, 8265, "ray-system", OPERATOR))
+    assert not reaches(plane, cluster, 8265, ns, OPERATOR)
+    assert "dashboard.kuberayNamespace" not in doctor_says()
 
 
 @pytest.mark.parametrize("way", [["apply"], ["apply", "--server-side"], ["replace"]])
@@ -212,6 +294,9 @@ def test_the_users_own_file_keeps_the_sidecar(plane, ns, way):
             volumeMounts=[{"name": "oauth-proxy-token", "mountPath": "/t"}]
         ),
         lambda obj: obj["spec"]["headGroupSpec"].update(enableIngress=True),
+        lambda obj: obj["spec"]["headGroupSpec"].update(serviceType="NodePort"),
+        lambda obj: obj["spec"]["headGroupSpec"].update(labels={proxy.POD_LABEL: "other"}),
+        lambda obj: b.head_pod(obj).update(hostNetwork=True),
         lambda obj: obj["metadata"]["annotations"].update({NAME_ANNOTATION: "other"}),
     ],
 )

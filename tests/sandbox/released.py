@@ -1,23 +1,22 @@
-"""Release a3fb5da, from this repository's history."""
+"""Earlier releases, from this repository's history."""
 
 import subprocess
 import sys
 
 from tests.sandbox.chart import ROOT
 
-RELEASED = "a3fb5dae08fadc695728e82a05fbbd5ae8f92e1a"
+FIRST = "a3fb5dae08fadc695728e82a05fbbd5ae8f92e1a"
+LATEST = "0c5adf083424c2877275596f4300bf7e36c0bf0b"
 _SOURCES = ["core", "plugin", "webhook", "certs"]
 
 
-def is_in_history():
-    found = subprocess.run(["git", "cat-file", "-e", RELEASED], cwd=ROOT, capture_output=True)
+def is_in_history(commit=FIRST):
+    found = subprocess.run(["git", "cat-file", "-e", commit], cwd=ROOT, capture_output=True)
     return found.returncode == 0
 
 
-def unpack(folder):
-    archive = subprocess.check_output(
-        ["git", "archive", RELEASED, *_SOURCES, "manifests"], cwd=ROOT
-    )
+def unpack(folder, commit=FIRST):
+    archive = subprocess.check_output(["git", "archive", commit, *_SOURCES, "manifests"], cwd=ROOT)
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
 
 

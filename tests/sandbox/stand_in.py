@@ -17,9 +17,9 @@ from raykueue.objects import int_at, uid_of
 from raykueue.quantity import format_amounts
 from raykueue.ray.footprint import templates_of
 from raykueue.ray.status import wanted_workers
+from raykueue.reads.trimming import whole
 from raykueue.scheduler.simulation import Simulation
 from raykueue.state.arrivals import priority_class
-from raykueue.state.lean import whole
 from raykueue.state.work import joined_work
 from raykueue.text import timestamp
 from tests import builders as b

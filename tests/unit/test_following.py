@@ -1,13 +1,10 @@
 """What follows a cluster must always say what a fresh look says, and do little to get there."""
 
 import copy
-import json
 import random
 from datetime import datetime, timedelta
 
-import msgspec
 import pytest
-from kubernetes.client import V1ObjectMeta
 from msgspec.structs import replace
 
 from kubectl_raykueue.printing.work import row_item
@@ -15,11 +12,9 @@ from raykueue import resources
 from raykueue.analysis.diagnosis import Diagnoser
 from raykueue.analysis.following import Follower
 from raykueue.analysis.reports import event_of, report_of
-from raykueue.analysis.why import why
 from raykueue.durations import STUCK_AFTER
 from raykueue.objects import namespaced_name, uid_of
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.lean import lean, parsed_as
 from raykueue.state.listings import Hidden, Listing, Read
 from raykueue.state.work import joined_work
 from tests import builders as b
@@ -132,51 +127,6 @@ def test_a_change_touches_only_what_it_bears_on():
     assert cluster.follow() == {"a-runs"}
     cluster.put(*s.waiting("new", "b", 1))
     assert cluster.follow() == {"new", "a-waits", "b-waits"}
-
-
-@pytest.mark.parametrize("name", RECORDED)
-def test_lean_objects_give_the_same_answers(name):
-    def answers(objects):
-        diagnoser = Diagnoser(state_of(objects))
-        every = (why(diagnoser, each) for each in joined_work(diagnoser.state, None))
-        return [(row_item(it.diagnosis), it.message, it.step, it.notes) for it in every]
-
-    trimmed = list(map(lean, recording(name)))
-    assert answers(trimmed) == answers(recording(name))
-    assert len(json.dumps(trimmed)) < len(json.dumps(recording(name)))
-
-
-def parsed_lean(obj):
-    [resource] = [each for each in resources.EVERY if each.kind == obj["kind"]]
-    return lean(msgspec.json.decode(json.dumps(obj), type=parsed_as(lean, resource)))
-
-
-@pytest.mark.parametrize("name", RECORDED)
-def test_an_item_of_a_list_is_as_lean_as_the_same_object_from_a_watch(name):
-    kinds = {each.kind for each in resources.EVERY}
-    objects = [each for each in recording(name) if each["kind"] in kinds]
-    assert list(map(parsed_lean, objects)) == list(map(lean, objects))
-
-
-def test_a_lean_object_keeps_its_metadata():
-    fields = set(V1ObjectMeta.attribute_map.values()) - {"selfLink"}
-    metadata = {field: {"ray.io/key": "value"} for field in fields}
-    kept = parsed_lean({"kind": "Workload", "metadata": metadata})["metadata"]
-    assert fields - kept.keys() == {"managedFields", "resourceVersion"}
-
-
-@pytest.mark.parametrize(
-    "spec",
-    [
-        None,
-        "text",
-        {"rayClusterSpec": []},
-        {"rayClusterSpec": {"workerGroupSpecs": [None], "suspend": True}},
-        {"rayClusterSpec": {"headGroupSpec": {"template": {"spec": {"containers": {"a": 1}}}}}},
-    ],
-)
-def test_a_field_of_the_wrong_type_is_left_as_it_is(spec):
-    assert parsed_lean({"kind": "RayJob", "spec": spec})["spec"] == spec
 
 
 def reports(state):

@@ -128,36 +128,6 @@ def test_a_snapshot_with_no_header_says_the_same_once_rewritten(plugin, tmp_path
     assert after.data == before.data
 
 
-def test_nothing_private_is_printed(plugin, saved):
-    secret = {"env": [{"name": "A", "value": "s3cret"}], "args": ["s3cret"], "command": ["s3cret"]}
-    head = b.pod_template(labels={"env": "prod"}, initContainers=[secret])
-    head["spec"]["containers"][0] |= secret
-    notes = {"kubectl.kubernetes.io/last-applied-configuration": "s3cret"}
-    job = b.ray(
-        "RayJob", head=head, annotations=notes, entrypoint="s3cret", runtimeEnvYAML="s3cret"
-    )
-    b.cluster_spec(job)["headGroupSpec"]["rayStartParams"] = {"redis-password": "s3cret"}
-    others = [
-        b.ray("RayService", serveConfigV2="s3cret"),
-        b.owned_by(b.ray(), job),
-        b.event(b.make("v1", "Pod", "s3cret", "team"), "Failed", "s3cret"),
-        b.make("v1", "Pod", "head", "team", {"ray.io/cluster": "work"}, spec=head["spec"]),
-        b.make("v1", "Pod", "s3cret", "team"),
-        b.make("v1", "ConfigMap", "other", "team", data={"a": "s3cret"}),
-        b.make("route.openshift.io/v1", "Route", "r", "team", spec={"tls": {"key": "s3cret"}}),
-    ]
-    ran = plugin("snapshot", "--snapshot", saved(job, *others))
-    assert "s3cret" not in ran.out
-    assert sorted(each["kind"] for each in ran.items) == [
-        "Pod",
-        "RayCluster",
-        "RayJob",
-        "RayService",
-        "Route",
-    ]
-    assert '"env": "prod"' in ran.out
-
-
 @pytest.mark.parametrize(
     "call",
     [

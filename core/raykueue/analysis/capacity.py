@@ -9,6 +9,7 @@ from raykueue import resources
 from raykueue.analysis.cohort_trees import QuotaFilter
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.flavors import ResourceFlavor
+from raykueue.kueue.labels import WORKLOAD_ANNOTATION
 from raykueue.kueue.pod_sets import PodSet, gpus
 from raykueue.kueue.workloads import HOLDING, Identity
 from raykueue.objects import (
@@ -57,7 +58,7 @@ class Occupants:
 
     def _of(self, pod: Obj) -> Occupant:
         namespace, owner = namespace_of(pod), controller_of(pod)
-        workload = annotation(pod, "kueue.x-k8s.io/workload")
+        workload = annotation(pod, WORKLOAD_ANNOTATION)
         keys = (
             (namespace, *(maker_of(pod) or ())),
             (namespace, workload),

@@ -17,10 +17,11 @@ from raykueue.analysis.running import kuberay, stopping
 from raykueue.analysis.running.walk import Walker
 from raykueue.analysis.stuck import StuckWork
 from raykueue.analysis.unqueued import explain_unqueued
-from raykueue.causes import Cause, Verdict
+from raykueue.causes import Cause, Verdict, cause_named, verdict_named
 from raykueue.durations import STUCK_AFTER
 from raykueue.kueue.pod_sets import total_usage
 from raykueue.kueue.workloads import ENDED, Identity, State, Workload
+from raykueue.objects import FACTS, map_at, text_at
 from raykueue.quantity import BadQuantity
 from raykueue.ray.footprint import templates_of
 from raykueue.ray.status import worker_counts
@@ -138,6 +139,8 @@ class Diagnoser:
     def why_stuck(self, workload: Workload) -> Explanation | None:
         """Of one that holds quota, of any kind. None unless it makes no use of it and will not."""
         work = self._work_of.get(workload)
+        if not work and (noted := self._noted_as_stuck(workload)):
+            return noted
         found = self._explain(work, None) if work else self._held_up(workload, None)
         found = found or stopping.workload_deletion(workload, self.patience)
         if not found or found.verdict == Verdict.WAIT:
@@ -159,6 +162,16 @@ class Diagnoser:
             self.notices[str(error)] = None
             return None
         return total_usage([each.usage for each in pod_sets]) if pod_sets else None
+
+    def _noted_as_stuck(self, workload: Workload) -> Explanation | None:
+        """A snapshot of one namespace has this fact in place of the Ray objects of the others."""
+        obj = self.state.get(resources.WORKLOADS, workload.name, workload.namespace)
+        fact = map_at(obj, FACTS, "stuck")
+        cause = cause_named(text_at(fact, "cause"))
+        verdict = verdict_named(text_at(fact, "verdict"))
+        if not (cause and verdict):
+            return None
+        return Explanation(cause, "Its Ray objects are not in the snapshot.", other_verdict=verdict)
 
     @cached_property
     def _stuck(self) -> StuckWork:

@@ -9,7 +9,7 @@ from raykueue import resources
 from raykueue.analysis.explanation import DESCRIBE, EDIT, THIS, WATCH, Explanation, Step
 from raykueue.analysis.messages import cause_in
 from raykueue.causes import Cause, Verdict
-from raykueue.installation import MONITOR
+from raykueue.installation import MONITOR, REPORT_ANNOTATIONS
 from raykueue.kueue.workloads import Identity
 from raykueue.objects import Obj, annotation, dig, int_at, text_at, time_at, uid_of
 from raykueue.state.chains import Chains
@@ -22,9 +22,7 @@ from raykueue.text import printable, sentence, timestamp
 RENEWED_AFTER = timedelta(minutes=30)
 _TRUSTED_FOR = RENEWED_AFTER + timedelta(minutes=10)
 _LONGEST_MESSAGE = 1024
-_AT, _BASIS, _VERDICT, _POSITION = (
-    f"raykueue.io/{each}" for each in ("as-of", "basis", "verdict", "position")
-)
+_AT, _BASIS, _VERDICT, _POSITION = REPORT_ANNOTATIONS
 _NEXT = " Next: "
 _NAMED = re.compile(r"\b[A-Z]\w+ ([a-z0-9-]+)/[\w.-]*\w")
 # These rest on what lies outside a namespace. For the rest, a tenant's own view is the newer.

@@ -3,8 +3,8 @@
 from raykueue.errors import ApiError, Unreachable
 from raykueue.kube.api import Api, NotServed
 from raykueue.objects import list_at
+from raykueue.reads.trimming import Trim, parsed_as
 from raykueue.resources import QUEUE_VISIBILITY
-from raykueue.state.lean import Trim, parsed_as
 from raykueue.state.listings import Hidden, Listing, Read
 
 _VISIBILITY_LIMIT = 100_000

@@ -12,9 +12,9 @@ from raykueue.kube.network import in_background, within
 from raykueue.kube.reads import fetch, refused, selectors
 from raykueue.kube.watch import WATCH_SECONDS, Mirror
 from raykueue.objects import Obj
+from raykueue.reads.trimming import Trim, parsed_as
 from raykueue.resources import QUEUE_VISIBILITY, Resource
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.lean import Trim, parsed_as
 from raykueue.state.listings import Key, Listing, Read
 from raykueue.state.needs import Needs, gather
 from raykueue.text import clock

@@ -9,6 +9,11 @@ MAX_EXECUTION_LABEL = "kueue.x-k8s.io/max-exec-time-seconds"
 ELASTIC_ANNOTATION = "kueue.x-k8s.io/elastic-job"
 ADMISSION_GATES_ANNOTATION = "kueue.x-k8s.io/admission-gated-by"
 DEFAULT_QUEUE_ANNOTATION = "kueue.x-k8s.io/default-queue"
+# A scale-up of an elastic job names the Workload that it replaces.
+REPLACES_ANNOTATION = "kueue.x-k8s.io/workload-slice-replacement-for"
+# A pod names its Workload.
+WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
+CHILD_WEIGHT_ANNOTATION = "raykueue.io/default-child-weight"
 
 
 def queue_of(obj: Obj) -> str:

@@ -13,7 +13,7 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.kueue.labels import ADMISSION_GATES_ANNOTATION
+from raykueue.kueue.labels import ADMISSION_GATES_ANNOTATION, REPLACES_ANNOTATION
 from raykueue.kueue.pod_sets import PodSet, Template, read_template
 from raykueue.kueue.topologies import Placement, read_placement, request_in_pod_set
 from raykueue.objects import (
@@ -59,7 +59,6 @@ ENDED = (State.FINISHED, State.FAILED)
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 BYPASSED = "Bypassed scheduling evaluation"
 
-_REPLACES = "kueue.x-k8s.io/workload-slice-replacement-for"
 _REMOTE = re.compile(r'The workload (?:was admitted|got reservation) on "(.+)"')
 _PREEMPTOR = re.compile(r"\(UID: ([\w-]+)(?:, JobUID: ([\w-]+))?")
 
@@ -295,7 +294,7 @@ def read_workload(obj: Obj) -> Workload:
         message=_reason_in_words(unreserved),
         eviction=held.get("Evicted"),
         finished=finished,
-        replaces=text_at(notes, _REPLACES).rpartition("/")[2],
+        replaces=text_at(notes, REPLACES_ANNOTATION).rpartition("/")[2],
         admission_gates=text_at(notes, ADMISSION_GATES_ANNOTATION),
         requeue_at=time_at(obj, "status", "requeueState", "requeueAt"),
         on_hold=unreserved.get("reason") == "OnHold" or "WaitingForReplacementPods" in held,

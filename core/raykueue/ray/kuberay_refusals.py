@@ -6,16 +6,19 @@ It does so after the object is stored, and so after Kueue has given it quota.
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
+from typing import NamedTuple
 
 import yaml
 
 from raykueue.durations import parse_duration
 from raykueue.faults import Fault, faults_where
 from raykueue.objects import (
+    FACTS,
     FieldPath,
     Obj,
     annotation,
     dig,
+    dotted,
     int_at,
     kind_of,
     label,
@@ -41,6 +44,22 @@ _TIMEOUT = "ray.io/initializing-timeout"
 # From the least to the most that is deleted.
 _DELETIONS = ("DeleteWorkers", "DeleteCluster", "DeleteSelf")
 _LONGEST_RUNTIME_ENV = 2**16
+
+
+class Refusal(NamedTuple):
+    field: str
+    fix: str
+
+
+def first_refusal(obj: Obj) -> Refusal | None:
+    """Of an object that was trimmed, this is what was found while it was whole."""
+    if "refusal" in map_at(obj, FACTS):
+        field, fix = (text_at(obj, FACTS, "refusal", key) for key in Refusal._fields)
+        return Refusal(field, fix) if field else None
+    for fault in kuberay_refusals(obj):
+        if fault.certain:
+            return Refusal(dotted(fault.path), fault.message)
+    return None
 
 
 def kuberay_refusals(obj: Obj) -> Iterator[Fault]:

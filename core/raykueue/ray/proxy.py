@@ -8,9 +8,12 @@ from typing import NamedTuple
 from raykueue.faults import Fault
 from raykueue.objects import FieldPath, Obj, annotation, dig, kind_of, list_at, name_of, text_at
 from raykueue.ray.cluster_refusals import TOKEN_LOGIN_SINCE
-from raykueue.ray.kinds import cluster_spec, head_path, ray_kind
+from raykueue.ray.kinds import cluster_spec, group_paths, head_path, ray_kind
 
 NAME_ANNOTATION = "raykueue.io/dashboard-name"
+# It is on every pod of a cluster that has the proxy. A RayJob's or RayService's clusters get names
+# that nobody can know beforehand, so only this lets a NetworkPolicy be there before their pods.
+POD_LABEL = "raykueue.io/dashboard"
 CONTAINER = "oauth-proxy"
 PORT = 8443
 COOKIE_KEY = "cookie_secret"
@@ -75,6 +78,15 @@ def has_proxy(obj: Obj) -> bool:
     return bool(stamped) and any(dig(each, "name") == CONTAINER for each in containers)
 
 
+def pod_label_paths(obj: Obj) -> list[FieldPath]:
+    return [(*group, "template", "metadata", "labels", POD_LABEL) for group in group_paths(obj)]
+
+
+def has_pod_labels(obj: Obj) -> bool:
+    stem = annotation(obj, NAME_ANNOTATION)
+    return all(dig(obj, *path) == stem for path in pod_label_paths(obj))
+
+
 def uses_token_auth(obj: Obj) -> bool:
     # KubeRay turns it on only for this explicit value.
     return bool(dig(cluster_spec(obj), "authOptions", "mode") == "token")
@@ -89,14 +101,19 @@ def open_dashboard_faults(obj: Obj) -> Iterator[Fault]:
     """Ways in which the object publishes a dashboard that has no login."""
     if has_proxy(obj) or uses_token_auth(obj):
         return
+    for path in publishing_fields(obj):
+        yield Fault(path, f"this {EXPOSED}")
+
+
+def publishing_fields(obj: Obj) -> list[FieldPath]:
+    """The fields that have KubeRay publish the head's own ports outside the cluster."""
     head = head_path(obj)
-    for path in (
+    paths = [
         (*head, "enableIngress"),
         (*head, "serviceType"),
         (*head, "headService", "spec", "type"),
-    ):
-        if dig(obj, *path) in (True, "NodePort", "LoadBalancer"):
-            yield Fault(path, f"this {EXPOSED}")
+    ]
+    return [path for path in paths if dig(obj, *path) in (True, "NodePort", "LoadBalancer")]
 
 
 def sidecar(obj: Obj, namespace: str, image: str) -> Obj:

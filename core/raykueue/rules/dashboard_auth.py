@@ -18,6 +18,7 @@ _ANNOTATION_PATH = ("metadata", "annotations", proxy.NAME_ANNOTATION)
 # The API server's own alphabet and length limit for generated names.
 _SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _LONGEST_PREFIX = 58
+_ONLY_OURS = "remove it; only raykueue sets it"
 
 # Each part of the proxy, with the list of the head's pod spec that holds it.
 _Parts = list[tuple[str, Obj]]
@@ -30,6 +31,11 @@ def mutate(review: Review) -> Iterator[Change | Finding]:
             yield Change(proxy.pod_path(obj), "keep the dashboard's login proxy", edits)
     elif _needs_proxy(review) and (edits := _injecting(review)):
         yield Change(proxy.pod_path(obj), "put the dashboard behind a login proxy", edits)
+    elif old is None and has_ray_parent(obj) and proxy.has_proxy(obj):
+        # Its parent may have been made without the label, and an edit to that would restart it.
+        edits = _labelling(obj, annotation(obj, proxy.NAME_ANNOTATION))
+        if edits:
+            yield Change(proxy.pod_path(obj), "label the pods for their NetworkPolicy", edits)
 
 
 def validate(review: Review) -> Iterator[Finding]:
@@ -46,7 +52,7 @@ def validate(review: Review) -> Iterator[Finding]:
             "",
             annotation(old, proxy.NAME_ANNOTATION),
         ):
-            yield Finding("error", _ANNOTATION_PATH, "remove it; only raykueue sets it")
+            yield Finding("error", _ANNOTATION_PATH, _ONLY_OURS)
         return
     yield from _alterations(review, stem, parts)
     had = set(_ways_around(old)) if old and proxy.has_proxy(old) else set()
@@ -85,7 +91,11 @@ def _injecting(review: Review) -> list[Edit]:
         is_ray_container = field == "containers" and path[-1] == 0
         if found != part and not is_ray_container:
             edits.append(Edit(path, part))
-    return edits
+    return edits + _labelling(obj, stem)
+
+
+def _labelling(obj: Obj, stem: str) -> list[Edit]:
+    return [Edit(path, stem) for path in proxy.pod_label_paths(obj) if dig(obj, *path) != stem]
 
 
 def _restoring(obj: Obj, old: Obj) -> list[Edit]:
@@ -99,6 +109,8 @@ def _restoring(obj: Obj, old: Obj) -> list[Edit]:
         path, found = _find(obj, field, part["name"])
         if found is None:
             edits.append(Edit(path, part))
+    if proxy.has_pod_labels(old):
+        edits += _labelling(obj, annotation(old, proxy.NAME_ANNOTATION))
     return edits
 
 
@@ -110,6 +122,12 @@ def _alterations(review: Review, stem: str, parts: _Parts) -> Iterator[Finding]:
         (_ANNOTATION_PATH, dig(obj, *_ANNOTATION_PATH), stem)
     ]
     checks += [(*_find(obj, field, part["name"]), part) for field, part in parts]
+    old = review.old
+    if old is None or not proxy.has_proxy(old) or proxy.has_pod_labels(old):
+        checks += [(path, dig(obj, *path), stem) for path in proxy.pod_label_paths(obj)]
+    elif proxy.has_pod_labels(obj):
+        # The NetworkPolicy would go by the label, which the pods that already run do not have.
+        yield Finding("error", proxy.pod_label_paths(obj)[0], _ONLY_OURS)
     if any(found is None for _, found, _ in checks):
         message = "raykueue's mutating webhook did not add the dashboard's login proxy; try again"
         yield Finding("error", proxy.pod_path(obj), message, backstop=True)
@@ -123,11 +141,18 @@ def _alterations(review: Review, stem: str, parts: _Parts) -> Iterator[Finding]:
 
 
 def _ways_around(obj: Obj) -> Iterator[tuple[FieldPath, str]]:
-    if dig(obj, *(ingress := (*head_path(obj), "enableIngress"))) is True:
-        yield ingress, "remove it; it opens a way around the login, and a Route is made for you"
+    # Kubernetes always lets in a pod's own node, from which a NodePort's traffic can seem to come.
+    for path in proxy.publishing_fields(obj):
+        yield path, "remove it; it opens a way around the login, and a Route is made for you"
     if dig(obj, *(first := (*proxy.pod_path(obj), "containers", 0, "name"))) == proxy.CONTAINER:
         yield first, f"the first container must be Ray's, and cannot be called {proxy.CONTAINER}"
     for group in group_paths(obj):
+        if dig(obj, *(host_network := (*group, "template", "spec", "hostNetwork"))) is True:
+            message = "no NetworkPolicy holds there; remove it, or set authOptions.mode: token"
+            yield host_network, message
+        # KubeRay lays a group's own labels over those of its template.
+        if dig(obj, *(override := (*group, "labels", proxy.POD_LABEL))) is not None:
+            yield override, _ONLY_OURS
         for field in ("containers", "initContainers"):
             for container in paths_in(obj, (*group, "template", "spec", field)):
                 if dig(obj, *container, "name") == proxy.CONTAINER:

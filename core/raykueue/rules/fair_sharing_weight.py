@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from raykueue.kueue.cohorts import WEIGHT_PATH, parent_of
+from raykueue.kueue.labels import CHILD_WEIGHT_ANNOTATION
 from raykueue.objects import dig
 from raykueue.patches import Edit
 from raykueue.quantity import format_nanos, parse_nanos
@@ -12,7 +13,6 @@ from raykueue.rules.settings import weight_problem
 NAME = "fair-sharing-weight"
 APPLIES_TO = frozenset(("Cohort", "ClusterQueue"))
 
-CHILD_WEIGHT_ANNOTATION = "raykueue.io/default-child-weight"
 _ANNOTATION_PATH = ("metadata", "annotations", CHILD_WEIGHT_ANNOTATION)
 
 

@@ -37,6 +37,8 @@ class WebhookInstallation(Struct, frozen=True):
     namespace: str
     settings: RuleSettings | None
     kueue_config_map: Key
+    # Empty unless the chart was told.
+    kuberay_namespace: str
 
 
 class KueueInstallation(Struct, frozen=True):
@@ -95,7 +97,13 @@ def find_webhook(read: Listings) -> WebhookInstallation:
     except RaykueueError:
         settings = None
     kueue = setting("KUEUE_NAMESPACE", _USUAL[0]), setting("KUEUE_CONFIG_MAP", _USUAL[1])
-    return WebhookInstallation(configuration, namespace, settings if data else None, kueue)
+    return WebhookInstallation(
+        configuration,
+        namespace,
+        settings if data else None,
+        kueue,
+        setting("KUBERAY_NAMESPACE", ""),
+    )
 
 
 def find_kueue(read: Listings) -> KueueInstallation:

@@ -7,6 +7,9 @@ data:
   RAYKUEUE_DEFAULT_WEIGHT: {{ .Values.defaultWeight | toString | quote }}
   RAYKUEUE_KUEUE_NAMESPACE: {{ .Values.kueue.namespace | quote }}
   RAYKUEUE_KUEUE_CONFIG_MAP: {{ .Values.kueue.configMap | quote }}
+  {{- with .Values.dashboard.kuberayNamespace }}
+  RAYKUEUE_KUBERAY_NAMESPACE: {{ quote . }}
+  {{- end }}
   {{- with .Values.dashboard.proxyImage }}
   RAYKUEUE_PROXY_IMAGE: {{ quote . }}
   {{- end }}

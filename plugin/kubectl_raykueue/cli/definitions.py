@@ -180,10 +180,15 @@ _command(
 _command(
     "snapshot",
     "Print all that the other commands read, for --snapshot.",
-    "It covers every namespace that you may read, or with -n the Ray work of one. Containers' "
-    "environment, arguments and entrypoints are left out.",
+    "It covers every namespace that you may read, or with -n the Ray work of one. It keeps "
+    "only the fields that answers rest on, and none of the text that jobs and containers wrote.",
     ["> cluster.json", "-n vision -o yaml > vision.yaml"],
     click.option("-A", "--all-namespaces", is_flag=True, hidden=True),
+    click.option(
+        "--with-messages",
+        is_flag=True,
+        help="Keep what programs wrote, such as a failed job's output. That can hold secrets.",
+    ),
     flags.output(),
 )
 _command(

@@ -18,10 +18,10 @@ from raykueue.analysis.diagnosis import Diagnoser, Diagnosis
 from raykueue.analysis.following import Follower
 from raykueue.kueue.workloads import State
 from raykueue.objects import Obj, labels_of, uid_of
+from raykueue.reads.trimming import lean, whole
 from raykueue.scheduler.ordering import queue_order
 from raykueue.selectors import selects
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.lean import lean, whole
 from raykueue.state.listings import Read
 from raykueue.state.work import Work, absent_products, work_in
 from raykueue.text import age, counted

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kubectl_raykueue.commands.options import ClusterOptions
 from kubectl_raykueue.printing.terminal import notify, print_data
-from kubectl_raykueue.sources.snapshot_format import snapshot_of
+from kubectl_raykueue.sources.snapshot_contents import SHARED, snapshot_of
 from raykueue import resources
 from raykueue.analysis import doctor, reading
 from raykueue.state import needs
@@ -17,6 +17,7 @@ from raykueue.state.nodes import PODS_ON_NODES
 @dataclass(frozen=True, kw_only=True)
 class Options(ClusterOptions):
     all_namespaces: bool
+    with_messages: bool
 
 
 def run(options: Options) -> int:
@@ -33,6 +34,7 @@ def run(options: Options) -> int:
                 yield read
             if not (read.namespace or read.name or read.resource == resources.DEPLOYMENTS):
                 yield from _in_own_namespace(state, read)
+        yield from reading.work_ahead(state, chosen)
         yield Read(resources.GATEWAYS, quiet=True)
         yield from (Read(each, discovery=True) for each in (resources.WORKLOADS, resources.COHORTS))
 
@@ -44,19 +46,12 @@ def run(options: Options) -> int:
             yield read._replace(name=options.namespace(source))
 
     state = source.state(everything)
-    print_data(snapshot_of(state), options.output)
+    print_data(snapshot_of(state, chosen, with_messages=options.with_messages), options.output)
     notify(state.notices())
     return 0
 
 
 def _is_of_one_team(read: Read) -> bool:
-    """Kueue's objects in other namespaces still bear on this one's place in line."""
-    shared = (
-        resources.DEPLOYMENTS,
-        resources.LIMIT_RANGES,
-        resources.WORKLOADS,
-        resources.LOCAL_QUEUES,
-    )
-    is_shared = read.resource in shared or read == PODS_ON_NODES
+    is_shared = read.resource in SHARED or read == PODS_ON_NODES
     is_wide = not read.namespace or read.resource in resources.QUEUEABLE
     return read.resource.namespaced and is_wide and not is_shared

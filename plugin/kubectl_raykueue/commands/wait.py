@@ -19,9 +19,9 @@ from raykueue.analysis.goals import Goal, is_reached, why_unreachable
 from raykueue.errors import RaykueueError
 from raykueue.objects import Obj, labels_of, text_at, uid_of
 from raykueue.ray.status import has_ended, ray_status
+from raykueue.reads.trimming import lean
 from raykueue.selectors import selects
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.lean import lean
 from raykueue.state.listings import Read
 from raykueue.state.work import Work, work_in
 from raykueue.text import clock, listed

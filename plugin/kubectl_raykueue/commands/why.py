@@ -13,8 +13,8 @@ from kubectl_raykueue.printing.why import print_why, why_item
 from raykueue.analysis import reading
 from raykueue.analysis.diagnosis import Diagnoser
 from raykueue.analysis.why import why
+from raykueue.reads.trimming import lean
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.lean import lean
 from raykueue.state.listings import Read
 from raykueue.state.work import absent_products
 

@@ -16,6 +16,7 @@ from raykueue.kueue.cohorts import WEIGHT_PATH, is_cohort_member
 from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.objects import (
+    LAST_APPLIED,
     Obj,
     annotation,
     dig,
@@ -55,7 +56,6 @@ _SURROUNDINGS = (
     resources.CONFIG_MAPS,
     resources.RAY_CRON_JOBS,
 )
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def placed(obj: Obj, namespace: str) -> Obj:
@@ -157,6 +157,6 @@ def _as_applied(obj: Obj, old: Obj) -> Obj:
     weight = dig(old, *WEIGHT_PATH)
     if weight is not None and dig(obj, *WEIGHT_PATH) is None:
         with suppress(orjson.JSONDecodeError, WrongShape):
-            if dig(orjson.loads(annotation(old, _LAST_APPLIED)), *WEIGHT_PATH) is None:
+            if dig(orjson.loads(annotation(old, LAST_APPLIED)), *WEIGHT_PATH) is None:
                 return apply_edits(obj, [Edit(WEIGHT_PATH, weight)])[0]
     return obj

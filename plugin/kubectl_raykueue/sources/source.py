@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from raykueue.errors import ApiError
 from raykueue.objects import NO_TIME, Obj
+from raykueue.reads.trimming import Trim, whole
 from raykueue.resources import Resource
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.lean import Trim, whole
 from raykueue.state.listings import Hidden, Listing, Read
 from raykueue.state.needs import Needs, gather
 

@@ -26,6 +26,8 @@ def reads(state: ClusterState) -> Iterator[Read]:
     yield from map(
         Read, (resources.RAY_CRON_JOBS, resources.NAMESPACES, *CONFIGURATIONS, *EXPOSING)
     )
+    if work.must_find_operator(state):
+        yield Read(resources.CLUSTER_ROLE_BINDINGS)
     yield from (
         Read(each, discovery=True) for each in (resources.LOCAL_QUEUES, resources.RAY_CLUSTERS)
     )

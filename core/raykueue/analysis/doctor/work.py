@@ -14,7 +14,9 @@ from raykueue.causes import Cause
 from raykueue.kueue.workloads import HOLDING, State
 from raykueue.objects import describe, dotted, is_deleting
 from raykueue.ray.kinds import borrows_a_cluster
-from raykueue.ray.proxy import open_dashboard_faults
+from raykueue.ray.operator import OPERATOR_NOT_FOUND, operator_namespaces
+from raykueue.ray.proxy import has_proxy, open_dashboard_faults
+from raykueue.rules import dashboard_auth
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Nodes
@@ -85,6 +87,24 @@ def _dashboards(state: ClusterState) -> Iterator[Symptom]:
             where = ": ".join(filter(None, [describe(work.obj), dotted(path)]))
             yield Symptom("warning", f"{where}: {message}.", ("edit", *work.target))
     yield from unread(state, EXPOSING)
+    if must_find_operator(state):
+        yield from _operator(state)
+
+
+def must_find_operator(state: ClusterState) -> bool:
+    """Whether dashboards get a login, and the chart was not told where the operator runs."""
+    settings = state.webhook.settings
+    is_on = settings and settings.modes[dashboard_auth.NAME] == "enforce"
+    has_logins = is_on or any(map(has_proxy, state.ray_objects(None)))
+    return has_logins and not state.webhook.kuberay_namespace
+
+
+def _operator(state: ClusterState) -> Iterator[Symptom]:
+    yield from unread(state, [resources.CLUSTER_ROLE_BINDINGS])
+    bindings = state.objects(resources.CLUSTER_ROLE_BINDINGS).values()
+    if state.sees(resources.CLUSTER_ROLE_BINDINGS) and not any(map(operator_namespaces, bindings)):
+        advice = "Set the chart's dashboard.kuberayNamespace to where the operator runs."
+        yield Symptom("error", OPERATOR_NOT_FOUND, advice)
 
 
 def checks(diagnoser: Diagnoser) -> list[Check]:

@@ -6,6 +6,7 @@ from raykueue.analysis.explanation import Explanation, Step
 from raykueue.causes import Cause
 from raykueue.objects import Obj, int_at, list_at, map_at, name_of, namespace_of, target_of, text_at
 from raykueue.ray.footprint import HEAD, SUBMITTER
+from raykueue.ray.phrases import Phrase
 from raykueue.ray.pods import phase_of, pod_set_of
 from raykueue.text import counted
 
@@ -35,7 +36,7 @@ def container_faults(pod: Obj) -> Iterator[Explanation]:
                 yield found
     if phase_of(pod) == "Failed":
         said = text_at(pod, "status", "message") or text_at(pod, "status", "reason")
-        cause = Cause.OUT_OF_MEMORY if "resource: memory" in said else Cause.POD_CRASHING
+        cause = Cause.OUT_OF_MEMORY if Phrase.NODE_SHORT_OF_MEMORY in said else Cause.POD_CRASHING
         yield Explanation(
             cause, f"The {pod_in_words(pod)} has failed. {said}".strip(), inspect(pod)
         )

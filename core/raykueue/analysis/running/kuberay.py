@@ -9,7 +9,6 @@ from raykueue.objects import (
     Obj,
     condition,
     describe,
-    dotted,
     map_at,
     name_of,
     namespace_of,
@@ -18,7 +17,8 @@ from raykueue.objects import (
 )
 from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import is_suspended
-from raykueue.ray.kuberay_refusals import kuberay_refusals
+from raykueue.ray.kuberay_refusals import first_refusal
+from raykueue.ray.phrases import Phrase
 from raykueue.ray.status import active_cluster_name, validation_failure
 from raykueue.state.chains import Event
 from raykueue.state.work import Work
@@ -32,12 +32,13 @@ _OTHER_REFUSALS = ("FailedToCreate", "RayClusterNotFound", "AutoscalerServiceAcc
 def refused(work: Work) -> Explanation | None:
     said = validation_failure(work.obj)
     if said is not None:
-        return _invalid(f"KubeRay refused it: {said}", "metadata is invalid" in said)
+        return _invalid(f"KubeRay refused it: {said}", Phrase.INVALID_METADATA in said)
     # For a RayCluster, KubeRay writes an Event and no status.
-    if work.kind == "RayCluster" and not work.waiting and not map_at(work.obj, "status"):
-        for path, fix, certain in kuberay_refusals(work.obj):
-            if certain:
-                return _invalid(f"KubeRay refuses {dotted(path)}: {fix}.", path[0] == "metadata")
+    if work.kind != "RayCluster" or work.waiting or map_at(work.obj, "status"):
+        return None
+    if refusal := first_refusal(work.obj):
+        message = f"KubeRay refuses {refusal.field}: {refusal.fix}."
+        return _invalid(message, refusal.field.startswith("metadata"))
     return None
 
 
@@ -131,7 +132,7 @@ def _invalid(message: str, is_of_name: bool) -> Explanation:
 
 def _pods_refused(link: Obj, said: str) -> Explanation:
     message = f"The API server refuses the pods of {describe(link)}: {sentence(said)}"
-    if "exceeded quota" not in said:
+    if Phrase.OVER_RESOURCE_QUOTA not in said:
         return Explanation(Cause.POD_CREATION_REFUSED, message, EDIT)
     message += " That is a ResourceQuota, which Kueue does not count."
     step = "describe", "resourcequotas", "-n", namespace_of(link)

@@ -8,6 +8,7 @@ from raykueue.analysis.explanation import EDIT, Explanation, Patience
 from raykueue.analysis.running.containers import inspect, pod_in_words
 from raykueue.causes import Cause
 from raykueue.objects import Obj, created_at, list_at, map_at, text_at
+from raykueue.ray.phrases import Phrase
 from raykueue.ray.pods import phase_of, unschedulable_message
 from raykueue.state.chains import Event
 from raykueue.state.nodes import requests_of
@@ -42,15 +43,13 @@ def without_volume(pod: Obj, events: Sequence[Event], patience: Patience) -> Exp
         failures = [each for each in events if each.reason in _MOUNT_FAILURES and not has_begun]
         if not failures:
             return None
-        said = max(failures, key=lambda each: ("not found" in each.message, each.at)).message
+        said = max(failures, key=lambda each: (Phrase.NOT_FOUND in each.message, each.at)).message
     message = f"The {pod_in_words(pod)} cannot get a volume: {_brief(said)}"
     found = Explanation(Cause.VOLUME_UNAVAILABLE, message, inspect(pod))
     # A disk takes a while to be made or attached, and what is missing stays so.
-    return (
-        found
-        if re.search("not found|non-existent|conflict", said)
-        else patience.judge(found, created_at(pod))
-    )
+    if any(phrase in said for phrase in (Phrase.NOT_FOUND, Phrase.NON_EXISTENT, Phrase.CONFLICT)):
+        return found
+    return patience.judge(found, created_at(pod))
 
 
 def unschedulable(

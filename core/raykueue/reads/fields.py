@@ -1,0 +1,465 @@
+"""The fields that answers rest on, for each kind. `shapes.py` explains the notation.
+
+A watch and a snapshot keep these and no others. So an answer that comes to read another field has
+to add it here, and a field that a later KubeRay adds is dropped until someone does.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+import orjson
+import yaml
+
+from raykueue import installation
+from raykueue.kueue import labels
+from raykueue.kueue.cohorts import WEIGHT_PATH
+from raykueue.kueue.config import CONFIG_KEY
+from raykueue.kueue.features import gates_in
+from raykueue.kueue.messages import is_kueues_condition, is_kueues_event
+from raykueue.objects import FACTS, LAST_APPLIED, Obj, dig, text_at
+from raykueue.ray.proxy import NAME_ANNOTATION
+from raykueue.reads.shapes import ANY_KEY, VALUE, Message, Shape, cut_to, values
+
+_TEXTS = {ANY_KEY: VALUE}
+_REQUIREMENTS = [values("key operator") | {"values": [VALUE]}]
+_SELECTOR = {"matchLabels": _TEXTS, "matchExpressions": _REQUIREMENTS}
+_TAINTS = [values("key value effect")]
+_TOLERATIONS = [values("key operator value effect tolerationSeconds")]
+
+
+def _object(*annotations: str, labels: Shape = _TEXTS, **parts: Shape) -> dict[str, Shape]:
+    """The shape of a whole object, with the keys of the annotations that it keeps."""
+    metadata = {
+        **values("name namespace uid generation creationTimestamp deletionTimestamp"),
+        "labels": labels,
+        "ownerReferences": [values("apiVersion kind name uid controller")],
+        "finalizers": [VALUE],
+    }
+    if annotations:
+        metadata["annotations"] = dict.fromkeys(annotations, VALUE)
+    return {**values("apiVersion kind"), "metadata": metadata, **parts}
+
+
+def _conditions(message: Shape) -> Shape:
+    fields = values("type status reason lastTransitionTime observedGeneration")
+    return [fields | {"message": message}]
+
+
+def _only_that_it_is_set(value: Any) -> str:
+    return "set" if value else ""
+
+
+# Pods, and the templates that they are made from.
+
+_RESOURCES = {"requests": _TEXTS, "limits": _TEXTS}
+_CONTAINERS = [values("name image restartPolicy") | {"resources": _RESOURCES}]
+_NODE_TERMS = [{"matchExpressions": _REQUIREMENTS, "matchFields": _REQUIREMENTS}]
+_POD_SPEC = {
+    **values("runtimeClassName priorityClassName"),
+    "containers": _CONTAINERS,
+    "initContainers": _CONTAINERS,
+    "resources": _RESOURCES,
+    "overhead": _TEXTS,
+    "resourceClaims": [values("name")],
+    "nodeSelector": _TEXTS,
+    "tolerations": _TOLERATIONS,
+    "affinity": {
+        "nodeAffinity": {
+            "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": _NODE_TERMS}
+        }
+    },
+}
+_TOPOLOGY_ANNOTATIONS = values(
+    "kueue.x-k8s.io/podset-required-topology kueue.x-k8s.io/podset-preferred-topology "
+    "kueue.x-k8s.io/podset-unconstrained-topology kueue.x-k8s.io/podset-group-name "
+    "kueue.x-k8s.io/podset-slice-required-topology kueue.x-k8s.io/podset-slice-size "
+    "kueue.x-k8s.io/podset-slice-required-topology-constraints"
+)
+_TEMPLATE = {
+    "metadata": {"labels": _TEXTS, "annotations": _TOPOLOGY_ANNOTATIONS},
+    "spec": _POD_SPEC,
+}
+_CONTAINER_STATE = {
+    "waiting": {"reason": VALUE, "message": Message()},
+    "terminated": values("reason exitCode") | {"message": Message()},
+}
+_CONTAINER_STATUSES = [
+    values("name image ready restartCount")
+    | {"state": _CONTAINER_STATE, "lastState": _CONTAINER_STATE}
+]
+_POD_LABELS = values(
+    "ray.io/cluster ray.io/group ray.io/node-type ray.io/originated-from-crd "
+    "ray.io/originated-from-cr-name batch.kubernetes.io/job-name kueue.x-k8s.io/podset"
+)
+_POD = _object(
+    labels.WORKLOAD_ANNOTATION,
+    labels=_POD_LABELS,
+    spec=_POD_SPEC | {"nodeName": VALUE, "schedulingGates": [values("name")]},
+    status={
+        **values("phase reason podIP"),
+        "message": Message(),
+        "conditions": _conditions(Message(lambda it: it.get("type") == "PodScheduled")),
+        "containerStatuses": _CONTAINER_STATUSES,
+        "initContainerStatuses": _CONTAINER_STATUSES,
+    },
+)
+_CONTAINER_SIZES = [{"resources": _RESOURCES, "restartPolicy": VALUE}]
+# Of a pod that is no part of the Ray work in question, only its owner and its size matter.
+OTHER_POD = _POD | {
+    "spec": {
+        "nodeName": VALUE,
+        "containers": _CONTAINER_SIZES,
+        "initContainers": _CONTAINER_SIZES,
+        "resources": _RESOURCES,
+        "overhead": _TEXTS,
+    },
+    "status": values("phase"),
+}
+
+# Ray's kinds.
+
+_GROUP = {"template": _TEMPLATE, "labels": _TEXTS, "rayStartParams": values("dashboard-port")}
+_CLUSTER_SPEC = {
+    **values("suspend managedBy rayVersion enableInTreeAutoscaling"),
+    "autoscalerOptions": {"resources": _RESOURCES},
+    "gcsFaultToleranceOptions": {},
+    "authOptions": values("mode"),
+    "networkPolicy": {"workerGroups": [values("groupName")]},
+    "headGroupSpec": {
+        **_GROUP,
+        **values("enableIngress serviceType"),
+        "headService": {"metadata": values("name"), "spec": values("type")},
+    },
+    "workerGroupSpecs": [
+        _GROUP | values("groupName replicas minReplicas maxReplicas numOfHosts suspend")
+    ],
+}
+_JOB_SPEC = {
+    **values("suspend managedBy submissionMode activeDeadlineSeconds backoffLimit"),
+    **values("shutdownAfterJobFinishes ttlSecondsAfterFinished"),
+    "jobId": _only_that_it_is_set,
+    "clusterSelector": _TEXTS,
+    "rayClusterSpec": _CLUSTER_SPEC,
+    "submitterPodTemplate": _TEMPLATE,
+}
+_WORKER_COUNTS = values("readyWorkerReplicas desiredWorkerReplicas")
+_SERVE_APPLICATION = {
+    "status": VALUE,
+    "message": Message(),
+    "serveDeploymentStatuses": {ANY_KEY: {"message": Message()}},
+}
+_SERVICE_SIDE = {
+    "rayClusterName": VALUE,
+    "rayClusterStatus": _WORKER_COUNTS,
+    "applicationStatuses": {ANY_KEY: _SERVE_APPLICATION},
+}
+_RAY_ANNOTATIONS = (
+    labels.ELASTIC_ANNOTATION,
+    labels.ADMISSION_GATES_ANNOTATION,
+    NAME_ANNOTATION,
+    "ray.io/ft-enabled",
+)
+_RAY = {
+    "RayCluster": _object(
+        *_RAY_ANNOTATIONS,
+        spec=_CLUSTER_SPEC,
+        status=_WORKER_COUNTS | {"state": VALUE, "conditions": _conditions(Message())},
+    ),
+    "RayJob": _object(
+        *_RAY_ANNOTATIONS,
+        spec=_JOB_SPEC,
+        status={
+            **values("jobDeploymentStatus jobStatus reason endTime rayClusterName"),
+            "message": Message(),
+            "rayClusterStatus": _WORKER_COUNTS,
+        },
+    ),
+    "RayService": _object(
+        *_RAY_ANNOTATIONS,
+        spec=values("suspend managedBy") | {"rayClusterConfig": _CLUSTER_SPEC},
+        status={
+            "serviceStatus": VALUE,
+            "conditions": _conditions(Message()),
+            "activeServiceStatus": _SERVICE_SIDE,
+            "pendingServiceStatus": _SERVICE_SIDE,
+        },
+    ),
+    "RayCronJob": _object(spec={"suspend": VALUE, "jobTemplate": _JOB_SPEC}),
+}
+
+# Kueue's kinds, in each of their versions.
+
+_TOPOLOGY_REQUEST = {
+    **values("required preferred unconstrained podSetGroupName"),
+    **values("podSetSliceRequiredTopology podSetSliceSize"),
+    "podsetSliceRequiredTopologyConstraints": [values("topology size")],
+}
+_TOPOLOGY_ASSIGNMENT = {
+    "domains": [{"values": [VALUE], "count": VALUE}],
+    "slices": [
+        {
+            "podCounts": {"universal": VALUE, "individual": [VALUE]},
+            "valuesPerLevel": [
+                {"universal": VALUE, "individual": values("prefix suffix") | {"roots": [VALUE]}}
+            ],
+        }
+    ],
+}
+_POD_SET_ASSIGNMENT = {
+    **values("name count"),
+    "flavors": _TEXTS,
+    "resourceUsage": _TEXTS,
+    "topologyAssignment": _TOPOLOGY_ASSIGNMENT,
+}
+_WORKLOAD = _object(
+    labels.REPLACES_ANNOTATION,
+    labels.ADMISSION_GATES_ANNOTATION,
+    labels={},
+    spec={
+        **values("queueName active priority maximumExecutionTimeSeconds"),
+        **values("priorityClassName priorityClassSource"),
+        "priorityClassRef": values("kind name"),
+        "podSets": [
+            {
+                **values("name count minCount"),
+                "topologyRequest": _TOPOLOGY_REQUEST,
+                "template": {"spec": _POD_SPEC},
+            }
+        ],
+    },
+    status={
+        **values("accumulatedPastExecutionTimeSeconds accumulatedPastExexcutionTimeSeconds"),
+        "clusterName": VALUE,
+        "conditions": _conditions(Message(is_kueues_condition)),
+        "admission": {"clusterQueue": VALUE, "podSetAssignments": [_POD_SET_ASSIGNMENT]},
+        "admissionChecks": [values("name state message")],
+        "requeueState": values("count requeueAt"),
+        "reclaimablePods": [values("name count")],
+        "resourceRequests": [{"name": VALUE, "resources": _TEXTS}],
+        "schedulingStats": {"evictions": [values("count")]},
+    },
+    **{FACTS: {"stuck": values("cause verdict")}},
+)
+_QUOTAS = [values("name nominalQuota borrowingLimit lendingLimit")]
+_MEMBER_SPEC = {
+    "fairSharing": values("weight"),
+    "resourceGroups": [
+        {"coveredResources": [VALUE], "flavors": [{"name": VALUE, "resources": _QUOTAS}]}
+    ],
+}
+_QUEUE_STATUS = {
+    **values("pendingWorkloads reservingWorkloads admittedWorkloads"),
+    "conditions": _conditions(VALUE),
+    "flavorsReservation": [{"name": VALUE, "resources": [values("name total")]}],
+    "fairSharing": {
+        "weightedShare": VALUE,
+        "admissionFairSharingStatus": {"consumedResources": _TEXTS},
+    },
+}
+_CLUSTER_QUEUE_SPEC = {
+    **_MEMBER_SPEC,
+    **values("cohortName cohort queueingStrategy stopPolicy"),
+    "namespaceSelector": _SELECTOR,
+    "admissionScope": values("admissionMode"),
+    "flavorFungibility": values("whenCanBorrow whenCanPreempt preference"),
+    "preemption": {
+        **values("withinClusterQueue reclaimWithinCohort"),
+        "borrowWithinCohort": values("policy maxPriorityThreshold"),
+    },
+    "admissionChecks": [VALUE],
+    "admissionChecksStrategy": {"admissionChecks": [{"name": VALUE, "onFlavors": [VALUE]}]},
+    "concurrentAdmissionPolicy": {
+        "migration": {"mode": VALUE, "constraints": values("lastAcceptableFlavorName")}
+    },
+}
+
+
+def _applied_weight(last_applied: Any) -> str | None:
+    """Whether the last `kubectl apply` set a weight decides what the next one does to it."""
+    with suppress(orjson.JSONDecodeError):
+        weight = dig(orjson.loads(last_applied), *WEIGHT_PATH)
+        applied = {"spec": {"fairSharing": {"weight": cut_to(VALUE, weight, with_messages=False)}}}
+        return orjson.dumps(applied).decode()
+    return None
+
+
+def _cohort_member(spec: Shape) -> Shape:
+    shape = _object(labels.CHILD_WEIGHT_ANNOTATION, spec=spec, status=_QUEUE_STATUS)
+    shape["metadata"]["annotations"][LAST_APPLIED] = _applied_weight
+    return shape
+
+
+_KUEUE = {
+    "Workload": _WORKLOAD,
+    "LocalQueue": _object(
+        labels.DEFAULT_QUEUE_ANNOTATION,
+        spec=values("clusterQueue stopPolicy") | {"fairSharing": values("weight")},
+        status=_QUEUE_STATUS,
+    ),
+    "ClusterQueue": _cohort_member(_CLUSTER_QUEUE_SPEC),
+    "Cohort": _cohort_member(_MEMBER_SPEC | values("parentName parent")),
+    "ResourceFlavor": _object(
+        labels={},
+        spec={
+            "topologyName": VALUE,
+            "nodeLabels": _TEXTS,
+            "nodeTaints": _TAINTS,
+            "tolerations": _TOLERATIONS,
+        },
+    ),
+    "WorkloadPriorityClass": _object(labels={}, value=VALUE),
+    "Topology": _object(labels={}, spec={"levels": [values("nodeLabel")]}),
+    "AdmissionCheck": _object(labels={}, spec=values("controllerName")),
+    "PendingWorkload": _object(labels={}, positionInClusterQueue=VALUE),
+}
+
+# How Kueue, KubeRay and raykueue are installed.
+
+_KUEUE_CONFIG = {
+    **values("apiVersion kind namespace manageJobsWithoutQueueName"),
+    "managedJobsNamespaceSelector": _SELECTOR,
+    "integrations": {"frameworks": [VALUE]},
+    "featureGates": _TEXTS,
+    "fairSharing": {"enable": VALUE, "preemptionStrategies": [VALUE]},
+    "admissionFairSharing": {
+        **values("usageSamplingInterval usageHalfLifeTime"),
+        "resourceWeights": _TEXTS,
+    },
+    "waitForPodsReady": {
+        **values("enable blockAdmission"),
+        "requeuingStrategy": values("timestamp"),
+    },
+    "resources": {
+        "quotaCheckStrategy": VALUE,
+        "excludeResourcePrefixes": [VALUE],
+        "transformations": [values("input strategy multiplyBy") | {"outputs": _TEXTS}],
+    },
+}
+
+
+def _kueue_config(text: Any) -> str | None:
+    with suppress(yaml.YAMLError, ValueError):
+        config = yaml.load(str(text), yaml.CSafeLoader)
+        return yaml.safe_dump(cut_to(_KUEUE_CONFIG, config, with_messages=False), sort_keys=False)
+    return None
+
+
+def _feature_gates(words: Any) -> list[str] | None:
+    gates = gates_in(" ".join(map(str, words))) if isinstance(words, list) else {}
+    settings = ",".join(f"{gate}={str(is_on).lower()}" for gate, is_on in gates.items())
+    return [f"--feature-gates={settings}"] if gates else None
+
+
+_MANAGER_POD = {
+    "containers": [values("name image") | {"command": _feature_gates, "args": _feature_gates}],
+    "volumes": [{"configMap": values("name")}],
+}
+_WEBHOOK_SETTINGS = values(
+    "RAYKUEUE_MODE RAYKUEUE_DEFAULT_WEIGHT RAYKUEUE_PROXY_IMAGE RAYKUEUE_KUEUE_NAMESPACE "
+    "RAYKUEUE_KUEUE_CONFIG_MAP RAYKUEUE_KUBERAY_NAMESPACE"
+)
+_WEBHOOK_CONFIGURATION = _object(
+    installation.NAMESPACE_ANNOTATION,
+    labels={},
+    webhooks=[{"name": VALUE, "namespaceSelector": _SELECTOR, "clientConfig": values("caBundle")}],
+)
+_INSTALLATIONS = {
+    "ConfigMap": _object(labels={}, data=_WEBHOOK_SETTINGS | {CONFIG_KEY: _kueue_config}),
+    "Deployment": _object(
+        labels=values("app.kubernetes.io/version"),
+        spec={"template": {"spec": _MANAGER_POD}},
+        status=values("availableReplicas"),
+    ),
+    "MutatingWebhookConfiguration": _WEBHOOK_CONFIGURATION,
+    "ValidatingWebhookConfiguration": _WEBHOOK_CONFIGURATION,
+    "ClusterRoleBinding": _object(
+        labels={}, roleRef=values("name"), subjects=[values("kind namespace")]
+    ),
+}
+
+# The ways to a dashboard.
+
+_INGRESS_BACKEND = {"service": {"name": VALUE, "port": values("name number")}}
+_ENTRANCES = {
+    "Service": _object(
+        labels={},
+        spec={
+            "type": VALUE,
+            "selector": values("ray.io/cluster"),
+            "ports": [values("name port targetPort")],
+        },
+    ),
+    "Ingress": _object(
+        "route.openshift.io/termination",
+        labels={},
+        spec={
+            "defaultBackend": _INGRESS_BACKEND,
+            "tls": [{"hosts": [VALUE]}],
+            "rules": [
+                {"host": VALUE, "http": {"paths": [{"path": VALUE, "backend": _INGRESS_BACKEND}]}}
+            ],
+        },
+        status={"loadBalancer": {"ingress": [values("hostname ip")]}},
+    ),
+    "Route": _object(
+        labels={},
+        spec={
+            **values("host path"),
+            "to": values("name"),
+            "port": values("targetPort"),
+            "tls": values("termination"),
+        },
+        status={"ingress": [values("host")]},
+    ),
+    "HTTPRoute": _object(
+        labels=values("ray.io/cluster-name ray.io/cluster-namespace"),
+        spec={
+            "hostnames": [VALUE],
+            "parentRefs": [values("namespace name sectionName")],
+            "rules": [
+                {
+                    "matches": [{"path": values("value")}],
+                    "backendRefs": [values("namespace name port")],
+                }
+            ],
+        },
+    ),
+    "Gateway": _object(
+        labels={},
+        spec={"listeners": [values("name hostname protocol port")]},
+        status={"addresses": [values("value")]},
+    ),
+}
+
+# The rest of Kubernetes' own kinds.
+
+
+def _is_a_schedulers_event(event: Obj) -> bool:
+    is_about_a_pod = text_at(event, "involvedObject", "kind") == "Pod"
+    return is_kueues_event(event) or (is_about_a_pod and event.get("reason") == "FailedScheduling")
+
+
+_LIMITS = dict.fromkeys(("min", "max", "default", "defaultRequest"), _TEXTS)
+_KUBERNETES = {
+    "Pod": _POD,
+    "Job": _object(labels={}, spec=values("suspend")),
+    "Event": _object(
+        *installation.REPORT_ANNOTATIONS,
+        labels={},
+        **values("reason type lastTimestamp eventTime"),
+        message=Message(_is_a_schedulers_event),
+        involvedObject=values("kind name uid"),
+        source=values("component"),
+        series=values("lastObservedTime"),
+    ),
+    "Node": _object(
+        spec={"unschedulable": VALUE, "taints": _TAINTS},
+        status={"allocatable": _TEXTS, "conditions": [values("type status")]},
+    ),
+    "Namespace": _object(),
+    "LimitRange": _object(labels={}, spec={"limits": [values("type") | _LIMITS]}),
+    "RuntimeClass": _object(labels={}, overhead={"podFixed": _TEXTS}),
+    "PriorityClass": _object(labels={}, **values("value globalDefault")),
+}
+
+FIELDS: dict[str, dict[str, Shape]] = _RAY | _KUEUE | _INSTALLATIONS | _ENTRANCES | _KUBERNETES

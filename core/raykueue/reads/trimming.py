@@ -1,0 +1,110 @@
+"""Objects cut down to the fields of the table: quickly for a watch, and strictly for a snapshot."""
+
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any
+
+from msgspec import Raw, ValidationError
+from msgspec.json import Decoder, decode, encode
+
+from raykueue.objects import FACTS, FieldPath, Obj, kind_of
+from raykueue.ray.kinds import KINDS
+from raykueue.ray.kuberay_refusals import first_refusal
+from raykueue.ray.label_uses import uses_of
+from raykueue.reads.fields import FIELDS
+from raykueue.reads.shapes import VALUE, Shape, cut_to, map_type, type_of
+from raykueue.resources import Resource
+from raykueue.rules.legacy_labels import LEGACY_KEY
+
+Trim = Callable[[Obj], Obj]
+
+_SPECS_SHARED = 4096
+
+
+def whole(obj: Obj) -> Obj:
+    return obj
+
+
+def lean(obj: Obj) -> Obj:
+    """Drops most of an object's size, and most of its changes. Its messages stay."""
+    kind = kind_of(obj)
+    kept = {
+        field: parse(encode(obj[field])) for field, parse in _parsers(kind).items() if field in obj
+    }
+    if kind in KINDS and not kept.get("status"):
+        kept |= _facts_of(decode(encode(obj)))
+    return kept
+
+
+def parsed_as(trim: Trim, resource: Resource) -> type[Any]:
+    """The type into which to parse a list's items, so that `lean` opens only what it keeps."""
+    return _unopened(resource.kind) if trim is lean else dict
+
+
+def shareable(obj: Obj, *, with_messages: bool, shape: Shape = None) -> Obj:
+    """Gives a copy that can be attached to a ticket. A `shape` may keep less than the table."""
+    kind = kind_of(obj)
+    kept: Obj = cut_to(shape or FIELDS[kind], obj, with_messages=with_messages)
+    if kind not in KINDS:
+        return kept
+    # `doctor` reports the legacy label also in places that are otherwise dropped.
+    for use in uses_of(obj, LEGACY_KEY):
+        _copy(obj, kept, use.path)
+    return kept if kept.get("status") else kept | _facts_of(obj)
+
+
+def _facts_of(obj: Obj) -> Obj:
+    """For a Ray object that is left with no status, this says what the dropped fields showed."""
+    if obj.get("status"):
+        # KubeRay has written to it, though nothing that an answer reads.
+        return {"status": {"conditions": []}}
+    if kind_of(obj) != "RayCluster":
+        return {}
+    # KubeRay writes no status on a RayCluster that it refuses, which it may do for any field.
+    refusal = first_refusal(obj)
+    return {FACTS: {"refusal": refusal and refusal._asdict()}}
+
+
+def _copy(source: Any, target: Any, path: FieldPath) -> None:
+    key, rest = path[0], path[1:]
+    if isinstance(key, int):
+        target.extend({} for _ in range(key + 1 - len(target)))
+    if not rest:
+        target[key] = cut_to(VALUE, source[key], with_messages=False)
+        return
+    if isinstance(key, str):
+        target.setdefault(key, type(source[key])())
+    _copy(source[key], target[key], rest)
+
+
+@cache
+def _unopened(kind: str) -> type[Any]:
+    fields = {field: Any if shape is VALUE else Raw for field, shape in FIELDS[kind].items()}
+    return map_type(fields)  # type: ignore[no-any-return]
+
+
+@cache
+def _parsers(kind: str) -> dict[str, Callable[[bytes], Any]]:
+    """There is one for each top-level field."""
+    parsers = {field: _parser(shape) for field, shape in FIELDS[kind].items()}
+    if kind in (*KINDS, "Workload"):
+        parse_spec = parsers["spec"]
+        parsers["spec"] = lambda text: _shared(encode(parse_spec(text)))
+    return parsers
+
+
+def _parser(shape: Shape) -> Callable[[bytes], Any]:
+    decoder = Decoder(type_of(shape))
+
+    def parse(text: bytes) -> Any:
+        try:
+            return decoder.decode(text)
+        except ValidationError:
+            # A CRD with no schema lets in a field of any type, which then reads as absent.
+            return cut_to(shape, decode(text), with_messages=True)
+
+    return parse
+
+
+# Once they are lean, the jobs of a sweep have equal specs, and so can all hold the same one.
+_shared = lru_cache(maxsize=_SPECS_SHARED)(decode)
