@@ -11,7 +11,7 @@ def damaged(obj, chance, spare=()):
     """The kind is left whole, and so is the path `spare`."""
     obj = copy.deepcopy(obj)
     for _ in range(chance.randrange(4)):
-        paths = [path for path in _paths(obj) if path not in (("kind",), spare[: len(path)])]
+        paths = [path for path in paths_of(obj) if path not in (("kind",), spare[: len(path)])]
         *parent, key = chance.choice(paths or [("x",)])
         if chance.random() < 0.3 and dig(obj, *parent, key) is not None:
             del dig(obj, *parent)[key]
@@ -20,17 +20,17 @@ def damaged(obj, chance, spare=()):
     return obj
 
 
-def _paths(value, path=()):
+def paths_of(value, path=()):
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):
             yield (*path, key)
-            yield from _paths(value[key], (*path, key))
+            yield from paths_of(value[key], (*path, key))
 
 
 def slipped(obj, chance):
     """One slip of the kind that people make. Returns the object, and words for what was done."""
     obj = copy.deepcopy(obj)
-    *above, key = chance.choice(list(_paths(obj)))
+    *above, key = chance.choice(list(paths_of(obj)))
     parent, how = dig(obj, *above), chance.choice(["misspell", "drop", "retype", "move", "edit"])
     value = parent[key]
     if how == "misspell" and isinstance(key, str):

@@ -15,9 +15,10 @@ from raykueue.installation import MONITOR
 from raykueue.kube.api import Api
 from raykueue.kueue.workloads import ENDED
 from raykueue.logs import log
-from raykueue.objects import NO_TIME, Obj, int_at, text_at, time_at, uid_of
+from raykueue.objects import NO_TIME, Obj, int_at, namespace_of, text_at, time_at, uid_of
 from raykueue.resources import EVENTS
 from raykueue.state.work import Work
+from raykueue_monitor.guard import Guard
 
 # A cause has to last this long. Every new job lacks a Workload for a moment.
 _SETTLES_SECONDS = 1
@@ -29,6 +30,9 @@ _SCAN_SECONDS = 10
 _RETRY_SECONDS = 1
 # Newer numbers are written after a minute, and later the further back in line the work is.
 _NUMBERS_AFTER, _FOR_EACH_PLACE = timedelta(minutes=1), timedelta(seconds=10)
+
+# A namespace and a UID. Anyone can write an Event that gives the UID of another namespace's work.
+_Key = tuple[str, str]
 
 
 @dataclass(slots=True)
@@ -56,14 +60,14 @@ class _Subject:
 
 
 class EventWriter:
-    def __init__(self, api: Api, is_up_to_date: Callable[[], bool]) -> None:
-        self._api, self._is_up_to_date = api, is_up_to_date
+    def __init__(self, api: Api, is_up_to_date: Callable[[], bool], guard: Guard) -> None:
+        self._api, self._is_up_to_date, self._guard = api, is_up_to_date, guard
         self._lock = threading.Condition()
-        self._subjects: dict[str, _Subject] = {}
+        self._subjects: dict[_Key, _Subject] = {}
         self._has_recalled = self._has_all = False
-        # By UID, when each is due.
-        self._news: dict[str, float] = {}
-        self._upkeep: deque[str] = deque()
+        # When each is due.
+        self._news: dict[_Key, float] = {}
+        self._upkeep: deque[_Key] = deque()
         self._scan_due = 0.0
         self.fault = ""
 
@@ -73,8 +77,8 @@ class EventWriter:
             return
         pages = self._api.pages(EVENTS, None, {"fieldSelector": f"source={MONITOR}"}, _recalled)
         found = [each for page in pages for each in page.items if each]
-        for uid, report, count in sorted(found, key=lambda each: each[1].at):
-            subject = self._subjects.setdefault(uid, _Subject())
+        for key, report, count in sorted(found, key=lambda each: each[1].at):
+            subject = self._subjects.setdefault(key, _Subject())
             subject.written, subject.counts[report.cause] = report if report.basis else None, count
         self._has_recalled = True
 
@@ -82,75 +86,77 @@ class EventWriter:
         """What is wanted from now on is news, and goes before what was found at the start."""
         with self._lock:
             if not self._has_all:
-                self._subjects = {uid: it for uid, it in self._subjects.items() if it.about}
+                self._subjects = {key: it for key, it in self._subjects.items() if it.about}
                 self._has_all, self._scan_due = True, time.monotonic() + _SETTLES_SECONDS
                 self._lock.notify()
 
     def want(self, work: Work, report: Report | None) -> None:
-        uid = uid_of(work.obj)
+        key = _key_of(work)
         with self._lock:
-            if not (report or uid in self._subjects):
+            if not (report or key in self._subjects):
                 return
-            subject = self._subjects.setdefault(uid, _Subject())
+            subject = self._subjects.setdefault(key, _Subject())
             subject.about = work.identity._asdict() | {
                 "apiVersion": work.obj["apiVersion"],
-                "uid": uid,
+                "uid": uid_of(work.obj),
             }
             last, subject.wanted, subject.has_ended = subject.wanted, report, work.state in ENDED
             if not subject.has_news:
-                self._news.pop(uid, None)
+                self._news.pop(key, None)
             elif self._has_all and _gist(last) != _gist(report):
                 spent = subject.writes[-_MOST_WRITES : -_MOST_WRITES + 1]
                 due = [time.monotonic() + _SETTLES_SECONDS, *(it + _WITHIN_SECONDS for it in spent)]
-                self._news[uid] = max(due)
+                self._news[key] = max(due)
                 self._lock.notify()
 
-    def forget(self, uid: str) -> None:
+    def forget(self, work: Work) -> None:
+        key = _key_of(work)
         with self._lock:
-            self._subjects.pop(uid, None)
-            self._news.pop(uid, None)
+            self._subjects.pop(key, None)
+            self._news.pop(key, None)
 
     def run(self) -> None:
         while True:
-            uid, subject, rate = self._next()
+            key, subject, rate = self._next()
             started = time.monotonic()
-            if not (self._is_up_to_date() and self._write(subject)):
-                with self._lock:
-                    self._news.setdefault(uid, started)
-                time.sleep(_RETRY_SECONDS)
+            with self._guard("cannot write an Event", namespace=key[0]):
+                if not (self._is_up_to_date() and self._write(key, subject)):
+                    with self._lock:
+                        self._news.setdefault(key, started)
+                    time.sleep(_RETRY_SECONDS)
             time.sleep(max(0, started + 1 / rate - time.monotonic()))
 
-    def _next(self) -> tuple[str, _Subject, int]:
+    def _next(self) -> tuple[_Key, _Subject, int]:
         with self._lock:
             while True:
                 now = time.monotonic()
                 if self._has_all and not self._upkeep and now >= self._scan_due:
                     self._scan()
-                if uid := next((it for it, due in self._news.items() if due <= now), None):
-                    del self._news[uid]
+                if key := next((it for it, due in self._news.items() if due <= now), None):
+                    del self._news[key]
                     rate = _NEWS_RATE
                 elif self._upkeep:
-                    uid, rate = self._upkeep.popleft(), _UPKEEP_RATE
+                    key, rate = self._upkeep.popleft(), _UPKEEP_RATE
                 else:
                     self.fault = ""
                     wake = min([self._scan_due, *self._news.values()])
                     self._lock.wait(wake - now if self._has_all else None)
                     continue
-                subject = self._subjects.get(uid)
+                subject = self._subjects.get(key)
                 is_due = subject and (subject.has_news or subject.needs_upkeep(datetime.now(UTC)))
-                if subject and is_due and uid not in self._news:
-                    return uid, subject, rate
+                if subject and is_due and key not in self._news:
+                    return key, subject, rate
 
     def _scan(self) -> None:
         now, self._scan_due = datetime.now(UTC), time.monotonic() + _SCAN_SECONDS
         due = {
-            uid: each.written.at if each.written else NO_TIME
-            for uid, each in self._subjects.items()
+            key: each.written.at if each.written else NO_TIME
+            for key, each in self._subjects.items()
             if each.has_news or each.needs_upkeep(now)
         }
         self._upkeep.extend(sorted(due, key=due.__getitem__))
 
-    def _write(self, subject: _Subject) -> bool:
+    def _write(self, key: _Key, subject: _Subject) -> bool:
         """False if it is worth trying again."""
         now, wanted, written = datetime.now(UTC), subject.wanted, subject.written
         if not (report := wanted._replace(at=now) if wanted else written and written.withdrawn()):
@@ -171,19 +177,23 @@ class EventWriter:
             subject.writes = (*subject.writes, time.monotonic())[-_MOST_WRITES:]
             # What is wanted may have gone back, meanwhile, to what this replaced.
             if subject.has_news:
-                self._news.setdefault(subject.about["uid"], time.monotonic() + _SETTLES_SECONDS)
+                self._news.setdefault(key, time.monotonic() + _SETTLES_SECONDS)
         return True
+
+
+def _key_of(work: Work) -> _Key:
+    return work.namespace, uid_of(work.obj)
 
 
 def _gist(report: Report | None) -> object:
     return report and (report.cause, report.verdict, report.basis)
 
 
-def _recalled(event: Obj) -> tuple[str, Report, tuple[int, datetime]] | None:
-    if not (report := read_report(event)):
+def _recalled(event: Obj) -> tuple[_Key, Report, tuple[int, datetime]] | None:
+    if not (report := read_report(event, datetime.now(UTC))):
         return None
     count = int_at(event, "count", default=1), time_at(event, "firstTimestamp") or report.at
-    return text_at(event, "involvedObject", "uid"), report, count
+    return (namespace_of(event), text_at(event, "involvedObject", "uid")), report, count
 
 
 def _is_about_this_one(error: RaykueueError) -> bool:

@@ -74,8 +74,7 @@ class Ledger:
     def _note_eviction(self, account: _Account, before: Workload, after: Workload) -> None:
         if not (after.eviction and before.admitting_queue) or before.eviction:
             return
-        began, ended = before.admitted_at, after.eviction.since or datetime.now(UTC)
-        seconds = max(0, (ended - began).total_seconds()) if began else None
+        seconds = _seconds_run(before, after.eviction.since)
         if seconds is not None:
             account.last_run, account.earlier_seconds = seconds + account.earlier_seconds, 0
         self._metrics.count_eviction(before, after.eviction.reason, seconds or 0)
@@ -87,9 +86,9 @@ class Ledger:
         is_scale_up = (workload.namespace, workload.replaces) in self._accounts
         if was_closed or was_replaced(workload) or (is_scale_up and not workload.admitted_at):
             return
-        began, seconds = workload.admitted_at, ran_for(workload)
-        if seconds is None and began and not workload.eviction:
-            seconds = max(0, ((workload.deleted_at or datetime.now(UTC)) - began).total_seconds())
+        began, seconds = workload.admitted_at, ran_for(workload, datetime.now(UTC))
+        if seconds is None and not workload.eviction:
+            seconds = _seconds_run(workload, workload.deleted_at)
         seconds = account.last_run if seconds is None else seconds + account.earlier_seconds
         row = arrival_of(state, replace(workload, created=account.created), seconds or 0).cells
         log(
@@ -103,3 +102,11 @@ class Ledger:
             evictions=workload.evictions,
             uid=workload.uid,
         )
+
+
+def _seconds_run(workload: Workload, until: datetime | None) -> float | None:
+    """None if it was not admitted. An end that is missing or yet to come is taken for now."""
+    if not workload.admitted_at:
+        return None
+    now = datetime.now(UTC)
+    return max(0, (min(until or now, now) - workload.admitted_at).total_seconds())

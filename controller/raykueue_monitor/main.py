@@ -1,6 +1,5 @@
 """`raykueue-monitor`: its settings, and its HTTP routes."""
 
-import threading
 from datetime import timedelta
 
 import click
@@ -51,23 +50,22 @@ def serve(
     api = Api(Client(ConnectionFlags(kubeconfig)), rediscovers=True)
     listener, monitor = bound(host, port), Monitor(api, stuck_after, watch_seconds)
     REGISTRY.register(monitor.metrics)
-    threads = [threading.Thread(target=each, daemon=True) for each in monitor.loops]
-    for thread in threads:
-        thread.start()
+    monitor.start()
     config = uvicorn.Config(
-        _create_app(monitor, threads), ws="none", lifespan="off", log_config=None, access_log=False
+        create_app(monitor), ws="none", lifespan="off", log_config=None, access_log=False
     )
     log("listening", port=listener.getsockname()[1], version=__version__)
     uvicorn.Server(config).run([listener])
 
 
-def _create_app(monitor: Monitor, threads: list[threading.Thread]) -> FastAPI:
+def create_app(monitor: Monitor) -> FastAPI:
     app = FastAPI(openapi_url=None)
 
     @app.get("/healthz")
     async def healthz() -> Response:
-        is_alive = all(each.is_alive() for each in threads)
-        return PlainTextResponse("ok") if is_alive else PlainTextResponse("a loop has died", 500)
+        if stopped := monitor.stopped_thread:
+            return PlainTextResponse(stopped, 500)
+        return PlainTextResponse("ok")
 
     @app.get("/readyz")
     async def readyz() -> Response:

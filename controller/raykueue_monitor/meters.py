@@ -11,15 +11,27 @@ _KEPT_SECONDS = 3600
 
 
 class Meters:
+    """They stand still until `resume` is called."""
+
     def __init__(self) -> None:
         # Each with when it was last in use.
         self._totals: dict[Series, tuple[float, float]] = {}
         self._rates: dict[Hashable, tuple[float, Mapping[Series, float]]] = {}
-        self._swept_at = time.monotonic()
+        # The seconds counted before the last pause, and when counting began again.
+        self._counted = 0.0
+        self._resumed_at: float | None = None
+        self._swept_at = 0.0
+
+    def pause(self) -> None:
+        """While the cluster cannot be seen, nobody knows whether the rates still hold."""
+        self._counted, self._resumed_at = self._now(), None
+
+    def resume(self) -> None:
+        self._counted, self._resumed_at = self._now(), time.monotonic()
 
     def set_rates(self, group: Hashable, rates: Mapping[Series, float]) -> None:
         """In place of the group's earlier ones. A rate of 0 makes a series be there at 0."""
-        now = time.monotonic()
+        now = self._now()
         since, earlier = self._rates.pop(group, (now, {}))
         for series, rate in earlier.items():
             self.add(series, rate * (now - since))
@@ -30,11 +42,16 @@ class Meters:
             self.totals()
 
     def add(self, series: Series, amount: float) -> None:
-        self._totals[series] = self._totals.get(series, (0, 0))[0] + amount, time.monotonic()
+        self._totals[series] = self._totals.get(series, (0, 0))[0] + amount, self._now()
 
     def totals(self) -> dict[Series, float]:
         for group, (_, rates) in list(self._rates.items()):
             self.set_rates(group, rates)
-        oldest = time.monotonic() - _KEPT_SECONDS
+        oldest = self._now() - _KEPT_SECONDS
         self._totals = {key: each for key, each in self._totals.items() if each[1] > oldest}
         return {series: total for series, (total, _) in self._totals.items()}
+
+    def _now(self) -> float:
+        if self._resumed_at is None:
+            return self._counted
+        return self._counted + time.monotonic() - self._resumed_at

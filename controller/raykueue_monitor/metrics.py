@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 
 from raykueue.analysis.diagnosis import Diagnoser, Diagnosis
 from raykueue.analysis.following import Review
-from raykueue.kueue.workloads import HOLDING, State, Workload
+from raykueue.kueue.workloads import EVICTION_REASONS, HOLDING, State, Workload
 from raykueue.objects import created_at, uid_of
 from raykueue.quantity import NANO, to_nanos
 from raykueue.ray.pods import is_running
@@ -46,9 +46,11 @@ FAMILIES = {
     "borrowed_resource_seconds_total": (_OWNED, "Quota held beyond the queue's own."),
     "unused_resource_seconds_total": (_OWNED, "The queue's own quota that its work does not hold."),
     "monitor_up_to_date": ((), "1 while /readyz passes."),
-    "monitor_failures_total": ((), "Cohort trees that could not be diagnosed."),
+    "monitor_failures_total": ((), "How often a diagnosis, a log line or an Event has failed."),
 }
 _LOOP_PREEMPTIONS, _LOOP_SECONDS = 3, 1800
+# A series for a reason that is not known beforehand could not start at 0.
+_OTHER_REASON = "Other"
 
 
 class _Standing(NamedTuple):
@@ -85,7 +87,7 @@ class Metrics(Collector):
             for root in (each for each in roots if each.queues):
                 if (tree := part.state.tree_of(root.queues[0].name)) in trees:
                     self._of_trees[tree] = dict(_of_tree(part.state, root))
-                    self._meters.set_rates(("tree", tree), _rates_in(root))
+                    self._meters.set_rates(("tree", tree), _rates_in(part.state, root))
 
     def keep_only_trees(self, trees: set[str]) -> None:
         with self._lock:
@@ -93,8 +95,17 @@ class Metrics(Collector):
                 del self._of_trees[tree]
                 self._meters.set_rates(("tree", tree), {})
 
+    def pause(self) -> None:
+        with self._lock:
+            self._meters.pause()
+
+    def resume(self) -> None:
+        with self._lock:
+            self._meters.resume()
+
     def count_eviction(self, workload: Workload, reason: str, ran_seconds: float) -> None:
         team = workload.admitting_queue, workload.namespace
+        reason = reason if reason in EVICTION_REASONS else _OTHER_REASON
         with self._lock:
             self._meters.add(("evictions_total", *team, reason), 1)
             if reason == "Preempted":
@@ -181,7 +192,7 @@ def _of_tree(state: ClusterState, root: ResourceNode) -> Iterator[tuple[Series, 
         )
 
 
-def _rates_in(root: ResourceNode) -> dict[Series, float]:
+def _rates_in(state: ClusterState, root: ResourceNode) -> dict[Series, float]:
     rates = defaultdict[Series, float](float)
     for queue in root.queues:
         held = Counter[tuple[str, str, str]]()
@@ -192,7 +203,10 @@ def _rates_in(root: ResourceNode) -> dict[Series, float]:
             rates["used_resource_seconds_total", queue.name, *labels] = _units(labels[2], amount)
             # Prometheus sees a jump only in a series that was there before it.
             rates["lost_resource_seconds_total", queue.name, *labels] = 0
-            rates["evictions_total", queue.name, labels[0], "Preempted"] = 0
+        holders = {info.workload.namespace for info in queue.workloads.values()}
+        for namespace in holders | state.submitters.get(queue.name, set()):
+            for reason in (*EVICTION_REASONS, _OTHER_REASON):
+                rates["evictions_total", queue.name, namespace, reason] = 0
         for key in queue.flavor_resources:
             if over := queue.usage.get(key, 0) - queue.quota(key).nominal:
                 name = f"{'borrowed' if over > 0 else 'unused'}_resource_seconds_total"

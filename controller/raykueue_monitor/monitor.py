@@ -1,27 +1,31 @@
 """The loop: from each new state, through what it touches, to Events, metrics and the log."""
 
+import threading
 import time
-import traceback
 from collections import deque
+from contextlib import AbstractContextManager
 from datetime import timedelta
 from functools import partial
 
 from raykueue import resources
 from raykueue.analysis import reading
-from raykueue.analysis.following import Follower, Review
+from raykueue.analysis.diagnosis import Diagnosis
+from raykueue.analysis.following import Follower
 from raykueue.analysis.reports import RENEWED_AFTER, report_of
 from raykueue.errors import RaykueueError
+from raykueue.installation import MUTATING_CONFIGURATION, SETTINGS_CONFIG_MAP
 from raykueue.kube.api import Api
 from raykueue.kube.watches import Watches
 from raykueue.logs import log
-from raykueue.objects import Obj, uid_of
+from raykueue.objects import Obj
 from raykueue.reads.trimming import lean
 from raykueue.resources import Resource
 from raykueue.state.changes import Part
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
-from raykueue.state.work import absent_products
+from raykueue.state.work import Work, absent_products
 from raykueue_monitor.events import EventWriter
+from raykueue_monitor.guard import Guard
 from raykueue_monitor.ledger import Ledger
 from raykueue_monitor.metrics import Metrics
 
@@ -33,72 +37,119 @@ class Monitor:
         # Every version of every Workload, as a state can miss one that is soon deleted.
         self._versions: deque[tuple[Key, Obj | None]] = deque()
         self._watches = Watches(api, lean, self._tell, self._note, watch_seconds)
-        self._follower = Follower(None, stuck_after, is_discreet=True)
         self.metrics = Metrics(lambda: not self.fault)
+        self._guard = Guard(self.metrics.count_failure)
+        self._follower = Follower(None, stuck_after, is_discreet=True, guard=self._guard_work)
         self._ledger = Ledger(self.metrics)
-        self._events = EventWriter(api, lambda: not (self._fault or self._watches.fault))
+        self._events = EventWriter(
+            api, lambda: not (self._fault or self._watches.fault), self._guard
+        )
         self._fault = "it has not read the cluster yet"
         self.absent: list[str] = []
-        self.loops = self._run, self._events.run
+        # What was last logged as unreadable, by namespace.
+        self._unreadable: dict[str, str] = {}
+        self._threads = [
+            threading.Thread(target=self._run, name="follows the cluster", daemon=True),
+            threading.Thread(target=self._events.run, name="writes Events", daemon=True),
+        ]
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    @property
+    def stopped_thread(self) -> str:
+        """Only a restart cures this. It is empty while they all run."""
+        stopped = (thread for thread in self._threads if not thread.is_alive())
+        return next((f"the thread that {thread.name} has stopped" for thread in stopped), "")
 
     @property
     def fault(self) -> str:
         """Why its answers may be out of date, or cannot be written. Empty if all is well."""
-        return self._fault or self._watches.fault or self._events.fault
+        return self.stopped_thread or self._fault or self._watches.fault or self._events.fault
 
     def _run(self) -> None:
         while True:
-            try:
-                self._events.recall()
-                for state in self._watches.states([partial(reading.followed, scope=None)]):
-                    self._take(state)
-            except RaykueueError as error:
-                if str(error) != self._fault:
-                    log("cannot go on", "error", error=error)
-                self._fault = str(error)
+            fault = "it has met an error that its log describes"
+            with self._guard("cannot go on"):
+                try:
+                    self._follow()
+                except RaykueueError as error:
+                    fault = str(error)
+                    if fault != self._fault:
+                        log("cannot go on", "error", error=error)
+            self._fault = fault
+            self.metrics.pause()
             time.sleep(_RETRY_SECONDS)
+
+    def _follow(self) -> None:
+        self._events.recall()
+        for state in self._watches.states([partial(reading.followed, scope=None)]):
+            self._take(state)
 
     def _take(self, state: ClusterState) -> None:
         while self._versions:
-            self._ledger.enter(state, *self._versions.popleft())
-        # An answer from a part of the facts would reach tenants as if it were whole.
-        for read in (read for read, each in state.listings.items() if each.hidden):
-            which = "/".join(filter(None, [read.namespace, read.name]))
-            raise RaykueueError(f"it may not read {read.resource.full_name} {which}".strip())
+            key, obj = self._versions.popleft()
+            with self._guard("cannot account for a Workload", namespace=key[0], name=key[1]):
+                self._ledger.enter(state, key, obj)
+        _require_rights(state)
+        trees = set(map(state.tree_of, state.cluster_queues))
         for part in self._follower.parts(state):
-            try:
-                self._publish(part, self._follower.review(part))
-            except Exception as error:  # One cohort's oddity must not cost the others.
-                self.metrics.count_failure()
-                stack = traceback.format_tb(error.__traceback__)
-                log(
-                    "cannot diagnose",
-                    "error",
-                    error=repr(error),
-                    trees=sorted(part.trees),
-                    stack=stack,
-                )
-        self.metrics.keep_only_trees(set(map(state.tree_of, state.cluster_queues)))
+            if not self._review(part):
+                # Its counters stop, as the rates at which they grow are no longer known.
+                trees -= part.trees
+        self.metrics.keep_only_trees(trees)
+        if not self._watches.is_stale:
+            self.metrics.resume()
         self._events.has_all()
         if self._fault:
             log("up to date")
         self._fault, self.absent = "", list(absent_products(state))
 
-    def _publish(self, part: Part, review: Review) -> None:
-        state = part.state
-        for before, row in review.changes:
-            ended = row and row.work.finished_at
-            if not row or (ended and state.taken_at - ended > RENEWED_AFTER):
-                self._events.forget(uid_of(next(filter(None, (row, before))).work.obj))
-                continue
-            found = row.explanation
-            report = found and report_of(state, row.work, found, row.position, row.preemptor)
-            self._events.want(row.work, report)
-        self.metrics.take(part, review)
+    def _review(self, part: Part) -> bool:
+        """False if it failed."""
+        with self._guard("cannot diagnose", trees=sorted(part.trees)):
+            review = self._follower.review(part)
+            for before, after in review.changes:
+                if after:
+                    with self._guard_work(after.work):
+                        self._report(part.state, after)
+                elif before:
+                    self._events.forget(before.work)
+            self.metrics.take(part, review)
+            return True
+        return False
+
+    def _report(self, state: ClusterState, row: Diagnosis) -> None:
+        work, found = row.work, row.explanation
+        if work.finished_at and state.taken_at - work.finished_at > RENEWED_AFTER:
+            self._events.forget(work)
+            return
+        self._events.want(
+            work, found and report_of(state, work, found, row.position, row.preemptor)
+        )
+        fault = state.why_unreadable(work.workload) if work.workload else ""
+        if fault and fault != self._unreadable.get(work.namespace):
+            self._unreadable[work.namespace] = fault
+            log("cannot read an object", "warning", error=fault)
+
+    def _guard_work(self, work: Work) -> AbstractContextManager[None]:
+        return self._guard("cannot diagnose", namespace=work.namespace, name=work.name)
 
     def _note(self, resource: Resource, key: Key, obj: Obj | None) -> None:
         if resource == resources.WORKLOADS:
             self._versions.append((key, obj))
 
     def _tell(self, notice: str) -> None:
+        self.metrics.pause()
         log("connection", "warning", message=notice)
+
+
+def _require_rights(state: ClusterState) -> None:
+    """An answer from a part of the facts would reach tenants as if it were whole."""
+    for read, listing in state.listings.items():
+        # These only hint at where Kueue is, and the first try can be in the wrong namespace.
+        is_hint = read.name in (SETTINGS_CONFIG_MAP, MUTATING_CONFIGURATION)
+        if listing.hidden and not is_hint:
+            which = "/".join(filter(None, [read.namespace, read.name]))
+            raise RaykueueError(f"it may not read {read.resource.full_name} {which}".strip())

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 Obj = dict[str, Any]
 FieldPath = tuple[str | int, ...]
 NO_TIME = datetime.min.replace(tzinfo=UTC)
+_FIRST_YEAR, _LAST_YEAR = 1970, 2999
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # An object that was trimmed has, under this key, what was worked out from the fields that it lost.
 FACTS = "raykueue"
@@ -62,11 +63,14 @@ def int_at(value: Any, *path: str | int, default: int = 0) -> int:
 
 
 def time_at(value: Any, *path: str | int) -> datetime | None:
+    """None also for a time that cannot be true. Sums with the year 1 or 9999 would overflow."""
     if not (text := text_at(value, *path)):
         return None
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
+        return None
+    if not _FIRST_YEAR <= moment.year <= _LAST_YEAR:
         return None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 

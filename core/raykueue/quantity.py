@@ -23,6 +23,7 @@ _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "
 _GRAMMAR = re.compile(
     r"([+-]?)([0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))"
 )
+_VAST = re.compile(r"\+?[1-9][0-9.]{0,63}[eE]\+?[0-9]{3,9}|[1-9][0-9]{64,999}")
 
 
 class BadQuantity(RaykueueError):
@@ -77,8 +78,18 @@ def resource_list_at(obj: Obj, *path: str | int) -> dict[str, int]:
     }
 
 
+def capped_nanos_at(obj: Obj, *path: str | int) -> int | None:
+    """For quota and the like, which Kueue takes to be unlimited once it is too large to count."""
+    try:
+        return nanos_at(obj, *path)
+    except BadQuantity:
+        if _VAST.fullmatch(str(dig(obj, *path))):
+            return MAX_INT64 * NANO
+        raise
+
+
 def amount_at(obj: Obj, path: FieldPath, resource: str) -> int | None:
-    nanos = nanos_at(obj, *path)
+    nanos = capped_nanos_at(obj, *path)
     return None if nanos is None else to_amount(resource, nanos)
 
 

@@ -41,6 +41,12 @@ def sentence(text: str) -> str:
     return text if text.endswith((".", "?", "!")) else f"{text}."
 
 
+def capitalised(subject: object) -> str:
+    """Only the first letter changes, unlike with `str.capitalize`."""
+    text = str(subject)
+    return text[:1].upper() + text[1:]
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 

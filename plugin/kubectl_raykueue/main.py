@@ -12,7 +12,6 @@ import click
 from kubectl_raykueue.cli.arguments import as_click_expects
 from kubectl_raykueue.cli.definitions import cli
 from raykueue.errors import RaykueueError
-from raykueue.text import printable
 
 # As a shell reports SIGINT and SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -26,12 +25,18 @@ def run(arguments: Sequence[str]) -> int:
         return helped.exit_code
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "kubectl raykueue"
-        print(f"error: {printable(error.format_message())}", file=sys.stderr)
-        print(f"See '{command} --help'.", file=sys.stderr)
+        _complain(f"error: {error.format_message()}", f"See '{command} --help'.")
         return 2
     except RaykueueError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        _complain(f"error: {error}")
         return 1
+
+
+def _complain(*lines: str) -> None:
+    # It brings YAML with it, which `--help` does without.
+    from kubectl_raykueue.printing.terminal import notify
+
+    notify(lines, prefix="")
 
 
 def main() -> None:
@@ -41,14 +46,15 @@ def main() -> None:
     # By way of an exit, at which `kubernetes` removes the keys that it wrote to files.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    stdout = sys.stdout  # noqa: TID251
+    if isinstance(stdout, io.TextIOWrapper):
+        stdout.reconfigure(errors="replace")
     try:
         status = run(sys.argv[1:])
-        sys.stdout.flush()
+        stdout.flush()
     except BrokenPipeError:
         # Python flushes once more on the way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stdout.fileno())
         status = _PIPE_CLOSED
     except KeyboardInterrupt:
         status = _INTERRUPTED

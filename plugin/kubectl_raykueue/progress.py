@@ -7,6 +7,8 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
+from raykueue.text import printable
+
 T = TypeVar("T")
 
 _TICK_SECONDS = 0.5
@@ -38,7 +40,7 @@ def _line() -> Iterator[Callable[[str], None]]:
         nonlocal longest
         if sys.stderr.isatty():
             longest = max(longest, len(text))
-            print(f"\r{text:<{longest}}\r", end="", file=sys.stderr, flush=True)
+            print(f"\r{printable(text):<{longest}}\r", end="", file=sys.stderr, flush=True)
 
     try:
         yield show

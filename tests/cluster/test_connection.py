@@ -1,6 +1,8 @@
 """The plugin picks what kubectl picks, and says in one line when it cannot connect."""
 
 import base64
+import os
+import pty
 import shlex
 import socket
 import subprocess
@@ -18,7 +20,7 @@ from raykueue_certs.issuing import new_ca
 from tests import builders as b
 from tests.sandbox import store
 from tests.sandbox.front import Front
-from tests.sandbox.processes import free_port
+from tests.sandbox.processes import SCRIPTS, free_port
 
 
 @pytest.fixture
@@ -211,6 +213,17 @@ def test_a_401_runs_the_credential_plugin_again(plane, config, front, tmp_path):
             {"Bearer stale", "Bearer fresh"},
         )
         ran.unlink()
+
+
+def test_a_credential_plugin_that_fails_on_a_terminal_is_named(config, tmp_path):
+    path = config(user=exec_user(tmp_path, "sys.exit('please log in')"))
+    controller, terminal = pty.openpty()
+    command = [SCRIPTS / "kubectl-raykueue", "status", "--kubeconfig", path]
+    status = subprocess.call(command, stdin=terminal, stdout=terminal, stderr=terminal)
+    said = os.read(controller, 4096).decode()
+    os.close(terminal), os.close(controller)
+    assert (status, "please log in" in said, "NoneType" in said) == (1, True, False)
+    assert "/login failed" in said
 
 
 def test_a_307_is_followed(plane, ns, config, front):

@@ -1,18 +1,24 @@
 """The monitor as the chart runs it, with its own arguments and service account."""
 
 import json
+import random
 import re
 import signal
 import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import urllib3
 
 from raykueue import resources
+from raykueue.errors import ApiError
 from raykueue.text import timestamp
 from tests import builders as b
+from tests import odd_objects
 from tests import scenes as s
 from tests.sandbox import chart, crds, store
 from tests.sandbox.binaries import prometheus
@@ -322,6 +328,102 @@ def test_the_alert_rules():
         path.read_text() for path in (command[-1], chart.CHART / "files/alerts.yaml")
     )
     assert set(re.findall(r'alertname="(\w+)', tested)) == set(re.findall(r"alert: (\w+)", shipped))
+
+
+def create_what_is_accepted(plane, objects):
+    """Owners get new UIDs, which what they own has to follow."""
+    accepted, uids = 0, {}
+    for obj in objects:
+        for reference in obj["metadata"].get("ownerReferences", ()):
+            reference["uid"] = uids.get(reference["uid"], reference["uid"])
+        with suppress(ApiError):
+            old_uid = obj["metadata"].pop("uid", None)
+            uids[old_uid] = store.create(plane, obj)["metadata"]["uid"]
+            accepted += 1
+    return accepted
+
+
+def test_odd_objects_in_one_namespace_change_nothing_for_its_neighbour(fresh_plane):
+    plane = fresh_plane
+    installation = installed(plane)
+    plane.apply(b.namespace("kueue-system"))
+    for obj in odd_objects.queues():
+        store.create(plane, obj)
+    _, waiting = [submit(plane, work) for work in odd_objects.calm_work()]
+    monitor = installation.start_monitor().ready()
+    event_for(plane, "calm", "waits", "WaitingForQuota")
+
+    def as_calm_sees_it():
+        every = plane.plugin_json("status", "-A")["items"]
+        rows = [row | {"expectedStart": None} for row in every if row["namespace"] == "calm"]
+        gauges = {
+            series: value
+            for series, value in monitor.metrics().items()
+            if '"calm"' in series and "_seconds" not in series
+        }
+        return rows, gauges, [it["metadata"]["resourceVersion"] for it in events(plane, "calm")]
+
+    def gpu_seconds():
+        """With the clock's time just before and just after it was read."""
+        return time.monotonic(), total(monitor, "used_resource", '"calm"'), time.monotonic()
+
+    before, counted_before = as_calm_sees_it(), gpu_seconds()
+    uid = waiting["metadata"]["ownerReferences"][0]["uid"]
+    groups = odd_objects.odd_objects(random.Random(1), "odd", uid, 80)
+    assert sum(create_what_is_accepted(plane, objects) for objects in groups) > 100
+    # Once this has its Event, the monitor has been through all that came before.
+    submit(plane, s.waiting("last", "odd", 1, queue="absent"))
+    event_for(plane, "odd", "last", "LocalQueueMissing")
+    assert as_calm_sees_it() == before
+
+    store.delete(plane, store.read(plane, odd_objects.calm_work()[0][1]))
+    event_for(plane, "calm", "waits", "AwaitingKueue")
+    counted = gpu_seconds()
+    assert 0 < counted[1] - counted_before[1] <= 4 * (counted[2] - counted_before[0])
+    assert gpu_seconds()[1] == counted[1]
+    assert (total(monitor, "monitor_failures"), readiness(monitor)) == (0, (200, "ok"))
+
+    # A restart reads the forged Events too, and must not take them for its own.
+    monitor.process.terminate()
+    monitor = installation.start_monitor().ready()
+    submit(plane, s.waiting("too-large", "calm", 9))
+    event_for(plane, "calm", "too-large", "ExceedsMaxQuota")
+    assert not [event for event in events(plane, "calm") if "forged" in event["message"]]
+    assert total(monitor, "monitor_failures") == 0
+
+
+def test_the_first_eviction_for_any_reason_is_a_rise_from_zero(own_plane, monitor):
+    own_plane.apply(*alone("evicted", 4))
+    series = 'raykueue_evictions_total{cluster_queue="evicted",namespace="evicted",reason="%s"}'
+    wait_for(lambda: monitor.metrics().get(series % "PodsReadyTimeout") == 0)
+    assert monitor.metrics()[series % "Other"] == 0
+    for name, reason in (("slow", "PodsReadyTimeout"), ("new", "FromALaterKueue")):
+        workload = submit(own_plane, s.running(name, "evicted", 1))
+        conditions = [*workload["status"]["conditions"], b.condition("Evicted", reason=reason)]
+        store.patch(own_plane, workload, {"status": {"conditions": conditions}}, "/status")
+    wait_for(lambda: monitor.metrics()[series % "Other"] == 1)
+    assert monitor.metrics()[series % "PodsReadyTimeout"] == 1
+
+
+def test_it_becomes_ready_in_another_namespace_on_a_cluster_with_no_kueue():
+    with ControlPlane() as plane:
+        plane.apply(b.namespace("platform"))
+        installation = Installation(plane, ENABLED, "--namespace=platform").apply()
+        status, said = readiness(installation.start_monitor().ready())
+        assert (status, "Kueue is not installed" in said) == (200, True)
+
+
+def test_readyz_fails_once_a_thread_has_stopped(installation):
+    # No object can stop one, so the program is made to.
+    script = (
+        "import sys; from raykueue_monitor import events, main; "
+        "events.EventWriter.run = lambda self: None; main.main()"
+    )
+    monitor = installation.start_monitor(command=[sys.executable, "-c", script])
+    wait_for(lambda: "up to date" in monitor.process.log and monitor.status_of("/readyz"))
+    assert readiness(monitor) == (503, "not ready: the thread that writes Events has stopped")
+    assert monitor.status_of("/healthz") == 500
+    monitor.process.kill()
 
 
 def test_it_may_write_nothing_but_events(own_plane, installation):

@@ -5,7 +5,7 @@ import json
 
 import urllib3
 
-from raykueue import installation, resources
+from raykueue import resources
 from tests.sandbox import chart
 from tests.sandbox.processes import SCRIPTS, free_port
 
@@ -28,17 +28,21 @@ class Installation:
         flags = ("--host=127.0.0.1", f"--port={port}", *flags)
         return Replica(self._spawn("raykueue-webhook", flags, api_port, command), port)
 
-    def start_monitor(self, *flags, api_port=None):
+    def start_monitor(self, *flags, api_port=None, command=None):
         port = free_port()
         flags = ("--host=127.0.0.1", f"--port={port}", *flags)
-        return Replica(self._spawn("raykueue-monitor", flags, api_port), port, has_tls=False)
+        return Replica(
+            self._spawn("raykueue-monitor", flags, api_port, command), port, has_tls=False
+        )
 
     def start_controller(self):
         return self._spawn("raykueue-dashboard-controller", (), None)
 
     def _spawn(self, name, flags, api_port, command=None):
         """With the Deployment's own arguments, environment and service account."""
-        plane, namespace = self.plane, installation.NAMESPACE
+        plane = self.plane
+        named = (obj["metadata"] for obj in self.objects if obj["kind"] == "Deployment")
+        [namespace] = [metadata["namespace"] for metadata in named if metadata["name"] == name]
         pod = plane.api.get(resources.DEPLOYMENTS, namespace, name)["spec"]["template"]["spec"]
         container, env = pod["containers"][0], {}
         for source in container.get("envFrom", []):

@@ -76,8 +76,7 @@ def test_values_that_were_quoted_or_unquoted(status, pattern, replacement):
     [
         (r'"count": 1', '"count": "one"', "count: 'one' is not a whole number"),
         (r'"kind": "Workload"', '"kind": "workload"', 'did you mean "Workload"'),
-        (r'"cpu": "\w+"', '"cpu": 100e198', "cpu: 1e+200 is out of range"),
-        (r'"cpu": "\w+"', '"cpu": "100e198"', "cpu: '100e198' is out of range"),
+        (r'"nominalQuota": "\w+"', '"nominalQuota": "many"', "'many' is not a quantity"),
         (r'"kind": "List"', '"kind": "List", "raykueue": {"format": 2}', "its format is 2"),
         (
             r'"kind": "List"',

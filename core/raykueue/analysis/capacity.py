@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from raykueue import resources
 from raykueue.analysis.cohort_trees import QuotaFilter
+from raykueue.analysis.readers import Reader
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.flavors import ResourceFlavor
 from raykueue.kueue.labels import WORKLOAD_ANNOTATION
@@ -62,8 +63,8 @@ class Occupants:
         keys = (
             (namespace, *(maker_of(pod) or ())),
             (namespace, workload),
-            text_at(owner, "uid"),
-            uid_of(pod),
+            (namespace, text_at(owner, "uid")),
+            (namespace, uid_of(pod)),
         )
         if known := next(filter(None, map(self._known.get, keys)), None):
             return known
@@ -80,7 +81,7 @@ class Occupants:
         known: dict[object, Occupant] = {}
         for each in self._state.workloads:
             if each.state in HOLDING:
-                keys = (each.namespace, each.name), *each.owner_uids
+                keys = ((each.namespace, key) for key in (each.name, *each.owner_uids))
                 known |= dict.fromkeys(keys, Occupant(each.owner, True))
         for work in joined_work(self._state, None):
             if self._state.sees(resources.WORKLOADS, work.namespace):
@@ -214,7 +215,7 @@ def too_large(requests: Mapping[str, int], nodes: Sequence[Node]) -> str | None:
 
 
 def too_little_room(
-    requests: Mapping[str, int], nodes: Sequence[Node], occupants: Occupants
+    requests: Mapping[str, int], nodes: Sequence[Node], occupants: Occupants, reader: Reader
 ) -> str | None:
     """None if there is room, so that something other than size keeps it off."""
     if not (lacking := _lacking(requests, [node.free for node in nodes])):
@@ -231,7 +232,7 @@ def too_little_room(
         (True, "Queued work takes"),
         (False, "Pods outside Kueue's quota take"),
     ):
-        if users := _users(taken, key, is_queued):
+        if users := reader.amounts(_users(taken, key, is_queued)):
             message += (
                 f" {title} {readable_amount(key, sum(users.values()))}: "
                 f"{users_in_words(key, users)}."

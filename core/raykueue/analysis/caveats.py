@@ -9,7 +9,7 @@ from raykueue.scheduler.forecast import Forecast, Start
 from raykueue.scheduler.quota_tree import QueueNode
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.scheduler.workload_info import WorkloadInfo
-from raykueue.text import listed
+from raykueue.text import listed, sentence
 
 QUOTA_ALONE = "Some Workloads of its cohort are hidden, so this rests on quota alone."
 
@@ -18,6 +18,8 @@ def caveats(snapshot: Snapshot, info: WorkloadInfo | None, forecast: Forecast) -
     """Nothing changes `never`."""
     if not (info and forecast.flavors):
         return
+    if fault := snapshot.state.why_unreadable(info.workload):
+        yield f"This leaves out what could not be read. {sentence(fault)}"
     queue, features = info.queue, snapshot.state.kueue.features
     may_preempt = forecast.start == Start.WAIT and queue.spec.preemption.is_on
     if not snapshot.sees_work_under(queue.root):

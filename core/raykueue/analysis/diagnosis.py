@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from raykueue import resources
 from raykueue.analysis.expected_starts import WAITS_FOR_ROOM, ExpectedStart, NoTime, expected_starts
-from raykueue.analysis.explanation import Explanation, Patience
+from raykueue.analysis.explanation import DESCRIBE, Explanation, Patience
 from raykueue.analysis.history import preemptor
 from raykueue.analysis.obstacles import explain
 from raykueue.analysis.outside_quota import OutsideQuota, outside_quota
 from raykueue.analysis.pending import explain_pending
+from raykueue.analysis.readers import Reader
 from raykueue.analysis.reports import report_on
 from raykueue.analysis.running import kuberay, stopping
 from raykueue.analysis.running.walk import Walker
@@ -59,7 +60,7 @@ class Diagnosis(NamedTuple):
 
 
 class Diagnoser:
-    """With `is_discreet`, no answer quotes what is wrong with the work of another namespace."""
+    """With `is_discreet`, an answer names nothing outside its own work's namespace."""
 
     def __init__(
         self, state: ClusterState, stuck_after: timedelta = STUCK_AFTER, is_discreet: bool = False
@@ -81,6 +82,8 @@ class Diagnoser:
         explanation = self._explain(work, waiting)
         position = self.forecaster.order.position(waiting) if waiting else None
         queue = state.cluster_queues.get(name or "")
+        if work.workload and (fault := state.why_unreadable(waiting or work.workload)):
+            self.notices[fault] = None
         reported_at = None
         if report := report_on(state, self.chains, work):
             own = explanation, position
@@ -143,7 +146,7 @@ class Diagnoser:
             return noted
         found = self._explain(work, None) if work else self._held_up(workload, None)
         found = found or stopping.workload_deletion(workload, self.patience)
-        if not found or found.verdict == Verdict.WAIT:
+        if not found or found.verdict in (None, Verdict.WAIT):
             return None
         is_working = work and found.cause not in _IDLE and self.chains.of(work).is_running
         return None if is_working else found
@@ -175,13 +178,24 @@ class Diagnoser:
 
     @cached_property
     def _stuck(self) -> StuckWork:
-        return StuckWork(self.forecaster, self.why_stuck, self.patience, self._is_discreet)
+        return StuckWork(self.forecaster, self.why_stuck, self.patience)
 
     @cached_property
     def _work_of(self) -> dict[Workload, Work]:
         return {each.workload: each for each in joined_work(self.state, None) if each.workload}
 
     def _explain(self, work: Work, waiting: Workload | None) -> Explanation | None:
+        reader = Reader(work.namespace if self._is_discreet else None)
+        try:
+            found = self._first_cause(work, waiting, reader)
+        except BadQuantity as error:
+            self.notices[str(error)] = None
+            return Explanation(None, f"raykueue cannot judge it. {sentence(str(error))}", DESCRIBE)
+        return found and found._replace(step=reader.step(found.step))
+
+    def _first_cause(
+        self, work: Work, waiting: Workload | None, reader: Reader
+    ) -> Explanation | None:
         workload = work.workload
         found = (
             stopping.deletion(work, self.patience)
@@ -193,7 +207,7 @@ class Diagnoser:
         if waiting:
             found = kuberay.stuck_upgrade(work) if work.state == State.QUEUED else None
             return found or self._stuck.told(
-                waiting, explain_pending(self.forecaster, work, waiting)
+                waiting, explain_pending(self.forecaster, work, waiting, reader), reader
             )
         if work.state == State.SUSPENDED:
             return kuberay.stuck_upgrade(work) or explain_unqueued(self.state, work)
@@ -205,7 +219,7 @@ class Diagnoser:
             found = self._held_up(workload, work)
         else:
             found = kuberay.stuck_upgrade(work)
-        return found or self._walker.explain(self.chains.of(work))
+        return found or self._walker.explain(self.chains.of(work), reader)
 
     def _held_up(self, workload: Workload, work: Work | None) -> Explanation | None:
         if found := stopping.eviction(workload, work, self.patience):

@@ -1,6 +1,7 @@
 """A diagnosis of each piece of work, of which a change has only what it touches made again."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -41,11 +42,19 @@ class _Followed(NamedTuple):
 
 
 class Follower:
-    """For each new state, `review` is called on each of its `parts`."""
+    """For each new state, `review` is called on each of its `parts`.
+
+    Each piece of work is diagnosed within `guard`. If that swallows an error, the work is left out.
+    """
 
     def __init__(
-        self, scope: str | None, stuck_after: timedelta, is_discreet: bool = False
+        self,
+        scope: str | None,
+        stuck_after: timedelta,
+        is_discreet: bool = False,
+        guard: Callable[[Work], AbstractContextManager[object]] = nullcontext,
     ) -> None:
+        self._guard = guard
         self._scope, self._stuck_after, self._is_discreet = scope, stuck_after, is_discreet
         self._state: ClusterState | None = None
         self._touched, self._ticked_at, self._is_tick = Touched(), NO_TIME, False
@@ -94,7 +103,7 @@ class Follower:
             if tree in stirred and (uid := uid_of(work.obj)) not in current:
                 new = self._follow(diagnoser, work)
                 changes.append(self._replace(work.namespace, uid, new, state, set()))
-        return Review(diagnoser, changes, stirred)
+        return Review(diagnoser, [change for change in changes if any(change)], stirred)
 
     def _is_outdated(self, diagnoser: Diagnoser, uid: str, work: Work) -> bool:
         last = self._followed.get(work.namespace, {}).get(uid)
@@ -105,7 +114,12 @@ class Follower:
             or last.inputs != _inputs(diagnoser, work)
         )
 
-    def _follow(self, diagnoser: Diagnoser, work: Work) -> _Followed:
+    def _follow(self, diagnoser: Diagnoser, work: Work) -> _Followed | None:
+        with self._guard(work):
+            return self._diagnose(diagnoser, work)
+        return None
+
+    def _diagnose(self, diagnoser: Diagnoser, work: Work) -> _Followed:
         row, uid = diagnoser.diagnose(work), uid_of(work.obj)
         found, is_running = row.explanation, diagnoser.chains.of(work).is_running
         is_started = work.state in (*HOLDING, State.UNMANAGED)

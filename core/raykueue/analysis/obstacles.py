@@ -13,7 +13,7 @@ from raykueue.scheduler.obstacles import Obstacle, Shortfall
 from raykueue.scheduler.quota_tree import QueueNode
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
-from raykueue.text import counted, listed
+from raykueue.text import capitalised, counted, listed
 
 
 def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Explanation:
@@ -62,7 +62,7 @@ def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Expla
                 f"and waits for the pods of {blocker and blocker.owner} to be ready."
             )
         case Cause.WAITING_FOR_QUOTA if blocker:
-            message = f"{blocker.owner} is served first, and leaves too little for it."
+            message = f"{capitalised(blocker.owner)} is served first, and leaves too little for it."
         case Cause.WAITING_FOR_QUOTA:
             message = (
                 "Kueue has set it aside after a failed attempt, and tries it again when quota "
@@ -155,7 +155,7 @@ def _does_not_fit(
 def _unsuitable(snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle: Obstacle) -> str:
     flavor, request = snapshot.state.flavor(obstacle.flavor), pod_set.topology
     if obstacle.shortfall:
-        lead = f"{obstacle.blocker.owner} starts first. " if obstacle.blocker else ""
+        lead = f"{capitalised(obstacle.blocker.owner)} starts first. " if obstacle.blocker else ""
         return lead + _short_of_quota(queue.name, obstacle.cause, pod_set, obstacle.shortfall)
     if obstacle.cause == Cause.TOPOLOGY_UNAVAILABLE:
         where = f" in one {request.level}" if request and request.required else ""

@@ -6,14 +6,17 @@ from raykueue.analysis.explanation import WATCH, Explanation
 from raykueue.analysis.messages import cause_in, in_kueues_words
 from raykueue.analysis.obstacles import explain
 from raykueue.analysis.preemption import victims_in_words
+from raykueue.analysis.readers import Reader
 from raykueue.analysis.unqueued import kueue_is_down, kueue_is_late
 from raykueue.causes import Cause, Verdict
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import Workload
+from raykueue.scheduler.admissibility import standing_obstacle
 from raykueue.scheduler.forecast import Forecast, Forecaster, Start
 from raykueue.scheduler.obstacles import FLAVOR_CAUSES
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
+from raykueue.text import sentence
 
 # These rest on nodes, settings and others' work, of which Kueue may see more than we do.
 _BEYOND_QUOTA = (
@@ -35,10 +38,15 @@ _NO_EVIDENCE = (
 )
 
 
-def explain_pending(forecaster: Forecaster, work: Work, workload: Workload) -> Explanation:
+def explain_pending(
+    forecaster: Forecaster, work: Work, workload: Workload, reader: Reader
+) -> Explanation:
     if moved := _ignored_move(work, workload):
         return moved
-    state, snapshot, forecast = forecaster.state, forecaster.snapshot, forecaster.forecast(workload)
+    state, snapshot = forecaster.state, forecaster.snapshot
+    if fault := state.why_unreadable(workload):
+        return _without_the_model(forecaster, workload, fault)
+    forecast = reader.forecast(forecaster.forecast(workload))
     found = forecast.obstacle and explain(snapshot, workload, forecast.obstacle)
     if forecast.victims:
         message = (
@@ -75,6 +83,18 @@ def explain_pending(forecaster: Forecaster, work: Work, workload: Workload) -> E
         since = None if workload.message else workload.created
         return kueue_is_late(state, "It fits now, and Kueue has not admitted it", since)
     return Explanation(None, _NO_EVIDENCE, ("raykueue", "queued", "-n", work.namespace))
+
+
+def _without_the_model(forecaster: Forecaster, workload: Workload, fault: str) -> Explanation:
+    """What it is charged is not known, so only its queue and Kueue's own message can tell."""
+    state, snapshot = forecaster.state, forecaster.snapshot
+    if obstacle := standing_obstacle(state, snapshot, workload):
+        return explain(snapshot, workload, obstacle)
+    unknown = f"raykueue cannot work out whether it fits. {sentence(fault)}"
+    if not cause_in(workload.message):
+        return Explanation(None, unknown, ("describe", *workload.target))
+    found = in_kueues_words(workload.message, ())
+    return found._replace(message=f"{sentence(found.message)} {unknown}")
 
 
 def _overrules(said: Cause, forecast: Forecast) -> bool:

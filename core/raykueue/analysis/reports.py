@@ -6,12 +6,14 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from raykueue import resources
-from raykueue.analysis.explanation import DESCRIBE, EDIT, THIS, WATCH, Explanation, Step
+from raykueue.analysis.explanation import DESCRIBE, EDIT, THIS, WATCH, Explanation
 from raykueue.analysis.messages import cause_in
-from raykueue.causes import Cause, Verdict
+from raykueue.analysis.readers import Reader
+from raykueue.causes import Cause, Verdict, cause_named, verdict_named
 from raykueue.installation import MONITOR, REPORT_ANNOTATIONS
+from raykueue.kueue.messages import without_uids
 from raykueue.kueue.workloads import Identity
-from raykueue.objects import Obj, annotation, dig, int_at, text_at, time_at, uid_of
+from raykueue.objects import Obj, annotation, int_at, text_at, time_at, uid_of
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden
@@ -21,10 +23,11 @@ from raykueue.text import printable, sentence, timestamp
 # The API server drops an Event an hour after its last write.
 RENEWED_AFTER = timedelta(minutes=30)
 _TRUSTED_FOR = RENEWED_AFTER + timedelta(minutes=10)
+# The monitor's clock may be this far ahead of its reader's.
+_CLOCK_SKEW = timedelta(minutes=2)
 _LONGEST_MESSAGE = 1024
 _AT, _BASIS, _VERDICT, _POSITION = REPORT_ANNOTATIONS
 _NEXT = " Next: "
-_NAMED = re.compile(r"\b[A-Z]\w+ ([a-z0-9-]+)/[\w.-]*\w")
 # These rest on what lies outside a namespace. For the rest, a tenant's own view is the newer.
 _FROM_OUTSIDE = frozenset(
     {
@@ -116,9 +119,11 @@ def report_of(
         theirs = next(
             state.cluster_queue_name(it) for it in state.workloads if it.owner == preemptor
         )
-        parts.append(f"It was preempted by {preemptor}, in ClusterQueue {theirs}.")
-    step = f"{_NEXT}{shlex.join(['kubectl', *_within(work, found.step)])}" if found.step else ""
-    message = printable(_without_others(state, work.namespace, " ".join(parts)))
+        seen = Reader(work.namespace).identity(preemptor)
+        parts.append(f"It was preempted by {seen}, in ClusterQueue {theirs}.")
+    words = (word for each in found.step for word in (work.target if each == THIS else [each]))
+    step = f"{_NEXT}{shlex.join(['kubectl', *words])}" if found.step else ""
+    message = printable(without_uids(" ".join(parts)))
     room = _LONGEST_MESSAGE - len(step := step if len(step) < _LONGEST_MESSAGE // 2 else "")
     message = message if len(message) <= room else f"{message[: room - 3]}..."
     return Report(
@@ -150,23 +155,24 @@ def event_of(report: Report, about: Obj, count: int, first_at: datetime) -> Obj:
     }
 
 
-def read_report(event: Obj) -> Report | None:
-    """None also for a cause that only a later release knows."""
-    at, position = time_at(event, "metadata", "annotations", _AT), annotation(event, _POSITION)
-    try:
-        cause, verdict = Cause(text_at(event, "reason")), Verdict(annotation(event, _VERDICT))  # type: ignore[call-arg]
-    except ValueError:
+def read_report(event: Obj, now: datetime) -> Report | None:
+    """None also for a cause that only a later release knows, and for a time that is yet to come."""
+    at = time_at(event, "metadata", "annotations", _AT)
+    cause = cause_named(text_at(event, "reason"))
+    verdict = verdict_named(annotation(event, _VERDICT))
+    if not (cause and verdict and at) or at - now > _CLOCK_SKEW:
         return None
+    position = annotation(event, _POSITION)
     place = int(position) if re.fullmatch("[0-9]{1,9}", position) else None
-    message, basis = text_at(event, "message"), annotation(event, _BASIS)
-    return Report(cause, verdict, message, place, basis, at) if at else None
+    return Report(cause, verdict, text_at(event, "message"), place, annotation(event, _BASIS), at)
 
 
 def report_on(state: ClusterState, chains: Chains, work: Work) -> Report | None:
     """The monitor's last word, if it still holds and the user's rights fall short."""
     if not (events := chains.reports_on(work.obj)) or not falls_short(state):
         return None
-    last = max(filter(None, map(read_report, events)), key=lambda each: each.at, default=None)
+    reports = (read_report(event, state.taken_at) for event in events)
+    last = max(filter(None, reports), key=lambda report: report.at, default=None)
     # Without Workloads, only the first part can be compared.
     parts = slice(None if state.sees(resources.WORKLOADS, work.namespace) else 1)
     holds = last and last.basis.split()[parts] == _basis(work).split()[parts]
@@ -185,21 +191,3 @@ def _basis(work: Work) -> str:
         parts += workload.uid, f"{workload.queue}/{workload.priority}/{workload.evictions}"
         parts += [str(said)] if said else []
     return " ".join(parts)
-
-
-def _within(work: Work, step: Step) -> Step:
-    if "-n" in step and dig(step, step.index("-n") + 1) != work.namespace:
-        step = "raykueue", "why", THIS
-    return tuple(word for each in step for word in (work.target if each == THIS else [each]))
-
-
-def _without_others(state: ClusterState, namespace: str, message: str) -> str:
-    def unnamed(match: re.Match[str]) -> str:
-        if match[1] == state.kueue.config_map[0] and match[0].startswith("Deployment "):
-            return "its Deployment"
-        if match[1] == namespace or all(it.namespace != match[1] for it in state.workloads):
-            return match[0]
-        begins = message[: match.start()].rstrip()[-1:] in ("", ".")
-        return f"{'W' if begins else 'w'}ork of another namespace"
-
-    return re.sub(r" \(UID: [^)]*\)", "", _NAMED.sub(unnamed, message))

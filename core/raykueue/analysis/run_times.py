@@ -1,6 +1,7 @@
 """How long work may run, and how long work like it has run."""
 
 from bisect import bisect_right
+from datetime import datetime, timedelta
 from itertools import accumulate
 
 from raykueue import resources
@@ -9,6 +10,9 @@ from raykueue.ray.status import deadline_of
 from raykueue.state.cluster_state import ClusterState
 
 FEWEST_FOR_AN_ESTIMATE = 3
+_CLOCK_SKEW = timedelta(hours=1)
+# A longer limit is as good as none, and may lie beyond the last date that there is.
+_LONGEST_LIMIT = timedelta(days=3650).total_seconds()
 _REPLACEMENTS = ("WorkloadSliceReplaced", "OutOfSync")
 
 
@@ -17,10 +21,12 @@ def was_replaced(workload: Workload) -> bool:
     return bool(workload.finished and workload.finished.reason in _REPLACEMENTS)
 
 
-def ran_for(workload: Workload) -> float | None:
-    """In seconds, for one that has finished."""
+def ran_for(workload: Workload, now: datetime) -> float | None:
+    """In seconds, for one that has finished. None if its times cannot be true."""
     ending, began = workload.finished, workload.admitted_at
     if not (ending and ending.since and began) or was_replaced(workload):
+        return None
+    if workload.created - began > _CLOCK_SKEW or ending.since - now > _CLOCK_SKEW:
         return None
     return max(0, (ending.since - began).total_seconds())
 
@@ -31,7 +37,7 @@ class RunTimes:
         # By ClusterQueue and kind. A RayCluster never finishes, and so has no history.
         self._history: dict[tuple[str, str], list[float]] = {}
         for each in (it for it in state.workloads if it.finished):
-            if (seconds := ran_for(each)) is not None:
+            if (seconds := ran_for(each, state.taken_at)) is not None:
                 self._history.setdefault(self._key(each), []).append(seconds)
         for times in self._history.values():
             times.sort()
@@ -47,7 +53,7 @@ class RunTimes:
         job = self._state.get(resources.RAY_JOBS, name, namespace) if kind == "RayJob" else {}
         limits = [deadline_of(job)] if job else []
         limits += [max(1, workload.time_limit - workload.time_used)] if workload.time_limit else []
-        return min((each - elapsed for each in limits if each), default=None)
+        return min((each - elapsed for each in limits if 0 < each < _LONGEST_LIMIT), default=None)
 
     def likely(self, workload: Workload, elapsed: float) -> float | None:
         """The mean of those that ran at least as long, and never past its limit."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from raykueue.analysis.explanation import Explanation, Patience, Step
+from raykueue.analysis.readers import Reader
 from raykueue.causes import Cause, Verdict
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import HOLDING, State, Workload
@@ -11,7 +12,7 @@ from raykueue.ray.kinds import KINDS
 from raykueue.scheduler.flavor_assigner import Against, Mode
 from raykueue.scheduler.forecast import Forecaster
 from raykueue.scheduler.simulation import Simulation
-from raykueue.text import counted, sentence
+from raykueue.text import capitalised, counted, sentence
 
 _FOR_OTHERS = (
     Cause.WAITING_FOR_QUOTA,
@@ -30,20 +31,18 @@ class StuckWork:
         forecaster: Forecaster,
         why_stuck: Callable[[Workload], Explanation | None],
         patience: Patience,
-        is_discreet: bool,
     ) -> None:
         self._forecaster, self._why_stuck, self._patience = forecaster, why_stuck, patience
-        self._is_discreet = is_discreet
         self._drained_trees: set[object] = set()
         self._near: dict[object, dict[Workload, Explanation]] = {}
 
-    def told(self, workload: Workload, found: Explanation) -> Explanation:
+    def told(self, workload: Workload, found: Explanation, reader: Reader) -> Explanation:
         """The verdict changes only where it cannot start until the stuck work goes."""
         if found.cause not in _FOR_OTHERS or found.verdict != Verdict.WAIT:
             return found
         if not (stuck := self._in_tree_of(workload)):
             return found
-        forecast, namespace = self._forecaster.forecast(workload), workload.namespace
+        forecast = self._forecaster.forecast(workload)
         blocker = forecast.obstacle and forecast.obstacle.blocker
         if blocker and blocker.state == State.QUEUED and found.cause == Cause.BLOCKED_BY_QUEUE_HEAD:
             workload, forecast = blocker, self._forecaster.alone(blocker)
@@ -71,10 +70,10 @@ class StuckWork:
             return found
         first = max(in_way, key=self._is_overdue)
         more = f", as is {counted(len(in_way) - 1, 'other job')}" if in_way[1:] else ""
-        is_private = self._is_discreet and first.namespace != namespace
-        detail = "." if is_private else f": {sentence(stuck[first].message)}"
+        who = capitalised(reader.identity(first.owner))
+        detail = f": {sentence(stuck[first].message)}" if reader.may_see(first.namespace) else "."
         message = (
-            f"{sentence(found.message)} {first.owner} is in its way and is stuck{more} "
+            f"{sentence(found.message)} {who} is in its way and is stuck{more} "
             f"({stuck[first].cause}){detail}"
         )
         is_barred = self._is_overdue(first) and (

@@ -220,7 +220,7 @@ def arrivals_of(
         began = each.admitted_at
         elapsed = max(0, (state.taken_at - began).total_seconds()) if began else 0
         if each.state in ENDED:
-            if (duration := ran_for(each)) is None:
+            if (duration := ran_for(each, state.taken_at)) is None:
                 continue
         elif (left := times.likely(each, elapsed)) is not None or began:
             duration = elapsed + max(0, left or 0)

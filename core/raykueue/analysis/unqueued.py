@@ -91,7 +91,7 @@ def kueue_is_down(state: ClusterState) -> Explanation | None:
     if not state.kueue.is_down:
         return None
     namespace, name = namespaced_name(state.kueue.deployment)
-    message = f"Kueue is not running: Deployment {namespace}/{name} has no pod available."
+    message = "Kueue is not running: its Deployment has no pod available."
     return Explanation(
         Cause.KUEUE_NOT_RUNNING, message, ("describe", f"deployment/{name}", "-n", namespace)
     )

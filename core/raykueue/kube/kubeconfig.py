@@ -167,6 +167,12 @@ def _run_plugin(plugin: Obj, cluster: Obj) -> tuple[Obj, float]:
         raise RaykueueError(f"cannot run {name}: {error.strerror}. {hint}".strip()) from None
     except ConfigException as error:
         raise RaykueueError(f"{name} failed: {error}") from None
+    except AttributeError:
+        # On a terminal the plugin prints its own error, and the library trips over not having it.
+        raise RaykueueError(f"{name} failed; any reason that it gave is above") from None
+    except TypeError:
+        # The library takes any JSON that it prints for a map.
+        raise RaykueueError(f"{name} printed no credential") from None
     user = {"token": text_at(status, "token")}
     for key, field in (("certificate", "clientCertificateData"), ("key", "clientKeyData")):
         user[f"client-{key}-data"] = base64.b64encode(text_at(status, field).encode()).decode()

@@ -57,6 +57,10 @@ class Watches:
         self._prober: object = None
 
     @property
+    def is_stale(self) -> bool:
+        return bool(self._stale)
+
+    @property
     def fault(self) -> str:
         """Why changes may not be arriving. It is empty while they are."""
         broken = (

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from raykueue.objects import FieldPath, Obj, int_at, kind_of, name_of, paths_in, text_at, version_of
-from raykueue.quantity import NANO, amount_at, nanos_at
+from raykueue.quantity import NANO, amount_at, capped_nanos_at
 from raykueue.resources import CLUSTER_QUEUES, COHORTS
 
 WEIGHT_PATH = ("spec", "fairSharing", "weight")
@@ -84,7 +84,7 @@ def read_member(obj: Obj) -> CohortMember:
 
 
 def weight_of(obj: Obj) -> int:
-    weight = nanos_at(obj, *WEIGHT_PATH)
+    weight = capped_nanos_at(obj, *WEIGHT_PATH)
     return NANO if weight is None else weight
 
 

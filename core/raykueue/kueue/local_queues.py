@@ -18,7 +18,7 @@ from raykueue.objects import (
     read_condition,
     text_at,
 )
-from raykueue.quantity import amount_at, resource_list_at
+from raykueue.quantity import NANO, BadQuantity, amount_at, resource_list_at
 
 _CONSUMED = ("status", "fairSharing", "admissionFairSharingStatus", "consumedResources")
 
@@ -55,9 +55,16 @@ class LocalQueue(Struct, frozen=True):
     reserved: Mapping[FlavorResource, int]
     # What admission fair sharing counts as its past usage, in billionths.
     consumed: Mapping[str, int]
+    # Why its weight and its usage could not be read, if that is so.
+    fault: str
 
 
 def read_local_queue(obj: Obj) -> LocalQueue:
+    try:
+        weight, reserved, fault = weight_of(obj), reserved_quota(obj), ""
+        consumed = resource_list_at(obj, *_CONSUMED)
+    except BadQuantity as error:
+        weight, reserved, consumed, fault = NANO, {}, {}, str(error)
     return LocalQueue(
         namespace=namespace_of(obj),
         name=name_of(obj),
@@ -66,13 +73,14 @@ def read_local_queue(obj: Obj) -> LocalQueue:
         marked_default=is_marked_default(obj),
         stopped=is_stopped(obj),
         drains=is_draining(obj),
-        weight_nanos=weight_of(obj),
+        weight_nanos=weight,
         active=bool(condition(obj, "Active")),
         inactive=read_condition(obj, "Active", "False"),
         pending=int_at(obj, "status", "pendingWorkloads"),
         admitted=int_at(obj, "status", "admittedWorkloads"),
-        reserved=reserved_quota(obj),
-        consumed=resource_list_at(obj, *_CONSUMED),
+        reserved=reserved,
+        consumed=consumed,
+        fault=fault,
     )
 
 

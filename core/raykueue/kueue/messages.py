@@ -1,5 +1,7 @@
 """What Kueue writes in its conditions and Events, and what each message means."""
 
+import re
+
 from raykueue.objects import Obj, text_at
 
 _CONDITIONS = (
@@ -39,3 +41,8 @@ def is_kueues_condition(condition: Obj) -> bool:
 def is_kueues_event(event: Obj) -> bool:
     is_about_a_workload = text_at(event, "involvedObject", "kind") == "Workload"
     return is_about_a_workload and text_at(event, "reason").startswith(_EVENT_REASONS)
+
+
+def without_uids(message: str) -> str:
+    """Kueue names a preemptor by its UIDs, which mean nothing to a person."""
+    return re.sub(r" \(UID: [^)]*\)", "", message)

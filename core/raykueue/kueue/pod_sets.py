@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from raykueue.kueue.config import KueueConfig
 from raykueue.kueue.topologies import TopologyRequest, request_in_annotations
 from raykueue.objects import FieldPath, Obj, dig, list_at, map_at, paths_in, text_at
-from raykueue.quantity import NANO, format_nanos, resource_list_at, to_amount
+from raykueue.quantity import NANO, BadQuantity, format_nanos, resource_list_at, to_amount
 from raykueue.resources import LIMIT_RANGES, RUNTIME_CLASSES, Resource
 
 # Resource name to quantity, in billionths. Kueue rounds only once a pod is added up.
@@ -117,6 +117,16 @@ def read_bounds(limit_ranges: Iterable[Obj], of_type: str) -> Bounds:
                 _smaller_of(bounds.most, most),
             )
     return bounds
+
+
+def limit_range_fault(limit_range: Obj) -> str:
+    """Why it cannot be read. The API server takes quantities that are too large to count with."""
+    try:
+        read_bounds([limit_range], "Container")
+        read_bounds([limit_range], "Pod")
+    except BadQuantity as error:
+        return str(error)
+    return ""
 
 
 def read_container(obj: Obj, path: FieldPath, name: str = "") -> Container:

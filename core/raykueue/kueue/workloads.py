@@ -38,7 +38,7 @@ from raykueue.objects import (
     true_conditions,
     uid_of,
 )
-from raykueue.quantity import amounts_at
+from raykueue.quantity import BadQuantity, amounts_at
 
 
 class State(StrEnum):
@@ -56,6 +56,22 @@ class State(StrEnum):
 HOLDING = (State.ADMITTED, State.RESERVED)
 ENDED = (State.FINISHED, State.FAILED)
 
+# Every reason that Kueue gives in the condition `Evicted`.
+EVICTION_REASONS = (
+    "Preempted",
+    "PodsReadyTimeout",
+    "AdmissionCheck",
+    "ClusterQueueStopped",
+    "LocalQueueStopped",
+    "NodeFailures",
+    "FlavorMigration",
+    "EvictedOnManagerCluster",
+    "Deactivated",
+    "DeactivatedDueToAdmissionCheck",
+    "DeactivatedDueToEvictedOnManagerCluster",
+    "DeactivatedDueToMaximumExecutionTimeExceeded",
+    "DeactivatedDueToRequeuingLimitExceeded",
+)
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 BYPASSED = "Bypassed scheduling evaluation"
 
@@ -69,7 +85,13 @@ class Identity(NamedTuple):
     name: str
 
     def __str__(self) -> str:
+        if self == ANOTHERS_WORK:
+            return "work of another namespace"
         return f"{self.kind} {self.namespace}/{self.name}"
+
+
+# It stands for any work whose name the reader may not see.
+ANOTHERS_WORK = Identity("", "", "")
 
 
 class PodSetAssignment(NamedTuple):
@@ -239,14 +261,31 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         """What Kueue charged each pod set at its last failed attempt, unless the spec is newer."""
         generation = int_at(self._obj, "metadata", "generation")
         attempt = condition(self._obj, "QuotaReserved", "False")
-        return {
-            text_at(self._obj, *path, "name"): amounts_at(self._obj, *path, "resources")
-            for path in paths_in(self._obj, ("status", "resourceRequests"))
-            if int_at(attempt, "observedGeneration", default=generation) >= generation
-        }
+        if int_at(attempt, "observedGeneration", default=generation) < generation:
+            return {}
+        try:
+            return {
+                text_at(self._obj, *path, "name"): amounts_at(self._obj, *path, "resources")
+                for path in paths_in(self._obj, ("status", "resourceRequests"))
+            }
+        except BadQuantity:
+            return {}
+
+    @property
+    def assignments(self) -> dict[str, PodSetAssignment]:
+        """Empty also where they cannot be read, and `fault` then says why."""
+        return {} if self.fault else self._assignments
 
     @cached_property
-    def assignments(self) -> dict[str, PodSetAssignment]:
+    def fault(self) -> str:
+        try:
+            _ = self._assignments
+        except BadQuantity as error:
+            return str(error)
+        return ""
+
+    @cached_property
+    def _assignments(self) -> dict[str, PodSetAssignment]:
         return {
             text_at(self._obj, *path, "name"): PodSetAssignment(
                 {name: str(each) for name, each in map_at(self._obj, *path, "flavors").items()},

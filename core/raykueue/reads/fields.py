@@ -93,6 +93,7 @@ _POD_LABELS = values(
 )
 _POD = _object(
     labels.WORKLOAD_ANNOTATION,
+    *_TOPOLOGY_ANNOTATIONS,
     labels=_POD_LABELS,
     spec=_POD_SPEC | {"nodeName": VALUE, "schedulingGates": [values("name")]},
     status={

@@ -12,7 +12,7 @@ from raykueue.ray.kinds import KINDS
 from raykueue.ray.kuberay_refusals import first_refusal
 from raykueue.ray.label_uses import uses_of
 from raykueue.reads.fields import FIELDS
-from raykueue.reads.shapes import VALUE, Shape, cut_to, map_type, type_of
+from raykueue.reads.shapes import ANY_KEY, VALUE, Shape, cut_to, map_type, type_of
 from raykueue.resources import Resource
 from raykueue.rules.legacy_labels import LEGACY_KEY
 
@@ -80,6 +80,8 @@ def _copy(source: Any, target: Any, path: FieldPath) -> None:
 @cache
 def _unopened(kind: str) -> type[Any]:
     fields = {field: Any if shape is VALUE else Raw for field, shape in FIELDS[kind].items()}
+    # A list's reader needs the names, and KubeRay can refuse a cluster for any annotation.
+    fields["metadata"] = type_of(FIELDS[kind]["metadata"] | {"annotations": {ANY_KEY: VALUE}})
     return map_type(fields)  # type: ignore[no-any-return]
 
 

@@ -13,7 +13,7 @@ from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.topologies import HOSTNAME, Placement, TopologyRequest, request_in_annotations
 from raykueue.objects import Obj, labels_of, list_at, text_at
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.nodes import Nodes, requests_of
+from raykueue.state.nodes import Nodes, room_taken_by
 
 # What pods take of each resource in each lowest domain. Flavors that share a host share its key.
 NodeUsage = Mapping[tuple[tuple[str, ...], str], int]
@@ -135,7 +135,8 @@ class Topologies:
             leaf.capacity.update(node.allocatable)
             # The pods that Kueue placed are counted through their Workloads.
             for pod in node.pods:
-                leaf.capacity.subtract({} if request_in_annotations(pod) else requests_of(pod))
+                if not request_in_annotations(pod):
+                    leaf.capacity.subtract(room_taken_by(pod))
             self._capacities[self._key(flavor.name, leaf.name)] = leaf.capacity
         return self._trees.setdefault(flavor.name, [list(each.values()) for each in tree])
 

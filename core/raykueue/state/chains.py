@@ -1,7 +1,7 @@
 """What follows from a Ray object: its clusters, its submitter Job, their pods and their Events."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import filterfalse
 from typing import NamedTuple
@@ -42,6 +42,8 @@ _EVENT_TIMES = (
     ("eventTime",),
     ("metadata", "creationTimestamp"),
 )
+# A saved `kubectl get` has no time of its own, and its Events can be newer than all else in it.
+_MOST_AHEAD = timedelta(days=1)
 
 
 class Event(NamedTuple):
@@ -112,13 +114,15 @@ class Chains:
 
     def reports_on(self, obj: Obj) -> Sequence[Obj]:
         """The monitor's Events. They are answers, and so never count as evidence."""
-        return self._reports.get(uid_of(obj), ())
+        return self._reports.get((namespace_of(obj), uid_of(obj)), ())
 
     @cached_property
-    def _reports(self) -> dict[str, list[Obj]]:
-        reports: dict[str, list[Obj]] = {}
+    def _reports(self) -> dict[tuple[str, str], list[Obj]]:
+        """An Event can give any UID, so it counts only in its own namespace."""
+        reports: dict[tuple[str, str], list[Obj]] = {}
         for obj in filter(_is_report, self._state.objects(resources.EVENTS).values()):
-            reports.setdefault(text_at(obj, "involvedObject", "uid"), []).append(obj)
+            key = namespace_of(obj), text_at(obj, "involvedObject", "uid")
+            reports.setdefault(key, []).append(obj)
         return reports
 
     @cached_property
@@ -126,9 +130,8 @@ class Chains:
         events: dict[tuple[str, str, str], list[Event]] = {}
         for obj in filterfalse(_is_report, self._state.objects(resources.EVENTS).values()):
             about = map_at(obj, "involvedObject")
-            at = next(filter(None, (time_at(obj, *path) for path in _EVENT_TIMES)), NO_TIME)
             event = Event(
-                at,
+                _last_seen(obj, self._state.taken_at),
                 text_at(obj, "reason"),
                 text_at(obj, "message"),
                 obj.get("type") == "Warning",
@@ -138,6 +141,11 @@ class Chains:
                 (namespace_of(obj), text_at(about, "kind"), text_at(about, "name")), []
             ).append(event)
         return events
+
+
+def _last_seen(event: Obj, now: datetime) -> datetime:
+    times = filter(None, (time_at(event, *path) for path in _EVENT_TIMES))
+    return next((time for time in times if time - now < _MOST_AHEAD), NO_TIME)
 
 
 def _is_report(event: Obj) -> bool:

@@ -13,10 +13,17 @@ from raykueue.kueue.config import KueueConfig
 from raykueue.kueue.features import Feature, Features, Release
 from raykueue.kueue.flavors import ResourceFlavor, read_flavor
 from raykueue.kueue.local_queues import LocalQueue, NamespaceQueues, read_local_queue
-from raykueue.kueue.pod_sets import PodSet, Pricing, Template, charge, read_bounds
+from raykueue.kueue.pod_sets import (
+    PodSet,
+    Pricing,
+    Template,
+    charge,
+    limit_range_fault,
+    read_bounds,
+)
 from raykueue.kueue.workloads import Identity, Workload, read_workload
 from raykueue.objects import NO_TIME, Obj, controller_of, dotted, labels_of, list_at, map_at
-from raykueue.quantity import BadQuantity, resource_list_at
+from raykueue.quantity import BadQuantity, capped_nanos_at
 from raykueue.ray.kinds import has_ray_parent
 from raykueue.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
 from raykueue.state.installations import (
@@ -96,7 +103,12 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     @cached_property
     def jobs_by_uid(self) -> Mapping[str, Identity]:
         """Under their own UIDs, and under those of their Workloads."""
-        return {uid: it.owner for it in self.workloads for uid in (it.uid, *it.owner_uids) if uid}
+        claimed = {
+            uid: workload.owner for workload in self.workloads for uid in workload.owner_uids
+        }
+        return claimed | {
+            workload.uid: workload.owner for workload in self.workloads if workload.uid
+        }
 
     def queues_kind(self, kind: str) -> bool:
         """Before Kueue knew RayServices, it queued their clusters, which inherit their labels."""
@@ -195,6 +207,17 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
             self._pod_sets[workload] = self._read_pod_sets(workload)
         return self._pod_sets[workload]
 
+    def why_unreadable(self, workload: Workload) -> str:
+        """Names an object of its namespace that its answer rests on, and that cannot be read.
+
+        The answers of other namespaces are worked out as if that part of the object were not there.
+        """
+        local = self.local_queues.get((workload.namespace, workload.queue))
+        of_its_queue = local.fault if local else ""
+        return (
+            workload.fault or of_its_queue or self._limit_range_faults.get(workload.namespace, "")
+        )
+
     def notices(self) -> Iterator[str]:
         yield from super().notices()
         reason = self.hidden(resources.CONFIG_MAPS)
@@ -232,19 +255,30 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     @cached_property
     def _pricing(self) -> dict[str, Pricing]:
         """By namespace, and under the empty name for those with no LimitRange."""
-        runtimes = self.objects(resources.RUNTIME_CLASSES).items()
         overheads = {
-            name: resource_list_at(obj, "overhead", "podFixed") for (_, name), obj in runtimes
+            name: {
+                resource: capped_nanos_at(obj, "overhead", "podFixed", resource) or 0
+                for resource in map_at(obj, "overhead", "podFixed")
+            }
+            for (_, name), obj in self.objects(resources.RUNTIME_CLASSES).items()
         }
         ranges: dict[str, list[Obj]] = {"": []}
-        for (namespace, _), obj in self.objects(resources.LIMIT_RANGES).items():
-            ranges.setdefault(namespace, []).append(obj)
+        faults = self.values(resources.LIMIT_RANGES, limit_range_fault)
+        for (namespace, name), obj in self.objects(resources.LIMIT_RANGES).items():
+            if not faults[namespace, name]:
+                ranges.setdefault(namespace, []).append(obj)
         return {
             namespace: Pricing(
                 self.config, read_bounds(each, "Container"), read_bounds(each, "Pod"), overheads
             )
             for namespace, each in ranges.items()
         }
+
+    @cached_property
+    def _limit_range_faults(self) -> dict[str, str]:
+        """By namespace."""
+        faults = self.values(resources.LIMIT_RANGES, limit_range_fault)
+        return {namespace: fault for (namespace, _), fault in faults.items() if fault}
 
     @cached_property
     def _default_marks(self) -> dict[str, dict[str, bool]]:

@@ -11,8 +11,10 @@ from raykueue.kueue import features
 from raykueue.kueue.config import KueueConfig, read_config
 from raykueue.kueue.features import Features, Release, gates_in, release_in
 from raykueue.objects import (
+    NO_TIME,
     Obj,
     annotation,
+    created_at,
     int_at,
     label,
     list_at,
@@ -108,10 +110,7 @@ def find_webhook(read: Listings) -> WebhookInstallation:
 
 def find_kueue(read: Listings) -> KueueInstallation:
     named = find_webhook(read).kueue_config_map
-    found = [each for each in read.objects(DEPLOYMENTS).values() if _is_kueue(each)]
-    deployment: Obj = min(
-        found, key=lambda each: (namespace_of(each) != named[0], namespaced_name(each)), default={}
-    )
+    deployment = _kueues_deployment(read, named[0])
     mounted = [
         (namespace_of(deployment), name)
         for volume in list_at(deployment, "spec", "template", "spec", "volumes")
@@ -129,6 +128,18 @@ def find_kueue(read: Listings) -> KueueInstallation:
     gates = gates_in(words) or (config.feature_gates if config else {})
     return KueueInstallation(
         deployment, place, config, Features(release or _assumed_release(read), gates, bool(release))
+    )
+
+
+def _kueues_deployment(read: Listings, named_namespace: str) -> Obj:
+    """A tenant can make a Deployment that looks like Kueue's, but cannot make it the oldest."""
+    candidates = [each for each in read.objects(DEPLOYMENTS).values() if _is_kueue(each)]
+    trusted = [each for each in candidates if namespace_of(each) == named_namespace]
+    if candidates and not trusted:
+        tenants = {namespace for namespace, _ in read.objects(LOCAL_QUEUES)}
+        trusted = [each for each in candidates if namespace_of(each) not in tenants]
+    return min(
+        trusted, key=lambda each: (created_at(each) or NO_TIME, namespaced_name(each)), default={}
     )
 
 

@@ -9,8 +9,8 @@ from msgspec import Struct
 from raykueue import resources
 from raykueue.kueue.flavors import ResourceFlavor, suits_node
 from raykueue.kueue.pod_sets import Pricing, charge, read_template
-from raykueue.objects import Obj, condition, dig, labels_of, name_of, text_at
-from raykueue.quantity import amounts_at
+from raykueue.objects import Obj, condition, dig, labels_of, map_at, name_of, text_at
+from raykueue.quantity import BadQuantity, amount_at
 from raykueue.ray.pods import takes_room
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
@@ -30,7 +30,7 @@ class Node(Struct, eq=False, dict=True):
 
     @cached_property
     def taken(self) -> list[tuple[Obj, Mapping[str, int]]]:
-        return [(pod, requests_of(pod)) for pod in self.pods]
+        return [(pod, room_taken_by(pod)) for pod in self.pods]
 
     @cached_property
     def free(self) -> dict[str, int]:
@@ -51,7 +51,7 @@ class Nodes:
             PODS_ON_NODES in state.listings and not state.listings[PODS_ON_NODES].hidden
         )
         self._nodes = {
-            name_of(obj): Node(obj, amounts_at(obj, "status", "allocatable"))
+            name_of(obj): Node(obj, _allocatable(obj))
             for obj in listed.values()
             if condition(obj, "Ready") and dig(obj, "spec", "unschedulable") is not True
         }
@@ -70,3 +70,16 @@ class Nodes:
 
 def requests_of(pod: Obj) -> dict[str, int]:
     return {**charge(read_template(pod, (), "", 1), _AS_WRITTEN).per_pod, "pods": 1}
+
+
+def room_taken_by(pod: Obj) -> dict[str, int]:
+    try:
+        return requests_of(pod)
+    except BadQuantity:
+        # It asks for more than any node has, so the kubelet will not start it.
+        return {}
+
+
+def _allocatable(node: Obj) -> dict[str, int]:
+    path = "status", "allocatable"
+    return {name: amount_at(node, (*path, name), name) or 0 for name in map_at(node, *path)}

@@ -23,7 +23,7 @@ from raykueue.objects import (
 from raykueue.ray.kinds import is_child, is_suspended
 from raykueue.ray.status import worker_counts
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.listings import Hidden
+from raykueue.state.listings import Hidden, Key
 
 _ENDINGS = {"Complete": State.FINISHED, "Failed": State.FAILED}
 
@@ -120,28 +120,32 @@ def joined_work(state: ClusterState, scope: str | None) -> list[Work]:
 
 
 def _join(state: ClusterState, scope: str | None) -> list[Work]:
+    """An owner reference can give any UID, so it counts only within its own namespace."""
     objects = [
         (obj, text_at(controller_of(obj), "uid") if is_child(obj) else "")
         for obj in state.ray_objects(scope)
     ]
-    children: dict[str, list[Obj]] = {uid_of(obj): [] for obj, parent in objects if not parent}
+    children: dict[Key, list[Obj]] = {
+        (namespace_of(obj), uid_of(obj)): [] for obj, parent_uid in objects if not parent_uid
+    }
     tops = []
-    for obj, parent in objects:
-        if parent and parent in children:
-            children[parent].append(obj)
+    for obj, parent_uid in objects:
+        if parent_uid and (namespace_of(obj), parent_uid) in children:
+            children[namespace_of(obj), parent_uid].append(obj)
         else:
             # A child whose parent has no row, such as an AppWrapper's, would otherwise vanish.
-            tops.append((obj, parent))
-    owned: dict[str, list[Workload]] = {}
+            tops.append((obj, parent_uid))
+    owned: dict[Key, list[Workload]] = {}
     for workload in state.workloads:
         for uid in workload.owner_uids:
-            owned.setdefault(uid, []).append(workload)
+            owned.setdefault((workload.namespace, uid), []).append(workload)
     found = []
-    for obj, parent in tops:
-        own = children.get(uid_of(obj), [])
-        uids = uid_of(obj), *map(uid_of, own), parent
-        workloads = [each for uid in uids for each in owned.get(uid, ())]
-        found.append(_joined(state, obj, own, workloads))
+    for obj, parent_uid in tops:
+        namespace, own_uid = namespace_of(obj), uid_of(obj)
+        own_children = children.get((namespace, own_uid), [])
+        uids = own_uid, *map(uid_of, own_children), parent_uid
+        workloads = [workload for uid in uids for workload in owned.get((namespace, uid), ())]
+        found.append(_joined(state, obj, own_children, workloads))
     return sorted(found, key=attrgetter("namespace", "name", "kind"))
 
 

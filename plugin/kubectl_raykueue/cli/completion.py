@@ -63,4 +63,5 @@ def _look_up(
 
 def main() -> None:
     candidates, directive = complete(sys.argv[1:])
-    print(*candidates, f":{directive}", sep="\n")
+    # Each candidate is printable, and the shell needs it as it is.
+    print(*candidates, f":{directive}", sep="\n")  # noqa: T201

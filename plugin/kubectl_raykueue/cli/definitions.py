@@ -20,7 +20,7 @@ def cli(context: click.Context) -> None:
     It only reads: nothing is ever written to the cluster.
     """
     if not context.invoked_subcommand:
-        click.echo(context.get_help())
+        click.echo(context.get_help())  # noqa: TID251
 
 
 @cli.command("help", hidden=True)

@@ -1,7 +1,6 @@
 """`wait`: block until work is admitted, running or finished, or cannot be."""
 
 import signal
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import click
 
 from kubectl_raykueue.commands.options import ListOptions
 from kubectl_raykueue.commands.references import find_work, matching, parse_references, pod_reads
-from kubectl_raykueue.printing.terminal import notify, say
+from kubectl_raykueue.printing.terminal import flush, notify, say
 from raykueue import resources
 from raykueue.analysis import reading
 from raykueue.analysis.diagnosis import Diagnoser, Diagnosis
@@ -76,7 +75,7 @@ class _Waiter:
                     say(f"{clock(state.taken_at)}  {work.reference} is {self._goal}")
                     del self._awaited[uid]
                     self.rows.pop(uid, None)
-            sys.stdout.flush()
+            flush()
             if not self._awaited:
                 return True
         return False

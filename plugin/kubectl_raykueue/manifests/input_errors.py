@@ -7,10 +7,11 @@ from kubectl_raykueue.manifests.validation import FRACTION, TWICE, schema_faults
 from kubectl_raykueue.sources.field_types import misspelt_kind
 from raykueue import resources
 from raykueue.faults import Fault
-from raykueue.kueue.cohorts import WEIGHT_PATH, is_cohort_member, read_member
+from raykueue.kueue.cohorts import WEIGHT_PATH, is_cohort_member
 from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.kueue.pod_sets import read_bounds
+from raykueue.kueue.queue_refusals import flavor_paths
 from raykueue.objects import (
     Obj,
     dig,
@@ -20,10 +21,11 @@ from raykueue.objects import (
     map_at,
     name_of,
     namespace_of,
+    paths_in,
     text_at,
     version_of,
 )
-from raykueue.quantity import BadQuantity, resource_list_at
+from raykueue.quantity import BadQuantity, nanos_at, resource_list_at
 from raykueue.ray.app_wrappers import components
 from raykueue.selectors import DNS_1123_LABEL, is_subdomain, key_faults, label_faults
 from raykueue.state.cluster_state import ClusterState
@@ -136,7 +138,11 @@ def _is_rewritten(resource: resources.Resource | None, state: ClusterState) -> b
 def _out_of_range(obj: Obj) -> Iterator[Fault]:
     try:
         if is_cohort_member(obj):
-            read_member(obj)
+            nanos_at(obj, *WEIGHT_PATH)
+            for flavor in flavor_paths(obj):
+                for quota in paths_in(obj, (*flavor, "resources")):
+                    for field in ("nominalQuota", "borrowingLimit", "lendingLimit"):
+                        nanos_at(obj, *quota, field)
         elif resources.LIMIT_RANGES.holds(obj):
             read_bounds([obj], "Container")
             read_bounds([obj], "Pod")

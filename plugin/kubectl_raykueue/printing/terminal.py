@@ -1,5 +1,11 @@
-"""Everything that is printed passes through here, so no control character gets out raw."""
+"""Everything that is printed passes through here, so no control character gets out raw.
 
+ruff refuses `print` and the standard streams elsewhere in the plugin. Here `_write` takes only
+`_Safe` text, and mypy holds each caller to that.
+"""
+
+import csv
+import io
 import json
 import os
 import re
@@ -7,9 +13,8 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from operator import getitem
-from typing import NamedTuple
+from typing import NamedTuple, NewType
 
 import yaml
 
@@ -27,6 +32,8 @@ class Styled(NamedTuple):
 
 
 Text = str | Styled
+# Its only control characters are our own colours and line ends, and those of a user's template.
+_Safe = NewType("_Safe", str)
 
 
 def is_terminal() -> bool:
@@ -43,12 +50,12 @@ def width() -> int:
 
 def say(*parts: Text) -> None:
     colour = has_colour()
-    print("".join(_painted(*_safe(part), colour) for part in parts).rstrip())
+    _write(_line((_painted(part, colour) for part in parts), between=""))
 
 
 def say_wrapped(lead: Text, text: str, hanging: str | None = None) -> None:
     """Later lines start with `hanging`, or else line up under the first."""
-    start = " " * len(_safe(lead).text)
+    start = " " * _width_of(lead)
     first, *rest = textwrap.wrap(
         printable(text),
         max(width(), len(start) + 30),
@@ -63,9 +70,13 @@ def say_wrapped(lead: Text, text: str, hanging: str | None = None) -> None:
 
 
 def notify(notices: Iterable[str], prefix: str = "notice: ") -> None:
-    sys.stdout.flush()
+    flush()
     for notice in notices:
-        print(prefix + printable(notice), file=sys.stderr, flush=True)
+        _write(_line([_painted(prefix + notice, colour=False)], between=""), to_stderr=True)
+
+
+def flush() -> None:
+    sys.stdout.flush()
 
 
 def no_resources(namespace: str | None) -> None:
@@ -80,30 +91,27 @@ class Table:
     def __init__(
         self, headers: Sequence[str], with_headers: bool = True, least: Mapping[str, int] = {}
     ) -> None:
-        self._headers = [list(map(Styled, headers))] if with_headers else []
+        self._headers = [headers] if with_headers else []
         self._widths = [least.get(name, 0) for name in headers]
         self._has_begun = False
 
     def print(self, rows: Iterable[Sequence[Text]]) -> None:
-        safe, colour = cache(_safe), has_colour()
-        lines = [*self._headers, *(list(map(safe, row)) for row in rows)]
+        lines: list[Sequence[Text]] = [*self._headers, *rows]
+        colour = has_colour()
+        # Most columns have few values, and each is worked out once.
         columns = [set(each) for each in zip(*lines, strict=True)] or [set() for _ in self._widths]
         widths = [
-            max([least, *(len(cell.text) for cell in column)])
+            max([least, *map(_width_of, column)])
             for least, column in zip(self._widths, columns, strict=True)
         ]
         is_aligned = self._has_begun and widths[:-1] == self._widths[:-1]
         self._widths, self._has_begun = widths, True
-        # Most columns have few values.
         padded = [
-            {
-                it: _painted(it.text, it.style, colour) + " " * (width - len(it.text))
-                for it in column
-            }
+            {cell: _painted(cell, colour, width) for cell in column}
             for width, column in zip(widths, columns, strict=True)
         ]
         shown = lines[len(self._headers) :] if is_aligned else lines
-        print("".join(f"{'  '.join(map(getitem, padded, it)).rstrip()}\n" for it in shown), end="")
+        _write(*(_line(map(getitem, padded, cells), between="  ") for cells in shown))
 
 
 def is_data(output: str | None) -> bool:
@@ -114,16 +122,17 @@ def print_data(data: object, output: str | None, with_headers: bool = True) -> N
     """JSON and YAML escape everything but printable ASCII."""
     form, _, template = (output or "json").partition("=")
     if form == "json":
-        print(json.dumps(data, indent=2))
+        _write(_Safe(json.dumps(data, indent=2) + "\n"))
         return
     plain = json.loads(json.dumps(data))
     if form == "yaml":
-        print(yaml.dump(plain, Dumper=GoDumper, sort_keys=False), end="")
+        _write(_Safe(yaml.dump(plain, Dumper=GoDumper, sort_keys=False)))
         return
     from kubectl_raykueue.printing import templates
 
     if form == "jsonpath":
-        print(*templates.filled(templates.parse_template(template), plain, plain), sep="", end="")
+        # The values are escaped as they are filled in.
+        _write(_Safe("".join(templates.filled(templates.parse_template(template), plain, plain))))
     else:
         headers, paths = zip(*templates.parse_columns(template), strict=True)
         items = plain.get("items", [plain])
@@ -132,18 +141,45 @@ def print_data(data: object, output: str | None, with_headers: bool = True) -> N
         )
 
 
+def print_csv(rows: Iterable[Iterable[object]]) -> None:
+    def as_text(cell: str) -> str:
+        """A spreadsheet would run some texts as formulas."""
+        return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell.strip())
+
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for row in rows:
+        writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in row)
+    _write(_Safe(text.getvalue()))
+
+
 def print_diff(lines: Iterable[str]) -> None:
     """Tabs and line ends pass, so that `patch` can apply it."""
     for line in lines:
         pieces = re.split("(\t|\r?\n|\ufeff)", line)
         text = "".join(piece if n % 2 else printable(piece) for n, piece in enumerate(pieces))
-        print(_painted(text, {"+": "green", "-": "red"}.get(line[0], ""), has_colour()), end="")
+        style = {"+": "green", "-": "red"}.get(line[0], "")
+        _write(_coloured(text, style if has_colour() else ""))
 
 
-def _safe(part: Text) -> Styled:
+def _width_of(part: Text) -> int:
+    return len(printable(part if isinstance(part, str) else part.text))
+
+
+def _painted(part: Text, colour: bool, width: int = 0) -> _Safe:
     text, style = (part, "") if isinstance(part, str) else part
-    return Styled(printable(text), style)
+    text = printable(text)
+    return _Safe(_coloured(text, style if colour else "") + " " * (width - len(text)))
 
 
-def _painted(text: str, style: str, colour: bool) -> str:
-    return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style and colour else text
+def _coloured(escaped: str, style: str) -> _Safe:
+    return _Safe(f"\x1b[{_CODES[style]}m{escaped}\x1b[0m" if style else escaped)
+
+
+def _line(parts: Iterable[_Safe], between: str) -> _Safe:
+    return _Safe(between.join(parts).rstrip() + "\n")
+
+
+def _write(*texts: _Safe, to_stderr: bool = False) -> None:
+    stream = sys.stderr if to_stderr else sys.stdout
+    stream.write("".join(texts))

@@ -1,7 +1,5 @@
 """A trace as CSV, and its replay as data and as text."""
 
-import csv
-import sys
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,26 +7,18 @@ from collections.abc import Mapping, Sequence
 from sparklines import sparklines
 
 from kubectl_raykueue.printing.simulation import event_item, print_loop
-from kubectl_raykueue.printing.terminal import Styled, Table, say, say_wrapped, width
+from kubectl_raykueue.printing.terminal import Styled, Table, print_csv, say, say_wrapped, width
 from raykueue.analysis.traces import Arrival, Fate, QueueTotals, Replay
 from raykueue.kueue.workloads import State
 from raykueue.objects import Obj
-from raykueue.text import counted, listed, printable
+from raykueue.text import counted, listed
 
 _HOURS = ("used", "borrowed", "lost")
 _NO_QUEUE = "(no queue)"
 
 
 def print_trace(arrivals: Sequence[Arrival]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(Arrival._fields)
-    for each in arrivals:
-        writer.writerow(_as_text(it) if isinstance(it, str) else it for it in each.cells.values())
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run it as a formula."""
-    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell.strip())
+    print_csv([Arrival._fields, *(arrival.cells.values() for arrival in arrivals)])
 
 
 def replay_data(replay: Replay, today: Replay | None, notes: Sequence[str]) -> Obj:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from kubectl_raykueue.sources.documents import BrokenFile, read_bytes, saved_objects
 from kubectl_raykueue.sources.field_types import correct_types
@@ -91,10 +91,15 @@ class SnapshotSource(Source):
 
 
 def _newest_time(objects: Sequence[Obj]) -> datetime:
+    created = {text_at(obj, "metadata", "creationTimestamp") for obj in objects}
+    newest = max(filter(None, map(time_at, created)), default=NO_TIME)
+    # The API server sets those, while whoever writes a condition chooses its time.
+    latest_possible = max(newest, datetime.now(UTC)) + timedelta(days=1)
     conditions = (each for obj in objects for each in list_at(obj, "status", "conditions"))
-    texts = {text_at(each, "lastTransitionTime") for each in conditions}
-    texts |= {text_at(obj, "metadata", "creationTimestamp") for obj in objects}
-    return max(filter(None, map(time_at, texts)), default=NO_TIME)
+    changed = filter(
+        None, map(time_at, {text_at(each, "lastTransitionTime") for each in conditions})
+    )
+    return max([newest, *(time for time in changed if time < latest_possible)])
 
 
 def _repair_uids(objects: Sequence[Obj]) -> bool:

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from raykueue import resources
 from raykueue.analysis.doctor.results import Check, Symptom, namespaces_with_queues, unread
 from raykueue.analysis.setups import Setups
+from raykueue.faults import Fault
 from raykueue.kueue.cohorts import cycle_path
 from raykueue.kueue.labels import DEFAULT_QUEUE_ANNOTATION
 from raykueue.kueue.workloads import ENDED
 from raykueue.objects import describe, dotted, kind_of, name_of, namespace_of, target_of
+from raykueue.quantity import BadQuantity
 from raykueue.rules import cohort_structure, default_queue, engine
 from raykueue.rules.review import Review
 from raykueue.rules.settings import DEFAULT_MODES, RuleSettings
@@ -58,7 +60,11 @@ def _setups(state: ClusterState) -> Iterator[Symptom]:
         each.obj for each in joined_work(state, None) if each.queue and each.state not in ENDED
     )
     for obj in objects:
-        for path, message, _ in setups.faults(obj):
+        try:
+            faults = list(setups.faults(obj))
+        except BadQuantity as error:
+            faults = [Fault(error.path, error.problem)]
+        for path, message, _ in faults:
             yield Symptom(
                 "warning", f"{describe(obj)}: {dotted(path)}: {message}", ("edit", *target_of(obj))
             )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from raykueue.analysis.capacity import Occupants, too_large, too_little_room
 from raykueue.analysis.explanation import EDIT, Explanation, Patience
+from raykueue.analysis.readers import Reader
 from raykueue.analysis.running.containers import inspect, pod_in_words
 from raykueue.causes import Cause
 from raykueue.objects import Obj, created_at, list_at, map_at, text_at
@@ -53,7 +54,12 @@ def without_volume(pod: Obj, events: Sequence[Event], patience: Patience) -> Exp
 
 
 def unschedulable(
-    pod: Obj, others: int, events: Sequence[Event], occupants: Occupants, patience: Patience
+    pod: Obj,
+    others: int,
+    events: Sequence[Event],
+    occupants: Occupants,
+    patience: Patience,
+    reader: Reader,
 ) -> Explanation:
     """`others` is how many more of the same work have no node."""
     lead = f"No node takes the {pod_in_words(pod)}{f', or {others} more' if others else ''}."
@@ -72,7 +78,7 @@ def unschedulable(
     if fault := too_large(requests, suitable):
         message = f"{lead} It {fault}. Make it smaller, unless an autoscaler can add larger nodes."
         return Explanation(Cause.POD_TOO_LARGE, message, EDIT)
-    if nodes.sees_pods and (lack := too_little_room(requests, suitable, occupants)):
+    if nodes.sees_pods and (lack := too_little_room(requests, suitable, occupants, reader)):
         return Explanation(Cause.PODS_UNSCHEDULABLE, f"{lead} {lack}", ("raykueue", "capacity"))
     return Explanation(Cause.PODS_UNSCHEDULABLE, f"{lead} {said}", inspect(pod))
 

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from raykueue.analysis.capacity import Occupants
 from raykueue.analysis.explanation import DESCRIBE, THIS, Explanation, Patience
+from raykueue.analysis.readers import Reader
 from raykueue.analysis.running import kuberay, scheduling
 from raykueue.analysis.running.containers import container_faults, inspect, pod_in_words
 from raykueue.analysis.unqueued import KUEUE_ACTS_WITHIN, kueue_is_down
@@ -38,16 +39,16 @@ class Walker:
         self._state, self._chains, self._patience = state, chains, patience
         self._occupants = Occupants(state)
 
-    def explain(self, chain: Chain) -> Explanation | None:
+    def explain(self, chain: Chain, reader: Reader) -> Explanation | None:
         """A link that is only slow does not hide a later one that is broken."""
         slow = None
-        for found in filter(None, self._faults(chain)):
+        for found in filter(None, self._faults(chain, reader)):
             if found.verdict != Verdict.WAIT:
                 return found
             slow = slow or found
         return slow or self._stalled(chain)
 
-    def _faults(self, chain: Chain) -> Iterator[Explanation | None]:
+    def _faults(self, chain: Chain, reader: Reader) -> Iterator[Explanation | None]:
         work = chain.work
         if work.state == State.ADMITTED and not work.is_remote:
             yield self._still_suspended(chain)
@@ -57,7 +58,7 @@ class Walker:
         for pod in pods:
             yield from container_faults(pod)
             if phase_of(pod) != "Running":
-                yield self._unstarted(chain, pod, len(unplaced) - 1)
+                yield self._unstarted(chain, pod, len(unplaced) - 1, reader)
         yield from kuberay.serve_failures(work)
         if ray_status(work.obj) == "Waiting" and not text_at(work.obj, "spec", "jobId"):
             message = (
@@ -96,14 +97,14 @@ class Walker:
             events = [each for each in events if each.at >= made and not is_past]
         return kuberay.refusal_in(link, events)
 
-    def _unstarted(self, chain: Chain, pod: Obj, others: int) -> Explanation | None:
+    def _unstarted(self, chain: Chain, pod: Obj, others: int, reader: Reader) -> Explanation | None:
         events, patience = self._chains.events_of(pod), self._patience
         if found := scheduling.gated(pod):
             return patience.judge(found, max(created_at(pod) or NO_TIME, _admitted(chain)))
         if found := scheduling.without_volume(pod, events, patience):
             return found
         if unschedulable_message(pod) is not None:
-            return scheduling.unschedulable(pod, others, events, self._occupants, patience)
+            return scheduling.unschedulable(pod, others, events, self._occupants, patience, reader)
         return None
 
     def _stalled(self, chain: Chain) -> Explanation | None:
