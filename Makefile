@@ -10,13 +10,13 @@ BUILD ?= docker build
 .PHONY: demo sandbox test lint bench manifests image clean
 
 demo: $(VENV)/.sandbox ## Show raykueue at work on a throwaway control plane
-	@$(BIN)/python -m tests.sandbox.demo
+	@$(BIN)/python -m tests.support.sandbox.demo
 
 sandbox: $(VENV)/.sandbox ## Leave that control plane up until Ctrl-C
-	@$(BIN)/python -m tests.sandbox.demo --stay
+	@$(BIN)/python -m tests.support.sandbox.demo --stay
 
 test: lint ## Run the linters and every test
-	$(BIN)/python -m tests.sandbox.binaries
+	$(BIN)/python -m tests.support.sandbox.binaries
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(VENV)/.test
@@ -29,7 +29,7 @@ bench: $(VENV)/.sandbox ## Measure against the references in docs/performance.md
 	@$(BIN)/python -m tests.benchmarks $(ONLY)
 
 manifests: $(VENV)/.sandbox ## Render manifests/install.yaml from the chart
-	$(BIN)/python -m tests.sandbox.chart
+	$(BIN)/python -m tests.support.sandbox.chart
 
 image: ## Build IMAGE, on BASE if that is set
 	$(BUILD) $(if $(BASE),--build-arg BASE=$(BASE)) --tag $(IMAGE) .

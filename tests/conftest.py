@@ -1,6 +1,51 @@
+import itertools
+import json
+from typing import NamedTuple
+
 import pytest
 
-from tests.sandbox.crds import TEST_DATA
+from kubectl_raykueue.main import run
+from tests.support.sandbox.crds import TEST_DATA
+from tests.support.states import KINDS, NOW
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def data(self):
+        return json.loads(self.out)
+
+    @property
+    def items(self):
+        return self.data["items"]
+
+
+@pytest.fixture
+def plugin(capsys):
+    def call(*arguments):
+        status = run([str(each) for each in arguments])
+        return Ran(status, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Writes objects to a new file, as a List. `whole` says that every kind was read."""
+    serial = itertools.count()
+
+    def save(*objects, whole=False):
+        path = tmp_path / f"objects-{next(serial)}.json"
+        header = {"raykueue": {"format": 1, "capturedAt": NOW, "kinds": KINDS}} if whole else {}
+        path.write_text(
+            json.dumps({"apiVersion": "v1", "kind": "List", "items": objects} | header, indent=1)
+        )
+        return path
+
+    return save
 
 
 @pytest.fixture(scope="session")

@@ -8,14 +8,14 @@ import threading
 import time
 from datetime import UTC, datetime
 
-from raykueue import installation
+from raykueue.client.api import Api
+from raykueue.client.informer import Mirror
 from raykueue.errors import ApiError, RaykueueError, Unreachable
-from raykueue.installation import CONFIGURATIONS
-from raykueue.kube.api import Api
-from raykueue.kube.watch import Mirror
+from raykueue.k8s import installation
+from raykueue.k8s.installation import CONFIGURATIONS
+from raykueue.k8s.objects import Obj, label, map_at, text_at
+from raykueue.k8s.resources import SECRETS
 from raykueue.logs import log
-from raykueue.objects import Obj, label, map_at, text_at
-from raykueue.resources import SECRETS
 from raykueue_certs.renewal import renewed
 from raykueue_certs.serving import ServingCertificate
 from raykueue_certs.trust import FIELD_MANAGER, Trust

@@ -4,10 +4,10 @@ import base64
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from raykueue.installation import CONFIGURATIONS
-from raykueue.kube.api import Api
-from raykueue.objects import Obj, list_at, map_at, name_of, text_at
-from raykueue.resources import Resource
+from raykueue.client.api import Api
+from raykueue.k8s.installation import CONFIGURATIONS
+from raykueue.k8s.objects import Obj, list_at, map_at, name_of, text_at
+from raykueue.k8s.resources import Resource
 
 FIELD_MANAGER = "raykueue-certificates"
 

@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from raykueue import resources
+from raykueue.client.api import Api
+from raykueue.client.informer import Mirror
 from raykueue.errors import ApiError, RaykueueError
-from raykueue.kube.api import Api
-from raykueue.kube.watch import Mirror
-from raykueue.logs import log
-from raykueue.objects import (
+from raykueue.k8s import resources
+from raykueue.k8s.objects import (
     Obj,
     annotation,
     controller_of,
@@ -22,10 +21,11 @@ from raykueue.objects import (
     text_at,
     uid_of,
 )
+from raykueue.k8s.resources import Resource
+from raykueue.logs import log
 from raykueue.ray import proxy
 from raykueue.ray.kinds import has_ray_parent
 from raykueue.ray.operator import OPERATOR_NOT_FOUND, operator_namespaces
-from raykueue.resources import Resource
 from raykueue_dashboard.desired import (
     CLOSING_POLICY,
     MANAGED_BY_LABEL,

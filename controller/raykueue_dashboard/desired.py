@@ -6,14 +6,14 @@ import secrets
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from raykueue import resources
-from raykueue.objects import Obj, dig, kind_of, list_at, name_of, namespace_of, text_at, uid_of
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj, dig, kind_of, list_at, name_of, namespace_of, text_at, uid_of
+from raykueue.k8s.resources import Resource
+from raykueue.k8s.selectors import MAX_LABEL_VALUE, NAMESPACE_NAME_LABEL
 from raykueue.ray import proxy
 from raykueue.ray.kinds import group_paths
 from raykueue.ray.pods import CLUSTER_LABEL, JOB_NAME_LABEL
 from raykueue.ray.status import active_cluster_name
-from raykueue.resources import Resource
-from raykueue.selectors import MAX_LABEL_VALUE, NAMESPACE_NAME_LABEL
 
 MANAGER = "raykueue-dashboard-controller"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"

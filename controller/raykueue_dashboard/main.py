@@ -3,9 +3,9 @@
 import click
 
 from raykueue import __version__
-from raykueue.kube.api import Api
-from raykueue.kube.client import Client
-from raykueue.kube.flags import ConnectionFlags
+from raykueue.client.api import Api
+from raykueue.client.flags import ConnectionFlags
+from raykueue.client.http import Client
 from raykueue.logs import log
 from raykueue.server_cli import run_server, setting
 from raykueue_dashboard.controller import Controller

@@ -3,11 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from raykueue import resources
+from raykueue.client.api import Api
 from raykueue.errors import ApiError, RaykueueError
-from raykueue.kube.api import Api
+from raykueue.k8s import resources
+from raykueue.k8s.objects import (
+    Obj,
+    controller_of,
+    describe,
+    dig,
+    label,
+    name_of,
+    namespace_of,
+    uid_of,
+)
 from raykueue.logs import log
-from raykueue.objects import Obj, controller_of, describe, dig, label, name_of, namespace_of, uid_of
 from raykueue_dashboard import desired
 from raykueue_dashboard.desired import MANAGED_BY_LABEL, MANAGER, OWNER_UID_LABEL, Owner, Peers
 

@@ -8,16 +8,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from raykueue.analysis.reports import RENEWED_AFTER, Report, event_of, read_report
 from raykueue.causes import Cause
+from raykueue.client.api import Api
+from raykueue.diagnosis.monitor_reports import RENEWED_AFTER, Report, read_report
 from raykueue.errors import ApiError, RaykueueError
-from raykueue.installation import MONITOR
-from raykueue.kube.api import Api
+from raykueue.k8s.installation import MONITOR
+from raykueue.k8s.objects import NO_TIME, Obj, int_at, namespace_of, text_at, time_at, uid_of
+from raykueue.k8s.resources import EVENTS
 from raykueue.kueue.workloads import ENDED
 from raykueue.logs import log
-from raykueue.objects import NO_TIME, Obj, int_at, namespace_of, text_at, time_at, uid_of
-from raykueue.resources import EVENTS
 from raykueue.state.work import Work
+from raykueue.watch.monitor_events import event_of
 from raykueue_monitor.guard import Guard
 
 # A cause has to last this long. Every new job lacks a Workload for a moment.

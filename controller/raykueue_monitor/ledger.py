@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from raykueue.analysis.run_times import ran_for, was_replaced
-from raykueue.analysis.traces import arrival_of
+from raykueue.forecast.run_times import ran_for, was_replaced
+from raykueue.forecast.traces import arrival_of
+from raykueue.k8s.objects import Obj
 from raykueue.kueue.workloads import State, Workload, read_workload
 from raykueue.logs import log
-from raykueue.objects import Obj
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
 from raykueue.text import timestamp

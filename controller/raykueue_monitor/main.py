@@ -9,12 +9,12 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
 
 from raykueue import __version__
-from raykueue.durations import STUCK_AFTER, parse_duration
+from raykueue.client.api import Api
+from raykueue.client.flags import ConnectionFlags
+from raykueue.client.http import Client
+from raykueue.client.informer import WATCH_SECONDS
 from raykueue.errors import RaykueueError
-from raykueue.kube.api import Api
-from raykueue.kube.client import Client
-from raykueue.kube.flags import ConnectionFlags
-from raykueue.kube.watch import WATCH_SECONDS
+from raykueue.k8s.durations import STUCK_AFTER, parse_duration
 from raykueue.logs import log
 from raykueue.server_cli import bound, parsed_by, run_server, setting
 from raykueue_monitor.monitor import Monitor

@@ -11,17 +11,17 @@ from typing import NamedTuple
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from raykueue.analysis.diagnosis import Diagnoser, Diagnosis
-from raykueue.analysis.following import Review
+from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
+from raykueue.k8s.objects import created_at, uid_of
+from raykueue.k8s.quantities import NANO, to_nanos
 from raykueue.kueue.workloads import EVICTION_REASONS, HOLDING, State, Workload
-from raykueue.objects import created_at, uid_of
-from raykueue.quantity import NANO, to_nanos
 from raykueue.ray.pods import is_running
 from raykueue.scheduler.admissibility import inactivity
 from raykueue.scheduler.fair_sharing import INFINITE_SHARE, reported_share_of
 from raykueue.scheduler.quota_tree import ResourceNode
-from raykueue.state.changes import Part
 from raykueue.state.cluster_state import ClusterState
+from raykueue.watch.changes import Part
+from raykueue.watch.follower import Review
 from raykueue_monitor.meters import Meters, Series
 
 _TEAM = "cluster_queue", "namespace"

@@ -7,23 +7,24 @@ from contextlib import AbstractContextManager
 from datetime import timedelta
 from functools import partial
 
-from raykueue import resources
-from raykueue.analysis import reading
-from raykueue.analysis.diagnosis import Diagnosis
-from raykueue.analysis.following import Follower
-from raykueue.analysis.reports import RENEWED_AFTER, report_of
+from raykueue.client.api import Api
+from raykueue.client.watches import Watches
+from raykueue.diagnosis.diagnoser import Diagnosis
+from raykueue.diagnosis.monitor_reports import RENEWED_AFTER
 from raykueue.errors import RaykueueError
-from raykueue.installation import MUTATING_CONFIGURATION, SETTINGS_CONFIG_MAP
-from raykueue.kube.api import Api
-from raykueue.kube.watches import Watches
+from raykueue.k8s import resources
+from raykueue.k8s.installation import MUTATING_CONFIGURATION, SETTINGS_CONFIG_MAP
+from raykueue.k8s.objects import Obj
+from raykueue.k8s.resources import Resource
 from raykueue.logs import log
-from raykueue.objects import Obj
+from raykueue.reads import diagnosis_needs
 from raykueue.reads.trimming import lean
-from raykueue.resources import Resource
-from raykueue.state.changes import Part
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
 from raykueue.state.work import Work, absent_products
+from raykueue.watch.changes import Part
+from raykueue.watch.follower import Follower
+from raykueue.watch.monitor_events import report_of
 from raykueue_monitor.events import EventWriter
 from raykueue_monitor.guard import Guard
 from raykueue_monitor.ledger import Ledger
@@ -84,7 +85,7 @@ class Monitor:
 
     def _follow(self) -> None:
         self._events.recall()
-        for state in self._watches.states([partial(reading.followed, scope=None)]):
+        for state in self._watches.states([partial(diagnosis_needs.followed, scope=None)]):
             self._take(state)
 
     def _take(self, state: ClusterState) -> None:

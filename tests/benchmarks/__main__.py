@@ -5,8 +5,8 @@ import platform
 import sys
 
 from tests.benchmarks import deep_queue, following, manifests, plugin, scheduler, webhook
-from tests.sandbox.control_plane import exit_on_signals
-from tests.sandbox.crds import TEST_DATA
+from tests.support.sandbox.control_plane import exit_on_signals
+from tests.support.sandbox.crds import TEST_DATA
 
 BENCHMARKS = {
     "deep-queue": deep_queue.measure,

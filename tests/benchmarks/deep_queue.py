@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from raykueue import resources
-from raykueue.objects import namespace_of
-from tests import builders as b
-from tests import scenes as s
+from raykueue.k8s import resources
+from raykueue.k8s.objects import namespace_of
 from tests.benchmarks.fixtures import ray_cluster, report, store_in_etcd, timed
-from tests.sandbox import crds, released, store
-from tests.sandbox.binaries import binary
-from tests.sandbox.control_plane import ControlPlane
-from tests.sandbox.processes import SCRIPTS, wait_for
+from tests.support import builders as b
+from tests.support import scenes as s
+from tests.support.sandbox import crds, released, store
+from tests.support.sandbox.binaries import binary
+from tests.support.sandbox.control_plane import ControlPlane
+from tests.support.sandbox.processes import SCRIPTS, wait_for
 
 FLAVORS = [f"pool-{n}" for n in range(8)]
 SAMPLE = json.dumps(ray_cluster("default"))

@@ -17,9 +17,9 @@ from pathlib import Path
 import urllib3
 
 from kubectl_raykueue.main import run
-from tests import builders as b
-from tests.sandbox import chart
-from tests.sandbox.crds import TEST_DATA
+from tests.support import builders as b
+from tests.support.sandbox import chart
+from tests.support.sandbox.crds import TEST_DATA
 
 
 def ray_cluster(namespace):

@@ -6,15 +6,15 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
-from raykueue import resources
-from raykueue.kube.watch import Mirror
-from raykueue.objects import name_of, namespace_of
-from tests import builders as b
+from raykueue.client.informer import Mirror
+from raykueue.k8s import resources
+from raykueue.k8s.objects import name_of, namespace_of
 from tests.benchmarks.deep_queue import cluster_of, deep_queue
 from tests.benchmarks.fixtures import report, store_in_etcd
-from tests.sandbox import store
-from tests.sandbox.installation import Installation
-from tests.sandbox.processes import SCRIPTS, wait_for
+from tests.support import builders as b
+from tests.support.sandbox import store
+from tests.support.sandbox.installation import Installation
+from tests.support.sandbox.processes import SCRIPTS, wait_for
 
 CHANGES, REST_SECONDS = 100_000, 60
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from tests import builders as b
 from tests.benchmarks.fixtures import in_process, report, seconds_of
+from tests.support import builders as b
 
 
 def legacy(count):

@@ -5,9 +5,7 @@ import shutil
 import sys
 from functools import partial
 
-from raykueue import resources
-from tests import builders as b
-from tests import scenes as s
+from raykueue.k8s import resources
 from tests.benchmarks.fixtures import (
     clone,
     ray_cluster,
@@ -16,11 +14,13 @@ from tests.benchmarks.fixtures import (
     store_in_etcd,
     timed,
 )
-from tests.random_trees import random_tree
-from tests.sandbox import crds, store
-from tests.sandbox.binaries import binary
-from tests.sandbox.control_plane import ControlPlane
-from tests.sandbox.processes import SCRIPTS, wait_for
+from tests.support import builders as b
+from tests.support import scenes as s
+from tests.support.random_trees import random_tree
+from tests.support.sandbox import crds, store
+from tests.support.sandbox.binaries import binary
+from tests.support.sandbox.control_plane import ControlPlane
+from tests.support.sandbox.processes import SCRIPTS, wait_for
 
 PER_NAMESPACE = 40
 RAY_STATUS = {

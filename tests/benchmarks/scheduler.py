@@ -8,16 +8,16 @@ from functools import partial
 from pathlib import Path
 
 from kubectl_raykueue.sources.snapshot import SnapshotSource
-from raykueue.analysis.traces import Arrival
-from raykueue.state import needs
-from tests import builders as b
-from tests import scenes as s
-from tests import traces
+from raykueue.forecast.traces import Arrival
+from raykueue.reads import needs
 from tests.benchmarks.fixtures import in_process, report, seconds_of, timed
 from tests.kueue.timed import record
-from tests.sandbox import kueue
-from tests.sandbox.processes import SCRIPTS
-from tests.states import KINDS, NOW
+from tests.support import builders as b
+from tests.support import scenes as s
+from tests.support import traces
+from tests.support.sandbox import kueue
+from tests.support.sandbox.processes import SCRIPTS
+from tests.support.states import KINDS, NOW
 
 QUEUES, COHORTS, EACH = 200, 20, 25
 

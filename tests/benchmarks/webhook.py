@@ -13,12 +13,12 @@ from pathlib import Path
 
 import uvloop
 
-from tests import builders as b
 from tests.benchmarks.fixtures import clone, ray_cluster, report, store_in_etcd
-from tests.sandbox import crds, store
-from tests.sandbox.control_plane import ControlPlane
-from tests.sandbox.installation import Installation, Replica
-from tests.sandbox.processes import free_port, wait_for
+from tests.support import builders as b
+from tests.support.sandbox import crds, store
+from tests.support.sandbox.control_plane import ControlPlane
+from tests.support.sandbox.installation import Installation, Replica
+from tests.support.sandbox.processes import free_port, wait_for
 
 CONNECTIONS, ROUNDS, PER_ROUND = 16, 31, 1008
 

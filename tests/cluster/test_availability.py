@@ -6,13 +6,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from raykueue import installation, resources
+from raykueue.k8s import installation, resources
 from raykueue_certs import issuing
-from tests import builders as b
-from tests.sandbox import chart, store
-from tests.sandbox.deployment import SECRET, Deployment, served_by, steady_writes
-from tests.sandbox.forwarder import Forwarder
-from tests.sandbox.processes import free_port, wait_for
+from tests.support import builders as b
+from tests.support.sandbox import chart, store
+from tests.support.sandbox.deployment import SECRET, Deployment, served_by, steady_writes
+from tests.support.sandbox.forwarder import Forwarder
+from tests.support.sandbox.processes import free_port, wait_for
 
 
 @contextmanager

@@ -5,14 +5,14 @@ import json
 
 import pytest
 
-from raykueue import resources
-from raykueue.kube.watch import Mirror
-from tests import builders as b
-from tests.sandbox import crds, store
-from tests.sandbox.control_plane import ControlPlane
-from tests.sandbox.forwarder import Forwarder
-from tests.sandbox.installation import Installation
-from tests.sandbox.processes import free_port, wait_for
+from raykueue.client.informer import Mirror
+from raykueue.k8s import resources
+from tests.support import builders as b
+from tests.support.sandbox import crds, store
+from tests.support.sandbox.control_plane import ControlPlane
+from tests.support.sandbox.forwarder import Forwarder
+from tests.support.sandbox.installation import Installation
+from tests.support.sandbox.processes import free_port, wait_for
 
 
 @pytest.fixture(scope="module")

@@ -3,12 +3,13 @@ import subprocess
 
 import pytest
 
-from raykueue import __version__, installation, resources
-from raykueue.objects import labels_of
-from raykueue.selectors import selects
-from tests import builders as b
-from tests.sandbox import chart, store
-from tests.sandbox.installation import Installation
+from raykueue import __version__
+from raykueue.k8s import installation, resources
+from raykueue.k8s.objects import labels_of
+from raykueue.k8s.selectors import selects
+from tests.support import builders as b
+from tests.support.sandbox import chart, store
+from tests.support.sandbox.installation import Installation
 
 
 def rendered(*flags):

@@ -1,9 +1,9 @@
 import pytest
 
-from tests import builders as b
-from tests.sandbox import crds, store
-from tests.sandbox.control_plane import ControlPlane
-from tests.sandbox.installation import Installation
+from tests.support import builders as b
+from tests.support.sandbox import crds, store
+from tests.support.sandbox.control_plane import ControlPlane
+from tests.support.sandbox.installation import Installation
 
 CHILD_WEIGHT = "raykueue.io/default-child-weight"
 

@@ -13,14 +13,14 @@ from datetime import UTC, datetime
 import pytest
 import yaml
 
+from raykueue.client.flags import ConnectionFlags
+from raykueue.client.http import Client
 from raykueue.errors import Unreachable
-from raykueue.kube.client import Client
-from raykueue.kube.flags import ConnectionFlags
 from raykueue_certs.issuing import new_ca
-from tests import builders as b
-from tests.sandbox import store
-from tests.sandbox.front import Front
-from tests.sandbox.processes import SCRIPTS, free_port
+from tests.support import builders as b
+from tests.support.sandbox import store
+from tests.support.sandbox.front import Front
+from tests.support.sandbox.processes import SCRIPTS, free_port
 
 
 @pytest.fixture

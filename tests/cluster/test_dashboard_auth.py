@@ -3,16 +3,16 @@ import json
 
 import pytest
 
-from raykueue import resources
-from raykueue.objects import map_at
+from raykueue.k8s import resources
+from raykueue.k8s.objects import map_at
+from raykueue.k8s.selectors import NAMESPACE_NAME_LABEL, selects
 from raykueue.ray import proxy
 from raykueue.ray.proxy import NAME_ANNOTATION
-from raykueue.selectors import NAMESPACE_NAME_LABEL, selects
 from raykueue_dashboard.reconciler import MADE
-from tests import builders as b
-from tests.sandbox import crds, store
-from tests.sandbox.installation import Installation
-from tests.sandbox.processes import wait_for
+from tests.support import builders as b
+from tests.support.sandbox import crds, store
+from tests.support.sandbox.installation import Installation
+from tests.support.sandbox.processes import wait_for
 
 OPERATOR = {"app.kubernetes.io/component": "kuberay-operator"}
 EVERYTHING = [

@@ -5,9 +5,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from raykueue import resources
-from tests import builders as b
-from tests.sandbox import crds, store
+from raykueue.k8s import resources
+from tests.support import builders as b
+from tests.support.sandbox import crds, store
 
 
 @pytest.fixture(scope="module")

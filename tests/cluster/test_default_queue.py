@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tests import builders as b
-from tests.sandbox import store
+from tests.support import builders as b
+from tests.support.sandbox import store
 
 WAYS = {
     "apply": ["apply"],

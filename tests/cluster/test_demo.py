@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from tests.sandbox.chart import ROOT
+from tests.support.sandbox.chart import ROOT
 
-DEMO = [sys.executable, "-m", "tests.sandbox.demo"]
+DEMO = [sys.executable, "-m", "tests.support.sandbox.demo"]
 
 
 def test_the_demo(tmp_path):

@@ -3,13 +3,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from raykueue import resources
+from raykueue.k8s import resources
 from raykueue_certs.issuing import new_ca
-from tests import builders as b
-from tests.sandbox import store
-from tests.sandbox.control_plane import ControlPlane
-from tests.sandbox.installation import Installation
-from tests.sandbox.processes import wait_for
+from tests.support import builders as b
+from tests.support.sandbox import store
+from tests.support.sandbox.control_plane import ControlPlane
+from tests.support.sandbox.installation import Installation
+from tests.support.sandbox.processes import wait_for
 
 IGNORED = {"raykueue.io/ignore": "true"}
 

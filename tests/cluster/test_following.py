@@ -5,10 +5,10 @@ import signal
 
 import pytest
 
-from tests import builders as b
-from tests.sandbox import store
-from tests.sandbox.forwarder import Forwarder
-from tests.sandbox.processes import SCRIPTS
+from tests.support import builders as b
+from tests.support.sandbox import store
+from tests.support.sandbox.forwarder import Forwarder
+from tests.support.sandbox.processes import SCRIPTS
 
 
 @pytest.fixture

@@ -5,17 +5,17 @@ import os
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
-from kubectl_raykueue.sources.documents import parse_documents, text_of
-from tests import builders as b
-from tests.damage import slipped
-from tests.sandbox import chart, crds
-from tests.sandbox.processes import wait_for
+from kubectl_raykueue.formats.documents import parse_documents, text_of
+from tests.support import builders as b
+from tests.support.damage import slipped
+from tests.support.sandbox import chart, crds
+from tests.support.sandbox.chart import ROOT
+from tests.support.sandbox.processes import wait_for
 
-FILES = Path(__file__).parent.parent / "cases" / "files"
+FILES = ROOT / "tests/cases/files"
 SLIPS = int(os.environ.get("RAYKUEUE_TEST_SLIPS", "200"))
 STARTERS = [
     obj

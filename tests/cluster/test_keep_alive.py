@@ -6,8 +6,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPSConnection
 
-from tests import builders as b
-from tests.sandbox import store
+from tests.support import builders as b
+from tests.support.sandbox import store
 
 # Around uvicorn's own default, and around the API server's limit for idle connections.
 GAPS = [4.9, 5.0, 5.1, 89.9, 90.0, 90.1, 93]

@@ -1,8 +1,8 @@
 import pytest
 
-from tests import builders as b
-from tests.sandbox import chart, store
-from tests.sandbox.processes import wait_for
+from tests.support import builders as b
+from tests.support.sandbox import chart, store
+from tests.support.sandbox.processes import wait_for
 
 HEAD = "headGroupSpec.template.metadata.labels.rayNodeType"
 WORKER = "workerGroupSpecs[0].template.metadata.labels.rayNodeType"

@@ -14,18 +14,18 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import urllib3
 
-from raykueue import resources
 from raykueue.errors import ApiError
+from raykueue.k8s import resources
 from raykueue.text import timestamp
-from tests import builders as b
-from tests import odd_objects
-from tests import scenes as s
-from tests.sandbox import chart, crds, store
-from tests.sandbox.binaries import prometheus
-from tests.sandbox.control_plane import ControlPlane
-from tests.sandbox.forwarder import Forwarder
-from tests.sandbox.installation import Installation
-from tests.sandbox.processes import free_port, wait_for
+from tests.support import builders as b
+from tests.support import odd_objects
+from tests.support import scenes as s
+from tests.support.sandbox import chart, crds, store
+from tests.support.sandbox.binaries import prometheus
+from tests.support.sandbox.control_plane import ControlPlane
+from tests.support.sandbox.forwarder import Forwarder
+from tests.support.sandbox.installation import Installation
+from tests.support.sandbox.processes import free_port, wait_for
 
 ENABLED = "--set=monitor.enabled=true"
 # What Kubernetes' own `edit` role lets a tenant read, with Kueue's and KubeRay's additions to it.

@@ -9,11 +9,11 @@ import sys
 
 import pytest
 
-from tests import builders as b
-from tests.sandbox import store
-from tests.sandbox.chart import ROOT
-from tests.sandbox.installation import Replica
-from tests.sandbox.processes import SCRIPTS, free_port
+from tests.support import builders as b
+from tests.support.sandbox import store
+from tests.support.sandbox.chart import ROOT
+from tests.support.sandbox.installation import Replica
+from tests.support.sandbox.processes import SCRIPTS, free_port
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
 BASE = os.environ.get("RAYKUEUE_TEST_IMAGE_BASE")

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from tests import builders as b
-from tests.sandbox import store
-from tests.sandbox.chart import ROOT
-from tests.sandbox.front import Front
+from tests.support import builders as b
+from tests.support.sandbox import store
+from tests.support.sandbox.chart import ROOT
+from tests.support.sandbox.front import Front
 
 CHECK = f"check -n vision -f {ROOT}/manifests/examples/raycluster.yaml"
 

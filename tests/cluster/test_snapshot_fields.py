@@ -7,10 +7,10 @@ import re
 
 import pytest
 
-from raykueue import resources
+from raykueue.k8s import resources
 from raykueue.reads.fields import FIELDS
 from raykueue.reads.shapes import ANY_KEY, VALUE, Message
-from tests.sandbox.crds import TEST_DATA
+from tests.support.sandbox.crds import TEST_DATA
 
 pytestmark = pytest.mark.skipif(not TEST_DATA, reason="upstream's CRDs need RAYKUEUE_TEST_DATA")
 

@@ -7,10 +7,10 @@ from urllib.parse import unquote_plus
 
 import pytest
 
-from tests import builders as b
-from tests.sandbox import crds, store
-from tests.sandbox.control_plane import ControlPlane
-from tests.sandbox.processes import SCRIPTS
+from tests.support import builders as b
+from tests.support.sandbox import crds, store
+from tests.support.sandbox.control_plane import ControlPlane
+from tests.support.sandbox.processes import SCRIPTS
 
 
 def test_with_nothing_installed_and_then_nothing_there():

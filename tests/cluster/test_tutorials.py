@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
-from tests.pages import TUTORIALS, is_shown_as, shown_in
-from tests.sandbox import crds, demo, stand_in
-from tests.sandbox.chart import ROOT
-from tests.sandbox.control_plane import ControlPlane
-from tests.sandbox.processes import wait_for
+from tests.support.pages import TUTORIALS, is_shown_as, shown_in
+from tests.support.sandbox import crds, demo, stand_in
+from tests.support.sandbox.chart import ROOT
+from tests.support.sandbox.control_plane import ControlPlane
+from tests.support.sandbox.processes import wait_for
 
 
 def timeless(text):

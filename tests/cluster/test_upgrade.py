@@ -6,11 +6,11 @@ import shutil
 
 import pytest
 
-from raykueue import installation
-from tests import builders as b
-from tests.sandbox import chart, released
-from tests.sandbox.deployment import Deployment, steady_writes
-from tests.sandbox.forwarder import Forwarder
+from raykueue.k8s import installation
+from tests.support import builders as b
+from tests.support.sandbox import chart, released
+from tests.support.sandbox.deployment import Deployment, steady_writes
+from tests.support.sandbox.forwarder import Forwarder
 
 pytestmark = pytest.mark.skipif(not released.is_in_history(), reason="this clone has no history")
 

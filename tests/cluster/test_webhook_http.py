@@ -7,9 +7,9 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from tests import builders as b
-from tests.sandbox import store
-from tests.sandbox.processes import SCRIPTS
+from tests.support import builders as b
+from tests.support.sandbox import store
+from tests.support.sandbox.processes import SCRIPTS
 
 REVIEW = b.admission_review(b.ray(namespace="default"))
 STALLED = 532

@@ -13,13 +13,13 @@ import sys
 import time
 from pathlib import Path
 
-from raykueue import resources
-from raykueue.objects import condition, dig, name_of, namespace_of
-from tests import builders as b
-from tests.random_trees import PRIORITIES, busy_tree, random_work
-from tests.sandbox import crds, store
-from tests.sandbox.control_plane import ControlPlane, exit_on_signals
-from tests.sandbox.kueue import Kueue
+from raykueue.k8s import resources
+from raykueue.k8s.objects import condition, dig, name_of, namespace_of
+from tests.support import builders as b
+from tests.support.random_trees import PRIORITIES, busy_tree, random_work
+from tests.support.sandbox import crds, store
+from tests.support.sandbox.control_plane import ControlPlane, exit_on_signals
+from tests.support.sandbox.kueue import Kueue
 
 MODES = {
     "classical": {"fairSharing": None},

@@ -10,17 +10,17 @@ from collections import Counter
 import pytest
 
 from kubectl_raykueue.main import run
-from raykueue import resources
-from raykueue.objects import condition, dig, owner_uids
-from raykueue.quantity import parse_nanos
-from raykueue.selectors import NAMESPACE_NAME_LABEL
-from tests import builders as b
-from tests.random_trees import random_tree
-from tests.refused import REFUSED_QUEUES
-from tests.sandbox import crds, kueue, store
-from tests.sandbox.control_plane import ControlPlane
-from tests.sandbox.installation import Installation
-from tests.sandbox.processes import wait_for
+from raykueue.k8s import resources
+from raykueue.k8s.objects import condition, dig, owner_uids
+from raykueue.k8s.quantities import parse_nanos
+from raykueue.k8s.selectors import NAMESPACE_NAME_LABEL
+from tests.support import builders as b
+from tests.support.random_trees import random_tree
+from tests.support.refused import REFUSED_QUEUES
+from tests.support.sandbox import crds, kueue, store
+from tests.support.sandbox.control_plane import ControlPlane
+from tests.support.sandbox.installation import Installation
+from tests.support.sandbox.processes import wait_for
 
 pytestmark = pytest.mark.skipif(
     not (kueue.BINARY and crds.TEST_DATA),

@@ -17,17 +17,17 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
-from raykueue import resources
-from raykueue.analysis.traces import Arrival
+from raykueue.client.informer import Mirror
 from raykueue.errors import ApiError
-from raykueue.kube.watch import Mirror
-from raykueue.objects import condition, dig, name_of
+from raykueue.forecast.traces import Arrival
+from raykueue.k8s import resources
+from raykueue.k8s.objects import condition, dig, name_of
 from raykueue.text import timestamp
-from tests import builders as b
-from tests import traces
-from tests.sandbox import crds, store
-from tests.sandbox.control_plane import ControlPlane, exit_on_signals
-from tests.sandbox.kueue import Kueue
+from tests.support import builders as b
+from tests.support import traces
+from tests.support.sandbox import crds, store
+from tests.support.sandbox.control_plane import ControlPlane, exit_on_signals
+from tests.support.sandbox.kueue import Kueue
 
 
 def workload_of(row):

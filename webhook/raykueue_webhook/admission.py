@@ -7,7 +7,7 @@ from typing import Any, Literal
 import orjson
 from pydantic import BaseModel, Field
 
-from raykueue.objects import display_name
+from raykueue.k8s.objects import display_name
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Finding
 from raykueue.text import counted, printable

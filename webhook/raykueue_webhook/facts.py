@@ -5,25 +5,25 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from raykueue import resources
+from raykueue.client.api import Api, NotServed
+from raykueue.client.informer import Mirror
 from raykueue.errors import ApiError, RaykueueError
-from raykueue.kube.api import Api, NotServed
-from raykueue.kube.watch import Mirror
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj, labels_of, name_of
+from raykueue.k8s.resources import Resource
+from raykueue.k8s.selectors import (
+    DNS_SUBDOMAIN,
+    NAMESPACE_NAME_LABEL,
+    namespace_labels_suffice,
+    selects,
+)
 from raykueue.kueue.cohorts import parent_of
 from raykueue.kueue.config import KueueConfig, read_config
 from raykueue.kueue.features import LAST_WITHOUT_V1BETA2, MODELLED, Features
 from raykueue.kueue.labels import is_marked_default
 from raykueue.kueue.local_queues import NamespaceQueues
 from raykueue.logs import log
-from raykueue.objects import Obj, labels_of, name_of
-from raykueue.resources import Resource
 from raykueue.rules.review import FactsUnavailable
-from raykueue.selectors import (
-    DNS_SUBDOMAIN,
-    NAMESPACE_NAME_LABEL,
-    namespace_labels_suffice,
-    selects,
-)
 
 
 class NeedsLiveRead(Exception):

@@ -6,11 +6,12 @@ from typing import Any
 import click
 import uvicorn
 
-from raykueue import __version__, installation
-from raykueue.kube.api import Api
-from raykueue.kube.client import Client
-from raykueue.kube.flags import ConnectionFlags
-from raykueue.kube.watch import WATCH_SECONDS
+from raykueue import __version__
+from raykueue.client.api import Api
+from raykueue.client.flags import ConnectionFlags
+from raykueue.client.http import Client
+from raykueue.client.informer import WATCH_SECONDS
+from raykueue.k8s import installation
 from raykueue.logs import log
 from raykueue.ray import proxy
 from raykueue.rules.settings import DEFAULT_MODES, RuleSettings, parse_modes, parse_weight

@@ -6,7 +6,7 @@ from typing import Any
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from raykueue.kube.watch import Mirror
+from raykueue.client.informer import Mirror
 from raykueue.rules.engine import RULES, Outcome
 from raykueue.rules.settings import RuleSettings
 from raykueue_certs.serving import ServingCertificate

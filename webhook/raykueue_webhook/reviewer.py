@@ -5,12 +5,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
-from raykueue.kube.api import Api
+from raykueue.client.api import Api
+from raykueue.k8s.objects import display_name, dotted
+from raykueue.k8s.resources import KUEUE_GROUP, RAY_GROUP
 from raykueue.kueue.local_queues import NamespaceQueues
 from raykueue.logs import log
-from raykueue.objects import display_name, dotted
 from raykueue.ray.kinds import KINDS
-from raykueue.resources import KUEUE_GROUP, RAY_GROUP
 from raykueue.rules import engine
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Facts, Review

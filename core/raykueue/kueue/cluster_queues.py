@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from raykueue.kueue.cohorts import CohortMember, FlavorResource, read_member
-from raykueue.kueue.local_queues import is_draining, is_stopped, reserved_quota
-from raykueue.objects import (
+from raykueue.k8s.objects import (
     Condition,
     Obj,
     int_at,
@@ -19,6 +17,8 @@ from raykueue.objects import (
     read_condition,
     text_at,
 )
+from raykueue.kueue.cohorts import CohortMember, FlavorResource, read_member
+from raykueue.kueue.local_queues import is_draining, is_stopped, reserved_quota
 
 
 class Policy(StrEnum):

@@ -6,9 +6,18 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from raykueue.objects import FieldPath, Obj, int_at, kind_of, name_of, paths_in, text_at, version_of
-from raykueue.quantity import NANO, amount_at, capped_nanos_at
-from raykueue.resources import CLUSTER_QUEUES, COHORTS
+from raykueue.k8s.objects import (
+    FieldPath,
+    Obj,
+    int_at,
+    kind_of,
+    name_of,
+    paths_in,
+    text_at,
+    version_of,
+)
+from raykueue.k8s.quantities import NANO, amount_at, capped_nanos_at
+from raykueue.k8s.resources import CLUSTER_QUEUES, COHORTS
 
 WEIGHT_PATH = ("spec", "fairSharing", "weight")
 _MOST_SHOWN = 20

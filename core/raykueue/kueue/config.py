@@ -5,10 +5,19 @@ from collections.abc import Mapping
 import yaml
 from msgspec import Struct
 
-from raykueue.durations import parse_duration
-from raykueue.objects import Obj, dig, group_of, list_at, map_at, namespace_of, text_at, version_of
-from raykueue.quantity import BadQuantity, resource_list_at
-from raykueue.selectors import NAMESPACE_NAME_LABEL
+from raykueue.k8s.durations import parse_duration
+from raykueue.k8s.objects import (
+    Obj,
+    dig,
+    group_of,
+    list_at,
+    map_at,
+    namespace_of,
+    text_at,
+    version_of,
+)
+from raykueue.k8s.quantities import BadQuantity, resource_list_at
+from raykueue.k8s.selectors import NAMESPACE_NAME_LABEL
 
 CONFIG_KEY = "controller_manager_config.yaml"
 _STRATEGIES = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")

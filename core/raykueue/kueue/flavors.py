@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from raykueue.objects import Obj, labels_of, list_at, map_at, name_of, text_at
-from raykueue.selectors import compares, meets
+from raykueue.k8s.objects import Obj, labels_of, list_at, map_at, name_of, text_at
+from raykueue.k8s.selectors import compares, meets
 
 _REQUIRED_TERMS = (
     "affinity",

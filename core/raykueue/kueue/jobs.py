@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
+from raykueue.k8s.objects import Obj, annotation, int_at
 from raykueue.kueue.pod_sets import Template, read_template
-from raykueue.objects import Obj, annotation, int_at
 
 
 def job_template(job: Obj) -> Template:

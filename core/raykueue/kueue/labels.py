@@ -1,6 +1,6 @@
 """The labels and annotations that steer Kueue and queue defaulting."""
 
-from raykueue.objects import Obj, annotation, label
+from raykueue.k8s.objects import Obj, annotation, label
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 QUEUE_LABEL_PATH = ("metadata", "labels", QUEUE_LABEL)

@@ -4,9 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from raykueue.kueue.cohorts import FlavorResource, weight_of
-from raykueue.kueue.labels import is_marked_default
-from raykueue.objects import (
+from raykueue.k8s.objects import (
     Condition,
     Obj,
     condition,
@@ -18,7 +16,9 @@ from raykueue.objects import (
     read_condition,
     text_at,
 )
-from raykueue.quantity import NANO, BadQuantity, amount_at, resource_list_at
+from raykueue.k8s.quantities import NANO, BadQuantity, amount_at, resource_list_at
+from raykueue.kueue.cohorts import FlavorResource, weight_of
+from raykueue.kueue.labels import is_marked_default
 
 _CONSUMED = ("status", "fairSharing", "admissionFairSharingStatus", "consumedResources")
 

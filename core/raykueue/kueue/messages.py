@@ -2,7 +2,7 @@
 
 import re
 
-from raykueue.objects import Obj, text_at
+from raykueue.k8s.objects import Obj, text_at
 
 _CONDITIONS = (
     "QuotaReserved",

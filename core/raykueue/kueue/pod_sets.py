@@ -7,11 +7,11 @@ from functools import cached_property
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from raykueue.k8s.objects import FieldPath, Obj, dig, list_at, map_at, paths_in, text_at
+from raykueue.k8s.quantities import NANO, BadQuantity, format_nanos, resource_list_at, to_amount
+from raykueue.k8s.resources import LIMIT_RANGES, RUNTIME_CLASSES, Resource
 from raykueue.kueue.config import KueueConfig
 from raykueue.kueue.topologies import TopologyRequest, request_in_annotations
-from raykueue.objects import FieldPath, Obj, dig, list_at, map_at, paths_in, text_at
-from raykueue.quantity import NANO, BadQuantity, format_nanos, resource_list_at, to_amount
-from raykueue.resources import LIMIT_RANGES, RUNTIME_CLASSES, Resource
 
 # Resource name to quantity, in billionths. Kueue rounds only once a pod is added up.
 ResourceList = dict[str, int]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from raykueue.objects import Obj, dig, int_at, list_at, map_at, text_at
+from raykueue.k8s.objects import Obj, dig, int_at, list_at, map_at, text_at
 
 HOSTNAME = "kubernetes.io/hostname"
 _ANNOTATION = "kueue.x-k8s.io/podset-"

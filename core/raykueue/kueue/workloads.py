@@ -12,11 +12,7 @@ from msgspec import Struct
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from raykueue.kueue.cohorts import FlavorResource
-from raykueue.kueue.labels import ADMISSION_GATES_ANNOTATION, REPLACES_ANNOTATION
-from raykueue.kueue.pod_sets import PodSet, Template, read_template
-from raykueue.kueue.topologies import Placement, read_placement, request_in_pod_set
-from raykueue.objects import (
+from raykueue.k8s.objects import (
     NO_TIME,
     Condition,
     Obj,
@@ -38,7 +34,11 @@ from raykueue.objects import (
     true_conditions,
     uid_of,
 )
-from raykueue.quantity import BadQuantity, amounts_at
+from raykueue.k8s.quantities import BadQuantity, amounts_at
+from raykueue.kueue.cohorts import FlavorResource
+from raykueue.kueue.labels import ADMISSION_GATES_ANNOTATION, REPLACES_ANNOTATION
+from raykueue.kueue.pod_sets import PodSet, Template, read_template
+from raykueue.kueue.topologies import Placement, read_placement, request_in_pod_set
 
 
 class State(StrEnum):

@@ -3,9 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from raykueue.kueue.jobs import job_template
-from raykueue.kueue.pod_sets import Template, read_template
-from raykueue.objects import (
+from raykueue.k8s.objects import (
     FieldPath,
     Obj,
     dig,
@@ -17,6 +15,8 @@ from raykueue.objects import (
     paths_in,
     text_at,
 )
+from raykueue.kueue.jobs import job_template
+from raykueue.kueue.pod_sets import Template, read_template
 from raykueue.ray.kinds import group_paths, is_ray
 
 # These make pods in ways of their own, so nothing can be said unless their pod sets are declared.

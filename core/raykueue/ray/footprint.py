@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
+from raykueue.k8s.objects import Obj, annotation, dig, int_at, text_at
+from raykueue.k8s.quantities import parse_nanos
 from raykueue.kueue.features import Feature, Features
 from raykueue.kueue.pod_sets import Container, Template, larger_of, read_container, read_template
-from raykueue.objects import Obj, annotation, dig, int_at, text_at
-from raykueue.quantity import parse_nanos
 from raykueue.ray.kinds import cluster_spec, head_path, ray_kind, worker_paths
 
 HEAD = "head"

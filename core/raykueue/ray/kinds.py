@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from raykueue import resources
-from raykueue.objects import (
+from raykueue.k8s import resources
+from raykueue.k8s.objects import (
     FieldPath,
     Obj,
     controller_of,
@@ -16,7 +16,7 @@ from raykueue.objects import (
     namespace_of,
     paths_in,
 )
-from raykueue.resources import RAY_GROUP, Resource
+from raykueue.k8s.resources import RAY_GROUP, Resource
 
 
 class RayKind(NamedTuple):

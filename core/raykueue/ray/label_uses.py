@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from raykueue import resources
-from raykueue.objects import FieldPath, Obj, dig, group_of, kind_of, labels_of, map_at
+from raykueue.k8s import resources
+from raykueue.k8s.objects import FieldPath, Obj, dig, group_of, kind_of, labels_of, map_at
 from raykueue.ray.app_wrappers import components
 from raykueue.ray.kinds import KINDS, is_ray
 

@@ -1,6 +1,6 @@
 """Where the KubeRay operator runs."""
 
-from raykueue.objects import Obj, list_at, name_of, text_at
+from raykueue.k8s.objects import Obj, list_at, name_of, text_at
 
 OPERATOR_NOT_FOUND = (
     "No ClusterRoleBinding shows in which namespace the KubeRay operator runs. So it is not let "

@@ -1,6 +1,6 @@
 """The pods that KubeRay makes."""
 
-from raykueue.objects import Obj, condition, is_deleting, label, text_at
+from raykueue.k8s.objects import Obj, condition, is_deleting, label, text_at
 from raykueue.ray.footprint import HEAD, SUBMITTER
 
 CLUSTER_LABEL = "ray.io/cluster"

@@ -5,9 +5,9 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from raykueue.faults import Fault
-from raykueue.objects import FieldPath, Obj, annotation, dig, kind_of, list_at, name_of, text_at
-from raykueue.ray.cluster_refusals import TOKEN_LOGIN_SINCE
+from raykueue.k8s.faults import Fault
+from raykueue.k8s.objects import FieldPath, Obj, annotation, dig, kind_of, list_at, name_of, text_at
+from raykueue.ray.cluster_validation import TOKEN_LOGIN_SINCE
 from raykueue.ray.kinds import cluster_spec, group_paths, head_path, ray_kind
 
 NAME_ANNOTATION = "raykueue.io/dashboard-name"

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
-from raykueue.durations import parse_duration
-from raykueue.faults import Fault
-from raykueue.objects import Obj, dig, text_at
+from raykueue.k8s.durations import parse_duration
+from raykueue.k8s.faults import Fault
+from raykueue.k8s.objects import Obj, dig, text_at
 from raykueue.text import shown
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from raykueue.objects import Obj, condition, dig, int_at, kind_of, map_at, name_of, text_at
+from raykueue.k8s.objects import Obj, condition, dig, int_at, kind_of, map_at, name_of, text_at
 from raykueue.ray.kinds import cluster_spec, is_suspended, worker_paths
 
 _SERVICE_CONDITIONS = {

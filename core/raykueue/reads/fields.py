@@ -10,13 +10,13 @@ from typing import Any
 import orjson
 import yaml
 
-from raykueue import installation
+from raykueue.k8s import installation
+from raykueue.k8s.objects import FACTS, LAST_APPLIED, Obj, dig, text_at
 from raykueue.kueue import labels
 from raykueue.kueue.cohorts import WEIGHT_PATH
 from raykueue.kueue.config import CONFIG_KEY
 from raykueue.kueue.features import gates_in
 from raykueue.kueue.messages import is_kueues_condition, is_kueues_event
-from raykueue.objects import FACTS, LAST_APPLIED, Obj, dig, text_at
 from raykueue.ray.proxy import NAME_ANNOTATION
 from raykueue.reads.shapes import ANY_KEY, VALUE, Message, Shape, cut_to, values
 
@@ -445,7 +445,10 @@ _KUBERNETES = {
     "Pod": _POD,
     "Job": _object(labels={}, spec=values("suspend")),
     "Event": _object(
-        *installation.REPORT_ANNOTATIONS,
+        installation.AS_OF_ANNOTATION,
+        installation.BASIS_ANNOTATION,
+        installation.VERDICT_ANNOTATION,
+        installation.POSITION_ANNOTATION,
         labels={},
         **values("reason type lastTimestamp eventTime"),
         message=Message(_is_a_schedulers_event),

@@ -8,7 +8,7 @@ number or a boolean, a `Message` is free text, and a function gives what to keep
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypedDict
 
-from raykueue.objects import Obj
+from raykueue.k8s.objects import Obj
 from raykueue.ray.phrases import only_phrases
 
 Shape = Any

@@ -7,13 +7,13 @@ from typing import Any
 from msgspec import Raw, ValidationError
 from msgspec.json import Decoder, decode, encode
 
-from raykueue.objects import FACTS, FieldPath, Obj, kind_of
+from raykueue.k8s.objects import FACTS, FieldPath, Obj, kind_of
+from raykueue.k8s.resources import Resource
 from raykueue.ray.kinds import KINDS
-from raykueue.ray.kuberay_refusals import first_refusal
+from raykueue.ray.kuberay_validation import first_refusal
 from raykueue.ray.label_uses import uses_of
 from raykueue.reads.fields import FIELDS
 from raykueue.reads.shapes import ANY_KEY, VALUE, Shape, cut_to, map_type, type_of
-from raykueue.resources import Resource
 from raykueue.rules.legacy_labels import LEGACY_KEY
 
 Trim = Callable[[Obj], Obj]

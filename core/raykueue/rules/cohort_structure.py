@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from raykueue.k8s.objects import dig, name_of
 from raykueue.kueue.cohorts import cycle_above, cycle_path, parent_of, parent_path
-from raykueue.objects import dig, name_of
 from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
 from raykueue.text import nearest
 

@@ -4,11 +4,20 @@ import hashlib
 from collections.abc import Iterator
 from typing import Any
 
-from raykueue.objects import FieldPath, Obj, annotation, dig, list_at, name_of, paths_in, text_at
-from raykueue.patches import APPEND, Edit
+from raykueue.k8s.objects import (
+    FieldPath,
+    Obj,
+    annotation,
+    dig,
+    list_at,
+    name_of,
+    paths_in,
+    text_at,
+)
+from raykueue.k8s.patches import APPEND, Edit
 from raykueue.ray import proxy
 from raykueue.ray.kinds import group_paths, has_ray_parent, head_path
-from raykueue.ray.kuberay_refusals import GENERATED_SUFFIX_LENGTH
+from raykueue.ray.kuberay_validation import GENERATED_SUFFIX_LENGTH
 from raykueue.rules.review import Change, Finding, Review
 
 NAME = "dashboard-auth"

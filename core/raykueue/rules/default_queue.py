@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from raykueue.k8s.objects import Obj, controller_of, dig, dotted, map_at, name_of
+from raykueue.k8s.patches import Edit
 from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import (
     DEFAULT_QUEUE_ANNOTATION,
@@ -12,10 +14,8 @@ from raykueue.kueue.labels import (
     is_marked_default,
     queue_of,
 )
-from raykueue.objects import Obj, controller_of, dig, dotted, map_at, name_of
-from raykueue.patches import Edit
 from raykueue.ray.kinds import KINDS, borrows_a_cluster, cron_job_of, is_child, ray_kind
-from raykueue.ray.kueue_refusals import kueue_refusals
+from raykueue.ray.kueue_validation import kueue_refusals
 from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
 from raykueue.text import did_you_mean, listed
 

@@ -6,8 +6,8 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from raykueue.objects import Obj, is_deleting
-from raykueue.patches import WrongShape, apply_edits
+from raykueue.k8s.objects import Obj, is_deleting
+from raykueue.k8s.patches import WrongShape, apply_edits
 from raykueue.rules import (
     cohort_structure,
     dashboard_auth,

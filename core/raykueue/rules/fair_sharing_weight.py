@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from raykueue.k8s.objects import dig
+from raykueue.k8s.patches import Edit
+from raykueue.k8s.quantities import format_nanos, parse_nanos
 from raykueue.kueue.cohorts import WEIGHT_PATH, parent_of
 from raykueue.kueue.labels import CHILD_WEIGHT_ANNOTATION
-from raykueue.objects import dig
-from raykueue.patches import Edit
-from raykueue.quantity import format_nanos, parse_nanos
 from raykueue.rules.review import Change, Finding, Review
 from raykueue.rules.settings import weight_problem
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from raykueue.ray.kinds import KINDS, cron_job_of, has_ray_parent
-from raykueue.ray.kuberay_refusals import kuberay_refusals
+from raykueue.ray.kuberay_validation import kuberay_refusals
 from raykueue.rules.review import Change, Finding, Review
 
 NAME = "kuberay-spec"

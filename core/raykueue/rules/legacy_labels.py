@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from raykueue.objects import FieldPath, Obj, dig, map_at
+from raykueue.k8s.objects import FieldPath, Obj, dig, map_at
 from raykueue.ray.kinds import KINDS, cron_job_of, group_paths, is_child, is_ray
 from raykueue.ray.label_uses import LabelUse, place_of, uses_of
 from raykueue.rules.review import Change, Finding, Review, Severity

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple, Protocol
 from msgspec import Struct
 
 from raykueue.errors import RaykueueError
+from raykueue.k8s.objects import FieldPath, Obj, dotted
+from raykueue.k8s.patches import Edit
 from raykueue.kueue.features import Features
 from raykueue.kueue.local_queues import NamespaceQueues
-from raykueue.objects import FieldPath, Obj, dotted
-from raykueue.patches import Edit
 from raykueue.rules.settings import RuleSettings
 
 Severity = Literal["error", "warning"]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct, field
 
 from raykueue.errors import RaykueueError
-from raykueue.quantity import NANO, BadQuantity, parse_nanos
+from raykueue.k8s.quantities import NANO, BadQuantity, parse_nanos
 from raykueue.ray import proxy
 from raykueue.text import did_you_mean
 

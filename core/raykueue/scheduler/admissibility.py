@@ -1,7 +1,7 @@
 """What stands between a namespace and quota, whatever the job."""
 
-from raykueue import resources
 from raykueue.causes import Cause
+from raykueue.k8s import resources
 from raykueue.kueue.features import Feature
 from raykueue.kueue.local_queues import LocalQueue
 from raykueue.kueue.workloads import State, Workload

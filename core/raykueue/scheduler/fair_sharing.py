@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
+from raykueue.k8s.quantities import MAX_INT64, NANO
 from raykueue.kueue.features import Feature, Features
-from raykueue.quantity import MAX_INT64, NANO
 from raykueue.scheduler.quota_tree import ResourceNode
 
 INFINITE_SHARE = MAX_INT64

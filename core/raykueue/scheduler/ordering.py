@@ -2,52 +2,9 @@
 
 from datetime import datetime
 
-from raykueue import resources
-from raykueue.kueue.workloads import State, Workload
-from raykueue.objects import int_at
-from raykueue.scheduler.admissibility import is_gated
+from raykueue.kueue.workloads import Workload
 from raykueue.state.cluster_state import ClusterState
 
 
 def queue_order(state: ClusterState, workload: Workload) -> tuple[int, datetime, str]:
     return -workload.priority, state.queued_at(workload), workload.uid
-
-
-class PendingOrder:
-    def __init__(self, state: ClusterState) -> None:
-        self._state = state
-        self._lines: dict[str, list[Workload]] = {}
-        self._places: dict[Workload, int] = {}
-        self._is_known: dict[str, bool] = {}
-        pending = (each for each in state.workloads if each.state == State.QUEUED)
-        for workload in sorted(pending, key=lambda each: queue_order(state, each)):
-            queue = state.local_queues.get((workload.namespace, workload.queue))
-            if queue and not (queue.stopped or workload.on_hold or is_gated(state, workload)):
-                line = self._lines.setdefault(queue.cluster_queue, [])
-                line.append(workload)
-                self._places[workload] = len(line)
-
-    def pending_in(self, cluster_queue: str) -> list[Workload]:
-        return self._lines.get(cluster_queue, [])
-
-    def sees_all_of(self, cluster_queue: str) -> bool:
-        state, queue = self._state, self._state.cluster_queues.get(cluster_queue)
-        if not (state.sees(resources.LOCAL_QUEUES) and state.sees_workloads_of(cluster_queue)):
-            return False
-        is_counted = not queue or queue.pending <= len(self.pending_in(cluster_queue))
-        return is_counted or not state.is_assumed_whole(resources.WORKLOADS)
-
-    def position(self, workload: Workload) -> int | None:
-        """From 1. Kueue's visibility API knows best, where it was asked."""
-        state, name = self._state, self._state.cluster_queue_name(workload)
-        if reported := state.get(resources.QUEUE_VISIBILITY, workload.name, workload.namespace):
-            return int_at(reported, "positionInClusterQueue") + 1
-        if name not in self._is_known:
-            queue = state.cluster_queues.get(name)
-            by_usage = queue and queue.orders_by_past_usage
-            self._is_known[name] = self.sees_all_of(name) and not by_usage
-        return self._places.get(workload) if self._is_known[name] else None
-
-    def ahead_of(self, workload: Workload) -> list[Workload]:
-        line = self.pending_in(self._state.cluster_queue_name(workload))
-        return line[: self._places.get(workload, 1) - 1]

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from raykueue.k8s.quantities import MAX_INT64
 from raykueue.kueue.cluster_queues import ClusterQueue
 from raykueue.kueue.cohorts import Cohort, CohortMember, FlavorResource, ResourceQuota, cycle_above
-from raykueue.quantity import MAX_INT64
 
 if TYPE_CHECKING:
     from raykueue.scheduler.workload_info import WorkloadInfo

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from raykueue import resources
+from raykueue.k8s import resources
+from raykueue.k8s.objects import text_at
+from raykueue.k8s.quantities import NANO, to_nanos
 from raykueue.kueue.cluster_queues import NEVER
 from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor
 from raykueue.kueue.workloads import ENDED, HOLDING, MULTIKUEUE, State, Workload
-from raykueue.objects import text_at
-from raykueue.quantity import NANO, to_nanos
 from raykueue.scheduler.admissibility import inactivity
 from raykueue.scheduler.ordering import queue_order
 from raykueue.scheduler.quota_tree import QueueNode, QuotaTrees, ResourceNode, Usage

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from msgspec import Struct, field
 
-from raykueue import resources
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj, labels_of, list_at, text_at
 from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor, suits_node
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.topologies import HOSTNAME, Placement, TopologyRequest, request_in_annotations
-from raykueue.objects import Obj, labels_of, list_at, text_at
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Nodes, room_taken_by
 

@@ -5,17 +5,8 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from raykueue import resources
-from raykueue.kueue.jobs import job_template
-from raykueue.kueue.labels import (
-    ADMISSION_GATES_ANNOTATION,
-    MAX_EXECUTION_LABEL,
-    PRIORITY_CLASS_LABEL,
-    queue_of,
-)
-from raykueue.kueue.pod_sets import Template
-from raykueue.kueue.workloads import Identity, Workload, read_workload
-from raykueue.objects import (
+from raykueue.k8s import resources
+from raykueue.k8s.objects import (
     Obj,
     annotation,
     dig,
@@ -27,11 +18,20 @@ from raykueue.objects import (
     paths_in,
     text_at,
 )
+from raykueue.k8s.resources import Resource
+from raykueue.kueue.jobs import job_template
+from raykueue.kueue.labels import (
+    ADMISSION_GATES_ANNOTATION,
+    MAX_EXECUTION_LABEL,
+    PRIORITY_CLASS_LABEL,
+    queue_of,
+)
+from raykueue.kueue.pod_sets import Template
+from raykueue.kueue.workloads import Identity, Workload, read_workload
 from raykueue.ray.app_wrappers import wrapper_templates
 from raykueue.ray.footprint import templates_of
 from raykueue.ray.kinds import group_paths, is_ray
 from raykueue.ray.status import deadline_of
-from raykueue.resources import Resource
 from raykueue.state.cluster_state import ClusterState
 
 

@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import filterfalse
 from typing import NamedTuple
 
-from raykueue import resources
-from raykueue.installation import MONITOR
-from raykueue.objects import (
+from raykueue.k8s import resources
+from raykueue.k8s.installation import MONITOR
+from raykueue.k8s.objects import (
     NO_TIME,
     Obj,
     controller_of,

@@ -1,12 +1,15 @@
 """The cluster as one user saw it at one time. Every answer is a function of this."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from raykueue import resources
+from raykueue.k8s import resources
+from raykueue.k8s.objects import NO_TIME, Obj, controller_of, dotted, labels_of, list_at, map_at
+from raykueue.k8s.quantities import BadQuantity, capped_nanos_at
+from raykueue.k8s.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
 from raykueue.kueue.cluster_queues import ClusterQueue, read_cluster_queue
 from raykueue.kueue.cohorts import Cohort, read_cohort
 from raykueue.kueue.config import KueueConfig
@@ -22,10 +25,7 @@ from raykueue.kueue.pod_sets import (
     read_bounds,
 )
 from raykueue.kueue.workloads import Identity, Workload, read_workload
-from raykueue.objects import NO_TIME, Obj, controller_of, dotted, labels_of, list_at, map_at
-from raykueue.quantity import BadQuantity, capped_nanos_at
 from raykueue.ray.kinds import has_ray_parent
-from raykueue.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
 from raykueue.state.installations import (
     KueueInstallation,
     WebhookInstallation,
@@ -88,6 +88,11 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         """Each with its top-level object as its owner, where a child cluster stands between."""
         basis = resources.RAY_CLUSTERS, resources.WORKLOADS
         return self.derived(Workload, basis, self._owned_workloads)
+
+    @property
+    def workloads_as_stored(self) -> Iterable[Workload]:
+        """These skip the search for top-level owners, which a long list makes slow."""
+        return self.values(resources.WORKLOADS, read_workload).values()
 
     def _owned_workloads(self) -> Sequence[Workload]:
         parents = {

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from raykueue import resources
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj
 from raykueue.kueue.features import Features
 from raykueue.kueue.local_queues import NamespaceQueues
-from raykueue.objects import Obj
 from raykueue.rules.review import FactsUnavailable
 from raykueue.state.cluster_state import ClusterState
 

@@ -1,16 +1,12 @@
 """How Kueue and raykueue's webhook are installed, as far as the user may see."""
 
 import re
-from collections.abc import Iterator
 
 from msgspec import Struct
 
-from raykueue import installation
 from raykueue.errors import RaykueueError
-from raykueue.kueue import features
-from raykueue.kueue.config import KueueConfig, read_config
-from raykueue.kueue.features import Features, Release, gates_in, release_in
-from raykueue.objects import (
+from raykueue.k8s import installation
+from raykueue.k8s.objects import (
     NO_TIME,
     Obj,
     annotation,
@@ -24,10 +20,19 @@ from raykueue.objects import (
     namespaced_name,
     text_at,
 )
+from raykueue.k8s.resources import (
+    COHORTS,
+    CONFIG_MAPS,
+    DEPLOYMENTS,
+    LOCAL_QUEUES,
+    MUTATING_WEBHOOKS,
+)
+from raykueue.kueue import features
+from raykueue.kueue.config import KueueConfig, read_config
+from raykueue.kueue.features import Features, Release, gates_in, release_in
 from raykueue.ray import proxy
-from raykueue.resources import COHORTS, CONFIG_MAPS, DEPLOYMENTS, LOCAL_QUEUES, MUTATING_WEBHOOKS
 from raykueue.rules.settings import DEFAULT_MODES, RuleSettings, parse_modes, parse_weight
-from raykueue.state.listings import Key, Listings, Read
+from raykueue.state.listings import Key, Listings
 
 _IMAGE = re.compile(r"(.*/)?kueue(-rhel\d+)?([:@].*)?")
 _USUAL = installation.KUEUE_NAMESPACE, installation.KUEUE_CONFIG_MAP
@@ -58,26 +63,6 @@ class KueueInstallation(Struct, frozen=True):
     def edit_config(self) -> tuple[str, ...]:
         """Arguments for kubectl."""
         return "edit", f"configmap/{self.config_map[1]}", "-n", self.config_map[0]
-
-
-def webhook_reads(read: Listings) -> Iterator[Read]:
-    yield Read(MUTATING_WEBHOOKS, None, installation.MUTATING_CONFIGURATION, quiet=True)
-    yield Read(
-        CONFIG_MAPS, find_webhook(read).namespace, installation.SETTINGS_CONFIG_MAP, quiet=True
-    )
-
-
-def kueue_reads(read: Listings) -> Iterator[Read]:
-    """The cheap places first: the label that Kueue ships with, and its usual namespace."""
-    labelled = Read(DEPLOYMENTS, labels="control-plane=controller-manager", quiet=True)
-    kueue = find_kueue(read)
-    yield labelled
-    yield Read(CONFIG_MAPS, *kueue.config_map, quiet=True)
-    if labelled in read.listings and not kueue.deployment:
-        is_hidden = read.listings[labelled].hidden
-        yield Read(DEPLOYMENTS, kueue.config_map[0] if is_hidden else None, quiet=True)
-        if not kueue.config:
-            yield from webhook_reads(read)
 
 
 def find_webhook(read: Listings) -> WebhookInstallation:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import Struct
 
 from raykueue.errors import RaykueueError
-from raykueue.objects import Obj, map_at, namespaced_name
-from raykueue.resources import Resource
+from raykueue.k8s.objects import Obj, map_at, namespaced_name
+from raykueue.k8s.resources import Resource
 
 T = TypeVar("T")
 Key = tuple[str, str]

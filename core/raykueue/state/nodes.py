@@ -6,11 +6,11 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from raykueue import resources
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj, condition, dig, labels_of, map_at, name_of, text_at
+from raykueue.k8s.quantities import BadQuantity, amount_at
 from raykueue.kueue.flavors import ResourceFlavor, suits_node
 from raykueue.kueue.pod_sets import Pricing, charge, read_template
-from raykueue.objects import Obj, condition, dig, labels_of, map_at, name_of, text_at
-from raykueue.quantity import BadQuantity, amount_at
 from raykueue.ray.pods import takes_room
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read

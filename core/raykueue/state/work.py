@@ -7,10 +7,8 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from raykueue import resources
-from raykueue.kueue.labels import queue_of
-from raykueue.kueue.workloads import ENDED, HOLDING, MULTIKUEUE, Identity, State, Workload
-from raykueue.objects import (
+from raykueue.k8s import resources
+from raykueue.k8s.objects import (
     Obj,
     controller_of,
     kind_of,
@@ -20,6 +18,8 @@ from raykueue.objects import (
     time_at,
     uid_of,
 )
+from raykueue.kueue.labels import queue_of
+from raykueue.kueue.workloads import ENDED, HOLDING, MULTIKUEUE, Identity, State, Workload
 from raykueue.ray.kinds import is_child, is_suspended
 from raykueue.ray.status import worker_counts
 from raykueue.state.cluster_state import ClusterState

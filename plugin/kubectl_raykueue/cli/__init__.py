@@ -1,1 +1,1 @@
-"""The command line: its flags, help and completion."""
+"""The command line, and what several commands do with it."""

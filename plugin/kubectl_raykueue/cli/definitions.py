@@ -8,7 +8,7 @@ import click
 from kubectl_raykueue.cli import flags
 from raykueue import __version__
 from raykueue.errors import RaykueueError
-from raykueue.quantity import BadQuantity
+from raykueue.k8s.quantities import BadQuantity
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]}, invoke_without_command=True)

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from raykueue.durations import STUCK_AFTER, parse_duration
+from raykueue.client.flags import ConnectionFlags
 from raykueue.errors import RaykueueError
-from raykueue.kube.flags import ConnectionFlags
+from raykueue.k8s.durations import STUCK_AFTER, parse_duration
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -58,7 +58,7 @@ class _Format(click.Choice[str]):
             return super().convert(value, param, ctx)
         if not template:
             self.fail(f"{form} needs a template, as in {form}={_TEMPLATES[form + '=']}", param, ctx)
-        from kubectl_raykueue.printing.templates import parse_columns, parse_template
+        from kubectl_raykueue.formats.jsonpath import parse_columns, parse_template
 
         try:
             (parse_template if form == "jsonpath" else parse_columns)(template)

@@ -9,12 +9,12 @@ from typing import Any
 import yaml
 
 from kubectl_raykueue.cli.flags import take_connection
-from kubectl_raykueue.commands.options import ClusterOptions
-from kubectl_raykueue.commands.references import kind_named
-from kubectl_raykueue.commands.sorting import SORT_KEYS
-from raykueue import resources
+from kubectl_raykueue.cli.options import ClusterOptions
+from kubectl_raykueue.cli.references import kind_named
+from kubectl_raykueue.cli.sorting import SORT_KEYS
+from raykueue.k8s import resources
+from raykueue.k8s.objects import kind_of, list_at, name_of, text_at
 from raykueue.kueue.workloads import State
-from raykueue.objects import kind_of, list_at, name_of, text_at
 from raykueue.ray.kinds import has_ray_parent
 from raykueue.rules.settings import DEFAULT_MODES, MODES
 from raykueue.state.listings import Read

@@ -1,1 +1,1 @@
-"""One module per command. Each is imported only when it runs."""
+"""One file for each command, with its `Options` and its `run`."""

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kubectl_raykueue.commands.options import ClusterOptions
+from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.printing.capacity import capacity_item, print_capacity
 from kubectl_raykueue.printing.terminal import no_resources, notify, print_data
-from raykueue import resources
-from raykueue.analysis.capacity import capacity_reports
-from raykueue.analysis.cohort_trees import QuotaFilter
 from raykueue.errors import RaykueueError
-from raykueue.state import needs
+from raykueue.k8s import resources
+from raykueue.reads import needs
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.text import did_you_mean
+from raykueue.views.capacity import capacity_reports
+from raykueue.views.cohort_trees import QuotaFilter
 
 
 @dataclass(frozen=True, kw_only=True)

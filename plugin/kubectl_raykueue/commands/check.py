@@ -6,20 +6,20 @@ from functools import partial
 
 import click
 
-from kubectl_raykueue.commands import changes
-from kubectl_raykueue.commands.fixing import fix, preview
-from kubectl_raykueue.commands.options import ManifestOptions
+from kubectl_raykueue.cli import changes
+from kubectl_raykueue.cli.fixing import fix, preview
+from kubectl_raykueue.cli.options import ManifestOptions
+from kubectl_raykueue.formats.documents import STDIN, BrokenFile
 from kubectl_raykueue.manifests.applying import apply
+from kubectl_raykueue.manifests.check_results import Report, broken_file_report
 from kubectl_raykueue.manifests.proposal import placed
-from kubectl_raykueue.manifests.reports import Report, broken_file_report
 from kubectl_raykueue.printing.check import print_reports, report_item
 from kubectl_raykueue.printing.sarif import sarif_log
 from kubectl_raykueue.printing.terminal import notify, print_data
-from kubectl_raykueue.sources.documents import STDIN, BrokenFile
 from kubectl_raykueue.sources.files import ManifestFile, read_files
-from raykueue.objects import namespace_of
-from raykueue.selectors import DNS_1123_LABEL
-from raykueue.state import needs
+from raykueue.k8s.objects import namespace_of
+from raykueue.k8s.selectors import DNS_1123_LABEL
+from raykueue.reads import needs
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,24 +6,24 @@ from functools import partial
 
 import click
 
-from kubectl_raykueue.commands import changes
-from kubectl_raykueue.commands.options import ManifestOptions
+from kubectl_raykueue.cli import changes
+from kubectl_raykueue.cli.options import ManifestOptions
+from kubectl_raykueue.formats.documents import Document
 from kubectl_raykueue.manifests.applying import Applied, apply
 from kubectl_raykueue.manifests.proposal import Proposal
 from kubectl_raykueue.printing.cohorts import TreePrinter, node_item
 from kubectl_raykueue.printing.terminal import is_data, no_resources, notify, print_data, say
 from kubectl_raykueue.printing.what_if import WhatIf, print_what_if, what_if_data
-from kubectl_raykueue.sources.documents import Document
-from raykueue import resources
-from raykueue.analysis.cohort_trees import CohortTrees, QuotaFilter
-from raykueue.analysis.what_if import FitChange, excesses, fit_changes, outcome_of
 from raykueue.errors import RaykueueError
-from raykueue.objects import Obj
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj
 from raykueue.ray.kinds import is_ray
-from raykueue.state import needs
+from raykueue.reads import needs
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden
 from raykueue.state.work import absent_products
+from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
+from raykueue.views.what_if import FitChange, excesses, fit_changes, outcome_of
 
 _QUEUES = (resources.COHORTS, resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.FLAVORS)
 

@@ -6,19 +6,20 @@ from functools import partial
 
 import click
 
-from kubectl_raykueue.commands.options import ClusterOptions
-from kubectl_raykueue.commands.references import find_one, parse_reference
+from kubectl_raykueue.cli.options import ClusterOptions
+from kubectl_raykueue.cli.references import find_one, parse_reference
 from kubectl_raykueue.printing.terminal import notify, print_data, say, say_wrapped
 from kubectl_raykueue.sources.probing import probe, tls_context
-from raykueue.analysis.dashboard_urls import entrances_of, reads, url_of
-from raykueue.analysis.diagnosis import Diagnoser
+from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.errors import RaykueueError
+from raykueue.k8s.objects import Obj, describe, text_at
 from raykueue.kueue.workloads import State
-from raykueue.objects import Obj, describe, text_at
 from raykueue.ray import proxy
 from raykueue.ray.kinds import borrows_a_cluster, head_path
+from raykueue.reads.dashboards import dashboard_reads
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
+from raykueue.views.dashboard_urls import entrances_of, url_of
 
 _DEFAULT_SECONDS = 10
 _NOT_STARTED = (State.QUEUED, State.RESERVED, State.SUSPENDED, State.DEACTIVATED)
@@ -37,7 +38,7 @@ def run(options: Options) -> int:
         raise click.UsageError("--no-verify-tls and --ca-file cannot be used together")
     source = options.source()
     namespace = options.namespace(source)
-    state = source.state(partial(reads, namespace=namespace))
+    state = source.state(partial(dashboard_reads, namespace=namespace))
     diagnoser = Diagnoser(state)
     work = find_one(diagnoser, namespace, reference)
     answer: Obj = work.identity._asdict() | {"state": work.state}

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from kubectl_raykueue.commands.options import ClusterOptions
+from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.printing.doctor import print_findings
 from kubectl_raykueue.printing.terminal import print_data
-from raykueue.analysis import doctor
-from raykueue.analysis.doctor.webhook import probe_for
+from raykueue.doctor.audit import examine
+from raykueue.doctor.webhook import probe_for
+from raykueue.reads.audit import audit_reads
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +18,7 @@ class Options(ClusterOptions):
 
 def run(options: Options) -> int:
     source = options.source()
-    state = source.state(doctor.reads)
+    state = source.state(audit_reads)
     probe = probe_for(state)
     answer = probe and source.dry_run(probe.resource, probe.obj)
     items = [
@@ -27,7 +28,7 @@ def run(options: Options) -> int:
             "message": message,
             "next": step if isinstance(step, str) else options.kubectl(step),
         }
-        for check, (severity, message, step) in doctor.examine(state, options.stuck_after, answer)
+        for check, (severity, message, step) in examine(state, options.stuck_after, answer)
     ]
     if options.output:
         print_data({"items": items}, options.output)

@@ -1,6 +1,6 @@
 """`queued`: what is waiting, and in what order?"""
 
-from kubectl_raykueue.commands.listing import WorkList, WorkOptions
+from kubectl_raykueue.cli.work_list import WorkList, WorkOptions
 
 Options = WorkOptions
 

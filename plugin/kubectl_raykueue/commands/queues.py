@@ -2,15 +2,15 @@
 
 from functools import partial
 
-from kubectl_raykueue.commands.options import ListOptions
+from kubectl_raykueue.cli.options import ListOptions
 from kubectl_raykueue.printing.queues import print_queues
 from kubectl_raykueue.printing.terminal import no_resources, notify
-from raykueue import resources
-from raykueue.analysis.queues import queue_reports
-from raykueue.selectors import selects
-from raykueue.state import needs
+from raykueue.k8s import resources
+from raykueue.k8s.selectors import selects
+from raykueue.reads import needs
 from raykueue.state.work import absent_products
 from raykueue.text import listed
+from raykueue.views.queues import queue_reports
 
 Options = ListOptions
 

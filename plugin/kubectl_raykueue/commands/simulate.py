@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 import click
 
-from kubectl_raykueue.commands import changes
-from kubectl_raykueue.commands.options import ManifestOptions
+from kubectl_raykueue.cli import changes
+from kubectl_raykueue.cli.options import ManifestOptions
 from kubectl_raykueue.manifests.applying import apply
 from kubectl_raykueue.printing.simulation import print_simulation, simulation_data
 from kubectl_raykueue.printing.terminal import notify, print_data
-from raykueue import resources
-from raykueue.analysis.what_if import outcome_of
 from raykueue.errors import RaykueueError
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj, map_at
 from raykueue.kueue.workloads import ENDED, Identity
-from raykueue.objects import Obj, map_at
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden
 from raykueue.state.work import absent_products
 from raykueue.text import did_you_mean, listed
+from raykueue.views.what_if import outcome_of
 
 _QUEUES = (resources.LOCAL_QUEUES, resources.CLUSTER_QUEUES, resources.COHORTS)
 _SHORT_NAMES = {"lq": "localqueue", "cq": "clusterqueue", "wl": "workload", "kwl": "workload"}
@@ -56,7 +56,7 @@ def run(options: Options) -> int:
     applied = apply(proposal, list(jobs), [each for each in queues if each not in held])
     changes.tell_findings(applied.reports)
     if options.trace:
-        from kubectl_raykueue.commands.traces import replay_trace
+        from kubectl_raykueue.cli.traces import replay_trace
 
         if jobs or any(each.stored for each in applied.reports):
             notify(["a replay has only the work of its trace, and none from -f or the cluster"])

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kubectl_raykueue.commands.options import ClusterOptions
+from kubectl_raykueue.cli.options import ClusterOptions
+from kubectl_raykueue.formats.snapshot_contents import SHARED, snapshot_of
 from kubectl_raykueue.printing.terminal import notify, print_data
-from kubectl_raykueue.sources.snapshot_contents import SHARED, snapshot_of
-from raykueue import resources
-from raykueue.analysis import doctor, reading
-from raykueue.state import needs
+from raykueue.k8s import resources
+from raykueue.reads import diagnosis_needs, needs
+from raykueue.reads.audit import audit_reads
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.nodes import PODS_ON_NODES
@@ -26,15 +26,15 @@ def run(options: Options) -> int:
 
     def everything(state: ClusterState) -> Iterator[Read]:
         for read in (
-            *doctor.reads(state),
-            *reading.everything(state),
+            *audit_reads(state),
+            *diagnosis_needs.everything(state),
             *needs.submission(state, ()),
         ):
             if not (chosen and _is_of_one_team(read)):
                 yield read
             if not (read.namespace or read.name or read.resource == resources.DEPLOYMENTS):
                 yield from _in_own_namespace(state, read)
-        yield from reading.work_ahead(state, chosen)
+        yield from diagnosis_needs.work_ahead(state, chosen)
         yield Read(resources.GATEWAYS, quiet=True)
         yield from (Read(each, discovery=True) for each in (resources.WORKLOADS, resources.COHORTS))
 

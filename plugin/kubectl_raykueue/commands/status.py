@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kubectl_raykueue.commands.listing import WorkList, WorkOptions
-from kubectl_raykueue.commands.references import parse_references
+from kubectl_raykueue.cli.references import parse_references
+from kubectl_raykueue.cli.work_list import WorkList, WorkOptions
 
 
 @dataclass(frozen=True, kw_only=True)

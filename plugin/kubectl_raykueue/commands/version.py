@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from kubectl_raykueue.commands.options import ClusterOptions
+from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.printing.terminal import print_data, say
-from raykueue import __version__, resources
+from raykueue import __version__
+from raykueue.k8s import resources
 from raykueue.state.listings import Read
 
 _APIS = {

@@ -8,22 +8,22 @@ from datetime import timedelta
 
 import click
 
-from kubectl_raykueue.commands.options import ListOptions
-from kubectl_raykueue.commands.references import find_work, matching, parse_references, pod_reads
+from kubectl_raykueue.cli.options import ListOptions
+from kubectl_raykueue.cli.references import find_work, matching, parse_references, pod_reads
 from kubectl_raykueue.printing.terminal import flush, notify, say
-from raykueue import resources
-from raykueue.analysis import reading
-from raykueue.analysis.diagnosis import Diagnoser, Diagnosis
-from raykueue.analysis.goals import Goal, is_reached, why_unreachable
+from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.errors import RaykueueError
-from raykueue.objects import Obj, labels_of, text_at, uid_of
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj, labels_of, text_at, uid_of
+from raykueue.k8s.selectors import selects
 from raykueue.ray.status import has_ended, ray_status
+from raykueue.reads import diagnosis_needs
 from raykueue.reads.trimming import lean
-from raykueue.selectors import selects
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.work import Work, work_in
 from raykueue.text import clock, listed
+from raykueue.watch.goals import Goal, is_reached, why_unreachable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +88,7 @@ class _Waiter:
 
         if self._awaited is None:
             yield from pod_reads(state, self._scope, self._references)
-        yield from reading.diagnosis(state, self._scope, choose)
+        yield from diagnosis_needs.diagnosis(state, self._scope, choose)
 
     def _selected(self, among: Sequence[Work]) -> list[Work]:
         return [each for each in among if selects(self._selector, labels_of(each.obj))]

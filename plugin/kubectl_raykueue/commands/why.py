@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from kubectl_raykueue.commands.options import ClusterOptions
-from kubectl_raykueue.commands.references import find_one, matching, parse_reference, pod_reads
-from kubectl_raykueue.commands.rights import within_rights
+from kubectl_raykueue.cli.options import ClusterOptions
+from kubectl_raykueue.cli.references import find_one, matching, parse_reference, pod_reads
+from kubectl_raykueue.cli.rights import within_rights
 from kubectl_raykueue.printing.terminal import notify, print_data
 from kubectl_raykueue.printing.why import print_why, why_item
-from raykueue.analysis import reading
-from raykueue.analysis.diagnosis import Diagnoser
-from raykueue.analysis.why import why
+from raykueue.diagnosis.diagnoser import Diagnoser
+from raykueue.diagnosis.why import why
+from raykueue.reads import diagnosis_needs
 from raykueue.reads.trimming import lean
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
@@ -31,7 +31,7 @@ def run(options: Options) -> int:
 
     def needs(state: ClusterState) -> Iterator[Read]:
         yield from pod_reads(state, namespace, [reference])
-        yield from reading.why(state, namespace, partial(matching, state, [reference]))
+        yield from diagnosis_needs.why(state, namespace, partial(matching, state, [reference]))
 
     state = source.state(needs)
     diagnoser = Diagnoser(state, options.stuck_after)

@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from kubectl_raykueue.manifests.check_results import Report, report_on
 from kubectl_raykueue.manifests.proposal import Proposal
-from kubectl_raykueue.manifests.reports import Report, report_on
-from raykueue import resources
-from raykueue.analysis.expected_starts import WAITS_FOR_ROOM, ExpectedStart, expected_starts
-from raykueue.analysis.submissions import Prospect, Submissions, Turn
-from raykueue.kueue.cohorts import is_cohort_member
-from raykueue.kueue.workloads import Identity, State
-from raykueue.objects import (
+from raykueue.forecast.expected_starts import WAITS_FOR_ROOM, ExpectedStart, expected_starts
+from raykueue.forecast.trial import Trial
+from raykueue.k8s import resources
+from raykueue.k8s.objects import (
     Obj,
     controller_of,
     describe,
@@ -22,9 +20,11 @@ from raykueue.objects import (
     namespaced_name,
     text_at,
 )
-from raykueue.scheduler.trial import Trial
+from raykueue.kueue.cohorts import is_cohort_member
+from raykueue.kueue.workloads import Identity, State
 from raykueue.state.listings import Key
 from raykueue.text import sentence
+from raykueue.views.submissions import Prospect, Submissions, Turn
 
 
 class Applied(NamedTuple):

@@ -2,17 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
+from kubectl_raykueue.formats.field_types import misspelt_kind
 from kubectl_raykueue.manifests.schemas import known_schema
 from kubectl_raykueue.manifests.validation import FRACTION, TWICE, schema_faults
-from kubectl_raykueue.sources.field_types import misspelt_kind
-from raykueue import resources
-from raykueue.faults import Fault
-from raykueue.kueue.cohorts import WEIGHT_PATH, is_cohort_member
-from raykueue.kueue.features import Feature
-from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
-from raykueue.kueue.pod_sets import read_bounds
-from raykueue.kueue.queue_refusals import flavor_paths
-from raykueue.objects import (
+from raykueue.k8s import resources
+from raykueue.k8s.faults import Fault
+from raykueue.k8s.objects import (
     Obj,
     dig,
     group_of,
@@ -25,9 +20,14 @@ from raykueue.objects import (
     text_at,
     version_of,
 )
-from raykueue.quantity import BadQuantity, nanos_at, resource_list_at
+from raykueue.k8s.quantities import BadQuantity, nanos_at, resource_list_at
+from raykueue.k8s.selectors import DNS_1123_LABEL, is_subdomain, key_faults, label_faults
+from raykueue.kueue.cohorts import WEIGHT_PATH, is_cohort_member
+from raykueue.kueue.features import Feature
+from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
+from raykueue.kueue.pod_sets import read_bounds
+from raykueue.kueue.queue_validation import flavor_paths
 from raykueue.ray.app_wrappers import components
-from raykueue.selectors import DNS_1123_LABEL, is_subdomain, key_faults, label_faults
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import shown
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from kubectl_raykueue.sources.documents import Document
-from raykueue.objects import Obj, describe, dig, kind_of, labels_of, list_at, namespace_of
+from kubectl_raykueue.formats.documents import Document
+from raykueue.k8s.objects import Obj, describe, dig, kind_of, labels_of, list_at, namespace_of
 from raykueue.ray.label_uses import LabelUse, has_own_pods_labelled, mentions_of, uses_of
 from raykueue.rules.legacy_labels import CURRENT_KEY, LEGACY_KEY
 

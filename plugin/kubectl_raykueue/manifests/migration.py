@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from kubectl_raykueue.sources.documents import BrokenFile, Document, parse_documents
+from kubectl_raykueue.formats.documents import BrokenFile, Document, parse_documents
 from kubectl_raykueue.sources.files import ManifestFile
-from raykueue.objects import FieldPath, Obj, dig
+from raykueue.k8s.objects import FieldPath, Obj, dig
 from raykueue.ray.label_uses import LabelUse, uses_of
 from raykueue.rules.legacy_labels import CURRENT_KEY, LEGACY_KEY
 

@@ -6,16 +6,12 @@ from contextlib import suppress
 import orjson
 from msgspec.structs import replace
 
+from kubectl_raykueue.formats.documents import Document
 from kubectl_raykueue.manifests.input_errors import Schemas, input_faults, resource_of
 from kubectl_raykueue.manifests.validation import TWICE
-from kubectl_raykueue.sources.documents import Document
-from raykueue import resources
-from raykueue.analysis.dashboards import Exposures
-from raykueue.analysis.setups import Setups
-from raykueue.kueue.cohorts import WEIGHT_PATH, is_cohort_member
-from raykueue.kueue.features import Feature
-from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
-from raykueue.objects import (
+from raykueue.doctor.lints import Setups
+from raykueue.k8s import resources
+from raykueue.k8s.objects import (
     LAST_APPLIED,
     Obj,
     annotation,
@@ -27,7 +23,10 @@ from raykueue.objects import (
     namespace_of,
     namespaced_name,
 )
-from raykueue.patches import Edit, WrongShape, apply_edits
+from raykueue.k8s.patches import Edit, WrongShape, apply_edits
+from raykueue.kueue.cohorts import WEIGHT_PATH, is_cohort_member
+from raykueue.kueue.features import Feature
+from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.ray.kinds import borrows_a_cluster, is_child, is_ray
 from raykueue.rules import dashboard_auth, default_queue, engine, kuberay_spec
 from raykueue.rules.engine import Outcome
@@ -35,6 +34,7 @@ from raykueue.rules.review import Review
 from raykueue.rules.settings import RuleSettings
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.facts import StateFacts
+from raykueue.views.dashboards import Exposures
 
 _CLUSTER_SCOPED = (
     resources.COHORTS,

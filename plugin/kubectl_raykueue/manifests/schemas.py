@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from raykueue.objects import Obj
-from raykueue.selectors import DNS_SUBDOMAIN
+from raykueue.k8s.objects import Obj
+from raykueue.k8s.selectors import DNS_SUBDOMAIN
 
 QUANTITY = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$"
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from jsonschema import Draft4Validator, ValidationError, validators
 
-from raykueue.faults import Fault
-from raykueue.objects import FieldPath, Obj, dig, list_at, map_at
+from raykueue.k8s.faults import Fault
+from raykueue.k8s.objects import FieldPath, Obj, dig, list_at, map_at
 from raykueue.text import listed, nearest, shown
 
 FRACTION, TWICE = "a fraction must be in quotes", "is listed twice"

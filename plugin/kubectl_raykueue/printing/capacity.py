@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from kubectl_raykueue.printing.terminal import Styled, Table, say, say_wrapped
-from raykueue.analysis.capacity import CapacityReport, users_in_words
-from raykueue.objects import Obj
-from raykueue.quantity import format_amount, format_amounts, readable_amount
+from raykueue.diagnosis.node_room import users_in_words
+from raykueue.k8s.objects import Obj
+from raykueue.k8s.quantities import format_amount, format_amounts, readable_amount
 from raykueue.text import listed
+from raykueue.views.capacity import CapacityReport
 
 _COLUMNS = {
     "quota": "QUOTA",

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from kubectl_raykueue.manifests.reports import Report
+from kubectl_raykueue.manifests.check_results import Report
 from kubectl_raykueue.printing.terminal import SEVERITY_STYLES, Styled, Table, say, say_wrapped
 from kubectl_raykueue.printing.why import victim_items
 from kubectl_raykueue.printing.work import start_item
+from raykueue.forecast.forecaster import Start
+from raykueue.k8s.objects import Obj, display_name, dotted, kind_of, name_of
+from raykueue.k8s.quantities import format_amounts, readable_amount, to_amount
 from raykueue.kueue.pod_sets import total_usage
-from raykueue.objects import Obj, display_name, dotted, kind_of, name_of
-from raykueue.quantity import format_amounts, readable_amount, to_amount
-from raykueue.scheduler.forecast import Start
 from raykueue.text import counted, printable
 
 _FIT_STYLES = {"now": "green", "wait": "yellow", "never": "red"}

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_raykueue.printing.queues import backlog_data, oldest_text, pending_text
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, is_terminal, say, say_wrapped
-from raykueue.analysis.cohort_trees import CohortTrees, QuotaFilter
+from raykueue.k8s.objects import Obj
+from raykueue.k8s.quantities import format_amount, format_nanos, readable_amount, readable_nanos
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.objects import Obj
-from raykueue.quantity import format_amount, format_nanos, readable_amount, readable_nanos
 from raykueue.scheduler.fair_sharing import INFINITE_SHARE
 from raykueue.scheduler.quota_tree import ResourceNode
+from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
 
 _DEEPEST_DRAWN = 4
 # Past this many nodes, each tree shows only the resources that are contended in it.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from kubectl_raykueue.printing.terminal import SEVERITY_STYLES, Styled, say, say_wrapped
-from raykueue.objects import Obj
+from raykueue.k8s.objects import Obj
 from raykueue.text import counted
 
 _MOST_PER_CHECK = 20

@@ -12,13 +12,13 @@ from kubectl_raykueue.printing.terminal import (
     say,
     say_wrapped,
 )
-from raykueue.analysis.backlog import Backlog
-from raykueue.analysis.queues import QueueReport
+from raykueue.k8s.objects import Obj
+from raykueue.k8s.quantities import format_amount, readable_amount
+from raykueue.k8s.resources import KUEUE_GROUP
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.objects import Obj
-from raykueue.quantity import format_amount, readable_amount
-from raykueue.resources import KUEUE_GROUP
 from raykueue.text import age
+from raykueue.views.backlog import Backlog
+from raykueue.views.queues import QueueReport
 
 
 def print_queues(

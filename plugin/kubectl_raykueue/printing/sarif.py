@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from kubectl_raykueue.manifests.reports import Report
+from kubectl_raykueue.manifests.check_results import Report
 from raykueue import __version__
-from raykueue.objects import Obj, describe, kind_of
+from raykueue.k8s.objects import Obj, describe, kind_of
 from raykueue.rules.review import Finding
 
 _RULES = {

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, say, say_wrapped
-from raykueue.analysis.preemption import REASONS
-from raykueue.analysis.what_if import Course, Outcome
+from raykueue.diagnosis.preemption import REASONS
+from raykueue.forecast.simulation import STARTS, Event
+from raykueue.k8s.objects import Obj
 from raykueue.kueue.workloads import HOLDING, Identity, State
-from raykueue.objects import Obj
-from raykueue.scheduler.simulation import STARTS, Event
 from raykueue.text import counted, listed
+from raykueue.views.what_if import Course, Outcome
 
 
 def simulation_data(outcome: Outcome) -> Obj:

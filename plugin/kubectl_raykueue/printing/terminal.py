@@ -18,7 +18,7 @@ from typing import NamedTuple, NewType
 
 import yaml
 
-from kubectl_raykueue.sources.go_yaml import GoDumper
+from kubectl_raykueue.formats.go_yaml import GoDumper
 from raykueue.text import printable
 
 _CODES = {"red": "31", "green": "32", "yellow": "33", "bold": "1", "dim": "2"}
@@ -128,7 +128,7 @@ def print_data(data: object, output: str | None, with_headers: bool = True) -> N
     if form == "yaml":
         _write(_Safe(yaml.dump(plain, Dumper=GoDumper, sort_keys=False)))
         return
-    from kubectl_raykueue.printing import templates
+    from kubectl_raykueue.formats import jsonpath as templates
 
     if form == "jsonpath":
         # The values are escaped as they are filled in.

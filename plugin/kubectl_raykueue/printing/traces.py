@@ -8,9 +8,10 @@ from sparklines import sparklines
 
 from kubectl_raykueue.printing.simulation import event_item, print_loop
 from kubectl_raykueue.printing.terminal import Styled, Table, print_csv, say, say_wrapped, width
-from raykueue.analysis.traces import Arrival, Fate, QueueTotals, Replay
+from raykueue.forecast.replay import Fate, QueueTotals, Replay
+from raykueue.forecast.traces import Arrival
+from raykueue.k8s.objects import Obj
 from raykueue.kueue.workloads import State
-from raykueue.objects import Obj
 from raykueue.text import counted, listed
 
 _HOURS = ("used", "borrowed", "lost")

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from kubectl_raykueue.printing.cohorts import figures_of, node_item, percent, share_text
 from kubectl_raykueue.printing.simulation import moves_data, print_moves
 from kubectl_raykueue.printing.terminal import Styled, say, say_wrapped
-from raykueue.analysis.cohort_trees import CohortTrees, QuotaFilter
-from raykueue.analysis.what_if import Excess, FitChange, Outcome
-from raykueue.objects import Obj
-from raykueue.quantity import format_amount, readable_amount, readable_nanos
+from raykueue.k8s.objects import Obj
+from raykueue.k8s.quantities import format_amount, readable_amount, readable_nanos
 from raykueue.scheduler.quota_tree import ResourceNode
+from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
+from raykueue.views.what_if import Excess, FitChange, Outcome
 
 _WORDS = {
     "nominal": "own",

@@ -5,14 +5,14 @@ from datetime import datetime
 
 from kubectl_raykueue.printing.terminal import Styled, say, say_wrapped
 from kubectl_raykueue.printing.work import STATE_STYLES, row_item
-from raykueue.analysis.expected_starts import WAITS_FOR_ROOM
-from raykueue.analysis.history import Moment
-from raykueue.analysis.preemption import Risk
-from raykueue.analysis.why import Why
+from raykueue.diagnosis.history import Moment
+from raykueue.diagnosis.preemption import Risk
+from raykueue.diagnosis.why import Why
+from raykueue.forecast.expected_starts import WAITS_FOR_ROOM
+from raykueue.forecast.forecaster import Victim
+from raykueue.k8s.objects import Obj
+from raykueue.k8s.quantities import format_amount, readable_amount
 from raykueue.kueue.workloads import preemptor_in
-from raykueue.objects import Obj
-from raykueue.quantity import format_amount, readable_amount
-from raykueue.scheduler.forecast import Victim
 from raykueue.text import age, counted, listed, timestamp
 
 _MOST_NAMED = 8

@@ -5,15 +5,15 @@ from datetime import datetime
 from math import ceil
 
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, is_data, print_data, say
-from raykueue.analysis.diagnosis import Diagnosis
-from raykueue.analysis.expected_starts import ExpectedStart
 from raykueue.causes import Cause, Verdict
+from raykueue.diagnosis.diagnoser import Diagnosis
+from raykueue.forecast.expected_starts import ExpectedStart
+from raykueue.k8s.objects import Obj, created_at, text_at
+from raykueue.k8s.quantities import format_amounts, readable_amount
+from raykueue.k8s.resources import RAY_GROUP
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import State
-from raykueue.objects import Obj, created_at, text_at
-from raykueue.quantity import format_amounts, readable_amount
 from raykueue.ray.status import ray_status
-from raykueue.resources import RAY_GROUP
 from raykueue.text import age, clock, timestamp
 
 NONE = "-"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kubectl_raykueue.sources.documents import (
+from kubectl_raykueue.formats.documents import (
     STDIN,
     BrokenFile,
     Document,

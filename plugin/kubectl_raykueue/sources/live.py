@@ -7,14 +7,14 @@ from functools import partial
 
 from kubectl_raykueue.progress import waiting_for
 from kubectl_raykueue.sources.source import Access, Source
+from raykueue.client.api import Api
+from raykueue.client.fetching import fetch
+from raykueue.client.flags import ConnectionFlags
+from raykueue.client.http import Client
+from raykueue.client.network import in_background
 from raykueue.errors import ApiError
-from raykueue.kube.api import Api
-from raykueue.kube.client import Client
-from raykueue.kube.flags import ConnectionFlags
-from raykueue.kube.network import in_background
-from raykueue.kube.reads import fetch
-from raykueue.objects import Obj, dig, list_at, map_at, namespace_of
-from raykueue.resources import ACCESS_REVIEWS, Resource
+from raykueue.k8s.objects import Obj, dig, list_at, map_at, namespace_of
+from raykueue.k8s.resources import ACCESS_REVIEWS, Resource
 from raykueue.state.listings import Listing, Read
 
 _API_VERSION = re.compile("([a-z0-9][-a-z0-9.]*/)?v[0-9a-z]+")

@@ -8,9 +8,9 @@ from urllib.parse import urljoin, urlsplit
 import urllib3
 from urllib3.contrib.socks import SOCKSProxyManager
 
+from raykueue.client.network import failure_reason, proxy_for, within
 from raykueue.errors import RaykueueError
-from raykueue.kube.network import failure_reason, proxy_for, within
-from raykueue.objects import Obj
+from raykueue.k8s.objects import Obj
 
 _MOST_REDIRECTS = 4
 _LOGIN_PATH = re.compile(r"/(oauth2?|auth|authorize|login|sign_?in|sso|dex)(/|$)")

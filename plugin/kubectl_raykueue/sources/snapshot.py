@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from kubectl_raykueue.sources.documents import BrokenFile, read_bytes, saved_objects
-from kubectl_raykueue.sources.field_types import correct_types
-from kubectl_raykueue.sources.snapshot_format import read_header
+from kubectl_raykueue.formats.documents import BrokenFile, read_bytes, saved_objects
+from kubectl_raykueue.formats.field_types import correct_types
+from kubectl_raykueue.formats.snapshot_header import read_header
 from kubectl_raykueue.sources.source import Access, Source
-from raykueue import resources
-from raykueue.objects import (
+from raykueue.k8s import resources
+from raykueue.k8s.objects import (
     NO_TIME,
     Obj,
     describe,

@@ -5,12 +5,12 @@ from datetime import datetime
 from typing import NamedTuple
 
 from raykueue.errors import ApiError
-from raykueue.objects import NO_TIME, Obj
+from raykueue.k8s.objects import NO_TIME, Obj
+from raykueue.k8s.resources import Resource
+from raykueue.reads.needs import Needs, gather
 from raykueue.reads.trimming import Trim, whole
-from raykueue.resources import Resource
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden, Listing, Read
-from raykueue.state.needs import Needs, gather
 
 
 class Access(NamedTuple):

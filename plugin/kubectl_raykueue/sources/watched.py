@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 
 from kubectl_raykueue.progress import waiting_for
 from kubectl_raykueue.sources.live import LiveSource
-from raykueue.kube.flags import ConnectionFlags
-from raykueue.kube.network import in_background
-from raykueue.kube.watches import OnChange, Watches
+from raykueue.client.flags import ConnectionFlags
+from raykueue.client.network import in_background
+from raykueue.client.watches import OnChange, Watches
+from raykueue.reads.needs import Needs
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.needs import Needs
 
 
 class WatchedSource(LiveSource):

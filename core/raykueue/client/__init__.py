@@ -1,0 +1,1 @@
+"""All the I/O with a cluster, which goes through the `kubernetes` package."""

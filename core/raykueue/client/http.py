@@ -1,0 +1,228 @@
+"""JSON requests through the `kubernetes` client, with failures that name the request."""
+
+import ssl
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, Generic, NamedTuple, TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+import orjson
+import urllib3
+from kubernetes.client import ApiClient, Configuration
+
+from raykueue import __version__
+from raykueue.client.flags import ConnectionFlags
+from raykueue.client.kubeconfig import Kubeconfig
+from raykueue.client.network import UNTRUSTED, failure_reason, proxy_for, within
+from raykueue.errors import ApiError, RaykueueError, Unreachable
+from raykueue.k8s.objects import Obj, list_at, map_at, text_at
+
+T = TypeVar("T")
+Query = Mapping[str, str | int | None]
+
+_CONNECT_SECONDS = 10
+_POOL_SIZE = 16
+# The server may close a pooled connection just as we use it, and a busy one asks us to retry.
+# The first is a `read` error once the request is sent, and an `other` one, from TLS, before that.
+# Each of our writes is safe to repeat.
+_RETRIES = urllib3.Retry(
+    total=10,
+    connect=0,
+    read=1,
+    other=1,
+    allowed_methods=None,
+    raise_on_status=False,
+    retry_after_max=2,
+)
+
+
+class Page(NamedTuple, Generic[T]):
+    items: list[T]
+    version: str
+    metadata: Obj
+
+
+class _List(msgspec.Struct, rename="camel"):
+    api_version: str = ""
+    metadata: Obj = {}
+    items: list[msgspec.Raw] | None = None
+
+
+class Client:
+    """Without `--request-timeout`, a request fails once the server is silent for `silence`."""
+
+    def __init__(self, flags: ConnectionFlags, silence: float = 30) -> None:
+        self._kubeconfig = Kubeconfig(flags)
+        self.namespace = self._kubeconfig.namespace
+        self._deadline = flags.request_timeout
+        self._silence = silence if self._deadline is None else self._deadline or None
+        self._lock = threading.Lock()
+        # A credential plugin may prompt or fail, and should do so once, before anything else.
+        self._log_in()
+
+    def get(self, path: str, query: Query | None = None) -> Obj:
+        return self.send("GET", path, None, query)
+
+    def list(
+        self, path: str, query: Query | None, keep: Callable[[Obj], T], parsed_as: type[Any] = dict
+    ) -> Page[T]:
+        """Items are parsed one at a time, as all of a long list would take gigabytes."""
+        data = self._bytes("GET", path, None, query, {})
+        try:
+            found = msgspec.json.decode(data, type=_List)
+        except ValueError:
+            raise self._stranger() from None
+        items = list(map(keep, map(msgspec.json.Decoder(parsed_as).decode, found.items or ())))
+        return Page(items, found.api_version.rpartition("/")[2], found.metadata)
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: object,
+        query: Query | None = None,
+        content_type: str = "application/json",
+    ) -> Obj:
+        headers = {"Content-Type": content_type} if body is not None else {}
+        return self._parsed(self._bytes(method, path, body, query, headers))
+
+    def stream(self, path: str, query: Query, silence: float) -> Iterator[Obj]:
+        """Opens a watch at once, and gives its events. It fails after `silence` seconds of none."""
+        with self._failures_named("GET", path):
+            return self._events(path, self._open("GET", path, query, None, {}, silence))
+
+    def _bytes(
+        self, method: str, path: str, body: object, query: Query | None, headers: dict[str, str]
+    ) -> bytes:
+        if not self._kubeconfig.cluster.get("disable-compression"):
+            headers["Accept-Encoding"] = "gzip"
+        request = method, path, query, body, headers, self._silence
+        with self._failures_named(method, path):
+            return within(self._deadline, lambda: self._open(*request).data)
+
+    def _events(self, path: str, response: urllib3.BaseHTTPResponse) -> Iterator[Obj]:
+        with self._failures_named("GET", path), response:
+            yield from map(self._parsed, response)
+
+    def _parsed(self, data: bytes) -> Obj:
+        try:
+            return dict(orjson.loads(data))
+        except (ValueError, TypeError):
+            raise self._stranger() from None
+
+    def _stranger(self) -> Unreachable:
+        return Unreachable(f"{self.server} does not answer as a Kubernetes API server")
+
+    def _log_in(self) -> None:
+        configuration, self._expires = self._kubeconfig.log_in()
+        self.server: str = configuration.host
+        configuration.retries, configuration.connection_pool_maxsize = _RETRIES, _POOL_SIZE
+        if not configuration.verify_ssl:
+            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        tls = configuration.proxy_ssl_context = _take_certificates(configuration)
+        with self._failures_named("GET", "/"):
+            proxy = proxy_for(self.server, text_at(self._kubeconfig.cluster, "proxy-url"))
+            configuration.no_proxy, (configuration.proxy, configuration.proxy_headers) = "", proxy
+            client = ApiClient(configuration)
+        client.user_agent = f"raykueue/{__version__}"
+        client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = tls
+        self._client = client
+
+    def _current(self, refused: ApiClient | None = None) -> ApiClient:
+        with self._lock:
+            if refused is self._client or time.time() >= self._expires:
+                self._log_in()
+            return self._client
+
+    def _open(
+        self,
+        method: str,
+        path: str,
+        query: Query | None,
+        body: object,
+        headers: Mapping[str, str],
+        silence: float | None,
+    ) -> urllib3.BaseHTTPResponse:
+        parameters = urlencode({key: value for key, value in (query or {}).items() if value})
+        url, client = f"{self.server}{path}?{parameters}".removesuffix("?"), None
+        # A 401 gets one more try, with the credential plugin run again.
+        for _ in range(2):
+            client = self._current(refused=client)
+            sent = self._identity(client) | headers
+            response: urllib3.BaseHTTPResponse = client.call_api(
+                method, url, sent, body, _request_timeout=(_CONNECT_SECONDS, silence)
+            ).response
+            if response.status < 300:
+                return response
+            said = f"HTTP {response.status}"
+            with suppress(ValueError):
+                said = text_at(orjson.loads(response.data), "message") or said
+            if response.status != 401:
+                raise ApiError(
+                    response.status, f"{method} {path} failed ({response.status}): {said}"
+                )
+        raise ApiError(
+            401, f"{self.server} refused your credentials (Unauthorized); they may have expired"
+        )
+
+    def _identity(self, client: ApiClient) -> urllib3.HTTPHeaderDict:
+        user = self._kubeconfig.user
+        headers = urllib3.HTTPHeaderDict(client.default_headers, Accept="application/json")
+        values = {
+            "Authorization": [client.configuration.get_api_key_with_prefix("BearerToken")],
+            "Impersonate-User": [user.get("as")],
+            "Impersonate-Uid": [user.get("as-uid")],
+            "Impersonate-Group": list_at(user, "as-groups"),
+        }
+        for key in map_at(user, "as-user-extra"):
+            values[f"Impersonate-Extra-{quote(key, safe='')}"] = list_at(user, "as-user-extra", key)
+        for name, every in values.items():
+            for value in filter(None, every):
+                headers.add(name, str(value).strip())
+        return headers
+
+    @contextmanager
+    def _failures_named(self, method: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            reason = failure_reason(error)
+            if reason == "timed out":
+                # Its other connections have probably gone silent too.
+                self._client.rest_client.close()
+            elif reason.startswith(UNTRUSTED):
+                # The cluster's CA may have been replaced, and its file with it.
+                self._expires = 0
+            raise Unreachable(
+                f"cannot reach the API server at {self.server}: {reason} ({method} {path})"
+            ) from None
+        except ValueError:
+            # The library's message would quote the header, which may be the token.
+            raise RaykueueError(
+                "the token or user name has a character that HTTP forbids"
+            ) from None
+
+
+def _take_certificates(configuration: Configuration) -> ssl.SSLContext | None:
+    """Moves them into a context, which all connections share.
+
+    Given the files too, urllib3 would load them into it while other threads use it, and that
+    crashes OpenSSL (urllib3#3036).
+    """
+    if not (configuration.verify_ssl and configuration.ssl_ca_cert):
+        return None
+    # Go trusts whatever is in the bundle, self-signed or not, and however old its form.
+    tls = urllib3.util.create_urllib3_context(verify_flags=ssl.VERIFY_X509_PARTIAL_CHAIN)
+    try:
+        what = "CA certificate"
+        tls.load_verify_locations(configuration.ssl_ca_cert)
+        if configuration.cert_file:
+            what = "client certificate and key, which must match and have no password"
+            tls.load_cert_chain(configuration.cert_file, configuration.key_file, password="")
+    except OSError as error:
+        raise RaykueueError(f"cannot load the {what}: {failure_reason(error)}") from None
+    configuration.ssl_ca_cert = configuration.cert_file = configuration.key_file = None
+    return tls

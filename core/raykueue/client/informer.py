@@ -1,0 +1,187 @@
+"""A local copy of one resource, kept up to date by list and watch."""
+
+import copy
+import random
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from raykueue.client.api import Api, NotServed
+from raykueue.client.http import Query
+from raykueue.errors import ApiError
+from raykueue.k8s.objects import Obj, int_at, map_at, name_of, namespace_of, text_at
+from raykueue.k8s.resources import Resource
+
+T = TypeVar("T")
+
+# The server ends each watch after about this long, so a longer silence means a dead connection.
+WATCH_SECONDS = 30
+_RETRY_SECONDS = (0.25, 5.0)
+
+
+class Mirror(Generic[T]):
+    """Holds `project(obj)` for each object, by namespace and name.
+
+    `on_change` gets the namespace and name of whatever changed, on the mirror's own thread.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        resource: Resource,
+        project: Callable[[Obj], T],
+        *,
+        parsed_as: type[Any] = dict,
+        namespace: str | None = None,
+        query: Query | None = None,
+        on_change: Callable[[str, str], None] = lambda namespace, name: None,
+        on_error: Callable[[Resource, Exception], None] = lambda resource, error: None,
+        watch_seconds: int = WATCH_SECONDS,
+    ) -> None:
+        self.resource = resource
+        self._api = api
+        self._project, self._parsed_as = project, parsed_as
+        self._namespace = namespace
+        self._query = query or {}
+        self._on_change = on_change
+        self._on_error = on_error
+        self._watch_seconds = watch_seconds
+        self._store: dict[str, dict[str, T]] = {}
+        self._stopped = threading.Event()
+        # Set once the first list has ended, well or badly.
+        self.tried = threading.Event()
+        # Set once the resource has been listed, or found not to be served.
+        self.synced = False
+        # Whether a watch is open, so that changes are arriving.
+        self.current = False
+        # The API version in which it was last listed.
+        self.version = ""
+        self.failure: Exception | None = None
+        self.heard_at = time.monotonic()
+
+    def start(self) -> "Mirror[T]":
+        threading.Thread(target=self._run, name=self.resource.plural, daemon=True).start()
+        return self
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def successor(self) -> "Mirror[T]":
+        """Stops this one. Once started, the next lists again and reports what it missed."""
+        self.stop()
+        new = copy.copy(self)
+        new._store = {each: self.in_namespace(each) for each in self.namespaces()}
+        new._stopped, new.tried, new.current = threading.Event(), threading.Event(), False
+        return new
+
+    def get(self, namespace: str, name: str) -> T | None:
+        return self._store.get(namespace, {}).get(name)
+
+    def in_namespace(self, namespace: str) -> dict[str, T]:
+        return self._store.get(namespace, {}).copy()
+
+    def namespaces(self) -> list[str]:
+        return list(self._store)
+
+    def values(self) -> list[T]:
+        return list(self.by_key().values())
+
+    def by_key(self) -> dict[tuple[str, str], T]:
+        return {
+            (namespace, name): value
+            for namespace in self.namespaces()
+            for name, value in self.in_namespace(namespace).items()
+        }
+
+    def _run(self) -> None:
+        delay, longest_delay = _RETRY_SECONDS
+        while not self._stopped.is_set():
+            try:
+                version = self._list()
+                while not self._stopped.is_set():
+                    version = self._watch(version)
+                    delay = _RETRY_SECONDS[0]
+            except Exception as error:  # A mirror that died would serve stale data.
+                self._fail(error)
+            self._stopped.wait(delay * random.uniform(0.5, 1))
+            delay = min(delay * 2, longest_delay)
+
+    def _fail(self, error: Exception) -> None:
+        self.current = False
+        is_news = str(error) != str(self.failure)
+        self.failure = error
+        if isinstance(error, NotServed):
+            self._replace({})
+        elif is_news and not (isinstance(error, ApiError) and error.status in (404, 410)):
+            self._on_error(self.resource, error)
+        self.tried.set()
+
+    def _list(self) -> str:
+        store: dict[str, dict[str, T]] = {}
+        version = ""
+
+        def keep(obj: Obj) -> None:
+            namespace, name = namespace_of(obj), name_of(obj)
+            # Keeping what has not changed spares a second copy of everything.
+            old, new = self.get(namespace, name), self._project(obj)
+            store.setdefault(namespace, {})[name] = old if old is not None and old == new else new
+
+        pages = self._api.pages(self.resource, self._namespace, self._query, keep, self._parsed_as)
+        for page in pages:
+            version, self.version = text_at(page.metadata, "resourceVersion"), page.version
+        self.failure = None
+        self._replace(store)
+        self.tried.set()
+        return version
+
+    def _replace(self, store: dict[str, dict[str, T]]) -> None:
+        old, self._store = self._store, store
+        for namespace in old.keys() | store.keys():
+            before, after = old.get(namespace, {}), store.get(namespace, {})
+            for name in before.keys() | after.keys():
+                if before.get(name) != after.get(name):
+                    self._on_change(namespace, name)
+        self.synced, self.heard_at = True, time.monotonic()
+
+    def _watch(self, version: str) -> str:
+        seconds = round(self._watch_seconds * random.uniform(1, 1.25))
+        query = {
+            **self._query,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": version,
+            "timeoutSeconds": seconds,
+        }
+        started = time.monotonic()
+        path = self._api.path(self.resource, self._namespace)
+        events = self._api.client.stream(path, query, silence=seconds * 1.2 + 1)
+        self.current = True
+        for event in events:
+            if self._stopped.is_set():
+                return version
+            obj = map_at(event, "object")
+            if event.get("type") == "ERROR":
+                raise ApiError(int_at(obj, "code"), text_at(obj, "message"))
+            version = text_at(obj, "metadata", "resourceVersion")
+            if event.get("type") != "BOOKMARK":
+                self._record(obj, deleted=event.get("type") == "DELETED")
+            self.heard_at = time.monotonic()
+        self.heard_at = time.monotonic()
+        if self.heard_at - started < seconds / 2:
+            # A server that is shutting down, or a CRD that changed. Either way, list again.
+            raise ApiError(410, "the watch ended early")
+        return version
+
+    def _record(self, obj: Obj, deleted: bool) -> None:
+        namespace, name = namespace_of(obj), name_of(obj)
+        names = self._store.setdefault(namespace, {})
+        if deleted:
+            names.pop(name, None)
+            if not names:
+                del self._store[namespace]
+        elif names.get(name) == (value := self._project(obj)):
+            return
+        else:
+            names[name] = value
+        self._on_change(namespace, name)

@@ -1,0 +1,185 @@
+"""A new ClusterState after each change, for `--watch`, `wait` and the monitor."""
+
+import threading
+import time
+from collections.abc import Callable, Container, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import partial
+
+from raykueue.client.api import Api, NotServed
+from raykueue.client.fetching import fetch, refused, selectors
+from raykueue.client.informer import WATCH_SECONDS, Mirror
+from raykueue.client.network import in_background, within
+from raykueue.errors import ApiError, Unreachable
+from raykueue.k8s.objects import Obj
+from raykueue.k8s.resources import QUEUE_VISIBILITY, Resource
+from raykueue.reads.needs import Needs, gather
+from raykueue.reads.trimming import Trim, parsed_as
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Key, Listing, Read
+from raykueue.text import clock
+
+OnChange = Callable[[Resource, Key, Obj | None], None]
+
+# One admission changes several objects, and the states between are of no use to anyone.
+_GATHER_SECONDS = 0.2
+# Some causes depend on the clock, and single objects are read and not watched.
+_REFRESH_SECONDS = 15
+# A watch on a server that has frozen looks like one on a quiet cluster, so the server is probed.
+_PROBE_SECONDS = 5
+_RETRY_SECONDS = 1
+
+
+class Watches:
+    """Each list is watched for as long as it is asked for.
+
+    `tell` hears when the last state has gone stale. `on_change` gets every version of every object,
+    even one that is deleted before a state could show it. Both are called from other threads.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        trim: Trim,
+        tell: Callable[[str], None],
+        on_change: OnChange,
+        watch_seconds: int = WATCH_SECONDS,
+    ) -> None:
+        self._api, self._trim, self._watch_seconds = api, trim, watch_seconds
+        self._tell, self._on_change = tell, on_change
+        self._mirrors: dict[Read, Mirror[Obj]] = {}
+        self._listings: dict[Read, Listing] = {}
+        # The mirrors that have changed since their listing was made.
+        self._outdated: set[Read] = set()
+        self._singles_due: dict[Read, float] = {}
+        self._changed = threading.Event()
+        self._heard_at, self._stale = datetime.now(UTC), ""
+        self._prober: object = None
+
+    @property
+    def is_stale(self) -> bool:
+        return bool(self._stale)
+
+    @property
+    def fault(self) -> str:
+        """Why changes may not be arriving. It is empty while they are."""
+        broken = (
+            f"not watching {each.resource.full_name}: {each.failure or 'listing it'}"
+            for each in list(self._mirrors.values())
+            if not (each.current or isinstance(each.failure, NotServed))
+        )
+        return self._stale or next(broken, "")
+
+    def states(self, needs: Sequence[Needs]) -> Iterator[ClusterState]:
+        """Only the first can fail for a server that is away. None is made from stale lists."""
+        state, self._stale = self._state(needs), ""
+        self._prober = self._prober or in_background(self._keep_probing)
+        while True:
+            self._keep_only(state.listings)
+            yield state
+            self._changed.wait(_REFRESH_SECONDS)
+            time.sleep(_GATHER_SECONDS)
+            while not (fresh := self._try_state(needs)):
+                time.sleep(_RETRY_SECONDS)
+            state = fresh
+
+    def _state(self, needs: Sequence[Needs]) -> ClusterState:
+        return gather(ClusterState(), needs, self._read, partial(datetime.now, UTC))
+
+    def _read(self, reads: Sequence[Read]) -> Iterator[Listing]:
+        for read in reads:
+            if not (read.name or read in self._mirrors):
+                self._mirrors[read] = Mirror(
+                    self._api,
+                    read.resource,
+                    self._trim,
+                    parsed_as=parsed_as(self._trim, read.resource),
+                    namespace=read.namespace,
+                    query=selectors(read),
+                    on_change=partial(self._note, read),
+                    on_error=lambda *_: self._changed.set(),
+                    watch_seconds=self._watch_seconds,
+                )
+                self._outdated.add(read)
+                self._mirrors[read].start()
+        for read in reads:
+            self._listings[read] = self._single(read) if read.name else self._mirrored(read)
+            yield self._listings[read]
+
+    def _note(self, read: Read, namespace: str, name: str) -> None:
+        if mirror := self._mirrors.get(read):
+            self._on_change(read.resource, (namespace, name), mirror.get(namespace, name))
+        self._outdated.add(read)
+        self._changed.set()
+
+    def _mirrored(self, read: Read) -> Listing:
+        mirror, last = self._mirrors[read], self._listings.get(read) or Listing()
+        mirror.tried.wait()
+        failure = mirror.failure
+        is_relisting = mirror.synced and getattr(failure, "status", None) in (404, 410)
+        if failure and (isinstance(failure, NotServed) or not is_relisting):
+            self._outdated.add(read)
+            return refused(failure)
+        if read not in self._outdated:
+            return last
+        self._outdated.discard(read)
+        return last.followed_by(mirror.by_key(), mirror.version)
+
+    def _single(self, read: Read) -> Listing:
+        if time.monotonic() < self._singles_due.get(read, 0) and read.resource != QUEUE_VISIBILITY:
+            return self._listings[read]
+        listing = fetch(self._api, self._trim, read)
+        self._singles_due[read] = time.monotonic() + _REFRESH_SECONDS
+        return listing
+
+    def _try_state(self, needs: Sequence[Needs]) -> ClusterState | None:
+        self._changed.clear()
+        if was_stale := self._stale:
+            if not self._probe():
+                return None
+            # Their connections may have died in silence.
+            for read, mirror in self._mirrors.items():
+                self._mirrors[read] = mirror.successor()
+                self._mirrors[read].start()
+        try:
+            state = self._state(needs)
+        except (ApiError, Unreachable) as error:
+            if getattr(error, "status", None) in (401, 403):
+                raise
+            self._go_stale(str(error))
+            return None
+        if was_stale:
+            self._stale = ""
+            self._tell("the API server answers again, and what follows is up to date")
+        return state
+
+    def _keep_only(self, reads: Container[Read]) -> None:
+        for read in [each for each in self._listings if each not in reads]:
+            del self._listings[read]
+            self._singles_due.pop(read, None)
+        for read in [each for each in self._mirrors if each not in reads]:
+            self._mirrors.pop(read).stop()
+
+    def _keep_probing(self) -> None:
+        while True:
+            time.sleep(_PROBE_SECONDS)
+            if not self._stale:
+                self._probe()
+
+    def _probe(self) -> bool:
+        try:
+            within(_PROBE_SECONDS, lambda: self._api.client.get("/version"))
+        except ApiError:
+            pass  # Even a refusal shows that it is there.
+        except (TimeoutError, Unreachable) as error:
+            self._go_stale(str(error) or f"the API server has not answered in {_PROBE_SECONDS}s")
+            return False
+        self._heard_at = datetime.now(UTC)
+        return True
+
+    def _go_stale(self, reason: str) -> None:
+        if not self._stale:
+            since = clock(self._heard_at)
+            self._tell(f"what is shown is stale, as of {since}: {reason}; trying again")
+        self._stale = reason
+        self._changed.set()

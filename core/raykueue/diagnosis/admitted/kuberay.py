@@ -1,0 +1,139 @@
+"""What KubeRay itself reports as wrong."""
+
+from collections.abc import Iterator, Sequence
+
+from raykueue.causes import Cause, Verdict
+from raykueue.diagnosis.explanation import DELETE, DESCRIBE, EDIT, Explanation, Step
+from raykueue.k8s.objects import (
+    Obj,
+    condition,
+    describe,
+    map_at,
+    name_of,
+    namespace_of,
+    target_of,
+    text_at,
+)
+from raykueue.kueue.workloads import State
+from raykueue.ray.footprint import submission_mode
+from raykueue.ray.kinds import is_suspended
+from raykueue.ray.kuberay_validation import first_refusal
+from raykueue.ray.phrases import Phrase
+from raykueue.ray.status import active_cluster_name, validation_failure
+from raykueue.state.chains import Event
+from raykueue.state.work import Work
+from raykueue.text import sentence
+
+_AGAIN = "Delete it, and submit it again"
+_POD_REFUSALS = ("FailedToCreateHeadPod", "FailedToCreateWorkerPod", "FailedCreate")
+_OTHER_REFUSALS = ("FailedToCreate", "RayClusterNotFound", "AutoscalerServiceAccountNotFound")
+
+
+def refused(work: Work) -> Explanation | None:
+    said = validation_failure(work.obj)
+    if said is not None:
+        return _invalid(f"KubeRay refused it: {said}", Phrase.INVALID_METADATA in said)
+    # For a RayCluster, KubeRay writes an Event and no status.
+    if work.kind != "RayCluster" or work.waiting or map_at(work.obj, "status"):
+        return None
+    if refusal := first_refusal(work.obj):
+        message = f"KubeRay refuses {refusal.field}: {refusal.fix}."
+        return _invalid(message, refusal.field.startswith("metadata"))
+    return None
+
+
+def refusal_in(link: Obj, events: Sequence[Event]) -> Explanation | None:
+    """`events` are those of the link since anything was last made."""
+    failure = condition(link, "ReplicaFailure")
+    if (reason := text_at(failure, "reason")).startswith("FailedCreate"):
+        return _pods_refused(link, text_at(failure, "message").removeprefix(f"{reason}\n"))
+    for _, reason, message, *_ in reversed(events):
+        if reason in ("InvalidRayClusterSpec", "InvalidRayClusterMetadata"):
+            return _invalid(f"KubeRay refused it: {message}", reason.endswith("Metadata"))
+        if reason in _POD_REFUSALS:
+            return _pods_refused(link, message)
+        if reason.startswith(_OTHER_REFUSALS):
+            message = f"KubeRay cannot go on with {describe(link)}: {message}"
+            return Explanation(Cause.KUBERAY_BLOCKED, message, ("describe", *target_of(link)))
+    return None
+
+
+def job_failure(work: Work) -> Explanation | None:
+    status, ending = map_at(work.obj, "status"), work.workload and work.workload.finished
+    if status.get("jobDeploymentStatus") != "Failed" and work.state != State.FAILED:
+        return None
+    reason = text_at(status, "reason") or (ending.reason if ending else "")
+    said = sentence(
+        text_at(status, "message")
+        or (ending and ending.message)
+        or reason
+        or "KubeRay gives no reason"
+    )
+    if reason in ("DeadlineExceeded", "PreRunningDeadlineExceeded"):
+        field = (
+            "activeDeadlineSeconds" if reason == "DeadlineExceeded" else "preRunningDeadlineSeconds"
+        )
+        message = f"It ran out of time. {said} Raise spec.{field}, and submit it again."
+        return Explanation(Cause.DEADLINE_EXCEEDED, message, DESCRIBE)
+    # Its cluster may be gone, and the submitter has followed the job's log.
+    has_log = submission_mode(work.obj) == "K8sJobMode" and reason in (
+        "AppFailed",
+        "SubmissionFailed",
+    )
+    step: Step = ("logs", f"job/{work.name}", "-n", work.namespace) if has_log else DESCRIBE
+    return Explanation(Cause.JOB_FAILED, f"It has failed. {said}", step)
+
+
+def service_timeout(work: Work) -> Explanation | None:
+    said = condition(work.obj, "Ready", "False") if work.kind == "RayService" else {}
+    if said.get("reason") != "InitializingTimeout":
+        return None
+    held = " Its quota is held until it is deleted." * (work.state == State.ADMITTED)
+    message = (
+        f"KubeRay has given up on it for good, and no edit revives it: "
+        f"{sentence(text_at(said, 'message'))}{held} {_AGAIN}."
+    )
+    return Explanation(Cause.SERVICE_TIMED_OUT, message, DELETE)
+
+
+def serve_failures(work: Work) -> Iterator[Explanation]:
+    for side in ("pendingServiceStatus", "activeServiceStatus"):
+        for name, app in map_at(work.obj, "status", side, "applicationStatuses").items():
+            if (status := text_at(app, "status")) in ("DEPLOY_FAILED", "UNHEALTHY"):
+                parts = [app, *map_at(app, "serveDeploymentStatuses").values()]
+                said = " ".join(
+                    sentence(it[-600:]) for each in parts if (it := text_at(each, "message"))
+                )
+                message = f"Serve application {name} is {status}. {said}".strip()
+                yield Explanation(Cause.SERVE_DEPLOY_FAILED, message, EDIT)
+
+
+def stuck_upgrade(work: Work) -> Explanation | None:
+    """Kueue suspends a RayService's cluster spec, which KubeRay takes for a new version."""
+    if work.kind != "RayService" or not is_suspended(work.obj):
+        return None
+    running = [each for each in work.children if not is_suspended(each)]
+    is_upgrading = condition(work.obj, "UpgradeInProgress") and condition(work.obj, "Ready")
+    if not (is_upgrading and (running or not work.children)):
+        return None
+    message = (
+        "It was suspended, and KubeRay takes that for an upgrade: it keeps RayCluster "
+        f"{active_cluster_name(work.obj) or name_of(next(iter(running), {}))} serving until a "
+        f"new, suspended one is ready, which never happens. {_AGAIN}."
+    )
+    return Explanation(Cause.UPGRADE_STUCK, message, DELETE)
+
+
+def _invalid(message: str, is_of_name: bool) -> Explanation:
+    if is_of_name:
+        message = f"{sentence(message)} A name cannot be edited. {_AGAIN} under another."
+    return Explanation(Cause.VALIDATION_FAILED, message, DELETE if is_of_name else EDIT)
+
+
+def _pods_refused(link: Obj, said: str) -> Explanation:
+    message = f"The API server refuses the pods of {describe(link)}: {sentence(said)}"
+    if Phrase.OVER_RESOURCE_QUOTA not in said:
+        return Explanation(Cause.POD_CREATION_REFUSED, message, EDIT)
+    message += " That is a ResourceQuota, which Kueue does not count."
+    step = "describe", "resourcequotas", "-n", namespace_of(link)
+    return Explanation(Cause.POD_CREATION_REFUSED, message, step, other_verdict=Verdict.ASK_ADMIN)

@@ -1,0 +1,88 @@
+"""Why a pod has no node, or its node cannot give it its volumes."""
+
+import re
+from collections.abc import Sequence
+
+from raykueue.causes import Cause
+from raykueue.diagnosis.admitted.containers import inspect, pod_in_words
+from raykueue.diagnosis.explanation import EDIT, Explanation, Patience
+from raykueue.diagnosis.node_room import Occupants, too_large, too_little_room
+from raykueue.diagnosis.readers import Reader
+from raykueue.k8s.objects import Obj, created_at, list_at, map_at, text_at
+from raykueue.ray.phrases import Phrase
+from raykueue.ray.pods import phase_of, unschedulable_message
+from raykueue.state.chains import Event
+from raykueue.state.nodes import requests_of
+from raykueue.text import listed, sentence
+
+# Of the Events by which Cluster Autoscaler and Karpenter promise a pod a node.
+SCALE_UP_REASONS = ("TriggeredScaleUp", "Nominated")
+_MOUNT_FAILURES = ("FailedMount", "FailedAttachVolume", "FailedMapVolume")
+_VOLUME = re.compile("persistentvolume|persistent volume|volume node affinity", re.IGNORECASE)
+
+
+def gated(pod: Obj) -> Explanation | None:
+    if not (gates := [text_at(each, "name") for each in list_at(pod, "spec", "schedulingGates")]):
+        return None
+    who = (
+        "Kueue"
+        if all(each.startswith("kueue.x-k8s.io/") for each in gates)
+        else "another controller"
+    )
+    message = (
+        f"The {pod_in_words(pod)} gets no node until {who} lifts its scheduling gate "
+        f"{listed(gates)}."
+    )
+    return Explanation(Cause.SCHEDULING_GATED, message, inspect(pod))
+
+
+def without_volume(pod: Obj, events: Sequence[Event], patience: Patience) -> Explanation | None:
+    said = unschedulable_message(pod) or ""
+    if not _VOLUME.search(said):
+        # Its Events outlive a mount that has since worked.
+        has_begun = phase_of(pod) != "Pending" or text_at(pod, "status", "podIP")
+        failures = [each for each in events if each.reason in _MOUNT_FAILURES and not has_begun]
+        if not failures:
+            return None
+        said = max(failures, key=lambda each: (Phrase.NOT_FOUND in each.message, each.at)).message
+    message = f"The {pod_in_words(pod)} cannot get a volume: {_brief(said)}"
+    found = Explanation(Cause.VOLUME_UNAVAILABLE, message, inspect(pod))
+    # A disk takes a while to be made or attached, and what is missing stays so.
+    if any(phrase in said for phrase in (Phrase.NOT_FOUND, Phrase.NON_EXISTENT, Phrase.CONFLICT)):
+        return found
+    return patience.judge(found, created_at(pod))
+
+
+def unschedulable(
+    pod: Obj,
+    others: int,
+    events: Sequence[Event],
+    occupants: Occupants,
+    patience: Patience,
+    reader: Reader,
+) -> Explanation:
+    """`others` is how many more of the same work have no node."""
+    lead = f"No node takes the {pod_in_words(pod)}{f', or {others} more' if others else ''}."
+    said = f"The scheduler says: {_brief(unschedulable_message(pod) or '')}"
+    if promises := [each for each in events if each.reason in SCALE_UP_REASONS]:
+        message = f"{lead} An autoscaler is adding one: {promises[-1].message}"
+        return patience.judge(
+            Explanation(Cause.PODS_UNSCHEDULABLE, message, inspect(pod)), created_at(pod)
+        )
+    nodes, requests = occupants.nodes, requests_of(pod)
+    if not nodes.are_known:
+        return Explanation(Cause.PODS_UNSCHEDULABLE, f"{lead} {said}", inspect(pod))
+    if not (suitable := nodes.suiting(map_at(pod, "spec"))):
+        message = f"{lead} No ready node suits its node selector, affinity and tolerations. {said}"
+        return Explanation(Cause.PODS_UNSCHEDULABLE, message, inspect(pod))
+    if fault := too_large(requests, suitable):
+        message = f"{lead} It {fault}. Make it smaller, unless an autoscaler can add larger nodes."
+        return Explanation(Cause.POD_TOO_LARGE, message, EDIT)
+    if nodes.sees_pods and (lack := too_little_room(requests, suitable, occupants, reader)):
+        return Explanation(Cause.PODS_UNSCHEDULABLE, f"{lead} {lack}", ("raykueue", "capacity"))
+    return Explanation(Cause.PODS_UNSCHEDULABLE, f"{lead} {said}", inspect(pod))
+
+
+def _brief(message: str) -> str:
+    """Without the scheduler's account of the preemption that it tried."""
+    return sentence(re.split(r"\. (?:no new claims|preemption:|not found$)", message)[0])

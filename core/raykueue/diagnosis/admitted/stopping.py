@@ -1,0 +1,60 @@
+"""Work that has been told to stop, and has not."""
+
+from collections.abc import Sequence
+
+from raykueue.causes import Cause, Verdict
+from raykueue.diagnosis.admitted.kuberay import stuck_upgrade
+from raykueue.diagnosis.explanation import DESCRIBE, WATCH, Explanation, Patience
+from raykueue.k8s.objects import Obj, describe, finalizers_of, is_deleting, time_at
+from raykueue.kueue.workloads import HOLDING, Workload
+from raykueue.state.work import Work
+from raykueue.text import listed, sentence
+
+_REDIS = "ray.io/gcs-ft-redis-cleanup-finalizer"
+
+
+def deletion(work: Work, patience: Patience) -> Explanation | None:
+    if not is_deleting(work.obj):
+        return None
+    held = ", and holds its quota until it is gone" * (work.state in HOLDING)
+    message = f"It is being deleted{held}.{_finalizers([work.obj, *work.children])}"
+    found = Explanation(Cause.BEING_DELETED, message, DESCRIBE)
+    return patience.judge(found, time_at(work.obj, "metadata", "deletionTimestamp"))
+
+
+def eviction(workload: Workload, work: Work | None, patience: Patience) -> Explanation | None:
+    if not (workload.eviction and workload.admitting_queue):
+        return None
+    said = sentence(workload.eviction.message)
+    if work and (stuck := stuck_upgrade(work)):
+        message = f"It was evicted, and does not stop: {said} {stuck.message}"
+        return Explanation(
+            Cause.BEING_EVICTED, message, stuck.step, other_verdict=Verdict.CHANGE_JOB
+        )
+    message = (
+        "It is being stopped, and will be queued again: "
+        f"{said}{_finalizers(work.children if work else ())}"
+    )
+    since = workload.eviction.since
+    step = ("describe", *workload.target) if patience.is_spent(since) else WATCH
+    return patience.judge(Explanation(Cause.BEING_EVICTED, message, step), since)
+
+
+def workload_deletion(workload: Workload, patience: Patience) -> Explanation | None:
+    if not workload.deleted_at:
+        return None
+    message = (
+        f"Its Workload is being deleted, and waits for the finalizer {listed(workload.finalizers)}."
+    )
+    found = Explanation(Cause.BEING_DELETED, message, ("describe", *workload.target))
+    return patience.judge(found, workload.deleted_at)
+
+
+def _finalizers(links: Sequence[Obj]) -> str:
+    held = [each for each in links if is_deleting(each) and finalizers_of(each)]
+    said = "".join(
+        f" {describe(each)} waits for the finalizer {listed(finalizers_of(each))}." for each in held
+    )
+    if any(_REDIS in finalizers_of(each) for each in held):
+        said += " KubeRay lifts that once its clean-up Job has reached Redis."
+    return said

@@ -1,0 +1,165 @@
+"""The first broken link between a Workload's admission and work that runs."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from raykueue.causes import Cause, Verdict
+from raykueue.diagnosis.admitted import kuberay, scheduling
+from raykueue.diagnosis.admitted.containers import container_faults, inspect, pod_in_words
+from raykueue.diagnosis.explanation import DESCRIBE, THIS, Explanation, Patience
+from raykueue.diagnosis.node_room import Occupants
+from raykueue.diagnosis.readers import Reader
+from raykueue.diagnosis.unqueued import KUEUE_ACTS_WITHIN, kueue_is_down
+from raykueue.k8s.objects import (
+    NO_TIME,
+    Obj,
+    condition,
+    created_at,
+    describe,
+    dig,
+    is_deleting,
+    list_at,
+    map_at,
+    read_condition,
+    target_of,
+    text_at,
+    time_at,
+)
+from raykueue.kueue.workloads import State
+from raykueue.ray.kinds import is_suspended
+from raykueue.ray.pods import phase_of, unschedulable_message
+from raykueue.ray.status import has_ended, ray_status
+from raykueue.state.chains import Chain, Chains
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import age, sentence
+
+
+class Walker:
+    def __init__(self, state: ClusterState, chains: Chains, patience: Patience) -> None:
+        self._state, self._chains, self._patience = state, chains, patience
+        self._occupants = Occupants(state)
+
+    def explain(self, chain: Chain, reader: Reader) -> Explanation | None:
+        """A link that is only slow does not hide a later one that is broken."""
+        slow = None
+        for found in filter(None, self._faults(chain, reader)):
+            if found.verdict != Verdict.WAIT:
+                return found
+            slow = slow or found
+        return slow or self._stalled(chain)
+
+    def _faults(self, chain: Chain, reader: Reader) -> Iterator[Explanation | None]:
+        work = chain.work
+        if work.state == State.ADMITTED and not work.is_remote:
+            yield self._still_suspended(chain)
+        yield from (self._refusal(chain, link) for link in chain.links)
+        pods = [pod for pod in chain.pods if not is_deleting(pod)]
+        unplaced = [pod for pod in pods if unschedulable_message(pod) is not None]
+        for pod in pods:
+            yield from container_faults(pod)
+            if phase_of(pod) != "Running":
+                yield self._unstarted(chain, pod, len(unplaced) - 1, reader)
+        yield from kuberay.serve_failures(work)
+        if ray_status(work.obj) == "Waiting" and not text_at(work.obj, "spec", "jobId"):
+            message = (
+                "It is interactive, and its cluster is up and idle. It wastes its quota until you "
+                "submit a job to that cluster and put the job's ID in spec.jobId, or delete it."
+            )
+            found = Explanation(Cause.AWAITING_JOB_ID, message, ("raykueue", "dashboard", THIS))
+            yield self._patience.judge(found, _last_progress(chain), Verdict.CHANGE_JOB)
+
+    def _still_suspended(self, chain: Chain) -> Explanation | None:
+        work, since = chain.work, _last_progress(chain)
+        children = [each for each in work.children if not is_deleting(each)]
+        if is_suspended(work.obj):
+            message = "Kueue has admitted it and has not resumed it, so KubeRay may not start it."
+            found = kueue_is_down(self._state) or Explanation(
+                Cause.STILL_SUSPENDED,
+                message,
+                ("get", "pods", "-n", self._state.kueue.config_map[0]),
+            )
+        elif children and all(map(is_suspended, children)):
+            found = _suspended_link(children[0])
+        elif dig(chain.job, "spec", "suspend") is True:
+            found = _suspended_link(chain.job)
+        else:
+            return None
+        if found.cause != Cause.STILL_SUSPENDED:
+            return found
+        return self._patience._replace(limit=KUEUE_ACTS_WITHIN).judge(found, since)
+
+    def _refusal(self, chain: Chain, link: Obj) -> Explanation | None:
+        """An Event counts only if nothing has been made since, as it stays when its cause goes."""
+        events = self._chains.events_of(link)
+        if events:
+            made = max(created_at(each) or NO_TIME for each in (*chain.links, *chain.pods))
+            is_past = chain.is_running and (link is not chain.job or chain.submitter)
+            events = [each for each in events if each.at >= made and not is_past]
+        return kuberay.refusal_in(link, events)
+
+    def _unstarted(self, chain: Chain, pod: Obj, others: int, reader: Reader) -> Explanation | None:
+        events, patience = self._chains.events_of(pod), self._patience
+        if found := scheduling.gated(pod):
+            return patience.judge(found, max(created_at(pod) or NO_TIME, _admitted(chain)))
+        if found := scheduling.without_volume(pod, events, patience):
+            return found
+        if unschedulable_message(pod) is not None:
+            return scheduling.unschedulable(pod, others, events, self._occupants, patience, reader)
+        return None
+
+    def _stalled(self, chain: Chain) -> Explanation | None:
+        work = chain.work
+        if work.state != State.ADMITTED or chain.is_running or has_ended(work.obj):
+            return None
+        if not self._patience.is_spent(since := _last_progress(chain)):
+            return None
+        lead = (
+            "It holds its quota, is not running, and has made no progress for "
+            f"{age(since, self._patience.now)}."
+        )
+        late = next((pod for pod in chain.pods if not condition(pod, "Ready")), None)
+        heads = (read_condition(each, "HeadPodReady", "False") for each in work.clusters)
+        if work.workload and work.workload.remote_cluster:
+            said = f"Look for the cause on cluster {work.workload.remote_cluster}."
+        elif late:
+            statuses = list_at(late, "status", "containerStatuses")
+            reasons = (text_at(each, "state", "waiting", "reason") for each in statuses)
+            said = f"The {pod_in_words(late)} is {next(filter(None, reasons), 'not ready')}."
+        elif not map_at(work.obj, "status"):
+            said = "KubeRay has written no status, so its operator may not be running."
+        elif head := next(filter(None, heads), None):
+            said = f"Its head pod is not ready: {sentence(head.message or head.reason)}"
+        else:
+            said = f"KubeRay reports it as {ray_status(work.obj) or 'new'}."
+        about = [late] if late else chain.links
+        warnings = (it for each in about for it in self._chains.events_of(each) if it.is_warning)
+        if (last := max(warnings, default=None)) and last.at >= since:
+            said += f" The last warning was: {sentence(last.message)}"
+        return Explanation(
+            Cause.START_STALLED, f"{lead} {said}", inspect(late) if late else DESCRIBE
+        )
+
+
+def _suspended_link(link: Obj) -> Explanation:
+    message = f"It is admitted and resumed, but {describe(link)} is still suspended."
+    return Explanation(Cause.STILL_SUSPENDED, message, ("describe", *target_of(link)))
+
+
+def _admitted(chain: Chain) -> datetime:
+    workload = chain.work.workload
+    admitted = workload and (workload.admitted_at or workload.reserved_at)
+    return admitted or created_at(chain.work.obj) or NO_TIME
+
+
+def _last_progress(chain: Chain) -> datetime:
+    """A pod that is made again and again is no progress, but one that becomes ready is."""
+    times = [_admitted(chain), *map(created_at, chain.links[1:])]
+    times += (time_at(condition(pod, "Ready"), "lastTransitionTime") for pod in chain.pods)
+    # Work that ran and lost its head gets the same time to recover as a start does.
+    times += (
+        time_at(condition(each, "HeadPodReady", "False"), "lastTransitionTime")
+        for each in chain.work.clusters
+        if condition(each, "RayClusterProvisioned")
+    )
+    ready = condition(chain.work.obj, "Ready", "False")
+    return max(filter(None, [*times, time_at(ready, "lastTransitionTime")]))

@@ -1,0 +1,234 @@
+"""Each piece of work with its requests, position and cause: a row of `status`."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from raykueue.causes import Cause, Verdict, cause_named, verdict_named
+from raykueue.diagnosis.admitted import kuberay, stopping
+from raykueue.diagnosis.admitted.walk import Walker
+from raykueue.diagnosis.explanation import DESCRIBE, Explanation, Patience
+from raykueue.diagnosis.history import preemptor
+from raykueue.diagnosis.monitor_reports import report_on
+from raykueue.diagnosis.outside_quota import OutsideQuota, outside_quota
+from raykueue.diagnosis.queued.obstacles import explain
+from raykueue.diagnosis.queued.pending import explain_pending
+from raykueue.diagnosis.queued.stuck import StuckWork
+from raykueue.diagnosis.readers import Reader
+from raykueue.diagnosis.unqueued import explain_unqueued
+from raykueue.forecast.expected_starts import WAITS_FOR_ROOM, ExpectedStart, NoTime, expected_starts
+from raykueue.forecast.forecaster import Forecaster
+from raykueue.forecast.simulation import Simulation
+from raykueue.k8s import resources
+from raykueue.k8s.durations import STUCK_AFTER
+from raykueue.k8s.objects import FACTS, map_at, text_at
+from raykueue.k8s.quantities import BadQuantity
+from raykueue.kueue.pod_sets import total_usage
+from raykueue.kueue.workloads import ENDED, Identity, State, Workload
+from raykueue.ray.footprint import templates_of
+from raykueue.ray.status import worker_counts
+from raykueue.scheduler.obstacles import Obstacle
+from raykueue.state.chains import Chains
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.work import Work, joined_work
+from raykueue.text import counted, sentence
+
+# Work with one of these makes no use of its quota, even while KubeRay calls it running.
+_IDLE = (Cause.BEING_DELETED, Cause.BEING_EVICTED, Cause.AWAITING_JOB_ID)
+
+
+class Diagnosis(NamedTuple):
+    work: Work
+    cluster_queue: str | None
+    position: int | None
+    # In Kueue's units.
+    requests: dict[str, int] | None
+    explanation: Explanation | None
+    # Ready and wanted.
+    workers: tuple[int, int] | None
+    outside_quota: OutsideQuota | None
+    # None also where it has since been deleted, or is hidden.
+    preemptor: Identity | None
+    expected_start: ExpectedStart | None = None
+    # When the monitor gave the cause or the position, if that is where it comes from.
+    reported_at: datetime | None = None
+
+    @property
+    def cause(self) -> Cause | None:
+        return self.explanation.cause if self.explanation else None
+
+
+class Diagnoser:
+    """With `is_discreet`, an answer names nothing outside its own work's namespace."""
+
+    def __init__(
+        self, state: ClusterState, stuck_after: timedelta = STUCK_AFTER, is_discreet: bool = False
+    ) -> None:
+        self.state, self.patience = state, Patience(state.taken_at, stuck_after)
+        self.chains, self._is_discreet = Chains(state), is_discreet
+        self.notices: dict[str, None] = {}
+        self.no_times: dict[Workload, NoTime] = {}
+        self._walker = Walker(state, self.chains, self.patience)
+
+    @cached_property
+    def forecaster(self) -> Forecaster:
+        return Forecaster(self.state)
+
+    def diagnose(self, work: Work) -> Diagnosis:
+        state, waiting = self.state, work.waiting
+        local = state.local_queues.get((work.namespace, work.queue))
+        name = (work.workload and work.workload.admitting_queue) or (local and local.cluster_queue)
+        explanation = self._explain(work, waiting)
+        position = self.forecaster.order.position(waiting) if waiting else None
+        queue = state.cluster_queues.get(name or "")
+        if work.workload and (fault := state.why_unreadable(waiting or work.workload)):
+            self.notices[fault] = None
+        reported_at = None
+        if report := report_on(state, self.chains, work):
+            own = explanation, position
+            explanation, position = (
+                report.instead_of(state, work, explanation),
+                position or report.position,
+            )
+            reported_at = report.at if own != (explanation, position) else None
+        if waiting and not position and queue and queue.orders_by_past_usage:
+            notice = "orders work by past usage, so only Kueue's visibility API can give positions"
+            self.notices[f"ClusterQueue {name} {notice}"] = None
+        sees_clusters = work.clusters or (
+            state.sees(resources.RAY_CLUSTERS, work.namespace) and not work.is_remote
+        )
+        return Diagnosis(
+            work,
+            name or None,
+            position,
+            self.requests(work, work.workload),
+            explanation,
+            work.workers if sees_clusters else worker_counts(work.obj, None),
+            self.outside_quota(work),
+            preemptor(state, work.workload.preemptor_uids) if work.workload else None,
+            reported_at=reported_at,
+        )
+
+    def with_starts(self, rows: Sequence[Diagnosis]) -> list[Diagnosis]:
+        asked = [
+            row.work.waiting
+            for row in rows
+            if row.work.waiting
+            and row.cause in WAITS_FOR_ROOM
+            and row.explanation
+            and row.explanation.verdict == Verdict.WAIT
+        ]
+        if not asked:
+            return list(rows)
+        found = expected_starts(self.forecaster.simulation, partial(Simulation, self.state), asked)
+        self.no_times = {each: it for each, it in found.items() if isinstance(it, NoTime)}
+        if (far := list(self.no_times.values()).count(NoTime.TOO_FAR)) and rows[1:]:
+            notice = "further off than a list looks ahead; `why` looks further"
+            self.notices[f"the start of {counted(far, 'job')} is {notice}"] = None
+        starts = (row.work.waiting and found.get(row.work.waiting) for row in rows)
+        return [
+            row._replace(expected_start=start) if isinstance(start, ExpectedStart) else row
+            for row, start in zip(rows, starts, strict=True)
+        ]
+
+    def outside_quota(self, work: Work) -> OutsideQuota | None:
+        try:
+            return outside_quota(self.state, self.chains, work)
+        except BadQuantity as error:
+            self.notices[str(error)] = None
+            return None
+
+    def why_stuck(self, workload: Workload) -> Explanation | None:
+        """Of one that holds quota, of any kind. None unless it makes no use of it and will not."""
+        work = self._work_of.get(workload)
+        if not work and (noted := self._noted_as_stuck(workload)):
+            return noted
+        found = self._explain(work, None) if work else self._held_up(workload, None)
+        found = found or stopping.workload_deletion(workload, self.patience)
+        if not found or found.verdict in (None, Verdict.WAIT):
+            return None
+        is_working = work and found.cause not in _IDLE and self.chains.of(work).is_running
+        return None if is_working else found
+
+    def requests(self, work: Work, workload: Workload | None) -> dict[str, int] | None:
+        state = self.state
+        try:
+            given = workload.assignments if workload and workload.admitting_queue else {}
+            if given and (held := total_usage([each.usage for each in given.values()])):
+                return held
+            pod_sets = state.pod_sets(workload) if workload else ()
+            pod_sets = pod_sets or state.charge(
+                work.namespace, templates_of(work.obj, state.kueue.features)
+            )
+        except BadQuantity as error:
+            self.notices[str(error)] = None
+            return None
+        return total_usage([each.usage for each in pod_sets]) if pod_sets else None
+
+    def _noted_as_stuck(self, workload: Workload) -> Explanation | None:
+        """A snapshot of one namespace has this fact in place of the Ray objects of the others."""
+        obj = self.state.get(resources.WORKLOADS, workload.name, workload.namespace)
+        fact = map_at(obj, FACTS, "stuck")
+        cause = cause_named(text_at(fact, "cause"))
+        verdict = verdict_named(text_at(fact, "verdict"))
+        if not (cause and verdict):
+            return None
+        return Explanation(cause, "Its Ray objects are not in the snapshot.", other_verdict=verdict)
+
+    @cached_property
+    def _stuck(self) -> StuckWork:
+        return StuckWork(self.forecaster, self.why_stuck, self.patience)
+
+    @cached_property
+    def _work_of(self) -> dict[Workload, Work]:
+        return {each.workload: each for each in joined_work(self.state, None) if each.workload}
+
+    def _explain(self, work: Work, waiting: Workload | None) -> Explanation | None:
+        reader = Reader(work.namespace if self._is_discreet else None)
+        try:
+            found = self._first_cause(work, waiting, reader)
+        except BadQuantity as error:
+            self.notices[str(error)] = None
+            return Explanation(None, f"raykueue cannot judge it. {sentence(str(error))}", DESCRIBE)
+        return found and found._replace(step=reader.step(found.step))
+
+    def _first_cause(
+        self, work: Work, waiting: Workload | None, reader: Reader
+    ) -> Explanation | None:
+        workload = work.workload
+        found = (
+            stopping.deletion(work, self.patience)
+            or kuberay.refused(work)
+            or kuberay.job_failure(work)
+        )
+        if found or work.state in ENDED or (found := kuberay.service_timeout(work)):
+            return found
+        if waiting:
+            found = kuberay.stuck_upgrade(work) if work.state == State.QUEUED else None
+            return found or self._stuck.told(
+                waiting, explain_pending(self.forecaster, work, waiting, reader), reader
+            )
+        if work.state == State.SUSPENDED:
+            return kuberay.stuck_upgrade(work) or explain_unqueued(self.state, work)
+        if workload and work.state == State.DEACTIVATED:
+            return explain(self.forecaster.snapshot, workload, Obstacle(Cause.DEACTIVATED))
+        if work.state == State.UNMANAGED:
+            found = explain_unqueued(self.state, work)
+        elif workload:
+            found = self._held_up(workload, work)
+        else:
+            found = kuberay.stuck_upgrade(work)
+        return found or self._walker.explain(self.chains.of(work), reader)
+
+    def _held_up(self, workload: Workload, work: Work | None) -> Explanation | None:
+        if found := stopping.eviction(workload, work, self.patience):
+            return found
+        if workload.state != State.RESERVED:
+            return None
+        message = "It holds quota, and is not yet admitted." + "".join(
+            f" Admission check {name} is {result}{f': {sentence(said)}' if said else '.'}"
+            for name, result, said in workload.unready_checks
+        )
+        found = Explanation(Cause.ADMISSION_CHECK_PENDING, message, ("describe", *workload.target))
+        return self.patience.judge(found, workload.reserved_at)

@@ -1,0 +1,56 @@
+"""A cause in words, with the next step."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from raykueue.causes import Cause, Verdict
+from raykueue.k8s.objects import NO_TIME
+from raykueue.scheduler.obstacles import Shortfall
+from raykueue.text import age, sentence
+
+# Arguments for kubectl.
+Step = tuple[str, ...]
+
+# Stands in a step for the kind, name and namespace of the object in question.
+THIS = "<this>"
+WATCH = ("raykueue", "status", THIS, "--watch")
+EDIT = ("edit", THIS)
+DELETE = ("delete", THIS)
+DESCRIBE = ("describe", THIS)
+DOCTOR = ("raykueue", "doctor")
+
+
+class Explanation(NamedTuple):
+    # None where there is something to say, but no cause to be sure of.
+    cause: Cause | None
+    message: str
+    step: Step = ()
+    shortfall: Shortfall | None = None
+    blocked_by: str | None = None
+    other_verdict: Verdict | None = None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.other_verdict or (self.cause.verdict if self.cause else None)
+
+
+class Patience(NamedTuple):
+    """Most steps end by themselves. One that has gone on for too long will not."""
+
+    now: datetime
+    limit: timedelta
+
+    def is_spent(self, since: datetime | None) -> bool:
+        return bool(since and since != NO_TIME and self.now - since > self.limit)
+
+    def judge(
+        self, found: Explanation, since: datetime | None, later: Verdict = Verdict.ASK_ADMIN
+    ) -> Explanation:
+        if not self.is_spent(since):
+            return found._replace(other_verdict=Verdict.WAIT)
+        message = f"{sentence(found.message)} That has lasted {age(since, self.now)}."
+        return found._replace(message=message, other_verdict=later)
+
+
+def merge_patch(*target: str, change: str) -> Step:
+    return "patch", *target, "--type=merge", "-p", change

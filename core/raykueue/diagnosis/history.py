@@ -1,0 +1,73 @@
+"""A short timeline of one piece of work. Events last about an hour, and conditions fill in."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from raykueue.k8s import resources
+from raykueue.k8s.objects import created_at
+from raykueue.kueue.workloads import Identity, Workload, preemptor_in
+from raykueue.state.chains import Chains
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.work import Work
+
+# An Event and a condition of the same step are written a moment apart.
+_SAME_STEP = timedelta(seconds=2)
+
+
+class Moment(NamedTuple):
+    # None where only its place in the order is known.
+    at: datetime | None
+    # Submitted, Admitted, Evicted, Finished or Failed.
+    type: str
+    # Kueue's words, for an eviction.
+    message: str = ""
+    by: Identity | None = None
+
+
+def timeline(state: ClusterState, chains: Chains, work: Work) -> list[Moment]:
+    moments = [Moment(created_at(work.obj), "Submitted")]
+    if work.workload:
+        moments += _of_workload(state, chains, work.workload, work.admitted_at)
+    if work.finished_at:
+        moments.append(Moment(work.finished_at, work.state))
+    return moments
+
+
+def preemptor(state: ClusterState, uids: tuple[str, str] | None) -> Identity | None:
+    """None also where it has since been deleted, or is hidden."""
+    return uids and (state.jobs_by_uid.get(uids[0]) or state.jobs_by_uid.get(uids[1]))
+
+
+def _of_workload(
+    state: ClusterState, chains: Chains, workload: Workload, admitted_at: datetime | None
+) -> Iterator[Moment]:
+    seen = [
+        Moment(each.at, "Admitted")
+        if each.reason == "Admitted"
+        else Moment(each.at, "Evicted", each.message)
+        for each in chains.events_of(
+            state.get(resources.WORKLOADS, workload.name, workload.namespace)
+        )
+        if each.reason == "Admitted" or each.reason.startswith("EvictedDueTo")
+    ]
+    eviction = workload.last_eviction
+    if eviction and not any(each.type == "Evicted" for each in seen):
+        # A Workload that is being stopped has not been admitted since.
+        seen.insert(
+            len(seen) if workload.eviction else max(0, len(seen) - 1),
+            Moment(eviction.since, "Evicted", eviction.message),
+        )
+    if admitted_at and not any(
+        it.type == "Admitted" and it.at and abs(it.at - admitted_at) < _SAME_STEP for it in seen
+    ):
+        before = [
+            each
+            for each in seen
+            if not each.at
+            or each.at < admitted_at
+            or (each.at == admitted_at and not workload.eviction)
+        ]
+        seen.insert(len(before), Moment(admitted_at, "Admitted"))
+    for moment in seen:
+        yield moment._replace(by=preemptor(state, preemptor_in(moment.message)))

@@ -1,0 +1,139 @@
+"""What the plugin takes from one of the monitor's Events, for a user who may see too little."""
+
+import re
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from raykueue.causes import Cause, Verdict, cause_named, verdict_named
+from raykueue.diagnosis.explanation import DESCRIBE, EDIT, WATCH, Explanation
+from raykueue.diagnosis.queued.kueues_words import cause_in
+from raykueue.k8s import resources
+from raykueue.k8s.installation import (
+    AS_OF_ANNOTATION,
+    BASIS_ANNOTATION,
+    POSITION_ANNOTATION,
+    VERDICT_ANNOTATION,
+)
+from raykueue.k8s.objects import Obj, annotation, int_at, text_at, time_at, uid_of
+from raykueue.state.chains import Chains
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Hidden
+from raykueue.state.work import Work
+
+# The API server drops an Event an hour after its last write.
+RENEWED_AFTER = timedelta(minutes=30)
+_TRUSTED_FOR = RENEWED_AFTER + timedelta(minutes=10)
+# The monitor's clock may be this far ahead of its reader's.
+_CLOCK_SKEW = timedelta(minutes=2)
+LONGEST_REPORT = 1024
+NEXT_STEP = " Next: "
+# These rest on what lies outside a namespace. For the rest, a tenant's own view is the newer.
+_FROM_OUTSIDE = frozenset(
+    {
+        Cause.WAITING_FOR_QUOTA,
+        Cause.BLOCKED_BY_QUEUE_HEAD,
+        Cause.WAITING_FOR_PREEMPTION,
+        Cause.WAITING_FOR_PODS_READY,
+        Cause.TOPOLOGY_UNAVAILABLE,
+        Cause.AWAITING_KUEUE,
+        Cause.EXCEEDS_MAX_QUOTA,
+        Cause.RESOURCE_NOT_COVERED,
+        Cause.UNTOLERATED_TAINT,
+        Cause.NODE_AFFINITY_MISMATCH,
+        Cause.TOPOLOGY_MISMATCH,
+        Cause.INVALID_RESOURCES,
+        Cause.PRIORITY_CLASS_MISSING,
+        Cause.CLUSTER_QUEUE_MISSING,
+        Cause.CLUSTER_QUEUE_STOPPED,
+        Cause.CLUSTER_QUEUE_INACTIVE,
+        Cause.FLAVOR_MISSING,
+        Cause.NAMESPACE_NOT_SELECTED,
+        Cause.COHORT_CYCLE,
+        Cause.NAMESPACE_NOT_MANAGED,
+        Cause.KIND_NOT_MANAGED,
+        Cause.KUEUE_NOT_RUNNING,
+        Cause.NO_WORKLOAD,
+        Cause.PODS_UNSCHEDULABLE,
+        Cause.POD_TOO_LARGE,
+    }
+)
+_QUOTA = (resources.WORKLOADS, resources.CLUSTER_QUEUES, resources.COHORTS, resources.FLAVORS)
+_STEPS = {Verdict.WAIT: WATCH, Verdict.CHANGE_JOB: EDIT, Verdict.ASK_ADMIN: DESCRIBE}
+
+
+class Report(NamedTuple):
+    cause: Cause
+    verdict: Verdict
+    message: str
+    position: int | None
+    # The work as its own namespace shows it. It is empty once the report no longer holds.
+    basis: str
+    at: datetime
+
+    @property
+    def finding(self) -> str:
+        """The message without its next step."""
+        return self.message.rpartition(NEXT_STEP)[0] or self.message
+
+    def withdrawn(self) -> "Report":
+        message = f"That is over. It was: {self.finding}"[:LONGEST_REPORT]
+        return self._replace(verdict=Verdict.WAIT, message=message, position=None, basis="")
+
+    def instead_of(
+        self, state: ClusterState, work: Work, own: Explanation | None
+    ) -> Explanation | None:
+        """The better of the two answers."""
+        sees_own = not (state.hidden(resources.PODS) or state.hidden(resources.WORKLOADS))
+        sees_own &= state.sees(resources.LOCAL_QUEUES, work.namespace)
+        is_open = own and (not own.cause or own.cause in _FROM_OUTSIDE)
+        if sees_own and not (is_open and self.cause in _FROM_OUTSIDE):
+            return own
+        if own and own.cause and own.cause != Cause.AWAITING_KUEUE and all(map(state.sees, _QUOTA)):
+            return own
+        agrees = own and (own.cause, own.verdict) == (self.cause, self.verdict)
+        if own and agrees and own.shortfall and own.shortfall.maximum is not None:
+            return own
+        # Anyone in the namespace can write an Event, so its next step is never offered to paste.
+        shortfall = own.shortfall if own and agrees else None
+        step = own.step if own and agrees else _STEPS[self.verdict]
+        return Explanation(self.cause, self.finding, step, shortfall, None, self.verdict)
+
+
+def read_report(event: Obj, now: datetime) -> Report | None:
+    """None also for a cause that only a later release knows, and for a time that is yet to come."""
+    at = time_at(event, "metadata", "annotations", AS_OF_ANNOTATION)
+    cause = cause_named(text_at(event, "reason"))
+    verdict = verdict_named(annotation(event, VERDICT_ANNOTATION))
+    if not (cause and verdict and at) or at - now > _CLOCK_SKEW:
+        return None
+    position = annotation(event, POSITION_ANNOTATION)
+    place = int(position) if re.fullmatch("[0-9]{1,9}", position) else None
+    return Report(
+        cause, verdict, text_at(event, "message"), place, annotation(event, BASIS_ANNOTATION), at
+    )
+
+
+def report_on(state: ClusterState, chains: Chains, work: Work) -> Report | None:
+    """The monitor's last word, if it still holds and the user's rights fall short."""
+    if not (events := chains.reports_on(work.obj)) or not falls_short(state):
+        return None
+    reports = (read_report(event, state.taken_at) for event in events)
+    last = max(filter(None, reports), key=lambda report: report.at, default=None)
+    # Without Workloads, only the first part can be compared.
+    parts = slice(None if state.sees(resources.WORKLOADS, work.namespace) else 1)
+    holds = last and last.basis.split()[parts] == basis_of(work).split()[parts]
+    return last if last and holds and state.taken_at - last.at < _TRUSTED_FOR else None
+
+
+def falls_short(state: ClusterState) -> bool:
+    hidden = (Hidden.FORBIDDEN, Hidden.NOT_IN_SNAPSHOT)
+    return any(each.hidden in hidden for each in state.listings.values())
+
+
+def basis_of(work: Work) -> str:
+    parts = [f"{uid_of(work.obj)}/{int_at(work.obj, 'metadata', 'generation')}", work.state]
+    if workload := work.waiting or work.workload:
+        said = cause_in(workload.message)
+        parts += workload.uid, f"{workload.queue}/{workload.priority}/{workload.evictions}"
+        parts += [str(said)] if said else []
+    return " ".join(parts)

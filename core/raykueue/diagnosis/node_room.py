@@ -1,0 +1,182 @@
+"""Who takes the room on the nodes, and why a pod finds none. An autoscaler may add nodes."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from raykueue.diagnosis.readers import Reader
+from raykueue.k8s import resources
+from raykueue.k8s.objects import (
+    Obj,
+    annotation,
+    controller_of,
+    label,
+    name_of,
+    namespace_of,
+    text_at,
+    uid_of,
+)
+from raykueue.k8s.quantities import readable_amount, readable_amounts
+from raykueue.kueue.flavors import ResourceFlavor
+from raykueue.kueue.labels import WORKLOAD_ANNOTATION
+from raykueue.kueue.pod_sets import PodSet
+from raykueue.kueue.workloads import HOLDING, Identity
+from raykueue.scheduler.workload_info import Flavors
+from raykueue.state.chains import maker_of
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.nodes import Node, Nodes
+from raykueue.state.work import joined_work
+from raykueue.text import counted, listed
+
+_MOST_NAMED = 4
+
+
+class Occupant(NamedTuple):
+    owner: Identity
+    # Whether a Workload holds quota for it.
+    is_queued: bool
+
+
+class Occupants:
+    """Whose the pods on the nodes are."""
+
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        return Nodes(self._state)
+
+    def on(self, nodes: Iterable[Node]) -> dict[Occupant, Counter[str]]:
+        taken: dict[Occupant, Counter[str]] = {}
+        for pod, requests in (each for node in nodes for each in node.taken):
+            taken.setdefault(self._of(pod), Counter()).update(requests)
+        return taken
+
+    def _of(self, pod: Obj) -> Occupant:
+        namespace, owner = namespace_of(pod), controller_of(pod)
+        workload = annotation(pod, WORKLOAD_ANNOTATION)
+        keys = (
+            (namespace, *(maker_of(pod) or ())),
+            (namespace, workload),
+            (namespace, text_at(owner, "uid")),
+            (namespace, uid_of(pod)),
+        )
+        if known := next(filter(None, map(self._known.get, keys)), None):
+            return known
+        identity = Identity(
+            text_at(owner, "kind") or "Pod", namespace, text_at(owner, "name") or name_of(pod)
+        )
+        is_marked = bool(workload or label(pod, "kueue.x-k8s.io/podset"))
+        return Occupant(
+            identity, is_marked and not self._state.sees(resources.WORKLOADS, namespace)
+        )
+
+    @cached_property
+    def _known(self) -> dict[object, Occupant]:
+        known: dict[object, Occupant] = {}
+        for each in self._state.workloads:
+            if each.state in HOLDING:
+                keys = ((each.namespace, key) for key in (each.name, *each.owner_uids))
+                known |= dict.fromkeys(keys, Occupant(each.owner, True))
+        for work in joined_work(self._state, None):
+            if self._state.sees(resources.WORKLOADS, work.namespace):
+                known |= {
+                    (work.namespace, *each): Occupant(work.identity, work.state in HOLDING)
+                    for each in work.pod_makers
+                }
+        return known
+
+
+def pods_with_no_node(
+    nodes: Nodes, state: ClusterState, pod_sets: Sequence[PodSet], flavors: Flavors
+) -> Iterator[str]:
+    for pod_set in (each for each in pod_sets if each.count and nodes.are_known):
+        chosen = [
+            state.flavor(each) for each in sorted(set(flavors.get(pod_set.name, {}).values()))
+        ]
+        # Kueue gives a pod the node labels and tolerations of all its flavors.
+        together = ResourceFlavor(
+            "",
+            {key: value for each in chosen for key, value in each.node_labels.items()},
+            tolerations=tuple(it for each in chosen for it in each.tolerations),
+        )
+        where = f" on flavor {listed(each.name for each in chosen)}" if chosen else ""
+        suitable = nodes.suiting(pod_set.spec, together)
+        fault = (
+            too_large(pod_set.per_pod, suitable)
+            if suitable
+            else "has no ready node that suits its selector and tolerations"
+        )
+        if fault:
+            yield (
+                f"No node could hold a pod of {pod_set.name}{where}, unless an autoscaler adds "
+                f"one: it {fault}."
+            )
+
+
+def too_large(requests: Mapping[str, int], nodes: Sequence[Node]) -> str | None:
+    """Reads on from "it". None if one of the nodes would hold it when empty."""
+    rooms = [node.allocatable for node in nodes]
+    if not (lacking := _lacking(requests, rooms)):
+        return None
+    return (
+        f"needs {readable_amounts({key: requests[key] for key in lacking})}, and no node that "
+        f"suits it has more than {readable_amounts(lacking)}"
+    )
+
+
+def too_little_room(
+    requests: Mapping[str, int], nodes: Sequence[Node], occupants: Occupants, reader: Reader
+) -> str | None:
+    """None if there is room, so that something other than size keeps it off."""
+    if not (lacking := _lacking(requests, [node.free for node in nodes])):
+        return None
+    key = max(lacking, key=lambda name: "/" in name)
+    total = readable_amount(key, sum(node.allocatable.get(key, 0) for node in nodes))
+    message = (
+        f"It needs {readable_amounts({name: requests[name] for name in lacking})}. The "
+        f"{counted(len(nodes), 'node')} for it can hold {total} {key} in all, and the most that is "
+        f"free on one is {readable_amounts(lacking)}."
+    )
+    taken = occupants.on(nodes)
+    for is_queued, title in (
+        (True, "Queued work takes"),
+        (False, "Pods outside Kueue's quota take"),
+    ):
+        if users := reader.amounts(users_of(taken, key, is_queued)):
+            message += (
+                f" {title} {readable_amount(key, sum(users.values()))}: "
+                f"{users_in_words(key, users)}."
+            )
+    return message
+
+
+def users_in_words(resource: str, users: Mapping[Identity, int]) -> str:
+    ranked = sorted(users, key=lambda each: (-users[each], each))
+    return listed(
+        (f"{each} ({readable_amount(resource, users[each])})" for each in ranked), _MOST_NAMED
+    )
+
+
+def users_of(
+    taken: Mapping[Occupant, Counter[str]], resource: str, is_queued: bool
+) -> dict[Identity, int]:
+    return {
+        each.owner: amounts[resource]
+        for each, amounts in taken.items()
+        if each.is_queued == is_queued and amounts[resource]
+    }
+
+
+def _lacking(requests: Mapping[str, int], rooms: Sequence[Mapping[str, int]]) -> dict[str, int]:
+    """What the room that comes nearest has of each resource of which it has too little."""
+    lacks = (
+        {name: room.get(name, 0) for name, size in requests.items() if size > room.get(name, 0)}
+        for room in rooms
+    )
+    return min(
+        lacks,
+        key=lambda each: (len(each), -sum(has / requests[name] for name, has in each.items())),
+    )

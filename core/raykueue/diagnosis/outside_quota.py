@@ -1,0 +1,132 @@
+"""The pods that run, set beside the pods that Kueue charged for."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from raykueue.k8s.objects import (
+    Obj,
+    condition,
+    controller_of,
+    int_at,
+    is_deleting,
+    map_at,
+    name_of,
+    text_at,
+)
+from raykueue.k8s.quantities import readable_amounts
+from raykueue.kueue.labels import queue_of
+from raykueue.kueue.workloads import ENDED, State
+from raykueue.ray.footprint import HEAD, templates_of
+from raykueue.ray.kinds import KINDS, is_child, is_suspended, worker_paths
+from raykueue.ray.pods import is_running, pod_set_of
+from raykueue.ray.status import current_cluster, ray_status, wanted_workers
+from raykueue.state.chains import Chains
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.work import Work
+from raykueue.text import counted
+
+
+class OutsideQuota(NamedTuple):
+    # In Kueue's units, with the number of `pods`.
+    amounts: Mapping[str, int]
+    # Reads on from a colon.
+    reason: str
+
+    def __str__(self) -> str:
+        rest = readable_amounts(
+            {k: size for k, size in sorted(self.amounts.items()) if k != "pods"}
+        )
+        return (
+            f"runs {counted(self.amounts['pods'], 'pod')}{f' ({rest})' if rest else ''} outside "
+            f"quota: {self.reason}."
+        )
+
+
+def outside_quota(state: ClusterState, chains: Chains, work: Work) -> OutsideQuota | None:
+    """Pods are counted and not weighed, as an injected sidecar is no way around quota."""
+    live = (each for each in work.clusters if not (is_suspended(each) or is_deleting(each)))
+    if not (clusters := [each for each in live if each.get("status") or chains.pods_of(each)]):
+        return None
+    holding = [each for each in work.workloads if each.admitting_queue and each.state not in ENDED]
+    # An AppWrapper has its own names for pod sets.
+    if (
+        work.state == State.UNKNOWN
+        or work.is_remote
+        or any(each.owner.kind not in KINDS for each in holding)
+    ):
+        return None
+    by_owner: dict[tuple[str, ...], Counter[str]] = {}
+    for workload in holding:
+        # The Workloads of an elastic job replace one another.
+        by_owner[workload.owner_uids] = by_owner.get(workload.owner_uids, Counter()) | Counter(
+            workload.pod_counts
+        )
+    charged, current = sum(by_owner.values(), Counter[str]()), current_cluster(work.obj, clusters)
+    amounts, over = Counter[str](), []
+    for cluster in sorted(clusters, key=lambda each: each is not current):
+        running = _running(chains, cluster)
+        excess, charged = running - charged, charged - running
+        if excess:
+            over.append(cluster)
+            for pod_set in state.charge(
+                work.namespace, templates_of(cluster, state.kueue.features)
+            ):
+                count = excess[pod_set.name]
+                amounts += Counter(
+                    {key: size * count for key, size in {**pod_set.per_pod, "pods": 1}.items()}
+                )
+    return OutsideQuota(amounts, _reason(work, over[-1], current)) if amounts else None
+
+
+def why_unqueued(obj: Obj) -> str:
+    if is_child(obj):
+        return (
+            f"its {text_at(controller_of(obj), 'kind')} {text_at(controller_of(obj), 'name')} is "
+            "not queued"
+        )
+    return "it has no Workload" if queue_of(obj) else "it has no queue label"
+
+
+def _running(chains: Chains, cluster: Obj) -> Counter[str]:
+    """Of each pod set. Without its pods, it is the least that the cluster's status allows."""
+    if pods := chains.pods_of(cluster):
+        return Counter(pod_set_of(pod) for pod in pods if is_running(pod))
+    status, wanted = map_at(cluster, "status"), wanted_workers(cluster)
+    is_up = ray_status(cluster) == "ready"
+    total = sum(wanted.values())
+    is_counted = "desiredWorkerReplicas" in status or not is_up
+    missing = max(
+        0, total - int_at(status, "readyWorkerReplicas", default=0 if is_counted else total)
+    )
+    has_head = is_up or condition(cluster, "HeadPodReady")
+    return +Counter(
+        {HEAD: int(bool(has_head))} | {name: count - missing for name, count in wanted.items()}
+    )
+
+
+def _reason(work: Work, cluster: Obj, current: Obj | None) -> str:
+    obj, name = work.obj, name_of(cluster)
+    if work.state == State.UNMANAGED:
+        return why_unqueued(obj)
+    if work.state in ENDED:
+        ttl = int_at(obj, "spec", "ttlSecondsAfterFinished")
+        stays = f"for ttlSecondsAfterFinished ({ttl})" if ttl else "up"
+        return f"Kueue gave its quota back when it ended, and RayCluster {name} stays {stays}"
+    if not (work.workload and work.workload.admitting_queue):
+        return f"it holds no quota, and RayCluster {name} has not stopped"
+    if cluster is not current:
+        pending = text_at(obj, "status", "pendingServiceStatus", "rayClusterName")
+        if work.kind == "RayService" and pending in ("", name):
+            return "an upgrade runs two clusters, and Kueue charges for one"
+        return (
+            f"RayCluster {name} names it as its owner and is not its cluster, as when a child is "
+            "exported and applied again"
+        )
+    for group in (map_at(cluster, *path) for path in worker_paths(cluster)):
+        if (least := int_at(group, "minReplicas")) > (replicas := int_at(group, "replicas")):
+            return (
+                f"group {group.get('groupName')} has minReplicas: {least}, which KubeRay starts, "
+                f"and replicas: {replicas}, which is all that Kueue charges for"
+            )
+    return f"RayCluster {name} has more pods than its Workload was admitted with"

@@ -1,0 +1,1 @@
+"""Why a Workload has no quota."""

@@ -1,0 +1,224 @@
+"""The words for what the scheduler finds in a Workload's way."""
+
+from raykueue.causes import Cause, Verdict
+from raykueue.diagnosis.explanation import DELETE, EDIT, WATCH, Explanation, merge_patch
+from raykueue.diagnosis.queued.kueues_words import cause_in
+from raykueue.diagnosis.queued.queues import explain_queue
+from raykueue.k8s.quantities import readable_amount
+from raykueue.kueue.flavors import describe_taint, matches_affinity, untolerated_taint
+from raykueue.kueue.labels import MAX_EXECUTION_LABEL
+from raykueue.kueue.pod_sets import PodSet
+from raykueue.kueue.workloads import Workload
+from raykueue.scheduler.obstacles import Obstacle, Shortfall
+from raykueue.scheduler.quota_tree import QueueNode
+from raykueue.scheduler.snapshot import Snapshot
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import capitalised, counted, listed
+
+
+def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Explanation:
+    state, cause, blocker = snapshot.state, obstacle.cause, obstacle.blocker
+    if obstacle.pod_set:
+        queue = snapshot.queues[state.cluster_queue_name(workload)]
+        return _does_not_fit(snapshot, queue, obstacle.pod_set, obstacle)
+    evicted = workload.eviction.message if workload.eviction else ""
+    match cause:
+        case Cause.INVALID_RESOURCES:
+            return Explanation(cause, f"Kueue will not admit {'; '.join(obstacle.details)}.", EDIT)
+        case Cause.BLOCKED_BY_QUEUE_HEAD:
+            return _blocked(state, state.cluster_queue_name(workload), blocker)
+        case Cause.DEACTIVATED if "maximum execution time" in evicted:
+            limit = f" of {workload.time_limit} seconds" if workload.time_limit else ""
+            message = (
+                f"Kueue stopped it at its time limit{limit}. Raise the label "
+                f"{MAX_EXECUTION_LABEL}, and submit it again."
+            )
+            return Explanation(cause, message, DELETE, other_verdict=Verdict.CHANGE_JOB)
+        case Cause.DEACTIVATED:
+            message = (
+                "Its Workload has been switched off (spec.active is false), so Kueue keeps it out "
+                "of the queue."
+            )
+            evicted = evicted.removeprefix("The workload is deactivated") and evicted
+            step = merge_patch(*workload.target, change='{"spec":{"active":true}}')
+            return Explanation(cause, f"{message} {evicted}".strip(), step)
+        case Cause.REQUEUE_BACKOFF:
+            until = f"{workload.backs_off_until(state.taken_at):%Y-%m-%d %H:%M:%S %Z}"
+            message = (
+                f"It was evicted ({evicted.rstrip('.') or 'no reason given'}), and stays out of "
+                f"the queue until {until}, for retry {workload.retries}."
+            )
+        case Cause.ADMISSION_GATED:
+            message = (
+                f"It is not in line until {workload.admission_gates} lifts its admission gate."
+            )
+        case Cause.ON_HOLD:
+            message = (
+                "Its Workload is on hold, and is not in line until what owns it wants pods again."
+            )
+        case Cause.WAITING_FOR_PODS_READY:
+            message = (
+                "There is room for it, but Kueue admits one Workload at a time (blockAdmission), "
+                f"and waits for the pods of {blocker and blocker.owner} to be ready."
+            )
+        case Cause.WAITING_FOR_QUOTA if blocker:
+            message = f"{capitalised(blocker.owner)} is served first, and leaves too little for it."
+        case Cause.WAITING_FOR_QUOTA:
+            message = (
+                "Kueue has set it aside after a failed attempt, and tries it again when quota "
+                "next comes free in its cohort."
+            )
+        case _:
+            return explain_queue(state, workload.namespace, workload.queue, obstacle)
+    return Explanation(cause, message, WATCH)
+
+
+def on_flavor(snapshot: Snapshot, obstacle: Obstacle) -> str:
+    """In a few words, for a list of flavors."""
+    flavor, pod_set = snapshot.state.flavor(obstacle.flavor), obstacle.pod_set
+    assert pod_set
+    if shortfall := obstacle.shortfall:
+        needs, free, most = (readable_amount(shortfall.resource, it or 0) for it in shortfall[2:])
+        has = (
+            f"{free} free"
+            if obstacle.cause == Cause.WAITING_FOR_QUOTA
+            else f"never more than {most}"
+        )
+        return f"needs {needs} {shortfall.resource}, and has {has}"
+    match obstacle.cause:
+        case Cause.UNTOLERATED_TAINT:
+            taint = describe_taint(untolerated_taint(pod_set.spec, flavor) or {})
+            return f"{pod_set.name} does not tolerate {taint}"
+        case Cause.NODE_AFFINITY_MISMATCH:
+            return f"the node selector or affinity of {pod_set.name} rules it out"
+        case Cause.TOPOLOGY_UNAVAILABLE:
+            return (
+                f"its nodes have room for {obstacle.room} of the {pod_set.count} pods of "
+                f"{pod_set.name}"
+            )
+    return f"its topology does not suit {pod_set.name}"
+
+
+def _blocked(state: ClusterState, queue: str, head: Workload | None) -> Explanation:
+    theirs = state.cluster_queue_name(head) if head else queue
+    if head and theirs != queue:
+        message = (
+            f"There is idle quota to borrow, but Kueue keeps it for {head.owner}, which is first "
+            f"in line in ClusterQueue {theirs} and cannot start yet."
+        )
+    elif head and not state.cluster_queues[queue].strict_fifo:
+        message = (
+            f"Kueue keeps trying {head.owner}, which is first in line in ClusterQueue {queue}."
+        )
+    else:
+        message = f"ClusterQueue {queue} starts work strictly in order (StrictFIFO), and "
+        message += f"{head.owner} is first in line." if head else "other work is first in line."
+    blocked = Explanation(
+        Cause.BLOCKED_BY_QUEUE_HEAD, message, WATCH, None, head.owner.name if head else None
+    )
+    if head and (stuck := cause_in(head.message)) and stuck.verdict != Verdict.WAIT:
+        message += f" That one cannot start as it is ({stuck}), so it has to change or go."
+        return blocked._replace(
+            message=message, step=("describe", *head.target), other_verdict=Verdict.ASK_ADMIN
+        )
+    return blocked
+
+
+def _does_not_fit(
+    snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle: Obstacle
+) -> Explanation:
+    cause, shortfall = obstacle.cause, obstacle.shortfall
+    message = _unsuitable(snapshot, queue, pod_set, obstacle)
+    found = Explanation(cause, message, WATCH if cause.verdict == Verdict.WAIT else EDIT, shortfall)
+    wanted = max(pod_set.usage.get(obstacle.resource, 0), 1)
+    for key in queue.unlisted:
+        flavor, idle = snapshot.state.flavor(key.flavor), queue.root.available(key)
+        if (
+            key.resource == obstacle.resource
+            and idle >= wanted
+            and matches_affinity(pod_set.spec, flavor)
+            and not untolerated_taint(pod_set.spec, flavor)
+        ):
+            message += (
+                f" Cohort {queue.root.name} has {readable_amount(key.resource, idle)} idle "
+                f"{key.resource} on flavor {key.flavor}, which ClusterQueue {queue.name} does not "
+                "list, and so cannot borrow. An admin can list it with a nominalQuota of 0."
+            )
+            # Where not one pod would fit, no smaller job helps.
+            if shortfall and (shortfall.maximum or 0) * pod_set.count < wanted:
+                step = "edit", f"clusterqueue/{queue.name}"
+                return Explanation(cause, message, step, shortfall, None, Verdict.ASK_ADMIN)
+            return found._replace(message=message)
+    return found
+
+
+def _unsuitable(snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle: Obstacle) -> str:
+    flavor, request = snapshot.state.flavor(obstacle.flavor), pod_set.topology
+    if obstacle.shortfall:
+        lead = f"{capitalised(obstacle.blocker.owner)} starts first. " if obstacle.blocker else ""
+        return lead + _short_of_quota(queue.name, obstacle.cause, pod_set, obstacle.shortfall)
+    if obstacle.cause == Cause.TOPOLOGY_UNAVAILABLE:
+        where = f" in one {request.level}" if request and request.required else ""
+        when = (
+            "even with nothing on them, unless nodes are added"
+            if obstacle.on_empty_nodes
+            else "now"
+        )
+        return (
+            f"Pod set {pod_set.name} needs {counted(pod_set.count, 'pod')}{where}, and the nodes "
+            f"of flavor {flavor.name} have room for {obstacle.room} {when}."
+        )
+    if obstacle.cause == Cause.TOPOLOGY_MISMATCH:
+        if not request:
+            return (
+                f"Flavor {flavor.name} is only for pods that ask for a topology, and pod "
+                f"set {pod_set.name} does not."
+            )
+        levels = listed(snapshot.topologies.levels_of(flavor))
+        return (
+            f"Pod set {pod_set.name} asks for topology {request.level or 'placement'}, and flavor "
+            f"{flavor.name} has {f'the levels {levels}' if levels else 'no topology'}."
+        )
+    if obstacle.cause == Cause.UNTOLERATED_TAINT:
+        taint = describe_taint(untolerated_taint(pod_set.spec, flavor) or {})
+        return (
+            f"The nodes of flavor {flavor.name} have the taint {taint}, and the pods of pod set "
+            f"{pod_set.name} do not tolerate it. Add that toleration."
+        )
+    if obstacle.cause == Cause.NODE_AFFINITY_MISMATCH:
+        labels = listed(f"{key}={value}" for key, value in flavor.node_labels.items())
+        return (
+            f"The node selector or affinity of pod set {pod_set.name} matches no flavor of "
+            f"ClusterQueue {queue.name}. Flavor {flavor.name} has {labels}."
+        )
+    covered = listed(sorted(queue.spec.covered))
+    return (
+        f"Pod set {pod_set.name} requests {obstacle.resource}, for which ClusterQueue "
+        f"{queue.name} has no quota. It covers {covered or 'nothing'}."
+    )
+
+
+def _short_of_quota(queue: str, cause: Cause, pod_set: PodSet, shortfall: Shortfall) -> str:
+    resource = shortfall.resource
+    requested, available, maximum = (readable_amount(resource, each or 0) for each in shortfall[2:])
+    needs = f"It needs {requested} {resource} of flavor {shortfall.flavor}"
+    if cause == Cause.WAITING_FOR_QUOTA and (shortfall.requested or 0) > (shortfall.maximum or 0):
+        return (
+            f"With what is free now, its pods would need {requested} {resource} of flavor "
+            f"{shortfall.flavor}, and ClusterQueue {queue} can use only {maximum}. They fit once "
+            "other work ends, and some of them can go on another flavor."
+        )
+    if cause == Cause.WAITING_FOR_QUOTA:
+        return (
+            f"{needs}. ClusterQueue {queue} can use up to {maximum}, and has {available} free now."
+        )
+    message = (
+        f"{needs}, and ClusterQueue {queue} can never have more than {maximum}, even by borrowing."
+    )
+    own = pod_set.usage.get(resource, pod_set.count)
+    room = (shortfall.maximum or 0) - (shortfall.requested or 0) + own
+    if own and (most := room * pod_set.count // own) > 0:
+        message += (
+            f" That is room for {most} of the {pod_set.count} pods in pod set {pod_set.name}."
+        )
+    return message

@@ -1,0 +1,153 @@
+"""Why a Workload has no quota. The scheduler comes first, and Kueue's message second."""
+
+from raykueue.causes import Cause, Verdict
+from raykueue.diagnosis.explanation import WATCH, Explanation
+from raykueue.diagnosis.preemption import victims_in_words
+from raykueue.diagnosis.queued.kueues_words import cause_in, in_kueues_words
+from raykueue.diagnosis.queued.obstacles import explain
+from raykueue.diagnosis.readers import Reader
+from raykueue.diagnosis.unqueued import kueue_is_down, kueue_is_late
+from raykueue.forecast.assumptions import has_hidden_rivals
+from raykueue.forecast.forecaster import Forecast, Forecaster, Start
+from raykueue.k8s import resources
+from raykueue.kueue.labels import queue_of
+from raykueue.kueue.workloads import Workload
+from raykueue.scheduler.admissibility import standing_obstacle
+from raykueue.scheduler.obstacles import FLAVOR_CAUSES
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.work import Work
+from raykueue.text import sentence
+
+# These rest on nodes, settings and others' work, of which Kueue may see more than we do.
+_BEYOND_QUOTA = (
+    Cause.ADMISSION_GATED,
+    Cause.WAITING_FOR_PODS_READY,
+    Cause.WAITING_FOR_PREEMPTION,
+    Cause.TOPOLOGY_UNAVAILABLE,
+    Cause.TOPOLOGY_MISMATCH,
+)
+_BEFORE_FLAVORS = (
+    Cause.NAMESPACE_NOT_SELECTED,
+    Cause.INVALID_RESOURCES,
+    Cause.CLUSTER_QUEUE_INACTIVE,
+)
+_NO_EVIDENCE = (
+    "It waits in its queue. Kueue has left no current message, and what would explain it is "
+    "hidden from you. Kueue leaves none on work behind the head of a StrictFIFO queue, or on "
+    "work shaped like some that has just failed to fit."
+)
+
+
+def explain_pending(
+    forecaster: Forecaster, work: Work, workload: Workload, reader: Reader
+) -> Explanation:
+    if moved := _ignored_move(work, workload):
+        return moved
+    state, snapshot = forecaster.state, forecaster.snapshot
+    if fault := state.why_unreadable(workload):
+        return _without_the_model(forecaster, workload, fault)
+    forecast = reader.forecast(forecaster.forecast(workload))
+    found = forecast.obstacle and explain(snapshot, workload, forecast.obstacle)
+    if forecast.victims:
+        message = (
+            f"It preempts {victims_in_words(forecast.victims)}, and starts once that has stopped."
+        )
+        found = Explanation(Cause.WAITING_FOR_PREEMPTION, message, WATCH)
+    info = forecaster.simulation.info(workload)
+    if forecast.start == Start.NOW and info and has_hidden_rivals(snapshot, info.queue):
+        forecast = Forecast()
+    if (
+        found
+        and found.cause
+        and found.cause.verdict != Verdict.WAIT
+        and found.cause not in FLAVOR_CAUSES
+    ):
+        return found
+    said = _current_cause(state, workload)
+    if said in _BEFORE_FLAVORS:
+        return in_kueues_words(workload.message, state.pod_sets(workload))
+    if _is_in_doubt(state, workload, forecast, said):
+        forecast, found = Forecast(), None
+    if said and _overrules(said, forecast):
+        found = in_kueues_words(workload.message, state.pod_sets(workload))
+    elif found and (found.cause, said) == (Cause.WAITING_FOR_QUOTA, Cause.WAITING_FOR_PREEMPTION):
+        found = found._replace(cause=said)
+    if found and found.cause and found.cause.verdict != Verdict.WAIT:
+        return found
+    if found := kueue_is_down(state) or found:
+        return found
+    if workload.message and not cause_in(workload.message):
+        return Explanation(None, f"Kueue says: {workload.message}", ("describe", *workload.target))
+    if forecast.start == Start.NOW:
+        # A message shows that it did not always fit, and not for how long it has.
+        since = None if workload.message else workload.created
+        return kueue_is_late(state, "It fits now, and Kueue has not admitted it", since)
+    return Explanation(None, _NO_EVIDENCE, ("raykueue", "queued", "-n", work.namespace))
+
+
+def _without_the_model(forecaster: Forecaster, workload: Workload, fault: str) -> Explanation:
+    """What it is charged is not known, so only its queue and Kueue's own message can tell."""
+    state, snapshot = forecaster.state, forecaster.snapshot
+    if obstacle := standing_obstacle(state, snapshot, workload):
+        return explain(snapshot, workload, obstacle)
+    unknown = f"raykueue cannot work out whether it fits. {sentence(fault)}"
+    if not cause_in(workload.message):
+        return Explanation(None, unknown, ("describe", *workload.target))
+    found = in_kueues_words(workload.message, ())
+    return found._replace(message=f"{sentence(found.message)} {unknown}")
+
+
+def _overrules(said: Cause, forecast: Forecast) -> bool:
+    if forecast.flavors is None:
+        return not forecast.obstacle or said.verdict != Verdict.WAIT
+    return forecast.start == Start.NOW and not forecast.victims and said in _BEYOND_QUOTA
+
+
+def _is_in_doubt(
+    state: ClusterState, workload: Workload, forecast: Forecast, said: Cause | None
+) -> bool:
+    queue = state.cluster_queues.get(state.cluster_queue_name(workload))
+    # With no message, Kueue may not have got as far as checking a selector that we cannot.
+    if queue and not (
+        said or state.namespace_matches(workload.namespace, queue.namespace_selector)
+    ):
+        return True
+    # Kueue's configuration may exclude that resource.
+    is_uncovered = forecast.obstacle and forecast.obstacle.cause == Cause.RESOURCE_NOT_COVERED
+    return bool(is_uncovered and not state.kueue.config and not workload.reported_requests)
+
+
+def _current_cause(state: ClusterState, workload: Workload) -> Cause | None:
+    """What Kueue last said, unless what can be seen has disproved it since."""
+    if not (said := cause_in(workload.message)):
+        return None
+    local = state.local_queues.get((workload.namespace, workload.queue))
+    queue = state.cluster_queues.get(local.cluster_queue) if local else None
+    is_stale: object = False
+    match said:
+        case Cause.LOCAL_QUEUE_MISSING | Cause.LOCAL_QUEUE_STOPPED:
+            is_stale = local
+        case Cause.CLUSTER_QUEUE_MISSING | Cause.CLUSTER_QUEUE_STOPPED | Cause.FLAVOR_MISSING:
+            is_stale = queue or (local and local.active)
+        case Cause.CLUSTER_QUEUE_INACTIVE:
+            is_stale = queue and state.sees_tree_of(queue)
+        case Cause.NAMESPACE_NOT_SELECTED:
+            is_stale = queue and state.namespace_matches(
+                workload.namespace, queue.namespace_selector
+            )
+        case Cause.INVALID_RESOURCES:
+            is_stale = state.sees(resources.LIMIT_RANGES, workload.namespace)
+    return None if is_stale else said
+
+
+def _ignored_move(work: Work, workload: Workload) -> Explanation | None:
+    """Kueue's reconciler returns early for an evicted Workload, before it compares queues."""
+    wanted = queue_of(work.obj)
+    if not (wanted and wanted != workload.queue and workload.eviction):
+        return None
+    message = (
+        f"Its label names queue {wanted}, but its Workload stays in {workload.queue}: Kueue does "
+        "not move one that has been evicted. Submit it again, or delete the Workload, and Kueue "
+        "makes a new one."
+    )
+    return Explanation(Cause.QUEUE_CHANGE_IGNORED, message, ("delete", *workload.target))

@@ -1,0 +1,134 @@
+"""Why a Ray object has no Workload."""
+
+import json
+from datetime import datetime, timedelta
+
+from raykueue.causes import Cause
+from raykueue.diagnosis.explanation import DOCTOR, EDIT, THIS, WATCH, Explanation, merge_patch
+from raykueue.k8s import resources
+from raykueue.k8s.objects import (
+    NO_TIME,
+    Obj,
+    created_at,
+    dig,
+    kind_of,
+    namespace_of,
+    namespaced_name,
+)
+from raykueue.k8s.patches import Edit, apply_edits
+from raykueue.kueue.config import framework_of
+from raykueue.kueue.features import Feature
+from raykueue.kueue.labels import queue_of
+from raykueue.kueue.workloads import State
+from raykueue.ray.kinds import borrows_a_cluster, is_child, ray_kind
+from raykueue.state.arrivals import priority_class
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.work import Work
+from raykueue.text import did_you_mean
+
+# A running Kueue acts within a second or two, and a new leader takes over within half a minute.
+KUEUE_ACTS_WITHIN = timedelta(seconds=60)
+
+
+def explain_unqueued(state: ClusterState, work: Work) -> Explanation | None:
+    obj, suspended = work.obj, work.state == State.SUSPENDED
+    if borrows_a_cluster(obj) or is_child(obj):
+        return None
+    if not queue_of(obj) and not (suspended and _takes_unlabelled(state, work.namespace)):
+        return _suspended_by_user(obj) if suspended else None
+    if state.versions(resources.WORKLOADS) == ():
+        message = "Kueue is not installed, so nothing acts on its queue label."
+        return Explanation(Cause.KUEUE_NOT_RUNNING, message, DOCTOR)
+    if found := out_of_reach(state, obj):
+        return found
+    if not suspended:
+        return None
+    if found := priority_problem(state, obj) or kueue_is_down(state):
+        return found
+    found = kueue_is_late(state, "It is suspended, and Kueue has made no Workload", created_at(obj))
+    if found.cause == Cause.KUEUE_NOT_RUNNING and state.kueue_manages(work.namespace) is None:
+        message = (
+            "It is suspended, and Kueue has made no Workload. Kueue is not running, or does not "
+            "manage this namespace or kind; its configuration is hidden from you."
+        )
+        return Explanation(Cause.NO_WORKLOAD, message, DOCTOR)
+    return found
+
+
+def out_of_reach(state: ClusterState, obj: Obj) -> Explanation | None:
+    config, namespace, kind = state.kueue.config, namespace_of(obj), kind_of(obj)
+    if not config or resources.WORKLOADS.holds(obj):
+        return None
+    step = state.kueue.edit_config
+    if not state.queues_kind(kind):
+        message = (
+            f"Kueue does not manage {kind}s: {framework_of(kind)} is not in its "
+            "integrations.frameworks."
+        )
+        return Explanation(Cause.KIND_NOT_MANAGED, message, step)
+    covers = state.kueue.features.has(Feature.SELECTOR_COVERS_LABELLED_JOBS)
+    if covers and state.kueue_manages(namespace) is False:
+        message = (
+            f"Kueue does not manage namespace {namespace}: its managedJobsNamespaceSelector leaves "
+            "it out, so Kueue resumes nothing there."
+        )
+        return Explanation(Cause.NAMESPACE_NOT_MANAGED, message, step)
+    return None
+
+
+def priority_problem(state: ClusterState, obj: Obj) -> Explanation | None:
+    """Kueue makes no Workload until the class exists. The cause has no name if we cannot look."""
+    resource, name = priority_class(obj)
+    if not name or state.get(resource, name):
+        return None
+    if not state.sees(resource):
+        message = (
+            f'Kueue makes no Workload unless the {resource.kind} "{name}" exists, and you may '
+            "not look."
+        )
+        return Explanation(None, message, ("get", resource.plural, name))
+    hint = did_you_mean(name, (each for _, each in state.objects(resource))) or "."
+    return Explanation(
+        Cause.PRIORITY_CLASS_MISSING,
+        f'There is no {resource.kind} "{name}", so Kueue makes no Workload{hint}',
+        EDIT,
+    )
+
+
+def kueue_is_down(state: ClusterState) -> Explanation | None:
+    if not state.kueue.is_down:
+        return None
+    namespace, name = namespaced_name(state.kueue.deployment)
+    message = "Kueue is not running: its Deployment has no pod available."
+    return Explanation(
+        Cause.KUEUE_NOT_RUNNING, message, ("describe", f"deployment/{name}", "-n", namespace)
+    )
+
+
+def kueue_is_late(state: ClusterState, what: str, since: datetime | None) -> Explanation:
+    if since and since != NO_TIME and state.taken_at - since > KUEUE_ACTS_WITHIN:
+        message = f"{what} in over a minute. Kueue is probably not running."
+        return Explanation(
+            Cause.KUEUE_NOT_RUNNING, message, ("get", "pods", "-n", state.kueue.config_map[0])
+        )
+    return Explanation(
+        Cause.AWAITING_KUEUE,
+        f"{what} yet. If this lasts a minute, Kueue may not be running.",
+        WATCH,
+    )
+
+
+def _takes_unlabelled(state: ClusterState, namespace: str) -> bool:
+    return state.config.manages_unlabelled and bool(state.kueue_manages(namespace))
+
+
+def _suspended_by_user(obj: Obj) -> Explanation:
+    paths = dict.fromkeys([("spec", "suspend"), ray_kind(obj).suspend])
+    change, _ = apply_edits({}, [Edit(path, False) for path in paths if dig(obj, *path) is True])
+    message = (
+        "It has suspend: true and no queue label, so Kueue will not resume it. Resumed by hand, "
+        "it runs outside quota."
+    )
+    return Explanation(
+        Cause.SUSPENDED_BY_USER, message, merge_patch(THIS, change=json.dumps(change))
+    )

@@ -1,0 +1,161 @@
+"""The whole answer for one piece of work: its diagnosis, and the other work that bears on it."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from raykueue.causes import Verdict
+from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
+from raykueue.diagnosis.explanation import THIS, Explanation, Step
+from raykueue.diagnosis.history import Moment, timeline
+from raykueue.diagnosis.preemption import Risk, risk_to, why_not_preempt
+from raykueue.diagnosis.queued.kueues_words import cause_in
+from raykueue.diagnosis.queued.obstacles import on_flavor
+from raykueue.forecast.assumptions import QUOTA_ALONE, caveats
+from raykueue.forecast.contention import must_end
+from raykueue.forecast.expected_starts import NoTime
+from raykueue.forecast.forecaster import Forecaster, Victim
+from raykueue.k8s.objects import text_at
+from raykueue.kueue.cohorts import FlavorResource
+from raykueue.kueue.workloads import ENDED, HOLDING, Identity, State, Workload
+from raykueue.ray.kinds import borrows_a_cluster
+from raykueue.ray.status import has_ended
+from raykueue.scheduler.obstacles import Obstacle
+from raykueue.state.chains import Chain
+from raykueue.state.work import Work
+from raykueue.text import sentence
+
+_UNTROUBLED = {
+    State.ADMITTED: "Kueue has admitted it.",
+    State.FINISHED: "It has finished.",
+    State.SUSPENDED: "It is suspended by what owns it.",
+    State.UNMANAGED: "Kueue does not queue it, so its pods do not count against any quota.",
+    State.UNKNOWN: "Workloads could not be read, so Kueue's view of it is unknown.",
+}
+
+
+class Why(NamedTuple):
+    diagnosis: Diagnosis
+    message: str
+    step: Step
+    # Who holds the quota that it lacks, and how much.
+    holders: list[tuple[Workload, int]]
+    ahead: list[Identity]
+    timeline: Sequence[Moment]
+    notes: Sequence[str] = ()
+    # For waiting work: what is in its way on each flavor, what would make room, and whom it evicts.
+    by_flavor: Sequence[tuple[Obstacle, str]] = ()
+    must_end: Sequence[Identity] = ()
+    victims: Sequence[Victim] = ()
+    cannot_preempt: str | None = None
+    # For running work.
+    risk: Risk | None = None
+    no_time: NoTime | None = None
+
+
+def why(diagnoser: Diagnoser, work: Work) -> Why:
+    forecaster, [diagnosis] = (
+        diagnoser.forecaster,
+        diagnoser.with_starts([diagnoser.diagnose(work)]),
+    )
+    found, waiting = diagnosis.explanation, work.waiting
+    words = (work.target if word == THIS else [word] for word in (found.step if found else ()))
+    info = work.workload and work.state in HOLDING and forecaster.simulation.info(work.workload)
+    risk = risk_to(forecaster, info) if info and not info.evicted else None
+    answer = Why(
+        diagnosis,
+        " ".join(map(sentence, _sentences(diagnoser, diagnosis, risk))),
+        tuple(word for part in words for word in part),
+        _holders(diagnoser, diagnosis)
+        if waiting and found and found.cause and found.cause.verdict == Verdict.WAIT
+        else [],
+        [each.owner for each in forecaster.order.ahead_of(waiting)] if waiting else [],
+        timeline(diagnoser.state, diagnoser.chains, work),
+        risk=risk,
+        no_time=diagnoser.no_times.get(waiting) if waiting else None,
+    )
+    return _with_forecast(forecaster, waiting, found, answer) if waiting and found else answer
+
+
+def _with_forecast(
+    forecaster: Forecaster, workload: Workload, found: Explanation, answer: Why
+) -> Why:
+    snapshot, forecast = forecaster.snapshot, forecaster.forecast(workload)
+    if not (info := forecaster.simulation.info(workload)):
+        return answer
+    obstacle, is_seen = forecast.obstacle, snapshot.sees_work_under(info.queue.root)
+    if obstacle and obstacle.cause == found.cause:
+        tried = (each for each in forecast.by_flavor if each.flavor)
+        answer = answer._replace(by_flavor=[(each, on_flavor(snapshot, each)) for each in tried])
+    if not found.cause or found.cause.verdict != Verdict.WAIT:
+        return answer
+    notes = list(caveats(snapshot, info, forecast))
+    if answer.diagnosis.reported_at:
+        # The monitor sees what these would say is hidden.
+        notes = [each for each in notes if not each.startswith(QUOTA_ALONE)]
+    elif not (is_seen or any(each.startswith(QUOTA_ALONE) for each in notes)):
+        notes.append(QUOTA_ALONE)
+    if obstacle and obstacle.pod_set and not obstacle.on_empty_nodes:
+        ending = must_end(snapshot, info, obstacle) if is_seen and not obstacle.blocker else []
+        answer = answer._replace(
+            must_end=[each.workload.owner for each in ending],
+            cannot_preempt=None
+            if obstacle.blocker
+            else why_not_preempt(forecaster, info, obstacle),
+        )
+    return answer._replace(notes=notes, victims=forecast.victims)
+
+
+def _holders(diagnoser: Diagnoser, diagnosis: Diagnosis) -> list[tuple[Workload, int]]:
+    """Across the cohort tree, since any of them giving quota back may help. Own queue first."""
+    own = diagnosis.cluster_queue
+    if not (own and diagnosis.explanation and (shortfall := diagnosis.explanation.shortfall)):
+        return []
+    node = diagnoser.forecaster.snapshot.queues.get(own)
+    queues = {each.name for each in node.root.queues} if node else {own}
+    holders = [
+        (each, amount)
+        for each in diagnoser.state.workloads
+        if each.admitting_queue in queues and each.state not in ENDED
+        if (amount := each.usage[FlavorResource(shortfall.flavor, shortfall.resource)])
+    ]
+    return sorted(holders, key=lambda it: (it[0].admitting_queue != own, -it[1], it[0].owner))
+
+
+def _sentences(diagnoser: Diagnoser, diagnosis: Diagnosis, risk: Risk | None) -> Iterator[str]:
+    work, found = diagnosis.work, diagnosis.explanation
+    yield _message(work, found) if found else _untroubled(diagnoser.chains.of(work))
+    if work.workload and work.workload.remote_cluster:
+        yield (
+            f"MultiKueue has sent it to cluster {work.workload.remote_cluster}, where its pods are."
+        )
+    if diagnosis.outside_quota:
+        yield f"It {diagnosis.outside_quota}"
+    if work.evictions > 1 and work.state not in ENDED:
+        yield f"It has been evicted {work.evictions} times, and loses its pods each time."
+    if risk:
+        yield risk.message
+
+
+def _message(work: Work, found: Explanation) -> str:
+    message = found.message
+    if work.waiting and work.waiting is not work.workload:
+        message = f"It is admitted, and a scale-up waits. {message}"
+    said = work.waiting.message if work.waiting else ""
+    if said and said not in message and not cause_in(said):
+        message += f" Kueue says: {said}"
+    return message
+
+
+def _untroubled(chain: Chain) -> str:
+    work = chain.work
+    if work.state == State.UNMANAGED and borrows_a_cluster(work.obj):
+        return "It runs on an existing cluster, and Kueue does not queue such jobs."
+    message = _UNTROUBLED[work.state]
+    if work.state in ENDED:
+        ending = work.workload and work.workload.finished
+        said = text_at(work.obj, "status", "message") or (ending.message if ending else "")
+        return f"{message} {said}".strip()
+    if work.state == State.ADMITTED and not has_ended(work.obj):
+        ray = "It is running" if chain.is_running else "KubeRay does not report it as running yet"
+        return f"{message} {ray}."
+    return message

@@ -1,0 +1,28 @@
+"""The checks of `doctor`, in the order in which they run."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from raykueue.diagnosis.diagnoser import Diagnoser
+from raykueue.doctor import kueue, rules, webhook, work
+from raykueue.doctor.results import NEEDS_RIGHTS, Symptom
+from raykueue.errors import ApiError, RaykueueError
+from raykueue.k8s.objects import Obj
+from raykueue.state.cluster_state import ClusterState
+
+
+def examine(
+    state: ClusterState, patience: timedelta, dry_run: Obj | ApiError | None
+) -> Iterator[tuple[str, Symptom]]:
+    """`dry_run` is the API server's answer to `webhook.probe_for`."""
+    for check in (
+        *kueue.CHECKS,
+        *webhook.checks(dry_run),
+        *rules.CHECKS,
+        *work.checks(Diagnoser(state, patience)),
+    ):
+        try:
+            symptoms = list(check.examine(state)) or [Symptom("ok", check.all_clear)]
+        except RaykueueError as error:
+            symptoms = [Symptom("warning", f"not checked: {error}", NEEDS_RIGHTS)]
+        yield from ((check.name, each) for each in symptoms)

@@ -1,0 +1,69 @@
+"""Checks of Kueue and KubeRay themselves."""
+
+from collections.abc import Iterator
+
+from raykueue.diagnosis.unqueued import kueue_is_down
+from raykueue.doctor.results import Check, NotChecked, Symptom, require_config
+from raykueue.k8s import resources
+from raykueue.k8s.quantities import NANO
+from raykueue.k8s.resources import Resource
+from raykueue.kueue.config import framework_of
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import listed
+
+
+def _presence(state: ClusterState, product: str, resource: Resource) -> Symptom:
+    versions = state.versions(resource)
+    if versions is None:
+        raise NotChecked(f"the snapshot has no {resource.kind}")
+    if not versions:
+        return Symptom(
+            "error",
+            f"{product} is not installed: the cluster serves no {resource.full_name}.",
+            f"Install {product}.",
+        )
+    return Symptom("ok", f"{product} serves {resource.group} {', '.join(versions)}.")
+
+
+def _kueue(state: ClusterState) -> Iterator[Symptom]:
+    down = kueue_is_down(state)
+    yield (
+        Symptom("error", down.message, down.step)
+        if down
+        else _presence(state, "Kueue", resources.LOCAL_QUEUES)
+    )
+
+
+def _kuberay(state: ClusterState) -> Iterator[Symptom]:
+    yield _presence(state, "KubeRay", resources.RAY_CLUSTERS)
+
+
+def _integrations(state: ClusterState) -> Iterator[Symptom]:
+    require_config(state)
+    for resource in resources.QUEUEABLE:
+        if not state.queues_kind(resource.kind):
+            message = (
+                f"Kueue does not manage {resource.kind}s, so they run outside quota: "
+                f"{framework_of(resource.kind)} is not in its integrations.frameworks."
+            )
+            is_service = resource == resources.RAY_SERVICES
+            yield Symptom("warning" if is_service else "error", message, state.kueue.edit_config)
+
+
+def _fair_sharing(state: ClusterState) -> Iterator[Symptom]:
+    config = require_config(state)
+    state.require(resources.CLUSTER_QUEUES)
+    members = [*state.cohorts.values(), *state.cluster_queues.values()]
+    # The webhook writes 1 everywhere, so only another weight shows that someone meant it.
+    weighted = [each.name for each in members if each.weight_nanos != NANO]
+    if weighted and not config.fair_sharing:
+        message = f"Fair sharing is off, so the weights of {listed(weighted)} have no effect."
+        yield Symptom("warning", message, state.kueue.edit_config)
+
+
+CHECKS = [
+    Check("kueue", "", _kueue),
+    Check("kuberay", "", _kuberay),
+    Check("integrations", "Kueue manages RayClusters, RayJobs and RayServices.", _integrations),
+    Check("fair-sharing", "Fair sharing is on, or no weight needs it.", _fair_sharing),
+]

@@ -1,0 +1,190 @@
+"""Set-ups that Kueue and KubeRay accept, and that do not do what their author meant."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+from raykueue.k8s import resources
+from raykueue.k8s.faults import Fault
+from raykueue.k8s.objects import (
+    FieldPath,
+    Obj,
+    int_at,
+    kind_of,
+    name_of,
+    namespace_of,
+    paths_in,
+    text_at,
+)
+from raykueue.k8s.quantities import readable_amount
+from raykueue.k8s.resources import Resource
+from raykueue.kueue.cluster_queues import NEVER
+from raykueue.kueue.cohorts import FlavorResource, is_cohort_member
+from raykueue.kueue.pod_sets import gpus, total_usage
+from raykueue.kueue.queue_validation import flavor_paths
+from raykueue.ray.footprint import templates_of
+from raykueue.ray.kinds import is_ray, ray_kind, worker_paths
+from raykueue.scheduler.quota_tree import QueueNode, QuotaTrees, ResourceNode
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import counted, nearest
+
+LONGEST_GPU_TTL = 300
+_GROUPS = ("spec", "resourceGroups")
+_MOST_HINTS = 50
+
+
+class Setups:
+    """A fault is certain where a queue is left inactive, and otherwise only a warning."""
+
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self._trees = QuotaTrees(state.cohorts.values(), state.cluster_queues.values())
+        self._listed: dict[ResourceNode, Counter[FlavorResource]] = {}
+        self._hints_left = _MOST_HINTS
+
+    def faults(self, obj: Obj) -> Iterator[Fault]:
+        """Of a queue, Cohort or flavor of the state, or of queued Ray work."""
+        yield from _quota_leaks(self._state, obj) if is_ray(obj) else self.dangling(obj)
+        is_cohort = kind_of(obj) == "Cohort"
+        node = (self._trees.cohorts if is_cohort else self._trees.queues).get(name_of(obj))
+        if node and is_cohort_member(obj) and not node.cycle:
+            found = (
+                self._queue_faults(node)
+                if isinstance(node, QueueNode)
+                else self._cohort_faults(node)
+            )
+            yield from (Fault(path, message, certain=False) for path, message in found)
+
+    def dangling(self, obj: Obj) -> Iterator[Fault]:
+        state = self._state
+        for resource, path in _references(obj):
+            name, known = text_at(obj, *path), state.objects(resource)
+            # An input with no object of that kind plainly leaves them to other files.
+            if (
+                not name
+                or state.get(resource, name)
+                or not (state.sees(resource) or (known and state.is_offline))
+            ):
+                continue
+            self._hints_left -= 1
+            # Each hint looks at every name, and an input can lack thousands.
+            names = [each for _, each in known] if self._hints_left > 0 else []
+            meant = nearest(name, names) or next(
+                (it for it in names if name in it or it in name), None
+            )
+            hint = f'; did you mean "{meant}"?' if meant else ""
+            is_sure = not state.is_offline or bool(meant and meant not in self._used[resource])
+            lack = f'there is no {resource.kind} "{name}"' + " in the input" * state.is_offline
+            effect = "this quota is unused" if kind_of(obj) == "Cohort" else "its queue is inactive"
+            message = f"{lack}, {'so' if is_sure else 'and without one'} {effect}{hint}"
+            yield Fault(path, message, is_sure and kind_of(obj) != "Cohort")
+
+    @cached_property
+    def _used(self) -> dict[Resource, set[str]]:
+        """A near name that nothing in the input uses is taken for the one that was meant."""
+        used: dict[Resource, set[str]] = {}
+        for obj in self._state.proposed:
+            for resource, path in _references(obj):
+                used.setdefault(resource, set()).add(text_at(obj, *path))
+        return used
+
+    def _borrowers(self, root: ResourceNode) -> Counter[FlavorResource]:
+        """How many queues of a tree could use more of each than their own."""
+        if root not in self._listed:
+            quotas = (each for queue in root.queues for each in queue.spec.quotas.items())
+            self._listed[root] = Counter(key for key, quota in quotas if quota.borrowing_limit != 0)
+        return self._listed[root]
+
+    def _cohort_faults(self, node: ResourceNode) -> Iterator[tuple[FieldPath, str]]:
+        own = {key: quota.nominal for key, quota in node.spec.quotas.items() if quota.nominal}
+        if doubled := [
+            key
+            for key, size in own.items()
+            if size == sum(it.subtree.get(key, 0) for it in node.children)
+        ]:
+            key = doubled[-1]
+            message = (
+                f"its {_amount(key, own[key])} is the sum of its children's, and a Cohort's quota "
+                f"adds to theirs and does not cap it, so together they can use "
+                f"{readable_amount(key.resource, 2 * own[key])}; remove it, or use borrowingLimit"
+            )
+            yield _GROUPS, message
+        if node.root.queues and (
+            idle := [key for key in own if not self._borrowers(node.root)[key]]
+        ):
+            yield (
+                _GROUPS,
+                "no ClusterQueue of its tree both lists and may borrow its "
+                f"{_amount(idle[-1], own[idle[-1]])}",
+            )
+
+    def _queue_faults(self, queue: QueueNode) -> Iterator[tuple[FieldPath, str]]:
+        quotas = queue.spec.quotas
+        reachable = {key.resource for key in quotas if queue.maximum[key]}
+        shared = {
+            key for node in queue.lineage() for key, it in node.spec.quotas.items() if it.nominal
+        }
+        unlisted = [
+            (key, size)
+            for key, size in queue.root.subtree.items()
+            if size and key not in quotas and key.resource in queue.spec.covered
+            if key in shared or key.resource not in reachable
+        ]
+        if unlisted:
+            message = (
+                f"its cohort has {_amount(*unlisted[-1])}, which it cannot borrow; to let it, "
+                "list that flavor with a nominalQuota of 0"
+            )
+            yield _GROUPS, message
+        borrowers = self._borrowers(queue.root)
+        lent = [
+            key
+            for key, quota in quotas.items()
+            if quota.nominal > queue.local.get(key, 0)
+            and borrowers[key] > (quota.borrowing_limit != 0)
+        ]
+        if lent and queue.spec.preemption.reclaim_within_cohort == NEVER:
+            message = (
+                f"it lends {lent[-1].resource} to its cohort, and cannot take it back until the "
+                "borrower ends; set this to Any, or set a lendingLimit of 0"
+            )
+            yield ("spec", "preemption", "reclaimWithinCohort"), message
+
+
+def _references(obj: Obj) -> Iterator[tuple[Resource, FieldPath]]:
+    if resources.LOCAL_QUEUES.holds(obj):
+        yield resources.CLUSTER_QUEUES, ("spec", "clusterQueue")
+    elif resources.FLAVORS.holds(obj):
+        yield resources.TOPOLOGIES, ("spec", "topologyName")
+    elif is_cohort_member(obj):
+        yield from ((resources.FLAVORS, (*each, "name")) for each in flavor_paths(obj))
+        checks = paths_in(obj, ("spec", "admissionChecksStrategy", "admissionChecks"))
+        for path in (
+            *((*each, "name") for each in checks),
+            *paths_in(obj, ("spec", "admissionChecks")),
+        ):
+            yield resources.ADMISSION_CHECKS, path
+
+
+def _quota_leaks(state: ClusterState, obj: Obj) -> Iterator[Fault]:
+    for group in worker_paths(obj):
+        least, replicas = int_at(obj, *group, "minReplicas"), int_at(obj, *group, "replicas")
+        if least > replicas:
+            message = (
+                f"KubeRay starts {least} workers, and Kueue charges for the {replicas} of "
+                f"replicas, so the rest run outside quota; set replicas to {least}"
+            )
+            yield Fault((*group, "minReplicas"), message, certain=False)
+    job = ray_kind(obj).job
+    if job and (ttl := int_at(obj, *job, "ttlSecondsAfterFinished")) > LONGEST_GPU_TTL:
+        pod_sets = state.charge(namespace_of(obj), templates_of(obj, state.kueue.features))
+        if held := gpus(total_usage(each.usage for each in pod_sets)):
+            message = (
+                f"Kueue gives the quota back when the job ends, and its cluster keeps "
+                f"{counted(held, 'GPU')} for {ttl} seconds more, outside quota; lower it"
+            )
+            yield Fault((*job, "ttlSecondsAfterFinished"), message, certain=False)
+
+
+def _amount(key: FlavorResource, size: int) -> str:
+    return f"{readable_amount(key.resource, size)} {key.resource} of flavor {key.flavor}"

@@ -1,0 +1,50 @@
+"""What a check of `doctor` gives, and what several checks need."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from raykueue.errors import RaykueueError
+from raykueue.k8s import resources
+from raykueue.k8s.resources import Resource
+from raykueue.kueue.config import KueueConfig
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import listed
+
+NEEDS_RIGHTS = "Run doctor on the live cluster as an admin, once any error above is fixed."
+
+
+class Symptom(NamedTuple):
+    severity: Literal["error", "warning", "ok"]
+    message: str
+    # Arguments for kubectl, or advice in words.
+    step: tuple[str, ...] | str = ()
+
+
+class NotChecked(RaykueueError):
+    pass
+
+
+class Check(NamedTuple):
+    name: str
+    # What to say when it finds nothing.
+    all_clear: str
+    examine: Callable[[ClusterState], Iterable[Symptom]]
+
+
+def require_config(state: ClusterState) -> KueueConfig:
+    if not state.kueue.config:
+        reason = state.hidden(resources.CONFIG_MAPS) or "not found, or not valid"
+        raise NotChecked(f"Kueue's ConfigMap could not be read ({reason})")
+    return state.kueue.config
+
+
+def unread(state: ClusterState, kinds: Sequence[Resource]) -> Iterator[Symptom]:
+    """For a check that can do part of its work."""
+    if hidden := [each for each in kinds if not state.sees(each)]:
+        names, reason = listed(each.full_name for each in hidden), state.hidden(hidden[0])
+        yield Symptom("warning", f"not checked: {names} ({reason})", NEEDS_RIGHTS)
+
+
+def namespaces_with_queues(state: ClusterState) -> list[str]:
+    state.require(resources.LOCAL_QUEUES)
+    return sorted({namespace for namespace, _ in state.local_queues})

@@ -1,0 +1,101 @@
+"""Checks of existing objects against what the webhook guards in new ones."""
+
+from collections.abc import Iterator
+
+from raykueue.doctor.lints import Setups
+from raykueue.doctor.results import Check, Symptom, namespaces_with_queues, unread
+from raykueue.k8s import resources
+from raykueue.k8s.faults import Fault
+from raykueue.k8s.objects import describe, dotted, kind_of, name_of, namespace_of, target_of
+from raykueue.k8s.quantities import BadQuantity
+from raykueue.kueue.cohorts import cycle_path
+from raykueue.kueue.labels import DEFAULT_QUEUE_ANNOTATION
+from raykueue.kueue.workloads import ENDED
+from raykueue.rules import cohort_structure, default_queue, engine
+from raykueue.rules.review import Review
+from raykueue.rules.settings import DEFAULT_MODES, RuleSettings
+from raykueue.scheduler.snapshot import Snapshot
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.facts import StateFacts
+from raykueue.state.work import joined_work
+from raykueue.text import listed
+
+_RULED = (
+    *resources.QUEUEABLE,
+    resources.RAY_CRON_JOBS,
+    resources.COHORTS,
+    resources.CLUSTER_QUEUES,
+)
+# Work with no queue has a check of its own, and so has a cycle.
+_SETTINGS = RuleSettings(DEFAULT_MODES | {default_queue.NAME: "off"})
+
+
+def _rules(state: ClusterState) -> Iterator[Symptom]:
+    facts = StateFacts(state)
+    under_cycles = {(node.kind, node.name) for node in Snapshot(state).walk() if node.cycle}
+    for obj in (obj for resource in _RULED for obj in state.objects(resource).values()):
+        review = Review(kind_of(obj), namespace_of(obj), obj, None, facts, _SETTINGS)
+        for finding in engine.validate(review).findings:
+            # Its warnings are of queues that do not work. Those of the others are only advice.
+            if finding.rule == cohort_structure.NAME:
+                matters = (kind_of(obj), name_of(obj)) not in under_cycles
+            else:
+                matters = finding.severity == "error"
+            if matters:
+                message = f"{describe(obj)}: {finding} [{finding.rule}]"
+                yield Symptom("warning", message, ("edit", *target_of(obj)))
+    yield from unread(state, _RULED)
+
+
+def _setups(state: ClusterState) -> Iterator[Symptom]:
+    state.require(resources.CLUSTER_QUEUES)
+    setups, queues = (
+        Setups(state),
+        (resources.COHORTS, resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.FLAVORS),
+    )
+    objects = [
+        obj for each in (*queues, resources.RAY_CRON_JOBS) for obj in state.objects(each).values()
+    ]
+    objects += (
+        each.obj for each in joined_work(state, None) if each.queue and each.state not in ENDED
+    )
+    for obj in objects:
+        try:
+            faults = list(setups.faults(obj))
+        except BadQuantity as error:
+            faults = [Fault(error.path, error.problem)]
+        for path, message, _ in faults:
+            yield Symptom(
+                "warning", f"{describe(obj)}: {dotted(path)}: {message}", ("edit", *target_of(obj))
+            )
+
+
+def _default_queues(state: ClusterState) -> Iterator[Symptom]:
+    for namespace in namespaces_with_queues(state):
+        queues = state.queues_in(namespace)
+        if queues.default or state.kueue_manages(namespace) is False:
+            continue
+        annotate = "annotate", "--overwrite", "-n", namespace, "localqueue"
+        lead = f"Unlabelled Ray work is refused in namespace {namespace}, which has"
+        if marked := queues.marked_default:
+            step = *annotate, *marked[1:], f"{DEFAULT_QUEUE_ANNOTATION}-"
+            yield Symptom("error", f"{lead} several default queues: {listed(marked)}.", step)
+        else:
+            step = *annotate, min(queues.names), f"{DEFAULT_QUEUE_ANNOTATION}=true"
+            yield Symptom("warning", f"{lead} no default queue.", step)
+
+
+def _cycles(state: ClusterState) -> Iterator[Symptom]:
+    state.require(resources.COHORTS)
+    for root in Snapshot(state).roots:
+        if root.cycle:
+            message = f"Kueue schedules nothing under the Cohort cycle {cycle_path(root.cycle)}."
+            yield Symptom("error", message, ("edit", f"cohort.{resources.KUEUE_GROUP}/{root.name}"))
+
+
+CHECKS = [
+    Check("rules", "No existing object breaks a rule.", _rules),
+    Check("setups", "No queue or job is set up in a way that defeats its purpose.", _setups),
+    Check("default-queues", "Every namespace with queues has one default.", _default_queues),
+    Check("cohort-cycles", "No Cohorts form a cycle.", _cycles),
+]

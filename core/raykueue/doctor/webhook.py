@@ -1,0 +1,188 @@
+"""Checks of raykueue's own installation."""
+
+import base64
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from functools import partial
+from typing import NamedTuple
+
+from cryptography import x509
+
+from raykueue.doctor.results import (
+    Check,
+    NotChecked,
+    Symptom,
+    namespaces_with_queues,
+    require_config,
+)
+from raykueue.errors import ApiError, RaykueueError
+from raykueue.k8s import installation, resources
+from raykueue.k8s.installation import CONFIGURATIONS
+from raykueue.k8s.objects import FieldPath, Obj, dig, label, list_at, name_of, text_at
+from raykueue.k8s.resources import Resource
+from raykueue.kueue.cohorts import WEIGHT_PATH
+from raykueue.kueue.labels import QUEUE_LABEL_PATH
+from raykueue.rules.settings import RuleSettings
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import listed
+
+OPT_OUT_LABEL = "raykueue.io/ignore"
+
+_REINSTALL = "Install or upgrade the chart, or apply manifests/install.yaml."
+_EXPIRY_NOTICE = timedelta(days=30)
+_PROBE_NAME = "raykueue-doctor-"
+
+
+class Probe(NamedTuple):
+    """An object to send as a dry run, and the field that a rule should fill in."""
+
+    rule: str
+    resource: Resource
+    obj: Obj
+    path: FieldPath
+
+
+def _ours(state: ClusterState, resource: Resource) -> list[Obj]:
+    """By their hooks too, so that one which was renamed is still found."""
+    state.require(resource)
+    return [
+        each
+        for each in state.objects(resource).values()
+        if name_of(each) == CONFIGURATIONS[resource]
+        or text_at(each, "webhooks", 0, "name").endswith(".raykueue.io")
+    ]
+
+
+def _mutator(state: ClusterState) -> Obj:
+    if not (found := _ours(state, resources.MUTATING_WEBHOOKS)):
+        raise NotChecked("the webhook is not registered")
+    return found[0]
+
+
+def _logs(state: ClusterState) -> tuple[str, ...]:
+    return "logs", "-n", state.webhook.namespace, f"deployment/{installation.SERVICE}"
+
+
+def _registered(state: ClusterState) -> Iterator[Symptom]:
+    for resource in CONFIGURATIONS:
+        if not _ours(state, resource):
+            yield Symptom(
+                "error", f"raykueue has no {resource.kind}, so it is not registered.", _REINSTALL
+            )
+
+
+def _order(state: ClusterState) -> Iterator[Symptom]:
+    ours = _mutator(state)
+    for other in state.objects(resources.MUTATING_WEBHOOKS).values():
+        hooks = (text_at(hook, "name") for hook in list_at(other, "webhooks"))
+        is_kueues = "kueue-mutating" in name_of(other) or "mrayjob.kb.io" in hooks
+        if is_kueues and name_of(other) < name_of(ours):
+            message = (
+                f"Kueue's {name_of(other)} sorts before {name_of(ours)}, so Kueue does not see the "
+                "queue label in time, and pods can start outside quota."
+            )
+            yield Symptom("error", message, "Rename one of them, so that raykueue's sorts first.")
+
+
+def _namespaces(state: ClusterState) -> Iterator[Symptom]:
+    ours = _mutator(state)
+    require_config(state)
+    state.require(resources.NAMESPACES)
+    wanted = [
+        name
+        for name in namespaces_with_queues(state)
+        if label(state.get(resources.NAMESPACES, name), OPT_OUT_LABEL) != "true"
+    ]
+    if skipped := [
+        name for name in wanted if state.kueue_manages(name) and not state.webhook_sees(name, ours)
+    ]:
+        message = (
+            "Kueue manages namespaces that the webhook's selector leaves out, so unlabelled "
+            f"work there runs outside quota: {listed(skipped)}."
+        )
+        yield Symptom("warning", message, "Widen the chart's namespaceSelector.")
+    if unmanaged := [
+        name for name in wanted if not state.kueue_manages(name) and state.webhook_sees(name, ours)
+    ]:
+        message = (
+            "Kueue's managedJobsNamespaceSelector leaves out namespaces that have LocalQueues, "
+            f"so nothing there is queued: {listed(unmanaged)}."
+        )
+        yield Symptom("warning", message, state.kueue.edit_config)
+
+
+def _ca(state: ClusterState) -> Iterator[Symptom]:
+    _mutator(state)
+    for configuration in (each for kind in CONFIGURATIONS for each in _ours(state, kind)):
+        name, hooks = name_of(configuration), list_at(configuration, "webhooks")
+        for end in {_trusted_until(hook, state.taken_at) for hook in hooks}:
+            if not end or end < state.taken_at:
+                problem = "has expired" if end else "holds no valid CA"
+                yield Symptom("error", f"The caBundle of {name} {problem}.", _logs(state))
+            elif end < state.taken_at + _EXPIRY_NOTICE:
+                message = f"The CA of {name} expires on {end:%Y-%m-%d}."
+                yield Symptom("warning", message, _logs(state))
+
+
+def _trusted_until(hook: Obj, now: datetime) -> datetime | None:
+    try:
+        pem = base64.b64decode(text_at(hook, "clientConfig", "caBundle"))
+        bundle = x509.load_pem_x509_certificates(pem)
+    except ValueError:
+        return None
+    started = (each for each in bundle if each.not_valid_before_utc <= now)
+    return max((each.not_valid_after_utc for each in started), default=None)
+
+
+def _dry_run(state: ClusterState, answer: Obj | ApiError | None) -> Iterator[Symptom]:
+    probe = _probe(state, _mutator(state))
+    if answer is None:
+        raise NotChecked("a dry run needs a cluster")
+    lead, given = f"A server dry run of a {probe.resource.kind}", dig(answer, *probe.path)
+    if isinstance(answer, ApiError):
+        if "webhook" not in str(answer):
+            raise NotChecked(str(answer))
+        yield Symptom("error", f"{lead} failed: {answer}", _logs(state))
+        return
+    mode = (state.webhook.settings or RuleSettings()).modes[probe.rule]
+    if given not in (None, "default"):
+        yield Symptom("ok", f"{lead} was defaulted to {given}.")
+    elif mode != "enforce":
+        message = f"{lead} was not defaulted, because {probe.rule} is set to {mode}."
+        yield Symptom("warning", message, f"When you are ready, set modes.{probe.rule} to enforce.")
+    else:
+        yield Symptom("error", f"{lead} was not defaulted.", _logs(state))
+
+
+def probe_for(state: ClusterState) -> Probe | None:
+    try:
+        return _probe(state, _mutator(state))
+    except RaykueueError:
+        return None
+
+
+def _probe(state: ClusterState, configuration: Obj) -> Probe:
+    """Not for a queue named `default`, which Kueue would fill in without us."""
+    for namespace in namespaces_with_queues(state):
+        if (
+            state.webhook_sees(namespace, configuration)
+            and state.kueue_manages(namespace) is not False
+            and state.queues_in(namespace).default not in (None, "default")
+        ):
+            pod = {"spec": {"containers": [{"name": "ray-head", "image": "rayproject/ray"}]}}
+            spec = {"headGroupSpec": {"rayStartParams": {}, "template": pod}}
+            obj = {"metadata": {"generateName": _PROBE_NAME, "namespace": namespace}, "spec": spec}
+            return Probe("default-queue", resources.RAY_CLUSTERS, obj, QUEUE_LABEL_PATH)
+    obj = {"metadata": {"generateName": _PROBE_NAME}, "spec": {"namespaceSelector": {}}}
+    return Probe("fair-sharing-weight", resources.CLUSTER_QUEUES, obj, WEIGHT_PATH)
+
+
+def checks(dry_run: Obj | ApiError | None) -> list[Check]:
+    alike = "The webhook and Kueue cover the same namespaces with queues."
+    return [
+        Check("webhook-registered", "Both webhook configurations are registered.", _registered),
+        Check("webhook-order", "No configuration of Kueue's sorts before raykueue's.", _order),
+        Check("webhook-namespaces", alike, _namespaces),
+        Check("webhook-ca", "The webhook's CA is valid.", _ca),
+        Check("webhook-dry-run", "", partial(_dry_run, answer=dry_run)),
+    ]

@@ -1,0 +1,122 @@
+"""Checks of work that bypasses or wastes quota, of quota with no nodes, and of open dashboards."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from raykueue.causes import Cause
+from raykueue.diagnosis.diagnoser import Diagnoser
+from raykueue.diagnosis.outside_quota import why_unqueued
+from raykueue.diagnosis.queued.stuck import why_step
+from raykueue.doctor.results import Check, Symptom, unread
+from raykueue.k8s import resources
+from raykueue.k8s.objects import describe, dotted, is_deleting
+from raykueue.kueue.workloads import HOLDING, State
+from raykueue.ray.kinds import borrows_a_cluster
+from raykueue.ray.operator import OPERATOR_NOT_FOUND, operator_namespaces
+from raykueue.ray.proxy import has_proxy, open_dashboard_faults
+from raykueue.rules import dashboard_auth
+from raykueue.scheduler.snapshot import Snapshot
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.nodes import Nodes
+from raykueue.state.work import work_in
+from raykueue.text import age
+from raykueue.views.capacity import flavor_capacities
+from raykueue.views.dashboards import EXPOSING, Exposures
+
+
+def _outside_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom]:
+    state.require(resources.WORKLOADS)
+    for work in work_in(state, None):
+        is_unqueued = work.state == State.UNMANAGED and not (
+            borrows_a_cluster(work.obj) or is_deleting(work.obj)
+        )
+        if found := diagnoser.outside_quota(work) or (
+            is_unqueued and f"runs outside quota: {why_unqueued(work.obj)}."
+        ):
+            yield Symptom("warning", f"{work.identity} {found}", ("raykueue", "why", *work.target))
+    yield from unread(state, resources.QUEUEABLE)
+
+
+def _wasted_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom]:
+    state.require(resources.WORKLOADS)
+    for each in state.workloads:
+        since = each.reserved_at or each.deleted_at
+        if (
+            each.state in HOLDING
+            and diagnoser.patience.is_spent(since)
+            and (found := diagnoser.why_stuck(each))
+        ):
+            is_stopping = found.cause in (Cause.BEING_DELETED, Cause.BEING_EVICTED)
+            message = (
+                f"{each.owner} has held quota for {age(since, state.taken_at)} without "
+                f"{'stopping' if is_stopping else 'starting'} ({found.cause}): {found.message}"
+            )
+            yield Symptom("warning", message, why_step(each))
+
+
+def _nodes(state: ClusterState) -> Iterator[Symptom]:
+    for needed in (resources.NODES, resources.FLAVORS, resources.CLUSTER_QUEUES):
+        state.require(needed)
+    nodes, snapshot = Nodes(state), Snapshot(state)
+    if not nodes.are_known:
+        yield Symptom("ok", "The cluster has no Node to compare quota with.")
+        return
+    elsewhere = {
+        flavor
+        for queue in snapshot.queues.values()
+        for flavor in queue.spec.flavors
+        if snapshot.nodes_come_later(queue, [flavor])
+    }
+    for each in flavor_capacities(state, nodes):
+        if each.shortage and each.flavor.name not in elsewhere:
+            message = (
+                f"{each.shortage} Unless an autoscaler adds nodes, admitted work can be left with "
+                "none."
+            )
+            yield Symptom(
+                "warning", message, ("raykueue", "capacity", "--flavor", each.flavor.name)
+            )
+
+
+def _dashboards(state: ClusterState) -> Iterator[Symptom]:
+    exposures = Exposures(obj for resource in EXPOSING for obj in state.objects(resource).values())
+    for work in work_in(state, None):
+        others = exposures.faults(work.obj, work.cluster_names)
+        # What KubeRay makes from a field is the same fault as that field.
+        for path, message, _ in list(open_dashboard_faults(work.obj)) or others:
+            where = ": ".join(filter(None, [describe(work.obj), dotted(path)]))
+            yield Symptom("warning", f"{where}: {message}.", ("edit", *work.target))
+    yield from unread(state, EXPOSING)
+    if must_find_operator(state):
+        yield from _operator(state)
+
+
+def must_find_operator(state: ClusterState) -> bool:
+    """Whether dashboards get a login, and the chart was not told where the operator runs."""
+    settings = state.webhook.settings
+    is_on = settings and settings.modes[dashboard_auth.NAME] == "enforce"
+    has_logins = is_on or any(map(has_proxy, state.ray_objects(None)))
+    return has_logins and not state.webhook.kuberay_namespace
+
+
+def _operator(state: ClusterState) -> Iterator[Symptom]:
+    yield from unread(state, [resources.CLUSTER_ROLE_BINDINGS])
+    bindings = state.objects(resources.CLUSTER_ROLE_BINDINGS).values()
+    if state.sees(resources.CLUSTER_ROLE_BINDINGS) and not any(map(operator_namespaces, bindings)):
+        advice = "Set the chart's dashboard.kuberayNamespace to where the operator runs."
+        yield Symptom("error", OPERATOR_NOT_FOUND, advice)
+
+
+def checks(diagnoser: Diagnoser) -> list[Check]:
+    return [
+        Check(
+            "outside-quota", "No Ray work runs outside quota.", partial(_outside_quota, diagnoser)
+        ),
+        Check(
+            "wasted-quota",
+            "No work holds quota while stuck starting or ending.",
+            partial(_wasted_quota, diagnoser),
+        ),
+        Check("nodes", "All quota has nodes behind it.", _nodes),
+        Check("dashboards", "No dashboard is exposed without a login.", _dashboards),
+    ]

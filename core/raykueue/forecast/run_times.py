@@ -1,0 +1,68 @@
+"""How long work may run, and how long work like it has run."""
+
+from bisect import bisect_right
+from datetime import datetime, timedelta
+from itertools import accumulate
+
+from raykueue.k8s import resources
+from raykueue.kueue.workloads import Workload
+from raykueue.ray.status import deadline_of
+from raykueue.state.cluster_state import ClusterState
+
+FEWEST_FOR_AN_ESTIMATE = 3
+_CLOCK_SKEW = timedelta(hours=1)
+# A longer limit is as good as none, and may lie beyond the last date that there is.
+_LONGEST_LIMIT = timedelta(days=3650).total_seconds()
+_REPLACEMENTS = ("WorkloadSliceReplaced", "OutOfSync")
+
+
+def was_replaced(workload: Workload) -> bool:
+    """Kueue also finishes a Workload to make way for another, while its job goes on."""
+    return bool(workload.finished and workload.finished.reason in _REPLACEMENTS)
+
+
+def ran_for(workload: Workload, now: datetime) -> float | None:
+    """In seconds, for one that has finished. None if its times cannot be true."""
+    ending, began = workload.finished, workload.admitted_at
+    if not (ending and ending.since and began) or was_replaced(workload):
+        return None
+    if workload.created - began > _CLOCK_SKEW or ending.since - now > _CLOCK_SKEW:
+        return None
+    return max(0, (ending.since - began).total_seconds())
+
+
+class RunTimes:
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        # By ClusterQueue and kind. A RayCluster never finishes, and so has no history.
+        self._history: dict[tuple[str, str], list[float]] = {}
+        for each in (it for it in state.workloads if it.finished):
+            if (seconds := ran_for(each, state.taken_at)) is not None:
+                self._history.setdefault(self._key(each), []).append(seconds)
+        for times in self._history.values():
+            times.sort()
+        self._sums = {key: [0, *accumulate(times)] for key, times in self._history.items()}
+
+    def finished_like(self, workload: Workload) -> int:
+        """How many an estimate for it rests on."""
+        count = len(self._history.get(self._key(workload), ()))
+        return count if count >= FEWEST_FOR_AN_ESTIMATE else 0
+
+    def at_most(self, workload: Workload, elapsed: float) -> float | None:
+        kind, namespace, name = workload.owner
+        job = self._state.get(resources.RAY_JOBS, name, namespace) if kind == "RayJob" else {}
+        limits = [deadline_of(job)] if job else []
+        limits += [max(1, workload.time_limit - workload.time_used)] if workload.time_limit else []
+        return min((each - elapsed for each in limits if 0 < each < _LONGEST_LIMIT), default=None)
+
+    def likely(self, workload: Workload, elapsed: float) -> float | None:
+        """The mean of those that ran at least as long, and never past its limit."""
+        most, key = self.at_most(workload, elapsed), self._key(workload)
+        times = self._history[key] if self.finished_like(workload) else []
+        if (shorter := bisect_right(times, elapsed) if elapsed else 0) == len(times):
+            return most
+        mean = (self._sums[key][-1] - self._sums[key][shorter]) / (len(times) - shorter) - elapsed
+        return mean if most is None else min(mean, most)
+
+    def _key(self, workload: Workload) -> tuple[str, str]:
+        return self._state.cluster_queue_name(workload), workload.owner.kind

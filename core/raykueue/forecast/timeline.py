@@ -1,0 +1,68 @@
+"""The scheduler with a clock: work arrives, runs for its time, and ends."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+
+from raykueue.forecast.simulation import STARTS, Event, EventType, Simulation
+from raykueue.kueue.workloads import Workload
+from raykueue.scheduler.quota_tree import ResourceNode
+from raykueue.scheduler.workload_info import Admission
+
+# How many more seconds it runs, given how many it has run. None if it has no known end.
+Remaining = Callable[[Workload, float], float | None]
+
+
+class Timeline:
+    """Times are seconds from when the state was taken. Kueue's own reactions take none."""
+
+    def __init__(self, simulation: Simulation, remaining: Remaining) -> None:
+        self._simulation, self._remaining = simulation, remaining
+        self._ends: list[tuple[float, int, Workload, Admission]] = []
+        self._turns = itertools.count()
+
+    def include(self, root: ResourceNode) -> None:
+        """The work that is in that tree already."""
+        simulation = self._simulation
+        simulation.wake(root)
+        for info in (each for queue in root.queues for each in queue.workloads.values()):
+            since = info.workload.admitted_at or simulation.state.taken_at
+            self._plan_end(info.workload, 0, (simulation.state.taken_at - since).total_seconds())
+
+    def run(
+        self, arrivals: Iterable[tuple[float, Workload]] = ()
+    ) -> Iterator[tuple[float, list[Event]]]:
+        """Each instant at which something happens, with its events. `arrivals` are in order."""
+        simulation, coming = self._simulation, iter(arrivals)
+        arrival, now = next(coming, None), 0.0
+        while now < math.inf:
+            simulation.advance(simulation.state.taken_at + timedelta(seconds=now))
+            ended = list(self._end_all_due(now))
+            while arrival and arrival[0] <= now:
+                simulation.submit(arrival[1])
+                arrival = next(coming, None)
+            simulation.settle()
+            events = simulation.take_events()
+            for workload in dict.fromkeys(each.workload for each in events if each.type in STARTS):
+                self._plan_end(workload, now, 0)
+            yield now, ended + events
+            now = min(
+                arrival[0] if arrival else math.inf, self._ends[0][0] if self._ends else math.inf
+            )
+
+    def _plan_end(self, workload: Workload, now: float, elapsed: float) -> None:
+        admission = self._simulation.infos[workload].admission
+        if admission and (left := self._remaining(workload, max(0, elapsed))) is not None:
+            # Sums of fractions would otherwise miss the instant at which another job arrives.
+            at = round(now + max(0, left), 6)
+            heapq.heappush(self._ends, (at, next(self._turns), workload, admission))
+
+    def _end_all_due(self, now: float) -> Iterator[Event]:
+        while self._ends and self._ends[0][0] <= now:
+            _, _, workload, admission = heapq.heappop(self._ends)
+            # Work that was preempted since has another admission, or none.
+            if self._simulation.infos[workload].admission is admission:
+                self._simulation.delete(workload)
+                yield Event(0, EventType.FINISHED, workload)

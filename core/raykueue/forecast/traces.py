@@ -1,0 +1,105 @@
+"""A trace of jobs, and how one is made from a cluster's work."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from raykueue.forecast.run_times import RunTimes, ran_for
+from raykueue.k8s.quantities import format_amount
+from raykueue.kueue.flavors import matches_affinity, untolerated_taint
+from raykueue.kueue.pod_sets import PodSet, gpus, total_usage
+from raykueue.kueue.workloads import ENDED, Workload
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import timestamp
+
+
+class Arrival(NamedTuple):
+    """A row. Its amounts are for each of its workers, in Kueue's units."""
+
+    name: str
+    namespace: str
+    queue: str
+    # In seconds.
+    submit: float
+    duration: float
+    priority: int = 0
+    workers: int = 1
+    gpu: int = 0
+    cpu: int = 0
+    memory: int = 0
+    flavor: str = ""
+
+    @property
+    def cells(self) -> dict[str, object]:
+        """As a trace has them, of one whose `submit` is seconds since 1970."""
+        return self._asdict() | {
+            "submit": timestamp(datetime.fromtimestamp(self.submit, UTC)),
+            "duration": round(self.duration),
+            "cpu": format_amount("cpu", self.cpu),
+            "memory": format_amount("memory", self.memory),
+        }
+
+
+def arrivals_of(
+    state: ClusterState, workloads: Iterable[Workload]
+) -> Iterator[tuple[Workload, Arrival | None]]:
+    """With times as seconds since 1970. None for work of whose length nothing can be said."""
+    times = RunTimes(state)
+    for each in workloads:
+        began = each.admitted_at
+        elapsed = max(0, (state.taken_at - began).total_seconds()) if began else 0
+        if each.state in ENDED:
+            if (duration := ran_for(each, state.taken_at)) is None:
+                continue
+        elif (left := times.likely(each, elapsed)) is not None or began:
+            duration = elapsed + max(0, left or 0)
+        else:
+            yield each, None
+            continue
+        yield each, arrival_of(state, each, duration)
+
+
+def arrival_of(state: ClusterState, workload: Workload, duration: float) -> Arrival:
+    """Work whose pods differ becomes one worker that asks for all of them together."""
+    pod_sets = [each for each in state.pod_sets(workload) if each.count]
+    held = [each.usage for each in workload.assignments.values()]
+    total = total_usage(held or [each.usage for each in pod_sets])
+    amounts = gpus(total), total.get("cpu", 0), total.get("memory", 0)
+    workers = pod_sets[0].count if len(pod_sets) == 1 else 1
+    workers = 1 if any(each % workers for each in amounts) else workers
+    return Arrival(
+        workload.owner.name,
+        workload.namespace,
+        workload.queue,
+        workload.created.timestamp(),
+        duration,
+        workload.priority,
+        workers,
+        amounts[0] // workers,
+        amounts[1] // workers,
+        amounts[2] // workers,
+        _only_flavor(state, workload, pod_sets),
+    )
+
+
+def _only_flavor(state: ClusterState, workload: Workload, pod_sets: Sequence[PodSet]) -> str:
+    """The flavor of its largest pod set, if that could not have had every other."""
+    queue = state.cluster_queues.get(state.cluster_queue_name(workload))
+    if not (queue and pod_sets):
+        return ""
+    main = max(pod_sets, key=lambda each: (gpus(each.usage), each.usage.get("cpu", 0)))
+    resource = max(main.usage, key=lambda name: gpus({name: main.usage[name]}), default="")
+    offered = [
+        state.flavor(it)
+        for group in queue.groups
+        if resource in group.resources
+        for it in group.flavors
+    ]
+    usable = [
+        it.name
+        for it in offered
+        if matches_affinity(main.spec, it) and not untolerated_taint(main.spec, it)
+    ]
+    given = workload.assignments.get(main.name)
+    chosen = (given and given.flavors.get(resource)) or next(iter(usable), "")
+    return chosen if len(usable) < len(offered) else ""

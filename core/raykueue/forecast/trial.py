@@ -1,0 +1,140 @@
+"""A cluster that is changed, object by object, to see what Kueue would do."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from raykueue.forecast.forecaster import Forecast, Forecaster, Start
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj, annotation, int_at, list_at, name_of, text_at
+from raykueue.kueue.labels import ELASTIC_ANNOTATION
+from raykueue.kueue.pod_sets import PodSet
+from raykueue.kueue.workloads import ENDED, Identity, Workload
+from raykueue.scheduler.quota_tree import ResourceNode
+from raykueue.state.arrivals import priority_class, workload_for
+from raykueue.state.cluster_state import ClusterState
+
+
+class Trial(Forecaster):
+    """It begins with the state's proposed objects applied, and Kueue yet to notice them."""
+
+    def __init__(self, state: ClusterState) -> None:
+        super().__init__(state)
+        self._turns = itertools.count()
+        # The Workloads of each job that has not ended. An elastic job can have two.
+        self.jobs: dict[Identity, list[Workload]] = {}
+        for workload in state.workloads:
+            if workload.state not in ENDED:
+                self.jobs.setdefault(workload.owner, []).append(workload)
+        for root in self._changed_trees():
+            self.simulation.wake(root, retry=True)
+        for obj in filter(resources.WORKLOAD_PRIORITY_CLASSES.holds, state.proposed):
+            for workload in state.workloads:
+                if workload.state not in ENDED and workload.priority_class == name_of(obj):
+                    self._reprioritise(workload, int_at(obj, "value"))
+
+    def holds_quota(self, workload: Workload) -> bool:
+        info = self.simulation.info(workload)
+        return bool(info.admission if info else workload.admitting_queue)
+
+    def delete(self, job: Identity) -> None:
+        for workload in self.jobs.pop(job):
+            self.simulation.delete(workload)
+
+    def arrival(self, obj: Obj) -> Workload:
+        """Its Workload, which is not yet known to Kueue."""
+        return workload_for(self.state, obj, next(self._turns))
+
+    def make_way(self, obj: Obj) -> tuple[Workload, bool]:
+        """The Workload that will stand for an applied object, and whether it is still to submit."""
+        new = self.arrival(obj)
+        existing = self.jobs.setdefault(new.owner, []) if name_of(obj) else []
+        pods = _outline(self.state.pod_sets(new))
+        for old in list(existing):
+            if old.queue == new.queue and _outline(self.state.pod_sets(old)) == pods:
+                resource, name = priority_class(obj)
+                is_known = self.state.sees(resource) or self.state.get(resource, name)
+                return self._reprioritise(old, new.priority if is_known else old.priority), False
+        for old in list(existing):
+            if not self.holds_quota(old):
+                # Kueue edits a waiting Workload in place, so it keeps its turn.
+                new = replace(new, created=old.created, uid=old.uid, state=old.state)
+                self.simulation.withdraw(old)
+            elif annotation(obj, ELASTIC_ANNOTATION) == "true" and old.queue == new.queue:
+                new = replace(new, replaces=old.name)
+                continue
+            else:
+                self.simulation.delete(old, reason="OutOfSync")
+            existing.remove(old)
+        self.jobs.setdefault(new.owner, []).append(new)
+        return new, True
+
+    def submit(self, workload: Workload) -> None:
+        self.simulation.submit(workload)
+        self.simulation.react()
+
+    def run_everywhere(self) -> None:
+        """Trees that no change has touched may have something under way too."""
+        for root in self.snapshot.roots:
+            self.simulation.wake(root)
+        self.simulation.settle()
+
+    def forecast(self, workload: Workload) -> Forecast:
+        """Once everything has been submitted."""
+        info = self.simulation.info(workload)
+        if not (info and self.snapshot.sees_quota_of(info.queue)):
+            return Forecast(Start.NOW) if self.holds_quota(workload) else self.alone(workload)
+        self.simulation.wake(info.queue.root)
+        self.simulation.settle()
+        if started := self.started(workload):
+            return started
+        if info.admission:
+            return Forecast(Start.NOW, None, info.admission.flavors)
+        return self.left_waiting(workload)
+
+    def _reprioritise(self, old: Workload, priority: int) -> Workload:
+        if priority == old.priority:
+            return old
+        new, siblings = replace(old, priority=priority), self.jobs[old.owner]
+        siblings[siblings.index(old)] = new
+        self.simulation.update(old, new)
+        return new
+
+    def _changed_trees(self) -> Iterator[ResourceNode]:
+        after = self.state
+        if not (after.proposed or after.removed):
+            return
+        before = replace(after, proposed=(), removed=())
+        local = {
+            each.cluster_queue
+            for key in before.local_queues.keys() | after.local_queues.keys()
+            if before.local_queues.get(key) != after.local_queues.get(key)
+            for each in (before.local_queues.get(key), after.local_queues.get(key))
+            if each
+        }
+        flavors = {name for name in after.flavors if before.flavor(name) != after.flavor(name)}
+        flavors |= after.flavors.keys() - before.flavors.keys()
+        for node in self.snapshot.walk():
+            is_cohort = node.kind == "Cohort"
+            old = (before.cohorts if is_cohort else before.cluster_queues).get(node.name)
+            if (
+                old != (None if node.implicit else node.spec)
+                or (node.name in local and not is_cohort)
+                or any(flavor in flavors for flavor, _ in node.spec.quotas)
+                or before.config != after.config
+            ):
+                yield node.root
+
+
+def _outline(pod_sets: Sequence[PodSet]) -> list[object]:
+    """A change to any of this has Kueue make a new Workload."""
+    return [
+        (
+            each.name,
+            each.count,
+            {name: size for name, size in each.usage.items() if size},
+            [text_at(container, "image") for container in list_at(each.spec, "containers")],
+        )
+        for each in pod_sets
+    ]

@@ -1,0 +1,1 @@
+"""Kubernetes' plain values: objects, quantities, selectors, patches, resources and durations."""

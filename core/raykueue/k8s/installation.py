@@ -1,0 +1,24 @@
+"""The names under which the chart installs raykueue, and under which Kueue installs itself."""
+
+from raykueue.k8s.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
+
+NAMESPACE = "raykueue-system"
+SERVICE = "raykueue-webhook"
+MONITOR = "raykueue-monitor"
+CERTIFICATE_SECRET = "raykueue-webhook-tls"
+SETTINGS_CONFIG_MAP = "raykueue-settings"
+
+# The API server calls mutating configurations in name order, and Kueue only suspends an object
+# that already has its queue label. So this name must sort before Kueue's.
+MUTATING_CONFIGURATION = "0-raykueue"
+CONFIGURATIONS = {MUTATING_WEBHOOKS: MUTATING_CONFIGURATION, VALIDATING_WEBHOOKS: "raykueue"}
+# On both configurations, so that the plugin finds the settings wherever the chart was installed.
+NAMESPACE_ANNOTATION = "raykueue.io/namespace"
+# On the monitor's Events.
+AS_OF_ANNOTATION = "raykueue.io/as-of"
+BASIS_ANNOTATION = "raykueue.io/basis"
+VERDICT_ANNOTATION = "raykueue.io/verdict"
+POSITION_ANNOTATION = "raykueue.io/position"
+
+KUEUE_NAMESPACE = "kueue-system"
+KUEUE_CONFIG_MAP = "kueue-manager-config"

@@ -1,0 +1,96 @@
+"""The API resources that raykueue reads or writes, each with its versions in order of choice."""
+
+from typing import NamedTuple
+
+from raykueue.k8s.objects import Obj, group_of, kind_of
+
+
+class Resource(NamedTuple):
+    kind: str
+    group: str
+    plural: str
+    versions: tuple[str, ...] = ("v1",)
+    namespaced: bool = True
+    # Built-in resources are always served, so they need no discovery.
+    built_in: bool = False
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    def api_version(self, version: str = "") -> str:
+        return f"{self.group}/{version or self.versions[0]}".removeprefix("/")
+
+    def holds(self, obj: Obj) -> bool:
+        return kind_of(obj) == self.kind and group_of(obj) == self.group
+
+
+RAY_GROUP = "ray.io"
+KUEUE_GROUP = "kueue.x-k8s.io"
+
+
+def _ray(kind: str) -> Resource:
+    return Resource(kind, RAY_GROUP, f"{kind.lower()}s", ("v1", "v1alpha1"))
+
+
+def _kueue(kind: str, plural: str, namespaced: bool = False) -> Resource:
+    return Resource(kind, KUEUE_GROUP, plural, ("v1beta2", "v1beta1", "v1alpha1"), namespaced)
+
+
+def _built_in(kind: str, group: str, plural: str, namespaced: bool = True) -> Resource:
+    return Resource(kind, group, plural, namespaced=namespaced, built_in=True)
+
+
+RAY_CLUSTERS = _ray("RayCluster")
+RAY_JOBS = _ray("RayJob")
+RAY_SERVICES = _ray("RayService")
+RAY_CRON_JOBS = _ray("RayCronJob")
+QUEUEABLE = (RAY_CLUSTERS, RAY_JOBS, RAY_SERVICES)
+
+WORKLOADS = _kueue("Workload", "workloads", namespaced=True)
+LOCAL_QUEUES = _kueue("LocalQueue", "localqueues", namespaced=True)
+CLUSTER_QUEUES = _kueue("ClusterQueue", "clusterqueues")
+COHORTS = _kueue("Cohort", "cohorts")
+FLAVORS = _kueue("ResourceFlavor", "resourceflavors")
+WORKLOAD_PRIORITY_CLASSES = _kueue("WorkloadPriorityClass", "workloadpriorityclasses")
+TOPOLOGIES = _kueue("Topology", "topologies")
+ADMISSION_CHECKS = _kueue("AdmissionCheck", "admissionchecks")
+QUEUE_VISIBILITY = Resource(
+    "PendingWorkload", f"visibility.{KUEUE_GROUP}", "localqueues", ("v1beta2", "v1beta1")
+)
+APP_WRAPPERS = Resource("AppWrapper", "workload.codeflare.dev", "appwrappers", ("v1beta2",))
+
+NAMESPACES = _built_in("Namespace", "", "namespaces", namespaced=False)
+CONFIG_MAPS = _built_in("ConfigMap", "", "configmaps")
+SECRETS = _built_in("Secret", "", "secrets")
+SERVICES = _built_in("Service", "", "services")
+SERVICE_ACCOUNTS = _built_in("ServiceAccount", "", "serviceaccounts")
+PODS = _built_in("Pod", "", "pods")
+EVENTS = _built_in("Event", "", "events")
+NODES = _built_in("Node", "", "nodes", namespaced=False)
+JOBS = _built_in("Job", "batch", "jobs")
+RESOURCE_QUOTAS = _built_in("ResourceQuota", "", "resourcequotas")
+LIMIT_RANGES = _built_in("LimitRange", "", "limitranges")
+DEPLOYMENTS = _built_in("Deployment", "apps", "deployments")
+RUNTIME_CLASSES = _built_in("RuntimeClass", "node.k8s.io", "runtimeclasses", namespaced=False)
+PRIORITY_CLASSES = _built_in(
+    "PriorityClass", "scheduling.k8s.io", "priorityclasses", namespaced=False
+)
+INGRESSES = _built_in("Ingress", "networking.k8s.io", "ingresses")
+NETWORK_POLICIES = _built_in("NetworkPolicy", "networking.k8s.io", "networkpolicies")
+CLUSTER_ROLE_BINDINGS = _built_in(
+    "ClusterRoleBinding", "rbac.authorization.k8s.io", "clusterrolebindings", namespaced=False
+)
+ACCESS_REVIEWS = _built_in(
+    "SelfSubjectAccessReview", "authorization.k8s.io", "selfsubjectaccessreviews", namespaced=False
+)
+MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS = (
+    _built_in(kind, "admissionregistration.k8s.io", f"{kind.lower()}s", namespaced=False)
+    for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+)
+
+ROUTES = Resource("Route", "route.openshift.io", "routes")
+HTTP_ROUTES = Resource("HTTPRoute", "gateway.networking.k8s.io", "httproutes", ("v1", "v1beta1"))
+GATEWAYS = Resource("Gateway", "gateway.networking.k8s.io", "gateways", ("v1", "v1beta1"))
+
+EVERY = tuple(each for each in list(globals().values()) if isinstance(each, Resource))

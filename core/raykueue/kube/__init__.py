@@ -1,1 +1,0 @@
-"""Access to the API server. `kubeconfig` and `client` import `kubernetes`, which is slow."""

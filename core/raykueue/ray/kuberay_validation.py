@@ -1,0 +1,261 @@
+"""What the KubeRay operator refuses (`controllers/ray/utils/validation.go`).
+
+It does so after the object is stored, and so after Kueue has given it quota.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
+
+import yaml
+
+from raykueue.k8s.durations import parse_duration
+from raykueue.k8s.faults import Fault, faults_where
+from raykueue.k8s.objects import (
+    FACTS,
+    FieldPath,
+    Obj,
+    annotation,
+    dig,
+    dotted,
+    int_at,
+    kind_of,
+    label,
+    map_at,
+    name_of,
+    paths_in,
+    text_at,
+)
+from raykueue.k8s.selectors import DNS_1035_LABEL
+from raykueue.ray.cluster_validation import cluster_refusals
+from raykueue.ray.footprint import autoscales, submission_mode
+from raykueue.ray.kinds import head_path, ray_kind
+from raykueue.ray.pods import ORIGIN_LABEL
+from raykueue.ray.schedules import schedule_faults
+from raykueue.text import listed, shown
+
+GENERATED_SUFFIX_LENGTH = 5
+
+_OPERATORS = ("ray.io/kuberay-operator", "kueue.x-k8s.io/multikueue")
+_INCREMENTAL = "NewClusterWithIncrementalUpgrade"
+_UPGRADES = ("None", "NewCluster", _INCREMENTAL)
+_TIMEOUT = "ray.io/initializing-timeout"
+# From the least to the most that is deleted.
+_DELETIONS = ("DeleteWorkers", "DeleteCluster", "DeleteSelf")
+_LONGEST_RUNTIME_ENV = 2**16
+
+
+class Refusal(NamedTuple):
+    field: str
+    fix: str
+
+
+def first_refusal(obj: Obj) -> Refusal | None:
+    """Of an object that was trimmed, this is what was found while it was whole."""
+    if "refusal" in map_at(obj, FACTS):
+        field, fix = (text_at(obj, FACTS, "refusal", key) for key in Refusal._fields)
+        return Refusal(field, fix) if field else None
+    for fault in kuberay_refusals(obj):
+        if fault.certain:
+            return Refusal(dotted(fault.path), fault.message)
+    return None
+
+
+def kuberay_refusals(obj: Obj) -> Iterator[Fault]:
+    kind = ray_kind(obj)
+    yield from _name_faults(obj)
+    if kind.job:
+        yield from (*_job_faults(obj, kind.job), *_deletion_faults(obj, kind.job))
+    if dig(obj, *kind.cluster) is not None or not kind.job:
+        yield from cluster_refusals(obj)
+    for at in dict.fromkeys([kind.job or ("spec",), kind.cluster]):
+        if (manager := dig(obj, *at, "managedBy")) not in (None, *_OPERATORS):
+            yield Fault((*at, "managedBy"), f"{shown(manager)} is none of {listed(_OPERATORS)}")
+    kubernetes_login = *kind.cluster, "authOptions", "enableK8sTokenAuth"
+    if kind_of(obj) != "RayCluster" and dig(obj, *kubernetes_login) is True:
+        yield Fault(kubernetes_login, "only a RayCluster can use it")
+    if kind_of(obj) == "RayService":
+        yield from _service_faults(obj)
+    elif kind_of(obj) == "RayCronJob":
+        yield from schedule_faults(obj)
+        yield Fault(
+            ("kind",), "needs KubeRay's feature gate RayCronJob, which is off by default", False
+        )
+    elif label(obj, ORIGIN_LABEL) in ("RayJob", "RayService") and dig(
+        obj, "spec", "upgradeStrategy", "type"
+    ):
+        yield Fault(("spec", "upgradeStrategy"), "remove it from a cluster that has a parent")
+
+
+def _name_faults(obj: Obj) -> Iterator[Fault]:
+    path, name = ("metadata", "name"), name_of(obj)
+    if not name and (prefix := text_at(obj, "metadata", "generateName")):
+        path, name = ("metadata", "generateName"), prefix + "x" * GENERATED_SUFFIX_LENGTH
+    longest = ray_kind(obj).longest_name
+    if len(name) > longest:
+        yield Fault(path, f"shorten the name from {len(name)} characters to at most {longest}")
+    elif not DNS_1035_LABEL.fullmatch(name):
+        yield Fault(path, "use a name of lower-case letters, digits and dashes, first a letter")
+
+
+def _job_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
+    job, mode = map_at(obj, *at), submission_mode(obj)
+    selector = map_at(job, "clusterSelector")
+    shuts_down, suspended = job.get("shutdownAfterJobFinishes") is True, job.get("suspend") is True
+    retries = int_at(job, "backoffLimit") > 0
+    is_sidecar = mode == "SidecarMode"
+    yield from faults_where(
+        at,
+        (suspended and not shuts_down, "suspend", "needs shutdownAfterJobFinishes: true"),
+        (suspended and selector, "suspend", "cannot be used with clusterSelector"),
+        (
+            int_at(job, "ttlSecondsAfterFinished") > 0 and not shuts_down,
+            "ttlSecondsAfterFinished",
+            "needs shutdownAfterJobFinishes: true",
+        ),
+        (
+            not selector and job.get("rayClusterSpec") is None,
+            "rayClusterSpec",
+            "add it, or a clusterSelector",
+        ),
+        (
+            selector and not text_at(selector, "ray.io/cluster"),
+            "clusterSelector",
+            "name the cluster under the key ray.io/cluster",
+        ),
+        (selector and is_sidecar, "clusterSelector", "cannot be used in SidecarMode"),
+        (selector and retries, "backoffLimit", "cannot be used with clusterSelector"),
+        (
+            mode == "InteractiveMode" and retries,
+            "backoffLimit",
+            "cannot be used in InteractiveMode",
+        ),
+        (
+            not _is_yaml_map(text_at(job, "runtimeEnvYAML")),
+            "runtimeEnvYAML",
+            "it is not a YAML map",
+        ),
+    )
+    for field in ("submitterPodTemplate", "submitterConfig"):
+        if is_sidecar and job.get(field) is not None:
+            yield Fault((*at, field), "cannot be used in SidecarMode")
+    restarts = *head_path(obj), "template", "spec", "restartPolicy"
+    if is_sidecar and text_at(obj, *restarts) not in ("", "Never"):
+        yield Fault(restarts, "make it Never in SidecarMode")
+    for field, least in (
+        ("ttlSecondsAfterFinished", 0),
+        ("backoffLimit", 0),
+        ("activeDeadlineSeconds", 1),
+        ("preRunningDeadlineSeconds", 1),
+    ):
+        if (value := int_at(job, field, default=least)) < least:
+            yield Fault((*at, field), f"raise it from {value} to {least} or more")
+
+
+def _is_yaml_map(text: str) -> bool:
+    """It is only parsed, and nothing is built, as the webhook runs this on anyone's text."""
+    if len(text) > _LONGEST_RUNTIME_ENV:
+        return True
+    with suppress(yaml.YAMLError, ValueError):
+        first = list(yaml.parse(text, yaml.CSafeLoader))[2:3]
+        return all(
+            isinstance(each, yaml.MappingStartEvent)
+            or getattr(each, "value", None) in ("", "~", "null")
+            for each in first
+        )
+    return False
+
+
+def _deletion_faults(obj: Obj, job: FieldPath) -> Iterator[Fault]:
+    at = *job, "deletionStrategy"
+    if dig(obj, *at) is None:
+        return
+    rules = list(paths_in(obj, (*at, "deletionRules")))
+    endings = [
+        (*at, each) for each in ("onSuccess", "onFailure") if dig(obj, *at, each) is not None
+    ]
+    shuts_down = dig(obj, *job, "shutdownAfterJobFinishes") is True
+    yield from faults_where(
+        job,
+        (
+            rules and shuts_down,
+            "deletionStrategy",
+            "deletionRules cannot be used with shutdownAfterJobFinishes",
+        ),
+        (
+            len(endings) != (0 if rules else 2),
+            "deletionStrategy",
+            "give it either deletionRules, or both onSuccess and onFailure",
+        ),
+    )
+    for path in (*endings, *rules):
+        policy = text_at(obj, *path, "policy")
+        yield from faults_where(
+            path,
+            (not policy, "policy", "add it"),
+            (
+                policy in _DELETIONS[:2] and map_at(obj, *job, "clusterSelector"),
+                "policy",
+                f"{policy} cannot be used with clusterSelector",
+            ),
+            (
+                policy == "DeleteWorkers" and autoscales(obj),
+                "policy",
+                f"{policy} cannot be used with autoscaling",
+            ),
+            (
+                policy == "DeleteNone" and shuts_down and path in endings,
+                "policy",
+                f"{policy} cannot be used with shutdownAfterJobFinishes",
+            ),
+        )
+    yield from _rule_faults(obj, rules)
+
+
+def _rule_faults(obj: Obj, rules: list[FieldPath]) -> Iterator[Fault]:
+    times: dict[tuple[str, str], dict[str, tuple[int, FieldPath]]] = {}
+    for path in rules:
+        when, policy = map_at(obj, *path, "condition"), text_at(obj, *path, "policy")
+        key = text_at(when, "jobStatus"), text_at(when, "jobDeploymentStatus")
+        if all(key) or not any(key):
+            yield Fault((*path, "condition"), "give it either jobStatus or jobDeploymentStatus")
+        elif policy in times.setdefault(key, {}):
+            yield Fault(path, "another rule has the same policy and condition")
+        else:
+            times[key][policy] = int_at(when, "ttlSeconds"), (*path, "condition", "ttlSeconds")
+    for by_policy in times.values():
+        for less, more in pairwise(each for each in _DELETIONS if each in by_policy):
+            if by_policy[more][0] < by_policy[less][0]:
+                yield Fault(by_policy[more][1], f"{more} cannot come sooner than {less}")
+
+
+def _service_faults(obj: Obj) -> Iterator[Fault]:
+    name = *head_path(obj), "headService", "metadata", "name"
+    if text_at(obj, *name):
+        yield Fault(name, "remove it; a RayService names its own head Service")
+    if (timeout := annotation(obj, _TIMEOUT)) and not parse_duration(timeout):
+        message = f"{shown(timeout)} is not a duration above 0, such as 10m or 600"
+        yield Fault(("metadata", "annotations", _TIMEOUT), message)
+    if int_at(obj, *(delay := ("spec", "rayClusterDeletionDelaySeconds"))) < 0:
+        yield Fault(delay, "make it 0 or more")
+    at = "spec", "upgradeStrategy"
+    if (kind := dig(obj, *at, "type")) not in (None, *_UPGRADES):
+        yield Fault((*at, "type"), f"{shown(kind)} is none of {listed(_UPGRADES)}")
+    if kind != _INCREMENTAL:
+        return
+    if not autoscales(obj):
+        yield Fault((*at, "type"), "it needs enableInTreeAutoscaling: true")
+    options = map_at(obj, *at, "clusterUpgradeOptions")
+    surge = int_at(options, "maxSurgePercent", default=100)
+    yield from faults_where(
+        (*at, "clusterUpgradeOptions"),
+        (not 0 <= surge <= 100, "maxSurgePercent", f"{surge} is not from 0 to 100"),
+        (
+            not 0 <= int_at(options, "stepSizePercent", default=-1) <= surge,
+            "stepSizePercent",
+            "set it to between 0 and maxSurgePercent",
+        ),
+        (int_at(options, "intervalSeconds") <= 0, "intervalSeconds", "set it to 1 or more"),
+        (not text_at(options, "gatewayClassName"), "gatewayClassName", "add it"),
+    )

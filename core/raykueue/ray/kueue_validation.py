@@ -1,0 +1,66 @@
+"""What Kueue refuses in a Ray object once it has a queue label."""
+
+from collections.abc import Iterator
+
+from raykueue.k8s.faults import Fault
+from raykueue.k8s.objects import Obj, annotation, dig, labels_of, map_at, text_at
+from raykueue.k8s.selectors import DNS_1123_LABEL
+from raykueue.kueue.features import Feature, Features
+from raykueue.kueue.labels import (
+    ELASTIC_ANNOTATION,
+    MAX_EXECUTION_LABEL,
+    QUEUE_LABEL_PATH,
+    queue_of,
+)
+from raykueue.ray.footprint import HEAD, SUBMITTER, autoscales, submission_mode
+from raykueue.ray.kinds import borrows_a_cluster, group_paths, ray_kind, worker_paths
+
+
+def kueue_refusals(obj: Obj, kueue: Features) -> Iterator[Fault]:
+    kind = ray_kind(obj)
+    if borrows_a_cluster(obj):
+        if queue_of(obj) and not kueue.has(Feature.IGNORES_CLUSTER_SELECTOR):
+            yield Fault(QUEUE_LABEL_PATH, "remove it from a job that has a clusterSelector")
+        return
+    if kind.job:
+        if map_at(obj, *kind.job, "clusterSelector"):
+            yield Fault((*kind.job, "clusterSelector"), "remove it, or remove rayClusterSpec")
+        elif dig(obj, *kind.cluster) is None:
+            yield Fault(kind.cluster, "add it, or a clusterSelector")
+        if dig(obj, *kind.job, "shutdownAfterJobFinishes") is not True:
+            yield Fault((*kind.job, "shutdownAfterJobFinishes"), "set it to true")
+    if autoscales(obj):
+        path = (*kind.cluster, "enableInTreeAutoscaling")
+        if not kueue.has(Feature.ELASTIC_RAY_JOB if kind.job else Feature.ELASTIC_RAY_CLUSTER):
+            yield Fault(path, f"turn it off; Kueue {kueue.release} cannot autoscale this kind")
+        elif not kueue.has(Feature.ELASTIC_JOBS):
+            yield Fault(path, f"turn it off; this Kueue has {Feature.ELASTIC_JOBS.gate} off")
+        elif annotation(obj, ELASTIC_ANNOTATION) != "true":
+            yield Fault(path, f'turn it off, or add the annotation {ELASTIC_ANNOTATION}: "true"')
+    yield from _pod_set_faults(obj, kueue)
+    for group in group_paths(obj):
+        written = dig(obj, *group)
+        if isinstance(written, dict) and written.get("rayStartParams") is None:
+            # Seen with v0.19.2 and KubeRay 1.7's CRDs, when Kueue's webhook suspends the object.
+            message = "add it, even as {}; Kueue can turn its absence into a null that is refused"
+            yield Fault((*group, "rayStartParams"), message, certain=False)
+    seconds = labels_of(obj).get(MAX_EXECUTION_LABEL)
+    if seconds is not None and not (str(seconds).isdecimal() and str(seconds).strip("0")):
+        yield Fault(("metadata", "labels", MAX_EXECUTION_LABEL), "make it a positive integer")
+
+
+def _pod_set_faults(obj: Obj, kueue: Features) -> Iterator[Fault]:
+    reserved = [HEAD, SUBMITTER] if submission_mode(obj) == "K8sJobMode" else [HEAD]
+    groups = list(worker_paths(obj))
+    if len(groups) > (room := kueue.most_pod_sets - len(reserved)):
+        yield Fault(groups[0][:-1], f"use at most {room} worker groups, not {len(groups)}")
+    seen: dict[str, str] = {}
+    for group in groups:
+        path = (*group, "groupName")
+        name = text_at(obj, *path)
+        if name.lower() in reserved:
+            yield Fault(path, f'rename it; Kueue keeps "{name.lower()}" for a pod set of its own')
+        elif name and not DNS_1123_LABEL.fullmatch(name.lower()):
+            yield Fault(path, "use only letters, digits and dashes; Kueue names a pod set after it")
+        elif seen.setdefault(name.lower(), name) != name:
+            yield Fault(path, "rename it; Kueue ignores letter case in group names")

@@ -1,0 +1,27 @@
+"""What `doctor` has to read."""
+
+from collections.abc import Iterator
+
+from raykueue.doctor import work
+from raykueue.k8s import resources
+from raykueue.k8s.installation import CONFIGURATIONS
+from raykueue.reads import diagnosis_needs, needs
+from raykueue.reads.installations import webhook_reads
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Read
+from raykueue.state.work import joined_work
+from raykueue.views.dashboards import EXPOSING
+
+
+def audit_reads(state: ClusterState) -> Iterator[Read]:
+    yield from (*needs.work(None), *needs.quota(state, None), *webhook_reads(state))
+    yield from (*diagnosis_needs.chains(state, joined_work(state, None)), needs.NODES)
+    yield from (Read(each, quiet=True) for each in needs.NAMED_BY_QUEUES)
+    yield from map(
+        Read, (resources.RAY_CRON_JOBS, resources.NAMESPACES, *CONFIGURATIONS, *EXPOSING)
+    )
+    if work.must_find_operator(state):
+        yield Read(resources.CLUSTER_ROLE_BINDINGS)
+    yield from (
+        Read(each, discovery=True) for each in (resources.LOCAL_QUEUES, resources.RAY_CLUSTERS)
+    )

@@ -1,0 +1,200 @@
+"""What a diagnosis has to read. As in `state/needs.py`, each function is called for each round."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from raykueue.diagnosis.admitted.scheduling import SCALE_UP_REASONS
+from raykueue.diagnosis.monitor_reports import falls_short
+from raykueue.forecast.forecaster import Forecaster, Start
+from raykueue.k8s import resources
+from raykueue.k8s.installation import MONITOR
+from raykueue.k8s.objects import uid_of
+from raykueue.k8s.selectors import MAX_LABEL_VALUE
+from raykueue.kueue.workloads import HOLDING, State, Workload
+from raykueue.ray.footprint import submission_mode
+from raykueue.ray.kinds import has_ray_parent, is_suspended
+from raykueue.ray.pods import CLUSTER_LABEL, JOB_NAME_LABEL, ORIGIN_LABEL, unschedulable_message
+from raykueue.ray.status import reports_running
+from raykueue.reads import needs
+from raykueue.state.chains import Chains
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Read
+from raykueue.state.work import Work, joined_work
+
+# Past this many, names make a request too long, and only troubled work is looked into.
+_MOST_NAMES = 50
+_MAY_RUN = (*HOLDING, State.UNMANAGED)
+_WARNINGS = f"type=Warning,source!={MONITOR}"
+
+# Picks the work in question from all that is in scope.
+Choice = Callable[[list[Work]], list[Work]]
+
+
+def diagnosis(state: ClusterState, scope: str | None, choose: Choice = list) -> Iterator[Read]:
+    yield from needs.work(scope)
+    yield Read(resources.LOCAL_QUEUES, scope)
+    workloads = [each for each in state.workloads if scope in (None, each.namespace)]
+    waiting = {(each.namespace, each.queue) for each in workloads if each.state == State.QUEUED}
+    queued = {uid for each in workloads for uid in each.owner_uids}
+    unqueued = [
+        obj
+        for obj in state.ray_objects(scope)
+        if uid_of(obj) not in queued and not has_ray_parent(obj)
+    ]
+    if waiting or unqueued or not scope:
+        yield from needs.quota(state, scope)
+        yield from needs.pricing(scope)
+    if any(map(is_suspended, unqueued)):
+        yield from (Read(each, quiet=True) for each in needs.PRIORITY_CLASSES)
+    every = joined_work(state, scope)
+    asked = choose(every)
+    if any(each.waiting for each in asked):
+        asked += (each for each in every if each.state in HOLDING and _is_troubled(each))
+    yield from chains(state, asked)
+    if waiting:
+        yield Read(resources.LOCAL_QUEUES)
+    if waiting and (not scope or _rests_on_others(state, workloads)):
+        yield from needs.scheduling(state, [scope])
+    if scope and any(each.eviction for each in workloads):
+        yield from needs.rivals(state, {scope})
+    yield from _positions(waiting)
+    yield from reports(state, scope)
+
+
+def followed(state: ClusterState, scope: str | None) -> Iterator[Read]:
+    """For a watch. These seldom change, so watches stay open, and they are quick to work out."""
+    yield from (*needs.work(scope), *needs.quota(state, scope), *needs.pricing(scope))
+    yield from (*needs.scheduling(state, [scope]), *_links(scope), needs.NODES)
+    yield from (Read(each, quiet=True) for each in needs.PRIORITY_CLASSES)
+    by_usage = {name for name, each in state.cluster_queues.items() if each.orders_by_past_usage}
+    unplaced = {
+        key
+        for key, local in state.local_queues.items()
+        if scope in (None, local.namespace)
+        and (local.cluster_queue in by_usage or not state.sees_workloads_of(local.cluster_queue))
+    }
+    workloads = state.workloads_as_stored if unplaced else ()
+    yield from _positions(
+        unplaced & {(it.namespace, it.queue) for it in workloads if it.state == State.QUEUED}
+    )
+
+
+def reports(state: ClusterState, scope: str | None) -> Iterator[Read]:
+    if falls_short(state):
+        yield Read(resources.EVENTS, scope, fields=f"source={MONITOR}", quiet=True)
+
+
+def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
+    """One request for each kind, however much work there is. Pods are asked for by label."""
+    live = [
+        each
+        for each in asked
+        if each.state in _MAY_RUN or not all(map(is_suspended, each.clusters))
+    ]
+    troubled = list(filter(_is_troubled, live))
+    if clustered := [it for it in (troubled if live[_MOST_NAMES:] else live) if it.clusters]:
+        names = {name for each in clustered for name in each.cluster_names}
+        yield Read(resources.PODS, _scope_of(clustered), labels=_one_of(CLUSTER_LABEL, names))
+    if jobs := [each for each in live if submission_mode(each.obj) == "K8sJobMode"]:
+        scope, names = _scope_of(jobs), {each.name for each in jobs}
+        yield Read(resources.PODS, scope, labels=_one_of(JOB_NAME_LABEL, names))
+        which = Read(resources.JOBS, scope, quiet=True)
+        yield (
+            which._replace(labels=f"{ORIGIN_LABEL}=RayJob")
+            if jobs[1:]
+            else which._replace(fields=f"metadata.name={jobs[0].name}")
+        )
+    if suspects := troubled + jobs:
+        yield Read(resources.EVENTS, _scope_of(suspects), fields=_WARNINGS, quiet=True)
+    if unplaced := _unplaced(state, live):
+        yield needs.NODES
+        for reason in SCALE_UP_REASONS:
+            yield Read(resources.EVENTS, _scope_of(unplaced), fields=f"reason={reason}", quiet=True)
+
+
+def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Read]:
+    yield from diagnosis(state, namespace, choose)
+    asked = choose(joined_work(state, namespace))
+    for workload in (each.workload for each in asked if each.workload):
+        yield Read(
+            resources.EVENTS, namespace, fields=f"involvedObject.name={workload.name}", quiet=True
+        )
+    if _unplaced(state, asked):
+        yield from needs.occupied_nodes(state)
+    # Running work is at risk from what waits in other queues, and waiting work waits for it.
+    if any(each.waiting or each.state in HOLDING for each in asked):
+        yield from (*needs.quota(state, namespace), *needs.scheduling(state, [namespace]))
+    if any(each.waiting for each in asked):
+        yield from work_ahead(state, namespace)
+
+
+def work_ahead(state: ClusterState, scope: str | None) -> Iterator[Read]:
+    """Waiting work is also behind that of other teams, which may be stuck or have a deadline."""
+    if not (
+        scope and any(it.namespace == scope and it.state == State.QUEUED for it in state.workloads)
+    ):
+        return
+    yield from needs.scheduling(state, [scope])
+    queues = set(needs.neighbours(state, {scope}))
+    others = {
+        each.namespace for each in state.workloads if state.cluster_queue_name(each) in queues
+    } - {scope}
+    is_many = len(others) > needs.MOST_CALLS // len(resources.QUEUEABLE)
+    for namespace in [None] if is_many else sorted(others):
+        yield from (Read(each, namespace, quiet=True) for each in resources.QUEUEABLE)
+
+
+def everything(state: ClusterState) -> Iterator[Read]:
+    """For a snapshot, of which any question may be asked later."""
+    yield from (*diagnosis(state, None, lambda _: []), *needs.occupied_nodes(state))
+    yield from _links(None)
+    yield Read(resources.EVENTS, fields="involvedObject.kind=Workload", quiet=True)
+
+
+def _links(scope: str | None) -> Iterator[Read]:
+    yield from (Read(resources.PODS, scope, labels=key) for key in (CLUSTER_LABEL, JOB_NAME_LABEL))
+    yield Read(resources.JOBS, scope, labels=f"{ORIGIN_LABEL}=RayJob", quiet=True)
+    for fields in (_WARNINGS, *(f"reason={each}" for each in SCALE_UP_REASONS)):
+        yield Read(resources.EVENTS, scope, fields=fields, quiet=True)
+
+
+def _positions(queues: set[tuple[str, str]]) -> Iterator[Read]:
+    for key in filter(all, queues) if len(queues) <= needs.MOST_CALLS else ():
+        yield Read(resources.QUEUE_VISIBILITY, *key, quiet=True)
+
+
+def _rests_on_others(state: ClusterState, workloads: Sequence[Workload]) -> bool:
+    """Others' Workloads can be a huge list, and work that simply lacks quota does without it."""
+    if Read(resources.WORKLOADS) in state.listings or state.config.blocks_admission:
+        return True
+    if any(len(state.submitters.get(state.cluster_queue_name(it), ())) > 1 for it in workloads):
+        return True
+    forecaster = Forecaster(state)
+    waiting = (forecaster.simulation.info(it) for it in workloads if it.state == State.QUEUED)
+    return any(
+        info.queue.spec.preemption.is_on
+        or info.queue.has_topology
+        or forecaster.alone(info.workload).start == Start.NOW
+        for info in waiting
+        if info
+    )
+
+
+def _is_troubled(work: Work) -> bool:
+    return not reports_running(work.obj) or len(set(work.workers or ())) > 1
+
+
+def _unplaced(state: ClusterState, among: Sequence[Work]) -> list[Work]:
+    if not any(map(unschedulable_message, state.objects(resources.PODS).values())):
+        return []
+    found = Chains(state)
+    return [each for each in among if any(map(unschedulable_message, found.of(each).pods))]
+
+
+def _scope_of(among: Sequence[Work]) -> str | None:
+    namespaces = {each.namespace for each in among}
+    return namespaces.pop() if len(namespaces) == 1 else None
+
+
+def _one_of(key: str, values: set[str]) -> str:
+    is_short = len(values) <= _MOST_NAMES and all(len(each) <= MAX_LABEL_VALUE for each in values)
+    return f"{key} in ({','.join(sorted(values))})" if is_short else key

@@ -1,0 +1,128 @@
+"""What each kind of answer has to read.
+
+Each function is called again with what has been read so far, until it asks for nothing new. A
+scope is a namespace, or None for all of them.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from raykueue.k8s import resources
+from raykueue.k8s.selectors import namespace_labels_suffice
+from raykueue.kueue.workloads import ENDED
+from raykueue.reads.installations import kueue_reads, webhook_reads
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Listing, Read
+from raykueue.state.nodes import PODS_ON_NODES
+
+Needs = Callable[[ClusterState], Iterable[Read]]
+
+PRIORITY_CLASSES = (resources.WORKLOAD_PRIORITY_CLASSES, resources.PRIORITY_CLASSES)
+NAMED_BY_QUEUES = (resources.ADMISSION_CHECKS, resources.TOPOLOGIES)
+# Past this many calls, such as one for each namespace, one list is cheaper.
+MOST_CALLS = 20
+NODES = Read(resources.NODES, quiet=True)
+
+
+def gather(
+    blank: ClusterState,
+    needs: Sequence[Needs],
+    read: Callable[[Sequence[Read]], Iterable[Listing]],
+    now: Callable[[], datetime],
+) -> ClusterState:
+    """Each round fetches what the one before showed to be needed."""
+    listings: dict[Read, Listing] = {}
+    while True:
+        state = replace(blank, listings=listings, taken_at=now())
+        wanted = dict.fromkeys(each for need in needs for each in need(state))
+        if not (reads := [each for each in wanted if each not in listings]):
+            return state
+        listings = listings | dict(zip(reads, read(reads), strict=True))
+
+
+def work(scope: str | None) -> Iterator[Read]:
+    for resource in (*resources.QUEUEABLE, resources.WORKLOADS):
+        yield Read(resource, scope)
+
+
+def quota(state: ClusterState, scope: str | None) -> Iterator[Read]:
+    """The queues that a namespace submits to, and all that their quota depends on."""
+    yield Read(resources.LOCAL_QUEUES, scope)
+    yield from map(Read, (resources.CLUSTER_QUEUES, resources.COHORTS, resources.FLAVORS))
+    yield from kueue_reads(state)
+    selectors = [each.namespace_selector or {} for each in state.cluster_queues.values()]
+    if not all(map(namespace_labels_suffice, [*selectors, state.config.managed_namespaces])):
+        yield Read(resources.NAMESPACES, name=scope or "")
+
+
+def pricing(scope: str | None) -> Iterator[Read]:
+    yield Read(resources.LIMIT_RANGES, scope)
+    yield Read(resources.RUNTIME_CLASSES, quiet=True)
+
+
+def rivals(state: ClusterState, own: set[str]) -> Iterator[Read]:
+    """The work of others that competes with that of these namespaces."""
+    yield Read(resources.LOCAL_QUEUES)
+    submitters = {each for name in neighbours(state, own) for each in state.submitters[name]}
+    # That list can be huge, and many a ClusterQueue serves one namespace alone.
+    if submitters - own or state.config.blocks_admission:
+        yield Read(resources.WORKLOADS)
+
+
+def scheduling(state: ClusterState, namespaces: Iterable[str | None]) -> Iterator[Read]:
+    """All that the scheduler needs for the work of these namespaces, or of all, beyond quota."""
+    own = set(filter(None, namespaces)) or {namespace for namespace, _ in state.local_queues}
+    yield from rivals(state, own)
+    queues = list(filter(None, map(state.cluster_queues.get, neighbours(state, own))))
+    if any(each.admission_checks for each in queues):
+        yield Read(resources.ADMISSION_CHECKS, quiet=True)
+    if any(state.flavor(name).topology for each in queues for name in each.flavors):
+        yield from map(Read, (resources.TOPOLOGIES, resources.NODES, resources.WORKLOADS))
+        yield from occupied_nodes(state)
+
+
+def occupied_nodes(state: ClusterState) -> Iterator[Read]:
+    yield NODES
+    if state.objects(resources.NODES):
+        yield PODS_ON_NODES
+
+
+def neighbours(state: ClusterState, namespaces: set[str]) -> list[str]:
+    """The ClusterQueues that take work, in the cohort trees that these namespaces submit to."""
+    ours = {state.tree_of(name) for name, its in state.submitters.items() if its & namespaces}
+    return [name for name in state.submitters if state.tree_of(name) in ours]
+
+
+def usage(state: ClusterState, scope: str | None) -> Iterator[Read]:
+    """Quota, and the Workloads that hold it."""
+    yield from quota(state, scope)
+    yield Read(resources.WORKLOADS, scope, quiet=True)
+    yield from rivals(state, {scope}) if scope else ()
+
+
+def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]:
+    """All that bears on objects that are about to be applied in those namespaces."""
+    yield from webhook_reads(state)
+    yield Read(resources.ROUTES, discovery=True, quiet=True)
+    yield from (Read(each, quiet=True) for each in (*PRIORITY_CLASSES, *NAMED_BY_QUEUES))
+    # Past a few namespaces one list is cheaper, for those who may have it.
+    is_few = len(namespaces) <= MOST_CALLS or state.hidden(resources.LOCAL_QUEUES)
+    for scope in namespaces if is_few and namespaces else [None]:
+        yield from (*quota(state, scope), *pricing(scope))
+        yield Read(resources.NAMESPACES, name=scope or "", quiet=True)
+        yield from (
+            Read(each, scope, quiet=True) for each in (resources.RAY_CRON_JOBS, resources.WORKLOADS)
+        )
+    yield from (*scheduling(state, namespaces), NODES)
+    # Their deadlines say when there will be room.
+    holders = {
+        it.namespace
+        for it in state.workloads
+        if it.owner.kind == "RayJob" and it.state not in ENDED
+    }
+    yield from (
+        Read(resources.RAY_JOBS, it, quiet=True)
+        for it in (sorted(holders) if len(holders) <= MOST_CALLS else [None])
+    )

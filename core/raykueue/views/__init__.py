@@ -1,0 +1,1 @@
+"""Answers about many things at once: queues, cohorts, capacity, dashboards and submissions."""

@@ -1,0 +1,106 @@
+"""Quota beside the nodes behind it. An autoscaler may add nodes, so nothing here is final."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from raykueue.diagnosis.node_room import Occupant, Occupants, users_of
+from raykueue.k8s.objects import list_at, text_at
+from raykueue.k8s.quantities import readable_amounts
+from raykueue.kueue.cohorts import FlavorResource
+from raykueue.kueue.flavors import ResourceFlavor
+from raykueue.kueue.pod_sets import gpus
+from raykueue.kueue.workloads import Identity
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.nodes import Node, Nodes
+from raykueue.text import counted, listed
+from raykueue.views.cohort_trees import QuotaFilter
+
+
+class FlavorCapacity(NamedTuple):
+    flavor: ResourceFlavor
+    nodes: Sequence[Node]
+    # The nominal quota of all ClusterQueues and Cohorts together.
+    quota: Mapping[str, int]
+    allocatable: Counter[str]
+
+    @property
+    def shortage(self) -> str | None:
+        """Quota with which Kueue would admit work that then finds no node."""
+        name, labels = (
+            self.flavor.name,
+            listed(f"{k}={v}" for k, v in self.flavor.node_labels.items()),
+        )
+        over = {key: size for key, size in self.quota.items() if size > self.allocatable[key]}
+        if not over:
+            return None
+        if not self.nodes:
+            which = f" has its labels {labels}" if labels else " takes pods"
+            return (
+                f"Flavor {name} has quota for {readable_amounts(over)}, and no ready node{which}."
+            )
+        there = readable_amounts({key: self.allocatable[key] for key in over})
+        return (
+            f"Flavor {name} has quota for {readable_amounts(over)}, and only {there} on its "
+            f"{counted(len(self.nodes), 'node')}."
+        )
+
+    @property
+    def largest_pod(self) -> Mapping[str, int]:
+        """All that is free on one node: the one with most GPUs left, and then most CPU."""
+        rooms = (node.free for node in self.nodes if node.free.get("pods"))
+        return max(
+            rooms,
+            key=lambda each: (gpus(each), each.get("cpu", 0), each.get("memory", 0)),
+            default={},
+        )
+
+
+def flavor_capacities(state: ClusterState, nodes: Nodes) -> Iterator[FlavorCapacity]:
+    quotas: dict[str, dict[str, int]] = {name: {} for name in state.flavors}
+    # Kueue makes these up from other resources, so no node has them.
+    made_up = {name for each in state.config.transformations.values() for name in each.outputs}
+    made_up -= {name for node in nodes.of(ResourceFlavor("")) for name in node.allocatable}
+    for member in (*state.cohorts.values(), *state.cluster_queues.values()):
+        for (flavor, resource), quota in member.quotas.items():
+            if flavor in quotas and resource not in made_up:
+                quotas[flavor][resource] = quotas[flavor].get(resource, 0) + quota.nominal
+    for name in sorted(quotas):
+        matching = [each for each in nodes.of(state.flavors[name]) if not _is_reserved(each)]
+        allocatable: Counter[str] = Counter()
+        for node in matching:
+            allocatable.update(node.allocatable)
+        yield FlavorCapacity(
+            state.flavors[name], matching, dict(sorted(quotas[name].items())), allocatable
+        )
+
+
+class CapacityReport(NamedTuple):
+    capacity: FlavorCapacity
+    resources: Sequence[str]
+    # None where pods are hidden.
+    occupants: Mapping[Occupant, Counter[str]] | None
+    shares_nodes_with: Sequence[str]
+
+    def users(self, resource: str, is_queued: bool) -> dict[Identity, int]:
+        return users_of(self.occupants or {}, resource, is_queued)
+
+
+def capacity_reports(state: ClusterState, only: QuotaFilter) -> Iterator[CapacityReport]:
+    occupants = Occupants(state)
+    every = list(flavor_capacities(state, occupants.nodes))
+    for each in every:
+        names = each.quota or ("cpu", "memory")
+        if shown := [name for name in names if only.keeps(FlavorResource(each.flavor.name, name))]:
+            own = set(each.nodes)
+            yield CapacityReport(
+                each,
+                shown,
+                occupants.on(each.nodes) if occupants.nodes.sees_pods or not own else None,
+                [it.flavor.name for it in every if it is not each and not own.isdisjoint(it.nodes)],
+            )
+
+
+def _is_reserved(node: Node) -> bool:
+    taints = (text_at(each, "key") for each in list_at(node.obj, "spec", "taints"))
+    return "node-role.kubernetes.io/control-plane" in taints

@@ -1,0 +1,140 @@
+"""Each node's figures in a cohort tree, and words where the figures would mislead."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from raykueue.errors import RaykueueError
+from raykueue.forecast.forecaster import Forecaster
+from raykueue.k8s import resources
+from raykueue.k8s.quantities import NANO
+from raykueue.kueue.cluster_queues import ClusterQueue
+from raykueue.kueue.cohorts import FlavorResource, cycle_path
+from raykueue.scheduler.fair_sharing import INFINITE_SHARE, reported_share_of
+from raykueue.scheduler.quota_tree import ResourceNode
+from raykueue.scheduler.workload_info import WorkloadInfo
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import did_you_mean, listed
+from raykueue.views.backlog import Backlog, added_up, backlog_of
+
+
+class QuotaFilter(Struct, frozen=True):
+    resources: Sequence[str] = ()
+    flavors: Sequence[str] = ()
+
+    def keeps(self, key: FlavorResource) -> bool:
+        flavor, resource = key
+        # `gpu` will do for `nvidia.com/gpu`.
+        is_named = resource in self.resources or resource.rpartition("/")[2] in self.resources
+        return (is_named or not self.resources) and (flavor in self.flavors or not self.flavors)
+
+
+class WeightParts(NamedTuple):
+    """A weight as a fraction of its siblings' total, and of the whole tree."""
+
+    of_siblings: float
+    overall: float
+
+
+class CohortTrees:
+    def __init__(self, state: ClusterState) -> None:
+        self._forecaster = Forecaster(state)
+        self.snapshot, self.now = self._forecaster.snapshot, state.taken_at
+        self._served_next: dict[ResourceNode, dict[ResourceNode, WorkloadInfo]] = {}
+        self._headrooms: dict[FlavorResource, dict[ResourceNode, int]] = {}
+        nodes = list(self.snapshot.walk())
+        self.shares = {
+            node: reported_share_of(node, state.kueue.features) for node in nodes if not node.cycle
+        }
+        self.weight_parts: dict[ResourceNode, WeightParts] = {}
+        for parent in self.shares:
+            total = sum(child.spec.weight_nanos for child in parent.children)
+            above = self.weight_parts[parent].overall if parent.parent else 1.0
+            for child in parent.children:
+                part = child.spec.weight_nanos / total if total else 0.0
+                self.weight_parts[child] = WeightParts(part, part * above)
+        self.pending: dict[ResourceNode, int] = {}
+        # Of the nodes whose Workloads can all be seen.
+        self.backlogs: dict[ResourceNode, Backlog] = {}
+        for node in reversed(nodes):
+            if node.kind == "Cohort" and all(child in self.backlogs for child in node.children):
+                self.backlogs[node] = added_up(self.backlogs[child] for child in node.children)
+            elif node.kind != "Cohort" and state.sees_workloads_of(node.name):
+                waiting = self._forecaster.simulation.pending.get(node.name, ())
+                self.backlogs[node] = backlog_of(state, waiting)
+            own = node.spec.pending if isinstance(node.spec, ClusterQueue) else 0
+            self.pending[node] = own + sum(self.pending[child] for child in node.children)
+        self.sees_cohorts = state.sees(resources.COHORTS)
+        self.fair_sharing = state.fair_sharing
+
+    def available(self, node: ResourceNode, key: FlavorResource) -> int | None:
+        """Under a cycle there is no root, and so nothing is available."""
+        if node.cycle:
+            return None
+        known = self._headrooms.setdefault(key, {})
+        known[node] = node.headroom(key, known)
+        return max(0, known[node])
+
+    def tops(self, name: str | None) -> list[ResourceNode]:
+        """Where to start drawing: every root, or what has that name."""
+        if not name:
+            return self.snapshot.roots
+        cohort, queue = self.snapshot.cohorts.get(name), self.snapshot.queues.get(name)
+        if not (cohort or queue):
+            hint = did_you_mean(name, [*self.snapshot.cohorts, *self.snapshot.queues])
+            raise RaykueueError(f'there is no Cohort or ClusterQueue "{name}"{hint}')
+        is_inside = cohort and queue and cohort in queue.lineage()
+        return [node for node in (cohort, None if is_inside else queue) if node]
+
+    def check(self, only: QuotaFilter) -> None:
+        keys = {key for root in self.snapshot.roots for key in root.flavor_resources}
+        singles = [("resource", name, QuotaFilter(resources=[name]), 1) for name in only.resources]
+        singles += [("flavor", name, QuotaFilter(flavors=[name]), 0) for name in only.flavors]
+        for what, name, single, side in singles:
+            if not any(map(single.keeps, keys)):
+                known = sorted({key[side] for key in keys})
+                hint = did_you_mean(name, known) or f"; there is {listed(known) or 'none at all'}"
+                raise RaykueueError(f'no queue has quota for {what} "{name}"{hint}')
+
+    def remarks(self, node: ResourceNode) -> Iterator[str]:
+        weight, share = node.spec.weight_nanos, self.shares.get(node)
+        if node.cycle and not node.parent:
+            yield f"is in the cycle {cycle_path(node.cycle)}; Kueue schedules nothing under it"
+        if node.implicit and self.sees_cohorts:
+            yield (
+                "is implicit: no Cohort object has this name, so it is a root with no quota "
+                "of its own"
+            )
+        elif node.implicit:
+            yield (
+                "is drawn as implicit, because no Cohort could be read; it may have quota "
+                "or a parent"
+            )
+        if isinstance(node.spec, ClusterQueue) and node.spec.stopped:
+            yield "is stopped, and admits nothing"
+        if not node.cycle:
+            yield from self._serves_next(node)
+        if node.cycle or self.fair_sharing is False:
+            return
+        if not node.parent and weight != NANO:
+            alone = "a root" if node.kind == "Cohort" else "a queue with no cohort"
+            yield f"has a weight with no effect: {alone} has no siblings"
+        elif share and share.weighted == INFINITE_SHARE:
+            yield (
+                "has weight 0 and is borrowing, so its share is infinite: it borrows last, and "
+                "is preempted first"
+            )
+        elif node.parent and weight == 0:
+            yield "has weight 0: it keeps its own quota, but borrows last, and is preempted first"
+
+    def _serves_next(self, cohort: ResourceNode) -> Iterator[str]:
+        """Only where there is a choice, and all the work that it is made among can be seen."""
+        waiting = [it for it in cohort.children if it in self.backlogs and self.backlogs[it].since]
+        if not (waiting[1:] and self.snapshot.sees_work_under(cohort.root)):
+            return
+        if cohort.root not in self._served_next:
+            self._served_next[cohort.root] = self._forecaster.served_next(cohort.root)
+        if first := self._served_next[cohort.root].get(cohort):
+            child = next(each for each in first.queue.lineage() if each.parent is cohort)
+            yield f"serves {child.name} next: {first.workload.owner} has the first claim on quota"

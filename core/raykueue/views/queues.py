@@ -1,0 +1,47 @@
+"""LocalQueues: whether each takes work, what is free in it, and what waits in it."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from raykueue.diagnosis.explanation import Explanation
+from raykueue.diagnosis.queued.queues import explain_queue
+from raykueue.k8s import resources
+from raykueue.kueue.cohorts import FlavorResource
+from raykueue.kueue.local_queues import LocalQueue
+from raykueue.kueue.workloads import State, Workload
+from raykueue.scheduler.admissibility import queue_obstacle
+from raykueue.scheduler.snapshot import Snapshot
+from raykueue.state.cluster_state import ClusterState
+from raykueue.views.backlog import Backlog, backlog_of
+
+
+class QueueReport(NamedTuple):
+    queue: LocalQueue
+    is_default: bool
+    active: bool | None
+    problem: Explanation | None
+    available: Mapping[FlavorResource, int] | None
+    # None where its Workloads are hidden.
+    backlog: Backlog | None
+
+
+def queue_reports(state: ClusterState, queues: list[LocalQueue]) -> Iterator[QueueReport]:
+    snapshot, waiting = Snapshot(state), dict[tuple[str, str], list[Workload]]()
+    for workload in state.workloads:
+        if workload.state == State.QUEUED:
+            waiting.setdefault((workload.namespace, workload.queue), []).append(workload)
+    for queue in queues:
+        obstacle = queue_obstacle(state, snapshot, queue.namespace, queue.name)
+        node, available = snapshot.queues.get(queue.cluster_queue), None
+        if node and state.sees_tree_of(node.spec):
+            available = {key: 0 if obstacle else node.available(key) for key in node.spec.quotas}
+        yield QueueReport(
+            queue,
+            queue.name == state.queues_in(queue.namespace).default,
+            not obstacle if obstacle or node or queue.active else None,
+            obstacle and explain_queue(state, queue.namespace, queue.name, obstacle),
+            available,
+            backlog_of(state, waiting.get((queue.namespace, queue.name), ()))
+            if state.sees(resources.WORKLOADS, queue.namespace)
+            else None,
+        )

@@ -1,0 +1,195 @@
+"""What becomes of objects that are applied together, in order."""
+
+from bisect import bisect_left
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from raykueue.causes import Cause
+from raykueue.diagnosis.node_room import pods_with_no_node
+from raykueue.diagnosis.preemption import victims_in_words
+from raykueue.diagnosis.queued.obstacles import explain
+from raykueue.diagnosis.unqueued import out_of_reach, priority_problem
+from raykueue.forecast.assumptions import QUOTA_ALONE, caveats
+from raykueue.forecast.expected_starts import ExpectedStart
+from raykueue.forecast.forecaster import Forecast, Start, Victim
+from raykueue.forecast.simulation import EventType
+from raykueue.forecast.trial import Trial
+from raykueue.k8s.objects import Obj, int_at, text_at
+from raykueue.kueue.pod_sets import scaled
+from raykueue.kueue.workloads import Workload
+from raykueue.ray.kinds import is_ray, worker_paths
+from raykueue.scheduler.admissibility import PASSING
+from raykueue.scheduler.workload_info import Flavors
+from raykueue.state.nodes import Nodes
+from raykueue.text import counted
+
+
+class Alternative(NamedTuple):
+    """A change with which it would start at once, evicting nobody."""
+
+    message: str
+    local_queue: str | None = None
+    pod_set: str | None = None
+    pods: int | None = None
+
+
+class Prospect(NamedTuple):
+    start: Start | None
+    message: str
+    cause: Cause | None = None
+    flavors: Flavors | None = None
+    caveats: Sequence[str] = ()
+    victims: Sequence[Victim] = ()
+    alternatives: Sequence[Alternative] = ()
+    expected_start: ExpectedStart | None = None
+
+
+class Turn(NamedTuple):
+    """An object that has been applied. Its prospect can be told once all the others have."""
+
+    workload: Workload
+    notes: Sequence[str]
+    alternatives: Sequence[Alternative]
+    # Of one that was only tried.
+    forecast: Forecast | None = None
+
+
+class Submissions:
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._state = trial, trial.state
+        self._nodes = Nodes(trial.state)
+        self._alternatives: dict[Hashable, list[Alternative]] = {}
+
+    def apply(self, obj: Obj, only_try: bool) -> Turn | Prospect | None:
+        """A prospect where Kueue would make no Workload, and None for a sound one with no queue."""
+        trial, state, workload = self._trial, self._state, self._trial.arrival(obj)
+        pod_sets = state.pod_sets(workload)
+        if not (workload.queue or any(each.faults for each in pod_sets)):
+            return None
+        if workload.queue and (unmanaged := out_of_reach(state, obj)):
+            if unmanaged.cause == Cause.NAMESPACE_NOT_MANAGED:
+                return Prospect(Start.NEVER, unmanaged.message, unmanaged.cause)
+            return Prospect(
+                None, "It runs outside quota.", unmanaged.cause, None, [unmanaged.message]
+            )
+        if (priority := priority_problem(state, obj)) and priority.cause:
+            return Prospect(Start.NEVER, priority.message, priority.cause)
+        notes = [priority.message] if priority and not state.is_offline else []
+        if only_try:
+            return Turn(workload, notes, [], trial.alone(workload))
+        running = [
+            each
+            for each in trial.jobs.get(workload.owner, ())
+            if each.admitting_queue and trial.holds_quota(each)
+        ]
+        workload, is_new = trial.make_way(obj)
+        if not all(map(trial.holds_quota, running)):
+            notes.append(
+                "It is running, and for this change Kueue would stop it and queue it anew."
+            )
+        alternatives = [] if trial.holds_quota(workload) else self._instead(obj, workload)
+        before = len(trial.simulation.events)
+        if is_new:
+            trial.submit(workload)
+        if len(trial.simulation.events) > before:
+            self._alternatives.clear()
+        return Turn(workload, notes, alternatives)
+
+    def prospect(self, turn: Turn) -> Prospect:
+        trial, state, workload = self._trial, self._state, turn.workload
+        forecast, info = turn.forecast or trial.forecast(workload), trial.simulation.info(workload)
+        notes = [*caveats(trial.snapshot, info, forecast), *turn.notes, *self._afterwards(workload)]
+        if info and (flavors := forecast.flavors):
+            used = {flavor for each in flavors.values() for flavor in each.values()}
+            if not trial.snapshot.nodes_come_later(info.queue, used):
+                notes += pods_with_no_node(self._nodes, state, info.pod_sets, flavors)
+        selector = info.queue.spec.namespace_selector if info and not state.is_offline else {}
+        if info and state.namespace_matches(workload.namespace, selector) is None:
+            notes.append(
+                f"Namespace {workload.namespace} could not be read, and {info.queue.name} may "
+                "not select it."
+            )
+        basis = (
+            f" {QUOTA_ALONE}"
+            if info and not trial.snapshot.sees_work_under(info.queue.root)
+            else ""
+        )
+        if forecast.start == Start.NOW:
+            message = self._starts(workload, forecast) + basis
+            return Prospect(Start.NOW, message, None, forecast.flavors, notes, forecast.victims)
+        if not forecast.obstacle:
+            lack = "are not in the input" if state.is_offline else "could not be read"
+            return Prospect(None, f"Its ClusterQueue, Cohorts or flavors {lack}.")
+        cause, message, *_ = explain(trial.snapshot, workload, forecast.obstacle)
+        if info and not forecast.start:
+            doubt = (
+                f"{message} But Cohort {info.queue.root.name} is not in the input, and "
+                f"may hold more."
+            )
+            return Prospect(None, "It depends on quota that is not in the input.", caveats=[doubt])
+        if cause == Cause.RESOURCE_NOT_COVERED and not state.kueue.config:
+            notes.append("Kueue's configuration could not be read, and may exclude that resource.")
+        if cause in PASSING or forecast.obstacle.on_empty_nodes:
+            notes = [message]
+        elif forecast.start == Start.WAIT:
+            message += basis
+        return Prospect(forecast.start, message, cause, None, notes, (), turn.alternatives)
+
+    def _starts(self, workload: Workload, forecast: Forecast) -> str:
+        queue = f"ClusterQueue {self._state.cluster_queue_name(workload)}"
+        if workload.admitting_queue:
+            return f"It holds its quota in {queue} already, and keeps it."
+        if forecast.victims:
+            return f"It starts in {queue} by evicting {victims_in_words(forecast.victims)}."
+        return f"It fits {queue} {'on an idle cluster' if self._state.is_offline else 'now'}."
+
+    def _afterwards(self, workload: Workload) -> Iterator[str]:
+        simulation = self._trial.simulation
+        stops = (
+            each
+            for each in simulation.events_of(workload)
+            if each.workload is workload and each.type == EventType.PREEMPTED
+        )
+        if workload in simulation.loop:
+            yield "Kueue would then preempt it again and again, in a loop that `simulate` shows."
+        elif (stop := next(stops, None)) and stop.by:
+            yield f"It would then be preempted by {stop.by.owner}."
+
+    def _instead(self, obj: Obj, workload: Workload) -> list[Alternative]:
+        info = self._trial.simulation.info(workload)
+        if not info or workload.replaces or self._would_start(workload):
+            return []
+        if (key := (workload.namespace, workload.queue, info.shape)) not in self._alternatives:
+            self._alternatives[key] = [*self._smaller(obj, workload), *self._elsewhere(workload)]
+        return self._alternatives[key]
+
+    def _smaller(self, obj: Obj, workload: Workload) -> Iterator[Alternative]:
+        pod_sets = self._state.pod_sets(workload)
+        # The pods of one replica of a worker group come and go together.
+        hosts = {
+            text_at(obj, *path, "groupName").lower(): max(1, int_at(obj, *path, "numOfHosts"))
+            for path in (worker_paths(obj) if is_ray(obj) else ())
+        }
+        groups = [each for each in pod_sets if each.name in hosts or not is_ray(obj)]
+        for group in groups:
+            step = hosts.get(group.name, 1)
+
+            def is_too_many(replicas: int, name: str = group.name, step: int = step) -> bool:
+                fewer = [scaled(it, replicas * step) if it.name == name else it for it in pod_sets]
+                return not self._would_start(replace(workload, pod_sets=fewer))
+
+            if most := bisect_left(range(1, group.count // step), True, key=is_too_many):
+                what = counted(most, "pod" if not hosts else "worker" if step == 1 else "replica")
+                where = f" in {group.name}" if groups[1:] else ""
+                message = f"with {what} instead of {group.count // step}{where}"
+                yield Alternative(message, pod_set=group.name, pods=most * step)
+
+    def _elsewhere(self, workload: Workload) -> Iterator[Alternative]:
+        for name in sorted(self._state.queues_in(workload.namespace).names - {workload.queue}):
+            if self._would_start(replace(workload, queue=name)):
+                yield Alternative(f"in queue {name}", local_queue=name)
+
+    def _would_start(self, workload: Workload) -> bool:
+        return self._trial.simulation.would_start(workload)

@@ -1,0 +1,161 @@
+"""What a change does: to each job, and to queues that it leaves over their limits."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from raykueue.causes import Cause
+from raykueue.forecast.assumptions import caveats
+from raykueue.forecast.forecaster import Forecaster, Start
+from raykueue.forecast.simulation import STARTS, Event, EventType
+from raykueue.forecast.trial import Trial
+from raykueue.k8s.objects import NO_TIME
+from raykueue.kueue.cohorts import FlavorResource
+from raykueue.kueue.workloads import ENDED, HOLDING, Identity, State, Workload
+from raykueue.scheduler.quota_tree import ResourceNode
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.work import Work, work_in
+
+
+class Course(NamedTuple):
+    job: Identity
+    cluster_queue: str | None
+    # None for work that does not exist yet, or any more.
+    before: State | None
+    after: State | None
+    # For quota, in seconds: until it got it, or else so far.
+    waited: float = 0
+    # How it came by the quota that it holds at the end, if that is new.
+    start: Event | None = None
+    stops: Sequence[Event] = ()
+    # Why it waits at the end.
+    cause: Cause | None = None
+
+
+class Outcome(NamedTuple):
+    # Of all work that waits or runs, before or after.
+    courses: Sequence[Course]
+    events: Sequence[Event]
+    queues: Sequence[str]
+    # The work that is preempted in a circle.
+    loop: Sequence[Identity]
+    doubts: Sequence[str]
+
+    @property
+    def started(self) -> list[Course]:
+        return [
+            each
+            for each in self.courses
+            if each.start and not (each.stops and each.before in HOLDING)
+        ]
+
+    @property
+    def evicted(self) -> list[Course]:
+        return [each for each in self.courses if each.stops]
+
+
+class FitChange(NamedTuple):
+    work: Work
+    before: Start
+    after: Start
+
+
+class Excess(NamedTuple):
+    node: ResourceNode
+    key: FlavorResource
+    limit: int
+
+
+def fit_changes(before: ClusterState, after: ClusterState) -> Iterator[FitChange]:
+    """Each queued object is fitted alone."""
+    forecasters = Forecaster(before), Forecaster(after)
+    for work in work_in(before, None):
+        if work.waiting:
+            was, will = (each.alone(work.waiting).start for each in forecasters)
+            if was and will and was != will:
+                yield FitChange(work, was, will)
+
+
+def excesses(among: Sequence[ResourceNode]) -> Iterator[Excess]:
+    """Nodes that use more than they may. Kueue evicts nothing for this, but admits no more."""
+    for node in among:
+        for key, used in () if node.cycle else node.usage.items():
+            if used > (maximum := node.maximum.get(key, 0)):
+                yield Excess(node, key, maximum)
+            elif node.kind == "ClusterQueue" and node.borrowed(key) and node.headroom(key) < 0:
+                # It borrows from a cohort that no longer has that much to lend.
+                yield Excess(node, key, max(node.subtree.get(key, 0), used + node.headroom(key)))
+
+
+def outcome_of(trial: Trial, unqueued: Mapping[Identity, State]) -> Outcome:
+    """Of a trial that has settled. `unqueued` was applied, and got no Workload."""
+    before: dict[Identity, list[Workload]] = {}
+    for workload in trial.state.workloads:
+        if workload.state not in ENDED:
+            before.setdefault(workload.owner, []).append(workload)
+    found = [Course(job, None, None, after) for job, after in unqueued.items() if job not in before]
+    found += (
+        _course(trial, job, before.get(job, []), trial.jobs.get(job, []))
+        for job in before.keys() | trial.jobs.keys()
+    )
+    return Outcome(
+        sorted(found, key=lambda each: (each.job.namespace, each.job.name, each.job.kind)),
+        trial.simulation.events,
+        sorted(trial.snapshot.queues),
+        list(dict.fromkeys(each.owner for each in trial.simulation.loop)),
+        list(dict.fromkeys(_doubts(trial))),
+    )
+
+
+def _course(trial: Trial, job: Identity, before: list[Workload], after: list[Workload]) -> Course:
+    old = max(before, key=lambda each: each.state in HOLDING, default=None)
+    new = max(after, key=trial.holds_quota, default=None)
+    events = [
+        event
+        for workload in dict.fromkeys([*before, *after])
+        for event in trial.simulation.events_of(workload)
+        if event.workload is workload
+    ]
+    starts = [each for each in events if each.type in STARTS]
+    stops = [each for each in events if each.type not in STARTS]
+    state = new.state if new else None
+    if new and not trial.holds_quota(new):
+        state = State.DEACTIVATED if state == State.DEACTIVATED else State.QUEUED
+    elif new and starts:
+        state = State.ADMITTED if starts[-1].type == EventType.ADMITTED else State.RESERVED
+    waited = 0.0
+    if old and old.waiting_since != NO_TIME:
+        until = (old.state in HOLDING and old.reserved_at) or trial.state.taken_at
+        waited = max(0.0, (until - old.waiting_since).total_seconds())
+    waiting = [each for each in after if not trial.holds_quota(each)]
+    obstacle = trial.left_waiting(waiting[0]).obstacle if waiting else None
+    named = new or old
+    return Course(
+        job,
+        (named and trial.state.cluster_queue_name(named)) or None,
+        old.state if old else None,
+        state,
+        waited,
+        starts[-1] if starts and state in HOLDING else None,
+        stops,
+        obstacle.cause if obstacle else None,
+    )
+
+
+def _doubts(trial: Trial) -> Iterator[str]:
+    """What could make Kueue do otherwise."""
+    snapshot, simulation = trial.snapshot, trial.simulation
+    for root in simulation.woken:
+        if not all(map(snapshot.sees_quota_of, root.queues)):
+            yield (
+                f"The Cohorts or flavors of {root.kind} {root.name} could not be read, so "
+                f"nothing is admitted there."
+            )
+        elif not snapshot.sees_work_under(root):
+            yield (
+                f"Some Workloads of {root.kind} {root.name} are hidden, so the answer for it rests "
+                "on quota alone, and names no victim."
+            )
+    for workload in dict.fromkeys(each.workload for each in simulation.events):
+        if started := trial.started(workload):
+            for caveat in caveats(snapshot, simulation.info(workload), started):
+                yield f"{workload.owner}: {caveat}"

@@ -1,0 +1,1 @@
+"""Following a cluster as it changes, and the monitor's Events."""

@@ -1,0 +1,175 @@
+"""A diagnosis of each piece of work, of which a change has only what it touches made again."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from datetime import timedelta
+from typing import NamedTuple
+
+from raykueue.causes import Cause, Verdict
+from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
+from raykueue.k8s import resources
+from raykueue.k8s.objects import NO_TIME, uid_of
+from raykueue.kueue.workloads import ENDED, HOLDING, State
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.work import Work, joined_work
+from raykueue.watch.changes import Part, Touched, parts_of, touched_between
+
+# How often work is looked at whose verdict time alone can change.
+_TICK = timedelta(seconds=10)
+_PASSING = (Cause.AWAITING_KUEUE, Cause.REQUEUE_BACKOFF, Cause.BEING_DELETED)
+
+
+class Change(NamedTuple):
+    """One side is None for work that is new or gone. The two may say the same."""
+
+    before: Diagnosis | None
+    after: Diagnosis | None
+
+
+class Review(NamedTuple):
+    diagnoser: Diagnoser
+    changes: list[Change]
+    # The cohort trees in which quota or its use may have changed.
+    trees: set[str]
+
+
+class _Followed(NamedTuple):
+    row: Diagnosis
+    # The objects that it was made from, apart from those of its cohort.
+    inputs: object
+    # What work that waits behind it is told.
+    as_obstacle: object
+
+
+class Follower:
+    """For each new state, `review` is called on each of its `parts`.
+
+    Each piece of work is diagnosed within `guard`. If that swallows an error, the work is left out.
+    """
+
+    def __init__(
+        self,
+        scope: str | None,
+        stuck_after: timedelta,
+        is_discreet: bool = False,
+        guard: Callable[[Work], AbstractContextManager[object]] = nullcontext,
+    ) -> None:
+        self._guard = guard
+        self._scope, self._stuck_after, self._is_discreet = scope, stuck_after, is_discreet
+        self._state: ClusterState | None = None
+        self._touched, self._ticked_at, self._is_tick = Touched(), NO_TIME, False
+        # By namespace, and then by UID.
+        self._followed: dict[str, dict[str, _Followed]] = {}
+        self._restless: dict[str, str] = {}
+
+    def parts(self, state: ClusterState) -> Iterator[Part]:
+        before, self._state = self._state, state
+        touched = self._touched = touched_between(before, state) if before else Touched(True)
+        self._is_tick = state.taken_at - self._ticked_at >= _TICK
+        if touched.everything:
+            every = (key[0] for it in resources.QUEUEABLE for key in state.objects(it))
+            touched.whole_namespaces = {*every, *self._followed}
+            touched.whole_namespaces |= {each.namespace for each in state.workloads_as_stored}
+            touched.namespaces = set(touched.whole_namespaces)
+            touched.trees = set(map(state.tree_of, state.cluster_queues))
+        if self._is_tick:
+            touched.namespaces.update(self._restless.values())
+            touched.trees.update(self._with_newly_overdue(state))
+            self._ticked_at = state.taken_at
+        for part in parts_of(state, touched.namespaces, touched.trees):
+            if self._scope is None or self._scope in part.namespaces:
+                yield part
+
+    def review(self, part: Part) -> Review:
+        state, touched = part.state, self._touched
+        diagnoser = Diagnoser(state, self._stuck_after, self._is_discreet)
+        namespaces = {self._scope} if self._scope else part.namespaces
+        stirred, changes = touched.trees & part.trees, list[Change]()
+        looked_at = namespaces & touched.namespaces
+        only = min(looked_at) if len(looked_at) == 1 and not stirred else self._scope
+        every = joined_work(state, only)
+        current = {uid_of(each.obj): each for each in every if each.namespace in looked_at}
+        for namespace in looked_at:
+            for uid in self._followed.get(namespace, {}).keys() - current.keys():
+                changes.append(self._replace(namespace, uid, None, state, stirred))
+        for uid, work in list(current.items()):
+            if self._is_outdated(diagnoser, uid, work):
+                new = self._follow(diagnoser, work)
+                changes.append(self._replace(work.namespace, uid, new, state, stirred))
+            else:
+                del current[uid]
+        for work in (joined_work(state, None) if only != self._scope else every) if stirred else ():
+            tree = work.waiting and state.tree_of(state.cluster_queue_name(work.waiting))
+            if tree in stirred and (uid := uid_of(work.obj)) not in current:
+                new = self._follow(diagnoser, work)
+                changes.append(self._replace(work.namespace, uid, new, state, set()))
+        return Review(diagnoser, [change for change in changes if any(change)], stirred)
+
+    def _is_outdated(self, diagnoser: Diagnoser, uid: str, work: Work) -> bool:
+        last = self._followed.get(work.namespace, {}).get(uid)
+        return (
+            not last
+            or work.namespace in self._touched.whole_namespaces
+            or (self._is_tick and uid in self._restless)
+            or last.inputs != _inputs(diagnoser, work)
+        )
+
+    def _follow(self, diagnoser: Diagnoser, work: Work) -> _Followed | None:
+        with self._guard(work):
+            return self._diagnose(diagnoser, work)
+        return None
+
+    def _diagnose(self, diagnoser: Diagnoser, work: Work) -> _Followed:
+        row, uid = diagnoser.diagnose(work), uid_of(work.obj)
+        found, is_running = row.explanation, diagnoser.chains.of(work).is_running
+        is_started = work.state in (*HOLDING, State.UNMANAGED)
+        # A start can stall, and nodes can come for it, with no change to any of its objects.
+        if (
+            row.cause in _PASSING
+            or (work.waiting and not row.cause)
+            or (is_started and (not is_running or (found and not work.waiting)))
+            or (work.state not in ENDED and row.cause == Cause.BEING_EVICTED)
+        ):
+            self._restless[uid] = work.namespace
+        else:
+            self._restless.pop(uid, None)
+        is_stuck = found and found.verdict != Verdict.WAIT and work.state in HOLDING
+        return _Followed(row, _inputs(diagnoser, work), (found, is_running) if is_stuck else None)
+
+    def _replace(
+        self,
+        namespace: str,
+        uid: str,
+        new: _Followed | None,
+        state: ClusterState,
+        stirred: set[str],
+    ) -> Change:
+        own = self._followed.setdefault(namespace, {})
+        old = own.pop(uid, None)
+        if new:
+            own[uid] = new
+        else:
+            self._restless.pop(uid, None)
+        if not own:
+            del self._followed[namespace]
+        if (old and old.as_obstacle) != (new and new.as_obstacle):
+            stirred.update(state.tree_of(it.row.cluster_queue or "") for it in (old, new) if it)
+        return Change(old and old.row, new and new.row)
+
+    def _with_newly_overdue(self, state: ClusterState) -> Iterator[str]:
+        """The trees in which work of any kind has now held quota for long enough to be stuck."""
+        if self._ticked_at == NO_TIME:
+            return
+        first, last = self._ticked_at - self._stuck_after, state.taken_at - self._stuck_after
+        for each in state.workloads_as_stored:
+            if each.state in HOLDING:
+                times = each.reserved_at, each.deleted_at, each.eviction and each.eviction.since
+                if any(it and first <= it < last for it in times):
+                    yield state.tree_of(each.admitting_queue)
+
+
+def _inputs(diagnoser: Diagnoser, work: Work) -> object:
+    chain = diagnoser.chains.of(work)
+    objects = *chain.links, *chain.pods
+    events = (event for each in objects for event in diagnoser.chains.events_of(each))
+    return *objects, *work.workloads, *events

@@ -1,0 +1,81 @@
+"""The monitor's Events: what each says, and the object that is written."""
+
+import shlex
+from datetime import datetime
+
+from raykueue.causes import Verdict
+from raykueue.diagnosis.explanation import THIS, Explanation
+from raykueue.diagnosis.monitor_reports import LONGEST_REPORT, NEXT_STEP, Report, basis_of
+from raykueue.diagnosis.readers import Reader
+from raykueue.k8s.installation import (
+    AS_OF_ANNOTATION,
+    BASIS_ANNOTATION,
+    MONITOR,
+    POSITION_ANNOTATION,
+    VERDICT_ANNOTATION,
+)
+from raykueue.k8s.objects import Obj
+from raykueue.kueue.messages import without_uids
+from raykueue.kueue.workloads import Identity
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.work import Work
+from raykueue.text import printable, sentence, timestamp
+
+
+def report_of(
+    state: ClusterState,
+    work: Work,
+    found: Explanation,
+    position: int | None,
+    preemptor: Identity | None,
+) -> Report | None:
+    """It names nothing of another namespace, given an answer that is discreet."""
+    if not (found.cause and found.verdict):
+        return None
+    parts = [sentence(found.message)]
+    if position and work.waiting:
+        parts.append(
+            f"It is number {position} in ClusterQueue {state.cluster_queue_name(work.waiting)}."
+        )
+    if preemptor and work.workload and work.workload.eviction:
+        theirs = next(
+            state.cluster_queue_name(it) for it in state.workloads if it.owner == preemptor
+        )
+        seen = Reader(work.namespace).identity(preemptor)
+        parts.append(f"It was preempted by {seen}, in ClusterQueue {theirs}.")
+    words = (word for each in found.step for word in (work.target if each == THIS else [each]))
+    step = f"{NEXT_STEP}{shlex.join(['kubectl', *words])}" if found.step else ""
+    message = printable(without_uids(" ".join(parts)))
+    room = LONGEST_REPORT - len(step := step if len(step) < LONGEST_REPORT // 2 else "")
+    message = message if len(message) <= room else f"{message[: room - 3]}..."
+    return Report(
+        found.cause, found.verdict, message + step, position, basis_of(work), state.taken_at
+    )
+
+
+def event_of(report: Report, about: Obj, count: int, first_at: datetime) -> Obj:
+    """There is one for each object and cause, so that writing it twice does no harm."""
+    stem = about["name"][:180].rstrip("-.")
+    notes = {
+        AS_OF_ANNOTATION: report.at.isoformat(),
+        BASIS_ANNOTATION: report.basis,
+        VERDICT_ANNOTATION: report.verdict,
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {
+            "name": f"{stem}.{about['uid'][:8]}.{report.cause.lower()}",
+            "namespace": about["namespace"],
+            "annotations": notes | {POSITION_ANNOTATION: str(report.position or "")},
+        },
+        "involvedObject": about,
+        "reason": report.cause,
+        "message": report.message,
+        "type": "Normal" if report.verdict == Verdict.WAIT else "Warning",
+        "source": {"component": MONITOR},
+        "reportingComponent": MONITOR,
+        "count": count,
+        "firstTimestamp": timestamp(first_at),
+        "lastTimestamp": timestamp(report.at),
+    }

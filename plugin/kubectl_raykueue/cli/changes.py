@@ -1,0 +1,84 @@
+"""The files of `check`, `cohorts -f` and `simulate`, laid over what a source has."""
+
+from collections.abc import Iterator, Sequence
+
+from kubectl_raykueue.cli.options import ManifestOptions
+from kubectl_raykueue.formats.documents import BrokenFile, Document
+from kubectl_raykueue.manifests.check_results import Report
+from kubectl_raykueue.manifests.input_errors import resource_of
+from kubectl_raykueue.manifests.proposal import Proposal, placed
+from kubectl_raykueue.printing.terminal import notify
+from kubectl_raykueue.sources.files import read_files
+from kubectl_raykueue.sources.source import Source
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj, describe, dotted, text_at
+from raykueue.ray.app_wrappers import components
+from raykueue.reads import needs
+from raykueue.reads.needs import Needs
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Read
+
+
+def read_documents(options: ManifestOptions) -> list[Document]:
+    """A change cannot be judged from a part of it, so a file that is broken is an error."""
+    documents = []
+    for file in read_files(options.files, options.recursive, lambda notice: notify([notice])):
+        if isinstance(file, BrokenFile):
+            raise file
+        documents += file.documents
+    return documents
+
+
+def validation_reads(documents: Sequence[Document]) -> list[Read]:
+    kinds = set(filter(None, map(resource_of, _objects(documents))))
+    reads = [Read(each, discovery=True, quiet=True) for each in sorted(kinds) if not each.built_in]
+    return reads + [Read(resources.MUTATING_WEBHOOKS, quiet=True)] * bool(reads)
+
+
+def needs_of(documents: Sequence[Document]) -> Needs:
+    """A change to the queues can touch any work."""
+    reads = [*validation_reads(documents), *needs.work(None)]
+    return lambda state: [*reads, *needs.usage(state, None), *needs.submission(state, ())]
+
+
+def propose(
+    options: ManifestOptions,
+    source: Source,
+    state: ClusterState,
+    documents: Sequence[Document],
+    others: Sequence[Obj] = (),
+) -> Proposal:
+    objects = {each: placed(each.obj, options.namespace(source)) for each in documents}
+    schemas = source.schemas(text_at(each, "apiVersion") for each in _objects(documents))
+    return Proposal(state, objects, options.rule_settings(state), schemas, others)
+
+
+def require_sound(proposal: Proposal) -> None:
+    errors = [
+        BrokenFile(
+            each.file, each.line_of(path), f"{describe(each.obj)}: {dotted(path)}: {message}"
+        )
+        for each, faults in proposal.faults.items()
+        for path, message, certain in faults
+        if certain
+    ]
+    if errors:
+        notify(map(str, errors[:-1]), "error: ")
+        raise errors[-1]
+
+
+def _objects(documents: Sequence[Document]) -> Iterator[Obj]:
+    for each in documents:
+        yield from (each.obj, *components(each.obj).values())
+
+
+def tell_findings(reports: Sequence[Report]) -> None:
+    """Those on fit and on dashboards are left to the answer itself, and to `check`."""
+    for report in reports:
+        document = report.document
+        for each in report.findings:
+            if each.rule not in ("fit", "dashboard-auth"):
+                where = f"{document.file}:{document.line_of(each.path)}: {describe(document.obj)}"
+                notify([f"{where}: {each}"], f"{each.severity}: ")
+        if report.prospect and (report.prospect.start == "never" or not report.prospect.start):
+            notify([f"{describe(document.obj)}: {report.prospect.message}"])

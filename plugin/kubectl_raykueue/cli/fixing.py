@@ -1,0 +1,120 @@
+"""`check --fix` and `--diff`: writing a migration out, or showing it."""
+
+import os
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from kubectl_raykueue.formats.documents import BrokenFile, Document, decoded, parse_documents
+from kubectl_raykueue.manifests.label_ties import tied_down
+from kubectl_raykueue.manifests.migration import Migration, Splice, migrate, spliced
+from kubectl_raykueue.printing.diff import diff_lines
+from kubectl_raykueue.printing.terminal import notify, print_diff
+from kubectl_raykueue.sources.files import ManifestFile
+from raykueue.k8s.objects import describe
+from raykueue.ray.label_uses import uses_of
+from raykueue.rules.legacy_labels import LEGACY_KEY
+from raykueue.text import counted
+
+Files = list[ManifestFile | BrokenFile]
+
+_UNSAFE = f"its {LEGACY_KEY} cannot be edited safely, as when an anchor shares it"
+
+
+def preview(files: Files) -> int:
+    """Like `git diff --exit-code`, it fails while there is something left to fix."""
+    notify((str(each) for each in files if isinstance(each, BrokenFile)), "error: ")
+    plans, is_left = _plan(files, unwritable=set())
+    for file, migration in plans:
+        text, codec = decoded(file.data)
+        mark = "\ufeff" * (len(codec.encode(text, "surrogateescape")[0]) < len(file.data))
+        moved = [
+            Splice(start + len(mark), end + len(mark), new) for start, end, new in migration.splices
+        ]
+        print_diff(diff_lines(file.name, mark + text, moved))
+    return int(bool(is_left or plans or any(isinstance(each, BrokenFile) for each in files)))
+
+
+def fix(files: Files) -> tuple[Files, bool]:
+    """The files as they are afterwards, and whether anything had to be left."""
+    unwritable = {
+        each.name
+        for each in files
+        if isinstance(each, ManifestFile) and not _is_writable(each.name)
+    }
+    plans, is_left = _plan(files, unwritable)
+    fixed = {}
+    # Selectors go first. Pods have both labels until theirs go, so a failure leaves no gap.
+    for file, migration in sorted(plans, key=lambda plan: _drops_labels(plan[1])):
+        text, codec = decoded(file.data)
+        after = spliced(text, migration.splices)
+        mark = file.data[: len(file.data) - len(codec.encode(text, "surrogateescape")[0])]
+        data = mark + codec.encode(after, "surrogateescape")[0]
+        try:
+            _replace_atomically(Path(file.name).resolve(), data)
+        except OSError as error:
+            notify(
+                [f"{file.name} cannot be replaced, so it and the rest are left: {error.strerror}"]
+            )
+            is_left = True
+            break
+        notify(
+            [
+                f"{file.name}: migrated {counted(sum(migration.done.values()), 'use')} of "
+                f"{LEGACY_KEY}"
+            ],
+            "",
+        )
+        fixed[file.name] = ManifestFile(file.name, data, parse_documents(file.name, after))
+    return [fixed.get(it.name, it) if isinstance(it, ManifestFile) else it for it in files], is_left
+
+
+def _plan(files: Files, unwritable: set[str]) -> tuple[list[tuple[ManifestFile, Migration]], bool]:
+    sound = [each for each in files if isinstance(each, ManifestFile)]
+    unread = next((f"the unreadable {it.file}" for it in files if isinstance(it, BrokenFile)), "")
+    documents = [each for file in sound for each in file.documents]
+    users = [each for each in documents if uses_of(each.obj, LEGACY_KEY)]
+    left: dict[Document, str] = {
+        it: "its file cannot be replaced" for it in users if it.file in unwritable
+    }
+    while True:
+        left = tied_down(documents, left, unread)
+        plans = [(file, migrate(file, left)) for file in sound]
+        done = {each for _, migration in plans for each in migration.done}
+        if not (unsafe := [each for each in users if each not in done and each not in left]):
+            break
+        left |= dict.fromkeys(unsafe, _UNSAFE)
+    notify(
+        f"{each.file}:{each.first_line}: left {describe(each.obj)} as it is: {left[each]}; change "
+        "it by hand"
+        for each in users
+        if each in left
+    )
+    return [plan for plan in plans if plan[1].done], bool(left)
+
+
+def _drops_labels(migration: Migration) -> bool:
+    return any(use.role == "label" for it in migration.done for use in uses_of(it.obj, LEGACY_KEY))
+
+
+def _is_writable(name: str) -> bool:
+    path = Path(name).resolve()
+    return path.is_file() and os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+
+
+def _replace_atomically(path: Path, data: bytes) -> None:
+    original = path.stat()
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".raykueue-")
+    temporary = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(descriptor)
+        with suppress(PermissionError):
+            os.chown(temporary, original.st_uid, original.st_gid)
+        temporary.chmod(stat.S_IMODE(original.st_mode))
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

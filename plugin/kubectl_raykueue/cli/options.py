@@ -1,0 +1,121 @@
+"""The options that commands share, and what they lead to."""
+
+import gc
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import click
+from msgspec.structs import replace
+
+from kubectl_raykueue.printing.terminal import notify
+from kubectl_raykueue.sources.source import Source
+from raykueue.client.flags import ConnectionFlags
+from raykueue.errors import RaykueueError
+from raykueue.k8s.objects import Obj
+from raykueue.k8s.selectors import parse_selector
+from raykueue.kueue.features import OLDEST, gates_in, release_in
+from raykueue.rules.settings import RuleSettings, parse_modes, parse_weight
+from raykueue.state.cluster_state import ClusterState
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterOptions:
+    connection: ConnectionFlags
+    snapshot: str | None = None
+    output: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.connection.as_groups or self.connection.as_uid) and not self.connection.as_user:
+            raise click.UsageError("--as-group and --as-uid need --as")
+
+    def source(self) -> Source:
+        """Only the one that is used is imported, as `kubernetes` takes half a second."""
+        if self.snapshot:
+            from kubectl_raykueue.sources.snapshot import SnapshotSource
+
+            return SnapshotSource(self.snapshot)
+        from kubectl_raykueue.sources.live import LiveSource
+
+        return LiveSource(self.connection)
+
+    def watched_source(self, on_object: Callable[[Obj], None] = lambda obj: None) -> Source:
+        """`on_object` gets every version of every object, from another thread."""
+        from kubectl_raykueue.sources.watched import WatchedSource
+
+        gc.enable()
+        return WatchedSource(
+            self.connection,
+            lambda notice: notify([notice]),
+            lambda _, __, obj: on_object(obj or {}),
+        )
+
+    def namespace(self, source: Source) -> str:
+        return self.connection.namespace or source.namespace
+
+    def kubectl(self, arguments: Sequence[str]) -> str | None:
+        """A command to paste, which reaches the same cluster."""
+        chosen = () if self.snapshot else ("kubeconfig", "context", "cluster", "user", "server")
+        flags = [
+            f"--{name}={value}" for name in chosen if (value := getattr(self.connection, name))
+        ]
+        return shlex.join(["kubectl", *arguments, *flags]) if arguments else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListOptions(ClusterOptions):
+    all_namespaces: bool
+    selector: str | None
+    no_headers: bool = False
+
+    def scope(self, source: Source) -> str | None:
+        return None if self.all_namespaces else self.namespace(source)
+
+    def label_selector(self) -> Obj:
+        try:
+            return parse_selector(self.selector or "")
+        except RaykueueError as error:
+            raise click.UsageError(f"--selector: {error}") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ManifestOptions(ClusterOptions):
+    files: Sequence[str]
+    recursive: bool
+    mode: Sequence[str]
+    default_weight: str | None
+    offline: bool
+    kueue_version: str | None
+    feature_gates: str | None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.offline and self.snapshot:
+            raise click.UsageError("--offline and --snapshot cannot be used together")
+
+    def source(self) -> Source:
+        release = release_in(f"{self.kueue_version}.0") if self.kueue_version else None
+        if self.kueue_version and not (release and release >= OLDEST):
+            message = f"{self.kueue_version!r} is not a release from {OLDEST} on, such as 0.14.2"
+            raise click.UsageError(f"--kueue-version: {message}")
+        if not re.fullmatch(r"(\w+=(true|false),? ?)*", gates := self.feature_gates or ""):
+            raise click.UsageError(
+                "--feature-gates takes NAME=true or NAME=false, with commas between"
+            )
+        source = Source() if self.offline else super().source()
+        source.blank = ClusterState(
+            kueue_release=release, kueue_gates=gates_in(f"--feature-gates={gates}")
+        )
+        return source
+
+    def rule_settings(self, state: ClusterState) -> RuleSettings:
+        """The webhook's own settings, under those of the command line."""
+        settings = state.webhook.settings or RuleSettings()
+        try:
+            modes = {**settings.modes, **parse_modes(self.mode)}
+            if self.default_weight is not None:
+                settings = replace(settings, default_weight_nanos=parse_weight(self.default_weight))
+        except RaykueueError as error:
+            raise click.UsageError(str(error)) from None
+        return replace(settings, modes=modes)

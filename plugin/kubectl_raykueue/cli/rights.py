@@ -1,0 +1,43 @@
+"""Keeping a next step within the rights of whoever asks."""
+
+from kubectl_raykueue.sources.source import Access, Source
+from raykueue.diagnosis.explanation import Step
+from raykueue.diagnosis.why import Why
+from raykueue.k8s import resources
+
+_RESOURCES = {
+    f"{name}{group}": resource
+    for resource in reversed(resources.EVERY)
+    for name in (resource.kind.lower(), resource.plural)
+    for group in ("", f".{resource.group}")
+}
+_VERBS = {"describe": "get", "edit": "patch", "label": "patch", "annotate": "patch"}
+# What the plugin's own commands cannot do without. The others make do with what they get.
+_LISTED = {"capacity": resources.NODES, "cohorts": resources.CLUSTER_QUEUES}
+
+
+def within_rights(source: Source, answer: Why) -> Why:
+    if not (access := access_for(answer.step)) or source.allows(access):
+        return answer
+    note = (
+        f"The next step needs the right to {access}, which you lack. Someone who has that right "
+        "gets the step from this same command."
+    )
+    watch = "raykueue", "status", *answer.diagnosis.work.target, "--watch"
+    return answer._replace(step=watch, notes=[*answer.notes, note])
+
+
+def access_for(step: Step) -> Access | None:
+    if not step:
+        return None
+    verb, target, *rest = step
+    namespace = rest[rest.index("-n") + 1] if "-n" in rest else ""
+    if verb == "raykueue":
+        if target == "why":
+            return Access("list", _RESOURCES[rest[0].partition("/")[0]], namespace)
+        return Access("list", _LISTED[target]) if target in _LISTED else None
+    if verb == "logs":
+        return Access("get", resources.PODS, namespace, subresource="log")
+    kind, _, name = target.partition("/")
+    name = name or (rest[0] if rest and not rest[0].startswith("-") else "")
+    return Access(_VERBS.get(verb, verb) if name else "list", _RESOURCES[kind], namespace, name)

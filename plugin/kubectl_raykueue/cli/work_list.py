@@ -1,0 +1,193 @@
+"""`status` and `queued`: filters, order, and watching."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+import click
+
+from kubectl_raykueue.cli.options import ListOptions
+from kubectl_raykueue.cli.references import Reference, find_work, matching, pod_reads
+from kubectl_raykueue.cli.sorting import reads_any_field, sort_key
+from kubectl_raykueue.printing.terminal import is_data, no_resources, notify
+from kubectl_raykueue.printing.work import QUEUED, STATUS, RowPrinter, row_item
+from kubectl_raykueue.progress import counting
+from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj, labels_of, uid_of
+from raykueue.k8s.selectors import selects
+from raykueue.kueue.workloads import State
+from raykueue.reads import diagnosis_needs
+from raykueue.reads.trimming import lean, whole
+from raykueue.scheduler.ordering import queue_order
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Read
+from raykueue.state.work import Work, absent_products, work_in
+from raykueue.text import age, counted
+from raykueue.watch.follower import Follower
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkOptions(ListOptions):
+    queue: str | None
+    state: Sequence[str]
+    sort_by: str | None
+    watch: bool
+    stuck_after: timedelta
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.watch and self.output == "csv":
+            raise click.UsageError(
+                "a trace is of one moment, so --watch cannot be used with -o csv"
+            )
+        if self.watch and self.snapshot:
+            raise click.UsageError("--watch needs a cluster, and cannot be used with --snapshot")
+
+
+class WorkList:
+    def __init__(
+        self, options: WorkOptions, references: Sequence[Reference] = (), only_waiting: bool = False
+    ) -> None:
+        self._options, self._references, self._only_waiting = options, references, only_waiting
+        self._selector, self._states = options.label_selector(), _states(options.state)
+        self._order = sort_key(options.sort_by) if options.sort_by else None
+        self._source = options.watched_source() if options.watch else options.source()
+        self._source.trim = whole if reads_any_field(options.sort_by) else lean
+        self._scope = options.scope(self._source)
+        self._has_starts = is_data(options.output) or (only_waiting and options.output != "name")
+        plain, wide = QUEUED if only_waiting else STATUS
+        columns = ["NAMESPACE"] * (not self._scope) + [*plain, *wide * (options.output == "wide")]
+        self._printer = RowPrinter(columns, options.output, not options.no_headers, options.watch)
+        self._told: set[str] = set()
+
+    def run(self) -> int:
+        if self._options.watch:
+            self._watch()
+            return 0
+        state = self._source.state(self._needs)
+        diagnoser = Diagnoser(state, self._options.stuck_after)
+        chosen = list(filter(self._is_wanted, self._named(diagnoser)))
+        rows = self._shown(diagnoser, map(diagnoser.diagnose, counting(chosen, "Diagnosing")))
+        if self._options.output == "csv":
+            self._write_trace(state, rows)
+        else:
+            self._printer.print(self._sorted(state, rows), state.taken_at)
+        self._notify(state, [*diagnoser.notices, *_from_monitor(state, rows)])
+        if not rows:
+            no_resources(self._scope)
+        return 0
+
+    def _watch(self) -> None:
+        follower, printed = Follower(self._scope, self._options.stuck_after), dict[str, Diagnosis]()
+        for number, state in enumerate(self._source.states(self._watch_needs)):
+            if not number:
+                # Later on, an object that goes away is news and no error.
+                self._named(Diagnoser(state))
+            rows, removed, notices = list[Diagnosis](), list[Diagnosis](), list[str]()
+            for diagnoser, changes, _ in map(follower.review, follower.parts(state)):
+                fresh = (it for _, it in changes if it and self._is_watched(state, it.work))
+                shown = {uid_of(it.work.obj): it for it in self._shown(diagnoser, fresh)}
+                gone = {uid_of(it.work.obj) for it, _ in changes if it} - shown.keys()
+                removed += (printed.pop(uid) for uid in gone if uid in printed)
+                rows += (it for uid, it in shown.items() if _news(it) != _news(printed.get(uid)))
+                notices += diagnoser.notices
+            events = [(row, "REMOVED") for row in self._sorted(state, removed)]
+            for row in self._sorted(state, rows):
+                events.append((row, "MODIFIED" if uid_of(row.work.obj) in printed else "ADDED"))
+                printed[uid_of(row.work.obj)] = row
+            self._printer.print_changes(events, state.taken_at)
+            self._notify(state, [*notices, *(() if number else _from_monitor(state, rows))])
+
+    def _needs(self, state: ClusterState) -> Iterator[Read]:
+        def choose(every: list[Work]) -> list[Work]:
+            named = matching(state, self._references, every) if self._references else every
+            return list(filter(self._is_wanted, named))
+
+        yield from pod_reads(state, self._scope, self._references)
+        yield from diagnosis_needs.work_ahead(state, self._scope) if self._has_starts else ()
+        yield from diagnosis_needs.diagnosis(state, self._scope, choose)
+
+    def _watch_needs(self, state: ClusterState) -> Iterator[Read]:
+        yield from (
+            *diagnosis_needs.followed(state, self._scope),
+            *diagnosis_needs.reports(state, self._scope),
+        )
+        yield from diagnosis_needs.work_ahead(state, self._scope) if self._has_starts else ()
+
+    def _named(self, diagnoser: Diagnoser) -> list[Work]:
+        every = work_in(diagnoser.state, self._scope)
+        if every and self._only_waiting:
+            # An empty list would say that nothing waits.
+            diagnoser.state.require(resources.WORKLOADS, self._scope)
+        found = (find_work(diagnoser, self._scope, every, each) for each in self._references)
+        return list({it: None for each in found for it in each}) if self._references else every
+
+    def _is_wanted(self, work: Work) -> bool:
+        is_in_state = not self._states or work.state in self._states
+        is_in_state &= bool(work.waiting) or not self._only_waiting
+        is_selected = not self._options.selector or selects(self._selector, labels_of(work.obj))
+        return is_in_state and is_selected
+
+    def _is_watched(self, state: ClusterState, work: Work) -> bool:
+        return self._is_wanted(work) and bool(matching(state, self._references, [work]))
+
+    def _shown(self, diagnoser: Diagnoser, every: Iterable[Diagnosis]) -> list[Diagnosis]:
+        queue = self._options.queue
+        rows = [it for it in every if not queue or queue in (it.work.queue, it.cluster_queue)]
+        if self._only_waiting:
+            # What waits may be a scale-up, and not the size that it runs at.
+            rows = [
+                it._replace(requests=diagnoser.requests(it.work, it.work.waiting)) for it in rows
+            ]
+        return diagnoser.with_starts(rows) if self._has_starts else rows
+
+    def _sorted(self, state: ClusterState, rows: list[Diagnosis]) -> list[Diagnosis]:
+        def in_line(row: Diagnosis) -> tuple[object, ...]:
+            place = row.work.waiting and queue_order(state, row.work.waiting)
+            return not row.cluster_queue, row.cluster_queue, not row.position, row.position, place
+
+        if self._only_waiting:
+            rows = sorted(rows, key=in_line)
+        elif self._options.watch:
+            rows = sorted(rows, key=lambda row: (row.work.namespace, row.work.name, row.work.kind))
+        return sorted(rows, key=self._order) if self._order else rows
+
+    def _write_trace(self, state: ClusterState, rows: Sequence[Diagnosis]) -> None:
+        from kubectl_raykueue.cli.traces import write_trace
+
+        state.require(resources.WORKLOADS, self._scope)
+        options = self._options
+        if self._references or options.selector or options.state or options.queue:
+            write_trace(state, [each for row in rows for each in row.work.workloads])
+        else:
+            # Work of other kinds is part of the load, though it has no row.
+            write_trace(
+                state, [it for it in state.workloads if self._scope in (None, it.namespace)]
+            )
+
+    def _notify(self, state: ClusterState, own: Sequence[str]) -> None:
+        notices = [*state.notices(), *absent_products(state), *own, *self._source.notices]
+        notify(each for each in dict.fromkeys(notices) if each not in self._told)
+        self._told.update(notices)
+
+
+def _states(flags: Sequence[str]) -> set[State]:
+    names = [name.capitalize() for flag in flags for name in flag.split(",")]
+    for name in names:
+        if name not in list(State):
+            raise click.UsageError(f'--state: "{name}" is none of {", ".join(State)}')
+    return set(map(State, names))
+
+
+def _news(row: Diagnosis | None) -> Obj | None:
+    """An estimate moves with the clock, and that is no news."""
+    return row and row_item(row._replace(expected_start=None, reported_at=None))
+
+
+def _from_monitor(state: ClusterState, rows: Sequence[Diagnosis]) -> Iterator[str]:
+    if times := [row.reported_at for row in rows if row.reported_at]:
+        yield (
+            f"raykueue-monitor gave the cause or the position of {counted(len(times), 'row')}; "
+            f"its oldest answer is from {age(min(times), state.taken_at)} ago"
+        )

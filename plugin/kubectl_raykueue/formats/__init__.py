@@ -1,0 +1,1 @@
+"""The formats of files and of output: manifests, snapshots, traces and JSONPath."""

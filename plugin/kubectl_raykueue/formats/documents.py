@@ -1,0 +1,285 @@
+"""From a file's bytes to objects, as kubectl reads them, each with its place in the file."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+import webencodings
+import yaml
+
+from kubectl_raykueue.formats.go_yaml import GoLoader
+from raykueue.errors import RaykueueError
+from raykueue.k8s.objects import FieldPath, Obj, kind_of
+
+STDIN = "-"
+DEEPEST_NESTING = 100
+MOST_ALIASED_NODES = 1_000_000
+_MIB = 2**20
+_TOO_DEEP = f"nested deeper than the limit of {DEEPEST_NESTING} levels"
+# Files that were joined have their byte-order marks after it.
+_SEPARATOR = re.compile("^---(.*)(?:\n|\\Z)\ufeff?", re.MULTILINE)
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class Part(NamedTuple):
+    """The text between two lines of `---`. kubectl parses each by itself."""
+
+    text: str
+    # Where it starts in the file, and how many lines come before it.
+    offset: int
+    lines_before: int
+
+
+class BrokenFile(RaykueueError):
+    def __init__(self, file: str, line: int | None, problem: str) -> None:
+        super().__init__(f"{file}:{line}: {problem}" if line else f"{file}: {problem}")
+        self.file, self.line, self.problem = file, line, problem
+
+
+@dataclass(frozen=True, eq=False)
+class Document:
+    file: str
+    obj: Obj
+    # None for the JSON that is not also YAML.
+    node: yaml.Node | None
+    first_line: int
+    # The places of its nodes count from the start of this.
+    part: Part = Part("", 0, 0)  # noqa: RUF009
+    repeated_keys: Sequence[FieldPath] = ()
+
+    def trail(self, path: FieldPath) -> list[tuple[yaml.Node, yaml.Node]]:
+        """The key and value nodes along a path, as far as it exists. An item is its own key."""
+        node, trail = self.node, []
+        for step in path:
+            if isinstance(node, yaml.MappingNode):
+                found = [pair for pair in node.value if pair[0].value == step]
+            elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+                found = [(item, item) for item in node.value[step : step + 1]]
+            else:
+                found = []
+            if not found:
+                break
+            trail.append(found[-1])
+            node = found[-1][1]
+        return trail
+
+    def line_of(self, path: FieldPath) -> int:
+        trail = self.trail(path)
+        return _line(self.part, trail[-1][0].start_mark) if trail else self.first_line
+
+
+def read_bytes(file: str, largest: int) -> bytes:
+    too_large = BrokenFile(file, None, f"larger than the limit of {largest // _MIB} MiB")
+    try:
+        if file != STDIN and Path(file).stat().st_size > largest:
+            raise too_large
+        with sys.stdin.buffer if file == STDIN else Path(file).open("rb") as stream:
+            # A pipe has no size to ask for, and one read of `largest` would reserve all of it.
+            data = b"".join(islice(iter(lambda: stream.read(_MIB), b""), largest // _MIB + 1))
+    except OSError as error:
+        raise BrokenFile(file, None, error.strerror or str(error)) from None
+    if len(data) > largest:
+        raise too_large
+    return data
+
+
+def decoded(data: bytes) -> tuple[str, Any]:
+    """The text, and its codec. A byte that is not UTF-8 is kept, so that it can be written back."""
+    text, encoding = webencodings.decode(data, webencodings.UTF8, "surrogateescape")
+    return text, encoding.codec_info
+
+
+def text_of(file: str, data: bytes) -> str:
+    try:
+        return decoded(data)[0]
+    except UnicodeDecodeError as error:
+        raise BrokenFile(file, None, f"not valid {error.encoding}: {error.reason}") from None
+
+
+def saved_objects(file: str, data: bytes) -> tuple[list[Obj], list[Obj]]:
+    """A snapshot's documents, and the objects in them. JSON parses far faster as JSON."""
+    try:
+        wholes = [Document(file, orjson.loads(data), None, 1)]
+    except orjson.JSONDecodeError:
+        text = text_of(file, data)
+        wholes = _json_documents(file, text) or _documents(file, text, rejoined=True)
+    if all(each.obj is None for each in wholes):
+        raise BrokenFile(file, None, "there is nothing in it")
+    objects = [document.obj for whole in wholes for document in _unpacked(whole)]
+    return [each.obj for each in wholes if each.obj], objects
+
+
+def parse_documents(file: str, text: str) -> list[Document]:
+    return [document for whole in _documents(file, text) for document in _unpacked(whole)]
+
+
+def _line(part: Part, mark: Any) -> int:
+    return part.lines_before + int(mark.line) + 1
+
+
+def _documents(file: str, text: str, rejoined: bool = False) -> list[Document]:
+    documents, limits = [], _Limits(file)
+    for part in _parts(file, text):
+        # kubectl puts a replacement character for each byte that it cannot decode.
+        readable = _UNDECODED.sub("\ufffd", part.text)
+        try:
+            limits.check(part, readable)
+            loader = GoLoader(readable)
+            while loader.check_node() and (whole := loader.get_node()):
+                repeated, loader.repeated = loader.repeated, []
+                for node in _unjoined(whole) if rejoined else [whole]:
+                    obj, line = loader.construct_document(node), _line(part, node.start_mark)
+                    documents.append(Document(file, obj, node, line, part, repeated))
+        except (yaml.YAMLError, ValueError) as error:
+            if documents := _json_documents(file, text):
+                return documents
+            raise _explained(file, part, error) from None
+    return documents
+
+
+def _parts(file: str, text: str) -> Iterator[Part]:
+    start = lines = 0
+    for separator in _SEPARATOR.finditer(text):
+        yield Part(text[start : separator.start()], start, lines)
+        lines += text.count("\n", start, separator.start()) + 1
+        if (rest := separator[1].strip()) and not rest.startswith("#"):
+            raise BrokenFile(file, lines, "kubectl allows only a comment after ---")
+        start = separator.end()
+    yield Part(text[start:], start, lines)
+
+
+def _unjoined(node: yaml.Node) -> Iterator[yaml.Node]:
+    """`>>` joins documents with no `---`, so a key that comes again starts the next one."""
+    if not isinstance(node, yaml.MappingNode):
+        yield node
+        return
+    parts: list[dict[str, tuple[yaml.Node, yaml.Node]]] = [{}]
+    for key, value in node.value:
+        if str(key.value) in parts[-1]:
+            parts.append({})
+        parts[-1][str(key.value)] = key, value
+    for part in parts:
+        yield yaml.MappingNode(node.tag, list(part.values()), node.start_mark)
+
+
+def _json_documents(file: str, text: str) -> list[Document]:
+    """kubectl also takes JSON that is no YAML: objects back to back, and surrogate escapes."""
+    documents, start, line = [], 0, 1
+    try:
+        text = _UNDECODED.sub("\ufffd", text)
+        while found := re.compile(r"\S").search(text, start):
+            line += text.count("\n", start, found.start())
+            _, start = json.JSONDecoder().raw_decode(text, found.start())
+            documents.append(Document(file, orjson.loads(text[found.start() : start]), None, line))
+            line += text.count("\n", found.start(), start)
+    except (ValueError, RecursionError):
+        return []
+    return documents
+
+
+@dataclass
+class _OpenNode:
+    anchor: str | None
+    nodes_before: int
+    # The deepest level that anything within it has reached.
+    deepest: int
+
+
+class _Limits:
+    """They are checked on the stream of events, before anything is built or expanded."""
+
+    def __init__(self, file: str) -> None:
+        self._file, self._aliased = file, 0
+
+    def check(self, part: Part, text: str) -> None:
+        stack, nodes = [_OpenNode(None, 0, 0)], 0
+        # The size and the depth of each.
+        anchored: dict[str | None, tuple[int, int]] = {}
+        for event in yaml.parse(text, yaml.CSafeLoader):
+            problem = ""
+            if isinstance(event, yaml.ScalarEvent):
+                nodes += 1
+            elif isinstance(event, yaml.CollectionStartEvent):
+                stack.append(_OpenNode(event.anchor, nodes, len(stack)))
+                nodes += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                closed = stack.pop()
+                anchored[closed.anchor] = (
+                    nodes - closed.nodes_before,
+                    closed.deepest - len(stack) + 1,
+                )
+                stack[-1].deepest = max(stack[-1].deepest, closed.deepest)
+            elif isinstance(event, yaml.AliasEvent):
+                size, depth = anchored.get(event.anchor, (1, 0))
+                nodes, self._aliased = nodes + size, self._aliased + size
+                stack[-1].deepest = max(stack[-1].deepest, len(stack) - 1 + depth)
+                if any(each.anchor == event.anchor for each in stack):
+                    problem = f"the alias *{event.anchor} is inside its own anchor"
+                elif self._aliased > MOST_ALIASED_NODES:
+                    problem = f"aliases expand past the limit of {MOST_ALIASED_NODES:,} nodes"
+            if problem := problem or _TOO_DEEP * (stack[-1].deepest > DEEPEST_NESTING):
+                raise BrokenFile(self._file, _line(part, event.start_mark), problem)
+
+
+def _explained(file: str, part: Part, error: Exception) -> BrokenFile:
+    if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
+        before = part.text.encode(errors="replace")[: getattr(error, "position", 0)]
+        problem = f"not valid YAML: {str(error).splitlines()[0]}"
+        if "\0" in part.text:
+            problem = "it is not text, or is UTF-16 with no byte-order mark; save it as UTF-8"
+        return BrokenFile(file, part.lines_before + before.count(b"\n") + 1, problem)
+    line = _line(part, error.problem_mark)
+    # The scanner reads ahead, and can reach a limit of its own before we see an event.
+    if "nesting depth" in str(error.problem):
+        return BrokenFile(file, line, _TOO_DEEP)
+    lines = part.text.split("\n")[: error.problem_mark.line + 1]
+    for number, text in enumerate(lines, part.lines_before + 1):
+        if re.match(r"\s*(- |[\w./-]+: +)?\{\{", text):
+            return BrokenFile(
+                file, number, "a template that was not rendered; run helm template first"
+            )
+        if re.match("[ -]*[\t\xa0]", text) and number >= line - 1:
+            return BrokenFile(
+                file, number, "not valid YAML: it is indented with a tab or a no-break space"
+            )
+    context = error.context_mark
+    start = f" ({error.context} from line {_line(part, context)})" if context else ""
+    return BrokenFile(file, line, f"not valid YAML: {error.problem}{start}")
+
+
+def _unpacked(whole: Document) -> Iterator[Document]:
+    stack = [whole]
+    while stack:
+        document = stack.pop()
+        if document.obj is None:
+            continue
+        if not isinstance(document.obj, dict):
+            raise BrokenFile(document.file, document.first_line, "not a Kubernetes object")
+        kind, items = kind_of(document.obj), document.obj.get("items")
+        if not (kind.endswith("List") and isinstance(items, list | None)):
+            yield document
+            continue
+        # The API server's own lists leave the kind off their items.
+        implied = {"apiVersion": document.obj.get("apiVersion"), "kind": kind.removesuffix("List")}
+        trail, repeated = document.trail(("items",)), dict[object, list[FieldPath]]()
+        for path in document.repeated_keys:
+            # A List's own are told of with its first item.
+            repeated.setdefault(path[1] if path[2:] else 0, []).append(path[2:] or path)
+        for index, item in reversed(list(enumerate(items or ()))):
+            node = trail[0][1].value[index] if trail else None
+            stack.append(
+                Document(
+                    document.file,
+                    implied | item if isinstance(item, dict) else item,
+                    node,
+                    _line(document.part, node.start_mark) if node else document.first_line,
+                    document.part,
+                    repeated.get(index, ()),
+                )
+            )

@@ -1,0 +1,104 @@
+"""Which objects go into a snapshot. `reads/fields.py` says which of their fields do."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from kubectl_raykueue.formats.snapshot_header import header_of
+from raykueue.diagnosis.diagnoser import Diagnoser
+from raykueue.k8s import installation, resources
+from raykueue.k8s.objects import FACTS, Obj, map_at, name_of, namespace_of, namespaced_name, uid_of
+from raykueue.k8s.resources import Resource
+from raykueue.kueue.workloads import HOLDING
+from raykueue.ray.operator import operator_namespaces
+from raykueue.ray.pods import takes_room
+from raykueue.reads.fields import OTHER_POD
+from raykueue.reads.trimming import shareable
+from raykueue.state.chains import Chains
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Key
+from raykueue.state.work import joined_work
+
+# In other namespaces, these still bear on a team's place in line.
+SHARED = (
+    resources.WORKLOADS,
+    resources.LOCAL_QUEUES,
+    resources.LIMIT_RANGES,
+    resources.QUEUE_VISIBILITY,
+    resources.DEPLOYMENTS,
+    resources.CONFIG_MAPS,
+)
+
+
+def snapshot_of(state: ClusterState, namespace: str | None, *, with_messages: bool) -> Obj:
+    """With a `namespace`, the Ray objects of others are left out, and so are their messages."""
+    contents = _Contents(state, namespace, with_messages=with_messages)
+    return {"apiVersion": "v1", "kind": "List", **contents.header(), "items": [*contents.items()]}
+
+
+class _Contents:
+    def __init__(self, state: ClusterState, namespace: str | None, *, with_messages: bool) -> None:
+        self._state = state
+        self._namespace = namespace
+        self._with_messages = with_messages
+        chains = map(Chains(state).of, joined_work(state, namespace))
+        self._ray_parts = {uid_of(obj) for chain in chains for obj in (*chain.links, *chain.pods)}
+        self._stuck = self._stuck_elsewhere() if namespace else {}
+
+    def header(self) -> Obj:
+        # The Ray objects of others were read only to learn which of them are stuck.
+        listings = {
+            read: listing
+            for read, listing in self._state.listings.items()
+            if read.resource not in resources.QUEUEABLE
+            or read.discovery
+            or self._namespace in (None, read.namespace)
+        }
+        return header_of(replace(self._state, listings=listings))
+
+    def items(self) -> Iterator[Obj]:
+        for resource in sorted({read.resource for read in self._state.listings}):
+            objects = self._state.objects(resource)
+            for key in sorted(objects):
+                if item := self._item(resource, objects[key]):
+                    yield item
+
+    def _item(self, resource: Resource, obj: Obj) -> Obj | None:
+        if resource == resources.PODS and uid_of(obj) not in self._ray_parts:
+            if takes_room(obj) and self._state.sees(resources.NODES):
+                return shareable(obj, with_messages=False, shape=OTHER_POD)
+            return None
+        is_of_others = self._namespace and namespace_of(obj) not in ("", self._namespace)
+        if (is_of_others and resource not in SHARED) or not self._matters(resource, obj):
+            return None
+        item = shareable(obj, with_messages=self._with_messages and not is_of_others)
+        if resource == resources.WORKLOADS and namespaced_name(obj) in self._stuck:
+            item[FACTS] = {"stuck": self._stuck[namespaced_name(obj)]}
+        return item
+
+    def _matters(self, resource: Resource, obj: Obj) -> bool:
+        """Some kinds are read in bulk, to find the few objects that an answer needs."""
+        kueue = self._state.kueue
+        match resource:
+            case resources.EVENTS:
+                about = map_at(obj, "involvedObject")
+                return about.get("kind") == "Workload" or about.get("uid") in self._ray_parts
+            case resources.CONFIG_MAPS:
+                is_ours = name_of(obj) == installation.SETTINGS_CONFIG_MAP
+                return is_ours or namespaced_name(obj) == kueue.config_map
+            case resources.DEPLOYMENTS:
+                return obj is kueue.deployment
+            case resources.CLUSTER_ROLE_BINDINGS:
+                return bool(operator_namespaces(obj))
+        return True
+
+    def _stuck_elsewhere(self) -> dict[Key, Obj]:
+        """Work that waits behind stuck work has another verdict, so that fact has to be kept."""
+        diagnoser, stuck = Diagnoser(self._state), {}
+        for workload in self._state.workloads:
+            if workload.namespace == self._namespace or workload.state not in HOLDING:
+                continue
+            if found := diagnoser.why_stuck(workload):
+                key = workload.namespace, workload.name
+                stuck[key] = {"cause": found.cause, "verdict": found.verdict}
+        return stuck

@@ -1,0 +1,109 @@
+"""Numbers, lengths of time and dates, as people and spreadsheets write them in a cell."""
+
+import re
+import warnings
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from dateutil import parser
+
+from raykueue.k8s.durations import parse_duration
+from raykueue.k8s.quantities import BadQuantity, parse_nanos, to_amount
+
+_LARGEST = 10**11
+_SPACES = re.compile(r"(?<=[0-9])[ '\u00a0\u202f](?=[0-9]{3}\b)")
+_PLAIN = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_GROUPED = r"[-+]?[1-9][0-9]{{0,2}}(?:[{0}][0-9]{{3}})+(?:[{1}][0-9]+)?"
+_CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
+_DAYS = re.compile(r"([0-9]{1,5})(?:d|-(?=[0-9]+:))")
+_DAY_OR_MONTH_FIRST = re.compile(r"[0-9]{1,2}([/-])[0-9]{1,2}\1[0-9]{2,4}\b")
+
+
+class BadCell(Exception):
+    """The message reads on from the cell's value."""
+
+
+def number(text: str, has_commas_between_cells: bool) -> float | None:
+    """None for what is no number. Where commas part the cells, a point is a decimal point."""
+    text = _SPACES.sub("", text).replace("\u2212", "-")
+    readings = set()
+    for group, point in (",.", ".,"):
+        if re.fullmatch(_GROUPED.format(group, point), text):
+            readings.add(float(text.replace(group, "").replace(point, ".")))
+        elif group not in text and _PLAIN.fullmatch(plain := text.replace(point, ".")):
+            readings.add(float(plain))
+    if len(readings) > 1 and has_commas_between_cells and "," not in text:
+        return float(text)
+    if len(readings) > 1:
+        low, high = (f"{each:g}" for each in sorted(readings))
+        raise BadCell(
+            f"could be {low} or {high}; save it with no thousands separator, and with a point for "
+            "decimals"
+        )
+    return next(iter(readings), None)
+
+
+def whole(text: str, has_commas: bool, least: int = 0) -> int:
+    # No count has a fraction, so a separator before three digits is one of thousands.
+    is_grouped = re.fullmatch(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+", text)
+    value = number(text.replace(",", "") if is_grouped else text, has_commas)
+    if value is None or not value.is_integer() or not least <= value < 2**31:
+        raise BadCell(f"is not a whole number{f' of {least} or more' * (least >= 0)}")
+    return int(value)
+
+
+def amount(text: str, has_commas: bool, resource: str) -> int:
+    digits, unit = re.fullmatch(r"(.*?)\s*([A-Za-z]*)", text, re.DOTALL).groups()  # type: ignore[union-attr]
+    with suppress(BadQuantity):
+        if (value := number(digits, has_commas)) is not None and value >= 0:
+            return to_amount(resource, parse_nanos(f"{value:f}{unit}"))
+    raise BadCell("is not a quantity, such as 2, 500m or 16Gi")
+
+
+def seconds(text: str, has_commas: bool) -> float | None:
+    """A number, a duration such as `1h30m` or `2d`, or a clock's `1:30:00`."""
+    if (value := number(text, has_commas)) is None:
+        text = text.replace(" ", "").lower()
+        days = _DAYS.match(text)
+        rest = text[days.end() :] or "0" if days else text
+        if re.fullmatch("[0-9]+:[0-9]{2}", rest):
+            raise BadCell(
+                "could be hours and minutes, or minutes and seconds; write it as 1:30:00 or 1h30m"
+            )
+        clock = _CLOCK.fullmatch(rest)
+        value = (
+            sum(float(it) * size for it, size in zip(clock.groups(), (3600, 60, 1), strict=True))
+            if clock
+            else parse_duration(rest)
+        )
+        value = value + 86400 * int(days[1]) if days and value is not None else value
+    if value is not None and not 0 <= value < _LARGEST:
+        raise BadCell("is negative" if value < 0 else "is too large for seconds")
+    return value
+
+
+def times(text: str) -> dict[bool, datetime]:
+    """What it means if dates have the day first, and if not. With no zone, it is UTC."""
+    with suppress(ValueError):
+        return dict.fromkeys((True, False), _zoned(datetime.fromisoformat(text)))
+    readings = {}
+    is_open = _DAY_OR_MONTH_FIRST.match(text)
+    for day_first in (True, False):
+        with (
+            suppress(ValueError, OverflowError, parser.UnknownTimezoneWarning),
+            warnings.catch_warnings(action="error"),
+        ):
+            # Dates with points have the day first wherever they are written.
+            first = day_first if is_open else bool(re.match(r"[0-9]{1,2}\.", text))
+            found = parser.parse(text[:64], default=datetime.min, dayfirst=first)
+            # The parser falls back on the other order where the one that is asked for cannot be.
+            is_in_order = not is_open or int(re.split("[/-]", text)[0]) == (
+                found.day if first else found.month
+            )
+            if is_in_order and found.year > 1900:
+                readings[day_first] = _zoned(found)
+    return readings
+
+
+def _zoned(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

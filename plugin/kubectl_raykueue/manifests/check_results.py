@@ -1,0 +1,213 @@
+"""Everything that `check` has to say about each object of its input."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from kubectl_raykueue.formats.documents import BrokenFile, Document
+from kubectl_raykueue.manifests.proposal import Proposal
+from raykueue.k8s import resources
+from raykueue.k8s.faults import Fault
+from raykueue.k8s.objects import FieldPath, Obj, describe, dig, kind_of, namespace_of, text_at
+from raykueue.k8s.quantities import BadQuantity
+from raykueue.kueue.cohorts import is_cohort_member
+from raykueue.kueue.labels import queue_of
+from raykueue.kueue.pod_sets import PodSet
+from raykueue.kueue.queue_validation import queue_refusals
+from raykueue.ray.app_wrappers import components
+from raykueue.ray.kinds import KINDS, as_child_of, is_child, is_ray, path_in_cron_job, run_of
+from raykueue.ray.kuberay_validation import kuberay_refusals
+from raykueue.ray.kueue_validation import kueue_refusals
+from raykueue.ray.label_uses import mentions_of
+from raykueue.ray.proxy import open_dashboard_faults
+from raykueue.rules import default_queue, legacy_labels
+from raykueue.rules.engine import Outcome
+from raykueue.rules.review import Change, Finding, Severity
+from raykueue.state.arrivals import is_plain_work, templates_for
+from raykueue.text import listed
+from raykueue.views.submissions import Prospect
+
+_QUEUES = (resources.COHORTS, resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.FLAVORS)
+_QUEUE_UNKNOWN = Prospect(None, "Its queue is not known.")
+_OUTSIDE_QUOTA = Prospect(None, "It gets no queue, and so runs outside quota.")
+
+
+@dataclass
+class Report:
+    document: Document
+    namespace: str = ""
+    findings: list[Finding] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    local_queue: str = ""
+    pod_sets: Sequence[PodSet] = ()
+    # As the API server would store it, if it is work that can be queued.
+    stored: Obj | None = None
+    # Its prospect if it turns out to have no queue.
+    without_queue: Prospect = _OUTSIDE_QUOTA
+    prospect: Prospect | None = None
+
+    @property
+    def is_refused(self) -> bool:
+        errors = (each for each in self.findings if each.severity == "error")
+        return any(each.rule not in ("fit", "setup") for each in errors)
+
+    @property
+    def has_errors(self) -> bool:
+        return any(each.severity == "error" for each in self.findings)
+
+    def add(self, rule: str, severity: Severity, path: FieldPath, message: str) -> None:
+        self.findings.append(Finding(severity, path, message, rule=rule))
+
+    def add_prospect(self, prospect: Prospect) -> None:
+        self.prospect = prospect
+        if prospect.start == "never":
+            self.add(
+                "fit", "error", (), f"it would never start ({prospect.cause}). {prospect.message}"
+            )
+        for caveat in prospect.caveats:
+            self.add("fit", "warning", (), caveat)
+
+    def add_faults(self, rule: str, faults: Iterable[Fault], lead: str = "") -> None:
+        """A field that already has an error gets no second one."""
+        refused = {each.path for each in self.findings if each.severity == "error"}
+        for path, message, certain in faults:
+            if not certain:
+                self.add(rule, "warning", path, message)
+            elif path not in refused:
+                self.add(rule, "error", path, lead + message)
+                refused.add(path)
+
+
+def broken_file_report(error: BrokenFile) -> Report:
+    report = Report(Document(error.file, {}, None, error.line or 0))
+    report.add("input", "error", (), error.problem)
+    return report
+
+
+def report_on(document: Document, proposal: Proposal) -> Report | None:
+    """None for an object of another kind that has nothing wrong with it."""
+    obj, is_sound = proposal.objects[document], not proposal.is_malformed(document)
+    report = Report(document, namespace_of(obj))
+    if is_ray(obj):
+        _check_ray(report, obj, proposal, is_sound)
+    elif is_sound and any(each.holds(obj) for each in _QUEUES):
+        _check_queue(report, obj, proposal)
+    elif kind_of(obj) in legacy_labels.APPLIES_TO - KINDS.keys():
+        _take(report, proposal.admit(obj))
+    if is_sound and is_plain_work(obj):
+        _check_plain(report, obj, proposal)
+    report.add_faults("input", [*proposal.faults[document], *_repeats(document)])
+    if earlier := proposal.replaced.get(document):
+        where = f"{earlier.file}:{earlier.first_line}"
+        message = f"{where} also defines {describe(obj)}, and whichever is applied last wins"
+        report.add("setup", "warning", ("metadata", "name"), message)
+    for path in mentions_of(obj, legacy_labels.LEGACY_KEY):
+        message = f"this names the legacy label; KubeRay's pods have {legacy_labels.CURRENT_KEY}"
+        report.add(legacy_labels.NAME, "warning", path, message)
+    is_always_listed = is_ray(obj) or is_cohort_member(obj) or resources.LOCAL_QUEUES.holds(obj)
+    return report if report.findings or report.stored or is_always_listed else None
+
+
+def _repeats(document: Document) -> Iterator[Fault]:
+    paths = list(dict.fromkeys(document.repeated_keys))
+    if outermost := [str(path[0]) for path in paths if not path[1:]]:
+        message = (
+            f"the keys {listed(outermost)} are repeated, and kubectl drops all but the last; if "
+            "these are two objects, put a line of --- between them"
+        )
+        yield Fault((outermost[0],), message, certain=False)
+    for path in (each for each in paths if each[1:]):
+        yield Fault(path, "this key is repeated, and kubectl keeps only the last", certain=False)
+
+
+def _check_queue(report: Report, obj: Obj, proposal: Proposal) -> None:
+    _take(report, proposal.admit(obj))
+    refusals = queue_refusals(obj, proposal.stored(obj), proposal.state.kueue.features)
+    report.add_faults("kueue", refusals, "Kueue refuses this: ")
+    report.add_faults("setup", proposal.setups.faults(obj))
+
+
+def _take(report: Report, outcome: Outcome) -> None:
+    # A change's warnings foretell Kueue's refusals, which are reported here as errors.
+    foretold = {text for change in outcome.changes for text in change.warnings}
+    report.findings += [each for each in outcome.findings if each.message not in foretold]
+    report.changes += outcome.changes
+
+
+def _check_plain(report: Report, written: Obj, proposal: Proposal) -> None:
+    """A Job, a Workload or an AppWrapper is charged only if Kueue would queue it."""
+    obj = proposal.with_kueue_default(written)
+    is_workload = resources.WORKLOADS.holds(obj)
+    report.local_queue = text_at(obj, "spec", "queueName") if is_workload else queue_of(obj)
+    wrapped = components(obj) if resources.APP_WRAPPERS.holds(obj) else {}
+    for path, inner in wrapped.items():
+        if is_ray(inner):
+            child = Report(report.document, report.namespace)
+            _check_ray(child, as_child_of(obj, inner), proposal, is_sound=False)
+            # The AppWrapper's controller makes it, and may.
+            own = (each for each in child.findings if each.path != ("metadata", "ownerReferences"))
+            report.findings += (each._replace(path=(*path, *each.path)) for each in own)
+    if report.local_queue or any(map(is_ray, wrapped.values())):
+        _charge(report, obj, proposal)
+
+
+def _check_ray(report: Report, written: Obj, proposal: Proposal, is_sound: bool) -> None:
+    submitted = written
+    if is_cron_job := resources.RAY_CRON_JOBS.holds(written):
+        # The webhook also foretells what becomes of the runs, which is reported below.
+        own = proposal.admit(written).findings
+        report.findings += (each for each in own if "every run" not in each.message)
+        submitted = run_of(written)
+    run = Report(report.document, report.namespace) if is_cron_job else report
+    stored = _check_submission(run, submitted, proposal)
+    if is_sound:
+        _charge(run, stored, proposal)
+    if run.pod_sets and (run.local_queue or run.without_queue is _QUEUE_UNKNOWN):
+        run.add_faults("setup", proposal.setups.faults(stored))
+    if is_cron_job:
+        told = {each.path for each in report.findings}
+        moved = (each._replace(path=path_in_cron_job(each.path)) for each in run.findings)
+        run.findings = report.findings + [each for each in moved if each.path not in told]
+        vars(report).update(vars(run))
+    # Where a value could not be read, the schema's word on it is the one that helps.
+    unread = {each.path for each in proposal.faults[report.document] if dig(written, *each.path)}
+    refusals = (
+        each
+        for each in kuberay_refusals(written)
+        if each.path not in unread - {("metadata", "name")}
+    )
+    report.add_faults("kuberay", refusals, "KubeRay refuses this: ")
+
+
+def _check_submission(report: Report, submitted: Obj, proposal: Proposal) -> Obj:
+    """Returns it as the API server would store it."""
+    state, outcome = proposal.state, proposal.admit(submitted)
+    offline = state.is_offline
+    obj, kueue = outcome.obj, state.kueue.features
+    _take(report, outcome)
+    report.local_queue = queue_of(obj)
+    for rule, error in () if offline else outcome.undecided.items():
+        report.add(rule, "warning", (), f"not checked: {error}")
+    # It must end up in some queue, though we cannot say which.
+    awaits_queue = (
+        offline
+        or default_queue.NAME in (*outcome.undecided, *(each.rule for each in outcome.errors))
+        or state.config.manages_unlabelled
+    )
+    is_queued = (awaits_queue or report.local_queue) and not is_child(obj)
+    if is_queued and state.queues_kind(kind_of(obj)):
+        report.add_faults("kueue", kueue_refusals(obj, kueue), "Kueue refuses this: ")
+    for path, message, _ in [*open_dashboard_faults(obj), *proposal.exposures.faults(obj)]:
+        report.add("dashboard-auth", "warning", path, message)
+    report.without_queue = _QUEUE_UNKNOWN if awaits_queue else _OUTSIDE_QUOTA
+    return obj
+
+
+def _charge(report: Report, obj: Obj, proposal: Proposal) -> None:
+    try:
+        report.pod_sets = proposal.state.charge(
+            report.namespace, templates_for(proposal.state, obj)
+        )
+    except BadQuantity as bad:
+        report.add("input", "error", bad.path, bad.problem)
+    if report.pod_sets and not is_child(obj):
+        report.stored = obj

@@ -1,0 +1,205 @@
+"""What follows a cluster must always say what a fresh look says, and do little to get there."""
+
+import copy
+import random
+from datetime import datetime, timedelta
+
+import pytest
+from msgspec.structs import replace
+
+from kubectl_raykueue.printing.work import row_item
+from raykueue.diagnosis.diagnoser import Diagnoser
+from raykueue.k8s import resources
+from raykueue.k8s.durations import STUCK_AFTER
+from raykueue.k8s.objects import namespaced_name, uid_of
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Hidden, Listing, Read
+from raykueue.state.work import joined_work
+from raykueue.watch.follower import Follower
+from raykueue.watch.monitor_events import event_of, report_of
+from tests.support import builders as b
+from tests.support import scenes as s
+from tests.support.sandbox.store import recording
+from tests.support.states import state_of
+
+START = datetime.fromisoformat("2026-01-01T00:01:00Z")
+RECORDED = ["example-0.19", "stuck-0.19", "stuck-0.11", "running-0.19"]
+
+
+class Cluster:
+    """Like a watch, it keeps the listing of a kind that has not changed."""
+
+    def __init__(self, objects):
+        self.objects, self.now, self.rows = {}, START, {}
+        self._listings = {Read(each): Listing() for each in resources.EVERY}
+        self._follower = Follower(None, STUCK_AFTER)
+        self.put(*objects)
+
+    def put(self, *objects):
+        self.objects |= {(each["kind"], *namespaced_name(each)): each for each in objects}
+
+    def follow(self):
+        """The names of the work that was diagnosed again."""
+        for read, last in self._listings.items():
+            own = {key[1:]: it for key, it in self.objects.items() if read.resource.holds(it)}
+            if own != last.values(dict) or not last.versions:
+                self._listings[read] = last.followed_by(own, "v1beta2")
+        self.state = ClusterState(listings=dict(self._listings), taken_at=self.now)
+        names = set()
+        for part in self._follower.parts(self.state):
+            for before, after in self._follower.review(part).changes:
+                names.add((after or before).work.name)
+                self.rows[uid_of((after or before).work.obj)] = after
+        return names
+
+
+def company():
+    """Teams a and b share a cohort, and c has a queue in none."""
+    *own, alone = s.team("c", 4, queueingStrategy="StrictFIFO")
+    del alone["spec"]["cohortName"]
+    policy = {"preemption": s.LOWER | s.RECLAIM}
+    return [*s.basics(), *s.team("a", 4, **policy), *s.team("b", 4), *own, alone]
+
+
+def up(work):
+    return [work[0] | {"status": {"state": "ready"}}, work[1]]
+
+
+def said(row):
+    return row_item(row), row.explanation and row.explanation.message
+
+
+def random_change(chance, cluster):
+    team, name, gpus = chance.choice("abc"), f"w{chance.randrange(4)}", chance.choice([1, 2, 4, 9])
+    priority, obj = chance.choice([None, "high"]), cluster.objects.get(("RayCluster", team, name))
+    queue = copy.deepcopy(cluster.objects["ClusterQueue", "", team])
+    match chance.randrange(12):
+        case 0 | 1 | 2:
+            cluster.put(*s.waiting(name, team, gpus, priority))
+        case 3 | 4:
+            cluster.put(*s.running(name, team, gpus, priority))
+        case 5 if obj:
+            cluster.put(obj | {"status": {"state": chance.choice(["ready", "failed"])}})
+        case 6 if obj:
+            waiting = {"waiting": {"reason": "ImagePullBackOff"}}
+            status = {"phase": "Pending", "containerStatuses": [{"name": "ray", "state": waiting}]}
+            cluster.put(b.ray_pod(obj, name, status=chance.choice([status, None])))
+        case 7:
+            kinds = ("RayCluster", "Workload", "Pod", "LocalQueue", "ResourceFlavor")
+            if doomed := [
+                key for key in cluster.objects if key[0] in kinds[: chance.choice([3, 5])]
+            ]:
+                del cluster.objects[chance.choice(doomed)]
+        case 8:
+            queue["spec"]["stopPolicy"] = chance.choice(["Hold", "None", "None"])
+            queue["spec"]["cohortName"] = chance.choice(["org", "other", ""])
+            cluster.put(queue)
+        case 9:
+            quota = [b.resource_group(a100={b.GPU: gpus})]
+            cluster.put(b.cohort("other", chance.choice(["org", None]), groups=quota))
+        case 10:
+            cluster.put(b.local_queue("main", team, chance.choice("abcx")), b.flavor("a100"))
+        case 11:
+            cluster.now += timedelta(minutes=chance.choice([1, 20]))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_it_agrees_with_a_fresh_look_after_any_change(seed):
+    chance, cluster = random.Random(seed), Cluster(company())
+    for _ in range(80):
+        for _ in range(chance.choice([1, 1, 3])):
+            random_change(chance, cluster)
+        cluster.follow()
+        fresh = map(Diagnoser(cluster.state).diagnose, joined_work(cluster.state, None))
+        assert {uid: said(row) for uid, row in cluster.rows.items() if row} == {
+            uid_of(row.work.obj): said(row) for row in fresh
+        }
+
+
+def test_a_change_touches_only_what_it_bears_on():
+    work = {team: up(s.running(f"{team}-runs", team, 4)) for team in "abc"}
+    waiting = [each for team in "abc" for each in s.waiting(f"{team}-waits", team, 4)]
+    cluster = Cluster([*company(), *waiting, *(it for each in work.values() for it in each)])
+    assert len(cluster.follow()) == 6
+    cluster.now += timedelta(minutes=5)
+    assert cluster.follow() == set()
+    cluster.put(b.ray_pod(work["a"][0], "worker"))
+    assert cluster.follow() == {"a-runs"}
+    cluster.put(*s.waiting("new", "b", 1))
+    assert cluster.follow() == {"new", "a-waits", "b-waits"}
+
+
+def reports(state):
+    diagnoser = Diagnoser(state, is_discreet=True)
+    for row in map(diagnoser.diagnose, joined_work(state, None)):
+        if row.cause:
+            yield row.work, report_of(state, row.work, row.explanation, row.position, row.preemptor)
+
+
+def shared_queue():
+    """The work of `secret` is stuck in the way of that of `b`, and of the head of its queue."""
+    stuck, workload = s.running("private-run", "secret", 4)
+    waiting = {"waiting": {"reason": "CreateContainerConfigError", "message": "no private-key"}}
+    status = {"phase": "Pending", "containerStatuses": [{"name": "ray", "state": waiting}]}
+    return [
+        *s.basics(),
+        *s.team("secret", 4, queueingStrategy="StrictFIFO"),
+        b.local_queue("main", "b", "secret"),
+        stuck,
+        workload,
+        b.ray_pod(stuck, "private-pod", status=status),
+        *s.waiting("private-head", "secret", 4, minute=1),
+        *s.waiting("mine", "b", 1, minute=59),
+    ]
+
+
+def test_a_report_names_nothing_of_another_namespace():
+    found = {work.name: report for work, report in reports(state_of(shared_queue()))}
+    assert found["mine"].message == (
+        "ClusterQueue secret starts work strictly in order (StrictFIFO), and work of another "
+        "namespace is first in line. Work of another namespace is in its way and is stuck "
+        "(ContainerConfigInvalid). It is number 2 in ClusterQueue secret. "
+        "Next: kubectl raykueue why raycluster/mine -n b"
+    )
+    assert "private-key" in found["private-head"].message
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_nor_does_one_in_any_recording(name):
+    state = state_of(recording(name))
+    for work, report in reports(state):
+        others = [it for it in state.workloads if it.namespace != work.namespace]
+        words = {word for it in others for word in (f"{it.namespace}/{it.owner.name}", it.uid)}
+        assert not [each for each in words if each in report.message]
+        assert len(report.message) <= 1024
+
+
+@pytest.mark.parametrize(
+    ("change", "minutes", "cause"),
+    [
+        (lambda event, workload: None, 5, "BlockedByQueueHead"),
+        (lambda event, workload: None, 45, None),
+        (lambda event, workload: workload["spec"].update(priority=7), 5, None),
+        (lambda event, workload: event["involvedObject"].update(uid="namesake"), 5, None),
+        (lambda event, workload: event.update(reason="FromALaterRelease"), 5, None),
+        (lambda event, workload: workload["spec"].update(active=False), 5, "Deactivated"),
+    ],
+)
+def test_a_tenant_takes_a_report_only_while_it_holds(change, minutes, cause):
+    state = state_of(objects := shared_queue())
+    [(work, report)] = [each for each in reports(state) if each[0].name == "mine"]
+    about = work.identity._asdict() | {"uid": uid_of(work.obj)}
+    change(event := event_of(report, about, 1, report.at), objects[-1])
+    own = state_of([event, *(it for it in objects if it["metadata"].get("namespace") == "b")])
+    hidden = {Read(resources.CLUSTER_QUEUES): Listing(hidden=Hidden.FORBIDDEN)}
+    later = state.taken_at + timedelta(minutes=minutes)
+    own = replace(own, listings=own.listings | hidden, taken_at=later)
+    row = Diagnoser(own).diagnose(joined_work(own, "b")[0])
+    assert (row.cause, row.reported_at) == (cause, report.at if cause == report.cause else None)
+
+
+def test_a_quantity_out_of_range_costs_only_its_own_job_its_answer():
+    cluster, workload = s.waiting("odd", "a", 1)
+    workload["spec"]["podSets"][0]["template"] = b.pod_template({"cpu": "1e999"})
+    state = state_of([*company(), cluster, workload, *s.waiting("plain", "a", 9)])
+    assert [report.cause for _, report in reports(state)] == ["InvalidResources", "ExceedsMaxQuota"]

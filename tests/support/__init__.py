@@ -1,0 +1,1 @@
+"""What several tests share: builders of objects, and the sandbox control plane."""

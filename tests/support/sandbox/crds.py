@@ -1,0 +1,71 @@
+"""CRDs for the sandbox: upstream's where RAYKUEUE_TEST_DATA has them, else schemaless ones."""
+
+import os
+from pathlib import Path
+
+from raykueue.k8s import resources
+from tests.support.sandbox.processes import wait_for
+
+TEST_DATA = Path(data).absolute() if (data := os.environ.get("RAYKUEUE_TEST_DATA")) else None
+
+RAY = (*resources.QUEUEABLE, resources.RAY_CRON_JOBS)
+KUEUE = (
+    resources.WORKLOADS,
+    resources.LOCAL_QUEUES,
+    resources.CLUSTER_QUEUES,
+    resources.COHORTS,
+    resources.FLAVORS,
+    resources.WORKLOAD_PRIORITY_CLASSES,
+    resources.ADMISSION_CHECKS,
+)
+
+
+def install_ray(plane):
+    _install(plane, "kuberay-1.7", dict.fromkeys(RAY, ("v1", "v1alpha1")))
+
+
+def install_kueue(plane, release="0.19"):
+    versions = dict.fromkeys(KUEUE, ("v1beta2", "v1beta1") if release == "0.19" else ("v1beta1",))
+    if release == "0.11":
+        versions[resources.COHORTS] = ("v1alpha1",)
+    _install(plane, f"kueue-{release}", versions)
+
+
+def install_schemaless(plane, *wanted):
+    _install(plane, None, {resource: resource.versions[:1] for resource in wanted})
+
+
+def _install(plane, upstream, versions):
+    if TEST_DATA and upstream and (TEST_DATA / "crds" / upstream).is_dir():
+        plane.kubectl("create", "--validate=false", "-f", TEST_DATA / "crds" / upstream)
+    else:
+        plane.kubectl("create", objects=[_schemaless(*each) for each in versions.items()])
+    wait_for(lambda: all(map(plane.api.version, versions)), "the CRDs to be served")
+
+
+def _schemaless(resource, versions):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": resource.full_name,
+            # Groups under k8s.io are refused without it.
+            "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
+        },
+        "spec": {
+            "group": resource.group,
+            "scope": "Namespaced" if resource.namespaced else "Cluster",
+            "names": {"kind": resource.kind, "plural": resource.plural},
+            "versions": [
+                {
+                    "name": version,
+                    "served": True,
+                    "storage": version == versions[0],
+                    "schema": schema,
+                    "subresources": {"status": {}},
+                }
+                for version in versions
+            ],
+        },
+    }
