@@ -9,7 +9,7 @@ import time
 from datetime import UTC, datetime
 
 from raykueue.client.api import Api
-from raykueue.client.informer import Mirror
+from raykueue.client.informer import Informer
 from raykueue.errors import ApiError, RaykueueError, Unreachable
 from raykueue.k8s import installation
 from raykueue.k8s.installation import CONFIGURATIONS
@@ -49,7 +49,7 @@ class Keeper:
             if not self._serving.expires:
                 time.sleep(wait)
         for resource, name in {**CONFIGURATIONS, SECRETS: installation.CERTIFICATE_SECRET}.items():
-            Mirror(
+            Informer(
                 self._api,
                 resource,
                 lambda obj: text_at(obj, "metadata", "resourceVersion"),

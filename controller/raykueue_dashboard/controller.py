@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from raykueue.client.api import Api
-from raykueue.client.informer import Mirror
+from raykueue.client.informer import Informer
 from raykueue.errors import ApiError, RaykueueError
 from raykueue.k8s import resources
 from raykueue.k8s.objects import (
@@ -68,14 +68,14 @@ class Controller:
         self._api = api
         self._peers = peers
         self._changed = threading.Event()
-        self._ray = [self._mirror(resource, _read_ray) for resource in resources.QUEUEABLE]
+        self._ray = [self._informer(resource, _read_ray) for resource in resources.QUEUEABLE]
         ours = f"{MANAGED_BY_LABEL}={MANAGER}"
-        self._made = {resource: self._mirror(resource, _read_made, ours) for resource in MADE}
+        self._made = {resource: self._informer(resource, _read_made, ours) for resource in MADE}
         # Without a setting, the operator's namespace is learnt from the binding of its role.
         self._operators = (
             []
             if peers.kuberay_namespaces
-            else [self._mirror(resources.CLUSTER_ROLE_BINDINGS, operator_namespaces)]
+            else [self._informer(resources.CLUSTER_ROLE_BINDINGS, operator_namespaces)]
         )
         self._found_namespaces: list[str] | None = None
         self._done: dict[str, _Plan] = {}
@@ -83,9 +83,9 @@ class Controller:
         self._retries: dict[str, tuple[float, float, str]] = {}
 
     def run(self) -> None:
-        mirrors = [*self._ray, *self._made.values(), *self._operators]
-        for mirror in mirrors:
-            mirror.start()
+        informers = [*self._ray, *self._made.values(), *self._operators]
+        for informer in informers:
+            informer.start()
         resync_at = 0.0
         while True:
             self._changed.wait(1)
@@ -93,13 +93,13 @@ class Controller:
             if time.monotonic() > resync_at:
                 self._done, resync_at = {}, time.monotonic() + _RESYNC_SECONDS
             # With a list missing, a live owner would look deleted.
-            if all(mirror.synced for mirror in mirrors):
+            if all(informer.synced for informer in informers):
                 self._pass()
 
-    def _mirror(
+    def _informer(
         self, resource: Resource, project: Callable[[Obj], Any], labels: str = ""
-    ) -> Mirror[Any]:
-        return Mirror(
+    ) -> Informer[Any]:
+        return Informer(
             self._api,
             resource,
             project,
@@ -109,7 +109,7 @@ class Controller:
         )
 
     def _pass(self) -> None:
-        # Read first: whatever was made has an owner that the Ray mirrors saw before it.
+        # Read first: whatever was made has an owner that the Ray informers saw before it.
         bindings = self._made[resources.CLUSTER_ROLE_BINDINGS].values()
         plans = self._plans()
         for binding in bindings:
@@ -126,14 +126,14 @@ class Controller:
                     self._attempt(plan)
 
     def _plans(self) -> dict[str, _Plan]:
-        seen = [each for mirror in self._ray for each in mirror.values()]
+        seen = [each for informer in self._ray for each in informer.values()]
         children: dict[str, list[str]] = {}
         made: dict[str, set[_Made]] = {}
         for child in seen:
             if isinstance(child, _Child):
                 children.setdefault(child.parent_uid, []).append(child.name)
-        for mirror in self._made.values():
-            for each in mirror.values():
+        for informer in self._made.values():
+            for each in informer.values():
                 made.setdefault(each.owner_uid, set()).add(each)
         policies, peers = self._made[resources.NETWORK_POLICIES], self._current_peers()
         return {
@@ -153,7 +153,7 @@ class Controller:
     def _current_peers(self) -> Peers:
         if self._peers.kuberay_namespaces:
             return self._peers
-        bindings = (namespaces for mirror in self._operators for namespaces in mirror.values())
+        bindings = (namespaces for informer in self._operators for namespaces in informer.values())
         found = sorted(frozenset().union(*bindings))
         if found != self._found_namespaces:
             self._found_namespaces = found
@@ -193,8 +193,8 @@ class Controller:
 
     def _still_wanted(self, owner: Owner) -> bool:
         """A long pass can outlast an owner, whose resources the garbage collector is removing."""
-        mirror = next(each for each in self._ray if each.resource.kind == owner.kind)
-        return bool(mirror.get(owner.namespace, owner.name) == owner)
+        informer = next(each for each in self._ray if each.resource.kind == owner.kind)
+        return bool(informer.get(owner.namespace, owner.name) == owner)
 
 
 def _read_ray(obj: Obj) -> Owner | _Child | None:

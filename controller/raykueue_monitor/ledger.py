@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from raykueue.forecast.run_times import ran_for, was_replaced
-from raykueue.forecast.traces import arrival_of
+from raykueue.forecast.traces import traced_job
 from raykueue.k8s.objects import Obj
 from raykueue.kueue.workloads import State, Workload, read_workload
 from raykueue.logs import log
@@ -90,7 +90,7 @@ class Ledger:
         if seconds is None and not workload.eviction:
             seconds = _seconds_run(workload, workload.deleted_at)
         seconds = account.last_run if seconds is None else seconds + account.earlier_seconds
-        row = arrival_of(state, replace(workload, created=account.created), seconds or 0).cells
+        row = traced_job(state, replace(workload, created=account.created), seconds or 0).cells
         log(
             "ended",
             "info",

@@ -14,11 +14,12 @@ from prometheus_client.registry import Collector
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.k8s.objects import created_at, uid_of
 from raykueue.k8s.quantities import NANO, to_nanos
-from raykueue.kueue.workloads import EVICTION_REASONS, HOLDING, State, Workload
+from raykueue.kueue.workloads import EVICTION_REASONS, State, Workload
 from raykueue.ray.pods import is_running
 from raykueue.scheduler.admissibility import inactivity
 from raykueue.scheduler.fair_sharing import INFINITE_SHARE, reported_share_of
 from raykueue.scheduler.quota_tree import ResourceNode
+from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.watch.changes import Part
 from raykueue.watch.follower import Review
@@ -87,7 +88,9 @@ class Metrics(Collector):
             for root in (each for each in roots if each.queues):
                 if (tree := part.state.tree_of(root.queues[0].name)) in trees:
                     self._of_trees[tree] = dict(_of_tree(part.state, root))
-                    self._meters.set_rates(("tree", tree), _rates_in(part.state, root))
+                    self._meters.set_rates(
+                        ("tree", tree), _rates_in(diagnoser.forecaster.snapshot, root)
+                    )
 
     def keep_only_trees(self, trees: set[str]) -> None:
         with self._lock:
@@ -164,7 +167,7 @@ def _standing(
         since["waiting"] = (
             work.workload.waiting_since if work.workload else created_at(work.obj) or now
         )
-    if work.state in HOLDING and work.workload:
+    if work.holds_quota and work.workload:
         chain = diagnoser.chains.of(work)
         lacks = {
             "not_running": not chain.is_running,
@@ -192,19 +195,19 @@ def _of_tree(state: ClusterState, root: ResourceNode) -> Iterator[tuple[Series, 
         )
 
 
-def _rates_in(state: ClusterState, root: ResourceNode) -> dict[Series, float]:
+def _rates_in(snapshot: Snapshot, root: ResourceNode) -> dict[Series, float]:
     rates = defaultdict[Series, float](float)
     for queue in root.queues:
         held = Counter[tuple[str, str, str]]()
-        for info in queue.workloads.values():
+        for info in snapshot.holders_in(queue):
             for key, amount in info.workload.usage.items():
                 held[info.workload.namespace, *key] += amount
         for labels, amount in (+held).items():
             rates["used_resource_seconds_total", queue.name, *labels] = _units(labels[2], amount)
             # Prometheus sees a jump only in a series that was there before it.
             rates["lost_resource_seconds_total", queue.name, *labels] = 0
-        holders = {info.workload.namespace for info in queue.workloads.values()}
-        for namespace in holders | state.submitters.get(queue.name, set()):
+        holders = {info.workload.namespace for info in snapshot.holders_in(queue)}
+        for namespace in holders | snapshot.state.submitters.get(queue.name, set()):
             for reason in (*EVICTION_REASONS, _OTHER_REASON):
                 rates["evictions_total", queue.name, namespace, reason] = 0
         for key in queue.flavor_resources:

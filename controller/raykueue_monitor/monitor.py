@@ -18,7 +18,7 @@ from raykueue.k8s.objects import Obj
 from raykueue.k8s.resources import Resource
 from raykueue.logs import log
 from raykueue.reads import diagnosis_needs
-from raykueue.reads.trimming import lean
+from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
 from raykueue.state.work import Work, absent_products
@@ -37,7 +37,7 @@ class Monitor:
     def __init__(self, api: Api, stuck_after: timedelta, watch_seconds: int) -> None:
         # Every version of every Workload, as a state can miss one that is soon deleted.
         self._versions: deque[tuple[Key, Obj | None]] = deque()
-        self._watches = Watches(api, lean, self._tell, self._note, watch_seconds)
+        self._watches = Watches(api, trim_for_watch, self._tell, self._note, watch_seconds)
         self.metrics = Metrics(lambda: not self.fault)
         self._guard = Guard(self.metrics.count_failure)
         self._follower = Follower(None, stuck_after, is_discreet=True, guard=self._guard_work)

@@ -72,6 +72,17 @@ class Cause(StrEnum):
     START_STALLED = "StartStalled", Verdict.ASK_ADMIN
 
 
+# These say why a flavor does not suit, from the nearest to fitting to the furthest from it.
+FLAVOR_CAUSES = (
+    Cause.WAITING_FOR_QUOTA,
+    Cause.EXCEEDS_MAX_QUOTA,
+    Cause.UNTOLERATED_TAINT,
+    Cause.NODE_AFFINITY_MISMATCH,
+    Cause.TOPOLOGY_MISMATCH,
+    Cause.RESOURCE_NOT_COVERED,
+)
+
+
 def cause_named(name: str) -> Cause | None:
     """None for a cause that only a later release knows."""
     return next((cause for cause in Cause if cause == name), None)

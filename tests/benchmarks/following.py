@@ -6,7 +6,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
-from raykueue.client.informer import Mirror
+from raykueue.client.informer import Informer
 from raykueue.k8s import resources
 from raykueue.k8s.objects import name_of, namespace_of
 from tests.benchmarks.deep_queue import cluster_of, deep_queue
@@ -72,7 +72,7 @@ def measure_monitor():
         def note(event):
             seen.setdefault((event["involvedObject"]["uid"], event["reason"]), time.monotonic())
 
-        Mirror(plane.api, resources.EVENTS, note).start()
+        Informer(plane.api, resources.EVENTS, note).start()
 
         def latency(workload):
             began, key = (

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from kubectl_raykueue.sources.snapshot import SnapshotSource
-from raykueue.forecast.traces import Arrival
+from raykueue.forecast.traces import TracedJob
 from raykueue.reads import needs
 from tests.benchmarks.fixtures import in_process, report, seconds_of, timed
 from tests.kueue.timed import record
@@ -68,7 +68,7 @@ def measure_replay():
             queues.write_text(json.dumps({"kind": "List", "items": set_up}))
             with trace.open("w") as file:
                 rows = (each._replace(cpu=each.cpu // 1000) for each in arrivals)
-                csv.writer(file).writerows([Arrival._fields, *rows])
+                csv.writer(file).writerows([TracedJob._fields, *rows])
             command = [
                 SCRIPTS / "kubectl-raykueue",
                 "simulate",

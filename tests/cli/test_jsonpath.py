@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support import builders as b
 from tests.support import scenes as s
 from tests.support.sandbox.store import RECORDINGS
 
@@ -58,3 +59,47 @@ def test_a_value_cannot_forge_a_line(plugin, saved):
     snapshot = saved(s.cluster("job", "team", 1, queue="a\nb\x1b[2J"))
     result = plugin("status", "--snapshot", snapshot, "-ojsonpath={.items[*].localQueue}")
     assert result.out == r"a\nb\x1b[2J"
+
+
+@pytest.fixture
+def sorted_by(plugin, saved):
+    sizes = {"a": (9, "2"), "b": (1, "30"), "c": (5, "500m")}
+    clusters = [
+        b.ray(
+            name=name,
+            groups=[b.group("cpu", 7), b.group("gpu", replicas)],
+            labels={"example.com/size": size},
+        )
+        for name, (replicas, size) in sizes.items()
+    ]
+    return lambda path: plugin(
+        "status", "-o", "json", "--sort-by", path, "--snapshot", saved(*clusters)
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "order"),
+    [
+        (".spec.workerGroupSpecs[1].replicas", "bca"),
+        (".spec.workerGroupSpecs[-1].replicas", "bca"),
+        ('{.spec.workerGroupSpecs[?(@.groupName=="gpu")].replicas}', "bca"),
+        ("$.workers.desired", "bca"),
+        (r".metadata.labels.example\.com/size", "cab"),
+        (".metadata.labels['example.com/size']", "cab"),
+    ],
+)
+def test_sort_by_takes_the_paths_that_jsonpath_takes(sorted_by, path, order):
+    assert "".join(row["name"] for row in sorted_by(path).items) == order
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "said"),
+    [
+        (".spec.workerGroupSpecs[", 2, "is not a path"),
+        (".spec.workerGroupSpecs[*].replicas", 1, "has several values"),
+        (".spec.nothing", 0, "no row has a value"),
+    ],
+)
+def test_sort_by_never_leaves_a_list_unsorted_in_silence(sorted_by, path, status, said):
+    ran = sorted_by(path)
+    assert (ran.status, said in ran.err) == (status, True)

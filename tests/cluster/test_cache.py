@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from raykueue.client.informer import Mirror
+from raykueue.client.informer import Informer
 from raykueue.k8s import resources
 from tests.support import builders as b
 from tests.support.sandbox import crds, store
@@ -104,7 +104,7 @@ def test_an_expired_watch_is_listed_again():
 
         def stall(namespace, name):
             """Between the list and its watch, history moves on and is compacted away."""
-            failures.append(mirror.failure)
+            failures.append(informer.failure)
             if len(failures) == 1:
                 store.delete(plane, doomed)
                 store.create(plane, b.make("v1", "ConfigMap", "in-the-gap", "default"))
@@ -115,13 +115,13 @@ def test_an_expired_watch_is_listed_again():
                     lambda: "Expired" in plane.kubectl("get", "--raw", old, check=False).stderr
                 )
 
-        mirror = Mirror(
+        informer = Informer(
             plane.api, resources.CONFIG_MAPS, lambda obj: True, namespace="default", on_change=stall
         )
-        mirror.start()
-        wait_for(lambda: getattr(mirror.failure, "status", None) == 410)
-        wait_for(lambda: list(mirror.in_namespace("default")) == ["in-the-gap"])
-        mirror.stop()
+        informer.start()
+        wait_for(lambda: getattr(informer.failure, "status", None) == 410)
+        wait_for(lambda: list(informer.in_namespace("default")) == ["in-the-gap"])
+        informer.stop()
 
 
 def test_a_dry_run_is_not_counted_as_a_change(webhook):

@@ -17,9 +17,9 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
-from raykueue.client.informer import Mirror
+from raykueue.client.informer import Informer
 from raykueue.errors import ApiError
-from raykueue.forecast.traces import Arrival
+from raykueue.forecast.traces import TracedJob
 from raykueue.k8s import resources
 from raykueue.k8s.objects import condition, dig, name_of
 from raykueue.text import timestamp
@@ -44,8 +44,8 @@ def run(plane, arrivals, step=0):
     it would not count beside jobs that take hours.
     """
     changes, events, rows = queue.Queue(), [], {each.name: each for each in arrivals}
-    mirror = Mirror(plane.api, resources.WORKLOADS, changes.put).start()
-    mirror.tried.wait()
+    informer = Informer(plane.api, resources.WORKLOADS, changes.put).start()
+    informer.tried.wait()
     due, running, ended = (
         [(each.submit + step / 10, "Submitted", each.name) for each in arrivals],
         {},
@@ -107,7 +107,7 @@ def run(plane, arrivals, step=0):
                     said("Requeued", "True", "Preempted"),
                 )
                 writes.append(pool.submit(set_conditions, name, *released, admission=None))
-    mirror.stop()
+    informer.stop()
     return events
 
 
@@ -132,7 +132,7 @@ def main(shape, file, seed="0"):
     if shape != "compare":
         Path(file).write_bytes(lzma.compress(json.dumps(record(shape, int(seed))).encode()))
     recorded = json.loads(lzma.decompress(Path(file).read_bytes()))
-    arrivals = [Arrival(*each) for each in recorded["arrivals"]]
+    arrivals = [TracedJob(*each) for each in recorded["arrivals"]]
     print(f"Kueue ran {len(arrivals)} jobs in {recorded['events'][-1][0]:.0f} s")
     if len(arrivals) < 1000:
         print(

@@ -6,9 +6,10 @@ import lzma
 import random
 import sys
 
-from raykueue.forecast.simulation import STARTS, EventType, Simulation
+from raykueue.forecast.simulation import Simulation
 from raykueue.kueue.topologies import read_placement
 from raykueue.kueue.workloads import Identity
+from raykueue.scheduler.events import STARTS, EventType
 from raykueue.state.arrivals import workload_for
 from tests.support.states import state_of
 
@@ -51,7 +52,7 @@ def begun(case):
 def outcome(simulation):
     """As `recorded` gives it."""
     simulation.settle()
-    first = [each for each in simulation.events if each.round == 0]
+    first = [each for each in simulation.log.events if each.round == 0]
     started = {each.workload.owner.name: each for each in first if each.type in STARTS}
     return (
         {name: each.flavors for name, each in started.items()},
@@ -63,13 +64,15 @@ def outcome(simulation):
         {name: each.placements for name, each in started.items() if each.placements},
         None
         if simulation.loop
-        else sorted(each.owner.name for each, info in simulation.infos.items() if info.admission),
+        else sorted(
+            each.owner.name for each, info in simulation.workloads.infos.items() if info.admission
+        ),
     )
 
 
 def variations(case):
     """Other runs that Kueue's unrecorded memory, or the timing of its threads, could have given."""
-    waiting = [each for each in begun(case).infos.values() if not each.admission]
+    waiting = [each for each in begun(case).workloads.infos.values() if not each.admission]
     yield "it was retrying what it had set aside", _retrying(begun(case))
     for name in (each.workload.name for each in waiting):
         for resume in _resumes(case, name):
@@ -96,7 +99,9 @@ def explanation(case):
 
 
 def _named(simulation, name):
-    return next(info for workload, info in simulation.infos.items() if workload.name == name)
+    return next(
+        info for workload, info in simulation.workloads.infos.items() if workload.name == name
+    )
 
 
 def _resumes(case, name):
@@ -113,7 +118,7 @@ def _resumes(case, name):
 
 
 def _retrying(simulation):
-    for info in list(simulation.infos.values()):
+    for info in list(simulation.workloads.infos.values()):
         simulation.queue_of(info).retry()
     return simulation
 

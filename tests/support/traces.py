@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from raykueue.forecast.expected_starts import expected_starts
 from raykueue.forecast.replay import replay
 from raykueue.forecast.simulation import Simulation
-from raykueue.forecast.traces import Arrival
+from raykueue.forecast.traces import TracedJob
 from raykueue.text import timestamp
 from tests.support import builders as b
 from tests.support import scenes as s
@@ -29,7 +29,7 @@ def mixed(seed, jobs=240):
     ]
     times = sorted(chance.sample(range(0, jobs * 3, 2), jobs))
     return set_up, [
-        Arrival(
+        TracedJob(
             f"job-{n}",
             chance.choice("aabc"),
             "main",
@@ -68,7 +68,7 @@ def baseline(scale=1):
             (50, 1.2, 1, 200, 20),
         ):
             arrivals += (
-                Arrival(
+                TracedJob(
                     f"w{n}-{priority}-{m}",
                     name,
                     "main",

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from raykueue.client.api import Api, NotServed
-from raykueue.client.informer import Mirror
+from raykueue.client.informer import Informer
 from raykueue.errors import ApiError, RaykueueError
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, labels_of, name_of
@@ -40,28 +40,28 @@ class CachedFacts:
     def __init__(
         self, api: Api, kueue_namespace: str, kueue_config_map: str, watch_seconds: int
     ) -> None:
-        mirror: Callable[..., Mirror[Any]] = partial(
-            Mirror, api, on_error=_log_failure, watch_seconds=watch_seconds
+        informer: Callable[..., Informer[Any]] = partial(
+            Informer, api, on_error=_log_failure, watch_seconds=watch_seconds
         )
         self.config_location = kueue_namespace, kueue_config_map
-        self._queues: Mirror[bool] = mirror(
+        self._queues: Informer[bool] = informer(
             resources.LOCAL_QUEUES, is_marked_default, on_change=self._forget_summary
         )
-        self._namespaces: Mirror[Obj] = mirror(resources.NAMESPACES, labels_of)
-        self._config: Mirror[KueueConfig | None] = mirror(
+        self._namespaces: Informer[Obj] = informer(resources.NAMESPACES, labels_of)
+        self._config: Informer[KueueConfig | None] = informer(
             resources.CONFIG_MAPS,
             read_config,
             namespace=kueue_namespace,
             query={"fieldSelector": f"metadata.name={kueue_config_map}"},
         )
-        self.mirrors: list[Mirror[Any]] = [self._queues, self._namespaces, self._config]
+        self.informers: list[Informer[Any]] = [self._queues, self._namespaces, self._config]
         # A one-item list each, so that a change can discard a summary that is still being made.
         self._summaries: dict[str, list[NamespaceQueues]] = {}
         self.routes_served = False
 
     def start(self) -> None:
-        for mirror in self.mirrors:
-            mirror.start()
+        for informer in self.informers:
+            informer.start()
 
     @property
     def ready(self) -> bool:

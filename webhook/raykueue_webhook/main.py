@@ -84,7 +84,7 @@ def serve(**flags: Any) -> None:
     else:
         Keeper(api, flags["namespace"], certificate).start()
     cache.start()
-    metrics.follow(cache.mirrors, certificate)
+    metrics.follow(cache.informers, certificate)
     reviewer = Reviewer(api, cache, settings)
     server: uvicorn.Server = uvicorn.Server(
         uvicorn.Config(

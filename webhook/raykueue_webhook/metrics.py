@@ -6,7 +6,7 @@ from typing import Any
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from raykueue.client.informer import Mirror
+from raykueue.client.informer import Informer
 from raykueue.rules.engine import RULES, Outcome
 from raykueue.rules.settings import RuleSettings
 from raykueue_certs.serving import ServingCertificate
@@ -31,10 +31,10 @@ _CACHE_AGE = Gauge(
 _EXPIRY = Gauge("raykueue_certificate_expiry_timestamp_seconds", "When the leaf expires.")
 
 
-def follow(mirrors: list[Mirror[Any]], certificate: ServingCertificate) -> None:
-    for mirror in mirrors:
-        age = partial(lambda each: time.monotonic() - each.heard_at, mirror)
-        _CACHE_AGE.labels(mirror.resource.plural).set_function(age)
+def follow(informers: list[Informer[Any]], certificate: ServingCertificate) -> None:
+    for informer in informers:
+        age = partial(lambda each: time.monotonic() - each.heard_at, informer)
+        _CACHE_AGE.labels(informer.resource.plural).set_function(age)
     _EXPIRY.set_function(lambda: certificate.expires.timestamp() if certificate.expires else 0)
 
 

@@ -20,10 +20,10 @@ WATCH_SECONDS = 30
 _RETRY_SECONDS = (0.25, 5.0)
 
 
-class Mirror(Generic[T]):
+class Informer(Generic[T]):
     """Holds `project(obj)` for each object, by namespace and name.
 
-    `on_change` gets the namespace and name of whatever changed, on the mirror's own thread.
+    `on_change` gets the namespace and name of whatever changed, on the informer's own thread.
     """
 
     def __init__(
@@ -60,14 +60,14 @@ class Mirror(Generic[T]):
         self.failure: Exception | None = None
         self.heard_at = time.monotonic()
 
-    def start(self) -> "Mirror[T]":
+    def start(self) -> "Informer[T]":
         threading.Thread(target=self._run, name=self.resource.plural, daemon=True).start()
         return self
 
     def stop(self) -> None:
         self._stopped.set()
 
-    def successor(self) -> "Mirror[T]":
+    def successor(self) -> "Informer[T]":
         """Stops this one. Once started, the next lists again and reports what it missed."""
         self.stop()
         new = copy.copy(self)
@@ -102,7 +102,7 @@ class Mirror(Generic[T]):
                 while not self._stopped.is_set():
                     version = self._watch(version)
                     delay = _RETRY_SECONDS[0]
-            except Exception as error:  # A mirror that died would serve stale data.
+            except Exception as error:  # An informer that died would serve stale data.
                 self._fail(error)
             self._stopped.wait(delay * random.uniform(0.5, 1))
             delay = min(delay * 2, longest_delay)

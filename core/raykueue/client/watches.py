@@ -8,7 +8,7 @@ from functools import partial
 
 from raykueue.client.api import Api, NotServed
 from raykueue.client.fetching import fetch, refused, selectors
-from raykueue.client.informer import WATCH_SECONDS, Mirror
+from raykueue.client.informer import WATCH_SECONDS, Informer
 from raykueue.client.network import in_background, within
 from raykueue.errors import ApiError, Unreachable
 from raykueue.k8s.objects import Obj
@@ -47,9 +47,9 @@ class Watches:
     ) -> None:
         self._api, self._trim, self._watch_seconds = api, trim, watch_seconds
         self._tell, self._on_change = tell, on_change
-        self._mirrors: dict[Read, Mirror[Obj]] = {}
+        self._informers: dict[Read, Informer[Obj]] = {}
         self._listings: dict[Read, Listing] = {}
-        # The mirrors that have changed since their listing was made.
+        # The informers that have changed since their listing was made.
         self._outdated: set[Read] = set()
         self._singles_due: dict[Read, float] = {}
         self._changed = threading.Event()
@@ -65,7 +65,7 @@ class Watches:
         """Why changes may not be arriving. It is empty while they are."""
         broken = (
             f"not watching {each.resource.full_name}: {each.failure or 'listing it'}"
-            for each in list(self._mirrors.values())
+            for each in list(self._informers.values())
             if not (each.current or isinstance(each.failure, NotServed))
         )
         return self._stale or next(broken, "")
@@ -88,8 +88,8 @@ class Watches:
 
     def _read(self, reads: Sequence[Read]) -> Iterator[Listing]:
         for read in reads:
-            if not (read.name or read in self._mirrors):
-                self._mirrors[read] = Mirror(
+            if not (read.name or read in self._informers):
+                self._informers[read] = Informer(
                     self._api,
                     read.resource,
                     self._trim,
@@ -101,29 +101,29 @@ class Watches:
                     watch_seconds=self._watch_seconds,
                 )
                 self._outdated.add(read)
-                self._mirrors[read].start()
+                self._informers[read].start()
         for read in reads:
-            self._listings[read] = self._single(read) if read.name else self._mirrored(read)
+            self._listings[read] = self._single(read) if read.name else self._from_informer(read)
             yield self._listings[read]
 
     def _note(self, read: Read, namespace: str, name: str) -> None:
-        if mirror := self._mirrors.get(read):
-            self._on_change(read.resource, (namespace, name), mirror.get(namespace, name))
+        if informer := self._informers.get(read):
+            self._on_change(read.resource, (namespace, name), informer.get(namespace, name))
         self._outdated.add(read)
         self._changed.set()
 
-    def _mirrored(self, read: Read) -> Listing:
-        mirror, last = self._mirrors[read], self._listings.get(read) or Listing()
-        mirror.tried.wait()
-        failure = mirror.failure
-        is_relisting = mirror.synced and getattr(failure, "status", None) in (404, 410)
+    def _from_informer(self, read: Read) -> Listing:
+        informer, last = self._informers[read], self._listings.get(read) or Listing()
+        informer.tried.wait()
+        failure = informer.failure
+        is_relisting = informer.synced and getattr(failure, "status", None) in (404, 410)
         if failure and (isinstance(failure, NotServed) or not is_relisting):
             self._outdated.add(read)
             return refused(failure)
         if read not in self._outdated:
             return last
         self._outdated.discard(read)
-        return last.followed_by(mirror.by_key(), mirror.version)
+        return last.followed_by(informer.by_key(), informer.version)
 
     def _single(self, read: Read) -> Listing:
         if time.monotonic() < self._singles_due.get(read, 0) and read.resource != QUEUE_VISIBILITY:
@@ -138,9 +138,9 @@ class Watches:
             if not self._probe():
                 return None
             # Their connections may have died in silence.
-            for read, mirror in self._mirrors.items():
-                self._mirrors[read] = mirror.successor()
-                self._mirrors[read].start()
+            for read, informer in self._informers.items():
+                self._informers[read] = informer.successor()
+                self._informers[read].start()
         try:
             state = self._state(needs)
         except (ApiError, Unreachable) as error:
@@ -157,8 +157,8 @@ class Watches:
         for read in [each for each in self._listings if each not in reads]:
             del self._listings[read]
             self._singles_due.pop(read, None)
-        for read in [each for each in self._mirrors if each not in reads]:
-            self._mirrors.pop(read).stop()
+        for read in [each for each in self._informers if each not in reads]:
+            self._informers.pop(read).stop()
 
     def _keep_probing(self) -> None:
         while True:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from raykueue.causes import Cause, Verdict, cause_named, verdict_named
 from raykueue.diagnosis.admitted import kuberay, stopping
-from raykueue.diagnosis.admitted.walk import Walker
+from raykueue.diagnosis.admitted.walk import ChainWalker
 from raykueue.diagnosis.explanation import DESCRIBE, Explanation, Patience
 from raykueue.diagnosis.history import preemptor
 from raykueue.diagnosis.monitor_reports import report_on
@@ -69,7 +69,7 @@ class Diagnoser:
         self.chains, self._is_discreet = Chains(state), is_discreet
         self.notices: dict[str, None] = {}
         self.no_times: dict[Workload, NoTime] = {}
-        self._walker = Walker(state, self.chains, self.patience)
+        self._walker = ChainWalker(state, self.chains, self.patience)
 
     @cached_property
     def forecaster(self) -> Forecaster:

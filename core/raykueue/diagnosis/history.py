@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from raykueue.k8s import resources
 from raykueue.k8s.objects import created_at
-from raykueue.kueue.workloads import Identity, Workload, preemptor_in
+from raykueue.kueue.messages import preemptor_in
+from raykueue.kueue.workloads import Identity, Workload
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work

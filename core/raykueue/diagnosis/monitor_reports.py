@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from raykueue.causes import Cause, Verdict, cause_named, verdict_named
 from raykueue.diagnosis.explanation import DESCRIBE, EDIT, WATCH, Explanation
-from raykueue.diagnosis.queued.kueues_words import cause_in
 from raykueue.k8s import resources
 from raykueue.k8s.installation import (
     AS_OF_ANNOTATION,
@@ -15,6 +14,7 @@ from raykueue.k8s.installation import (
     VERDICT_ANNOTATION,
 )
 from raykueue.k8s.objects import Obj, annotation, int_at, text_at, time_at, uid_of
+from raykueue.kueue.messages import cause_in
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden

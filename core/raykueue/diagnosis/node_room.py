@@ -21,7 +21,7 @@ from raykueue.k8s.quantities import readable_amount, readable_amounts
 from raykueue.kueue.flavors import ResourceFlavor
 from raykueue.kueue.labels import WORKLOAD_ANNOTATION
 from raykueue.kueue.pod_sets import PodSet
-from raykueue.kueue.workloads import HOLDING, Identity
+from raykueue.kueue.workloads import Identity
 from raykueue.scheduler.workload_info import Flavors
 from raykueue.state.chains import maker_of
 from raykueue.state.cluster_state import ClusterState
@@ -77,13 +77,13 @@ class Occupants:
     def _known(self) -> dict[object, Occupant]:
         known: dict[object, Occupant] = {}
         for each in self._state.workloads:
-            if each.state in HOLDING:
+            if each.holds_quota:
                 keys = ((each.namespace, key) for key in (each.name, *each.owner_uids))
                 known |= dict.fromkeys(keys, Occupant(each.owner, True))
         for work in joined_work(self._state, None):
             if self._state.sees(resources.WORKLOADS, work.namespace):
                 known |= {
-                    (work.namespace, *each): Occupant(work.identity, work.state in HOLDING)
+                    (work.namespace, *each): Occupant(work.identity, work.holds_quota)
                     for each in work.pod_makers
                 }
         return known

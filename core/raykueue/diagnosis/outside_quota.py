@@ -48,7 +48,7 @@ def outside_quota(state: ClusterState, chains: Chains, work: Work) -> OutsideQuo
     live = (each for each in work.clusters if not (is_suspended(each) or is_deleting(each)))
     if not (clusters := [each for each in live if each.get("status") or chains.pods_of(each)]):
         return None
-    holding = [each for each in work.workloads if each.admitting_queue and each.state not in ENDED]
+    holding = [each for each in work.workloads if each.holds_quota]
     # An AppWrapper has its own names for pod sets.
     if (
         work.state == State.UNKNOWN
@@ -113,7 +113,7 @@ def _reason(work: Work, cluster: Obj, current: Obj | None) -> str:
         ttl = int_at(obj, "spec", "ttlSecondsAfterFinished")
         stays = f"for ttlSecondsAfterFinished ({ttl})" if ttl else "up"
         return f"Kueue gave its quota back when it ended, and RayCluster {name} stays {stays}"
-    if not (work.workload and work.workload.admitting_queue):
+    if not work.holds_quota:
         return f"it holds no quota, and RayCluster {name} has not stopped"
     if cluster is not current:
         pending = text_at(obj, "status", "pendingServiceStatus", "rayClusterName")

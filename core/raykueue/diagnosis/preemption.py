@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 from raykueue.forecast.contention import borrowed_by, reclaimers
 from raykueue.forecast.forecaster import Forecaster, Victim
-from raykueue.forecast.simulation import EventType
 from raykueue.k8s.quantities import readable_amount, readable_amounts
 from raykueue.kueue.cluster_queues import NEVER, Policy
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import Workload
-from raykueue.scheduler.flavor_assigner import Against, Mode
+from raykueue.scheduler.assignment import Against, Mode
+from raykueue.scheduler.events import EventType
 from raykueue.scheduler.obstacles import Obstacle
-from raykueue.scheduler.preemption import Reason, policy_allows
+from raykueue.scheduler.preemption.search import Reason, policy_allows
 from raykueue.scheduler.quota_tree import QueueNode
+from raykueue.scheduler.snapshot import Snapshot
 from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.text import listed
 
@@ -24,7 +25,6 @@ REASONS: dict[str, str] = {
     Reason.RECLAIM_WHILE_BORROWING: "it runs on borrowed quota at a lower priority",
     "ClusterQueueStopped": "its ClusterQueue is stopped",
     "LocalQueueStopped": "its LocalQueue is stopped",
-    "Deactivated": "its Workload is deactivated",
     "OutOfSync": "its pods have changed",
 }
 
@@ -55,7 +55,7 @@ def why_not_preempt(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstac
         )
     key, shortfall = FlavorResource(obstacle.flavor, obstacle.resource), obstacle.shortfall
     nominal = readable_amount(key.resource, queue.quota(key).nominal)
-    is_barred = forecaster.simulation.alone(info, Against.FREE_QUOTA).mode == Mode.NO_FIT
+    is_barred = forecaster.assignments.alone(info, Against.FREE_QUOTA).mode == Mode.NO_FIT
     is_over = shortfall and (shortfall.requested or 0) > queue.quota(key).nominal
     if is_barred and is_over and not snapshot.preempts_while_borrowing(queue):
         return (
@@ -63,7 +63,7 @@ def why_not_preempt(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstac
             f"ClusterQueue {queue.name} owns, and that queue may not preempt in "
             f"order to borrow."
         )
-    reasons = [_in_own_queue(info, key), _in_cohort(forecaster, info, obstacle)]
+    reasons = [_in_own_queue(snapshot, info, key), _in_cohort(forecaster, info, obstacle)]
     return f"It cannot preempt. {' '.join(filter(None, reasons))}"
 
 
@@ -94,7 +94,7 @@ def risk_to(forecaster: Forecaster, info: WorkloadInfo) -> Risk | None:
 def _threats(forecaster: Forecaster, info: WorkloadInfo) -> tuple[list[Workload], list[Workload]]:
     """Those that preempt it as things stand, and those that would if Kueue tried them."""
     simulation, root = forecaster.simulation, info.queue.root
-    events = forecaster.outlook(root).simulation.events_of(info.workload)
+    events = forecaster.outlook(root).simulation.log.involving(info.workload)
     will = [
         each.by
         for each in events
@@ -102,9 +102,9 @@ def _threats(forecaster: Forecaster, info: WorkloadInfo) -> tuple[list[Workload]
     ]
     could = (
         each.workload
-        for each in simulation.waiting_under(root)
+        for each in simulation.workloads.waiting_under(root)
         if policy_allows(each, info)
-        and any(target.victim is info for target in simulation.alone(each).targets)
+        and any(target.victim is info for target in simulation.assignments.alone(each).targets)
     )
     return list(dict.fromkeys(will)), [] if will else list(could)
 
@@ -134,12 +134,14 @@ def _borrowing(
     )
 
 
-def _holders(queues: Iterable[QueueNode], key: FlavorResource) -> list[WorkloadInfo]:
+def _holders(
+    snapshot: Snapshot, queues: Iterable[QueueNode], key: FlavorResource
+) -> list[WorkloadInfo]:
     """With no resource named, as when nodes are full, all that run on the flavor."""
     return [
         each
         for queue in queues
-        for each in queue.workloads.values()
+        for each in snapshot.holders_in(queue)
         if each.admission
         and any(
             size and held.flavor == key.flavor and key.resource in ("", held.resource)
@@ -148,8 +150,8 @@ def _holders(queues: Iterable[QueueNode], key: FlavorResource) -> list[WorkloadI
     ]
 
 
-def _in_own_queue(info: WorkloadInfo, key: FlavorResource) -> str:
-    queue, holders = info.queue, _holders([info.queue], key)
+def _in_own_queue(snapshot: Snapshot, info: WorkloadInfo, key: FlavorResource) -> str:
+    queue, holders = info.queue, _holders(snapshot, [info.queue], key)
     if not holders:
         return f"Nothing in ClusterQueue {queue.name} holds what it lacks."
     if queue.spec.preemption.within_cluster_queue == NEVER:
@@ -173,7 +175,7 @@ def _in_cohort(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstacle) -
             if held.flavor == key.flavor and key.resource in ("", held.resource)
         )
     )
-    if not (holders := _holders(borrowers, key)):
+    if not (holders := _holders(forecaster.snapshot, borrowers, key)):
         return "No other queue borrows what it lacks, and work within its own quota is safe."
     if queue.spec.preemption.reclaim_within_cohort == NEVER:
         return "It may not take quota back from queues that borrow (reclaimWithinCohort)."

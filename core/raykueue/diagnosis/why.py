@@ -8,15 +8,15 @@ from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.diagnosis.explanation import THIS, Explanation, Step
 from raykueue.diagnosis.history import Moment, timeline
 from raykueue.diagnosis.preemption import Risk, risk_to, why_not_preempt
-from raykueue.diagnosis.queued.kueues_words import cause_in
 from raykueue.diagnosis.queued.obstacles import on_flavor
-from raykueue.forecast.assumptions import QUOTA_ALONE, caveats
+from raykueue.forecast.assumptions import QUOTA_ALONE, assumptions
 from raykueue.forecast.contention import must_end
 from raykueue.forecast.expected_starts import NoTime
 from raykueue.forecast.forecaster import Forecaster, Victim
 from raykueue.k8s.objects import text_at
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.kueue.workloads import ENDED, HOLDING, Identity, State, Workload
+from raykueue.kueue.messages import cause_in
+from raykueue.kueue.workloads import ENDED, Identity, State, Workload
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.status import has_ended
 from raykueue.scheduler.obstacles import Obstacle
@@ -59,7 +59,7 @@ def why(diagnoser: Diagnoser, work: Work) -> Why:
     )
     found, waiting = diagnosis.explanation, work.waiting
     words = (work.target if word == THIS else [word] for word in (found.step if found else ()))
-    info = work.workload and work.state in HOLDING and forecaster.simulation.info(work.workload)
+    info = work.workload and work.holds_quota and forecaster.info(work.workload)
     risk = risk_to(forecaster, info) if info and not info.evicted else None
     answer = Why(
         diagnosis,
@@ -80,7 +80,7 @@ def _with_forecast(
     forecaster: Forecaster, workload: Workload, found: Explanation, answer: Why
 ) -> Why:
     snapshot, forecast = forecaster.snapshot, forecaster.forecast(workload)
-    if not (info := forecaster.simulation.info(workload)):
+    if not (info := forecaster.info(workload)):
         return answer
     obstacle, is_seen = forecast.obstacle, snapshot.sees_work_under(info.queue.root)
     if obstacle and obstacle.cause == found.cause:
@@ -88,7 +88,7 @@ def _with_forecast(
         answer = answer._replace(by_flavor=[(each, on_flavor(snapshot, each)) for each in tried])
     if not found.cause or found.cause.verdict != Verdict.WAIT:
         return answer
-    notes = list(caveats(snapshot, info, forecast))
+    notes = list(assumptions(snapshot, info, forecast))
     if answer.diagnosis.reported_at:
         # The monitor sees what these would say is hidden.
         notes = [each for each in notes if not each.startswith(QUOTA_ALONE)]
@@ -115,7 +115,7 @@ def _holders(diagnoser: Diagnoser, diagnosis: Diagnosis) -> list[tuple[Workload,
     holders = [
         (each, amount)
         for each in diagnoser.state.workloads
-        if each.admitting_queue in queues and each.state not in ENDED
+        if each.holds_quota and each.admitting_queue in queues
         if (amount := each.usage[FlavorResource(shortfall.flavor, shortfall.resource)])
     ]
     return sorted(holders, key=lambda it: (it[0].admitting_queue != own, -it[1], it[0].owner))

@@ -33,7 +33,7 @@ _GROUPS = ("spec", "resourceGroups")
 _MOST_HINTS = 50
 
 
-class Setups:
+class Lints:
     """A fault is certain where a queue is left inactive, and otherwise only a warning."""
 
     def __init__(self, state: ClusterState) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from raykueue.doctor.lints import Setups
+from raykueue.doctor.lints import Lints
 from raykueue.doctor.results import Check, Symptom, namespaces_with_queues, unread
 from raykueue.k8s import resources
 from raykueue.k8s.faults import Fault
@@ -49,8 +49,8 @@ def _rules(state: ClusterState) -> Iterator[Symptom]:
 
 def _setups(state: ClusterState) -> Iterator[Symptom]:
     state.require(resources.CLUSTER_QUEUES)
-    setups, queues = (
-        Setups(state),
+    lints, queues = (
+        Lints(state),
         (resources.COHORTS, resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.FLAVORS),
     )
     objects = [
@@ -61,7 +61,7 @@ def _setups(state: ClusterState) -> Iterator[Symptom]:
     )
     for obj in objects:
         try:
-            faults = list(setups.faults(obj))
+            faults = list(lints.faults(obj))
         except BadQuantity as error:
             faults = [Fault(error.path, error.problem)]
         for path, message, _ in faults:

@@ -10,7 +10,7 @@ from raykueue.diagnosis.queued.stuck import why_step
 from raykueue.doctor.results import Check, Symptom, unread
 from raykueue.k8s import resources
 from raykueue.k8s.objects import describe, dotted, is_deleting
-from raykueue.kueue.workloads import HOLDING, State
+from raykueue.kueue.workloads import State
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.operator import OPERATOR_NOT_FOUND, operator_namespaces
 from raykueue.ray.proxy import has_proxy, open_dashboard_faults
@@ -42,7 +42,7 @@ def _wasted_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom
     for each in state.workloads:
         since = each.reserved_at or each.deleted_at
         if (
-            each.state in HOLDING
+            each.holds_quota
             and diagnoser.patience.is_spent(since)
             and (found := diagnoser.why_stuck(each))
         ):

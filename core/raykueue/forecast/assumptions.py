@@ -14,7 +14,7 @@ from raykueue.text import listed, sentence
 QUOTA_ALONE = "Some Workloads of its cohort are hidden, so this rests on quota alone."
 
 
-def caveats(snapshot: Snapshot, info: WorkloadInfo | None, forecast: Forecast) -> Iterator[str]:
+def assumptions(snapshot: Snapshot, info: WorkloadInfo | None, forecast: Forecast) -> Iterator[str]:
     """Nothing changes `never`."""
     if not (info and forecast.flavors):
         return

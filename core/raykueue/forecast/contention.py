@@ -3,9 +3,14 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
+from raykueue.forecast.forecaster import Forecaster
 from raykueue.kueue.cluster_queues import NEVER
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.scheduler.flavor_assigner import Against, FlavorAssigner, Mode
+from raykueue.scheduler.assignment import Against, Mode
+from raykueue.scheduler.cycle import Entry, winners
+from raykueue.scheduler.flavor_assigner import FlavorAssigner
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
 from raykueue.scheduler.snapshot import Snapshot
@@ -13,50 +18,51 @@ from raykueue.scheduler.workload_info import WorkloadInfo
 
 
 def must_end(snapshot: Snapshot, info: WorkloadInfo, obstacle: Obstacle) -> list[WorkloadInfo]:
-    """Running work whose end would make room, with none to spare. Other sets may do too."""
-    own, lacking = info.queue, FlavorResource(obstacle.flavor, obstacle.resource)
-    flavors = set(own.spec.flavors)
+    """Gives running work whose end would make room, with none to spare. Other sets may do too."""
+    lacking = FlavorResource(obstacle.flavor, obstacle.resource)
 
-    def order(each: WorkloadInfo) -> tuple[object, ...]:
-        assert each.admission
-        usage = each.admission.usage
-        on_flavor = any(key.flavor == obstacle.flavor for key in usage)
-        is_entitled = each.queue is not own and not each.queue.borrowed(lacking)
-        size = usage.get(lacking, 0) or sum(each.admission.node_usage.values())
-        return not on_flavor, not each.evicted, is_entitled, -size, each.workload.owner
+    def order(holder: WorkloadInfo) -> tuple[object, ...]:
+        assert holder.admission
+        usage = holder.admission.usage
+        is_on_flavor = any(key.flavor == obstacle.flavor for key in usage)
+        is_entitled = holder.queue is not info.queue and not holder.queue.borrowed(lacking)
+        size = usage.get(lacking, 0) or sum(holder.admission.node_usage.values())
+        return not is_on_flavor, not holder.evicted, is_entitled, -size, holder.workload.owner
 
     def fits_without(leaving: Sequence[WorkloadInfo]) -> bool:
         with snapshot.without(leaving):
             return FlavorAssigner(snapshot, info, Against.FREE_QUOTA).best().mode == Mode.FIT
 
-    # Nodes are shared by every tree that lists their flavor.
-    queues = snapshot.queues.values() if own.has_topology else own.root.queues
-    running = sorted(
-        (
-            each
-            for queue in queues
-            for each in queue.workloads.values()
-            if each.admission
-            and each is not info.replaces
-            and any(key.flavor in flavors for key in each.admission.usage)
-        ),
-        key=order,
-    )
-    enough = bisect_left(range(len(running) + 1), True, key=lambda n: fits_without(running[:n]))
-    if enough > len(running):
+    holders = sorted(_holders_of_its_flavors(snapshot, info), key=order)
+    counts = range(len(holders) + 1)
+    enough = bisect_left(counts, True, key=lambda count: fits_without(holders[:count]))
+    if enough > len(holders):
         return []
-    needed = running[:enough]
-    for each in needed:
-        snapshot.charge(each, -1)
-    for each in needed[::-1]:
-        snapshot.charge(each)
+    needed = holders[:enough]
+    # With all of those gone, each is brought back in turn, and stays if there is still room.
+    for holder in needed:
+        snapshot.refund(holder)
+    for holder in needed[::-1]:
+        snapshot.charge(holder)
         if fits_without([]):
-            needed.remove(each)
+            needed.remove(holder)
         else:
-            snapshot.charge(each, -1)
-    for each in needed:
-        snapshot.charge(each)
+            snapshot.refund(holder)
+    for holder in needed:
+        snapshot.charge(holder)
     return needed
+
+
+def served_next(forecaster: Forecaster, root: ResourceNode) -> dict[ResourceNode, WorkloadInfo]:
+    """Gives, for each node with work waiting beneath it, the work that has the first claim."""
+    snapshot, heads = forecaster.snapshot, dict[ResourceNode, Entry]()
+    waiting = forecaster.simulation.workloads.waiting_under(root)
+    for info in sorted(waiting, key=snapshot.place_in_line):
+        if info.queue not in heads and (entry := _entry_once_there_is_room(forecaster, info)):
+            heads[info.queue] = entry
+    fitting = [entry for entry in heads.values() if entry.assignment.mode == Mode.FIT]
+    first = winners(snapshot, list(heads.values())) | winners(snapshot, fitting)
+    return {node: entry.info for node, entry in first.items()}
 
 
 def borrowed_by(info: WorkloadInfo) -> list[FlavorResource]:
@@ -90,3 +96,27 @@ def _apart(node: ResourceNode, other: ResourceNode) -> list[ResourceNode]:
 
 def _lends(nodes: Sequence[ResourceNode], key: FlavorResource) -> bool:
     return any(each.usage.get(key, 0) < each.subtree.get(key, 0) for each in nodes)
+
+
+def _holders_of_its_flavors(snapshot: Snapshot, info: WorkloadInfo) -> Iterator[WorkloadInfo]:
+    flavors, replaced = set(info.queue.spec.flavors), snapshot.replaced_by(info)
+    # Nodes are shared by every tree that lists their flavor.
+    queues = snapshot.queues.values() if info.queue.has_topology else info.queue.root.queues
+    for queue in queues:
+        for holder in snapshot.holders_in(queue):
+            usage = holder.admission.usage if holder.admission else {}
+            if holder is not replaced and any(key.flavor in flavors for key in usage):
+                yield holder
+
+
+def _entry_once_there_is_room(forecaster: Forecaster, info: WorkloadInfo) -> Entry | None:
+    if not forecaster.snapshot.sees_quota_of(info.queue):
+        return None
+    today = forecaster.assignments.alone(info, Against.FREE_QUOTA)
+    if today.mode == Mode.FIT:
+        return Entry(info, today)
+    idle = forecaster.assignments.alone(info, Against.IDLE_CLUSTER)
+    if idle.mode != Mode.FIT:
+        return None
+    heights = (info.queue.borrowing_height(key, size)[0] for key, size in idle.usage.items())
+    return Entry(info, replace(idle, mode=Mode.NO_FIT, borrowing=max(heights, default=0)))

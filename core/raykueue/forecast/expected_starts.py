@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from raykueue.causes import Cause
 from raykueue.forecast.run_times import RunTimes
-from raykueue.forecast.simulation import STARTS, OutOfEffort, Simulation
+from raykueue.forecast.simulation import OutOfEffort, Simulation
 from raykueue.forecast.timeline import Remaining, Timeline
 from raykueue.kueue.pod_sets import total_usage
 from raykueue.kueue.workloads import Workload
+from raykueue.scheduler.events import STARTS
 from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.text import about, moment
@@ -53,13 +54,13 @@ def expected_starts(
     times, now = RunTimes(simulation.state), simulation.state.taken_at
     found: dict[Workload, ExpectedStart | NoTime] = {}
     trees: dict[ResourceNode, list[WorkloadInfo]] = {}
-    for info in filter(None, map(simulation.info, asked)):
+    for info in filter(None, map(simulation.workloads.info, asked)):
         if simulation.snapshot.sees_work_under(info.queue.root):
             trees.setdefault(info.queue.root, []).append(info)
     by_limits, by_history = _Runs(anew, times.at_most), _Runs(anew, times.likely)
     for root, wanted in trees.items():
-        waiting = simulation.in_line_under(root)
-        every = [each.workload for queue in root.queues for each in queue.workloads.values()]
+        waiting = _in_line_under(simulation, root)
+        every = [holder.workload for holder in simulation.snapshot.holders_under(root)]
         every += (each.workload for each in waiting)
         like = {(simulation.state.cluster_queue_name(it), it.owner.kind): it for it in every}
         history, steady = sum(map(times.finished_like, like.values())), _never_overtaken(waiting)
@@ -111,7 +112,9 @@ class _Runs:
             for now, events in timeline.run():
                 # Work that is preempted in the instant that it starts has not started.
                 for each in (it.workload for it in events if it.type in STARTS):
-                    if simulation.infos[each].admission and (info := left.pop(_name(each), None)):
+                    if simulation.workloads.infos[each].admission and (
+                        info := left.pop(_name(each), None)
+                    ):
                         found[info] = now
                 if not left or simulation.loop:
                     break
@@ -121,6 +124,13 @@ class _Runs:
         found |= dict.fromkeys(left.values() if simulation.loop else (), NoTime.LOOP)
         simulation.loop.clear()
         return found
+
+
+def _in_line_under(simulation: Simulation, root: ResourceNode) -> list[WorkloadInfo]:
+    """This counts what has been submitted since the start too."""
+    if root not in simulation.queues.trees:
+        return simulation.workloads.waiting_under(root)
+    return [info for queue in simulation.queues.trees[root] for info in queue.waiting]
 
 
 def _name(workload: Workload) -> Name:

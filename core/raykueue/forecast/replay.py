@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from raykueue.causes import Cause
 from raykueue.forecast.forecaster import Forecaster
-from raykueue.forecast.simulation import STARTS, Event, EventType
+from raykueue.forecast.shortcuts import Shortcut
 from raykueue.forecast.timeline import Timeline
-from raykueue.forecast.traces import Arrival
+from raykueue.forecast.traces import TracedJob
 from raykueue.k8s import resources
 from raykueue.k8s.quantities import to_nanos
 from raykueue.kueue.pod_sets import Container, PodSet, Pricing, Template, charge, gpus
 from raykueue.kueue.workloads import Identity, Workload
+from raykueue.scheduler.events import STARTS, Event, EventType
 from raykueue.scheduler.quota_tree import QueueNode
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Listing, Read
@@ -25,8 +26,8 @@ _USUAL_GPU = "nvidia.com/gpu"
 _HOUR = 3600
 
 
-class Fate(Struct):
-    arrival: Arrival
+class ReplayedJob(Struct):
+    arrival: TracedJob
     cluster_queue: str
     # In its queue, before its first start and after each eviction.
     waited: float = 0
@@ -41,7 +42,7 @@ class Fate(Struct):
 
 class QueueTotals(Struct):
     name: str
-    fates: list[Fate] = []
+    jobs: list[ReplayedJob] = []
     gpu_hours: dict[str, float] = field(
         default_factory=lambda: {"used": 0, "borrowed": 0, "lost": 0}
     )
@@ -51,7 +52,7 @@ class QueueTotals(Struct):
 
     @property
     def waits(self) -> list[float]:
-        return sorted(each.waited for each in self.fates if each.started_at is not None)
+        return sorted(each.waited for each in self.jobs if each.started_at is not None)
 
     @property
     def mean_wait(self) -> float | None:
@@ -63,8 +64,8 @@ class QueueTotals(Struct):
         return waits[math.ceil(len(waits) * 95 / 100) - 1] if (waits := self.waits) else None
 
     @property
-    def never_started(self) -> list[Fate]:
-        return [each for each in self.fates if each.started_at is None]
+    def never_started(self) -> list[ReplayedJob]:
+        return [each for each in self.jobs if each.started_at is None]
 
     def note_usage(self, now: float, queue: QueueNode) -> None:
         if self.usage:
@@ -78,7 +79,7 @@ class QueueTotals(Struct):
 
 
 class Replay(NamedTuple):
-    fates: Sequence[Fate]
+    jobs: Sequence[ReplayedJob]
     events: Sequence[tuple[float, Event]]
     queues: Sequence[QueueTotals]
     ended_at: float
@@ -87,8 +88,9 @@ class Replay(NamedTuple):
 
 def replay(
     state: ClusterState,
-    arrivals: Sequence[Arrival],
+    arrivals: Sequence[TracedJob],
     counting: Callable[[Sequence[Workload]], Iterable[Workload]] = iter,
+    shortcuts: Shortcut = Shortcut.ALL,
 ) -> Replay:
     """On the state's queues, with none of its work."""
     others = {
@@ -97,50 +99,52 @@ def replay(
     # A file of a cluster whose cohorts are all implicit has no Cohort in it.
     none = Read(resources.WORKLOADS), Read(resources.COHORTS, quiet=True)
     state = replace(state, listings=others | dict.fromkeys(none, Listing()))
-    forecaster, fates = Forecaster(state), _fates(state, arrivals)
+    forecaster, jobs = Forecaster(state, shortcuts), _replayed_jobs(state, arrivals)
     simulation, log, now = forecaster.simulation, [], 0.0
     totals = {
         name: QueueTotals(name)
-        for name in sorted({*state.cluster_queues, *(it.cluster_queue for it in fates.values())})
+        for name in sorted({*state.cluster_queues, *(it.cluster_queue for it in jobs.values())})
     }
-    timeline = Timeline(simulation, lambda workload, _: fates[workload].arrival.duration)
+    timeline = Timeline(simulation, lambda workload, _: jobs[workload].arrival.duration)
     for at, events in timeline.run(
-        (fates[each].arrival.submit, each) for each in counting(list(fates))
+        (jobs[each].arrival.submit, each) for each in counting(list(jobs))
     ):
         for event in events:
             log.append((now := at, event))
-            _account(fates[event.workload], event, now, totals)
-        for name in {fates[each.workload].cluster_queue for each in events}:
+            _account(jobs[event.workload], event, now, totals)
+        for name in {jobs[each.workload].cluster_queue for each in events}:
             totals[name].note_usage(now, simulation.snapshot.queues[name])
-    for workload, fate in fates.items():
-        totals[fate.cluster_queue].fates.append(fate)
-        if fate.finished_at is None:
+    for workload, job in jobs.items():
+        totals[job.cluster_queue].jobs.append(job)
+        if job.finished_at is None:
             obstacle = forecaster.left_waiting(workload).obstacle
             missing = (
-                Cause.CLUSTER_QUEUE_MISSING if fate.cluster_queue else Cause.LOCAL_QUEUE_MISSING
+                Cause.CLUSTER_QUEUE_MISSING if job.cluster_queue else Cause.LOCAL_QUEUE_MISSING
             )
-            fate.cause = obstacle.cause if obstacle else missing
-            fate.waited += max(0, now - fate.since)
+            job.cause = obstacle.cause if obstacle else missing
+            job.waited += max(0, now - job.since)
     looping = list(dict.fromkeys(each.owner for each in simulation.loop))
-    return Replay(list(fates.values()), log, list(totals.values()), now, looping)
+    return Replay(list(jobs.values()), log, list(totals.values()), now, looping)
 
 
-def _account(fate: Fate, event: Event, now: float, totals: dict[str, QueueTotals]) -> None:
-    spent, fate.since = now - fate.since, now
+def _account(job: ReplayedJob, event: Event, now: float, totals: dict[str, QueueTotals]) -> None:
+    spent, job.since = now - job.since, now
     if event.type in STARTS:
-        fate.waited += spent
-        fate.started_at = now if fate.started_at is None else fate.started_at
+        job.waited += spent
+        job.started_at = now if job.started_at is None else job.started_at
     elif event.type == EventType.FINISHED:
-        fate.finished_at = now
+        job.finished_at = now
     else:
-        fate.evictions += 1
-        totals[fate.cluster_queue].gpu_hours["lost"] += (
-            fate.arrival.gpu * fate.arrival.workers * spent / _HOUR
+        job.evictions += 1
+        totals[job.cluster_queue].gpu_hours["lost"] += (
+            job.arrival.gpu * job.arrival.workers * spent / _HOUR
         )
 
 
-def _fates(state: ClusterState, arrivals: Sequence[Arrival]) -> dict[Workload, Fate]:
-    fates, shapes = {}, dict[object, Sequence[PodSet]]()
+def _replayed_jobs(
+    state: ClusterState, arrivals: Sequence[TracedJob]
+) -> dict[Workload, ReplayedJob]:
+    jobs, shapes = {}, dict[object, Sequence[PodSet]]()
     for number, row in enumerate(sorted(arrivals, key=lambda each: each.submit)):
         local = state.local_queues.get((row.namespace, row.queue))
         queue = local.cluster_queue if local else ""
@@ -158,11 +162,11 @@ def _fates(state: ClusterState, arrivals: Sequence[Arrival]) -> dict[Workload, F
             name,
             pod_sets=shapes[shape],
         )
-        fates[workload] = Fate(row, queue, since=row.submit)
-    return fates
+        jobs[workload] = ReplayedJob(row, queue, since=row.submit)
+    return jobs
 
 
-def _pod_set(state: ClusterState, row: Arrival, queue: str) -> PodSet:
+def _pod_set(state: ClusterState, row: TracedJob, queue: str) -> PodSet:
     """A trace has no tolerations, so its work is taken to have them all."""
     covered = state.cluster_queues[queue].covered if queue in state.cluster_queues else frozenset()
     gpu = min(

@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 
-from raykueue.forecast.simulation import STARTS, Event, EventType, Simulation
+from raykueue.forecast.simulation import Simulation
 from raykueue.kueue.workloads import Workload
+from raykueue.scheduler.events import STARTS, Event, EventType
 from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.scheduler.workload_info import Admission
 
@@ -27,7 +28,7 @@ class Timeline:
         """The work that is in that tree already."""
         simulation = self._simulation
         simulation.wake(root)
-        for info in (each for queue in root.queues for each in queue.workloads.values()):
+        for info in simulation.snapshot.holders_under(root):
             since = info.workload.admitted_at or simulation.state.taken_at
             self._plan_end(info.workload, 0, (simulation.state.taken_at - since).total_seconds())
 
@@ -43,8 +44,8 @@ class Timeline:
             while arrival and arrival[0] <= now:
                 simulation.submit(arrival[1])
                 arrival = next(coming, None)
-            simulation.settle()
-            events = simulation.take_events()
+            simulation.settle(keeps_false_starts=True)
+            events = simulation.log.take()
             for workload in dict.fromkeys(each.workload for each in events if each.type in STARTS):
                 self._plan_end(workload, now, 0)
             yield now, ended + events
@@ -53,7 +54,7 @@ class Timeline:
             )
 
     def _plan_end(self, workload: Workload, now: float, elapsed: float) -> None:
-        admission = self._simulation.infos[workload].admission
+        admission = self._simulation.workloads.infos[workload].admission
         if admission and (left := self._remaining(workload, max(0, elapsed))) is not None:
             # Sums of fractions would otherwise miss the instant at which another job arrives.
             at = round(now + max(0, left), 6)
@@ -63,6 +64,6 @@ class Timeline:
         while self._ends and self._ends[0][0] <= now:
             _, _, workload, admission = heapq.heappop(self._ends)
             # Work that was preempted since has another admission, or none.
-            if self._simulation.infos[workload].admission is admission:
+            if self._simulation.workloads.infos[workload].admission is admission:
                 self._simulation.delete(workload)
                 yield Event(0, EventType.FINISHED, workload)

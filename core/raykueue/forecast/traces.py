@@ -13,7 +13,7 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.text import timestamp
 
 
-class Arrival(NamedTuple):
+class TracedJob(NamedTuple):
     """A row. Its amounts are for each of its workers, in Kueue's units."""
 
     name: str
@@ -40,9 +40,9 @@ class Arrival(NamedTuple):
         }
 
 
-def arrivals_of(
+def traced_jobs(
     state: ClusterState, workloads: Iterable[Workload]
-) -> Iterator[tuple[Workload, Arrival | None]]:
+) -> Iterator[tuple[Workload, TracedJob | None]]:
     """With times as seconds since 1970. None for work of whose length nothing can be said."""
     times = RunTimes(state)
     for each in workloads:
@@ -56,10 +56,10 @@ def arrivals_of(
         else:
             yield each, None
             continue
-        yield each, arrival_of(state, each, duration)
+        yield each, traced_job(state, each, duration)
 
 
-def arrival_of(state: ClusterState, workload: Workload, duration: float) -> Arrival:
+def traced_job(state: ClusterState, workload: Workload, duration: float) -> TracedJob:
     """Work whose pods differ becomes one worker that asks for all of them together."""
     pod_sets = [each for each in state.pod_sets(workload) if each.count]
     held = [each.usage for each in workload.assignments.values()]
@@ -67,7 +67,7 @@ def arrival_of(state: ClusterState, workload: Workload, duration: float) -> Arri
     amounts = gpus(total), total.get("cpu", 0), total.get("memory", 0)
     workers = pod_sets[0].count if len(pod_sets) == 1 else 1
     workers = 1 if any(each % workers for each in amounts) else workers
-    return Arrival(
+    return TracedJob(
         workload.owner.name,
         workload.namespace,
         workload.queue,

@@ -11,7 +11,10 @@ from raykueue.k8s.objects import Obj, annotation, int_at, list_at, name_of, text
 from raykueue.kueue.labels import ELASTIC_ANNOTATION
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.workloads import ENDED, Identity, Workload
+from raykueue.scheduler.assignment import Against, Mode
+from raykueue.scheduler.cycle import Entry, Outcome, process_entries
 from raykueue.scheduler.quota_tree import ResourceNode
+from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.state.arrivals import priority_class, workload_for
 from raykueue.state.cluster_state import ClusterState
 
@@ -34,9 +37,31 @@ class Trial(Forecaster):
                 if workload.state not in ENDED and workload.priority_class == name_of(obj):
                     self._reprioritise(workload, int_at(obj, "value"))
 
-    def holds_quota(self, workload: Workload) -> bool:
-        info = self.simulation.info(workload)
-        return bool(info.admission if info else workload.admitting_queue)
+    def would_hold_quota(self, workload: Workload) -> bool:
+        """Tells whether it holds quota at this point of the trial."""
+        info = self.info(workload)
+        return bool(info.admission) if info else workload.holds_quota
+
+    def would_start(self, workload: Workload) -> bool:
+        """Tells whether it would be admitted at once, evicting nobody. Nothing is changed."""
+        simulation, assignments = self.simulation, self.assignments
+        queue = self.snapshot.queues.get(self.state.cluster_queue_name(workload))
+        if not (queue and simulation.workloads.is_in_line(workload)):
+            return False
+        info = WorkloadInfo(self.state, workload, queue)
+        if simulation.scheduler.pods_ready.awaited or not assignments.can_assign(info):
+            return False
+        if not simulation.queue_of(info).would_be_head(info):
+            return False
+        entry = Entry(info, assignments.alone(info, Against.FREE_QUOTA))
+        if entry.assignment.mode != Mode.FIT:
+            return False
+        other_heads = (
+            head for head in simulation.queues.heads(queue.root) if head.queue is not queue
+        )
+        rivals = [Entry(head, assignments.nominate(head)) for head in other_heads]
+        process_entries(self.snapshot, [entry, *rivals])
+        return entry.outcome == Outcome.ADMITTED
 
     def delete(self, job: Identity) -> None:
         for workload in self.jobs.pop(job):
@@ -57,7 +82,7 @@ class Trial(Forecaster):
                 is_known = self.state.sees(resource) or self.state.get(resource, name)
                 return self._reprioritise(old, new.priority if is_known else old.priority), False
         for old in list(existing):
-            if not self.holds_quota(old):
+            if not self.would_hold_quota(old):
                 # Kueue edits a waiting Workload in place, so it keeps its turn.
                 new = replace(new, created=old.created, uid=old.uid, state=old.state)
                 self.simulation.withdraw(old)
@@ -82,9 +107,9 @@ class Trial(Forecaster):
 
     def forecast(self, workload: Workload) -> Forecast:
         """Once everything has been submitted."""
-        info = self.simulation.info(workload)
+        info = self.info(workload)
         if not (info and self.snapshot.sees_quota_of(info.queue)):
-            return Forecast(Start.NOW) if self.holds_quota(workload) else self.alone(workload)
+            return Forecast(Start.NOW) if self.would_hold_quota(workload) else self.alone(workload)
         self.simulation.wake(info.queue.root)
         self.simulation.settle()
         if started := self.started(workload):
@@ -98,7 +123,7 @@ class Trial(Forecaster):
             return old
         new, siblings = replace(old, priority=priority), self.jobs[old.owner]
         siblings[siblings.index(old)] = new
-        self.simulation.update(old, new)
+        self.simulation.reprioritise(old, new)
         return new
 
     def _changed_trees(self) -> Iterator[ResourceNode]:

@@ -111,7 +111,7 @@ def compares(left: object, operator: str, right: object) -> bool:
 
 
 def parse_selector(text: str) -> Obj:
-    """Turn kubectl's `-l` syntax into a label selector."""
+    """Submission kubectl's `-l` syntax into a label selector."""
     requirements = []
     text, position = text.strip(), 0
     while position < len(text):

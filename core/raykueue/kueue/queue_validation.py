@@ -15,7 +15,7 @@ _MOST_IN_A_QUEUE, _MOST_IN_A_GROUP, _MOST_CONCURRENT_FLAVORS = 256, 512, 16
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
-def queue_refusals(obj: Obj, old: Obj, kueue: Features) -> Iterator[Fault]:
+def validate_queue(obj: Obj, old: Obj, kueue: Features) -> Iterator[Fault]:
     """Of a ClusterQueue, Cohort, LocalQueue or flavor that fits its schema. `old` may be empty."""
     kind = kind_of(obj)
     if kind in ("ClusterQueue", "Cohort"):

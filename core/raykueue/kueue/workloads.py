@@ -1,6 +1,5 @@
 """Workloads: their state, what they ask for, and what they hold."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -37,6 +36,12 @@ from raykueue.k8s.objects import (
 from raykueue.k8s.quantities import BadQuantity, amounts_at
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.labels import ADMISSION_GATES_ANNOTATION, REPLACES_ANNOTATION
+from raykueue.kueue.messages import (
+    last_attempt_in,
+    past_eviction_in,
+    preemptor_in,
+    remote_cluster_in,
+)
 from raykueue.kueue.pod_sets import PodSet, Template, read_template
 from raykueue.kueue.topologies import Placement, read_placement, request_in_pod_set
 
@@ -52,8 +57,16 @@ class State(StrEnum):
     UNMANAGED = "Unmanaged"
     UNKNOWN = "Unknown"
 
+    @cached_property
+    def holds_quota(self) -> bool:
+        """This is Kueue's `HasActiveQuotaReservation`.
 
-HOLDING = (State.ADMITTED, State.RESERVED)
+        Kueue's cache drops a Workload the moment that it is finished or deactivated, though its
+        admission stays in its status and its pods may still run.
+        """
+        return self in (State.ADMITTED, State.RESERVED)
+
+
 ENDED = (State.FINISHED, State.FAILED)
 
 # Every reason that Kueue gives in the condition `Evicted`.
@@ -73,10 +86,6 @@ EVICTION_REASONS = (
     "DeactivatedDueToRequeuingLimitExceeded",
 )
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
-BYPASSED = "Bypassed scheduling evaluation"
-
-_REMOTE = re.compile(r'The workload (?:was admitted|got reservation) on "(.+)"')
-_PREEMPTOR = re.compile(r"\(UID: ([\w-]+)(?:, JobUID: ([\w-]+))?")
 
 
 class Identity(NamedTuple):
@@ -140,6 +149,10 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
     _obj: Obj = {}
 
     @property
+    def holds_quota(self) -> bool:
+        return self.state.holds_quota
+
+    @property
     def target(self) -> tuple[str, ...]:
         """How kubectl is told to act on it."""
         return f"workloads.kueue.x-k8s.io/{self.name}", "-n", self.namespace
@@ -147,7 +160,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
     @property
     def waiting_since(self) -> datetime:
         """When it was made, or last evicted."""
-        evicted = self.eviction.since if self.eviction and self.state not in HOLDING else None
+        evicted = self.eviction.since if self.eviction and not self.holds_quota else None
         return evicted or self.created
 
     @property
@@ -182,7 +195,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
             return self.eviction
         # That condition changes at the first eviction only.
         requeued = read_condition(self._obj, "Requeued") if self.evictions == 1 else None
-        return Condition("", past.message.removeprefix("Previously: "), requeued and requeued.since)
+        return Condition("", past_eviction_in(past.message), requeued and requeued.since)
 
     @property
     def evictions(self) -> int:
@@ -200,12 +213,13 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def remote_cluster(self) -> str:
-        """Where MultiKueue has sent it."""
-        name = text_at(self._obj, "status", "clusterName")
-        for check in () if name else list_at(self._obj, "status", "admissionChecks"):
-            if said := _REMOTE.match(text_at(check, "message")):
-                return said[1]
-        return name
+        """This is where MultiKueue has sent it. Early releases say so only in a message."""
+        if name := text_at(self._obj, "status", "clusterName"):
+            return name
+        for check in list_at(self._obj, "status", "admissionChecks"):
+            if name := remote_cluster_in(text_at(check, "message")):
+                return name
+        return ""
 
     @property
     def finalizers(self) -> list[str]:
@@ -304,12 +318,6 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         return usage
 
 
-def preemptor_in(message: str) -> tuple[str, str] | None:
-    """The UIDs of the Workload that a message blames, and of its job."""
-    match = _PREEMPTOR.search(message)
-    return (match[1], match[2] or "") if match else None
-
-
 def read_workload(obj: Obj) -> Workload:
     namespace, name, owner = namespace_of(obj), name_of(obj), controller_of(obj)
     spec, notes = map_at(obj, "spec"), map_at(obj, "metadata", "annotations")
@@ -330,7 +338,7 @@ def read_workload(obj: Obj) -> Workload:
         deleted_at=time_at(obj, "metadata", "deletionTimestamp"),
         admitting_queue=text_at(obj, "status", "admission", "clusterQueue"),
         reserved_at=reserved and reserved.since,
-        message=_reason_in_words(unreserved),
+        message=last_attempt_in(unreserved),
         eviction=held.get("Evicted"),
         finished=finished,
         replaces=text_at(notes, REPLACES_ANNOTATION).rpartition("/")[2],
@@ -341,14 +349,6 @@ def read_workload(obj: Obj) -> Workload:
         time_limit=int_at(spec, "maximumExecutionTimeSeconds"),
         _obj=obj,
     )
-
-
-def _reason_in_words(unreserved: Obj) -> str:
-    """From v0.20, Kueue also writes on work that it has not tried, and only the reason tells."""
-    reason, message = text_at(unreserved, "reason"), text_at(unreserved, "message")
-    if message.startswith(BYPASSED):
-        return f"{message} ({reason})"
-    return "" if "is pending evaluation" in message else message
 
 
 def _state(obj: Obj, finished: Condition | None) -> State:

@@ -54,7 +54,7 @@ _BACKEND_VARIABLES = {
 _SET_BY_KUBERAY = "remove it; KubeRay sets that itself"
 
 
-def cluster_refusals(obj: Obj) -> Iterator[Fault]:
+def validate_cluster_spec(obj: Obj) -> Iterator[Fault]:
     at, spec = ray_kind(obj).cluster, cluster_spec(obj)
     yield from (*_group_faults(obj), *_worker_faults(obj), *_autoscaler_faults(obj, at))
     yield from _fault_tolerance_faults(obj, at)

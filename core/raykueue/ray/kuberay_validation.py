@@ -28,7 +28,7 @@ from raykueue.k8s.objects import (
     text_at,
 )
 from raykueue.k8s.selectors import DNS_1035_LABEL
-from raykueue.ray.cluster_validation import cluster_refusals
+from raykueue.ray.cluster_validation import validate_cluster_spec
 from raykueue.ray.footprint import autoscales, submission_mode
 from raykueue.ray.kinds import head_path, ray_kind
 from raykueue.ray.pods import ORIGIN_LABEL
@@ -56,19 +56,19 @@ def first_refusal(obj: Obj) -> Refusal | None:
     if "refusal" in map_at(obj, FACTS):
         field, fix = (text_at(obj, FACTS, "refusal", key) for key in Refusal._fields)
         return Refusal(field, fix) if field else None
-    for fault in kuberay_refusals(obj):
+    for fault in validate_for_kuberay(obj):
         if fault.certain:
             return Refusal(dotted(fault.path), fault.message)
     return None
 
 
-def kuberay_refusals(obj: Obj) -> Iterator[Fault]:
+def validate_for_kuberay(obj: Obj) -> Iterator[Fault]:
     kind = ray_kind(obj)
     yield from _name_faults(obj)
     if kind.job:
         yield from (*_job_faults(obj, kind.job), *_deletion_faults(obj, kind.job))
     if dig(obj, *kind.cluster) is not None or not kind.job:
-        yield from cluster_refusals(obj)
+        yield from validate_cluster_spec(obj)
     for at in dict.fromkeys([kind.job or ("spec",), kind.cluster]):
         if (manager := dig(obj, *at, "managedBy")) not in (None, *_OPERATORS):
             yield Fault((*at, "managedBy"), f"{shown(manager)} is none of {listed(_OPERATORS)}")

@@ -16,7 +16,7 @@ from raykueue.ray.footprint import HEAD, SUBMITTER, autoscales, submission_mode
 from raykueue.ray.kinds import borrows_a_cluster, group_paths, ray_kind, worker_paths
 
 
-def kueue_refusals(obj: Obj, kueue: Features) -> Iterator[Fault]:
+def validate_for_kueue(obj: Obj, kueue: Features) -> Iterator[Fault]:
     kind = ray_kind(obj)
     if borrows_a_cluster(obj):
         if queue_of(obj) and not kueue.has(Feature.IGNORES_CLUSTER_SELECTOR):

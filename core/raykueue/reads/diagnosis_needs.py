@@ -9,7 +9,7 @@ from raykueue.k8s import resources
 from raykueue.k8s.installation import MONITOR
 from raykueue.k8s.objects import uid_of
 from raykueue.k8s.selectors import MAX_LABEL_VALUE
-from raykueue.kueue.workloads import HOLDING, State, Workload
+from raykueue.kueue.workloads import State, Workload
 from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import has_ray_parent, is_suspended
 from raykueue.ray.pods import CLUSTER_LABEL, JOB_NAME_LABEL, ORIGIN_LABEL, unschedulable_message
@@ -22,7 +22,6 @@ from raykueue.state.work import Work, joined_work
 
 # Past this many, names make a request too long, and only troubled work is looked into.
 _MOST_NAMES = 50
-_MAY_RUN = (*HOLDING, State.UNMANAGED)
 _WARNINGS = f"type=Warning,source!={MONITOR}"
 
 # Picks the work in question from all that is in scope.
@@ -48,7 +47,7 @@ def diagnosis(state: ClusterState, scope: str | None, choose: Choice = list) -> 
     every = joined_work(state, scope)
     asked = choose(every)
     if any(each.waiting for each in asked):
-        asked += (each for each in every if each.state in HOLDING and _is_troubled(each))
+        asked += (each for each in every if each.holds_quota and _is_troubled(each))
     yield from chains(state, asked)
     if waiting:
         yield Read(resources.LOCAL_QUEUES)
@@ -88,7 +87,9 @@ def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
     live = [
         each
         for each in asked
-        if each.state in _MAY_RUN or not all(map(is_suspended, each.clusters))
+        if each.holds_quota
+        or each.state == State.UNMANAGED
+        or not all(map(is_suspended, each.clusters))
     ]
     troubled = list(filter(_is_troubled, live))
     if clustered := [it for it in (troubled if live[_MOST_NAMES:] else live) if it.clusters]:
@@ -121,7 +122,7 @@ def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Read]:
     if _unplaced(state, asked):
         yield from needs.occupied_nodes(state)
     # Running work is at risk from what waits in other queues, and waiting work waits for it.
-    if any(each.waiting or each.state in HOLDING for each in asked):
+    if any(each.waiting or each.holds_quota for each in asked):
         yield from (*needs.quota(state, namespace), *needs.scheduling(state, [namespace]))
     if any(each.waiting for each in asked):
         yield from work_ahead(state, namespace)
@@ -169,7 +170,7 @@ def _rests_on_others(state: ClusterState, workloads: Sequence[Workload]) -> bool
     if any(len(state.submitters.get(state.cluster_queue_name(it), ())) > 1 for it in workloads):
         return True
     forecaster = Forecaster(state)
-    waiting = (forecaster.simulation.info(it) for it in workloads if it.state == State.QUEUED)
+    waiting = (forecaster.info(it) for it in workloads if it.state == State.QUEUED)
     return any(
         info.queue.spec.preemption.is_on
         or info.queue.has_topology

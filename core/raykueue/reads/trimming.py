@@ -25,7 +25,7 @@ def whole(obj: Obj) -> Obj:
     return obj
 
 
-def lean(obj: Obj) -> Obj:
+def trim_for_watch(obj: Obj) -> Obj:
     """Drops most of an object's size, and most of its changes. Its messages stay."""
     kind = kind_of(obj)
     kept = {
@@ -37,8 +37,8 @@ def lean(obj: Obj) -> Obj:
 
 
 def parsed_as(trim: Trim, resource: Resource) -> type[Any]:
-    """The type into which to parse a list's items, so that `lean` opens only what it keeps."""
-    return _unopened(resource.kind) if trim is lean else dict
+    """Gives the type to parse a list's items into, so that only what is kept gets opened."""
+    return _unopened(resource.kind) if trim is trim_for_watch else dict
 
 
 def shareable(obj: Obj, *, with_messages: bool, shape: Shape = None) -> Obj:
@@ -108,5 +108,5 @@ def _parser(shape: Shape) -> Callable[[bytes], Any]:
     return parse
 
 
-# Once they are lean, the jobs of a sweep have equal specs, and so can all hold the same one.
+# Once they are trimmed, the jobs of a sweep have equal specs, and so can all hold the same one.
 _shared = lru_cache(maxsize=_SPECS_SHARED)(decode)

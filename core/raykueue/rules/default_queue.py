@@ -15,7 +15,7 @@ from raykueue.kueue.labels import (
     queue_of,
 )
 from raykueue.ray.kinds import KINDS, borrows_a_cluster, cron_job_of, is_child, ray_kind
-from raykueue.ray.kueue_validation import kueue_refusals
+from raykueue.ray.kueue_validation import validate_for_kueue
 from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
 from raykueue.text import did_you_mean, listed
 
@@ -43,7 +43,7 @@ def mutate(review: Review) -> Iterator[Change | Finding]:
     if choice.queue:
         warnings = [
             f"raykueue chose queue {choice.queue}; Kueue will refuse {dotted(path)}: {fix}"
-            for path, fix, _ in kueue_refusals(obj, review.facts.kueue_features())
+            for path, fix, _ in validate_for_kueue(obj, review.facts.kueue_features())
         ]
         edits = [Edit(QUEUE_LABEL_PATH, choice.queue)]
         yield Change(QUEUE_LABEL_PATH, f"set the queue to {choice.queue}", edits, warnings)
@@ -171,7 +171,7 @@ def _cron_job_advice(review: Review) -> Iterator[Finding]:
     if choice.refusal:
         yield Finding("warning", (), f"every run will be refused: {choice.refusal}")
     elif choice.queue and _queues_labelled_work(review):
-        for path, fix, _ in kueue_refusals(obj, review.facts.kueue_features()):
+        for path, fix, _ in validate_for_kueue(obj, review.facts.kueue_features()):
             yield Finding("warning", path, f"Kueue will refuse every run; {fix}")
     if queue_of(obj):
         yield from _label_advice(review)

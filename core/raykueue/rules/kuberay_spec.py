@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from raykueue.ray.kinds import KINDS, cron_job_of, has_ray_parent
-from raykueue.ray.kuberay_validation import kuberay_refusals
+from raykueue.ray.kuberay_validation import validate_for_kuberay
 from raykueue.rules.review import Change, Finding, Review
 
 NAME = "kuberay-spec"
@@ -19,8 +19,8 @@ def validate(review: Review) -> Iterator[Finding]:
     obj, old = review.obj, review.old
     if has_ray_parent(obj) or cron_job_of(obj):
         return
-    faults = [each for each in kuberay_refusals(obj) if each.certain]
-    known = set(kuberay_refusals(old)) if faults and old is not None else set()
+    faults = [each for each in validate_for_kuberay(obj) if each.certain]
+    known = set(validate_for_kuberay(old)) if faults and old is not None else set()
     for fault in faults:
         if fault not in known:
             yield Finding("warning", fault.path, f"KubeRay will refuse this: {fault.message}")

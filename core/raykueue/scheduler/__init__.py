@@ -1,1 +1,1 @@
-"""A pure model of what Kueue would do, and the only answer to "will it start?"."""
+"""Kueue's scheduler and nothing else: its snapshot, flavor assignment, preemption and cycle."""

@@ -4,6 +4,7 @@ from raykueue.causes import Cause
 from raykueue.k8s import resources
 from raykueue.kueue.features import Feature
 from raykueue.kueue.local_queues import LocalQueue
+from raykueue.kueue.messages import says_its_namespace_is_not_selected
 from raykueue.kueue.workloads import State, Workload
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.scheduler.quota_tree import QueueNode, QuotaTrees
@@ -35,7 +36,7 @@ def standing_obstacle(
         return Obstacle(Cause.ON_HOLD)
     if workload.backs_off_until(state.taken_at):
         return Obstacle(Cause.REQUEUE_BACKOFF)
-    if workload.message.endswith("doesn't match ClusterQueue selector"):
+    if says_its_namespace_is_not_selected(workload.message):
         # Where the namespace's labels are hidden, Kueue's word is all that there is.
         queue = state.cluster_queues.get(state.cluster_queue_name(workload))
         if queue and state.namespace_matches(workload.namespace, queue.namespace_selector) is None:

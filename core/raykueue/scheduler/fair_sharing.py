@@ -1,6 +1,7 @@
 """Dominant resource shares, as in Kueue's `pkg/cache/scheduler/fair_sharing.go`."""
 
 import math
+from fractions import Fraction
 from typing import NamedTuple
 
 from raykueue.k8s.quantities import MAX_INT64, NANO
@@ -25,10 +26,10 @@ class Share(NamedTuple):
 
 def reported_share_of(node: ResourceNode, kueue: Features) -> Share:
     """Old releases work in integers, and truncate."""
-    return share_of(node, not kueue.has(Feature.ROUNDS_SHARES_UP))
+    return share_of(node, truncates=not kueue.has(Feature.ROUNDS_SHARES_UP))
 
 
-def share_of(node: ResourceNode, truncates: bool = False) -> Share:
+def share_of(node: ResourceNode, *, truncates: bool = False) -> Share:
     borrowed: dict[str, int] = {}
     for key, quota in node.subtree.items():
         if (over := node.usage.get(key, 0) - quota) > 0:
@@ -43,5 +44,7 @@ def share_of(node: ResourceNode, truncates: bool = False) -> Share:
         return Share()
     if (weight := node.spec.weight_nanos) <= 0:
         return Share((True, ratio), dominant)
-    share = ratio * 1000 // -(-weight * 1000 // NANO) if truncates else ratio / (weight / NANO)
-    return Share((False, share), dominant)
+    if truncates:
+        milli_weight = math.ceil(Fraction(weight * 1000, NANO))
+        return Share((False, ratio * 1000 // milli_weight), dominant)
+    return Share((False, ratio / (weight / NANO)), dominant)

@@ -6,16 +6,6 @@ from raykueue.causes import Cause
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.workloads import Workload
 
-# Why a flavor does not suit, from nearest to fitting to furthest from it.
-FLAVOR_CAUSES = (
-    Cause.WAITING_FOR_QUOTA,
-    Cause.EXCEEDS_MAX_QUOTA,
-    Cause.UNTOLERATED_TAINT,
-    Cause.NODE_AFFINITY_MISMATCH,
-    Cause.TOPOLOGY_MISMATCH,
-    Cause.RESOURCE_NOT_COVERED,
-)
-
 
 class Shortfall(NamedTuple):
     resource: str

@@ -1,4 +1,4 @@
-"""The order of pending Workloads in each ClusterQueue (`pkg/cache/queue/cluster_queue.go`)."""
+"""The order of pending Workloads in a ClusterQueue (`pkg/cache/queue/cluster_queue.go`)."""
 
 from datetime import datetime
 

@@ -1,7 +1,7 @@
 """A ClusterQueue's pending Workloads, as in Kueue's `pkg/cache/queue/cluster_queue.go`."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Sequence
 from operator import attrgetter
 
 from raykueue.kueue.features import Feature
@@ -17,7 +17,8 @@ class PendingQueue:
     """Kueue sets work aside a shape at a time, so each shape has a line of its own here."""
 
     def __init__(self, snapshot: Snapshot, node: QueueNode) -> None:
-        self._snapshot, self._spec = snapshot, node.spec
+        self._snapshot = snapshot
+        self.is_strict = node.spec.strict_fifo
         self._groups_shapes = snapshot.state.kueue.features.has(Feature.EQUIVALENCE_HASHING)
         self._by_past_usage = snapshot.state.orders_by_past_usage(node.spec)
         self._lines: dict[Hashable, list[WorkloadInfo]] = {}
@@ -46,7 +47,9 @@ class PendingQueue:
 
     def would_be_head(self, info: WorkloadInfo) -> bool:
         head, place = self.head, self._snapshot.place_in_line
-        return not head or head is info or (head is not self._sticky and place(info) <= place(head))
+        if not head or head is info:
+            return True
+        return head is not self._sticky and place(info) <= place(head)
 
     def push(self, info: WorkloadInfo) -> None:
         line = self._lines.setdefault(self._key(info), [])
@@ -58,37 +61,47 @@ class PendingQueue:
             insort(self._firsts, info, key=_PLACE)
 
     def forget(self, info: WorkloadInfo) -> None:
-        self._sticky = None if self._sticky is info else self._sticky
-        line = self._lines.get(key := self._key(info), [])
+        if self._sticky is info:
+            self._sticky = None
+        key = self._key(info)
+        line = self._lines.get(key, [])
         _take_out(line, info)
-        if _take_out(self._firsts, info) and line:
-            insort(self._firsts, line[0], key=_PLACE)
+        was_first = _take_out(self._firsts, info)
         if not line:
             self._lines.pop(key, None)
+        elif was_first:
+            insort(self._firsts, line[0], key=_PLACE)
 
     def requeue(self, entry: Entry) -> None:
         info = entry.info
-        info.resume = {} if entry.outcome == Outcome.PREEMPTING else entry.assignment.resume
         if entry.outcome == Outcome.PREEMPTING:
+            info.resume = {}
             self.stick(info)
-        elif entry.outcome == Outcome.INADMISSIBLE and not (info.resume or self._spec.strict_fifo):
+            return
+        info.resume = entry.assignment.resume
+        has_tried_all = entry.outcome == Outcome.INADMISSIBLE and not info.resume
+        if has_tried_all and not self.is_strict:
             self.set_aside(info)
 
     def stick(self, info: WorkloadInfo) -> None:
-        self._sticky = None if self._spec.strict_fifo else info
+        self._sticky = None if self.is_strict else info
 
     def set_aside(self, info: WorkloadInfo) -> None:
         """With it go all of its shape, untried."""
         self._aside.add(key := self._key(info))
         _take_out(self._firsts, self._lines[key][0])
 
-    def hopeless_ahead(self, has_hope: Callable[[WorkloadInfo], bool]) -> int | None:
-        """How many it would try in vain before one that may start. None if none may."""
-        if (head := self.head) and (self._spec.strict_fifo or head is not self._firsts[0]):
-            return 0
-        return next((n for n, each in enumerate(self._firsts) if has_hope(each)), None)
+    @property
+    def firsts(self) -> Sequence[WorkloadInfo]:
+        """These become the head in turn, if each fails and `has_plain_order` holds."""
+        return self._firsts
 
-    def set_aside_first(self, count: int | None) -> None:
+    @property
+    def has_plain_order(self) -> bool:
+        """Tells whether the head is simply the first in line."""
+        return not (self._by_past_usage or (self._sticky and not self.is_set_aside(self._sticky)))
+
+    def set_aside_first(self, count: int) -> None:
         self._aside.update(map(self._key, self._firsts[:count]))
         del self._firsts[:count]
 

@@ -6,14 +6,10 @@ Every figure is an integer for one flavor and resource. Nothing here recurses, s
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from raykueue.k8s.quantities import MAX_INT64
 from raykueue.kueue.cluster_queues import ClusterQueue
 from raykueue.kueue.cohorts import Cohort, CohortMember, FlavorResource, ResourceQuota, cycle_above
-
-if TYPE_CHECKING:
-    from raykueue.scheduler.workload_info import WorkloadInfo
 
 Usage = Mapping[FlavorResource, int]
 _NO_QUOTA = ResourceQuota()
@@ -98,26 +94,34 @@ class ResourceNode:
         return max(0, self.headroom(key))
 
     def borrowing_height(
-        self, key: FlavorResource, size: int, idle: bool = False
+        self, key: FlavorResource, size: int, *, as_if_idle: bool = False
     ) -> tuple[int, bool]:
-        """The height of the lowest subtree that has room, and whether that is below the root."""
+        """Gives the height of the lowest subtree that has room, and if that is below the root."""
         node: ResourceNode | None = self
         while node:
-            used = 0 if idle else node.usage.get(key, 0)
+            used = 0 if as_if_idle else node.usage.get(key, 0)
             if used + size <= node.subtree.get(key, 0):
                 return node.height, node.parent is not None
-            size -= max(0, node.local.get(key, 0) - used) if node.local else 0
+            if node.local:
+                size -= max(0, node.local.get(key, 0) - used)
             node = node.parent
         return self.root.height, False
 
-    def add_usage(self, usage: Usage, sign: int = 1) -> None:
+    def add_usage(self, usage: Usage) -> None:
+        self._change_usage(usage, sign=1)
+
+    def remove_usage(self, usage: Usage) -> None:
+        self._change_usage(usage, sign=-1)
+
+    def _change_usage(self, usage: Usage, *, sign: int) -> None:
         for key, amount in usage.items():
             node: ResourceNode | None = self
             change = amount * sign
             while node:
-                before, local = node.usage.get(key, 0), node.local.get(key, 0)
+                before = node.usage.get(key, 0)
                 node.usage[key] = before + change
-                if local:
+                # The parent sees only what is used beyond what a lending limit keeps back.
+                if node.local and (local := node.local.get(key)):
                     change = max(local, before + change) - max(local, before)
                 node = node.parent
 
@@ -142,8 +146,6 @@ class QueueNode(ResourceNode):
 
     def __init__(self, spec: ClusterQueue) -> None:
         super().__init__(spec)
-        # Those that hold its quota, by namespace and name.
-        self.workloads: dict[tuple[str, str], WorkloadInfo] = {}
         # Kueue admits nothing to an inactive queue, and preempts nothing in it.
         self.is_active = True
         self.has_topology = self.has_only_topology = False
@@ -166,8 +168,9 @@ class QuotaTrees:
             for node in reversed(nodes):
                 node.root = root
                 _add_up(node)
-            for node in () if root.cycle else nodes:
-                _hand_down(node)
+            if not root.cycle:
+                for node in nodes:
+                    _hand_down(node)
 
     def walk(self) -> Iterator[ResourceNode]:
         for root in self.roots:
@@ -216,8 +219,9 @@ def _hand_down(node: ResourceNode) -> None:
         node.maximum = node.subtree
         return
     # A Cohort needs all that its root has, because shares are measured against that.
-    for key in parent.maximum if node.kind == "Cohort" else node.subtree:
-        most, limit = node.local.get(key, 0) + parent.maximum[key], node.quota(key).borrowing_limit
-        node.maximum[key] = min(
-            most, MAX_INT64 if limit is None else node.subtree[key] + limit, MAX_INT64
-        )
+    keys = parent.maximum if node.kind == "Cohort" else node.subtree
+    for key in keys:
+        most = node.local.get(key, 0) + parent.maximum[key]
+        if key in node.borrowing_limits:
+            most = min(most, node.subtree[key] + node.borrowing_limits[key])
+        node.maximum[key] = min(most, MAX_INT64)

@@ -1,4 +1,4 @@
-"""The scheduler's picture of a cluster. It alone changes, as work is added and taken away."""
+"""The scheduler's picture of a cluster: its quota, its nodes, and the work that holds them."""
 
 import math
 from collections import Counter
@@ -9,15 +9,17 @@ from raykueue.k8s import resources
 from raykueue.k8s.objects import text_at
 from raykueue.k8s.quantities import NANO, to_nanos
 from raykueue.kueue.cluster_queues import NEVER
+from raykueue.kueue.config import PastUsage
 from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor
-from raykueue.kueue.workloads import ENDED, HOLDING, MULTIKUEUE, State, Workload
+from raykueue.kueue.workloads import ENDED, MULTIKUEUE, Workload
 from raykueue.scheduler.admissibility import inactivity
 from raykueue.scheduler.ordering import queue_order
 from raykueue.scheduler.quota_tree import QueueNode, QuotaTrees, ResourceNode, Usage
 from raykueue.scheduler.topology import NodeUsage, Topologies
 from raykueue.scheduler.workload_info import Admission, WorkloadInfo
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Key
 
 _PROVISIONING = "kueue.x-k8s.io/provisioning-request"
 
@@ -25,86 +27,93 @@ _PROVISIONING = "kueue.x-k8s.io/provisioning-request"
 class Snapshot(QuotaTrees):
     def __init__(self, state: ClusterState) -> None:
         super().__init__(state.cohorts.values(), state.cluster_queues.values())
-        self.state, features = state, state.kueue.features
+        self.state = state
         self.topologies = Topologies(state)
+        features = state.kueue.features
         self.has_topologies = features.has(Feature.TOPOLOGY_AWARE_SCHEDULING) or not features.known
-        self._penalties: Counter[tuple[str, str, str]] = Counter()
-        # Counts the steps of every search. Unlike a clock, it is the same on every run.
+        # This counts the steps of every search. Unlike a clock, it is the same on every run.
         self.effort = 0
-        self._partly_hidden: set[ResourceNode] = set()
-        self._hidden_quota = {
-            each
-            for each in (() if state.is_offline else self.queues.values())
-            if not (
-                state.flavors.keys() >= set(each.spec.flavors) and state.sees_tree_of(each.spec)
-            )
+        # This rises whenever work starts or stops, or would be preempted differently.
+        self.generation = 0
+        self._holders: dict[QueueNode, dict[Key, WorkloadInfo]] = {
+            queue: {} for queue in self.queues.values()
         }
-        for workload in state.workloads:
-            is_stopping = workload.state == State.DEACTIVATED and workload.admitting_queue
-            if (workload.state in HOLDING or is_stopping) and (
-                queue := self.queues.get(workload.admitting_queue)
-            ):
-                self.add(
-                    WorkloadInfo(
-                        state, workload, queue, self._admission(workload), bool(workload.eviction)
-                    )
-                )
-        counts = Counter(
-            state.cluster_queue_name(each) for each in state.workloads if each.state not in ENDED
-        )
-        for name, queue in self.queues.items():
+        self._entry_penalties: Counter[tuple[str, str, str]] = Counter()
+        self._partly_hidden_trees: set[ResourceNode] = set()
+        self._queues_with_hidden_quota = set(filter(self._has_hidden_quota, self.queues.values()))
+        self._add_holders()
+        self._add_hidden_usage()
+        for queue in self.queues.values():
             queue.is_active = not inactivity(state, queue)
-            aware = [
-                bool(state.flavor(each).topology) and self.has_topologies
-                for each in queue.spec.flavors
-            ]
-            queue.has_topology, queue.has_only_topology = any(aware), all(aware)
-            is_seen = state.sees_workloads_of(name) or state.is_offline
-            # A file saved while Kueue was at work has every Workload, and usage of another moment.
-            is_counted = 0 < queue.spec.pending + queue.spec.reserving <= counts[name]
-            if not is_seen or (state.is_assumed_whole(resources.WORKLOADS) and not is_counted):
-                reported = queue.spec.reserved.items()
-                unseen = {key: max(0, total - queue.usage.get(key, 0)) for key, total in reported}
-                queue.add_usage(unseen)
-                if not is_seen or any(unseen.values()):
-                    self._partly_hidden.add(queue.root)
+            if self.has_topologies:
+                topologies = [state.flavor(flavor).topology for flavor in queue.spec.flavors]
+                queue.has_topology, queue.has_only_topology = any(topologies), all(topologies)
 
     def sees_work_under(self, root: ResourceNode) -> bool:
-        """If not, usage is as the ClusterQueues report it, and no victim can be named."""
-        return root not in self._partly_hidden
+        """If it does not, usage is as the ClusterQueues report it, and no victim can be named."""
+        return root not in self._partly_hidden_trees
 
     def sees_quota_of(self, queue: QueueNode) -> bool:
-        return queue not in self._hidden_quota
+        return queue not in self._queues_with_hidden_quota
+
+    def holders_in(self, queue: QueueNode) -> Iterable[WorkloadInfo]:
+        return self._holders[queue].values()
+
+    def holders_under(self, root: ResourceNode) -> list[WorkloadInfo]:
+        return [holder for queue in root.queues for holder in self._holders[queue].values()]
+
+    def replaced_by(self, info: WorkloadInfo) -> WorkloadInfo | None:
+        """For the scale-up of an elastic job, this is the Workload whose quota it takes over."""
+        workload = info.workload
+        if not workload.replaces:
+            return None
+        return self._holders[info.queue].get((workload.namespace, workload.replaces))
 
     def place_in_line(self, info: WorkloadInfo) -> tuple[object, ...]:
         return self.past_usage(info), *queue_order(self.state, info.workload)
 
     def add(self, info: WorkloadInfo) -> None:
-        info.queue.workloads[info.workload.namespace, info.workload.name] = info
+        self._holders[info.queue][info.workload.namespace, info.workload.name] = info
         self.charge(info)
+        self.generation += 1
 
     def remove(self, info: WorkloadInfo) -> None:
-        del info.queue.workloads[info.workload.namespace, info.workload.name]
-        self.charge(info, -1)
+        del self._holders[info.queue][info.workload.namespace, info.workload.name]
+        self.refund(info)
         info.admission, info.evicted = None, False
+        self.generation += 1
 
-    def charge(self, info: WorkloadInfo, sign: int = 1) -> None:
+    def mark_evicted(self, info: WorkloadInfo) -> None:
+        info.evicted = True
+        self.generation += 1
+
+    def reprioritise(self, info: WorkloadInfo, workload: Workload) -> None:
+        info.reprioritise(workload)
+        self.generation += 1
+
+    def charge(self, info: WorkloadInfo) -> None:
         assert info.admission
-        self._charge(info.queue, info.admission.usage, info.admission.node_usage, sign)
+        self._take(info.queue, info.admission.usage, info.admission.node_usage)
+
+    def refund(self, info: WorkloadInfo) -> None:
+        """A search calls this to try the cluster without a holder, and then charges it again."""
+        assert info.admission
+        self._give_back(info.queue, info.admission.usage, info.admission.node_usage)
 
     @contextmanager
     def without(self, leaving: Iterable[WorkloadInfo]) -> Iterator[None]:
-        for info in (gone := list(leaving)):
-            self.charge(info, -1)
+        gone = list(leaving)
+        for info in gone:
+            self.refund(info)
         yield
         for info in gone:
             self.charge(info)
 
     @contextmanager
     def reserving(self, queue: QueueNode, usage: Usage, node_usage: NodeUsage) -> Iterator[None]:
-        self._charge(queue, usage, node_usage, 1)
+        self._take(queue, usage, node_usage)
         yield
-        self._charge(queue, usage, node_usage, -1)
+        self._give_back(queue, usage, node_usage)
 
     def preempts_while_borrowing(self, queue: QueueNode) -> bool:
         policies = queue.spec.preemption
@@ -112,68 +121,92 @@ class Snapshot(QuotaTrees):
         return bool(reclaims_fairly) or policies.borrow_within_cohort != NEVER
 
     def check_controllers(self, queue: QueueNode, flavors: Iterable[str]) -> set[str]:
-        checks = (
-            self.state.get(resources.ADMISSION_CHECKS, each)
-            for each in queue.spec.checks_on(set(flavors))
-        )
-        return {text_at(each, "spec", "controllerName") for each in checks}
+        names = queue.spec.checks_on(set(flavors))
+        checks = (self.state.get(resources.ADMISSION_CHECKS, name) for name in names)
+        return {text_at(check, "spec", "controllerName") for check in checks}
 
     def places_at_once(self, queue: QueueNode, flavor: ResourceFlavor) -> bool:
-        return self.topologies.can_place_on(flavor) and not self.nodes_come_later(
-            queue, [flavor.name]
-        )
+        if not self.topologies.can_place_on(flavor):
+            return False
+        return not self.nodes_come_later(queue, [flavor.name])
 
     def nodes_come_later(self, queue: QueueNode, flavors: Iterable[str]) -> bool:
-        """Whether they are made on request, or are in another cluster."""
+        """Tells whether the nodes are made on request, or are in another cluster."""
         return bool(self.check_controllers(queue, flavors) & {MULTIKUEUE, _PROVISIONING})
 
     def past_usage(self, info: WorkloadInfo) -> float:
-        """Of its LocalQueue, under admission fair sharing. Lower goes first."""
+        """Gives what admission fair sharing holds against its LocalQueue. Lower goes first."""
         state, key = self.state, (info.workload.namespace, info.workload.queue)
-        if not (
-            state.orders_by_past_usage(info.queue.spec) and (local := state.local_queues.get(key))
-        ):
+        if not state.orders_by_past_usage(info.queue.spec) or key not in state.local_queues:
             return 0
-        settings = state.config.past_usage
-        weights, penalty = (
-            (settings.resource_weights, settings.entry_penalty) if settings else ({}, 0)
-        )
-        usage = sum(
-            weights.get(name, 1)
-            * (local.consumed.get(name, 0) + penalty * self._penalties[*key, name])
-            / NANO
-            for name in sorted({*local.consumed, *info.queue.spec.covered})
-        )
-        return usage * NANO / local.weight_nanos if local.weight_nanos > 0 else math.inf
+        local_queue = state.local_queues[key]
+        if local_queue.weight_nanos <= 0:
+            return math.inf
+        settings = state.config.past_usage or PastUsage({}, 0)
+        usage = 0.0
+        for resource in sorted({*local_queue.consumed, *info.queue.spec.covered}):
+            penalty = settings.entry_penalty * self._entry_penalties[*key, resource]
+            nanos = local_queue.consumed.get(resource, 0) + penalty
+            usage += settings.resource_weights.get(resource, 1) * nanos / NANO
+        return usage * NANO / local_queue.weight_nanos
 
-    def penalise(self, info: WorkloadInfo, usage: Usage) -> None:
+    def add_entry_penalty(self, info: WorkloadInfo, usage: Usage) -> None:
         """Admission counts against a LocalQueue at once, before its usage is next sampled."""
+        local_queue = info.workload.namespace, info.workload.queue
         for (_, resource), amount in usage.items():
-            self._penalties[info.workload.namespace, info.workload.queue, resource] += to_nanos(
-                resource, amount
-            )
+            self._entry_penalties[*local_queue, resource] += to_nanos(resource, amount)
 
-    def _charge(self, queue: QueueNode, usage: Usage, node_usage: NodeUsage, sign: int) -> None:
+    def _take(self, queue: QueueNode, usage: Usage, node_usage: NodeUsage) -> None:
         self.effort += 1
-        queue.add_usage(usage, sign)
-        for key, amount in node_usage.items():
-            self.topologies.usage[key] += amount * sign
+        queue.add_usage(usage)
+        if node_usage:
+            self.topologies.usage.update(node_usage)
 
-    def _admission(self, workload: Workload) -> Admission:
-        flavors, requests, placements, node_usage = (
-            {},
-            {},
-            {},
-            Counter[tuple[tuple[str, ...], str]](),
-        )
+    def _give_back(self, queue: QueueNode, usage: Usage, node_usage: NodeUsage) -> None:
+        self.effort += 1
+        queue.remove_usage(usage)
+        if node_usage:
+            self.topologies.usage.subtract(node_usage)
+
+    def _has_hidden_quota(self, queue: QueueNode) -> bool:
+        state = self.state
+        sees_flavors = state.flavors.keys() >= set(queue.spec.flavors)
+        return not (state.is_offline or (sees_flavors and state.sees_tree_of(queue.spec)))
+
+    def _add_holders(self) -> None:
+        for workload in self.state.workloads:
+            if workload.holds_quota and (queue := self.queues.get(workload.admitting_queue)):
+                admission, evicted = self._admission_of(workload), bool(workload.eviction)
+                self.add(WorkloadInfo(self.state, workload, queue, admission, evicted))
+
+    def _add_hidden_usage(self) -> None:
+        """Where Workloads may be hidden, this charges what a queue reports beyond those seen."""
+        state = self.state
+        live = (workload for workload in state.workloads if workload.state not in ENDED)
+        counts = Counter(map(state.cluster_queue_name, live))
+        for name, queue in self.queues.items():
+            is_seen = state.sees_workloads_of(name) or state.is_offline
+            # A file saved while Kueue was at work has every Workload, and usage of another moment.
+            is_counted = 0 < queue.spec.pending + queue.spec.reserving <= counts[name]
+            if is_seen and (is_counted or not state.is_assumed_whole(resources.WORKLOADS)):
+                continue
+            reported = queue.spec.reserved.items()
+            unseen = {key: max(0, total - queue.usage.get(key, 0)) for key, total in reported}
+            queue.add_usage(unseen)
+            if not is_seen or any(unseen.values()):
+                self._partly_hidden_trees.add(queue.root)
+
+    def _admission_of(self, workload: Workload) -> Admission:
+        flavors, requests, placements = {}, {}, {}
+        node_usage: Counter[tuple[tuple[str, ...], str]] = Counter()
         for name, (chosen, amounts, placement) in workload.assignments.items():
             flavors[name], requests[name] = chosen, amounts
-            if pods := sum(placement.values()):
-                placements[name] = placement
-                pod = {resource: amount // pods for resource, amount in requests[name].items()}
-                for flavor in {
-                    each for each in flavors[name].values() if self.state.flavor(each).topology
-                }:
-                    node_usage.update(self.topologies.usage_of(flavor, placement, pod))
+            if not (pods := sum(placement.values())):
+                continue
+            placements[name] = placement
+            per_pod = {resource: amount // pods for resource, amount in amounts.items()}
+            for flavor in set(chosen.values()):
+                if self.state.flavor(flavor).topology:
+                    node_usage.update(self.topologies.usage_of(flavor, placement, per_pod))
         at = workload.reserved_at or self.state.taken_at
         return Admission(flavors, requests, workload.usage, placements, node_usage, at)

@@ -58,11 +58,11 @@ class Topologies:
         )
 
     def place(
-        self, flavor: ResourceFlavor, pod_set: PodSet, assumed: NodeUsage, as_if_empty: bool
+        self, flavor: ResourceFlavor, pod_set: PodSet, assumed: NodeUsage, *, as_if_empty: bool
     ) -> Placement | int:
         """Where its pods go, or else how many of them there is room for."""
         tree, request = self._tree(flavor), pod_set.topology or TopologyRequest()
-        room = self._room(flavor, pod_set, assumed, as_if_empty)
+        room = self._room(flavor, pod_set, assumed, as_if_empty=as_if_empty)
         # Unconstrained pods fill the fullest domains first, and the others the emptiest.
         packs = not request.level and self._state.kueue.features.has(Feature.TAS_PROFILE_MIXED)
         level = self.levels_of(flavor).index(request.level) if request.level else len(tree) - 1
@@ -78,12 +78,12 @@ class Topologies:
         if (total := sum(room[each] for each in domains)) < pod_set.count:
             return total
         while True:
-            taken = _fewest(domains, room, pod_set.count, packs)
+            taken = _fewest(domains, room, pod_set.count, packs=packs)
             if not (domains := [child for each in taken for child in each.children]):
                 return {each.name: count for each, count in taken.items() if count}
 
     def _room(
-        self, flavor: ResourceFlavor, pod_set: PodSet, assumed: NodeUsage, as_if_empty: bool
+        self, flavor: ResourceFlavor, pod_set: PodSet, assumed: NodeUsage, *, as_if_empty: bool
     ) -> dict[_Domain, int]:
         *upper, leaves = self._tree(flavor)
         pod = {resource: size for resource, size in {**pod_set.per_pod, "pods": 1}.items() if size}
@@ -146,7 +146,7 @@ class Topologies:
 
 
 def _fewest(
-    domains: Iterable[_Domain], room: Mapping[_Domain, int], count: int, packs: bool
+    domains: Iterable[_Domain], room: Mapping[_Domain, int], count: int, *, packs: bool
 ) -> dict[_Domain, int]:
     """Whole domains in turn, and for the last pods the one that they fill best."""
     ordered = sorted(domains, key=lambda each: (room[each] if packs else -room[each], each.values))

@@ -62,11 +62,11 @@ class WorkloadInfo(Struct, eq=False, dict=True):
         """In its queue. No two are equal."""
         return *queue_order(self.state, self.workload), self.workload.namespace, self.workload.name
 
-    @property
-    def replaces(self) -> "WorkloadInfo | None":
-        """What an elastic job already holds, which its scale-up keeps."""
-        name = self.workload.replaces
-        return self.queue.workloads.get((self.workload.namespace, name)) if name else None
+    def reprioritise(self, workload: Workload) -> None:
+        """Takes a version of its Workload that differs only in priority."""
+        self.workload = workload
+        for cached in ("place", "shape"):
+            vars(self).pop(cached, None)
 
     @cached_property
     def shape(self) -> Hashable:

@@ -19,7 +19,7 @@ from raykueue.k8s.objects import (
     uid_of,
 )
 from raykueue.kueue.labels import queue_of
-from raykueue.kueue.workloads import ENDED, HOLDING, MULTIKUEUE, Identity, State, Workload
+from raykueue.kueue.workloads import ENDED, MULTIKUEUE, Identity, State, Workload
 from raykueue.ray.kinds import is_child, is_suspended
 from raykueue.ray.status import worker_counts
 from raykueue.state.cluster_state import ClusterState
@@ -53,6 +53,10 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     def target(self) -> tuple[str, ...]:
         """How kubectl is told to act on it."""
         return self.reference, "-n", self.namespace
+
+    @property
+    def holds_quota(self) -> bool:
+        return self.state.holds_quota
 
     @property
     def queue(self) -> str:
@@ -164,7 +168,7 @@ def _joined(
         current = workload.state
         if current == State.QUEUED:
             waiting = workload
-        elif current in HOLDING:
+        elif workload.holds_quota:
             waiting = _deciding(each for each in workloads if each.state == State.QUEUED)
     elif not state.sees(resources.WORKLOADS, namespace_of(obj)):
         current = State.UNKNOWN
@@ -188,7 +192,7 @@ def _deciding(workloads: Iterable[Workload]) -> Workload | None:
     """Of a job's Workloads, the one that gives its state. An elastic job has several."""
 
     def rank(each: Workload) -> tuple[bool, bool, bool, datetime]:
-        return each.state not in ENDED, not each.deleted_at, each.state in HOLDING, each.created
+        return each.state not in ENDED, not each.deleted_at, each.holds_quota, each.created
 
     current = [
         each

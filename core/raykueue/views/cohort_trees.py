@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from raykueue.errors import RaykueueError
+from raykueue.forecast.contention import served_next
 from raykueue.forecast.forecaster import Forecaster
 from raykueue.k8s import resources
 from raykueue.k8s.quantities import NANO
@@ -61,7 +62,7 @@ class CohortTrees:
             if node.kind == "Cohort" and all(child in self.backlogs for child in node.children):
                 self.backlogs[node] = added_up(self.backlogs[child] for child in node.children)
             elif node.kind != "Cohort" and state.sees_workloads_of(node.name):
-                waiting = self._forecaster.simulation.pending.get(node.name, ())
+                waiting = self._forecaster.simulation.workloads.pending.get(node.name, ())
                 self.backlogs[node] = backlog_of(state, waiting)
             own = node.spec.pending if isinstance(node.spec, ClusterQueue) else 0
             self.pending[node] = own + sum(self.pending[child] for child in node.children)
@@ -134,7 +135,7 @@ class CohortTrees:
         if not (waiting[1:] and self.snapshot.sees_work_under(cohort.root)):
             return
         if cohort.root not in self._served_next:
-            self._served_next[cohort.root] = self._forecaster.served_next(cohort.root)
+            self._served_next[cohort.root] = served_next(self._forecaster, cohort.root)
         if first := self._served_next[cohort.root].get(cohort):
             child = next(each for each in first.queue.lineage() if each.parent is cohort)
             yield f"serves {child.name} next: {first.workload.owner} has the first claim on quota"

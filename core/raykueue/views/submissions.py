@@ -11,16 +11,16 @@ from raykueue.diagnosis.node_room import pods_with_no_node
 from raykueue.diagnosis.preemption import victims_in_words
 from raykueue.diagnosis.queued.obstacles import explain
 from raykueue.diagnosis.unqueued import out_of_reach, priority_problem
-from raykueue.forecast.assumptions import QUOTA_ALONE, caveats
+from raykueue.forecast.assumptions import QUOTA_ALONE, assumptions
 from raykueue.forecast.expected_starts import ExpectedStart
 from raykueue.forecast.forecaster import Forecast, Start, Victim
-from raykueue.forecast.simulation import EventType
 from raykueue.forecast.trial import Trial
 from raykueue.k8s.objects import Obj, int_at, text_at
 from raykueue.kueue.pod_sets import scaled
 from raykueue.kueue.workloads import Workload
 from raykueue.ray.kinds import is_ray, worker_paths
 from raykueue.scheduler.admissibility import PASSING
+from raykueue.scheduler.events import EventType
 from raykueue.scheduler.workload_info import Flavors
 from raykueue.state.nodes import Nodes
 from raykueue.text import counted
@@ -35,19 +35,19 @@ class Alternative(NamedTuple):
     pods: int | None = None
 
 
-class Prospect(NamedTuple):
+class Prediction(NamedTuple):
     start: Start | None
     message: str
     cause: Cause | None = None
     flavors: Flavors | None = None
-    caveats: Sequence[str] = ()
+    assumptions: Sequence[str] = ()
     victims: Sequence[Victim] = ()
     alternatives: Sequence[Alternative] = ()
     expected_start: ExpectedStart | None = None
 
 
-class Turn(NamedTuple):
-    """An object that has been applied. Its prospect can be told once all the others have."""
+class Submission(NamedTuple):
+    """An object that has been applied. Its prediction can be told once all the others have."""
 
     workload: Workload
     notes: Sequence[str]
@@ -62,45 +62,49 @@ class Submissions:
         self._nodes = Nodes(trial.state)
         self._alternatives: dict[Hashable, list[Alternative]] = {}
 
-    def apply(self, obj: Obj, only_try: bool) -> Turn | Prospect | None:
-        """A prospect where Kueue would make no Workload, and None for a sound one with no queue."""
+    def apply(self, obj: Obj, only_try: bool) -> Submission | Prediction | None:
+        """Gives a prediction if Kueue would make no Workload, and None if it has no queue."""
         trial, state, workload = self._trial, self._state, self._trial.arrival(obj)
         pod_sets = state.pod_sets(workload)
         if not (workload.queue or any(each.faults for each in pod_sets)):
             return None
         if workload.queue and (unmanaged := out_of_reach(state, obj)):
             if unmanaged.cause == Cause.NAMESPACE_NOT_MANAGED:
-                return Prospect(Start.NEVER, unmanaged.message, unmanaged.cause)
-            return Prospect(
+                return Prediction(Start.NEVER, unmanaged.message, unmanaged.cause)
+            return Prediction(
                 None, "It runs outside quota.", unmanaged.cause, None, [unmanaged.message]
             )
         if (priority := priority_problem(state, obj)) and priority.cause:
-            return Prospect(Start.NEVER, priority.message, priority.cause)
+            return Prediction(Start.NEVER, priority.message, priority.cause)
         notes = [priority.message] if priority and not state.is_offline else []
         if only_try:
-            return Turn(workload, notes, [], trial.alone(workload))
+            return Submission(workload, notes, [], trial.alone(workload))
         running = [
             each
             for each in trial.jobs.get(workload.owner, ())
-            if each.admitting_queue and trial.holds_quota(each)
+            if each.holds_quota and trial.would_hold_quota(each)
         ]
         workload, is_new = trial.make_way(obj)
-        if not all(map(trial.holds_quota, running)):
+        if not all(map(trial.would_hold_quota, running)):
             notes.append(
                 "It is running, and for this change Kueue would stop it and queue it anew."
             )
-        alternatives = [] if trial.holds_quota(workload) else self._instead(obj, workload)
-        before = len(trial.simulation.events)
+        alternatives = [] if trial.would_hold_quota(workload) else self._instead(obj, workload)
+        before = len(trial.simulation.log.events)
         if is_new:
             trial.submit(workload)
-        if len(trial.simulation.events) > before:
+        if len(trial.simulation.log.events) > before:
             self._alternatives.clear()
-        return Turn(workload, notes, alternatives)
+        return Submission(workload, notes, alternatives)
 
-    def prospect(self, turn: Turn) -> Prospect:
+    def prediction(self, turn: Submission) -> Prediction:
         trial, state, workload = self._trial, self._state, turn.workload
-        forecast, info = turn.forecast or trial.forecast(workload), trial.simulation.info(workload)
-        notes = [*caveats(trial.snapshot, info, forecast), *turn.notes, *self._afterwards(workload)]
+        forecast, info = turn.forecast or trial.forecast(workload), trial.info(workload)
+        notes = [
+            *assumptions(trial.snapshot, info, forecast),
+            *turn.notes,
+            *self._afterwards(workload),
+        ]
         if info and (flavors := forecast.flavors):
             used = {flavor for each in flavors.values() for flavor in each.values()}
             if not trial.snapshot.nodes_come_later(info.queue, used):
@@ -118,28 +122,30 @@ class Submissions:
         )
         if forecast.start == Start.NOW:
             message = self._starts(workload, forecast) + basis
-            return Prospect(Start.NOW, message, None, forecast.flavors, notes, forecast.victims)
+            return Prediction(Start.NOW, message, None, forecast.flavors, notes, forecast.victims)
         if not forecast.obstacle:
             lack = "are not in the input" if state.is_offline else "could not be read"
-            return Prospect(None, f"Its ClusterQueue, Cohorts or flavors {lack}.")
+            return Prediction(None, f"Its ClusterQueue, Cohorts or flavors {lack}.")
         cause, message, *_ = explain(trial.snapshot, workload, forecast.obstacle)
         if info and not forecast.start:
             doubt = (
                 f"{message} But Cohort {info.queue.root.name} is not in the input, and "
                 f"may hold more."
             )
-            return Prospect(None, "It depends on quota that is not in the input.", caveats=[doubt])
+            return Prediction(
+                None, "It depends on quota that is not in the input.", assumptions=[doubt]
+            )
         if cause == Cause.RESOURCE_NOT_COVERED and not state.kueue.config:
             notes.append("Kueue's configuration could not be read, and may exclude that resource.")
         if cause in PASSING or forecast.obstacle.on_empty_nodes:
             notes = [message]
         elif forecast.start == Start.WAIT:
             message += basis
-        return Prospect(forecast.start, message, cause, None, notes, (), turn.alternatives)
+        return Prediction(forecast.start, message, cause, None, notes, (), turn.alternatives)
 
     def _starts(self, workload: Workload, forecast: Forecast) -> str:
         queue = f"ClusterQueue {self._state.cluster_queue_name(workload)}"
-        if workload.admitting_queue:
+        if workload.holds_quota:
             return f"It holds its quota in {queue} already, and keeps it."
         if forecast.victims:
             return f"It starts in {queue} by evicting {victims_in_words(forecast.victims)}."
@@ -149,7 +155,7 @@ class Submissions:
         simulation = self._trial.simulation
         stops = (
             each
-            for each in simulation.events_of(workload)
+            for each in simulation.log.involving(workload)
             if each.workload is workload and each.type == EventType.PREEMPTED
         )
         if workload in simulation.loop:
@@ -158,8 +164,8 @@ class Submissions:
             yield f"It would then be preempted by {stop.by.owner}."
 
     def _instead(self, obj: Obj, workload: Workload) -> list[Alternative]:
-        info = self._trial.simulation.info(workload)
-        if not info or workload.replaces or self._would_start(workload):
+        info = self._trial.info(workload)
+        if not info or workload.replaces or self._trial.would_start(workload):
             return []
         if (key := (workload.namespace, workload.queue, info.shape)) not in self._alternatives:
             self._alternatives[key] = [*self._smaller(obj, workload), *self._elsewhere(workload)]
@@ -178,7 +184,7 @@ class Submissions:
 
             def is_too_many(replicas: int, name: str = group.name, step: int = step) -> bool:
                 fewer = [scaled(it, replicas * step) if it.name == name else it for it in pod_sets]
-                return not self._would_start(replace(workload, pod_sets=fewer))
+                return not self._trial.would_start(replace(workload, pod_sets=fewer))
 
             if most := bisect_left(range(1, group.count // step), True, key=is_too_many):
                 what = counted(most, "pod" if not hosts else "worker" if step == 1 else "replica")
@@ -188,8 +194,5 @@ class Submissions:
 
     def _elsewhere(self, workload: Workload) -> Iterator[Alternative]:
         for name in sorted(self._state.queues_in(workload.namespace).names - {workload.queue}):
-            if self._would_start(replace(workload, queue=name)):
+            if self._trial.would_start(replace(workload, queue=name)):
                 yield Alternative(f"in queue {name}", local_queue=name)
-
-    def _would_start(self, workload: Workload) -> bool:
-        return self._trial.simulation.would_start(workload)

@@ -4,19 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from raykueue.causes import Cause
-from raykueue.forecast.assumptions import caveats
+from raykueue.forecast.assumptions import assumptions
 from raykueue.forecast.forecaster import Forecaster, Start
-from raykueue.forecast.simulation import STARTS, Event, EventType
 from raykueue.forecast.trial import Trial
 from raykueue.k8s.objects import NO_TIME
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.kueue.workloads import ENDED, HOLDING, Identity, State, Workload
+from raykueue.kueue.workloads import ENDED, Identity, State, Workload
+from raykueue.scheduler.events import STARTS, Event, EventType
 from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work, work_in
 
 
-class Course(NamedTuple):
+class JobChange(NamedTuple):
     job: Identity
     cluster_queue: str | None
     # None for work that does not exist yet, or any more.
@@ -31,9 +31,9 @@ class Course(NamedTuple):
     cause: Cause | None = None
 
 
-class Outcome(NamedTuple):
+class TrialOutcome(NamedTuple):
     # Of all work that waits or runs, before or after.
-    courses: Sequence[Course]
+    changes: Sequence[JobChange]
     events: Sequence[Event]
     queues: Sequence[str]
     # The work that is preempted in a circle.
@@ -41,16 +41,16 @@ class Outcome(NamedTuple):
     doubts: Sequence[str]
 
     @property
-    def started(self) -> list[Course]:
+    def started(self) -> list[JobChange]:
         return [
             each
-            for each in self.courses
-            if each.start and not (each.stops and each.before in HOLDING)
+            for each in self.changes
+            if each.start and not (each.stops and each.before and each.before.holds_quota)
         ]
 
     @property
-    def evicted(self) -> list[Course]:
-        return [each for each in self.courses if each.stops]
+    def evicted(self) -> list[JobChange]:
+        return [each for each in self.changes if each.stops]
 
 
 class FitChange(NamedTuple):
@@ -86,56 +86,60 @@ def excesses(among: Sequence[ResourceNode]) -> Iterator[Excess]:
                 yield Excess(node, key, max(node.subtree.get(key, 0), used + node.headroom(key)))
 
 
-def outcome_of(trial: Trial, unqueued: Mapping[Identity, State]) -> Outcome:
+def outcome_of(trial: Trial, unqueued: Mapping[Identity, State]) -> TrialOutcome:
     """Of a trial that has settled. `unqueued` was applied, and got no Workload."""
     before: dict[Identity, list[Workload]] = {}
     for workload in trial.state.workloads:
         if workload.state not in ENDED:
             before.setdefault(workload.owner, []).append(workload)
-    found = [Course(job, None, None, after) for job, after in unqueued.items() if job not in before]
+    found = [
+        JobChange(job, None, None, after) for job, after in unqueued.items() if job not in before
+    ]
     found += (
-        _course(trial, job, before.get(job, []), trial.jobs.get(job, []))
+        _job_change(trial, job, before.get(job, []), trial.jobs.get(job, []))
         for job in before.keys() | trial.jobs.keys()
     )
-    return Outcome(
+    return TrialOutcome(
         sorted(found, key=lambda each: (each.job.namespace, each.job.name, each.job.kind)),
-        trial.simulation.events,
+        trial.simulation.log.events,
         sorted(trial.snapshot.queues),
         list(dict.fromkeys(each.owner for each in trial.simulation.loop)),
         list(dict.fromkeys(_doubts(trial))),
     )
 
 
-def _course(trial: Trial, job: Identity, before: list[Workload], after: list[Workload]) -> Course:
-    old = max(before, key=lambda each: each.state in HOLDING, default=None)
-    new = max(after, key=trial.holds_quota, default=None)
+def _job_change(
+    trial: Trial, job: Identity, before: list[Workload], after: list[Workload]
+) -> JobChange:
+    old = max(before, key=lambda each: each.holds_quota, default=None)
+    new = max(after, key=trial.would_hold_quota, default=None)
     events = [
         event
         for workload in dict.fromkeys([*before, *after])
-        for event in trial.simulation.events_of(workload)
+        for event in trial.simulation.log.involving(workload)
         if event.workload is workload
     ]
     starts = [each for each in events if each.type in STARTS]
     stops = [each for each in events if each.type not in STARTS]
     state = new.state if new else None
-    if new and not trial.holds_quota(new):
+    if new and not trial.would_hold_quota(new):
         state = State.DEACTIVATED if state == State.DEACTIVATED else State.QUEUED
     elif new and starts:
         state = State.ADMITTED if starts[-1].type == EventType.ADMITTED else State.RESERVED
     waited = 0.0
     if old and old.waiting_since != NO_TIME:
-        until = (old.state in HOLDING and old.reserved_at) or trial.state.taken_at
+        until = (old.holds_quota and old.reserved_at) or trial.state.taken_at
         waited = max(0.0, (until - old.waiting_since).total_seconds())
-    waiting = [each for each in after if not trial.holds_quota(each)]
+    waiting = [each for each in after if not trial.would_hold_quota(each)]
     obstacle = trial.left_waiting(waiting[0]).obstacle if waiting else None
     named = new or old
-    return Course(
+    return JobChange(
         job,
         (named and trial.state.cluster_queue_name(named)) or None,
         old.state if old else None,
         state,
         waited,
-        starts[-1] if starts and state in HOLDING else None,
+        starts[-1] if starts and state and state.holds_quota else None,
         stops,
         obstacle.cause if obstacle else None,
     )
@@ -144,7 +148,7 @@ def _course(trial: Trial, job: Identity, before: list[Workload], after: list[Wor
 def _doubts(trial: Trial) -> Iterator[str]:
     """What could make Kueue do otherwise."""
     snapshot, simulation = trial.snapshot, trial.simulation
-    for root in simulation.woken:
+    for root in simulation.queues.trees:
         if not all(map(snapshot.sees_quota_of, root.queues)):
             yield (
                 f"The Cohorts or flavors of {root.kind} {root.name} could not be read, so "
@@ -155,7 +159,7 @@ def _doubts(trial: Trial) -> Iterator[str]:
                 f"Some Workloads of {root.kind} {root.name} are hidden, so the answer for it rests "
                 "on quota alone, and names no victim."
             )
-    for workload in dict.fromkeys(each.workload for each in simulation.events):
+    for workload in dict.fromkeys(each.workload for each in simulation.log.events):
         if started := trial.started(workload):
-            for caveat in caveats(snapshot, simulation.info(workload), started):
+            for caveat in assumptions(snapshot, simulation.workloads.info(workload), started):
                 yield f"{workload.owner}: {caveat}"

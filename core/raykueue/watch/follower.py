@@ -9,7 +9,7 @@ from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME, uid_of
-from raykueue.kueue.workloads import ENDED, HOLDING, State
+from raykueue.kueue.workloads import ENDED, State
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work, joined_work
 from raykueue.watch.changes import Part, Touched, parts_of, touched_between
@@ -122,7 +122,7 @@ class Follower:
     def _diagnose(self, diagnoser: Diagnoser, work: Work) -> _Followed:
         row, uid = diagnoser.diagnose(work), uid_of(work.obj)
         found, is_running = row.explanation, diagnoser.chains.of(work).is_running
-        is_started = work.state in (*HOLDING, State.UNMANAGED)
+        is_started = work.holds_quota or work.state == State.UNMANAGED
         # A start can stall, and nodes can come for it, with no change to any of its objects.
         if (
             row.cause in _PASSING
@@ -133,7 +133,7 @@ class Follower:
             self._restless[uid] = work.namespace
         else:
             self._restless.pop(uid, None)
-        is_stuck = found and found.verdict != Verdict.WAIT and work.state in HOLDING
+        is_stuck = found and found.verdict != Verdict.WAIT and work.holds_quota
         return _Followed(row, _inputs(diagnoser, work), (found, is_running) if is_stuck else None)
 
     def _replace(
@@ -162,7 +162,7 @@ class Follower:
             return
         first, last = self._ticked_at - self._stuck_after, state.taken_at - self._stuck_after
         for each in state.workloads_as_stored:
-            if each.state in HOLDING:
+            if each.holds_quota:
                 times = each.reserved_at, each.deleted_at, each.eviction and each.eviction.since
                 if any(it and first <= it < last for it in times):
                     yield state.tree_of(each.admitting_queue)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_raykueue.cli.options import ManifestOptions
 from kubectl_raykueue.formats.documents import BrokenFile, Document
-from kubectl_raykueue.manifests.check_results import Report
+from kubectl_raykueue.manifests.check_results import CheckResult
 from kubectl_raykueue.manifests.input_errors import resource_of
 from kubectl_raykueue.manifests.proposal import Proposal, placed
 from kubectl_raykueue.printing.terminal import notify
@@ -72,7 +72,7 @@ def _objects(documents: Sequence[Document]) -> Iterator[Obj]:
         yield from (each.obj, *components(each.obj).values())
 
 
-def tell_findings(reports: Sequence[Report]) -> None:
+def tell_findings(reports: Sequence[CheckResult]) -> None:
     """Those on fit and on dashboards are left to the answer itself, and to `check`."""
     for report in reports:
         document = report.document
@@ -80,5 +80,7 @@ def tell_findings(reports: Sequence[Report]) -> None:
             if each.rule not in ("fit", "dashboard-auth"):
                 where = f"{document.file}:{document.line_of(each.path)}: {describe(document.obj)}"
                 notify([f"{where}: {each}"], f"{each.severity}: ")
-        if report.prospect and (report.prospect.start == "never" or not report.prospect.start):
-            notify([f"{describe(document.obj)}: {report.prospect.message}"])
+        if report.prediction and (
+            report.prediction.start == "never" or not report.prediction.start
+        ):
+            notify([f"{describe(document.obj)}: {report.prediction.message}"])

@@ -1,15 +1,16 @@
 """`--sort-by`."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import click
 
+from kubectl_raykueue.printing.terminal import notify
 from kubectl_raykueue.printing.work import row_item
 from raykueue.diagnosis.diagnoser import Diagnosis
-from raykueue.k8s.objects import created_at, dig
+from raykueue.errors import RaykueueError
+from raykueue.k8s.objects import created_at
 from raykueue.k8s.quantities import BadQuantity, parse_nanos
 from raykueue.kueue.pod_sets import gpus
 from raykueue.ray.status import ray_status
@@ -31,36 +32,54 @@ SORT_KEYS: dict[str, Callable[[Diagnosis], Any]] = {
     "age": lambda row: (created := created_at(row.work.obj)) and -created.timestamp(),
     "cause": lambda row: row.cause,
 }
-_STEP = re.compile(r"\[(\d+)\]|((?:\\.|[^.\[\\])+)")
 
 
-def reads_any_field(text: str | None) -> bool:
-    return "." in (text or "")
+class SortOrder:
+    """It goes by a column, or by a path into the JSON item or the Ray object."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        name = text.strip("{}").removeprefix(".").lower()
+        column = SORT_KEYS.get(name) or SORT_KEYS.get(name.removesuffix("s"))
+        # A path may name any field, so the objects must not be trimmed.
+        self.needs_whole_objects = not column
+        self._value_of = column or _value_at(text)
+
+    def sorted(self, rows: Sequence[Diagnosis]) -> list[Diagnosis]:
+        """Numbers come before texts, and rows with no value come last."""
+        values = list(map(self._value_of, rows))
+        if rows and self.needs_whole_objects and all(value is None for value in values):
+            notify([f"--sort-by: no row has a value at {self._text}, so the order is unchanged"])
+
+        def rank(index: int) -> tuple[bool, bool, Any]:
+            value = values[index]
+            is_number = isinstance(value, int | float)
+            return value is None, not is_number, value if is_number else str(value)
+
+        return [rows[index] for index in sorted(range(len(rows)), key=rank)]
 
 
-def sort_key(text: str) -> Callable[[Diagnosis], tuple[bool, bool, Any]]:
-    """A column's name, or a path into the JSON item or the Ray object. What has none goes last."""
-    name = text.strip("{}").removeprefix(".")
-    value_of = SORT_KEYS.get(name.lower()) or SORT_KEYS.get(name.lower().removesuffix("s"))
-    if not value_of:
-        if not reads_any_field(text):
-            hint = did_you_mean(name, SORT_KEYS) or f"; use {', '.join(SORT_KEYS)}, or a path"
-            raise click.UsageError(f'--sort-by: there is no column "{name}"{hint}')
-        path = [
-            int(index) if index else key.replace("\\", "") for index, key in _STEP.findall(name)
-        ]
-        value_of = lambda row: _at(row, path)  # noqa: E731
+def _value_at(text: str) -> Callable[[Diagnosis], Any]:
+    if "." not in text and "[" not in text:
+        name = text.strip("{}")
+        hint = did_you_mean(name, SORT_KEYS) or f"; use {', '.join(SORT_KEYS)}, or a path"
+        raise click.UsageError(f'--sort-by: there is no column "{name}"{hint}')
+    # Its parser takes a tenth of a second to build.
+    from kubectl_raykueue.formats.jsonpath import parse_path
 
-    def key(row: Diagnosis) -> tuple[bool, bool, Any]:
-        value = value_of(row)
-        is_number = isinstance(value, int | float)
-        return value is None, not is_number, value if is_number else str(value)
+    try:
+        path = parse_path(text)
+    except RaykueueError as error:
+        raise click.UsageError(f"--sort-by: {error}") from None
 
-    return key
+    def value_of(row: Diagnosis) -> Any:
+        item = row.work.obj | row_item(row)
+        values = path.values(item, item)
+        if len(values) > 1:
+            raise RaykueueError(f"--sort-by: {text} has several values in {row.work.identity}")
+        value = values[0] if values else None
+        with suppress(BadQuantity):
+            return parse_nanos(value)
+        return value
 
-
-def _at(row: Diagnosis, path: list[Any]) -> Any:
-    value = dig(row.work.obj | row_item(row), *path)
-    with suppress(BadQuantity):
-        return parse_nanos(value)
-    return value
+    return value_of

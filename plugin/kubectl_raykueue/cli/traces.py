@@ -8,7 +8,7 @@ from kubectl_raykueue.printing.terminal import notify, print_data
 from kubectl_raykueue.printing.traces import print_replays, print_trace, replay_data
 from kubectl_raykueue.progress import counting
 from raykueue.forecast.replay import replay
-from raykueue.forecast.traces import arrivals_of
+from raykueue.forecast.traces import traced_jobs
 from raykueue.k8s import resources
 from raykueue.k8s.objects import int_at
 from raykueue.kueue.workloads import ENDED, Workload
@@ -17,7 +17,7 @@ from raykueue.text import counted, did_you_mean, listed
 
 
 def write_trace(state: ClusterState, workloads: Sequence[Workload]) -> None:
-    found = list(arrivals_of(state, sorted(workloads, key=lambda each: (each.created, each.owner))))
+    found = list(traced_jobs(state, sorted(workloads, key=lambda each: (each.created, each.owner))))
     print_trace([row for _, row in found if row])
     if unended := sum(each.state not in ENDED for each, row in found if row):
         notify(

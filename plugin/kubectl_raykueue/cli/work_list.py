@@ -8,7 +8,7 @@ import click
 
 from kubectl_raykueue.cli.options import ListOptions
 from kubectl_raykueue.cli.references import Reference, find_work, matching, pod_reads
-from kubectl_raykueue.cli.sorting import reads_any_field, sort_key
+from kubectl_raykueue.cli.sorting import SortOrder
 from kubectl_raykueue.printing.terminal import is_data, no_resources, notify
 from kubectl_raykueue.printing.work import QUEUED, STATUS, RowPrinter, row_item
 from kubectl_raykueue.progress import counting
@@ -18,7 +18,7 @@ from raykueue.k8s.objects import Obj, labels_of, uid_of
 from raykueue.k8s.selectors import selects
 from raykueue.kueue.workloads import State
 from raykueue.reads import diagnosis_needs
-from raykueue.reads.trimming import lean, whole
+from raykueue.reads.trimming import trim_for_watch, whole
 from raykueue.scheduler.ordering import queue_order
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
@@ -51,9 +51,11 @@ class WorkList:
     ) -> None:
         self._options, self._references, self._only_waiting = options, references, only_waiting
         self._selector, self._states = options.label_selector(), _states(options.state)
-        self._order = sort_key(options.sort_by) if options.sort_by else None
+        self._order = SortOrder(options.sort_by) if options.sort_by else None
         self._source = options.watched_source() if options.watch else options.source()
-        self._source.trim = whole if reads_any_field(options.sort_by) else lean
+        self._source.trim = (
+            whole if self._order and self._order.needs_whole_objects else trim_for_watch
+        )
         self._scope = options.scope(self._source)
         self._has_starts = is_data(options.output) or (only_waiting and options.output != "name")
         plain, wide = QUEUED if only_waiting else STATUS
@@ -151,7 +153,7 @@ class WorkList:
             rows = sorted(rows, key=in_line)
         elif self._options.watch:
             rows = sorted(rows, key=lambda row: (row.work.namespace, row.work.name, row.work.kind))
-        return sorted(rows, key=self._order) if self._order else rows
+        return self._order.sorted(rows) if self._order else rows
 
     def _write_trace(self, state: ClusterState, rows: Sequence[Diagnosis]) -> None:
         from kubectl_raykueue.cli.traces import write_trace

@@ -11,7 +11,7 @@ from kubectl_raykueue.cli.fixing import fix, preview
 from kubectl_raykueue.cli.options import ManifestOptions
 from kubectl_raykueue.formats.documents import STDIN, BrokenFile
 from kubectl_raykueue.manifests.applying import apply
-from kubectl_raykueue.manifests.check_results import Report, broken_file_report
+from kubectl_raykueue.manifests.check_results import CheckResult, broken_file_report
 from kubectl_raykueue.manifests.proposal import placed
 from kubectl_raykueue.printing.check import print_reports, report_item
 from kubectl_raykueue.printing.sarif import sarif_log
@@ -53,7 +53,7 @@ def run(options: Options) -> int:
     )
     proposal = changes.propose(options, source, state, documents)
     found = {report.document: report for report in apply(proposal, with_starts=True).reports}
-    reports: list[Report] = []
+    reports: list[CheckResult] = []
     for file in files:
         if isinstance(file, BrokenFile):
             reports.append(broken_file_report(file))

@@ -110,7 +110,7 @@ def _find(state: ClusterState, namespace: str, kind: str, name: str) -> Identity
 def _is_in_use(state: ClusterState, queue: Obj, deleted: dict[Identity, None]) -> bool:
     return resources.CLUSTER_QUEUES.holds(queue) and any(
         each.admitting_queue == queue["metadata"]["name"]
-        and each.state not in ENDED
+        and each.holds_quota
         and each.owner not in deleted
         for each in state.workloads
     )

@@ -18,7 +18,7 @@ from raykueue.k8s.objects import Obj, labels_of, text_at, uid_of
 from raykueue.k8s.selectors import selects
 from raykueue.ray.status import has_ended, ray_status
 from raykueue.reads import diagnosis_needs
-from raykueue.reads.trimming import lean
+from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.work import Work, work_in
@@ -59,7 +59,7 @@ class _Waiter:
         self._ended: dict[str, Obj] = {}
         looks_once = options.snapshot or options.timeout == 0
         self._source = options.source() if looks_once else options.watched_source(self._note)
-        self._scope, self._source.trim = options.scope(self._source), lean
+        self._scope, self._source.trim = options.scope(self._source), trim_for_watch
 
     def follow(self) -> bool:
         """False if the source has no more states."""

@@ -13,7 +13,7 @@ from kubectl_raykueue.printing.why import print_why, why_item
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.diagnosis.why import why
 from raykueue.reads import diagnosis_needs
-from raykueue.reads.trimming import lean
+from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.work import absent_products
@@ -27,7 +27,7 @@ class Options(ClusterOptions):
 
 def run(options: Options) -> int:
     reference, source = parse_reference(options.reference), options.source()
-    namespace, source.trim = options.namespace(source), lean
+    namespace, source.trim = options.namespace(source), trim_for_watch
 
     def needs(state: ClusterState) -> Iterator[Read]:
         yield from pod_reads(state, namespace, [reference])

@@ -1,4 +1,4 @@
-"""`-o jsonpath` and `-o custom-columns`. Templates are read here, and their paths by a library."""
+"""JSONPath as kubectl takes it, in `-o jsonpath`, `-o custom-columns` and `--sort-by`."""
 
 import json
 import re
@@ -71,9 +71,12 @@ def parse_columns(text: str) -> list[tuple[str, Path]]:
     for header, _, path in columns:
         if not path:
             raise RaykueueError(f"{header!r} is not HEADER:PATH, as in NAME:.name")
-    return [
-        (header, _path(path.removeprefix("{").removesuffix("}"))) for header, _, path in columns
-    ]
+    return [(header, parse_path(path)) for header, _, path in columns]
+
+
+def parse_path(text: str) -> Path:
+    """A path that stands alone may have braces around it."""
+    return _path(text.strip().removeprefix("{").removesuffix("}"))
 
 
 def cell(path: Path, item: object) -> str:

@@ -9,7 +9,6 @@ from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.k8s import installation, resources
 from raykueue.k8s.objects import FACTS, Obj, map_at, name_of, namespace_of, namespaced_name, uid_of
 from raykueue.k8s.resources import Resource
-from raykueue.kueue.workloads import HOLDING
 from raykueue.ray.operator import operator_namespaces
 from raykueue.ray.pods import takes_room
 from raykueue.reads.fields import OTHER_POD
@@ -96,7 +95,7 @@ class _Contents:
         """Work that waits behind stuck work has another verdict, so that fact has to be kept."""
         diagnoser, stuck = Diagnoser(self._state), {}
         for workload in self._state.workloads:
-            if workload.namespace == self._namespace or workload.state not in HOLDING:
+            if workload.namespace == self._namespace or not workload.holds_quota:
                 continue
             if found := diagnoser.why_stuck(workload):
                 key = workload.namespace, workload.name

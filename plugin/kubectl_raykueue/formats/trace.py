@@ -10,32 +10,32 @@ from itertools import islice
 
 from kubectl_raykueue.formats import trace_cells as cells
 from kubectl_raykueue.formats.documents import BrokenFile, read_bytes, text_of
-from raykueue.forecast.traces import Arrival
+from raykueue.forecast.traces import TracedJob
 from raykueue.text import did_you_mean, listed, nearest, shown
 
 LARGEST_TRACE = 512 * 2**20
-REQUIRED = Arrival._fields[:5]
+REQUIRED = TracedJob._fields[:5]
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS = 50
 
 
 def read_trace(
     file: str, priorities: Mapping[str, int], notify: Callable[[str], None]
-) -> list[Arrival]:
+) -> list[TracedJob]:
     """`priorities` are the classes that a row may name in place of a number."""
     text = text_of(file, read_bytes(file, LARGEST_TRACE))
     try:
         separator, header_row, header = _header(file, text)
         for name in filter(None, header):
-            if name in Arrival._fields and header.count(name) > 1:
+            if name in TracedJob._fields and header.count(name) > 1:
                 raise BrokenFile(file, header_row, f'the column "{name}" is there twice')
-            if name not in Arrival._fields and (
-                meant := nearest(name, set(Arrival._fields) - set(header), 0.8)
+            if name not in TracedJob._fields and (
+                meant := nearest(name, set(TracedJob._fields) - set(header), 0.8)
             ):
                 raise BrokenFile(
                     file, header_row, f'there is no column "{name}"; did you mean "{meant}"?'
                 )
-        if unknown := [name for name in header if name and name not in Arrival._fields]:
+        if unknown := [name for name in header if name and name not in TracedJob._fields]:
             notify(f"{file}: these columns are not used: {listed(unknown)}")
         reader = _Reader(file, header, separator == ",", priorities)
         arrivals = [
@@ -72,10 +72,10 @@ def _header(file: str, text: str) -> tuple[str, int, list[str]]:
         for number, row in islice(_rows(top, it), _MOST_TITLE_ROWS)
     ]
     separator, number, header = max(
-        rows, key=lambda each: len(set(each[2]) & set(Arrival._fields)), default=(",", 1, [])
+        rows, key=lambda each: len(set(each[2]) & set(TracedJob._fields)), default=(",", 1, [])
     )
     if missing := [name for name in REQUIRED if name not in header]:
-        near = did_you_mean(missing[0], set(header) - set(Arrival._fields)).replace(
+        near = did_you_mean(missing[0], set(header) - set(TracedJob._fields)).replace(
             "did you mean", "should that replace"
         )
         raise BrokenFile(file, number, f"its header lacks the column {listed(missing)}{near}")
@@ -97,7 +97,7 @@ class _Reader:
         self._first_in_seconds = 0
         self._value = lru_cache(2**16)(self._parse)
 
-    def arrival(self, number: int, row: list[str]) -> Arrival:
+    def arrival(self, number: int, row: list[str]) -> TracedJob:
         if any(row[len(self._header) :]):
             raise BrokenFile(
                 self._file,
@@ -107,7 +107,7 @@ class _Reader:
         given = {
             name: text
             for name, text in zip(self._header, row, strict=False)
-            if text and name in Arrival._fields
+            if text and name in TracedJob._fields
         }
         if missing := [name for name in REQUIRED if name not in given]:
             raise BrokenFile(self._file, number, f"row {number} has no {listed(missing)}")
@@ -121,9 +121,9 @@ class _Reader:
             self._dates.append((number, given["submit"], readings))
         else:
             self._first_in_seconds = self._first_in_seconds or number
-        return Arrival(**values)  # type: ignore[arg-type]
+        return TracedJob(**values)  # type: ignore[arg-type]
 
-    def from_start(self, arrivals: list[Arrival]) -> list[Arrival]:
+    def from_start(self, arrivals: list[TracedJob]) -> list[TracedJob]:
         """One date that can be read in only one way settles the order for all."""
         if not self._dates:
             return arrivals

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kubectl_raykueue.manifests.check_results import Report, report_on
+from kubectl_raykueue.manifests.check_results import CheckResult, report_on
 from kubectl_raykueue.manifests.proposal import Proposal
 from raykueue.forecast.expected_starts import WAITS_FOR_ROOM, ExpectedStart, expected_starts
 from raykueue.forecast.trial import Trial
@@ -24,12 +24,12 @@ from raykueue.kueue.cohorts import is_cohort_member
 from raykueue.kueue.workloads import Identity, State
 from raykueue.state.listings import Key
 from raykueue.text import sentence
-from raykueue.views.submissions import Prospect, Submissions, Turn
+from raykueue.views.submissions import Prediction, Submission, Submissions
 
 
 class Applied(NamedTuple):
     trial: Trial
-    reports: list[Report]
+    reports: list[CheckResult]
     # What would be created, and get no Workload.
     unqueued: dict[Identity, State]
 
@@ -45,7 +45,7 @@ def apply(
     state = replace(proposal.defaulted(), removed=deleted_queues)
     given = set(map(_identity, proposal.objects.values()))
 
-    def play() -> tuple[Trial, Submissions, list[tuple[Report, Turn | Prospect]]]:
+    def play() -> tuple[Trial, Submissions, list[tuple[CheckResult, Submission | Prediction]]]:
         trial = Trial(state)
         for job in deleted_jobs:
             trial.delete(job)
@@ -62,35 +62,39 @@ def apply(
     trial, submissions, turns = play()
     doubts, unqueued, waiting = _doubts(proposal, trial), {}, {}
     for report, turn in turns:
-        if isinstance(turn, Prospect) and not _is_only_tried(report):
+        if isinstance(turn, Prediction) and not _is_only_tried(report):
             unqueued[_identity(report.stored or {})] = (
                 State.SUSPENDED if turn.start else State.UNMANAGED
             )
         local = trial.state.local_queues.get((report.namespace, report.local_queue))
         keys = (report.namespace, report.local_queue), ("", local.cluster_queue if local else "")
         if doubt := next(filter(None, map(doubts.get, keys)), None):
-            turn = Prospect(None, doubt)
-        prospect = submissions.prospect(turn) if isinstance(turn, Turn) else turn
-        report.add_prospect(prospect)
-        if isinstance(turn, Turn) and prospect.cause in WAITS_FOR_ROOM and not turn.forecast:
-            waiting[turn.workload] = report, prospect
+            turn = Prediction(None, doubt)
+        prediction = submissions.prediction(turn) if isinstance(turn, Submission) else turn
+        report.add_prediction(prediction)
+        if (
+            isinstance(turn, Submission)
+            and prediction.cause in WAITS_FOR_ROOM
+            and not turn.forecast
+        ):
+            waiting[turn.workload] = report, prediction
     starts = (
         expected_starts(trial.simulation, lambda: play()[0].simulation, list(waiting))
         if with_starts
         else {}
     )
     for workload, start in starts.items():
-        report, prospect = waiting[workload]
+        report, prediction = waiting[workload]
         if isinstance(start, ExpectedStart):
-            report.prospect = prospect._replace(expected_start=start)
+            report.prediction = prediction._replace(expected_start=start)
     return Applied(trial, reports, unqueued)
 
 
-def _is_cron_job(report: Report) -> bool:
+def _is_cron_job(report: CheckResult) -> bool:
     return resources.RAY_CRON_JOBS.holds(report.document.obj)
 
 
-def _is_only_tried(report: Report) -> bool:
+def _is_only_tried(report: CheckResult) -> bool:
     """A RayCronJob starts nothing when it is applied."""
     return report.is_refused or _is_cron_job(report)
 
@@ -105,7 +109,7 @@ def _doubts(proposal: Proposal, trial: Trial) -> dict[Key, str]:
         elif proposal.is_malformed(document):
             reason = f"Its fit depends on {describe(obj)}, which has errors."
         elif trial.state.is_offline and resources.CLUSTER_QUEUES.holds(obj):
-            lacks = (f"{describe(obj)}: {each.message}" for each in proposal.setups.dangling(obj))
+            lacks = (f"{describe(obj)}: {each.message}" for each in proposal.lints.dangling(obj))
             doubts["", name_of(obj)] = doubts.get(("", name_of(obj))) or next(
                 map(sentence, lacks), ""
             )

@@ -12,11 +12,11 @@ from raykueue.k8s.quantities import BadQuantity
 from raykueue.kueue.cohorts import is_cohort_member
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.pod_sets import PodSet
-from raykueue.kueue.queue_validation import queue_refusals
+from raykueue.kueue.queue_validation import validate_queue
 from raykueue.ray.app_wrappers import components
 from raykueue.ray.kinds import KINDS, as_child_of, is_child, is_ray, path_in_cron_job, run_of
-from raykueue.ray.kuberay_validation import kuberay_refusals
-from raykueue.ray.kueue_validation import kueue_refusals
+from raykueue.ray.kuberay_validation import validate_for_kuberay
+from raykueue.ray.kueue_validation import validate_for_kueue
 from raykueue.ray.label_uses import mentions_of
 from raykueue.ray.proxy import open_dashboard_faults
 from raykueue.rules import default_queue, legacy_labels
@@ -24,15 +24,15 @@ from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Change, Finding, Severity
 from raykueue.state.arrivals import is_plain_work, templates_for
 from raykueue.text import listed
-from raykueue.views.submissions import Prospect
+from raykueue.views.submissions import Prediction
 
 _QUEUES = (resources.COHORTS, resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.FLAVORS)
-_QUEUE_UNKNOWN = Prospect(None, "Its queue is not known.")
-_OUTSIDE_QUOTA = Prospect(None, "It gets no queue, and so runs outside quota.")
+_QUEUE_UNKNOWN = Prediction(None, "Its queue is not known.")
+_OUTSIDE_QUOTA = Prediction(None, "It gets no queue, and so runs outside quota.")
 
 
 @dataclass
-class Report:
+class CheckResult:
     document: Document
     namespace: str = ""
     findings: list[Finding] = field(default_factory=list)
@@ -41,9 +41,9 @@ class Report:
     pod_sets: Sequence[PodSet] = ()
     # As the API server would store it, if it is work that can be queued.
     stored: Obj | None = None
-    # Its prospect if it turns out to have no queue.
-    without_queue: Prospect = _OUTSIDE_QUOTA
-    prospect: Prospect | None = None
+    # Its prediction if it turns out to have no queue.
+    without_queue: Prediction = _OUTSIDE_QUOTA
+    prediction: Prediction | None = None
 
     @property
     def is_refused(self) -> bool:
@@ -57,13 +57,16 @@ class Report:
     def add(self, rule: str, severity: Severity, path: FieldPath, message: str) -> None:
         self.findings.append(Finding(severity, path, message, rule=rule))
 
-    def add_prospect(self, prospect: Prospect) -> None:
-        self.prospect = prospect
-        if prospect.start == "never":
+    def add_prediction(self, prediction: Prediction) -> None:
+        self.prediction = prediction
+        if prediction.start == "never":
             self.add(
-                "fit", "error", (), f"it would never start ({prospect.cause}). {prospect.message}"
+                "fit",
+                "error",
+                (),
+                f"it would never start ({prediction.cause}). {prediction.message}",
             )
-        for caveat in prospect.caveats:
+        for caveat in prediction.assumptions:
             self.add("fit", "warning", (), caveat)
 
     def add_faults(self, rule: str, faults: Iterable[Fault], lead: str = "") -> None:
@@ -77,16 +80,16 @@ class Report:
                 refused.add(path)
 
 
-def broken_file_report(error: BrokenFile) -> Report:
-    report = Report(Document(error.file, {}, None, error.line or 0))
+def broken_file_report(error: BrokenFile) -> CheckResult:
+    report = CheckResult(Document(error.file, {}, None, error.line or 0))
     report.add("input", "error", (), error.problem)
     return report
 
 
-def report_on(document: Document, proposal: Proposal) -> Report | None:
+def report_on(document: Document, proposal: Proposal) -> CheckResult | None:
     """None for an object of another kind that has nothing wrong with it."""
     obj, is_sound = proposal.objects[document], not proposal.is_malformed(document)
-    report = Report(document, namespace_of(obj))
+    report = CheckResult(document, namespace_of(obj))
     if is_ray(obj):
         _check_ray(report, obj, proposal, is_sound)
     elif is_sound and any(each.holds(obj) for each in _QUEUES):
@@ -119,21 +122,21 @@ def _repeats(document: Document) -> Iterator[Fault]:
         yield Fault(path, "this key is repeated, and kubectl keeps only the last", certain=False)
 
 
-def _check_queue(report: Report, obj: Obj, proposal: Proposal) -> None:
+def _check_queue(report: CheckResult, obj: Obj, proposal: Proposal) -> None:
     _take(report, proposal.admit(obj))
-    refusals = queue_refusals(obj, proposal.stored(obj), proposal.state.kueue.features)
+    refusals = validate_queue(obj, proposal.stored(obj), proposal.state.kueue.features)
     report.add_faults("kueue", refusals, "Kueue refuses this: ")
-    report.add_faults("setup", proposal.setups.faults(obj))
+    report.add_faults("setup", proposal.lints.faults(obj))
 
 
-def _take(report: Report, outcome: Outcome) -> None:
+def _take(report: CheckResult, outcome: Outcome) -> None:
     # A change's warnings foretell Kueue's refusals, which are reported here as errors.
     foretold = {text for change in outcome.changes for text in change.warnings}
     report.findings += [each for each in outcome.findings if each.message not in foretold]
     report.changes += outcome.changes
 
 
-def _check_plain(report: Report, written: Obj, proposal: Proposal) -> None:
+def _check_plain(report: CheckResult, written: Obj, proposal: Proposal) -> None:
     """A Job, a Workload or an AppWrapper is charged only if Kueue would queue it."""
     obj = proposal.with_kueue_default(written)
     is_workload = resources.WORKLOADS.holds(obj)
@@ -141,7 +144,7 @@ def _check_plain(report: Report, written: Obj, proposal: Proposal) -> None:
     wrapped = components(obj) if resources.APP_WRAPPERS.holds(obj) else {}
     for path, inner in wrapped.items():
         if is_ray(inner):
-            child = Report(report.document, report.namespace)
+            child = CheckResult(report.document, report.namespace)
             _check_ray(child, as_child_of(obj, inner), proposal, is_sound=False)
             # The AppWrapper's controller makes it, and may.
             own = (each for each in child.findings if each.path != ("metadata", "ownerReferences"))
@@ -150,19 +153,19 @@ def _check_plain(report: Report, written: Obj, proposal: Proposal) -> None:
         _charge(report, obj, proposal)
 
 
-def _check_ray(report: Report, written: Obj, proposal: Proposal, is_sound: bool) -> None:
+def _check_ray(report: CheckResult, written: Obj, proposal: Proposal, is_sound: bool) -> None:
     submitted = written
     if is_cron_job := resources.RAY_CRON_JOBS.holds(written):
         # The webhook also foretells what becomes of the runs, which is reported below.
         own = proposal.admit(written).findings
         report.findings += (each for each in own if "every run" not in each.message)
         submitted = run_of(written)
-    run = Report(report.document, report.namespace) if is_cron_job else report
+    run = CheckResult(report.document, report.namespace) if is_cron_job else report
     stored = _check_submission(run, submitted, proposal)
     if is_sound:
         _charge(run, stored, proposal)
     if run.pod_sets and (run.local_queue or run.without_queue is _QUEUE_UNKNOWN):
-        run.add_faults("setup", proposal.setups.faults(stored))
+        run.add_faults("setup", proposal.lints.faults(stored))
     if is_cron_job:
         told = {each.path for each in report.findings}
         moved = (each._replace(path=path_in_cron_job(each.path)) for each in run.findings)
@@ -172,13 +175,13 @@ def _check_ray(report: Report, written: Obj, proposal: Proposal, is_sound: bool)
     unread = {each.path for each in proposal.faults[report.document] if dig(written, *each.path)}
     refusals = (
         each
-        for each in kuberay_refusals(written)
+        for each in validate_for_kuberay(written)
         if each.path not in unread - {("metadata", "name")}
     )
     report.add_faults("kuberay", refusals, "KubeRay refuses this: ")
 
 
-def _check_submission(report: Report, submitted: Obj, proposal: Proposal) -> Obj:
+def _check_submission(report: CheckResult, submitted: Obj, proposal: Proposal) -> Obj:
     """Returns it as the API server would store it."""
     state, outcome = proposal.state, proposal.admit(submitted)
     offline = state.is_offline
@@ -195,14 +198,14 @@ def _check_submission(report: Report, submitted: Obj, proposal: Proposal) -> Obj
     )
     is_queued = (awaits_queue or report.local_queue) and not is_child(obj)
     if is_queued and state.queues_kind(kind_of(obj)):
-        report.add_faults("kueue", kueue_refusals(obj, kueue), "Kueue refuses this: ")
+        report.add_faults("kueue", validate_for_kueue(obj, kueue), "Kueue refuses this: ")
     for path, message, _ in [*open_dashboard_faults(obj), *proposal.exposures.faults(obj)]:
         report.add("dashboard-auth", "warning", path, message)
     report.without_queue = _QUEUE_UNKNOWN if awaits_queue else _OUTSIDE_QUOTA
     return obj
 
 
-def _charge(report: Report, obj: Obj, proposal: Proposal) -> None:
+def _charge(report: CheckResult, obj: Obj, proposal: Proposal) -> None:
     try:
         report.pod_sets = proposal.state.charge(
             report.namespace, templates_for(proposal.state, obj)

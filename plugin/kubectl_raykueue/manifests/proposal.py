@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kubectl_raykueue.formats.documents import Document
 from kubectl_raykueue.manifests.input_errors import Schemas, input_faults, resource_of
 from kubectl_raykueue.manifests.validation import TWICE
-from raykueue.doctor.lints import Setups
+from raykueue.doctor.lints import Lints
 from raykueue.k8s import resources
 from raykueue.k8s.objects import (
     LAST_APPLIED,
@@ -90,7 +90,7 @@ class Proposal:
             obj for obj in (*sound.values(), *others) if any(it.holds(obj) for it in _SURROUNDINGS)
         ]
         self.state = replace(base, proposed=self._surroundings)
-        self.setups, self._facts = Setups(self.state), StateFacts(self.state)
+        self.lints, self._facts = Lints(self.state), StateFacts(self.state)
         # The earlier document that each one replaces, where the two differ.
         self.replaced: dict[Document, Document] = {}
         latest: dict[tuple[str, ...], Document] = {}

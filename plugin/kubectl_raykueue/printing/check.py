@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from kubectl_raykueue.manifests.check_results import Report
+from kubectl_raykueue.manifests.check_results import CheckResult
 from kubectl_raykueue.printing.terminal import SEVERITY_STYLES, Styled, Table, say, say_wrapped
 from kubectl_raykueue.printing.why import victim_items
 from kubectl_raykueue.printing.work import start_item
@@ -17,11 +17,11 @@ _FIT_STYLES = {"now": "green", "wait": "yellow", "never": "red"}
 _MOST_ALTERNATIVES = 4
 
 
-def report_item(report: Report) -> Obj:
-    document, prospect = report.document, report.prospect
-    flavors = (prospect and prospect.flavors) or {}
+def report_item(report: CheckResult) -> Obj:
+    document, prediction = report.document, report.prediction
+    flavors = (prediction and prediction.flavors) or {}
     # What is refused is never queued, though it may still be known never to fit.
-    is_fitted = prospect and (prospect.start == "never" or not report.is_refused)
+    is_fitted = prediction and (prediction.start == "never" or not report.is_refused)
     return {
         "file": printable(document.file),
         "line": document.first_line or None,
@@ -57,11 +57,11 @@ def report_item(report: Report) -> Obj:
             for each in report.pod_sets
         ]
         or None,
-        "fit": prospect.start if prospect and is_fitted else None,
-        "cause": prospect.cause if prospect and is_fitted else None,
-        "message": prospect and prospect.message,
-        "expectedStart": start_item(prospect.expected_start if prospect else None),
-        "preempts": victim_items(prospect.victims if prospect and is_fitted else ()),
+        "fit": prediction.start if prediction and is_fitted else None,
+        "cause": prediction.cause if prediction and is_fitted else None,
+        "message": prediction and prediction.message,
+        "expectedStart": start_item(prediction.expected_start if prediction else None),
+        "preempts": victim_items(prediction.victims if prediction and is_fitted else ()),
         "alternatives": [
             {
                 "message": it.message,
@@ -69,12 +69,12 @@ def report_item(report: Report) -> Obj:
                 "podSet": it.pod_set,
                 "count": it.pods,
             }
-            for it in (prospect.alternatives if prospect else ())
+            for it in (prediction.alternatives if prediction else ())
         ],
     }
 
 
-def print_reports(reports: Sequence[Report]) -> None:
+def print_reports(reports: Sequence[CheckResult]) -> None:
     for report in reports:
         _print_report(report)
         say()
@@ -85,8 +85,8 @@ def print_reports(reports: Sequence[Report]) -> None:
     say(f"{objects}: {', '.join(totals)}.")
 
 
-def _print_totals(reports: Sequence[Report]) -> None:
-    prospects = [each.prospect for each in reports if each.prospect and not each.is_refused]
+def _print_totals(reports: Sequence[CheckResult]) -> None:
+    prospects = [each.prediction for each in reports if each.prediction and not each.is_refused]
     starts = Counter(each.start for each in prospects if each.start)
     if starts.total() > 1:
         evicted = {victim.workload for each in prospects for victim in each.victims}
@@ -98,7 +98,7 @@ def _print_totals(reports: Sequence[Report]) -> None:
         )
 
 
-def _print_report(report: Report) -> None:
+def _print_report(report: CheckResult) -> None:
     document = report.document
     if kind_of(document.obj):
         where = f"{report.namespace}/" if report.namespace else ""
@@ -117,27 +117,29 @@ def _print_report(report: Report) -> None:
         say(f"  raykueue will {change.action}.")
     if report.pod_sets:
         _print_footprint(report)
-    if prospect := report.prospect:
-        style = _FIT_STYLES.get(prospect.start or "", "")
-        if prospect.start == "never":
+    if prediction := report.prediction:
+        style = _FIT_STYLES.get(prediction.start or "", "")
+        if prediction.start == "never":
             # The error above has the reason.
             say(Styled("  Fit: never.", style))
-        elif prospect.start:
+        elif prediction.start:
             lead = "Fit, once the errors are fixed" if report.is_refused else "Fit"
-            say_wrapped(Styled(f"  {lead}: {prospect.start}. ", style), prospect.message, "  ")
+            say_wrapped(Styled(f"  {lead}: {prediction.start}. ", style), prediction.message, "  ")
         else:
-            say_wrapped("  Fit: not known. ", prospect.message, "  ")
-        if prospect.expected_start:
-            say_wrapped("  ", f"It would start {prospect.expected_start.message}.")
-        if prospect.alternatives:
-            ways = ", or ".join(each.message for each in prospect.alternatives[:_MOST_ALTERNATIVES])
+            say_wrapped("  Fit: not known. ", prediction.message, "  ")
+        if prediction.expected_start:
+            say_wrapped("  ", f"It would start {prediction.expected_start.message}.")
+        if prediction.alternatives:
+            ways = ", or ".join(
+                each.message for each in prediction.alternatives[:_MOST_ALTERNATIVES]
+            )
             say_wrapped("  ", f"It would start now {ways}.")
 
 
-def _print_footprint(report: Report) -> None:
+def _print_footprint(report: CheckResult) -> None:
     total = total_usage(each.usage for each in report.pod_sets)
     names = sorted(total, key=lambda name: ("/" in name, name))
-    flavors = (report.prospect and report.prospect.flavors) or {}
+    flavors = (report.prediction and report.prediction.flavors) or {}
 
     def cells(amounts: Mapping[str, int]) -> list[str]:
         return [readable_amount(name, amounts[name]) if name in amounts else "-" for name in names]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from kubectl_raykueue.manifests.check_results import Report
+from kubectl_raykueue.manifests.check_results import CheckResult
 from raykueue import __version__
 from raykueue.k8s.objects import Obj, describe, kind_of
 from raykueue.rules.review import Finding
@@ -18,7 +18,7 @@ _RULES = {
 }
 
 
-def sarif_log(reports: Sequence[Report]) -> Obj:
+def sarif_log(reports: Sequence[CheckResult]) -> Obj:
     results = [_result(report, each) for report in reports for each in report.findings]
     rules = [
         {"id": name, "shortDescription": {"text": _RULES.get(name, f"The webhook's rule {name}.")}}
@@ -32,7 +32,7 @@ def sarif_log(reports: Sequence[Report]) -> Obj:
     }
 
 
-def _result(report: Report, finding: Finding) -> Obj:
+def _result(report: CheckResult, finding: Finding) -> Obj:
     document, path = report.document, Path(report.document.file)
     # Code scanning finds a file by its path from the root of the checkout.
     path = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, say, say_wrapped
 from raykueue.diagnosis.preemption import REASONS
-from raykueue.forecast.simulation import STARTS, Event
 from raykueue.k8s.objects import Obj
-from raykueue.kueue.workloads import HOLDING, Identity, State
+from raykueue.kueue.workloads import Identity, State
+from raykueue.scheduler.events import STARTS, Event
 from raykueue.text import counted, listed
-from raykueue.views.what_if import Course, Outcome
+from raykueue.views.what_if import JobChange, TrialOutcome
 
 
-def simulation_data(outcome: Outcome) -> Obj:
+def simulation_data(outcome: TrialOutcome) -> Obj:
     return {
         "items": [
             each.job._asdict()
@@ -24,7 +24,7 @@ def simulation_data(outcome: Outcome) -> Obj:
                 "evictions": len(each.stops),
                 "cause": each.cause,
             }
-            for each in outcome.courses
+            for each in outcome.changes
         ],
         "events": list(map(event_item, outcome.events)),
         "queues": _queue_items(outcome),
@@ -34,7 +34,7 @@ def simulation_data(outcome: Outcome) -> Obj:
     }
 
 
-def moves_data(outcome: Outcome) -> Obj:
+def moves_data(outcome: TrialOutcome) -> Obj:
     return {
         "starts": [
             each.job._asdict() | {"flavors": each.start.flavors}
@@ -50,7 +50,7 @@ def moves_data(outcome: Outcome) -> Obj:
     }
 
 
-def print_simulation(outcome: Outcome) -> None:
+def print_simulation(outcome: TrialOutcome) -> None:
     for before, event in zip([None, *outcome.events], outcome.events, strict=False):
         if not before or before.round != event.round:
             say(Styled("Once those have stopped:" if event.round else "At once:", "bold"))
@@ -58,11 +58,11 @@ def print_simulation(outcome: Outcome) -> None:
         say_wrapped(Styled(f"  {event.type:<14}", style), _event_text(event))
     if outcome.events:
         say()
-    if outcome.courses:
+    if outcome.changes:
         headers = ["NAMESPACE", "KIND", "NAME", "CLUSTERQUEUE", "BEFORE", "AFTER", "CAUSE"]
-        Table(headers).print(map(_row, outcome.courses))
+        Table(headers).print(map(_row, outcome.changes))
         say()
-    waiting = sum(each.after == State.QUEUED for each in outcome.courses)
+    waiting = sum(each.after == State.QUEUED for each in outcome.changes)
     say(
         f"{len(outcome.started)} would start, {len(outcome.evicted)} would be evicted, and "
         f"{waiting} would be left waiting."
@@ -70,7 +70,7 @@ def print_simulation(outcome: Outcome) -> None:
     _print_warnings(outcome)
 
 
-def print_moves(outcome: Outcome) -> None:
+def print_moves(outcome: TrialOutcome) -> None:
     if outcome.evicted:
         say(Styled("Would be evicted:", "red"))
     for each in outcome.evicted:
@@ -95,20 +95,20 @@ def print_loop(loop: Sequence[Identity]) -> None:
         )
 
 
-def _print_warnings(outcome: Outcome) -> None:
+def _print_warnings(outcome: TrialOutcome) -> None:
     print_loop(outcome.loop)
     for doubt in outcome.doubts:
         say_wrapped("* ", doubt)
 
 
-def _row(course: Course) -> Sequence[Text]:
-    after = course.after or "deleted"
-    if course.stops and course.after in HOLDING:
-        after += f" after {counted(len(course.stops), 'eviction')}"
-    style = "red" if course.stops else "green" if course.start else ""
-    kind, namespace, name = course.job
-    queue, before = course.cluster_queue or "-", course.before or "-"
-    return namespace, kind, name, queue, before, Styled(after, style), course.cause or ""
+def _row(change: JobChange) -> Sequence[Text]:
+    after = change.after or "deleted"
+    if change.stops and change.after and change.after.holds_quota:
+        after += f" after {counted(len(change.stops), 'eviction')}"
+    style = "red" if change.stops else "green" if change.start else ""
+    kind, namespace, name = change.job
+    queue, before = change.cluster_queue or "-", change.before or "-"
+    return namespace, kind, name, queue, before, Styled(after, style), change.cause or ""
 
 
 def _event_text(event: Event) -> str:
@@ -144,16 +144,16 @@ def event_item(event: Event, at: float = 0) -> Obj:
     }
 
 
-def _queue_items(outcome: Outcome) -> list[Obj]:
+def _queue_items(outcome: TrialOutcome) -> list[Obj]:
     counts: Counter[tuple[str | None, str, State | None]] = Counter()
-    for each in outcome.courses:
+    for each in outcome.changes:
         counts.update([(each.cluster_queue, "before", each.before)])
         counts.update([(each.cluster_queue, "after", each.after)])
     return [
         {"name": name}
         | {
             when: {
-                "running": sum(counts[name, when, state] for state in HOLDING),
+                "running": sum(counts[name, when, state] for state in State if state.holds_quota),
                 "pending": counts[name, when, State.QUEUED],
             }
             for when in ("before", "after")

@@ -128,16 +128,16 @@ def print_data(data: object, output: str | None, with_headers: bool = True) -> N
     if form == "yaml":
         _write(_Safe(yaml.dump(plain, Dumper=GoDumper, sort_keys=False)))
         return
-    from kubectl_raykueue.formats import jsonpath as templates
+    from kubectl_raykueue.formats import jsonpath
 
     if form == "jsonpath":
         # The values are escaped as they are filled in.
-        _write(_Safe("".join(templates.filled(templates.parse_template(template), plain, plain))))
+        _write(_Safe("".join(jsonpath.filled(jsonpath.parse_template(template), plain, plain))))
     else:
-        headers, paths = zip(*templates.parse_columns(template), strict=True)
+        headers, paths = zip(*jsonpath.parse_columns(template), strict=True)
         items = plain.get("items", [plain])
         Table(headers, with_headers).print(
-            [templates.cell(it, item) for it in paths] for item in items
+            [jsonpath.cell(it, item) for it in paths] for item in items
         )
 
 

@@ -8,8 +8,8 @@ from sparklines import sparklines
 
 from kubectl_raykueue.printing.simulation import event_item, print_loop
 from kubectl_raykueue.printing.terminal import Styled, Table, print_csv, say, say_wrapped, width
-from raykueue.forecast.replay import Fate, QueueTotals, Replay
-from raykueue.forecast.traces import Arrival
+from raykueue.forecast.replay import QueueTotals, Replay, ReplayedJob
+from raykueue.forecast.traces import TracedJob
 from raykueue.k8s.objects import Obj
 from raykueue.kueue.workloads import State
 from raykueue.text import counted, listed
@@ -18,13 +18,13 @@ _HOURS = ("used", "borrowed", "lost")
 _NO_QUEUE = "(no queue)"
 
 
-def print_trace(arrivals: Sequence[Arrival]) -> None:
-    print_csv([Arrival._fields, *(arrival.cells.values() for arrival in arrivals)])
+def print_trace(arrivals: Sequence[TracedJob]) -> None:
+    print_csv([TracedJob._fields, *(arrival.cells.values() for arrival in arrivals)])
 
 
 def replay_data(replay: Replay, today: Replay | None, notes: Sequence[str]) -> Obj:
     return {
-        "items": list(map(_fate_item, replay.fates)),
+        "items": list(map(_job_item, replay.jobs)),
         "events": [event_item(event, at) for at, event in replay.events],
         **_totals_data(replay),
         "current": today and _totals_data(today),
@@ -32,31 +32,31 @@ def replay_data(replay: Replay, today: Replay | None, notes: Sequence[str]) -> O
     }
 
 
-def _fate_item(fate: Fate) -> Obj:
-    return _identity(fate) | {
-        "clusterQueue": fate.cluster_queue or None,
+def _job_item(job: ReplayedJob) -> Obj:
+    return _identity(job) | {
+        "clusterQueue": job.cluster_queue or None,
         "before": None,
-        "after": State.QUEUED if fate.finished_at is None else State.FINISHED,
-        "waited": round(fate.waited, 6),
-        "evictions": fate.evictions,
-        "cause": fate.cause,
-        "startedAt": fate.started_at,
-        "finishedAt": fate.finished_at,
+        "after": State.QUEUED if job.finished_at is None else State.FINISHED,
+        "waited": round(job.waited, 6),
+        "evictions": job.evictions,
+        "cause": job.cause,
+        "startedAt": job.started_at,
+        "finishedAt": job.finished_at,
     }
 
 
-def _identity(fate: Fate) -> Obj:
-    return {"kind": "Workload", "namespace": fate.arrival.namespace, "name": fate.arrival.name}
+def _identity(job: ReplayedJob) -> Obj:
+    return {"kind": "Workload", "namespace": job.arrival.namespace, "name": job.arrival.name}
 
 
 def _totals_data(replay: Replay) -> Obj:
     queues = [
         {
             "name": each.name or None,
-            "jobs": len(each.fates),
+            "jobs": len(each.jobs),
             "meanWait": each.mean_wait,
             "p95Wait": each.p95_wait,
-            "evictions": sum(it.evictions for it in each.fates),
+            "evictions": sum(it.evictions for it in each.jobs),
             "gpuHours": {key: round(each.gpu_hours[key], 6) for key in _HOURS},
             "neverStarted": list(map(_identity, each.never_started)),
         }
@@ -72,7 +72,7 @@ def _totals_data(replay: Replay) -> Obj:
 def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
     """By the name of their policy, which is empty where there is only one."""
     rows = sorted(
-        ((each, policy) for policy, it in replays.items() for each in it.queues if each.fates),
+        ((each, policy) for policy, it in replays.items() for each in it.queues if each.jobs),
         key=lambda row: row[0].name,
     )
     policy = ["POLICY"] * (len(replays) > 1)
@@ -92,10 +92,10 @@ def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
         [
             each.name or _NO_QUEUE,
             *filter(None, [name]),
-            str(len(each.fates)),
+            str(len(each.jobs)),
             _length(each.mean_wait),
             _length(each.p95_wait),
-            str(sum(it.evictions for it in each.fates)),
+            str(sum(it.evictions for it in each.jobs)),
             *(f"{each.gpu_hours[key]:,.1f}" for key in _HOURS),
             str(len(each.never_started)),
         ]
@@ -107,7 +107,7 @@ def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
     )
     _draw([row for row in rows if row[0].usage], max(each.ended_at for each in replays.values()))
     for name, replay in replays.items():
-        stuck = [each for each in replay.fates if each.finished_at is None]
+        stuck = [each for each in replay.jobs if each.finished_at is None]
         for cause, count in Counter(each.cause for each in stuck).items():
             names = listed(
                 (f"{it.arrival.namespace}/{it.arrival.name}" for it in stuck if it.cause == cause),

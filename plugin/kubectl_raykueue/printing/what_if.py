@@ -10,7 +10,7 @@ from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import format_amount, readable_amount, readable_nanos
 from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
-from raykueue.views.what_if import Excess, FitChange, Outcome
+from raykueue.views.what_if import Excess, FitChange, TrialOutcome
 
 _WORDS = {
     "nominal": "own",
@@ -33,7 +33,7 @@ class WhatIf(NamedTuple):
     after: CohortTrees
     nodes: Sequence[ResourceNode]
     only: QuotaFilter
-    outcome: Outcome
+    outcome: TrialOutcome
     # None where queued work could not be read.
     fits: Sequence[FitChange] | None
     excesses: Sequence[Excess]

@@ -12,7 +12,7 @@ from raykueue.forecast.expected_starts import WAITS_FOR_ROOM
 from raykueue.forecast.forecaster import Victim
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import format_amount, readable_amount
-from raykueue.kueue.workloads import preemptor_in
+from raykueue.kueue.messages import preemptor_in
 from raykueue.text import age, counted, listed, timestamp
 
 _MOST_NAMED = 8

@@ -3,9 +3,10 @@ import shlex
 
 import pytest
 
-from raykueue.diagnosis.queued.kueues_words import cause_in
 from raykueue.k8s.quantities import parse_nanos
+from raykueue.kueue.messages import cause_in
 from tests.support import builders as b
+from tests.support.sandbox.chart import ROOT
 from tests.support.sandbox.store import RECORDINGS, recording
 
 STUCK = ["stuck-0.19", "stuck-0.11"]
@@ -309,3 +310,13 @@ def test_the_reasons_of_kueue_0_20(plugin, saved, why, reason, message, cause):
             plugin("why", "work", "--snapshot", saved(*objects), "-o", "json").data["cause"]
             == cause
         )
+
+
+def test_a_deactivated_workload_holds_no_quota(plugin):
+    """Kueue's cache has dropped it, though its admission is still in its status."""
+    snapshot = "--snapshot", ROOT / "tests/cases/deactivated-holder.json", "-o", "json"
+    mine, old = (plugin("why", name, "-n", "a", *snapshot).data for name in ("mine", "old"))
+    assert (mine["cause"], mine["holders"], mine["mustEnd"]) == ("AwaitingKueue", [], [])
+    assert old["outsideQuota"][b.GPU] == "4"
+    [queue] = [item for item in plugin("cohorts", *snapshot).items if item["name"] == "a"]
+    assert {quota["used"] for quota in queue["resources"]} == {"0"}

@@ -13,7 +13,7 @@ import pytest
 from raykueue.forecast.expected_starts import NoTime, expected_starts
 from raykueue.forecast.run_times import RunTimes
 from raykueue.forecast.simulation import Simulation
-from raykueue.forecast.traces import Arrival
+from raykueue.forecast.traces import TracedJob
 from tests.support import builders as b
 from tests.support import scenes as s
 from tests.support import traces
@@ -284,7 +284,7 @@ def test_a_cluster_is_written_as_a_trace_that_replays(plugin, saved, tmp_path):
 def test_a_timed_run_of_real_kueue():
     recorded = json.loads(lzma.decompress((RECORDINGS / "timed-0.19.json.xz").read_bytes()))
     found = traces.compared(
-        recorded["setUp"], [Arrival(*each) for each in recorded["arrivals"]], recorded["events"]
+        recorded["setUp"], [TracedJob(*each) for each in recorded["arrivals"]], recorded["events"]
     )
     # Kueue picks by UID among victims that started in one second, and that is chance.
     assert found["sameOrder"] >= 0.9
@@ -296,7 +296,7 @@ def test_where_the_run_stops_short_it_says_why(plugin, saved, monkeypatch):
     snapshot = saved(*s.basics(), *s.team("team", 4), *work, whole=True)
     with monkeypatch.context() as patched:
         for name in ("_MOST_EFFORT", "_LEAST_EFFORT"):
-            patched.setattr(f"raykueue.analysis.expected_starts.{name}", 0)
+            patched.setattr(f"raykueue.forecast.expected_starts.{name}", 0)
         assert "too much work ahead" in plugin("why", "b", "--snapshot", snapshot).out
 
     state = state_of(json.loads((RECORDINGS / "cycles-0.19/loop.json").read_text())["items"])

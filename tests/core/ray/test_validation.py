@@ -3,7 +3,7 @@
 import pytest
 
 from raykueue.k8s.objects import dotted
-from raykueue.ray.kuberay_validation import kuberay_refusals
+from raykueue.ray.kuberay_validation import validate_for_kuberay
 from tests.support import builders as b
 from tests.support.refused import REFUSED_QUEUES
 
@@ -167,5 +167,5 @@ def cron(**spec):
     ],
 )
 def test_kuberay(obj, field):
-    paths = [dotted(each.path) for each in kuberay_refusals(obj) if each.certain]
+    paths = [dotted(each.path) for each in validate_for_kuberay(obj) if each.certain]
     assert [path.endswith(field or "!") for path in paths] == [True] * bool(field), paths

@@ -11,7 +11,7 @@ from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.diagnosis.why import why
 from raykueue.k8s import resources
 from raykueue.reads.fields import FIELDS
-from raykueue.reads.trimming import lean, parsed_as, shareable
+from raykueue.reads.trimming import parsed_as, shareable, trim_for_watch
 from raykueue.state.work import joined_work
 from tests.support import builders as b
 from tests.support import scenes as s
@@ -40,21 +40,25 @@ def test_lean_objects_give_the_same_answers(name):
         every = (why(diagnoser, each) for each in joined_work(diagnoser.state, None))
         return [(row_item(it.diagnosis), it.message, it.step, it.notes) for it in every]
 
-    trimmed = list(map(lean, kept_objects(name)))
+    trimmed = list(map(trim_for_watch, kept_objects(name)))
     assert answers(trimmed) == answers(recording(name))
     assert len(json.dumps(trimmed)) < len(json.dumps(recording(name)))
 
 
 def lean_item_of_a_list(obj):
     [resource] = [each for each in resources.EVERY if each.kind == obj["kind"]]
-    return lean(msgspec.json.decode(json.dumps(obj), type=parsed_as(lean, resource)))
+    return trim_for_watch(
+        msgspec.json.decode(json.dumps(obj), type=parsed_as(trim_for_watch, resource))
+    )
 
 
 @pytest.mark.parametrize("name", RECORDED)
 def test_a_list_a_watch_and_a_snapshot_keep_the_same_fields(name):
     for obj in kept_objects(name):
-        assert lean_item_of_a_list(obj) == lean(obj)
-        assert shareable(lean(obj), with_messages=True) == shareable(obj, with_messages=True)
+        assert lean_item_of_a_list(obj) == trim_for_watch(obj)
+        assert shareable(trim_for_watch(obj), with_messages=True) == shareable(
+            obj, with_messages=True
+        )
 
 
 @pytest.mark.parametrize(

@@ -4,16 +4,11 @@ import random
 from collections import Counter
 
 import pytest
-from msgspec.structs import replace
 
-from raykueue.forecast.simulation import Simulation
-from raykueue.scheduler.flavor_assigner import Against
-from raykueue.state.arrivals import workload_for
 from tests.support import builders as b
 from tests.support.cycles import begun, explanation, outcome, read_cases, recorded
-from tests.support.random_trees import PRIORITIES, busy_tree, random_work
+from tests.support.random_runs import random_run
 from tests.support.sandbox.store import RECORDINGS
-from tests.support.states import state_of
 
 FILES = sorted((RECORDINGS / "cycles-0.19").glob("*.jsonl.xz"))
 every_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
@@ -68,26 +63,6 @@ def test_the_commands_say_what_kueue_did(plugin, saved, path):
             }
 
 
-def random_run(seed):
-    """Yields the simulation at rest, the tree, and the Workload that arrives next."""
-    chance = random.Random(seed)
-    tree = busy_tree(chance, "", topology=seed % 3 == 2)
-    classes = [
-        b.make(b.KUEUE, "WorkloadPriorityClass", name, value=value)
-        for name, value in PRIORITIES.items()
-    ]
-    config = b.kueue_config(**({"fairSharing": {}} if seed % 3 == 1 else {}))
-    state = state_of([*tree, *classes, config, b.workload(b.ray(namespace="elsewhere"))])
-    simulation = Simulation(state)
-    for number in range(20):
-        workload = workload_for(state, random_work(chance, f"w{number}", tree), number)
-        yield simulation, tree, workload
-        simulation.submit(workload)
-        simulation.settle()
-        if simulation.loop:
-            return
-
-
 def taken_from_parent(obj, tree, usage, key):
     """Worked out from the objects alone. Negative for what it lends."""
     name, spec = obj["metadata"]["name"], obj["spec"]
@@ -109,7 +84,7 @@ def taken_from_parent(obj, tree, usage, key):
 def test_no_limit_is_ever_exceeded(seed):
     for simulation, tree, _ in random_run(seed):
         usage, on_nodes = Counter(), Counter()
-        for info in filter(lambda each: each.admission, simulation.infos.values()):
+        for info in filter(lambda each: each.admission, simulation.workloads.infos.values()):
             for (flavor, resource), amount in info.admission.usage.items():
                 usage[info.queue.name, flavor, resource] += amount / (
                     1000 if resource == "cpu" else 1
@@ -129,8 +104,8 @@ def test_every_victim_is_needed():
     judged = 0
     for seed in (each for each in range(150) if each % 3 != 2):
         for simulation, _, workload in random_run(seed):
-            info = simulation.info(workload)
-            assignment, queue = simulation.alone(info), info.queue
+            info = simulation.workloads.info(workload)
+            assignment, queue = simulation.assignments.alone(info), info.queue
             victims, usage = [each.victim for each in assignment.targets], assignment.usage.items()
             with simulation.snapshot.without(victims):
                 assert not victims or all(size <= queue.available(key) for key, size in usage)
@@ -144,24 +119,3 @@ def test_every_victim_is_needed():
                 assert not fits or (borrows and not simulation.state.fair_sharing), seed
                 judged += 1
     assert judged > 200
-
-
-def test_a_twin_gets_the_answer_that_the_work_itself_would():
-    def told(assignment):
-        obstacles = [each._replace(pod_set=each.pod_set.name) for each in assignment.obstacles]
-        return assignment.mode, assignment.borrowing, assignment.flavors, obstacles
-
-    shared = 0
-    for seed in range(30):
-        chance = random.Random(seed)
-        for simulation, _, workload in random_run(seed):
-            for _ in range(6):
-                sizes = {"cpu": chance.randrange(6) ** 3 * 250, b.GPU: chance.randrange(4)}
-                pod_sets = [replace(it, usage=sizes) for it in workload.pod_sets]
-                info = simulation.info(replace(workload, pod_sets=pod_sets))
-                twin = simulation.twins.first_like(info)
-                shared += twin.shape != info.shape
-                for against in (Against.FREE_QUOTA, Against.IDLE_CLUSTER):
-                    own, given = (simulation.alone(each, against) for each in (info, twin))
-                    assert told(given) == told(own), seed
-    assert shared > 200

@@ -14,7 +14,7 @@ from raykueue.k8s import resources
 from raykueue.k8s.objects import int_at, uid_of
 from raykueue.k8s.quantities import format_amounts
 from raykueue.kueue.labels import queue_of
-from raykueue.kueue.workloads import HOLDING, State
+from raykueue.kueue.workloads import State
 from raykueue.ray.footprint import templates_of
 from raykueue.ray.status import wanted_workers
 from raykueue.reads import diagnosis_needs
@@ -72,9 +72,9 @@ def schedule(plane, state):
     for root in simulation.snapshot.roots:
         simulation.wake(root, retry=True)
     simulation.settle()
-    changed = {event.workload for event in simulation.events}
+    changed = {event.workload for event in simulation.log.events}
     for work in (each for each in joined_work(state, None) if each.workload in changed):
-        info = simulation.infos[work.workload]
+        info = simulation.workloads.infos[work.workload]
         given, ready = info.admission, sum(wanted_workers(work.obj).values()) * bool(info.admission)
         assignments = [
             {
@@ -107,7 +107,7 @@ def count(plane, state):
                 for each in state.workloads
                 if key in ((each.namespace, each.queue), ("", state.cluster_queue_name(each)))
             ]
-            holding = sum(each in HOLDING for each in own)
+            holding = sum(each.holds_quota for each in own)
             status = dict.fromkeys(("admittedWorkloads", "reservingWorkloads"), holding)
             status["pendingWorkloads"] = own.count(State.QUEUED)
             if any(int_at(obj, "status", field) != value for field, value in status.items()):

@@ -6,7 +6,7 @@ from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.kuberay import stuck_upgrade
 from raykueue.diagnosis.explanation import DESCRIBE, WATCH, Explanation, Patience
 from raykueue.k8s.objects import Obj, describe, finalizers_of, is_deleting, time_at
-from raykueue.kueue.workloads import HOLDING, Workload
+from raykueue.kueue.workloads import Workload
 from raykueue.state.work import Work
 from raykueue.text import listed, sentence
 
@@ -16,7 +16,7 @@ _REDIS = "ray.io/gcs-ft-redis-cleanup-finalizer"
 def deletion(work: Work, patience: Patience) -> Explanation | None:
     if not is_deleting(work.obj):
         return None
-    held = ", and holds its quota until it is gone" * (work.state in HOLDING)
+    held = ", and holds its quota until it is gone" * (work.holds_quota)
     message = f"It is being deleted{held}.{_finalizers([work.obj, *work.children])}"
     found = Explanation(Cause.BEING_DELETED, message, DESCRIBE)
     return patience.judge(found, time_at(work.obj, "metadata", "deletionTimestamp"))

@@ -34,7 +34,7 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.text import age, sentence
 
 
-class Walker:
+class ChainWalker:
     def __init__(self, state: ClusterState, chains: Chains, patience: Patience) -> None:
         self._state, self._chains, self._patience = state, chains, patience
         self._occupants = Occupants(state)

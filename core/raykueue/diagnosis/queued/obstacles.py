@@ -2,11 +2,15 @@
 
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.explanation import DELETE, EDIT, WATCH, Explanation, merge_patch
-from raykueue.diagnosis.queued.kueues_words import cause_in
 from raykueue.diagnosis.queued.queues import explain_queue
 from raykueue.k8s.quantities import readable_amount
 from raykueue.kueue.flavors import describe_taint, matches_affinity, untolerated_taint
 from raykueue.kueue.labels import MAX_EXECUTION_LABEL
+from raykueue.kueue.messages import (
+    cause_in,
+    says_its_time_ran_out,
+    says_only_that_it_was_deactivated,
+)
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.workloads import Workload
 from raykueue.scheduler.obstacles import Obstacle, Shortfall
@@ -27,7 +31,7 @@ def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Expla
             return Explanation(cause, f"Kueue will not admit {'; '.join(obstacle.details)}.", EDIT)
         case Cause.BLOCKED_BY_QUEUE_HEAD:
             return _blocked(state, state.cluster_queue_name(workload), blocker)
-        case Cause.DEACTIVATED if "maximum execution time" in evicted:
+        case Cause.DEACTIVATED if says_its_time_ran_out(evicted):
             limit = f" of {workload.time_limit} seconds" if workload.time_limit else ""
             message = (
                 f"Kueue stopped it at its time limit{limit}. Raise the label "
@@ -39,7 +43,8 @@ def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Expla
                 "Its Workload has been switched off (spec.active is false), so Kueue keeps it out "
                 "of the queue."
             )
-            evicted = evicted.removeprefix("The workload is deactivated") and evicted
+            if says_only_that_it_was_deactivated(evicted):
+                evicted = ""
             step = merge_patch(*workload.target, change='{"spec":{"active":true}}')
             return Explanation(cause, f"{message} {evicted}".strip(), step)
         case Cause.REQUEUE_BACKOFF:

@@ -1,9 +1,9 @@
 """Why a Workload has no quota. The scheduler comes first, and Kueue's message second."""
 
-from raykueue.causes import Cause, Verdict
+from raykueue.causes import FLAVOR_CAUSES, Cause, Verdict
 from raykueue.diagnosis.explanation import WATCH, Explanation
 from raykueue.diagnosis.preemption import victims_in_words
-from raykueue.diagnosis.queued.kueues_words import cause_in, in_kueues_words
+from raykueue.diagnosis.queued.kueues_words import in_kueues_words
 from raykueue.diagnosis.queued.obstacles import explain
 from raykueue.diagnosis.readers import Reader
 from raykueue.diagnosis.unqueued import kueue_is_down, kueue_is_late
@@ -11,9 +11,9 @@ from raykueue.forecast.assumptions import has_hidden_rivals
 from raykueue.forecast.forecaster import Forecast, Forecaster, Start
 from raykueue.k8s import resources
 from raykueue.kueue.labels import queue_of
+from raykueue.kueue.messages import cause_in
 from raykueue.kueue.workloads import Workload
 from raykueue.scheduler.admissibility import standing_obstacle
-from raykueue.scheduler.obstacles import FLAVOR_CAUSES
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 from raykueue.text import sentence
@@ -53,7 +53,7 @@ def explain_pending(
             f"It preempts {victims_in_words(forecast.victims)}, and starts once that has stopped."
         )
         found = Explanation(Cause.WAITING_FOR_PREEMPTION, message, WATCH)
-    info = forecaster.simulation.info(workload)
+    info = forecaster.info(workload)
     if forecast.start == Start.NOW and info and has_hidden_rivals(snapshot, info.queue):
         forecast = Forecast()
     if (

@@ -9,9 +9,9 @@ from raykueue.diagnosis.readers import Reader
 from raykueue.forecast.forecaster import Forecaster
 from raykueue.forecast.simulation import Simulation
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.kueue.workloads import HOLDING, State, Workload
+from raykueue.kueue.workloads import State, Workload
 from raykueue.ray.kinds import KINDS
-from raykueue.scheduler.flavor_assigner import Against, Mode
+from raykueue.scheduler.assignment import Against, Mode
 from raykueue.text import capitalised, counted, sentence
 
 _FOR_OTHERS = (
@@ -98,16 +98,16 @@ class StuckWork:
         return self._near[key]
 
     def _needs_their_quota(self, workload: Workload) -> bool:
-        info = self._drained.info(workload)
+        info = self._drained.workloads.info(workload)
         if not (info and self._drained.snapshot.sees_work_under(info.queue.root)):
             return False
         if info.queue.root not in self._drained_trees:
             self._drained_trees.add(info.queue.root)
             stuck = self._in_tree_of(workload)
-            for each in [it for queue in info.queue.root.queues for it in queue.workloads.values()]:
+            for each in self._drained.snapshot.holders_under(info.queue.root):
                 if not (each.workload in stuck and self._is_overdue(each.workload)):
                     self._drained.snapshot.remove(each)
-        return self._drained.alone(info, Against.FREE_QUOTA).mode != Mode.FIT
+        return self._drained.assignments.alone(info, Against.FREE_QUOTA).mode != Mode.FIT
 
     @cached_property
     def _drained(self) -> Simulation:
@@ -118,7 +118,7 @@ class StuckWork:
     def _holders(self) -> dict[str, list[Workload]]:
         holders: dict[str, list[Workload]] = {}
         for each in self._forecaster.state.workloads:
-            if each.state in HOLDING:
+            if each.holds_quota:
                 holders.setdefault(each.admitting_queue, []).append(each)
         return holders
 

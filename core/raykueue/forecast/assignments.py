@@ -1,0 +1,78 @@
+"""What each Workload would get of a snapshot, remembered until that snapshot changes."""
+
+from collections.abc import Hashable
+
+from raykueue.forecast.equivalence import Equivalence
+from raykueue.forecast.fit_bounds import FitBounds
+from raykueue.forecast.shortcuts import Shortcut
+from raykueue.scheduler.assignment import Against, Assignment, Mode
+from raykueue.scheduler.flavor_assigner import FlavorAssigner, KnownClaims
+from raykueue.scheduler.snapshot import Snapshot
+from raykueue.scheduler.workload_info import WorkloadInfo
+
+
+class _Known:
+    """This is all that has been worked out for one generation of a snapshot."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.generation = snapshot.generation
+        self.assignments: dict[Hashable, Assignment] = {}
+        self.claims: dict[Hashable, KnownClaims] = {}
+        self.bounds = FitBounds(snapshot)
+        self.equivalence = Equivalence()
+
+
+class Assignments:
+    def __init__(self, snapshot: Snapshot, shortcuts: Shortcut) -> None:
+        self._snapshot = snapshot
+        self._remembers = Shortcut.KNOWN_ASSIGNMENTS in shortcuts
+        self._uses_bounds = Shortcut.FIT_BOUNDS in shortcuts
+        self._uses_equivalence = Shortcut.EQUIVALENCE in shortcuts
+        self._known = _Known(snapshot)
+
+    @property
+    def bounds(self) -> FitBounds:
+        return self._current().bounds
+
+    def can_assign(self, info: WorkloadInfo) -> bool:
+        is_sound = info.pod_sets and not any(pod_set.faults for pod_set in info.pod_sets)
+        return bool(is_sound) and self._snapshot.sees_quota_of(info.queue)
+
+    def may_fit(self, info: WorkloadInfo) -> bool:
+        """This is False only for work that is sure to fail, even by preempting."""
+        return not self._uses_bounds or self.bounds.ruled_out_at(info) is None
+
+    def representative(self, info: WorkloadInfo) -> WorkloadInfo:
+        """Gives a job that fares as this one does, as long as neither preempts."""
+        return self._current().equivalence.representative(info) if self._uses_equivalence else info
+
+    def alone(self, info: WorkloadInfo, against: Against = Against.CLUSTER) -> Assignment:
+        """Gives what it would get if no other work were waiting."""
+        known, key = self._current().assignments, (info.queue, info.shape, info.rank, against)
+        if key not in known or not self._remembers:
+            is_sure_to_fail = against != Against.IDLE_CLUSTER and not self.may_fit(info)
+            known[key] = self._assigner(info, against).best(is_sure_to_fail=is_sure_to_fail)
+        return known[key]
+
+    def nominate(self, head: WorkloadInfo) -> Assignment:
+        """Gives the head's next attempt, which goes on from the flavors that it tried last."""
+        known, key = self._current().assignments, (head, frozenset(head.resume.items()))
+        if key not in known or not self._remembers:
+            if self.can_assign(head):
+                known[key] = self._assigner(head, Against.CLUSTER).assign(head.resume)
+            else:
+                known[key] = Assignment(head.pod_sets, Mode.NO_FIT)
+        return known[key]
+
+    def _assigner(self, info: WorkloadInfo, against: Against) -> FlavorAssigner:
+        if not self._remembers:
+            return FlavorAssigner(self._snapshot, info, against)
+        # Only preemption tells one Workload's claim on an amount from another's.
+        rank = info.rank if against == Against.CLUSTER else None
+        claims = self._current().claims.setdefault((info.queue, against, rank), {})
+        return FlavorAssigner(self._snapshot, info, against, claims)
+
+    def _current(self) -> _Known:
+        if self._known.generation != self._snapshot.generation:
+            self._known = _Known(self._snapshot)
+        return self._known

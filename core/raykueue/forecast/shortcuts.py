@@ -1,0 +1,19 @@
+"""The ways in which a forecast spares itself work. Each gives just what the long way gives.
+
+A seeded test runs random clusters with each shortcut alone, and with none.
+"""
+
+from enum import Flag, auto
+
+
+class Shortcut(Flag):
+    NONE = 0
+    # An assignment is remembered until work starts or stops. See `assignments.py`.
+    KNOWN_ASSIGNMENTS = auto()
+    # Work that asks for more than preemption could free is not searched for. See `fit_bounds.py`.
+    FIT_BOUNDS = auto()
+    # Cycles in which every head is sure to fail are not run. See `failing_cycles.py`.
+    FAILING_CYCLES = auto()
+    # Jobs that differ only in what is plentiful share one answer. See `equivalence.py`.
+    EQUIVALENCE = auto()
+    ALL = KNOWN_ASSIGNMENTS | FIT_BOUNDS | FAILING_CYCLES | EQUIVALENCE

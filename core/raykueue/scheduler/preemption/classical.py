@@ -1,0 +1,113 @@
+"""Preemption with fair sharing off, as in Kueue's `pkg/scheduler/preemption/classical`."""
+
+from collections.abc import Iterable, Iterator
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+from raykueue.kueue.cluster_queues import NEVER
+from raykueue.scheduler.preemption.search import Reason, Search, Target
+from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
+from raykueue.scheduler.workload_info import WorkloadInfo
+
+
+class Ground(IntEnum):
+    """This is why a Workload is a candidate. Candidates are tried in this order."""
+
+    # It borrows outside a subtree whose own quota has room for the preemptor.
+    HIERARCHY = auto()
+    # It borrows, and so may the preemptor, so that priority has to decide.
+    PRIORITY = auto()
+    # It is in the preemptor's own ClusterQueue.
+    SAME_QUEUE = auto()
+
+
+class _Candidate(NamedTuple):
+    info: WorkloadInfo
+    ground: Ground
+    # This is the lowest node that both it and the preemptor are under.
+    common_ancestor: ResourceNode
+
+
+def classical_targets(search: Search) -> list[Target]:
+    def order(candidate: _Candidate) -> tuple[object, ...]:
+        return not candidate.info.evicted, candidate.ground, search.order(candidate.info)
+
+    candidates = sorted(_candidates(search), key=order)
+    grounds = {candidate.ground for candidate in candidates}
+    for borrows in _attempts(search, grounds):
+        for candidate in candidates:
+            if reason := _reason_to_preempt(search, candidate, borrows=borrows):
+                search.take(candidate.info, reason)
+                if search.fits(borrows=borrows):
+                    return search.fewest_targets(borrows=borrows)
+        search.give_up()
+    return []
+
+
+def _candidates(search: Search) -> Iterator[_Candidate]:
+    queue = search.preemptor.queue
+    for info in search.candidates_in(queue):
+        yield _Candidate(info, Ground.SAME_QUEUE, queue)
+    if queue.spec.preemption.reclaim_within_cohort == NEVER:
+        return
+    subtree: ResourceNode = queue
+    ground, needed = Ground.PRIORITY, search.usage
+    while cohort := subtree.parent:
+        # Once it fits the quota of a subtree, it has the better claim against all outside.
+        if all(
+            subtree.usage.get(key, 0) + size <= subtree.subtree.get(key, 0)
+            for key, size in needed.items()
+        ):
+            ground = Ground.HIERARCHY
+        needed = {key: max(0, size - subtree.local_available(key)) for key, size in needed.items()}
+        siblings = [child for child in cohort.children if child is not subtree]
+        for borrower in _borrowing_queues(search, siblings):
+            for info in search.candidates_in(borrower):
+                yield _Candidate(info, ground, cohort)
+        subtree = cohort
+
+
+def _borrowing_queues(search: Search, subtrees: Iterable[ResourceNode]) -> Iterator[QueueNode]:
+    stack = list(subtrees)
+    while stack:
+        node = stack.pop()
+        if search.is_borrowing(node):
+            stack += node.children
+            if isinstance(node, QueueNode) and node.is_active:
+                yield node
+
+
+def _attempts(search: Search, grounds: set[Ground]) -> list[bool]:
+    """Gives, for each attempt in turn, whether the preemptor may end up borrowing."""
+    queue = search.preemptor.queue
+    may_not_preempt_to_borrow = queue.spec.preemption.borrow_within_cohort == NEVER
+    is_full = any(queue.usage.get(key, 0) >= queue.quota(key).nominal for key in search.lacking)
+    if grounds <= {Ground.SAME_QUEUE} or (may_not_preempt_to_borrow and is_full):
+        return [True]
+    if may_not_preempt_to_borrow and Ground.HIERARCHY not in grounds:
+        return [False, True]
+    return [True, False]
+
+
+def _reason_to_preempt(search: Search, candidate: _Candidate, *, borrows: bool) -> Reason | None:
+    if candidate.ground == Ground.SAME_QUEUE:
+        return Reason.IN_CLUSTER_QUEUE
+    # The victims that were taken before it may have ended its borrowing.
+    for node in candidate.info.queue.lineage():
+        if node is candidate.common_ancestor:
+            break
+        if not search.is_borrowing(node):
+            return None
+    if candidate.ground == Ground.HIERARCHY:
+        return Reason.RECLAMATION
+    if _may_preempt_while_borrowing(search.preemptor, candidate.info):
+        return Reason.RECLAIM_WHILE_BORROWING
+    return None if borrows else Reason.RECLAMATION
+
+
+def _may_preempt_while_borrowing(preemptor: WorkloadInfo, candidate: WorkloadInfo) -> bool:
+    policies = preemptor.queue.spec.preemption
+    if policies.borrow_within_cohort == NEVER or candidate.priority >= preemptor.priority:
+        return False
+    threshold = policies.max_priority_threshold
+    return threshold is None or candidate.priority <= threshold

@@ -1,0 +1,107 @@
+"""What classical and fair preemption share: the candidates, their order, and the victims so far."""
+
+from collections.abc import Callable, Collection
+from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from raykueue.kueue.cluster_queues import NEVER, Policy
+from raykueue.kueue.cohorts import FlavorResource
+from raykueue.scheduler.quota_tree import QueueNode, ResourceNode, Usage
+from raykueue.scheduler.snapshot import Snapshot
+from raykueue.scheduler.workload_info import WorkloadInfo
+
+
+class Reason(StrEnum):
+    IN_CLUSTER_QUEUE = "InClusterQueue"
+    RECLAMATION = "InCohortReclamation"
+    FAIR_SHARING = "InCohortFairSharing"
+    RECLAIM_WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
+
+
+class Target(NamedTuple):
+    victim: WorkloadInfo
+    reason: Reason
+
+
+def policy_allows(preemptor: WorkloadInfo, candidate: WorkloadInfo) -> bool:
+    policies = preemptor.queue.spec.preemption
+    is_own = candidate.queue is preemptor.queue
+    policy = policies.within_cluster_queue if is_own else policies.reclaim_within_cohort
+    if policy in (NEVER, Policy.ANY):
+        return policy == Policy.ANY
+    if policy == Policy.LOWER_OR_NEWER and candidate.priority == preemptor.priority:
+        return candidate.queued_at > preemptor.queued_at
+    return candidate.priority < preemptor.priority
+
+
+class Search(Struct):
+    """One search for victims. It has to end in `fewest_targets` or `give_up`.
+
+    Each victim is taken out of the snapshot as it is chosen, and those two put them all back.
+    """
+
+    snapshot: Snapshot
+    preemptor: WorkloadInfo
+    usage: Usage
+    # These are the parts of `usage` that do not fit as things stand.
+    lacking: Collection[FlavorResource]
+    has_nodes: Callable[[], bool] = lambda: True
+    _targets: list[Target] = []
+
+    def is_borrowing(self, node: ResourceNode) -> bool:
+        return any(map(node.borrowed, self.lacking))
+
+    def candidates_in(self, queue: QueueNode) -> list[WorkloadInfo]:
+        return [
+            holder
+            for holder in self.snapshot.holders_in(queue)
+            if holder.admission
+            and not holder.admission.usage.keys().isdisjoint(self.lacking)
+            and policy_allows(self.preemptor, holder)
+        ]
+
+    def order(self, candidate: WorkloadInfo, *, by_past_usage: bool = True) -> tuple[object, ...]:
+        """First come those that are stopping, then other queues', low priority, and the newest."""
+        assert candidate.admission
+        state, is_own = self.snapshot.state, candidate.queue is self.preemptor.queue
+        counts_past_usage = by_past_usage and (is_own or state.fair_sharing)
+        return (
+            not candidate.evicted,
+            is_own,
+            -self.snapshot.past_usage(candidate) if counts_past_usage else 0,
+            candidate.priority,
+            state.taken_at - candidate.admission.at,
+            candidate.workload.uid,
+        )
+
+    def take(self, candidate: WorkloadInfo, reason: Reason) -> None:
+        self.snapshot.refund(candidate)
+        self._targets.append(Target(candidate, reason))
+
+    def fits(self, *, borrows: bool) -> bool:
+        queue = self.preemptor.queue
+        for key, size in self.usage.items():
+            if size > queue.available(key):
+                return False
+            if not borrows and queue.usage.get(key, 0) + size > queue.quota(key).nominal:
+                return False
+        return self.has_nodes()
+
+    def fewest_targets(self, *, borrows: bool) -> list[Target]:
+        """Spares each victim that the later ones made unnecessary, and gives the rest."""
+        for target in reversed(self._targets[:-1]):
+            self.snapshot.charge(target.victim)
+            if self.fits(borrows=borrows):
+                self._targets.remove(target)
+            else:
+                self.snapshot.refund(target.victim)
+        targets = self._targets
+        self.give_up()
+        return targets
+
+    def give_up(self) -> None:
+        for victim, _ in self._targets:
+            self.snapshot.charge(victim)
+        self._targets = []
