@@ -105,7 +105,12 @@ def certificates_in(bundle: bytes) -> list[x509.Certificate]:
 
 
 def _unsigned(
-    subject: x509.Name, key: ec.EllipticCurvePrivateKey, now: datetime, life: timedelta, is_ca: bool
+    subject: x509.Name,
+    key: ec.EllipticCurvePrivateKey,
+    now: datetime,
+    life: timedelta,
+    *,
+    is_ca: bool,
 ) -> x509.CertificateBuilder:
     usage = x509.KeyUsage(
         digital_signature=True,

@@ -84,7 +84,8 @@ class Keeper:
         if repaired:
             log("published the CA bundle")
         if repaired or data["ca.crt"] != self._published:
-            self._published, self._settles_at = data["ca.crt"], time.monotonic() + _SETTLE_SECONDS
+            self._published = data["ca.crt"]
+            self._settles_at = time.monotonic() + _SETTLE_SECONDS
         if (unsettled := self._settles_at - time.monotonic()) > 0:
             return unsettled
         self._serving.serve(data["tls.crt"], data["tls.key"])

@@ -22,7 +22,8 @@ def renewed(
     ca = KeyPair.read(data.get("ca.crt", b""), data.get("ca.key", b""))
     if not ca or issuing.is_due(ca.certificate, now):
         # Replicas may still serve a leaf whose CA is gone from a corrupt or deleted Secret.
-        ca, trusted = issuing.new_ca(now), trusted + issuing.certificates_in(published)
+        ca = issuing.new_ca(now)
+        trusted = trusted + issuing.certificates_in(published)
     elif now > ca.certificate.not_valid_before_utc + issuing.BACKDATING + OVERLAP:
         trusted = []
     leaf = KeyPair.read(data.get("tls.crt", b""), data.get("tls.key", b""))

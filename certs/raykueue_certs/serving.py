@@ -36,7 +36,9 @@ class ServingCertificate:
                 context.load_cert_chain(file.name, password="")
         except (ssl.SSLError, ValueError):
             raise RaykueueError("tls.crt and tls.key are not a certificate and its key") from None
-        self._current, self._pair, self.expires = context, (certificate, key), expires
+        self._current = context
+        self._pair = (certificate, key)
+        self.expires = expires
         log("serving certificate", expires=expires)
 
     def _use_current(self, connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:

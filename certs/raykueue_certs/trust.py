@@ -40,7 +40,8 @@ class Trust:
 
     def publish(self, bundle: bytes) -> bool:
         """Whether anything had to change. A write since the reading makes it conflict."""
-        encoded, changed = base64.b64encode(bundle).decode(), False
+        encoded = base64.b64encode(bundle).decode()
+        changed = False
         for resource, configuration in self._configurations.items():
             if stale := [
                 {"name": hook["name"], "clientConfig": {"caBundle": encoded}}

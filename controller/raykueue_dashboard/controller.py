@@ -91,7 +91,8 @@ class Controller:
             self._changed.wait(1)
             self._changed.clear()
             if time.monotonic() > resync_at:
-                self._done, resync_at = {}, time.monotonic() + _RESYNC_SECONDS
+                self._done = {}
+                resync_at = time.monotonic() + _RESYNC_SECONDS
             # With a list missing, a live owner would look deleted.
             if all(informer.synced for informer in informers):
                 self._pass()
@@ -135,7 +136,8 @@ class Controller:
         for informer in self._made.values():
             for each in informer.values():
                 made.setdefault(each.owner_uid, set()).add(each)
-        policies, peers = self._made[resources.NETWORK_POLICIES], self._current_peers()
+        policies = self._made[resources.NETWORK_POLICIES]
+        peers = self._current_peers()
         return {
             owner.uid: _Plan(
                 owner,

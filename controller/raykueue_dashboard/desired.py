@@ -99,7 +99,8 @@ def network_policy(owner: Owner, clusters: Sequence[str], peers: Peers) -> Obj:
     if owner.kind != "RayCluster" and owner.has_pod_labels:
         key, values = proxy.POD_LABEL, [owner.names.stem]
     else:
-        key, values = CLUSTER_LABEL, _or_placeholder(owner, clusters)
+        key = CLUSTER_LABEL
+        values = _or_placeholder(owner, clusters)
     own_pods = {"matchExpressions": [{"key": key, "operator": "In", "values": values}]}
     callers: list[Obj] = []
     if peers.kuberay_namespaces:

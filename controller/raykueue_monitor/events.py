@@ -24,13 +24,16 @@ from raykueue_monitor.guard import Guard
 # A cause has to last this long. Every new job lacks a Workload for a moment.
 _SETTLES_SECONDS = 1
 # Writes a second, of changes of cause and of all the rest.
-_NEWS_RATE, _UPKEEP_RATE = 50, 20
+_NEWS_RATE = 50
+_UPKEEP_RATE = 20
 # For one object.
-_MOST_WRITES, _WITHIN_SECONDS = 10, 600
+_MOST_WRITES = 10
+_WITHIN_SECONDS = 600
 _SCAN_SECONDS = 10
 _RETRY_SECONDS = 1
 # Newer numbers are written after a minute, and later the further back in line the work is.
-_NUMBERS_AFTER, _FOR_EACH_PLACE = timedelta(minutes=1), timedelta(seconds=10)
+_NUMBERS_AFTER = timedelta(minutes=1)
+_FOR_EACH_PLACE = timedelta(seconds=10)
 
 # A namespace and a UID. Anyone can write an Event that gives the UID of another namespace's work.
 _Key = tuple[str, str]
@@ -62,7 +65,9 @@ class _Subject:
 
 class EventWriter:
     def __init__(self, api: Api, is_up_to_date: Callable[[], bool], guard: Guard) -> None:
-        self._api, self._is_up_to_date, self._guard = api, is_up_to_date, guard
+        self._api = api
+        self._is_up_to_date = is_up_to_date
+        self._guard = guard
         self._lock = threading.Condition()
         self._subjects: dict[_Key, _Subject] = {}
         self._has_recalled = self._has_all = False
@@ -80,7 +85,8 @@ class EventWriter:
         found = [each for page in pages for each in page.items if each]
         for key, report, count in sorted(found, key=lambda each: each[1].at):
             subject = self._subjects.setdefault(key, _Subject())
-            subject.written, subject.counts[report.cause] = report if report.basis else None, count
+            subject.written = report if report.basis else None
+            subject.counts[report.cause] = count
         self._has_recalled = True
 
     def has_all(self) -> None:
@@ -88,7 +94,8 @@ class EventWriter:
         with self._lock:
             if not self._has_all:
                 self._subjects = {key: it for key, it in self._subjects.items() if it.about}
-                self._has_all, self._scan_due = True, time.monotonic() + _SETTLES_SECONDS
+                self._has_all = True
+                self._scan_due = time.monotonic() + _SETTLES_SECONDS
                 self._lock.notify()
 
     def want(self, work: Work, report: Report | None) -> None:
@@ -101,7 +108,9 @@ class EventWriter:
                 "apiVersion": work.obj["apiVersion"],
                 "uid": uid_of(work.obj),
             }
-            last, subject.wanted, subject.has_ended = subject.wanted, report, work.state in ENDED
+            last = subject.wanted
+            subject.wanted = report
+            subject.has_ended = work.state in ENDED
             if not subject.has_news:
                 self._news.pop(key, None)
             elif self._has_all and _gist(last) != _gist(report):
@@ -137,7 +146,8 @@ class EventWriter:
                     del self._news[key]
                     rate = _NEWS_RATE
                 elif self._upkeep:
-                    key, rate = self._upkeep.popleft(), _UPKEEP_RATE
+                    key = self._upkeep.popleft()
+                    rate = _UPKEEP_RATE
                 else:
                     self.fault = ""
                     wake = min([self._scan_due, *self._news.values()])
@@ -149,7 +159,8 @@ class EventWriter:
                     return key, subject, rate
 
     def _scan(self) -> None:
-        now, self._scan_due = datetime.now(UTC), time.monotonic() + _SCAN_SECONDS
+        now = datetime.now(UTC)
+        self._scan_due = time.monotonic() + _SCAN_SECONDS
         due = {
             key: each.written.at if each.written else NO_TIME
             for key, each in self._subjects.items()
@@ -159,7 +170,9 @@ class EventWriter:
 
     def _write(self, key: _Key, subject: _Subject) -> bool:
         """False if it is worth trying again."""
-        now, wanted, written = datetime.now(UTC), subject.wanted, subject.written
+        now = datetime.now(UTC)
+        wanted = subject.wanted
+        written = subject.written
         if not (report := wanted._replace(at=now) if wanted else written and written.withdrawn()):
             return True
         count, first_at = subject.counts.get(report.cause, (0, now))
@@ -173,7 +186,8 @@ class EventWriter:
                 self.fault = str(error)
                 return False
         with self._lock:
-            self.fault, subject.written = "", report if wanted else None
+            self.fault = ""
+            subject.written = report if wanted else None
             subject.counts[report.cause] = count, first_at
             subject.writes = (*subject.writes, time.monotonic())[-_MOST_WRITES:]
             # What is wanted may have gone back, meanwhile, to what this replaced.

@@ -30,12 +30,14 @@ class _Account:
 
 class Ledger:
     def __init__(self, metrics: Metrics) -> None:
-        self._metrics, self._accounts = metrics, dict[Key, _Account]()
+        self._metrics = metrics
+        self._accounts = dict[Key, _Account]()
         self._started_at = datetime.now(UTC)
 
     def enter(self, state: ClusterState, key: Key, obj: Obj | None) -> None:
         """`obj` is the next version of that Workload, or None once it is deleted."""
-        account, workload = self._accounts.get(key), read_workload(obj) if obj else None
+        account = self._accounts.get(key)
+        workload = read_workload(obj) if obj else None
         if account and not (workload and workload.uid == account.uid):
             self._close(state, self._accounts.pop(key), read_workload(account.obj), "Deleted")
             self._metrics.forget_workload(account.uid)
@@ -76,7 +78,8 @@ class Ledger:
             return
         seconds = _seconds_run(before, after.eviction.since)
         if seconds is not None:
-            account.last_run, account.earlier_seconds = seconds + account.earlier_seconds, 0
+            account.last_run = seconds + account.earlier_seconds
+            account.earlier_seconds = 0
         self._metrics.count_eviction(before, after.eviction.reason, seconds or 0)
 
     def _close(
@@ -86,7 +89,8 @@ class Ledger:
         is_scale_up = (workload.namespace, workload.replaces) in self._accounts
         if was_closed or was_replaced(workload) or (is_scale_up and not workload.admitted_at):
             return
-        began, seconds = workload.admitted_at, ran_for(workload, datetime.now(UTC))
+        began = workload.admitted_at
+        seconds = ran_for(workload, datetime.now(UTC))
         if seconds is None and not workload.eviction:
             seconds = _seconds_run(workload, workload.deleted_at)
         seconds = account.last_run if seconds is None else seconds + account.earlier_seconds

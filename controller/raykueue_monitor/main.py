@@ -48,7 +48,8 @@ def serve(
 ) -> None:
     """Explain Ray work in Events, and count it in metrics. Nothing but Events is written."""
     api = Api(Client(ConnectionFlags(kubeconfig)), rediscovers=True)
-    listener, monitor = bound(host, port), Monitor(api, stuck_after, watch_seconds)
+    listener = bound(host, port)
+    monitor = Monitor(api, stuck_after, watch_seconds)
     REGISTRY.register(monitor.metrics)
     monitor.start()
     config = uvicorn.Config(

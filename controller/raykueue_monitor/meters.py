@@ -24,10 +24,12 @@ class Meters:
 
     def pause(self) -> None:
         """While the cluster cannot be seen, nobody knows whether the rates still hold."""
-        self._counted, self._resumed_at = self._now(), None
+        self._counted = self._now()
+        self._resumed_at = None
 
     def resume(self) -> None:
-        self._counted, self._resumed_at = self._now(), time.monotonic()
+        self._counted = self._now()
+        self._resumed_at = time.monotonic()
 
     def set_rates(self, group: Hashable, rates: Mapping[Series, float]) -> None:
         """In place of the group's earlier ones. A rate of 0 makes a series be there at 0."""

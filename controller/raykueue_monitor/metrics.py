@@ -27,7 +27,8 @@ from raykueue_monitor.meters import Meters, Series
 
 _TEAM = "cluster_queue", "namespace"
 _WHY = *_TEAM, "cause", "verdict"
-_HELD, _OWNED = (*_TEAM, "flavor", "resource"), ("cluster_queue", "flavor", "resource")
+_HELD = (*_TEAM, "flavor", "resource")
+_OWNED = ("cluster_queue", "flavor", "resource")
 # Each name has raykueue_ before it. docs/monitor.md says more of each.
 FAMILIES = {
     "waiting_work": (_WHY, "Ray work that waits for quota, or for a Workload."),
@@ -49,7 +50,8 @@ FAMILIES = {
     "monitor_up_to_date": ((), "1 while /readyz passes."),
     "monitor_failures_total": ((), "How often a diagnosis, a log line or an Event has failed."),
 }
-_LOOP_PREEMPTIONS, _LOOP_SECONDS = 3, 1800
+_LOOP_PREEMPTIONS = 3
+_LOOP_SECONDS = 1800
 # A series for a reason that is not known beforehand could not start at 0.
 _OTHER_REASON = "Other"
 
@@ -65,7 +67,9 @@ class _Standing(NamedTuple):
 
 class Metrics(Collector):
     def __init__(self, is_up_to_date: Callable[[], bool]) -> None:
-        self._is_up_to_date, self._lock, self._meters = is_up_to_date, threading.Lock(), Meters()
+        self._is_up_to_date = is_up_to_date
+        self._lock = threading.Lock()
+        self._meters = Meters()
         self._standings: dict[str, _Standing] = {}
         self._of_trees: dict[str, dict[Series, float]] = {}
         # By a Workload's UID: its queue and namespace, and when it was last preempted.
@@ -79,7 +83,7 @@ class Metrics(Collector):
             for before, after in changes:
                 uid = uid_of(next(filter(None, (after, before))).work.obj)
                 last = self._standings.pop(uid, None)
-                standing = after and _standing(diagnoser, after, last, bool(before))
+                standing = after and _standing(diagnoser, after, last, is_known=bool(before))
                 if standing and (standing.since or standing.outside_quota):
                     self._standings[uid] = standing
                 is_idle = standing and "not_running" in standing.since
@@ -143,7 +147,8 @@ class Metrics(Collector):
         return iter(families.values())
 
     def _of_work(self) -> dict[Series, float]:
-        values, now = defaultdict[Series, float](float), datetime.now(UTC)
+        values = defaultdict[Series, float](float)
+        now = datetime.now(UTC)
         for labels, since, outside_quota in self._standings.values():
             for name, at in since.items():
                 values[f"{name}_work", *labels] += 1
@@ -158,9 +163,11 @@ class Metrics(Collector):
 
 
 def _standing(
-    diagnoser: Diagnoser, row: Diagnosis, last: _Standing | None, is_known: bool
+    diagnoser: Diagnoser, row: Diagnosis, last: _Standing | None, *, is_known: bool
 ) -> _Standing:
-    work, now, since = row.work, diagnoser.state.taken_at, {}
+    work = row.work
+    now = diagnoser.state.taken_at
+    since = {}
     if work.waiting:
         since["waiting"] = work.waiting.waiting_since
     elif work.state in (State.SUSPENDED, State.DEACTIVATED) and row.cause and work.queue:

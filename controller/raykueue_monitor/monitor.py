@@ -105,7 +105,8 @@ class Monitor:
         self._events.has_all()
         if self._fault:
             log("up to date")
-        self._fault, self.absent = "", list(absent_products(state))
+        self._fault = ""
+        self.absent = list(absent_products(state))
 
     def _review(self, part: Part) -> bool:
         """False if it failed."""

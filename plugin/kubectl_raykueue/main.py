@@ -14,7 +14,8 @@ from kubectl_raykueue.cli.definitions import cli
 from raykueue.errors import RaykueueError
 
 # As a shell reports SIGINT and SIGPIPE.
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -34,7 +34,7 @@ class Request(BaseModel):
     operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
     namespace: str = ""
     sub_resource: str = Field("", alias="subResource")
-    dry_run: bool | None = Field(False, alias="dryRun")
+    dry_run: bool | None = Field(default=False, alias="dryRun")
     user: _User = Field(default_factory=_User, alias="userInfo")
     # Raw, so that fields unknown to us survive.
     obj: dict[Any, Any] | None = Field(None, alias="object")

@@ -49,4 +49,5 @@ class ImpatientProtocol(HttpToolsProtocol):
         ImpatientProtocol._unanswered_in_all -= self._unanswered
         if self._deadline:
             self._deadline.cancel()
-        self._unanswered, self._deadline = 0, None
+        self._unanswered = 0
+        self._deadline = None

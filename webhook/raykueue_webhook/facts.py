@@ -67,7 +67,7 @@ class CachedFacts:
     def ready(self) -> bool:
         return self._queues.synced and (self._config.synced or _is_forbidden(self._config.failure))
 
-    def local_queues(self, namespace: str, confirmed: bool = False) -> NamespaceQueues:
+    def local_queues(self, namespace: str, *, confirmed: bool = False) -> NamespaceQueues:
         if confirmed or not self._queues.current:
             raise NeedsLiveQueues
         slot = self._summaries.setdefault(namespace, [])
@@ -127,7 +127,7 @@ class LiveFacts:
         self._cache = cache
         self._queues = queues
 
-    def local_queues(self, namespace: str, confirmed: bool = False) -> NamespaceQueues:
+    def local_queues(self, namespace: str, *, confirmed: bool = False) -> NamespaceQueues:
         return self._queues()
 
     def kueue_manages(self, namespace: str) -> bool:

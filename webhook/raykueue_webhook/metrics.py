@@ -39,7 +39,7 @@ def follow(informers: list[Informer[Any]], certificate: ServingCertificate) -> N
 
 
 def count(
-    phase: str, kind: str, outcome: Outcome, settings: RuleSettings, is_dry_run: bool
+    phase: str, kind: str, outcome: Outcome, settings: RuleSettings, *, is_dry_run: bool
 ) -> None:
     if is_dry_run:
         _DRY_RUNS.labels(phase, kind).inc()

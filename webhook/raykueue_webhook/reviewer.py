@@ -60,7 +60,7 @@ class Reviewer:
             outcome = self._run(phase, request, self._cache)
         except NeedsLiveRead as need:
             outcome = await self._run_live(phase, request, need)
-        metrics.count(phase, kind, outcome, self._settings, bool(request.dry_run))
+        metrics.count(phase, kind, outcome, self._settings, is_dry_run=bool(request.dry_run))
         # A fault is a fault, whatever another rule would have said.
         if outcome.undecided and not outcome.errors:
             raise CannotDecide("; ".join(f"{k}: {error}" for k, error in outcome.undecided.items()))
@@ -107,8 +107,9 @@ def _log(request: Request, outcome: Outcome) -> None:
     """Rules and field paths only. Messages can quote values, so they stay out."""
     errors = outcome.errors
     results = errors or outcome.changes or outcome.findings
+    event = "changed" if outcome.changes else "warned"
     log(
-        "denied" if errors else "changed" if outcome.changes else "warned",
+        "denied" if errors else event,
         operation=request.operation,
         kind=request.kind.kind,
         namespace=request.namespace,

@@ -17,7 +17,8 @@ class SharedReads(Generic[T]):
     """A read starts after all that share it have asked, so it shows all that was written before."""
 
     def __init__(self, read: Callable[[str], T], threads: Executor) -> None:
-        self._read, self._threads = read, threads
+        self._read = read
+        self._threads = threads
         self._askers: dict[str, list[asyncio.Future[Future[T]]]] = {}
         self._servers: dict[str, asyncio.Task[None]] = {}
 
@@ -36,7 +37,7 @@ class SharedReads(Generic[T]):
             for turn in (each for each in askers if not each.cancelled()):
                 turn.set_result(read)
             await _ended(read, _PATIENCE_SECONDS)
-            if askers[1:] or key in self._askers:
+            if len(askers) > 1 or key in self._askers:
                 await asyncio.sleep(_GATHER_SECONDS)
         del self._servers[key]
 

@@ -24,7 +24,7 @@ class NotServed(ApiError):
 class Api:
     """A long-running program sets `rediscovers`, so that it notices CRDs that come later."""
 
-    def __init__(self, client: Client, rediscovers: bool = False) -> None:
+    def __init__(self, client: Client, *, rediscovers: bool = False) -> None:
         self.client = client
         self._rediscovers = rediscovers
         self._plurals: dict[str, frozenset[str]] = {}
@@ -70,7 +70,8 @@ class Api:
         named = {"kind": resource.kind, "apiVersion": resource.api_version()}
         each = (lambda obj: keep(obj | named)) if resource.built_in else keep
         # A command saves a round trip by trying each version without asking which are served.
-        for version in self.served_versions(resource) if self._rediscovers else resource.versions:
+        versions = self.served_versions(resource) if self._rediscovers else resource.versions
+        for version in versions:
             try:
                 return self.client.list(
                     self.path(resource, namespace, version=version), query, each, parsed_as

@@ -147,7 +147,8 @@ class Client:
         silence: float | None,
     ) -> urllib3.BaseHTTPResponse:
         parameters = urlencode({key: value for key, value in (query or {}).items() if value})
-        url, client = f"{self.server}{path}?{parameters}".removesuffix("?"), None
+        url = f"{self.server}{path}?{parameters}".removesuffix("?")
+        client = None
         # A 401 gets one more try, with the credential plugin run again.
         for _ in range(2):
             client = self._current(refused=client)

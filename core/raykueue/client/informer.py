@@ -41,7 +41,8 @@ class Informer(Generic[T]):
     ) -> None:
         self.resource = resource
         self._api = api
-        self._project, self._parsed_as = project, parsed_as
+        self._project = project
+        self._parsed_as = parsed_as
         self._namespace = namespace
         self._query = query or {}
         self._on_change = on_change
@@ -72,7 +73,9 @@ class Informer(Generic[T]):
         self.stop()
         new = copy.copy(self)
         new._store = {each: self.in_namespace(each) for each in self.namespaces()}
-        new._stopped, new.tried, new.current = threading.Event(), threading.Event(), False
+        new._stopped = threading.Event()
+        new.tried = threading.Event()
+        new.current = False
         return new
 
     def get(self, namespace: str, name: str) -> T | None:
@@ -122,14 +125,17 @@ class Informer(Generic[T]):
         version = ""
 
         def keep(obj: Obj) -> None:
-            namespace, name = namespace_of(obj), name_of(obj)
+            namespace = namespace_of(obj)
+            name = name_of(obj)
             # Keeping what has not changed spares a second copy of everything.
-            old, new = self.get(namespace, name), self._project(obj)
+            old = self.get(namespace, name)
+            new = self._project(obj)
             store.setdefault(namespace, {})[name] = old if old is not None and old == new else new
 
         pages = self._api.pages(self.resource, self._namespace, self._query, keep, self._parsed_as)
         for page in pages:
-            version, self.version = text_at(page.metadata, "resourceVersion"), page.version
+            version = text_at(page.metadata, "resourceVersion")
+            self.version = page.version
         self.failure = None
         self._replace(store)
         self.tried.set()
@@ -138,11 +144,13 @@ class Informer(Generic[T]):
     def _replace(self, store: dict[str, dict[str, T]]) -> None:
         old, self._store = self._store, store
         for namespace in old.keys() | store.keys():
-            before, after = old.get(namespace, {}), store.get(namespace, {})
+            before = old.get(namespace, {})
+            after = store.get(namespace, {})
             for name in before.keys() | after.keys():
                 if before.get(name) != after.get(name):
                     self._on_change(namespace, name)
-        self.synced, self.heard_at = True, time.monotonic()
+        self.synced = True
+        self.heard_at = time.monotonic()
 
     def _watch(self, version: str) -> str:
         seconds = round(self._watch_seconds * random.uniform(1, 1.25))
@@ -173,8 +181,9 @@ class Informer(Generic[T]):
             raise ApiError(410, "the watch ended early")
         return version
 
-    def _record(self, obj: Obj, deleted: bool) -> None:
-        namespace, name = namespace_of(obj), name_of(obj)
+    def _record(self, obj: Obj, *, deleted: bool) -> None:
+        namespace = namespace_of(obj)
+        name = name_of(obj)
         names = self._store.setdefault(namespace, {})
         if deleted:
             names.pop(name, None)

@@ -35,7 +35,9 @@ class Kubeconfig:
         named = (text_at(each, "current-context") for each in self._files.config_files.values())
         context = self._entry("context", flags.context or next(filter(None, named), ""))
         cluster = self._entry("cluster", flags.cluster or text_at(context, "cluster"))
-        user = self._entry("user", flags.user or text_at(context, "user"), bool(flags.user))
+        user = self._entry(
+            "user", flags.user or text_at(context, "user"), required=bool(flags.user)
+        )
         self.cluster, self.user = _with_flags(cluster, user, flags)
         in_pod = bool(os.environ.get("KUBERNETES_SERVICE_HOST")) and _POD_TOKEN.exists()
         if not (self.cluster.get("server") or in_pod):
@@ -49,7 +51,8 @@ class Kubeconfig:
 
     def log_in(self) -> tuple[Configuration, float]:
         """A configuration with fresh credentials, and the time at which they run out."""
-        configuration, cluster = Configuration(), self.cluster
+        configuration = Configuration()
+        cluster = self.cluster
         try:
             if not cluster.get("server"):
                 load_incluster_config(configuration)
@@ -81,7 +84,7 @@ class Kubeconfig:
         is_renewed = path or "auth-provider" in user
         return user, time.time() + _REREAD_SECONDS if is_renewed else math.inf
 
-    def _entry(self, section: str, name: str, required: bool = True) -> Obj:
+    def _entry(self, section: str, name: str, *, required: bool = True) -> Obj:
         """With its paths made absolute, as they are relative to the file that holds it."""
         merged = self._files.config
         found = name and merged and merged[f"{section}s"].get_with_name(name, safe=True)
@@ -89,7 +92,8 @@ class Kubeconfig:
             if name and required:
                 raise RaykueueError(f'the kubeconfig has no {section} "{name}"')
             return {}
-        entry, folder = map_at(found.value, section), Path(found.path).absolute().parent
+        entry = map_at(found.value, section)
+        folder = Path(found.path).absolute().parent
         entry = entry | {
             key: str(folder / entry[key]) for key in _FILE_FIELDS if text_at(entry, key)
         }
@@ -121,7 +125,8 @@ def _merged(flags: ConnectionFlags) -> KubeConfigMerger:
 
 
 def _with_flags(cluster: Obj, user: Obj, flags: ConnectionFlags) -> tuple[Obj, Obj]:
-    cluster, user = dict(cluster), dict(user)
+    cluster = dict(cluster)
+    user = dict(user)
     if flags.certificate_authority or flags.insecure_skip_tls_verify:
         cluster["certificate-authority"] = flags.certificate_authority
         cluster["certificate-authority-data"] = None

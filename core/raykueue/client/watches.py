@@ -45,15 +45,19 @@ class Watches:
         on_change: OnChange,
         watch_seconds: int = WATCH_SECONDS,
     ) -> None:
-        self._api, self._trim, self._watch_seconds = api, trim, watch_seconds
-        self._tell, self._on_change = tell, on_change
+        self._api = api
+        self._trim = trim
+        self._watch_seconds = watch_seconds
+        self._tell = tell
+        self._on_change = on_change
         self._informers: dict[Read, Informer[Obj]] = {}
         self._listings: dict[Read, Listing] = {}
         # The informers that have changed since their listing was made.
         self._outdated: set[Read] = set()
         self._singles_due: dict[Read, float] = {}
         self._changed = threading.Event()
-        self._heard_at, self._stale = datetime.now(UTC), ""
+        self._heard_at = datetime.now(UTC)
+        self._stale = ""
         self._prober: object = None
 
     @property
@@ -72,7 +76,8 @@ class Watches:
 
     def states(self, needs: Sequence[Needs]) -> Iterator[ClusterState]:
         """Only the first can fail for a server that is away. None is made from stale lists."""
-        state, self._stale = self._state(needs), ""
+        state = self._state(needs)
+        self._stale = ""
         self._prober = self._prober or in_background(self._keep_probing)
         while True:
             self._keep_only(state.listings)
@@ -113,7 +118,8 @@ class Watches:
         self._changed.set()
 
     def _from_informer(self, read: Read) -> Listing:
-        informer, last = self._informers[read], self._listings.get(read) or Listing()
+        informer = self._informers[read]
+        last = self._listings.get(read) or Listing()
         informer.tried.wait()
         failure = informer.failure
         is_relisting = informer.synced and getattr(failure, "status", None) in (404, 410)

@@ -58,15 +58,26 @@ class Diagnosis(NamedTuple):
     def cause(self) -> Cause | None:
         return self.explanation.cause if self.explanation else None
 
+    @property
+    def waits_for_room(self) -> bool:
+        found = self.explanation
+        return bool(found and found.cause in WAITS_FOR_ROOM and found.verdict == Verdict.WAIT)
+
 
 class Diagnoser:
     """With `is_discreet`, an answer names nothing outside its own work's namespace."""
 
     def __init__(
-        self, state: ClusterState, stuck_after: timedelta = STUCK_AFTER, is_discreet: bool = False
+        self,
+        state: ClusterState,
+        stuck_after: timedelta = STUCK_AFTER,
+        *,
+        is_discreet: bool = False,
     ) -> None:
-        self.state, self.patience = state, Patience(state.taken_at, stuck_after)
-        self.chains, self._is_discreet = Chains(state), is_discreet
+        self.state = state
+        self.patience = Patience(state.taken_at, stuck_after)
+        self.chains = Chains(state)
+        self._is_discreet = is_discreet
         self.notices: dict[str, None] = {}
         self.no_times: dict[Workload, NoTime] = {}
         self._walker = ChainWalker(state, self.chains, self.patience)
@@ -77,60 +88,54 @@ class Diagnoser:
 
     def diagnose(self, work: Work) -> Diagnosis:
         state, waiting = self.state, work.waiting
-        local = state.local_queues.get((work.namespace, work.queue))
-        name = (work.workload and work.workload.admitting_queue) or (local and local.cluster_queue)
         explanation = self._explain(work, waiting)
         position = self.forecaster.order.position(waiting) if waiting else None
-        queue = state.cluster_queues.get(name or "")
         if work.workload and (fault := state.why_unreadable(waiting or work.workload)):
             self.notices[fault] = None
+
         reported_at = None
         if report := report_on(state, self.chains, work):
-            own = explanation, position
-            explanation, position = (
-                report.instead_of(state, work, explanation),
-                position or report.position,
-            )
-            reported_at = report.at if own != (explanation, position) else None
+            reported = report.instead_of(state, work, explanation), position or report.position
+            if reported != (explanation, position):
+                explanation, position = reported
+                reported_at = report.at
+
+        cluster_queue = self._cluster_queue_of(work)
+        queue = state.cluster_queues.get(cluster_queue)
         if waiting and not position and queue and queue.orders_by_past_usage:
             notice = "orders work by past usage, so only Kueue's visibility API can give positions"
-            self.notices[f"ClusterQueue {name} {notice}"] = None
-        sees_clusters = work.clusters or (
-            state.sees(resources.RAY_CLUSTERS, work.namespace) and not work.is_remote
-        )
+            self.notices[f"ClusterQueue {cluster_queue} {notice}"] = None
         return Diagnosis(
-            work,
-            name or None,
-            position,
-            self.requests(work, work.workload),
-            explanation,
-            work.workers if sees_clusters else worker_counts(work.obj, None),
-            self.outside_quota(work),
-            preemptor(state, work.workload.preemptor_uids) if work.workload else None,
+            work=work,
+            cluster_queue=cluster_queue or None,
+            position=position,
+            requests=self.requests(work, work.workload),
+            explanation=explanation,
+            workers=self._workers_of(work),
+            outside_quota=self.outside_quota(work),
+            preemptor=preemptor(state, work.workload.preemptor_uids) if work.workload else None,
             reported_at=reported_at,
         )
 
     def with_starts(self, rows: Sequence[Diagnosis]) -> list[Diagnosis]:
-        asked = [
-            row.work.waiting
-            for row in rows
-            if row.work.waiting
-            and row.cause in WAITS_FOR_ROOM
-            and row.explanation
-            and row.explanation.verdict == Verdict.WAIT
-        ]
+        """Gives the same rows, with an expected start wherever one can be worked out."""
+        asked = [row.work.waiting for row in rows if row.work.waiting and row.waits_for_room]
         if not asked:
             return list(rows)
         found = expected_starts(self.forecaster.simulation, partial(Simulation, self.state), asked)
-        self.no_times = {each: it for each, it in found.items() if isinstance(it, NoTime)}
-        if (far := list(self.no_times.values()).count(NoTime.TOO_FAR)) and rows[1:]:
+        self.no_times = {
+            workload: start for workload, start in found.items() if isinstance(start, NoTime)
+        }
+        too_far = list(self.no_times.values()).count(NoTime.TOO_FAR)
+        if too_far and len(rows) > 1:
             notice = "further off than a list looks ahead; `why` looks further"
-            self.notices[f"the start of {counted(far, 'job')} is {notice}"] = None
-        starts = (row.work.waiting and found.get(row.work.waiting) for row in rows)
-        return [
-            row._replace(expected_start=start) if isinstance(start, ExpectedStart) else row
-            for row, start in zip(rows, starts, strict=True)
-        ]
+            self.notices[f"the start of {counted(too_far, 'job')} is {notice}"] = None
+
+        def with_start(row: Diagnosis) -> Diagnosis:
+            start = found.get(row.work.waiting) if row.work.waiting else None
+            return row._replace(expected_start=start) if isinstance(start, ExpectedStart) else row
+
+        return list(map(with_start, rows))
 
     def outside_quota(self, work: Work) -> OutsideQuota | None:
         try:
@@ -165,6 +170,19 @@ class Diagnoser:
             self.notices[str(error)] = None
             return None
         return total_usage([each.usage for each in pod_sets]) if pod_sets else None
+
+    def _cluster_queue_of(self, work: Work) -> str:
+        if work.workload and work.workload.admitting_queue:
+            return work.workload.admitting_queue
+        local_queue = self.state.local_queues.get((work.namespace, work.queue))
+        return local_queue.cluster_queue if local_queue else ""
+
+    def _workers_of(self, work: Work) -> tuple[int, int] | None:
+        if work.clusters:
+            return work.workers
+        # Where its clusters are hidden or elsewhere, only its own status can tell.
+        is_unseen = work.is_remote or not self.state.sees(resources.RAY_CLUSTERS, work.namespace)
+        return worker_counts(work.obj, None) if is_unseen else work.workers
 
     def _noted_as_stuck(self, workload: Workload) -> Explanation | None:
         """A snapshot of one namespace has this fact in place of the Ray objects of the others."""
@@ -206,7 +224,7 @@ class Diagnoser:
             return found
         if waiting:
             found = kuberay.stuck_upgrade(work) if work.state == State.QUEUED else None
-            return found or self._stuck.told(
+            return found or self._stuck.with_stuck_work(
                 waiting, explain_pending(self.forecaster, work, waiting, reader), reader
             )
         if work.state == State.SUSPENDED:

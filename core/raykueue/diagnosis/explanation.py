@@ -6,6 +6,7 @@ from typing import NamedTuple
 from raykueue.causes import Cause, Verdict
 from raykueue.k8s.objects import NO_TIME
 from raykueue.scheduler.obstacles import Shortfall
+from raykueue.state.work import Work
 from raykueue.text import age, sentence
 
 # Arguments for kubectl.
@@ -50,6 +51,14 @@ class Patience(NamedTuple):
             return found._replace(other_verdict=Verdict.WAIT)
         message = f"{sentence(found.message)} That has lasted {age(since, self.now)}."
         return found._replace(message=message, other_verdict=later)
+
+
+def step_for(work: Work, step: Step) -> Step:
+    """Puts the work's kind, name and namespace where the step has `THIS`."""
+    words: list[str] = []
+    for word in step:
+        words += work.target if word == THIS else [word]
+    return tuple(words)
 
 
 def merge_patch(*target: str, change: str) -> Step:

@@ -82,21 +82,23 @@ class Report(NamedTuple):
     def instead_of(
         self, state: ClusterState, work: Work, own: Explanation | None
     ) -> Explanation | None:
-        """The better of the two answers."""
-        sees_own = not (state.hidden(resources.PODS) or state.hidden(resources.WORKLOADS))
-        sees_own &= state.sees(resources.LOCAL_QUEUES, work.namespace)
-        is_open = own and (not own.cause or own.cause in _FROM_OUTSIDE)
-        if sees_own and not (is_open and self.cause in _FROM_OUTSIDE):
+        """Gives the better of the monitor's answer and the one from what the user can see."""
+        is_hidden = state.hidden(resources.PODS) or state.hidden(resources.WORKLOADS)
+        sees_namespace = not is_hidden and state.sees(resources.LOCAL_QUEUES, work.namespace)
+        may_be_outside = own and (not own.cause or own.cause in _FROM_OUTSIDE)
+        if sees_namespace and not (may_be_outside and self.cause in _FROM_OUTSIDE):
             return own
-        if own and own.cause and own.cause != Cause.AWAITING_KUEUE and all(map(state.sees, _QUOTA)):
-            return own
-        agrees = own and (own.cause, own.verdict) == (self.cause, self.verdict)
-        if own and agrees and own.shortfall and own.shortfall.maximum is not None:
+        if own and own.cause not in (None, Cause.AWAITING_KUEUE) and all(map(state.sees, _QUOTA)):
             return own
         # Anyone in the namespace can write an Event, so its next step is never offered to paste.
-        shortfall = own.shortfall if own and agrees else None
-        step = own.step if own and agrees else _STEPS[self.verdict]
-        return Explanation(self.cause, self.finding, step, shortfall, None, self.verdict)
+        reported = Explanation(
+            self.cause, self.finding, _STEPS[self.verdict], other_verdict=self.verdict
+        )
+        if not own or (own.cause, own.verdict) != (self.cause, self.verdict):
+            return reported
+        if own.shortfall and own.shortfall.maximum is not None:
+            return own
+        return reported._replace(step=own.step, shortfall=own.shortfall)
 
 
 def read_report(event: Obj, now: datetime) -> Report | None:
@@ -114,15 +116,20 @@ def read_report(event: Obj, now: datetime) -> Report | None:
 
 
 def report_on(state: ClusterState, chains: Chains, work: Work) -> Report | None:
-    """The monitor's last word, if it still holds and the user's rights fall short."""
-    if not (events := chains.reports_on(work.obj)) or not falls_short(state):
+    """Gives the monitor's last word, if it still holds and the user's rights fall short."""
+    events = chains.reports_on(work.obj)
+    if not (events and falls_short(state)):
         return None
     reports = (read_report(event, state.taken_at) for event in events)
     last = max(filter(None, reports), key=lambda report: report.at, default=None)
-    # Without Workloads, only the first part can be compared.
-    parts = slice(None if state.sees(resources.WORKLOADS, work.namespace) else 1)
-    holds = last and last.basis.split()[parts] == basis_of(work).split()[parts]
-    return last if last and holds and state.taken_at - last.at < _TRUSTED_FOR else None
+    if not last or state.taken_at - last.at >= _TRUSTED_FOR:
+        return None
+    then = last.basis.split()
+    now = basis_of(work).split()
+    if not state.sees(resources.WORKLOADS, work.namespace):
+        # Only the first word is about the Ray object itself.
+        then, now = then[:1], now[:1]
+    return last if then == now else None
 
 
 def falls_short(state: ClusterState) -> bool:

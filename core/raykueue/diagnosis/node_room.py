@@ -55,7 +55,8 @@ class Occupants:
         return taken
 
     def _of(self, pod: Obj) -> Occupant:
-        namespace, owner = namespace_of(pod), controller_of(pod)
+        namespace = namespace_of(pod)
+        owner = controller_of(pod)
         workload = annotation(pod, WORKLOAD_ANNOTATION)
         keys = (
             (namespace, *(maker_of(pod) or ())),
@@ -79,7 +80,7 @@ class Occupants:
         for each in self._state.workloads:
             if each.holds_quota:
                 keys = ((each.namespace, key) for key in (each.name, *each.owner_uids))
-                known |= dict.fromkeys(keys, Occupant(each.owner, True))
+                known |= dict.fromkeys(keys, Occupant(each.owner, is_queued=True))
         for work in joined_work(self._state, None):
             if self._state.sees(resources.WORKLOADS, work.namespace):
                 known |= {
@@ -145,7 +146,7 @@ def too_little_room(
         (True, "Queued work takes"),
         (False, "Pods outside Kueue's quota take"),
     ):
-        if users := reader.amounts(users_of(taken, key, is_queued)):
+        if users := reader.amounts(users_of(taken, key, is_queued=is_queued)):
             message += (
                 f" {title} {readable_amount(key, sum(users.values()))}: "
                 f"{users_in_words(key, users)}."
@@ -161,7 +162,7 @@ def users_in_words(resource: str, users: Mapping[Identity, int]) -> str:
 
 
 def users_of(
-    taken: Mapping[Occupant, Counter[str]], resource: str, is_queued: bool
+    taken: Mapping[Occupant, Counter[str]], resource: str, *, is_queued: bool
 ) -> dict[Identity, int]:
     return {
         each.owner: amounts[resource]

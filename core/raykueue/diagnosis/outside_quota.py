@@ -62,11 +62,14 @@ def outside_quota(state: ClusterState, chains: Chains, work: Work) -> OutsideQuo
         by_owner[workload.owner_uids] = by_owner.get(workload.owner_uids, Counter()) | Counter(
             workload.pod_counts
         )
-    charged, current = sum(by_owner.values(), Counter[str]()), current_cluster(work.obj, clusters)
-    amounts, over = Counter[str](), []
+    charged = sum(by_owner.values(), Counter[str]())
+    current = current_cluster(work.obj, clusters)
+    amounts = Counter[str]()
+    over = []
     for cluster in sorted(clusters, key=lambda each: each is not current):
         running = _running(chains, cluster)
-        excess, charged = running - charged, charged - running
+        excess = running - charged
+        charged = charged - running
         if excess:
             over.append(cluster)
             for pod_set in state.charge(
@@ -92,7 +95,8 @@ def _running(chains: Chains, cluster: Obj) -> Counter[str]:
     """Of each pod set. Without its pods, it is the least that the cluster's status allows."""
     if pods := chains.pods_of(cluster):
         return Counter(pod_set_of(pod) for pod in pods if is_running(pod))
-    status, wanted = map_at(cluster, "status"), wanted_workers(cluster)
+    status = map_at(cluster, "status")
+    wanted = wanted_workers(cluster)
     is_up = ray_status(cluster) == "ready"
     total = sum(wanted.values())
     is_counted = "desiredWorkerReplicas" in status or not is_up
@@ -106,7 +110,8 @@ def _running(chains: Chains, cluster: Obj) -> Counter[str]:
 
 
 def _reason(work: Work, cluster: Obj, current: Obj | None) -> str:
-    obj, name = work.obj, name_of(cluster)
+    obj = work.obj
+    name = name_of(cluster)
     if work.state == State.UNMANAGED:
         return why_unqueued(obj)
     if work.state in ENDED:

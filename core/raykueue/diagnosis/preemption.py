@@ -53,7 +53,8 @@ def why_not_preempt(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstac
             f"It could preempt {victims_in_words(victims)}, but Kueue does not get to it, or has "
             "set it aside until quota next comes free in its cohort."
         )
-    key, shortfall = FlavorResource(obstacle.flavor, obstacle.resource), obstacle.shortfall
+    key = FlavorResource(obstacle.flavor, obstacle.resource)
+    shortfall = obstacle.shortfall
     nominal = readable_amount(key.resource, queue.quota(key).nominal)
     is_barred = forecaster.assignments.alone(info, Against.FREE_QUOTA).mode == Mode.NO_FIT
     is_over = shortfall and (shortfall.requested or 0) > queue.quota(key).nominal
@@ -121,17 +122,16 @@ def _borrowing(
         f"{readable_amounts(it)} of flavor {name}" for name, it in by_flavor.items()
     )
     yield f"It runs on borrowed quota: ClusterQueue {info.queue.name} borrows {amounts}."
-    names = listed(
-        each.name
-        + f" (for work of priority above {info.priority})"
-        * (each.spec.preemption.reclaim_within_cohort != Policy.ANY)
-        for each in takers
-    )
-    yield (
-        f"That can be taken back by ClusterQueue {names}."
-        if takers
-        else "No queue can take that back."
-    )
+    if not takers:
+        yield "No queue can take that back."
+        return
+    names = [
+        taker.name
+        if taker.spec.preemption.reclaim_within_cohort == Policy.ANY
+        else f"{taker.name} (for work of priority above {info.priority})"
+        for taker in takers
+    ]
+    yield f"That can be taken back by ClusterQueue {listed(names)}."
 
 
 def _holders(
@@ -151,7 +151,8 @@ def _holders(
 
 
 def _in_own_queue(snapshot: Snapshot, info: WorkloadInfo, key: FlavorResource) -> str:
-    queue, holders = info.queue, _holders(snapshot, [info.queue], key)
+    queue = info.queue
+    holders = _holders(snapshot, [info.queue], key)
     if not holders:
         return f"Nothing in ClusterQueue {queue.name} holds what it lacks."
     if queue.spec.preemption.within_cluster_queue == NEVER:
@@ -162,7 +163,8 @@ def _in_own_queue(snapshot: Snapshot, info: WorkloadInfo, key: FlavorResource) -
 
 
 def _in_cohort(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstacle) -> str:
-    queue, key = info.queue, FlavorResource(obstacle.flavor, obstacle.resource)
+    queue = info.queue
+    key = FlavorResource(obstacle.flavor, obstacle.resource)
     if not queue.parent:
         return ""
     borrowers = (

@@ -31,7 +31,8 @@ KUEUE_ACTS_WITHIN = timedelta(seconds=60)
 
 
 def explain_unqueued(state: ClusterState, work: Work) -> Explanation | None:
-    obj, suspended = work.obj, work.state == State.SUSPENDED
+    obj = work.obj
+    suspended = work.state == State.SUSPENDED
     if borrows_a_cluster(obj) or is_child(obj):
         return None
     if not queue_of(obj) and not (suspended and _takes_unlabelled(state, work.namespace)):
@@ -56,7 +57,9 @@ def explain_unqueued(state: ClusterState, work: Work) -> Explanation | None:
 
 
 def out_of_reach(state: ClusterState, obj: Obj) -> Explanation | None:
-    config, namespace, kind = state.kueue.config, namespace_of(obj), kind_of(obj)
+    config = state.kueue.config
+    namespace = namespace_of(obj)
+    kind = kind_of(obj)
     if not config or resources.WORKLOADS.holds(obj):
         return None
     step = state.kueue.edit_config
@@ -124,7 +127,8 @@ def _takes_unlabelled(state: ClusterState, namespace: str) -> bool:
 
 def _suspended_by_user(obj: Obj) -> Explanation:
     paths = dict.fromkeys([("spec", "suspend"), ray_kind(obj).suspend])
-    change, _ = apply_edits({}, [Edit(path, False) for path in paths if dig(obj, *path) is True])
+    resuming = [Edit(path, value=False) for path in paths if dig(obj, *path) is True]
+    change, _ = apply_edits({}, resuming)
     message = (
         "It has suspend: true and no queue label, so Kueue will not resume it. Resumed by hand, "
         "it runs outside quota."

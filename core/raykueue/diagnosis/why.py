@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from raykueue.causes import Verdict
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
-from raykueue.diagnosis.explanation import THIS, Explanation, Step
+from raykueue.diagnosis.explanation import Explanation, Step, step_for
 from raykueue.diagnosis.history import Moment, timeline
 from raykueue.diagnosis.preemption import Risk, risk_to, why_not_preempt
 from raykueue.diagnosis.queued.obstacles import on_flavor
@@ -37,10 +37,10 @@ class Why(NamedTuple):
     diagnosis: Diagnosis
     message: str
     step: Step
-    # Who holds the quota that it lacks, and how much.
-    holders: list[tuple[Workload, int]]
-    ahead: list[Identity]
     timeline: Sequence[Moment]
+    # These hold the quota that it lacks. Each comes with how much.
+    holders: Sequence[tuple[Workload, int]] = ()
+    ahead: Sequence[Identity] = ()
     notes: Sequence[str] = ()
     # For waiting work: what is in its way on each flavor, what would make room, and whom it evicts.
     by_flavor: Sequence[tuple[Obstacle, str]] = ()
@@ -53,36 +53,38 @@ class Why(NamedTuple):
 
 
 def why(diagnoser: Diagnoser, work: Work) -> Why:
-    forecaster, [diagnosis] = (
-        diagnoser.forecaster,
-        diagnoser.with_starts([diagnoser.diagnose(work)]),
-    )
+    forecaster = diagnoser.forecaster
+    [diagnosis] = diagnoser.with_starts([diagnoser.diagnose(work)])
     found, waiting = diagnosis.explanation, work.waiting
-    words = (work.target if word == THIS else [word] for word in (found.step if found else ()))
-    info = work.workload and work.holds_quota and forecaster.info(work.workload)
-    risk = risk_to(forecaster, info) if info and not info.evicted else None
+    holder = forecaster.info(work.workload) if work.workload and work.holds_quota else None
+    risk = risk_to(forecaster, holder) if holder and not holder.evicted else None
     answer = Why(
-        diagnosis,
-        " ".join(map(sentence, _sentences(diagnoser, diagnosis, risk))),
-        tuple(word for part in words for word in part),
-        _holders(diagnoser, diagnosis)
-        if waiting and found and found.cause and found.cause.verdict == Verdict.WAIT
-        else [],
-        [each.owner for each in forecaster.order.ahead_of(waiting)] if waiting else [],
-        timeline(diagnoser.state, diagnoser.chains, work),
+        diagnosis=diagnosis,
+        message=" ".join(map(sentence, _sentences(diagnoser, diagnosis, risk))),
+        step=step_for(work, found.step) if found else (),
+        timeline=timeline(diagnoser.state, diagnoser.chains, work),
         risk=risk,
-        no_time=diagnoser.no_times.get(waiting) if waiting else None,
     )
-    return _with_forecast(forecaster, waiting, found, answer) if waiting and found else answer
+    if not waiting:
+        return answer
+    ahead = [workload.owner for workload in forecaster.order.ahead_of(waiting)]
+    answer = answer._replace(ahead=ahead, no_time=diagnoser.no_times.get(waiting))
+    if not found:
+        return answer
+    if found.cause and found.cause.verdict == Verdict.WAIT:
+        answer = answer._replace(holders=_holders(diagnoser, diagnosis))
+    return _with_forecast(forecaster, waiting, found, answer)
 
 
 def _with_forecast(
     forecaster: Forecaster, workload: Workload, found: Explanation, answer: Why
 ) -> Why:
-    snapshot, forecast = forecaster.snapshot, forecaster.forecast(workload)
+    snapshot = forecaster.snapshot
+    forecast = forecaster.forecast(workload)
     if not (info := forecaster.info(workload)):
         return answer
-    obstacle, is_seen = forecast.obstacle, snapshot.sees_work_under(info.queue.root)
+    obstacle = forecast.obstacle
+    is_seen = snapshot.sees_work_under(info.queue.root)
     if obstacle and obstacle.cause == found.cause:
         tried = (each for each in forecast.by_flavor if each.flavor)
         answer = answer._replace(by_flavor=[(each, on_flavor(snapshot, each)) for each in tried])

@@ -44,7 +44,10 @@ class Lints:
 
     def faults(self, obj: Obj) -> Iterator[Fault]:
         """Of a queue, Cohort or flavor of the state, or of queued Ray work."""
-        yield from _quota_leaks(self._state, obj) if is_ray(obj) else self.dangling(obj)
+        if is_ray(obj):
+            yield from _quota_leaks(self._state, obj)
+            return
+        yield from self.dangling(obj)
         is_cohort = kind_of(obj) == "Cohort"
         node = (self._trees.cohorts if is_cohort else self._trees.queues).get(name_of(obj))
         if node and is_cohort_member(obj) and not node.cycle:
@@ -58,7 +61,8 @@ class Lints:
     def dangling(self, obj: Obj) -> Iterator[Fault]:
         state = self._state
         for resource, path in _references(obj):
-            name, known = text_at(obj, *path), state.objects(resource)
+            name = text_at(obj, *path)
+            known = state.objects(resource)
             # An input with no object of that kind plainly leaves them to other files.
             if (
                 not name
@@ -74,7 +78,8 @@ class Lints:
             )
             hint = f'; did you mean "{meant}"?' if meant else ""
             is_sure = not state.is_offline or bool(meant and meant not in self._used[resource])
-            lack = f'there is no {resource.kind} "{name}"' + " in the input" * state.is_offline
+            where = " in the input" if state.is_offline else ""
+            lack = f'there is no {resource.kind} "{name}"{where}'
             effect = "this quota is unused" if kind_of(obj) == "Cohort" else "its queue is inactive"
             message = f"{lack}, {'so' if is_sure else 'and without one'} {effect}{hint}"
             yield Fault(path, message, is_sure and kind_of(obj) != "Cohort")
@@ -168,7 +173,8 @@ def _references(obj: Obj) -> Iterator[tuple[Resource, FieldPath]]:
 
 def _quota_leaks(state: ClusterState, obj: Obj) -> Iterator[Fault]:
     for group in worker_paths(obj):
-        least, replicas = int_at(obj, *group, "minReplicas"), int_at(obj, *group, "replicas")
+        least = int_at(obj, *group, "minReplicas")
+        replicas = int_at(obj, *group, "replicas")
         if least > replicas:
             message = (
                 f"KubeRay starts {least} workers, and Kueue charges for the {replicas} of "

@@ -41,7 +41,8 @@ def require_config(state: ClusterState) -> KueueConfig:
 def unread(state: ClusterState, kinds: Sequence[Resource]) -> Iterator[Symptom]:
     """For a check that can do part of its work."""
     if hidden := [each for each in kinds if not state.sees(each)]:
-        names, reason = listed(each.full_name for each in hidden), state.hidden(hidden[0])
+        names = listed(each.full_name for each in hidden)
+        reason = state.hidden(hidden[0])
         yield Symptom("warning", f"not checked: {names} ({reason})", NEEDS_RIGHTS)
 
 

@@ -49,9 +49,12 @@ def _rules(state: ClusterState) -> Iterator[Symptom]:
 
 def _setups(state: ClusterState) -> Iterator[Symptom]:
     state.require(resources.CLUSTER_QUEUES)
-    lints, queues = (
-        Lints(state),
-        (resources.COHORTS, resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.FLAVORS),
+    lints = Lints(state)
+    queues = (
+        resources.COHORTS,
+        resources.CLUSTER_QUEUES,
+        resources.LOCAL_QUEUES,
+        resources.FLAVORS,
     )
     objects = [
         obj for each in (*queues, resources.RAY_CRON_JOBS) for obj in state.objects(each).values()

@@ -114,7 +114,8 @@ def _namespaces(state: ClusterState) -> Iterator[Symptom]:
 def _ca(state: ClusterState) -> Iterator[Symptom]:
     _mutator(state)
     for configuration in (each for kind in CONFIGURATIONS for each in _ours(state, kind)):
-        name, hooks = name_of(configuration), list_at(configuration, "webhooks")
+        name = name_of(configuration)
+        hooks = list_at(configuration, "webhooks")
         for end in {_trusted_until(hook, state.taken_at) for hook in hooks}:
             if not end or end < state.taken_at:
                 problem = "has expired" if end else "holds no valid CA"
@@ -138,7 +139,8 @@ def _dry_run(state: ClusterState, answer: Obj | ApiError | None) -> Iterator[Sym
     probe = _probe(state, _mutator(state))
     if answer is None:
         raise NotChecked("a dry run needs a cluster")
-    lead, given = f"A server dry run of a {probe.resource.kind}", dig(answer, *probe.path)
+    lead = f"A server dry run of a {probe.resource.kind}"
+    given = dig(answer, *probe.path)
     if isinstance(answer, ApiError):
         if "webhook" not in str(answer):
             raise NotChecked(str(answer))

@@ -57,7 +57,8 @@ def _wasted_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom
 def _nodes(state: ClusterState) -> Iterator[Symptom]:
     for needed in (resources.NODES, resources.FLAVORS, resources.CLUSTER_QUEUES):
         state.require(needed)
-    nodes, snapshot = Nodes(state), Snapshot(state)
+    nodes = Nodes(state)
+    snapshot = Snapshot(state)
     if not nodes.are_known:
         yield Symptom("ok", "The cluster has no Node to compare quota with.")
         return

@@ -48,7 +48,8 @@ class Assignments:
 
     def alone(self, info: WorkloadInfo, against: Against = Against.CLUSTER) -> Assignment:
         """Gives what it would get if no other work were waiting."""
-        known, key = self._current().assignments, (info.queue, info.shape, info.rank, against)
+        known = self._current().assignments
+        key = (info.queue, info.shape, info.rank, against)
         if key not in known or not self._remembers:
             is_sure_to_fail = against != Against.IDLE_CLUSTER and not self.may_fit(info)
             known[key] = self._assigner(info, against).best(is_sure_to_fail=is_sure_to_fail)
@@ -56,7 +57,8 @@ class Assignments:
 
     def nominate(self, head: WorkloadInfo) -> Assignment:
         """Gives the head's next attempt, which goes on from the flavors that it tried last."""
-        known, key = self._current().assignments, (head, frozenset(head.resume.items()))
+        known = self._current().assignments
+        key = (head, frozenset(head.resume.items()))
         if key not in known or not self._remembers:
             if self.can_assign(head):
                 known[key] = self._assigner(head, Against.CLUSTER).assign(head.resume)

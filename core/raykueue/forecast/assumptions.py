@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from raykueue.forecast.forecaster import Forecast, Start
 from raykueue.k8s import resources
 from raykueue.kueue.features import MODELLED
+from raykueue.kueue.flavors import ResourceFlavor
 from raykueue.kueue.workloads import MULTIKUEUE
 from raykueue.scheduler.quota_tree import QueueNode
 from raykueue.scheduler.snapshot import Snapshot
@@ -43,17 +44,20 @@ def assumptions(snapshot: Snapshot, info: WorkloadInfo | None, forecast: Forecas
         yield "MultiKueue sends it to another cluster, which must admit it too."
     elif checks := queue.spec.checks_on(used):
         yield f"It must also pass the admission checks {listed(checks)}."
-    for flavor in map(snapshot.state.flavor, used) if queue.has_topology else ():
-        if flavor.topology and not snapshot.places_at_once(queue, flavor):
-            yield f"Flavor {flavor.name} is topology-aware, so the pods must also fit its nodes."
-        elif flavor.topology and any(
-            it.topology and it.topology.is_intricate for it in info.pod_sets
-        ):
-            yield "Topology slices and pod set groups are not modelled, and may not fit the nodes."
-        elif flavor.topology and snapshot.state.hidden(resources.PODS):
-            yield (
-                f"Pods could not be read, so the nodes of flavor {flavor.name} may have less room."
-            )
+    if queue.has_topology:
+        for flavor in map(snapshot.state.flavor, used):
+            if flavor.topology and (assumption := _of_topology(snapshot, info, flavor)):
+                yield assumption
+
+
+def _of_topology(snapshot: Snapshot, info: WorkloadInfo, flavor: ResourceFlavor) -> str | None:
+    if not snapshot.places_at_once(info.queue, flavor):
+        return f"Flavor {flavor.name} is topology-aware, so the pods must also fit its nodes."
+    if any(pod_set.topology and pod_set.topology.is_intricate for pod_set in info.pod_sets):
+        return "Topology slices and pod set groups are not modelled, and may not fit the nodes."
+    if snapshot.state.hidden(resources.PODS):
+        return f"Pods could not be read, so the nodes of flavor {flavor.name} may have less room."
+    return None
 
 
 def has_hidden_rivals(snapshot: Snapshot, queue: QueueNode) -> bool:

@@ -55,7 +55,8 @@ def must_end(snapshot: Snapshot, info: WorkloadInfo, obstacle: Obstacle) -> list
 
 def served_next(forecaster: Forecaster, root: ResourceNode) -> dict[ResourceNode, WorkloadInfo]:
     """Gives, for each node with work waiting beneath it, the work that has the first claim."""
-    snapshot, heads = forecaster.snapshot, dict[ResourceNode, Entry]()
+    snapshot = forecaster.snapshot
+    heads = dict[ResourceNode, Entry]()
     waiting = forecaster.simulation.workloads.waiting_under(root)
     for info in sorted(waiting, key=snapshot.place_in_line):
         if info.queue not in heads and (entry := _entry_once_there_is_room(forecaster, info)):
@@ -78,7 +79,8 @@ def reclaimers(snapshot: Snapshot, info: WorkloadInfo) -> Iterator[QueueNode]:
     for queue in info.queue.root.queues:
         if queue is info.queue or queue.spec.preemption.reclaim_within_cohort == NEVER:
             continue
-        theirs, ours = _apart(queue, info.queue), _apart(info.queue, queue)
+        theirs = _apart(queue, info.queue)
+        ours = _apart(info.queue, queue)
         if queue.is_active and any(
             key in queue.spec.quotas
             and all(node.borrowed(key) for node in ours)
@@ -99,7 +101,8 @@ def _lends(nodes: Sequence[ResourceNode], key: FlavorResource) -> bool:
 
 
 def _holders_of_its_flavors(snapshot: Snapshot, info: WorkloadInfo) -> Iterator[WorkloadInfo]:
-    flavors, replaced = set(info.queue.spec.flavors), snapshot.replaced_by(info)
+    flavors = set(info.queue.spec.flavors)
+    replaced = snapshot.replaced_by(info)
     # Nodes are shared by every tree that lists their flavor.
     queues = snapshot.queues.values() if info.queue.has_topology else info.queue.root.queues
     for queue in queues:

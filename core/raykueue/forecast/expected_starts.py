@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
-from itertools import pairwise
 from math import isqrt
 from typing import NamedTuple
 
@@ -23,7 +22,8 @@ WAITS_FOR_ROOM = (Cause.WAITING_FOR_QUOTA, Cause.BLOCKED_BY_QUEUE_HEAD, Cause.TO
 
 # In the steps that a Snapshot counts. One answer may take seconds. A long list is slow already,
 # and gets a fraction of one.
-_MOST_EFFORT, _LEAST_EFFORT = 200_000, 8_000
+_MOST_EFFORT = 200_000
+_LEAST_EFFORT = 8_000
 
 # The same Workload in two simulations is not always the same object.
 Name = tuple[str, str]
@@ -45,46 +45,43 @@ class NoTime(StrEnum):
 
 
 def expected_starts(
-    simulation: Simulation,
-    anew: Callable[[], Simulation],
-    asked: Sequence[Workload],
+    simulation: Simulation, anew: Callable[[], Simulation], asked: Sequence[Workload]
 ) -> dict[Workload, ExpectedStart | NoTime]:
     """`anew` gives a like simulation, to use up. Work that waits for no known end is left out."""
     effort = max(_LEAST_EFFORT, _MOST_EFFORT // isqrt(len(asked) or 1))
-    times, now = RunTimes(simulation.state), simulation.state.taken_at
-    found: dict[Workload, ExpectedStart | NoTime] = {}
+    times = RunTimes(simulation.state)
+    by_limits = _Runs(anew, times.at_most)
+    by_history = _Runs(anew, times.likely)
     trees: dict[ResourceNode, list[WorkloadInfo]] = {}
     for info in filter(None, map(simulation.workloads.info, asked)):
         if simulation.snapshot.sees_work_under(info.queue.root):
             trees.setdefault(info.queue.root, []).append(info)
-    by_limits, by_history = _Runs(anew, times.at_most), _Runs(anew, times.likely)
+
+    now = simulation.state.taken_at
+    found: dict[Workload, ExpectedStart | NoTime] = {}
     for root, wanted in trees.items():
-        waiting = _in_line_under(simulation, root)
-        every = [holder.workload for holder in simulation.snapshot.holders_under(root)]
-        every += (each.workload for each in waiting)
-        like = {(simulation.state.cluster_queue_name(it), it.owner.kind): it for it in every}
-        history, steady = sum(map(times.finished_like, like.values())), _never_overtaken(waiting)
-        has_limits = any(times.at_most(each, 0) is not None for each in every)
-        timed = [each for each in wanted if has_limits and (each in steady or not history)]
         share = effort * len(wanted) // len(asked)
-        for info, seconds in by_limits.starts(timed, share).items():
-            found[info.workload] = (
-                seconds
-                if isinstance(seconds, NoTime)
-                else _from_limits(info, now, seconds, info in steady)
-            )
-        rest = [each for each in wanted if history and each.workload not in found]
-        for info, seconds in by_history.starts(rest, share).items():
-            found[info.workload] = (
-                seconds
-                if isinstance(seconds, NoTime)
-                else ExpectedStart(
-                    now + timedelta(seconds=seconds),
-                    False,
-                    history,
-                    f"{about(seconds)}, from {history} finished jobs",
-                )
-            )
+        waiting = _in_line_under(simulation, root)
+        workloads = [info.workload for info in simulation.snapshot.holders_under(root) + waiting]
+        finished_jobs = times.finished_like_any(workloads)
+        steady = _never_overtaken(waiting)
+        if any(times.at_most(workload, 0) is not None for workload in workloads):
+            # Time limits give steady work a bound. For other work, history gives a better guess.
+            timed = [info for info in wanted if info in steady or not finished_jobs]
+            for info, seconds in by_limits.starts(timed, share).items():
+                if isinstance(seconds, NoTime):
+                    found[info.workload] = seconds
+                elif info in steady:
+                    found[info.workload] = _bound(info, now, seconds)
+                else:
+                    found[info.workload] = _estimate(now, seconds, finished_jobs=0)
+        if finished_jobs:
+            rest = [info for info in wanted if info.workload not in found]
+            for info, seconds in by_history.starts(rest, share).items():
+                if isinstance(seconds, NoTime):
+                    found[info.workload] = seconds
+                else:
+                    found[info.workload] = _estimate(now, seconds, finished_jobs)
     return found
 
 
@@ -92,37 +89,38 @@ class _Runs:
     """One simulation serves every tree, as each runs from its own time 0."""
 
     def __init__(self, anew: Callable[[], Simulation], remaining: Remaining) -> None:
-        self._anew, self._remaining = anew, remaining
+        self._anew = anew
+        self._remaining = remaining
         self._simulation: Simulation | None = None
 
     def starts(
         self, wanted: Sequence[WorkloadInfo], effort: int
     ) -> dict[WorkloadInfo, float | NoTime]:
+        """Gives the seconds until each of these starts. They are all of one tree."""
         if not wanted:
             return {}
-        simulation = self._simulation = self._simulation or self._anew()
-        left, found = (
-            {_name(each.workload): each for each in wanted},
-            dict[WorkloadInfo, float | NoTime](),
-        )
+        if not self._simulation:
+            self._simulation = self._anew()
+        simulation = self._simulation
+        left = {_name(info.workload): info for info in wanted}
+        found: dict[WorkloadInfo, float | NoTime] = {}
         timeline = Timeline(simulation, self._remaining)
         timeline.include(simulation.snapshot.queues[wanted[0].queue.name].root)
         simulation.most_effort = simulation.snapshot.effort + effort
         try:
             for now, events in timeline.run():
-                # Work that is preempted in the instant that it starts has not started.
-                for each in (it.workload for it in events if it.type in STARTS):
-                    if simulation.workloads.infos[each].admission and (
-                        info := left.pop(_name(each), None)
-                    ):
-                        found[info] = now
+                for started in (event.workload for event in events if event.type in STARTS):
+                    # Work that is preempted in the instant that it starts has not started.
+                    if simulation.workloads.infos[started].admission and _name(started) in left:
+                        found[left.pop(_name(started))] = now
                 if not left or simulation.loop:
                     break
         except OutOfEffort:
             simulation.abandon()
             return found | dict.fromkeys(left.values(), NoTime.TOO_FAR)
-        found |= dict.fromkeys(left.values() if simulation.loop else (), NoTime.LOOP)
-        simulation.loop.clear()
+        if simulation.loop:
+            simulation.loop.clear()
+            return found | dict.fromkeys(left.values(), NoTime.LOOP)
         return found
 
 
@@ -138,46 +136,55 @@ def _name(workload: Workload) -> Name:
 
 
 def _never_overtaken(waiting: Iterable[WorkloadInfo]) -> set[WorkloadInfo]:
-    """For these, a job that ends before its limit can only bring the start forward.
+    """Gives the work whose start can only come sooner if a job ends before its limit.
 
-    For others it can let in smaller work, or that of another queue, which then holds the room.
+    For other work, an early end can let in something smaller, or something of another queue, which
+    then holds the room.
     """
-    line = sorted(waiting, key=lambda each: each.place)
-    if len({each.queue for each in line}) != 1 or line[0].state.orders_by_past_usage(
-        line[0].queue.spec
-    ):
+    line = sorted(waiting, key=lambda info: info.place)
+    if len({info.queue for info in line}) != 1:
         return set()
     queue = line[0].queue
+    if line[0].state.orders_by_past_usage(queue.spec):
+        return set()
     # A first fit among several flavors or nodes can also turn out worse for having come sooner.
-    has_choice = queue.has_topology or any(group.flavors[1:] for group in queue.spec.groups)
-    if has_choice:
-        line_is_plain = len({tuple(it.outline for it in each.pod_sets) for each in line}) == 1
-        return set(line) if line_is_plain else set(line[:1] if queue.spec.strict_fifo else ())
+    if queue.has_topology or any(len(group.flavors) > 1 for group in queue.spec.groups):
+        outlines = {tuple(pod_set.outline for pod_set in info.pod_sets) for info in line}
+        if len(outlines) == 1:
+            return set(line)
+        return {line[0]} if queue.spec.strict_fifo else set()
     if queue.spec.strict_fifo:
         return set(line)
-    sizes = [total_usage(it.usage for it in each.pod_sets) for each in line]
-    # The least that anything from each place on asks for.
-    least = sizes[:]
-    for index, later in pairwise(reversed(range(len(line)))):
-        least[later] = {
-            name: min(size, least[index].get(name, 0)) for name, size in sizes[later].items()
-        }
-    overtaken = (index for index, size in enumerate(sizes) if size != least[index])
-    return set(line[: next(overtaken, len(line))])
+    # It is safe up to the first that has anything behind it which asks for less.
+    sizes = [total_usage(pod_set.usage for pod_set in info.pod_sets) for info in line]
+    safe = len(line)
+    least_behind = sizes[-1]
+    for place in reversed(range(len(line))):
+        size = sizes[place]
+        least_behind = {name: min(size[name], least_behind.get(name, 0)) for name in size}
+        if least_behind != size:
+            safe = place
+    return set(line[:safe])
 
 
-def _from_limits(
-    info: WorkloadInfo, now: datetime, seconds: float, is_bound: bool
-) -> ExpectedStart:
+def _bound(info: WorkloadInfo, now: datetime, seconds: float) -> ExpectedStart:
     at = now + timedelta(seconds=seconds)
-    if not is_bound:
+    if info.queue.spec.strict_fifo and not info.queue.parent:
+        condition = "nothing of higher priority arrives"
+    else:
+        condition = "no new work gets ahead of it"
+    message = f"by {moment(at, now)} at the latest, if {condition}"
+    return ExpectedStart(at, is_bound=True, finished_jobs=0, message=message)
+
+
+def _estimate(now: datetime, seconds: float, finished_jobs: int) -> ExpectedStart:
+    if finished_jobs:
+        basis = f"from {finished_jobs} finished jobs"
+    else:
         basis = (
             "if the work ahead runs to its time limits; when some ends early, other work can get "
             "ahead"
         )
-        return ExpectedStart(at, False, 0, f"{about(seconds)}, {basis}")
-    is_sheltered = info.queue.spec.strict_fifo and not info.queue.parent
-    unless = (
-        "nothing of higher priority arrives" if is_sheltered else "no new work gets ahead of it"
-    )
-    return ExpectedStart(at, True, 0, f"by {moment(at, now)} at the latest, if {unless}")
+    at = now + timedelta(seconds=seconds)
+    message = f"{about(seconds)}, {basis}"
+    return ExpectedStart(at, is_bound=False, finished_jobs=finished_jobs, message=message)

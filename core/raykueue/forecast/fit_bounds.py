@@ -57,7 +57,8 @@ class FitBounds:
 
     def _preemptible(self, queue: QueueNode, priority: int) -> Counter[FlavorResource]:
         """Gives no less than all that work of this priority in this queue may preempt."""
-        policies, usage = queue.spec.preemption, Counter[FlavorResource]()
+        policies = queue.spec.preemption
+        usage = Counter[FlavorResource]()
         if policies.within_cluster_queue != NEVER:
             highest = priority if policies.goes_by_age else priority - 1
             for holder in self._snapshot.holders_in(queue):

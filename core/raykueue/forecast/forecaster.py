@@ -68,7 +68,8 @@ class Forecaster:
 
     def forecast(self, workload: Workload) -> Forecast:
         """Says how the Workload fares among all the other work that waits."""
-        alone, info = self.alone(workload, Against.FREE_QUOTA), self.info(workload)
+        alone = self.alone(workload, Against.FREE_QUOTA)
+        info = self.info(workload)
         if not info or alone.flavors is None or alone.start not in (Start.NOW, Start.WAIT):
             return alone
         lacks_quota = alone.start == Start.WAIT
@@ -90,7 +91,8 @@ class Forecaster:
         barred = standing_obstacle(self.state, self.snapshot, workload)
         if barred and barred.cause not in PASSING:
             return Forecast(Start.NEVER, barred)
-        pod_sets, info = self.state.pod_sets(workload), self.info(workload)
+        pod_sets = self.state.pod_sets(workload)
+        info = self.info(workload)
         faults = [
             f"pod set {pod_set.name}: {fault}" for pod_set in pod_sets for fault in pod_set.faults
         ]
@@ -117,7 +119,8 @@ class Forecaster:
 
     def left_waiting(self, workload: Workload) -> Forecast:
         """Says why the Workload has not started, now that the simulation has run."""
-        alone, info = self.alone(workload, Against.FREE_QUOTA), self.info(workload)
+        alone = self.alone(workload, Against.FREE_QUOTA)
+        info = self.info(workload)
         if alone.start == Start.WAIT and (skipped := self._why_skipped(workload)):
             return alone._replace(obstacle=skipped)
         if info and alone.start == Start.NOW:

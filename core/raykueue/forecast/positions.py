@@ -26,7 +26,8 @@ class PendingOrder:
         return self._lines.get(cluster_queue, [])
 
     def sees_all_of(self, cluster_queue: str) -> bool:
-        state, queue = self._state, self._state.cluster_queues.get(cluster_queue)
+        state = self._state
+        queue = self._state.cluster_queues.get(cluster_queue)
         if not (state.sees(resources.LOCAL_QUEUES) and state.sees_workloads_of(cluster_queue)):
             return False
         is_counted = not queue or queue.pending <= len(self.pending_in(cluster_queue))
@@ -34,7 +35,8 @@ class PendingOrder:
 
     def position(self, workload: Workload) -> int | None:
         """From 1. Kueue's visibility API knows best, where it was asked."""
-        state, name = self._state, self._state.cluster_queue_name(workload)
+        state = self._state
+        name = self._state.cluster_queue_name(workload)
         if reported := state.get(resources.QUEUE_VISIBILITY, workload.name, workload.namespace):
             return int_at(reported, "positionInClusterQueue") + 1
         if name not in self._is_known:

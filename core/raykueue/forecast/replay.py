@@ -40,14 +40,21 @@ class ReplayedJob(Struct):
     since: float = 0
 
 
+class UsageStep(NamedTuple):
+    """This is what a ClusterQueue uses from one moment until its next step."""
+
+    at: float
+    gpus: int
+    millicores: int
+
+
 class QueueTotals(Struct):
     name: str
     jobs: list[ReplayedJob] = []
     gpu_hours: dict[str, float] = field(
         default_factory=lambda: {"used": 0, "borrowed": 0, "lost": 0}
     )
-    # Each change: when, and the GPUs and the millicores in use from then on.
-    usage: list[tuple[float, int, int]] = []
+    usage: list[UsageStep] = []
     borrowed: int = 0
 
     @property
@@ -69,13 +76,14 @@ class QueueTotals(Struct):
 
     def note_usage(self, now: float, queue: QueueNode) -> None:
         if self.usage:
-            hours = (now - self.usage[-1][0]) / _HOUR
-            self.gpu_hours["used"] += self.usage[-1][1] * hours
+            hours = (now - self.usage[-1].at) / _HOUR
+            self.gpu_hours["used"] += self.usage[-1].gpus * hours
             self.gpu_hours["borrowed"] += self.borrowed * hours
         used = [(key.resource, size, queue.borrowed(key)) for key, size in queue.usage.items()]
         self.borrowed = sum(gpus({name: over}) for name, _, over in used if over)
-        cores = sum(size for name, size, _ in used if name == "cpu")
-        self.usage.append((now, sum(gpus({name: size}) for name, size, _ in used), cores))
+        millicores = sum(size for name, size, _ in used if name == "cpu")
+        devices = sum(gpus({name: size}) for name, size, _ in used)
+        self.usage.append(UsageStep(now, devices, millicores))
 
 
 class Replay(NamedTuple):
@@ -93,42 +101,52 @@ def replay(
     shortcuts: Shortcut = Shortcut.ALL,
 ) -> Replay:
     """On the state's queues, with none of its work."""
-    others = {
-        read: each for read, each in state.listings.items() if read.resource != resources.WORKLOADS
-    }
-    # A file of a cluster whose cohorts are all implicit has no Cohort in it.
-    none = Read(resources.WORKLOADS), Read(resources.COHORTS, quiet=True)
-    state = replace(state, listings=others | dict.fromkeys(none, Listing()))
-    forecaster, jobs = Forecaster(state, shortcuts), _replayed_jobs(state, arrivals)
-    simulation, log, now = forecaster.simulation, [], 0.0
-    totals = {
-        name: QueueTotals(name)
-        for name in sorted({*state.cluster_queues, *(it.cluster_queue for it in jobs.values())})
-    }
-    timeline = Timeline(simulation, lambda workload, _: jobs[workload].arrival.duration)
-    for at, events in timeline.run(
-        (jobs[each].arrival.submit, each) for each in counting(list(jobs))
-    ):
+    state = _without_work(state)
+    forecaster = Forecaster(state, shortcuts)
+    jobs = _replayed_jobs(state, arrivals)
+    queues = {*state.cluster_queues, *(job.cluster_queue for job in jobs.values())}
+    totals = {name: QueueTotals(name) for name in sorted(queues)}
+    timeline = Timeline(forecaster.simulation, lambda workload, _: jobs[workload].arrival.duration)
+    submissions = ((jobs[workload].arrival.submit, workload) for workload in counting(list(jobs)))
+    log: list[tuple[float, Event]] = []
+    for now, events in timeline.run(submissions):
         for event in events:
-            log.append((now := at, event))
+            log.append((now, event))
             _account(jobs[event.workload], event, now, totals)
-        for name in {jobs[each.workload].cluster_queue for each in events}:
-            totals[name].note_usage(now, simulation.snapshot.queues[name])
+        for name in {jobs[event.workload].cluster_queue for event in events}:
+            totals[name].note_usage(now, forecaster.snapshot.queues[name])
+    ended_at = log[-1][0] if log else 0.0
     for workload, job in jobs.items():
         totals[job.cluster_queue].jobs.append(job)
         if job.finished_at is None:
-            obstacle = forecaster.left_waiting(workload).obstacle
-            missing = (
-                Cause.CLUSTER_QUEUE_MISSING if job.cluster_queue else Cause.LOCAL_QUEUE_MISSING
-            )
-            job.cause = obstacle.cause if obstacle else missing
-            job.waited += max(0, now - job.since)
-    looping = list(dict.fromkeys(each.owner for each in simulation.loop))
-    return Replay(list(jobs.values()), log, list(totals.values()), now, looping)
+            job.cause = _why_left_waiting(forecaster, workload)
+            job.waited += max(0, ended_at - job.since)
+    looping = list(dict.fromkeys(workload.owner for workload in forecaster.simulation.loop))
+    return Replay(list(jobs.values()), log, list(totals.values()), ended_at, looping)
+
+
+def _without_work(state: ClusterState) -> ClusterState:
+    listings = {
+        read: listing
+        for read, listing in state.listings.items()
+        if read.resource != resources.WORKLOADS
+    }
+    listings[Read(resources.WORKLOADS)] = Listing()
+    # A file of a cluster whose cohorts are all implicit has no Cohort in it.
+    listings[Read(resources.COHORTS, quiet=True)] = Listing()
+    return replace(state, listings=listings)
+
+
+def _why_left_waiting(forecaster: Forecaster, workload: Workload) -> Cause:
+    if obstacle := forecaster.left_waiting(workload).obstacle:
+        return obstacle.cause
+    has_local_queue = forecaster.state.cluster_queue_name(workload)
+    return Cause.CLUSTER_QUEUE_MISSING if has_local_queue else Cause.LOCAL_QUEUE_MISSING
 
 
 def _account(job: ReplayedJob, event: Event, now: float, totals: dict[str, QueueTotals]) -> None:
-    spent, job.since = now - job.since, now
+    spent = now - job.since
+    job.since = now
     if event.type in STARTS:
         job.waited += spent
         job.started_at = now if job.started_at is None else job.started_at
@@ -144,13 +162,16 @@ def _account(job: ReplayedJob, event: Event, now: float, totals: dict[str, Queue
 def _replayed_jobs(
     state: ClusterState, arrivals: Sequence[TracedJob]
 ) -> dict[Workload, ReplayedJob]:
-    jobs, shapes = {}, dict[object, Sequence[PodSet]]()
+    jobs = {}
+    shapes = dict[object, Sequence[PodSet]]()
     for number, row in enumerate(sorted(arrivals, key=lambda each: each.submit)):
         local = state.local_queues.get((row.namespace, row.queue))
         queue = local.cluster_queue if local else ""
-        if (shape := (row.namespace, queue, *row[6:])) not in shapes:
+        shape = row.namespace, queue, row.workers, row.gpu, row.cpu, row.memory, row.flavor
+        if shape not in shapes:
             shapes[shape] = [_pod_set(state, row, queue)]
-        name, created = f"{number:09}", state.taken_at + timedelta(seconds=row.submit)
+        name = f"{number:09}"
+        created = state.taken_at + timedelta(seconds=row.submit)
         owner = Identity("Workload", row.namespace, row.name)
         workload = Workload(
             row.namespace,
@@ -174,12 +195,14 @@ def _pod_set(state: ClusterState, row: TracedJob, queue: str) -> PodSet:
         key=lambda it: (it != _USUAL_GPU, it),
         default=_USUAL_GPU,
     )
-    each = {
+    per_worker = {
         name: size
         for name, size in ((gpu, row.gpu), ("cpu", row.cpu), ("memory", row.memory))
         if size
     }
-    container = Container("main", {name: to_nanos(name, size) for name, size in each.items()}, {})
+    container = Container(
+        "main", {name: to_nanos(name, size) for name, size in per_worker.items()}, {}
+    )
     template = Template(
         "main", row.workers, {"tolerations": [{"operator": "Exists"}]}, (container,)
     )

@@ -1,6 +1,7 @@
 """How long work may run, and how long work like it has run."""
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import accumulate
 
@@ -43,26 +44,36 @@ class RunTimes:
             times.sort()
         self._sums = {key: [0, *accumulate(times)] for key, times in self._history.items()}
 
-    def finished_like(self, workload: Workload) -> int:
-        """How many an estimate for it rests on."""
-        count = len(self._history.get(self._key(workload), ()))
-        return count if count >= FEWEST_FOR_AN_ESTIMATE else 0
+    def finished_like_any(self, workloads: Iterable[Workload]) -> int:
+        """Counts the finished jobs that estimates for these would rest on."""
+        return sum(len(self._enough_history(key)) for key in set(map(self._key, workloads)))
 
     def at_most(self, workload: Workload, elapsed: float) -> float | None:
+        """Gives the most seconds that it may still run, if it has a limit."""
+        limits = []
         kind, namespace, name = workload.owner
-        job = self._state.get(resources.RAY_JOBS, name, namespace) if kind == "RayJob" else {}
-        limits = [deadline_of(job)] if job else []
-        limits += [max(1, workload.time_limit - workload.time_used)] if workload.time_limit else []
-        return min((each - elapsed for each in limits if 0 < each < _LONGEST_LIMIT), default=None)
+        if kind == "RayJob" and (job := self._state.get(resources.RAY_JOBS, name, namespace)):
+            limits.append(deadline_of(job))
+        if workload.time_limit:
+            limits.append(max(1, workload.time_limit - workload.time_used))
+        return min(
+            (limit - elapsed for limit in limits if 0 < limit < _LONGEST_LIMIT), default=None
+        )
 
     def likely(self, workload: Workload, elapsed: float) -> float | None:
-        """The mean of those that ran at least as long, and never past its limit."""
-        most, key = self.at_most(workload, elapsed), self._key(workload)
-        times = self._history[key] if self.finished_like(workload) else []
-        if (shorter := bisect_right(times, elapsed) if elapsed else 0) == len(times):
+        """Gives the seconds that were left, on average, to like jobs that had run for as long."""
+        most = self.at_most(workload, elapsed)
+        key = self._key(workload)
+        times = self._enough_history(key)
+        shorter = bisect_right(times, elapsed) if elapsed else 0
+        if shorter == len(times):
             return most
-        mean = (self._sums[key][-1] - self._sums[key][shorter]) / (len(times) - shorter) - elapsed
-        return mean if most is None else min(mean, most)
+        mean = (self._sums[key][-1] - self._sums[key][shorter]) / (len(times) - shorter)
+        return mean - elapsed if most is None else min(mean - elapsed, most)
+
+    def _enough_history(self, key: tuple[str, str]) -> list[float]:
+        times = self._history.get(key, [])
+        return times if len(times) >= FEWEST_FOR_AN_ESTIMATE else []
 
     def _key(self, workload: Workload) -> tuple[str, str]:
         return self._state.cluster_queue_name(workload), workload.owner.kind

@@ -151,7 +151,8 @@ class Simulation:
     def _run_until_an_event(self, root: ResourceNode) -> bool:
         """Tells whether work started or was preempted before the cycles began to repeat."""
         failing = FailingCycles(self.scheduler, self.queues.trees[root], self.assignments.bounds)
-        idle, events_before = _IdleCycles(), len(self.log.events)
+        idle = _IdleCycles()
+        events_before = len(self.log.events)
         while len(self.log.events) == events_before:
             if self.snapshot.effort > self.most_effort:
                 raise OutOfEffort

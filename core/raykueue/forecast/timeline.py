@@ -20,7 +20,8 @@ class Timeline:
     """Times are seconds from when the state was taken. Kueue's own reactions take none."""
 
     def __init__(self, simulation: Simulation, remaining: Remaining) -> None:
-        self._simulation, self._remaining = simulation, remaining
+        self._simulation = simulation
+        self._remaining = remaining
         self._ends: list[tuple[float, int, Workload, Admission]] = []
         self._turns = itertools.count()
 
@@ -36,8 +37,10 @@ class Timeline:
         self, arrivals: Iterable[tuple[float, Workload]] = ()
     ) -> Iterator[tuple[float, list[Event]]]:
         """Each instant at which something happens, with its events. `arrivals` are in order."""
-        simulation, coming = self._simulation, iter(arrivals)
-        arrival, now = next(coming, None), 0.0
+        simulation = self._simulation
+        coming = iter(arrivals)
+        arrival = next(coming, None)
+        now = 0.0
         while now < math.inf:
             simulation.advance(simulation.state.taken_at + timedelta(seconds=now))
             ended = list(self._end_all_due(now))

@@ -121,7 +121,8 @@ class Trial(Forecaster):
     def _reprioritise(self, old: Workload, priority: int) -> Workload:
         if priority == old.priority:
             return old
-        new, siblings = replace(old, priority=priority), self.jobs[old.owner]
+        new = replace(old, priority=priority)
+        siblings = self.jobs[old.owner]
         siblings[siblings.index(old)] = new
         self.simulation.reprioritise(old, new)
         return new

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 Obj = dict[str, Any]
 FieldPath = tuple[str | int, ...]
 NO_TIME = datetime.min.replace(tzinfo=UTC)
-_FIRST_YEAR, _LAST_YEAR = 1970, 2999
+_FIRST_YEAR = 1970
+_LAST_YEAR = 2999
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # An object that was trimmed has, under this key, what was worked out from the fields that it lost.
 FACTS = "raykueue"
@@ -189,9 +190,10 @@ def _typed(found: Obj) -> Condition:
 
 
 def target_of(obj: Obj) -> tuple[str, ...]:
-    """How kubectl is told to act on it."""
-    where = ("-n", namespace_of(obj)) if namespace_of(obj) else ()
-    return f"{kind_of(obj).lower()}.{group_of(obj)}".removesuffix(".") + f"/{name_of(obj)}", *where
+    """Gives the arguments by which kubectl is told to act on the object."""
+    resource = ".".join(filter(None, [kind_of(obj).lower(), group_of(obj)]))
+    reference = f"{resource}/{name_of(obj)}"
+    return (reference, "-n", namespace_of(obj)) if namespace_of(obj) else (reference,)
 
 
 def describe(obj: Obj) -> str:

@@ -71,11 +71,13 @@ def nanos_at(obj: Obj, *path: str | int) -> int | None:
 
 
 def resource_list_at(obj: Obj, *path: str | int) -> dict[str, int]:
-    """A map of resource names to quantities, in billionths."""
-    return {
-        name: (type(text) is str and _parse(text)) or nanos_at(obj, *path, name) or 0
-        for name, text in map_at(obj, *path).items()
-    }
+    """Gives a map of resource names to quantities, in billionths."""
+    quantities = {}
+    for name, value in map_at(obj, *path).items():
+        # Nearly all are well-formed text, and need no second walk down the path.
+        nanos = _parse(value) if type(value) is str else None
+        quantities[name] = (nanos_at(obj, *path, name) or 0) if nanos is None else nanos
+    return quantities
 
 
 def capped_nanos_at(obj: Obj, *path: str | int) -> int | None:

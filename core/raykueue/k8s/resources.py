@@ -33,11 +33,11 @@ def _ray(kind: str) -> Resource:
     return Resource(kind, RAY_GROUP, f"{kind.lower()}s", ("v1", "v1alpha1"))
 
 
-def _kueue(kind: str, plural: str, namespaced: bool = False) -> Resource:
+def _kueue(kind: str, plural: str, *, namespaced: bool = False) -> Resource:
     return Resource(kind, KUEUE_GROUP, plural, ("v1beta2", "v1beta1", "v1alpha1"), namespaced)
 
 
-def _built_in(kind: str, group: str, plural: str, namespaced: bool = True) -> Resource:
+def _built_in(kind: str, group: str, plural: str, *, namespaced: bool = True) -> Resource:
     return Resource(kind, group, plural, namespaced=namespaced, built_in=True)
 
 

@@ -58,7 +58,8 @@ def label_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
 def selector_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
     yield from label_faults(obj, (*at, "matchLabels"))
     for term in paths_in(obj, (*at, "matchExpressions")):
-        operator, values = text_at(obj, *term, "operator"), list_at(obj, *term, "values")
+        operator = text_at(obj, *term, "operator")
+        values = list_at(obj, *term, "values")
         yield from key_faults((*term, "key"), text_at(obj, *term, "key"))
         if operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
             message = f"{shown(operator)} is none of In, NotIn, Exists and DoesNotExist"
@@ -87,7 +88,8 @@ def namespace_labels_suffice(selector: Obj) -> bool:
 
 
 def meets(requirement: Any, labels: Mapping[str, Any]) -> bool:
-    key, values = text_at(requirement, "key"), list_at(requirement, "values")
+    key = text_at(requirement, "key")
+    values = list_at(requirement, "values")
     match operator := text_at(requirement, "operator"):
         case "In":
             return key in labels and labels[key] in values
@@ -113,7 +115,8 @@ def compares(left: object, operator: str, right: object) -> bool:
 def parse_selector(text: str) -> Obj:
     """Submission kubectl's `-l` syntax into a label selector."""
     requirements = []
-    text, position = text.strip(), 0
+    text = text.strip()
+    position = 0
     while position < len(text):
         term = _TERM.match(text, position)
         sign = term and (term["sign"] or term["word"])

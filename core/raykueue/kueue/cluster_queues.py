@@ -95,25 +95,14 @@ class ClusterQueue(CohortMember, frozen=True, kw_only=True, dict=True):
 
 def read_cluster_queue(obj: Obj) -> ClusterQueue:
     spec = map_at(obj, "spec")
-    selector, preemption = spec.get("namespaceSelector"), map_at(spec, "preemption")
-    checks = list_at(spec, "admissionChecksStrategy", "admissionChecks")
+    selector = spec.get("namespaceSelector")
+    preemption = map_at(spec, "preemption")
     fungibility = map_at(spec, "flavorFungibility")
     threshold = map_at(preemption, "borrowWithinCohort").get("maxPriorityThreshold")
     mode = text_at(spec, "admissionScope", "admissionMode")
     return ClusterQueue(
         **asdict(read_member(obj)),
-        groups=tuple(
-            ResourceGroup(
-                tuple(
-                    sorted(
-                        set(map(str, list_at(group, "coveredResources"))),
-                        key=lambda it: ("/" not in it, it),
-                    )
-                ),
-                tuple(text_at(flavor, "name") for flavor in list_at(group, "flavors")),
-            )
-            for group in list_at(spec, "resourceGroups")
-        ),
+        groups=tuple(map(_read_group, list_at(spec, "resourceGroups"))),
         namespace_selector=selector if isinstance(selector, dict) else None,
         strict_fifo=spec.get("queueingStrategy") == "StrictFIFO",
         orders_by_past_usage=mode == "UsageBasedAdmissionFairSharing",
@@ -124,12 +113,11 @@ def read_cluster_queue(obj: Obj) -> ClusterQueue:
             threshold if isinstance(threshold, int) else None,
         ),
         fungibility=Fungibility(
-            fungibility.get("whenCanBorrow") != "TryNextFlavor",
-            fungibility.get("whenCanPreempt") in ("MayStopSearch", "Preempt"),
-            fungibility.get("preference") == "PreemptionOverBorrowing",
+            stops_at_borrowing=fungibility.get("whenCanBorrow") != "TryNextFlavor",
+            stops_at_preemption=fungibility.get("whenCanPreempt") in ("MayStopSearch", "Preempt"),
+            prefers_preemption=fungibility.get("preference") == "PreemptionOverBorrowing",
         ),
-        admission_checks=dict.fromkeys(map(str, list_at(spec, "admissionChecks")), ())
-        | {text_at(each, "name"): tuple(list_at(each, "onFlavors")) for each in checks},
+        admission_checks=_read_checks(spec),
         stopped=is_stopped(obj),
         drains=is_draining(obj),
         deleting=is_deleting(obj),
@@ -139,6 +127,23 @@ def read_cluster_queue(obj: Obj) -> ClusterQueue:
         reserving=int_at(obj, "status", "reservingWorkloads"),
         reserved=reserved_quota(obj),
     )
+
+
+def _read_group(group: Obj) -> ResourceGroup:
+    covered = set(map(str, list_at(group, "coveredResources")))
+    accelerators_first = sorted(covered, key=lambda resource: ("/" not in resource, resource))
+    flavors = (text_at(flavor, "name") for flavor in list_at(group, "flavors"))
+    return ResourceGroup(tuple(accelerators_first), tuple(flavors))
+
+
+def _read_checks(spec: Obj) -> dict[str, tuple[str, ...]]:
+    """v1beta1 also has a plain list of names."""
+    checks: dict[str, tuple[str, ...]] = {
+        str(name): () for name in list_at(spec, "admissionChecks")
+    }
+    for check in list_at(spec, "admissionChecksStrategy", "admissionChecks"):
+        checks[text_at(check, "name")] = tuple(list_at(check, "onFlavors"))
+    return checks
 
 
 def _policy(preemption: Obj, *path: str) -> Policy:

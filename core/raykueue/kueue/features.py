@@ -20,9 +20,11 @@ class Release(NamedTuple):
         return f"v0.{self.minor}.{self.patch}"
 
 
-OLDEST, MODELLED = Release(11, 0), Release(19, 2)
+OLDEST = Release(11, 0)
+MODELLED = Release(19, 2)
 # Where only the API versions can be seen: the last releases to serve nothing newer.
-LAST_WITH_V1ALPHA1_COHORTS, LAST_WITHOUT_V1BETA2 = Release(12, 10), Release(14, 8)
+LAST_WITH_V1ALPHA1_COHORTS = Release(12, 10)
+LAST_WITHOUT_V1BETA2 = Release(14, 8)
 
 
 class Feature(Enum):
@@ -69,31 +71,24 @@ class Feature(Enum):
 
 
 # Gates that change what the scheduler does, and that the model has only as v0.19.2 ships them.
-_UNMODELLED_GATES = dict.fromkeys(
-    [
-        "ConcurrentAdmission",
-        "ElasticJobsViaWorkloadSlicesWithTAS",
-        "MultiKueueOrchestratedPreemption",
-        "PrioritizePreemptorWorkloads",
-        "PriorityBoost",
-        "RecomputeAssignmentUponPreemptionTargetsOverlap",
-        "SchedulerLibraryIntegration",
-        "SchedulerTimestampPreemptionBuffer",
-        "TASBalancedPlacement",
-        "TASRespectNodeAffinityPreferred",
-    ],
-    False,
-) | dict.fromkeys(
-    [
-        "FlavorFungibility",
-        "FlavorFungibilityPreserveScanProgress",
-        "HierarchicalCohorts",
-        "ReclaimablePods",
-        "TASHandleOverlappingFlavors",
-        "TASRecomputeAssignmentWithinSchedulingCycle",
-    ],
-    True,
-)
+_UNMODELLED_GATES = {
+    "ConcurrentAdmission": False,
+    "ElasticJobsViaWorkloadSlicesWithTAS": False,
+    "MultiKueueOrchestratedPreemption": False,
+    "PrioritizePreemptorWorkloads": False,
+    "PriorityBoost": False,
+    "RecomputeAssignmentUponPreemptionTargetsOverlap": False,
+    "SchedulerLibraryIntegration": False,
+    "SchedulerTimestampPreemptionBuffer": False,
+    "TASBalancedPlacement": False,
+    "TASRespectNodeAffinityPreferred": False,
+    "FlavorFungibility": True,
+    "FlavorFungibilityPreserveScanProgress": True,
+    "HierarchicalCohorts": True,
+    "ReclaimablePods": True,
+    "TASHandleOverlappingFlavors": True,
+    "TASRecomputeAssignmentWithinSchedulingCycle": True,
+}
 # Gates with one of these in their name leave the choice of who starts alone.
 _HARMLESS = re.compile(
     "Cach|Cleanup|DRA|Failed|Failure|Finaliz|Integration|Label|LWS|Metric|MultiKueue|Orphaned|Patch|"
@@ -133,13 +128,9 @@ class Features(Struct, frozen=True, dict=True):
 
     @property
     def most_pod_sets(self) -> int:
-        return (
-            18
-            if self.has(Feature.EIGHTEEN_POD_SETS)
-            else 10
-            if self.has(Feature.TEN_POD_SETS)
-            else 8
-        )
+        if self.has(Feature.EIGHTEEN_POD_SETS):
+            return 18
+        return 10 if self.has(Feature.TEN_POD_SETS) else 8
 
 
 def release_in(tag: str) -> Release | None:

@@ -26,7 +26,8 @@ class ResourceFlavor(Struct, frozen=True):
 
 def read_flavor(obj: Obj) -> ResourceFlavor:
     spec = map_at(obj, "spec")
-    taints, tolerations = tuple(list_at(spec, "nodeTaints")), tuple(list_at(spec, "tolerations"))
+    taints = tuple(list_at(spec, "nodeTaints"))
+    tolerations = tuple(list_at(spec, "tolerations"))
     return ResourceFlavor(
         name_of(obj), map_at(spec, "nodeLabels"), taints, tolerations, text_at(spec, "topologyName")
     )
@@ -35,11 +36,14 @@ def read_flavor(obj: Obj) -> ResourceFlavor:
 def untolerated_taint(
     pod_spec: Obj, flavor: ResourceFlavor, taints: Sequence[Obj] | None = None
 ) -> Obj | None:
-    """Of the flavor's own taints, unless others are given."""
-    for taint in flavor.taints if taints is None else taints:
+    """Gives a taint that keeps the pod off. It looks at the flavor's, unless others are given."""
+    if taints is None:
+        taints = flavor.taints
+    for taint in taints:
+        if text_at(taint, "effect") not in ("NoSchedule", "NoExecute"):
+            continue
         tolerations = [*list_at(pod_spec, "tolerations"), *flavor.tolerations]
-        repels = text_at(taint, "effect") in ("NoSchedule", "NoExecute")
-        if repels and not any(_tolerates(each, taint) for each in tolerations):
+        if not any(_tolerates(toleration, taint) for toleration in tolerations):
             return dict(taint)
     return None
 
@@ -55,21 +59,23 @@ def suits_node(pod_spec: Obj, flavor: ResourceFlavor, node: Obj) -> bool:
 
 
 def _selects(pod_spec: Obj, labels: Obj, node: str | None) -> bool:
+    """With no node, the labels are a flavor's, and a key that is not among them is no obstacle."""
     for key, value in map_at(pod_spec, "nodeSelector").items():
         if (node or key in labels) and labels.get(key) != value:
             return False
     terms = list_at(pod_spec, *_REQUIRED_TERMS)
-    return not terms or any(
-        all(
-            meets(each, labels)
-            for each in list_at(term, "matchExpressions")
-            if node or text_at(each, "key") in labels
-        )
-        and all(
-            meets(each, {"metadata.name": node}) for each in list_at(term, "matchFields") if node
-        )
-        for term in terms
-    )
+    return not terms or any(_meets_term(term, labels, node) for term in terms)
+
+
+def _meets_term(term: Any, labels: Obj, node: str | None) -> bool:
+    for requirement in list_at(term, "matchExpressions"):
+        is_known = node or text_at(requirement, "key") in labels
+        if is_known and not meets(requirement, labels):
+            return False
+    if not node:
+        return True
+    fields = {"metadata.name": node}
+    return all(meets(requirement, fields) for requirement in list_at(term, "matchFields"))
 
 
 def describe_taint(taint: Obj) -> str:
@@ -81,7 +87,8 @@ def _tolerates(toleration: Any, taint: Any) -> bool:
     if any(text_at(toleration, key) not in ("", text_at(taint, key)) for key in ("effect", "key")):
         return False
     operator = text_at(toleration, "operator") or "Equal"
-    tolerated, value = text_at(toleration, "value"), text_at(taint, "value")
+    tolerated = text_at(toleration, "value")
+    value = text_at(taint, "value")
     if operator in ("Gt", "Lt"):
         return compares(value, operator, tolerated)
     return operator == "Exists" or (operator == "Equal" and tolerated == value)

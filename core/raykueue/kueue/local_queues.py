@@ -61,10 +61,15 @@ class LocalQueue(Struct, frozen=True):
 
 def read_local_queue(obj: Obj) -> LocalQueue:
     try:
-        weight, reserved, fault = weight_of(obj), reserved_quota(obj), ""
+        weight = weight_of(obj)
+        reserved = reserved_quota(obj)
+        fault = ""
         consumed = resource_list_at(obj, *_CONSUMED)
     except BadQuantity as error:
-        weight, reserved, consumed, fault = NANO, {}, {}, str(error)
+        weight = NANO
+        reserved = {}
+        consumed = {}
+        fault = str(error)
     return LocalQueue(
         namespace=namespace_of(obj),
         name=name_of(obj),

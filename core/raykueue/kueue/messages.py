@@ -124,7 +124,8 @@ def last_attempt_in(unreserved: Obj) -> str:
 
     From v0.20, Kueue also writes on work that it has not tried, and only the reason tells why.
     """
-    reason, message = text_at(unreserved, "reason"), text_at(unreserved, "message")
+    reason = text_at(unreserved, "reason")
+    message = text_at(unreserved, "message")
     if message.startswith(_BYPASSED):
         return f"{message} ({reason})"
     return "" if "is pending evaluation" in message else message

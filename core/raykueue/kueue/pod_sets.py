@@ -42,10 +42,13 @@ class Template(Struct, frozen=True):
 
     @property
     def rests_on(self) -> list[Resource]:
-        """The other objects that are likely to change what it is charged."""
-        has_gaps = any(not {"cpu", "memory"} <= each.requests.keys() for each in self.containers)
-        has_runtime = bool(self.spec.get("runtimeClassName"))
-        return [LIMIT_RANGES] * has_gaps + [RUNTIME_CLASSES] * has_runtime
+        """These are the other kinds that are likely to change what it is charged."""
+        kinds = []
+        if any(not {"cpu", "memory"} <= container.requests.keys() for container in self.containers):
+            kinds.append(LIMIT_RANGES)
+        if self.spec.get("runtimeClassName"):
+            kinds.append(RUNTIME_CLASSES)
+        return kinds
 
 
 class PodSet(Struct, frozen=True, dict=True):
@@ -138,7 +141,8 @@ def read_container(obj: Obj, path: FieldPath, name: str = "") -> Container:
 
 
 def read_template(obj: Obj, path: FieldPath, name: str, count: int) -> Template:
-    at, template = (*path, "spec"), map_at(obj, *path)
+    at = (*path, "spec")
+    template = map_at(obj, *path)
     spec = map_at(template, "spec")
     containers = range(len(list_at(spec, "containers")))
     starters = enumerate(list_at(spec, "initContainers"))
@@ -175,7 +179,8 @@ def charge(template: Template, pricing: Pricing) -> PodSet:
     every = containers + [each for each, _ in starters]
     faults = [fault for each in every for fault in _container_faults(each, bounds)]
     faults += _outside(pricing.pod_bounds, "the pod", pod, pod)
-    per_pod, configured = _amounts(pod), _as_configured(pod, pricing.config)
+    per_pod = _amounts(pod)
+    configured = _as_configured(pod, pricing.config)
     charged = per_pod if configured is pod else _amounts(configured)
     usage = {name: max(0, size) * template.count for name, size in charged.items()}
     return PodSet(
@@ -251,7 +256,9 @@ def _allowed_at_pod_level(resource: str) -> bool:
 
 
 def _container_faults(container: Container, bounds: Bounds) -> Iterator[str]:
-    who, requests, limits = f"container {container.name}", container.requests, container.limits
+    who = f"container {container.name}"
+    requests = container.requests
+    limits = container.limits
     for name, limit in limits.items():
         if requests[name] > limit:
             yield (
@@ -276,7 +283,8 @@ def _as_configured(pod: ResourceList, config: KueueConfig) -> ResourceList:
         pod = {k: size for k, size in pod.items() if not k.startswith(config.excluded_prefixes)}
     if not config.transformations:
         return pod
-    kept, generated = dict(pod), Counter[str]()
+    kept = dict(pod)
+    generated = Counter[str]()
     for name, size in pod.items():
         if transformation := config.transformations.get(name):
             units = size * pod.get(transformation.multiply_by, NANO) // NANO

@@ -11,7 +11,9 @@ from raykueue.kueue.features import Feature, Features
 from raykueue.text import listed, shown
 
 _GROUPS = ("spec", "resourceGroups")
-_MOST_IN_A_QUEUE, _MOST_IN_A_GROUP, _MOST_CONCURRENT_FLAVORS = 256, 512, 16
+_MOST_IN_A_QUEUE = 256
+_MOST_IN_A_GROUP = 512
+_MOST_CONCURRENT_FLAVORS = 16
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
@@ -25,7 +27,8 @@ def validate_queue(obj: Obj, old: Obj, kueue: Features) -> Iterator[Fault]:
     if kind == "ClusterQueue":
         yield from selector_faults(obj, ("spec", "namespaceSelector"))
         yield from (*_size_faults(obj), *_policy_faults(obj), *_check_faults(obj, old, kueue))
-        yield from _concurrency_faults(obj) if kueue.gates.get("ConcurrentAdmission") else ()
+        if kueue.gates.get("ConcurrentAdmission"):
+            yield from _concurrency_faults(obj)
     elif kind == "ResourceFlavor":
         yield from _flavor_faults(obj)
     for field in _immutable_fields(old):
@@ -49,7 +52,8 @@ def _immutable_fields(old: Obj) -> list[str]:
 
 
 def _group_faults(obj: Obj) -> Iterator[Fault]:
-    covered, flavors = set[str](), set[str]()
+    covered = set[str]()
+    flavors = set[str]()
     for group in paths_in(obj, _GROUPS):
         names = list_at(obj, *group, "coveredResources")
         for index, name in enumerate(names):
@@ -116,15 +120,20 @@ def _policy_faults(obj: Obj) -> Iterator[Fault]:
 
 
 def _check_faults(obj: Obj, old: Obj, kueue: Features) -> Iterator[Fault]:
-    at, flavors = ("spec", "admissionChecksStrategy", "admissionChecks"), _flavor_names(obj)
+    at = ("spec", "admissionChecksStrategy", "admissionChecks")
+    flavors = _flavor_names(obj)
     if list_at(obj, "spec", "admissionChecks") and list_at(obj, *at):
         if not kueue.has(Feature.V1BETA2):
             yield Fault(at, "use either this or spec.admissionChecks")
         return
     # Kueue lets an update keep a fault that it already had.
     kept = list_at(old, *at) if _flavor_names(old) == flavors else []
-    for check in paths_in(obj, at) if kueue.has(Feature.CHECKS_ON_FLAVORS) else ():
-        for path in () if dig(obj, *check) in kept else paths_in(obj, (*check, "onFlavors")):
+    if not kueue.has(Feature.CHECKS_ON_FLAVORS):
+        return
+    for check in paths_in(obj, at):
+        if dig(obj, *check) in kept:
+            continue
+        for path in paths_in(obj, (*check, "onFlavors")):
             if dig(obj, *path) not in flavors:
                 yield Fault(path, f"{shown(dig(obj, *path))} is not one of this queue's flavors")
 
@@ -156,7 +165,8 @@ def _flavor_faults(obj: Obj) -> Iterator[Fault]:
         yield Fault(("spec", "topologyName"), "a flavor with a topology needs nodeLabels")
     taints = set()
     for path in paths_in(obj, ("spec", "nodeTaints")):
-        key, effect = text_at(obj, *path, "key"), text_at(obj, *path, "effect")
+        key = text_at(obj, *path, "key")
+        effect = text_at(obj, *path, "effect")
         yield from key_faults((*path, "key"), key)
         yield from value_faults((*path, "value"), dig(obj, *path, "value"))
         if effect not in _EFFECTS:
@@ -172,7 +182,8 @@ def _toleration_faults(toleration: Obj, at: FieldPath) -> Iterator[Fault]:
     key, operator, value, effect = (
         text_at(toleration, each) for each in ("key", "operator", "value", "effect")
     )
-    yield from key_faults((*at, "key"), key) if key else ()
+    if key:
+        yield from key_faults((*at, "key"), key)
     yield from value_faults((*at, "value"), value)
     if toleration.get("operator") not in (None, "Equal", "Exists"):
         yield Fault((*at, "operator"), f"{shown(operator)} is neither Equal nor Exists")

@@ -260,7 +260,8 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
     def template(self, index: int) -> Template:
         pod_set = map_at(self._obj, "spec", "podSets", index)
-        name, count = text_at(pod_set, "name"), int_at(pod_set, "count", default=1)
+        name = text_at(pod_set, "name")
+        count = int_at(pod_set, "count", default=1)
         for freed in list_at(self._obj, "status", "reclaimablePods"):
             count -= int_at(freed, "count") if text_at(freed, "name") == name else 0
         template = read_template(self._obj, ("spec", "podSets", index, "template"), name, count)
@@ -319,10 +320,15 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
 
 def read_workload(obj: Obj) -> Workload:
-    namespace, name, owner = namespace_of(obj), name_of(obj), controller_of(obj)
-    spec, notes = map_at(obj, "spec"), map_at(obj, "metadata", "annotations")
-    held, unreserved = true_conditions(obj), condition(obj, "QuotaReserved", "False")
-    finished, reserved = held.get("Finished"), held.get("QuotaReserved")
+    namespace = namespace_of(obj)
+    name = name_of(obj)
+    owner = controller_of(obj)
+    spec = map_at(obj, "spec")
+    notes = map_at(obj, "metadata", "annotations")
+    held = true_conditions(obj)
+    unreserved = condition(obj, "QuotaReserved", "False")
+    finished = held.get("Finished")
+    reserved = held.get("QuotaReserved")
     return Workload(
         namespace=namespace,
         name=name,

@@ -55,7 +55,8 @@ _SET_BY_KUBERAY = "remove it; KubeRay sets that itself"
 
 
 def validate_cluster_spec(obj: Obj) -> Iterator[Fault]:
-    at, spec = ray_kind(obj).cluster, cluster_spec(obj)
+    at = ray_kind(obj).cluster
+    spec = cluster_spec(obj)
     yield from (*_group_faults(obj), *_worker_faults(obj), *_autoscaler_faults(obj, at))
     yield from _fault_tolerance_faults(obj, at)
     for field, faults in (
@@ -66,13 +67,13 @@ def validate_cluster_spec(obj: Obj) -> Iterator[Fault]:
     ):
         if spec.get(field) is not None:
             yield from faults(obj, (*at, field))
-            yield from (
-                [_gated((*at, field), _GATED_FIELDS[field])] if field in _GATED_FIELDS else ()
-            )
+            if field in _GATED_FIELDS:
+                yield _gated((*at, field), _GATED_FIELDS[field])
 
 
 def _gated(path: FieldPath, gate: str) -> Fault:
-    return Fault(path, f"needs KubeRay's feature gate {gate}, which is off by default", False)
+    message = f"needs KubeRay's feature gate {gate}, which is off by default"
+    return Fault(path, message, certain=False)
 
 
 def _ray_container(group: FieldPath) -> FieldPath:
@@ -92,7 +93,7 @@ def _mounts(obj: Obj, container: FieldPath, name: str, folder: str) -> list[Fiel
     return _named(obj, at, [name]) + _named(obj, at, [folder], "mountPath")
 
 
-def _each(paths: Iterable[FieldPath], message: str) -> list[Fault]:
+def _faults_at(paths: Iterable[FieldPath], message: str) -> list[Fault]:
     return [Fault(path, message) for path in paths]
 
 
@@ -108,7 +109,8 @@ def _version_faults(obj: Obj, path: FieldPath, least: str) -> Iterator[Fault]:
 
 def _group_faults(obj: Obj) -> Iterator[Fault]:
     for group in group_paths(obj):
-        containers, flags = _ray_container(group)[:-1], map_at(obj, *group, "rayStartParams")
+        containers = _ray_container(group)[:-1]
+        flags = map_at(obj, *group, "rayStartParams")
         if not list_at(obj, *containers):
             yield Fault(containers, "add a container")
         if "labels" in flags:
@@ -123,7 +125,8 @@ def _group_faults(obj: Obj) -> Iterator[Fault]:
 def _worker_faults(obj: Obj) -> Iterator[Fault]:
     names = set()
     for group in worker_paths(obj):
-        name, least = text_at(obj, *group, "groupName"), int_at(obj, *group, "minReplicas")
+        name = text_at(obj, *group, "groupName")
+        least = int_at(obj, *group, "minReplicas")
         most = int_at(obj, *group, "maxReplicas", default=2**31 - 1)
         for field in ("minReplicas", "maxReplicas", "replicas", "idleTimeoutSeconds"):
             if (value := int_at(obj, *group, field)) < 0:
@@ -146,42 +149,45 @@ def _autoscaler_faults(obj: Obj, cluster: FieldPath) -> Iterator[Fault]:
     options = *cluster, "autoscalerOptions"
     version = dig(obj, *options, "version")
     variables = _variables(obj, _ray_container(head_path(obj)), _AUTOSCALER_V2)
-    turned_on = [each for each in variables if dig(obj, *each, "value") in ("1", "true")]
+    turned_on = [path for path in variables if dig(obj, *path, "value") in ("1", "true")]
     if not autoscales(obj):
-        yield from _each(turned_on, "it needs enableInTreeAutoscaling: true")
+        yield from _faults_at(turned_on, "it needs enableInTreeAutoscaling: true")
     elif version:
-        yield from _each(variables, "remove it, as autoscalerOptions.version is set")
-    for group in group_paths(obj) if version == "v2" and autoscales(obj) else ():
-        if text_at(obj, *(path := (*group, "template", "spec", "restartPolicy"))) not in (
-            "",
-            "Never",
-        ):
-            yield Fault(path, "make it Never with the autoscaler v2")
+        yield from _faults_at(variables, "remove it, as autoscalerOptions.version is set")
+    if version == "v2" and autoscales(obj):
+        for group in group_paths(obj):
+            restart_policy = *group, "template", "spec", "restartPolicy"
+            if text_at(obj, *restart_policy) not in ("", "Never"):
+                yield Fault(restart_policy, "make it Never with the autoscaler v2")
     for group in worker_paths(obj):
         has_priority = int_at(obj, *group, "priority")
-        yield from _version_faults(obj, (*group, "priority"), "2.56.0") if has_priority else ()
-        if not (version == "v2" or turned_on):
-            message = "it needs autoscalerOptions.version: v2"
-            is_timed = dig(obj, *group, "idleTimeoutSeconds") is not None
-            yield from faults_where(
-                group,
-                (has_priority, "priority", message),
-                (is_timed, "idleTimeoutSeconds", message),
-            )
+        if has_priority:
+            yield from _version_faults(obj, (*group, "priority"), "2.56.0")
+        if version == "v2" or turned_on:
+            continue
+        if has_priority:
+            yield Fault((*group, "priority"), "it needs autoscalerOptions.version: v2")
+        if dig(obj, *group, "idleTimeoutSeconds") is not None:
+            yield Fault((*group, "idleTimeoutSeconds"), "it needs autoscalerOptions.version: v2")
     if int_at(obj, *options, "idleTimeoutSeconds") < 0:
         yield Fault((*options, "idleTimeoutSeconds"), "make it 0 or more")
-    yield from _each(_variables(obj, options, "KUBERAY_GEN_AUTOSCALER_START_CMD"), _SET_BY_KUBERAY)
+    yield from _faults_at(
+        _variables(obj, options, "KUBERAY_GEN_AUTOSCALER_START_CMD"), _SET_BY_KUBERAY
+    )
 
 
 def _fault_tolerance_faults(obj: Obj, cluster: FieldPath) -> Iterator[Fault]:
-    at, head = (*cluster, _FAULT_TOLERANCE), _ray_container(head_path(obj))
+    at = (*cluster, _FAULT_TOLERANCE)
+    head = _ray_container(head_path(obj))
     flags = *head_path(obj), "rayStartParams"
     # A RayCronJob's runs get none of its annotations.
     notes = {} if kind_of(obj) == "RayCronJob" else obj
 
     def superseded(flag: str, variable: str, field: str) -> list[Fault]:
-        paths = _variables(obj, head, variable) + [(*flags, flag)] * bool(dig(obj, *flags, flag))
-        return _each(paths, f"move it to {_FAULT_TOLERANCE}.{field}")
+        paths = _variables(obj, head, variable)
+        if dig(obj, *flags, flag):
+            paths.append((*flags, flag))
+        return _faults_at(paths, f"move it to {_FAULT_TOLERANCE}.{field}")
 
     yield from superseded("redis-username", "REDIS_USERNAME", "redisUsername")
     if dig(obj, *at) is None:
@@ -207,29 +213,34 @@ def _rocksdb_faults(obj: Obj, at: FieldPath, head: FieldPath) -> Iterator[Fault]
         if dig(obj, *at, field) not in (None, ""):
             yield Fault((*at, field), "cannot be used with backend: rocksdb")
     storage = map_at(obj, *at, "storage")
-    for field in ("size", "storageClassName", "accessModes") if storage.get("claimName") else ():
-        if storage.get(field) not in (None, []):
+    for field in ("size", "storageClassName", "accessModes"):
+        if storage.get("claimName") and storage.get(field) not in (None, []):
             yield Fault((*at, "storage", field), "cannot be used with claimName")
     own = _variables(obj, head, "RAY_gcs_storage", "RAY_gcs_storage_path")
     own += _mounts(obj, head, "gcs-storage", "/data/gcs")
-    yield from _each(own + _named(obj, (*head[:-2], "volumes"), ["gcs-storage"]), _SET_BY_KUBERAY)
+    yield from _faults_at(
+        own + _named(obj, (*head[:-2], "volumes"), ["gcs-storage"]), _SET_BY_KUBERAY
+    )
 
 
 def _login_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
     has_token = dig(obj, *at, "mode") == "token"
-    yield from _version_faults(obj, (*at, "mode"), TOKEN_LOGIN_SINCE) if has_token else ()
-    if dig(obj, *(path := (*at, "enableK8sTokenAuth"))) is True:
-        yield from (
-            _version_faults(obj, path, "2.55.0")
-            if has_token
-            else [Fault(path, "it needs mode: token")]
-        )
-        if text_at(obj, *at, "secretName"):
-            yield Fault((*at, "secretName"), "cannot be used with enableK8sTokenAuth")
+    if has_token:
+        yield from _version_faults(obj, (*at, "mode"), TOKEN_LOGIN_SINCE)
+    kubernetes_login = *at, "enableK8sTokenAuth"
+    if dig(obj, *kubernetes_login) is not True:
+        return
+    if has_token:
+        yield from _version_faults(obj, kubernetes_login, "2.55.0")
+    else:
+        yield Fault(kubernetes_login, "it needs mode: token")
+    if text_at(obj, *at, "secretName"):
+        yield Fault((*at, "secretName"), "cannot be used with enableK8sTokenAuth")
 
 
 def _network_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
-    mode, own = text_at(obj, *at, "mode"), list(paths_in(obj, (*at, "workerGroups")))
+    mode = text_at(obj, *at, "mode")
+    own = list(paths_in(obj, (*at, "workerGroups")))
     open_side = {"DenyAllEgress": "ingressRules", "DenyAllIngress": "egressRules"}.get(mode)
     for path in [(*at, "head"), (*at, "worker"), *own]:
         if open_side and list_at(obj, *path, open_side):
@@ -245,10 +256,12 @@ def _network_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
 
 
 def _tls_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
-    containers = [*map(_ray_container, group_paths(obj)), (*at[:-1], "autoscalerOptions")]
-    for each in containers if dig(obj, *at, "enabled") is True else ():
-        own = _variables(obj, each, *_TLS_VARIABLES) + _mounts(obj, each, "ray-tls", "/etc/ray/tls")
-        yield from _each(own, _SET_BY_KUBERAY)
+    if dig(obj, *at, "enabled") is not True:
+        return
+    autoscaler = *ray_kind(obj).cluster, "autoscalerOptions"
+    for container in (*map(_ray_container, group_paths(obj)), autoscaler):
+        yield from _faults_at(_variables(obj, container, *_TLS_VARIABLES), _SET_BY_KUBERAY)
+        yield from _faults_at(_mounts(obj, container, "ray-tls", "/etc/ray/tls"), _SET_BY_KUBERAY)
 
 
 def _collector_faults(obj: Obj, history: FieldPath) -> Iterator[Fault]:
@@ -258,15 +271,13 @@ def _collector_faults(obj: Obj, history: FieldPath) -> Iterator[Fault]:
     own = _variables(obj, at, *_COLLECTOR_VARIABLES)
     for group in group_paths(obj):
         own += _named(obj, _ray_container(group)[:-1], ["ray-history-collector"])
-    yield from _each(own, _SET_BY_KUBERAY)
+    yield from _faults_at(own, _SET_BY_KUBERAY)
     env = {text_at(each, "name"): each for each in list_at(obj, *at, "env")}
     if not (backend := text_at(env, "STORAGE_BACKEND", "value").upper()):
         yield Fault((*at, "env"), "add STORAGE_BACKEND, with a literal value")
     login = text_at(env, "AZURE_STORAGE_AUTH_MODE", "value").strip().lower()
-    for needed in _BACKEND_VARIABLES.get(f"{backend} {login}") or _BACKEND_VARIABLES.get(
-        backend, []
-    ):
-        if not any(
-            dig(env, name, "value") or dig(env, name, "valueFrom") for name in needed.split(" or ")
-        ):
+    for_any_login = _BACKEND_VARIABLES.get(backend, [])
+    for needed in _BACKEND_VARIABLES.get(f"{backend} {login}", for_any_login):
+        names = needed.split(" or ")
+        if not any(dig(env, name, "value") or dig(env, name, "valueFrom") for name in names):
             yield Fault((*at, "env"), f"add {needed}, which the backend {backend} needs")

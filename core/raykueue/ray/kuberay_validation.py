@@ -79,9 +79,8 @@ def validate_for_kuberay(obj: Obj) -> Iterator[Fault]:
         yield from _service_faults(obj)
     elif kind_of(obj) == "RayCronJob":
         yield from schedule_faults(obj)
-        yield Fault(
-            ("kind",), "needs KubeRay's feature gate RayCronJob, which is off by default", False
-        )
+        message = "needs KubeRay's feature gate RayCronJob, which is off by default"
+        yield Fault(("kind",), message, certain=False)
     elif label(obj, ORIGIN_LABEL) in ("RayJob", "RayService") and dig(
         obj, "spec", "upgradeStrategy", "type"
     ):
@@ -89,9 +88,11 @@ def validate_for_kuberay(obj: Obj) -> Iterator[Fault]:
 
 
 def _name_faults(obj: Obj) -> Iterator[Fault]:
-    path, name = ("metadata", "name"), name_of(obj)
+    path = ("metadata", "name")
+    name = name_of(obj)
     if not name and (prefix := text_at(obj, "metadata", "generateName")):
-        path, name = ("metadata", "generateName"), prefix + "x" * GENERATED_SUFFIX_LENGTH
+        path = ("metadata", "generateName")
+        name = prefix + "x" * GENERATED_SUFFIX_LENGTH
     longest = ray_kind(obj).longest_name
     if len(name) > longest:
         yield Fault(path, f"shorten the name from {len(name)} characters to at most {longest}")
@@ -100,9 +101,11 @@ def _name_faults(obj: Obj) -> Iterator[Fault]:
 
 
 def _job_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
-    job, mode = map_at(obj, *at), submission_mode(obj)
+    job = map_at(obj, *at)
+    mode = submission_mode(obj)
     selector = map_at(job, "clusterSelector")
-    shuts_down, suspended = job.get("shutdownAfterJobFinishes") is True, job.get("suspend") is True
+    shuts_down = job.get("shutdownAfterJobFinishes") is True
+    suspended = job.get("suspend") is True
     retries = int_at(job, "backoffLimit") > 0
     is_sidecar = mode == "SidecarMode"
     yield from faults_where(
@@ -216,7 +219,8 @@ def _deletion_faults(obj: Obj, job: FieldPath) -> Iterator[Fault]:
 def _rule_faults(obj: Obj, rules: list[FieldPath]) -> Iterator[Fault]:
     times: dict[tuple[str, str], dict[str, tuple[int, FieldPath]]] = {}
     for path in rules:
-        when, policy = map_at(obj, *path, "condition"), text_at(obj, *path, "policy")
+        when = map_at(obj, *path, "condition")
+        policy = text_at(obj, *path, "policy")
         key = text_at(when, "jobStatus"), text_at(when, "jobDeploymentStatus")
         if all(key) or not any(key):
             yield Fault((*path, "condition"), "give it either jobStatus or jobDeploymentStatus")

@@ -121,19 +121,25 @@ def mentions_of(obj: Obj, key: str) -> list[FieldPath]:
 
 
 def has_own_pods_labelled(obj: Obj, key: str) -> bool:
-    """Pods that are not KubeRay's, and so get no label in place of this one."""
-    places = ("spec", "template"), ("spec", "jobTemplate", "spec", "template"), ()
-    return any(
-        key in labels_of(map_at(obj, *each)) for each in places[: 2 + (kind_of(obj) == "Pod")]
-    )
+    """Pods that are not KubeRay's get no label in place of this one."""
+    pods = [map_at(obj, "spec", "template"), map_at(obj, "spec", "jobTemplate", "spec", "template")]
+    if kind_of(obj) == "Pod":
+        pods.append(obj)
+    return any(key in labels_of(pod) for pod in pods)
 
 
 def _occurrences(value: Any, path: FieldPath, word: re.Pattern[str]) -> Iterator[FieldPath]:
-    if isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            if key not in _NOT_READERS:
-                is_named = isinstance(key, str) and word.search(key)
-                yield from [(*path, key)] if is_named else _occurrences(inner, (*path, key), word)
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _occurrences(item, (*path, index), word)
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            if key in _NOT_READERS:
+                continue
+            if isinstance(key, str) and word.search(key):
+                yield (*path, key)
+            else:
+                yield from _occurrences(inner, (*path, key), word)
     elif isinstance(value, str) and word.search(value):
         yield path
 

@@ -18,7 +18,8 @@ _RANGE = re.compile(r"(?:[*?]|(\w{1,9})(?:-(\w{1,9}))?)(?:/0*[1-9][0-9]*)?", re.
 
 
 def schedule_faults(cron_job: Obj) -> Iterator[Fault]:
-    schedule, zone = text_at(cron_job, "spec", "schedule"), dig(cron_job, "spec", "timeZone")
+    schedule = text_at(cron_job, "spec", "schedule")
+    zone = dig(cron_job, "spec", "timeZone")
     if "TZ" in schedule:
         yield Fault(("spec", "schedule"), "move its time zone to spec.timeZone")
     elif not _is_schedule(schedule):

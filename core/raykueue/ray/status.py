@@ -33,7 +33,8 @@ def _cluster_status(cluster: Obj) -> str:
     # `state` is never cleared, so it stays `ready` after the head has failed.
     if condition(cluster, "RayClusterSuspending"):
         return "suspending"
-    state, suspend = text_at(cluster, "status", "state"), dig(cluster, "spec", "suspend")
+    state = text_at(cluster, "status", "state")
+    suspend = dig(cluster, "spec", "suspend")
     if suspend and condition(cluster, "RayClusterSuspended"):
         return "suspended"
     if state == "ready" and condition(cluster, "HeadPodReady", "False"):
@@ -107,5 +108,5 @@ def wanted_workers(obj: Obj) -> dict[str, int]:
 
 def deadline_of(obj: Obj) -> int:
     """The most seconds that a RayJob or a Job may run, or 0. A RayJob's retry starts it anew."""
-    tries = 1 + int_at(obj, "spec", "backoffLimit") * (kind_of(obj) == "RayJob")
-    return int_at(obj, "spec", "activeDeadlineSeconds") * tries
+    retries = int_at(obj, "spec", "backoffLimit") if kind_of(obj) == "RayJob" else 0
+    return int_at(obj, "spec", "activeDeadlineSeconds") * (1 + retries)

@@ -1,4 +1,4 @@
-"""What a diagnosis has to read. As in `state/needs.py`, each function is called for each round."""
+"""What a diagnosis has to read. As in `needs.py`, each function is called for each round."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -83,27 +83,21 @@ def reports(state: ClusterState, scope: str | None) -> Iterator[Read]:
 
 
 def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
-    """One request for each kind, however much work there is. Pods are asked for by label."""
-    live = [
-        each
-        for each in asked
-        if each.holds_quota
-        or each.state == State.UNMANAGED
-        or not all(map(is_suspended, each.clusters))
-    ]
+    """Makes one request for each kind, however much work there is. Pods are asked for by label."""
+    live = list(filter(_may_have_pods, asked))
     troubled = list(filter(_is_troubled, live))
-    if clustered := [it for it in (troubled if live[_MOST_NAMES:] else live) if it.clusters]:
-        names = {name for each in clustered for name in each.cluster_names}
+    looked_into = troubled if len(live) > _MOST_NAMES else live
+    if clustered := [work for work in looked_into if work.clusters]:
+        names = {name for work in clustered for name in work.cluster_names}
         yield Read(resources.PODS, _scope_of(clustered), labels=_one_of(CLUSTER_LABEL, names))
-    if jobs := [each for each in live if submission_mode(each.obj) == "K8sJobMode"]:
-        scope, names = _scope_of(jobs), {each.name for each in jobs}
+    if jobs := [work for work in live if submission_mode(work.obj) == "K8sJobMode"]:
+        scope = _scope_of(jobs)
+        names = {work.name for work in jobs}
         yield Read(resources.PODS, scope, labels=_one_of(JOB_NAME_LABEL, names))
-        which = Read(resources.JOBS, scope, quiet=True)
-        yield (
-            which._replace(labels=f"{ORIGIN_LABEL}=RayJob")
-            if jobs[1:]
-            else which._replace(fields=f"metadata.name={jobs[0].name}")
-        )
+        if len(jobs) == 1:
+            yield Read(resources.JOBS, scope, fields=f"metadata.name={jobs[0].name}", quiet=True)
+        else:
+            yield Read(resources.JOBS, scope, labels=f"{ORIGIN_LABEL}=RayJob", quiet=True)
     if suspects := troubled + jobs:
         yield Read(resources.EVENTS, _scope_of(suspects), fields=_WARNINGS, quiet=True)
     if unplaced := _unplaced(state, live):
@@ -130,18 +124,15 @@ def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Read]:
 
 def work_ahead(state: ClusterState, scope: str | None) -> Iterator[Read]:
     """Waiting work is also behind that of other teams, which may be stuck or have a deadline."""
-    if not (
-        scope and any(it.namespace == scope and it.state == State.QUEUED for it in state.workloads)
-    ):
+    own = (workload for workload in state.workloads if workload.namespace == scope)
+    if not (scope and any(workload.state == State.QUEUED for workload in own)):
         return
     yield from needs.scheduling(state, [scope])
     queues = set(needs.neighbours(state, {scope}))
-    others = {
-        each.namespace for each in state.workloads if state.cluster_queue_name(each) in queues
-    } - {scope}
-    is_many = len(others) > needs.MOST_CALLS // len(resources.QUEUEABLE)
-    for namespace in [None] if is_many else sorted(others):
-        yield from (Read(each, namespace, quiet=True) for each in resources.QUEUEABLE)
+    rivals = (other for other in state.workloads if state.cluster_queue_name(other) in queues)
+    others = {workload.namespace for workload in rivals} - {scope}
+    for namespace in needs.scopes_for(others, calls_for_each=len(resources.QUEUEABLE)):
+        yield from (Read(resource, namespace, quiet=True) for resource in resources.QUEUEABLE)
 
 
 def everything(state: ClusterState) -> Iterator[Read]:
@@ -158,9 +149,17 @@ def _links(scope: str | None) -> Iterator[Read]:
         yield Read(resources.EVENTS, scope, fields=fields, quiet=True)
 
 
-def _positions(queues: set[tuple[str, str]]) -> Iterator[Read]:
-    for key in filter(all, queues) if len(queues) <= needs.MOST_CALLS else ():
-        yield Read(resources.QUEUE_VISIBILITY, *key, quiet=True)
+def _positions(local_queues: set[tuple[str, str]]) -> Iterator[Read]:
+    if len(local_queues) > needs.MOST_CALLS:
+        return
+    for namespace, name in local_queues:
+        if namespace and name:
+            yield Read(resources.QUEUE_VISIBILITY, namespace, name, quiet=True)
+
+
+def _may_have_pods(work: Work) -> bool:
+    may_run = work.holds_quota or work.state == State.UNMANAGED
+    return may_run or not all(map(is_suspended, work.clusters))
 
 
 def _rests_on_others(state: ClusterState, workloads: Sequence[Workload]) -> bool:
@@ -181,7 +180,10 @@ def _rests_on_others(state: ClusterState, workloads: Sequence[Workload]) -> bool
 
 
 def _is_troubled(work: Work) -> bool:
-    return not reports_running(work.obj) or len(set(work.workers or ())) > 1
+    if not reports_running(work.obj):
+        return True
+    ready, wanted = work.workers or (0, 0)
+    return ready != wanted
 
 
 def _unplaced(state: ClusterState, among: Sequence[Work]) -> list[Work]:

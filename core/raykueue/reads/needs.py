@@ -99,7 +99,8 @@ def usage(state: ClusterState, scope: str | None) -> Iterator[Read]:
     """Quota, and the Workloads that hold it."""
     yield from quota(state, scope)
     yield Read(resources.WORKLOADS, scope, quiet=True)
-    yield from rivals(state, {scope}) if scope else ()
+    if scope:
+        yield from rivals(state, {scope})
 
 
 def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]:
@@ -109,7 +110,8 @@ def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]
     yield from (Read(each, quiet=True) for each in (*PRIORITY_CLASSES, *NAMED_BY_QUEUES))
     # Past a few namespaces one list is cheaper, for those who may have it.
     is_few = len(namespaces) <= MOST_CALLS or state.hidden(resources.LOCAL_QUEUES)
-    for scope in namespaces if is_few and namespaces else [None]:
+    scopes: Sequence[str | None] = namespaces if is_few and namespaces else [None]
+    for scope in scopes:
         yield from (*quota(state, scope), *pricing(scope))
         yield Read(resources.NAMESPACES, name=scope or "", quiet=True)
         yield from (
@@ -122,7 +124,10 @@ def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]
         for it in state.workloads
         if it.owner.kind == "RayJob" and it.state not in ENDED
     }
-    yield from (
-        Read(resources.RAY_JOBS, it, quiet=True)
-        for it in (sorted(holders) if len(holders) <= MOST_CALLS else [None])
-    )
+    for scope in scopes_for(holders):
+        yield Read(resources.RAY_JOBS, scope, quiet=True)
+
+
+def scopes_for(namespaces: set[str], calls_for_each: int = 1) -> Sequence[str | None]:
+    """Gives each of the namespaces, or else None for all of them where one list is cheaper."""
+    return sorted(namespaces) if len(namespaces) * calls_for_each <= MOST_CALLS else [None]

@@ -38,11 +38,13 @@ def cut_to(shape: Shape, value: Any, *, with_messages: bool) -> Any:
             return None
         return [cut_to(shape[0], item, with_messages=with_messages) for item in value]
     if isinstance(shape, dict):
-        return _cut_map(shape, value, with_messages) if isinstance(value, dict) else None
+        if not isinstance(value, dict):
+            return None
+        return _cut_map(shape, value, with_messages=with_messages)
     return shape(value)
 
 
-def _cut_map(shape: dict[str, Shape], holder: Obj, with_messages: bool) -> Obj:
+def _cut_map(shape: dict[str, Shape], holder: Obj, *, with_messages: bool) -> Obj:
     kept = {}
     for key, value in holder.items():
         inner = shape.get(key, shape.get(ANY_KEY))

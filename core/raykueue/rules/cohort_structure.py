@@ -36,7 +36,8 @@ def validate(review: Review) -> Iterator[Finding]:
 
 
 def _parent_findings(review: Review, parent: str) -> Iterator[Finding]:
-    name, path = name_of(review.obj), parent_path(review.obj)
+    name = name_of(review.obj)
+    path = parent_path(review.obj)
     itself = {name: parent} if review.kind == "Cohort" else {}
     parents = {} if itself and name == parent else review.facts.cohort_parents()
     cycle = cycle_above(name if itself else parent, {**parents, **itself})

@@ -50,7 +50,8 @@ def mutate(review: Review) -> Iterator[Change | Finding]:
 def validate(review: Review) -> Iterator[Finding]:
     obj, old = review.obj, review.old
     if old is not None and proxy.has_proxy(old):
-        stem, parts = annotation(old, proxy.NAME_ANNOTATION), _parts_in(old)
+        stem = annotation(old, proxy.NAME_ANNOTATION)
+        parts = _parts_in(old)
     elif _needs_proxy(review):
         stem = proxy.proxy_names(review.kind, name_of(obj)).stem
         # Any image passes: replicas differ during an upgrade, and mirrors rewrite it.

@@ -129,7 +129,7 @@ def _restoration(obj: Obj, old: Obj) -> Change:
     kept = f"{QUEUE_LABEL}: {queue_of(old)}"
     suspend = ray_kind(obj).suspend
     if dig(old, *suspend) is True and dig(obj, *suspend) is not True:
-        edits.append(Edit(suspend, True))
+        edits.append(Edit(suspend, value=True))
         kept += f" and {dotted(suspend)}: true"
     warning = f"raykueue kept {kept}, which this update dropped"
     return Change(QUEUE_LABEL_PATH, f"keep {kept}", edits, [warning])
@@ -150,7 +150,9 @@ def _advice(findings: Iterator[Finding]) -> Iterator[Finding]:
 
 
 def _label_advice(review: Review) -> Iterator[Finding]:
-    facts, namespace, queue = review.facts, review.namespace, queue_of(review.obj)
+    facts = review.facts
+    namespace = review.namespace
+    queue = queue_of(review.obj)
     if borrows_a_cluster(review.obj):
         return
     if not _queues_labelled_work(review):

@@ -22,7 +22,7 @@ class FactsUnavailable(RaykueueError):
 class Facts(Protocol):
     """What rules may ask of the cluster. Each method may raise FactsUnavailable."""
 
-    def local_queues(self, namespace: str, confirmed: bool = False) -> NamespaceQueues:
+    def local_queues(self, namespace: str, *, confirmed: bool = False) -> NamespaceQueues:
         """May lag behind the cluster unless `confirmed`. Empty where Kueue is absent."""
 
     def kueue_manages(self, namespace: str) -> bool:

@@ -73,7 +73,8 @@ def _process(
         return _reservation(entry) if _reserves(entry) else None
     own_victims = [victim for victim, _ in entry.assignment.targets]
     if not (has_quota and has_nodes and victims.keys().isdisjoint(own_victims)):
-        entry.outcome, entry.obstacle = Outcome.SKIPPED, _who_went_first(entry, served)
+        entry.outcome = Outcome.SKIPPED
+        entry.obstacle = _who_went_first(entry, served)
         return None
     victims.update(dict.fromkeys(own_victims))
     entry.outcome = Outcome.PREEMPTING if own_victims else Outcome.ADMITTED
@@ -103,7 +104,9 @@ def winners(
 
 def _rank(snapshot: Snapshot, child: ResourceNode, entry: Entry) -> tuple[object, ...]:
     """Ranks the entry against those of the child's siblings. Lower goes first."""
-    info, assignment, features = entry.info, entry.assignment, snapshot.state.kueue.features
+    info = entry.info
+    assignment = entry.assignment
+    features = snapshot.state.kueue.features
     priority = info.priority if features.has(Feature.PRIORITY_SORTING_WITHIN_COHORT) else 0
     # Kueue leaves a tie to chance, and its message shows who lost.
     has_lost = says_another_went_first(info.workload.message)
@@ -119,7 +122,8 @@ def _rank(snapshot: Snapshot, child: ResourceNode, entry: Entry) -> tuple[object
 
 def _in_order(snapshot: Snapshot, entries: Sequence[Entry]) -> Iterator[Entry]:
     """Each entry is chosen only once the one before has been served, as that moves the shares."""
-    left, ranks = list(entries), _KnownRanks()
+    left = list(entries)
+    ranks = _KnownRanks()
     is_fair = snapshot.state.fair_sharing
     if len(left) > 1 and not is_fair:
         left.sort(key=lambda entry: _rank(snapshot, entry.info.queue, entry))

@@ -52,7 +52,9 @@ class EventLog:
 
     def take(self) -> list[Event]:
         """Gives all the events, and forgets them."""
-        events, self.events, self._involving = self.events, [], {}
+        events = self.events
+        self.events = []
+        self._involving = {}
         return events
 
     def erase(self, workloads: Container[Workload]) -> None:

@@ -256,7 +256,9 @@ class FlavorAssigner:
     ) -> _Option:
         """`taken` is what the earlier pod sets of the same Workload have been given."""
         self._snapshot.effort += 1
-        worst, borrowing, lacking = _FITS, 0, []
+        worst = _FITS
+        borrowing = 0
+        lacking = []
         blamed: Claim | None = None
         for resource, amount in wanted.items():
             # A plain tuple finds a FlavorResource, and is quicker to make.

@@ -31,11 +31,13 @@ def place_pods(
 ) -> Obstacle | None:
     """Fills in the assignment's placements, or else gives what is in their way."""
     topologies = snapshot.topologies
-    assignment.placements, assignment.node_usage = {}, Counter()
+    assignment.placements = {}
+    assignment.node_usage = Counter()
     for pod_set, flavor in _topology_requests(snapshot, queue, assignment):
         placed = topologies.place(flavor, pod_set, assignment.node_usage, as_if_empty=as_if_empty)
         if isinstance(placed, int):
-            assignment.placements, assignment.node_usage = {}, Counter()
+            assignment.placements = {}
+            assignment.node_usage = Counter()
             cause = Cause.TOPOLOGY_UNAVAILABLE
             return Obstacle(cause, pod_set, flavor.name, room=placed, on_empty_nodes=as_if_empty)
         assignment.placements[pod_set.name] = placed

@@ -32,4 +32,5 @@ class PodsReadyGate:
         return was_awaited
 
     def turn_off(self) -> None:
-        self.is_on, self._unready = False, {}
+        self.is_on = False
+        self._unready = {}

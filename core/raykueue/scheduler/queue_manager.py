@@ -52,4 +52,5 @@ class QueueManager:
         return sorted(due, key=lambda root: (root.name, root.kind))
 
     def drop_due(self) -> None:
-        self._changed, self._to_retry = {}, {}
+        self._changed = {}
+        self._to_retry = {}

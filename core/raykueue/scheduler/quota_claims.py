@@ -23,7 +23,8 @@ class Claim(NamedTuple):
 def claim_quota(
     snapshot: Snapshot, info: WorkloadInfo, against: Against, key: FlavorResource, size: int
 ) -> Claim:
-    queue, is_idle = info.queue, against == Against.IDLE_CLUSTER
+    queue = info.queue
+    is_idle = against == Against.IDLE_CLUSTER
     maximum = queue.maximum.get(key, 0)
     height, is_below_root = queue.borrowing_height(key, size, as_if_idle=is_idle)
     if size <= maximum and (is_idle or size <= queue.available(key)):

@@ -19,7 +19,9 @@ class ResourceNode:
     """A Cohort or a ClusterQueue, in its place in a tree."""
 
     def __init__(self, spec: CohortMember) -> None:
-        self.spec, self.kind, self.name = spec, spec.kind, spec.name
+        self.spec = spec
+        self.kind = spec.kind
+        self.name = spec.name
         self.parent: ResourceNode | None = None
         self.root = self
         self.children: list[ResourceNode] = []
@@ -71,7 +73,9 @@ class ResourceNode:
 
         `known` has it for nodes above, which spares the climb to the root.
         """
-        node, below, most = self, 0, MAX_INT64
+        node = self
+        below = 0
+        most = MAX_INT64
         while True:
             if known and node in known:
                 return min(most, below + known[node])
@@ -86,7 +90,8 @@ class ResourceNode:
         """The most that its borrowing limits allow, however much its root had."""
         most = MAX_INT64
         for node in reversed(list(self.lineage())):
-            limit, most = node.quota(key).borrowing_limit, most + node.local.get(key, 0)
+            limit = node.quota(key).borrowing_limit
+            most = most + node.local.get(key, 0)
             most = most if limit is None else min(most, node.subtree.get(key, 0) + limit)
         return most
 

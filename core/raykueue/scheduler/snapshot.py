@@ -47,7 +47,8 @@ class Snapshot(QuotaTrees):
             queue.is_active = not inactivity(state, queue)
             if self.has_topologies:
                 topologies = [state.flavor(flavor).topology for flavor in queue.spec.flavors]
-                queue.has_topology, queue.has_only_topology = any(topologies), all(topologies)
+                queue.has_topology = any(topologies)
+                queue.has_only_topology = all(topologies)
 
     def sees_work_under(self, root: ResourceNode) -> bool:
         """If it does not, usage is as the ClusterQueues report it, and no victim can be named."""
@@ -136,7 +137,8 @@ class Snapshot(QuotaTrees):
 
     def past_usage(self, info: WorkloadInfo) -> float:
         """Gives what admission fair sharing holds against its LocalQueue. Lower goes first."""
-        state, key = self.state, (info.workload.namespace, info.workload.queue)
+        state = self.state
+        key = (info.workload.namespace, info.workload.queue)
         if not state.orders_by_past_usage(info.queue.spec) or key not in state.local_queues:
             return 0
         local_queue = state.local_queues[key]
@@ -176,7 +178,8 @@ class Snapshot(QuotaTrees):
     def _add_holders(self) -> None:
         for workload in self.state.workloads:
             if workload.holds_quota and (queue := self.queues.get(workload.admitting_queue)):
-                admission, evicted = self._admission_of(workload), bool(workload.eviction)
+                admission = self._admission_of(workload)
+                evicted = bool(workload.eviction)
                 self.add(WorkloadInfo(self.state, workload, queue, admission, evicted))
 
     def _add_hidden_usage(self) -> None:
@@ -197,7 +200,9 @@ class Snapshot(QuotaTrees):
                 self._partly_hidden_trees.add(queue.root)
 
     def _admission_of(self, workload: Workload) -> Admission:
-        flavors, requests, placements = {}, {}, {}
+        flavors = {}
+        requests = {}
+        placements = {}
         node_usage: Counter[tuple[tuple[str, ...], str]] = Counter()
         for name, (chosen, amounts, placement) in workload.assignments.items():
             flavors[name], requests[name] = chosen, amounts

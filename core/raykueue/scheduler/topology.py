@@ -61,7 +61,8 @@ class Topologies:
         self, flavor: ResourceFlavor, pod_set: PodSet, assumed: NodeUsage, *, as_if_empty: bool
     ) -> Placement | int:
         """Where its pods go, or else how many of them there is room for."""
-        tree, request = self._tree(flavor), pod_set.topology or TopologyRequest()
+        tree = self._tree(flavor)
+        request = pod_set.topology or TopologyRequest()
         room = self._room(flavor, pod_set, assumed, as_if_empty=as_if_empty)
         # Unconstrained pods fill the fullest domains first, and the others the emptiest.
         packs = not request.level and self._state.kueue.features.has(Feature.TAS_PROFILE_MIXED)
@@ -90,7 +91,8 @@ class Topologies:
         room = dict.fromkeys(leaves, 0)
         for leaf in leaves:
             if not leaf.node or suits_node(pod_set.spec, flavor, leaf.node):
-                key, used = self._key(flavor.name, leaf.name), {} if as_if_empty else self.usage
+                key = self._key(flavor.name, leaf.name)
+                used = {} if as_if_empty else self.usage
                 fitting = (
                     (leaf.capacity[name] - used.get((key, name), 0) - assumed.get((key, name), 0))
                     // size

@@ -42,44 +42,31 @@ def is_plain_work(obj: Obj) -> bool:
 
 
 def workload_for(state: ClusterState, obj: Obj, number: int = 0) -> Workload:
-    """Of a Ray object, or of plain work. `number` is its turn among those that arrive."""
-    namespace, created = (
-        namespace_of(obj),
-        state.taken_at + timedelta(seconds=1, microseconds=number),
-    )
+    """Takes a Ray object, or plain work. `number` is its turn among those that arrive."""
+    namespace = namespace_of(obj)
+    uid = f"new-{number:09}"
+    created = state.taken_at + timedelta(seconds=1, microseconds=number)
     pod_sets = state.charge(namespace, templates_for(state, obj))
-    resource, name = priority_class(obj)
-    defaults = (
-        each for each in state.objects(resource).values() if each.get("globalDefault") is True
-    )
-    values = [int_at(each, "value") for each in ([state.get(resource, name)] if name else defaults)]
-    priority, uid = min(values, default=0), f"new-{number:09}"
+    priority = _priority_by_class(state, obj)
     if resources.WORKLOADS.holds(obj):
         # The API server drops the status of what it creates.
         written = read_workload(obj | {"status": {}})
-        priority = priority if dig(obj, "spec", "priority") is None else written.priority
+        if dig(obj, "spec", "priority") is not None:
+            priority = written.priority
+        name = written.name or uid
         return replace(
-            written,
-            name=written.name or uid,
-            created=created,
-            priority=priority,
-            uid=uid,
-            pod_sets=pod_sets,
+            written, name=name, created=created, priority=priority, uid=uid, pod_sets=pod_sets
         )
-    owner = Identity(kind_of(obj), namespace, display_name(obj))
-    gates, limit = annotation(obj, ADMISSION_GATES_ANNOTATION), label(obj, MAX_EXECUTION_LABEL)[:10]
     return Workload(
-        namespace,
-        uid,
-        owner,
-        queue_of(obj),
-        created,
-        priority,
-        uid,
-        admission_gates=gates,
-        time_limit=min(
-            filter(None, [int(limit) if limit.isdecimal() else 0, deadline_of(obj)]), default=0
-        ),
+        namespace=namespace,
+        name=uid,
+        owner=Identity(kind_of(obj), namespace, display_name(obj)),
+        queue=queue_of(obj),
+        created=created,
+        priority=priority,
+        uid=uid,
+        admission_gates=annotation(obj, ADMISSION_GATES_ANNOTATION),
+        time_limit=_time_limit(obj),
         pod_sets=pod_sets,
     )
 
@@ -100,8 +87,22 @@ def templates_for(state: ClusterState, obj: Obj) -> Sequence[Template]:
         return read_workload(obj | {"status": {}}).templates()
     if resources.APP_WRAPPERS.holds(obj):
         return wrapper_templates(obj)
-    return (
-        [job_template(obj)]
-        if resources.JOBS.holds(obj)
-        else templates_of(obj, state.kueue.features)
-    )
+    if resources.JOBS.holds(obj):
+        return [job_template(obj)]
+    return templates_of(obj, state.kueue.features)
+
+
+def _priority_by_class(state: ClusterState, obj: Obj) -> int:
+    resource, name = priority_class(obj)
+    if name:
+        return int_at(state.get(resource, name), "value")
+    classes = state.objects(resource).values()
+    defaults = [int_at(found, "value") for found in classes if found.get("globalDefault") is True]
+    return min(defaults, default=0)
+
+
+def _time_limit(obj: Obj) -> int:
+    """Gives the shorter of Kueue's limit and the job's own deadline, or 0 if it has neither."""
+    labelled = label(obj, MAX_EXECUTION_LABEL)[:10]
+    limits = [int(labelled) if labelled.isdecimal() else 0, deadline_of(obj)]
+    return min(filter(None, limits), default=0)

@@ -45,8 +45,11 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     @cached_property
     def kueue(self) -> KueueInstallation:
         found = find_kueue(self)
-        release, gates, known = found.features.release, found.features.gates, found.features.known
-        gates, known = {**gates, **self.kueue_gates}, known or bool(self.kueue_release)
+        release = found.features.release
+        gates = found.features.gates
+        known = found.features.known
+        gates = {**gates, **self.kueue_gates}
+        known = known or bool(self.kueue_release)
         return replace(found, features=Features(self.kueue_release or release, gates, known))
 
     @cached_property
@@ -125,10 +128,14 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         return self.flavors.get(name) or ResourceFlavor(name)
 
     def queued_at(self, workload: Workload) -> datetime:
-        """The time that gives its place in line. Some evictions send it to the back."""
+        """Gives the time that decides its place in line. Some evictions send it to the back."""
         eviction = workload.eviction
-        reasons = ["AdmissionCheck", *["PodsReadyTimeout"] * self.config.requeues_by_eviction_time]
-        return (eviction and eviction.reason in reasons and eviction.since) or workload.created
+        if not (eviction and eviction.since):
+            return workload.created
+        timed_out = eviction.reason == "PodsReadyTimeout" and self.config.requeues_by_eviction_time
+        return (
+            eviction.since if timed_out or eviction.reason == "AdmissionCheck" else workload.created
+        )
 
     def orders_by_past_usage(self, queue: ClusterQueue) -> bool:
         is_on = self.config.past_usage and self.kueue.features.has(Feature.ADMISSION_FAIR_SHARING)
@@ -151,11 +158,15 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         return self.root_above(queue.parent) if queue and queue.parent else f"/{cluster_queue}"
 
     def root_above(self, cohort: str) -> str:
-        """For a cycle, the first of it by name."""
-        above: dict[str, None] = {}
-        while cohort in self.cohorts and self.cohorts[cohort].parent and cohort not in above:
-            above[cohort], cohort = None, self.cohorts[cohort].parent
-        return min(list(above)[list(above).index(cohort) :]) if cohort in above else cohort
+        """Where the Cohorts form a cycle, this gives the first of those by name."""
+        climbed: dict[str, None] = {}
+        while cohort in self.cohorts and self.cohorts[cohort].parent:
+            if cohort in climbed:
+                path = list(climbed)
+                return min(path[path.index(cohort) :])
+            climbed[cohort] = None
+            cohort = self.cohorts[cohort].parent
+        return cohort
 
     def sees_tree_of(self, queue: ClusterQueue) -> bool:
         return not queue.parent or (
@@ -232,7 +243,8 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     def _read_pod_sets(self, workload: Workload) -> Sequence[PodSet]:
         """A sweep has many pod sets of one shape, as have most heads. Each is worked out once."""
         priced_as = workload.namespace if workload.namespace in self._pricing else ""
-        pod_sets, is_certain = [], self.kueue.config is not None
+        pod_sets = []
+        is_certain = self.kueue.config is not None
         for index, shape in enumerate(workload.shapes):
             if (key := (priced_as, shape)) not in self._charged:
                 try:
@@ -244,7 +256,8 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
             pod_set, rests_on = self._charged[key]
             pod_sets.append(pod_set)
             for resource in rests_on:
-                is_certain &= self.sees(resource, workload.namespace)
+                if not self.sees(resource, workload.namespace):
+                    is_certain = False
         if is_certain or not (reported := workload.reported_requests):
             return pod_sets
         return [replace(each, usage=reported.get(each.name, each.usage)) for each in pod_sets]

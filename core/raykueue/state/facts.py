@@ -15,7 +15,7 @@ class StateFacts:
         self._state = state
         self._parents = {name: cohort.parent for name, cohort in state.cohorts.items()}
 
-    def local_queues(self, namespace: str, confirmed: bool = False) -> NamespaceQueues:
+    def local_queues(self, namespace: str, *, confirmed: bool = False) -> NamespaceQueues:
         queues = self._state.queues_in(namespace)
         if not queues.names and not self._state.sees(resources.LOCAL_QUEUES, namespace):
             raise FactsUnavailable(f"the LocalQueues of namespace {namespace} could not be read")

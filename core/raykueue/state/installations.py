@@ -105,7 +105,8 @@ def find_kueue(read: Listings) -> KueueInstallation:
     # A snapshot may hold it under a name that nothing else there gives.
     places = mounted[:1] or [named, *configs]
     place = next((each for each in places if each in configs), places[0])
-    config, container = configs.get(place), _manager(deployment)
+    config = configs.get(place)
+    container = _manager(deployment)
     words = " ".join(map(str, list_at(container, "command") + list_at(container, "args")))
     tag = text_at(container, "image").partition("@")[0].rpartition("/")[2].partition(":")[2]
     release = release_in(tag) or release_in(label(deployment, "app.kubernetes.io/version"))

@@ -92,10 +92,15 @@ class Listings(Struct, frozen=True, kw_only=True, dict=True):
 
     def values(self, resource: Resource, read: Callable[[Obj], T]) -> dict[Key, T]:
         values: dict[Key, T] = {}
-        kept, part = self.only.get(resource), 0 if resource.namespaced else 1
+        only = self.only.get(resource)
         for listing in self._reads.get(resource, {}).values():
             every = listing.values(read)
-            values |= every if kept is None else {k: every[k] for k in every if k[part] in kept}
+            if only is None:
+                values |= every
+            elif resource.namespaced:
+                values |= {key: every[key] for key in every if key[0] in only}
+            else:
+                values |= {key: every[key] for key in every if key[1] in only}
         if proposed := list(filter(resource.holds, self.proposed)):
             stored = Listings(listings=self.listings).objects(resource)
             for obj in proposed:

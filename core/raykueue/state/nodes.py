@@ -20,7 +20,8 @@ PODS_ON_NODES = Read(
     fields="spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed",
     quiet=True,
 )
-_ANY_FLAVOR, _AS_WRITTEN = ResourceFlavor(""), Pricing()
+_ANY_FLAVOR = ResourceFlavor("")
+_AS_WRITTEN = Pricing()
 
 
 class Node(Struct, eq=False, dict=True):

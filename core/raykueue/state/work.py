@@ -74,7 +74,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     def pod_makers(self) -> list[tuple[str, str]]:
         """The kind and name of its clusters, and of the Job that would submit it."""
         clusters = [("RayCluster", name) for name in self.cluster_names]
-        return clusters + [("Job", self.name)] * (self.kind == "RayJob")
+        return [*clusters, ("Job", self.name)] if self.kind == "RayJob" else clusters
 
     @property
     def is_remote(self) -> bool:
@@ -145,7 +145,8 @@ def _join(state: ClusterState, scope: str | None) -> list[Work]:
             owned.setdefault((workload.namespace, uid), []).append(workload)
     found = []
     for obj, parent_uid in tops:
-        namespace, own_uid = namespace_of(obj), uid_of(obj)
+        namespace = namespace_of(obj)
+        own_uid = uid_of(obj)
         own_children = children.get((namespace, own_uid), [])
         uids = own_uid, *map(uid_of, own_children), parent_uid
         workloads = [workload for uid in uids for workload in owned.get((namespace, uid), ())]
@@ -163,7 +164,8 @@ def absent_products(state: ClusterState) -> Iterator[str]:
 def _joined(
     state: ClusterState, obj: Obj, children: Sequence[Obj], workloads: Sequence[Workload]
 ) -> Work:
-    workload, waiting = _deciding(workloads), None
+    workload = _deciding(workloads)
+    waiting = None
     if workload:
         current = workload.state
         if current == State.QUEUED:

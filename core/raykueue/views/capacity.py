@@ -27,10 +27,8 @@ class FlavorCapacity(NamedTuple):
     @property
     def shortage(self) -> str | None:
         """Quota with which Kueue would admit work that then finds no node."""
-        name, labels = (
-            self.flavor.name,
-            listed(f"{k}={v}" for k, v in self.flavor.node_labels.items()),
-        )
+        name = self.flavor.name
+        labels = listed(f"{k}={v}" for k, v in self.flavor.node_labels.items())
         over = {key: size for key, size in self.quota.items() if size > self.allocatable[key]}
         if not over:
             return None
@@ -82,8 +80,8 @@ class CapacityReport(NamedTuple):
     occupants: Mapping[Occupant, Counter[str]] | None
     shares_nodes_with: Sequence[str]
 
-    def users(self, resource: str, is_queued: bool) -> dict[Identity, int]:
-        return users_of(self.occupants or {}, resource, is_queued)
+    def users(self, resource: str, *, is_queued: bool) -> dict[Identity, int]:
+        return users_of(self.occupants or {}, resource, is_queued=is_queued)
 
 
 def capacity_reports(state: ClusterState, only: QuotaFilter) -> Iterator[CapacityReport]:

@@ -41,7 +41,8 @@ class WeightParts(NamedTuple):
 class CohortTrees:
     def __init__(self, state: ClusterState) -> None:
         self._forecaster = Forecaster(state)
-        self.snapshot, self.now = self._forecaster.snapshot, state.taken_at
+        self.snapshot = self._forecaster.snapshot
+        self.now = state.taken_at
         self._served_next: dict[ResourceNode, dict[ResourceNode, WorkloadInfo]] = {}
         self._headrooms: dict[FlavorResource, dict[ResourceNode, int]] = {}
         nodes = list(self.snapshot.walk())
@@ -81,7 +82,8 @@ class CohortTrees:
         """Where to start drawing: every root, or what has that name."""
         if not name:
             return self.snapshot.roots
-        cohort, queue = self.snapshot.cohorts.get(name), self.snapshot.queues.get(name)
+        cohort = self.snapshot.cohorts.get(name)
+        queue = self.snapshot.queues.get(name)
         if not (cohort or queue):
             hint = did_you_mean(name, [*self.snapshot.cohorts, *self.snapshot.queues])
             raise RaykueueError(f'there is no Cohort or ClusterQueue "{name}"{hint}')
@@ -89,17 +91,18 @@ class CohortTrees:
         return [node for node in (cohort, None if is_inside else queue) if node]
 
     def check(self, only: QuotaFilter) -> None:
+        """Raises an error if the filter names a resource or a flavor that no queue has."""
         keys = {key for root in self.snapshot.roots for key in root.flavor_resources}
-        singles = [("resource", name, QuotaFilter(resources=[name]), 1) for name in only.resources]
-        singles += [("flavor", name, QuotaFilter(flavors=[name]), 0) for name in only.flavors]
-        for what, name, single, side in singles:
-            if not any(map(single.keeps, keys)):
-                known = sorted({key[side] for key in keys})
-                hint = did_you_mean(name, known) or f"; there is {listed(known) or 'none at all'}"
-                raise RaykueueError(f'no queue has quota for {what} "{name}"{hint}')
+        for name in only.resources:
+            if not any(map(QuotaFilter(resources=[name]).keeps, keys)):
+                raise _no_quota_for("resource", name, {key.resource for key in keys})
+        for name in only.flavors:
+            if name not in (flavors := {key.flavor for key in keys}):
+                raise _no_quota_for("flavor", name, flavors)
 
     def remarks(self, node: ResourceNode) -> Iterator[str]:
-        weight, share = node.spec.weight_nanos, self.shares.get(node)
+        weight = node.spec.weight_nanos
+        share = self.shares.get(node)
         if node.cycle and not node.parent:
             yield f"is in the cycle {cycle_path(node.cycle)}; Kueue schedules nothing under it"
         if node.implicit and self.sees_cohorts:
@@ -132,10 +135,16 @@ class CohortTrees:
     def _serves_next(self, cohort: ResourceNode) -> Iterator[str]:
         """Only where there is a choice, and all the work that it is made among can be seen."""
         waiting = [it for it in cohort.children if it in self.backlogs and self.backlogs[it].since]
-        if not (waiting[1:] and self.snapshot.sees_work_under(cohort.root)):
+        if not (len(waiting) > 1 and self.snapshot.sees_work_under(cohort.root)):
             return
         if cohort.root not in self._served_next:
             self._served_next[cohort.root] = served_next(self._forecaster, cohort.root)
         if first := self._served_next[cohort.root].get(cohort):
             child = next(each for each in first.queue.lineage() if each.parent is cohort)
             yield f"serves {child.name} next: {first.workload.owner} has the first claim on quota"
+
+
+def _no_quota_for(what: str, name: str, known: set[str]) -> RaykueueError:
+    names = sorted(known)
+    hint = did_you_mean(name, names) or f"; there is {listed(names) or 'none at all'}"
+    return RaykueueError(f'no queue has quota for {what} "{name}"{hint}')

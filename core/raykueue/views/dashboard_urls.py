@@ -44,7 +44,8 @@ def _through_gateway(state: ClusterState, entrance: Entrance) -> Entrance:
         if route := state.get(resources.ROUTES, name, namespace):
             return entrance._replace(host=route_host(route))
         host = text_at(gateway, "status", "addresses", 0, "value")
-    https, port = text_at(listener, "protocol") != "HTTP", int_at(listener, "port")
+    https = text_at(listener, "protocol") != "HTTP"
+    port = int_at(listener, "port")
     suffix = "" if port in (0, 443 if https else 80) or not host else f":{port}"
     return entrance._replace(host=host + suffix, https=https)
 

@@ -42,7 +42,8 @@ class Entrance(NamedTuple):
 class Dashboard:
     def __init__(self, obj: Obj, cluster_names: Sequence[str], objects: Iterable[Obj]) -> None:
         """`objects` are those to search, of any kind."""
-        self._namespace, self._port = namespace_of(obj), proxy.dashboard_port(obj)
+        self._namespace = namespace_of(obj)
+        self._port = proxy.dashboard_port(obj)
         self._objects = list(objects)
         self._clusters = {*cluster_names, *([name_of(obj)] if kind_of(obj) == "RayCluster" else [])}
         self._services = {name_of(each): each for each in self._nearby(resources.SERVICES)}
@@ -121,7 +122,8 @@ class Dashboard:
     def _routes(self) -> Iterator[Entrance]:
         for route in self._nearby(resources.ROUTES):
             spec = map_at(route, "spec")
-            port, https = dig(spec, "port", "targetPort"), bool(spec.get("tls"))
+            port = dig(spec, "port", "targetPort")
+            https = bool(spec.get("tls"))
             if target := self._leads_to(text_at(spec, "to", "name"), port):
                 path = text_at(spec, "path")
                 yield Entrance(route, route_host(route), path, https, target == "proxy")
@@ -139,10 +141,8 @@ class Dashboard:
             for host, path, service in backends:
                 port = dig(service, "port", "number") or dig(service, "port", "name")
                 if target := self._leads_to(text_at(service, "name"), port):
-                    reached, https = (
-                        host if _is_one_host(host) else address,
-                        _has_tls(ingress, host),
-                    )
+                    reached = host if _is_one_host(host) else address
+                    https = _has_tls(ingress, host)
                     yield Entrance(ingress, reached, _plain_path(path), https, target == "proxy")
 
 

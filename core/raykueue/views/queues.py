@@ -26,13 +26,15 @@ class QueueReport(NamedTuple):
 
 
 def queue_reports(state: ClusterState, queues: list[LocalQueue]) -> Iterator[QueueReport]:
-    snapshot, waiting = Snapshot(state), dict[tuple[str, str], list[Workload]]()
+    snapshot = Snapshot(state)
+    waiting = dict[tuple[str, str], list[Workload]]()
     for workload in state.workloads:
         if workload.state == State.QUEUED:
             waiting.setdefault((workload.namespace, workload.queue), []).append(workload)
     for queue in queues:
         obstacle = queue_obstacle(state, snapshot, queue.namespace, queue.name)
-        node, available = snapshot.queues.get(queue.cluster_queue), None
+        node = snapshot.queues.get(queue.cluster_queue)
+        available = None
         if node and state.sees_tree_of(node.spec):
             available = {key: 0 if obstacle else node.available(key) for key in node.spec.quotas}
         yield QueueReport(

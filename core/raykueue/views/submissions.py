@@ -16,7 +16,7 @@ from raykueue.forecast.expected_starts import ExpectedStart
 from raykueue.forecast.forecaster import Forecast, Start, Victim
 from raykueue.forecast.trial import Trial
 from raykueue.k8s.objects import Obj, int_at, text_at
-from raykueue.kueue.pod_sets import scaled
+from raykueue.kueue.pod_sets import PodSet, scaled
 from raykueue.kueue.workloads import Workload
 from raykueue.ray.kinds import is_ray, worker_paths
 from raykueue.scheduler.admissibility import PASSING
@@ -58,13 +58,16 @@ class Submission(NamedTuple):
 
 class Submissions:
     def __init__(self, trial: Trial) -> None:
-        self._trial, self._state = trial, trial.state
+        self._trial = trial
+        self._state = trial.state
         self._nodes = Nodes(trial.state)
         self._alternatives: dict[Hashable, list[Alternative]] = {}
 
-    def apply(self, obj: Obj, only_try: bool) -> Submission | Prediction | None:
+    def apply(self, obj: Obj, *, only_try: bool) -> Submission | Prediction | None:
         """Gives a prediction if Kueue would make no Workload, and None if it has no queue."""
-        trial, state, workload = self._trial, self._state, self._trial.arrival(obj)
+        trial = self._trial
+        state = self._state
+        workload = self._trial.arrival(obj)
         pod_sets = state.pod_sets(workload)
         if not (workload.queue or any(each.faults for each in pod_sets)):
             return None
@@ -98,8 +101,11 @@ class Submissions:
         return Submission(workload, notes, alternatives)
 
     def prediction(self, turn: Submission) -> Prediction:
-        trial, state, workload = self._trial, self._state, turn.workload
-        forecast, info = turn.forecast or trial.forecast(workload), trial.info(workload)
+        trial = self._trial
+        state = self._state
+        workload = turn.workload
+        forecast = turn.forecast or trial.forecast(workload)
+        info = trial.info(workload)
         notes = [
             *assumptions(trial.snapshot, info, forecast),
             *turn.notes,
@@ -172,25 +178,35 @@ class Submissions:
         return self._alternatives[key]
 
     def _smaller(self, obj: Obj, workload: Workload) -> Iterator[Alternative]:
-        pod_sets = self._state.pod_sets(workload)
+        groups = self._state.pod_sets(workload)
         # The pods of one replica of a worker group come and go together.
-        hosts = {
-            text_at(obj, *path, "groupName").lower(): max(1, int_at(obj, *path, "numOfHosts"))
-            for path in (worker_paths(obj) if is_ray(obj) else ())
-        }
-        groups = [each for each in pod_sets if each.name in hosts or not is_ray(obj)]
+        hosts: dict[str, int] = {}
+        if is_ray(obj):
+            for path in worker_paths(obj):
+                name = text_at(obj, *path, "groupName").lower()
+                hosts[name] = max(1, int_at(obj, *path, "numOfHosts"))
+            groups = [pod_set for pod_set in groups if pod_set.name in hosts]
         for group in groups:
-            step = hosts.get(group.name, 1)
+            per_replica = hosts.get(group.name, 1)
+            if not (most := self._most_replicas(workload, group, per_replica)):
+                continue
+            noun = "worker" if per_replica == 1 else "replica"
+            what = counted(most, noun if is_ray(obj) else "pod")
+            where = f" in {group.name}" if len(groups) > 1 else ""
+            message = f"with {what} instead of {group.count // per_replica}{where}"
+            yield Alternative(message, pod_set=group.name, pods=most * per_replica)
 
-            def is_too_many(replicas: int, name: str = group.name, step: int = step) -> bool:
-                fewer = [scaled(it, replicas * step) if it.name == name else it for it in pod_sets]
-                return not self._trial.would_start(replace(workload, pod_sets=fewer))
+    def _most_replicas(self, workload: Workload, group: PodSet, per_replica: int) -> int:
+        """Gives how many replicas of that group it could start with, if it had fewer."""
 
-            if most := bisect_left(range(1, group.count // step), True, key=is_too_many):
-                what = counted(most, "pod" if not hosts else "worker" if step == 1 else "replica")
-                where = f" in {group.name}" if groups[1:] else ""
-                message = f"with {what} instead of {group.count // step}{where}"
-                yield Alternative(message, pod_set=group.name, pods=most * step)
+        def is_too_many(replicas: int) -> bool:
+            fewer = [
+                scaled(pod_set, replicas * per_replica) if pod_set.name == group.name else pod_set
+                for pod_set in self._state.pod_sets(workload)
+            ]
+            return not self._trial.would_start(replace(workload, pod_sets=fewer))
+
+        return bisect_left(range(1, group.count // per_replica), True, key=is_too_many)
 
     def _elsewhere(self, workload: Workload) -> Iterator[Alternative]:
         for name in sorted(self._state.queues_in(workload.namespace).names - {workload.queue}):

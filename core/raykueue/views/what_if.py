@@ -78,7 +78,9 @@ def fit_changes(before: ClusterState, after: ClusterState) -> Iterator[FitChange
 def excesses(among: Sequence[ResourceNode]) -> Iterator[Excess]:
     """Nodes that use more than they may. Kueue evicts nothing for this, but admits no more."""
     for node in among:
-        for key, used in () if node.cycle else node.usage.items():
+        if node.cycle:
+            continue
+        for key, used in node.usage.items():
             if used > (maximum := node.maximum.get(key, 0)):
                 yield Excess(node, key, maximum)
             elif node.kind == "ClusterQueue" and node.borrowed(key) and node.headroom(key) < 0:

@@ -1,6 +1,7 @@
 """What the difference between two states can touch, and the parts that can be judged alone."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -36,74 +37,100 @@ class Part(NamedTuple):
     trees: set[str]
 
 
+class _Node(NamedTuple):
+    """This is a namespace or a cohort tree, in the graph of which bears on which."""
+
+    namespace: str = ""
+    tree: str = ""
+
+
 def touched_between(before: ClusterState, after: ClusterState) -> Touched:
     if _outline(before) != _outline(after):
         return Touched(everything=True)
-    found, queues = Touched(), set[str]()
-    for resource, key in _differences(before, after):
+    touched = Touched()
+    queues = set[str]()
+    states = (before, after)
+    for resource, (namespace, name) in _differences(before, after):
         if resource in _LINKS:
-            found.namespaces.add(key[0])
-            was, is_now = (
-                takes_room(each.get(resource, key[1], key[0])) for each in (before, after)
-            )
-            queues.update(_sharing_nodes(after) if was != is_now else ())
+            touched.namespaces.add(namespace)
+            old, new = (state.get(resource, name, namespace) for state in states)
+            if takes_room(old) != takes_room(new):
+                queues.update(_sharing_nodes(after))
         elif resource == resources.WORKLOADS:
-            found.namespaces.add(key[0])
-            queues.update(
-                each.cluster_queue_name(workload)
-                for each in (before, after)
-                if (obj := each.get(resource, key[1], key[0])) and (workload := read_workload(obj))
-            )
-        elif resource in (*_OF_A_NAMESPACE, resources.NAMESPACES):
-            found.whole_namespaces.add(key[0] or key[1])
+            touched.namespaces.add(namespace)
+            for state in states:
+                if obj := state.get(resource, name, namespace):
+                    queues.add(state.cluster_queue_name(read_workload(obj)))
+        elif resource in _OF_A_NAMESPACE:
+            touched.whole_namespaces.add(namespace)
+        elif resource == resources.NAMESPACES:
+            touched.whole_namespaces.add(name)
         elif resource == resources.CLUSTER_QUEUES:
-            queues.add(key[1])
+            queues.add(name)
         elif resource == resources.COHORTS:
-            queues.update(*(_under(each, {each.root_above(key[1])}) for each in (before, after)))
+            for state in states:
+                queues |= _under(state, {state.root_above(name)})
         elif resource == resources.NODES:
             queues.update(_sharing_nodes(after))
         elif resource not in _OF_KUEUE:
             return Touched(everything=True)
-    for state in (before, after) if found.whole_namespaces else ():
-        queues.update(
-            name for name, its in state.submitters.items() if its & found.whole_namespaces
-        )
+    if touched.whole_namespaces:
+        touched.namespaces |= touched.whole_namespaces
+        for state in states:
+            for queue, submitters in state.submitters.items():
+                if submitters & touched.whole_namespaces:
+                    queues.add(queue)
     if queues:
         # A queue that has left a tree changes it as much as one that joins.
         queues |= _under(before, set(map(before.tree_of, queues)))
-        found.trees = set(map(after.tree_of, queues))
-        if found.trees & (linked := _linked_trees(after)):
-            found.trees |= linked
-    found.namespaces |= found.whole_namespaces
-    return found
+        touched.trees = set(map(after.tree_of, queues))
+        if touched.trees & (linked := _linked_trees(after)):
+            touched.trees |= linked
+    return touched
 
 
 def parts_of(
     state: ClusterState, namespaces: Iterable[str], trees: Iterable[str]
 ) -> Iterator[Part]:
-    """Those that have any of these namespaces or trees."""
-    # A namespace is a node with an empty tree, and a tree one with an empty namespace.
-    left = {(each, "") for each in namespaces} | {("", each) for each in trees}
-    links, queues = _links(state) if left else {}, dict[str, list[str]]()
-    for name in state.cluster_queues if left else ():
-        queues.setdefault(state.tree_of(name), []).append(name)
+    """Gives the parts that have any of these namespaces or trees."""
+    left = {_Node(namespace=name) for name in namespaces} | {_Node(tree=name) for name in trees}
+    if not left:
+        return
+    links = _links(state)
+    queues_by_tree: dict[str, list[str]] = {}
+    for queue in state.cluster_queues:
+        queues_by_tree.setdefault(state.tree_of(queue), []).append(queue)
     while left:
-        found, stack = set[Key](), [min(left)]
-        while stack:
-            if (node := stack.pop()) not in found:
-                found.add(node)
-                stack += links.get(node, ())
-        left -= found
-        own, its = ({node[n] for node in found} - {""} for n in (0, 1))
-        only = dict.fromkeys((*_LINKS, *_OF_A_NAMESPACE, resources.WORKLOADS), own)
-        if _linked_trees(state) & its:
-            # Anybody's pods take room on the nodes.
-            del only[resources.PODS]
-        # For a ClusterQueue that is missing, the names of the others are needed, to suggest one.
-        if its <= queues.keys():
-            only[resources.CLUSTER_QUEUES] = {name for tree in its for name in queues[tree]}
-            only[resources.COHORTS] = {it for it in state.cohorts if state.root_above(it) in its}
-        yield Part(replace(state, only=only), own, its)
+        connected = _connected_to(min(left), links)
+        left -= connected
+        yield _part(state, connected, queues_by_tree)
+
+
+def _connected_to(start: _Node, links: dict[_Node, set[_Node]]) -> set[_Node]:
+    connected = set[_Node]()
+    stack = [start]
+    while stack:
+        node = stack.pop()
+        if node not in connected:
+            connected.add(node)
+            stack += links.get(node, ())
+    return connected
+
+
+def _part(state: ClusterState, nodes: set[_Node], queues_by_tree: dict[str, list[str]]) -> Part:
+    namespaces = {node.namespace for node in nodes if node.namespace}
+    trees = {node.tree for node in nodes if node.tree}
+    only = dict.fromkeys((*_LINKS, *_OF_A_NAMESPACE, resources.WORKLOADS), namespaces)
+    if _linked_trees(state) & trees:
+        # Anybody's pods take room on the nodes.
+        del only[resources.PODS]
+    # For a ClusterQueue that is missing, the names of the others are needed, to suggest one.
+    if trees <= queues_by_tree.keys():
+        only[resources.CLUSTER_QUEUES] = {queue for tree in trees for queue in queues_by_tree[tree]}
+        only[resources.COHORTS] = {
+            name for name in state.cohorts if state.root_above(name) in trees
+        }
+    return Part(replace(state, only=only), namespaces, trees)
 
 
 def _outline(state: ClusterState) -> object:
@@ -119,7 +146,8 @@ def _differences(before: ClusterState, after: ClusterState) -> Iterator[tuple[Re
     reads = before.listings.keys() | after.listings.keys()
     stirred = (it for it in reads if before.listings.get(it) is not after.listings.get(it))
     for resource in {each.resource for each in stirred}:
-        old, new = before.objects(resource), after.objects(resource)
+        old = before.objects(resource)
+        new = after.objects(resource)
         for key in old.keys() | new.keys():
             if (obj := old.get(key)) is not new.get(key) and obj != new.get(key):
                 yield resource, key
@@ -142,16 +170,15 @@ def _linked_trees(state: ClusterState) -> set[str]:
     return set(map(state.tree_of, queues))
 
 
-def _links(state: ClusterState) -> dict[Key, set[Key]]:
-    pairs = {(each.namespace, each.cluster_queue) for each in state.local_queues.values()}
+def _links(state: ClusterState) -> dict[_Node, set[_Node]]:
+    uses = {(queue.namespace, queue.cluster_queue) for queue in state.local_queues.values()}
     # Work keeps its quota when its LocalQueue is deleted.
-    pairs |= {
-        (it.namespace, it.admitting_queue) for it in state.workloads_as_stored if it.admitting_queue
-    }
-    edges = [((namespace, ""), ("", state.tree_of(queue))) for namespace, queue in pairs]
-    linked = sorted(_linked_trees(state))
-    edges += ((("", linked[0]), ("", each)) for each in linked[1:])
-    links: dict[Key, set[Key]] = {}
+    for workload in state.workloads_as_stored:
+        if workload.admitting_queue:
+            uses.add((workload.namespace, workload.admitting_queue))
+    edges = [(_Node(namespace), _Node(tree=state.tree_of(queue))) for namespace, queue in uses]
+    edges += pairwise(_Node(tree=tree) for tree in sorted(_linked_trees(state)))
+    links: dict[_Node, set[_Node]] = {}
     for one, other in edges:
         links.setdefault(one, set()).add(other)
         links.setdefault(other, set()).add(one)

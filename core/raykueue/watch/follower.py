@@ -51,20 +51,26 @@ class Follower:
         self,
         scope: str | None,
         stuck_after: timedelta,
+        *,
         is_discreet: bool = False,
         guard: Callable[[Work], AbstractContextManager[object]] = nullcontext,
     ) -> None:
         self._guard = guard
-        self._scope, self._stuck_after, self._is_discreet = scope, stuck_after, is_discreet
+        self._scope = scope
+        self._stuck_after = stuck_after
+        self._is_discreet = is_discreet
         self._state: ClusterState | None = None
-        self._touched, self._ticked_at, self._is_tick = Touched(), NO_TIME, False
+        self._touched = Touched()
+        self._ticked_at = NO_TIME
+        self._is_tick = False
         # By namespace, and then by UID.
         self._followed: dict[str, dict[str, _Followed]] = {}
         self._restless: dict[str, str] = {}
 
     def parts(self, state: ClusterState) -> Iterator[Part]:
         before, self._state = self._state, state
-        touched = self._touched = touched_between(before, state) if before else Touched(True)
+        touched = touched_between(before, state) if before else Touched(everything=True)
+        self._touched = touched
         self._is_tick = state.taken_at - self._ticked_at >= _TICK
         if touched.everything:
             every = (key[0] for it in resources.QUEUEABLE for key in state.objects(it))
@@ -81,28 +87,35 @@ class Follower:
                 yield part
 
     def review(self, part: Part) -> Review:
-        state, touched = part.state, self._touched
-        diagnoser = Diagnoser(state, self._stuck_after, self._is_discreet)
-        namespaces = {self._scope} if self._scope else part.namespaces
-        stirred, changes = touched.trees & part.trees, list[Change]()
-        looked_at = namespaces & touched.namespaces
-        only = min(looked_at) if len(looked_at) == 1 and not stirred else self._scope
-        every = joined_work(state, only)
-        current = {uid_of(each.obj): each for each in every if each.namespace in looked_at}
-        for namespace in looked_at:
-            for uid in self._followed.get(namespace, {}).keys() - current.keys():
+        state = part.state
+        diagnoser = Diagnoser(state, self._stuck_after, is_discreet=self._is_discreet)
+        namespaces = ({self._scope} if self._scope else part.namespaces) & self._touched.namespaces
+        # In these trees, all that waits is diagnosed again. Work that becomes stuck adds its own.
+        stirred = self._touched.trees & part.trees
+        scope = min(namespaces) if len(namespaces) == 1 and not stirred else self._scope
+        present = {
+            uid_of(work.obj): work
+            for work in joined_work(state, scope)
+            if work.namespace in namespaces
+        }
+        changes = []
+        diagnosed = set()
+        for namespace in namespaces:
+            for uid in self._followed.get(namespace, {}).keys() - present.keys():
                 changes.append(self._replace(namespace, uid, None, state, stirred))
-        for uid, work in list(current.items()):
+        for uid, work in present.items():
             if self._is_outdated(diagnoser, uid, work):
-                new = self._follow(diagnoser, work)
-                changes.append(self._replace(work.namespace, uid, new, state, stirred))
-            else:
-                del current[uid]
-        for work in (joined_work(state, None) if only != self._scope else every) if stirred else ():
-            tree = work.waiting and state.tree_of(state.cluster_queue_name(work.waiting))
-            if tree in stirred and (uid := uid_of(work.obj)) not in current:
-                new = self._follow(diagnoser, work)
-                changes.append(self._replace(work.namespace, uid, new, state, set()))
+                diagnosed.add(uid)
+                followed = self._follow(diagnoser, work)
+                changes.append(self._replace(work.namespace, uid, followed, state, stirred))
+        if stirred:
+            for work in joined_work(state, self._scope):
+                uid = uid_of(work.obj)
+                if not work.waiting or uid in diagnosed:
+                    continue
+                if state.tree_of(state.cluster_queue_name(work.waiting)) in stirred:
+                    followed = self._follow(diagnoser, work)
+                    changes.append(self._replace(work.namespace, uid, followed, state, set()))
         return Review(diagnoser, [change for change in changes if any(change)], stirred)
 
     def _is_outdated(self, diagnoser: Diagnoser, uid: str, work: Work) -> bool:
@@ -120,8 +133,10 @@ class Follower:
         return None
 
     def _diagnose(self, diagnoser: Diagnoser, work: Work) -> _Followed:
-        row, uid = diagnoser.diagnose(work), uid_of(work.obj)
-        found, is_running = row.explanation, diagnoser.chains.of(work).is_running
+        row = diagnoser.diagnose(work)
+        uid = uid_of(work.obj)
+        found = row.explanation
+        is_running = diagnoser.chains.of(work).is_running
         is_started = work.holds_quota or work.state == State.UNMANAGED
         # A start can stall, and nodes can come for it, with no change to any of its objects.
         if (
@@ -160,7 +175,8 @@ class Follower:
         """The trees in which work of any kind has now held quota for long enough to be stuck."""
         if self._ticked_at == NO_TIME:
             return
-        first, last = self._ticked_at - self._stuck_after, state.taken_at - self._stuck_after
+        first = self._ticked_at - self._stuck_after
+        last = state.taken_at - self._stuck_after
         for each in state.workloads_as_stored:
             if each.holds_quota:
                 times = each.reserved_at, each.deleted_at, each.eviction and each.eviction.since

@@ -34,25 +34,17 @@ _FINAL = (Cause.JOB_FAILED, Cause.DEADLINE_EXCEEDED, Cause.DEACTIVATED)
 
 def is_reached(goal: Goal, chain: Chain) -> bool:
     work = chain.work
-    has_finished = (
-        work.state == State.FINISHED
-        or text_at(work.obj, "status", "jobDeploymentStatus") == "Complete"
-    )
+    # Its admission, and KubeRay's status, outlive an eviction by a moment.
+    is_evicted = bool(work.workload and work.workload.eviction)
     if goal == Goal.ADMITTED:
-        is_evicted = work.workload and work.workload.eviction
-        return bool(
-            work.workload
-            and (
-                work.state in (State.ADMITTED, State.FINISHED)
-                or (work.state == State.FAILED and work.admitted_at)
-            )
-            and not is_evicted
-        )
-    # KubeRay's status outlives an eviction by a moment.
-    may_run = work.state in (State.ADMITTED, State.UNMANAGED, State.UNKNOWN) and not (
-        work.workload and work.workload.eviction
-    )
-    return has_finished or (goal == Goal.RUNNING and may_run and chain.is_running)
+        failed_after_admission = work.state == State.FAILED and work.admitted_at
+        was_admitted = work.state in (State.ADMITTED, State.FINISHED) or failed_after_admission
+        return bool(work.workload and was_admitted) and not is_evicted
+    is_complete = text_at(work.obj, "status", "jobDeploymentStatus") == "Complete"
+    if work.state == State.FINISHED or is_complete:
+        return True
+    may_run = work.state in (State.ADMITTED, State.UNMANAGED, State.UNKNOWN) and not is_evicted
+    return goal == Goal.RUNNING and may_run and chain.is_running
 
 
 def why_unreachable(goal: Goal, chain: Chain, row: Diagnosis) -> str | None:

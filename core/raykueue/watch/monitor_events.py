@@ -4,7 +4,7 @@ import shlex
 from datetime import datetime
 
 from raykueue.causes import Verdict
-from raykueue.diagnosis.explanation import THIS, Explanation
+from raykueue.diagnosis.explanation import Explanation, step_for
 from raykueue.diagnosis.monitor_reports import LONGEST_REPORT, NEXT_STEP, Report, basis_of
 from raykueue.diagnosis.readers import Reader
 from raykueue.k8s.installation import (
@@ -43,13 +43,17 @@ def report_of(
         )
         seen = Reader(work.namespace).identity(preemptor)
         parts.append(f"It was preempted by {seen}, in ClusterQueue {theirs}.")
-    words = (word for each in found.step for word in (work.target if each == THIS else [each]))
-    step = f"{NEXT_STEP}{shlex.join(['kubectl', *words])}" if found.step else ""
+    next_step = ""
+    if found.step:
+        next_step = NEXT_STEP + shlex.join(["kubectl", *step_for(work, found.step)])
+    if len(next_step) >= LONGEST_REPORT // 2:
+        next_step = ""
     message = printable(without_uids(" ".join(parts)))
-    room = LONGEST_REPORT - len(step := step if len(step) < LONGEST_REPORT // 2 else "")
-    message = message if len(message) <= room else f"{message[: room - 3]}..."
+    room = LONGEST_REPORT - len(next_step)
+    if len(message) > room:
+        message = f"{message[: room - 3]}..."
     return Report(
-        found.cause, found.verdict, message + step, position, basis_of(work), state.taken_at
+        found.cause, found.verdict, message + next_step, position, basis_of(work), state.taken_at
     )
 
 

@@ -22,7 +22,9 @@ from raykueue.state.listings import Read
 def read_documents(options: ManifestOptions) -> list[Document]:
     """A change cannot be judged from a part of it, so a file that is broken is an error."""
     documents = []
-    for file in read_files(options.files, options.recursive, lambda notice: notify([notice])):
+    for file in read_files(
+        options.files, recursive=options.recursive, notify=lambda notice: notify([notice])
+    ):
         if isinstance(file, BrokenFile):
             raise file
         documents += file.documents
@@ -32,7 +34,9 @@ def read_documents(options: ManifestOptions) -> list[Document]:
 def validation_reads(documents: Sequence[Document]) -> list[Read]:
     kinds = set(filter(None, map(resource_of, _objects(documents))))
     reads = [Read(each, discovery=True, quiet=True) for each in sorted(kinds) if not each.built_in]
-    return reads + [Read(resources.MUTATING_WEBHOOKS, quiet=True)] * bool(reads)
+    if reads:
+        reads.append(Read(resources.MUTATING_WEBHOOKS, quiet=True))
+    return reads
 
 
 def needs_of(documents: Sequence[Document]) -> Needs:
@@ -72,15 +76,15 @@ def _objects(documents: Sequence[Document]) -> Iterator[Obj]:
         yield from (each.obj, *components(each.obj).values())
 
 
-def tell_findings(reports: Sequence[CheckResult]) -> None:
+def tell_findings(results: Sequence[CheckResult]) -> None:
     """Those on fit and on dashboards are left to the answer itself, and to `check`."""
-    for report in reports:
-        document = report.document
-        for each in report.findings:
+    for result in results:
+        document = result.document
+        for each in result.findings:
             if each.rule not in ("fit", "dashboard-auth"):
                 where = f"{document.file}:{document.line_of(each.path)}: {describe(document.obj)}"
                 notify([f"{where}: {each}"], f"{each.severity}: ")
-        if report.prediction and (
-            report.prediction.start == "never" or not report.prediction.start
+        if result.prediction and (
+            result.prediction.start == "never" or not result.prediction.start
         ):
-            notify([f"{describe(document.obj)}: {report.prediction.message}"])
+            notify([f"{describe(document.obj)}: {result.prediction.message}"])

@@ -10,7 +10,8 @@ from kubectl_raykueue.cli.definitions import cli
 from raykueue.errors import RaykueueError
 
 # Cobra's directives.
-_OFFER_FILES, _NO_FILES = 0, 4
+_OFFER_FILES = 0
+_NO_FILES = 4
 
 
 def complete(words: Sequence[str]) -> tuple[list[str], int]:

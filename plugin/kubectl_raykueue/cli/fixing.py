@@ -28,7 +28,8 @@ def preview(files: Files) -> int:
     plans, is_left = _plan(files, unwritable=set())
     for file, migration in plans:
         text, codec = decoded(file.data)
-        mark = "\ufeff" * (len(codec.encode(text, "surrogateescape")[0]) < len(file.data))
+        has_mark = len(codec.encode(text, "surrogateescape")[0]) < len(file.data)
+        mark = "\ufeff" if has_mark else ""
         moved = [
             Splice(start + len(mark), end + len(mark), new) for start, end, new in migration.splices
         ]

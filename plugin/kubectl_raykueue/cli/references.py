@@ -35,10 +35,12 @@ def kind_named(word: str) -> str:
 
 
 def parse_references(words: Sequence[str]) -> list[Reference]:
-    """`NAME`, `KIND/NAME`, `KIND NAME` or `KIND`, and several names of any of those."""
+    """Takes `NAME`, `KIND/NAME`, `KIND NAME` or `KIND`, and several names of any of those."""
     kind = kind_named(words[0]) if words else ""
-    if kind and (words[1:] or _RESOURCES[kind] in QUEUEABLE):
-        return [Reference(kind, name) for name in words[1:] or [""]]
+    if kind and len(words) > 1:
+        return [Reference(kind, name) for name in words[1:]]
+    if kind and _RESOURCES[kind] in QUEUEABLE:
+        return [Reference(kind, "")]
     return [_parse(word) for word in words]
 
 

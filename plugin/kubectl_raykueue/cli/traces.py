@@ -51,10 +51,8 @@ def replay_trace(
     before = (
         replay(today, arrivals, partial(counting, doing="Replaying today's")) if today else None
     )
-    after, notes = (
-        replay(proposed, arrivals, partial(counting, doing="Replaying")),
-        list(_notes(proposed)),
-    )
+    after = replay(proposed, arrivals, partial(counting, doing="Replaying"))
+    notes = list(_notes(proposed))
     if output:
         print_data(replay_data(after, before, notes), output)
     else:

@@ -47,10 +47,17 @@ class WorkOptions(ListOptions):
 
 class WorkList:
     def __init__(
-        self, options: WorkOptions, references: Sequence[Reference] = (), only_waiting: bool = False
+        self,
+        options: WorkOptions,
+        references: Sequence[Reference] = (),
+        *,
+        only_waiting: bool = False,
     ) -> None:
-        self._options, self._references, self._only_waiting = options, references, only_waiting
-        self._selector, self._states = options.label_selector(), _states(options.state)
+        self._options = options
+        self._references = references
+        self._only_waiting = only_waiting
+        self._selector = options.label_selector()
+        self._states = _states(options.state)
         self._order = SortOrder(options.sort_by) if options.sort_by else None
         self._source = options.watched_source() if options.watch else options.source()
         self._source.trim = (
@@ -59,8 +66,12 @@ class WorkList:
         self._scope = options.scope(self._source)
         self._has_starts = is_data(options.output) or (only_waiting and options.output != "name")
         plain, wide = QUEUED if only_waiting else STATUS
-        columns = ["NAMESPACE"] * (not self._scope) + [*plain, *wide * (options.output == "wide")]
-        self._printer = RowPrinter(columns, options.output, not options.no_headers, options.watch)
+        columns = [*plain, *wide] if options.output == "wide" else [*plain]
+        if not self._scope:
+            columns.insert(0, "NAMESPACE")
+        self._printer = RowPrinter(
+            columns, options.output, with_headers=not options.no_headers, is_watch=options.watch
+        )
         self._told: set[str] = set()
 
     def run(self) -> int:
@@ -81,12 +92,15 @@ class WorkList:
         return 0
 
     def _watch(self) -> None:
-        follower, printed = Follower(self._scope, self._options.stuck_after), dict[str, Diagnosis]()
+        follower = Follower(self._scope, self._options.stuck_after)
+        printed = dict[str, Diagnosis]()
         for number, state in enumerate(self._source.states(self._watch_needs)):
             if not number:
                 # Later on, an object that goes away is news and no error.
                 self._named(Diagnoser(state))
-            rows, removed, notices = list[Diagnosis](), list[Diagnosis](), list[str]()
+            rows = list[Diagnosis]()
+            removed = list[Diagnosis]()
+            notices = list[str]()
             for diagnoser, changes, _ in map(follower.review, follower.parts(state)):
                 fresh = (it for _, it in changes if it and self._is_watched(state, it.work))
                 shown = {uid_of(it.work.obj): it for it in self._shown(diagnoser, fresh)}
@@ -107,7 +121,8 @@ class WorkList:
             return list(filter(self._is_wanted, named))
 
         yield from pod_reads(state, self._scope, self._references)
-        yield from diagnosis_needs.work_ahead(state, self._scope) if self._has_starts else ()
+        if self._has_starts:
+            yield from diagnosis_needs.work_ahead(state, self._scope)
         yield from diagnosis_needs.diagnosis(state, self._scope, choose)
 
     def _watch_needs(self, state: ClusterState) -> Iterator[Read]:
@@ -115,7 +130,8 @@ class WorkList:
             *diagnosis_needs.followed(state, self._scope),
             *diagnosis_needs.reports(state, self._scope),
         )
-        yield from diagnosis_needs.work_ahead(state, self._scope) if self._has_starts else ()
+        if self._has_starts:
+            yield from diagnosis_needs.work_ahead(state, self._scope)
 
     def _named(self, diagnoser: Diagnoser) -> list[Work]:
         every = work_in(diagnoser.state, self._scope)
@@ -126,10 +142,11 @@ class WorkList:
         return list({it: None for each in found for it in each}) if self._references else every
 
     def _is_wanted(self, work: Work) -> bool:
-        is_in_state = not self._states or work.state in self._states
-        is_in_state &= bool(work.waiting) or not self._only_waiting
-        is_selected = not self._options.selector or selects(self._selector, labels_of(work.obj))
-        return is_in_state and is_selected
+        if self._states and work.state not in self._states:
+            return False
+        if self._only_waiting and not work.waiting:
+            return False
+        return not self._options.selector or selects(self._selector, labels_of(work.obj))
 
     def _is_watched(self, state: ClusterState, work: Work) -> bool:
         return self._is_wanted(work) and bool(matching(state, self._references, [work]))

@@ -35,7 +35,7 @@ def run(options: Options) -> int:
     if options.output:
         print_data({"items": list(map(capacity_item, reports))}, options.output)
     elif reports:
-        print_capacity(reports, not options.no_headers)
+        print_capacity(reports, with_headers=not options.no_headers)
     notify([*state.notices(), *source.notices])
     if any(each.occupants is None for each in reports):
         notify(["Pods could not be read, so what is in use on the nodes is unknown"])

@@ -11,9 +11,9 @@ from kubectl_raykueue.cli.fixing import fix, preview
 from kubectl_raykueue.cli.options import ManifestOptions
 from kubectl_raykueue.formats.documents import STDIN, BrokenFile
 from kubectl_raykueue.manifests.applying import apply
-from kubectl_raykueue.manifests.check_results import CheckResult, broken_file_report
+from kubectl_raykueue.manifests.check_results import CheckResult, broken_file_result
 from kubectl_raykueue.manifests.proposal import placed
-from kubectl_raykueue.printing.check import print_reports, report_item
+from kubectl_raykueue.printing.check import print_results, result_item
 from kubectl_raykueue.printing.sarif import sarif_log
 from kubectl_raykueue.printing.terminal import notify, print_data
 from kubectl_raykueue.sources.files import ManifestFile, read_files
@@ -33,7 +33,7 @@ class Options(ManifestOptions):
 def run(options: Options) -> int:
     names = [*options.files, *options.more_files]
     _check_usage(options, names)
-    files = read_files(names, options.recursive, lambda notice: notify([notice]))
+    files = read_files(names, recursive=options.recursive, notify=lambda notice: notify([notice]))
     if options.diff:
         return preview(files)
     is_left = False
@@ -44,32 +44,30 @@ def run(options: Options) -> int:
         each for file in files if isinstance(file, ManifestFile) for each in file.documents
     ]
     namespaces = {namespace_of(placed(each.obj, options.namespace(source))) for each in documents}
-    scopes, reads = (
-        sorted(filter(DNS_1123_LABEL.fullmatch, namespaces)),
-        changes.validation_reads(documents),
-    )
+    scopes = sorted(filter(DNS_1123_LABEL.fullmatch, namespaces))
+    reads = changes.validation_reads(documents)
     state = source.state(
         partial(needs.submission, namespaces=scopes or [options.namespace(source)]), lambda _: reads
     )
     proposal = changes.propose(options, source, state, documents)
-    found = {report.document: report for report in apply(proposal, with_starts=True).reports}
-    reports: list[CheckResult] = []
+    found = {result.document: result for result in apply(proposal, with_starts=True).results}
+    results: list[CheckResult] = []
     for file in files:
         if isinstance(file, BrokenFile):
-            reports.append(broken_file_report(file))
+            results.append(broken_file_result(file))
         else:
-            reports += filter(None, map(found.get, file.documents))
+            results += filter(None, map(found.get, file.documents))
     if options.output == "sarif":
-        print_data(sarif_log(reports), "json")
+        print_data(sarif_log(results), "json")
     elif options.output:
-        print_data({"items": [report_item(report) for report in reports]}, options.output)
+        print_data({"items": [result_item(result) for result in results]}, options.output)
     else:
-        print_reports(reports)
+        print_results(results)
     notify(dict.fromkeys([*proposal.state.notices(), *proposal.notices, *source.notices]))
-    if not any(report.document.obj for report in reports):
+    if not any(result.document.obj for result in results):
         notify(["the input has no Ray or Kueue object"])
     return int(
-        is_left or any(each.findings if options.strict else each.has_errors for each in reports)
+        is_left or any(each.findings if options.strict else each.has_errors for each in results)
     )
 
 

@@ -37,7 +37,8 @@ class Options(ManifestOptions):
 
 
 def run(options: Options) -> int:
-    documents, source = _documents(options), options.source()
+    documents = _documents(options)
+    source = options.source()
     state = source.state(
         changes.needs_of(documents) if documents else partial(needs.usage, scope=None)
     )
@@ -51,7 +52,8 @@ def run(options: Options) -> int:
     what_if = None
     if applied:
         over = [each for each in excesses(nodes) if only.keeps(each.key)]
-        fits, outcome = _fits(state, applied.trial.state), outcome_of(applied.trial, {})
+        fits = _fits(state, applied.trial.state)
+        outcome = outcome_of(applied.trial, {})
         what_if = WhatIf(CohortTrees(state), trees, nodes, only, outcome, fits, over)
     if is_data(options.output):
         data: Obj = {
@@ -61,7 +63,7 @@ def run(options: Options) -> int:
         print_data(
             data | (what_if_data(what_if) if what_if else {}),
             options.output,
-            not options.no_headers,
+            with_headers=not options.no_headers,
         )
     elif options.output == "name":
         for node in nodes:
@@ -70,21 +72,25 @@ def run(options: Options) -> int:
     elif what_if:
         print_what_if(what_if)
     elif nodes:
-        TreePrinter(trees, only, options.output == "wide", not options.no_headers).print(tops)
+        TreePrinter(
+            trees, only, wide=options.output == "wide", with_headers=not options.no_headers
+        ).print(tops)
     notify([*state.notices(), *absent_products(state), *source.notices])
     if not nodes:
         no_resources(None)
-    reports = applied.reports if applied else ()
+    results = applied.results if applied else ()
     return int(
         any(
-            each.has_errors for each in reports if not is_ray(each.document.obj) and not each.stored
+            each.has_errors for each in results if not is_ray(each.document.obj) and not each.stored
         )
     )
 
 
 def _require_trees(state: ClusterState) -> None:
+    if state.is_offline:
+        return
     kinds = (resources.CLUSTER_QUEUES, resources.COHORTS)
-    for resource in () if state.is_offline else kinds:
+    for resource in kinds:
         # A snapshot of a cluster whose cohorts are all implicit has no Cohort in it.
         if state.hidden(resource) == Hidden.FORBIDDEN or not any(map(state.sees, kinds)):
             state.require(resource)
@@ -93,7 +99,7 @@ def _require_trees(state: ClusterState) -> None:
 def _applied(proposal: Proposal) -> Applied:
     changes.require_sound(proposal)
     applied = apply(proposal)
-    changes.tell_findings(applied.reports)
+    changes.tell_findings(applied.results)
     notify(proposal.notices)
     return applied
 

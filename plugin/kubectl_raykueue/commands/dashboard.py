@@ -89,7 +89,7 @@ def _investigate(state: ClusterState, work: Work, options: Options) -> Obj:
 
 
 def _knock(url: str, work: Work, options: Options) -> Obj:
-    tls = tls_context(not options.no_verify_tls, options.ca_file)
+    tls = tls_context(verify=not options.no_verify_tls, ca_file=options.ca_file)
     if options.no_verify_tls:
         notify(
             ["--no-verify-tls: the certificate is not verified, so anyone could be answering"],

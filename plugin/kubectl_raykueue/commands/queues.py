@@ -16,7 +16,8 @@ Options = ListOptions
 
 
 def run(options: Options) -> int:
-    selector, source = options.label_selector(), options.source()
+    selector = options.label_selector()
+    source = options.source()
     scope = options.scope(source)
     state = source.state(partial(needs.usage, scope=scope))
     state.require(resources.LOCAL_QUEUES, scope)
@@ -29,8 +30,8 @@ def run(options: Options) -> int:
         list(queue_reports(state, queues)),
         state.taken_at,
         options.output,
-        not scope,
-        not options.no_headers,
+        with_namespace=not scope,
+        with_headers=not options.no_headers,
     )
     notify([*state.notices(), *absent_products(state)])
     for namespace in sorted({each.namespace for each in queues}):

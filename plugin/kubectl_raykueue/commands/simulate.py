@@ -34,16 +34,17 @@ def run(options: Options) -> int:
     if options.offline and (options.delete or not options.files):
         raise click.UsageError("--offline has only what -f gives it, and nothing to delete")
     targets = list(dict.fromkeys(map(_parse, options.delete)))
-    documents, source = changes.read_documents(options), options.source()
+    documents = changes.read_documents(options)
+    source = options.source()
     if options.files and not documents:
         raise RaykueueError(f"there is no object in {listed(options.files)}")
-    state, namespace = source.state(changes.needs_of(documents)), options.namespace(source)
+    state = source.state(changes.needs_of(documents))
+    namespace = options.namespace(source)
     if not state.is_offline:
-        for needed in (
-            resources.CLUSTER_QUEUES,
-            *[resources.LOCAL_QUEUES, resources.FLAVORS] * bool(options.trace),
-        ):
-            state.require(needed)
+        state.require(resources.CLUSTER_QUEUES)
+        if options.trace:
+            state.require(resources.LOCAL_QUEUES)
+            state.require(resources.FLAVORS)
     if options.trace and state.hidden(resources.COHORTS) == Hidden.FORBIDDEN:
         state.require(resources.COHORTS)
     found = [_find(state, namespace, *each) for each in targets]
@@ -54,11 +55,11 @@ def run(options: Options) -> int:
     proposal = changes.propose(options, source, state, documents, list(map(_terminating, held)))
     changes.require_sound(proposal)
     applied = apply(proposal, list(jobs), [each for each in queues if each not in held])
-    changes.tell_findings(applied.reports)
+    changes.tell_findings(applied.results)
     if options.trace:
         from kubectl_raykueue.cli.traces import replay_trace
 
-        if jobs or any(each.stored for each in applied.reports):
+        if jobs or any(each.stored for each in applied.results):
             notify(["a replay has only the work of its trace, and none from -f or the cluster"])
         is_changed = (documents or queues) and not state.is_offline
         replay_trace(
@@ -73,7 +74,7 @@ def run(options: Options) -> int:
             print_simulation(outcome)
     assumed = proposal.notices if documents else []
     notify([*state.notices(), *absent_products(state), *assumed, *source.notices])
-    return int(any(report.is_refused for report in applied.reports))
+    return int(any(result.is_refused for result in applied.results))
 
 
 def _parse(word: str) -> tuple[str, str]:

@@ -49,7 +49,8 @@ def run(options: Options) -> int:
 
 class _Waiter:
     def __init__(self, options: Options) -> None:
-        self._options, self._goal = options, Goal(options.goal)
+        self._options = options
+        self._goal = Goal(options.goal)
         self._references = parse_references(options.reference)
         self._selector = options.label_selector()
         # By UID, as a namesake that comes later is other work. None until the first state.
@@ -59,7 +60,8 @@ class _Waiter:
         self._ended: dict[str, Obj] = {}
         looks_once = options.snapshot or options.timeout == 0
         self._source = options.source() if looks_once else options.watched_source(self._note)
-        self._scope, self._source.trim = options.scope(self._source), trim_for_watch
+        self._scope = options.scope(self._source)
+        self._source.trim = trim_for_watch
 
     def follow(self) -> bool:
         """False if the source has no more states."""
@@ -102,7 +104,8 @@ class _Waiter:
         return found
 
     def _has_arrived(self, diagnoser: Diagnoser, work: Work) -> bool:
-        chain, row = diagnoser.chains.of(work), diagnoser.diagnose(work)
+        chain = diagnoser.chains.of(work)
+        row = diagnoser.diagnose(work)
         if is_reached(self._goal, chain):
             return True
         before = self.rows.get(uid_of(work.obj))
@@ -127,7 +130,8 @@ class _Waiter:
 
 
 def _standing(row: Diagnosis) -> str:
-    found, ray = row.explanation, ray_status(row.work.obj)
+    found = row.explanation
+    ray = ray_status(row.work.obj)
     if found and found.cause:
         return f"{row.work.state}: {found.cause} ({found.verdict})"
     return f"{row.work.state} (KubeRay: {ray})" if ray else row.work.state

@@ -26,8 +26,10 @@ class Options(ClusterOptions):
 
 
 def run(options: Options) -> int:
-    reference, source = parse_reference(options.reference), options.source()
-    namespace, source.trim = options.namespace(source), trim_for_watch
+    reference = parse_reference(options.reference)
+    source = options.source()
+    namespace = options.namespace(source)
+    source.trim = trim_for_watch
 
     def needs(state: ClusterState) -> Iterator[Read]:
         yield from pod_reads(state, namespace, [reference])

@@ -39,7 +39,9 @@ class Part(NamedTuple):
 class BrokenFile(RaykueueError):
     def __init__(self, file: str, line: int | None, problem: str) -> None:
         super().__init__(f"{file}:{line}: {problem}" if line else f"{file}: {problem}")
-        self.file, self.line, self.problem = file, line, problem
+        self.file = file
+        self.line = line
+        self.problem = problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,8 +125,9 @@ def _line(part: Part, mark: Any) -> int:
     return part.lines_before + int(mark.line) + 1
 
 
-def _documents(file: str, text: str, rejoined: bool = False) -> list[Document]:
-    documents, limits = [], _Limits(file)
+def _documents(file: str, text: str, *, rejoined: bool = False) -> list[Document]:
+    documents = []
+    limits = _Limits(file)
     for part in _parts(file, text):
         # kubectl puts a replacement character for each byte that it cannot decode.
         readable = _UNDECODED.sub("\ufffd", part.text)
@@ -134,7 +137,8 @@ def _documents(file: str, text: str, rejoined: bool = False) -> list[Document]:
             while loader.check_node() and (whole := loader.get_node()):
                 repeated, loader.repeated = loader.repeated, []
                 for node in _unjoined(whole) if rejoined else [whole]:
-                    obj, line = loader.construct_document(node), _line(part, node.start_mark)
+                    obj = loader.construct_document(node)
+                    line = _line(part, node.start_mark)
                     documents.append(Document(file, obj, node, line, part, repeated))
         except (yaml.YAMLError, ValueError) as error:
             if documents := _json_documents(file, text):
@@ -170,7 +174,9 @@ def _unjoined(node: yaml.Node) -> Iterator[yaml.Node]:
 
 def _json_documents(file: str, text: str) -> list[Document]:
     """kubectl also takes JSON that is no YAML: objects back to back, and surrogate escapes."""
-    documents, start, line = [], 0, 1
+    documents = []
+    start = 0
+    line = 1
     try:
         text = _UNDECODED.sub("\ufffd", text)
         while found := re.compile(r"\S").search(text, start):
@@ -195,10 +201,12 @@ class _Limits:
     """They are checked on the stream of events, before anything is built or expanded."""
 
     def __init__(self, file: str) -> None:
-        self._file, self._aliased = file, 0
+        self._file = file
+        self._aliased = 0
 
     def check(self, part: Part, text: str) -> None:
-        stack, nodes = [_OpenNode(None, 0, 0)], 0
+        stack = [_OpenNode(None, 0, 0)]
+        nodes = 0
         # The size and the depth of each.
         anchored: dict[str | None, tuple[int, int]] = {}
         for event in yaml.parse(text, yaml.CSafeLoader):
@@ -217,13 +225,16 @@ class _Limits:
                 stack[-1].deepest = max(stack[-1].deepest, closed.deepest)
             elif isinstance(event, yaml.AliasEvent):
                 size, depth = anchored.get(event.anchor, (1, 0))
-                nodes, self._aliased = nodes + size, self._aliased + size
+                nodes = nodes + size
+                self._aliased = self._aliased + size
                 stack[-1].deepest = max(stack[-1].deepest, len(stack) - 1 + depth)
                 if any(each.anchor == event.anchor for each in stack):
                     problem = f"the alias *{event.anchor} is inside its own anchor"
                 elif self._aliased > MOST_ALIASED_NODES:
                     problem = f"aliases expand past the limit of {MOST_ALIASED_NODES:,} nodes"
-            if problem := problem or _TOO_DEEP * (stack[-1].deepest > DEEPEST_NESTING):
+            if not problem and stack[-1].deepest > DEEPEST_NESTING:
+                problem = _TOO_DEEP
+            if problem:
                 raise BrokenFile(self._file, _line(part, event.start_mark), problem)
 
 
@@ -261,16 +272,22 @@ def _unpacked(whole: Document) -> Iterator[Document]:
             continue
         if not isinstance(document.obj, dict):
             raise BrokenFile(document.file, document.first_line, "not a Kubernetes object")
-        kind, items = kind_of(document.obj), document.obj.get("items")
+        kind = kind_of(document.obj)
+        items = document.obj.get("items")
         if not (kind.endswith("List") and isinstance(items, list | None)):
             yield document
             continue
         # The API server's own lists leave the kind off their items.
         implied = {"apiVersion": document.obj.get("apiVersion"), "kind": kind.removesuffix("List")}
-        trail, repeated = document.trail(("items",)), dict[object, list[FieldPath]]()
+        trail = document.trail(("items",))
+        repeated = dict[object, list[FieldPath]]()
         for path in document.repeated_keys:
-            # A List's own are told of with its first item.
-            repeated.setdefault(path[1] if path[2:] else 0, []).append(path[2:] or path)
+            if len(path) > 2:
+                _, index, *within_item = path
+                repeated.setdefault(index, []).append(tuple(within_item))
+            else:
+                # A List's own are told of with its first item.
+                repeated.setdefault(0, []).append(path)
         for index, item in reversed(list(enumerate(items or ()))):
             node = trail[0][1].value[index] if trail else None
             stack.append(

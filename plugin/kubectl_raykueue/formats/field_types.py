@@ -15,7 +15,8 @@ _KNOWN = {
     for each in resources.EVERY
     if each.group in (resources.RAY_GROUP, resources.KUEUE_GROUP)
 }
-_TYPO_LIKENESS, _GROUP_LIKENESS = 0.85, 0.75
+_TYPO_LIKENESS = 0.85
+_GROUP_LIKENESS = 0.75
 
 # A shape mirrors an object: a dict for its fields, a one-item list for each item, or a type.
 _COUNTS = dict.fromkeys(("replicas", "minReplicas", "maxReplicas", "numOfHosts"), int)
@@ -65,33 +66,24 @@ def _misspelt(api_version: str, kind: str) -> Fault | None:
     meant = _KNOWN.get(nearest(normalize("NFKC", kind).lower(), _KNOWN, _TYPO_LIKENESS) or "")
     if not meant:
         return None
+    advice = f"use {meant.api_version()}"
     if group != meant.group:
         # Other projects have a Workload or a Topology too.
         is_near = "." not in group or nearest(group, [meant.group], _GROUP_LIKENESS)
-        is_ours = kind == meant.kind and (is_near or meant.group == resources.RAY_GROUP)
-        return (
-            Fault(
-                ("apiVersion",),
-                f"{shown(f'{group}/{version}'.lstrip('/'))} has no {kind}; use "
-                f"{meant.api_version()}",
-            )
-            if is_ours
-            else None
-        )
+        if kind == meant.kind and (is_near or meant.group == resources.RAY_GROUP):
+            return Fault(("apiVersion",), f"{shown(api_version)} has no {kind}; {advice}")
+        return None
     if kind != meant.kind:
         return Fault(("kind",), f'there is no kind "{kind}"; did you mean "{meant.kind}"?')
-    return (
-        None
-        if version in meant.versions
-        else Fault(
-            ("apiVersion",), f"there is no version {shown(version)}; use {meant.api_version()}"
-        )
-    )
+    if version not in meant.versions:
+        return Fault(("apiVersion",), f"there is no version {shown(version)}; {advice}")
+    return None
 
 
 def _corrected(parent: Any, shape: Any) -> Fault | None:
     is_list = type(shape) is list
-    for key in range(len(parent)) if is_list else shape:
+    keys = range(len(parent)) if is_list else shape
+    for key in keys:
         if (value := parent[key] if is_list else parent.get(key)) is None:
             continue
         inner = shape[0 if is_list else key]

@@ -10,7 +10,8 @@ import yaml
 from raykueue.k8s.objects import FieldPath
 
 _TAG = "tag:yaml.org,2002:"
-_PLAIN, _MERGE = "!plain", _TAG + "merge"
+_PLAIN = "!plain"
+_MERGE = _TAG + "merge"
 _WORDS: dict[str, bool | None] = {
     form: value
     for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "null ~"))
@@ -48,7 +49,8 @@ class GoLoader(yaml.composer.Composer, yaml.CSafeLoader):
         if isinstance(node, yaml.MappingNode):
             seen = set()
             for key in (str(key.value) for key, _ in node.value if key.tag != _MERGE):
-                self.repeated += [(*self._path[1:], key)] * (key in seen)
+                if key in seen:
+                    self.repeated.append((*self._path[1:], key))
                 seen.add(key)
         self._path.pop()
         return node
@@ -60,7 +62,8 @@ class GoLoader(yaml.composer.Composer, yaml.CSafeLoader):
             if key.tag != _MERGE:
                 pairs.append((key, value))
                 continue
-            for merged in value.value[::-1] if isinstance(value, yaml.SequenceNode) else [value]:
+            sources = value.value if isinstance(value, yaml.SequenceNode) else [value]
+            for merged in reversed(sources):
                 if not isinstance(merged, yaml.MappingNode):
                     raise _refusal(merged, "<< takes a map, or a list of maps")
                 self.flatten_mapping(merged)

@@ -42,7 +42,7 @@ def parse_template(text: str) -> list[Part]:
                 raise RaykueueError(f"{piece[piece.index('{') :]!r} is not closed")
             bodies[-1].append(piece)
         elif action == "end":
-            if not bodies[1:]:
+            if len(bodies) == 1:
                 raise RaykueueError("there is an {end} with no {range} before it")
             bodies.pop()
         elif action.startswith("range "):
@@ -50,7 +50,7 @@ def parse_template(text: str) -> list[Part]:
             bodies.append(loop.body)
         else:
             bodies[-1].append(_literal(action) if action.startswith('"') else _path(action))
-    if bodies[1:]:
+    if len(bodies) > 1:
         raise RaykueueError("there is a {range} with no {end} after it")
     return bodies[0]
 
@@ -92,7 +92,10 @@ def _literal(action: str) -> str:
 
 def _path(text: str) -> Path:
     steps = (text := text.strip()).lstrip("$@")
-    steps = "" if steps == "." else steps if steps[:1] in ("", ".", "[") else f".{steps}"
+    if steps == ".":
+        steps = ""
+    elif steps and not steps.startswith((".", "[")):
+        steps = f".{steps}"
     steps = _ODD_KEY.sub(lambda key: key[1] or '."' + key[2].replace("\\", "") + '"', steps)
     try:
         return Path(parse(f"${steps}"), text.startswith("$"))

@@ -93,7 +93,8 @@ class _Contents:
 
     def _stuck_elsewhere(self) -> dict[Key, Obj]:
         """Work that waits behind stuck work has another verdict, so that fact has to be kept."""
-        diagnoser, stuck = Diagnoser(self._state), {}
+        diagnoser = Diagnoser(self._state)
+        stuck = {}
         for workload in self._state.workloads:
             if workload.namespace == self._namespace or not workload.holds_quota:
                 continue

@@ -37,7 +37,7 @@ def read_trace(
                 )
         if unknown := [name for name in header if name and name not in TracedJob._fields]:
             notify(f"{file}: these columns are not used: {listed(unknown)}")
-        reader = _Reader(file, header, separator == ",", priorities)
+        reader = _Reader(file, header, has_commas=separator == ",", priorities=priorities)
         arrivals = [
             reader.arrival(*each)
             for each in islice(_rows(text, separator), header_row, None)
@@ -84,14 +84,12 @@ def _header(file: str, text: str) -> tuple[str, int, list[str]]:
 
 class _Reader:
     def __init__(
-        self, file: str, header: list[str], has_commas: bool, priorities: Mapping[str, int]
+        self, file: str, header: list[str], *, has_commas: bool, priorities: Mapping[str, int]
     ) -> None:
-        self._file, self._header, self._has_commas, self._priorities = (
-            file,
-            header,
-            has_commas,
-            priorities,
-        )
+        self._file = file
+        self._header = header
+        self._has_commas = has_commas
+        self._priorities = priorities
         # For each row whose `submit` is a date: its number, its text, and how it can be read.
         self._dates: list[tuple[int, str, dict[bool, datetime]]] = []
         self._first_in_seconds = 0
@@ -158,7 +156,7 @@ class _Reader:
 
     def _parse(self, name: str, text: str) -> object:
         if name in ("submit", "duration"):
-            value = cells.seconds(text, self._has_commas)
+            value = cells.seconds(text, has_commas=self._has_commas)
             if value is None and not (name == "submit" and (readings := cells.times(text))):
                 raise cells.BadCell(
                     "is not a number of seconds, or "
@@ -166,12 +164,14 @@ class _Reader:
                 )
             return readings if value is None else value
         if name in ("cpu", "memory"):
-            return cells.amount(text, self._has_commas, name)
+            return cells.amount(text, has_commas=self._has_commas, resource=name)
         if name == "priority" and text in self._priorities:
             return self._priorities[text]
         if name in ("priority", "workers", "gpu"):
             return cells.whole(
-                text, self._has_commas, {"priority": -(2**31), "workers": 1}.get(name, 0)
+                text,
+                has_commas=self._has_commas,
+                least={"priority": -(2**31), "workers": 1}.get(name, 0),
             )
         if name != "name":
             # Kubernetes has only lower-case names, and a spreadsheet capitalises as one types.

@@ -23,7 +23,7 @@ class BadCell(Exception):
     """The message reads on from the cell's value."""
 
 
-def number(text: str, has_commas_between_cells: bool) -> float | None:
+def number(text: str, *, has_commas_between_cells: bool) -> float | None:
     """None for what is no number. Where commas part the cells, a point is a decimal point."""
     text = _SPACES.sub("", text).replace("\u2212", "-")
     readings = set()
@@ -43,43 +43,52 @@ def number(text: str, has_commas_between_cells: bool) -> float | None:
     return next(iter(readings), None)
 
 
-def whole(text: str, has_commas: bool, least: int = 0) -> int:
+def whole(text: str, *, has_commas: bool, least: int = 0) -> int:
     # No count has a fraction, so a separator before three digits is one of thousands.
     is_grouped = re.fullmatch(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+", text)
-    value = number(text.replace(",", "") if is_grouped else text, has_commas)
+    value = number(
+        text.replace(",", "") if is_grouped else text, has_commas_between_cells=has_commas
+    )
     if value is None or not value.is_integer() or not least <= value < 2**31:
-        raise BadCell(f"is not a whole number{f' of {least} or more' * (least >= 0)}")
+        bound = f" of {least} or more" if least >= 0 else ""
+        raise BadCell(f"is not a whole number{bound}")
     return int(value)
 
 
-def amount(text: str, has_commas: bool, resource: str) -> int:
+def amount(text: str, *, has_commas: bool, resource: str) -> int:
     digits, unit = re.fullmatch(r"(.*?)\s*([A-Za-z]*)", text, re.DOTALL).groups()  # type: ignore[union-attr]
     with suppress(BadQuantity):
-        if (value := number(digits, has_commas)) is not None and value >= 0:
+        if (
+            value := number(digits, has_commas_between_cells=has_commas)
+        ) is not None and value >= 0:
             return to_amount(resource, parse_nanos(f"{value:f}{unit}"))
     raise BadCell("is not a quantity, such as 2, 500m or 16Gi")
 
 
-def seconds(text: str, has_commas: bool) -> float | None:
-    """A number, a duration such as `1h30m` or `2d`, or a clock's `1:30:00`."""
-    if (value := number(text, has_commas)) is None:
-        text = text.replace(" ", "").lower()
-        days = _DAYS.match(text)
-        rest = text[days.end() :] or "0" if days else text
-        if re.fullmatch("[0-9]+:[0-9]{2}", rest):
-            raise BadCell(
-                "could be hours and minutes, or minutes and seconds; write it as 1:30:00 or 1h30m"
-            )
-        clock = _CLOCK.fullmatch(rest)
-        value = (
-            sum(float(it) * size for it, size in zip(clock.groups(), (3600, 60, 1), strict=True))
-            if clock
-            else parse_duration(rest)
-        )
-        value = value + 86400 * int(days[1]) if days and value is not None else value
+def seconds(text: str, *, has_commas: bool) -> float | None:
+    """Takes a number, a duration such as `1h30m` or `2d`, or a clock's `1:30:00`."""
+    value = number(text, has_commas_between_cells=has_commas)
+    if value is None:
+        value = _duration(text.replace(" ", "").lower())
     if value is not None and not 0 <= value < _LARGEST:
         raise BadCell("is negative" if value < 0 else "is too large for seconds")
     return value
+
+
+def _duration(text: str) -> float | None:
+    days = 0
+    if prefix := _DAYS.match(text):
+        days = int(prefix[1])
+        text = text[prefix.end() :] or "0"
+    if re.fullmatch("[0-9]+:[0-9]{2}", text):
+        raise BadCell(
+            "could be hours and minutes, or minutes and seconds; write it as 1:30:00 or 1h30m"
+        )
+    rest = parse_duration(text)
+    if clock := _CLOCK.fullmatch(text):
+        hours, minutes, secs = map(float, clock.groups())
+        rest = hours * 3600 + minutes * 60 + secs
+    return None if rest is None else days * 86400 + rest
 
 
 def times(text: str) -> dict[bool, datetime]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kubectl_raykueue.manifests.check_results import CheckResult, report_on
+from kubectl_raykueue.manifests.check_results import CheckResult, check_document
 from kubectl_raykueue.manifests.proposal import Proposal
 from raykueue.forecast.expected_starts import WAITS_FOR_ROOM, ExpectedStart, expected_starts
 from raykueue.forecast.trial import Trial
@@ -20,7 +20,6 @@ from raykueue.k8s.objects import (
     namespaced_name,
     text_at,
 )
-from raykueue.kueue.cohorts import is_cohort_member
 from raykueue.kueue.workloads import Identity, State
 from raykueue.state.listings import Key
 from raykueue.text import sentence
@@ -29,7 +28,7 @@ from raykueue.views.submissions import Prediction, Submission, Submissions
 
 class Applied(NamedTuple):
     trial: Trial
-    reports: list[CheckResult]
+    results: list[CheckResult]
     # What would be created, and get no Workload.
     unqueued: dict[Identity, State]
 
@@ -38,10 +37,11 @@ def apply(
     proposal: Proposal,
     deleted_jobs: Sequence[Identity] = (),
     deleted_queues: Sequence[Obj] = (),
+    *,
     with_starts: bool = False,
 ) -> Applied:
     """Queues change first, then work is deleted, and then work is applied in its order."""
-    reports = list(filter(None, (report_on(each, proposal) for each in proposal.objects)))
+    results = list(filter(None, (check_document(each, proposal) for each in proposal.objects)))
     state = replace(proposal.defaulted(), removed=deleted_queues)
     given = set(map(_identity, proposal.objects.values()))
 
@@ -52,73 +52,93 @@ def apply(
         trial.simulation.react()
         submissions = Submissions(trial)
         turns = [
-            (it, submissions.apply(it.stored, _is_only_tried(it)) or it.without_queue)
-            for it in reports
+            (it, submissions.apply(it.stored, only_try=_is_only_tried(it)) or it.without_queue)
+            for it in results
             if it.stored and (_owner(it.stored) not in given or _is_cron_job(it))
         ]
         trial.simulation.settle()
         return trial, submissions, turns
 
     trial, submissions, turns = play()
-    doubts, unqueued, waiting = _doubts(proposal, trial), {}, {}
-    for report, turn in turns:
-        if isinstance(turn, Prediction) and not _is_only_tried(report):
-            unqueued[_identity(report.stored or {})] = (
+    doubts = _doubts(proposal, trial)
+    unqueued = {}
+    waiting = {}
+    for result, turn in turns:
+        if isinstance(turn, Prediction) and not _is_only_tried(result):
+            unqueued[_identity(result.stored or {})] = (
                 State.SUSPENDED if turn.start else State.UNMANAGED
             )
-        local = trial.state.local_queues.get((report.namespace, report.local_queue))
-        keys = (report.namespace, report.local_queue), ("", local.cluster_queue if local else "")
+        local = trial.state.local_queues.get((result.namespace, result.local_queue))
+        keys = (result.namespace, result.local_queue), ("", local.cluster_queue if local else "")
         if doubt := next(filter(None, map(doubts.get, keys)), None):
             turn = Prediction(None, doubt)
         prediction = submissions.prediction(turn) if isinstance(turn, Submission) else turn
-        report.add_prediction(prediction)
+        result.add_prediction(prediction)
         if (
             isinstance(turn, Submission)
             and prediction.cause in WAITS_FOR_ROOM
             and not turn.forecast
         ):
-            waiting[turn.workload] = report, prediction
+            waiting[turn.workload] = result, prediction
     starts = (
         expected_starts(trial.simulation, lambda: play()[0].simulation, list(waiting))
         if with_starts
         else {}
     )
     for workload, start in starts.items():
-        report, prediction = waiting[workload]
+        result, prediction = waiting[workload]
         if isinstance(start, ExpectedStart):
-            report.prediction = prediction._replace(expected_start=start)
-    return Applied(trial, reports, unqueued)
+            result.prediction = prediction._replace(expected_start=start)
+    return Applied(trial, results, unqueued)
 
 
-def _is_cron_job(report: CheckResult) -> bool:
-    return resources.RAY_CRON_JOBS.holds(report.document.obj)
+def _is_cron_job(result: CheckResult) -> bool:
+    return resources.RAY_CRON_JOBS.holds(result.document.obj)
 
 
-def _is_only_tried(report: CheckResult) -> bool:
+def _is_only_tried(result: CheckResult) -> bool:
     """A RayCronJob starts nothing when it is applied."""
-    return report.is_refused or _is_cron_job(report)
+    return result.is_refused or _is_cron_job(result)
 
 
 def _doubts(proposal: Proposal, trial: Trial) -> dict[Key, str]:
-    """The LocalQueues and ClusterQueues for whose work a fit would be a guess, with the reason."""
-    doubts, trees = dict[Key, str](), trial.snapshot
+    """Gives the LocalQueues and ClusterQueues whose work's fit would be a guess, and why."""
+    doubts: dict[Key, str] = {}
     for document, obj in proposal.objects.items():
-        reason, is_member = "", is_cohort_member(obj)
         if document in proposal.replaced:
             reason = f"Two inputs define {describe(obj)}, and its fit depends on which is applied."
         elif proposal.is_malformed(document):
             reason = f"Its fit depends on {describe(obj)}, which has errors."
-        elif trial.state.is_offline and resources.CLUSTER_QUEUES.holds(obj):
-            lacks = (f"{describe(obj)}: {each.message}" for each in proposal.lints.dangling(obj))
-            doubts["", name_of(obj)] = doubts.get(("", name_of(obj))) or next(
-                map(sentence, lacks), ""
-            )
-        if reason and (is_member or resources.LOCAL_QUEUES.holds(obj)):
-            is_cohort = resources.COHORTS.holds(obj)
-            node = is_member and (trees.cohorts if is_cohort else trees.queues).get(name_of(obj))
-            doubts |= {("", each.name): reason for each in (node.root.queues if node else ())}
-            doubts |= {} if is_cohort else {namespaced_name(obj): reason}
+        else:
+            if doubt := _missing_from_input(obj, proposal):
+                doubts.setdefault(namespaced_name(obj), doubt)
+            continue
+        doubts |= dict.fromkeys(_queues_resting_on(obj, trial), reason)
     return doubts
+
+
+def _missing_from_input(obj: Obj, proposal: Proposal) -> str | None:
+    """With no cluster, a ClusterQueue may name a flavor or a check that is in another file."""
+    if not (proposal.state.is_offline and resources.CLUSTER_QUEUES.holds(obj)):
+        return None
+    fault = next(proposal.lints.dangling(obj), None)
+    return sentence(f"{describe(obj)}: {fault.message}") if fault else None
+
+
+def _queues_resting_on(obj: Obj, trial: Trial) -> list[Key]:
+    if resources.LOCAL_QUEUES.holds(obj):
+        return [namespaced_name(obj)]
+    if resources.COHORTS.holds(obj):
+        node = trial.snapshot.cohorts.get(name_of(obj))
+        names = []
+    elif resources.CLUSTER_QUEUES.holds(obj):
+        node = trial.snapshot.queues.get(name_of(obj))
+        names = [name_of(obj)]
+    else:
+        return []
+    if node:
+        names += (queue.name for queue in node.root.queues)
+    return [("", name) for name in names]
 
 
 def _identity(obj: Obj) -> Identity:

@@ -80,137 +80,140 @@ class CheckResult:
                 refused.add(path)
 
 
-def broken_file_report(error: BrokenFile) -> CheckResult:
-    report = CheckResult(Document(error.file, {}, None, error.line or 0))
-    report.add("input", "error", (), error.problem)
-    return report
+def broken_file_result(error: BrokenFile) -> CheckResult:
+    result = CheckResult(Document(error.file, {}, None, error.line or 0))
+    result.add("input", "error", (), error.problem)
+    return result
 
 
-def report_on(document: Document, proposal: Proposal) -> CheckResult | None:
+def check_document(document: Document, proposal: Proposal) -> CheckResult | None:
     """None for an object of another kind that has nothing wrong with it."""
-    obj, is_sound = proposal.objects[document], not proposal.is_malformed(document)
-    report = CheckResult(document, namespace_of(obj))
+    obj = proposal.objects[document]
+    is_sound = not proposal.is_malformed(document)
+    result = CheckResult(document, namespace_of(obj))
     if is_ray(obj):
-        _check_ray(report, obj, proposal, is_sound)
+        _check_ray(result, obj, proposal, is_sound=is_sound)
     elif is_sound and any(each.holds(obj) for each in _QUEUES):
-        _check_queue(report, obj, proposal)
+        _check_queue(result, obj, proposal)
     elif kind_of(obj) in legacy_labels.APPLIES_TO - KINDS.keys():
-        _take(report, proposal.admit(obj))
+        _take(result, proposal.admit(obj))
     if is_sound and is_plain_work(obj):
-        _check_plain(report, obj, proposal)
-    report.add_faults("input", [*proposal.faults[document], *_repeats(document)])
+        _check_plain(result, obj, proposal)
+    result.add_faults("input", [*proposal.faults[document], *_repeats(document)])
     if earlier := proposal.replaced.get(document):
         where = f"{earlier.file}:{earlier.first_line}"
         message = f"{where} also defines {describe(obj)}, and whichever is applied last wins"
-        report.add("setup", "warning", ("metadata", "name"), message)
+        result.add("setup", "warning", ("metadata", "name"), message)
     for path in mentions_of(obj, legacy_labels.LEGACY_KEY):
         message = f"this names the legacy label; KubeRay's pods have {legacy_labels.CURRENT_KEY}"
-        report.add(legacy_labels.NAME, "warning", path, message)
+        result.add(legacy_labels.NAME, "warning", path, message)
     is_always_listed = is_ray(obj) or is_cohort_member(obj) or resources.LOCAL_QUEUES.holds(obj)
-    return report if report.findings or report.stored or is_always_listed else None
+    return result if result.findings or result.stored or is_always_listed else None
 
 
 def _repeats(document: Document) -> Iterator[Fault]:
     paths = list(dict.fromkeys(document.repeated_keys))
-    if outermost := [str(path[0]) for path in paths if not path[1:]]:
+    if outermost := [str(path[0]) for path in paths if len(path) == 1]:
         message = (
             f"the keys {listed(outermost)} are repeated, and kubectl drops all but the last; if "
             "these are two objects, put a line of --- between them"
         )
         yield Fault((outermost[0],), message, certain=False)
-    for path in (each for each in paths if each[1:]):
-        yield Fault(path, "this key is repeated, and kubectl keeps only the last", certain=False)
+    message = "this key is repeated, and kubectl keeps only the last"
+    yield from (Fault(path, message, certain=False) for path in paths if len(path) > 1)
 
 
-def _check_queue(report: CheckResult, obj: Obj, proposal: Proposal) -> None:
-    _take(report, proposal.admit(obj))
+def _check_queue(result: CheckResult, obj: Obj, proposal: Proposal) -> None:
+    _take(result, proposal.admit(obj))
     refusals = validate_queue(obj, proposal.stored(obj), proposal.state.kueue.features)
-    report.add_faults("kueue", refusals, "Kueue refuses this: ")
-    report.add_faults("setup", proposal.lints.faults(obj))
+    result.add_faults("kueue", refusals, "Kueue refuses this: ")
+    result.add_faults("setup", proposal.lints.faults(obj))
 
 
-def _take(report: CheckResult, outcome: Outcome) -> None:
+def _take(result: CheckResult, outcome: Outcome) -> None:
     # A change's warnings foretell Kueue's refusals, which are reported here as errors.
     foretold = {text for change in outcome.changes for text in change.warnings}
-    report.findings += [each for each in outcome.findings if each.message not in foretold]
-    report.changes += outcome.changes
+    result.findings += [each for each in outcome.findings if each.message not in foretold]
+    result.changes += outcome.changes
 
 
-def _check_plain(report: CheckResult, written: Obj, proposal: Proposal) -> None:
+def _check_plain(result: CheckResult, written: Obj, proposal: Proposal) -> None:
     """A Job, a Workload or an AppWrapper is charged only if Kueue would queue it."""
     obj = proposal.with_kueue_default(written)
     is_workload = resources.WORKLOADS.holds(obj)
-    report.local_queue = text_at(obj, "spec", "queueName") if is_workload else queue_of(obj)
+    result.local_queue = text_at(obj, "spec", "queueName") if is_workload else queue_of(obj)
     wrapped = components(obj) if resources.APP_WRAPPERS.holds(obj) else {}
     for path, inner in wrapped.items():
         if is_ray(inner):
-            child = CheckResult(report.document, report.namespace)
+            child = CheckResult(result.document, result.namespace)
             _check_ray(child, as_child_of(obj, inner), proposal, is_sound=False)
             # The AppWrapper's controller makes it, and may.
             own = (each for each in child.findings if each.path != ("metadata", "ownerReferences"))
-            report.findings += (each._replace(path=(*path, *each.path)) for each in own)
-    if report.local_queue or any(map(is_ray, wrapped.values())):
-        _charge(report, obj, proposal)
+            result.findings += (each._replace(path=(*path, *each.path)) for each in own)
+    if result.local_queue or any(map(is_ray, wrapped.values())):
+        _charge(result, obj, proposal)
 
 
-def _check_ray(report: CheckResult, written: Obj, proposal: Proposal, is_sound: bool) -> None:
+def _check_ray(result: CheckResult, written: Obj, proposal: Proposal, *, is_sound: bool) -> None:
     submitted = written
     if is_cron_job := resources.RAY_CRON_JOBS.holds(written):
         # The webhook also foretells what becomes of the runs, which is reported below.
         own = proposal.admit(written).findings
-        report.findings += (each for each in own if "every run" not in each.message)
+        result.findings += (each for each in own if "every run" not in each.message)
         submitted = run_of(written)
-    run = CheckResult(report.document, report.namespace) if is_cron_job else report
+    run = CheckResult(result.document, result.namespace) if is_cron_job else result
     stored = _check_submission(run, submitted, proposal)
     if is_sound:
         _charge(run, stored, proposal)
     if run.pod_sets and (run.local_queue or run.without_queue is _QUEUE_UNKNOWN):
         run.add_faults("setup", proposal.lints.faults(stored))
     if is_cron_job:
-        told = {each.path for each in report.findings}
+        told = {each.path for each in result.findings}
         moved = (each._replace(path=path_in_cron_job(each.path)) for each in run.findings)
-        run.findings = report.findings + [each for each in moved if each.path not in told]
-        vars(report).update(vars(run))
+        run.findings = result.findings + [each for each in moved if each.path not in told]
+        vars(result).update(vars(run))
     # Where a value could not be read, the schema's word on it is the one that helps.
-    unread = {each.path for each in proposal.faults[report.document] if dig(written, *each.path)}
+    unread = {each.path for each in proposal.faults[result.document] if dig(written, *each.path)}
     refusals = (
         each
         for each in validate_for_kuberay(written)
         if each.path not in unread - {("metadata", "name")}
     )
-    report.add_faults("kuberay", refusals, "KubeRay refuses this: ")
+    result.add_faults("kuberay", refusals, "KubeRay refuses this: ")
 
 
-def _check_submission(report: CheckResult, submitted: Obj, proposal: Proposal) -> Obj:
+def _check_submission(result: CheckResult, submitted: Obj, proposal: Proposal) -> Obj:
     """Returns it as the API server would store it."""
-    state, outcome = proposal.state, proposal.admit(submitted)
+    state = proposal.state
+    outcome = proposal.admit(submitted)
     offline = state.is_offline
     obj, kueue = outcome.obj, state.kueue.features
-    _take(report, outcome)
-    report.local_queue = queue_of(obj)
-    for rule, error in () if offline else outcome.undecided.items():
-        report.add(rule, "warning", (), f"not checked: {error}")
+    _take(result, outcome)
+    result.local_queue = queue_of(obj)
+    if not offline:
+        for rule, error in outcome.undecided.items():
+            result.add(rule, "warning", (), f"not checked: {error}")
     # It must end up in some queue, though we cannot say which.
     awaits_queue = (
         offline
         or default_queue.NAME in (*outcome.undecided, *(each.rule for each in outcome.errors))
         or state.config.manages_unlabelled
     )
-    is_queued = (awaits_queue or report.local_queue) and not is_child(obj)
+    is_queued = (awaits_queue or result.local_queue) and not is_child(obj)
     if is_queued and state.queues_kind(kind_of(obj)):
-        report.add_faults("kueue", validate_for_kueue(obj, kueue), "Kueue refuses this: ")
+        result.add_faults("kueue", validate_for_kueue(obj, kueue), "Kueue refuses this: ")
     for path, message, _ in [*open_dashboard_faults(obj), *proposal.exposures.faults(obj)]:
-        report.add("dashboard-auth", "warning", path, message)
-    report.without_queue = _QUEUE_UNKNOWN if awaits_queue else _OUTSIDE_QUOTA
+        result.add("dashboard-auth", "warning", path, message)
+    result.without_queue = _QUEUE_UNKNOWN if awaits_queue else _OUTSIDE_QUOTA
     return obj
 
 
-def _charge(report: CheckResult, obj: Obj, proposal: Proposal) -> None:
+def _charge(result: CheckResult, obj: Obj, proposal: Proposal) -> None:
     try:
-        report.pod_sets = proposal.state.charge(
-            report.namespace, templates_for(proposal.state, obj)
+        result.pod_sets = proposal.state.charge(
+            result.namespace, templates_for(proposal.state, obj)
         )
     except BadQuantity as bad:
-        report.add("input", "error", bad.path, bad.problem)
-    if report.pod_sets and not is_child(obj):
-        report.stored = obj
+        result.add("input", "error", bad.path, bad.problem)
+    if result.pod_sets and not is_child(obj):
+        result.stored = obj

@@ -23,7 +23,7 @@ from raykueue.k8s.objects import (
 from raykueue.k8s.quantities import BadQuantity, nanos_at, resource_list_at
 from raykueue.k8s.selectors import DNS_1123_LABEL, is_subdomain, key_faults, label_faults
 from raykueue.kueue.cohorts import WEIGHT_PATH, is_cohort_member
-from raykueue.kueue.features import Feature
+from raykueue.kueue.features import Feature, Features
 from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.kueue.pod_sets import read_bounds
 from raykueue.kueue.queue_validation import flavor_paths
@@ -43,13 +43,15 @@ def input_faults(obj: Obj, state: ClusterState, schemas: Schemas) -> list[Fault]
         missing = "apiVersion" if kind_of(obj) else "kind"
         if "metadata" in obj or "spec" in obj:
             return [Fault((missing,), "add it; kubectl refuses an object without one")]
-        return [Fault((), "skipped: with no apiVersion or kind, kubectl would refuse it", False)]
+        message = "skipped: with no apiVersion or kind, kubectl would refuse it"
+        return [Fault((), message, certain=False)]
     if fault := misspelt_kind(obj) or _not_served(obj, state):
         return [fault]
     faults = [*_metadata_faults(obj), *_body_faults(obj, state, schemas)]
-    for path, inner in components(obj).items() if resources.APP_WRAPPERS.holds(obj) else ():
-        found = input_faults(inner, state, schemas)
-        faults += (each._replace(path=(*path, *each.path)) for each in found)
+    if resources.APP_WRAPPERS.holds(obj):
+        for path, inner in components(obj).items():
+            for fault in input_faults(inner, state, schemas):
+                faults.append(fault._replace(path=(*path, *fault.path)))
     return faults if any(each.certain for each in faults) else [*faults, *_out_of_range(obj)]
 
 
@@ -60,18 +62,13 @@ def resource_of(obj: Obj) -> resources.Resource | None:
 def _not_served(obj: Obj, state: ClusterState) -> Fault | None:
     if group_of(obj) not in _OURS or not (resource := resource_of(obj)):
         return None
-    version, features = version_of(obj), state.kueue.features
+    version = version_of(obj)
+    features = state.kueue.features
     served = None if state.is_assumed_whole(resource) else state.versions(resource)
     if served == ():
         return Fault(("kind",), f"the cluster does not serve {resource.full_name}")
     if resource.group == resources.KUEUE_GROUP and (state.kueue_release or not served):
-        is_old = resource == resources.COHORTS and not features.has(Feature.V1BETA1_COHORTS)
-        served = (
-            ("v1alpha1",) if is_old else ("v1beta2", "v1beta1")[not features.has(Feature.V1BETA2) :]
-        )
-        # With nothing known of Kueue, whatever any release serves will do.
-        if not features.known and resource in (resources.COHORTS, resources.TOPOLOGIES):
-            served += ("v1alpha1",)
+        served = _served_by_kueue(resource, features)
     elif not served:
         served = resource.versions[:1] if resource == resources.RAY_CRON_JOBS else resource.versions
     if version in served or (version == "v1alpha1" and resource == resources.TOPOLOGIES):
@@ -79,6 +76,18 @@ def _not_served(obj: Obj, state: ClusterState) -> Fault | None:
     return Fault(
         ("apiVersion",), f"{shown(version)} is not served; use {resource.api_version(served[0])}"
     )
+
+
+def _served_by_kueue(resource: resources.Resource, kueue: Features) -> tuple[str, ...]:
+    served: tuple[str, ...] = ("v1beta1",)
+    if resource == resources.COHORTS and not kueue.has(Feature.V1BETA1_COHORTS):
+        served = ("v1alpha1",)
+    elif kueue.has(Feature.V1BETA2):
+        served = ("v1beta2", "v1beta1")
+    # With nothing known of Kueue, whatever any release serves will do.
+    if not kueue.known and resource in (resources.COHORTS, resources.TOPOLOGIES):
+        served += ("v1alpha1",)
+    return served
 
 
 def _metadata_faults(obj: Obj) -> Iterator[Fault]:
@@ -91,7 +100,8 @@ def _metadata_faults(obj: Obj) -> Iterator[Fault]:
     yield from label_faults(obj, ("metadata", "labels"))
     for key in map_at(obj, "metadata", "annotations"):
         yield from key_faults(("metadata", "annotations", key), key.lower())
-    name, rule = name_of(obj), "lower-case letters, digits and dashes"
+    name = name_of(obj)
+    rule = "lower-case letters, digits and dashes"
     if is_ours and not (dig(obj, "metadata", "name") or dig(obj, "metadata", "generateName")):
         yield Fault(("metadata", "name"), "add it; it is required")
     elif is_ours and name and not is_subdomain(name):
@@ -116,8 +126,10 @@ def _body_faults(obj: Obj, state: ClusterState, schemas: Schemas) -> Iterator[Fa
         if is_weight or (is_built_in and (is_fraction or fault.message.endswith(TWICE))):
             continue
         if is_fraction and _is_rewritten(resource, state):
-            fault = Fault(fault.path, f"{fault.message}, or only Kueue's webhook lets it in", False)
-        yield fault
+            message = f"{fault.message}, or only Kueue's webhook lets it in"
+            yield Fault(fault.path, message, certain=False)
+        else:
+            yield fault
 
 
 def _is_rewritten(resource: resources.Resource | None, state: ClusterState) -> bool:

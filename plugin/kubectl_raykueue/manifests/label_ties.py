@@ -1,6 +1,7 @@
 """Which objects must keep `rayNodeType`, so that no selector is left without its pods."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
 from typing import NamedTuple
 
 from kubectl_raykueue.formats.documents import Document
@@ -27,20 +28,19 @@ class _Index:
         self._who: dict[tuple[str | None, str | None, bool], str] = {}
 
     def add(self, ties: Iterable[_Tie], who: str) -> None:
+        """Each is filed under None too, where a tie that fits any namespace or value finds it."""
         for namespace, value, of_services in ties:
-            for key in (
-                (it, other, of_services) for it in (namespace, None) for other in (value, None)
-            ):
+            for key in product((namespace, None), (value, None), [of_services]):
                 self._who.setdefault(key, who)
 
     def meeting(self, ties: Iterable[_Tie]) -> str | None:
-        keys = (
-            (it, other, of_services)
-            for namespace, value, of_services in ties
-            for it in ((namespace, "") if namespace else (None,))
-            for other in ((value, "") if value else (None,))
-        )
-        return next(filter(None, map(self._who.get, keys)), None)
+        for namespace, value, of_services in ties:
+            namespaces: list[str | None] = [namespace, ""] if namespace else [None]
+            values: list[str | None] = [value, ""] if value else [None]
+            for key in product(namespaces, values, [of_services]):
+                if who := self._who.get(key):
+                    return who
+        return None
 
 
 def tied_down(
@@ -48,14 +48,19 @@ def tied_down(
 ) -> dict[Document, str]:
     """All that must be left, each with the reason. `unread` is a file that may hold selectors."""
     # Labels that KubeRay's own does not stand in for, and readers that go on reading the old key.
-    odd_labels, old_readers = _Index(), _Index()
-    old_readers.add([_Tie("", "")] * bool(unread), unread)
-    movable, left = {}, dict(left)
+    odd_labels = _Index()
+    old_readers = _Index()
+    if unread:
+        old_readers.add([_Tie("", "")], unread)
+    movable = {}
+    left = dict(left)
     for document in documents:
-        obj, who = document.obj, f"{describe(document.obj)} ({document.file}:{document.first_line})"
+        obj = document.obj
+        who = f"{describe(document.obj)} ({document.file}:{document.first_line})"
         uses = uses_of(obj, LEGACY_KEY)
         odd_labels.add(_odd_labels(obj, uses), who)
-        old_readers.add([_Tie(_reach(obj), "")] * bool(mentions_of(obj, LEGACY_KEY)), who)
+        if mentions_of(obj, LEGACY_KEY):
+            old_readers.add([_Tie(_reach(obj), "")], who)
         if uses:
             movable[document] = who, list(_labels(obj, uses)), list(_readers(obj, uses))
     for document, (_, _, readers) in movable.items():
@@ -80,7 +85,8 @@ def tied_down(
         }
         if not held:
             return left
-        left, newly = left | held, list(held)
+        left = left | held
+        newly = list(held)
 
 
 def _reach(obj: Obj) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from kubectl_raykueue.formats.documents import BrokenFile, Document, parse_documents
+from kubectl_raykueue.formats.documents import BrokenFile, Document, Part, parse_documents
 from kubectl_raykueue.sources.files import ManifestFile
 from raykueue.k8s.objects import FieldPath, Obj, dig
 from raykueue.ray.label_uses import LabelUse, uses_of
@@ -38,29 +38,35 @@ class _Unsafe(Exception):
 def migrate(file: ManifestFile, left: Collection[Document]) -> Migration:
     """An object is migrated whole or not at all, and must then read back as it was meant."""
     migration = Migration([], {})
-    for part, group in groupby(file.documents, lambda each: each.part):
-        documents, text = list(group), _Text(part.text)
-        uses = {each: uses_of(each.obj, LEGACY_KEY) for each in documents if each not in left}
-        chosen: dict[Document, set[Splice]] = {}
-        for document in filter(uses.get, uses):
+    for part, documents in groupby(file.documents, lambda document: document.part):
+        splices, done = _migrate_part(part, list(documents), left)
+        for start, end, text in splices:
+            migration.splices.append(Splice(part.offset + start, part.offset + end, text))
+        migration.done.update(done)
+    return migration
+
+
+def _migrate_part(part: Part, documents: list[Document], left: Collection[Document]) -> Migration:
+    text = _Text(part.text)
+    uses = {document: uses_of(document.obj, LEGACY_KEY) for document in documents}
+    chosen: dict[Document, set[Splice]] = {}
+    for document in documents:
+        if uses[document] and document not in left:
             with suppress(_Unsafe):
                 chosen[document] = {
-                    it for use in uses[document] for it in text.splices(document, use)
+                    splice for use in uses[document] for splice in text.splices(document, use)
                 }
-        for _ in range(_MOST_TRIES if chosen else 0):
-            splices = sorted({each for own in chosen.values() for each in own})
-            meant = {
-                it: _migrated(it.obj, uses[it]) if it in chosen else it.obj for it in documents
-            }
-            if not (wrong := _misread(spliced(part.text, splices), meant)):
-                migration.splices.extend(
-                    Splice(part.offset + start, part.offset + end, new)
-                    for start, end, new in splices
-                )
-                migration.done.update({each: len(uses[each]) for each in chosen})
-                break
-            chosen = {each: own for each, own in chosen.items() if each not in wrong}
-    return migration
+    # Each try gives up the objects that the one before showed to read back wrongly.
+    for _ in range(_MOST_TRIES):
+        if not chosen:
+            break
+        splices = sorted(set[Splice]().union(*chosen.values()))
+        meant = {document: document.obj for document in documents}
+        meant |= {document: _migrated(document.obj, uses[document]) for document in chosen}
+        if not (misread := _misread(spliced(part.text, splices), meant)):
+            return Migration(splices, {document: len(uses[document]) for document in chosen})
+        chosen = {document: own for document, own in chosen.items() if document not in misread}
+    return Migration([], {})
 
 
 def spliced(text: str, splices: Iterable[Splice]) -> str:
@@ -91,18 +97,18 @@ class _Text:
         if not _is_dropped(document.obj, use):
             yield self._renaming(key if use.role == "selector" else value)
             return
-        start, end = self._offset(key.start_mark), self._offset(value.end_mark)
+        start = self._offset(key.start_mark)
+        end = self._offset(value.end_mark)
         container = trail[-2][1]
         is_flow = (
             getattr(container, "flow_style", False) and self._offset(container.start_mark) < start
         )
         if end <= start or "&" in self.text[start:end]:
             raise _Unsafe
-        yield from (
-            self._flow_removal(start, end)
-            if is_flow
-            else self._line_removal(start, end, key is value)
-        )
+        if is_flow:
+            yield from self._flow_removal(start, end)
+        else:
+            yield from self._line_removal(start, end, is_item=key is value)
 
     def _renaming(self, node: yaml.Node) -> Splice:
         start = self.text.find(
@@ -112,9 +118,10 @@ class _Text:
             raise _Unsafe
         return Splice(start, start + len(LEGACY_KEY), CURRENT_KEY)
 
-    def _line_removal(self, start: int, end: int, is_item: bool = False) -> Iterator[Splice]:
+    def _line_removal(self, start: int, end: int, *, is_item: bool = False) -> Iterator[Splice]:
         line_start = self.text.rfind("\n", 0, start) + 1
-        lead, rest = self.text[line_start:start], _REST_OF_LINE.match(self.text, end)
+        lead = self.text[line_start:start]
+        rest = _REST_OF_LINE.match(self.text, end)
         if not rest or lead.strip() != ("-" if is_item else ""):
             raise _Unsafe
         yield Splice(line_start, rest.end())
@@ -148,15 +155,16 @@ def _is_dropped(obj: Obj, use: LabelUse) -> bool:
 def _migrated(obj: Obj, uses: Sequence[LabelUse]) -> Obj:
     # Backwards, so that dropping a list's item does not move those yet to come.
     for use in reversed(uses):
-        obj = _replaced(obj, use.path, use.role, _is_dropped(obj, use))
+        obj = _replaced(obj, use.path, use.role, drop=_is_dropped(obj, use))
     return obj
 
 
-def _replaced(parent: Any, path: FieldPath, role: str, drop: bool) -> Any:
+def _replaced(parent: Any, path: FieldPath, role: str, *, drop: bool) -> Any:
     """Copies along the path, since an alias may share it with a place that must not change."""
-    key, copy = path[0], parent.copy()
-    if path[1:]:
-        copy[key] = _replaced(parent[key], path[1:], role, drop)
+    key = path[0]
+    copy = parent.copy()
+    if len(path) > 1:
+        copy[key] = _replaced(parent[key], path[1:], role, drop=drop)
     elif drop:
         del copy[key]
     elif role == "selector":

@@ -76,7 +76,8 @@ class Proposal:
         schemas: Schemas,
         others: Sequence[Obj] = (),
     ) -> None:
-        self._base, self.objects = base, objects
+        self._base = base
+        self.objects = objects
         # `check` has KubeRay's refusals as errors.
         self._settings = replace(settings, modes={**settings.modes, kuberay_spec.NAME: "off"})
         self.exposures = Exposures(objects.values())
@@ -90,7 +91,8 @@ class Proposal:
             obj for obj in (*sound.values(), *others) if any(it.holds(obj) for it in _SURROUNDINGS)
         ]
         self.state = replace(base, proposed=self._surroundings)
-        self.lints, self._facts = Lints(self.state), StateFacts(self.state)
+        self.lints = Lints(self.state)
+        self._facts = StateFacts(self.state)
         # The earlier document that each one replaces, where the two differ.
         self.replaced: dict[Document, Document] = {}
         latest: dict[tuple[str, ...], Document] = {}
@@ -118,7 +120,8 @@ class Proposal:
         """Cohorts and ClusterQueues are updates where they exist. Ray objects are always new."""
         if old := (is_cohort_member(obj) and self.stored(obj)) or None:
             obj = _as_applied(obj, old)
-        namespace, settings = namespace_of(obj), self._settings
+        namespace = namespace_of(obj)
+        settings = self._settings
         webhook = self._base.webhook.mutating_configuration
         if is_ray(obj) and not self.state.webhook_sees(namespace, webhook):
             self.notices.append(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from jsonschema import Draft4Validator, ValidationError, validators
@@ -11,7 +12,8 @@ from raykueue.k8s.faults import Fault
 from raykueue.k8s.objects import FieldPath, Obj, dig, list_at, map_at
 from raykueue.text import listed, nearest, shown
 
-FRACTION, TWICE = "a fraction must be in quotes", "is listed twice"
+FRACTION = "a fraction must be in quotes"
+TWICE = "is listed twice"
 
 # Between versions of Kueue's API. The first that the schema at hand has is the one to use.
 _RENAMED = (
@@ -44,37 +46,43 @@ _MOST_FAULTS = 100
 
 
 def schema_faults(value: Any, schema: Obj, at: FieldPath = ()) -> Iterator[Fault]:
-    for _, error in zip(range(_MOST_FAULTS), _Validator(schema).iter_errors(value), strict=False):
+    for error in islice(_Validator(schema).iter_errors(value), _MOST_FAULTS):
         yield Fault((*at, *error.absolute_path), _in_words(error))
 
 
 def _properties(validator: Any, known: Obj, value: Any, schema: Obj) -> Iterator[ValidationError]:
     """A null is dropped, and a field that the schema does not name is refused."""
+    if not isinstance(value, dict):
+        return
     is_open = schema.get("x-kubernetes-preserve-unknown-fields") or "additionalProperties" in schema
-    for key, inner in value.items() if isinstance(value, dict) else ():
+    for key, inner in value.items():
         if inner is not None and key in known:
             yield from validator.descend(inner, known[key], path=key)
         elif inner is not None and not is_open:
             yield ValidationError(f"there is no field {shown(key)}{_hint(key, known)}", path=[key])
 
 
-def _entries(validator: Any, each: Any, value: Any, schema: Obj) -> Iterator[ValidationError]:
-    for key, inner in value.items() if isinstance(value, dict) and isinstance(each, dict) else ():
+def _entries(validator: Any, entry: Any, value: Any, schema: Obj) -> Iterator[ValidationError]:
+    if not (isinstance(value, dict) and isinstance(entry, dict)):
+        return
+    for key, inner in value.items():
         if inner is not None and key not in map_at(schema, "properties"):
-            yield from validator.descend(inner, each, path=key)
+            yield from validator.descend(inner, entry, path=key)
 
 
 def _required(
     validator: Any, names: list[str], value: Any, schema: Obj
 ) -> Iterator[ValidationError]:
-    for name in names if isinstance(value, dict) else ():
+    if not isinstance(value, dict):
+        return
+    for name in names:
         if value.get(name) is None and "default" not in map_at(schema, "properties", name):
             yield ValidationError("add it; it is required", path=[name])
 
 
 def _keys(validator: Any, keys: list[str], value: Any, schema: Obj) -> Iterator[ValidationError]:
     seen = set()
-    for index, item in enumerate(value if isinstance(value, list) else ()):
+    for index, item in enumerate(list_at(value)):
         # A port is the only key with a default.
         key = repr([dig(item, each) or ("TCP" if each == "protocol" else None) for each in keys])
         if key in seen and dig(item, keys[0]) is not None:
@@ -118,7 +126,7 @@ def _hint(name: str, known: Any) -> str:
         return f'; in this API version it is "{meant}"'
     if meant := nearest(name, known, 0.8):
         return f'; did you mean "{meant}"?'
-    for parent in known if isinstance(known, dict) else ():
+    for parent in map_at(known):
         if name in map_at(known, parent, "properties"):
             return f'; it belongs under "{parent}"'
     meant = nearest(name, known)
@@ -126,14 +134,16 @@ def _hint(name: str, known: Any) -> str:
 
 
 def _in_words(error: ValidationError) -> str:
-    keyword, value = str(error.validator), error.instance
+    keyword = str(error.validator)
+    value = error.instance
     wanted: Any = error.validator_value
     if keyword == "enum":
         hint = _hint(value, wanted) if isinstance(value, str) else ""
         return f"{shown(value)} is none of {listed(map(str, wanted))}{hint}"
     if keyword in _LIMITS:
         size = len(value) if isinstance(value, list | dict | str) else value
-        return _LIMITS[keyword].format(wanted) + f", not {size}" * (keyword != "uniqueItems")
+        limit = _LIMITS[keyword].format(wanted)
+        return limit if keyword == "uniqueItems" else f"{limit}, not {size}"
     if keyword not in ("type", "anyOf", "oneOf"):
         return error.message
     types = [wanted] if keyword == "type" else [dig(each, "type") for each in list_at(wanted)]

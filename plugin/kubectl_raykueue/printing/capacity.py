@@ -27,27 +27,31 @@ def capacity_item(report: CapacityReport) -> Obj:
     return {
         "flavor": report.capacity.flavor.name,
         "nodes": len(report.capacity.nodes),
-        "resources": [
-            {"name": name}
-            | {
-                key: None if amount is None else format_amount(name, amount)
-                for key, amount in _amounts(report, name).items()
-            }
-            for name in report.resources
-        ],
-        "occupants": None
-        if report.occupants is None
-        else [
-            each.owner._asdict() | {"queued": each.is_queued, "requests": format_amounts(taken)}
-            for each, taken in sorted(report.occupants.items())
-        ],
+        "resources": [_resource_item(report, resource) for resource in report.resources],
+        "occupants": _occupant_items(report),
         "sharesNodesWith": report.shares_nodes_with,
         "warning": report.capacity.shortage,
     }
 
 
-def print_capacity(reports: Sequence[CapacityReport], with_headers: bool) -> None:
-    Table(["FLAVOR", "NODES", "RESOURCE", *_COLUMNS.values()], with_headers).print(
+def _resource_item(report: CapacityReport, resource: str) -> Obj:
+    item: Obj = {"name": resource}
+    for field, amount in _amounts(report, resource).items():
+        item[field] = None if amount is None else format_amount(resource, amount)
+    return item
+
+
+def _occupant_items(report: CapacityReport) -> list[Obj] | None:
+    if report.occupants is None:
+        return None
+    return [
+        occupant.owner._asdict() | {"queued": occupant.is_queued, "requests": format_amounts(taken)}
+        for occupant, taken in sorted(report.occupants.items())
+    ]
+
+
+def print_capacity(reports: Sequence[CapacityReport], *, with_headers: bool) -> None:
+    Table(["FLAVOR", "NODES", "RESOURCE", *_COLUMNS.values()], with_headers=with_headers).print(
         [
             report.capacity.flavor.name,
             str(len(report.capacity.nodes)),
@@ -91,5 +95,5 @@ def _notes(report: CapacityReport) -> Iterator[str]:
     # Every node has daemons that take some CPU, so an accelerator says more.
     for name in [each for each in report.resources if "/" in each] or report.resources[:1]:
         for is_queued, who in ((True, "queued work"), (False, "other pods")):
-            if users := report.users(name, is_queued):
+            if users := report.users(name, is_queued=is_queued):
                 yield f"{name} in use by {who}: {users_in_words(name, users)}"

@@ -17,16 +17,16 @@ _FIT_STYLES = {"now": "green", "wait": "yellow", "never": "red"}
 _MOST_ALTERNATIVES = 4
 
 
-def report_item(report: CheckResult) -> Obj:
-    document, prediction = report.document, report.prediction
+def result_item(result: CheckResult) -> Obj:
+    document, prediction = result.document, result.prediction
     flavors = (prediction and prediction.flavors) or {}
     # What is refused is never queued, though it may still be known never to fit.
-    is_fitted = prediction and (prediction.start == "never" or not report.is_refused)
+    is_fitted = prediction and (prediction.start == "never" or not result.is_refused)
     return {
         "file": printable(document.file),
         "line": document.first_line or None,
         "kind": kind_of(document.obj) or None,
-        "namespace": report.namespace or None,
+        "namespace": result.namespace or None,
         "name": name_of(document.obj) or None,
         "findings": [
             {
@@ -36,7 +36,7 @@ def report_item(report: CheckResult) -> Obj:
                 "line": document.line_of(each.path) or None,
                 "message": each.message,
             }
-            for each in report.findings
+            for each in result.findings
         ],
         "defaults": [
             {
@@ -44,9 +44,9 @@ def report_item(report: CheckResult) -> Obj:
                 "path": dotted(each.path),
                 "message": f"raykueue will {each.action}",
             }
-            for each in report.changes
+            for each in result.changes
         ],
-        "localQueue": report.local_queue or None,
+        "localQueue": result.local_queue or None,
         "podSets": [
             {
                 "name": each.name,
@@ -54,7 +54,7 @@ def report_item(report: CheckResult) -> Obj:
                 "usage": format_amounts(each.usage),
                 "flavors": flavors.get(each.name),
             }
-            for each in report.pod_sets
+            for each in result.pod_sets
         ]
         or None,
         "fit": prediction.start if prediction and is_fitted else None,
@@ -74,22 +74,22 @@ def report_item(report: CheckResult) -> Obj:
     }
 
 
-def print_reports(reports: Sequence[CheckResult]) -> None:
-    for report in reports:
-        _print_report(report)
+def print_results(results: Sequence[CheckResult]) -> None:
+    for result in results:
+        _print_result(result)
         say()
-    _print_totals(reports)
-    severities = [each.severity for report in reports for each in report.findings]
-    objects = counted(sum(bool(report.document.obj) for report in reports), "object")
+    _print_totals(results)
+    severities = [each.severity for result in results for each in result.findings]
+    objects = counted(sum(bool(result.document.obj) for result in results), "object")
     totals = (counted(severities.count(severity), severity) for severity in ("error", "warning"))
     say(f"{objects}: {', '.join(totals)}.")
 
 
-def _print_totals(reports: Sequence[CheckResult]) -> None:
-    prospects = [each.prediction for each in reports if each.prediction and not each.is_refused]
-    starts = Counter(each.start for each in prospects if each.start)
+def _print_totals(results: Sequence[CheckResult]) -> None:
+    predictions = [each.prediction for each in results if each.prediction and not each.is_refused]
+    starts = Counter(each.start for each in predictions if each.start)
     if starts.total() > 1:
-        evicted = {victim.workload for each in prospects for victim in each.victims}
+        evicted = {victim.workload for each in predictions for victim in each.victims}
         never = f", {starts[Start.NEVER]} never start" if starts[Start.NEVER] else ""
         cost = f", and {counted(len(evicted), 'job')} would be evicted" if evicted else ""
         say(
@@ -98,13 +98,13 @@ def _print_totals(reports: Sequence[CheckResult]) -> None:
         )
 
 
-def _print_report(report: CheckResult) -> None:
-    document = report.document
+def _print_result(result: CheckResult) -> None:
+    document = result.document
     if kind_of(document.obj):
-        where = f"{report.namespace}/" if report.namespace else ""
+        where = f"{result.namespace}/" if result.namespace else ""
         title = Styled(f"{kind_of(document.obj)} {where}{display_name(document.obj)}", "bold")
         say(title, f" ({document.file}:{document.first_line})")
-    for each in report.findings:
+    for each in result.findings:
         # On one line and unindented, as editors and CI expect of a compiler.
         line = document.line_of(each.path)
         severity = Styled(each.severity, SEVERITY_STYLES[each.severity])
@@ -113,17 +113,17 @@ def _print_report(report: CheckResult) -> None:
             severity,
             f": {each} [{each.rule}]",
         )
-    for change in report.changes:
+    for change in result.changes:
         say(f"  raykueue will {change.action}.")
-    if report.pod_sets:
-        _print_footprint(report)
-    if prediction := report.prediction:
+    if result.pod_sets:
+        _print_footprint(result)
+    if prediction := result.prediction:
         style = _FIT_STYLES.get(prediction.start or "", "")
         if prediction.start == "never":
             # The error above has the reason.
             say(Styled("  Fit: never.", style))
         elif prediction.start:
-            lead = "Fit, once the errors are fixed" if report.is_refused else "Fit"
+            lead = "Fit, once the errors are fixed" if result.is_refused else "Fit"
             say_wrapped(Styled(f"  {lead}: {prediction.start}. ", style), prediction.message, "  ")
         else:
             say_wrapped("  Fit: not known. ", prediction.message, "  ")
@@ -136,21 +136,23 @@ def _print_report(report: CheckResult) -> None:
             say_wrapped("  ", f"It would start now {ways}.")
 
 
-def _print_footprint(report: CheckResult) -> None:
-    total = total_usage(each.usage for each in report.pod_sets)
+def _print_footprint(result: CheckResult) -> None:
+    total = total_usage(each.usage for each in result.pod_sets)
     names = sorted(total, key=lambda name: ("/" in name, name))
-    flavors = (report.prediction and report.prediction.flavors) or {}
+    flavors = (result.prediction and result.prediction.flavors) or {}
 
     def cells(amounts: Mapping[str, int]) -> list[str]:
         return [readable_amount(name, amounts[name]) if name in amounts else "-" for name in names]
 
     def rows() -> Iterator[list[str]]:
-        for each in report.pod_sets:
+        for each in result.pod_sets:
             chosen = ",".join(sorted(set(flavors.get(each.name, {}).values())))
             yield [f"  {each.name}", str(each.count), *cells(each.usage), chosen]
-            for part, sizes in each.parts if len(each.parts) > 1 else ():
+            if len(each.parts) < 2:
+                continue
+            for part, sizes in each.parts:
                 amounts = {name: to_amount(name, size) for name, size in sizes.items()}
                 yield [f"    {part}", "each", *cells(amounts), ""]
-        yield ["  total", str(sum(each.count for each in report.pod_sets)), *cells(total), ""]
+        yield ["  total", str(sum(each.count for each in result.pod_sets)), *cells(total), ""]
 
     Table(["  POD SET", "PODS", *map(str.upper, names), "FLAVOR" if flavors else ""]).print(rows())

@@ -1,6 +1,8 @@
 """Cohort trees, as data and as text: for each tree its shares, and then its quota."""
 
+import math
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 
 from kubectl_raykueue.printing.queues import backlog_data, oldest_text, pending_text
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, is_terminal, say, say_wrapped
@@ -42,7 +44,8 @@ def figures_of(
 
 
 def node_item(trees: CohortTrees, node: ResourceNode, only: QuotaFilter) -> Obj:
-    share, parts = trees.shares.get(node), trees.weight_parts.get(node)
+    share = trees.shares.get(node)
+    parts = trees.weight_parts.get(node)
     return {
         "kind": node.kind,
         "name": node.name,
@@ -93,7 +96,7 @@ def percent(fraction: float) -> str:
 
 class TreePrinter:
     def __init__(
-        self, trees: CohortTrees, only: QuotaFilter, wide: bool, with_headers: bool
+        self, trees: CohortTrees, only: QuotaFilter, *, wide: bool, with_headers: bool
     ) -> None:
         self._trees = trees
         self._only = only
@@ -111,7 +114,7 @@ class TreePrinter:
                 say(Styled("Queues with no cohort, which neither lend nor borrow:", "bold"))
             lines = [line for top in section for line in _drawn(top)]
             self._print_shares(lines)
-            for key in self._shown(lines, in_full):
+            for key in self._shown(lines, in_full=in_full):
                 self._print_quota(section, key)
         if self._trees.fair_sharing is False:
             say(
@@ -136,7 +139,8 @@ class TreePrinter:
                     Styled(drawn, "bold" if node.kind == "Cohort" else ""),
                     node.kind,
                     "-" if node.implicit else readable_nanos(node.spec.weight_nanos),
-                    *(map(percent, parts) if parts else "--"),
+                    percent(parts.of_siblings) if parts else "-",
+                    percent(parts.overall) if parts else "-",
                     share_text(trees, node) or "-",
                     _borrowing_text(trees, node),
                     pending_text(trees.pending[node], trees.backlogs.get(node)),
@@ -145,13 +149,13 @@ class TreePrinter:
             )
         headers = ["NAME", "KIND", "WEIGHT", "SIBLINGS", "OVERALL", "SHARE"]
         headers += ["BORROWS", "PENDING", "OLDEST"]
-        Table(headers, self._with_headers).print(rows)
+        Table(headers, with_headers=self._with_headers).print(rows)
         for node, _ in lines:
             for remark in trees.remarks(node):
                 say_wrapped("* ", f"{node.name} {remark}.")
         say()
 
-    def _shown(self, lines: Sequence[_Line], in_full: bool) -> list[FlavorResource]:
+    def _shown(self, lines: Sequence[_Line], *, in_full: bool) -> list[FlavorResource]:
         keys = {key for node, _ in lines for key in node.flavor_resources if self._only.keeps(key)}
         if keys and not in_full:
             top, shares = lines[0][0], self._trees.shares
@@ -172,7 +176,8 @@ class TreePrinter:
 
     def _print_quota(self, tops: Sequence[ResourceNode], key: FlavorResource) -> None:
         headers = ["OWN", "SUBTREE", "USED", "BORROWED", "FREE"]
-        headers += ["MAXIMUM", "MAY BORROW", "MAY LEND"] if self._wide else []
+        if self._wide:
+            headers += ["MAXIMUM", "MAY BORROW", "MAY LEND"]
         rows = []
         for node, drawn in (line for top in tops for line in _drawn(top, key)):
             if _has(node, key):
@@ -185,7 +190,7 @@ class TreePrinter:
         if not self._with_headers:
             rows = [[*row, title] for row in rows]
             headers.append("")
-        Table([title, *headers, ""], self._with_headers).print(rows)
+        Table([title, *headers, ""], with_headers=self._with_headers).print(rows)
         say()
 
 
@@ -210,9 +215,12 @@ def _drawn(top: ResourceNode, key: FlavorResource | None = None) -> Iterator[_Li
 
 def _bar(node: ResourceNode, key: FlavorResource) -> Text:
     """Quota in use, then what is borrowed or idle."""
-    quota, used = node.subtree.get(key, 0), node.usage.get(key, 0)
+    quota = node.subtree.get(key, 0)
+    used = node.usage.get(key, 0)
     if used > quota:
         own = min(_BAR_CELLS * quota // used, _BAR_CELLS - 1)
         return Styled("█" * own + "+" * (_BAR_CELLS - own), "yellow")
-    filled = -(-_BAR_CELLS * used // quota) if quota else 0
-    return Styled("█" * filled + "░" * (_BAR_CELLS - filled), "green") if quota else ""
+    if not quota:
+        return ""
+    filled = math.ceil(Fraction(_BAR_CELLS * used, quota))
+    return Styled("█" * filled + "░" * (_BAR_CELLS - filled), "green")

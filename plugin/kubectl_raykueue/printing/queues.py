@@ -25,6 +25,7 @@ def print_queues(
     rows: Sequence[QueueReport],
     now: datetime,
     output: str | None,
+    *,
     with_namespace: bool,
     with_headers: bool,
 ) -> None:
@@ -32,7 +33,7 @@ def print_queues(
         print_data(
             {"items": [_item(row) | backlog_data(row.backlog, now) for row in rows]},
             output,
-            with_headers,
+            with_headers=with_headers,
         )
     elif output == "name":
         for row in rows:
@@ -46,9 +47,11 @@ def print_queues(
             "FREE": sees_quota,
         }
         headers = [name for name in cells[0] if shown.get(name, True)]
-        Table(headers, with_headers).print([row[name] for name in headers] for row in cells)
-        for row in rows if with_headers else ():
-            if row.problem:
+        Table(headers, with_headers=with_headers).print(
+            [row[name] for name in headers] for row in cells
+        )
+        for row in rows:
+            if with_headers and row.problem:
                 say_wrapped("* ", f"{row.queue.namespace}/{row.queue.name}: {row.problem.message}")
 
 
@@ -88,12 +91,13 @@ def _item(row: QueueReport) -> Obj:
 
 
 def _cells(row: QueueReport, now: datetime) -> dict[str, Text]:
+    active = "yes" if row.active else "unknown"
     return {
         "NAMESPACE": row.queue.namespace,
         "NAME": row.queue.name,
         "DEFAULT": "yes" if row.is_default else "-",
         "CLUSTERQUEUE": row.queue.cluster_queue,
-        "ACTIVE": Styled("no", "red") if row.problem else "yes" if row.active else "unknown",
+        "ACTIVE": Styled("no", "red") if row.problem else active,
         "PENDING": pending_text(row.queue.pending, row.backlog),
         "OLDEST": oldest_text(row.backlog, now),
         "ADMITTED": str(row.queue.admitted),

@@ -19,7 +19,7 @@ _RULES = {
 
 
 def sarif_log(reports: Sequence[CheckResult]) -> Obj:
-    results = [_result(report, each) for report in reports for each in report.findings]
+    results = [_result(report, finding) for report in reports for finding in report.findings]
     rules = [
         {"id": name, "shortDescription": {"text": _RULES.get(name, f"The webhook's rule {name}.")}}
         for name in sorted({each["ruleId"] for each in results})
@@ -33,7 +33,8 @@ def sarif_log(reports: Sequence[CheckResult]) -> Obj:
 
 
 def _result(report: CheckResult, finding: Finding) -> Obj:
-    document, path = report.document, Path(report.document.file)
+    document = report.document
+    path = Path(report.document.file)
     # Code scanning finds a file by its path from the root of the checkout.
     path = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
     uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")

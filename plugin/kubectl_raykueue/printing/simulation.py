@@ -105,9 +105,12 @@ def _row(change: JobChange) -> Sequence[Text]:
     after = change.after or "deleted"
     if change.stops and change.after and change.after.holds_quota:
         after += f" after {counted(len(change.stops), 'eviction')}"
-    style = "red" if change.stops else "green" if change.start else ""
+    style = "green" if change.start else ""
+    if change.stops:
+        style = "red"
     kind, namespace, name = change.job
-    queue, before = change.cluster_queue or "-", change.before or "-"
+    queue = change.cluster_queue or "-"
+    before = change.before or "-"
     return namespace, kind, name, queue, before, Styled(after, style), change.cause or ""
 
 
@@ -115,7 +118,8 @@ def _event_text(event: Event) -> str:
     job = event.workload.owner
     if event.type in STARTS:
         return f"{job} on {_flavors(event)}"
-    return f"{job}{f' for {event.by.owner}' if event.by else ''}: {REASONS[event.reason or '']}"
+    preemptor = f" for {event.by.owner}" if event.by else ""
+    return f"{job}{preemptor}: {REASONS[event.reason or '']}"
 
 
 def _flavors(event: Event) -> str:

@@ -50,7 +50,7 @@ def width() -> int:
 
 def say(*parts: Text) -> None:
     colour = has_colour()
-    _write(_line((_painted(part, colour) for part in parts), between=""))
+    _write(_line((_painted(part, colour=colour) for part in parts), between=""))
 
 
 def say_wrapped(lead: Text, text: str, hanging: str | None = None) -> None:
@@ -89,7 +89,7 @@ class Table:
     """In a watch, rows come later. If one of them widens a column, the header is printed again."""
 
     def __init__(
-        self, headers: Sequence[str], with_headers: bool = True, least: Mapping[str, int] = {}
+        self, headers: Sequence[str], *, with_headers: bool = True, least: Mapping[str, int] = {}
     ) -> None:
         self._headers = [headers] if with_headers else []
         self._widths = [least.get(name, 0) for name in headers]
@@ -105,9 +105,10 @@ class Table:
             for least, column in zip(self._widths, columns, strict=True)
         ]
         is_aligned = self._has_begun and widths[:-1] == self._widths[:-1]
-        self._widths, self._has_begun = widths, True
+        self._widths = widths
+        self._has_begun = True
         padded = [
-            {cell: _painted(cell, colour, width) for cell in column}
+            {cell: _painted(cell, colour=colour, width=width) for cell in column}
             for width, column in zip(widths, columns, strict=True)
         ]
         shown = lines[len(self._headers) :] if is_aligned else lines
@@ -118,7 +119,7 @@ def is_data(output: str | None) -> bool:
     return output in ("json", "yaml") or "=" in (output or "")
 
 
-def print_data(data: object, output: str | None, with_headers: bool = True) -> None:
+def print_data(data: object, output: str | None, *, with_headers: bool = True) -> None:
     """JSON and YAML escape everything but printable ASCII."""
     form, _, template = (output or "json").partition("=")
     if form == "json":
@@ -136,7 +137,7 @@ def print_data(data: object, output: str | None, with_headers: bool = True) -> N
     else:
         headers, paths = zip(*jsonpath.parse_columns(template), strict=True)
         items = plain.get("items", [plain])
-        Table(headers, with_headers).print(
+        Table(headers, with_headers=with_headers).print(
             [jsonpath.cell(it, item) for it in paths] for item in items
         )
 
@@ -144,7 +145,8 @@ def print_data(data: object, output: str | None, with_headers: bool = True) -> N
 def print_csv(rows: Iterable[Iterable[object]]) -> None:
     def as_text(cell: str) -> str:
         """A spreadsheet would run some texts as formulas."""
-        return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell.strip())
+        text = printable(cell.strip())
+        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -166,7 +168,7 @@ def _width_of(part: Text) -> int:
     return len(printable(part if isinstance(part, str) else part.text))
 
 
-def _painted(part: Text, colour: bool, width: int = 0) -> _Safe:
+def _painted(part: Text, *, colour: bool, width: int = 0) -> _Safe:
     text, style = (part, "") if isinstance(part, str) else part
     text = printable(text)
     return _Safe(_coloured(text, style if colour else "") + " " * (width - len(text)))

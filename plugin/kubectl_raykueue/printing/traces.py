@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from sparklines import sparklines
 
@@ -75,7 +76,7 @@ def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
         ((each, policy) for policy, it in replays.items() for each in it.queues if each.jobs),
         key=lambda row: row[0].name,
     )
-    policy = ["POLICY"] * (len(replays) > 1)
+    policy = ["POLICY"] if len(replays) > 1 else []
     headers = [
         "CLUSTERQUEUE",
         *policy,
@@ -113,7 +114,7 @@ def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
                 (f"{it.arrival.namespace}/{it.arrival.name}" for it in stuck if it.cause == cause),
                 5,
             )
-            under = f" under the policy {name}" * bool(name)
+            under = f" under the policy {name}" if name else ""
             say_wrapped(
                 "* ", f"{counted(count, 'job')} never ran to the end{under} ({cause}): {names}."
             )
@@ -125,34 +126,37 @@ def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
 def _draw(rows: Sequence[tuple[QueueTotals, str]], length: float) -> None:
     if not (rows and length):
         return
-    column = 1 if any(step[1] for each, _ in rows for step in each.usage) else 2
-    unit, scale = ("GPUs", 1) if column == 1 else ("CPUs", 1000)
-    labels = [f"{each.name} {policy}".strip() for each, policy in rows]
-    peaks = [max(step[column] for step in each.usage) for each, _ in rows]
+    has_gpus = any(step.gpus for queue, _ in rows for step in queue.usage)
+    unit, scale = ("GPUs", 1) if has_gpus else ("CPUs", 1000)
+    curves = [
+        [(step.at, step.gpus if has_gpus else step.millicores) for step in queue.usage]
+        for queue, _ in rows
+    ]
+    labels = [f"{queue.name} {policy}".strip() for queue, policy in rows]
+    peaks = [max(amount for _, amount in curve) for curve in curves]
     slices = max(20, width() - max(map(len, labels)) - 16)
     say()
     say(Styled(f"{unit} in use, from the first arrival to the end after {_length(length)}", "bold"))
-    Table(["", "", ""], with_headers=False).print(
-        [
-            label,
-            sparklines(_means(each, column, length, slices), minimum=0, maximum=max(peaks) or 1)[0],
-            f"peak {peak / scale:g}",
-        ]
-        for (each, _), label, peak in zip(rows, labels, peaks, strict=True)
-    )
+    lines = []
+    for curve, label, peak in zip(curves, labels, peaks, strict=True):
+        [drawn] = sparklines(_means(curve, length, slices), minimum=0, maximum=max(peaks) or 1)
+        lines.append([label, drawn, f"peak {peak / scale:g}"])
+    Table(["", "", ""], with_headers=False).print(lines)
 
 
-def _means(queue: QueueTotals, column: int, length: float, slices: int) -> list[float | None]:
-    """The mean use in each slice of time. None leaves a gap where there was none."""
-    starts, areas = [step[0] for step in queue.usage], [0.0]
-    for step, following in zip(queue.usage, starts[1:], strict=False):
-        areas.append(areas[-1] + step[column] * (following - step[0]))
+def _means(curve: Sequence[tuple[float, int]], length: float, slices: int) -> list[float | None]:
+    """Gives the mean use in each slice of time. None leaves a gap where there was none."""
+    starts = [at for at, _ in curve]
+    areas = [0.0]
+    for (at, amount), (next_at, _) in pairwise(curve):
+        areas.append(areas[-1] + amount * (next_at - at))
 
     def area(until: float) -> float:
         index = bisect_right(starts, until) - 1
-        return (
-            areas[index] + queue.usage[index][column] * (until - starts[index]) if index >= 0 else 0
-        )
+        if index < 0:
+            return 0
+        at, amount = curve[index]
+        return areas[index] + amount * (until - at)
 
     size = length / slices
     return [(area((n + 1) * size) - area(n * size)) / size or None for n in range(slices)]

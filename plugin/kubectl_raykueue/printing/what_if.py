@@ -96,10 +96,8 @@ def print_what_if(answer: WhatIf) -> None:
     changed = list(answer.changed())
     for old, new in changed:
         say(Styled(f"{new.kind} {new.name}", "bold"), "" if old else " (new)")
-        before, after = (
-            _described(answer.before, old, answer.only),
-            _described(answer.after, new, answer.only),
-        )
+        before = _described(answer.before, old, answer.only)
+        after = _described(answer.after, new, answer.only)
         for topic in after | before:
             if text := _difference(before.get(topic, {}), after.get(topic, {})):
                 say_wrapped(f"  {topic}: " if topic else "  ", text, "    ")

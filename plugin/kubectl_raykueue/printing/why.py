@@ -84,8 +84,9 @@ def print_why(answer: Why, command: str | None, now: datetime) -> None:
         say()
     for title, text in details:
         say_wrapped(f"{title + ':':<14}", text)
-    for index, line in enumerate(_history(answer.timeline) if answer.timeline[1:] else ()):
-        say_wrapped(f"{'' if index else 'History:':<14}", line, " " * 36)
+    if len(answer.timeline) > 1:
+        for index, line in enumerate(_history(answer.timeline)):
+            say_wrapped(f"{'' if index else 'History:':<14}", line, " " * 36)
     if command:
         # Never wrapped, so that it can be pasted.
         say(f"{'Next:':<14}", Styled(command, "bold"))
@@ -106,7 +107,7 @@ def _details(answer: Why, now: datetime) -> list[tuple[str, str | None]]:
         *(
             ("Flavor", f"{each.flavor}: {text}")
             for each, text in answer.by_flavor
-            if answer.by_flavor[1:]
+            if len(answer.by_flavor) > 1
         ),
         ("Starts", _start_in_words(answer)),
         ("Held by", listed(held, _MOST_NAMED)),
@@ -139,8 +140,12 @@ def _history(timeline: Sequence[Moment]) -> Iterator[str]:
         seen = {each.type for each in timeline[:hidden]}
         yield f"{counted(hidden, 'earlier step')}; -o json lists them all."
     for at, kind, message, by in timeline[hidden:]:
-        detail = f" by {by}" if by else f": {message}" if message else ""
-        if not by and preemptor_in(message):
-            detail = f" by work that is gone or hidden{detail}"
-        yield f"{timestamp(at) or 'Then':<22}{kind}{' again' * (kind in seen)}{detail}"
+        step = f"{kind} again" if kind in seen else kind
+        if by:
+            step += f" by {by}"
+        elif preemptor_in(message):
+            step += f" by work that is gone or hidden: {message}"
+        elif message:
+            step += f": {message}"
+        yield f"{timestamp(at) or 'Then':<22}{step}"
         seen.add(kind)

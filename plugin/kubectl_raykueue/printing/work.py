@@ -100,12 +100,16 @@ def _start_cell(start: ExpectedStart | None, now: datetime) -> str:
     if not start:
         return NONE
     seconds = (start.at - now).total_seconds()
-    unit, size = (
-        ("d", 86400) if seconds >= 172800 else ("h", 3600) if seconds >= 7200 else ("m", 60)
-    )
-    return (
-        f"<={ceil(seconds / size)}{unit}" if start.is_bound else f"~{round(seconds / size)}{unit}"
-    )
+    if seconds >= 2 * 86400:
+        amount = seconds / 86400
+        unit = "d"
+    elif seconds >= 2 * 3600:
+        amount = seconds / 3600
+        unit = "h"
+    else:
+        amount = seconds / 60
+        unit = "m"
+    return f"<={ceil(amount)}{unit}" if start.is_bound else f"~{round(amount)}{unit}"
 
 
 def _request(resource: str) -> Callable[[Diagnosis], str]:
@@ -167,11 +171,14 @@ _WATCH_WIDTHS = {
 
 class RowPrinter:
     def __init__(
-        self, columns: Sequence[str], output: str | None, with_headers: bool, is_watch: bool
+        self, columns: Sequence[str], output: str | None, *, with_headers: bool, is_watch: bool
     ) -> None:
         self._columns = ["EVENT", "TIME", *columns, "PREEMPTOR"] if is_watch else columns
-        self._output, self._with_headers = output, with_headers
-        self._table = Table(self._columns, with_headers, _WATCH_WIDTHS if is_watch else {})
+        self._output = output
+        self._with_headers = with_headers
+        self._table = Table(
+            self._columns, with_headers=with_headers, least=_WATCH_WIDTHS if is_watch else {}
+        )
 
     def print_changes(self, changes: Sequence[tuple[Diagnosis, str]], now: datetime) -> None:
         """Each row comes with a word for whether it was added, modified or removed."""
@@ -185,7 +192,7 @@ class RowPrinter:
                 item |= {"event": event, "time": timestamp(now)}
             if events and self._output == "yaml":
                 say("---")
-            print_data({"items": items}, self._output, self._with_headers)
+            print_data({"items": items}, self._output, with_headers=self._with_headers)
             self._with_headers = False
         elif self._output == "name":
             for row in rows:

@@ -24,12 +24,12 @@ class ManifestFile(NamedTuple):
 
 
 def read_files(
-    names: Sequence[str], recursive: bool, notify: Callable[[str], None]
+    names: Sequence[str], *, recursive: bool, notify: Callable[[str], None]
 ) -> list[ManifestFile | BrokenFile]:
     """One broken file does not keep the others from being read."""
     files: list[ManifestFile | BrokenFile] = []
     for name in dict.fromkeys(
-        file for each in names for file in _expanded(each, recursive, notify)
+        file for each in names for file in _expanded(each, recursive=recursive, notify=notify)
     ):
         try:
             if name != STDIN and Path(name).is_dir():
@@ -42,7 +42,7 @@ def read_files(
     return files
 
 
-def _expanded(name: str, recursive: bool, notify: Callable[[str], None]) -> Iterator[str]:
+def _expanded(name: str, *, recursive: bool, notify: Callable[[str], None]) -> Iterator[str]:
     folder = Path(name)
     if name == STDIN or not folder.is_dir():
         yield name
@@ -53,4 +53,4 @@ def _expanded(name: str, recursive: bool, notify: Callable[[str], None]) -> Iter
     wanted = [path for path in every if recursive or path.parent == folder]
     if wanted and len(wanted) < len(every):
         notify(f"{name} has manifests in subfolders; -R includes them")
-    yield from map(str, wanted) if wanted else [name]
+    yield from [str(path) for path in wanted] or [name]

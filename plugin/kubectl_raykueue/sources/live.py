@@ -21,9 +21,9 @@ _API_VERSION = re.compile("([a-z0-9][-a-z0-9.]*/)?v[0-9a-z]+")
 
 
 class LiveSource(Source):
-    def __init__(self, flags: ConnectionFlags, rediscovers: bool = False) -> None:
+    def __init__(self, flags: ConnectionFlags, *, rediscovers: bool = False) -> None:
         super().__init__()
-        self.api = Api(Client(flags), rediscovers)
+        self.api = Api(Client(flags), rediscovers=rediscovers)
         self.namespace = self.api.client.namespace
 
     def now(self) -> datetime:
@@ -56,15 +56,15 @@ class LiveSource(Source):
         }
 
     def _schemas_of(self, api_version: str) -> dict[tuple[str, str], Obj]:
+        root = "apis" if "/" in api_version else "api"
         try:
-            document = self.api.client.get(
-                f"/openapi/v3/api{'s' * ('/' in api_version)}/{api_version}"
-            )
+            document = self.api.client.get(f"/openapi/v3/{root}/{api_version}")
         except ApiError as error:
             if error.status in (403, 404):
                 return {}
             raise
-        schemas, found = map_at(document, "components", "schemas"), {}
+        schemas = map_at(document, "components", "schemas")
+        found = {}
         for name, schema in schemas.items():
             if name.startswith(("io.k8s.api.", "io.k8s.apimachinery.")):
                 # The server does not hold its built-in kinds to this.

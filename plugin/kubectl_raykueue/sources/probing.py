@@ -21,7 +21,7 @@ class Answer(NamedTuple):
     asks_for_login: bool
 
 
-def tls_context(verify: bool, ca_file: str | None) -> ssl.SSLContext:
+def tls_context(*, verify: bool, ca_file: str | None) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=ca_file)
     except OSError as error:
@@ -58,7 +58,8 @@ def _follow(url: str, tls: ssl.SSLContext, seconds: float | None) -> Answer:
         response.close()
         if not (location := response.get_redirect_location()):
             break
-        here, there = urlsplit(url), urlsplit(url := urljoin(url, location))
+        here = urlsplit(url)
+        there = urlsplit(url := urljoin(url, location))
         if there.hostname != here.hostname or _LOGIN_PATH.search(there.path):
             return Answer(response.status, asks_for_login=True)
     return Answer(response.status, asks_for_login=response.status in (401, 403))

@@ -71,7 +71,9 @@ class SnapshotSource(Source):
         return not (is_hidden and is_told)
 
     def _listing(self, read: Read) -> Listing:
-        header, kind, objects = self._header, read.resource.kind, self._objects(read.resource)
+        header = self._header
+        kind = read.resource.kind
+        objects = self._objects(read.resource)
         is_read = (
             read.namespace in header.partial[kind] if kind in header.partial else bool(objects)
         )

@@ -16,7 +16,8 @@ class WatchedSource(LiveSource):
         self, flags: ConnectionFlags, tell: Callable[[str], None], on_change: OnChange
     ) -> None:
         super().__init__(flags, rediscovers=True)
-        self._tell, self._on_change = tell, on_change
+        self._tell = tell
+        self._on_change = on_change
 
     def states(self, *needs: Needs) -> Iterator[ClusterState]:
         states = Watches(self.api, self.trim, self._tell, self._on_change).states(needs)

@@ -52,8 +52,10 @@ def container_faults(pod: Obj) -> Iterator[Explanation]:
 
 
 def _fault(pod: Obj, status: Obj, spec: Obj) -> Explanation | None:
-    name, waiting = text_at(status, "name"), map_at(status, "state", "waiting")
-    who, reason = f"Container {name} in {pod_in_words(pod)}", text_at(waiting, "reason")
+    name = text_at(status, "name")
+    waiting = map_at(status, "state", "waiting")
+    who = f"Container {name} in {pod_in_words(pod)}"
+    reason = text_at(waiting, "reason")
     said = text_at(waiting, "message") or reason
     if reason in _PULL_FAILURES:
         message = f"{who} cannot pull {text_at(status, 'image')}: {said}"
@@ -62,7 +64,8 @@ def _fault(pod: Obj, status: Obj, spec: Obj) -> Explanation | None:
         return Explanation(
             Cause.CONTAINER_CONFIG_INVALID, f"{who} cannot start: {said}", inspect(pod)
         )
-    ended, restarts = map_at(status, "state", "terminated"), int_at(status, "restartCount")
+    ended = map_at(status, "state", "terminated")
+    restarts = int_at(status, "restartCount")
     last = ended or map_at(status, "lastState", "terminated")
     # Between two crashes it runs for a moment. One restart alone shows nothing.
     is_looping = reason == "CrashLoopBackOff" or (
@@ -79,5 +82,5 @@ def _fault(pod: Obj, status: Obj, spec: Obj) -> Explanation | None:
         return Explanation(Cause.OUT_OF_MEMORY, message, inspect(pod))
     how = f"exited with code {int_at(last, 'exitCode')}" if last else "keeps stopping"
     message = f"{who} {how}.{again} {text_at(last, 'message')[-300:]}".strip()
-    step = "logs", name_of(pod), "-n", namespace_of(pod), "-c", name, *["--previous"] * (not ended)
-    return Explanation(Cause.POD_CRASHING, message, step)
+    logs = "logs", name_of(pod), "-n", namespace_of(pod), "-c", name
+    return Explanation(Cause.POD_CRASHING, message, logs if ended else (*logs, "--previous"))

@@ -32,13 +32,13 @@ _OTHER_REFUSALS = ("FailedToCreate", "RayClusterNotFound", "AutoscalerServiceAcc
 def refused(work: Work) -> Explanation | None:
     said = validation_failure(work.obj)
     if said is not None:
-        return _invalid(f"KubeRay refused it: {said}", Phrase.INVALID_METADATA in said)
+        return _invalid(f"KubeRay refused it: {said}", is_of_name=Phrase.INVALID_METADATA in said)
     # For a RayCluster, KubeRay writes an Event and no status.
     if work.kind != "RayCluster" or work.waiting or map_at(work.obj, "status"):
         return None
     if refusal := first_refusal(work.obj):
         message = f"KubeRay refuses {refusal.field}: {refusal.fix}."
-        return _invalid(message, refusal.field.startswith("metadata"))
+        return _invalid(message, is_of_name=refusal.field.startswith("metadata"))
     return None
 
 
@@ -49,7 +49,9 @@ def refusal_in(link: Obj, events: Sequence[Event]) -> Explanation | None:
         return _pods_refused(link, text_at(failure, "message").removeprefix(f"{reason}\n"))
     for _, reason, message, *_ in reversed(events):
         if reason in ("InvalidRayClusterSpec", "InvalidRayClusterMetadata"):
-            return _invalid(f"KubeRay refused it: {message}", reason.endswith("Metadata"))
+            return _invalid(
+                f"KubeRay refused it: {message}", is_of_name=reason.endswith("Metadata")
+            )
         if reason in _POD_REFUSALS:
             return _pods_refused(link, message)
         if reason.startswith(_OTHER_REFUSALS):
@@ -59,7 +61,8 @@ def refusal_in(link: Obj, events: Sequence[Event]) -> Explanation | None:
 
 
 def job_failure(work: Work) -> Explanation | None:
-    status, ending = map_at(work.obj, "status"), work.workload and work.workload.finished
+    status = map_at(work.obj, "status")
+    ending = work.workload and work.workload.finished
     if status.get("jobDeploymentStatus") != "Failed" and work.state != State.FAILED:
         return None
     reason = text_at(status, "reason") or (ending.reason if ending else "")
@@ -88,7 +91,7 @@ def service_timeout(work: Work) -> Explanation | None:
     said = condition(work.obj, "Ready", "False") if work.kind == "RayService" else {}
     if said.get("reason") != "InitializingTimeout":
         return None
-    held = " Its quota is held until it is deleted." * (work.state == State.ADMITTED)
+    held = " Its quota is held until it is deleted." if work.state == State.ADMITTED else ""
     message = (
         f"KubeRay has given up on it for good, and no edit revives it: "
         f"{sentence(text_at(said, 'message'))}{held} {_AGAIN}."
@@ -98,14 +101,16 @@ def service_timeout(work: Work) -> Explanation | None:
 
 def serve_failures(work: Work) -> Iterator[Explanation]:
     for side in ("pendingServiceStatus", "activeServiceStatus"):
-        for name, app in map_at(work.obj, "status", side, "applicationStatuses").items():
-            if (status := text_at(app, "status")) in ("DEPLOY_FAILED", "UNHEALTHY"):
-                parts = [app, *map_at(app, "serveDeploymentStatuses").values()]
-                said = " ".join(
-                    sentence(it[-600:]) for each in parts if (it := text_at(each, "message"))
-                )
-                message = f"Serve application {name} is {status}. {said}".strip()
-                yield Explanation(Cause.SERVE_DEPLOY_FAILED, message, EDIT)
+        for name, application in map_at(work.obj, "status", side, "applicationStatuses").items():
+            status = text_at(application, "status")
+            if status not in ("DEPLOY_FAILED", "UNHEALTHY"):
+                continue
+            sentences = [f"Serve application {name} is {status}."]
+            for part in (application, *map_at(application, "serveDeploymentStatuses").values()):
+                # The end of a traceback says what went wrong.
+                if said := text_at(part, "message"):
+                    sentences.append(sentence(said[-600:]))
+            yield Explanation(Cause.SERVE_DEPLOY_FAILED, " ".join(sentences), EDIT)
 
 
 def stuck_upgrade(work: Work) -> Explanation | None:
@@ -124,7 +129,7 @@ def stuck_upgrade(work: Work) -> Explanation | None:
     return Explanation(Cause.UPGRADE_STUCK, message, DELETE)
 
 
-def _invalid(message: str, is_of_name: bool) -> Explanation:
+def _invalid(message: str, *, is_of_name: bool) -> Explanation:
     if is_of_name:
         message = f"{sentence(message)} A name cannot be edited. {_AGAIN} under another."
     return Explanation(Cause.VALIDATION_FAILED, message, DELETE if is_of_name else EDIT)

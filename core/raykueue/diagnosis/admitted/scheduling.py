@@ -69,7 +69,8 @@ def unschedulable(
         return patience.judge(
             Explanation(Cause.PODS_UNSCHEDULABLE, message, inspect(pod)), created_at(pod)
         )
-    nodes, requests = occupants.nodes, requests_of(pod)
+    nodes = occupants.nodes
+    requests = requests_of(pod)
     if not nodes.are_known:
         return Explanation(Cause.PODS_UNSCHEDULABLE, f"{lead} {said}", inspect(pod))
     if not (suitable := nodes.suiting(map_at(pod, "spec"))):

@@ -16,7 +16,7 @@ _REDIS = "ray.io/gcs-ft-redis-cleanup-finalizer"
 def deletion(work: Work, patience: Patience) -> Explanation | None:
     if not is_deleting(work.obj):
         return None
-    held = ", and holds its quota until it is gone" * (work.holds_quota)
+    held = ", and holds its quota until it is gone" if work.holds_quota else ""
     message = f"It is being deleted{held}.{_finalizers([work.obj, *work.children])}"
     found = Explanation(Cause.BEING_DELETED, message, DESCRIBE)
     return patience.judge(found, time_at(work.obj, "metadata", "deletionTimestamp"))

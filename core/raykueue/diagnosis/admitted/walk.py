@@ -36,7 +36,9 @@ from raykueue.text import age, sentence
 
 class ChainWalker:
     def __init__(self, state: ClusterState, chains: Chains, patience: Patience) -> None:
-        self._state, self._chains, self._patience = state, chains, patience
+        self._state = state
+        self._chains = chains
+        self._patience = patience
         self._occupants = Occupants(state)
 
     def explain(self, chain: Chain, reader: Reader) -> Explanation | None:
@@ -69,7 +71,8 @@ class ChainWalker:
             yield self._patience.judge(found, _last_progress(chain), Verdict.CHANGE_JOB)
 
     def _still_suspended(self, chain: Chain) -> Explanation | None:
-        work, since = chain.work, _last_progress(chain)
+        work = chain.work
+        since = _last_progress(chain)
         children = [each for each in work.children if not is_deleting(each)]
         if is_suspended(work.obj):
             message = "Kueue has admitted it and has not resumed it, so KubeRay may not start it."
@@ -98,7 +101,8 @@ class ChainWalker:
         return kuberay.refusal_in(link, events)
 
     def _unstarted(self, chain: Chain, pod: Obj, others: int, reader: Reader) -> Explanation | None:
-        events, patience = self._chains.events_of(pod), self._patience
+        events = self._chains.events_of(pod)
+        patience = self._patience
         if found := scheduling.gated(pod):
             return patience.judge(found, max(created_at(pod) or NO_TIME, _admitted(chain)))
         if found := scheduling.without_volume(pod, events, patience):

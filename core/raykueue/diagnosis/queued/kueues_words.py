@@ -13,7 +13,8 @@ _STEPS = {Verdict.WAIT: WATCH, Verdict.CHANGE_JOB: EDIT}
 
 def in_kueues_words(message: str, pod_sets: Sequence[PodSet]) -> Explanation:
     """The message must be one in which `cause_in` finds a cause."""
-    cause, lack = cause_in(message), lack_in(message)
+    cause = cause_in(message)
+    lack = lack_in(message)
     assert cause
     return Explanation(
         cause,

@@ -21,7 +21,9 @@ from raykueue.text import capitalised, counted, listed
 
 
 def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Explanation:
-    state, cause, blocker = snapshot.state, obstacle.cause, obstacle.blocker
+    state = snapshot.state
+    cause = obstacle.cause
+    blocker = obstacle.blocker
     if obstacle.pod_set:
         queue = snapshot.queues[state.cluster_queue_name(workload)]
         return _does_not_fit(snapshot, queue, obstacle.pod_set, obstacle)
@@ -80,7 +82,8 @@ def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Expla
 
 def on_flavor(snapshot: Snapshot, obstacle: Obstacle) -> str:
     """In a few words, for a list of flavors."""
-    flavor, pod_set = snapshot.state.flavor(obstacle.flavor), obstacle.pod_set
+    flavor = snapshot.state.flavor(obstacle.flavor)
+    pod_set = obstacle.pod_set
     assert pod_set
     if shortfall := obstacle.shortfall:
         needs, free, most = (readable_amount(shortfall.resource, it or 0) for it in shortfall[2:])
@@ -137,7 +140,8 @@ def _does_not_fit(
     found = Explanation(cause, message, WATCH if cause.verdict == Verdict.WAIT else EDIT, shortfall)
     wanted = max(pod_set.usage.get(obstacle.resource, 0), 1)
     for key in queue.unlisted:
-        flavor, idle = snapshot.state.flavor(key.flavor), queue.root.available(key)
+        flavor = snapshot.state.flavor(key.flavor)
+        idle = queue.root.available(key)
         if (
             key.resource == obstacle.resource
             and idle >= wanted
@@ -158,7 +162,8 @@ def _does_not_fit(
 
 
 def _unsuitable(snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle: Obstacle) -> str:
-    flavor, request = snapshot.state.flavor(obstacle.flavor), pod_set.topology
+    flavor = snapshot.state.flavor(obstacle.flavor)
+    request = pod_set.topology
     if obstacle.shortfall:
         lead = f"{capitalised(obstacle.blocker.owner)} starts first. " if obstacle.blocker else ""
         return lead + _short_of_quota(queue.name, obstacle.cause, pod_set, obstacle.shortfall)

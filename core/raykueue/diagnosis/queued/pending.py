@@ -14,6 +14,7 @@ from raykueue.kueue.labels import queue_of
 from raykueue.kueue.messages import cause_in
 from raykueue.kueue.workloads import Workload
 from raykueue.scheduler.admissibility import standing_obstacle
+from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 from raykueue.text import sentence
@@ -47,42 +48,48 @@ def explain_pending(
     if fault := state.why_unreadable(workload):
         return _without_the_model(forecaster, workload, fault)
     forecast = reader.forecast(forecaster.forecast(workload))
-    found = forecast.obstacle and explain(snapshot, workload, forecast.obstacle)
-    if forecast.victims:
-        message = (
-            f"It preempts {victims_in_words(forecast.victims)}, and starts once that has stopped."
-        )
-        found = Explanation(Cause.WAITING_FOR_PREEMPTION, message, WATCH)
+    found = _by_the_model(snapshot, workload, forecast)
+    if found and _needs_action(found) and found.cause not in FLAVOR_CAUSES:
+        return found
     info = forecaster.info(workload)
     if forecast.start == Start.NOW and info and has_hidden_rivals(snapshot, info.queue):
         forecast = Forecast()
-    if (
-        found
-        and found.cause
-        and found.cause.verdict != Verdict.WAIT
-        and found.cause not in FLAVOR_CAUSES
-    ):
-        return found
+
     said = _current_cause(state, workload)
     if said in _BEFORE_FLAVORS:
         return in_kueues_words(workload.message, state.pod_sets(workload))
     if _is_in_doubt(state, workload, forecast, said):
-        forecast, found = Forecast(), None
+        forecast = Forecast()
+        found = None
     if said and _overrules(said, forecast):
         found = in_kueues_words(workload.message, state.pod_sets(workload))
     elif found and (found.cause, said) == (Cause.WAITING_FOR_QUOTA, Cause.WAITING_FOR_PREEMPTION):
         found = found._replace(cause=said)
-    if found and found.cause and found.cause.verdict != Verdict.WAIT:
+    if found and _needs_action(found):
         return found
-    if found := kueue_is_down(state) or found:
-        return found
+    return kueue_is_down(state) or found or _with_no_cause(state, workload, forecast)
+
+
+def _by_the_model(snapshot: Snapshot, workload: Workload, forecast: Forecast) -> Explanation | None:
+    if forecast.victims:
+        victims = victims_in_words(forecast.victims)
+        message = f"It preempts {victims}, and starts once that has stopped."
+        return Explanation(Cause.WAITING_FOR_PREEMPTION, message, WATCH)
+    return explain(snapshot, workload, forecast.obstacle) if forecast.obstacle else None
+
+
+def _needs_action(found: Explanation) -> bool:
+    return bool(found.cause and found.cause.verdict != Verdict.WAIT)
+
+
+def _with_no_cause(state: ClusterState, workload: Workload, forecast: Forecast) -> Explanation:
     if workload.message and not cause_in(workload.message):
         return Explanation(None, f"Kueue says: {workload.message}", ("describe", *workload.target))
     if forecast.start == Start.NOW:
         # A message shows that it did not always fit, and not for how long it has.
         since = None if workload.message else workload.created
         return kueue_is_late(state, "It fits now, and Kueue has not admitted it", since)
-    return Explanation(None, _NO_EVIDENCE, ("raykueue", "queued", "-n", work.namespace))
+    return Explanation(None, _NO_EVIDENCE, ("raykueue", "queued", "-n", workload.namespace))
 
 
 def _without_the_model(forecaster: Forecaster, workload: Workload, fault: str) -> Explanation:

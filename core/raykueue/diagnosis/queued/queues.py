@@ -18,7 +18,8 @@ def explain_queue(
     if not (local_queue := state.local_queues.get((namespace, local))):
         return _missing_local_queue(state, namespace, local)
     name = local_queue.cluster_queue
-    queue, lead = state.cluster_queues.get(name), f"ClusterQueue {name}"
+    queue = state.cluster_queues.get(name)
+    lead = f"ClusterQueue {name}"
     said = queue and (queue.inactive.message if queue.inactive else "it is being deleted.")
     step: Step = "edit", f"clusterqueue/{name}"
     match obstacle.cause:
@@ -38,7 +39,8 @@ def explain_queue(
             lack = obstacle.details and f"there is no ResourceFlavor {listed(obstacle.details)}."
             message = f"{lead} is inactive: {lack or said}"
         case Cause.COHORT_CYCLE:
-            cycle, path = obstacle.details, cycle_path(obstacle.details)
+            cycle = obstacle.details
+            path = cycle_path(obstacle.details)
             message = (
                 f"The Cohorts above {lead} form a cycle ({path}), so Kueue starts nothing in it."
             )

@@ -6,7 +6,7 @@ from functools import cached_property
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.explanation import Explanation, Patience, Step
 from raykueue.diagnosis.readers import Reader
-from raykueue.forecast.forecaster import Forecaster
+from raykueue.forecast.forecaster import Forecast, Forecaster
 from raykueue.forecast.simulation import Simulation
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import State, Workload
@@ -32,57 +32,44 @@ class StuckWork:
         why_stuck: Callable[[Workload], Explanation | None],
         patience: Patience,
     ) -> None:
-        self._forecaster, self._why_stuck, self._patience = forecaster, why_stuck, patience
+        self._forecaster = forecaster
+        self._why_stuck = why_stuck
+        self._patience = patience
         self._drained_trees: set[object] = set()
         self._near: dict[object, dict[Workload, Explanation]] = {}
 
-    def told(self, workload: Workload, found: Explanation, reader: Reader) -> Explanation:
-        """The verdict changes only where it cannot start until the stuck work goes."""
+    def with_stuck_work(
+        self, workload: Workload, found: Explanation, reader: Reader
+    ) -> Explanation:
+        """Adds any stuck work that is in the way. The verdict changes only if that has to go."""
         if found.cause not in _FOR_OTHERS or found.verdict != Verdict.WAIT:
             return found
         if not (stuck := self._in_tree_of(workload)):
             return found
         forecast = self._forecaster.forecast(workload)
-        blocker = forecast.obstacle and forecast.obstacle.blocker
+        blocker = forecast.obstacle.blocker if forecast.obstacle else None
         if blocker and blocker.state == State.QUEUED and found.cause == Cause.BLOCKED_BY_QUEUE_HEAD:
-            workload, forecast = blocker, self._forecaster.alone(blocker)
-        named = {blocker, *(each.workload for each in forecast.victims)}
-        lacking = {
-            FlavorResource(each.flavor, each.resource)
-            for each in forecast.by_flavor
-            if each.cause.verdict == Verdict.WAIT
-        }
-        lacking |= (
-            {FlavorResource(found.shortfall.flavor, found.shortfall.resource)}
-            if found.shortfall
-            else set()
-        )
-        in_way = [
-            each
-            for each in stuck
-            if each in named
-            or any(
-                size and (key in lacking or (key.flavor, "") in lacking)
-                for key, size in each.usage.items()
-            )
-        ]
+            # It waits for whatever the head of its queue waits for.
+            workload = blocker
+            forecast = self._forecaster.alone(blocker)
+        named = {blocker, *(victim.workload for victim in forecast.victims)}
+        lacking = _lacking(forecast, found)
+        in_way = [holder for holder in stuck if holder in named or _holds_any(holder, lacking)]
         if not in_way:
             return found
+
         first = max(in_way, key=self._is_overdue)
-        more = f", as is {counted(len(in_way) - 1, 'other job')}" if in_way[1:] else ""
         who = capitalised(reader.identity(first.owner))
+        more = f", as is {counted(len(in_way) - 1, 'other job')}" if len(in_way) > 1 else ""
         detail = f": {sentence(stuck[first].message)}" if reader.may_see(first.namespace) else "."
         message = (
             f"{sentence(found.message)} {who} is in its way and is stuck{more} "
             f"({stuck[first].cause}){detail}"
         )
-        is_barred = self._is_overdue(first) and (
-            first in named or self._needs_their_quota(workload)
-        )
-        if not is_barred:
-            return found._replace(message=message)
-        step = why_step(first)
-        return found._replace(message=message, step=step, other_verdict=Verdict.ASK_ADMIN)
+        if self._is_overdue(first) and (first in named or self._needs_their_quota(workload)):
+            step = why_step(first)
+            return found._replace(message=message, step=step, other_verdict=Verdict.ASK_ADMIN)
+        return found._replace(message=message)
 
     def _is_overdue(self, workload: Workload) -> bool:
         """Until then its owner may fix it, or Kueue's own timeout may evict it."""
@@ -121,6 +108,20 @@ class StuckWork:
             if each.holds_quota:
                 holders.setdefault(each.admitting_queue, []).append(each)
         return holders
+
+
+def _lacking(forecast: Forecast, found: Explanation) -> set[FlavorResource]:
+    """Where it lacks nodes and not quota, the resource's name is empty."""
+    waits = (obstacle for obstacle in forecast.by_flavor if obstacle.cause.verdict == Verdict.WAIT)
+    lacking = {FlavorResource(obstacle.flavor, obstacle.resource) for obstacle in waits}
+    if found.shortfall:
+        lacking.add(FlavorResource(found.shortfall.flavor, found.shortfall.resource))
+    return lacking
+
+
+def _holds_any(holder: Workload, lacking: set[FlavorResource]) -> bool:
+    held = (key for key, size in holder.usage.items() if size)
+    return any(key in lacking or (key.flavor, "") in lacking for key in held)
 
 
 def why_step(workload: Workload) -> Step:

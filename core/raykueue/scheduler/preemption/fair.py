@@ -58,7 +58,8 @@ def _first_strategy(search: Search, candidates: _Candidates, passed_over: _Candi
                 return True
             continue
         ours, theirs = _siblings_above(own_queue, queue)
-        our_share, their_share = share_of(ours).rank, share_of(theirs).rank
+        our_share = share_of(ours).rank
+        their_share = share_of(theirs).rank
         while line:
             candidate = line.popleft()
             if by_final_share:
@@ -99,7 +100,8 @@ def _by_highest_share(search: Search, candidates: _Candidates) -> Iterator[Resou
     def order_of_next_victim(queue: ResourceNode) -> tuple[object, ...]:
         return search.order(candidates[queue][0], by_past_usage=False)
 
-    own_lineage, pruned = set(own_queue.lineage()), set[ResourceNode]()
+    own_lineage = set(own_queue.lineage())
+    pruned = set[ResourceNode]()
     node = own_queue.root
     while candidates and own_queue.root not in pruned:
         shares = {}

@@ -65,7 +65,8 @@ class Search(Struct):
     def order(self, candidate: WorkloadInfo, *, by_past_usage: bool = True) -> tuple[object, ...]:
         """First come those that are stopping, then other queues', low priority, and the newest."""
         assert candidate.admission
-        state, is_own = self.snapshot.state, candidate.queue is self.preemptor.queue
+        state = self.snapshot.state
+        is_own = candidate.queue is self.preemptor.queue
         counts_past_usage = by_past_usage and (is_own or state.fair_sharing)
         return (
             not candidate.evicted,
