@@ -94,7 +94,9 @@ def vouches_for(ca: x509.Certificate, leaf: x509.Certificate, hosts: Iterable[st
 
 
 def bundle_of(certificates: Iterable[x509.Certificate]) -> bytes:
-    return b"".join(each.public_bytes(serialization.Encoding.PEM) for each in certificates)
+    return b"".join(
+        certificate.public_bytes(serialization.Encoding.PEM) for certificate in certificates
+    )
 
 
 def certificates_in(bundle: bytes) -> list[x509.Certificate]:

@@ -127,15 +127,15 @@ class Controller:
                     self._attempt(plan)
 
     def _plans(self) -> dict[str, _Plan]:
-        seen = [each for informer in self._ray for each in informer.values()]
+        seen = [obj for informer in self._ray for obj in informer.values()]
         children: dict[str, list[str]] = {}
         made: dict[str, set[_Made]] = {}
         for child in seen:
             if isinstance(child, _Child):
                 children.setdefault(child.parent_uid, []).append(child.name)
         for informer in self._made.values():
-            for each in informer.values():
-                made.setdefault(each.owner_uid, set()).add(each)
+            for obj in informer.values():
+                made.setdefault(obj.owner_uid, set()).add(obj)
         policies = self._made[resources.NETWORK_POLICIES]
         peers = self._current_peers()
         return {
@@ -195,7 +195,7 @@ class Controller:
 
     def _still_wanted(self, owner: Owner) -> bool:
         """A long pass can outlast an owner, whose resources the garbage collector is removing."""
-        informer = next(each for each in self._ray if each.resource.kind == owner.kind)
+        informer = next(informer for informer in self._ray if informer.resource.kind == owner.kind)
         return bool(informer.get(owner.namespace, owner.name) == owner)
 
 

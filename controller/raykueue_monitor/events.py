@@ -82,8 +82,8 @@ class EventWriter:
         if self._has_recalled:
             return
         pages = self._api.pages(EVENTS, None, {"fieldSelector": f"source={MONITOR}"}, _recalled)
-        found = [each for page in pages for each in page.items if each]
-        for key, report, count in sorted(found, key=lambda each: each[1].at):
+        found = [event for page in pages for event in page.items if event]
+        for key, report, count in sorted(found, key=lambda entry: entry[1].at):
             subject = self._subjects.setdefault(key, _Subject())
             subject.written = report if report.basis else None
             subject.counts[report.cause] = count
@@ -93,7 +93,9 @@ class EventWriter:
         """What is wanted from now on is news, and goes before what was found at the start."""
         with self._lock:
             if not self._has_all:
-                self._subjects = {key: it for key, it in self._subjects.items() if it.about}
+                self._subjects = {
+                    key: subject for key, subject in self._subjects.items() if subject.about
+                }
                 self._has_all = True
                 self._scan_due = time.monotonic() + _SETTLES_SECONDS
                 self._lock.notify()
@@ -115,7 +117,10 @@ class EventWriter:
                 self._news.pop(key, None)
             elif self._has_all and _gist(last) != _gist(report):
                 spent = subject.writes[-_MOST_WRITES : -_MOST_WRITES + 1]
-                due = [time.monotonic() + _SETTLES_SECONDS, *(it + _WITHIN_SECONDS for it in spent)]
+                due = [
+                    time.monotonic() + _SETTLES_SECONDS,
+                    *(posted_at + _WITHIN_SECONDS for posted_at in spent),
+                ]
                 self._news[key] = max(due)
                 self._lock.notify()
 
@@ -142,7 +147,7 @@ class EventWriter:
                 now = time.monotonic()
                 if self._has_all and not self._upkeep and now >= self._scan_due:
                     self._scan()
-                if key := next((it for it, due in self._news.items() if due <= now), None):
+                if key := next((job for job, due in self._news.items() if due <= now), None):
                     del self._news[key]
                     rate = _NEWS_RATE
                 elif self._upkeep:
@@ -162,9 +167,9 @@ class EventWriter:
         now = datetime.now(UTC)
         self._scan_due = time.monotonic() + _SCAN_SECONDS
         due = {
-            key: each.written.at if each.written else NO_TIME
-            for key, each in self._subjects.items()
-            if each.has_news or each.needs_upkeep(now)
+            key: subject.written.at if subject.written else NO_TIME
+            for key, subject in self._subjects.items()
+            if subject.has_news or subject.needs_upkeep(now)
         }
         self._upkeep.extend(sorted(due, key=due.__getitem__))
 

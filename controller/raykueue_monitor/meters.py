@@ -50,7 +50,7 @@ class Meters:
         for group, (_, rates) in list(self._rates.items()):
             self.set_rates(group, rates)
         oldest = self._now() - _KEPT_SECONDS
-        self._totals = {key: each for key, each in self._totals.items() if each[1] > oldest}
+        self._totals = {key: total for key, total in self._totals.items() if total[1] > oldest}
         return {series: total for series, (total, _) in self._totals.items()}
 
     def _now(self) -> float:

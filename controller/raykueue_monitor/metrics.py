@@ -89,7 +89,7 @@ class Metrics(Collector):
                 is_idle = standing and "not_running" in standing.since
                 held = after.work.workload if after and is_idle else None
                 self._meters.set_rates(uid, dict(_held("idle", held)) if held else {})
-            for root in (each for each in roots if each.queues):
+            for root in (node for node in roots if node.queues):
                 if (tree := part.state.tree_of(root.queues[0].name)) in trees:
                     self._of_trees[tree] = dict(_of_tree(part.state, root))
                     self._meters.set_rates(
@@ -138,8 +138,8 @@ class Metrics(Collector):
             families[name] = kind(f"raykueue_{name}", meaning, labels=labels)
         with self._lock:
             values = self._meters.totals() | self._of_work()
-            for each in self._of_trees.values():
-                values |= each
+            for metrics in self._of_trees.values():
+                values |= metrics
         values["monitor_up_to_date",] = self._is_up_to_date()
         values["monitor_failures_total",] = self._failures
         for (name, *labels_of_it), value in values.items():
@@ -194,7 +194,7 @@ def _of_tree(state: ClusterState, root: ResourceNode) -> Iterator[tuple[Series, 
     for queue in root.queues:
         if obstacle := inactivity(state, queue):
             yield ("inactive_queue", queue.name, obstacle.cause), 1
-    for node in (each for each in root.walk() if each.parent and not each.cycle):
+    for node in (node for node in root.walk() if node.parent and not node.cycle):
         share = reported_share_of(node, state.kueue.features).weighted
         yield (
             ("weighted_share", node.kind, node.name),

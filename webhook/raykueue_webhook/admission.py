@@ -65,7 +65,7 @@ class AdmissionReply(_Envelope):
 
 def reply(request: Request, outcome: Outcome) -> AdmissionReply:
     errors = outcome.errors
-    warnings = _warnings(each for each in outcome.findings if each.severity == "warning")
+    warnings = _warnings(finding for finding in outcome.findings if finding.severity == "warning")
     response = _Response(uid=request.uid, allowed=not errors, warnings=warnings or None)
     if errors:
         # Of all the reasons, only Forbidden makes kubectl print the message as it is.

@@ -33,7 +33,7 @@ _EXPIRY = Gauge("raykueue_certificate_expiry_timestamp_seconds", "When the leaf 
 
 def follow(informers: list[Informer[Any]], certificate: ServingCertificate) -> None:
     for informer in informers:
-        age = partial(lambda each: time.monotonic() - each.heard_at, informer)
+        age = partial(lambda followed: time.monotonic() - followed.heard_at, informer)
         _CACHE_AGE.labels(informer.resource.plural).set_function(age)
     _EXPIRY.set_function(lambda: certificate.expires.timestamp() if certificate.expires else 0)
 

@@ -116,6 +116,6 @@ def _log(request: Request, outcome: Outcome) -> None:
         name=display_name(outcome.obj),
         user=request.user.username,
         dryRun=bool(request.dry_run),
-        rules=list({each.rule: None for each in results}),
-        fields=[dotted(each.path) for each in results[:20] if each.path],
+        rules=list({change.rule: None for change in results}),
+        fields=[dotted(change.path) for change in results[:20] if change.path],
     )

@@ -34,7 +34,7 @@ class SharedReads(Generic[T]):
     async def _serve(self, key: str) -> None:
         while askers := self._askers.pop(key, None):
             read = self._threads.submit(self._read, key)
-            for turn in (each for each in askers if not each.cancelled()):
+            for turn in (future for future in askers if not future.cancelled()):
                 turn.set_result(read)
             await _ended(read, _PATIENCE_SECONDS)
             if len(askers) > 1 or key in self._askers:

@@ -68,13 +68,13 @@ class Api:
         """One response of the API server. `keep` gets each item, with its kind filled in."""
         failure: ApiError = NotServed(resource)
         named = {"kind": resource.kind, "apiVersion": resource.api_version()}
-        each = (lambda obj: keep(obj | named)) if resource.built_in else keep
+        keep_item = (lambda obj: keep(obj | named)) if resource.built_in else keep
         # A command saves a round trip by trying each version without asking which are served.
         versions = self.served_versions(resource) if self._rediscovers else resource.versions
         for version in versions:
             try:
                 return self.client.list(
-                    self.path(resource, namespace, version=version), query, each, parsed_as
+                    self.path(resource, namespace, version=version), query, keep_item, parsed_as
                 )
             except ApiError as error:
                 if error.status == 404:
@@ -125,5 +125,5 @@ class Api:
                 return frozenset()
             raise
         return frozenset(
-            text_at(each, "name").split("/")[0] for each in list_at(document, "resources")
+            text_at(served, "name").split("/")[0] for served in list_at(document, "resources")
         )

@@ -50,4 +50,4 @@ def _pending_workloads(api: Api, read: Read) -> Listing:
     except (ApiError, Unreachable):
         return Listing()
     kind = {"kind": QUEUE_VISIBILITY.kind, "apiVersion": QUEUE_VISIBILITY.api_version()}
-    return Listing([each | kind for each in list_at(answer, "items")])
+    return Listing([item | kind for item in list_at(answer, "items")])

@@ -72,7 +72,7 @@ class Informer(Generic[T]):
         """Stops this one. Once started, the next lists again and reports what it missed."""
         self.stop()
         new = copy.copy(self)
-        new._store = {each: self.in_namespace(each) for each in self.namespaces()}
+        new._store = {namespace: self.in_namespace(namespace) for namespace in self.namespaces()}
         new._stopped = threading.Event()
         new.tried = threading.Event()
         new.current = False

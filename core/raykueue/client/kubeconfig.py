@@ -32,7 +32,7 @@ class Kubeconfig:
     def __init__(self, flags: ConnectionFlags) -> None:
         self._files = _merged(flags)
         # The library lets the last file name the context, and so can address another cluster.
-        named = (text_at(each, "current-context") for each in self._files.config_files.values())
+        named = (text_at(config, "current-context") for config in self._files.config_files.values())
         context = self._entry("context", flags.context or next(filter(None, named), ""))
         cluster = self._entry("cluster", flags.cluster or text_at(context, "cluster"))
         user = self._entry(

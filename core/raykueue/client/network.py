@@ -69,7 +69,7 @@ def within(seconds: float | None, work: Callable[[], T]) -> T:
 def failure_reason(error: BaseException) -> str:
     """The innermost cause, without the object addresses that urllib3 puts in its messages."""
     while inner := error.__cause__ or next(
-        (each for each in error.args if isinstance(each, Exception)), None
+        (cause for cause in error.args if isinstance(cause, Exception)), None
     ):
         error = inner
     if isinstance(error, ssl.SSLCertVerificationError):

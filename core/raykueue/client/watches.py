@@ -68,9 +68,9 @@ class Watches:
     def fault(self) -> str:
         """Why changes may not be arriving. It is empty while they are."""
         broken = (
-            f"not watching {each.resource.full_name}: {each.failure or 'listing it'}"
-            for each in list(self._informers.values())
-            if not (each.current or isinstance(each.failure, NotServed))
+            f"not watching {informer.resource.full_name}: {informer.failure or 'listing it'}"
+            for informer in list(self._informers.values())
+            if not (informer.current or isinstance(informer.failure, NotServed))
         )
         return self._stale or next(broken, "")
 
@@ -160,10 +160,10 @@ class Watches:
         return state
 
     def _keep_only(self, reads: Container[Read]) -> None:
-        for read in [each for each in self._listings if each not in reads]:
+        for read in [read for read in self._listings if read not in reads]:
             del self._listings[read]
             self._singles_due.pop(read, None)
-        for read in [each for each in self._informers if each not in reads]:
+        for read in [read for read in self._informers if read not in reads]:
             self._informers.pop(read).stop()
 
     def _keep_probing(self) -> None:

@@ -160,7 +160,7 @@ class Diagnoser:
         state = self.state
         try:
             given = workload.assignments if workload and workload.admitting_queue else {}
-            if given and (held := total_usage([each.usage for each in given.values()])):
+            if given and (held := total_usage([assignment.usage for assignment in given.values()])):
                 return held
             pod_sets = state.pod_sets(workload) if workload else ()
             pod_sets = pod_sets or state.charge(
@@ -169,7 +169,7 @@ class Diagnoser:
         except BadQuantity as error:
             self.notices[str(error)] = None
             return None
-        return total_usage([each.usage for each in pod_sets]) if pod_sets else None
+        return total_usage([pod_set.usage for pod_set in pod_sets]) if pod_sets else None
 
     def _cluster_queue_of(self, work: Work) -> str:
         if work.workload and work.workload.admitting_queue:
@@ -200,7 +200,7 @@ class Diagnoser:
 
     @cached_property
     def _work_of(self) -> dict[Workload, Work]:
-        return {each.workload: each for each in joined_work(self.state, None) if each.workload}
+        return {work.workload: work for work in joined_work(self.state, None) if work.workload}
 
     def _explain(self, work: Work, waiting: Workload | None) -> Explanation | None:
         reader = Reader(work.namespace if self._is_discreet else None)

@@ -44,30 +44,31 @@ def _of_workload(
     state: ClusterState, chains: Chains, workload: Workload, admitted_at: datetime | None
 ) -> Iterator[Moment]:
     seen = [
-        Moment(each.at, "Admitted")
-        if each.reason == "Admitted"
-        else Moment(each.at, "Evicted", each.message)
-        for each in chains.events_of(
+        Moment(event.at, "Admitted")
+        if event.reason == "Admitted"
+        else Moment(event.at, "Evicted", event.message)
+        for event in chains.events_of(
             state.get(resources.WORKLOADS, workload.name, workload.namespace)
         )
-        if each.reason == "Admitted" or each.reason.startswith("EvictedDueTo")
+        if event.reason == "Admitted" or event.reason.startswith("EvictedDueTo")
     ]
     eviction = workload.last_eviction
-    if eviction and not any(each.type == "Evicted" for each in seen):
+    if eviction and not any(moment.type == "Evicted" for moment in seen):
         # A Workload that is being stopped has not been admitted since.
         seen.insert(
             len(seen) if workload.eviction else max(0, len(seen) - 1),
             Moment(eviction.since, "Evicted", eviction.message),
         )
     if admitted_at and not any(
-        it.type == "Admitted" and it.at and abs(it.at - admitted_at) < _SAME_STEP for it in seen
+        moment.type == "Admitted" and moment.at and abs(moment.at - admitted_at) < _SAME_STEP
+        for moment in seen
     ):
         before = [
-            each
-            for each in seen
-            if not each.at
-            or each.at < admitted_at
-            or (each.at == admitted_at and not workload.eviction)
+            moment
+            for moment in seen
+            if not moment.at
+            or moment.at < admitted_at
+            or (moment.at == admitted_at and not workload.eviction)
         ]
         seen.insert(len(before), Moment(admitted_at, "Admitted"))
     for moment in seen:

@@ -134,7 +134,7 @@ def report_on(state: ClusterState, chains: Chains, work: Work) -> Report | None:
 
 def falls_short(state: ClusterState) -> bool:
     hidden = (Hidden.FORBIDDEN, Hidden.NOT_IN_SNAPSHOT)
-    return any(each.hidden in hidden for each in state.listings.values())
+    return any(listing.hidden in hidden for listing in state.listings.values())
 
 
 def basis_of(work: Work) -> str:

@@ -50,7 +50,7 @@ class Occupants:
 
     def on(self, nodes: Iterable[Node]) -> dict[Occupant, Counter[str]]:
         taken: dict[Occupant, Counter[str]] = {}
-        for pod, requests in (each for node in nodes for each in node.taken):
+        for pod, requests in (resource for node in nodes for resource in node.taken):
             taken.setdefault(self._of(pod), Counter()).update(requests)
         return taken
 
@@ -77,15 +77,15 @@ class Occupants:
     @cached_property
     def _known(self) -> dict[object, Occupant]:
         known: dict[object, Occupant] = {}
-        for each in self._state.workloads:
-            if each.holds_quota:
-                keys = ((each.namespace, key) for key in (each.name, *each.owner_uids))
-                known |= dict.fromkeys(keys, Occupant(each.owner, is_queued=True))
+        for workload in self._state.workloads:
+            if workload.holds_quota:
+                keys = ((workload.namespace, key) for key in (workload.name, *workload.owner_uids))
+                known |= dict.fromkeys(keys, Occupant(workload.owner, is_queued=True))
         for work in joined_work(self._state, None):
             if self._state.sees(resources.WORKLOADS, work.namespace):
                 known |= {
-                    (work.namespace, *each): Occupant(work.identity, work.holds_quota)
-                    for each in work.pod_makers
+                    (work.namespace, *maker): Occupant(work.identity, work.holds_quota)
+                    for maker in work.pod_makers
                 }
         return known
 
@@ -93,17 +93,18 @@ class Occupants:
 def pods_with_no_node(
     nodes: Nodes, state: ClusterState, pod_sets: Sequence[PodSet], flavors: Flavors
 ) -> Iterator[str]:
-    for pod_set in (each for each in pod_sets if each.count and nodes.are_known):
+    for pod_set in (pod_set for pod_set in pod_sets if pod_set.count and nodes.are_known):
         chosen = [
-            state.flavor(each) for each in sorted(set(flavors.get(pod_set.name, {}).values()))
+            state.flavor(flavor_name)
+            for flavor_name in sorted(set(flavors.get(pod_set.name, {}).values()))
         ]
         # Kueue gives a pod the node labels and tolerations of all its flavors.
         together = ResourceFlavor(
             "",
-            {key: value for each in chosen for key, value in each.node_labels.items()},
-            tolerations=tuple(it for each in chosen for it in each.tolerations),
+            {key: value for flavor in chosen for key, value in flavor.node_labels.items()},
+            tolerations=tuple(toleration for flavor in chosen for toleration in flavor.tolerations),
         )
-        where = f" on flavor {listed(each.name for each in chosen)}" if chosen else ""
+        where = f" on flavor {listed(flavor.name for flavor in chosen)}" if chosen else ""
         suitable = nodes.suiting(pod_set.spec, together)
         fault = (
             too_large(pod_set.per_pod, suitable)
@@ -155,9 +156,9 @@ def too_little_room(
 
 
 def users_in_words(resource: str, users: Mapping[Identity, int]) -> str:
-    ranked = sorted(users, key=lambda each: (-users[each], each))
+    ranked = sorted(users, key=lambda user: (-users[user], user))
     return listed(
-        (f"{each} ({readable_amount(resource, users[each])})" for each in ranked), _MOST_NAMED
+        (f"{job} ({readable_amount(resource, users[job])})" for job in ranked), _MOST_NAMED
     )
 
 
@@ -165,9 +166,9 @@ def users_of(
     taken: Mapping[Occupant, Counter[str]], resource: str, *, is_queued: bool
 ) -> dict[Identity, int]:
     return {
-        each.owner: amounts[resource]
-        for each, amounts in taken.items()
-        if each.is_queued == is_queued and amounts[resource]
+        occupant.owner: amounts[resource]
+        for occupant, amounts in taken.items()
+        if occupant.is_queued == is_queued and amounts[resource]
     }
 
 
@@ -179,5 +180,5 @@ def _lacking(requests: Mapping[str, int], rooms: Sequence[Mapping[str, int]]) ->
     )
     return min(
         lacks,
-        key=lambda each: (len(each), -sum(has / requests[name] for name, has in each.items())),
+        key=lambda room: (len(room), -sum(has / requests[name] for name, has in room.items())),
     )

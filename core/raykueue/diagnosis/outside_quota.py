@@ -45,15 +45,21 @@ class OutsideQuota(NamedTuple):
 
 def outside_quota(state: ClusterState, chains: Chains, work: Work) -> OutsideQuota | None:
     """Pods are counted and not weighed, as an injected sidecar is no way around quota."""
-    live = (each for each in work.clusters if not (is_suspended(each) or is_deleting(each)))
-    if not (clusters := [each for each in live if each.get("status") or chains.pods_of(each)]):
+    live = (
+        cluster for cluster in work.clusters if not (is_suspended(cluster) or is_deleting(cluster))
+    )
+    if not (
+        clusters := [
+            cluster for cluster in live if cluster.get("status") or chains.pods_of(cluster)
+        ]
+    ):
         return None
-    holding = [each for each in work.workloads if each.holds_quota]
+    holding = [workload for workload in work.workloads if workload.holds_quota]
     # An AppWrapper has its own names for pod sets.
     if (
         work.state == State.UNKNOWN
         or work.is_remote
-        or any(each.owner.kind not in KINDS for each in holding)
+        or any(workload.owner.kind not in KINDS for workload in holding)
     ):
         return None
     by_owner: dict[tuple[str, ...], Counter[str]] = {}
@@ -66,7 +72,7 @@ def outside_quota(state: ClusterState, chains: Chains, work: Work) -> OutsideQuo
     current = current_cluster(work.obj, clusters)
     amounts = Counter[str]()
     over = []
-    for cluster in sorted(clusters, key=lambda each: each is not current):
+    for cluster in sorted(clusters, key=lambda cluster: cluster is not current):
         running = _running(chains, cluster)
         excess = running - charged
         charged = charged - running

@@ -38,7 +38,7 @@ class Risk(NamedTuple):
 
 
 def victims_in_words(victims: Iterable[Victim]) -> str:
-    return listed(f"{each.workload.owner} ({REASONS[each.reason]})" for each in victims)
+    return listed(f"{victim.workload.owner} ({REASONS[victim.reason]})" for victim in victims)
 
 
 def why_not_preempt(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstacle) -> str | None:
@@ -97,15 +97,15 @@ def _threats(forecaster: Forecaster, info: WorkloadInfo) -> tuple[list[Workload]
     simulation, root = forecaster.simulation, info.queue.root
     events = forecaster.outlook(root).simulation.log.involving(info.workload)
     will = [
-        each.by
-        for each in events
-        if each.type == EventType.PREEMPTED and each.workload is info.workload and each.by
+        event.by
+        for event in events
+        if event.type == EventType.PREEMPTED and event.workload is info.workload and event.by
     ]
     could = (
-        each.workload
-        for each in simulation.workloads.waiting_under(root)
-        if policy_allows(each, info)
-        and any(target.victim is info for target in simulation.assignments.alone(each).targets)
+        waiting.workload
+        for waiting in simulation.workloads.waiting_under(root)
+        if policy_allows(waiting, info)
+        and any(target.victim is info for target in simulation.assignments.alone(waiting).targets)
     )
     return list(dict.fromkeys(will)), [] if will else list(could)
 
@@ -119,7 +119,7 @@ def _borrowing(
     for (flavor, resource), size in borrowed.items():
         by_flavor.setdefault(flavor, {})[resource] = size
     amounts = ", and ".join(
-        f"{readable_amounts(it)} of flavor {name}" for name, it in by_flavor.items()
+        f"{readable_amounts(amounts)} of flavor {name}" for name, amounts in by_flavor.items()
     )
     yield f"It runs on borrowed quota: ClusterQueue {info.queue.name} borrows {amounts}."
     if not takers:
@@ -139,13 +139,13 @@ def _holders(
 ) -> list[WorkloadInfo]:
     """With no resource named, as when nodes are full, all that run on the flavor."""
     return [
-        each
+        info
         for queue in queues
-        for each in snapshot.holders_in(queue)
-        if each.admission
+        for info in snapshot.holders_in(queue)
+        if info.admission
         and any(
             size and held.flavor == key.flavor and key.resource in ("", held.resource)
-            for held, size in each.admission.usage.items()
+            for held, size in info.admission.usage.items()
         )
     ]
 
@@ -157,7 +157,7 @@ def _in_own_queue(snapshot: Snapshot, info: WorkloadInfo, key: FlavorResource) -
         return f"Nothing in ClusterQueue {queue.name} holds what it lacks."
     if queue.spec.preemption.within_cluster_queue == NEVER:
         return f"ClusterQueue {queue.name} does not preempt its own work (withinClusterQueue)."
-    if not any(policy_allows(info, each) for each in holders):
+    if not any(policy_allows(info, holder) for holder in holders):
         return f"Nothing in its way in ClusterQueue {queue.name} has a lower priority than it."
     return f"What ranks lower in ClusterQueue {queue.name} would not make enough room."
 
@@ -168,12 +168,12 @@ def _in_cohort(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstacle) -
     if not queue.parent:
         return ""
     borrowers = (
-        each
-        for each in queue.root.queues
-        if each is not queue
+        other
+        for other in queue.root.queues
+        if other is not queue
         and any(
-            each.borrowed(held)
-            for held in each.usage
+            other.borrowed(held)
+            for held in other.usage
             if held.flavor == key.flavor and key.resource in ("", held.resource)
         )
     )
@@ -181,7 +181,7 @@ def _in_cohort(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstacle) -
         return "No other queue borrows what it lacks, and work within its own quota is safe."
     if queue.spec.preemption.reclaim_within_cohort == NEVER:
         return "It may not take quota back from queues that borrow (reclaimWithinCohort)."
-    if not any(policy_allows(info, each) for each in holders):
+    if not any(policy_allows(info, holder) for holder in holders):
         return f"No work on borrowed quota has a priority lower than {info.priority}."
     wanted = (obstacle.shortfall.requested or 0) if obstacle.shortfall else 0
     if queue.usage.get(key, 0) + wanted <= queue.quota(key).nominal:

@@ -86,20 +86,22 @@ def _with_forecast(
     obstacle = forecast.obstacle
     is_seen = snapshot.sees_work_under(info.queue.root)
     if obstacle and obstacle.cause == found.cause:
-        tried = (each for each in forecast.by_flavor if each.flavor)
-        answer = answer._replace(by_flavor=[(each, on_flavor(snapshot, each)) for each in tried])
+        tried = (obstacle for obstacle in forecast.by_flavor if obstacle.flavor)
+        answer = answer._replace(
+            by_flavor=[(obstacle, on_flavor(snapshot, obstacle)) for obstacle in tried]
+        )
     if not found.cause or found.cause.verdict != Verdict.WAIT:
         return answer
     notes = list(assumptions(snapshot, info, forecast))
     if answer.diagnosis.reported_at:
         # The monitor sees what these would say is hidden.
-        notes = [each for each in notes if not each.startswith(QUOTA_ALONE)]
-    elif not (is_seen or any(each.startswith(QUOTA_ALONE) for each in notes)):
+        notes = [note for note in notes if not note.startswith(QUOTA_ALONE)]
+    elif not (is_seen or any(note.startswith(QUOTA_ALONE) for note in notes)):
         notes.append(QUOTA_ALONE)
     if obstacle and obstacle.pod_set and not obstacle.on_empty_nodes:
         ending = must_end(snapshot, info, obstacle) if is_seen and not obstacle.blocker else []
         answer = answer._replace(
-            must_end=[each.workload.owner for each in ending],
+            must_end=[info.workload.owner for info in ending],
             cannot_preempt=None
             if obstacle.blocker
             else why_not_preempt(forecaster, info, obstacle),
@@ -113,14 +115,16 @@ def _holders(diagnoser: Diagnoser, diagnosis: Diagnosis) -> list[tuple[Workload,
     if not (own and diagnosis.explanation and (shortfall := diagnosis.explanation.shortfall)):
         return []
     node = diagnoser.forecaster.snapshot.queues.get(own)
-    queues = {each.name for each in node.root.queues} if node else {own}
+    queues = {queue.name for queue in node.root.queues} if node else {own}
     holders = [
-        (each, amount)
-        for each in diagnoser.state.workloads
-        if each.holds_quota and each.admitting_queue in queues
-        if (amount := each.usage[FlavorResource(shortfall.flavor, shortfall.resource)])
+        (workload, amount)
+        for workload in diagnoser.state.workloads
+        if workload.holds_quota and workload.admitting_queue in queues
+        if (amount := workload.usage[FlavorResource(shortfall.flavor, shortfall.resource)])
     ]
-    return sorted(holders, key=lambda it: (it[0].admitting_queue != own, -it[1], it[0].owner))
+    return sorted(
+        holders, key=lambda entry: (entry[0].admitting_queue != own, -entry[1], entry[0].owner)
+    )
 
 
 def _sentences(diagnoser: Diagnoser, diagnosis: Diagnosis, risk: Risk | None) -> Iterator[str]:

@@ -25,4 +25,4 @@ def examine(
             symptoms = list(check.examine(state)) or [Symptom("ok", check.all_clear)]
         except RaykueueError as error:
             symptoms = [Symptom("warning", f"not checked: {error}", NEEDS_RIGHTS)]
-        yield from ((check.name, each) for each in symptoms)
+        yield from ((check.name, symptom) for symptom in symptoms)

@@ -55,7 +55,7 @@ def _fair_sharing(state: ClusterState) -> Iterator[Symptom]:
     state.require(resources.CLUSTER_QUEUES)
     members = [*state.cohorts.values(), *state.cluster_queues.values()]
     # The webhook writes 1 everywhere, so only another weight shows that someone meant it.
-    weighted = [each.name for each in members if each.weight_nanos != NANO]
+    weighted = [member.name for member in members if member.weight_nanos != NANO]
     if weighted and not config.fair_sharing:
         message = f"Fair sharing is off, so the weights of {listed(weighted)} have no effect."
         yield Symptom("warning", message, state.kueue.edit_config)

@@ -72,9 +72,9 @@ class Lints:
                 continue
             self._hints_left -= 1
             # Each hint looks at every name, and an input can lack thousands.
-            names = [each for _, each in known] if self._hints_left > 0 else []
+            names = [known_name for _, known_name in known] if self._hints_left > 0 else []
             meant = nearest(name, names) or next(
-                (it for it in names if name in it or it in name), None
+                (other for other in names if name in other or other in name), None
             )
             hint = f'; did you mean "{meant}"?' if meant else ""
             is_sure = not state.is_offline or bool(meant and meant not in self._used[resource])
@@ -96,7 +96,7 @@ class Lints:
     def _borrowers(self, root: ResourceNode) -> Counter[FlavorResource]:
         """How many queues of a tree could use more of each than their own."""
         if root not in self._listed:
-            quotas = (each for queue in root.queues for each in queue.spec.quotas.items())
+            quotas = (entry for queue in root.queues for entry in queue.spec.quotas.items())
             self._listed[root] = Counter(key for key, quota in quotas if quota.borrowing_limit != 0)
         return self._listed[root]
 
@@ -105,7 +105,7 @@ class Lints:
         if doubled := [
             key
             for key, size in own.items()
-            if size == sum(it.subtree.get(key, 0) for it in node.children)
+            if size == sum(child.subtree.get(key, 0) for child in node.children)
         ]:
             key = doubled[-1]
             message = (
@@ -127,7 +127,10 @@ class Lints:
         quotas = queue.spec.quotas
         reachable = {key.resource for key in quotas if queue.maximum[key]}
         shared = {
-            key for node in queue.lineage() for key, it in node.spec.quotas.items() if it.nominal
+            key
+            for node in queue.lineage()
+            for key, resource_quota in node.spec.quotas.items()
+            if resource_quota.nominal
         }
         unlisted = [
             (key, size)
@@ -162,10 +165,10 @@ def _references(obj: Obj) -> Iterator[tuple[Resource, FieldPath]]:
     elif resources.FLAVORS.holds(obj):
         yield resources.TOPOLOGIES, ("spec", "topologyName")
     elif is_cohort_member(obj):
-        yield from ((resources.FLAVORS, (*each, "name")) for each in flavor_paths(obj))
+        yield from ((resources.FLAVORS, (*path, "name")) for path in flavor_paths(obj))
         checks = paths_in(obj, ("spec", "admissionChecksStrategy", "admissionChecks"))
         for path in (
-            *((*each, "name") for each in checks),
+            *((*path, "name") for path in checks),
             *paths_in(obj, ("spec", "admissionChecks")),
         ):
             yield resources.ADMISSION_CHECKS, path
@@ -184,7 +187,7 @@ def _quota_leaks(state: ClusterState, obj: Obj) -> Iterator[Fault]:
     job = ray_kind(obj).job
     if job and (ttl := int_at(obj, *job, "ttlSecondsAfterFinished")) > LONGEST_GPU_TTL:
         pod_sets = state.charge(namespace_of(obj), templates_of(obj, state.kueue.features))
-        if held := gpus(total_usage(each.usage for each in pod_sets)):
+        if held := gpus(total_usage(pod_set.usage for pod_set in pod_sets)):
             message = (
                 f"Kueue gives the quota back when the job ends, and its cluster keeps "
                 f"{counted(held, 'GPU')} for {ttl} seconds more, outside quota; lower it"

@@ -40,8 +40,8 @@ def require_config(state: ClusterState) -> KueueConfig:
 
 def unread(state: ClusterState, kinds: Sequence[Resource]) -> Iterator[Symptom]:
     """For a check that can do part of its work."""
-    if hidden := [each for each in kinds if not state.sees(each)]:
-        names = listed(each.full_name for each in hidden)
+    if hidden := [resource for resource in kinds if not state.sees(resource)]:
+        names = listed(resource.full_name for resource in hidden)
         reason = state.hidden(hidden[0])
         yield Symptom("warning", f"not checked: {names} ({reason})", NEEDS_RIGHTS)
 

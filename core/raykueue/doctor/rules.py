@@ -57,10 +57,12 @@ def _setups(state: ClusterState) -> Iterator[Symptom]:
         resources.FLAVORS,
     )
     objects = [
-        obj for each in (*queues, resources.RAY_CRON_JOBS) for obj in state.objects(each).values()
+        obj
+        for resource in (*queues, resources.RAY_CRON_JOBS)
+        for obj in state.objects(resource).values()
     ]
     objects += (
-        each.obj for each in joined_work(state, None) if each.queue and each.state not in ENDED
+        work.obj for work in joined_work(state, None) if work.queue and work.state not in ENDED
     )
     for obj in objects:
         try:

@@ -46,10 +46,10 @@ def _ours(state: ClusterState, resource: Resource) -> list[Obj]:
     """By their hooks too, so that one which was renamed is still found."""
     state.require(resource)
     return [
-        each
-        for each in state.objects(resource).values()
-        if name_of(each) == CONFIGURATIONS[resource]
-        or text_at(each, "webhooks", 0, "name").endswith(".raykueue.io")
+        configuration
+        for configuration in state.objects(resource).values()
+        if name_of(configuration) == CONFIGURATIONS[resource]
+        or text_at(configuration, "webhooks", 0, "name").endswith(".raykueue.io")
     ]
 
 
@@ -113,7 +113,9 @@ def _namespaces(state: ClusterState) -> Iterator[Symptom]:
 
 def _ca(state: ClusterState) -> Iterator[Symptom]:
     _mutator(state)
-    for configuration in (each for kind in CONFIGURATIONS for each in _ours(state, kind)):
+    for configuration in (
+        configuration for kind in CONFIGURATIONS for configuration in _ours(state, kind)
+    ):
         name = name_of(configuration)
         hooks = list_at(configuration, "webhooks")
         for end in {_trusted_until(hook, state.taken_at) for hook in hooks}:
@@ -131,8 +133,8 @@ def _trusted_until(hook: Obj, now: datetime) -> datetime | None:
         bundle = x509.load_pem_x509_certificates(pem)
     except ValueError:
         return None
-    started = (each for each in bundle if each.not_valid_before_utc <= now)
-    return max((each.not_valid_after_utc for each in started), default=None)
+    started = (certificate for certificate in bundle if certificate.not_valid_before_utc <= now)
+    return max((certificate.not_valid_after_utc for certificate in started), default=None)
 
 
 def _dry_run(state: ClusterState, answer: Obj | ApiError | None) -> Iterator[Symptom]:

@@ -39,19 +39,19 @@ def _outside_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Sympto
 
 def _wasted_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom]:
     state.require(resources.WORKLOADS)
-    for each in state.workloads:
-        since = each.reserved_at or each.deleted_at
+    for workload in state.workloads:
+        since = workload.reserved_at or workload.deleted_at
         if (
-            each.holds_quota
+            workload.holds_quota
             and diagnoser.patience.is_spent(since)
-            and (found := diagnoser.why_stuck(each))
+            and (found := diagnoser.why_stuck(workload))
         ):
             is_stopping = found.cause in (Cause.BEING_DELETED, Cause.BEING_EVICTED)
             message = (
-                f"{each.owner} has held quota for {age(since, state.taken_at)} without "
+                f"{workload.owner} has held quota for {age(since, state.taken_at)} without "
                 f"{'stopping' if is_stopping else 'starting'} ({found.cause}): {found.message}"
             )
-            yield Symptom("warning", message, why_step(each))
+            yield Symptom("warning", message, why_step(workload))
 
 
 def _nodes(state: ClusterState) -> Iterator[Symptom]:
@@ -68,14 +68,14 @@ def _nodes(state: ClusterState) -> Iterator[Symptom]:
         for flavor in queue.spec.flavors
         if snapshot.nodes_come_later(queue, [flavor])
     }
-    for each in flavor_capacities(state, nodes):
-        if each.shortage and each.flavor.name not in elsewhere:
+    for capacity in flavor_capacities(state, nodes):
+        if capacity.shortage and capacity.flavor.name not in elsewhere:
             message = (
-                f"{each.shortage} Unless an autoscaler adds nodes, admitted work can be left with "
+                f"{capacity.shortage} Unless an autoscaler adds nodes, admitted work can be left with "
                 "none."
             )
             yield Symptom(
-                "warning", message, ("raykueue", "capacity", "--flavor", each.flavor.name)
+                "warning", message, ("raykueue", "capacity", "--flavor", capacity.flavor.name)
             )
 
 

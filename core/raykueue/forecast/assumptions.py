@@ -37,7 +37,7 @@ def assumptions(snapshot: Snapshot, info: WorkloadInfo | None, forecast: Forecas
         )
     if gates := features.unmodelled_gates:
         yield f"Kueue's feature gate {listed(gates)} is set, and is not modelled."
-    if any(each.spec.get("resourceClaims") for each in info.pod_sets):
+    if any(pod_set.spec.get("resourceClaims") for pod_set in info.pod_sets):
         yield "Its pods claim devices through DRA, which is not modelled."
     used = sorted({flavor for chosen in forecast.flavors.values() for flavor in chosen.values()})
     if MULTIKUEUE in snapshot.check_controllers(queue, used):
@@ -63,6 +63,6 @@ def _of_topology(snapshot: Snapshot, info: WorkloadInfo, flavor: ResourceFlavor)
 def has_hidden_rivals(snapshot: Snapshot, queue: QueueNode) -> bool:
     """Whether work that we cannot see may be served first, or may hold idle quota back."""
     return not snapshot.sees_work_under(queue.root) and any(
-        each.spec.pending and (each.spec.strict_fifo or each is not queue)
-        for each in queue.root.queues
+        other.spec.pending and (other.spec.strict_fifo or other is not queue)
+        for other in queue.root.queues
     )

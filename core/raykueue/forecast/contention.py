@@ -93,11 +93,11 @@ def reclaimers(snapshot: Snapshot, info: WorkloadInfo) -> Iterator[QueueNode]:
 def _apart(node: ResourceNode, other: ResourceNode) -> list[ResourceNode]:
     """It and its ancestors, below the Cohort that the two have in common."""
     shared = set(other.lineage())
-    return [each for each in node.lineage() if each not in shared]
+    return [ancestor for ancestor in node.lineage() if ancestor not in shared]
 
 
 def _lends(nodes: Sequence[ResourceNode], key: FlavorResource) -> bool:
-    return any(each.usage.get(key, 0) < each.subtree.get(key, 0) for each in nodes)
+    return any(node.usage.get(key, 0) < node.subtree.get(key, 0) for node in nodes)
 
 
 def _holders_of_its_flavors(snapshot: Snapshot, info: WorkloadInfo) -> Iterator[WorkloadInfo]:

@@ -14,8 +14,8 @@ class PendingOrder:
         self._lines: dict[str, list[Workload]] = {}
         self._places: dict[Workload, int] = {}
         self._is_known: dict[str, bool] = {}
-        pending = (each for each in state.workloads if each.state == State.QUEUED)
-        for workload in sorted(pending, key=lambda each: queue_order(state, each)):
+        pending = (workload for workload in state.workloads if workload.state == State.QUEUED)
+        for workload in sorted(pending, key=lambda waiting: queue_order(state, waiting)):
             queue = state.local_queues.get((workload.namespace, workload.queue))
             if queue and not (queue.stopped or workload.on_hold or is_gated(state, workload)):
                 line = self._lines.setdefault(queue.cluster_queue, [])

@@ -59,7 +59,7 @@ class QueueTotals(Struct):
 
     @property
     def waits(self) -> list[float]:
-        return sorted(each.waited for each in self.jobs if each.started_at is not None)
+        return sorted(job.waited for job in self.jobs if job.started_at is not None)
 
     @property
     def mean_wait(self) -> float | None:
@@ -72,7 +72,7 @@ class QueueTotals(Struct):
 
     @property
     def never_started(self) -> list[ReplayedJob]:
-        return [each for each in self.jobs if each.started_at is None]
+        return [job for job in self.jobs if job.started_at is None]
 
     def note_usage(self, now: float, queue: QueueNode) -> None:
         if self.usage:
@@ -164,7 +164,7 @@ def _replayed_jobs(
 ) -> dict[Workload, ReplayedJob]:
     jobs = {}
     shapes = dict[object, Sequence[PodSet]]()
-    for number, row in enumerate(sorted(arrivals, key=lambda each: each.submit)):
+    for number, row in enumerate(sorted(arrivals, key=lambda job: job.submit)):
         local = state.local_queues.get((row.namespace, row.queue))
         queue = local.cluster_queue if local else ""
         shape = row.namespace, queue, row.workers, row.gpu, row.cpu, row.memory, row.flavor
@@ -192,7 +192,7 @@ def _pod_set(state: ClusterState, row: TracedJob, queue: str) -> PodSet:
     covered = state.cluster_queues[queue].covered if queue in state.cluster_queues else frozenset()
     gpu = min(
         (name for name in covered if gpus({name: 1})),
-        key=lambda it: (it != _USUAL_GPU, it),
+        key=lambda resource_name: (resource_name != _USUAL_GPU, resource_name),
         default=_USUAL_GPU,
     )
     per_worker = {

@@ -37,9 +37,9 @@ class RunTimes:
         self._state = state
         # By ClusterQueue and kind. A RayCluster never finishes, and so has no history.
         self._history: dict[tuple[str, str], list[float]] = {}
-        for each in (it for it in state.workloads if it.finished):
-            if (seconds := ran_for(each, state.taken_at)) is not None:
-                self._history.setdefault(self._key(each), []).append(seconds)
+        for workload in (workload for workload in state.workloads if workload.finished):
+            if (seconds := ran_for(workload, state.taken_at)) is not None:
+                self._history.setdefault(self._key(workload), []).append(seconds)
         for times in self._history.values():
             times.sort()
         self._sums = {key: [0, *accumulate(times)] for key, times in self._history.items()}

@@ -49,7 +49,9 @@ class Timeline:
                 arrival = next(coming, None)
             simulation.settle(keeps_false_starts=True)
             events = simulation.log.take()
-            for workload in dict.fromkeys(each.workload for each in events if each.type in STARTS):
+            for workload in dict.fromkeys(
+                event.workload for event in events if event.type in STARTS
+            ):
                 self._plan_end(workload, now, 0)
             yield now, ended + events
             now = min(

@@ -45,28 +45,28 @@ def traced_jobs(
 ) -> Iterator[tuple[Workload, TracedJob | None]]:
     """With times as seconds since 1970. None for work of whose length nothing can be said."""
     times = RunTimes(state)
-    for each in workloads:
-        began = each.admitted_at
+    for workload in workloads:
+        began = workload.admitted_at
         elapsed = max(0, (state.taken_at - began).total_seconds()) if began else 0
-        if each.state in ENDED:
-            if (duration := ran_for(each, state.taken_at)) is None:
+        if workload.state in ENDED:
+            if (duration := ran_for(workload, state.taken_at)) is None:
                 continue
-        elif (left := times.likely(each, elapsed)) is not None or began:
+        elif (left := times.likely(workload, elapsed)) is not None or began:
             duration = elapsed + max(0, left or 0)
         else:
-            yield each, None
+            yield workload, None
             continue
-        yield each, traced_job(state, each, duration)
+        yield workload, traced_job(state, workload, duration)
 
 
 def traced_job(state: ClusterState, workload: Workload, duration: float) -> TracedJob:
     """Work whose pods differ becomes one worker that asks for all of them together."""
-    pod_sets = [each for each in state.pod_sets(workload) if each.count]
-    held = [each.usage for each in workload.assignments.values()]
-    total = total_usage(held or [each.usage for each in pod_sets])
+    pod_sets = [pod_set for pod_set in state.pod_sets(workload) if pod_set.count]
+    held = [assignment.usage for assignment in workload.assignments.values()]
+    total = total_usage(held or [pod_set.usage for pod_set in pod_sets])
     amounts = gpus(total), total.get("cpu", 0), total.get("memory", 0)
     workers = pod_sets[0].count if len(pod_sets) == 1 else 1
-    workers = 1 if any(each % workers for each in amounts) else workers
+    workers = 1 if any(amount % workers for amount in amounts) else workers
     return TracedJob(
         workload.owner.name,
         workload.namespace,
@@ -87,18 +87,18 @@ def _only_flavor(state: ClusterState, workload: Workload, pod_sets: Sequence[Pod
     queue = state.cluster_queues.get(state.cluster_queue_name(workload))
     if not (queue and pod_sets):
         return ""
-    main = max(pod_sets, key=lambda each: (gpus(each.usage), each.usage.get("cpu", 0)))
+    main = max(pod_sets, key=lambda pod_set: (gpus(pod_set.usage), pod_set.usage.get("cpu", 0)))
     resource = max(main.usage, key=lambda name: gpus({name: main.usage[name]}), default="")
     offered = [
-        state.flavor(it)
+        state.flavor(flavor_name)
         for group in queue.groups
         if resource in group.resources
-        for it in group.flavors
+        for flavor_name in group.flavors
     ]
     usable = [
-        it.name
-        for it in offered
-        if matches_affinity(main.spec, it) and not untolerated_taint(main.spec, it)
+        flavor.name
+        for flavor in offered
+        if matches_affinity(main.spec, flavor) and not untolerated_taint(main.spec, flavor)
     ]
     given = workload.assignments.get(main.name)
     chosen = (given and given.flavors.get(resource)) or next(iter(usable), "")

@@ -133,11 +133,11 @@ class Trial(Forecaster):
             return
         before = replace(after, proposed=(), removed=())
         local = {
-            each.cluster_queue
+            local_queue.cluster_queue
             for key in before.local_queues.keys() | after.local_queues.keys()
             if before.local_queues.get(key) != after.local_queues.get(key)
-            for each in (before.local_queues.get(key), after.local_queues.get(key))
-            if each
+            for local_queue in (before.local_queues.get(key), after.local_queues.get(key))
+            if local_queue
         }
         flavors = {name for name in after.flavors if before.flavor(name) != after.flavor(name)}
         flavors |= after.flavors.keys() - before.flavors.keys()
@@ -157,10 +157,10 @@ def _outline(pod_sets: Sequence[PodSet]) -> list[object]:
     """A change to any of this has Kueue make a new Workload."""
     return [
         (
-            each.name,
-            each.count,
-            {name: size for name, size in each.usage.items() if size},
-            [text_at(container, "image") for container in list_at(each.spec, "containers")],
+            pod_set.name,
+            pod_set.count,
+            {name: size for name, size in pod_set.usage.items() if size},
+            [text_at(container, "image") for container in list_at(pod_set.spec, "containers")],
         )
-        for each in pod_sets
+        for pod_set in pod_sets
     ]

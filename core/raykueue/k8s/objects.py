@@ -181,7 +181,9 @@ def read_condition(obj: Obj, kind: str, status: str = "True") -> Condition | Non
 
 def true_conditions(obj: Obj) -> dict[str, Condition]:
     every = list_at(obj, "status", "conditions")
-    return {text_at(it, "type"): _typed(it) for it in every if dig(it, "status") == "True"}
+    return {
+        text_at(entry, "type"): _typed(entry) for entry in every if dig(entry, "status") == "True"
+    }
 
 
 def _typed(found: Obj) -> Condition:

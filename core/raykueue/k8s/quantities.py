@@ -96,7 +96,9 @@ def amount_at(obj: Obj, path: FieldPath, resource: str) -> int | None:
 
 
 def amounts_at(obj: Obj, *path: str | int) -> dict[str, int]:
-    return {name: to_amount(name, each) for name, each in resource_list_at(obj, *path).items()}
+    return {
+        name: to_amount(name, quantity) for name, quantity in resource_list_at(obj, *path).items()
+    }
 
 
 def to_amount(resource: str, nanos: int) -> int:

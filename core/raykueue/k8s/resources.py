@@ -93,4 +93,4 @@ ROUTES = Resource("Route", "route.openshift.io", "routes")
 HTTP_ROUTES = Resource("HTTPRoute", "gateway.networking.k8s.io", "httproutes", ("v1", "v1beta1"))
 GATEWAYS = Resource("Gateway", "gateway.networking.k8s.io", "gateways", ("v1", "v1beta1"))
 
-EVERY = tuple(each for each in list(globals().values()) if isinstance(each, Resource))
+EVERY = tuple(resource for resource in list(globals().values()) if isinstance(resource, Resource))

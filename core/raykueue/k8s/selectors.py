@@ -84,7 +84,10 @@ def selects(selector: Obj, labels: Mapping[str, Any]) -> bool:
 
 def namespace_labels_suffice(selector: Obj) -> bool:
     """Whether a namespace's name alone decides the selector."""
-    return all(text_at(each, "key") == NAMESPACE_NAME_LABEL for each in requirements_of(selector))
+    return all(
+        text_at(requirement, "key") == NAMESPACE_NAME_LABEL
+        for requirement in requirements_of(selector)
+    )
 
 
 def meets(requirement: Any, labels: Mapping[str, Any]) -> bool:

@@ -90,7 +90,9 @@ class ClusterQueue(CohortMember, frozen=True, kw_only=True, dict=True):
 
     def checks_on(self, flavors: Collection[str]) -> list[str]:
         checks = self.admission_checks.items()
-        return [name for name, only in checks if not only or any(each in flavors for each in only)]
+        return [
+            name for name, only in checks if not only or any(flavor in flavors for flavor in only)
+        ]
 
 
 def read_cluster_queue(obj: Obj) -> ClusterQueue:
@@ -147,4 +149,4 @@ def _read_checks(spec: Obj) -> dict[str, tuple[str, ...]]:
 
 
 def _policy(preemption: Obj, *path: str) -> Policy:
-    return next((each for each in Policy if each == text_at(preemption, *path)), NEVER)
+    return next((policy for policy in Policy if policy == text_at(preemption, *path)), NEVER)

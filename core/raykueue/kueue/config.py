@@ -72,12 +72,12 @@ def read_config(config_map: Obj) -> KueueConfig | None:
     try:
         raw = yaml.load(text_at(config_map, "data", CONFIG_KEY), yaml.CSafeLoader)
         transformations = {
-            text_at(each, "input"): Transformation(
-                resource_list_at(each, "outputs"),
-                replaces_input=dig(each, "strategy") == "Replace",
-                multiply_by=text_at(each, "multiplyBy"),
+            text_at(entry, "input"): Transformation(
+                resource_list_at(entry, "outputs"),
+                replaces_input=dig(entry, "strategy") == "Replace",
+                multiply_by=text_at(entry, "multiplyBy"),
             )
-            for each in list_at(raw, "resources", "transformations")
+            for entry in list_at(raw, "resources", "transformations")
         }
     except (yaml.YAMLError, BadQuantity, ValueError):
         return None

@@ -63,7 +63,7 @@ class Feature(Enum):
 
     def __init__(self, gate: str, releases: str) -> None:
         self.gate = gate
-        self.since = [Release(*map(int, each.split(".")[1:])) for each in releases.split()]
+        self.since = [Release(*map(int, release.split(".")[1:])) for release in releases.split()]
 
     def is_default_in(self, release: Release) -> bool:
         backported = (release >= first for first in self.since if first.minor == release.minor)
@@ -109,13 +109,15 @@ class Features(Struct, frozen=True, dict=True):
     @cached_property
     def _on(self) -> set[str]:
         return {
-            it.gate for it in Feature if self.gates.get(it.gate, it.is_default_in(self.release))
+            feature.gate
+            for feature in Feature
+            if self.gates.get(feature.gate, feature.is_default_in(self.release))
         }
 
     @property
     def unmodelled_gates(self) -> list[str]:
         """Those that are set and could change who starts, any that we do not know included."""
-        modelled = {each.gate for each in Feature}
+        modelled = {feature.gate for feature in Feature}
         return [
             gate
             for gate, on in self.gates.items()

@@ -152,8 +152,11 @@ def read_template(obj: Obj, path: FieldPath, name: str, count: int) -> Template:
         spec,
         containers=[read_container(obj, (*at, "containers", n)) for n in containers],
         init_containers=[
-            (read_container(obj, (*at, "initContainers", n)), dig(it, "restartPolicy") == "Always")
-            for n, it in starters
+            (
+                read_container(obj, (*at, "initContainers", n)),
+                dig(starter, "restartPolicy") == "Always",
+            )
+            for n, starter in starters
         ],
         pod_level=read_container(obj, at, "pod") if spec.get("resources") else None,
         overhead=resource_list_at(obj, *at, "overhead") if "overhead" in spec else None,
@@ -163,11 +166,13 @@ def read_template(obj: Obj, path: FieldPath, name: str, count: int) -> Template:
 
 def charge(template: Template, pricing: Pricing) -> PodSet:
     bounds = pricing.container_bounds
-    containers = [_defaulted(each, bounds) for each in template.containers]
-    starters = [(_defaulted(each, bounds), stays) for each, stays in template.init_containers]
+    containers = [_defaulted(container, bounds) for container in template.containers]
+    starters = [
+        (_defaulted(container, bounds), stays) for container, stays in template.init_containers
+    ]
     pod = _aggregate(containers, starters)
-    parts = [(each.name, each.requests) for each in containers]
-    parts += [(f"{each.name} (init)", each.requests) for each, _ in starters]
+    parts = [(container.name, container.requests) for container in containers]
+    parts += [(f"{container.name} (init)", container.requests) for container, _ in starters]
     if template.pod_level:
         requests = _defaulted(template.pod_level, pricing.pod_bounds).requests
         pod |= {name: size for name, size in requests.items() if _allowed_at_pod_level(name)}
@@ -176,8 +181,8 @@ def charge(template: Template, pricing: Pricing) -> PodSet:
     if overhead := template.overhead or pricing.runtime_overheads.get(runtime_class):
         pod = total_usage([pod, overhead])
         parts.append(("(overhead)", overhead))
-    every = containers + [each for each, _ in starters]
-    faults = [fault for each in every for fault in _container_faults(each, bounds)]
+    every = containers + [container for container, _ in starters]
+    faults = [fault for container in every for fault in _container_faults(container, bounds)]
     faults += _outside(pricing.pod_bounds, "the pod", pod, pod)
     per_pod = _amounts(pod)
     configured = _as_configured(pod, pricing.config)
@@ -247,7 +252,7 @@ def _aggregate(
         peak = larger_of(peak, while_starting)
         if stays:
             sidecars = while_starting
-    running = total_usage([sidecars, *[each.requests for each in containers]])
+    running = total_usage([sidecars, *[container.requests for container in containers]])
     return larger_of(running, peak) if peak else running
 
 

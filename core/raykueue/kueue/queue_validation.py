@@ -37,11 +37,13 @@ def validate_queue(obj: Obj, old: Obj, kueue: Features) -> Iterator[Fault]:
 
 
 def flavor_paths(obj: Obj) -> list[FieldPath]:
-    return [each for group in paths_in(obj, _GROUPS) for each in paths_in(obj, (*group, "flavors"))]
+    return [
+        entry for group in paths_in(obj, _GROUPS) for entry in paths_in(obj, (*group, "flavors"))
+    ]
 
 
 def _flavor_names(obj: Obj) -> set[str]:
-    return {text_at(obj, *each, "name") for each in flavor_paths(obj)}
+    return {text_at(obj, *path, "name") for path in flavor_paths(obj)}
 
 
 def _immutable_fields(old: Obj) -> list[str]:
@@ -67,7 +69,7 @@ def _group_faults(obj: Obj) -> Iterator[Fault]:
                 yield Fault((*flavor, "name"), message)
             flavors.add(name)
             entries = list(paths_in(obj, (*flavor, "resources")))
-            if (given := [text_at(obj, *each, "name") for each in entries]) != names:
+            if (given := [text_at(obj, *entry, "name") for entry in entries]) != names:
                 message = (
                     f"it lists {listed(given)}, and must list {listed(names)}, in the order of "
                     "coveredResources"
@@ -94,10 +96,10 @@ def _quota_faults(obj: Obj, entry: FieldPath) -> Iterator[Fault]:
 def _size_faults(obj: Obj) -> Iterator[Fault]:
     groups = list_at(obj, *_GROUPS)
     for field in ("flavors", "coveredResources"):
-        if (total := sum(len(list_at(each, field)) for each in groups)) > _MOST_IN_A_QUEUE:
+        if (total := sum(len(list_at(group, field)) for group in groups)) > _MOST_IN_A_QUEUE:
             yield Fault(_GROUPS, f"it has {total} {field}, and may have {_MOST_IN_A_QUEUE}")
     for index, group in enumerate(groups):
-        total = sum(len(list_at(each, "resources")) for each in list_at(group, "flavors"))
+        total = sum(len(list_at(flavor, "resources")) for flavor in list_at(group, "flavors"))
         if total > _MOST_IN_A_GROUP:
             yield Fault(
                 (*_GROUPS, index), f"it has {total} quotas, and may have {_MOST_IN_A_GROUP}"
@@ -180,7 +182,7 @@ def _flavor_faults(obj: Obj) -> Iterator[Fault]:
 
 def _toleration_faults(toleration: Obj, at: FieldPath) -> Iterator[Fault]:
     key, operator, value, effect = (
-        text_at(toleration, each) for each in ("key", "operator", "value", "effect")
+        text_at(toleration, field) for field in ("key", "operator", "value", "effect")
     )
     if key:
         yield from key_faults((*at, "key"), key)

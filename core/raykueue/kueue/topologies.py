@@ -47,12 +47,12 @@ def _request(fields: Obj) -> TopologyRequest | None:
 def read_placement(assignment: Obj) -> Placement:
     """v1beta1 lists the domains, and v1beta2 packs them into slices."""
     placement = {
-        tuple(map(str, list_at(each, "values"))): int_at(each, "count")
-        for each in list_at(assignment, "domains")
+        tuple(map(str, list_at(domain, "values"))): int_at(domain, "count")
+        for domain in list_at(assignment, "domains")
     }
     for part in list_at(assignment, "slices"):
         counts = map_at(part, "podCounts")
-        levels = [list(_values(each)) for each in list_at(part, "valuesPerLevel")]
+        levels = [list(_values(level)) for level in list_at(part, "valuesPerLevel")]
         for n in range(max(map(len, levels), default=0)):
             domain = tuple(values[min(n, len(values) - 1)] for values in levels if values)
             placement[domain] = int_at(counts, "individual", n, default=int_at(counts, "universal"))

@@ -175,9 +175,9 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
     def unready_checks(self) -> list[CheckState]:
         checks = list_at(self._obj, "status", "admissionChecks")
         states = (
-            CheckState(*(text_at(each, key) for key in CheckState._fields)) for each in checks
+            CheckState(*(text_at(check, key) for key in CheckState._fields)) for check in checks
         )
-        return [each for each in states if each.state != "Ready"]
+        return [check_state for check_state in states if check_state.state != "Ready"]
 
     @property
     def preemptor_uids(self) -> tuple[str, str] | None:
@@ -203,7 +203,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         stats = list_at(self._obj, "status", "schedulingStats", "evictions")
         was_evicted = self.eviction or condition(self._obj, "Evicted", "False")
         retries = int_at(self._obj, "status", "requeueState", "count")
-        return sum(int_at(each, "count") for each in stats) or max(int(bool(was_evicted)), retries)
+        return sum(int_at(stat, "count") for stat in stats) or max(int(bool(was_evicted)), retries)
 
     @property
     def time_used(self) -> int:
@@ -233,10 +233,10 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
             list_at(self._obj, "status", "admission", "podSetAssignments"),
         )
         return {
-            text_at(each, "name"): int_at(each, "count")
+            text_at(entry, "name"): int_at(entry, "count")
             for part in parts
-            for each in part
-            if dig(each, "count") is not None
+            for entry in part
+            if dig(entry, "count") is not None
         }
 
     @property
@@ -256,7 +256,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
     def shapes(self) -> list[bytes]:
         """One for each pod set. They are equal where the templates are."""
         freed = dig(self._obj, "status", "reclaimablePods")
-        return [encode((each, freed)) for each in list_at(self._obj, "spec", "podSets")]
+        return [encode((pod_set, freed)) for pod_set in list_at(self._obj, "spec", "podSets")]
 
     def template(self, index: int) -> Template:
         pod_set = map_at(self._obj, "spec", "podSets", index)
@@ -303,7 +303,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
     def _assignments(self) -> dict[str, PodSetAssignment]:
         return {
             text_at(self._obj, *path, "name"): PodSetAssignment(
-                {name: str(each) for name, each in map_at(self._obj, *path, "flavors").items()},
+                {name: str(flavor) for name, flavor in map_at(self._obj, *path, "flavors").items()},
                 amounts_at(self._obj, *path, "resourceUsage"),
                 read_placement(map_at(self._obj, *path, "topologyAssignment")),
             )
@@ -368,6 +368,6 @@ def _state(obj: Obj, finished: Condition | None) -> State:
         return State.QUEUED
     if condition(obj, "Admitted"):
         return State.ADMITTED
-    checks = (dig(each, "state") for each in list_at(obj, "status", "admissionChecks"))
+    checks = (dig(check, "state") for check in list_at(obj, "status", "admissionChecks"))
     waits = any(state != "Ready" for state in checks) or condition(obj, "Admitted", "False")
     return State.RESERVED if waits or condition(obj, "QuotaReserved") else State.ADMITTED

@@ -24,7 +24,7 @@ _NOT_MODELLED = ("JobSet", "PyTorchJob")
 
 
 def components(wrapper: Obj) -> dict[FieldPath, Obj]:
-    paths = ((*each, "template") for each in paths_in(wrapper, ("spec", "components")))
+    paths = ((*component, "template") for component in paths_in(wrapper, ("spec", "components")))
     return {path: map_at(wrapper, *path) for path in paths}
 
 
@@ -33,8 +33,11 @@ def wrapper_templates(wrapper: Obj) -> list[Template]:
     for path, obj in components(wrapper).items():
         if declared := list_at(wrapper, *path[:-1], "podSets"):
             found += (
-                ((*path[:-1], *_steps(text_at(each, "path"))), int_at(each, "replicas", default=1))
-                for each in declared
+                (
+                    (*path[:-1], *_steps(text_at(pod_set, "path"))),
+                    int_at(pod_set, "replicas", default=1),
+                )
+                for pod_set in declared
             )
         elif kind_of(obj) in _NOT_MODELLED:
             return []

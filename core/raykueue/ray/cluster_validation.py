@@ -245,7 +245,7 @@ def _network_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
     for path in [(*at, "head"), (*at, "worker"), *own]:
         if open_side and list_at(obj, *path, open_side):
             yield Fault((*path, open_side), f"remove them; {mode} leaves that direction open")
-    names = {text_at(obj, *each, "groupName"): each for each in worker_paths(obj)}
+    names = {text_at(obj, *path, "groupName"): path for path in worker_paths(obj)}
     for name, group in names.items():
         if not DNS_1123_LABEL.fullmatch(name):
             message = "with a networkPolicy, use only lower-case letters, digits and dashes"
@@ -272,7 +272,7 @@ def _collector_faults(obj: Obj, history: FieldPath) -> Iterator[Fault]:
     for group in group_paths(obj):
         own += _named(obj, _ray_container(group)[:-1], ["ray-history-collector"])
     yield from _faults_at(own, _SET_BY_KUBERAY)
-    env = {text_at(each, "name"): each for each in list_at(obj, *at, "env")}
+    env = {text_at(variable, "name"): variable for variable in list_at(obj, *at, "env")}
     if not (backend := text_at(env, "STORAGE_BACKEND", "value").upper()):
         yield Fault((*at, "env"), "add STORAGE_BACKEND, with a literal value")
     login = text_at(env, "AZURE_STORAGE_AUTH_MODE", "value").strip().lower()

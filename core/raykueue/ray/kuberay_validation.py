@@ -163,9 +163,9 @@ def _is_yaml_map(text: str) -> bool:
     with suppress(yaml.YAMLError, ValueError):
         first = list(yaml.parse(text, yaml.CSafeLoader))[2:3]
         return all(
-            isinstance(each, yaml.MappingStartEvent)
-            or getattr(each, "value", None) in ("", "~", "null")
-            for each in first
+            isinstance(event, yaml.MappingStartEvent)
+            or getattr(event, "value", None) in ("", "~", "null")
+            for event in first
         )
     return False
 
@@ -176,7 +176,9 @@ def _deletion_faults(obj: Obj, job: FieldPath) -> Iterator[Fault]:
         return
     rules = list(paths_in(obj, (*at, "deletionRules")))
     endings = [
-        (*at, each) for each in ("onSuccess", "onFailure") if dig(obj, *at, each) is not None
+        (*at, outcome)
+        for outcome in ("onSuccess", "onFailure")
+        if dig(obj, *at, outcome) is not None
     ]
     shuts_down = dig(obj, *job, "shutdownAfterJobFinishes") is True
     yield from faults_where(
@@ -229,7 +231,7 @@ def _rule_faults(obj: Obj, rules: list[FieldPath]) -> Iterator[Fault]:
         else:
             times[key][policy] = int_at(when, "ttlSeconds"), (*path, "condition", "ttlSeconds")
     for by_policy in times.values():
-        for less, more in pairwise(each for each in _DELETIONS if each in by_policy):
+        for less, more in pairwise(deletion for deletion in _DELETIONS if deletion in by_policy):
             if by_policy[more][0] < by_policy[less][0]:
                 yield Fault(by_policy[more][1], f"{more} cannot come sooner than {less}")
 

@@ -75,7 +75,7 @@ def pod_path(obj: Obj) -> FieldPath:
 def has_proxy(obj: Obj) -> bool:
     containers = list_at(obj, *pod_path(obj), "containers")
     stamped = annotation(obj, NAME_ANNOTATION)
-    return bool(stamped) and any(dig(each, "name") == CONTAINER for each in containers)
+    return bool(stamped) and any(dig(container, "name") == CONTAINER for container in containers)
 
 
 def pod_label_paths(obj: Obj) -> list[FieldPath]:

@@ -39,7 +39,7 @@ def _is_schedule(text: str) -> bool:
     if len(fields) != len(_FIELDS):
         return bool(_NAMED.fullmatch(text))
     parts = zip(fields, _FIELDS, strict=True)
-    return all(_is_range(each, *kind) for field, kind in parts for each in field.split(",") if each)
+    return all(_is_range(span, *kind) for field, kind in parts for span in field.split(",") if span)
 
 
 def _is_range(text: str, least: int, most: int, names: str) -> bool:

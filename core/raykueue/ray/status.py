@@ -74,7 +74,7 @@ def current_cluster(obj: Obj, children: Sequence[Obj]) -> Obj | None:
     if kind_of(obj) == "RayCluster":
         return obj
     name = active_cluster_name(obj)
-    return next((each for each in children if name_of(each) == name), next(iter(children), None))
+    return next((child for child in children if name_of(child) == name), next(iter(children), None))
 
 
 def worker_counts(obj: Obj, children: Sequence[Obj] | None) -> tuple[int, int] | None:

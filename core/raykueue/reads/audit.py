@@ -16,12 +16,13 @@ from raykueue.views.dashboards import EXPOSING
 def audit_reads(state: ClusterState) -> Iterator[Read]:
     yield from (*needs.work(None), *needs.quota(state, None), *webhook_reads(state))
     yield from (*diagnosis_needs.chains(state, joined_work(state, None)), needs.NODES)
-    yield from (Read(each, quiet=True) for each in needs.NAMED_BY_QUEUES)
+    yield from (Read(resource, quiet=True) for resource in needs.NAMED_BY_QUEUES)
     yield from map(
         Read, (resources.RAY_CRON_JOBS, resources.NAMESPACES, *CONFIGURATIONS, *EXPOSING)
     )
     if work.must_find_operator(state):
         yield Read(resources.CLUSTER_ROLE_BINDINGS)
     yield from (
-        Read(each, discovery=True) for each in (resources.LOCAL_QUEUES, resources.RAY_CLUSTERS)
+        Read(resource, discovery=True)
+        for resource in (resources.LOCAL_QUEUES, resources.RAY_CLUSTERS)
     )

@@ -11,8 +11,10 @@ from raykueue.views.dashboards import CLUSTER_NAMESPACE_LABEL, EXPOSING
 
 
 def dashboard_reads(state: ClusterState, namespace: str) -> Iterator[Read]:
-    yield from (*needs.work(namespace), *(Read(each, namespace) for each in EXPOSING))
+    yield from (*needs.work(namespace), *(Read(resource, namespace) for resource in EXPOSING))
     # OpenShift AI keeps its HTTPRoutes in a namespace of its own.
     yield Read(resources.HTTP_ROUTES, labels=f"{CLUSTER_NAMESPACE_LABEL}={namespace}")
     for key in map(gateway_of, state.objects(resources.HTTP_ROUTES).values()):
-        yield from (Read(each, *key) for each in (resources.GATEWAYS, resources.ROUTES) if key[1])
+        yield from (
+            Read(resource, *key) for resource in (resources.GATEWAYS, resources.ROUTES) if key[1]
+        )

@@ -31,9 +31,13 @@ Choice = Callable[[list[Work]], list[Work]]
 def diagnosis(state: ClusterState, scope: str | None, choose: Choice = list) -> Iterator[Read]:
     yield from needs.work(scope)
     yield Read(resources.LOCAL_QUEUES, scope)
-    workloads = [each for each in state.workloads if scope in (None, each.namespace)]
-    waiting = {(each.namespace, each.queue) for each in workloads if each.state == State.QUEUED}
-    queued = {uid for each in workloads for uid in each.owner_uids}
+    workloads = [workload for workload in state.workloads if scope in (None, workload.namespace)]
+    waiting = {
+        (workload.namespace, workload.queue)
+        for workload in workloads
+        if workload.state == State.QUEUED
+    }
+    queued = {uid for workload in workloads for uid in workload.owner_uids}
     unqueued = [
         obj
         for obj in state.ray_objects(scope)
@@ -43,17 +47,17 @@ def diagnosis(state: ClusterState, scope: str | None, choose: Choice = list) -> 
         yield from needs.quota(state, scope)
         yield from needs.pricing(scope)
     if any(map(is_suspended, unqueued)):
-        yield from (Read(each, quiet=True) for each in needs.PRIORITY_CLASSES)
+        yield from (Read(resource, quiet=True) for resource in needs.PRIORITY_CLASSES)
     every = joined_work(state, scope)
     asked = choose(every)
-    if any(each.waiting for each in asked):
-        asked += (each for each in every if each.holds_quota and _is_troubled(each))
+    if any(work.waiting for work in asked):
+        asked += (work for work in every if work.holds_quota and _is_troubled(work))
     yield from chains(state, asked)
     if waiting:
         yield Read(resources.LOCAL_QUEUES)
     if waiting and (not scope or _rests_on_others(state, workloads)):
         yield from needs.scheduling(state, [scope])
-    if scope and any(each.eviction for each in workloads):
+    if scope and any(workload.eviction for workload in workloads):
         yield from needs.rivals(state, {scope})
     yield from _positions(waiting)
     yield from reports(state, scope)
@@ -63,8 +67,8 @@ def followed(state: ClusterState, scope: str | None) -> Iterator[Read]:
     """For a watch. These seldom change, so watches stay open, and they are quick to work out."""
     yield from (*needs.work(scope), *needs.quota(state, scope), *needs.pricing(scope))
     yield from (*needs.scheduling(state, [scope]), *_links(scope), needs.NODES)
-    yield from (Read(each, quiet=True) for each in needs.PRIORITY_CLASSES)
-    by_usage = {name for name, each in state.cluster_queues.items() if each.orders_by_past_usage}
+    yield from (Read(resource, quiet=True) for resource in needs.PRIORITY_CLASSES)
+    by_usage = {name for name, queue in state.cluster_queues.items() if queue.orders_by_past_usage}
     unplaced = {
         key
         for key, local in state.local_queues.items()
@@ -73,7 +77,12 @@ def followed(state: ClusterState, scope: str | None) -> Iterator[Read]:
     }
     workloads = state.workloads_as_stored if unplaced else ()
     yield from _positions(
-        unplaced & {(it.namespace, it.queue) for it in workloads if it.state == State.QUEUED}
+        unplaced
+        & {
+            (workload.namespace, workload.queue)
+            for workload in workloads
+            if workload.state == State.QUEUED
+        }
     )
 
 
@@ -109,16 +118,16 @@ def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
 def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Read]:
     yield from diagnosis(state, namespace, choose)
     asked = choose(joined_work(state, namespace))
-    for workload in (each.workload for each in asked if each.workload):
+    for workload in (work.workload for work in asked if work.workload):
         yield Read(
             resources.EVENTS, namespace, fields=f"involvedObject.name={workload.name}", quiet=True
         )
     if _unplaced(state, asked):
         yield from needs.occupied_nodes(state)
     # Running work is at risk from what waits in other queues, and waiting work waits for it.
-    if any(each.waiting or each.holds_quota for each in asked):
+    if any(work.waiting or work.holds_quota for work in asked):
         yield from (*needs.quota(state, namespace), *needs.scheduling(state, [namespace]))
-    if any(each.waiting for each in asked):
+    if any(work.waiting for work in asked):
         yield from work_ahead(state, namespace)
 
 
@@ -145,7 +154,7 @@ def everything(state: ClusterState) -> Iterator[Read]:
 def _links(scope: str | None) -> Iterator[Read]:
     yield from (Read(resources.PODS, scope, labels=key) for key in (CLUSTER_LABEL, JOB_NAME_LABEL))
     yield Read(resources.JOBS, scope, labels=f"{ORIGIN_LABEL}=RayJob", quiet=True)
-    for fields in (_WARNINGS, *(f"reason={each}" for each in SCALE_UP_REASONS)):
+    for fields in (_WARNINGS, *(f"reason={reason}" for reason in SCALE_UP_REASONS)):
         yield Read(resources.EVENTS, scope, fields=fields, quiet=True)
 
 
@@ -166,10 +175,15 @@ def _rests_on_others(state: ClusterState, workloads: Sequence[Workload]) -> bool
     """Others' Workloads can be a huge list, and work that simply lacks quota does without it."""
     if Read(resources.WORKLOADS) in state.listings or state.config.blocks_admission:
         return True
-    if any(len(state.submitters.get(state.cluster_queue_name(it), ())) > 1 for it in workloads):
+    if any(
+        len(state.submitters.get(state.cluster_queue_name(workload), ())) > 1
+        for workload in workloads
+    ):
         return True
     forecaster = Forecaster(state)
-    waiting = (forecaster.info(it) for it in workloads if it.state == State.QUEUED)
+    waiting = (
+        forecaster.info(workload) for workload in workloads if workload.state == State.QUEUED
+    )
     return any(
         info.queue.spec.preemption.is_on
         or info.queue.has_topology
@@ -190,14 +204,14 @@ def _unplaced(state: ClusterState, among: Sequence[Work]) -> list[Work]:
     if not any(map(unschedulable_message, state.objects(resources.PODS).values())):
         return []
     found = Chains(state)
-    return [each for each in among if any(map(unschedulable_message, found.of(each).pods))]
+    return [work for work in among if any(map(unschedulable_message, found.of(work).pods))]
 
 
 def _scope_of(among: Sequence[Work]) -> str | None:
-    namespaces = {each.namespace for each in among}
+    namespaces = {work.namespace for work in among}
     return namespaces.pop() if len(namespaces) == 1 else None
 
 
 def _one_of(key: str, values: set[str]) -> str:
-    is_short = len(values) <= _MOST_NAMES and all(len(each) <= MAX_LABEL_VALUE for each in values)
+    is_short = len(values) <= _MOST_NAMES and all(len(value) <= MAX_LABEL_VALUE for value in values)
     return f"{key} in ({','.join(sorted(values))})" if is_short else key

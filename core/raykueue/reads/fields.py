@@ -99,7 +99,9 @@ _POD = _object(
     status={
         **values("phase reason podIP"),
         "message": Message(),
-        "conditions": _conditions(Message(lambda it: it.get("type") == "PodScheduled")),
+        "conditions": _conditions(
+            Message(lambda condition: condition.get("type") == "PodScheduled")
+        ),
         "containerStatuses": _CONTAINER_STATUSES,
         "initContainerStatuses": _CONTAINER_STATUSES,
     },

@@ -36,8 +36,8 @@ def gather(
     listings: dict[Read, Listing] = {}
     while True:
         state = replace(blank, listings=listings, taken_at=now())
-        wanted = dict.fromkeys(each for need in needs for each in need(state))
-        if not (reads := [each for each in wanted if each not in listings]):
+        wanted = dict.fromkeys(read for need in needs for read in need(state))
+        if not (reads := [read for read in wanted if read not in listings]):
             return state
         listings = listings | dict(zip(reads, read(reads), strict=True))
 
@@ -52,7 +52,7 @@ def quota(state: ClusterState, scope: str | None) -> Iterator[Read]:
     yield Read(resources.LOCAL_QUEUES, scope)
     yield from map(Read, (resources.CLUSTER_QUEUES, resources.COHORTS, resources.FLAVORS))
     yield from kueue_reads(state)
-    selectors = [each.namespace_selector or {} for each in state.cluster_queues.values()]
+    selectors = [queue.namespace_selector or {} for queue in state.cluster_queues.values()]
     if not all(map(namespace_labels_suffice, [*selectors, state.config.managed_namespaces])):
         yield Read(resources.NAMESPACES, name=scope or "")
 
@@ -65,7 +65,9 @@ def pricing(scope: str | None) -> Iterator[Read]:
 def rivals(state: ClusterState, own: set[str]) -> Iterator[Read]:
     """The work of others that competes with that of these namespaces."""
     yield Read(resources.LOCAL_QUEUES)
-    submitters = {each for name in neighbours(state, own) for each in state.submitters[name]}
+    submitters = {
+        namespace for name in neighbours(state, own) for namespace in state.submitters[name]
+    }
     # That list can be huge, and many a ClusterQueue serves one namespace alone.
     if submitters - own or state.config.blocks_admission:
         yield Read(resources.WORKLOADS)
@@ -76,9 +78,9 @@ def scheduling(state: ClusterState, namespaces: Iterable[str | None]) -> Iterato
     own = set(filter(None, namespaces)) or {namespace for namespace, _ in state.local_queues}
     yield from rivals(state, own)
     queues = list(filter(None, map(state.cluster_queues.get, neighbours(state, own))))
-    if any(each.admission_checks for each in queues):
+    if any(queue.admission_checks for queue in queues):
         yield Read(resources.ADMISSION_CHECKS, quiet=True)
-    if any(state.flavor(name).topology for each in queues for name in each.flavors):
+    if any(state.flavor(name).topology for queue in queues for name in queue.flavors):
         yield from map(Read, (resources.TOPOLOGIES, resources.NODES, resources.WORKLOADS))
         yield from occupied_nodes(state)
 
@@ -107,7 +109,7 @@ def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]
     """All that bears on objects that are about to be applied in those namespaces."""
     yield from webhook_reads(state)
     yield Read(resources.ROUTES, discovery=True, quiet=True)
-    yield from (Read(each, quiet=True) for each in (*PRIORITY_CLASSES, *NAMED_BY_QUEUES))
+    yield from (Read(resource, quiet=True) for resource in (*PRIORITY_CLASSES, *NAMED_BY_QUEUES))
     # Past a few namespaces one list is cheaper, for those who may have it.
     is_few = len(namespaces) <= MOST_CALLS or state.hidden(resources.LOCAL_QUEUES)
     scopes: Sequence[str | None] = namespaces if is_few and namespaces else [None]
@@ -115,14 +117,15 @@ def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]
         yield from (*quota(state, scope), *pricing(scope))
         yield Read(resources.NAMESPACES, name=scope or "", quiet=True)
         yield from (
-            Read(each, scope, quiet=True) for each in (resources.RAY_CRON_JOBS, resources.WORKLOADS)
+            Read(resource, scope, quiet=True)
+            for resource in (resources.RAY_CRON_JOBS, resources.WORKLOADS)
         )
     yield from (*scheduling(state, namespaces), NODES)
     # Their deadlines say when there will be room.
     holders = {
-        it.namespace
-        for it in state.workloads
-        if it.owner.kind == "RayJob" and it.state not in ENDED
+        workload.namespace
+        for workload in state.workloads
+        if workload.owner.kind == "RayJob" and workload.state not in ENDED
     }
     for scope in scopes_for(holders):
         yield Read(resources.RAY_JOBS, scope, quiet=True)

@@ -19,7 +19,7 @@ def validate(review: Review) -> Iterator[Finding]:
     obj, old = review.obj, review.old
     if has_ray_parent(obj) or cron_job_of(obj):
         return
-    faults = [each for each in validate_for_kuberay(obj) if each.certain]
+    faults = [fault for fault in validate_for_kuberay(obj) if fault.certain]
     known = set(validate_for_kuberay(old)) if faults and old is not None else set()
     for fault in faults:
         if fault not in known:

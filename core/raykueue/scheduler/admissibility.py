@@ -70,13 +70,15 @@ def inactivity(state: ClusterState, node: QueueNode) -> Obstacle | None:
     reason = queue.inactive.reason if queue.inactive else ""
     if queue.stopped:
         return Obstacle(Cause.CLUSTER_QUEUE_STOPPED)
-    missing = tuple(each for each in queue.flavors if each not in state.flavors)
+    missing = tuple(flavor for flavor in queue.flavors if flavor not in state.flavors)
     if missing and state.sees(resources.FLAVORS):
         return Obstacle(Cause.FLAVOR_MISSING, details=missing)
     if missing and reason == "FlavorNotFound":
         return Obstacle(Cause.FLAVOR_MISSING)
     checks = (
-        each for each in queue.admission_checks if not state.get(resources.ADMISSION_CHECKS, each)
+        check
+        for check in queue.admission_checks
+        if not state.get(resources.ADMISSION_CHECKS, check)
     )
     if (absent := tuple(checks)) and state.sees(resources.ADMISSION_CHECKS):
         return Obstacle(Cause.CLUSTER_QUEUE_INACTIVE, details=absent)

@@ -34,13 +34,13 @@ class PendingQueue:
         if self._sticky and not self.is_set_aside(self._sticky):
             return self._sticky
         if self._by_past_usage:
-            active = (each for first in self._firsts for each in self._lines[self._key(first)])
+            active = (info for first in self._firsts for info in self._lines[self._key(first)])
             return min(active, key=self._snapshot.place_in_line, default=None)
         return self._firsts[0] if self._firsts else None
 
     @property
     def waiting(self) -> list[WorkloadInfo]:
-        return [each for line in self._lines.values() for each in line]
+        return [info for line in self._lines.values() for info in line]
 
     def is_set_aside(self, info: WorkloadInfo) -> bool:
         return self._key(info) in self._aside

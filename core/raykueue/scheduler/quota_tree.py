@@ -165,8 +165,8 @@ class QuotaTrees:
     """A cycle is cut above its first Cohort by name, so that it can be walked."""
 
     def __init__(self, cohorts: Iterable[Cohort], queues: Iterable[ClusterQueue]) -> None:
-        self.cohorts = {each.name: ResourceNode(each) for each in cohorts}
-        self.queues = {each.name: QueueNode(each) for each in queues}
+        self.cohorts = {cohort.name: ResourceNode(cohort) for cohort in cohorts}
+        self.queues = {queue.name: QueueNode(queue) for queue in queues}
         self.roots = self._link()
         for root in self.roots:
             nodes = list(root.walk())
@@ -196,7 +196,7 @@ class QuotaTrees:
 
     def _cut_cycles(self, nodes: list[ResourceNode]) -> None:
         parents = {name: node.spec.parent for name, node in self.cohorts.items()}
-        rooted = {each for node in nodes if not node.parent for each in node.walk()}
+        rooted = {member for node in nodes if not node.parent for member in node.walk()}
         for node in self.cohorts.values():
             if node in rooted or node.cycle:
                 continue
@@ -204,8 +204,8 @@ class QuotaTrees:
             self.cohorts[top.spec.parent].children.remove(top)
             top.parent = None
             cycle = tuple(cycle_above(top.name, parents))
-            for each in top.walk():
-                each.cycle = cycle
+            for member in top.walk():
+                member.cycle = cycle
 
 
 def _add_up(node: ResourceNode) -> None:

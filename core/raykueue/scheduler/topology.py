@@ -38,7 +38,7 @@ class Topologies:
 
     def levels_of(self, flavor: ResourceFlavor) -> list[str]:
         topology = self._state.get(resources.TOPOLOGIES, flavor.topology)
-        return [text_at(each, "nodeLabel") for each in list_at(topology, "spec", "levels")]
+        return [text_at(level, "nodeLabel") for level in list_at(topology, "spec", "levels")]
 
     def can_place_on(self, flavor: ResourceFlavor) -> bool:
         return bool(self.levels_of(flavor)) and self._state.sees(resources.NODES)
@@ -67,21 +67,23 @@ class Topologies:
         # Unconstrained pods fill the fullest domains first, and the others the emptiest.
         packs = not request.level and self._state.kueue.features.has(Feature.TAS_PROFILE_MIXED)
         level = self.levels_of(flavor).index(request.level) if request.level else len(tree) - 1
-        while not (enough := [each for each in tree[level] if room[each] >= pod_set.count]):
+        while not (enough := [domain for domain in tree[level] if room[domain] >= pod_set.count]):
             if request.required:
-                return max((room[each] for each in tree[level]), default=0)
+                return max((room[domain] for domain in tree[level]), default=0)
             if not (level and request.level):
                 break
             level -= 1
         domains = (
-            [min(enough, key=lambda each: (room[each], each.values))] if enough else tree[level]
+            [min(enough, key=lambda domain: (room[domain], domain.values))]
+            if enough
+            else tree[level]
         )
-        if (total := sum(room[each] for each in domains)) < pod_set.count:
+        if (total := sum(room[domain] for domain in domains)) < pod_set.count:
             return total
         while True:
             taken = _fewest(domains, room, pod_set.count, packs=packs)
-            if not (domains := [child for each in taken for child in each.children]):
-                return {each.name: count for each, count in taken.items() if count}
+            if not (domains := [child for domain in taken for child in domain.children]):
+                return {domain.name: count for domain, count in taken.items() if count}
 
     def _room(
         self, flavor: ResourceFlavor, pod_set: PodSet, assumed: NodeUsage, *, as_if_empty: bool
@@ -100,7 +102,7 @@ class Topologies:
                 )
                 room[leaf] = max(0, min(fitting))
         for domains in reversed(upper):
-            room |= {each: sum(room[child] for child in each.children) for each in domains}
+            room |= {domain: sum(room[child] for child in domain.children) for domain in domains}
         return room
 
     def _key(self, flavor: str, name: tuple[str, ...]) -> tuple[str, ...]:
@@ -109,7 +111,7 @@ class Topologies:
     @cached_property
     def _down_to_hosts(self) -> set[str]:
         flavors = self._state.flavors.items()
-        return {name for name, each in flavors if self.levels_of(each)[-1:] == [HOSTNAME]}
+        return {name for name, flavor in flavors if self.levels_of(flavor)[-1:] == [HOSTNAME]}
 
     @cached_property
     def _capacities(self) -> dict[tuple[str, ...], Counter[str]]:
@@ -140,7 +142,7 @@ class Topologies:
                 if not request_in_annotations(pod):
                     leaf.capacity.subtract(room_taken_by(pod))
             self._capacities[self._key(flavor.name, leaf.name)] = leaf.capacity
-        return self._trees.setdefault(flavor.name, [list(each.values()) for each in tree])
+        return self._trees.setdefault(flavor.name, [list(children.values()) for children in tree])
 
     @cached_property
     def _nodes(self) -> Nodes:
@@ -151,11 +153,13 @@ def _fewest(
     domains: Iterable[_Domain], room: Mapping[_Domain, int], count: int, *, packs: bool
 ) -> dict[_Domain, int]:
     """Whole domains in turn, and for the last pods the one that they fill best."""
-    ordered = sorted(domains, key=lambda each: (room[each] if packs else -room[each], each.values))
+    ordered = sorted(
+        domains, key=lambda domain: (room[domain] if packs else -room[domain], domain.values)
+    )
     taken = {}
     for index, domain in enumerate(ordered):
         if room[domain] >= count:
-            enough = (each for each in ordered[index:] if room[each] >= count)
+            enough = (domain for domain in ordered[index:] if room[domain] >= count)
             taken[min(enough, key=room.__getitem__)] = count
             break
         taken[domain] = room[domain]

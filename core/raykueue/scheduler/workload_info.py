@@ -73,5 +73,5 @@ class WorkloadInfo(Struct, eq=False, dict=True):
         """Equal for Workloads that flavor assignment cannot tell apart. Text is quick to hash."""
         return (
             f"{self.priority} {self.workload.replaces} "
-            f"{' '.join(it.outline for it in self.pod_sets)}"
+            f"{' '.join(pod_set.outline for pod_set in self.pod_sets)}"
         )

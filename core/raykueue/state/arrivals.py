@@ -37,7 +37,8 @@ from raykueue.state.cluster_state import ClusterState
 
 def is_plain_work(obj: Obj) -> bool:
     return any(
-        each.holds(obj) for each in (resources.JOBS, resources.WORKLOADS, resources.APP_WRAPPERS)
+        resource.holds(obj)
+        for resource in (resources.JOBS, resources.WORKLOADS, resources.APP_WRAPPERS)
     )
 
 
@@ -78,7 +79,7 @@ def priority_class(obj: Obj) -> tuple[Resource, str]:
         is_pods = text_at(reference, "kind") == resources.PRIORITY_CLASSES.kind
         return resources.PRIORITY_CLASSES if is_pods else resources.WORKLOAD_PRIORITY_CLASSES, name
     parts = group_paths(obj) if is_ray(obj) else [("spec",), *paths_in(obj, ("spec", "podSets"))]
-    names = (text_at(obj, *each, "template", "spec", "priorityClassName") for each in parts)
+    names = (text_at(obj, *part, "template", "spec", "priorityClassName") for part in parts)
     return resources.PRIORITY_CLASSES, next(filter(None, names), "")
 
 

@@ -110,7 +110,7 @@ class Chains:
         """Oldest first, without those of an earlier object of the same name."""
         every = self._events.get((namespace_of(obj), kind_of(obj), name_of(obj)), ())
         created = (every and created_at(obj)) or NO_TIME
-        return sorted(each for each in every if each.uid == uid_of(obj) or each.at >= created)
+        return sorted(event for event in every if event.uid == uid_of(obj) or event.at >= created)
 
     def reports_on(self, obj: Obj) -> Sequence[Obj]:
         """The monitor's Events. They are answers, and so never count as evidence."""

@@ -66,21 +66,27 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         if self.kueue.config:
             return self.kueue.config.fair_sharing
         # Kueue writes a share to every ClusterQueue's status when it is on, and only then.
-        shares = [each.reported_share for each in self.cluster_queues.values() if each.has_status]
+        shares = [
+            queue.reported_share for queue in self.cluster_queues.values() if queue.has_status
+        ]
         return any(share is not None for share in shares) if shares else None
 
     @cached_property
     def cohorts(self) -> Mapping[str, Cohort]:
-        return {each.name: each for each in self.values(resources.COHORTS, read_cohort).values()}
+        return {
+            cohort.name: cohort for cohort in self.values(resources.COHORTS, read_cohort).values()
+        }
 
     @cached_property
     def cluster_queues(self) -> Mapping[str, ClusterQueue]:
         queues = self.values(resources.CLUSTER_QUEUES, read_cluster_queue)
-        return {each.name: each for each in queues.values()}
+        return {queue.name: queue for queue in queues.values()}
 
     @cached_property
     def flavors(self) -> Mapping[str, ResourceFlavor]:
-        return {each.name: each for each in self.values(resources.FLAVORS, read_flavor).values()}
+        return {
+            flavor.name: flavor for flavor in self.values(resources.FLAVORS, read_flavor).values()
+        }
 
     @cached_property
     def local_queues(self) -> Mapping[Key, LocalQueue]:
@@ -104,8 +110,10 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
             if has_ray_parent(obj) and (owner := controller_of(obj))
         }
         return [
-            replace(each, owner=parents[each.owner]) if each.owner in parents else each
-            for each in self.values(resources.WORKLOADS, read_workload).values()
+            replace(workload, owner=parents[workload.owner])
+            if workload.owner in parents
+            else workload
+            for workload in self.values(resources.WORKLOADS, read_workload).values()
         ]
 
     @cached_property
@@ -142,7 +150,9 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         return queue.orders_by_past_usage and bool(is_on or not self.kueue.config)
 
     def ray_objects(self, scope: str | None) -> list[Obj]:
-        every = (item for each in resources.QUEUEABLE for item in self.objects(each).items())
+        every = (
+            item for resource in resources.QUEUEABLE for item in self.objects(resource).items()
+        )
         return [obj for (namespace, _), obj in every if scope in (None, namespace)]
 
     def queues_in(self, namespace: str) -> NamespaceQueues:
@@ -178,7 +188,8 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         if self.sees(resources.WORKLOADS) or self.hidden(resources.WORKLOADS):
             return self.sees(resources.WORKLOADS)
         return self.sees(resources.LOCAL_QUEUES) and all(
-            self.sees(resources.WORKLOADS, each) for each in self.submitters.get(cluster_queue, ())
+            self.sees(resources.WORKLOADS, submitter)
+            for submitter in self.submitters.get(cluster_queue, ())
         )
 
     @cached_property
@@ -204,7 +215,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
             map_at(hook, "namespaceSelector") for hook in list_at(configuration, "webhooks")
         ]
         return not selectors or any(
-            self.namespace_matches(namespace, each) is not False for each in selectors
+            self.namespace_matches(namespace, selector) is not False for selector in selectors
         )
 
     def kueue_manages(self, namespace: str) -> bool | None:
@@ -213,7 +224,8 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
 
     def charge(self, namespace: str, templates: Sequence[Template]) -> Sequence[PodSet]:
         return [
-            charge(each, self._pricing.get(namespace) or self._pricing[""]) for each in templates
+            charge(template, self._pricing.get(namespace) or self._pricing[""])
+            for template in templates
         ]
 
     def pod_sets(self, workload: Workload) -> Sequence[PodSet]:
@@ -260,7 +272,10 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
                     is_certain = False
         if is_certain or not (reported := workload.reported_requests):
             return pod_sets
-        return [replace(each, usage=reported.get(each.name, each.usage)) for each in pod_sets]
+        return [
+            replace(pod_set, usage=reported.get(pod_set.name, pod_set.usage))
+            for pod_set in pod_sets
+        ]
 
     @cached_property
     def _pod_sets(self) -> dict[Workload, Sequence[PodSet]]:
@@ -287,9 +302,12 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
                 ranges.setdefault(namespace, []).append(obj)
         return {
             namespace: Pricing(
-                self.config, read_bounds(each, "Container"), read_bounds(each, "Pod"), overheads
+                self.config,
+                read_bounds(limit_ranges, "Container"),
+                read_bounds(limit_ranges, "Pod"),
+                overheads,
             )
-            for namespace, each in ranges.items()
+            for namespace, limit_ranges in ranges.items()
         }
 
     @cached_property

@@ -101,10 +101,14 @@ def find_kueue(read: Listings) -> KueueInstallation:
         for volume in list_at(deployment, "spec", "template", "spec", "volumes")
         if (name := text_at(volume, "configMap", "name")).endswith("config")
     ]
-    configs = {key: each for key, each in read.values(CONFIG_MAPS, read_config).items() if each}
+    configs = {
+        key: kueue_config
+        for key, kueue_config in read.values(CONFIG_MAPS, read_config).items()
+        if kueue_config
+    }
     # A snapshot may hold it under a name that nothing else there gives.
     places = mounted[:1] or [named, *configs]
-    place = next((each for each in places if each in configs), places[0])
+    place = next((place for place in places if place in configs), places[0])
     config = configs.get(place)
     container = _manager(deployment)
     words = " ".join(map(str, list_at(container, "command") + list_at(container, "args")))
@@ -119,13 +123,21 @@ def find_kueue(read: Listings) -> KueueInstallation:
 
 def _kueues_deployment(read: Listings, named_namespace: str) -> Obj:
     """A tenant can make a Deployment that looks like Kueue's, but cannot make it the oldest."""
-    candidates = [each for each in read.objects(DEPLOYMENTS).values() if _is_kueue(each)]
-    trusted = [each for each in candidates if namespace_of(each) == named_namespace]
+    candidates = [
+        deployment for deployment in read.objects(DEPLOYMENTS).values() if _is_kueue(deployment)
+    ]
+    trusted = [
+        deployment for deployment in candidates if namespace_of(deployment) == named_namespace
+    ]
     if candidates and not trusted:
         tenants = {namespace for namespace, _ in read.objects(LOCAL_QUEUES)}
-        trusted = [each for each in candidates if namespace_of(each) not in tenants]
+        trusted = [
+            deployment for deployment in candidates if namespace_of(deployment) not in tenants
+        ]
     return min(
-        trusted, key=lambda each: (created_at(each) or NO_TIME, namespaced_name(each)), default={}
+        trusted,
+        key=lambda deployment: (created_at(deployment) or NO_TIME, namespaced_name(deployment)),
+        default={},
     )
 
 
@@ -134,7 +146,7 @@ def _containers(deployment: Obj) -> list[Obj]:
 
 
 def _is_kueue(deployment: Obj) -> bool:
-    images = (text_at(each, "image") for each in _containers(deployment))
+    images = (text_at(container, "image") for container in _containers(deployment))
     return name_of(deployment).endswith("kueue-controller-manager") or any(
         map(_IMAGE.fullmatch, images)
     )
@@ -143,7 +155,9 @@ def _is_kueue(deployment: Obj) -> bool:
 def _manager(deployment: Obj) -> Obj:
     """Older releases run a proxy beside it."""
     return min(
-        _containers(deployment), key=lambda each: text_at(each, "name") != "manager", default={}
+        _containers(deployment),
+        key=lambda container: text_at(container, "name") != "manager",
+        default={},
     )
 
 

@@ -83,7 +83,7 @@ class Listings(Struct, frozen=True, kw_only=True, dict=True):
 
     def derived(self, key: Hashable, basis: Sequence[Resource], derive: Callable[[], T]) -> T:
         """What is made from those resources alone is kept from one round of reading to the next."""
-        reads = [self._reads.get(each, {}) for each in basis]
+        reads = [self._reads.get(resource, {}) for resource in basis]
         inputs = reads, self.proposed, self.removed, self.only
         if key not in self._derived or self._derived[key][0] != inputs:
             self._derived[key] = inputs, derive()
@@ -128,7 +128,8 @@ class Listings(Struct, frozen=True, kw_only=True, dict=True):
 
     def hidden(self, resource: Resource) -> Hidden | None:
         return next(
-            filter(None, (each.hidden for each in self._reads.get(resource, {}).values())), None
+            filter(None, (listing.hidden for listing in self._reads.get(resource, {}).values())),
+            None,
         )
 
     def require(self, resource: Resource, namespace: str | None = None) -> None:
@@ -140,15 +141,15 @@ class Listings(Struct, frozen=True, kw_only=True, dict=True):
         raise RaykueueError(f"forbidden: you lack the right to list {resource.full_name} {where}")
 
     def versions(self, resource: Resource) -> tuple[str, ...] | None:
-        found = (each.versions for each in self._reads.get(resource, {}).values())
-        return max((each for each in found if each is not None), key=len, default=None)
+        found = (listing.versions for listing in self._reads.get(resource, {}).values())
+        return max((obj for obj in found if obj is not None), key=len, default=None)
 
     def is_assumed_whole(self, resource: Resource) -> bool:
-        return any(each.assumed_whole for each in self._reads.get(resource, {}).values())
+        return any(listing.assumed_whole for listing in self._reads.get(resource, {}).values())
 
     @cached_property
     def is_offline(self) -> bool:
-        return any(each.hidden == Hidden.OFFLINE for each in self.listings.values())
+        return any(listing.hidden == Hidden.OFFLINE for listing in self.listings.values())
 
     def notices(self) -> Iterator[str]:
         titles: dict[Hidden, dict[str, None]] = {}
@@ -176,7 +177,9 @@ class Listings(Struct, frozen=True, kw_only=True, dict=True):
     def _seen(self) -> dict[Resource, set[str | None]]:
         return {
             resource: {
-                read.namespace for read, each in reads.items() if read.is_whole and not each.hidden
+                read.namespace
+                for read, listing in reads.items()
+                if read.is_whole and not listing.hidden
             }
             for resource, reads in self._reads.items()
         }

@@ -89,14 +89,16 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def evictions(self) -> int:
-        return sum(each.evictions for each in self.workloads)
+        return sum(workload.evictions for workload in self.workloads)
 
     @property
     def admitted_at(self) -> datetime | None:
         """An elastic job has run since the first of its Workloads that was not evicted."""
         if not (self.workload and self.workload.admitted_at):
             return None
-        earlier = (each.admitted_at for each in self.workloads if not self.workload.evictions)
+        earlier = (
+            workload.admitted_at for workload in self.workloads if not self.workload.evictions
+        )
         return min(filter(None, earlier), default=self.workload.admitted_at)
 
     @property
@@ -110,8 +112,8 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 def work_in(state: ClusterState, scope: str | None) -> list[Work]:
     # Rights may cover only some kinds, but with none of them an empty list would mislead.
     if not any(
-        state.sees(each, scope) or state.hidden(each) != Hidden.FORBIDDEN
-        for each in resources.QUEUEABLE
+        state.sees(resource, scope) or state.hidden(resource) != Hidden.FORBIDDEN
+        for resource in resources.QUEUEABLE
     ):
         state.require(resources.RAY_CLUSTERS, scope)
     return joined_work(state, scope)
@@ -155,9 +157,11 @@ def _join(state: ClusterState, scope: str | None) -> list[Work]:
 
 
 def absent_products(state: ClusterState) -> Iterator[str]:
-    if all(state.versions(each) == () for each in resources.QUEUEABLE):
+    if all(state.versions(resource) == () for resource in resources.QUEUEABLE):
         yield "KubeRay is not installed: the cluster serves no Ray objects"
-    if any(state.versions(each) == () for each in (resources.WORKLOADS, resources.LOCAL_QUEUES)):
+    if any(
+        state.versions(resource) == () for resource in (resources.WORKLOADS, resources.LOCAL_QUEUES)
+    ):
         yield "Kueue is not installed: the cluster serves none of its objects"
 
 
@@ -171,7 +175,9 @@ def _joined(
         if current == State.QUEUED:
             waiting = workload
         elif workload.holds_quota:
-            waiting = _deciding(each for each in workloads if each.state == State.QUEUED)
+            waiting = _deciding(
+                workload for workload in workloads if workload.state == State.QUEUED
+            )
     elif not state.sees(resources.WORKLOADS, namespace_of(obj)):
         current = State.UNKNOWN
     else:
@@ -193,12 +199,17 @@ def _joined(
 def _deciding(workloads: Iterable[Workload]) -> Workload | None:
     """Of a job's Workloads, the one that gives its state. An elastic job has several."""
 
-    def rank(each: Workload) -> tuple[bool, bool, bool, datetime]:
-        return each.state not in ENDED, not each.deleted_at, each.holds_quota, each.created
+    def rank(workload: Workload) -> tuple[bool, bool, bool, datetime]:
+        return (
+            workload.state not in ENDED,
+            not workload.deleted_at,
+            workload.holds_quota,
+            workload.created,
+        )
 
     current = [
-        each
-        for each in workloads
-        if not each.finished or each.finished.reason != "WorkloadSliceReplaced"
+        workload
+        for workload in workloads
+        if not workload.finished or workload.finished.reason != "WorkloadSliceReplaced"
     ]
     return current[0] if len(current) == 1 else max(current, key=rank, default=None)

@@ -17,12 +17,15 @@ class Backlog(NamedTuple):
 
 def backlog_of(state: ClusterState, waiting: Iterable[Workload]) -> Backlog:
     return added_up(
-        Backlog(gpus(total_usage(it.usage for it in state.pod_sets(each))), each.waiting_since)
-        for each in waiting
+        Backlog(
+            gpus(total_usage(pod_set.usage for pod_set in state.pod_sets(workload))),
+            workload.waiting_since,
+        )
+        for workload in waiting
     )
 
 
 def added_up(backlogs: Iterable[Backlog]) -> Backlog:
     every = list(backlogs)
-    times = (each.since for each in every if each.since)
-    return Backlog(sum(each.gpus for each in every), min(times, default=None))
+    times = (backlog.since for backlog in every if backlog.since)
+    return Backlog(sum(backlog.gpus for backlog in every), min(times, default=None))

@@ -49,7 +49,7 @@ class FlavorCapacity(NamedTuple):
         rooms = (node.free for node in self.nodes if node.free.get("pods"))
         return max(
             rooms,
-            key=lambda each: (gpus(each), each.get("cpu", 0), each.get("memory", 0)),
+            key=lambda amounts: (gpus(amounts), amounts.get("cpu", 0), amounts.get("memory", 0)),
             default={},
         )
 
@@ -57,14 +57,18 @@ class FlavorCapacity(NamedTuple):
 def flavor_capacities(state: ClusterState, nodes: Nodes) -> Iterator[FlavorCapacity]:
     quotas: dict[str, dict[str, int]] = {name: {} for name in state.flavors}
     # Kueue makes these up from other resources, so no node has them.
-    made_up = {name for each in state.config.transformations.values() for name in each.outputs}
+    made_up = {
+        name
+        for transformation in state.config.transformations.values()
+        for name in transformation.outputs
+    }
     made_up -= {name for node in nodes.of(ResourceFlavor("")) for name in node.allocatable}
     for member in (*state.cohorts.values(), *state.cluster_queues.values()):
         for (flavor, resource), quota in member.quotas.items():
             if flavor in quotas and resource not in made_up:
                 quotas[flavor][resource] = quotas[flavor].get(resource, 0) + quota.nominal
     for name in sorted(quotas):
-        matching = [each for each in nodes.of(state.flavors[name]) if not _is_reserved(each)]
+        matching = [node for node in nodes.of(state.flavors[name]) if not _is_reserved(node)]
         allocatable: Counter[str] = Counter()
         for node in matching:
             allocatable.update(node.allocatable)
@@ -87,18 +91,24 @@ class CapacityReport(NamedTuple):
 def capacity_reports(state: ClusterState, only: QuotaFilter) -> Iterator[CapacityReport]:
     occupants = Occupants(state)
     every = list(flavor_capacities(state, occupants.nodes))
-    for each in every:
-        names = each.quota or ("cpu", "memory")
-        if shown := [name for name in names if only.keeps(FlavorResource(each.flavor.name, name))]:
-            own = set(each.nodes)
+    for capacity in every:
+        names = capacity.quota or ("cpu", "memory")
+        if shown := [
+            name for name in names if only.keeps(FlavorResource(capacity.flavor.name, name))
+        ]:
+            own = set(capacity.nodes)
             yield CapacityReport(
-                each,
+                capacity,
                 shown,
-                occupants.on(each.nodes) if occupants.nodes.sees_pods or not own else None,
-                [it.flavor.name for it in every if it is not each and not own.isdisjoint(it.nodes)],
+                occupants.on(capacity.nodes) if occupants.nodes.sees_pods or not own else None,
+                [
+                    other.flavor.name
+                    for other in every
+                    if other is not capacity and not own.isdisjoint(other.nodes)
+                ],
             )
 
 
 def _is_reserved(node: Node) -> bool:
-    taints = (text_at(each, "key") for each in list_at(node.obj, "spec", "taints"))
+    taints = (text_at(taint, "key") for taint in list_at(node.obj, "spec", "taints"))
     return "node-role.kubernetes.io/control-plane" in taints

@@ -134,13 +134,15 @@ class CohortTrees:
 
     def _serves_next(self, cohort: ResourceNode) -> Iterator[str]:
         """Only where there is a choice, and all the work that it is made among can be seen."""
-        waiting = [it for it in cohort.children if it in self.backlogs and self.backlogs[it].since]
+        waiting = [
+            node for node in cohort.children if node in self.backlogs and self.backlogs[node].since
+        ]
         if not (len(waiting) > 1 and self.snapshot.sees_work_under(cohort.root)):
             return
         if cohort.root not in self._served_next:
             self._served_next[cohort.root] = served_next(self._forecaster, cohort.root)
         if first := self._served_next[cohort.root].get(cohort):
-            child = next(each for each in first.queue.lineage() if each.parent is cohort)
+            child = next(node for node in first.queue.lineage() if node.parent is cohort)
             yield f"serves {child.name} next: {first.workload.owner} has the first claim on quota"
 
 

@@ -13,7 +13,7 @@ _HOST = re.compile(r"([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?")
 
 
 def entrances_of(state: ClusterState, work: Work) -> list[Entrance]:
-    objects = (obj for each in EXPOSING for obj in state.objects(each).values())
+    objects = (obj for resource in EXPOSING for obj in state.objects(resource).values())
     return Dashboard(work.obj, work.cluster_names, objects).entrances()
 
 
@@ -32,12 +32,12 @@ def _through_gateway(state: ClusterState, entrance: Entrance) -> Entrance:
     namespace, name = gateway_of(entrance.via)
     gateway = state.get(resources.GATEWAYS, name, namespace)
     listeners = [
-        each
-        for each in list_at(gateway, "spec", "listeners")
-        if text_at(parent, "sectionName") in ("", text_at(each, "name"))
+        listener
+        for listener in list_at(gateway, "spec", "listeners")
+        if text_at(parent, "sectionName") in ("", text_at(listener, "name"))
     ]
     listener: Obj = min(
-        listeners, key=lambda each: text_at(each, "protocol") != "HTTPS", default={}
+        listeners, key=lambda listener: text_at(listener, "protocol") != "HTTPS", default={}
     )
     host = entrance.host or text_at(listener, "hostname")
     if gateway and (not host or "*" in host):

@@ -46,18 +46,18 @@ class Dashboard:
         self._port = proxy.dashboard_port(obj)
         self._objects = list(objects)
         self._clusters = {*cluster_names, *([name_of(obj)] if kind_of(obj) == "RayCluster" else [])}
-        self._services = {name_of(each): each for each in self._nearby(resources.SERVICES)}
+        self._services = {name_of(service): service for service in self._nearby(resources.SERVICES)}
         services = self._services.items()
         self._head_services = {
             *(f"{name}-head-svc" for name in (name_of(obj), *cluster_names)),
-            *(name for name, each in services if _selected_cluster(each) in self._clusters),
+            *(name for name, service in services if _selected_cluster(service) in self._clusters),
             text_at(obj, *head_path(obj), "headService", "metadata", "name"),
             proxy.proxy_names(kind_of(obj), name_of(obj)).service,
         } - {""}
 
     def entrances(self) -> list[Entrance]:
         found = [*self._http_routes(), *self._routes(), *self._ingresses()]
-        return sorted(found, key=lambda each: not each.guarded)
+        return sorted(found, key=lambda address: not address.guarded)
 
     def open_services(self) -> Iterator[Obj]:
         for name, service in self._services.items():
@@ -70,9 +70,9 @@ class Dashboard:
 
     def _nearby(self, resource: resources.Resource) -> Iterator[Obj]:
         return (
-            each
-            for each in self._objects
-            if resource.holds(each) and namespace_of(each) == self._namespace
+            obj
+            for obj in self._objects
+            if resource.holds(obj) and namespace_of(obj) == self._namespace
         )
 
     def _leads_to(self, service: str, port: Any) -> str | None:
@@ -81,8 +81,8 @@ class Dashboard:
             return None
         ports = list_at(self._services.get(service), "spec", "ports")
         aliases = [port]
-        for each in ports:
-            names = [dig(each, key) for key in ("port", "name", "targetPort")]
+        for service_port in ports:
+            names = [dig(service_port, key) for key in ("port", "name", "targetPort")]
             if port in filter(None, names) or (port is None and len(ports) == 1):
                 aliases += names
         if "dashboard" in aliases or self._port in aliases:
@@ -98,8 +98,15 @@ class Dashboard:
                 yield Entrance(route, host, path, https=True, guarded=True)
                 continue
             for rule in list_at(route, "spec", "rules"):
-                own = (each for each in list_at(rule, "backendRefs") if self._is_here(route, each))
-                targets = {self._leads_to(text_at(each, "name"), dig(each, "port")) for each in own}
+                own = (
+                    backend
+                    for backend in list_at(rule, "backendRefs")
+                    if self._is_here(route, backend)
+                )
+                targets = {
+                    self._leads_to(text_at(backend, "name"), dig(backend, "port"))
+                    for backend in own
+                }
                 if targets - {None}:
                     path = _plain_path(text_at(rule, "matches", 0, "path", "value"))
                     yield Entrance(
@@ -109,11 +116,11 @@ class Dashboard:
     def _is_labelled_for_us(self, route: Obj) -> bool:
         """Anyone can write those labels, so backends that are all elsewhere overrule them."""
         rules = list_at(route, "spec", "rules")
-        backends = [each for rule in rules for each in list_at(rule, "backendRefs")]
+        backends = [backend for rule in rules for backend in list_at(rule, "backendRefs")]
         return (
             label(route, CLUSTER_NAME_LABEL) in self._clusters
             and label(route, CLUSTER_NAMESPACE_LABEL) == self._namespace
-            and (not backends or any(self._is_here(route, each) for each in backends))
+            and (not backends or any(self._is_here(route, backend) for backend in backends))
         )
 
     def _is_here(self, route: Obj, backend: Any) -> bool:
@@ -162,7 +169,7 @@ class Exposures:
         if not nearby or proxy.has_proxy(obj) or proxy.uses_token_auth(obj):
             return
         dashboard = Dashboard(obj, cluster_names, nearby)
-        unguarded = [each.via for each in dashboard.entrances() if not each.guarded]
+        unguarded = [entrance.via for entrance in dashboard.entrances() if not entrance.guarded]
         for name in dict.fromkeys(map(describe, [*unguarded, *dashboard.open_services()])):
             yield Fault((), f"{name} {proxy.EXPOSED}")
 
@@ -178,7 +185,7 @@ def route_host(route: Obj) -> str:
 def _has_tls(ingress: Obj, host: str) -> bool:
     covering = (host, f"*.{host.partition('.')[2]}")
     return bool(annotation(ingress, "route.openshift.io/termination")) or any(
-        not list_at(tls, "hosts") or any(each in covering for each in list_at(tls, "hosts"))
+        not list_at(tls, "hosts") or any(tls_host in covering for tls_host in list_at(tls, "hosts"))
         for tls in list_at(ingress, "spec", "tls")
     )
 

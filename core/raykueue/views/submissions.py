@@ -69,7 +69,7 @@ class Submissions:
         state = self._state
         workload = self._trial.arrival(obj)
         pod_sets = state.pod_sets(workload)
-        if not (workload.queue or any(each.faults for each in pod_sets)):
+        if not (workload.queue or any(pod_set.faults for pod_set in pod_sets)):
             return None
         if workload.queue and (unmanaged := out_of_reach(state, obj)):
             if unmanaged.cause == Cause.NAMESPACE_NOT_MANAGED:
@@ -83,9 +83,9 @@ class Submissions:
         if only_try:
             return Submission(workload, notes, [], trial.alone(workload))
         running = [
-            each
-            for each in trial.jobs.get(workload.owner, ())
-            if each.holds_quota and trial.would_hold_quota(each)
+            sibling
+            for sibling in trial.jobs.get(workload.owner, ())
+            if sibling.holds_quota and trial.would_hold_quota(sibling)
         ]
         workload, is_new = trial.make_way(obj)
         if not all(map(trial.would_hold_quota, running)):
@@ -112,7 +112,7 @@ class Submissions:
             *self._afterwards(workload),
         ]
         if info and (flavors := forecast.flavors):
-            used = {flavor for each in flavors.values() for flavor in each.values()}
+            used = {flavor for by_resource in flavors.values() for flavor in by_resource.values()}
             if not trial.snapshot.nodes_come_later(info.queue, used):
                 notes += pods_with_no_node(self._nodes, state, info.pod_sets, flavors)
         selector = info.queue.spec.namespace_selector if info and not state.is_offline else {}
@@ -160,9 +160,9 @@ class Submissions:
     def _afterwards(self, workload: Workload) -> Iterator[str]:
         simulation = self._trial.simulation
         stops = (
-            each
-            for each in simulation.log.involving(workload)
-            if each.workload is workload and each.type == EventType.PREEMPTED
+            event
+            for event in simulation.log.involving(workload)
+            if event.workload is workload and event.type == EventType.PREEMPTED
         )
         if workload in simulation.loop:
             yield "Kueue would then preempt it again and again, in a loop that `simulate` shows."

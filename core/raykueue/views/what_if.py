@@ -43,14 +43,14 @@ class TrialOutcome(NamedTuple):
     @property
     def started(self) -> list[JobChange]:
         return [
-            each
-            for each in self.changes
-            if each.start and not (each.stops and each.before and each.before.holds_quota)
+            change
+            for change in self.changes
+            if change.start and not (change.stops and change.before and change.before.holds_quota)
         ]
 
     @property
     def evicted(self) -> list[JobChange]:
-        return [each for each in self.changes if each.stops]
+        return [change for change in self.changes if change.stops]
 
 
 class FitChange(NamedTuple):
@@ -70,7 +70,7 @@ def fit_changes(before: ClusterState, after: ClusterState) -> Iterator[FitChange
     forecasters = Forecaster(before), Forecaster(after)
     for work in work_in(before, None):
         if work.waiting:
-            was, will = (each.alone(work.waiting).start for each in forecasters)
+            was, will = (forecaster.alone(work.waiting).start for forecaster in forecasters)
             if was and will and was != will:
                 yield FitChange(work, was, will)
 
@@ -102,10 +102,10 @@ def outcome_of(trial: Trial, unqueued: Mapping[Identity, State]) -> TrialOutcome
         for job in before.keys() | trial.jobs.keys()
     )
     return TrialOutcome(
-        sorted(found, key=lambda each: (each.job.namespace, each.job.name, each.job.kind)),
+        sorted(found, key=lambda change: (change.job.namespace, change.job.name, change.job.kind)),
         trial.simulation.log.events,
         sorted(trial.snapshot.queues),
-        list(dict.fromkeys(each.owner for each in trial.simulation.loop)),
+        list(dict.fromkeys(workload.owner for workload in trial.simulation.loop)),
         list(dict.fromkeys(_doubts(trial))),
     )
 
@@ -113,7 +113,7 @@ def outcome_of(trial: Trial, unqueued: Mapping[Identity, State]) -> TrialOutcome
 def _job_change(
     trial: Trial, job: Identity, before: list[Workload], after: list[Workload]
 ) -> JobChange:
-    old = max(before, key=lambda each: each.holds_quota, default=None)
+    old = max(before, key=lambda workload: workload.holds_quota, default=None)
     new = max(after, key=trial.would_hold_quota, default=None)
     events = [
         event
@@ -121,8 +121,8 @@ def _job_change(
         for event in trial.simulation.log.involving(workload)
         if event.workload is workload
     ]
-    starts = [each for each in events if each.type in STARTS]
-    stops = [each for each in events if each.type not in STARTS]
+    starts = [event for event in events if event.type in STARTS]
+    stops = [event for event in events if event.type not in STARTS]
     state = new.state if new else None
     if new and not trial.would_hold_quota(new):
         state = State.DEACTIVATED if state == State.DEACTIVATED else State.QUEUED
@@ -132,7 +132,7 @@ def _job_change(
     if old and old.waiting_since != NO_TIME:
         until = (old.holds_quota and old.reserved_at) or trial.state.taken_at
         waited = max(0.0, (until - old.waiting_since).total_seconds())
-    waiting = [each for each in after if not trial.would_hold_quota(each)]
+    waiting = [workload for workload in after if not trial.would_hold_quota(workload)]
     obstacle = trial.left_waiting(waiting[0]).obstacle if waiting else None
     named = new or old
     return JobChange(
@@ -161,7 +161,7 @@ def _doubts(trial: Trial) -> Iterator[str]:
                 f"Some Workloads of {root.kind} {root.name} are hidden, so the answer for it rests "
                 "on quota alone, and names no victim."
             )
-    for workload in dict.fromkeys(each.workload for each in simulation.log.events):
+    for workload in dict.fromkeys(event.workload for event in simulation.log.events):
         if started := trial.started(workload):
             for caveat in assumptions(snapshot, simulation.workloads.info(workload), started):
                 yield f"{workload.owner}: {caveat}"

@@ -135,8 +135,8 @@ def _part(state: ClusterState, nodes: set[_Node], queues_by_tree: dict[str, list
 
 def _outline(state: ClusterState) -> object:
     seen = {
-        (read, each.hidden, each.versions)
-        for read, each in state.listings.items()
+        (read, listing.hidden, listing.versions)
+        for read, listing in state.listings.items()
         if read.resource != resources.QUEUE_VISIBILITY
     }
     return seen, state.kueue.is_down, state.kueue.config, state.kueue.features
@@ -144,8 +144,8 @@ def _outline(state: ClusterState) -> object:
 
 def _differences(before: ClusterState, after: ClusterState) -> Iterator[tuple[Resource, Key]]:
     reads = before.listings.keys() | after.listings.keys()
-    stirred = (it for it in reads if before.listings.get(it) is not after.listings.get(it))
-    for resource in {each.resource for each in stirred}:
+    stirred = (read for read in reads if before.listings.get(read) is not after.listings.get(read))
+    for resource in {read.resource for read in stirred}:
         old = before.objects(resource)
         new = after.objects(resource)
         for key in old.keys() | new.keys():
@@ -159,9 +159,9 @@ def _under(state: ClusterState, trees: set[str]) -> set[str]:
 
 def _sharing_nodes(state: ClusterState) -> list[str]:
     """The ClusterQueues in which Kueue itself places pods."""
-    aware = {name for name, each in state.flavors.items() if each.topology}
+    aware = {name for name, flavor in state.flavors.items() if flavor.topology}
     queues = state.cluster_queues.values() if aware else ()
-    return [each.name for each in queues if aware.intersection(each.flavors)]
+    return [queue.name for queue in queues if aware.intersection(queue.flavors)]
 
 
 def _linked_trees(state: ClusterState) -> set[str]:

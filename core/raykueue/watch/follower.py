@@ -73,9 +73,11 @@ class Follower:
         self._touched = touched
         self._is_tick = state.taken_at - self._ticked_at >= _TICK
         if touched.everything:
-            every = (key[0] for it in resources.QUEUEABLE for key in state.objects(it))
+            every = (key[0] for resource in resources.QUEUEABLE for key in state.objects(resource))
             touched.whole_namespaces = {*every, *self._followed}
-            touched.whole_namespaces |= {each.namespace for each in state.workloads_as_stored}
+            touched.whole_namespaces |= {
+                workload.namespace for workload in state.workloads_as_stored
+            }
             touched.namespaces = set(touched.whole_namespaces)
             touched.trees = set(map(state.tree_of, state.cluster_queues))
         if self._is_tick:
@@ -168,7 +170,11 @@ class Follower:
         if not own:
             del self._followed[namespace]
         if (old and old.as_obstacle) != (new and new.as_obstacle):
-            stirred.update(state.tree_of(it.row.cluster_queue or "") for it in (old, new) if it)
+            stirred.update(
+                state.tree_of(followed.row.cluster_queue or "")
+                for followed in (old, new)
+                if followed
+            )
         return Change(old and old.row, new and new.row)
 
     def _with_newly_overdue(self, state: ClusterState) -> Iterator[str]:
@@ -177,15 +183,19 @@ class Follower:
             return
         first = self._ticked_at - self._stuck_after
         last = state.taken_at - self._stuck_after
-        for each in state.workloads_as_stored:
-            if each.holds_quota:
-                times = each.reserved_at, each.deleted_at, each.eviction and each.eviction.since
-                if any(it and first <= it < last for it in times):
-                    yield state.tree_of(each.admitting_queue)
+        for workload in state.workloads_as_stored:
+            if workload.holds_quota:
+                times = (
+                    workload.reserved_at,
+                    workload.deleted_at,
+                    workload.eviction and workload.eviction.since,
+                )
+                if any(moment and first <= moment < last for moment in times):
+                    yield state.tree_of(workload.admitting_queue)
 
 
 def _inputs(diagnoser: Diagnoser, work: Work) -> object:
     chain = diagnoser.chains.of(work)
     objects = *chain.links, *chain.pods
-    events = (event for each in objects for event in diagnoser.chains.events_of(each))
+    events = (event for obj in objects for event in diagnoser.chains.events_of(obj))
     return *objects, *work.workloads, *events

@@ -39,7 +39,9 @@ def report_of(
         )
     if preemptor and work.workload and work.workload.eviction:
         theirs = next(
-            state.cluster_queue_name(it) for it in state.workloads if it.owner == preemptor
+            state.cluster_queue_name(workload)
+            for workload in state.workloads
+            if workload.owner == preemptor
         )
         seen = Reader(work.namespace).identity(preemptor)
         parts.append(f"It was preempted by {seen}, in ClusterQueue {theirs}.")

@@ -10,7 +10,7 @@ _ASSIGNMENT = re.compile(r"(-\w|--[\w-]+)=(.*)", re.DOTALL)
 
 def as_click_expects(cli: click.Group, arguments: Sequence[str]) -> list[str]:
     """kubectl allows flags before the command, `-o=json`, and `--flag=true`."""
-    options = [each for command in cli.commands.values() for each in command.params]
+    options = [parameter for command in cli.commands.values() for parameter in command.params]
     takes_value = {
         flag: not option.is_flag
         for option in options

@@ -33,7 +33,11 @@ def read_documents(options: ManifestOptions) -> list[Document]:
 
 def validation_reads(documents: Sequence[Document]) -> list[Read]:
     kinds = set(filter(None, map(resource_of, _objects(documents))))
-    reads = [Read(each, discovery=True, quiet=True) for each in sorted(kinds) if not each.built_in]
+    reads = [
+        Read(resource, discovery=True, quiet=True)
+        for resource in sorted(kinds)
+        if not resource.built_in
+    ]
     if reads:
         reads.append(Read(resources.MUTATING_WEBHOOKS, quiet=True))
     return reads
@@ -52,17 +56,19 @@ def propose(
     documents: Sequence[Document],
     others: Sequence[Obj] = (),
 ) -> Proposal:
-    objects = {each: placed(each.obj, options.namespace(source)) for each in documents}
-    schemas = source.schemas(text_at(each, "apiVersion") for each in _objects(documents))
+    objects = {document: placed(document.obj, options.namespace(source)) for document in documents}
+    schemas = source.schemas(text_at(obj, "apiVersion") for obj in _objects(documents))
     return Proposal(state, objects, options.rule_settings(state), schemas, others)
 
 
 def require_sound(proposal: Proposal) -> None:
     errors = [
         BrokenFile(
-            each.file, each.line_of(path), f"{describe(each.obj)}: {dotted(path)}: {message}"
+            document.file,
+            document.line_of(path),
+            f"{describe(document.obj)}: {dotted(path)}: {message}",
         )
-        for each, faults in proposal.faults.items()
+        for document, faults in proposal.faults.items()
         for path, message, certain in faults
         if certain
     ]
@@ -72,18 +78,20 @@ def require_sound(proposal: Proposal) -> None:
 
 
 def _objects(documents: Sequence[Document]) -> Iterator[Obj]:
-    for each in documents:
-        yield from (each.obj, *components(each.obj).values())
+    for document in documents:
+        yield from (document.obj, *components(document.obj).values())
 
 
 def tell_findings(results: Sequence[CheckResult]) -> None:
     """Those on fit and on dashboards are left to the answer itself, and to `check`."""
     for result in results:
         document = result.document
-        for each in result.findings:
-            if each.rule not in ("fit", "dashboard-auth"):
-                where = f"{document.file}:{document.line_of(each.path)}: {describe(document.obj)}"
-                notify([f"{where}: {each}"], f"{each.severity}: ")
+        for finding in result.findings:
+            if finding.rule not in ("fit", "dashboard-auth"):
+                where = (
+                    f"{document.file}:{document.line_of(finding.path)}: {describe(document.obj)}"
+                )
+                notify([f"{where}: {finding}"], f"{finding.severity}: ")
         if result.prediction and (
             result.prediction.start == "never" or not result.prediction.start
         ):

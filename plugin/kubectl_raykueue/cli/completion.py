@@ -39,13 +39,19 @@ def complete(words: Sequence[str]) -> tuple[list[str], int]:
     elif partial.startswith("-"):
         candidates = [*flags, "--help"]
     elif not command or name == "help":
-        candidates = [name for name, each in cli.commands.items() if not each.hidden]
+        candidates = [name for name, command in cli.commands.items() if not command.hidden]
     elif name == "check":
         return [], _OFFER_FILES
     else:
-        arguments = [each for each in command.params if isinstance(each, click.Argument)]
+        arguments = [
+            argument for argument in command.params if isinstance(argument, click.Argument)
+        ]
         candidates = _look_up(str(arguments[0].name), command, rest, partial) if arguments else []
-    offered = {each for each in candidates if each.startswith(partial) and each.isprintable()}
+    offered = {
+        candidate
+        for candidate in candidates
+        if candidate.startswith(partial) and candidate.isprintable()
+    }
     return sorted(offered), _NO_FILES
 
 

@@ -24,7 +24,10 @@ _UNSAFE = f"its {LEGACY_KEY} cannot be edited safely, as when an anchor shares i
 
 def preview(files: Files) -> int:
     """Like `git diff --exit-code`, it fails while there is something left to fix."""
-    notify((str(each) for each in files if isinstance(each, BrokenFile)), "error: ")
+    notify(
+        (str(broken_file) for broken_file in files if isinstance(broken_file, BrokenFile)),
+        "error: ",
+    )
     plans, is_left = _plan(files, unwritable=set())
     for file, migration in plans:
         text, codec = decoded(file.data)
@@ -34,15 +37,15 @@ def preview(files: Files) -> int:
             Splice(start + len(mark), end + len(mark), new) for start, end, new in migration.splices
         ]
         print_diff(diff_lines(file.name, mark + text, moved))
-    return int(bool(is_left or plans or any(isinstance(each, BrokenFile) for each in files)))
+    return int(bool(is_left or plans or any(isinstance(file, BrokenFile) for file in files)))
 
 
 def fix(files: Files) -> tuple[Files, bool]:
     """The files as they are afterwards, and whether anything had to be left."""
     unwritable = {
-        each.name
-        for each in files
-        if isinstance(each, ManifestFile) and not _is_writable(each.name)
+        file.name
+        for file in files
+        if isinstance(file, ManifestFile) and not _is_writable(file.name)
     }
     plans, is_left = _plan(files, unwritable)
     fixed = {}
@@ -68,35 +71,52 @@ def fix(files: Files) -> tuple[Files, bool]:
             "",
         )
         fixed[file.name] = ManifestFile(file.name, data, parse_documents(file.name, after))
-    return [fixed.get(it.name, it) if isinstance(it, ManifestFile) else it for it in files], is_left
+    return [
+        fixed.get(file.name, file) if isinstance(file, ManifestFile) else file for file in files
+    ], is_left
 
 
 def _plan(files: Files, unwritable: set[str]) -> tuple[list[tuple[ManifestFile, Migration]], bool]:
-    sound = [each for each in files if isinstance(each, ManifestFile)]
-    unread = next((f"the unreadable {it.file}" for it in files if isinstance(it, BrokenFile)), "")
-    documents = [each for file in sound for each in file.documents]
-    users = [each for each in documents if uses_of(each.obj, LEGACY_KEY)]
+    sound = [file for file in files if isinstance(file, ManifestFile)]
+    unread = next(
+        (
+            f"the unreadable {broken_file.file}"
+            for broken_file in files
+            if isinstance(broken_file, BrokenFile)
+        ),
+        "",
+    )
+    documents = [document for file in sound for document in file.documents]
+    users = [document for document in documents if uses_of(document.obj, LEGACY_KEY)]
     left: dict[Document, str] = {
-        it: "its file cannot be replaced" for it in users if it.file in unwritable
+        document: "its file cannot be replaced" for document in users if document.file in unwritable
     }
     while True:
         left = tied_down(documents, left, unread)
         plans = [(file, migrate(file, left)) for file in sound]
-        done = {each for _, migration in plans for each in migration.done}
-        if not (unsafe := [each for each in users if each not in done and each not in left]):
+        done = {document for _, migration in plans for document in migration.done}
+        if not (
+            unsafe := [
+                document for document in users if document not in done and document not in left
+            ]
+        ):
             break
         left |= dict.fromkeys(unsafe, _UNSAFE)
     notify(
-        f"{each.file}:{each.first_line}: left {describe(each.obj)} as it is: {left[each]}; change "
+        f"{document.file}:{document.first_line}: left {describe(document.obj)} as it is: {left[document]}; change "
         "it by hand"
-        for each in users
-        if each in left
+        for document in users
+        if document in left
     )
     return [plan for plan in plans if plan[1].done], bool(left)
 
 
 def _drops_labels(migration: Migration) -> bool:
-    return any(use.role == "label" for it in migration.done for use in uses_of(it.obj, LEGACY_KEY))
+    return any(
+        use.role == "label"
+        for document in migration.done
+        for use in uses_of(document.obj, LEGACY_KEY)
+    )
 
 
 def _is_writable(name: str) -> bool:

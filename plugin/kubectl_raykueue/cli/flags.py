@@ -22,11 +22,13 @@ class ConnectionOption(click.Option):
 
 class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        every = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
+        every = [option for option in self.get_params(ctx) if isinstance(option, click.Option)]
         for title, shared in (("Options", False), ("Connection options, as in kubectl", True)):
-            options = [each for each in every if isinstance(each, ConnectionOption) == shared]
+            options = [option for option in every if isinstance(option, ConnectionOption) == shared]
             with formatter.section(title):
-                formatter.write_dl([row for each in options if (row := each.get_help_record(ctx))])
+                formatter.write_dl(
+                    [row for option in options if (row := option.get_help_record(ctx))]
+                )
 
 
 def duration(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
@@ -39,7 +41,9 @@ def duration(context: click.Context, parameter: click.Parameter, text: str | Non
 
 
 def take_connection(values: dict[str, Any]) -> ConnectionFlags:
-    return ConnectionFlags(**{each.name: values.pop(each.name) for each in fields(ConnectionFlags)})
+    return ConnectionFlags(
+        **{field.name: values.pop(field.name) for field in fields(ConnectionFlags)}
+    )
 
 
 def together(*decorators: Decorator) -> Decorator:

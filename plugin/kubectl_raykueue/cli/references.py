@@ -14,7 +14,7 @@ from raykueue.state.listings import Read
 from raykueue.state.work import Work, joined_work, work_in
 from raykueue.text import did_you_mean
 
-_RESOURCES = {each.kind: each for each in (*QUEUEABLE, WORKLOADS, PODS)}
+_RESOURCES = {resource.kind: resource for resource in (*QUEUEABLE, WORKLOADS, PODS)}
 _KINDS = {
     f"{name}{suffix}": resource.kind
     for resource in _RESOURCES.values()
@@ -59,10 +59,10 @@ def pod_reads(
     if not (scope and references and Read(WORKLOADS, scope) in state.listings):
         return
     every = joined_work(state, scope)
-    for each in references:
-        is_read = state.get(PODS, each.name, scope)
-        if each.kind in ("", "Pod") and (is_read or not matching(state, [each], every)):
-            yield Read(PODS, scope, each.name, quiet=True)
+    for reference in references:
+        is_read = state.get(PODS, reference.name, scope)
+        if reference.kind in ("", "Pod") and (is_read or not matching(state, [reference], every)):
+            yield Read(PODS, scope, reference.name, quiet=True)
 
 
 def matching(
@@ -72,7 +72,9 @@ def matching(
     found: dict[Work, None] = {}
     for kind, name in references or [Reference("", "")]:
         own = [work for work in every if kind in ("", work.kind) and name in ("", work.name)]
-        found |= dict.fromkeys(own or (it for it in every if _has_part(state, it, kind, name)))
+        found |= dict.fromkeys(
+            own or (work for work in every if _has_part(state, work, kind, name))
+        )
     return list(found)
 
 
@@ -109,7 +111,7 @@ def find_one(diagnoser: Diagnoser, namespace: str, reference: Reference) -> Work
 def _has_part(state: ClusterState, work: Work, kind: str, name: str) -> bool:
     parts = {
         "RayCluster": name in work.cluster_names,
-        "Workload": any(each.name == name for each in work.workloads),
+        "Workload": any(workload.name == name for workload in work.workloads),
         "Pod": maker_of(state.get(PODS, name, work.namespace)) in work.pod_makers,
     }
     return parts.get(kind, False) if kind else any(parts.values())

@@ -44,8 +44,8 @@ def suggestions(subject: str, values: dict[str, Any], partial: str) -> list[str]
     flags = replace(flags, request_timeout=flags.request_timeout or _PATIENCE_SECONDS)
     source = ClusterOptions(connection=flags, snapshot=values["snapshot"]).source()
     namespace = flags.namespace or source.namespace
-    state = source.state(lambda _: (Read(each, namespace) for each in _LISTED[subject]))
-    every = (item for each in _LISTED[subject] for item in state.objects(each).items())
+    state = source.state(lambda _: (Read(resource, namespace) for resource in _LISTED[subject]))
+    every = (item for resource in _LISTED[subject] for item in state.objects(resource).items())
     found = [obj for (where, _), obj in every if where in ("", namespace)]
     if subject != "reference":
         return [name_of(obj) for obj in found]

@@ -17,16 +17,20 @@ from raykueue.text import counted, did_you_mean, listed
 
 
 def write_trace(state: ClusterState, workloads: Sequence[Workload]) -> None:
-    found = list(traced_jobs(state, sorted(workloads, key=lambda each: (each.created, each.owner))))
+    found = list(
+        traced_jobs(
+            state, sorted(workloads, key=lambda workload: (workload.created, workload.owner))
+        )
+    )
     print_trace([row for _, row in found if row])
-    if unended := sum(each.state not in ENDED for each, row in found if row):
+    if unended := sum(workload.state not in ENDED for workload, row in found if row):
         notify(
             [
                 f"the duration is an estimate, or the time so far, for {counted(unended, 'job')} "
                 "that had not ended"
             ]
         )
-    if left_out := [str(each.owner) for each, row in found if not row]:
+    if left_out := [str(workload.owner) for workload, row in found if not row]:
         notify(
             [
                 "left out, as it has not started and nothing says how long it runs: "
@@ -41,13 +45,16 @@ def replay_trace(
     classes = (resources.PRIORITY_CLASSES, resources.WORKLOAD_PRIORITY_CLASSES)
     priorities = {
         name: int_at(obj, "value")
-        for it in classes
-        for (_, name), obj in proposed.objects(it).items()
+        for resource in classes
+        for (_, name), obj in proposed.objects(resource).items()
     }
     arrivals = read_trace(file, priorities, lambda notice: notify([notice]))
     known = ["/".join(key) for key in proposed.local_queues]
-    unknown = sorted({f"{each.namespace}/{each.queue}" for each in arrivals}.difference(known))
-    notify(f'{file}: there is no LocalQueue "{it}"{did_you_mean(it, known)}' for it in unknown[:10])
+    unknown = sorted({f"{job.namespace}/{job.queue}" for job in arrivals}.difference(known))
+    notify(
+        f'{file}: there is no LocalQueue "{queue_name}"{did_you_mean(queue_name, known)}'
+        for queue_name in unknown[:10]
+    )
     before = (
         replay(today, arrivals, partial(counting, doing="Replaying today's")) if today else None
     )
@@ -61,16 +68,16 @@ def replay_trace(
 
 def _notes(state: ClusterState) -> Iterator[str]:
     queues = state.cluster_queues.values()
-    if names := [each.name for each in queues if state.orders_by_past_usage(each)]:
+    if names := [queue.name for queue in queues if state.orders_by_past_usage(queue)]:
         yield (
             f"In {listed(names)}, which orders work by past usage, that usage does not decay here "
             "as it does in Kueue."
         )
-    if names := [each.name for each in queues if each.admission_checks]:
+    if names := [queue.name for queue in queues if queue.admission_checks]:
         yield f"The admission checks of {listed(names)} are taken to pass at once."
     if (
         not state.fair_sharing
-        and len({it.weight_nanos for it in (*queues, *state.cohorts.values())}) > 1
+        and len({member.weight_nanos for member in (*queues, *state.cohorts.values())}) > 1
     ):
         yield (
             "Fair sharing is off, so weights have no effect. Kueue's ConfigMap turns it on, and "

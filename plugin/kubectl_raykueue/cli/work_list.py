@@ -102,11 +102,11 @@ class WorkList:
             removed = list[Diagnosis]()
             notices = list[str]()
             for diagnoser, changes, _ in map(follower.review, follower.parts(state)):
-                fresh = (it for _, it in changes if it and self._is_watched(state, it.work))
-                shown = {uid_of(it.work.obj): it for it in self._shown(diagnoser, fresh)}
-                gone = {uid_of(it.work.obj) for it, _ in changes if it} - shown.keys()
+                fresh = (row for _, row in changes if row and self._is_watched(state, row.work))
+                shown = {uid_of(row.work.obj): row for row in self._shown(diagnoser, fresh)}
+                gone = {uid_of(row.work.obj) for row, _ in changes if row} - shown.keys()
                 removed += (printed.pop(uid) for uid in gone if uid in printed)
-                rows += (it for uid, it in shown.items() if _news(it) != _news(printed.get(uid)))
+                rows += (row for uid, row in shown.items() if _news(row) != _news(printed.get(uid)))
                 notices += diagnoser.notices
             events = [(row, "REMOVED") for row in self._sorted(state, removed)]
             for row in self._sorted(state, rows):
@@ -138,8 +138,12 @@ class WorkList:
         if every and self._only_waiting:
             # An empty list would say that nothing waits.
             diagnoser.state.require(resources.WORKLOADS, self._scope)
-        found = (find_work(diagnoser, self._scope, every, each) for each in self._references)
-        return list({it: None for each in found for it in each}) if self._references else every
+        found = (
+            find_work(diagnoser, self._scope, every, reference) for reference in self._references
+        )
+        return (
+            list({work: None for notice in found for work in notice}) if self._references else every
+        )
 
     def _is_wanted(self, work: Work) -> bool:
         if self._states and work.state not in self._states:
@@ -153,11 +157,12 @@ class WorkList:
 
     def _shown(self, diagnoser: Diagnoser, every: Iterable[Diagnosis]) -> list[Diagnosis]:
         queue = self._options.queue
-        rows = [it for it in every if not queue or queue in (it.work.queue, it.cluster_queue)]
+        rows = [row for row in every if not queue or queue in (row.work.queue, row.cluster_queue)]
         if self._only_waiting:
             # What waits may be a scale-up, and not the size that it runs at.
             rows = [
-                it._replace(requests=diagnoser.requests(it.work, it.work.waiting)) for it in rows
+                row._replace(requests=diagnoser.requests(row.work, row.work.waiting))
+                for row in rows
             ]
         return diagnoser.with_starts(rows) if self._has_starts else rows
 
@@ -178,16 +183,21 @@ class WorkList:
         state.require(resources.WORKLOADS, self._scope)
         options = self._options
         if self._references or options.selector or options.state or options.queue:
-            write_trace(state, [each for row in rows for each in row.work.workloads])
+            write_trace(state, [workload for row in rows for workload in row.work.workloads])
         else:
             # Work of other kinds is part of the load, though it has no row.
             write_trace(
-                state, [it for it in state.workloads if self._scope in (None, it.namespace)]
+                state,
+                [
+                    workload
+                    for workload in state.workloads
+                    if self._scope in (None, workload.namespace)
+                ],
             )
 
     def _notify(self, state: ClusterState, own: Sequence[str]) -> None:
         notices = [*state.notices(), *absent_products(state), *own, *self._source.notices]
-        notify(each for each in dict.fromkeys(notices) if each not in self._told)
+        notify(notice for notice in dict.fromkeys(notices) if notice not in self._told)
         self._told.update(notices)
 
 

@@ -37,7 +37,7 @@ def run(options: Options) -> int:
     elif reports:
         print_capacity(reports, with_headers=not options.no_headers)
     notify([*state.notices(), *source.notices])
-    if any(each.occupants is None for each in reports):
+    if any(report.occupants is None for report in reports):
         notify(["Pods could not be read, so what is in use on the nodes is unknown"])
     if not reports:
         no_resources(None)

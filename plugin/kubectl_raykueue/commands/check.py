@@ -41,9 +41,11 @@ def run(options: Options) -> int:
         files, is_left = fix(files)
     source = options.source()
     documents = [
-        each for file in files if isinstance(file, ManifestFile) for each in file.documents
+        document for file in files if isinstance(file, ManifestFile) for document in file.documents
     ]
-    namespaces = {namespace_of(placed(each.obj, options.namespace(source))) for each in documents}
+    namespaces = {
+        namespace_of(placed(document.obj, options.namespace(source))) for document in documents
+    }
     scopes = sorted(filter(DNS_1123_LABEL.fullmatch, namespaces))
     reads = changes.validation_reads(documents)
     state = source.state(
@@ -67,7 +69,8 @@ def run(options: Options) -> int:
     if not any(result.document.obj for result in results):
         notify(["the input has no Ray or Kueue object"])
     return int(
-        is_left or any(each.findings if options.strict else each.has_errors for each in results)
+        is_left
+        or any(result.findings if options.strict else result.has_errors for result in results)
     )
 
 

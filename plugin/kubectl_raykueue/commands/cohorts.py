@@ -51,7 +51,7 @@ def run(options: Options) -> int:
     nodes = [node for top in tops for node in top.walk()]
     what_if = None
     if applied:
-        over = [each for each in excesses(nodes) if only.keeps(each.key)]
+        over = [excess for excess in excesses(nodes) if only.keeps(excess.key)]
         fits = _fits(state, applied.trial.state)
         outcome = outcome_of(applied.trial, {})
         what_if = WhatIf(CohortTrees(state), trees, nodes, only, outcome, fits, over)
@@ -81,7 +81,9 @@ def run(options: Options) -> int:
     results = applied.results if applied else ()
     return int(
         any(
-            each.has_errors for each in results if not is_ray(each.document.obj) and not each.stored
+            result.has_errors
+            for result in results
+            if not is_ray(result.document.obj) and not result.stored
         )
     )
 
@@ -108,7 +110,9 @@ def _documents(options: Options) -> list[Document]:
     if options.offline and not options.files:
         raise click.UsageError("--offline has only what -f gives it")
     documents = changes.read_documents(options)
-    if options.files and not any(kind.holds(each.obj) for each in documents for kind in _QUEUES):
+    if options.files and not any(
+        kind.holds(document.obj) for document in documents for kind in _QUEUES
+    ):
         names = ", ".join(options.files)
         raise RaykueueError(
             f"there is no Cohort or ClusterQueue in {names}, nor a LocalQueue or flavor"

@@ -34,7 +34,7 @@ def run(options: Options) -> int:
         with_headers=not options.no_headers,
     )
     notify([*state.notices(), *absent_products(state)])
-    for namespace in sorted({each.namespace for each in queues}):
+    for namespace in sorted({local_queue.namespace for local_queue in queues}):
         if len(marked := state.queues_in(namespace).marked_default) > 1:
             notify(
                 [f"namespace {namespace} has several defaults, so none counts: {listed(marked)}"]

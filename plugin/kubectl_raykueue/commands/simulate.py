@@ -47,19 +47,19 @@ def run(options: Options) -> int:
             state.require(resources.FLAVORS)
     if options.trace and state.hidden(resources.COHORTS) == Hidden.FORBIDDEN:
         state.require(resources.COHORTS)
-    found = [_find(state, namespace, *each) for each in targets]
-    jobs = dict.fromkeys(each for each in found if isinstance(each, Identity))
-    queues = [each for each in found if not isinstance(each, Identity)]
+    found = [_find(state, namespace, *target) for target in targets]
+    jobs = dict.fromkeys(job for job in found if isinstance(job, Identity))
+    queues = [entry for entry in found if not isinstance(entry, Identity)]
     # Kueue's finalizer keeps a ClusterQueue for as long as work holds its quota.
-    held = [each for each in queues if not options.trace and _is_in_use(state, each, jobs)]
+    held = [queue for queue in queues if not options.trace and _is_in_use(state, queue, jobs)]
     proposal = changes.propose(options, source, state, documents, list(map(_terminating, held)))
     changes.require_sound(proposal)
-    applied = apply(proposal, list(jobs), [each for each in queues if each not in held])
+    applied = apply(proposal, list(jobs), [queue for queue in queues if queue not in held])
     changes.tell_findings(applied.results)
     if options.trace:
         from kubectl_raykueue.cli.traces import replay_trace
 
-        if jobs or any(each.stored for each in applied.results):
+        if jobs or any(result.stored for result in applied.results):
             notify(["a replay has only the work of its trace, and none from -f or the cluster"])
         is_changed = (documents or queues) and not state.is_offline
         replay_trace(
@@ -93,14 +93,19 @@ def _find(state: ClusterState, namespace: str, kind: str, name: str) -> Identity
             if found := state.get(resource, name, scope):
                 return found
             state.require(resource, scope or None)
-            names = (each for where, each in state.objects(resource) if where == scope)
+            names = (
+                object_name for where, object_name in state.objects(resource) if where == scope
+            )
             raise RaykueueError(f'{resource.kind} "{name}" not found{did_you_mean(name, names)}')
     state.require(resources.WORKLOADS, namespace)
     jobs = {
-        (word.lower(), called): each.owner
-        for each in state.workloads
-        if each.namespace == namespace and each.state not in ENDED
-        for word, called in ((each.owner.kind, each.owner.name), ("workload", each.name))
+        (word.lower(), called): workload.owner
+        for workload in state.workloads
+        if workload.namespace == namespace and workload.state not in ENDED
+        for word, called in (
+            (workload.owner.kind, workload.owner.name),
+            ("workload", workload.name),
+        )
     }
     if job := jobs.get((kind, name)) or jobs.get((kind.removesuffix("s"), name)):
         return job
@@ -110,10 +115,10 @@ def _find(state: ClusterState, namespace: str, kind: str, name: str) -> Identity
 
 def _is_in_use(state: ClusterState, queue: Obj, deleted: dict[Identity, None]) -> bool:
     return resources.CLUSTER_QUEUES.holds(queue) and any(
-        each.admitting_queue == queue["metadata"]["name"]
-        and each.holds_quota
-        and each.owner not in deleted
-        for each in state.workloads
+        workload.admitting_queue == queue["metadata"]["name"]
+        and workload.holds_quota
+        and workload.owner not in deleted
+        for workload in state.workloads
     )
 
 

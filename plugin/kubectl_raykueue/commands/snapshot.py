@@ -36,7 +36,9 @@ def run(options: Options) -> int:
                 yield from _in_own_namespace(state, read)
         yield from diagnosis_needs.work_ahead(state, chosen)
         yield Read(resources.GATEWAYS, quiet=True)
-        yield from (Read(each, discovery=True) for each in (resources.WORKLOADS, resources.COHORTS))
+        yield from (
+            Read(resource, discovery=True) for resource in (resources.WORKLOADS, resources.COHORTS)
+        )
 
     def _in_own_namespace(state: ClusterState, read: Read) -> Iterator[Read]:
         is_refused = read in state.listings and state.listings[read].hidden

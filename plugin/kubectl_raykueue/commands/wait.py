@@ -69,9 +69,9 @@ class _Waiter:
             diagnoser = Diagnoser(state, self._options.stuck_after)
             every = work_in(state, self._scope)
             if self._awaited is None:
-                self._awaited = {uid_of(each.obj): each for each in self._find(diagnoser, every)}
+                self._awaited = {uid_of(work.obj): work for work in self._find(diagnoser, every)}
                 notify([*state.notices(), *diagnoser.notices])
-            now = {uid_of(each.obj): each for each in every}
+            now = {uid_of(work.obj): work for work in every}
             for uid, work in list(self._awaited.items()):
                 if self._has_arrived(diagnoser, now[uid]) if uid in now else self._ended_well(work):
                     say(f"{clock(state.taken_at)}  {work.reference} is {self._goal}")
@@ -86,20 +86,24 @@ class _Waiter:
         def choose(every: list[Work]) -> list[Work]:
             if self._awaited is None:
                 return self._selected(matching(state, self._references, every))
-            return [each for each in every if uid_of(each.obj) in self._awaited]
+            return [work for work in every if uid_of(work.obj) in self._awaited]
 
         if self._awaited is None:
             yield from pod_reads(state, self._scope, self._references)
         yield from diagnosis_needs.diagnosis(state, self._scope, choose)
 
     def _selected(self, among: Sequence[Work]) -> list[Work]:
-        return [each for each in among if selects(self._selector, labels_of(each.obj))]
+        return [work for work in among if selects(self._selector, labels_of(work.obj))]
 
     def _find(self, diagnoser: Diagnoser, every: list[Work]) -> list[Work]:
         if self._goal == Goal.ADMITTED:
             diagnoser.state.require(resources.WORKLOADS, self._scope)
-        named = [find_work(diagnoser, self._scope, every, each) for each in self._references]
-        if not (found := self._selected([work for each in named or [every] for work in each])):
+        named = [
+            find_work(diagnoser, self._scope, every, reference) for reference in self._references
+        ]
+        if not (
+            found := self._selected([work for selection in named or [every] for work in selection])
+        ):
             raise RaykueueError("no Ray object matches, so there is nothing to wait for")
         return found
 

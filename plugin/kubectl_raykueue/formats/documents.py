@@ -111,10 +111,10 @@ def saved_objects(file: str, data: bytes) -> tuple[list[Obj], list[Obj]]:
     except orjson.JSONDecodeError:
         text = text_of(file, data)
         wholes = _json_documents(file, text) or _documents(file, text, rejoined=True)
-    if all(each.obj is None for each in wholes):
+    if all(document.obj is None for document in wholes):
         raise BrokenFile(file, None, "there is nothing in it")
     objects = [document.obj for whole in wholes for document in _unpacked(whole)]
-    return [each.obj for each in wholes if each.obj], objects
+    return [document.obj for document in wholes if document.obj], objects
 
 
 def parse_documents(file: str, text: str) -> list[Document]:
@@ -228,7 +228,7 @@ class _Limits:
                 nodes = nodes + size
                 self._aliased = self._aliased + size
                 stack[-1].deepest = max(stack[-1].deepest, len(stack) - 1 + depth)
-                if any(each.anchor == event.anchor for each in stack):
+                if any(open_node.anchor == event.anchor for open_node in stack):
                     problem = f"the alias *{event.anchor} is inside its own anchor"
                 elif self._aliased > MOST_ALIASED_NODES:
                     problem = f"aliases expand past the limit of {MOST_ALIASED_NODES:,} nodes"

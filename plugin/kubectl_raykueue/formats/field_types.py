@@ -11,9 +11,9 @@ from raykueue.k8s.objects import Obj, kind_of, text_at
 from raykueue.text import nearest, shown
 
 _KNOWN = {
-    each.kind.lower(): each
-    for each in resources.EVERY
-    if each.group in (resources.RAY_GROUP, resources.KUEUE_GROUP)
+    resource.kind.lower(): resource
+    for resource in resources.EVERY
+    if resource.group in (resources.RAY_GROUP, resources.KUEUE_GROUP)
 }
 _TYPO_LIKENESS = 0.85
 _GROUP_LIKENESS = 0.75

@@ -22,7 +22,9 @@ class Path(NamedTuple):
     is_absolute: bool
 
     def values(self, current: object, root: object) -> list[Any]:
-        return [each.value for each in self.expression.find(root if self.is_absolute else current)]
+        return [
+            match.value for match in self.expression.find(root if self.is_absolute else current)
+        ]
 
 
 class _Range(NamedTuple):
@@ -62,12 +64,12 @@ def filled(parts: Sequence[Part], current: object, root: object) -> Iterator[str
         elif isinstance(part, Path):
             yield " ".join(map(_as_text, part.values(current, root)))
         else:
-            for each in part.over.values(current, root):
-                yield from filled(part.body, each, root)
+            for item in part.over.values(current, root):
+                yield from filled(part.body, item, root)
 
 
 def parse_columns(text: str) -> list[tuple[str, Path]]:
-    columns = [each.partition(":") for each in re.split(r",(?![^\[]*\])", text)]
+    columns = [column.partition(":") for column in re.split(r",(?![^\[]*\])", text)]
     for header, _, path in columns:
         if not path:
             raise RaykueueError(f"{header!r} is not HEADER:PATH, as in NAME:.name")
@@ -80,7 +82,10 @@ def parse_path(text: str) -> Path:
 
 
 def cell(path: Path, item: object) -> str:
-    return ",".join(_as_text(it) for it in path.values(item, item) if it is not None) or "<none>"
+    return (
+        ",".join(_as_text(value) for value in path.values(item, item) if value is not None)
+        or "<none>"
+    )
 
 
 def _literal(action: str) -> str:

@@ -26,7 +26,7 @@ class Header:
 def read_header(file: str, lists: Iterable[Obj]) -> Header:
     """Lists that follow one another add up."""
     header = Header()
-    for raw in (each[_HEADER] for each in lists if _HEADER in each):
+    for raw in (listing[_HEADER] for listing in lists if _HEADER in listing):
         if (number := dig(raw, "format")) not in (FORMAT, str(FORMAT)):
             raise BrokenFile(
                 file, None, f"its format is {number!r:.40}, and this raykueue reads {FORMAT}"

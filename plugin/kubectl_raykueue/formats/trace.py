@@ -39,9 +39,9 @@ def read_trace(
             notify(f"{file}: these columns are not used: {listed(unknown)}")
         reader = _Reader(file, header, has_commas=separator == ",", priorities=priorities)
         arrivals = [
-            reader.arrival(*each)
-            for each in islice(_rows(text, separator), header_row, None)
-            if any(each[1]) and _names(each[1]) != header
+            reader.arrival(*numbered)
+            for numbered in islice(_rows(text, separator), header_row, None)
+            if any(numbered[1]) and _names(numbered[1]) != header
         ]
     except csv.Error as error:
         raise BrokenFile(file, None, f"not valid CSV: {error}") from None
@@ -67,12 +67,14 @@ def _header(file: str, text: str) -> tuple[str, int, list[str]]:
     if not (top := text[: 2**16]).strip():
         raise BrokenFile(file, None, "there is nothing in it")
     rows = [
-        (it, number, _names(row))
-        for it in _SEPARATORS
-        for number, row in islice(_rows(top, it), _MOST_TITLE_ROWS)
+        (separator, number, _names(row))
+        for separator in _SEPARATORS
+        for number, row in islice(_rows(top, separator), _MOST_TITLE_ROWS)
     ]
     separator, number, header = max(
-        rows, key=lambda each: len(set(each[2]) & set(TracedJob._fields)), default=(",", 1, [])
+        rows,
+        key=lambda candidate: len(set(candidate[2]) & set(TracedJob._fields)),
+        default=(",", 1, []),
     )
     if missing := [name for name in REQUIRED if name not in header]:
         near = did_you_mean(missing[0], set(header) - set(TracedJob._fields)).replace(
@@ -143,7 +145,7 @@ class _Reader:
                 )
         for number, text, readings in self._dates:
             if len({readings[order] for order in orders}) > 1:
-                ways = " or ".join(f"{each:%B %-d}" for each in readings.values())
+                ways = " or ".join(f"{reading:%B %-d}" for reading in readings.values())
                 raise self._bad(
                     number, "submit", text, f"could be {ways}; save dates as 2026-01-31"
                 )

@@ -35,7 +35,7 @@ def number(text: str, *, has_commas_between_cells: bool) -> float | None:
     if len(readings) > 1 and has_commas_between_cells and "," not in text:
         return float(text)
     if len(readings) > 1:
-        low, high = (f"{each:g}" for each in sorted(readings))
+        low, high = (f"{reading:g}" for reading in sorted(readings))
         raise BadCell(
             f"could be {low} or {high}; save it with no thousands separator, and with a point for "
             "decimals"

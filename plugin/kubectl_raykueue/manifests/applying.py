@@ -41,7 +41,9 @@ def apply(
     with_starts: bool = False,
 ) -> Applied:
     """Queues change first, then work is deleted, and then work is applied in its order."""
-    results = list(filter(None, (check_document(each, proposal) for each in proposal.objects)))
+    results = list(
+        filter(None, (check_document(document, proposal) for document in proposal.objects))
+    )
     state = replace(proposal.defaulted(), removed=deleted_queues)
     given = set(map(_identity, proposal.objects.values()))
 
@@ -52,9 +54,13 @@ def apply(
         trial.simulation.react()
         submissions = Submissions(trial)
         turns = [
-            (it, submissions.apply(it.stored, only_try=_is_only_tried(it)) or it.without_queue)
-            for it in results
-            if it.stored and (_owner(it.stored) not in given or _is_cron_job(it))
+            (
+                result,
+                submissions.apply(result.stored, only_try=_is_only_tried(result))
+                or result.without_queue,
+            )
+            for result in results
+            if result.stored and (_owner(result.stored) not in given or _is_cron_job(result))
         ]
         trial.simulation.settle()
         return trial, submissions, turns

@@ -47,12 +47,12 @@ class CheckResult:
 
     @property
     def is_refused(self) -> bool:
-        errors = (each for each in self.findings if each.severity == "error")
-        return any(each.rule not in ("fit", "setup") for each in errors)
+        errors = (finding for finding in self.findings if finding.severity == "error")
+        return any(finding.rule not in ("fit", "setup") for finding in errors)
 
     @property
     def has_errors(self) -> bool:
-        return any(each.severity == "error" for each in self.findings)
+        return any(finding.severity == "error" for finding in self.findings)
 
     def add(self, rule: str, severity: Severity, path: FieldPath, message: str) -> None:
         self.findings.append(Finding(severity, path, message, rule=rule))
@@ -71,7 +71,7 @@ class CheckResult:
 
     def add_faults(self, rule: str, faults: Iterable[Fault], lead: str = "") -> None:
         """A field that already has an error gets no second one."""
-        refused = {each.path for each in self.findings if each.severity == "error"}
+        refused = {finding.path for finding in self.findings if finding.severity == "error"}
         for path, message, certain in faults:
             if not certain:
                 self.add(rule, "warning", path, message)
@@ -93,7 +93,7 @@ def check_document(document: Document, proposal: Proposal) -> CheckResult | None
     result = CheckResult(document, namespace_of(obj))
     if is_ray(obj):
         _check_ray(result, obj, proposal, is_sound=is_sound)
-    elif is_sound and any(each.holds(obj) for each in _QUEUES):
+    elif is_sound and any(resource.holds(obj) for resource in _QUEUES):
         _check_queue(result, obj, proposal)
     elif kind_of(obj) in legacy_labels.APPLIES_TO - KINDS.keys():
         _take(result, proposal.admit(obj))
@@ -133,7 +133,7 @@ def _check_queue(result: CheckResult, obj: Obj, proposal: Proposal) -> None:
 def _take(result: CheckResult, outcome: Outcome) -> None:
     # A change's warnings foretell Kueue's refusals, which are reported here as errors.
     foretold = {text for change in outcome.changes for text in change.warnings}
-    result.findings += [each for each in outcome.findings if each.message not in foretold]
+    result.findings += [finding for finding in outcome.findings if finding.message not in foretold]
     result.changes += outcome.changes
 
 
@@ -148,8 +148,12 @@ def _check_plain(result: CheckResult, written: Obj, proposal: Proposal) -> None:
             child = CheckResult(result.document, result.namespace)
             _check_ray(child, as_child_of(obj, inner), proposal, is_sound=False)
             # The AppWrapper's controller makes it, and may.
-            own = (each for each in child.findings if each.path != ("metadata", "ownerReferences"))
-            result.findings += (each._replace(path=(*path, *each.path)) for each in own)
+            own = (
+                finding
+                for finding in child.findings
+                if finding.path != ("metadata", "ownerReferences")
+            )
+            result.findings += (finding._replace(path=(*path, *finding.path)) for finding in own)
     if result.local_queue or any(map(is_ray, wrapped.values())):
         _charge(result, obj, proposal)
 
@@ -159,7 +163,7 @@ def _check_ray(result: CheckResult, written: Obj, proposal: Proposal, *, is_soun
     if is_cron_job := resources.RAY_CRON_JOBS.holds(written):
         # The webhook also foretells what becomes of the runs, which is reported below.
         own = proposal.admit(written).findings
-        result.findings += (each for each in own if "every run" not in each.message)
+        result.findings += (finding for finding in own if "every run" not in finding.message)
         submitted = run_of(written)
     run = CheckResult(result.document, result.namespace) if is_cron_job else result
     stored = _check_submission(run, submitted, proposal)
@@ -168,16 +172,16 @@ def _check_ray(result: CheckResult, written: Obj, proposal: Proposal, *, is_soun
     if run.pod_sets and (run.local_queue or run.without_queue is _QUEUE_UNKNOWN):
         run.add_faults("setup", proposal.lints.faults(stored))
     if is_cron_job:
-        told = {each.path for each in result.findings}
-        moved = (each._replace(path=path_in_cron_job(each.path)) for each in run.findings)
-        run.findings = result.findings + [each for each in moved if each.path not in told]
+        told = {finding.path for finding in result.findings}
+        moved = (finding._replace(path=path_in_cron_job(finding.path)) for finding in run.findings)
+        run.findings = result.findings + [finding for finding in moved if finding.path not in told]
         vars(result).update(vars(run))
     # Where a value could not be read, the schema's word on it is the one that helps.
-    unread = {each.path for each in proposal.faults[result.document] if dig(written, *each.path)}
+    unread = {fault.path for fault in proposal.faults[result.document] if dig(written, *fault.path)}
     refusals = (
-        each
-        for each in validate_for_kuberay(written)
-        if each.path not in unread - {("metadata", "name")}
+        fault
+        for fault in validate_for_kuberay(written)
+        if fault.path not in unread - {("metadata", "name")}
     )
     result.add_faults("kuberay", refusals, "KubeRay refuses this: ")
 
@@ -196,7 +200,7 @@ def _check_submission(result: CheckResult, submitted: Obj, proposal: Proposal) -
     # It must end up in some queue, though we cannot say which.
     awaits_queue = (
         offline
-        or default_queue.NAME in (*outcome.undecided, *(each.rule for each in outcome.errors))
+        or default_queue.NAME in (*outcome.undecided, *(finding.rule for finding in outcome.errors))
         or state.config.manages_unlabelled
     )
     is_queued = (awaits_queue or result.local_queue) and not is_child(obj)

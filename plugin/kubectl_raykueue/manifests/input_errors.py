@@ -52,11 +52,11 @@ def input_faults(obj: Obj, state: ClusterState, schemas: Schemas) -> list[Fault]
         for path, inner in components(obj).items():
             for fault in input_faults(inner, state, schemas):
                 faults.append(fault._replace(path=(*path, *fault.path)))
-    return faults if any(each.certain for each in faults) else [*faults, *_out_of_range(obj)]
+    return faults if any(fault.certain for fault in faults) else [*faults, *_out_of_range(obj)]
 
 
 def resource_of(obj: Obj) -> resources.Resource | None:
-    return next((each for each in resources.EVERY if each.holds(obj)), None)
+    return next((resource for resource in resources.EVERY if resource.holds(obj)), None)
 
 
 def _not_served(obj: Obj, state: ClusterState) -> Fault | None:
@@ -138,8 +138,8 @@ def _is_rewritten(resource: resources.Resource | None, state: ClusterState) -> b
         return False
     hooks = (
         hook
-        for each in state.objects(resources.MUTATING_WEBHOOKS).values()
-        for hook in list_at(each, "webhooks")
+        for configuration in state.objects(resources.MUTATING_WEBHOOKS).values()
+        for hook in list_at(configuration, "webhooks")
     )
     name = f"m{resource.kind.lower()}.kb.io"
     return not state.sees(resources.MUTATING_WEBHOOKS) or any(

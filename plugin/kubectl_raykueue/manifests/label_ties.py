@@ -66,7 +66,7 @@ def tied_down(
     for document, (_, _, readers) in movable.items():
         reads_own = any(use.role == "field" for use in uses_of(document.obj, LEGACY_KEY))
         if odd := next(
-            (it.value for it in readers if it.value not in ("", *_NODE_TYPES.values())), None
+            (tie.value for tie in readers if tie.value not in ("", *_NODE_TYPES.values())), None
         ):
             left[document] = f'it selects the value "{odd}", which {CURRENT_KEY} never has'
         elif other := odd_labels.meeting(readers):
@@ -108,7 +108,7 @@ def _odd_labels(obj: Obj, uses: list[LabelUse]) -> Iterator[_Tie]:
     for use in uses:
         # KubeRay copies an object's own labels to no pod.
         if use.role == "label" and use.path[:2] != ("metadata", "labels"):
-            node_type = next((_NODE_TYPES[each] for each in use.path if each in _NODE_TYPES), None)
+            node_type = next((_NODE_TYPES[step] for step in use.path if step in _NODE_TYPES), None)
             if dig(obj, *use.path) != node_type:
                 yield from _labels(obj, [use])
 
@@ -124,4 +124,6 @@ def _readers(obj: Obj, uses: list[LabelUse]) -> Iterator[_Tie]:
                 if dig(obj, *path[:-1], "operator") in ("In", "NotIn")
                 else []
             )
-            yield from (_Tie(_reach(obj), str(each), of_services) for each in values or [""])
+            yield from (
+                _Tie(_reach(obj), str(selected), of_services) for selected in values or [""]
+            )

@@ -81,14 +81,16 @@ class Proposal:
         # `check` has KubeRay's refusals as errors.
         self._settings = replace(settings, modes={**settings.modes, kuberay_spec.NAME: "off"})
         self.exposures = Exposures(objects.values())
-        self.faults = {each: input_faults(each.obj, base, schemas) for each in objects}
+        self.faults = {document: input_faults(document.obj, base, schemas) for document in objects}
         sound = {
-            each: obj
-            for each, obj in objects.items()
-            if name_of(obj) and not self.is_malformed(each)
+            document: obj
+            for document, obj in objects.items()
+            if name_of(obj) and not self.is_malformed(document)
         }
         self._surroundings = [
-            obj for obj in (*sound.values(), *others) if any(it.holds(obj) for it in _SURROUNDINGS)
+            obj
+            for obj in (*sound.values(), *others)
+            if any(resource.holds(obj) for resource in _SURROUNDINGS)
         ]
         self.state = replace(base, proposed=self._surroundings)
         self.lints = Lints(self.state)
@@ -96,11 +98,11 @@ class Proposal:
         # The earlier document that each one replaces, where the two differ.
         self.replaced: dict[Document, Document] = {}
         latest: dict[tuple[str, ...], Document] = {}
-        for each, obj in sound.items():
+        for document, obj in sound.items():
             key = group_of(obj), kind_of(obj), *namespaced_name(obj)
             if key in latest and objects[latest[key]] != obj:
-                self.replaced[each] = latest[key]
-            latest[key] = each
+                self.replaced[document] = latest[key]
+            latest[key] = document
         assumed = (
             "the webhook's settings could not be read; assuming the defaults where no flag sets one"
         )
@@ -108,8 +110,10 @@ class Proposal:
 
     def is_malformed(self, document: Document) -> bool:
         """Whether we might misread what it is or asks for. A bad label does not change that."""
-        errors = (each for each in self.faults[document] if each.certain)
-        return any(it.path[0] != "metadata" and not it.message.endswith(TWICE) for it in errors)
+        errors = (fault for fault in self.faults[document] if fault.certain)
+        return any(
+            fault.path[0] != "metadata" and not fault.message.endswith(TWICE) for fault in errors
+        )
 
     def stored(self, obj: Obj) -> Obj:
         """Its namesake in the cluster, or an empty object."""

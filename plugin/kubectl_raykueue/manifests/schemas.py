@@ -65,6 +65,8 @@ def _schema(notation: Any, version: str) -> Obj:
     }
     return {
         "type": "object",
-        "properties": {key.removesuffix("!"): _schema(it, version) for key, it in fields.items()},
+        "properties": {
+            key.removesuffix("!"): _schema(field, version) for key, field in fields.items()
+        },
         "required": [key.removesuffix("!") for key in fields if key.endswith("!")],
     }

@@ -84,7 +84,7 @@ def _keys(validator: Any, keys: list[str], value: Any, schema: Obj) -> Iterator[
     seen = set()
     for index, item in enumerate(list_at(value)):
         # A port is the only key with a default.
-        key = repr([dig(item, each) or ("TCP" if each == "protocol" else None) for each in keys])
+        key = repr([dig(item, key) or ("TCP" if key == "protocol" else None) for key in keys])
         if key in seen and dig(item, keys[0]) is not None:
             yield ValidationError(f"{shown(item[keys[0]])} {TWICE}", path=[index, keys[0]])
         seen.add(key)
@@ -146,7 +146,7 @@ def _in_words(error: ValidationError) -> str:
         return limit if keyword == "uniqueItems" else f"{limit}, not {size}"
     if keyword not in ("type", "anyOf", "oneOf"):
         return error.message
-    types = [wanted] if keyword == "type" else [dig(each, "type") for each in list_at(wanted)]
+    types = [wanted] if keyword == "type" else [dig(option, "type") for option in list_at(wanted)]
     if type(value) is float and "KMGTPE" in str(dig(error.schema, "pattern")):
         return f'{FRACTION}, as "{value}"'
     advice = ""
@@ -156,6 +156,4 @@ def _in_words(error: ValidationError) -> str:
         advice = "; remove the quotes"
     elif "array" in types and isinstance(value, dict):
         advice = "; start each item with a dash"
-    return (
-        f"{shown(value)} is not {' or '.join(_WORDS.get(str(it), 'valid') for it in types)}{advice}"
-    )
+    return f"{shown(value)} is not {' or '.join(_WORDS.get(str(type_name), 'valid') for type_name in types)}{advice}"

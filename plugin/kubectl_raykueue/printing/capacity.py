@@ -93,7 +93,9 @@ def _notes(report: CapacityReport) -> Iterator[str]:
     if report.shares_nodes_with:
         yield f"some of its nodes also count for {listed(report.shares_nodes_with)}"
     # Every node has daemons that take some CPU, so an accelerator says more.
-    for name in [each for each in report.resources if "/" in each] or report.resources[:1]:
+    for name in [resource for resource in report.resources if "/" in resource] or report.resources[
+        :1
+    ]:
         for is_queued, who in ((True, "queued work"), (False, "other pods")):
             if users := report.users(name, is_queued=is_queued):
                 yield f"{name} in use by {who}: {users_in_words(name, users)}"

@@ -30,31 +30,31 @@ def result_item(result: CheckResult) -> Obj:
         "name": name_of(document.obj) or None,
         "findings": [
             {
-                "rule": each.rule,
-                "severity": each.severity,
-                "path": dotted(each.path) or None,
-                "line": document.line_of(each.path) or None,
-                "message": each.message,
+                "rule": finding.rule,
+                "severity": finding.severity,
+                "path": dotted(finding.path) or None,
+                "line": document.line_of(finding.path) or None,
+                "message": finding.message,
             }
-            for each in result.findings
+            for finding in result.findings
         ],
         "defaults": [
             {
-                "rule": each.rule,
-                "path": dotted(each.path),
-                "message": f"raykueue will {each.action}",
+                "rule": change.rule,
+                "path": dotted(change.path),
+                "message": f"raykueue will {change.action}",
             }
-            for each in result.changes
+            for change in result.changes
         ],
         "localQueue": result.local_queue or None,
         "podSets": [
             {
-                "name": each.name,
-                "count": each.count,
-                "usage": format_amounts(each.usage),
-                "flavors": flavors.get(each.name),
+                "name": pod_set.name,
+                "count": pod_set.count,
+                "usage": format_amounts(pod_set.usage),
+                "flavors": flavors.get(pod_set.name),
             }
-            for each in result.pod_sets
+            for pod_set in result.pod_sets
         ]
         or None,
         "fit": prediction.start if prediction and is_fitted else None,
@@ -64,12 +64,12 @@ def result_item(result: CheckResult) -> Obj:
         "preempts": victim_items(prediction.victims if prediction and is_fitted else ()),
         "alternatives": [
             {
-                "message": it.message,
-                "localQueue": it.local_queue,
-                "podSet": it.pod_set,
-                "count": it.pods,
+                "message": alternative.message,
+                "localQueue": alternative.local_queue,
+                "podSet": alternative.pod_set,
+                "count": alternative.pods,
             }
-            for it in (prediction.alternatives if prediction else ())
+            for alternative in (prediction.alternatives if prediction else ())
         ],
     }
 
@@ -79,17 +79,19 @@ def print_results(results: Sequence[CheckResult]) -> None:
         _print_result(result)
         say()
     _print_totals(results)
-    severities = [each.severity for result in results for each in result.findings]
+    severities = [finding.severity for result in results for finding in result.findings]
     objects = counted(sum(bool(result.document.obj) for result in results), "object")
     totals = (counted(severities.count(severity), severity) for severity in ("error", "warning"))
     say(f"{objects}: {', '.join(totals)}.")
 
 
 def _print_totals(results: Sequence[CheckResult]) -> None:
-    predictions = [each.prediction for each in results if each.prediction and not each.is_refused]
-    starts = Counter(each.start for each in predictions if each.start)
+    predictions = [
+        result.prediction for result in results if result.prediction and not result.is_refused
+    ]
+    starts = Counter(prediction.start for prediction in predictions if prediction.start)
     if starts.total() > 1:
-        evicted = {victim.workload for each in predictions for victim in each.victims}
+        evicted = {victim.workload for prediction in predictions for victim in prediction.victims}
         never = f", {starts[Start.NEVER]} never start" if starts[Start.NEVER] else ""
         cost = f", and {counted(len(evicted), 'job')} would be evicted" if evicted else ""
         say(
@@ -104,14 +106,14 @@ def _print_result(result: CheckResult) -> None:
         where = f"{result.namespace}/" if result.namespace else ""
         title = Styled(f"{kind_of(document.obj)} {where}{display_name(document.obj)}", "bold")
         say(title, f" ({document.file}:{document.first_line})")
-    for each in result.findings:
+    for finding in result.findings:
         # On one line and unindented, as editors and CI expect of a compiler.
-        line = document.line_of(each.path)
-        severity = Styled(each.severity, SEVERITY_STYLES[each.severity])
+        line = document.line_of(finding.path)
+        severity = Styled(finding.severity, SEVERITY_STYLES[finding.severity])
         say(
             f"{document.file}:{line}: " if line else f"{document.file}: ",
             severity,
-            f": {each} [{each.rule}]",
+            f": {finding} [{finding.rule}]",
         )
     for change in result.changes:
         say(f"  raykueue will {change.action}.")
@@ -131,13 +133,13 @@ def _print_result(result: CheckResult) -> None:
             say_wrapped("  ", f"It would start {prediction.expected_start.message}.")
         if prediction.alternatives:
             ways = ", or ".join(
-                each.message for each in prediction.alternatives[:_MOST_ALTERNATIVES]
+                alternative.message for alternative in prediction.alternatives[:_MOST_ALTERNATIVES]
             )
             say_wrapped("  ", f"It would start now {ways}.")
 
 
 def _print_footprint(result: CheckResult) -> None:
-    total = total_usage(each.usage for each in result.pod_sets)
+    total = total_usage(pod_set.usage for pod_set in result.pod_sets)
     names = sorted(total, key=lambda name: ("/" in name, name))
     flavors = (result.prediction and result.prediction.flavors) or {}
 
@@ -145,14 +147,14 @@ def _print_footprint(result: CheckResult) -> None:
         return [readable_amount(name, amounts[name]) if name in amounts else "-" for name in names]
 
     def rows() -> Iterator[list[str]]:
-        for each in result.pod_sets:
-            chosen = ",".join(sorted(set(flavors.get(each.name, {}).values())))
-            yield [f"  {each.name}", str(each.count), *cells(each.usage), chosen]
-            if len(each.parts) < 2:
+        for pod_set in result.pod_sets:
+            chosen = ",".join(sorted(set(flavors.get(pod_set.name, {}).values())))
+            yield [f"  {pod_set.name}", str(pod_set.count), *cells(pod_set.usage), chosen]
+            if len(pod_set.parts) < 2:
                 continue
-            for part, sizes in each.parts:
+            for part, sizes in pod_set.parts:
                 amounts = {name: to_amount(name, size) for name, size in sizes.items()}
                 yield [f"    {part}", "each", *cells(amounts), ""]
-        yield ["  total", str(sum(each.count for each in result.pod_sets)), *cells(total), ""]
+        yield ["  total", str(sum(pod_set.count for pod_set in result.pod_sets)), *cells(total), ""]
 
     Table(["  POD SET", "PODS", *map(str.upper, names), "FLAVOR" if flavors else ""]).print(rows())

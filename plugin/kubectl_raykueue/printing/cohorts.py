@@ -183,7 +183,8 @@ class TreePrinter:
             if _has(node, key):
                 amounts = list(figures_of(self._trees, node, key).values())[: len(headers)]
                 cells = (
-                    "-" if each is None else readable_amount(key.resource, each) for each in amounts
+                    "-" if amount is None else readable_amount(key.resource, amount)
+                    for amount in amounts
                 )
                 rows.append([drawn, *cells, _bar(node, key) if is_terminal() else ""])
         title = f"{key.resource} on {key.flavor}"

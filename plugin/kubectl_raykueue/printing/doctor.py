@@ -25,4 +25,8 @@ def print_findings(items: Sequence[Obj]) -> None:
             )
     severities = [item["severity"] for item in items]
     say()
-    say(", ".join(counted(severities.count(each), each) for each in ("error", "warning")))
+    say(
+        ", ".join(
+            counted(severities.count(severity), severity) for severity in ("error", "warning")
+        )
+    )

@@ -22,7 +22,7 @@ def sarif_log(reports: Sequence[CheckResult]) -> Obj:
     results = [_result(report, finding) for report in reports for finding in report.findings]
     rules = [
         {"id": name, "shortDescription": {"text": _RULES.get(name, f"The webhook's rule {name}.")}}
-        for name in sorted({each["ruleId"] for each in results})
+        for name in sorted({result["ruleId"] for result in results})
     ]
     driver = {"name": "raykueue", "version": __version__, "rules": rules}
     return {

@@ -15,21 +15,21 @@ from raykueue.views.what_if import JobChange, TrialOutcome
 def simulation_data(outcome: TrialOutcome) -> Obj:
     return {
         "items": [
-            each.job._asdict()
+            change.job._asdict()
             | {
-                "clusterQueue": each.cluster_queue,
-                "before": each.before,
-                "after": each.after,
-                "waited": each.waited,
-                "evictions": len(each.stops),
-                "cause": each.cause,
+                "clusterQueue": change.cluster_queue,
+                "before": change.before,
+                "after": change.after,
+                "waited": change.waited,
+                "evictions": len(change.stops),
+                "cause": change.cause,
             }
-            for each in outcome.changes
+            for change in outcome.changes
         ],
         "events": list(map(event_item, outcome.events)),
         "queues": _queue_items(outcome),
         "settled": not outcome.loop,
-        "loop": [each._asdict() for each in outcome.loop],
+        "loop": [job._asdict() for job in outcome.loop],
         "notes": outcome.doubts,
     }
 
@@ -37,13 +37,13 @@ def simulation_data(outcome: TrialOutcome) -> Obj:
 def moves_data(outcome: TrialOutcome) -> Obj:
     return {
         "starts": [
-            each.job._asdict() | {"flavors": each.start.flavors}
-            for each in outcome.started
-            if each.start
+            change.job._asdict() | {"flavors": change.start.flavors}
+            for change in outcome.started
+            if change.start
         ],
         "evicts": [
-            each.job._asdict() | _blame(each.stops[0]) | {"after": each.after}
-            for each in outcome.evicted
+            change.job._asdict() | _blame(change.stops[0]) | {"after": change.after}
+            for change in outcome.evicted
         ],
         "settled": not outcome.loop,
         "notes": outcome.doubts,
@@ -62,7 +62,7 @@ def print_simulation(outcome: TrialOutcome) -> None:
         headers = ["NAMESPACE", "KIND", "NAME", "CLUSTERQUEUE", "BEFORE", "AFTER", "CAUSE"]
         Table(headers).print(map(_row, outcome.changes))
         say()
-    waiting = sum(each.after == State.QUEUED for each in outcome.changes)
+    waiting = sum(change.after == State.QUEUED for change in outcome.changes)
     say(
         f"{len(outcome.started)} would start, {len(outcome.evicted)} would be evicted, and "
         f"{waiting} would be left waiting."
@@ -73,13 +73,13 @@ def print_simulation(outcome: TrialOutcome) -> None:
 def print_moves(outcome: TrialOutcome) -> None:
     if outcome.evicted:
         say(Styled("Would be evicted:", "red"))
-    for each in outcome.evicted:
-        again = f", and then starts again on {_flavors(each.start)}" if each.start else ""
-        say_wrapped("  ", _event_text(each.stops[0]) + again, "    ")
+    for change in outcome.evicted:
+        again = f", and then starts again on {_flavors(change.start)}" if change.start else ""
+        say_wrapped("  ", _event_text(change.stops[0]) + again, "    ")
     if outcome.started:
         say(Styled("Would start:", "green"))
-    for each in outcome.started:
-        say_wrapped("  ", _event_text(each.start) if each.start else "", "    ")
+    for change in outcome.started:
+        say_wrapped("  ", _event_text(change.start) if change.start else "", "    ")
     if not (outcome.started or outcome.evicted):
         say(f"Nothing{' that can be seen' if outcome.doubts else ''} would start or be evicted.")
     _print_warnings(outcome)
@@ -150,9 +150,9 @@ def event_item(event: Event, at: float = 0) -> Obj:
 
 def _queue_items(outcome: TrialOutcome) -> list[Obj]:
     counts: Counter[tuple[str | None, str, State | None]] = Counter()
-    for each in outcome.changes:
-        counts.update([(each.cluster_queue, "before", each.before)])
-        counts.update([(each.cluster_queue, "after", each.after)])
+    for change in outcome.changes:
+        counts.update([(change.cluster_queue, "before", change.before)])
+        counts.update([(change.cluster_queue, "after", change.after)])
     return [
         {"name": name}
         | {

@@ -99,7 +99,9 @@ class Table:
         lines: list[Sequence[Text]] = [*self._headers, *rows]
         colour = has_colour()
         # Most columns have few values, and each is worked out once.
-        columns = [set(each) for each in zip(*lines, strict=True)] or [set() for _ in self._widths]
+        columns = [set(cells) for cells in zip(*lines, strict=True)] or [
+            set() for _ in self._widths
+        ]
         widths = [
             max([least, *map(_width_of, column)])
             for least, column in zip(self._widths, columns, strict=True)
@@ -138,7 +140,7 @@ def print_data(data: object, output: str | None, *, with_headers: bool = True) -
         headers, paths = zip(*jsonpath.parse_columns(template), strict=True)
         items = plain.get("items", [plain])
         Table(headers, with_headers=with_headers).print(
-            [jsonpath.cell(it, item) for it in paths] for item in items
+            [jsonpath.cell(path, item) for path in paths] for item in items
         )
 
 

@@ -53,27 +53,32 @@ def _identity(job: ReplayedJob) -> Obj:
 def _totals_data(replay: Replay) -> Obj:
     queues = [
         {
-            "name": each.name or None,
-            "jobs": len(each.jobs),
-            "meanWait": each.mean_wait,
-            "p95Wait": each.p95_wait,
-            "evictions": sum(it.evictions for it in each.jobs),
-            "gpuHours": {key: round(each.gpu_hours[key], 6) for key in _HOURS},
-            "neverStarted": list(map(_identity, each.never_started)),
+            "name": queue.name or None,
+            "jobs": len(queue.jobs),
+            "meanWait": queue.mean_wait,
+            "p95Wait": queue.p95_wait,
+            "evictions": sum(job.evictions for job in queue.jobs),
+            "gpuHours": {key: round(queue.gpu_hours[key], 6) for key in _HOURS},
+            "neverStarted": list(map(_identity, queue.never_started)),
         }
-        for each in replay.queues
+        for queue in replay.queues
     ]
     return {
         "queues": queues,
         "settled": not replay.loop,
-        "loop": [it._asdict() for it in replay.loop],
+        "loop": [job._asdict() for job in replay.loop],
     }
 
 
 def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
     """By the name of their policy, which is empty where there is only one."""
     rows = sorted(
-        ((each, policy) for policy, it in replays.items() for each in it.queues if each.jobs),
+        (
+            (queue, policy)
+            for policy, replay in replays.items()
+            for queue in replay.queues
+            if queue.jobs
+        ),
         key=lambda row: row[0].name,
     )
     policy = ["POLICY"] if len(replays) > 1 else []
@@ -91,27 +96,33 @@ def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
     ]
     Table(headers).print(
         [
-            each.name or _NO_QUEUE,
+            queue.name or _NO_QUEUE,
             *filter(None, [name]),
-            str(len(each.jobs)),
-            _length(each.mean_wait),
-            _length(each.p95_wait),
-            str(sum(it.evictions for it in each.jobs)),
-            *(f"{each.gpu_hours[key]:,.1f}" for key in _HOURS),
-            str(len(each.never_started)),
+            str(len(queue.jobs)),
+            _length(queue.mean_wait),
+            _length(queue.p95_wait),
+            str(sum(job.evictions for job in queue.jobs)),
+            *(f"{queue.gpu_hours[key]:,.1f}" for key in _HOURS),
+            str(len(queue.never_started)),
         ]
-        for each, name in rows
+        for queue, name in rows
     )
     say(
         "BORROWED is the GPU-hours above the queue's own quota. LOST is those of runs that were "
         "preempted."
     )
-    _draw([row for row in rows if row[0].usage], max(each.ended_at for each in replays.values()))
+    _draw(
+        [row for row in rows if row[0].usage], max(replay.ended_at for replay in replays.values())
+    )
     for name, replay in replays.items():
-        stuck = [each for each in replay.jobs if each.finished_at is None]
-        for cause, count in Counter(each.cause for each in stuck).items():
+        stuck = [job for job in replay.jobs if job.finished_at is None]
+        for cause, count in Counter(job.cause for job in stuck).items():
             names = listed(
-                (f"{it.arrival.namespace}/{it.arrival.name}" for it in stuck if it.cause == cause),
+                (
+                    f"{job.arrival.namespace}/{job.arrival.name}"
+                    for job in stuck
+                    if job.cause == cause
+                ),
                 5,
             )
             under = f" under the policy {name}" if name else ""

@@ -85,10 +85,10 @@ def what_if_data(answer: WhatIf) -> Obj:
 
 def print_what_if(answer: WhatIf) -> None:
     print_moves(answer.outcome)
-    started = {each.job for each in answer.outcome.started}
-    fits = [each for each in answer.fits or () if each.work.identity not in started]
+    started = {change.job for change in answer.outcome.started}
+    fits = [change for change in answer.fits or () if change.work.identity not in started]
     for when, heading in _HEADINGS.items():
-        if works := [each.work for each in fits if each.after == when]:
+        if works := [change.work for change in fits if change.after == when]:
             say(Styled(f"{heading}:", "bold"))
             for work in works:
                 say(f"  {work.identity}")
@@ -113,7 +113,7 @@ def print_what_if(answer: WhatIf) -> None:
             " (that alone evicts nothing, but Kueue admits no more):",
         )
     for node, key, limit in answer.excesses:
-        used, most = (readable_amount(key.resource, each) for each in (node.usage[key], limit))
+        used, most = (readable_amount(key.resource, amount) for amount in (node.usage[key], limit))
         what = f"{used} {key.resource} on {key.flavor}"
         say(f"  {node.kind} {node.name} uses {what}, with room for {most}")
 

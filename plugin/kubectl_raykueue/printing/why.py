@@ -32,18 +32,18 @@ def why_item(answer: Why, command: str | None) -> Obj:
             for key, value in shortfall._asdict().items()
         },
         "holders": [
-            each.owner._asdict()
-            | {"clusterQueue": each.admitting_queue, "amount": format_amount(resource, amount)}
-            for each, amount in answer.holders
+            workload.owner._asdict()
+            | {"clusterQueue": workload.admitting_queue, "amount": format_amount(resource, amount)}
+            for workload, amount in answer.holders
         ],
-        "ahead": [each._asdict() for each in answer.ahead],
+        "ahead": [job._asdict() for job in answer.ahead],
         "kueueMessage": (row.work.waiting and row.work.waiting.message) or None,
         "notes": answer.notes,
         "byFlavor": [
-            {"flavor": each.flavor, "cause": each.cause, "message": text}
-            for each, text in answer.by_flavor
+            {"flavor": obstacle.flavor, "cause": obstacle.cause, "message": text}
+            for obstacle, text in answer.by_flavor
         ],
-        "mustEnd": [each._asdict() for each in answer.must_end],
+        "mustEnd": [job._asdict() for job in answer.must_end],
         "preempts": victim_items(answer.victims),
         "cannotPreempt": answer.cannot_preempt,
         "risk": answer.risk and _risk_item(answer.risk),
@@ -56,7 +56,7 @@ def why_item(answer: Why, command: str | None) -> Obj:
 
 
 def victim_items(victims: Sequence[Victim]) -> list[Obj]:
-    return [each.workload.owner._asdict() | {"reason": each.reason} for each in victims]
+    return [victim.workload.owner._asdict() | {"reason": victim.reason} for victim in victims]
 
 
 def _risk_item(risk: Risk) -> Obj:
@@ -65,8 +65,8 @@ def _risk_item(risk: Risk) -> Obj:
             {"flavor": flavor, "name": name, "quantity": format_amount(name, amount)}
             for (flavor, name), amount in risk.borrowed.items()
         ],
-        "reclaimableBy": [each.name for each in risk.reclaimers],
-        "threatenedBy": [each.owner._asdict() for each in risk.threats],
+        "reclaimableBy": [queue.name for queue in risk.reclaimers],
+        "threatenedBy": [workload.owner._asdict() for workload in risk.threats],
     }
 
 
@@ -98,15 +98,16 @@ def _details(answer: Why, now: datetime) -> list[tuple[str, str | None]]:
     resource = found.shortfall.resource if found and found.shortfall else ""
     queue = work.queue and " -> ".join(filter(None, [work.queue, row.cluster_queue]))
     held = (
-        f"{each.owner} ({readable_amount(resource, amount)})" for each, amount in answer.holders
+        f"{workload.owner} ({readable_amount(resource, amount)})"
+        for workload, amount in answer.holders
     )
     ending = listed(map(str, answer.must_end), _MOST_NAMED)
     said = work.waiting.message if work.waiting else ""
     return [
         ("Queue", queue + (f", position {row.position}" if row.position else "")),
         *(
-            ("Flavor", f"{each.flavor}: {text}")
-            for each, text in answer.by_flavor
+            ("Flavor", f"{obstacle.flavor}: {text}")
+            for obstacle, text in answer.by_flavor
             if len(answer.by_flavor) > 1
         ),
         ("Starts", _start_in_words(answer)),
@@ -137,7 +138,7 @@ def _start_in_words(answer: Why) -> str:
 def _history(timeline: Sequence[Moment]) -> Iterator[str]:
     seen: set[str] = set()
     if hidden := max(0, len(timeline) - _MOST_NAMED):
-        seen = {each.type for each in timeline[:hidden]}
+        seen = {moment.type for moment in timeline[:hidden]}
         yield f"{counted(hidden, 'earlier step')}; -o json lists them all."
     for at, kind, message, by in timeline[hidden:]:
         step = f"{kind} again" if kind in seen else kind

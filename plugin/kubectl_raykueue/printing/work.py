@@ -204,7 +204,7 @@ class RowPrinter:
                 "TIME": lambda _: clock(now),
             }
             columns = (
-                events if name == "EVENT" else [it or NONE for it in map(cells[name], rows)]
+                events if name == "EVENT" else [cell or NONE for cell in map(cells[name], rows)]
                 for name in self._columns
             )
             self._table.print(zip(*columns, strict=True))

@@ -29,7 +29,7 @@ def read_files(
     """One broken file does not keep the others from being read."""
     files: list[ManifestFile | BrokenFile] = []
     for name in dict.fromkeys(
-        file for each in names for file in _expanded(each, recursive=recursive, notify=notify)
+        file for name in names for file in _expanded(name, recursive=recursive, notify=notify)
     ):
         try:
             if name != STDIN and Path(name).is_dir():

@@ -30,7 +30,9 @@ class LiveSource(Source):
         return datetime.now(UTC)
 
     def read(self, reads: Sequence[Read]) -> Iterable[Listing]:
-        started = [(it, in_background(partial(fetch, self.api, self.trim, it))) for it in reads]
+        started = [
+            (read, in_background(partial(fetch, self.api, self.trim, read))) for read in reads
+        ]
         return [waiting_for(future, f"Reading {read.resource.plural}") for read, future in started]
 
     def dry_run(self, resource: Resource, obj: Obj) -> Obj | ApiError:
@@ -50,9 +52,11 @@ class LiveSource(Source):
 
     def schemas(self, api_versions: Iterable[str]) -> dict[tuple[str, str], Obj]:
         wanted = filter(_API_VERSION.fullmatch, set(api_versions))
-        started = [in_background(partial(self._schemas_of, each)) for each in wanted]
+        started = [in_background(partial(self._schemas_of, version)) for version in wanted]
         return {
-            key: it for each in started for key, it in waiting_for(each, "Reading schemas").items()
+            key: schema
+            for future in started
+            for key, schema in waiting_for(future, "Reading schemas").items()
         }
 
     def _schemas_of(self, api_version: str) -> dict[tuple[str, str], Obj]:
@@ -69,9 +73,11 @@ class LiveSource(Source):
             if name.startswith(("io.k8s.api.", "io.k8s.apimachinery.")):
                 # The server does not hold its built-in kinds to this.
                 schema.pop("required", None)
-            for each in list_at(schema, "x-kubernetes-group-version-kind"):
+            for described in list_at(schema, "x-kubernetes-group-version-kind"):
                 if map_at(schema, "properties").keys() - {"apiVersion", "kind", "metadata"}:
-                    found[api_version, each["kind"]] = schema | {"components": {"schemas": schemas}}
+                    found[api_version, described["kind"]] = schema | {
+                        "components": {"schemas": schemas}
+                    }
         return found
 
     def allows(self, access: Access) -> bool:

@@ -46,12 +46,12 @@ class SnapshotSource(Source):
                 )
             # Captures that overlap hold some objects twice.
             self._by_kind.setdefault((group_of(obj), kind), {})[namespace_of(obj), name] = obj
-        if _repair_uids([obj for each in self._by_kind.values() for obj in each.values()]):
+        if _repair_uids([obj for of_kind in self._by_kind.values() for obj in of_kind.values()]):
             self.notices = [f"{path} has UIDs that are missing or repeated, so owners go by name"]
         self._now = self._header.captured_at or _newest_time(objects)
         working = (*resources.QUEUEABLE, resources.WORKLOADS, resources.LOCAL_QUEUES)
         namespaces = set(self._header.partial.get(resources.RAY_CLUSTERS.kind, ())) or {
-            namespace for each in working for namespace, _ in self._objects(each)
+            namespace for resource in working for namespace, _ in self._objects(resource)
         }
         if len(namespaces) == 1:
             self.namespace = namespaces.pop()
@@ -97,9 +97,11 @@ def _newest_time(objects: Sequence[Obj]) -> datetime:
     newest = max(filter(None, map(time_at, created)), default=NO_TIME)
     # The API server sets those, while whoever writes a condition chooses its time.
     latest_possible = max(newest, datetime.now(UTC)) + timedelta(days=1)
-    conditions = (each for obj in objects for each in list_at(obj, "status", "conditions"))
+    conditions = (
+        condition for obj in objects for condition in list_at(obj, "status", "conditions")
+    )
     changed = filter(
-        None, map(time_at, {text_at(each, "lastTransitionTime") for each in conditions})
+        None, map(time_at, {text_at(condition, "lastTransitionTime") for condition in conditions})
     )
     return max([newest, *(time for time in changed if time < latest_possible)])
 

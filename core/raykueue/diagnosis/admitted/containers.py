@@ -39,7 +39,7 @@ def container_faults(pod: Obj) -> Iterator[Explanation]:
         ("initContainers", "initContainerStatuses"),
         ("containers", "containerStatuses"),
     ):
-        specs = {text_at(each, "name"): each for each in list_at(pod, "spec", part)}
+        specs = {text_at(container, "name"): container for container in list_at(pod, "spec", part)}
         for status in list_at(pod, "status", statuses):
             if found := _fault(pod, status, specs.get(text_at(status, "name"), {})):
                 yield found

@@ -117,7 +117,7 @@ def stuck_upgrade(work: Work) -> Explanation | None:
     """Kueue suspends a RayService's cluster spec, which KubeRay takes for a new version."""
     if work.kind != "RayService" or not is_suspended(work.obj):
         return None
-    running = [each for each in work.children if not is_suspended(each)]
+    running = [child for child in work.children if not is_suspended(child)]
     is_upgrading = condition(work.obj, "UpgradeInProgress") and condition(work.obj, "Ready")
     if not (is_upgrading and (running or not work.children)):
         return None

@@ -22,11 +22,11 @@ _VOLUME = re.compile("persistentvolume|persistent volume|volume node affinity", 
 
 
 def gated(pod: Obj) -> Explanation | None:
-    if not (gates := [text_at(each, "name") for each in list_at(pod, "spec", "schedulingGates")]):
+    if not (gates := [text_at(gate, "name") for gate in list_at(pod, "spec", "schedulingGates")]):
         return None
     who = (
         "Kueue"
-        if all(each.startswith("kueue.x-k8s.io/") for each in gates)
+        if all(gate.startswith("kueue.x-k8s.io/") for gate in gates)
         else "another controller"
     )
     message = (
@@ -41,10 +41,12 @@ def without_volume(pod: Obj, events: Sequence[Event], patience: Patience) -> Exp
     if not _VOLUME.search(said):
         # Its Events outlive a mount that has since worked.
         has_begun = phase_of(pod) != "Pending" or text_at(pod, "status", "podIP")
-        failures = [each for each in events if each.reason in _MOUNT_FAILURES and not has_begun]
+        failures = [event for event in events if event.reason in _MOUNT_FAILURES and not has_begun]
         if not failures:
             return None
-        said = max(failures, key=lambda each: (Phrase.NOT_FOUND in each.message, each.at)).message
+        said = max(
+            failures, key=lambda event: (Phrase.NOT_FOUND in event.message, event.at)
+        ).message
     message = f"The {pod_in_words(pod)} cannot get a volume: {_brief(said)}"
     found = Explanation(Cause.VOLUME_UNAVAILABLE, message, inspect(pod))
     # A disk takes a while to be made or attached, and what is missing stays so.
@@ -64,7 +66,7 @@ def unschedulable(
     """`others` is how many more of the same work have no node."""
     lead = f"No node takes the {pod_in_words(pod)}{f', or {others} more' if others else ''}."
     said = f"The scheduler says: {_brief(unschedulable_message(pod) or '')}"
-    if promises := [each for each in events if each.reason in SCALE_UP_REASONS]:
+    if promises := [event for event in events if event.reason in SCALE_UP_REASONS]:
         message = f"{lead} An autoscaler is adding one: {promises[-1].message}"
         return patience.judge(
             Explanation(Cause.PODS_UNSCHEDULABLE, message, inspect(pod)), created_at(pod)

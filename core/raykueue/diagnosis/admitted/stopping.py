@@ -51,10 +51,10 @@ def workload_deletion(workload: Workload, patience: Patience) -> Explanation | N
 
 
 def _finalizers(links: Sequence[Obj]) -> str:
-    held = [each for each in links if is_deleting(each) and finalizers_of(each)]
+    held = [link for link in links if is_deleting(link) and finalizers_of(link)]
     said = "".join(
-        f" {describe(each)} waits for the finalizer {listed(finalizers_of(each))}." for each in held
+        f" {describe(link)} waits for the finalizer {listed(finalizers_of(link))}." for link in held
     )
-    if any(_REDIS in finalizers_of(each) for each in held):
+    if any(_REDIS in finalizers_of(link) for link in held):
         said += " KubeRay lifts that once its clean-up Job has reached Redis."
     return said

@@ -73,7 +73,7 @@ class ChainWalker:
     def _still_suspended(self, chain: Chain) -> Explanation | None:
         work = chain.work
         since = _last_progress(chain)
-        children = [each for each in work.children if not is_deleting(each)]
+        children = [child for child in work.children if not is_deleting(child)]
         if is_suspended(work.obj):
             message = "Kueue has admitted it and has not resumed it, so KubeRay may not start it."
             found = kueue_is_down(self._state) or Explanation(
@@ -95,9 +95,9 @@ class ChainWalker:
         """An Event counts only if nothing has been made since, as it stays when its cause goes."""
         events = self._chains.events_of(link)
         if events:
-            made = max(created_at(each) or NO_TIME for each in (*chain.links, *chain.pods))
+            made = max(created_at(obj) or NO_TIME for obj in (*chain.links, *chain.pods))
             is_past = chain.is_running and (link is not chain.job or chain.submitter)
-            events = [each for each in events if each.at >= made and not is_past]
+            events = [event for event in events if event.at >= made and not is_past]
         return kuberay.refusal_in(link, events)
 
     def _unstarted(self, chain: Chain, pod: Obj, others: int, reader: Reader) -> Explanation | None:
@@ -122,12 +122,12 @@ class ChainWalker:
             f"{age(since, self._patience.now)}."
         )
         late = next((pod for pod in chain.pods if not condition(pod, "Ready")), None)
-        heads = (read_condition(each, "HeadPodReady", "False") for each in work.clusters)
+        heads = (read_condition(cluster, "HeadPodReady", "False") for cluster in work.clusters)
         if work.workload and work.workload.remote_cluster:
             said = f"Look for the cause on cluster {work.workload.remote_cluster}."
         elif late:
             statuses = list_at(late, "status", "containerStatuses")
-            reasons = (text_at(each, "state", "waiting", "reason") for each in statuses)
+            reasons = (text_at(status, "state", "waiting", "reason") for status in statuses)
             said = f"The {pod_in_words(late)} is {next(filter(None, reasons), 'not ready')}."
         elif not map_at(work.obj, "status"):
             said = "KubeRay has written no status, so its operator may not be running."
@@ -136,7 +136,9 @@ class ChainWalker:
         else:
             said = f"KubeRay reports it as {ray_status(work.obj) or 'new'}."
         about = [late] if late else chain.links
-        warnings = (it for each in about for it in self._chains.events_of(each) if it.is_warning)
+        warnings = (
+            event for obj in about for event in self._chains.events_of(obj) if event.is_warning
+        )
         if (last := max(warnings, default=None)) and last.at >= since:
             said += f" The last warning was: {sentence(last.message)}"
         return Explanation(
@@ -161,9 +163,9 @@ def _last_progress(chain: Chain) -> datetime:
     times += (time_at(condition(pod, "Ready"), "lastTransitionTime") for pod in chain.pods)
     # Work that ran and lost its head gets the same time to recover as a start does.
     times += (
-        time_at(condition(each, "HeadPodReady", "False"), "lastTransitionTime")
-        for each in chain.work.clusters
-        if condition(each, "RayClusterProvisioned")
+        time_at(condition(cluster, "HeadPodReady", "False"), "lastTransitionTime")
+        for cluster in chain.work.clusters
+        if condition(cluster, "RayClusterProvisioned")
     )
     ready = condition(chain.work.obj, "Ready", "False")
     return max(filter(None, [*times, time_at(ready, "lastTransitionTime")]))

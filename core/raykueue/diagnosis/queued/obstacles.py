@@ -86,7 +86,9 @@ def on_flavor(snapshot: Snapshot, obstacle: Obstacle) -> str:
     pod_set = obstacle.pod_set
     assert pod_set
     if shortfall := obstacle.shortfall:
-        needs, free, most = (readable_amount(shortfall.resource, it or 0) for it in shortfall[2:])
+        needs, free, most = (
+            readable_amount(shortfall.resource, amount or 0) for amount in shortfall[2:]
+        )
         has = (
             f"{free} free"
             if obstacle.cause == Cause.WAITING_FOR_QUOTA
@@ -210,7 +212,9 @@ def _unsuitable(snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle:
 
 def _short_of_quota(queue: str, cause: Cause, pod_set: PodSet, shortfall: Shortfall) -> str:
     resource = shortfall.resource
-    requested, available, maximum = (readable_amount(resource, each or 0) for each in shortfall[2:])
+    requested, available, maximum = (
+        readable_amount(resource, amount or 0) for amount in shortfall[2:]
+    )
     needs = f"It needs {requested} {resource} of flavor {shortfall.flavor}"
     if cause == Cause.WAITING_FOR_QUOTA and (shortfall.requested or 0) > (shortfall.maximum or 0):
         return (

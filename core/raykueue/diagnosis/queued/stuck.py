@@ -79,9 +79,11 @@ class StuckWork:
         name = self._forecaster.state.cluster_queue_name(workload)
         queue = self._forecaster.snapshot.queues.get(name)
         if (key := queue.root if queue else name) not in self._near:
-            names = [each.name for each in queue.root.queues] if queue else [name]
-            holders = (each for name in names for each in self._holders.get(name, ()))
-            self._near[key] = {each: why for each in holders if (why := self._why_stuck(each))}
+            names = [member.name for member in queue.root.queues] if queue else [name]
+            holders = (workload for name in names for workload in self._holders.get(name, ()))
+            self._near[key] = {
+                workload: why for workload in holders if (why := self._why_stuck(workload))
+            }
         return self._near[key]
 
     def _needs_their_quota(self, workload: Workload) -> bool:
@@ -91,9 +93,9 @@ class StuckWork:
         if info.queue.root not in self._drained_trees:
             self._drained_trees.add(info.queue.root)
             stuck = self._in_tree_of(workload)
-            for each in self._drained.snapshot.holders_under(info.queue.root):
-                if not (each.workload in stuck and self._is_overdue(each.workload)):
-                    self._drained.snapshot.remove(each)
+            for holder in self._drained.snapshot.holders_under(info.queue.root):
+                if not (holder.workload in stuck and self._is_overdue(holder.workload)):
+                    self._drained.snapshot.remove(holder)
         return self._drained.assignments.alone(info, Against.FREE_QUOTA).mode != Mode.FIT
 
     @cached_property
@@ -104,9 +106,9 @@ class StuckWork:
     @cached_property
     def _holders(self) -> dict[str, list[Workload]]:
         holders: dict[str, list[Workload]] = {}
-        for each in self._forecaster.state.workloads:
-            if each.holds_quota:
-                holders.setdefault(each.admitting_queue, []).append(each)
+        for workload in self._forecaster.state.workloads:
+            if workload.holds_quota:
+                holders.setdefault(workload.admitting_queue, []).append(workload)
         return holders
 
 
