@@ -1,1 +1,1 @@
-"""Issuing, storing, rotating and publishing the webhook's certificates."""
+"""This package issues, stores, rotates and publishes the webhook's certificates."""

@@ -1,4 +1,4 @@
-"""Making a CA and the serving certificates that it signs."""
+"""This module makes a CA and the serving certificates that it signs."""
 
 import ipaddress
 from collections.abc import Iterable
@@ -36,7 +36,9 @@ class KeyPair:
 
     @classmethod
     def read(cls, certificate_pem: bytes, key_pem: bytes) -> "KeyPair | None":
-        """None unless the key is whole and belongs to the first certificate."""
+        """This gives the pair, or None unless the key is whole and belongs to the first
+        certificate.
+        """
         try:
             certificate = x509.load_pem_x509_certificate(certificate_pem)
             key = serialization.load_pem_private_key(key_pem, password=None)

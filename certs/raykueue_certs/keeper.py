@@ -1,4 +1,4 @@
-"""Keeps the Secret renewed, its CA published and its leaf served. Every replica runs one.
+"""Each replica's keeper renews the Secret, publishes its CA and serves its leaf.
 
 There is no leader. Each write is guarded by a resourceVersion, and the loser reads again.
 """
@@ -39,7 +39,9 @@ class Keeper:
         self._settles_at = 0.0
 
     def start(self) -> None:
-        """Returns once a trusted certificate is being served, and goes on in the background."""
+        """This returns once a trusted certificate is being served, and goes on in the
+        background.
+        """
         while not self._serving.expires:
             try:
                 wait = self._step()
@@ -71,7 +73,7 @@ class Keeper:
             self._changed.wait(wait)
 
     def _step(self) -> float:
-        """Returns how long to wait before the next."""
+        """This gives the seconds to wait before the next step."""
         try:
             # In this order: a bundle that is newer than our Secret then makes `publish` conflict.
             trust = Trust(self._api)

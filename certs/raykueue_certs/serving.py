@@ -1,4 +1,4 @@
-"""A TLS context whose certificate can be replaced while it serves."""
+"""This module has a TLS context whose certificate can be replaced while it serves."""
 
 import ssl
 import tempfile
@@ -46,7 +46,7 @@ class ServingCertificate:
 
 
 def follow_directory(folder: Path, serving: ServingCertificate) -> None:
-    """Compares contents, so it makes no difference how the files are replaced."""
+    """This compares the files' contents, so it makes no difference how they are replaced."""
 
     def load() -> None:
         try:

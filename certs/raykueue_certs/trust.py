@@ -1,4 +1,4 @@
-"""The `caBundle` of raykueue's two webhook configurations."""
+"""This module reads and writes the `caBundle` of raykueue's two webhook configurations."""
 
 import base64
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ FIELD_MANAGER = "raykueue-certificates"
 
 
 class Trust:
-    """The configurations as they were at one reading. Either may be absent."""
+    """This is the configurations as they were at one reading. Either may be absent."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -30,7 +30,7 @@ class Trust:
 
     @property
     def hosts(self) -> set[str]:
-        """The names under which the API server will check our certificate."""
+        """This gives the names under which the API server will check our certificate."""
         return {
             f"{service['name']}.{service['namespace']}.svc"
             if (service := client.get("service"))
@@ -39,7 +39,10 @@ class Trust:
         }
 
     def publish(self, bundle: bytes) -> bool:
-        """Whether anything had to change. A write since the reading makes it conflict."""
+        """This tells whether the bundle had to change.
+
+        A write since the reading makes it conflict.
+        """
         encoded = base64.b64encode(bundle).decode()
         changed = False
         for resource, configuration in self._configurations.items():

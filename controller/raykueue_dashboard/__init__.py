@@ -1,1 +1,1 @@
-"""The controller that makes the resources around each dashboard's login proxy."""
+"""This controller makes the resources around each dashboard's login proxy."""

@@ -1,4 +1,4 @@
-"""Watching Ray objects and what was made for them, and deciding whose turn it is."""
+"""This module watches Ray objects and what was made for them, and decides whose turn it is."""
 
 import threading
 import time

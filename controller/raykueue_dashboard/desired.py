@@ -1,4 +1,4 @@
-"""The resources that one login proxy needs."""
+"""This module has the resources that one login proxy needs."""
 
 import base64
 import json
@@ -27,7 +27,7 @@ _SERVE_PORTS = (8000, 9000)
 
 
 class Owner(NamedTuple):
-    """The little that is kept of a top-level Ray object that has a proxy."""
+    """This is the little that is kept of a top-level Ray object that has a proxy."""
 
     kind: str
     namespace: str
@@ -45,7 +45,7 @@ class Owner(NamedTuple):
 
 
 class Peers(NamedTuple):
-    """The namespaces from which some pods may reach a head without a login."""
+    """These are the namespaces from which some pods may reach a head without a login."""
 
     kuberay_namespaces: Sequence[str]
     monitoring_namespaces: Sequence[str]
@@ -176,7 +176,7 @@ def route(owner: Owner) -> Obj:
 
 
 def token_review_binding(owner: Owner) -> Obj:
-    """Cluster-scoped, so no Ray object can own it, and the controller sweeps it up itself."""
+    """No Ray object can own a cluster-scoped binding, so the controller sweeps it up itself."""
     group = resources.CLUSTER_ROLE_BINDINGS.group
     name = f"raykueue-dashboard:{owner.namespace}:{owner.names.stem}"
     return _labelled(owner, resources.CLUSTER_ROLE_BINDINGS, {"name": name}) | {

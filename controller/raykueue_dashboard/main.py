@@ -1,4 +1,4 @@
-"""`raykueue-dashboard-controller`."""
+"""This is the command line of `raykueue-dashboard-controller`."""
 
 import click
 

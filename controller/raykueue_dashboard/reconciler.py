@@ -1,4 +1,4 @@
-"""Bringing one owner's resources into line, without touching anything that is not ours."""
+"""This module brings one owner's resources into line, and touches nothing that is not ours."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -39,7 +39,7 @@ class NameTaken(RaykueueError):
 
 
 def reconcile(api: Api, owner: Owner, clusters: Sequence[str], peers: Peers) -> bool:
-    """Whether anything was written.
+    """This tells whether anything was written.
 
     The head cannot start without the Secrets, so a failure before them leaves nothing open.
     """
@@ -106,7 +106,7 @@ def _is_ours(existing: Obj, wanted: Obj) -> bool:
 
 
 def _contains(existing: Any, wanted: Any) -> bool:
-    """Whether an apply can be skipped. Selectors and rules must match exactly."""
+    """This tells whether an apply can be skipped. Selectors and rules must match exactly."""
     if not (isinstance(wanted, dict) and isinstance(existing, dict)):
         return bool(existing == wanted)
     return all(

@@ -1,1 +1,1 @@
-"""The monitor: the plugin's answers as Events, metrics and log lines."""
+"""The monitor gives the plugin's answers as Events, metrics and log lines."""

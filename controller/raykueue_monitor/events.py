@@ -1,4 +1,4 @@
-"""Writing Events: soon after a cause changes, seldom otherwise, and never twice."""
+"""Events are written soon after a cause changes, seldom otherwise, and never twice."""
 
 import re
 import threading
@@ -174,7 +174,7 @@ class EventWriter:
         self._upkeep.extend(sorted(due, key=due.__getitem__))
 
     def _write(self, key: _Key, subject: _Subject) -> bool:
-        """False if it is worth trying again."""
+        """This gives False if the write failed and is worth trying again."""
         now = datetime.now(UTC)
         wanted = subject.wanted
         written = subject.written
@@ -217,6 +217,8 @@ def _recalled(event: Obj) -> tuple[_Key, Report, tuple[int, datetime]] | None:
 
 
 def _is_about_this_one(error: RaykueueError) -> bool:
-    """As when its namespace is being deleted, or has used up a quota of Events."""
+    """An error is about one Event if its namespace is being deleted, or is out of quota for
+    Events.
+    """
     is_refusal = isinstance(error, ApiError) and error.status in (400, 403, 404, 422)
     return is_refusal and not re.search("cannot (create|patch) resource", str(error))

@@ -1,4 +1,4 @@
-"""What happens to Workloads of every kind: each eviction is counted, and each end is logged."""
+"""The ledger follows Workloads of every kind: each eviction is counted, and each end is logged."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -109,7 +109,10 @@ class Ledger:
 
 
 def _seconds_run(workload: Workload, until: datetime | None) -> float | None:
-    """None if it was not admitted. An end that is missing or yet to come is taken for now."""
+    """This gives None for work that was not admitted.
+
+    An end that is missing or yet to come is now.
+    """
     if not workload.admitted_at:
         return None
     now = datetime.now(UTC)

@@ -1,4 +1,4 @@
-"""`raykueue-monitor`: its settings, and its HTTP routes."""
+"""This module has the settings and the HTTP routes of `raykueue-monitor`."""
 
 from datetime import timedelta
 

@@ -1,4 +1,4 @@
-"""Counters that grow with time, at rates that change now and then."""
+"""A meter is a counter that grows with time, at a rate that changes now and then."""
 
 import time
 from collections.abc import Hashable, Mapping
@@ -11,7 +11,7 @@ _KEPT_SECONDS = 3600
 
 
 class Meters:
-    """They stand still until `resume` is called."""
+    """The meters stand still until `resume` is called."""
 
     def __init__(self) -> None:
         # Each with when it was last in use.
@@ -32,7 +32,10 @@ class Meters:
         self._resumed_at = time.monotonic()
 
     def set_rates(self, group: Hashable, rates: Mapping[Series, float]) -> None:
-        """In place of the group's earlier ones. A rate of 0 makes a series be there at 0."""
+        """These rates replace the group's earlier ones.
+
+        A rate of 0 makes a series be there at 0.
+        """
         now = self._now()
         since, earlier = self._rates.pop(group, (now, {}))
         for series, rate in earlier.items():

@@ -1,4 +1,4 @@
-"""Prometheus metrics, by queue, namespace and cause. No label names a job."""
+"""This module has Prometheus metrics, by queue, namespace and cause. No label names a job."""
 
 import math
 import threading
@@ -57,7 +57,7 @@ _OTHER_REASON = "Other"
 
 
 class _Standing(NamedTuple):
-    """Of one piece of work."""
+    """This is how one piece of work counts in the metrics."""
 
     labels: tuple[str, str, str, str]
     # Since when it has been waiting, not_running or podless.
@@ -231,5 +231,5 @@ def _held(name: str, workload: Workload) -> Iterator[tuple[Series, float]]:
 
 
 def _units(resource: str, amount: int) -> float:
-    """Cores, bytes or devices."""
+    """This gives the amount in cores, bytes or devices."""
     return to_nanos(resource, amount) / NANO

@@ -1,4 +1,6 @@
-"""The loop: from each new state, through what it touches, to Events, metrics and the log."""
+"""The monitor's loop goes from each new state to the Events, metrics and log lines that it
+touches.
+"""
 
 import threading
 import time
@@ -60,13 +62,19 @@ class Monitor:
 
     @property
     def stopped_thread(self) -> str:
-        """Only a restart cures this. It is empty while they all run."""
+        """This names a thread that has stopped, which only a restart cures.
+
+        It is empty while all run.
+        """
         stopped = (thread for thread in self._threads if not thread.is_alive())
         return next((f"the thread that {thread.name} has stopped" for thread in stopped), "")
 
     @property
     def fault(self) -> str:
-        """Why its answers may be out of date, or cannot be written. Empty if all is well."""
+        """This says why answers may be out of date, or cannot be written.
+
+        It is empty if all is well.
+        """
         return self.stopped_thread or self._fault or self._watches.fault or self._events.fault
 
     def _run(self) -> None:
@@ -109,7 +117,7 @@ class Monitor:
         self.absent = list(absent_products(state))
 
     def _review(self, part: Part) -> bool:
-        """False if it failed."""
+        """This gives False if the review failed."""
         with self._guard("cannot diagnose", trees=sorted(part.trees)):
             review = self._follower.review(part)
             for before, after in review.changes:

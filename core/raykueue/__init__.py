@@ -1,3 +1,3 @@
-"""What raykueue's programs share. The Python modules are internal and may change."""
+"""This package is what raykueue's programs share. Its modules are internal and may change."""
 
 __version__ = "0.1.0"

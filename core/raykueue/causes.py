@@ -1,4 +1,4 @@
-"""Why work is not running, and who can change that. docs/troubleshooting.md explains each."""
+"""A cause says why work is not running, and who can change that. See docs/troubleshooting.md."""
 
 from enum import StrEnum
 
@@ -84,7 +84,7 @@ FLAVOR_CAUSES = (
 
 
 def cause_named(name: str) -> Cause | None:
-    """None for a cause that only a later release knows."""
+    """This gives None for a cause that only a later release knows."""
     return next((cause for cause in Cause if cause == name), None)
 
 

@@ -1,4 +1,4 @@
-"""Failures that reach people as one line."""
+"""These failures reach people as one line."""
 
 
 class RaykueueError(Exception):

@@ -1,4 +1,4 @@
-"""One JSON object per line on stderr, for the servers."""
+"""The servers log one JSON object per line on stderr."""
 
 import logging
 import sys

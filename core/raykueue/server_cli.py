@@ -1,4 +1,4 @@
-"""The command line of a server: each flag is also a variable, and a wrong one costs one line."""
+"""On a server's command line, each flag is also a variable, and a wrong one costs one line."""
 
 import signal
 import socket
@@ -29,7 +29,9 @@ def parsed_by(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Par
 
 
 def bound(host: str, port: int) -> socket.socket:
-    """Not yet listening, so that callers are refused and not left waiting while we start."""
+    """The socket does not listen yet, so that callers are refused and not left waiting while we
+    start.
+    """
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:

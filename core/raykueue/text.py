@@ -1,4 +1,4 @@
-"""Wording helpers, and the guard between other people's text and a terminal or log."""
+"""This module has helpers for wording, and guards terminals and logs from other people's text."""
 
 import difflib
 import json
@@ -7,14 +7,14 @@ from datetime import UTC, datetime, timedelta
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that they cannot move a cursor or forge a line."""
+    """This spells out control characters, so that they cannot move a cursor or forge a line."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def shown(value: object) -> str:
-    """A value from a manifest, short, and with any invisible character spelt out."""
+    """This gives a value from a manifest, short, and with any invisible character spelt out."""
     text = json.dumps(value, default=str)
     return text if len(text) <= 70 else f"{text[:67]}..."
 
@@ -36,7 +36,7 @@ def listed(names: Iterable[str], most: int = 10) -> str:
 
 
 def sentence(text: str) -> str:
-    """Another program's message, on one line and ended, so that more can follow it."""
+    """This gives another program's message, on one line and ended, so that more can follow it."""
     text = " ".join(text.split())
     return text if text.endswith((".", "?", "!")) else f"{text}."
 
@@ -62,17 +62,17 @@ def age(since: datetime | None, now: datetime) -> str:
 
 
 def timestamp(moment: datetime | None) -> str | None:
-    """As Kubernetes writes one."""
+    """This writes a time as Kubernetes does."""
     return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if moment else None
 
 
 def clock(moment: datetime) -> str:
-    """The time of day where the reader is."""
+    """This gives the time of day where the reader is."""
     return f"{moment.astimezone():%H:%M:%S}"
 
 
 def moment(at: datetime, now: datetime) -> str:
-    """Rounded up to the minute, where the reader is, and with the day if that is not today."""
+    """The time is local and rounded up to the minute. It has the day if that is not today."""
     local = (at + timedelta(seconds=59)).astimezone()
     is_today = local.date() == now.astimezone().date()
     return f"{local:%H:%M %Z}" if is_today else f"{local:%b %d %H:%M %Z}"

@@ -1,1 +1,1 @@
-"""The kubectl plugin."""
+"""This is the kubectl plugin."""

@@ -1,4 +1,4 @@
-"""`kubectl raykueue`: how it starts, and how it ends."""
+"""This is how `kubectl raykueue` starts, and how it ends."""
 
 import gc
 import io

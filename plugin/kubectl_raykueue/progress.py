@@ -1,4 +1,4 @@
-"""A line on the terminal while something slow is under way."""
+"""This module shows a line on the terminal while something slow is under way."""
 
 import sys
 import time

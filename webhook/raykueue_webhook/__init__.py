@@ -1,1 +1,1 @@
-"""The admission webhook."""
+"""This is the admission webhook."""

@@ -1,4 +1,4 @@
-"""The AdmissionReview envelope. Every reply is built here."""
+"""This module has the AdmissionReview envelope. Every reply is built here."""
 
 import base64
 from collections.abc import Iterable

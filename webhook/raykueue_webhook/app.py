@@ -1,4 +1,4 @@
-"""The HTTP routes."""
+"""This module has the HTTP routes."""
 
 import time
 import traceback

@@ -1,4 +1,4 @@
-"""What the rules may ask, answered from watch caches where that is safe and live where not."""
+"""This module answers the rules from watch caches where that is safe, and live where it is not."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -31,11 +31,11 @@ class NeedsLiveRead(Exception):
 
 
 class NeedsLiveQueues(NeedsLiveRead):
-    """What it lacks is the LocalQueues of its namespace."""
+    """The review lacks the LocalQueues of its namespace."""
 
 
 class CachedFacts:
-    """Answers at once from memory, or not at all."""
+    """These facts come at once from memory, or not at all."""
 
     def __init__(
         self, api: Api, kueue_namespace: str, kueue_config_map: str, watch_seconds: int
@@ -96,7 +96,9 @@ class CachedFacts:
         return True
 
     def kueue_features(self) -> Features:
-        """It may not read Kueue's Deployment, so the API's version stands in for the release."""
+        """The webhook may not read Kueue's Deployment, so the API's version stands in for the
+        release.
+        """
         config = self._config.get(*self.config_location)
         release = LAST_WITHOUT_V1BETA2 if self._queues.version == "v1beta1" else MODELLED
         return Features(release, config.feature_gates if config else {})
@@ -120,7 +122,7 @@ class CachedFacts:
 
 
 class LiveFacts:
-    """For one review, and so for one namespace. Calls block."""
+    """These facts serve one review, and so one namespace. Calls block."""
 
     def __init__(self, api: Api, cache: CachedFacts, queues: Callable[[], NamespaceQueues]) -> None:
         self._api = api

@@ -1,4 +1,4 @@
-"""`raykueue-webhook`: its settings, and putting its parts together."""
+"""This module has the settings of `raykueue-webhook`, and puts its parts together."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""Prometheus metrics. No label takes a value that a caller chooses."""
+"""This module has Prometheus metrics. No label takes a value that a caller chooses."""
 
 import time
 from functools import partial

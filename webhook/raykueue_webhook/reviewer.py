@@ -1,4 +1,4 @@
-"""From an admission request to an outcome, with its metrics and its log line."""
+"""The reviewer takes an admission request to an outcome, with its metrics and its log line."""
 
 import asyncio
 from collections.abc import Callable
@@ -40,7 +40,7 @@ _LIVE_SECONDS = 4
 
 
 class CannotDecide(Exception):
-    """Answered with HTTP 500, which leaves the choice to the failure policy."""
+    """This is answered with HTTP 500, which leaves the choice to the failure policy."""
 
 
 class Reviewer:
@@ -104,7 +104,7 @@ class Reviewer:
 
 
 def _log(request: Request, outcome: Outcome) -> None:
-    """Rules and field paths only. Messages can quote values, so they stay out."""
+    """Only rules and field paths are logged. Messages can quote values, so they stay out."""
     errors = outcome.errors
     results = errors or outcome.changes or outcome.findings
     event = "changed" if outcome.changes else "warned"

@@ -1,4 +1,4 @@
-"""One live read for the reviews that need it at about the same time."""
+"""Reviews that need the same live read at about the same time share it."""
 
 import asyncio
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class SharedReads(Generic[T]):
         self._servers: dict[str, asyncio.Task[None]] = {}
 
     async def next(self, key: str) -> Future[T]:
-        """Once it has ended, well or badly."""
+        """The future is done once the read has ended, well or badly."""
         turn: asyncio.Future[Future[T]] = asyncio.Future()
         self._askers.setdefault(key, []).append(turn)
         if key not in self._servers:

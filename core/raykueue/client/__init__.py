@@ -1,1 +1,1 @@
-"""All the I/O with a cluster, which goes through the `kubernetes` package."""
+"""This package does all the I/O with a cluster, through the `kubernetes` package."""

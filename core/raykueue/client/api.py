@@ -1,4 +1,4 @@
-"""Resources by kind: finding the version that is served, then reading and writing it."""
+"""This module finds the version at which a kind is served, and then reads and writes it."""
 
 import threading
 from collections import defaultdict
@@ -65,7 +65,10 @@ class Api:
         keep: Callable[[Obj], T],
         parsed_as: type[Any] = dict,
     ) -> Page[T]:
-        """One response of the API server. `keep` gets each item, with its kind filled in."""
+        """This gives one response of the API server.
+
+        `keep` gets each item, with its kind filled in.
+        """
         failure: ApiError = NotServed(resource)
         named = {"kind": resource.kind, "apiVersion": resource.api_version()}
         keep_item = (lambda obj: keep(obj | named)) if resource.built_in else keep
@@ -104,7 +107,7 @@ class Api:
             yield page
 
     def apply(self, resource: Resource, obj: Obj, manager: str) -> Obj:
-        """Server-side apply, taking over the fields that it names."""
+        """This is a server-side apply, which takes over the fields that it names."""
         path = self.path(resource, obj["metadata"].get("namespace"), obj["metadata"]["name"])
         query = {"fieldManager": manager, "force": "true"}
         return self.client.send("PATCH", path, obj, query, "application/apply-patch+yaml")

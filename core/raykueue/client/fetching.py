@@ -1,4 +1,4 @@
-"""One Read, asked of an API server."""
+"""This module asks an API server for one Read."""
 
 from raykueue.client.api import Api, NotServed
 from raykueue.errors import ApiError, Unreachable

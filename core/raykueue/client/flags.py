@@ -1,4 +1,4 @@
-"""kubectl's connection flags."""
+"""This module has kubectl's connection flags."""
 
 import os
 from dataclasses import dataclass

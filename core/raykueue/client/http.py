@@ -1,4 +1,4 @@
-"""JSON requests through the `kubernetes` client, with failures that name the request."""
+"""This module makes JSON requests through the `kubernetes` client. A failure names its request."""
 
 import ssl
 import threading
@@ -90,7 +90,10 @@ class Client:
         return self._parsed(self._bytes(method, path, body, query, headers))
 
     def stream(self, path: str, query: Query, silence: float) -> Iterator[Obj]:
-        """Opens a watch at once, and gives its events. It fails after `silence` seconds of none."""
+        """This opens a watch at once, and gives its events.
+
+        It fails after `silence` seconds of none.
+        """
         with self._failures_named("GET", path):
             return self._events(path, self._open("GET", path, query, None, {}, silence))
 
@@ -208,7 +211,7 @@ class Client:
 
 
 def _take_certificates(configuration: Configuration) -> ssl.SSLContext | None:
-    """Moves them into a context, which all connections share.
+    """This moves the certificates into a TLS context, which all connections share.
 
     Given the files too, urllib3 would load them into it while other threads use it, and that
     crashes OpenSSL (urllib3#3036).

@@ -1,4 +1,4 @@
-"""A local copy of one resource, kept up to date by list and watch."""
+"""An informer is a local copy of one resource, kept up to date by list and watch."""
 
 import copy
 import random
@@ -21,7 +21,7 @@ _RETRY_SECONDS = (0.25, 5.0)
 
 
 class Informer(Generic[T]):
-    """Holds `project(obj)` for each object, by namespace and name.
+    """An informer holds `project(obj)` for each object, by namespace and name.
 
     `on_change` gets the namespace and name of whatever changed, on the informer's own thread.
     """
@@ -69,7 +69,10 @@ class Informer(Generic[T]):
         self._stopped.set()
 
     def successor(self) -> "Informer[T]":
-        """Stops this one. Once started, the next lists again and reports what it missed."""
+        """This stops the informer.
+
+        Once started, its successor lists again and reports what was missed.
+        """
         self.stop()
         new = copy.copy(self)
         new._store = {namespace: self.in_namespace(namespace) for namespace in self.namespaces()}

@@ -1,4 +1,6 @@
-"""Who we are and where we connect, by `kubernetes`, corrected where kubectl chooses otherwise."""
+"""The `kubernetes` package reads the kubeconfig, and is corrected where kubectl chooses
+otherwise.
+"""
 
 import base64
 import copy
@@ -50,7 +52,7 @@ class Kubeconfig:
         self.namespace = chosen or (_pod_namespace() if in_pod else "") or "default"
 
     def log_in(self) -> tuple[Configuration, float]:
-        """A configuration with fresh credentials, and the time at which they run out."""
+        """This gives a configuration with fresh credentials, and the time at which they run out."""
         configuration = Configuration()
         cluster = self.cluster
         try:
@@ -85,7 +87,7 @@ class Kubeconfig:
         return user, time.time() + _REREAD_SECONDS if is_renewed else math.inf
 
     def _entry(self, section: str, name: str, *, required: bool = True) -> Obj:
-        """With its paths made absolute, as they are relative to the file that holds it."""
+        """The entry's paths are made absolute, as they are relative to the file that holds it."""
         merged = self._files.config
         found = name and merged and merged[f"{section}s"].get_with_name(name, safe=True)
         if not found:

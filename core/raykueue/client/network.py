@@ -1,4 +1,6 @@
-"""Proxies and deadlines as kubectl has them, and plain words for a failed connection."""
+"""This module has proxies and deadlines as kubectl has them, and plain words for a failed
+connection.
+"""
 
 import ipaddress
 import os
@@ -18,7 +20,10 @@ UNTRUSTED = "its certificate is not trusted"
 
 
 def proxy_for(url: str, chosen: str = "") -> tuple[str, dict[str, str]]:
-    """The proxy to use, if any, and the headers that log in to it. `chosen` overrules NO_PROXY."""
+    """This gives the proxy to use, if any, and the headers that log in to it.
+
+    `chosen` beats NO_PROXY.
+    """
     target = urllib3.util.parse_url(url)
     exceptions = f"localhost,127.0.0.0/8,::1,{_variable('no_proxy')}".lower().split(",")
     if not chosen and not any(_covers(entry.strip(), target) for entry in exceptions):
@@ -48,7 +53,9 @@ def _covers(entry: str, url: urllib3.util.Url) -> bool:
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """On a thread that does not hold up the program's exit, as an executor's would."""
+    """The work runs on a thread that does not hold up the program's exit, as an executor's
+    would.
+    """
     future: Future[T] = Future()
 
     def run() -> None:
@@ -62,12 +69,17 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
 
 def within(seconds: float | None, work: Callable[[], T]) -> T:
-    """Raises TimeoutError. A socket's own timeout starts again with each byte that trickles in."""
+    """This raises TimeoutError.
+
+    A socket's own timeout starts again with each byte that trickles in.
+    """
     return in_background(work).result(seconds) if seconds else work()
 
 
 def failure_reason(error: BaseException) -> str:
-    """The innermost cause, without the object addresses that urllib3 puts in its messages."""
+    """This gives the innermost cause, without the object addresses that urllib3 puts in its
+    messages.
+    """
     while inner := error.__cause__ or next(
         (cause for cause in error.args if isinstance(cause, Exception)), None
     ):

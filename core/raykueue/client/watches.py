@@ -1,4 +1,4 @@
-"""A new ClusterState after each change, for `--watch`, `wait` and the monitor."""
+"""Watches give a new ClusterState after each change, for `--watch`, `wait` and the monitor."""
 
 import threading
 import time
@@ -66,7 +66,7 @@ class Watches:
 
     @property
     def fault(self) -> str:
-        """Why changes may not be arriving. It is empty while they are."""
+        """This says why changes may not be arriving. It is empty while they are."""
         broken = (
             f"not watching {informer.resource.full_name}: {informer.failure or 'listing it'}"
             for informer in list(self._informers.values())
@@ -75,7 +75,10 @@ class Watches:
         return self._stale or next(broken, "")
 
     def states(self, needs: Sequence[Needs]) -> Iterator[ClusterState]:
-        """Only the first can fail for a server that is away. None is made from stale lists."""
+        """Only the first state can fail for a server that is away.
+
+        No state is made from stale lists.
+        """
         state = self._state(needs)
         self._stale = ""
         self._prober = self._prober or in_background(self._keep_probing)

@@ -1,1 +1,1 @@
-"""Why one piece of work is where it is, before its admission and after it."""
+"""This package says why one piece of work is where it is, before its admission and after it."""

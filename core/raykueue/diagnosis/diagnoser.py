@@ -1,4 +1,4 @@
-"""Each piece of work with its requests, position and cause: a row of `status`."""
+"""A diagnosis is one piece of work with its requests, position and cause: a row of `status`."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -118,7 +118,7 @@ class Diagnoser:
         )
 
     def with_starts(self, rows: Sequence[Diagnosis]) -> list[Diagnosis]:
-        """Gives the same rows, with an expected start wherever one can be worked out."""
+        """This gives the same rows, with an expected start wherever one can be worked out."""
         asked = [row.work.waiting for row in rows if row.work.waiting and row.waits_for_room]
         if not asked:
             return list(rows)
@@ -145,7 +145,7 @@ class Diagnoser:
             return None
 
     def why_stuck(self, workload: Workload) -> Explanation | None:
-        """Of one that holds quota, of any kind. None unless it makes no use of it and will not."""
+        """This says why a Workload of any kind holds quota that it will not use, or gives None."""
         work = self._work_of.get(workload)
         if not work and (noted := self._noted_as_stuck(workload)):
             return noted

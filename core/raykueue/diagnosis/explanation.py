@@ -1,4 +1,4 @@
-"""A cause in words, with the next step."""
+"""An explanation is a cause in words, with the next step."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -54,7 +54,7 @@ class Patience(NamedTuple):
 
 
 def step_for(work: Work, step: Step) -> Step:
-    """Puts the work's kind, name and namespace where the step has `THIS`."""
+    """This puts the work's kind, name and namespace where the step has `THIS`."""
     words: list[str] = []
     for word in step:
         words += work.target if word == THIS else [word]

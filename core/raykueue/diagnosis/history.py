@@ -1,4 +1,7 @@
-"""A short timeline of one piece of work. Events last about an hour, and conditions fill in."""
+"""This module makes a timeline of one piece of work.
+
+Events last an hour, and conditions fill in.
+"""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -36,7 +39,7 @@ def timeline(state: ClusterState, chains: Chains, work: Work) -> list[Moment]:
 
 
 def preemptor(state: ClusterState, uids: tuple[str, str] | None) -> Identity | None:
-    """None also where it has since been deleted, or is hidden."""
+    """This gives the job that preempted, or None if it has since been deleted or is hidden."""
     return uids and (state.jobs_by_uid.get(uids[0]) or state.jobs_by_uid.get(uids[1]))
 
 

@@ -1,4 +1,4 @@
-"""What the plugin takes from one of the monitor's Events, for a user who may see too little."""
+"""The plugin takes an answer from the monitor's Events for a user who may see too little."""
 
 import re
 from datetime import datetime, timedelta
@@ -72,7 +72,7 @@ class Report(NamedTuple):
 
     @property
     def finding(self) -> str:
-        """The message without its next step."""
+        """This is the message without its next step."""
         return self.message.rpartition(NEXT_STEP)[0] or self.message
 
     def withdrawn(self) -> "Report":
@@ -82,7 +82,7 @@ class Report(NamedTuple):
     def instead_of(
         self, state: ClusterState, work: Work, own: Explanation | None
     ) -> Explanation | None:
-        """Gives the better of the monitor's answer and the one from what the user can see."""
+        """This gives the better of the monitor's answer and the one from what the user can see."""
         is_hidden = state.hidden(resources.PODS) or state.hidden(resources.WORKLOADS)
         sees_namespace = not is_hidden and state.sees(resources.LOCAL_QUEUES, work.namespace)
         may_be_outside = own and (not own.cause or own.cause in _FROM_OUTSIDE)
@@ -102,7 +102,9 @@ class Report(NamedTuple):
 
 
 def read_report(event: Obj, now: datetime) -> Report | None:
-    """None also for a cause that only a later release knows, and for a time that is yet to come."""
+    """This gives None for a cause that only a later release knows, or a time that is yet to
+    come.
+    """
     at = time_at(event, "metadata", "annotations", AS_OF_ANNOTATION)
     cause = cause_named(text_at(event, "reason"))
     verdict = verdict_named(annotation(event, VERDICT_ANNOTATION))
@@ -116,7 +118,7 @@ def read_report(event: Obj, now: datetime) -> Report | None:
 
 
 def report_on(state: ClusterState, chains: Chains, work: Work) -> Report | None:
-    """Gives the monitor's last word, if it still holds and the user's rights fall short."""
+    """This gives the monitor's last word, if it still holds and the user's rights fall short."""
     events = chains.reports_on(work.obj)
     if not (events and falls_short(state)):
         return None

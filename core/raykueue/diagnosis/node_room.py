@@ -1,4 +1,7 @@
-"""Who takes the room on the nodes, and why a pod finds none. An autoscaler may add nodes."""
+"""This module says who takes the room on the nodes, and why a pod finds none.
+
+An autoscaler may add nodes.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -39,7 +42,7 @@ class Occupant(NamedTuple):
 
 
 class Occupants:
-    """Whose the pods on the nodes are."""
+    """This knows whose the pods on the nodes are."""
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
@@ -119,7 +122,9 @@ def pods_with_no_node(
 
 
 def too_large(requests: Mapping[str, int], nodes: Sequence[Node]) -> str | None:
-    """Reads on from "it". None if one of the nodes would hold it when empty."""
+    """The words read on from "it". There are none if one of the nodes would hold the pod when
+    empty.
+    """
     rooms = [node.allocatable for node in nodes]
     if not (lacking := _lacking(requests, rooms)):
         return None
@@ -132,7 +137,7 @@ def too_large(requests: Mapping[str, int], nodes: Sequence[Node]) -> str | None:
 def too_little_room(
     requests: Mapping[str, int], nodes: Sequence[Node], occupants: Occupants, reader: Reader
 ) -> str | None:
-    """None if there is room, so that something other than size keeps it off."""
+    """This gives None if there is room, so that something other than size keeps the pod off."""
     if not (lacking := _lacking(requests, [node.free for node in nodes])):
         return None
     key = max(lacking, key=lambda name: "/" in name)
@@ -173,7 +178,7 @@ def users_of(
 
 
 def _lacking(requests: Mapping[str, int], rooms: Sequence[Mapping[str, int]]) -> dict[str, int]:
-    """What the room that comes nearest has of each resource of which it has too little."""
+    """For the room that comes nearest, this gives what it has of each resource that is short."""
     lacks = (
         {name: room.get(name, 0) for name, size in requests.items() if size > room.get(name, 0)}
         for room in rooms

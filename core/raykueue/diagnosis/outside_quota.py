@@ -1,4 +1,4 @@
-"""The pods that run, set beside the pods that Kueue charged for."""
+"""This module sets the pods that run beside the pods that Kueue charged for."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -98,7 +98,10 @@ def why_unqueued(obj: Obj) -> str:
 
 
 def _running(chains: Chains, cluster: Obj) -> Counter[str]:
-    """Of each pod set. Without its pods, it is the least that the cluster's status allows."""
+    """This counts each pod set's pods.
+
+    If they were not read, it takes the least that the status allows.
+    """
     if pods := chains.pods_of(cluster):
         return Counter(pod_set_of(pod) for pod in pods if is_running(pod))
     status = map_at(cluster, "status")

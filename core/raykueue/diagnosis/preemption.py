@@ -1,4 +1,6 @@
-"""Preemption in words: whom waiting work evicts or why it cannot, and the risk to running work."""
+"""This module says whom waiting work evicts or why it cannot, and what the risk to running
+work is.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -42,7 +44,10 @@ def victims_in_words(victims: Iterable[Victim]) -> str:
 
 
 def why_not_preempt(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstacle) -> str | None:
-    """For work that waits for quota or nodes. None where others' work is hidden."""
+    """This is for work that waits for quota or nodes.
+
+    It gives None where others' work is hidden.
+    """
     queue, snapshot = info.queue, forecaster.snapshot
     if not queue.spec.preemption.is_on:
         return f"It cannot preempt other work: ClusterQueue {queue.name} has no preemption policy."
@@ -69,7 +74,7 @@ def why_not_preempt(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstac
 
 
 def risk_to(forecaster: Forecaster, info: WorkloadInfo) -> Risk | None:
-    """None for work that nothing can be seen to threaten."""
+    """This gives None for work that nothing can be seen to threaten."""
     queue, snapshot = info.queue, forecaster.snapshot
     if not snapshot.sees_quota_of(queue) or queue.cycle:
         return None
@@ -93,7 +98,9 @@ def risk_to(forecaster: Forecaster, info: WorkloadInfo) -> Risk | None:
 
 
 def _threats(forecaster: Forecaster, info: WorkloadInfo) -> tuple[list[Workload], list[Workload]]:
-    """Those that preempt it as things stand, and those that would if Kueue tried them."""
+    """This gives the work that preempts it as things stand, and the work that would if Kueue tried
+    it.
+    """
     simulation, root = forecaster.simulation, info.queue.root
     events = forecaster.outlook(root).simulation.log.involving(info.workload)
     will = [
@@ -137,7 +144,7 @@ def _borrowing(
 def _holders(
     snapshot: Snapshot, queues: Iterable[QueueNode], key: FlavorResource
 ) -> list[WorkloadInfo]:
-    """With no resource named, as when nodes are full, all that run on the flavor."""
+    """With no resource named, as when nodes are full, this gives all the work on the flavor."""
     return [
         info
         for queue in queues

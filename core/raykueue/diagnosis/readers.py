@@ -1,4 +1,4 @@
-"""Who reads an answer, and so what it may name. Values pass through here before they are worded."""
+"""The reader decides what an answer may name. Values pass through here before they are worded."""
 
 from collections import Counter
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Why a Ray object has no Workload."""
+"""This module says why a Ray object has no Workload."""
 
 import json
 from datetime import datetime, timedelta

@@ -1,4 +1,6 @@
-"""The whole answer for one piece of work: its diagnosis, and the other work that bears on it."""
+"""This module has the whole answer for one piece of work: its diagnosis, and the other work that
+bears on it.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -110,7 +112,10 @@ def _with_forecast(
 
 
 def _holders(diagnoser: Diagnoser, diagnosis: Diagnosis) -> list[tuple[Workload, int]]:
-    """Across the cohort tree, since any of them giving quota back may help. Own queue first."""
+    """These are from the whole tree, as any that gives quota back may help.
+
+    Its own queue's come first.
+    """
     own = diagnosis.cluster_queue
     if not (own and diagnosis.explanation and (shortfall := diagnosis.explanation.shortfall)):
         return []

@@ -1,4 +1,4 @@
-"""The checks of `doctor`, in the order in which they run."""
+"""This module has the checks of `doctor`, in the order in which they run."""
 
 from collections.abc import Iterator
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""Checks of Kueue and KubeRay themselves."""
+"""This module has checks of Kueue and KubeRay themselves."""
 
 from collections.abc import Iterator
 

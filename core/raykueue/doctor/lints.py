@@ -1,4 +1,6 @@
-"""Set-ups that Kueue and KubeRay accept, and that do not do what their author meant."""
+"""This module has set-ups that Kueue and KubeRay accept, and that do not do what their author
+meant.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -43,7 +45,7 @@ class Lints:
         self._hints_left = _MOST_HINTS
 
     def faults(self, obj: Obj) -> Iterator[Fault]:
-        """Of a queue, Cohort or flavor of the state, or of queued Ray work."""
+        """This takes a queue, Cohort or flavor of the state, or queued Ray work."""
         if is_ray(obj):
             yield from _quota_leaks(self._state, obj)
             return
@@ -94,7 +96,9 @@ class Lints:
         return used
 
     def _borrowers(self, root: ResourceNode) -> Counter[FlavorResource]:
-        """How many queues of a tree could use more of each than their own."""
+        """This counts the queues of a tree that could use more of each resource than their own
+        quota.
+        """
         if root not in self._listed:
             quotas = (entry for queue in root.queues for entry in queue.spec.quotas.items())
             self._listed[root] = Counter(key for key, quota in quotas if quota.borrowing_limit != 0)

@@ -1,4 +1,4 @@
-"""What a check of `doctor` gives, and what several checks need."""
+"""This module says what a check of `doctor` gives, and what several checks need."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -39,7 +39,7 @@ def require_config(state: ClusterState) -> KueueConfig:
 
 
 def unread(state: ClusterState, kinds: Sequence[Resource]) -> Iterator[Symptom]:
-    """For a check that can do part of its work."""
+    """This says which kinds could not be read, for a check that can still do part of its work."""
     if hidden := [resource for resource in kinds if not state.sees(resource)]:
         names = listed(resource.full_name for resource in hidden)
         reason = state.hidden(hidden[0])

@@ -1,4 +1,4 @@
-"""Checks of existing objects against what the webhook guards in new ones."""
+"""This module has checks of existing objects against what the webhook guards in new ones."""
 
 from collections.abc import Iterator
 

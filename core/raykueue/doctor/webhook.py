@@ -1,4 +1,4 @@
-"""Checks of raykueue's own installation."""
+"""This module has checks of raykueue's own installation."""
 
 import base64
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ _PROBE_NAME = "raykueue-doctor-"
 
 
 class Probe(NamedTuple):
-    """An object to send as a dry run, and the field that a rule should fill in."""
+    """This is an object to send as a dry run, and the field that a rule should fill in."""
 
     rule: str
     resource: Resource
@@ -43,7 +43,7 @@ class Probe(NamedTuple):
 
 
 def _ours(state: ClusterState, resource: Resource) -> list[Obj]:
-    """By their hooks too, so that one which was renamed is still found."""
+    """Configurations are known by their hooks too, so that one which was renamed is still found."""
     state.require(resource)
     return [
         configuration
@@ -166,7 +166,7 @@ def probe_for(state: ClusterState) -> Probe | None:
 
 
 def _probe(state: ClusterState, configuration: Obj) -> Probe:
-    """Not for a queue named `default`, which Kueue would fill in without us."""
+    """The probe avoids a queue named `default`, which Kueue would fill in without us."""
     for namespace in namespaces_with_queues(state):
         if (
             state.webhook_sees(namespace, configuration)

@@ -1,4 +1,6 @@
-"""Checks of work that bypasses or wastes quota, of quota with no nodes, and of open dashboards."""
+"""This module has checks of work that bypasses or wastes quota, of quota with no nodes, and of open
+dashboards.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -71,8 +73,8 @@ def _nodes(state: ClusterState) -> Iterator[Symptom]:
     for capacity in flavor_capacities(state, nodes):
         if capacity.shortage and capacity.flavor.name not in elsewhere:
             message = (
-                f"{capacity.shortage} Unless an autoscaler adds nodes, admitted work can be left with "
-                "none."
+                f"{capacity.shortage} Unless an autoscaler adds nodes, admitted work can be left "
+                "with none."
             )
             yield Symptom(
                 "warning", message, ("raykueue", "capacity", "--flavor", capacity.flavor.name)
@@ -93,7 +95,9 @@ def _dashboards(state: ClusterState) -> Iterator[Symptom]:
 
 
 def must_find_operator(state: ClusterState) -> bool:
-    """Whether dashboards get a login, and the chart was not told where the operator runs."""
+    """This tells whether dashboards get a login, and the chart was not told where the operator
+    runs.
+    """
     settings = state.webhook.settings
     is_on = settings and settings.modes[dashboard_auth.NAME] == "enforce"
     has_logins = is_on or any(map(has_proxy, state.ray_objects(None)))

@@ -1,1 +1,1 @@
-"""Questions put to the scheduler: about a submission, a change, expected starts or a trace."""
+"""This package asks the scheduler about a submission, a change, expected starts or a trace."""

@@ -1,4 +1,4 @@
-"""What each Workload would get of a snapshot, remembered until that snapshot changes."""
+"""This module remembers what each Workload would get of a snapshot, until that snapshot changes."""
 
 from collections.abc import Hashable
 
@@ -43,11 +43,11 @@ class Assignments:
         return not self._uses_bounds or self.bounds.ruled_out_at(info) is None
 
     def representative(self, info: WorkloadInfo) -> WorkloadInfo:
-        """Gives a job that fares as this one does, as long as neither preempts."""
+        """This gives a job that fares as this one does, as long as neither preempts."""
         return self._current().equivalence.representative(info) if self._uses_equivalence else info
 
     def alone(self, info: WorkloadInfo, against: Against = Against.CLUSTER) -> Assignment:
-        """Gives what it would get if no other work were waiting."""
+        """This gives what it would get if no other work were waiting."""
         known = self._current().assignments
         key = (info.queue, info.shape, info.rank, against)
         if key not in known or not self._remembers:
@@ -56,7 +56,7 @@ class Assignments:
         return known[key]
 
     def nominate(self, head: WorkloadInfo) -> Assignment:
-        """Gives the head's next attempt, which goes on from the flavors that it tried last."""
+        """This gives the head's next attempt, which goes on from the flavors that it tried last."""
         known = self._current().assignments
         key = (head, frozenset(head.resume.items()))
         if key not in known or not self._remembers:

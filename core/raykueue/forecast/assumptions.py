@@ -1,4 +1,4 @@
-"""What an answer assumes, said only where it could change the answer. docs/limits.md has all."""
+"""An assumption is told only where it could change the answer. docs/limits.md has them all."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ QUOTA_ALONE = "Some Workloads of its cohort are hidden, so this rests on quota a
 
 
 def assumptions(snapshot: Snapshot, info: WorkloadInfo | None, forecast: Forecast) -> Iterator[str]:
-    """Nothing changes `never`."""
+    """No assumption can change a verdict of `never`."""
     if not (info and forecast.flavors):
         return
     if fault := snapshot.state.why_unreadable(info.workload):
@@ -61,7 +61,9 @@ def _of_topology(snapshot: Snapshot, info: WorkloadInfo, flavor: ResourceFlavor)
 
 
 def has_hidden_rivals(snapshot: Snapshot, queue: QueueNode) -> bool:
-    """Whether work that we cannot see may be served first, or may hold idle quota back."""
+    """This tells whether work that we cannot see may be served first, or may hold idle
+    quota back.
+    """
     return not snapshot.sees_work_under(queue.root) and any(
         other.spec.pending and (other.spec.strict_fifo or other is not queue)
         for other in queue.root.queues

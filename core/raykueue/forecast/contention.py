@@ -1,4 +1,4 @@
-"""Between waiting and running work: what is in whose way, and who may take what back."""
+"""This module says what running work is in whose way, and who may take what back."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,10 @@ from raykueue.scheduler.workload_info import WorkloadInfo
 
 
 def must_end(snapshot: Snapshot, info: WorkloadInfo, obstacle: Obstacle) -> list[WorkloadInfo]:
-    """Gives running work whose end would make room, with none to spare. Other sets may do too."""
+    """This gives running work whose end would make room, with none to spare.
+
+    Other sets may do too.
+    """
     lacking = FlavorResource(obstacle.flavor, obstacle.resource)
 
     def order(holder: WorkloadInfo) -> tuple[object, ...]:
@@ -67,14 +70,14 @@ def served_next(forecaster: Forecaster, root: ResourceNode) -> dict[ResourceNode
 
 
 def borrowed_by(info: WorkloadInfo) -> list[FlavorResource]:
-    """What it holds of which its queue uses more than its own quota. Accelerators come first."""
+    """This gives the resources it holds of which its queue borrows. Accelerators come first."""
     usage = info.admission.usage if info.admission else {}
     keys = (key for key, size in usage.items() if size and info.queue.borrowed(key))
     return sorted(keys, key=lambda key: ("/" not in key.resource, key))
 
 
 def reclaimers(snapshot: Snapshot, info: WorkloadInfo) -> Iterator[QueueNode]:
-    """The queues whose policies and quota would let work of theirs preempt this."""
+    """This gives the queues whose policies and quota would let work of theirs preempt this."""
     keys = borrowed_by(info)
     for queue in info.queue.root.queues:
         if queue is info.queue or queue.spec.preemption.reclaim_within_cohort == NEVER:
@@ -91,7 +94,7 @@ def reclaimers(snapshot: Snapshot, info: WorkloadInfo) -> Iterator[QueueNode]:
 
 
 def _apart(node: ResourceNode, other: ResourceNode) -> list[ResourceNode]:
-    """It and its ancestors, below the Cohort that the two have in common."""
+    """This gives the node and its ancestors, below the Cohort that the two have in common."""
     shared = set(other.lineage())
     return [ancestor for ancestor in node.lineage() if ancestor not in shared]
 

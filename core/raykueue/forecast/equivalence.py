@@ -21,7 +21,7 @@ class Equivalence:
         self._known: dict[WorkloadInfo, WorkloadInfo] = {}
 
     def representative(self, info: WorkloadInfo) -> WorkloadInfo:
-        """Gives the first equivalent job that was asked about."""
+        """This gives the first equivalent job that was asked about."""
         # On a node every resource counts, and a scale-up depends on what it holds.
         if info.queue.has_topology or info.workload.replaces:
             return info
@@ -44,7 +44,7 @@ class Equivalence:
 
 
 def _unborrowed_everywhere(queue: QueueNode) -> dict[str, int]:
-    """Gives how much of each resource could start on any of its flavors with no borrowing."""
+    """This gives how much of each resource could start on any of its flavors with no borrowing."""
 
     def unborrowed(flavor: str, resource: str) -> int:
         key = FlavorResource(flavor, resource)

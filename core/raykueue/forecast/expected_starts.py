@@ -1,4 +1,4 @@
-"""When waiting work will start, found by running the scheduler forward."""
+"""This module finds when waiting work will start, by running the scheduler forward."""
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
@@ -38,7 +38,7 @@ class ExpectedStart(NamedTuple):
 
 
 class NoTime(StrEnum):
-    """Why the forward run stopped short of a start. Each reads on from "as"."""
+    """This is why the forward run stopped short of a start. Each reads on from "as"."""
 
     TOO_FAR = "there is too much work ahead of it to go through"
     LOOP = "before it starts, Kueue may begin to preempt work of its cohort in a circle"
@@ -96,7 +96,7 @@ class _Runs:
     def starts(
         self, wanted: Sequence[WorkloadInfo], effort: int
     ) -> dict[WorkloadInfo, float | NoTime]:
-        """Gives the seconds until each of these starts. They are all of one tree."""
+        """This gives the seconds until each of these starts. They are all of one tree."""
         if not wanted:
             return {}
         if not self._simulation:
@@ -136,7 +136,7 @@ def _name(workload: Workload) -> Name:
 
 
 def _never_overtaken(waiting: Iterable[WorkloadInfo]) -> set[WorkloadInfo]:
-    """Gives the work whose start can only come sooner if a job ends before its limit.
+    """This gives the work whose start can only come sooner if a job ends before its limit.
 
     For other work, an early end can let in something smaller, or something of another queue, which
     then holds the room.

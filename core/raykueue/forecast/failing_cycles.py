@@ -1,4 +1,4 @@
-"""Leaving out the cycles in which every head is sure to fail, which are most of a long replay.
+"""This shortcut leaves out the cycles in which every head is sure to fail: most of a long replay.
 
 In such a cycle no head bears on another. The queues have to stay in step, though: which heads meet
 in a later cycle decides who goes first there, and who keeps quota back.
@@ -37,7 +37,7 @@ class FailingCycles:
         self._hopeful: tuple[PendingQueue, WorkloadInfo] | None = None
 
     def skip(self) -> None:
-        """Leaves the queues as the long way would have them at the next cycle that counts."""
+        """This leaves the queues as the long way would have them at the next cycle that counts."""
         busy = [queue for queue in self._queues if queue.firsts]
         if not (cycles := self._count(busy)):
             return
@@ -50,7 +50,7 @@ class FailingCycles:
                 queue.set_aside_first(cycles)
 
     def _count(self, busy: Sequence[PendingQueue]) -> int:
-        """Counts how many heads of each queue can be set aside untried."""
+        """This counts how many heads of each queue can be set aside untried."""
         for queue in busy:
             if not queue.has_plain_order:
                 return 0

@@ -1,4 +1,4 @@
-"""The most that preemption could free, which rules out much work without a search for victims."""
+"""A bound on what preemption could free rules out much work without a search for victims."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -22,7 +22,9 @@ class FitBounds:
         self._borrowers: dict[ResourceNode, list[QueueNode]] = {}
 
     def ruled_out_at(self, info: WorkloadInfo) -> tuple[int, int] | None:
-        """Gives the indexes of a pod set and of a resource group on no flavor of which it fits."""
+        """This gives the indexes of a pod set and of a resource group on no flavor of which it
+        fits.
+        """
         self._snapshot.effort += 1
         # A scale-up asks for less than its pod sets say, and so may partial admission.
         if info.workload.replaces:
@@ -56,7 +58,7 @@ class FitBounds:
         ]
 
     def _preemptible(self, queue: QueueNode, priority: int) -> Counter[FlavorResource]:
-        """Gives no less than all that work of this priority in this queue may preempt."""
+        """This gives no less than all that work of this priority in this queue may preempt."""
         policies = queue.spec.preemption
         usage = Counter[FlavorResource]()
         if policies.within_cluster_queue != NEVER:

@@ -60,14 +60,14 @@ class Forecaster:
         return self.simulation.workloads.info(workload)
 
     def outlook(self, root: ResourceNode) -> "Forecaster":
-        """Gives the same cluster once Kueue has done all that it will do in that tree."""
+        """This gives the same cluster once Kueue has done all that it will do in that tree."""
         later = self._later
         later.simulation.wake(later.snapshot.queues[root.queues[0].name].root)
         later.simulation.settle()
         return later
 
     def forecast(self, workload: Workload) -> Forecast:
-        """Says how the Workload fares among all the other work that waits."""
+        """This says how the Workload fares among all the other work that waits."""
         alone = self.alone(workload, Against.FREE_QUOTA)
         info = self.info(workload)
         if not info or alone.flavors is None or alone.start not in (Start.NOW, Start.WAIT):
@@ -87,7 +87,7 @@ class Forecaster:
         return later.left_waiting(workload)
 
     def alone(self, workload: Workload, against: Against = Against.CLUSTER) -> Forecast:
-        """Says how the Workload would fare if the other queues had nothing waiting."""
+        """This says how the Workload would fare if the other queues had nothing waiting."""
         barred = standing_obstacle(self.state, self.snapshot, workload)
         if barred and barred.cause not in PASSING:
             return Forecast(Start.NEVER, barred)
@@ -108,7 +108,7 @@ class Forecaster:
         return fit
 
     def started(self, workload: Workload) -> Forecast | None:
-        """Says how the Workload first started as the simulation ran, if it did."""
+        """This says how the Workload first started as the simulation ran, if it did."""
         victims: dict[Workload, Victim] = {}
         for event in self.simulation.log.involving(workload):
             if event.type in STARTS:
@@ -118,7 +118,7 @@ class Forecaster:
         return None
 
     def left_waiting(self, workload: Workload) -> Forecast:
-        """Says why the Workload has not started, now that the simulation has run."""
+        """This says why the Workload has not started, now that the simulation has run."""
         alone = self.alone(workload, Against.FREE_QUOTA)
         info = self.info(workload)
         if alone.start == Start.WAIT and (skipped := self._why_skipped(workload)):
@@ -131,12 +131,12 @@ class Forecaster:
         return alone
 
     def _why_skipped(self, workload: Workload) -> Obstacle | None:
-        """Says who went first, if it could have started or preempted at its last turn."""
+        """This says who went first, if it could have started or preempted at its last turn."""
         info = self.info(workload)
         return self.simulation.scheduler.skipped.get(info) if info else None
 
     def _why_passed_over(self, info: WorkloadInfo) -> Obstacle:
-        """Says why it has not started, though there is room for it."""
+        """This says why it has not started, though there is room for it."""
         if awaited := self.simulation.scheduler.pods_ready.awaited:
             return Obstacle(Cause.WAITING_FOR_PODS_READY, blocker=awaited.workload)
         queue = self.simulation.queue_of(info)
@@ -211,7 +211,7 @@ class Forecaster:
 
 
 def _could_borrow(queue: QueueNode, obstacle: Obstacle) -> bool:
-    """Tells whether its borrowing limits would let it have enough, if its cohort had more."""
+    """This tells whether its borrowing limits would let it have enough, if its cohort had more."""
     if obstacle.cause != Cause.EXCEEDS_MAX_QUOTA or not obstacle.shortfall:
         return False
     key = FlavorResource(obstacle.flavor, obstacle.resource)

@@ -1,4 +1,4 @@
-"""The Workloads of a simulation, each as the scheduler holds it."""
+"""This module has the Workloads of a simulation, each as the scheduler holds it."""
 
 from raykueue.kueue.workloads import State, Workload
 from raykueue.scheduler.admissibility import standing_obstacle
@@ -35,7 +35,7 @@ class KnownWorkloads:
         return not standing_obstacle(self._state, self._snapshot, workload)
 
     def waiting_under(self, root: ResourceNode) -> list[WorkloadInfo]:
-        """Gives the pending Workloads of that tree that were in line at the start."""
+        """This gives the pending Workloads of that tree that were in line at the start."""
         pending = (
             workload for queue in root.queues for workload in self.pending.get(queue.name, ())
         )

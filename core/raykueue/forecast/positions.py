@@ -1,4 +1,4 @@
-"""Each pending Workload's position in its ClusterQueue."""
+"""This module has each pending Workload's position in its ClusterQueue."""
 
 from raykueue.k8s import resources
 from raykueue.k8s.objects import int_at
@@ -34,7 +34,7 @@ class PendingOrder:
         return is_counted or not state.is_assumed_whole(resources.WORKLOADS)
 
     def position(self, workload: Workload) -> int | None:
-        """From 1. Kueue's visibility API knows best, where it was asked."""
+        """Positions count from 1. Kueue's visibility API knows best, where it was asked."""
         state = self._state
         name = self._state.cluster_queue_name(workload)
         if reported := state.get(resources.QUEUE_VISIBILITY, workload.name, workload.namespace):

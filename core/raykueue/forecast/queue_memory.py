@@ -1,4 +1,4 @@
-"""What Kueue remembers of its queues. It stores none of that, but its messages give it away."""
+"""Kueue does not store what it remembers of its queues, but its messages give that away."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ from raykueue.scheduler.workload_info import WorkloadInfo
 def restore_queues(
     queues: QueueManager, waiting: Iterable[WorkloadInfo], assignments: Assignments
 ) -> None:
-    """Puts the waiting work in line, and sets aside what Kueue has set aside."""
+    """This puts the waiting work in line, and sets aside what Kueue has set aside."""
     failed = []
     for info in sorted(waiting, key=lambda info: (info.queued_at, info.workload.uid)):
         queue, message = queues[info.queue], info.workload.message

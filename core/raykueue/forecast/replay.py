@@ -1,4 +1,4 @@
-"""A trace of jobs, replayed through the scheduler."""
+"""This module replays a trace of jobs through the scheduler."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -67,7 +67,7 @@ class QueueTotals(Struct):
 
     @property
     def p95_wait(self) -> float | None:
-        """The shortest wait that 95% of the jobs did not exceed."""
+        """This is the shortest wait that 95% of the jobs did not exceed."""
         return waits[math.ceil(len(waits) * 95 / 100) - 1] if (waits := self.waits) else None
 
     @property
@@ -100,7 +100,7 @@ def replay(
     counting: Callable[[Sequence[Workload]], Iterable[Workload]] = iter,
     shortcuts: Shortcut = Shortcut.ALL,
 ) -> Replay:
-    """On the state's queues, with none of its work."""
+    """The trace runs on the state's queues, with none of the state's work."""
     state = _without_work(state)
     forecaster = Forecaster(state, shortcuts)
     jobs = _replayed_jobs(state, arrivals)

@@ -1,4 +1,4 @@
-"""How long work may run, and how long work like it has run."""
+"""This module says how long work may run, and how long work like it has run."""
 
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -23,7 +23,9 @@ def was_replaced(workload: Workload) -> bool:
 
 
 def ran_for(workload: Workload, now: datetime) -> float | None:
-    """In seconds, for one that has finished. None if its times cannot be true."""
+    """This gives the seconds for which a finished Workload ran, or None if its times cannot be
+    true.
+    """
     ending, began = workload.finished, workload.admitted_at
     if not (ending and ending.since and began) or was_replaced(workload):
         return None
@@ -45,11 +47,11 @@ class RunTimes:
         self._sums = {key: [0, *accumulate(times)] for key, times in self._history.items()}
 
     def finished_like_any(self, workloads: Iterable[Workload]) -> int:
-        """Counts the finished jobs that estimates for these would rest on."""
+        """This counts the finished jobs that estimates for these would rest on."""
         return sum(len(self._enough_history(key)) for key in set(map(self._key, workloads)))
 
     def at_most(self, workload: Workload, elapsed: float) -> float | None:
-        """Gives the most seconds that it may still run, if it has a limit."""
+        """This gives the most seconds that it may still run, if it has a limit."""
         limits = []
         kind, namespace, name = workload.owner
         if kind == "RayJob" and (job := self._state.get(resources.RAY_JOBS, name, namespace)):
@@ -61,7 +63,9 @@ class RunTimes:
         )
 
     def likely(self, workload: Workload, elapsed: float) -> float | None:
-        """Gives the seconds that were left, on average, to like jobs that had run for as long."""
+        """This gives the seconds that were left, on average, to like jobs that had run for
+        as long.
+        """
         most = self.at_most(workload, elapsed)
         key = self._key(workload)
         times = self._enough_history(key)

@@ -1,4 +1,6 @@
-"""The ways in which a forecast spares itself work. Each gives just what the long way gives.
+"""This module has the ways in which a forecast spares itself work.
+
+Each gives just what the long way gives.
 
 A seeded test runs random clusters with each shortcut alone, and with none.
 """

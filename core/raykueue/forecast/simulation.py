@@ -1,4 +1,6 @@
-"""Kueue's scheduler run forward: cycles until nothing moves, then the victims stop, and so on."""
+"""A simulation runs Kueue's scheduler forward: cycles go on until nothing moves, then
+victims stop.
+"""
 
 import math
 from collections import Counter
@@ -47,7 +49,10 @@ class Simulation:
         self._skips_cycles = Shortcut.FAILING_CYCLES in shortcuts
 
     def wake(self, root: ResourceNode, *, retry: bool = False) -> None:
-        """Sets up a tree's queues as Kueue would have them. `retry` is for a change to the tree."""
+        """This sets up a tree's queues as Kueue would have them.
+
+        `retry` is for a change to the tree.
+        """
         if root not in self.queues.trees:
             self.queues.add_tree(root)
             restore_queues(self.queues, self.workloads.waiting_under(root), self.assignments)
@@ -99,7 +104,10 @@ class Simulation:
         self._evict_if_told(info)
 
     def advance(self, now: datetime) -> None:
-        """Moves the clock. From the first call on, pods are ready as soon as they are admitted."""
+        """This moves the clock.
+
+        From the first call on, pods are ready as soon as they are admitted.
+        """
         if self.scheduler.pods_ready.is_on:
             self.scheduler.pods_ready.turn_off()
             self.queues.notify_all()
@@ -107,13 +115,13 @@ class Simulation:
         self.scheduler.now = max(self.scheduler.now, now)
 
     def abandon(self) -> None:
-        """Drops what is under way, so that other trees can still be run."""
+        """This drops what is under way, so that other trees can still be run."""
         self.queues.drop_due()
         self.scheduler.stopping.clear()
         self.log.take()
 
     def react(self) -> None:
-        """Does all that Kueue does while the victims still hold their quota."""
+        """This does all that Kueue does while the victims still hold their quota."""
         while due := self.queues.take_due():
             for root in due:
                 while self._run_until_an_event(root):
@@ -121,7 +129,7 @@ class Simulation:
             self.scheduler.now += timedelta(microseconds=1)
 
     def settle(self, *, keeps_false_starts: bool = False) -> None:
-        """Goes on until nothing moves, or until the same work is preempted again and again."""
+        """This goes on until nothing moves, or until the same work is preempted again and again."""
         self.react()
         if not keeps_false_starts:
             self._undo_false_starts()
@@ -142,14 +150,14 @@ class Simulation:
             self.react()
 
     def stop(self, victims: Iterable[WorkloadInfo]) -> None:
-        """Their pods are gone, so they give their quota back and queue again."""
+        """The victims' pods are gone, so they give their quota back and queue again."""
         for victim in victims:
             self.scheduler.release(victim)
             if self.workloads.is_in_line(victim.workload):
                 self.queues[victim.queue].push(victim)
 
     def _run_until_an_event(self, root: ResourceNode) -> bool:
-        """Tells whether work started or was preempted before the cycles began to repeat."""
+        """This tells whether work started or was preempted before the cycles began to repeat."""
         failing = FailingCycles(self.scheduler, self.queues.trees[root], self.assignments.bounds)
         idle = _IdleCycles()
         events_before = len(self.log.events)

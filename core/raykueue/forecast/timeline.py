@@ -1,4 +1,4 @@
-"""The scheduler with a clock: work arrives, runs for its time, and ends."""
+"""A timeline is the scheduler with a clock: work arrives, runs for its time, and ends."""
 
 import heapq
 import itertools
@@ -26,7 +26,7 @@ class Timeline:
         self._turns = itertools.count()
 
     def include(self, root: ResourceNode) -> None:
-        """The work that is in that tree already."""
+        """This takes in the work that is in the tree already."""
         simulation = self._simulation
         simulation.wake(root)
         for info in simulation.snapshot.holders_under(root):
@@ -36,7 +36,10 @@ class Timeline:
     def run(
         self, arrivals: Iterable[tuple[float, Workload]] = ()
     ) -> Iterator[tuple[float, list[Event]]]:
-        """Each instant at which something happens, with its events. `arrivals` are in order."""
+        """This gives each instant at which something happens, with its events.
+
+        `arrivals` are in order.
+        """
         simulation = self._simulation
         coming = iter(arrivals)
         arrival = next(coming, None)

@@ -1,4 +1,4 @@
-"""A trace of jobs, and how one is made from a cluster's work."""
+"""This module has the rows of a trace, and makes them from a cluster's work."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -14,7 +14,7 @@ from raykueue.text import timestamp
 
 
 class TracedJob(NamedTuple):
-    """A row. Its amounts are for each of its workers, in Kueue's units."""
+    """This is a row of a trace. Its amounts are for each of its workers, in Kueue's units."""
 
     name: str
     namespace: str
@@ -31,7 +31,7 @@ class TracedJob(NamedTuple):
 
     @property
     def cells(self) -> dict[str, object]:
-        """As a trace has them, of one whose `submit` is seconds since 1970."""
+        """This gives the cells of its row. Its `submit` must be in seconds since 1970."""
         return self._asdict() | {
             "submit": timestamp(datetime.fromtimestamp(self.submit, UTC)),
             "duration": round(self.duration),
@@ -43,7 +43,7 @@ class TracedJob(NamedTuple):
 def traced_jobs(
     state: ClusterState, workloads: Iterable[Workload]
 ) -> Iterator[tuple[Workload, TracedJob | None]]:
-    """With times as seconds since 1970. None for work of whose length nothing can be said."""
+    """Times are seconds since 1970. Work of whose length nothing can be said comes with None."""
     times = RunTimes(state)
     for workload in workloads:
         began = workload.admitted_at
@@ -83,7 +83,7 @@ def traced_job(state: ClusterState, workload: Workload, duration: float) -> Trac
 
 
 def _only_flavor(state: ClusterState, workload: Workload, pod_sets: Sequence[PodSet]) -> str:
-    """The flavor of its largest pod set, if that could not have had every other."""
+    """This gives the flavor of its largest pod set, if that could not have had every other."""
     queue = state.cluster_queues.get(state.cluster_queue_name(workload))
     if not (queue and pod_sets):
         return ""

@@ -1,4 +1,4 @@
-"""A cluster that is changed, object by object, to see what Kueue would do."""
+"""A trial is a cluster that is changed, object by object, to see what Kueue would do."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -38,12 +38,12 @@ class Trial(Forecaster):
                     self._reprioritise(workload, int_at(obj, "value"))
 
     def would_hold_quota(self, workload: Workload) -> bool:
-        """Tells whether it holds quota at this point of the trial."""
+        """This tells whether it holds quota at this point of the trial."""
         info = self.info(workload)
         return bool(info.admission) if info else workload.holds_quota
 
     def would_start(self, workload: Workload) -> bool:
-        """Tells whether it would be admitted at once, evicting nobody. Nothing is changed."""
+        """This tells whether it would be admitted at once, evicting nobody. Nothing is changed."""
         simulation, assignments = self.simulation, self.assignments
         queue = self.snapshot.queues.get(self.state.cluster_queue_name(workload))
         if not (queue and simulation.workloads.is_in_line(workload)):
@@ -68,11 +68,13 @@ class Trial(Forecaster):
             self.simulation.delete(workload)
 
     def arrival(self, obj: Obj) -> Workload:
-        """Its Workload, which is not yet known to Kueue."""
+        """This gives the object's Workload, which is not yet known to Kueue."""
         return workload_for(self.state, obj, next(self._turns))
 
     def make_way(self, obj: Obj) -> tuple[Workload, bool]:
-        """The Workload that will stand for an applied object, and whether it is still to submit."""
+        """This gives the Workload that will stand for an applied object, and whether it is still to
+        submit.
+        """
         new = self.arrival(obj)
         existing = self.jobs.setdefault(new.owner, []) if name_of(obj) else []
         pods = _outline(self.state.pod_sets(new))
@@ -106,7 +108,7 @@ class Trial(Forecaster):
         self.simulation.settle()
 
     def forecast(self, workload: Workload) -> Forecast:
-        """Once everything has been submitted."""
+        """This is asked once everything has been submitted."""
         info = self.info(workload)
         if not (info and self.snapshot.sees_quota_of(info.queue)):
             return Forecast(Start.NOW) if self.would_hold_quota(workload) else self.alone(workload)

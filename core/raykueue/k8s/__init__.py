@@ -1,1 +1,3 @@
-"""Kubernetes' plain values: objects, quantities, selectors, patches, resources and durations."""
+"""This package has Kubernetes' plain values: objects, quantities, selectors, patches, resources and
+durations.
+"""

@@ -1,4 +1,4 @@
-"""Durations as Go writes them, such as `1h30m`."""
+"""This module reads and writes durations as Go has them, such as `1h30m`."""
 
 import re
 from datetime import timedelta
@@ -12,7 +12,9 @@ _LONGEST_SECONDS = 10**8
 
 
 def parse_duration(text: str) -> float | None:
-    """In seconds, which is also what a bare whole number means. None if it is no duration."""
+    """This gives seconds, which is also what a bare whole number means, or None if it is no
+    duration.
+    """
     text += "s" if re.fullmatch("[0-9]+", text) else ""
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(text))
     return None if not text or _PART.sub("", text) or seconds > _LONGEST_SECONDS else seconds

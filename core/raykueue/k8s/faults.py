@@ -1,4 +1,4 @@
-"""Something wrong at one field of an object."""
+"""A fault is something wrong at one field of an object."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,6 @@
-"""The names under which the chart installs raykueue, and under which Kueue installs itself."""
+"""This module has the names under which the chart installs raykueue, and under which Kueue installs
+itself.
+"""
 
 from raykueue.k8s.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
 

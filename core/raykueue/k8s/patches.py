@@ -1,4 +1,4 @@
-"""JSON patches that always apply.
+"""This module makes JSON patches that always apply.
 
 A patch that cannot be applied fails the user's write even under `failurePolicy: Ignore`, so each
 operation is worked out against the object as the earlier ones left it.
@@ -13,7 +13,10 @@ APPEND = -1
 
 
 class Edit(NamedTuple):
-    """Set the value at a path, making missing parents. A last key of APPEND extends a list."""
+    """An edit sets the value at a path, making missing parents.
+
+    A last key of APPEND extends a list.
+    """
 
     path: FieldPath
     value: Any
@@ -24,7 +27,7 @@ class WrongShape(Exception):
 
 
 def apply_edits(obj: Obj, edits: Iterable[Edit]) -> tuple[Obj, list[Obj]]:
-    """The edited object and the patch that makes it. The input is left as it was."""
+    """This gives the edited object and the patch that makes it. The input is left as it was."""
     operations: list[Obj] = []
     for path, value in edits:
         obj = _edited(obj, path, value, "", operations)

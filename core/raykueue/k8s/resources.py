@@ -1,4 +1,6 @@
-"""The API resources that raykueue reads or writes, each with its versions in order of choice."""
+"""This module has the API resources that raykueue reads or writes, each with its versions in order
+of choice.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Label selectors, node selector terms and the syntax of names."""
+"""This module has label selectors, node selector terms and the syntax of names."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -39,7 +39,7 @@ def is_subdomain(name: str) -> bool:
 
 
 def key_faults(path: FieldPath, key: object) -> Iterator[Fault]:
-    """Of a label's or a taint's key, or a resource's name."""
+    """This checks a label's or a taint's key, or a resource's name."""
     prefix, slash, name = str(key).rpartition("/")
     if not (_LABEL_NAME.fullmatch(name) and (is_subdomain(prefix) or not slash)):
         yield Fault(path, f"{shown(key)} must be {_LABEL_RULE}, after any domain and a slash")
@@ -83,7 +83,7 @@ def selects(selector: Obj, labels: Mapping[str, Any]) -> bool:
 
 
 def namespace_labels_suffice(selector: Obj) -> bool:
-    """Whether a namespace's name alone decides the selector."""
+    """This tells whether a namespace's name alone decides the selector."""
     return all(
         text_at(requirement, "key") == NAMESPACE_NAME_LABEL
         for requirement in requirements_of(selector)
@@ -116,7 +116,7 @@ def compares(left: object, operator: str, right: object) -> bool:
 
 
 def parse_selector(text: str) -> Obj:
-    """Submission kubectl's `-l` syntax into a label selector."""
+    """This turns kubectl's `-l` syntax into a label selector."""
     requirements = []
     text = text.strip()
     position = 0

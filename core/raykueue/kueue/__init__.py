@@ -1,1 +1,1 @@
-"""Kueue's objects as frozen values, the same over all of its API versions."""
+"""This package has Kueue's objects as frozen values, the same over all of its API versions."""

@@ -1,4 +1,4 @@
-"""ClusterQueues: their quota and their policies."""
+"""This module reads a ClusterQueue's quota and policies."""
 
 from collections.abc import Collection, Mapping
 from enum import StrEnum
@@ -22,7 +22,7 @@ from raykueue.kueue.local_queues import is_draining, is_stopped, reserved_quota
 
 
 class Policy(StrEnum):
-    """Whom a queue may preempt."""
+    """A policy says whom a queue may preempt."""
 
     NEVER = "Never"
     LOWER_PRIORITY = "LowerPriority"

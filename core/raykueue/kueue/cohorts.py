@@ -1,4 +1,6 @@
-"""Cohorts, and what they have in common with ClusterQueues: a parent, a weight and quota."""
+"""This module reads Cohorts, and what they share with ClusterQueues: a parent, a weight and
+quota.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -37,7 +39,7 @@ class ResourceQuota(NamedTuple):
 
 
 class CohortMember(Struct, frozen=True):
-    """Whatever can have a Cohort as its parent."""
+    """A member is whatever can have a Cohort as its parent."""
 
     kind: str
     name: str
@@ -98,7 +100,7 @@ def weight_of(obj: Obj) -> int:
 
 
 def cycle_above(name: str, parents: Mapping[str, str]) -> list[str]:
-    """The cycle that following parents from `name` runs into, if any, in that order."""
+    """This gives the cycle that following parents from `name` runs into, if any, in that order."""
     seen: dict[str, int] = {}
     while name and name not in seen:
         seen[name] = len(seen)

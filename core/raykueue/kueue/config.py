@@ -1,4 +1,4 @@
-"""The parts of Kueue's own configuration that change our answers."""
+"""This module has the parts of Kueue's own configuration that change our answers."""
 
 from collections.abc import Mapping
 
@@ -38,7 +38,7 @@ class Transformation(Struct, frozen=True):
 
 
 class PastUsage(Struct, frozen=True):
-    """How admission fair sharing weighs what a LocalQueue has used."""
+    """This is how admission fair sharing weighs what a LocalQueue has used."""
 
     resource_weights: Mapping[str, float]
     # The part of a Workload's requests that counts as used the moment that it is admitted.
@@ -46,7 +46,7 @@ class PastUsage(Struct, frozen=True):
 
 
 class KueueConfig(Struct, frozen=True):
-    """With no arguments, what Kueue ships with."""
+    """With no arguments, this is the configuration that Kueue ships with."""
 
     namespace: str = ""
     frameworks: frozenset[str] = frozenset(map(framework_of, _SHIPPED_KINDS))
@@ -68,7 +68,7 @@ class KueueConfig(Struct, frozen=True):
 
 
 def read_config(config_map: Obj) -> KueueConfig | None:
-    """None unless the ConfigMap holds a configuration that Kueue could start with."""
+    """This gives None unless the ConfigMap holds a configuration that Kueue could start with."""
     try:
         raw = yaml.load(text_at(config_map, "data", CONFIG_KEY), yaml.CSafeLoader)
         transformations = {

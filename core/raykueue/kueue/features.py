@@ -1,4 +1,5 @@
-"""What each Kueue release from 0.11 to 0.20 does, and the feature gates that change it.
+"""This module says what each Kueue release from 0.11 to 0.20 does, and the feature gates that
+change it.
 
 Read from Kueue's source at every tag. 0.20 is as its main branch stood before that release.
 """
@@ -28,7 +29,8 @@ LAST_WITHOUT_V1BETA2 = Release(14, 8)
 
 
 class Feature(Enum):
-    """A gate's name or a few words, and then the releases from which it is on by default.
+    """Each member has a gate's name or a few words, and the releases from which it is on by
+    default.
 
     Kueue backports, so each minor can have a first patch. Minors after the last have it from .0.
     """
@@ -116,7 +118,9 @@ class Features(Struct, frozen=True, dict=True):
 
     @property
     def unmodelled_gates(self) -> list[str]:
-        """Those that are set and could change who starts, any that we do not know included."""
+        """This gives the gates that are set and could change who starts, and any that we do not
+        know.
+        """
         modelled = {feature.gate for feature in Feature}
         return [
             gate
@@ -136,13 +140,13 @@ class Features(Struct, frozen=True, dict=True):
 
 
 def release_in(tag: str) -> Release | None:
-    """Of an image's tag, such as `v0.19.2` or a nightly's `v20260823-v0.20.0-devel-12-gff69552`."""
+    """This reads an image's tag, such as `v0.19.2` or `v20260823-v0.20.0-devel-12-gff69552`."""
     found = re.search(r"(?<![\d.])0\.(\d{1,3})\.(\d{1,3})", tag)
     return Release(int(found[1]), int(found[2])) if found else None
 
 
 def gates_in(arguments: str) -> dict[str, bool]:
-    """Of a command line. Go takes one dash or two, and the last such flag alone counts."""
+    """This reads a command line. Go takes one dash or two, and the last such flag alone counts."""
     flags = re.findall(r"(?<!\S)--?feature-gates[= ]((?:\S*, +)*\S*)", arguments)
     settings = re.findall(r"(\w+)=(\w+)", flags[-1] if flags else "")
     return {gate: value.lower() in ("true", "t", "1") for gate, value in settings}

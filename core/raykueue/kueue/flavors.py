@@ -1,4 +1,4 @@
-"""ResourceFlavors, and whether a pod may run on their nodes."""
+"""This module reads ResourceFlavors, and says whether a pod may run on their nodes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -36,7 +36,10 @@ def read_flavor(obj: Obj) -> ResourceFlavor:
 def untolerated_taint(
     pod_spec: Obj, flavor: ResourceFlavor, taints: Sequence[Obj] | None = None
 ) -> Obj | None:
-    """Gives a taint that keeps the pod off. It looks at the flavor's, unless others are given."""
+    """This gives a taint that keeps the pod off.
+
+    It looks at the flavor's, unless others are given.
+    """
     if taints is None:
         taints = flavor.taints
     for taint in taints:

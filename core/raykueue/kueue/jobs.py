@@ -1,4 +1,4 @@
-"""The pod set that Kueue makes of a plain Job (`pkg/controller/jobs/job`)."""
+"""This module has the pod set that Kueue makes of a plain Job (`pkg/controller/jobs/job`)."""
 
 from msgspec.structs import replace
 

@@ -1,4 +1,4 @@
-"""The labels and annotations that steer Kueue and queue defaulting."""
+"""This module has the labels and annotations that steer Kueue and queue defaulting."""
 
 from raykueue.k8s.objects import Obj, annotation, label
 

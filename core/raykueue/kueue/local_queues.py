@@ -1,4 +1,4 @@
-"""LocalQueues, and which of a namespace's is its default."""
+"""This module reads LocalQueues, and says which of a namespace's is its default."""
 
 from collections.abc import Mapping
 
@@ -98,7 +98,9 @@ def is_draining(queue: Obj) -> bool:
 
 
 def reserved_quota(queue: Obj) -> dict[FlavorResource, int]:
-    """What a queue of either kind reports as reserved, which is what counts against quota."""
+    """This gives what a queue of either kind reports as reserved, which is what counts against
+    quota.
+    """
     reserved = {}
     for flavor in paths_in(queue, ("status", "flavorsReservation")):
         for entry in paths_in(queue, (*flavor, "resources")):

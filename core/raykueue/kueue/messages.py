@@ -1,4 +1,4 @@
-"""What Kueue writes in its conditions and Events, and what each message means.
+"""This module says what Kueue writes in its conditions and Events, and what each message means.
 
 Kueue may reword these in any release, so no other module looks inside one.
 """
@@ -103,7 +103,7 @@ class Lack(NamedTuple):
 
 
 def is_kueues_condition(condition: Obj) -> bool:
-    """Whether the message of this condition of a Workload is in Kueue's own words."""
+    """This tells whether the message of this condition of a Workload is in Kueue's own words."""
     if condition.get("type") == "Finished":
         return condition.get("reason") in _OWN_ENDINGS
     return condition.get("type") in _CONDITIONS
@@ -120,7 +120,7 @@ def without_uids(message: str) -> str:
 
 
 def last_attempt_in(unreserved: Obj) -> str:
-    """Gives the message of a `QuotaReserved` that is false, unless Kueue has made no attempt.
+    """This gives the message of a `QuotaReserved` that is false, unless Kueue has made no attempt.
 
     From v0.20, Kueue also writes on work that it has not tried, and only the reason tells why.
     """
@@ -168,12 +168,12 @@ def flavors_named_in(message: str) -> set[str]:
 
 
 def past_eviction_in(message: str) -> str:
-    """Gives the message as it was before the Workload was admitted again."""
+    """This gives the message as it was before the Workload was admitted again."""
     return message.removeprefix("Previously: ")
 
 
 def preemptor_in(message: str) -> tuple[str, str] | None:
-    """Gives the UIDs of the Workload that a message blames, and of its job."""
+    """This gives the UIDs of the Workload that a message blames, and of its job."""
     match = re.search(r"\(UID: ([\w-]+)(?:, JobUID: ([\w-]+))?", message)
     return (match[1], match[2] or "") if match else None
 

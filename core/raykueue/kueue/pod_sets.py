@@ -1,4 +1,6 @@
-"""What Kueue charges for a pod template (`pkg/workload/resources.go` and `PodRequests`)."""
+"""This module says what Kueue charges for a pod template (`pkg/workload/resources.go` and
+`PodRequests`).
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -26,7 +28,7 @@ class Container(Struct, frozen=True):
 
 
 class Template(Struct, frozen=True):
-    """A pod set as its author wrote it."""
+    """A template is a pod set as its author wrote it."""
 
     name: str
     count: int
@@ -52,7 +54,7 @@ class Template(Struct, frozen=True):
 
 
 class PodSet(Struct, frozen=True, dict=True):
-    """A pod set as Kueue charges it. `usage` is for all of its pods, in Kueue's units."""
+    """This is a pod set as Kueue charges it. `usage` is for all of its pods, in Kueue's units."""
 
     name: str
     count: int
@@ -71,7 +73,7 @@ class PodSet(Struct, frozen=True, dict=True):
 
     @property
     def frame(self) -> Hashable:
-        """All of it that flavor assignment looks at, but for `usage`."""
+        """This is all of the pod set that flavor assignment looks at, but for `usage`."""
         placing = [self.spec.get(key) or None for key in _PLACING]
         where = self.topology, self.flavor, any(placing) and repr(placing)
         return self.name, self.count, self.min_count, bool(self.faults), where
@@ -82,7 +84,7 @@ class PodSet(Struct, frozen=True, dict=True):
 
 
 class Bounds(Struct, frozen=True):
-    """The LimitRanges of a namespace, merged, for either containers or pods."""
+    """These are the LimitRanges of a namespace, merged, for either containers or pods."""
 
     default: ResourceList = {}
     default_request: ResourceList = {}
@@ -91,7 +93,7 @@ class Bounds(Struct, frozen=True):
 
 
 class Pricing(Struct, frozen=True):
-    """Everything outside a template that changes what it is charged."""
+    """This is everything outside a template that changes what it is charged."""
 
     config: KueueConfig = field(default_factory=KueueConfig)
     container_bounds: Bounds = field(default_factory=Bounds)
@@ -123,7 +125,10 @@ def read_bounds(limit_ranges: Iterable[Obj], of_type: str) -> Bounds:
 
 
 def limit_range_fault(limit_range: Obj) -> str:
-    """Why it cannot be read. The API server takes quantities that are too large to count with."""
+    """This says why a LimitRange cannot be read.
+
+    The API server takes quantities too large to count.
+    """
     try:
         read_bounds([limit_range], "Container")
         read_bounds([limit_range], "Pod")
@@ -215,7 +220,7 @@ def total_usage(usages: Iterable[Mapping[str, int]]) -> dict[str, int]:
 
 
 def gpus(requests: Mapping[str, int]) -> int:
-    """Whole devices of any vendor, and NVIDIA's slices of one."""
+    """This counts whole devices of any vendor, and NVIDIA's slices of one."""
     return sum(
         amount
         for name, amount in requests.items()

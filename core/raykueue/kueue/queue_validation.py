@@ -1,4 +1,6 @@
-"""What Kueue refuses in its own objects, beyond their types (`pkg/webhooks` and its CRDs)."""
+"""This module says what Kueue refuses in its own objects, beyond their types (`pkg/webhooks` and
+its CRDs).
+"""
 
 from collections.abc import Iterator
 
@@ -18,7 +20,10 @@ _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
 def validate_queue(obj: Obj, old: Obj, kueue: Features) -> Iterator[Fault]:
-    """Of a ClusterQueue, Cohort, LocalQueue or flavor that fits its schema. `old` may be empty."""
+    """This takes a ClusterQueue, Cohort, LocalQueue or flavor that fits its schema.
+
+    `old` may be empty.
+    """
     kind = kind_of(obj)
     if kind in ("ClusterQueue", "Cohort"):
         yield from _group_faults(obj)

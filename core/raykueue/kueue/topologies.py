@@ -1,4 +1,6 @@
-"""What a pod set asks of topology-aware scheduling, and where Kueue placed its pods."""
+"""This module says what a pod set asks of topology-aware scheduling, and where Kueue placed its
+pods.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -13,7 +15,7 @@ Placement = Mapping[tuple[str, ...], int]
 
 
 class TopologyRequest(NamedTuple):
-    """With no level, it is unconstrained."""
+    """A request with no level is unconstrained."""
 
     level: str = ""
     required: bool = False

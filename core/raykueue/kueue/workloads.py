@@ -1,4 +1,4 @@
-"""Workloads: their state, what they ask for, and what they hold."""
+"""This module reads a Workload's state, what it asks for, and what it holds."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -59,7 +59,7 @@ class State(StrEnum):
 
     @cached_property
     def holds_quota(self) -> bool:
-        """This is Kueue's `HasActiveQuotaReservation`.
+        """This is this is Kueue's `HasActiveQuotaReservation`.
 
         Kueue's cache drops a Workload the moment that it is finished or deactivated, though its
         admission stays in its status and its pods may still run.
@@ -116,7 +116,7 @@ class CheckState(NamedTuple):
 
 
 class Workload(Struct, frozen=True, eq=False, dict=True):
-    """With the defaults, one that has just been made."""
+    """With the defaults, this is a Workload that has just been made."""
 
     namespace: str
     name: str
@@ -154,18 +154,18 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def target(self) -> tuple[str, ...]:
-        """How kubectl is told to act on it."""
+        """These are the arguments by which kubectl is told to act on it."""
         return f"workloads.kueue.x-k8s.io/{self.name}", "-n", self.namespace
 
     @property
     def waiting_since(self) -> datetime:
-        """When it was made, or last evicted."""
+        """This is when it was made, or last evicted."""
         evicted = self.eviction.since if self.eviction and not self.holds_quota else None
         return evicted or self.created
 
     @property
     def priority_class(self) -> str:
-        """The name of its WorkloadPriorityClass, if it has one."""
+        """This is the name of its WorkloadPriorityClass, if it has one."""
         spec = map_at(self._obj, "spec")
         source = text_at(spec, "priorityClassRef", "kind") or text_at(spec, "priorityClassSource")
         name = text_at(spec, "priorityClassRef", "name") or text_at(spec, "priorityClassName")
@@ -207,7 +207,9 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def time_used(self) -> int:
-        """The seconds of its time limit that earlier runs have taken. v1beta1 misspells it."""
+        """This is the seconds of its time limit that earlier runs have taken. v1beta1
+        misspells it.
+        """
         names = "accumulatedPastExecutionTimeSeconds", "accumulatedPastExexcutionTimeSeconds"
         return max(int_at(self._obj, "status", name) for name in names)
 
@@ -227,7 +229,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def pod_counts(self) -> dict[str, int]:
-        """How many pods of each pod set it is charged for."""
+        """This gives how many pods of each pod set it is charged for."""
         parts = (
             list_at(self._obj, "spec", "podSets"),
             list_at(self._obj, "status", "admission", "podSetAssignments"),
@@ -254,7 +256,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def shapes(self) -> list[bytes]:
-        """One for each pod set. They are equal where the templates are."""
+        """There is a shape for each pod set. Shapes are equal where the templates are."""
         freed = dig(self._obj, "status", "reclaimablePods")
         return [encode((pod_set, freed)) for pod_set in list_at(self._obj, "spec", "podSets")]
 
@@ -273,7 +275,9 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def reported_requests(self) -> dict[str, dict[str, int]]:
-        """What Kueue charged each pod set at its last failed attempt, unless the spec is newer."""
+        """This is what Kueue charged each pod set at its last failed attempt, unless the spec is
+        newer.
+        """
         generation = int_at(self._obj, "metadata", "generation")
         attempt = condition(self._obj, "QuotaReserved", "False")
         if int_at(attempt, "observedGeneration", default=generation) < generation:
@@ -288,7 +292,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def assignments(self) -> dict[str, PodSetAssignment]:
-        """Empty also where they cannot be read, and `fault` then says why."""
+        """These are also empty where they cannot be read, and `fault` then says why."""
         return {} if self.fault else self._assignments
 
     @cached_property

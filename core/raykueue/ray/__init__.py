@@ -1,1 +1,1 @@
-"""Ray objects: their kinds, labels, status and footprint."""
+"""This package knows Ray objects: their kinds, labels, status and footprint."""

@@ -1,4 +1,6 @@
-"""What an AppWrapper wraps, and the pod sets that Kueue makes of it (AppWrapper's `pkg/utils`)."""
+"""This module says what an AppWrapper wraps, and the pod sets that Kueue makes of it (AppWrapper's
+`pkg/utils`).
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What KubeRay refuses in the spec of a cluster, whichever kind holds it."""
+"""This module says what KubeRay refuses in the spec of a cluster, whichever kind holds it."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,6 @@
-"""The pod sets that Kueue makes of a Ray object (`pkg/controller/jobs/raycluster/common.go`)."""
+"""This module has the pod sets that Kueue makes of a Ray object
+(`pkg/controller/jobs/raycluster/common.go`).
+"""
 
 from msgspec.structs import replace
 
@@ -53,7 +55,9 @@ def autoscales(obj: Obj) -> bool:
 
 
 def _with_additions(obj: Obj, head: Template, kueue: Features) -> Template:
-    """The containers that KubeRay adds to the head, as far as this Kueue charges for them."""
+    """This adds the containers that KubeRay adds to the head, as far as this Kueue charges for
+    them.
+    """
     containers = list(head.containers)
     fault_tolerant = (
         annotation(obj, "ray.io/ft-enabled").lower() == "true"

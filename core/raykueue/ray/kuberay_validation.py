@@ -1,4 +1,4 @@
-"""What the KubeRay operator refuses (`controllers/ray/utils/validation.go`).
+"""This module says what the KubeRay operator refuses (`controllers/ray/utils/validation.go`).
 
 It does so after the object is stored, and so after Kueue has given it quota.
 """
@@ -52,7 +52,7 @@ class Refusal(NamedTuple):
 
 
 def first_refusal(obj: Obj) -> Refusal | None:
-    """Of an object that was trimmed, this is what was found while it was whole."""
+    """For an object that was trimmed, this gives what was found while it was whole."""
     if "refusal" in map_at(obj, FACTS):
         field, fix = (text_at(obj, FACTS, "refusal", key) for key in Refusal._fields)
         return Refusal(field, fix) if field else None

@@ -1,4 +1,4 @@
-"""What Kueue refuses in a Ray object once it has a queue label."""
+"""This module says what Kueue refuses in a Ray object once it has a queue label."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Every place where an object sets a label, or names a pod's label."""
+"""This module finds every place where an object sets a label, or names a pod's label."""
 
 import re
 from collections.abc import Iterator
@@ -94,7 +94,10 @@ _NOT_READERS = (
 
 
 def uses_of(obj: Obj, key: str) -> list[LabelUse]:
-    """In a Ray object, or in a kind that selects Ray's pods. Selectors of nodes do not count."""
+    """This takes a Ray object, or a kind that selects Ray's pods.
+
+    Selectors of nodes do not count.
+    """
     if resources.APP_WRAPPERS.holds(obj):
         return [
             use._replace(path=(*path, *use.path))
@@ -109,7 +112,9 @@ def uses_of(obj: Obj, key: str) -> list[LabelUse]:
 
 
 def mentions_of(obj: Obj, key: str) -> list[FieldPath]:
-    """Where else it may read that label of Ray's pods, as in a relabeling or a script."""
+    """This finds where else it may read that label of Ray's pods, as in a relabeling or a
+    script.
+    """
     if key not in repr(obj) or has_own_pods_labelled(obj, key):
         return []
     known = {use.path for use in uses_of(obj, key)}
@@ -162,7 +167,9 @@ def _search(value: Any, shape: Shape, path: FieldPath, key: str) -> Iterator[Lab
 
 
 def place_of(obj: Obj, path: FieldPath) -> tuple[str, ...]:
-    """A path that stays the same when lists are reordered: groups go by name, others by nothing."""
+    """This gives a path that stays the same when lists are reordered: groups go by name, others by
+    nothing.
+    """
     return tuple(
         str(dig(obj, *path[: depth + 1], "groupName")) if isinstance(step, int) else step
         for depth, step in enumerate(path)

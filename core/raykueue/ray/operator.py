@@ -1,4 +1,4 @@
-"""Where the KubeRay operator runs."""
+"""This module says where the KubeRay operator runs."""
 
 from raykueue.k8s.objects import Obj, list_at, name_of, text_at
 
@@ -10,7 +10,8 @@ _ROLE = "kuberay-operator"
 
 
 def operator_namespaces(binding: Obj) -> frozenset[str]:
-    """The namespaces of the accounts to which this ClusterRoleBinding gives the operator's role.
+    """This gives the namespaces of the accounts to which this ClusterRoleBinding gives the
+    operator's role.
 
     A tenant can copy the operator's labels and its Deployment, and cannot bind a ClusterRole. The
     binding's name alone would not do, as controllers make bindings that are named after tenants'

@@ -1,4 +1,5 @@
-"""The words by which a cause is told from a message that KubeRay or the kubelet wrote.
+"""This module has the words by which a cause is told from a message that KubeRay or the kubelet
+wrote.
 
 Such a message can quote a secret. A snapshot drops it and keeps only these words, so a diagnosis
 must not look for any others.

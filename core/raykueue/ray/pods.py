@@ -1,4 +1,4 @@
-"""The pods that KubeRay makes."""
+"""This module has the pods that KubeRay makes."""
 
 from raykueue.k8s.objects import Obj, condition, is_deleting, label, text_at
 from raykueue.ray.footprint import HEAD, SUBMITTER
@@ -9,7 +9,10 @@ ORIGIN_LABEL = "ray.io/originated-from-crd"
 
 
 def pod_set_of(pod: Obj) -> str:
-    """The name that Kueue gives its group. Empty for a worker whose group is not told."""
+    """This gives Kueue's name for the pod's group.
+
+    It is empty for a worker whose group is not told.
+    """
     if not label(pod, CLUSTER_LABEL):
         return SUBMITTER
     is_head = label(pod, "ray.io/node-type") == HEAD or label(pod, "ray.io/group") == "headgroup"

@@ -1,4 +1,6 @@
-"""The login proxy in front of a Ray dashboard: its sidecar, and the names of its resources."""
+"""This module has the login proxy in front of a Ray dashboard: its sidecar, and the names of its
+resources.
+"""
 
 import hashlib
 import json
@@ -47,7 +49,9 @@ class ProxyNames(NamedTuple):
 
 
 def proxy_names(kind: str, name: str) -> ProxyNames:
-    """Made from the kind and name alone, so that an annotation can be checked and not trusted."""
+    """The names follow from the kind and name alone, so an annotation can be checked and not
+    trusted.
+    """
     stem = name
     if kind != "RayCluster" or len(name) > _LONGEST_STEM or "." in name:
         stem = with_digest(name.replace(".", "-"), f"{kind}/{name}", _LONGEST_STEM)
@@ -98,7 +102,7 @@ def dashboard_port(obj: Obj) -> int:
 
 
 def open_dashboard_faults(obj: Obj) -> Iterator[Fault]:
-    """Ways in which the object publishes a dashboard that has no login."""
+    """This gives ways in which the object publishes a dashboard that has no login."""
     if has_proxy(obj) or uses_token_auth(obj):
         return
     for path in publishing_fields(obj):
@@ -106,7 +110,7 @@ def open_dashboard_faults(obj: Obj) -> Iterator[Fault]:
 
 
 def publishing_fields(obj: Obj) -> list[FieldPath]:
-    """The fields that have KubeRay publish the head's own ports outside the cluster."""
+    """This gives the fields that have KubeRay publish the head's own ports outside the cluster."""
     head = head_path(obj)
     paths = [
         (*head, "enableIngress"),

@@ -1,4 +1,4 @@
-"""A RayCronJob's schedule, as Go's `robfig/cron` reads one. Python's parsers accept more."""
+"""This module reads a schedule as Go's `robfig/cron` does. Python's parsers accept more."""
 
 import re
 from collections.abc import Iterator

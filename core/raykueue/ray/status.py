@@ -1,4 +1,4 @@
-"""KubeRay's own view of a Ray object."""
+"""This module reads KubeRay's own view of a Ray object."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ _RUNNING = ("ready", "Running", "Waiting")
 
 
 def ray_status(obj: Obj) -> str | None:
-    """None until KubeRay has written a status."""
+    """This gives None until KubeRay has written a status."""
     if not map_at(obj, "status"):
         return None
     if (kind := kind_of(obj)) == "RayCluster":
@@ -64,13 +64,13 @@ def has_ended(obj: Obj) -> bool:
 
 
 def active_cluster_name(obj: Obj) -> str:
-    """As a RayJob or RayService reports it."""
+    """This gives the cluster's name as a RayJob or RayService reports it."""
     of_service = text_at(obj, "status", "activeServiceStatus", "rayClusterName")
     return text_at(obj, "status", "rayClusterName") or of_service
 
 
 def current_cluster(obj: Obj, children: Sequence[Obj]) -> Obj | None:
-    """The RayCluster that runs the object now."""
+    """This gives the RayCluster that runs the object now."""
     if kind_of(obj) == "RayCluster":
         return obj
     name = active_cluster_name(obj)
@@ -78,7 +78,9 @@ def current_cluster(obj: Obj, children: Sequence[Obj]) -> Obj | None:
 
 
 def worker_counts(obj: Obj, children: Sequence[Obj] | None) -> tuple[int, int] | None:
-    """Ready and wanted workers. None for a job on someone else's cluster.
+    """This counts the ready and the wanted workers.
+
+    It gives None for a job on someone else's cluster.
 
     `children` is None where they are hidden or elsewhere. Only then is the parent's copy of their
     status used, as that stays when the cluster is gone.
@@ -96,7 +98,7 @@ def worker_counts(obj: Obj, children: Sequence[Obj] | None) -> tuple[int, int] |
 
 
 def wanted_workers(obj: Obj) -> dict[str, int]:
-    """The pods that KubeRay keeps for each worker group, by the name of its pod set."""
+    """This gives the pods that KubeRay keeps for each worker group, by the name of its pod set."""
     counts = {}
     for group in (map_at(obj, *path) for path in worker_paths(obj)):
         wanted = max(int_at(group, "replicas"), int_at(group, "minReplicas"))
@@ -107,6 +109,8 @@ def wanted_workers(obj: Obj) -> dict[str, int]:
 
 
 def deadline_of(obj: Obj) -> int:
-    """The most seconds that a RayJob or a Job may run, or 0. A RayJob's retry starts it anew."""
+    """This gives the most seconds that a RayJob or a Job may run, or 0. A RayJob's retry starts it
+    anew.
+    """
     retries = int_at(obj, "spec", "backoffLimit") if kind_of(obj) == "RayJob" else 0
     return int_at(obj, "spec", "activeDeadlineSeconds") * (1 + retries)

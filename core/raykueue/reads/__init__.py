@@ -1,1 +1,1 @@
-"""What each answer needs to have read, and which fields of it are kept."""
+"""This package says what each answer needs to have read, and which fields of it are kept."""

@@ -1,4 +1,4 @@
-"""What `doctor` has to read."""
+"""This module says what `doctor` has to read."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,7 @@
-"""What a diagnosis has to read. As in `needs.py`, each function is called for each round."""
+"""This module says what a diagnosis has to read.
+
+As in `needs.py`, each function is called for each round.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -64,7 +67,10 @@ def diagnosis(state: ClusterState, scope: str | None, choose: Choice = list) -> 
 
 
 def followed(state: ClusterState, scope: str | None) -> Iterator[Read]:
-    """For a watch. These seldom change, so watches stay open, and they are quick to work out."""
+    """A watch reads these.
+
+    They seldom change, so watches stay open, and they are quick to work out.
+    """
     yield from (*needs.work(scope), *needs.quota(state, scope), *needs.pricing(scope))
     yield from (*needs.scheduling(state, [scope]), *_links(scope), needs.NODES)
     yield from (Read(resource, quiet=True) for resource in needs.PRIORITY_CLASSES)
@@ -92,7 +98,10 @@ def reports(state: ClusterState, scope: str | None) -> Iterator[Read]:
 
 
 def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
-    """Makes one request for each kind, however much work there is. Pods are asked for by label."""
+    """This makes one request for each kind, however much work there is.
+
+    Pods are asked for by label.
+    """
     live = list(filter(_may_have_pods, asked))
     troubled = list(filter(_is_troubled, live))
     looked_into = troubled if len(live) > _MOST_NAMES else live
@@ -145,7 +154,7 @@ def work_ahead(state: ClusterState, scope: str | None) -> Iterator[Read]:
 
 
 def everything(state: ClusterState) -> Iterator[Read]:
-    """For a snapshot, of which any question may be asked later."""
+    """A snapshot reads all this, as any question may be asked of it later."""
     yield from (*diagnosis(state, None, lambda _: []), *needs.occupied_nodes(state))
     yield from _links(None)
     yield Read(resources.EVENTS, fields="involvedObject.kind=Workload", quiet=True)

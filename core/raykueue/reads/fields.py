@@ -1,4 +1,6 @@
-"""The fields that answers rest on, for each kind. `shapes.py` explains the notation.
+"""This module has the fields that answers rest on, for each kind.
+
+`shapes.py` explains the notation.
 
 A watch and a snapshot keep these and no others. So an answer that comes to read another field has
 to add it here, and a field that a later KubeRay adds is dropped until someone does.
@@ -28,7 +30,7 @@ _TOLERATIONS = [values("key operator value effect tolerationSeconds")]
 
 
 def _object(*annotations: str, labels: Shape = _TEXTS, **parts: Shape) -> dict[str, Shape]:
-    """The shape of a whole object, with the keys of the annotations that it keeps."""
+    """This gives the shape of a whole object, with the keys of the annotations that it keeps."""
     metadata = {
         **values("name namespace uid generation creationTimestamp deletionTimestamp"),
         "labels": labels,

@@ -1,4 +1,4 @@
-"""What has to be read to find Kueue's configuration and the webhook's settings."""
+"""This module says what has to be read to find Kueue's configuration and the webhook's settings."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ def webhook_reads(read: Listings) -> Iterator[Read]:
 
 
 def kueue_reads(read: Listings) -> Iterator[Read]:
-    """The cheap places first: the label that Kueue ships with, and its usual namespace."""
+    """The cheap places come first: the label that Kueue ships with, and its usual namespace."""
     labelled = Read(DEPLOYMENTS, labels="control-plane=controller-manager", quiet=True)
     kueue = find_kueue(read)
     yield labelled

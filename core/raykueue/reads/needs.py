@@ -1,4 +1,4 @@
-"""What each kind of answer has to read.
+"""This module says what each kind of answer has to read.
 
 Each function is called again with what has been read so far, until it asks for nothing new. A
 scope is a namespace, or None for all of them.
@@ -48,7 +48,7 @@ def work(scope: str | None) -> Iterator[Read]:
 
 
 def quota(state: ClusterState, scope: str | None) -> Iterator[Read]:
-    """The queues that a namespace submits to, and all that their quota depends on."""
+    """This gives the queues that a namespace submits to, and all that their quota depends on."""
     yield Read(resources.LOCAL_QUEUES, scope)
     yield from map(Read, (resources.CLUSTER_QUEUES, resources.COHORTS, resources.FLAVORS))
     yield from kueue_reads(state)
@@ -63,7 +63,7 @@ def pricing(scope: str | None) -> Iterator[Read]:
 
 
 def rivals(state: ClusterState, own: set[str]) -> Iterator[Read]:
-    """The work of others that competes with that of these namespaces."""
+    """This gives the work of others that competes with that of these namespaces."""
     yield Read(resources.LOCAL_QUEUES)
     submitters = {
         namespace for name in neighbours(state, own) for namespace in state.submitters[name]
@@ -74,7 +74,9 @@ def rivals(state: ClusterState, own: set[str]) -> Iterator[Read]:
 
 
 def scheduling(state: ClusterState, namespaces: Iterable[str | None]) -> Iterator[Read]:
-    """All that the scheduler needs for the work of these namespaces, or of all, beyond quota."""
+    """This gives all that the scheduler needs for the work of these namespaces, or of all, beyond
+    quota.
+    """
     own = set(filter(None, namespaces)) or {namespace for namespace, _ in state.local_queues}
     yield from rivals(state, own)
     queues = list(filter(None, map(state.cluster_queues.get, neighbours(state, own))))
@@ -92,13 +94,15 @@ def occupied_nodes(state: ClusterState) -> Iterator[Read]:
 
 
 def neighbours(state: ClusterState, namespaces: set[str]) -> list[str]:
-    """The ClusterQueues that take work, in the cohort trees that these namespaces submit to."""
+    """This gives the ClusterQueues that take work, in the cohort trees that these namespaces submit
+    to.
+    """
     ours = {state.tree_of(name) for name, its in state.submitters.items() if its & namespaces}
     return [name for name in state.submitters if state.tree_of(name) in ours]
 
 
 def usage(state: ClusterState, scope: str | None) -> Iterator[Read]:
-    """Quota, and the Workloads that hold it."""
+    """This reads quota, and the Workloads that hold it."""
     yield from quota(state, scope)
     yield Read(resources.WORKLOADS, scope, quiet=True)
     if scope:
@@ -106,7 +110,7 @@ def usage(state: ClusterState, scope: str | None) -> Iterator[Read]:
 
 
 def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]:
-    """All that bears on objects that are about to be applied in those namespaces."""
+    """This gives all that bears on objects that are about to be applied in those namespaces."""
     yield from webhook_reads(state)
     yield Read(resources.ROUTES, discovery=True, quiet=True)
     yield from (Read(resource, quiet=True) for resource in (*PRIORITY_CLASSES, *NAMED_BY_QUEUES))
@@ -132,5 +136,5 @@ def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]
 
 
 def scopes_for(namespaces: set[str], calls_for_each: int = 1) -> Sequence[str | None]:
-    """Gives each of the namespaces, or else None for all of them where one list is cheaper."""
+    """This gives each of the namespaces, or else None for all of them where one list is cheaper."""
     return sorted(namespaces) if len(namespaces) * calls_for_each <= MOST_CALLS else [None]

@@ -1,4 +1,4 @@
-"""The notation of the table in `fields.py`, and how an object is cut down to a shape.
+"""This module has the notation of the table in `fields.py`, and cuts an object down to a shape.
 
 A shape informers an object. A dict names the fields to keep, and `ANY_KEY` in it stands for every
 key of a map. A list holds the shape of each item. The rest are leaves: `VALUE` keeps a text, a
@@ -18,19 +18,19 @@ ANY_KEY = "*"
 
 
 class Message(NamedTuple):
-    """Text that a program wrote, which may quote a job's output or a secret."""
+    """This is text that a program wrote, which may quote a job's output or a secret."""
 
     # It is given the map that holds the text, such as a condition.
     is_by_a_scheduler: Callable[[Obj], bool] = lambda holder: False
 
 
 def values(names: str) -> dict[str, Shape]:
-    """The shape of a map with these plain fields, which have spaces between them."""
+    """This gives the shape of a map with these plain fields, which have spaces between them."""
     return dict.fromkeys(names.split(), VALUE)
 
 
 def cut_to(shape: Shape, value: Any, *, with_messages: bool) -> Any:
-    """Gives a copy with only what the shape names, or None for a value of another type."""
+    """This gives a copy with only what the shape names, or None for a value of another type."""
     if shape is VALUE:
         return None if isinstance(value, dict | list) else value
     if isinstance(shape, list):

@@ -1,4 +1,4 @@
-"""Objects cut down to the fields of the table: quickly for a watch, and strictly for a snapshot."""
+"""This module cuts objects down to the table: quickly for a watch, and strictly for a snapshot."""
 
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -26,7 +26,7 @@ def whole(obj: Obj) -> Obj:
 
 
 def trim_for_watch(obj: Obj) -> Obj:
-    """Drops most of an object's size, and most of its changes. Its messages stay."""
+    """This drops most of an object's size, and most of its changes. Its messages stay."""
     kind = kind_of(obj)
     kept = {
         field: parse(encode(obj[field])) for field, parse in _parsers(kind).items() if field in obj
@@ -37,12 +37,15 @@ def trim_for_watch(obj: Obj) -> Obj:
 
 
 def parsed_as(trim: Trim, resource: Resource) -> type[Any]:
-    """Gives the type to parse a list's items into, so that only what is kept gets opened."""
+    """This gives the type to parse a list's items into, so that only what is kept gets opened."""
     return _unopened(resource.kind) if trim is trim_for_watch else dict
 
 
 def shareable(obj: Obj, *, with_messages: bool, shape: Shape = None) -> Obj:
-    """Gives a copy that can be attached to a ticket. A `shape` may keep less than the table."""
+    """This gives a copy that can be attached to a ticket.
+
+    A `shape` may keep less than the table.
+    """
     kind = kind_of(obj)
     kept: Obj = cut_to(shape or FIELDS[kind], obj, with_messages=with_messages)
     if kind not in KINDS:

@@ -1,1 +1,1 @@
-"""Admission rules: an object and cluster facts in, changes and findings out."""
+"""An admission rule takes an object and facts about the cluster, and gives changes and findings."""

@@ -1,4 +1,4 @@
-"""`cohort-structure`: no cycles, and a word about the mistakes that Kueue takes silently."""
+"""The rule `cohort-structure` refuses cycles, and warns of mistakes that Kueue takes silently."""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""`dashboard-auth`: on OpenShift, a new Ray cluster's dashboard is put behind a login."""
+"""On OpenShift, the rule `dashboard-auth` puts a new Ray cluster's dashboard behind a login."""
 
 import hashlib
 from collections.abc import Iterator
@@ -183,7 +183,7 @@ def _parts_in(obj: Obj) -> _Parts:
 
 
 def _find(obj: Obj, field: str, name: str) -> tuple[FieldPath, Obj | None]:
-    """The item of that name and its path, or None and the path at which to add it."""
+    """This gives the item of that name and its path, or None and the path at which to add it."""
     at = (*proxy.pod_path(obj), field)
     for path in paths_in(obj, at):
         if dig(obj, *path, "name") == name:

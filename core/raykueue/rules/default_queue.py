@@ -1,4 +1,4 @@
-"""`default-queue`: no Ray work starts outside a queue by accident."""
+"""The rule `default-queue` sees that no Ray work starts outside a queue by accident."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -86,7 +86,7 @@ def validate(review: Review) -> Iterator[Finding]:
 
 
 def choose_queue(review: Review) -> Choice:
-    """For a top-level object that has no queue label."""
+    """This chooses for a top-level object that has no queue label."""
     facts, namespace = review.facts, review.namespace
     if borrows_a_cluster(review.obj) or not facts.kueue_manages(namespace):
         return Choice()

@@ -1,4 +1,4 @@
-"""Runs the rules under their modes, for the webhook, `check` and `doctor` alike."""
+"""The engine runs the rules under their modes, for the webhook, `check` and `doctor` alike."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
@@ -62,7 +62,7 @@ def validate(review: Review) -> Outcome:
 
 
 def admit(review: Review) -> Outcome:
-    """Both phases, as the API server would run them."""
+    """This runs both phases, as the API server would."""
     return _validated(review, _run(review, lambda rule: rule.mutate(review)))
 
 

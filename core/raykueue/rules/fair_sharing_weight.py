@@ -1,4 +1,4 @@
-"""`fair-sharing-weight`: every Cohort and ClusterQueue has an explicit, valid weight."""
+"""The rule `fair-sharing-weight` gives every Cohort and ClusterQueue an explicit, valid weight."""
 
 from collections.abc import Iterator
 

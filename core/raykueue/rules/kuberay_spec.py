@@ -1,4 +1,6 @@
-"""`kuberay-spec`: KubeRay stores what it refuses, and Kueue then gives it quota for nothing."""
+"""The rule `kuberay-spec` warns of what KubeRay stores and refuses, as it holds quota for
+nothing.
+"""
 
 from collections.abc import Iterator
 

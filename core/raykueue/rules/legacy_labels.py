@@ -1,4 +1,4 @@
-"""`legacy-labels`: KubeRay replaced `rayNodeType` with `ray.io/node-type`, and sets that itself."""
+"""The rule `legacy-labels` guards against `rayNodeType`, which `ray.io/node-type` has replaced."""
 
 from collections import Counter
 from collections.abc import Iterator

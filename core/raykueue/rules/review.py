@@ -1,4 +1,4 @@
-"""What a rule is given, and what it gives back."""
+"""This module says what a rule is given, and what it gives back."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
@@ -20,13 +20,18 @@ class FactsUnavailable(RaykueueError):
 
 
 class Facts(Protocol):
-    """What rules may ask of the cluster. Each method may raise FactsUnavailable."""
+    """These are what rules may ask of the cluster. Each method may raise FactsUnavailable."""
 
     def local_queues(self, namespace: str, *, confirmed: bool = False) -> NamespaceQueues:
-        """May lag behind the cluster unless `confirmed`. Empty where Kueue is absent."""
+        """These may lag behind the cluster unless `confirmed`.
+
+        There are none where Kueue is absent.
+        """
 
     def kueue_manages(self, namespace: str) -> bool:
-        """False only where Kueue's configuration is readable and leaves the namespace out."""
+        """This is False only where Kueue's configuration is readable and leaves the
+        namespace out.
+        """
 
     def kueue_features(self) -> Features: ...
 
@@ -35,7 +40,7 @@ class Facts(Protocol):
     def cohort(self, name: str) -> Obj | None: ...
 
     def cohort_parents(self) -> Mapping[str, str]:
-        """The name of each Cohort object, with that of its parent or an empty one."""
+        """This gives the name of each Cohort object, with that of its parent or an empty one."""
 
     def serves_routes(self) -> bool: ...
 
@@ -67,7 +72,7 @@ class Finding(NamedTuple):
 
 
 class Change(NamedTuple):
-    """Edits that are made together or not at all."""
+    """A change is a set of edits that are made together or not at all."""
 
     path: FieldPath
     # Reads on from "raykueue would".

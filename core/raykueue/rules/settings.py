@@ -1,4 +1,4 @@
-"""The settings that rules run under, the same in the webhook and in the plugin."""
+"""This module has the settings that rules run under, the same in the webhook and in the plugin."""
 
 from collections.abc import Iterable, Mapping
 

@@ -1,1 +1,3 @@
-"""Kueue's scheduler and nothing else: its snapshot, flavor assignment, preemption and cycle."""
+"""This is Kueue's scheduler and nothing else: its snapshot, flavor assignment, preemption and
+cycle.
+"""

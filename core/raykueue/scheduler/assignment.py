@@ -1,4 +1,6 @@
-"""What an attempt to admit a Workload comes to: its flavors, its nodes, and its victims."""
+"""This module says what an attempt to admit a Workload comes to: its flavors, its nodes, and its
+victims.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The middle of a scheduling cycle: the order of the nominated heads, and what becomes of each."""
+"""This is the middle of a cycle: the order of the nominated heads, and what becomes of each."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -40,7 +40,7 @@ _KnownRanks = dict[ResourceNode, tuple[Entry, tuple[object, ...]]]
 
 
 def process_entries(snapshot: Snapshot, entries: Sequence[Entry]) -> list[Entry]:
-    """Gives the entries in the order that they were served, each with its outcome.
+    """This gives the entries in the order that they were served, each with its outcome.
 
     What an entry takes is kept from those after it, and the snapshot is then left as it was.
     """
@@ -59,7 +59,9 @@ def process_entries(snapshot: Snapshot, entries: Sequence[Entry]) -> list[Entry]
 def _process(
     snapshot: Snapshot, entry: Entry, served: Sequence[Entry], victims: dict[WorkloadInfo, None]
 ) -> Usage | None:
-    """Sets the entry's outcome, adds its victims, and gives the quota that it keeps from others."""
+    """This sets the entry's outcome, adds its victims, and gives the quota that it keeps from
+    others.
+    """
     if entry.assignment.mode == Mode.NO_FIT:
         return None
     if not (entry.assignment.is_workable or entry.assignment.node_usage):
@@ -84,7 +86,7 @@ def _process(
 def winners(
     snapshot: Snapshot, entries: Sequence[Entry], known: _KnownRanks | None = None
 ) -> dict[ResourceNode, Entry]:
-    """Gives the entry that each node above any would serve first, by Kueue's tournament."""
+    """This gives the entry that each node above any would serve first, by Kueue's tournament."""
     ranks = {} if known is None else known
     best: dict[ResourceNode, Entry] = {entry.info.queue: entry for entry in entries}
 
@@ -103,7 +105,7 @@ def winners(
 
 
 def _rank(snapshot: Snapshot, child: ResourceNode, entry: Entry) -> tuple[object, ...]:
-    """Ranks the entry against those of the child's siblings. Lower goes first."""
+    """This ranks the entry against those of the child's siblings. Lower goes first."""
     info = entry.info
     assignment = entry.assignment
     features = snapshot.state.kueue.features
@@ -140,7 +142,9 @@ def _in_order(snapshot: Snapshot, entries: Sequence[Entry]) -> Iterator[Entry]:
 
 
 def _fits(snapshot: Snapshot, entry: Entry, victims: dict[WorkloadInfo, None]) -> tuple[bool, bool]:
-    """Tells whether it has its quota, and its nodes, once all this cycle's victims have stopped."""
+    """This tells whether it has its quota, and its nodes, once all this cycle's victims have
+    stopped.
+    """
     assignment, queue = entry.assignment, entry.info.queue
     leaving = victims | dict.fromkeys(victim for victim, _ in assignment.targets)
     if replaced := snapshot.replaced_by(entry.info):

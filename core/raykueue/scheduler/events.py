@@ -1,4 +1,4 @@
-"""What the scheduler does to Workloads, and the record of it."""
+"""This module says what the scheduler does to Workloads, and the record of it."""
 
 from collections.abc import Container, Mapping
 from enum import StrEnum
@@ -47,11 +47,11 @@ class EventLog:
             self._involving.setdefault(event.by, []).append(event)
 
     def involving(self, workload: Workload) -> list[Event]:
-        """Gives the events that befell the Workload, and those that it caused."""
+        """This gives the events that befell the Workload, and those that it caused."""
         return self._involving.get(workload, [])
 
     def take(self) -> list[Event]:
-        """Gives all the events, and forgets them."""
+        """This gives all the events, and forgets them."""
         events = self.events
         self.events = []
         self._involving = {}

@@ -1,4 +1,4 @@
-"""Dominant resource shares, as in Kueue's `pkg/cache/scheduler/fair_sharing.go`."""
+"""This module has dominant resource shares, as in Kueue's `pkg/cache/scheduler/fair_sharing.go`."""
 
 import math
 from fractions import Fraction
@@ -19,7 +19,7 @@ class Share(NamedTuple):
 
     @property
     def weighted(self) -> int:
-        """What Kueue writes to `status.fairSharing.weightedShare`."""
+        """This is what Kueue writes to `status.fairSharing.weightedShare`."""
         is_infinite, value = self.rank
         return INFINITE_SHARE if is_infinite else min(math.ceil(value), MAX_INT64)
 

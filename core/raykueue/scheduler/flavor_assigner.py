@@ -1,4 +1,4 @@
-"""Choosing flavors for a Workload, as in Kueue's `pkg/scheduler/flavorassigner`."""
+"""This module chooses flavors for a Workload, as Kueue's `pkg/scheduler/flavorassigner` does."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -61,14 +61,14 @@ class FlavorAssigner:
         self._held_requests = held.requests if held and against != Against.IDLE_CLUSTER else {}
 
     def assign(self, resume: Resume) -> Assignment:
-        """Makes one attempt. Work that may start with fewer pods gets as many as it can."""
+        """This makes one attempt. Work that may start with fewer pods gets as many as it can."""
         whole = self._assign(self._info.pod_sets, resume)
         if whole.is_workable:
             return whole
         return self._with_fewer_pods(resume) or whole
 
     def again(self, first: Assignment) -> Assignment:
-        """Makes another attempt with the same flavors, as things stand now."""
+        """This makes another attempt with the same flavors, as things stand now."""
         self._fixed_flavors = first.flavors
         return self.assign({})
 
@@ -83,7 +83,9 @@ class FlavorAssigner:
             tried.append(assignment.resume)
 
     def best(self, *, is_sure_to_fail: bool = False) -> Assignment:
-        """Gives the attempt that Kueue would act on, or else the first that can be waited out."""
+        """This gives the attempt that Kueue would act on, or else the first that can be
+        waited out.
+        """
         failed = []
         for assignment in self.attempts():
             if assignment.is_workable or (is_sure_to_fail and _can_wait(assignment)):
@@ -139,7 +141,10 @@ class FlavorAssigner:
     def _assign_pod_set(
         self, assignment: Assignment, index: int, pod_set: PodSet, resume: Resume
     ) -> bool:
-        """Adds the pod set to the assignment. If it cannot, this says why there and gives False."""
+        """This adds the pod set to the assignment.
+
+        If it cannot, this says why there and gives False.
+        """
         if resource := self._uncovered_resource(pod_set):
             cause = Cause.RESOURCE_NOT_COVERED
             assignment.obstacles = [Obstacle(cause, pod_set, resource=resource)]
@@ -192,7 +197,9 @@ class FlavorAssigner:
         flavors: Sequence[str],
         taken: Counter[FlavorResource],
     ) -> list[_Option]:
-        """Tries them in order, until one is good enough for the queue's `flavorFungibility`."""
+        """This tries them in order, until one is good enough for the queue's
+        `flavorFungibility`.
+        """
         fixed = self._fixed_flavors.get(pod_set.name, {})
         options = []
         for flavor in flavors:
@@ -227,7 +234,7 @@ class FlavorAssigner:
         return can_start, option.mode, -option.height
 
     def _mismatch(self, pod_set: PodSet, flavor: ResourceFlavor) -> Cause | None:
-        """Says why the pod set may not use the flavor, however much quota there is."""
+        """This says why the pod set may not use the flavor, however much quota there is."""
         queue = self._queue
         if pod_set.topology and self._snapshot.has_topologies:
             levels = self._snapshot.topologies.levels_of(flavor)
@@ -288,7 +295,7 @@ def _can_wait(failed: Assignment) -> bool:
 def _obstacles_in(
     options: Sequence[_Option], pod_set: PodSet, wanted: Mapping[str, int]
 ) -> list[Obstacle]:
-    """Gives one for each flavor, the nearest to fitting first."""
+    """This gives one for each flavor, the nearest to fitting first."""
     obstacles = [option.obstacle for option in options if option.obstacle]
     if len(obstacles) > 1:
         obstacles.sort(key=_distance)

@@ -1,4 +1,6 @@
-"""Finding nodes for an assignment that has its flavors, where those are topology-aware."""
+"""This module finds nodes for an assignment that has its flavors, where those are
+topology-aware.
+"""
 
 from collections import Counter
 
@@ -13,7 +15,7 @@ from raykueue.scheduler.snapshot import Snapshot
 
 
 def require_nodes(snapshot: Snapshot, queue: QueueNode, assignment: Assignment) -> None:
-    """Lowers the assignment's mode if its pods find no nodes now, or would find none ever."""
+    """This lowers the assignment's mode if its pods find no nodes now, or would find none ever."""
     if assignment.mode == Mode.FIT:
         if not (crowded := place_pods(snapshot, queue, assignment)):
             return
@@ -29,7 +31,7 @@ def require_nodes(snapshot: Snapshot, queue: QueueNode, assignment: Assignment) 
 def place_pods(
     snapshot: Snapshot, queue: QueueNode, assignment: Assignment, *, as_if_empty: bool = False
 ) -> Obstacle | None:
-    """Fills in the assignment's placements, or else gives what is in their way."""
+    """This fills in the assignment's placements, or else gives what is in their way."""
     topologies = snapshot.topologies
     assignment.placements = {}
     assignment.node_usage = Counter()

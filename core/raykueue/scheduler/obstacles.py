@@ -1,4 +1,4 @@
-"""What keeps a Workload from starting."""
+"""An obstacle is what keeps a Workload from starting."""
 
 from typing import NamedTuple
 

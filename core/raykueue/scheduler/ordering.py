@@ -1,4 +1,6 @@
-"""The order of pending Workloads in a ClusterQueue (`pkg/cache/queue/cluster_queue.go`)."""
+"""This module has the order of pending Workloads in a ClusterQueue
+(`pkg/cache/queue/cluster_queue.go`).
+"""
 
 from datetime import datetime
 

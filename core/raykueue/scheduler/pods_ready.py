@@ -1,4 +1,4 @@
-"""Kueue's `waitForPodsReady.blockAdmission`, under which work is admitted one at a time."""
+"""This is Kueue's `waitForPodsReady.blockAdmission`, under which work is admitted one at a time."""
 
 from raykueue.kueue.features import Feature
 from raykueue.scheduler.snapshot import Snapshot
@@ -26,7 +26,7 @@ class PodsReadyGate:
             self._unready[info] = None
 
     def remove(self, info: WorkloadInfo) -> bool:
-        """Tells whether it was awaited."""
+        """This tells whether the Workload was the awaited one."""
         was_awaited = info in self._unready
         self._unready.pop(info, None)
         return was_awaited

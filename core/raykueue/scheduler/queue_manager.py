@@ -1,4 +1,6 @@
-"""The pending queues, and which trees are due a cycle, as in Kueue's `pkg/cache/queue`."""
+"""This module has the pending queues, and which trees are due a cycle, as in Kueue's
+`pkg/cache/queue`.
+"""
 
 from raykueue.scheduler.queues import PendingQueue
 from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
@@ -30,18 +32,20 @@ class QueueManager:
         return [head for queue in self.trees[root] if (head := queue.head)]
 
     def notify(self, root: ResourceNode) -> None:
-        """Makes the tree due a cycle."""
+        """This makes the tree due a cycle."""
         self._changed[root] = None
 
     def notify_all(self) -> None:
         self._changed |= dict.fromkeys(self.trees)
 
     def request_retry(self, root: ResourceNode) -> None:
-        """Has the work that was set aside in the tree tried again, as when quota comes free."""
+        """This has the work that was set aside in the tree tried again, as when quota comes
+        free.
+        """
         self._to_retry[root] = None
 
     def take_due(self) -> list[ResourceNode]:
-        """Gives the trees that are due a cycle, and takes them off the list."""
+        """This gives the trees that are due a cycle, and takes them off the list."""
         due, self._changed = self._changed, {}
         # Kueue gathers changes for a second before it retries, so all other cycles come first.
         if not due:

@@ -1,4 +1,6 @@
-"""A ClusterQueue's pending Workloads, as in Kueue's `pkg/cache/queue/cluster_queue.go`."""
+"""This module has a ClusterQueue's pending Workloads, as in Kueue's
+`pkg/cache/queue/cluster_queue.go`.
+"""
 
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Sequence
@@ -87,7 +89,7 @@ class PendingQueue:
         self._sticky = None if self.is_strict else info
 
     def set_aside(self, info: WorkloadInfo) -> None:
-        """With it go all of its shape, untried."""
+        """All the work of its shape goes with it, untried."""
         self._aside.add(key := self._key(info))
         _take_out(self._firsts, self._lines[key][0])
 
@@ -98,7 +100,7 @@ class PendingQueue:
 
     @property
     def has_plain_order(self) -> bool:
-        """Tells whether the head is simply the first in line."""
+        """This tells whether the head is simply the first in line."""
         return not (self._by_past_usage or (self._sticky and not self.is_set_aside(self._sticky)))
 
     def set_aside_first(self, count: int) -> None:

@@ -1,4 +1,6 @@
-"""How a Workload would come by one resource on one flavor: Kueue's `fitsResourceQuota`."""
+"""This module says how a Workload would come by one resource on one flavor: Kueue's
+`fitsResourceQuota`.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,5 @@
-"""Cohort trees and their quota, as in Kueue's `pkg/cache/scheduler/resource_node.go`.
+"""This module has Cohort trees and their quota, as in Kueue's
+`pkg/cache/scheduler/resource_node.go`.
 
 Every figure is an integer for one flavor and resource. Nothing here recurses, so depth is free.
 """
@@ -16,7 +17,7 @@ _NO_QUOTA = ResourceQuota()
 
 
 class ResourceNode:
-    """A Cohort or a ClusterQueue, in its place in a tree."""
+    """A node is a Cohort or a ClusterQueue, in its place in a tree."""
 
     def __init__(self, spec: CohortMember) -> None:
         self.spec = spec
@@ -47,7 +48,7 @@ class ResourceNode:
 
     @cached_property
     def lendable(self) -> Counter[str]:
-        """What its children's shares are measured against."""
+        """This is what its children's shares are measured against."""
         total: Counter[str] = Counter()
         for (_, resource), amount in self.maximum.items():
             total[resource] = min(total[resource] + amount, MAX_INT64)
@@ -69,7 +70,7 @@ class ResourceNode:
     def headroom(
         self, key: FlavorResource, known: "Mapping[ResourceNode, int] | None" = None
     ) -> int:
-        """What could start now, borrowing included. It is negative after over-admission.
+        """This is what could start now, borrowing included. It is negative after over-admission.
 
         `known` has it for nodes above, which spares the climb to the root.
         """
@@ -87,7 +88,7 @@ class ResourceNode:
             node, below = node.parent, below + (node.local_available(key) if node.local else 0)
 
     def ceiling(self, key: FlavorResource) -> int:
-        """The most that its borrowing limits allow, however much its root had."""
+        """This is the most that its borrowing limits allow, however much its root had."""
         most = MAX_INT64
         for node in reversed(list(self.lineage())):
             limit = node.quota(key).borrowing_limit
@@ -101,7 +102,9 @@ class ResourceNode:
     def borrowing_height(
         self, key: FlavorResource, size: int, *, as_if_idle: bool = False
     ) -> tuple[int, bool]:
-        """Gives the height of the lowest subtree that has room, and if that is below the root."""
+        """This gives the height of the lowest subtree that has room, and if that is below
+        the root.
+        """
         node: ResourceNode | None = self
         while node:
             used = 0 if as_if_idle else node.usage.get(key, 0)
@@ -131,14 +134,14 @@ class ResourceNode:
                 node = node.parent
 
     def lineage(self) -> "Iterator[ResourceNode]":
-        """This node, then its ancestors."""
+        """This gives this node, then its ancestors."""
         node: ResourceNode | None = self
         while node:
             yield node
             node = node.parent
 
     def walk(self) -> "Iterator[ResourceNode]":
-        """This node and all beneath it, each parent before its children."""
+        """This gives this node and all beneath it, each parent before its children."""
         stack = [self]
         while stack:
             node = stack.pop()
@@ -157,7 +160,7 @@ class QueueNode(ResourceNode):
 
     @cached_property
     def unlisted(self) -> list[FlavorResource]:
-        """What its cohort has, and it cannot borrow because it does not list it."""
+        """This is what its cohort has, and it cannot borrow because it does not list it."""
         return sorted(self.root.subtree.keys() - self.spec.quotas.keys())
 
 

@@ -1,4 +1,4 @@
-"""One scheduling cycle in a cohort tree, as in Kueue's `pkg/scheduler/scheduler.go`."""
+"""This is one scheduling cycle in a cohort tree, as in Kueue's `pkg/scheduler/scheduler.go`."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -85,7 +85,7 @@ class Scheduler:
         self.stopping[info] = None
 
     def release(self, info: WorkloadInfo) -> None:
-        """Takes back any quota that it holds, as its pods are gone."""
+        """This takes back any quota that it holds, as its pods are gone."""
         root = info.queue.root
         self._queues.notify(root)
         if not info.admission:

@@ -1,4 +1,6 @@
-"""The scheduler's picture of a cluster: its quota, its nodes, and the work that holds them."""
+"""A snapshot is the scheduler's picture of a cluster: quota, nodes, and the work that holds
+them.
+"""
 
 import math
 from collections import Counter
@@ -51,7 +53,9 @@ class Snapshot(QuotaTrees):
                 queue.has_only_topology = all(topologies)
 
     def sees_work_under(self, root: ResourceNode) -> bool:
-        """If it does not, usage is as the ClusterQueues report it, and no victim can be named."""
+        """Where work is not seen, usage is as the ClusterQueues report it, and no victim can be
+        named.
+        """
         return root not in self._partly_hidden_trees
 
     def sees_quota_of(self, queue: QueueNode) -> bool:
@@ -132,11 +136,11 @@ class Snapshot(QuotaTrees):
         return not self.nodes_come_later(queue, [flavor.name])
 
     def nodes_come_later(self, queue: QueueNode, flavors: Iterable[str]) -> bool:
-        """Tells whether the nodes are made on request, or are in another cluster."""
+        """This tells whether the nodes are made on request, or are in another cluster."""
         return bool(self.check_controllers(queue, flavors) & {MULTIKUEUE, _PROVISIONING})
 
     def past_usage(self, info: WorkloadInfo) -> float:
-        """Gives what admission fair sharing holds against its LocalQueue. Lower goes first."""
+        """This gives what admission fair sharing holds against its LocalQueue. Lower goes first."""
         state = self.state
         key = (info.workload.namespace, info.workload.queue)
         if not state.orders_by_past_usage(info.queue.spec) or key not in state.local_queues:

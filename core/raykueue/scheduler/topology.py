@@ -1,4 +1,4 @@
-"""Topology-aware placement, as in Kueue's `pkg/cache/scheduler/tas_flavor_snapshot.go`."""
+"""This is topology-aware placement, as in Kueue's `pkg/cache/scheduler/tas_flavor_snapshot.go`."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -29,7 +29,7 @@ class _Domain(Struct, eq=False):
 
 
 class Topologies:
-    """The nodes of every topology-aware flavor, and what Kueue has placed on them."""
+    """These are the nodes of every topology-aware flavor, and what Kueue has placed on them."""
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
@@ -60,7 +60,7 @@ class Topologies:
     def place(
         self, flavor: ResourceFlavor, pod_set: PodSet, assumed: NodeUsage, *, as_if_empty: bool
     ) -> Placement | int:
-        """Where its pods go, or else how many of them there is room for."""
+        """This gives the placement of its pods, or else how many of them there is room for."""
         tree = self._tree(flavor)
         request = pod_set.topology or TopologyRequest()
         room = self._room(flavor, pod_set, assumed, as_if_empty=as_if_empty)
@@ -118,7 +118,7 @@ class Topologies:
         return {}
 
     def _tree(self, flavor: ResourceFlavor) -> list[list[_Domain]]:
-        """The domains of each level, from the top."""
+        """This gives the domains of each level, from the top."""
         if flavor.name in self._trees:
             return self._trees[flavor.name]
         levels = self.levels_of(flavor)
@@ -152,7 +152,7 @@ class Topologies:
 def _fewest(
     domains: Iterable[_Domain], room: Mapping[_Domain, int], count: int, *, packs: bool
 ) -> dict[_Domain, int]:
-    """Whole domains in turn, and for the last pods the one that they fill best."""
+    """This takes whole domains in turn, and for the last pods the one that they fill best."""
     ordered = sorted(
         domains, key=lambda domain: (room[domain] if packs else -room[domain], domain.values)
     )

@@ -1,4 +1,4 @@
-"""A Workload as the scheduler holds it: in a queue, with what it has been given."""
+"""This module has a Workload as the scheduler holds it: in a queue, with what it has been given."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from datetime import datetime
@@ -46,7 +46,10 @@ class WorkloadInfo(Struct, eq=False, dict=True):
 
     @property
     def rank(self) -> Hashable:
-        """All of it that decides whom it may preempt. One policy also goes by age."""
+        """This is all of the Workload that decides whom it may preempt.
+
+        One policy also goes by age.
+        """
         return self.priority, self.queued_at if self.queue.spec.preemption.goes_by_age else None
 
     @cached_property
@@ -59,18 +62,21 @@ class WorkloadInfo(Struct, eq=False, dict=True):
 
     @cached_property
     def place(self) -> tuple[object, ...]:
-        """In its queue. No two are equal."""
+        """This is its place in its queue. No two places are equal."""
         return *queue_order(self.state, self.workload), self.workload.namespace, self.workload.name
 
     def reprioritise(self, workload: Workload) -> None:
-        """Takes a version of its Workload that differs only in priority."""
+        """This takes a version of its Workload that differs only in priority."""
         self.workload = workload
         for cached in ("place", "shape"):
             vars(self).pop(cached, None)
 
     @cached_property
     def shape(self) -> Hashable:
-        """Equal for Workloads that flavor assignment cannot tell apart. Text is quick to hash."""
+        """Shapes are equal for Workloads that flavor assignment cannot tell apart.
+
+        Text is quick to hash.
+        """
         return (
             f"{self.priority} {self.workload.replaces} "
             f"{' '.join(pod_set.outline for pod_set in self.pod_sets)}"

@@ -1,1 +1,1 @@
-"""A cluster as it was read at one time, and the joins between its objects."""
+"""This package has a cluster as it was read at one time, and the joins between its objects."""

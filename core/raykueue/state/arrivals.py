@@ -1,4 +1,6 @@
-"""The Workload that Kueue would make for an object that is not in the cluster yet."""
+"""This module has the Workload that Kueue would make for an object that is not in the
+cluster yet.
+"""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -43,7 +45,7 @@ def is_plain_work(obj: Obj) -> bool:
 
 
 def workload_for(state: ClusterState, obj: Obj, number: int = 0) -> Workload:
-    """Takes a Ray object, or plain work. `number` is its turn among those that arrive."""
+    """This takes a Ray object, or plain work. `number` is its turn among those that arrive."""
     namespace = namespace_of(obj)
     uid = f"new-{number:09}"
     created = state.taken_at + timedelta(seconds=1, microseconds=number)
@@ -73,7 +75,10 @@ def workload_for(state: ClusterState, obj: Obj, number: int = 0) -> Workload:
 
 
 def priority_class(obj: Obj) -> tuple[Resource, str]:
-    """With no name, the default PriorityClass counts."""
+    """This gives the kind and name of its priority class.
+
+    With no name, the default class counts.
+    """
     reference = dig(obj, "spec", "priorityClassRef") if resources.WORKLOADS.holds(obj) else None
     if name := label(obj, PRIORITY_CLASS_LABEL) or text_at(reference, "name"):
         is_pods = text_at(reference, "kind") == resources.PRIORITY_CLASSES.kind
@@ -103,7 +108,9 @@ def _priority_by_class(state: ClusterState, obj: Obj) -> int:
 
 
 def _time_limit(obj: Obj) -> int:
-    """Gives the shorter of Kueue's limit and the job's own deadline, or 0 if it has neither."""
+    """This gives the shorter of Kueue's limit and the job's own deadline, or 0 if it has
+    neither.
+    """
     labelled = label(obj, MAX_EXECUTION_LABEL)[:10]
     limits = [int(labelled) if labelled.isdecimal() else 0, deadline_of(obj)]
     return min(filter(None, limits), default=0)

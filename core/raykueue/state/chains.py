@@ -1,4 +1,6 @@
-"""What follows from a Ray object: its clusters, its submitter Job, their pods and their Events."""
+"""A chain follows from a Ray object: its clusters, its submitter Job, their pods and their
+Events.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -70,7 +72,7 @@ class Chain(NamedTuple):
 
     @property
     def links(self) -> list[Obj]:
-        """The objects that make the pods, from the top."""
+        """These are the objects that make the pods, from the top."""
         return [self.work.obj, *self.work.children, *filter(None, [self.job])]
 
     @property
@@ -107,13 +109,13 @@ class Chains:
         return self._pods.get((namespace_of(cluster), "RayCluster", name_of(cluster)), ())
 
     def events_of(self, obj: Obj) -> list[Event]:
-        """Oldest first, without those of an earlier object of the same name."""
+        """The oldest come first. Events of an earlier object of the same name are left out."""
         every = self._events.get((namespace_of(obj), kind_of(obj), name_of(obj)), ())
         created = (every and created_at(obj)) or NO_TIME
         return sorted(event for event in every if event.uid == uid_of(obj) or event.at >= created)
 
     def reports_on(self, obj: Obj) -> Sequence[Obj]:
-        """The monitor's Events. They are answers, and so never count as evidence."""
+        """These are the monitor's Events. They are answers, and so never count as evidence."""
         return self._reports.get((namespace_of(obj), uid_of(obj)), ())
 
     @cached_property
@@ -153,7 +155,7 @@ def _is_report(event: Obj) -> bool:
 
 
 def maker_of(pod: Obj) -> tuple[str, str] | None:
-    """The kind and name of the RayCluster or Job that it is of."""
+    """This gives the kind and name of the RayCluster or Job that made the pod."""
     if is_ray_node(pod):
         return "RayCluster", label(pod, CLUSTER_LABEL)
     owner = controller_of(pod)

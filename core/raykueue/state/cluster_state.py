@@ -1,4 +1,7 @@
-"""The cluster as one user saw it at one time. Every answer is a function of this."""
+"""A ClusterState is the cluster as one user saw it at one time.
+
+Every answer is a function of it.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -58,7 +61,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def config(self) -> KueueConfig:
-        """Kueue's, or else what it ships with."""
+        """This is Kueue's configuration, or else the one that it ships with."""
         return self.kueue.config or KueueConfig()
 
     @cached_property
@@ -94,7 +97,9 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def workloads(self) -> Sequence[Workload]:
-        """Each with its top-level object as its owner, where a child cluster stands between."""
+        """Each Workload has its top-level object as its owner, even where a child cluster stands
+        between.
+        """
         basis = resources.RAY_CLUSTERS, resources.WORKLOADS
         return self.derived(Workload, basis, self._owned_workloads)
 
@@ -118,7 +123,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def jobs_by_uid(self) -> Mapping[str, Identity]:
-        """Under their own UIDs, and under those of their Workloads."""
+        """Each job is here under its own UID, and under those of its Workloads."""
         claimed = {
             uid: workload.owner for workload in self.workloads for uid in workload.owner_uids
         }
@@ -132,11 +137,14 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         return self.config.integrates("RayCluster" if by_child else kind)
 
     def flavor(self, name: str) -> ResourceFlavor:
-        """One that was not read is taken to have no taints and no node labels."""
+        """A flavor that was not read is taken to have no taints and no node labels."""
         return self.flavors.get(name) or ResourceFlavor(name)
 
     def queued_at(self, workload: Workload) -> datetime:
-        """Gives the time that decides its place in line. Some evictions send it to the back."""
+        """This gives the time that decides its place in line.
+
+        Some evictions send it to the back.
+        """
         eviction = workload.eviction
         if not (eviction and eviction.since):
             return workload.created
@@ -163,7 +171,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         return workload.admitting_queue or (queue.cluster_queue if queue else "")
 
     def tree_of(self, cluster_queue: str) -> str:
-        """A name that the ClusterQueues of one cohort tree have in common."""
+        """This gives a name that the ClusterQueues of one cohort tree have in common."""
         queue = self.cluster_queues.get(cluster_queue)
         return self.root_above(queue.parent) if queue and queue.parent else f"/{cluster_queue}"
 
@@ -184,7 +192,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         )
 
     def sees_workloads_of(self, cluster_queue: str) -> bool:
-        """Whether its Workloads were read in every namespace that can submit to it."""
+        """This tells whether its Workloads were read in every namespace that can submit to it."""
         if self.sees(resources.WORKLOADS) or self.hidden(resources.WORKLOADS):
             return self.sees(resources.WORKLOADS)
         return self.sees(resources.LOCAL_QUEUES) and all(
@@ -194,14 +202,14 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def submitters(self) -> Mapping[str, set[str]]:
-        """The namespaces that have a LocalQueue for each ClusterQueue."""
+        """These are the namespaces that have a LocalQueue for each ClusterQueue."""
         namespaces: dict[str, set[str]] = {}
         for queue in self.local_queues.values():
             namespaces.setdefault(queue.cluster_queue, set()).add(queue.namespace)
         return namespaces
 
     def namespace_matches(self, namespace: str, selector: Obj | None) -> bool | None:
-        """None where that rests on labels which could not be read."""
+        """This gives None where the answer rests on labels that could not be read."""
         if not selector:
             return selector is not None
         found = self.get(resources.NAMESPACES, namespace)
@@ -210,7 +218,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         return selects(selector, {NAMESPACE_NAME_LABEL: namespace} | labels_of(found))
 
     def webhook_sees(self, namespace: str, configuration: Obj) -> bool:
-        """False only where the configuration is known to leave the namespace out."""
+        """This is False only where the configuration is known to leave the namespace out."""
         selectors = [
             map_at(hook, "namespaceSelector") for hook in list_at(configuration, "webhooks")
         ]
@@ -236,7 +244,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         return self._pod_sets[workload]
 
     def why_unreadable(self, workload: Workload) -> str:
-        """Names an object of its namespace that its answer rests on, and that cannot be read.
+        """This names an object of its namespace that its answer rests on, and that cannot be read.
 
         The answers of other namespaces are worked out as if that part of the object were not there.
         """
@@ -287,7 +295,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _pricing(self) -> dict[str, Pricing]:
-        """By namespace, and under the empty name for those with no LimitRange."""
+        """The keys are namespaces, and the empty name stands for those with no LimitRange."""
         overheads = {
             name: {
                 resource: capped_nanos_at(obj, "overhead", "podFixed", resource) or 0
@@ -312,7 +320,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _limit_range_faults(self) -> dict[str, str]:
-        """By namespace."""
+        """The keys are namespaces."""
         faults = self.values(resources.LIMIT_RANGES, limit_range_fault)
         return {namespace: fault for (namespace, _), fault in faults.items() if fault}
 

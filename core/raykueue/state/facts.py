@@ -1,4 +1,4 @@
-"""What the rules may ask, answered from a ClusterState."""
+"""This module answers what the rules may ask, from a ClusterState."""
 
 from collections.abc import Mapping
 

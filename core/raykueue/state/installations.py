@@ -1,4 +1,4 @@
-"""How Kueue and raykueue's webhook are installed, as far as the user may see."""
+"""This module says how Kueue and raykueue's webhook are installed, as far as the user may see."""
 
 import re
 
@@ -61,7 +61,7 @@ class KueueInstallation(Struct, frozen=True):
 
     @property
     def edit_config(self) -> tuple[str, ...]:
-        """Arguments for kubectl."""
+        """These are the arguments with which kubectl edits Kueue's configuration."""
         return "edit", f"configmap/{self.config_map[1]}", "-n", self.config_map[0]
 
 
@@ -153,7 +153,7 @@ def _is_kueue(deployment: Obj) -> bool:
 
 
 def _manager(deployment: Obj) -> Obj:
-    """Older releases run a proxy beside it."""
+    """Older releases run a proxy beside the manager."""
     return min(
         _containers(deployment),
         key=lambda container: text_at(container, "name") != "manager",

@@ -1,4 +1,4 @@
-"""What was asked of a cluster, and what came back. Absence is never concluded from a refusal."""
+"""A listing is what came back for a Read. Absence is never concluded from a refusal."""
 
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from enum import StrEnum
@@ -57,7 +57,7 @@ class Listing(Struct, frozen=True, eq=False):
         return self._values[read]
 
     def followed_by(self, objects: dict[Key, Obj], version: str) -> "Listing":
-        """The same list later on. What has not changed is not parsed again."""
+        """This is the same list later on. What has not changed is not parsed again."""
         before = self.values(_raw)
         values: dict[Any, Any] = {
             read: {
@@ -118,11 +118,11 @@ class Listings(Struct, frozen=True, kw_only=True, dict=True):
         return self._objects[resource]
 
     def get(self, resource: Resource, name: str, namespace: str = "") -> Obj:
-        """Empty if it is absent or hidden."""
+        """This gives an empty object for one that is absent or hidden."""
         return self.objects(resource).get((namespace, name), {})
 
     def sees(self, resource: Resource, namespace: str | None = None) -> bool:
-        """Whether an object that is not there is known not to exist."""
+        """This tells whether an object that is not there is known not to exist."""
         seen = self._seen.get(resource, ())
         return None in seen or namespace in seen
 

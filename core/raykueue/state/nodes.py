@@ -1,4 +1,4 @@
-"""The nodes that take pods, and the pods that are on them."""
+"""This module has the nodes that take pods, and the pods that are on them."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -42,7 +42,7 @@ class Node(Struct, eq=False, dict=True):
 
 
 class Nodes:
-    """Those that are ready, and not cordoned."""
+    """These are the nodes that are ready, and not cordoned."""
 
     def __init__(self, state: ClusterState) -> None:
         listed = state.objects(resources.NODES)
@@ -65,7 +65,9 @@ class Nodes:
         return [node for node in self._nodes.values() if labels <= labels_of(node.obj).items()]
 
     def suiting(self, pod_spec: Obj, flavor: ResourceFlavor = _ANY_FLAVOR) -> list[Node]:
-        """Those that its selector, affinity and tolerations allow, whatever their size."""
+        """This gives the nodes that its selector, affinity and tolerations allow, whatever their
+        size.
+        """
         return [node for node in self.of(flavor) if suits_node(pod_spec, flavor, node.obj)]
 
 

@@ -1,4 +1,4 @@
-"""Top-level Ray objects, each joined with its children and its Workloads."""
+"""A piece of work is a top-level Ray object, joined with its children and its Workloads."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -51,7 +51,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def target(self) -> tuple[str, ...]:
-        """How kubectl is told to act on it."""
+        """These are the arguments by which kubectl is told to act on it."""
         return self.reference, "-n", self.namespace
 
     @property
@@ -72,19 +72,19 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def pod_makers(self) -> list[tuple[str, str]]:
-        """The kind and name of its clusters, and of the Job that would submit it."""
+        """This is the kind and name of its clusters, and of the Job that would submit it."""
         clusters = [("RayCluster", name) for name in self.cluster_names]
         return [*clusters, ("Job", self.name)] if self.kind == "RayJob" else clusters
 
     @property
     def is_remote(self) -> bool:
-        """Whether MultiKueue runs it on another cluster."""
+        """This tells whether MultiKueue runs it on another cluster."""
         is_managed = text_at(self.obj, "spec", "managedBy") == MULTIKUEUE
         return is_managed or bool(self.workload and self.workload.remote_cluster)
 
     @cached_property
     def workers(self) -> tuple[int, int] | None:
-        """Ready and wanted, by its own clusters."""
+        """This counts the ready and the wanted workers of its own clusters."""
         return worker_counts(self.obj, self.children)
 
     @property
@@ -120,7 +120,7 @@ def work_in(state: ClusterState, scope: str | None) -> list[Work]:
 
 
 def joined_work(state: ClusterState, scope: str | None) -> list[Work]:
-    """As much of it as was read."""
+    """This gives as much of the work as was read."""
     basis = *resources.QUEUEABLE, resources.WORKLOADS
     return list(state.derived((joined_work, scope), basis, lambda: _join(state, scope)))
 
@@ -197,7 +197,7 @@ def _joined(
 
 
 def _deciding(workloads: Iterable[Workload]) -> Workload | None:
-    """Of a job's Workloads, the one that gives its state. An elastic job has several."""
+    """This gives the Workload that decides a job's state. An elastic job has several."""
 
     def rank(workload: Workload) -> tuple[bool, bool, bool, datetime]:
         return (

@@ -1,1 +1,1 @@
-"""Answers about many things at once: queues, cohorts, capacity, dashboards and submissions."""
+"""A view answers for many things at once: queues, cohorts, capacity, dashboards or submissions."""

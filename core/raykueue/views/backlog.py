@@ -1,4 +1,4 @@
-"""How much work waits in each queue, and for how long it has."""
+"""This module says how much work waits in each queue, and for how long it has."""
 
 from collections.abc import Iterable
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""Quota beside the nodes behind it. An autoscaler may add nodes, so nothing here is final."""
+"""This module sets quota beside the nodes behind it. An autoscaler may add nodes later."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ class FlavorCapacity(NamedTuple):
 
     @property
     def shortage(self) -> str | None:
-        """Quota with which Kueue would admit work that then finds no node."""
+        """This tells of quota with which Kueue would admit work that then finds no node."""
         name = self.flavor.name
         labels = listed(f"{k}={v}" for k, v in self.flavor.node_labels.items())
         over = {key: size for key, size in self.quota.items() if size > self.allocatable[key]}
@@ -45,7 +45,7 @@ class FlavorCapacity(NamedTuple):
 
     @property
     def largest_pod(self) -> Mapping[str, int]:
-        """All that is free on one node: the one with most GPUs left, and then most CPU."""
+        """This is all that is free on one node: the one with most GPUs left, and then most CPU."""
         rooms = (node.free for node in self.nodes if node.free.get("pods"))
         return max(
             rooms,

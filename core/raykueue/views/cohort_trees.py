@@ -1,4 +1,6 @@
-"""Each node's figures in a cohort tree, and words where the figures would mislead."""
+"""This module has each node's figures in a cohort tree, and words where the figures would
+mislead.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -32,7 +34,7 @@ class QuotaFilter(Struct, frozen=True):
 
 
 class WeightParts(NamedTuple):
-    """A weight as a fraction of its siblings' total, and of the whole tree."""
+    """This is a weight as a fraction of its siblings' total, and of the whole tree."""
 
     of_siblings: float
     overall: float
@@ -79,7 +81,7 @@ class CohortTrees:
         return max(0, known[node])
 
     def tops(self, name: str | None) -> list[ResourceNode]:
-        """Where to start drawing: every root, or what has that name."""
+        """Drawing starts at these nodes: every root, or what has that name."""
         if not name:
             return self.snapshot.roots
         cohort = self.snapshot.cohorts.get(name)
@@ -91,7 +93,7 @@ class CohortTrees:
         return [node for node in (cohort, None if is_inside else queue) if node]
 
     def check(self, only: QuotaFilter) -> None:
-        """Raises an error if the filter names a resource or a flavor that no queue has."""
+        """This raises an error if the filter names a resource or a flavor that no queue has."""
         keys = {key for root in self.snapshot.roots for key in root.flavor_resources}
         for name in only.resources:
             if not any(map(QuotaFilter(resources=[name]).keeps, keys)):
@@ -133,7 +135,9 @@ class CohortTrees:
             yield "has weight 0: it keeps its own quota, but borrows last, and is preempted first"
 
     def _serves_next(self, cohort: ResourceNode) -> Iterator[str]:
-        """Only where there is a choice, and all the work that it is made among can be seen."""
+        """This is told only where there is a choice, and all the work that it is made among can be
+        seen.
+        """
         waiting = [
             node for node in cohort.children if node in self.backlogs and self.backlogs[node].since
         ]

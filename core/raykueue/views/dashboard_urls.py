@@ -1,4 +1,4 @@
-"""The URLs at which a Ray object's dashboard is published."""
+"""This module has the URLs at which a Ray object's dashboard is published."""
 
 import re
 from urllib.parse import quote

@@ -1,4 +1,6 @@
-"""Which HTTPRoutes, Routes, Ingresses and Services lead to a Ray object's dashboard."""
+"""This module says which HTTPRoutes, Routes, Ingresses and Services lead to a Ray object's
+dashboard.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -76,7 +78,7 @@ class Dashboard:
         )
 
     def _leads_to(self, service: str, port: Any) -> str | None:
-        """`dashboard`, `proxy`, or None for another Service or port, such as Serve's."""
+        """This gives `dashboard`, `proxy`, or None for another Service or port, such as Serve's."""
         if service not in self._head_services:
             return None
         ports = list_at(self._services.get(service), "spec", "ports")
@@ -154,7 +156,9 @@ class Dashboard:
 
 
 class Exposures:
-    """The objects that could publish a dashboard, indexed so that many can be looked up."""
+    """These are the objects that could publish a dashboard, indexed so that many can be
+    looked up.
+    """
 
     def __init__(self, objects: Iterable[Obj]) -> None:
         self._nearby: dict[str, list[Obj]] = {}
@@ -164,7 +168,7 @@ class Exposures:
                 self._nearby.setdefault(namespace_of(obj), []).append(obj)
 
     def faults(self, obj: Obj, cluster_names: Sequence[str] = ()) -> Iterator[Fault]:
-        """Other objects that publish this one's dashboard with no login."""
+        """This finds other objects that publish this one's dashboard with no login."""
         nearby = self._nearby.get(namespace_of(obj))
         if not nearby or proxy.has_proxy(obj) or proxy.uses_token_auth(obj):
             return
@@ -195,5 +199,5 @@ def _is_one_host(host: Any) -> bool:
 
 
 def _plain_path(path: str) -> str:
-    """Up to where a pattern starts, as in KubeRay's own `/NAME/(.*)`."""
+    """This cuts a path where a pattern starts, as in KubeRay's own `/NAME/(.*)`."""
     return re.split(r"\.?[(*\[$]", path.removeprefix("^"))[0]

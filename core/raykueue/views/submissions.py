@@ -1,4 +1,4 @@
-"""What becomes of objects that are applied together, in order."""
+"""This module says what becomes of objects that are applied together, in order."""
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Sequence
@@ -27,7 +27,7 @@ from raykueue.text import counted
 
 
 class Alternative(NamedTuple):
-    """A change with which it would start at once, evicting nobody."""
+    """This is a change with which the work would start at once, evicting nobody."""
 
     message: str
     local_queue: str | None = None
@@ -47,7 +47,10 @@ class Prediction(NamedTuple):
 
 
 class Submission(NamedTuple):
-    """An object that has been applied. Its prediction can be told once all the others have."""
+    """This is an object that has been applied.
+
+    Its prediction can be told once all the others have.
+    """
 
     workload: Workload
     notes: Sequence[str]
@@ -64,7 +67,7 @@ class Submissions:
         self._alternatives: dict[Hashable, list[Alternative]] = {}
 
     def apply(self, obj: Obj, *, only_try: bool) -> Submission | Prediction | None:
-        """Gives a prediction if Kueue would make no Workload, and None if it has no queue."""
+        """This gives a prediction if Kueue would make no Workload, and None if it has no queue."""
         trial = self._trial
         state = self._state
         workload = self._trial.arrival(obj)
@@ -197,7 +200,7 @@ class Submissions:
             yield Alternative(message, pod_set=group.name, pods=most * per_replica)
 
     def _most_replicas(self, workload: Workload, group: PodSet, per_replica: int) -> int:
-        """Gives how many replicas of that group it could start with, if it had fewer."""
+        """This gives how many replicas of that group it could start with, if it had fewer."""
 
         def is_too_many(replicas: int) -> bool:
             fewer = [

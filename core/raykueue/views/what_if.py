@@ -1,4 +1,6 @@
-"""What a change does: to each job, and to queues that it leaves over their limits."""
+"""This module says what a change does: to each job, and to queues that it leaves over their
+limits.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -76,7 +78,10 @@ def fit_changes(before: ClusterState, after: ClusterState) -> Iterator[FitChange
 
 
 def excesses(among: Sequence[ResourceNode]) -> Iterator[Excess]:
-    """Nodes that use more than they may. Kueue evicts nothing for this, but admits no more."""
+    """This finds nodes that use more than they may.
+
+    Kueue evicts nothing for that, but admits no more.
+    """
     for node in among:
         if node.cycle:
             continue
@@ -89,7 +94,7 @@ def excesses(among: Sequence[ResourceNode]) -> Iterator[Excess]:
 
 
 def outcome_of(trial: Trial, unqueued: Mapping[Identity, State]) -> TrialOutcome:
-    """Of a trial that has settled. `unqueued` was applied, and got no Workload."""
+    """The trial must have settled. `unqueued` is what was applied and got no Workload."""
     before: dict[Identity, list[Workload]] = {}
     for workload in trial.state.workloads:
         if workload.state not in ENDED:
@@ -148,7 +153,7 @@ def _job_change(
 
 
 def _doubts(trial: Trial) -> Iterator[str]:
-    """What could make Kueue do otherwise."""
+    """This gives what could make Kueue do otherwise."""
     snapshot, simulation = trial.snapshot, trial.simulation
     for root in simulation.queues.trees:
         if not all(map(snapshot.sees_quota_of, root.queues)):

@@ -1,1 +1,1 @@
-"""Following a cluster as it changes, and the monitor's Events."""
+"""This package follows a cluster as it changes, and has the monitor's Events."""

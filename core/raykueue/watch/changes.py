@@ -1,4 +1,6 @@
-"""What the difference between two states can touch, and the parts that can be judged alone."""
+"""This module finds what a change can touch, and the parts of a cluster that can be judged
+alone.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -29,7 +31,7 @@ class Touched(Struct):
 
 
 class Part(NamedTuple):
-    """Namespaces and cohort trees that bear on no others."""
+    """A part is a set of namespaces and cohort trees that bear on no others."""
 
     # It has no object of any other part.
     state: ClusterState
@@ -92,7 +94,7 @@ def touched_between(before: ClusterState, after: ClusterState) -> Touched:
 def parts_of(
     state: ClusterState, namespaces: Iterable[str], trees: Iterable[str]
 ) -> Iterator[Part]:
-    """Gives the parts that have any of these namespaces or trees."""
+    """This gives the parts that have any of these namespaces or trees."""
     left = {_Node(namespace=name) for name in namespaces} | {_Node(tree=name) for name in trees}
     if not left:
         return
@@ -158,14 +160,14 @@ def _under(state: ClusterState, trees: set[str]) -> set[str]:
 
 
 def _sharing_nodes(state: ClusterState) -> list[str]:
-    """The ClusterQueues in which Kueue itself places pods."""
+    """This gives the ClusterQueues in which Kueue itself places pods."""
     aware = {name for name, flavor in state.flavors.items() if flavor.topology}
     queues = state.cluster_queues.values() if aware else ()
     return [queue.name for queue in queues if aware.intersection(queue.flavors)]
 
 
 def _linked_trees(state: ClusterState) -> set[str]:
-    """Those that bear on each other, though they have no Cohort in common."""
+    """This gives the trees that bear on each other, though they have no Cohort in common."""
     queues = state.cluster_queues if state.config.blocks_admission else _sharing_nodes(state)
     return set(map(state.tree_of, queues))
 

@@ -1,4 +1,4 @@
-"""A diagnosis of each piece of work, of which a change has only what it touches made again."""
+"""A follower keeps a diagnosis of each piece of work, and remakes only what a change touches."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -178,7 +178,9 @@ class Follower:
         return Change(old and old.row, new and new.row)
 
     def _with_newly_overdue(self, state: ClusterState) -> Iterator[str]:
-        """The trees in which work of any kind has now held quota for long enough to be stuck."""
+        """This gives the trees in which work of any kind has now held quota for long enough to be
+        stuck.
+        """
         if self._ticked_at == NO_TIME:
             return
         first = self._ticked_at - self._stuck_after

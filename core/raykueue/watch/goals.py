@@ -1,4 +1,4 @@
-"""Whether work has got as far as someone waits for, and whether it still can."""
+"""This module says whether work has got as far as someone waits for, and whether it still can."""
 
 from enum import StrEnum
 
@@ -48,7 +48,7 @@ def is_reached(goal: Goal, chain: Chain) -> bool:
 
 
 def why_unreachable(goal: Goal, chain: Chain, row: Diagnosis) -> str | None:
-    """Of a goal that has not been reached. None while it still can be."""
+    """This takes a goal that has not been reached, and gives None while it still can be."""
     work, found = row.work, row.explanation
     if goal == Goal.FINISHED and work.kind != "RayJob":
         return f"A {work.kind} never finishes; it runs until it is deleted."

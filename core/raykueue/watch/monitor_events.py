@@ -1,4 +1,6 @@
-"""The monitor's Events: what each says, and the object that is written."""
+"""This module decides what each of the monitor's Events says, and makes the object that is
+written.
+"""
 
 import shlex
 from datetime import datetime

@@ -1,1 +1,1 @@
-"""The command line, and what several commands do with it."""
+"""This package has the command line, and what several commands do with it."""

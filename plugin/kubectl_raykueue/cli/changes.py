@@ -1,4 +1,4 @@
-"""The files of `check`, `cohorts -f` and `simulate`, laid over what a source has."""
+"""This module lays the files of `check`, `cohorts -f` and `simulate` over what a source has."""
 
 from collections.abc import Iterator, Sequence
 
@@ -83,7 +83,7 @@ def _objects(documents: Sequence[Document]) -> Iterator[Obj]:
 
 
 def tell_findings(results: Sequence[CheckResult]) -> None:
-    """Those on fit and on dashboards are left to the answer itself, and to `check`."""
+    """Findings on fit and on dashboards are left to the answer itself, and to `check`."""
     for result in results:
         document = result.document
         for finding in result.findings:

@@ -1,4 +1,4 @@
-"""`kubectl_complete-raykueue`: kubectl passes the words so far, and reads one candidate a line."""
+"""kubectl gives `kubectl_complete-raykueue` the words so far, and reads one candidate a line."""
 
 import sys
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""The commands, their flags and their help. The work is in `commands`."""
+"""This module has the commands, their flags and their help. The work is in `commands`."""
 
 import importlib
 from typing import Any

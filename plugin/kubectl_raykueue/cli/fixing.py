@@ -1,4 +1,4 @@
-"""`check --fix` and `--diff`: writing a migration out, or showing it."""
+"""`check --fix` writes a migration out, and `check --diff` shows it."""
 
 import os
 import stat
@@ -41,7 +41,7 @@ def preview(files: Files) -> int:
 
 
 def fix(files: Files) -> tuple[Files, bool]:
-    """The files as they are afterwards, and whether anything had to be left."""
+    """This gives the files as they are afterwards, and whether anything had to be left."""
     unwritable = {
         file.name
         for file in files
@@ -103,8 +103,8 @@ def _plan(files: Files, unwritable: set[str]) -> tuple[list[tuple[ManifestFile, 
             break
         left |= dict.fromkeys(unsafe, _UNSAFE)
     notify(
-        f"{document.file}:{document.first_line}: left {describe(document.obj)} as it is: {left[document]}; change "
-        "it by hand"
+        f"{document.file}:{document.first_line}: left {describe(document.obj)} as it is: "
+        f"{left[document]}; change it by hand"
         for document in users
         if document in left
     )

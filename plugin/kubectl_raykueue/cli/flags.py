@@ -1,4 +1,4 @@
-"""Flags that several commands share. It imports little, to keep help and completion quick."""
+"""Several commands share these flags. Little is imported, to keep help and completion quick."""
 
 from collections.abc import Callable
 from dataclasses import fields
@@ -17,7 +17,7 @@ _TEMPLATES = {"jsonpath=": "'{.items[*].name}'", "custom-columns=": "NAME:.name,
 
 
 class ConnectionOption(click.Option):
-    """Listed apart in help, after the command's own flags."""
+    """These options are listed apart in help, after the command's own flags."""
 
 
 class Command(click.Command):
@@ -32,7 +32,7 @@ class Command(click.Command):
 
 
 def duration(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    """A Go duration, or a whole number of seconds."""
+    """This takes a Go duration, or a whole number of seconds."""
     if text is None:
         return None
     if (seconds := parse_duration(text)) is None:

@@ -1,4 +1,4 @@
-"""The options that commands share, and what they lead to."""
+"""This module has the options that commands share, and what they lead to."""
 
 import gc
 import re
@@ -31,7 +31,7 @@ class ClusterOptions:
             raise click.UsageError("--as-group and --as-uid need --as")
 
     def source(self) -> Source:
-        """Only the one that is used is imported, as `kubernetes` takes half a second."""
+        """Only the source that is used is imported, as `kubernetes` takes half a second."""
         if self.snapshot:
             from kubectl_raykueue.sources.snapshot import SnapshotSource
 
@@ -55,7 +55,7 @@ class ClusterOptions:
         return self.connection.namespace or source.namespace
 
     def kubectl(self, arguments: Sequence[str]) -> str | None:
-        """A command to paste, which reaches the same cluster."""
+        """This gives a command to paste, which reaches the same cluster."""
         chosen = () if self.snapshot else ("kubeconfig", "context", "cluster", "user", "server")
         flags = [
             f"--{name}={value}" for name in chosen if (value := getattr(self.connection, name))
@@ -110,7 +110,7 @@ class ManifestOptions(ClusterOptions):
         return source
 
     def rule_settings(self, state: ClusterState) -> RuleSettings:
-        """The webhook's own settings, under those of the command line."""
+        """This gives the webhook's own settings, under those of the command line."""
         settings = state.webhook.settings or RuleSettings()
         try:
             modes = {**settings.modes, **parse_modes(self.mode)}

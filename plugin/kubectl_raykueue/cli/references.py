@@ -1,4 +1,6 @@
-"""Naming Ray objects on the command line, as kubectl allows, or by a pod or Workload of theirs."""
+"""Ray objects are named on the command line as kubectl allows, or by a pod or Workload of
+theirs.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -35,7 +37,7 @@ def kind_named(word: str) -> str:
 
 
 def parse_references(words: Sequence[str]) -> list[Reference]:
-    """Takes `NAME`, `KIND/NAME`, `KIND NAME` or `KIND`, and several names of any of those."""
+    """This takes `NAME`, `KIND/NAME`, `KIND NAME` or `KIND`, and several names of any of those."""
     kind = kind_named(words[0]) if words else ""
     if kind and len(words) > 1:
         return [Reference(kind, name) for name in words[1:]]
@@ -68,7 +70,7 @@ def pod_reads(
 def matching(
     state: ClusterState, references: Sequence[Reference], every: Sequence[Work]
 ) -> list[Work]:
-    """All of it, where nothing is named."""
+    """Where nothing is named, all the work matches."""
     found: dict[Work, None] = {}
     for kind, name in references or [Reference("", "")]:
         own = [work for work in every if kind in ("", work.kind) and name in ("", work.name)]

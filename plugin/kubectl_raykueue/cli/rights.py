@@ -1,4 +1,4 @@
-"""Keeping a next step within the rights of whoever asks."""
+"""This module keeps a next step within the rights of whoever asks."""
 
 from kubectl_raykueue.sources.source import Access, Source
 from raykueue.diagnosis.explanation import Step

@@ -1,4 +1,4 @@
-"""`--sort-by`."""
+"""This module sorts rows for `--sort-by`."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -35,7 +35,7 @@ SORT_KEYS: dict[str, Callable[[Diagnosis], Any]] = {
 
 
 class SortOrder:
-    """It goes by a column, or by a path into the JSON item or the Ray object."""
+    """An order goes by a column, or by a path into the JSON item or the Ray object."""
 
     def __init__(self, text: str) -> None:
         self._text = text

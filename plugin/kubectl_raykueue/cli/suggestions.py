@@ -1,4 +1,4 @@
-"""Values for shell completion that take a look at the cluster, or at the rest of the plugin."""
+"""These values for shell completion take a look at the cluster, or at the rest of the plugin."""
 
 from collections.abc import Iterable
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""`status -o csv`, which writes a trace, and `simulate --trace`, which replays one."""
+"""`status -o csv` writes a trace, and `simulate --trace` replays one."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

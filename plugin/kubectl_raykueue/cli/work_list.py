@@ -1,4 +1,4 @@
-"""`status` and `queued`: filters, order, and watching."""
+"""`status` and `queued` share these filters, this order, and this way to watch."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

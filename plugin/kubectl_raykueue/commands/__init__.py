@@ -1,1 +1,1 @@
-"""One file for each command, with its `Options` and its `run`."""
+"""Each command has one file, with its `Options` and its `run`."""

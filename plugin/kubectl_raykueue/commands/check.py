@@ -1,4 +1,6 @@
-"""`check`: will this be accepted, what will it cost, and will it start?"""
+"""`check` tells whether a manifest will be accepted, what it will cost, and whether it will
+start.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

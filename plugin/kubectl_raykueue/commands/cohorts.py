@@ -1,4 +1,4 @@
-"""`cohorts`: who has what quota and share? What would this change do?"""
+"""`cohorts` tells who has what quota and share, and what a change would do."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

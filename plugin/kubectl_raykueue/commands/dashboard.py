@@ -1,4 +1,4 @@
-"""`dashboard`: where is the dashboard, and does it answer?"""
+"""`dashboard` tells where a dashboard is, and whether it answers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

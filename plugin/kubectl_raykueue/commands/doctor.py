@@ -1,4 +1,4 @@
-"""`doctor`: is the installation sound? What bypasses or wastes quota?"""
+"""`doctor` tells whether the installation is sound, and what bypasses or wastes quota."""
 
 from dataclasses import dataclass
 from datetime import timedelta

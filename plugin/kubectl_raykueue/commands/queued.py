@@ -1,4 +1,4 @@
-"""`queued`: what is waiting, and in what order?"""
+"""`queued` tells what is waiting, and in what order."""
 
 from kubectl_raykueue.cli.work_list import WorkList, WorkOptions
 

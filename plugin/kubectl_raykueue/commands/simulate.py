@@ -1,4 +1,4 @@
-"""`simulate`: if these were applied and those deleted, what would Kueue do?"""
+"""`simulate` tells what Kueue would do if some objects were applied and others deleted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -86,7 +86,7 @@ def _parse(word: str) -> tuple[str, str]:
 
 
 def _find(state: ClusterState, namespace: str, kind: str, name: str) -> Identity | Obj:
-    """A queue, or work of any kind that has a Workload."""
+    """This finds a queue, or work of any kind that has a Workload."""
     for resource in _QUEUES:
         if kind in (resource.kind.lower(), resource.plural):
             scope = namespace if resource.namespaced else ""

@@ -1,4 +1,4 @@
-"""`snapshot`: all that the other commands read, for `--snapshot`."""
+"""`snapshot` saves all that the other commands read, for `--snapshot`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

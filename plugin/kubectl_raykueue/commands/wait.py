@@ -1,4 +1,4 @@
-"""`wait`: block until work is admitted, running or finished, or cannot be."""
+"""`wait` blocks until work is admitted, running or finished, or cannot be."""
 
 import signal
 from collections.abc import Iterator, Sequence
@@ -64,7 +64,7 @@ class _Waiter:
         self._source.trim = trim_for_watch
 
     def follow(self) -> bool:
-        """False if the source has no more states."""
+        """This gives False if the source has no more states."""
         for state in self._source.states(self._needs):
             diagnoser = Diagnoser(state, self._options.stuck_after)
             every = work_in(state, self._scope)

@@ -1,4 +1,4 @@
-"""`why`: why is this not running, and what do I do?"""
+"""`why` tells why work is not running, and what to do about it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

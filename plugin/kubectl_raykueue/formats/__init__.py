@@ -1,1 +1,3 @@
-"""The formats of files and of output: manifests, snapshots, traces and JSONPath."""
+"""This package has the formats of files and of output: manifests, snapshots, traces and
+JSONPath.
+"""

@@ -1,4 +1,6 @@
-"""From a file's bytes to objects, as kubectl reads them, each with its place in the file."""
+"""This module turns a file's bytes into objects as kubectl does, each with its place in the
+file.
+"""
 
 import json
 import re
@@ -28,7 +30,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Part(NamedTuple):
-    """The text between two lines of `---`. kubectl parses each by itself."""
+    """This is the text between two lines of `---`. kubectl parses each by itself."""
 
     text: str
     # Where it starts in the file, and how many lines come before it.
@@ -56,7 +58,10 @@ class Document:
     repeated_keys: Sequence[FieldPath] = ()
 
     def trail(self, path: FieldPath) -> list[tuple[yaml.Node, yaml.Node]]:
-        """The key and value nodes along a path, as far as it exists. An item is its own key."""
+        """This gives the key and value nodes along a path, as far as it exists.
+
+        An item is its own key.
+        """
         node, trail = self.node, []
         for step in path:
             if isinstance(node, yaml.MappingNode):
@@ -92,7 +97,10 @@ def read_bytes(file: str, largest: int) -> bytes:
 
 
 def decoded(data: bytes) -> tuple[str, Any]:
-    """The text, and its codec. A byte that is not UTF-8 is kept, so that it can be written back."""
+    """This gives the text, and its codec.
+
+    A byte that is not UTF-8 is kept, so that it can be written back.
+    """
     text, encoding = webencodings.decode(data, webencodings.UTF8, "surrogateescape")
     return text, encoding.codec_info
 
@@ -105,7 +113,10 @@ def text_of(file: str, data: bytes) -> str:
 
 
 def saved_objects(file: str, data: bytes) -> tuple[list[Obj], list[Obj]]:
-    """A snapshot's documents, and the objects in them. JSON parses far faster as JSON."""
+    """This gives a snapshot's documents, and the objects in them.
+
+    JSON parses far faster as JSON.
+    """
     try:
         wholes = [Document(file, orjson.loads(data), None, 1)]
     except orjson.JSONDecodeError:

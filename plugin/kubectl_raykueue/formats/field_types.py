@@ -1,4 +1,4 @@
-"""Kinds and fields that were edited by hand, and that would otherwise read as absent."""
+"""This module finds slips in kinds and fields, which would otherwise read as absent."""
 
 import re
 from functools import lru_cache
@@ -56,7 +56,10 @@ def misspelt_kind(obj: Obj) -> Fault | None:
 
 
 def correct_types(obj: Obj) -> Fault | None:
-    """Takes `"4"` for 4, in place, as that can mean nothing else. Any other slip is a fault."""
+    """This takes `"4"` for 4, in place, as that can mean nothing else.
+
+    Any other slip is a fault.
+    """
     return misspelt_kind(obj) or _corrected(obj, _SHAPES.get(kind_of(obj), {}))
 
 

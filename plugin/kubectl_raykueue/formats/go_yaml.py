@@ -1,4 +1,4 @@
-"""PyYAML, made to agree with kubectl's Go library where the two differ."""
+"""This module makes PyYAML agree with kubectl's Go library where the two differ."""
 
 import math
 import re
@@ -100,7 +100,7 @@ def _untyped(loader: GoLoader, node: yaml.Node) -> Any:
 
 
 def _plain(loader: GoLoader, node: yaml.Node) -> Any:
-    """As it is once it has been turned into JSON, where `1e+06` is a whole number."""
+    """This gives a number as it is once it has been turned into JSON, where `1e+06` is whole."""
     if not isinstance(text := node.value, str):
         return _untyped(loader, node)
     if text in _WORDS or text[0] not in "+-.0123456789":

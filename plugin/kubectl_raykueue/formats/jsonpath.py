@@ -1,4 +1,4 @@
-"""JSONPath as kubectl takes it, in `-o jsonpath`, `-o custom-columns` and `--sort-by`."""
+"""This is JSONPath as kubectl takes it, in `-o jsonpath`, `-o custom-columns` and `--sort-by`."""
 
 import json
 import re

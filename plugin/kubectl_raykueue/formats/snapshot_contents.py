@@ -1,4 +1,7 @@
-"""Which objects go into a snapshot. `reads/fields.py` says which of their fields do."""
+"""This module says which objects go into a snapshot.
+
+`reads/fields.py` says which of their fields do.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The header of a snapshot, which says when it was taken and what was read."""
+"""The header of a snapshot says when it was taken and what was read."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

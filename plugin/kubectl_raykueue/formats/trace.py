@@ -1,4 +1,4 @@
-"""Reading a trace: CSV, as a spreadsheet or a script saved it."""
+"""This module reads a trace: CSV, as a spreadsheet or a script saved it."""
 
 import csv
 import io
@@ -51,7 +51,7 @@ def read_trace(
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """With the numbers that a spreadsheet shows beside them."""
+    """Each row comes with the number that a spreadsheet shows beside it."""
     rows = csv.reader(
         io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=False
     )
@@ -63,7 +63,7 @@ def _names(row: list[str]) -> list[str]:
 
 
 def _header(file: str, text: str) -> tuple[str, int, list[str]]:
-    """The row, under any separator, that has most of the columns."""
+    """This gives the row, under any separator, that has most of the columns."""
     if not (top := text[: 2**16]).strip():
         raise BrokenFile(file, None, "there is nothing in it")
     rows = [

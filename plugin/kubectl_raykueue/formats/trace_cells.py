@@ -1,4 +1,4 @@
-"""Numbers, lengths of time and dates, as people and spreadsheets write them in a cell."""
+"""This module reads numbers, lengths of time and dates as people and spreadsheets write them."""
 
 import re
 import warnings
@@ -24,7 +24,10 @@ class BadCell(Exception):
 
 
 def number(text: str, *, has_commas_between_cells: bool) -> float | None:
-    """None for what is no number. Where commas part the cells, a point is a decimal point."""
+    """This gives None for what is no number.
+
+    Where commas part the cells, a point is a decimal point.
+    """
     text = _SPACES.sub("", text).replace("\u2212", "-")
     readings = set()
     for group, point in (",.", ".,"):
@@ -66,7 +69,7 @@ def amount(text: str, *, has_commas: bool, resource: str) -> int:
 
 
 def seconds(text: str, *, has_commas: bool) -> float | None:
-    """Takes a number, a duration such as `1h30m` or `2d`, or a clock's `1:30:00`."""
+    """This takes a number, a duration such as `1h30m` or `2d`, or a clock's `1:30:00`."""
     value = number(text, has_commas_between_cells=has_commas)
     if value is None:
         value = _duration(text.replace(" ", "").lower())
@@ -92,7 +95,7 @@ def _duration(text: str) -> float | None:
 
 
 def times(text: str) -> dict[bool, datetime]:
-    """What it means if dates have the day first, and if not. With no zone, it is UTC."""
+    """This gives the time if dates have the day first, and if not. With no zone, it is in UTC."""
     with suppress(ValueError):
         return dict.fromkeys((True, False), _zoned(datetime.fromisoformat(text)))
     readings = {}

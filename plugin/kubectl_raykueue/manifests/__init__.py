@@ -1,1 +1,1 @@
-"""Judging and fixing manifests before they are applied."""
+"""This package judges and fixes manifests before they are applied."""

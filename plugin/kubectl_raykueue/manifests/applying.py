@@ -1,4 +1,6 @@
-"""Manifests applied to a cluster in thought, for `check`, `cohorts -f` and `simulate`."""
+"""This module applies manifests to a cluster in thought, for `check`, `cohorts -f` and
+`simulate`.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -108,7 +110,7 @@ def _is_only_tried(result: CheckResult) -> bool:
 
 
 def _doubts(proposal: Proposal, trial: Trial) -> dict[Key, str]:
-    """Gives the LocalQueues and ClusterQueues whose work's fit would be a guess, and why."""
+    """This gives the LocalQueues and ClusterQueues whose work's fit would be a guess, and why."""
     doubts: dict[Key, str] = {}
     for document, obj in proposal.objects.items():
         if document in proposal.replaced:

@@ -1,4 +1,4 @@
-"""Everything that `check` has to say about each object of its input."""
+"""This module has everything that `check` has to say about each object of its input."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -87,7 +87,7 @@ def broken_file_result(error: BrokenFile) -> CheckResult:
 
 
 def check_document(document: Document, proposal: Proposal) -> CheckResult | None:
-    """None for an object of another kind that has nothing wrong with it."""
+    """This gives None for an object of another kind that has nothing wrong with it."""
     obj = proposal.objects[document]
     is_sound = not proposal.is_malformed(document)
     result = CheckResult(document, namespace_of(obj))
@@ -187,7 +187,7 @@ def _check_ray(result: CheckResult, written: Obj, proposal: Proposal, *, is_soun
 
 
 def _check_submission(result: CheckResult, submitted: Obj, proposal: Proposal) -> Obj:
-    """Returns it as the API server would store it."""
+    """This gives the object as the API server would store it."""
     state = proposal.state
     outcome = proposal.admit(submitted)
     offline = state.is_offline

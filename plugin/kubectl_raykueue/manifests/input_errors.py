@@ -1,4 +1,6 @@
-"""What the API server would refuse in a manifest, or what we would otherwise misread."""
+"""This module says what the API server would refuse in a manifest, or what we would otherwise
+misread.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -133,7 +135,9 @@ def _body_faults(obj: Obj, state: ClusterState, schemas: Schemas) -> Iterator[Fa
 
 
 def _is_rewritten(resource: resources.Resource | None, state: ClusterState) -> bool:
-    """Whether Kueue's mutating webhook may write the object anew before it meets the schema."""
+    """This tells whether Kueue's mutating webhook may write the object anew before it meets the
+    schema.
+    """
     if resource not in (*resources.QUEUEABLE, resources.CLUSTER_QUEUES, resources.WORKLOADS):
         return False
     hooks = (

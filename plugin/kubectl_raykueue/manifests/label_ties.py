@@ -1,4 +1,6 @@
-"""Which objects must keep `rayNodeType`, so that no selector is left without its pods."""
+"""This module says which objects must keep `rayNodeType`, so that no selector is left without its
+pods.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
@@ -15,7 +17,7 @@ _FAR_REACHING = ("NetworkPolicy", "PodMonitor", "ServiceMonitor")
 
 
 class _Tie(NamedTuple):
-    """A value that is set, or selected. An empty namespace or value stands for any."""
+    """A tie is a value that is set, or selected. An empty namespace or value stands for any."""
 
     namespace: str
     value: str
@@ -46,7 +48,10 @@ class _Index:
 def tied_down(
     documents: Iterable[Document], left: Mapping[Document, str], unread: str
 ) -> dict[Document, str]:
-    """All that must be left, each with the reason. `unread` is a file that may hold selectors."""
+    """This gives all that must be left, each with the reason.
+
+    `unread` is a file that may hold selectors.
+    """
     # Labels that KubeRay's own does not stand in for, and readers that go on reading the old key.
     odd_labels = _Index()
     old_readers = _Index()

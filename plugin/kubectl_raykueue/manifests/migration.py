@@ -1,4 +1,4 @@
-"""Migrating `rayNodeType` in a file's text, leaving every other byte alone."""
+"""This module migrates `rayNodeType` in a file's text, and leaves every other byte alone."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -160,7 +160,7 @@ def _migrated(obj: Obj, uses: Sequence[LabelUse]) -> Obj:
 
 
 def _replaced(parent: Any, path: FieldPath, role: str, *, drop: bool) -> Any:
-    """Copies along the path, since an alias may share it with a place that must not change."""
+    """This copies along the path, since an alias may share it with a place that must not change."""
     key = path[0]
     copy = parent.copy()
     if len(path) > 1:

@@ -1,4 +1,4 @@
-"""Manifests laid over a cluster, and put through the webhook's rules."""
+"""A proposal is manifests laid over a cluster, and put through the webhook's rules."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -59,7 +59,7 @@ _SURROUNDINGS = (
 
 
 def placed(obj: Obj, namespace: str) -> Obj:
-    """In the namespace that kubectl would send it to."""
+    """This puts the object in the namespace that kubectl would send it to."""
     is_global = any(resource.holds(obj) for resource in _CLUSTER_SCOPED)
     namespace = "" if is_global else namespace_of(obj) or namespace
     return obj | {"metadata": map_at(obj, "metadata") | {"namespace": namespace}}
@@ -109,14 +109,17 @@ class Proposal:
         self.notices = [] if base.webhook.settings else [assumed]
 
     def is_malformed(self, document: Document) -> bool:
-        """Whether we might misread what it is or asks for. A bad label does not change that."""
+        """This tells whether we might misread what it is or asks for.
+
+        A bad label does not change that.
+        """
         errors = (fault for fault in self.faults[document] if fault.certain)
         return any(
             fault.path[0] != "metadata" and not fault.message.endswith(TWICE) for fault in errors
         )
 
     def stored(self, obj: Obj) -> Obj:
-        """Its namesake in the cluster, or an empty object."""
+        """This gives its namesake in the cluster, or an empty object."""
         resource = resource_of(obj)
         return self._base.get(resource, name_of(obj), namespace_of(obj)) if resource else {}
 
@@ -139,7 +142,7 @@ class Proposal:
         return outcome
 
     def with_kueue_default(self, obj: Obj) -> Obj:
-        """Kueue's own defaulting, for what raykueue's left alone."""
+        """This is Kueue's own defaulting, for what raykueue's left alone."""
         namespace = namespace_of(obj)
         if (
             not (queue_of(obj) or is_child(obj))
@@ -152,7 +155,7 @@ class Proposal:
         return obj
 
     def defaulted(self) -> ClusterState:
-        """The cluster once the webhook has given the proposal its weights."""
+        """This gives the cluster once the webhook has given the proposal its weights."""
         objects = [
             self.admit(obj).obj if is_cohort_member(obj) else obj for obj in self._surroundings
         ]

@@ -1,4 +1,4 @@
-"""The short notation of `schemas.yaml`, turned into the schemas that a CRD has."""
+"""This module turns the short notation of `schemas.yaml` into the schemas that a CRD has."""
 
 from functools import cache
 from importlib.resources import files

@@ -1,4 +1,4 @@
-"""An object against its schema, as the API server reads a schema under `kubectl apply`."""
+"""This module checks an object against its schema, as the API server does under `kubectl apply`."""
 
 import re
 from collections.abc import Iterator
@@ -156,4 +156,5 @@ def _in_words(error: ValidationError) -> str:
         advice = "; remove the quotes"
     elif "array" in types and isinstance(value, dict):
         advice = "; start each item with a dash"
-    return f"{shown(value)} is not {' or '.join(_WORDS.get(str(type_name), 'valid') for type_name in types)}{advice}"
+    wanted = " or ".join(_WORDS.get(str(type_name), "valid") for type_name in types)
+    return f"{shown(value)} is not {wanted}{advice}"

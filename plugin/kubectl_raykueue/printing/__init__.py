@@ -1,1 +1,1 @@
-"""Turning answers into text. Nothing here decides anything."""
+"""This package turns answers into text. Nothing here decides anything."""

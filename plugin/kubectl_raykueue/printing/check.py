@@ -1,4 +1,4 @@
-"""The answer of `check`, as data and as text."""
+"""This module gives the answer of `check`, as data and as text."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""A migration as a unified diff."""
+"""This module shows a migration as a unified diff."""
 
 import re
 from bisect import bisect_right

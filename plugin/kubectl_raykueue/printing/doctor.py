@@ -1,4 +1,4 @@
-"""The answer of `doctor`, as text."""
+"""This module gives the answer of `doctor`, as text."""
 
 from collections.abc import Sequence
 from itertools import groupby

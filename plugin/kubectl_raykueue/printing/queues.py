@@ -1,4 +1,4 @@
-"""Rows of `queues`, as data and as columns."""
+"""This module gives rows of `queues`, as data and as columns."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""The findings of `check` as SARIF 2.1.0, which code scanning reads."""
+"""This module gives the findings of `check` as SARIF 2.1.0, which code scanning reads."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A trace as CSV, and its replay as data and as text."""
+"""This module gives a trace as CSV, and its replay as data and as text."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -71,7 +71,7 @@ def _totals_data(replay: Replay) -> Obj:
 
 
 def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
-    """By the name of their policy, which is empty where there is only one."""
+    """The replays are keyed by the name of their policy, which is empty where there is only one."""
     rows = sorted(
         (
             (queue, policy)
@@ -156,7 +156,7 @@ def _draw(rows: Sequence[tuple[QueueTotals, str]], length: float) -> None:
 
 
 def _means(curve: Sequence[tuple[float, int]], length: float, slices: int) -> list[float | None]:
-    """Gives the mean use in each slice of time. None leaves a gap where there was none."""
+    """This gives the mean use in each slice of time. None leaves a gap where there was none."""
     starts = [at for at, _ in curve]
     areas = [0.0]
     for (at, amount), (next_at, _) in pairwise(curve):

@@ -1,1 +1,1 @@
-"""Where objects come from: an API server, a snapshot, or files."""
+"""A source is where objects come from: an API server, a snapshot, or files."""

@@ -1,4 +1,4 @@
-"""The manifests that `-f` names."""
+"""This module reads the manifests that `-f` names."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -28,9 +28,10 @@ def read_files(
 ) -> list[ManifestFile | BrokenFile]:
     """One broken file does not keep the others from being read."""
     files: list[ManifestFile | BrokenFile] = []
-    for name in dict.fromkeys(
-        file for name in names for file in _expanded(name, recursive=recursive, notify=notify)
-    ):
+    found = [
+        file for given in names for file in _expanded(given, recursive=recursive, notify=notify)
+    ]
+    for name in dict.fromkeys(found):
         try:
             if name != STDIN and Path(name).is_dir():
                 hint = "" if recursive else "; -R looks in subfolders"

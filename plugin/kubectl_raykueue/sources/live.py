@@ -1,4 +1,4 @@
-"""Reading from an API server, in parallel."""
+"""This source reads from an API server, in parallel."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -81,7 +81,7 @@ class LiveSource(Source):
         return found
 
     def allows(self, access: Access) -> bool:
-        """As `kubectl auth can-i` asks. The API server stores no review."""
+        """This asks as `kubectl auth can-i` does. The API server stores no review."""
         named = {"group": access.resource.group, "resource": access.resource.plural}
         review = {
             "apiVersion": ACCESS_REVIEWS.api_version(),

@@ -1,4 +1,4 @@
-"""Knocking on a dashboard's door, with no credentials of any kind."""
+"""This module knocks on a dashboard's door, with no credentials of any kind."""
 
 import re
 import ssl

@@ -1,4 +1,4 @@
-"""Reading a snapshot: the output of `snapshot`, or of `kubectl get -o yaml` or `-o json`."""
+"""This source reads the output of `snapshot`, or of `kubectl get -o yaml` or `-o json`."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -107,7 +107,10 @@ def _newest_time(objects: Sequence[Obj]) -> datetime:
 
 
 def _repair_uids(objects: Sequence[Obj]) -> bool:
-    """Redaction leaves UIDs that join nothing, or everything. Returns whether an owner had one."""
+    """Redaction leaves UIDs that join nothing, or everything.
+
+    This tells whether an owner had one.
+    """
     uids = list(map(uid_of, objects))
     useless = {"", *(uid for uid, count in Counter(uids).items() if count > 1)}
     made = set()

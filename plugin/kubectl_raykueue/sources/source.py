@@ -1,4 +1,4 @@
-"""From what a command needs to a ClusterState. Reading ends here, before deciding begins."""
+"""A source turns what a command needs into a ClusterState. Reading ends before deciding begins."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -26,7 +26,7 @@ class Access(NamedTuple):
 
 
 class Source:
-    """By itself, a source that knows nothing, as with `--offline`."""
+    """By itself, this is a source that knows nothing, as with `--offline`."""
 
     # For a command that is given none.
     namespace = "default"
@@ -45,15 +45,20 @@ class Source:
         return NO_TIME
 
     def dry_run(self, resource: Resource, obj: Obj) -> Obj | ApiError | None:
-        """What the API server makes of creating it. None where there is no server."""
+        """This gives the API server's answer to creating the object, or None where there is no
+        server.
+        """
         return None
 
     def schemas(self, api_versions: Iterable[str]) -> dict[tuple[str, str], Obj]:
-        """The cluster's own, by API version and kind. Only a live one has any."""
+        """This gives the cluster's own schemas, by API version and kind.
+
+        Only a live cluster has any.
+        """
         return {}
 
     def allows(self, access: Access) -> bool:
-        """False only where the user is known to lack that right."""
+        """This is False only where the user is known to lack that right."""
         return True
 
     def states(self, *needs: Needs) -> Iterator[ClusterState]:

@@ -1,4 +1,4 @@
-"""Reading from an API server over and over, for `--watch` and `wait`."""
+"""This source reads from an API server over and over, for `--watch` and `wait`."""
 
 from collections.abc import Callable, Iterator
 

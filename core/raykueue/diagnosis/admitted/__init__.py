@@ -1,1 +1,1 @@
-"""What goes wrong once Kueue has done its part."""
+"""This package says what goes wrong once Kueue has done its part."""

@@ -1,4 +1,4 @@
-"""Why the containers of a pod that has a node do not run."""
+"""This module says why the containers of a pod that has a node do not run."""
 
 from collections.abc import Iterator
 

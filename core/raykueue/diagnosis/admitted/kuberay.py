@@ -1,4 +1,4 @@
-"""What KubeRay itself reports as wrong."""
+"""This module says what KubeRay itself reports as wrong."""
 
 from collections.abc import Iterator, Sequence
 

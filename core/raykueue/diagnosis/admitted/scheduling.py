@@ -1,4 +1,4 @@
-"""Why a pod has no node, or its node cannot give it its volumes."""
+"""This module says why a pod has no node, or its node cannot give it its volumes."""
 
 import re
 from collections.abc import Sequence
@@ -63,7 +63,7 @@ def unschedulable(
     patience: Patience,
     reader: Reader,
 ) -> Explanation:
-    """`others` is how many more of the same work have no node."""
+    """`others` is how many more pods of the same work have no node."""
     lead = f"No node takes the {pod_in_words(pod)}{f', or {others} more' if others else ''}."
     said = f"The scheduler says: {_brief(unschedulable_message(pod) or '')}"
     if promises := [event for event in events if event.reason in SCALE_UP_REASONS]:
@@ -87,5 +87,5 @@ def unschedulable(
 
 
 def _brief(message: str) -> str:
-    """Without the scheduler's account of the preemption that it tried."""
+    """This leaves out the kube-scheduler's account of the preemption that it tried."""
     return sentence(re.split(r"\. (?:no new claims|preemption:|not found$)", message)[0])

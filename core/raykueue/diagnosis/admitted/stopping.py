@@ -1,4 +1,4 @@
-"""Work that has been told to stop, and has not."""
+"""This module has work that has been told to stop, and has not."""
 
 from collections.abc import Sequence
 

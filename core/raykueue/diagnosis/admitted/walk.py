@@ -1,4 +1,4 @@
-"""The first broken link between a Workload's admission and work that runs."""
+"""The walk finds the first broken link between a Workload's admission and work that runs."""
 
 from collections.abc import Iterator
 from datetime import datetime

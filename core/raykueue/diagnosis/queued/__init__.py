@@ -1,1 +1,1 @@
-"""Why a Workload has no quota."""
+"""This package says why a Workload has no quota."""

@@ -1,4 +1,4 @@
-"""An explanation in Kueue's own words, for when the objects behind its message are hidden."""
+"""This module explains in Kueue's own words, for when the objects behind its message are hidden."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The words for what the scheduler finds in a Workload's way."""
+"""This module has the words for what the scheduler finds in a Workload's way."""
 
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.explanation import DELETE, EDIT, WATCH, Explanation, merge_patch
@@ -81,7 +81,7 @@ def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Expla
 
 
 def on_flavor(snapshot: Snapshot, obstacle: Obstacle) -> str:
-    """In a few words, for a list of flavors."""
+    """This puts the obstacle in a few words, for a list of flavors."""
     flavor = snapshot.state.flavor(obstacle.flavor)
     pod_set = obstacle.pod_set
     assert pod_set

@@ -1,4 +1,7 @@
-"""Why a Workload has no quota. The scheduler comes first, and Kueue's message second."""
+"""This module says why a Workload has no quota.
+
+The scheduler comes first, and Kueue's message second.
+"""
 
 from raykueue.causes import FLAVOR_CAUSES, Cause, Verdict
 from raykueue.diagnosis.explanation import WATCH, Explanation
@@ -125,7 +128,9 @@ def _is_in_doubt(
 
 
 def _current_cause(state: ClusterState, workload: Workload) -> Cause | None:
-    """What Kueue last said, unless what can be seen has disproved it since."""
+    """This gives the cause that Kueue last named, unless what can be seen has disproved it
+    since.
+    """
     if not (said := cause_in(workload.message)):
         return None
     local = state.local_queues.get((workload.namespace, workload.queue))

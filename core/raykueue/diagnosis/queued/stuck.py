@@ -1,4 +1,4 @@
-"""Work that waits for quota which stuck work holds."""
+"""This module finds work that waits for quota which stuck work holds."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -41,7 +41,10 @@ class StuckWork:
     def with_stuck_work(
         self, workload: Workload, found: Explanation, reader: Reader
     ) -> Explanation:
-        """Adds any stuck work that is in the way. The verdict changes only if that has to go."""
+        """This adds any stuck work that is in the way.
+
+        The verdict changes only if that has to go.
+        """
         if found.cause not in _FOR_OTHERS or found.verdict != Verdict.WAIT:
             return found
         if not (stuck := self._in_tree_of(workload)):
@@ -72,7 +75,7 @@ class StuckWork:
         return found._replace(message=message)
 
     def _is_overdue(self, workload: Workload) -> bool:
-        """Until then its owner may fix it, or Kueue's own timeout may evict it."""
+        """Until it is overdue, its owner may fix it, or Kueue's own timeout may evict it."""
         return self._patience.is_spent(workload.reserved_at)
 
     def _in_tree_of(self, workload: Workload) -> dict[Workload, Explanation]:
@@ -100,7 +103,7 @@ class StuckWork:
 
     @cached_property
     def _drained(self) -> Simulation:
-        """The cluster once all that can end has ended."""
+        """This is the cluster once all that can end has ended."""
         return Simulation(self._forecaster.state)
 
     @cached_property

@@ -1,1 +1,1 @@
-"""Whom a Workload would evict, as in Kueue's `pkg/scheduler/preemption`."""
+"""This package says whom a Workload would evict, as in Kueue's `pkg/scheduler/preemption`."""

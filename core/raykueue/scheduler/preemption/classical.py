@@ -1,4 +1,4 @@
-"""Preemption with fair sharing off, as in Kueue's `pkg/scheduler/preemption/classical`."""
+"""This is preemption with fair sharing off, as in Kueue's `pkg/scheduler/preemption/classical`."""
 
 from collections.abc import Iterable, Iterator
 from enum import IntEnum, auto

@@ -1,4 +1,4 @@
-"""Preemption under fair sharing, as in Kueue's `pkg/scheduler/preemption/fairsharing`."""
+"""This is preemption under fair sharing, as in Kueue's `pkg/scheduler/preemption/fairsharing`."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ def _candidates(search: Search) -> _Candidates:
 
 
 def _first_strategy(search: Search, candidates: _Candidates, passed_over: _Candidates) -> bool:
-    """Takes victims until the preemptor fits, and tells whether it does."""
+    """This takes victims until the preemptor fits, and tells whether it does."""
     own_queue, state = search.preemptor.queue, search.snapshot.state
     by_final_share = state.config.preemption_strategies[0] == "LessThanOrEqualToFinalShare"
     is_within_nominal = not search.is_borrowing(own_queue)
@@ -79,7 +79,7 @@ def _first_strategy(search: Search, candidates: _Candidates, passed_over: _Candi
 
 
 def _second_strategy(search: Search, candidates: _Candidates) -> bool:
-    """Takes at most one more victim from each queue that starts with the higher share."""
+    """This takes at most one more victim from each queue that starts with the higher share."""
     for queue in _by_highest_share(search, candidates):
         ours, theirs = _siblings_above(search.preemptor.queue, queue)
         candidate = candidates.pop(queue)[0]
@@ -124,7 +124,7 @@ def _by_highest_share(search: Search, candidates: _Candidates) -> Iterator[Resou
 
 
 def _siblings_above(ours: ResourceNode, theirs: ResourceNode) -> tuple[ResourceNode, ResourceNode]:
-    """Gives the two children of their lowest common Cohort that these queues are under."""
+    """This gives the two children of their lowest common Cohort that these queues are under."""
     our_side = {node.parent: node for node in ours.lineage()}
     their_side = next(node for node in theirs.lineage() if node.parent in our_side)
     return our_side[their_side.parent], their_side

@@ -1,4 +1,4 @@
-"""What classical and fair preemption share: the candidates, their order, and the victims so far."""
+"""Classical and fair preemption share this search: the candidates, their order, and the victims."""
 
 from collections.abc import Callable, Collection
 from enum import StrEnum
@@ -37,7 +37,7 @@ def policy_allows(preemptor: WorkloadInfo, candidate: WorkloadInfo) -> bool:
 
 
 class Search(Struct):
-    """One search for victims. It has to end in `fewest_targets` or `give_up`.
+    """A search for victims has to end in `fewest_targets` or `give_up`.
 
     Each victim is taken out of the snapshot as it is chosen, and those two put them all back.
     """
@@ -91,7 +91,7 @@ class Search(Struct):
         return self.has_nodes()
 
     def fewest_targets(self, *, borrows: bool) -> list[Target]:
-        """Spares each victim that the later ones made unnecessary, and gives the rest."""
+        """This spares each victim that the later ones made unnecessary, and gives the rest."""
         for target in reversed(self._targets[:-1]):
             self.snapshot.charge(target.victim)
             if self.fits(borrows=borrows):
