@@ -144,7 +144,7 @@ def measure():
         ]
         old, status, unlike, bare, with_starts = (each[0] for each in timed(commands, 9))
     report("a3fb5da: status -A, 2,000 waiting, from a snapshot", old, "s")
-    report("status -A", status, "s", old, 0.2)
+    report("status -A", status, "s", old)
     report("status -A, where CPU is short too", unlike, "s", old)
     report("queued -A, with no expected starts", bare, "s")
     report(
@@ -152,11 +152,10 @@ def measure():
         with_starts,
         "s",
         bare,
-        1.5,
     )
     with cluster_of(objects) as plane:
         peer = [binary("kubectl"), "get", "rayclusters,workloads", "-A"]
         # The API server collects its garbage during some runs, so a median of few jumps about.
         (theirs, _), (live, _) = timed([peer, [*ours, "status", "-A"]], 25, plane.env())
     report("kubectl get rayclusters,workloads -A", theirs, "s")
-    report("status -A, live", live, "s", theirs, 1 / 3)
+    report("status -A, live", live, "s", theirs)

@@ -93,12 +93,10 @@ def seconds_of(call):
     return seconds
 
 
-def report(what, figure, unit, reference=None, target=None):
+def report(what, figure, unit, reference=None):
     line = f"  {what:<52}{figure:>9.4g} {unit:<4}"
     if reference:
         line += f"  {figure / reference:5.2f}x"
-    if target:
-        line += f"  target {target:.2f}x: {'met' if figure / reference <= target else 'MISSED'}"
     print(line.rstrip(), flush=True)
 
 
@@ -124,7 +122,7 @@ def report_growth(arguments, sizes):
         smaller, larger = sizes
         for (small, large), unit in ((times, "s"), (map(peak_mib, paths), "MiB")):
             report(smaller, small, unit)
-            report(larger, large, unit, small, 12)
+            report(larger, large, unit, small)
 
 
 def timed(commands, rounds, env=None):

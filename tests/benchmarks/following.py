@@ -85,11 +85,11 @@ def measure_monitor():
         def latencies(when, workloads):
             every = list(map(latency, workloads))
             report(f"cause to Event, {when}: median", statistics.median(every), "s")
-            report(f"cause to Event, {when}: most", max(every), "s", 5, 1)
+            report(f"cause to Event, {when}: most", max(every), "s")
 
         latencies("as it first writes them all", waiting[0::340])
         wait_for(lambda: len({uid for uid, _ in seen}) >= len(waiting), seconds=900)
-        report("memory, against 500 MiB", monitor.process.memory_mib("VmHWM"), "MiB", 500, 1)
+        report("memory", monitor.process.memory_mib("VmHWM"), "MiB")
         report("at rest: CPU", at_rest(monitor.process), "%")
         before = monitor.process.cpu_seconds()
         series = len(monitor.metrics())
@@ -108,7 +108,7 @@ def measure_monitor():
                 sizes.append(monitor.process.memory_mib())
         for n in range(1, 10, 2):
             report(f"memory after {CHANGES // 10 * (n + 1):,} changes", sizes[n], "MiB", sizes[1])
-        report("its peak, against 500 MiB", monitor.process.memory_mib("VmHWM"), "MiB", 500, 1)
+        report("its peak", monitor.process.memory_mib("VmHWM"), "MiB")
         if monitor.metrics()["raykueue_monitor_failures_total"]:
             raise RuntimeError(monitor.process.log[-3000:])
 

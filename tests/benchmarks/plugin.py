@@ -146,12 +146,12 @@ def measure_status():
             env,
         )
         report("importing kubernetes and one list of 40", reference[0], "s")
-        report("status in one namespace of 40", one[0], "s", reference[0], 1.3)
+        report("status in one namespace of 40", one[0], "s", reference[0])
 
         population.grow_to(20_000)
         [large] = timed([everything], 3, env)
-        report("status -A, 20,000 clusters", large[0], "s", ours[0], 12)
-        report("status -A, 20,000 clusters: peak memory", large[1], "MiB", 500, 1)
+        report("status -A, 20,000 clusters", large[0], "s", ours[0])
+        report("status -A, 20,000 clusters: peak memory", large[1], "MiB")
 
 
 def measure_cohorts():

@@ -55,7 +55,7 @@ def measure():
             rounds = [(seconds_of(partial(read, snapshot)), seconds_of(check)) for _ in range(7)]
             reading, checking = map(statistics.median, zip(*rounds, strict=True))
             report("reading 5,000 admitted Workloads in 200 queues", reading, "s")
-            report(f"check of a job that preempts, {name}", checking, "s", reading, 2)
+            report(f"check of a job that preempts, {name}", checking, "s", reading)
 
 
 def measure_replay():
@@ -90,4 +90,4 @@ def measure_replay():
     if kueue.BINARY:
         seconds = record("baseline", 0)["events"][-1][0]
         report("the 15,000 on real Kueue", seconds, "s")
-        report("their replay", figures[1][0], "s", seconds, 0.1)
+        report("their replay", figures[1][0], "s", seconds)

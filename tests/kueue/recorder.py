@@ -2,7 +2,8 @@
 
     python -m tests.kueue.recorder FOLDER FIRST_SEED [EVENTS_PER_FILE]
 
-It needs RAYKUEUE_TEST_KUEUE and RAYKUEUE_TEST_DATA. `python -m tests.cycles` replays the files.
+It needs RAYKUEUE_TEST_KUEUE and RAYKUEUE_TEST_DATA.
+`python -m tests.support.cycles` replays the files.
 """
 
 import itertools
