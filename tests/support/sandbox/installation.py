@@ -42,7 +42,7 @@ class Installation:
         """With the Deployment's own arguments, environment and service account."""
         plane = self.plane
         named = (obj["metadata"] for obj in self.objects if obj["kind"] == "Deployment")
-        [namespace] = [metadata["namespace"] for metadata in named if metadata["name"] == name]
+        [namespace] = {metadata["namespace"] for metadata in named}
         pod = plane.api.get(resources.DEPLOYMENTS, namespace, name)["spec"]["template"]["spec"]
         container, env = pod["containers"][0], {}
         for source in container.get("envFrom", []):
