@@ -54,6 +54,9 @@ class Cause(StrEnum):
     UPGRADE_STUCK = "UpgradeStuck", Verdict.CHANGE_JOB
     JOB_FAILED = "JobFailed", Verdict.CHANGE_JOB
     DEADLINE_EXCEEDED = "DeadlineExceeded", Verdict.CHANGE_JOB
+    ALREADY_ENDED = "AlreadyEnded", Verdict.CHANGE_JOB
+    RAY_DEMAND_UNMET = "RayDemandUnmet", Verdict.CHANGE_JOB
+    HEAD_LOST = "HeadLost", Verdict.CHANGE_JOB
     LOCAL_QUEUE_STOPPED = "LocalQueueStopped", Verdict.ASK_ADMIN
     CLUSTER_QUEUE_MISSING = "ClusterQueueMissing", Verdict.ASK_ADMIN
     CLUSTER_QUEUE_STOPPED = "ClusterQueueStopped", Verdict.ASK_ADMIN
@@ -70,6 +73,8 @@ class Cause(StrEnum):
     STILL_SUSPENDED = "StillSuspended", Verdict.ASK_ADMIN
     KUBERAY_BLOCKED = "KubeRayBlocked", Verdict.ASK_ADMIN
     START_STALLED = "StartStalled", Verdict.ASK_ADMIN
+    NODE_LOST = "NodeLost", Verdict.ASK_ADMIN
+    EVICTION_LOOP = "EvictionLoop", Verdict.ASK_ADMIN
 
 
 # These say why a flavor does not suit, from the nearest to fitting to the furthest from it.

@@ -73,15 +73,38 @@ def test_wait_follows_work_to_its_end(plane, ns, queue):
     ]
 
 
-def test_wait_for_a_selector_fails_with_the_first_that_fails(plane, ns, queue):
-    [(job, _), _] = [submit(plane, ns, name, labels={"sweep": "lr"}) for name in ("a", "b")]
+def test_wait_for_a_sweep_follows_all_of_it(plane, ns, queue):
+    jobs = [submit(plane, ns, name, labels={"sweep": "lr"})[0] for name in ("a", "b")]
     submit(plane, ns, "other")
-    wait = start(plane, ns, "wait", "-l", "sweep=lr", "--for=finished")
-    until(wait, "LocalQueueStopped", 2)
-    set_status(plane, job, jobDeploymentStatus="Failed", message="exit code 3")
+    wait, hasty = (
+        start(plane, ns, "wait", "-l", "sweep=lr", "--for=finished", *flags)
+        for flags in ([], ["--fail-fast"])
+    )
+    for process in (wait, hasty):
+        until(process, "LocalQueueStopped", 2)
+    set_status(plane, jobs[0], jobDeploymentStatus="Failed", message="exit code 3")
+    assert hasty.popen.wait(60) == 1
+    assert "0 of 2 finished, 1 will not be, 1 not yet." in hasty.log
+    until(wait, "rayjob/a will not be finished. JobFailed: It has failed. exit code 3")
+    set_status(plane, jobs[1], jobDeploymentStatus="Complete")
     assert wait.popen.wait(60) == 1
-    assert "rayjob/a will not be finished. JobFailed: It has failed. exit code 3" in wait.log
+    assert "1 of 2 finished, 1 will not be." in wait.log
     assert "other" not in wait.log
+
+
+def test_wait_does_not_go_by_the_workload_from_before_an_edit(plane, ns):
+    quota = [b.resource_group(standard={"cpu": 8})]
+    plane.apply(b.flavor(), b.cluster_queue(ns, groups=quota), b.local_queue("main", ns, ns))
+    cluster = store.create(
+        plane, b.ray("RayCluster", "work", ns, "main", head=b.pod_template({"cpu": "9"}))
+    )
+    workload = store.create(plane, b.workload(cluster, requests={"cpu": "9"}))
+    store.patch(plane, cluster, {"spec": {"headGroupSpec": {"template": b.pod_template()}}})
+    wait = start(plane, ns, "wait", "work", "--for=admitted")
+    until(wait, "was edited")
+    store.patch(plane, workload, {"spec": b.workload(cluster)["spec"]})
+    admit(plane, workload)
+    assert wait.popen.wait(60) == 0
 
 
 def test_wait_fails_at_once_on_what_cannot_start_or_is_not_there(plane, ns):
@@ -117,15 +140,16 @@ def test_wait_for_work_that_is_deleted(plane, ns, queue, ending, status):
     assert ending or "was deleted" in wait.log
 
 
-def test_wait_outlives_a_dropped_connection(plane, ns, queue):
-    _, workload = submit(plane, ns)
+def test_wait_catches_up_on_what_happened_while_its_connection_was_down(plane, ns, queue):
+    job, _ = submit(plane, ns)
     with Forwarder(plane.port) as link:
-        wait = start(plane, ns, "wait", "work", "--for=admitted", port=link.port)
+        wait = start(plane, ns, "wait", "work", "--for=finished", port=link.port)
         until(wait, "LocalQueueStopped")
         link.backends.clear()
         link.cut()
         until(wait, "stale")
-        admit(plane, workload)
+        set_status(plane, job, jobDeploymentStatus="Complete")
+        store.delete(plane, job)
         link.backends.append(plane.port)
         assert wait.popen.wait(60) == 0
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from raykueue.client.api import Api, NotServed
 from raykueue.client.http import Query
-from raykueue.errors import ApiError
+from raykueue.errors import ApiError, Unreachable
 from raykueue.k8s.objects import Obj, int_at, map_at, name_of, namespace_of, text_at
 from raykueue.k8s.resources import Resource
 
@@ -18,6 +18,8 @@ T = TypeVar("T")
 # The server ends each watch after about this long, so a longer silence means a dead connection.
 WATCH_SECONDS = 30
 _RETRY_SECONDS = (0.25, 5.0)
+# After these, as after a lost connection, the watch is resumed and misses nothing.
+_PASSING_STATUSES = (429, 502, 503)
 
 
 class Informer(Generic[T]):
@@ -49,7 +51,11 @@ class Informer(Generic[T]):
         self._on_error = on_error
         self._watch_seconds = watch_seconds
         self._store: dict[str, dict[str, T]] = {}
+        # The last change that the store has. It is empty where only a new list will do.
+        self._resource_version = ""
         self._stopped = threading.Event()
+        # It has had to list again, so some versions of some objects may never have been seen.
+        self.has_gap = False
         # Set once the first list has ended, well or badly.
         self.tried = threading.Event()
         # Set once the resource has been listed, or found not to be served.
@@ -71,7 +77,7 @@ class Informer(Generic[T]):
     def successor(self) -> "Informer[T]":
         """This stops the informer.
 
-        Once started, its successor lists again and reports what was missed.
+        Once started, its successor goes on from the same change on a new connection.
         """
         self.stop()
         new = copy.copy(self)
@@ -104,9 +110,9 @@ class Informer(Generic[T]):
         delay, longest_delay = _RETRY_SECONDS
         while not self._stopped.is_set():
             try:
-                version = self._list()
-                while not self._stopped.is_set():
-                    version = self._watch(version)
+                if not self._resource_version:
+                    self._list()
+                while not self._stopped.is_set() and self._watch():
                     delay = _RETRY_SECONDS[0]
             except Exception as error:  # An informer that died would serve stale data.
                 self._fail(error)
@@ -115,15 +121,18 @@ class Informer(Generic[T]):
 
     def _fail(self, error: Exception) -> None:
         self.current = False
+        status = error.status if isinstance(error, ApiError) else None
+        if not (isinstance(error, Unreachable) or status in _PASSING_STATUSES):
+            self._resource_version = ""
         is_news = str(error) != str(self.failure)
         self.failure = error
         if isinstance(error, NotServed):
             self._replace({})
-        elif is_news and not (isinstance(error, ApiError) and error.status in (404, 410)):
+        elif is_news and status not in (404, 410):
             self._on_error(self.resource, error)
         self.tried.set()
 
-    def _list(self) -> str:
+    def _list(self) -> None:
         store: dict[str, dict[str, T]] = {}
         version = ""
 
@@ -140,9 +149,10 @@ class Informer(Generic[T]):
             version = text_at(page.metadata, "resourceVersion")
             self.version = page.version
         self.failure = None
+        self.has_gap = self.synced
         self._replace(store)
+        self._resource_version = version
         self.tried.set()
-        return version
 
     def _replace(self, store: dict[str, dict[str, T]]) -> None:
         old, self._store = self._store, store
@@ -155,34 +165,35 @@ class Informer(Generic[T]):
         self.synced = True
         self.heard_at = time.monotonic()
 
-    def _watch(self, version: str) -> str:
+    def _watch(self) -> bool:
+        """This gives False if the watch ended early, as when a server shuts down."""
         seconds = round(self._watch_seconds * random.uniform(1, 1.25))
         query = {
             **self._query,
             "watch": "true",
             "allowWatchBookmarks": "true",
-            "resourceVersion": version,
+            "resourceVersion": self._resource_version,
             "timeoutSeconds": seconds,
         }
         started = time.monotonic()
         path = self._api.path(self.resource, self._namespace)
         events = self._api.client.stream(path, query, silence=seconds * 1.2 + 1)
         self.current = True
+        self.failure = None
+        self.tried.set()
         for event in events:
             if self._stopped.is_set():
-                return version
+                return False
             obj = map_at(event, "object")
             if event.get("type") == "ERROR":
                 raise ApiError(int_at(obj, "code"), text_at(obj, "message"))
-            version = text_at(obj, "metadata", "resourceVersion")
             if event.get("type") != "BOOKMARK":
                 self._record(obj, deleted=event.get("type") == "DELETED")
+            self._resource_version = text_at(obj, "metadata", "resourceVersion")
             self.heard_at = time.monotonic()
         self.heard_at = time.monotonic()
-        if self.heard_at - started < seconds / 2:
-            # A server that is shutting down, or a CRD that changed. Either way, list again.
-            raise ApiError(410, "the watch ended early")
-        return version
+        self.current = self.heard_at - started >= seconds / 2
+        return self.current
 
     def _record(self, obj: Obj, *, deleted: bool) -> None:
         namespace = namespace_of(obj)

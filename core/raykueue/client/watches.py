@@ -12,7 +12,7 @@ from raykueue.client.informer import WATCH_SECONDS, Informer
 from raykueue.client.network import in_background, within
 from raykueue.errors import ApiError, Unreachable
 from raykueue.k8s.objects import Obj
-from raykueue.k8s.resources import QUEUE_VISIBILITY, Resource
+from raykueue.k8s.resources import QUEUE_VISIBILITY, QUEUEABLE, Resource
 from raykueue.reads.needs import Needs, gather
 from raykueue.reads.trimming import Trim, parsed_as
 from raykueue.state.cluster_state import ClusterState
@@ -63,6 +63,12 @@ class Watches:
     @property
     def is_stale(self) -> bool:
         return bool(self._stale)
+
+    @property
+    def has_gap(self) -> bool:
+        """This tells whether `on_change` may have missed a version of a Ray object."""
+        informers = list(self._informers.values())
+        return any(informer.has_gap for informer in informers if informer.resource in QUEUEABLE)
 
     @property
     def fault(self) -> str:

@@ -10,7 +10,8 @@ from raykueue.diagnosis.admitted import kuberay, stopping
 from raykueue.diagnosis.admitted.walk import ChainWalker
 from raykueue.diagnosis.explanation import DESCRIBE, Explanation, Patience
 from raykueue.diagnosis.history import preemptor
-from raykueue.diagnosis.monitor_reports import report_on
+from raykueue.diagnosis.loops import with_loop
+from raykueue.diagnosis.monitor_reports import ReportedPositions, report_on
 from raykueue.diagnosis.outside_quota import OutsideQuota, outside_quota
 from raykueue.diagnosis.queued.obstacles import explain
 from raykueue.diagnosis.queued.pending import explain_pending
@@ -95,6 +96,8 @@ class Diagnoser:
 
         reported_at = None
         if report := report_on(state, self.chains, work):
+            if waiting and not self._reported_positions.holds(waiting, report):
+                report = report.without_position()
             reported = report.instead_of(state, work, explanation), position or report.position
             if reported != (explanation, position):
                 explanation, position = reported
@@ -149,7 +152,8 @@ class Diagnoser:
         work = self._work_of.get(workload)
         if not work and (noted := self._noted_as_stuck(workload)):
             return noted
-        found = self._explain(work, None) if work else self._held_up(workload, None)
+        reader = self._reader(workload.namespace)
+        found = self._explain(work, None) if work else self._held_up(workload, None, reader)
         found = found or stopping.workload_deletion(workload, self.patience)
         if not found or found.verdict in (None, Verdict.WAIT):
             return None
@@ -195,6 +199,10 @@ class Diagnoser:
         return Explanation(cause, "Its Ray objects are not in the snapshot.", other_verdict=verdict)
 
     @cached_property
+    def _reported_positions(self) -> ReportedPositions:
+        return ReportedPositions(self.state, self.chains, self.forecaster.order)
+
+    @cached_property
     def _stuck(self) -> StuckWork:
         return StuckWork(self.forecaster, self.why_stuck, self.patience)
 
@@ -202,10 +210,15 @@ class Diagnoser:
     def _work_of(self) -> dict[Workload, Work]:
         return {work.workload: work for work in joined_work(self.state, None) if work.workload}
 
+    def _reader(self, namespace: str) -> Reader:
+        return Reader(namespace if self._is_discreet else None)
+
     def _explain(self, work: Work, waiting: Workload | None) -> Explanation | None:
-        reader = Reader(work.namespace if self._is_discreet else None)
+        reader = self._reader(work.namespace)
         try:
             found = self._first_cause(work, waiting, reader)
+            if work.workload and work.workload.evictions:
+                found = with_loop(self.state, self.chains.of(work), found, self.patience)
         except BadQuantity as error:
             self.notices[str(error)] = None
             return Explanation(None, f"raykueue cannot judge it. {sentence(str(error))}", DESCRIBE)
@@ -234,13 +247,13 @@ class Diagnoser:
         if work.state == State.UNMANAGED:
             found = explain_unqueued(self.state, work)
         elif workload:
-            found = self._held_up(workload, work)
+            found = self._held_up(workload, work, reader)
         else:
             found = kuberay.stuck_upgrade(work)
         return found or self._walker.explain(self.chains.of(work), reader)
 
-    def _held_up(self, workload: Workload, work: Work | None) -> Explanation | None:
-        if found := stopping.eviction(workload, work, self.patience):
+    def _held_up(self, workload: Workload, work: Work | None, reader: Reader) -> Explanation | None:
+        if found := stopping.eviction(self.state, workload, work, self.patience, reader):
             return found
         if workload.state != State.RESERVED:
             return None

@@ -29,6 +29,10 @@ class Explanation(NamedTuple):
     shortfall: Shortfall | None = None
     blocked_by: str | None = None
     other_verdict: Verdict | None = None
+    # Something tries again and may yet succeed, though the verdict is not `wait`.
+    may_pass: bool = False
+    # The lines of the program's own text that the message sums up.
+    output: tuple[str, ...] = ()
 
     @property
     def verdict(self) -> Verdict | None:
@@ -43,6 +47,10 @@ class Patience(NamedTuple):
 
     def is_spent(self, since: datetime | None) -> bool:
         return bool(since and since != NO_TIME and self.now - since > self.limit)
+
+    def within(self, limit: timedelta) -> "Patience":
+        """This gives less patience, for a step that is quick whenever it works at all."""
+        return self._replace(limit=min(self.limit, limit))
 
     def judge(
         self, found: Explanation, since: datetime | None, later: Verdict = Verdict.ASK_ADMIN

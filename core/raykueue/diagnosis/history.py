@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from raykueue.diagnosis.readers import Reader
 from raykueue.k8s import resources
 from raykueue.k8s.objects import created_at
-from raykueue.kueue.messages import preemptor_in
+from raykueue.kueue.messages import naming_preemptor, preemptor_in
 from raykueue.kueue.workloads import Identity, Workload
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
@@ -22,7 +23,7 @@ _SAME_STEP = timedelta(seconds=2)
 class Moment(NamedTuple):
     # None where only its place in the order is known.
     at: datetime | None
-    # Submitted, Admitted, Evicted, Finished or Failed.
+    # Submitted, Admitted, Scaled, Evicted, Finished or Failed.
     type: str
     # Kueue's words, for an eviction.
     message: str = ""
@@ -41,6 +42,12 @@ def timeline(state: ClusterState, chains: Chains, work: Work) -> list[Moment]:
 def preemptor(state: ClusterState, uids: tuple[str, str] | None) -> Identity | None:
     """This gives the job that preempted, or None if it has since been deleted or is hidden."""
     return uids and (state.jobs_by_uid.get(uids[0]) or state.jobs_by_uid.get(uids[1]))
+
+
+def with_names(state: ClusterState, message: str, reader: Reader) -> str:
+    """This gives one of Kueue's messages, with the preemptor's name in place of its UIDs."""
+    job = preemptor(state, preemptor_in(message))
+    return naming_preemptor(message, job and reader.identity(job))
 
 
 def _of_workload(
@@ -74,5 +81,9 @@ def _of_workload(
             or (moment.at == admitted_at and not workload.eviction)
         ]
         seen.insert(len(before), Moment(admitted_at, "Admitted"))
-    for moment in seen:
+    for previous, moment in zip([None, *seen], seen, strict=False):
+        # Kueue admits each new size of an elastic job as a Workload of its own.
+        if workload.replaces and previous and previous.type == moment.type == "Admitted":
+            yield moment._replace(type="Scaled")
+            continue
         yield moment._replace(by=preemptor(state, preemptor_in(moment.message)))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from raykueue.causes import Cause, Verdict, cause_named, verdict_named
 from raykueue.diagnosis.explanation import DESCRIBE, EDIT, WATCH, Explanation
+from raykueue.forecast.positions import PendingOrder
 from raykueue.k8s import resources
 from raykueue.k8s.installation import (
     AS_OF_ANNOTATION,
@@ -15,10 +16,11 @@ from raykueue.k8s.installation import (
 )
 from raykueue.k8s.objects import Obj, annotation, int_at, text_at, time_at, uid_of
 from raykueue.kueue.messages import cause_in
+from raykueue.kueue.workloads import Workload
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden
-from raykueue.state.work import Work
+from raykueue.state.work import Work, joined_work
 
 # The API server drops an Event an hour after its last write.
 RENEWED_AFTER = timedelta(minutes=30)
@@ -74,6 +76,10 @@ class Report(NamedTuple):
     def finding(self) -> str:
         """This is the message without its next step."""
         return self.message.rpartition(NEXT_STEP)[0] or self.message
+
+    def without_position(self) -> "Report":
+        message = re.sub(r" It is number \d+ in ClusterQueue \S+\.", "", self.message)
+        return self._replace(message=message, position=None)
 
     def withdrawn(self) -> "Report":
         message = f"That is over. It was: {self.finding}"[:LONGEST_REPORT]
@@ -132,6 +138,44 @@ def report_on(state: ClusterState, chains: Chains, work: Work) -> Report | None:
         # Only the first word is about the Ray object itself.
         then, now = then[:1], now[:1]
     return last if then == now else None
+
+
+class ReportedPositions:
+    """The monitor rewrites each Event in its own time, so positions can be of different moments.
+
+    A user can see the order of their own work, and when some of it left the line.
+    """
+
+    def __init__(self, state: ClusterState, chains: Chains, order: PendingOrder) -> None:
+        self._state = state
+        self._order = order
+        self._positions = {
+            work.waiting: report.position
+            for work in joined_work(state, None)
+            if work.waiting and (report := report_on(state, chains, work))
+        }
+        self._last_start: dict[str, datetime] = {}
+        for workload in state.workloads:
+            if (name := workload.admitting_queue) and (at := workload.reserved_at):
+                self._last_start[name] = max(at, self._last_start.get(name, at))
+        self._agrees: dict[str, bool] = {}
+
+    def holds(self, workload: Workload, report: Report) -> bool:
+        name = self._state.cluster_queue_name(workload)
+        if name not in self._agrees:
+            self._agrees[name] = self._fits_the_line(name)
+        return self._agrees[name] and report.at >= self._last_start.get(name, report.at)
+
+    def _fits_the_line(self, cluster_queue: str) -> bool:
+        least = 0
+        for workload in self._order.pending_in(cluster_queue):
+            least += 1
+            if (position := self._positions.get(workload)) is None:
+                continue
+            if position < least:
+                return False
+            least = position
+        return True
 
 
 def falls_short(state: ClusterState) -> bool:

@@ -14,6 +14,7 @@ from raykueue.k8s.objects import (
     Obj,
     annotation,
     controller_of,
+    is_deleting,
     label,
     name_of,
     namespace_of,
@@ -23,9 +24,10 @@ from raykueue.k8s.objects import (
 from raykueue.k8s.quantities import readable_amount, readable_amounts
 from raykueue.kueue.flavors import ResourceFlavor
 from raykueue.kueue.labels import WORKLOAD_ANNOTATION
-from raykueue.kueue.pod_sets import PodSet
+from raykueue.kueue.pod_sets import PodSet, total_usage
 from raykueue.kueue.workloads import Identity
-from raykueue.scheduler.workload_info import Flavors
+from raykueue.scheduler.snapshot import Snapshot
+from raykueue.scheduler.workload_info import Flavors, WorkloadInfo
 from raykueue.state.chains import maker_of
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Node, Nodes
@@ -56,6 +58,37 @@ class Occupants:
         for pod, requests in (resource for node in nodes for resource in node.taken):
             taken.setdefault(self._of(pod), Counter()).update(requests)
         return taken
+
+    def stopping_in_way_of(
+        self, requests: Mapping[str, int], nodes: Iterable[Node]
+    ) -> list[Identity]:
+        """This gives the work whose pods, once they have stopped, leave room for such a pod."""
+        for node in nodes:
+            if not (short := _lacking(requests, [node.free])):
+                continue
+            stopping = [
+                (owner, taken)
+                for pod, taken in node.taken
+                if any(map(taken.get, short)) and (owner := self._if_stopping(pod))
+            ]
+            if not _lacking(
+                requests, [total_usage([node.free, *(taken for _, taken in stopping)])]
+            ):
+                return [owner for owner, _ in stopping]
+        return []
+
+    def _if_stopping(self, pod: Obj) -> Identity | None:
+        """The pods of evicted work outlive their cluster by a moment, with no sign on them."""
+        evicted = self._evicted.get((namespace_of(pod), annotation(pod, WORKLOAD_ANNOTATION)))
+        return evicted or (self._of(pod).owner if is_deleting(pod) else None)
+
+    @cached_property
+    def _evicted(self) -> dict[tuple[str, str], Identity]:
+        return {
+            (workload.namespace, workload.name): workload.owner
+            for workload in self._state.workloads
+            if workload.eviction
+        }
 
     def _of(self, pod: Obj) -> Occupant:
         namespace = namespace_of(pod)
@@ -94,13 +127,20 @@ class Occupants:
 
 
 def pods_with_no_node(
-    nodes: Nodes, state: ClusterState, pod_sets: Sequence[PodSet], flavors: Flavors
+    nodes: Nodes, snapshot: Snapshot, info: WorkloadInfo, flavors: Flavors
 ) -> Iterator[str]:
-    for pod_set in (pod_set for pod_set in pod_sets if pod_set.count and nodes.are_known):
-        chosen = [
-            state.flavor(flavor_name)
-            for flavor_name in sorted(set(flavors.get(pod_set.name, {}).values()))
-        ]
+    """This warns of work that fits its quota, and that today's nodes could not hold if empty."""
+    state = snapshot.state
+    used = {flavor for by_resource in flavors.values() for flavor in by_resource.values()}
+    if not nodes.are_known or snapshot.nodes_come_later(info.queue, used):
+        return
+    suiting_any: dict[Node, None] = {}
+    wanted = Counter[str]()
+    has_warned = False
+    for pod_set in info.pod_sets:
+        if not pod_set.count:
+            continue
+        chosen = list(map(state.flavor, sorted(set(flavors.get(pod_set.name, {}).values()))))
         # Kueue gives a pod the node labels and tolerations of all its flavors.
         together = ResourceFlavor(
             "",
@@ -109,16 +149,41 @@ def pods_with_no_node(
         )
         where = f" on flavor {listed(flavor.name for flavor in chosen)}" if chosen else ""
         suitable = nodes.suiting(pod_set.spec, together)
-        fault = (
-            too_large(pod_set.per_pod, suitable)
-            if suitable
-            else "has no ready node that suits its selector and tolerations"
+        suiting_any |= dict.fromkeys(suitable)
+        wanted.update({name: size * pod_set.count for name, size in pod_set.per_pod.items()})
+        if warning := _with_no_node(pod_set, suitable, where):
+            has_warned = True
+            yield warning
+    there = Counter(total_usage(node.allocatable for node in suiting_any))
+    if not has_warned and (lacking := wanted - there):
+        needed = readable_amounts({name: wanted[name] for name in lacking})
+        offered = readable_amounts({name: there[name] for name in lacking})
+        yield (
+            f"Its pods need {needed} together, and the nodes for them have {offered}, "
+            "unless an autoscaler adds more."
         )
-        if fault:
-            yield (
-                f"No node could hold a pod of {pod_set.name}{where}, unless an autoscaler adds "
-                f"one: it {fault}."
-            )
+
+
+def _with_no_node(pod_set: PodSet, suitable: Sequence[Node], where: str) -> str | None:
+    lead = f"No node could hold a pod of {pod_set.name}{where}, unless an autoscaler adds one: it"
+    if not suitable:
+        return f"{lead} has no ready node that suits its selector and tolerations."
+    if fault := too_large(pod_set.per_pod, suitable):
+        return f"{lead} {fault}."
+    sizes = {name: size for name, size in pod_set.per_pod.items() if size}
+    room = sum(
+        min(
+            (node.allocatable.get(name, 0) // size for name, size in sizes.items()),
+            default=pod_set.count,
+        )
+        for node in suitable
+    )
+    if room >= pod_set.count:
+        return None
+    return (
+        f"The nodes could hold only {room} of the {pod_set.count} pods of {pod_set.name}{where}, "
+        "even when empty, unless an autoscaler adds more."
+    )
 
 
 def too_large(requests: Mapping[str, int], nodes: Sequence[Node]) -> str | None:

@@ -5,17 +5,20 @@ bears on it.
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from raykueue.causes import Verdict
+from raykueue.causes import Cause, Verdict
+from raykueue.diagnosis.admitted.output import read_output
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.diagnosis.explanation import Explanation, Step, step_for
-from raykueue.diagnosis.history import Moment, timeline
+from raykueue.diagnosis.history import Moment, timeline, with_names
 from raykueue.diagnosis.preemption import Risk, risk_to, why_not_preempt
 from raykueue.diagnosis.queued.obstacles import on_flavor
+from raykueue.diagnosis.queued.pending import current_message
+from raykueue.diagnosis.readers import Reader
 from raykueue.forecast.assumptions import QUOTA_ALONE, assumptions
 from raykueue.forecast.contention import must_end
 from raykueue.forecast.expected_starts import NoTime
 from raykueue.forecast.forecaster import Forecaster, Victim
-from raykueue.k8s.objects import text_at
+from raykueue.k8s.objects import map_at, text_at
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.messages import cause_in
 from raykueue.kueue.workloads import ENDED, Identity, State, Workload
@@ -24,7 +27,7 @@ from raykueue.ray.status import has_ended
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.chains import Chain
 from raykueue.state.work import Work
-from raykueue.text import sentence
+from raykueue.text import counted, sentence
 
 _UNTROUBLED = {
     State.ADMITTED: "Kueue has admitted it.",
@@ -52,6 +55,8 @@ class Why(NamedTuple):
     # For running work.
     risk: Risk | None = None
     no_time: NoTime | None = None
+    # Kueue's word on waiting work, unless it is out of date.
+    kueue_says: str = ""
 
 
 def why(diagnoser: Diagnoser, work: Work) -> Why:
@@ -60,12 +65,15 @@ def why(diagnoser: Diagnoser, work: Work) -> Why:
     found, waiting = diagnosis.explanation, work.waiting
     holder = forecaster.info(work.workload) if work.workload and work.holds_quota else None
     risk = risk_to(forecaster, holder) if holder and not holder.evicted else None
+    said = current_message(diagnoser.state, waiting, found) if waiting else ""
+    said = with_names(diagnoser.state, said, Reader())
     answer = Why(
         diagnosis=diagnosis,
-        message=" ".join(map(sentence, _sentences(diagnoser, diagnosis, risk))),
+        message=" ".join(map(sentence, _sentences(diagnoser, diagnosis, risk, said))),
         step=step_for(work, found.step) if found else (),
         timeline=timeline(diagnoser.state, diagnoser.chains, work),
         risk=risk,
+        kueue_says=said,
     )
     if not waiting:
         return answer
@@ -132,26 +140,27 @@ def _holders(diagnoser: Diagnoser, diagnosis: Diagnosis) -> list[tuple[Workload,
     )
 
 
-def _sentences(diagnoser: Diagnoser, diagnosis: Diagnosis, risk: Risk | None) -> Iterator[str]:
+def _sentences(
+    diagnoser: Diagnoser, diagnosis: Diagnosis, risk: Risk | None, kueue_says: str
+) -> Iterator[str]:
     work, found = diagnosis.work, diagnosis.explanation
-    yield _message(work, found) if found else _untroubled(diagnoser.chains.of(work))
+    yield _message(work, found, kueue_says) if found else _untroubled(diagnoser.chains.of(work))
     if work.workload and work.workload.remote_cluster:
         yield (
             f"MultiKueue has sent it to cluster {work.workload.remote_cluster}, where its pods are."
         )
     if diagnosis.outside_quota:
         yield f"It {diagnosis.outside_quota}"
-    if work.evictions > 1 and work.state not in ENDED:
+    if work.evictions > 1 and work.state not in ENDED and diagnosis.cause != Cause.EVICTION_LOOP:
         yield f"It has been evicted {work.evictions} times, and loses its pods each time."
     if risk:
         yield risk.message
 
 
-def _message(work: Work, found: Explanation) -> str:
+def _message(work: Work, found: Explanation, said: str) -> str:
     message = found.message
     if work.waiting and work.waiting is not work.workload:
         message = f"It is admitted, and a scale-up waits. {message}"
-    said = work.waiting.message if work.waiting else ""
     if said and said not in message and not cause_in(said):
         message += f" Kueue says: {said}"
     return message
@@ -165,8 +174,21 @@ def _untroubled(chain: Chain) -> str:
     if work.state in ENDED:
         ending = work.workload and work.workload.finished
         said = text_at(work.obj, "status", "message") or (ending.message if ending else "")
-        return f"{message} {said}".strip()
+        return f"{message} {read_output(said).summary}".strip()
     if work.state == State.ADMITTED and not has_ended(work.obj):
-        ray = "It is running" if chain.is_running else "KubeRay does not report it as running yet"
-        return f"{message} {ray}."
+        return f"{message} {_in_ray(chain)}"
     return message
+
+
+def _in_ray(chain: Chain) -> str:
+    status = map_at(chain.work.obj, "status")
+    if status.get("jobStatus") == "SUCCEEDED":
+        return "It has succeeded in Ray, and holds its quota until KubeRay has seen it end."
+    if status.get("jobStatus") == "PENDING" and status.get("message"):
+        return f"Ray says: {read_output(text_at(status, 'message')).summary}"
+    if not chain.is_running:
+        return "KubeRay does not report it as running yet."
+    ready, wanted = chain.work.workers or (0, 0)
+    if ready < wanted:
+        return f"It is running, with only {ready} of its {counted(wanted, 'worker')} ready."
+    return "It is running."

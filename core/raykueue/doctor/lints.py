@@ -155,12 +155,25 @@ class Lints:
             if quota.nominal > queue.local.get(key, 0)
             and borrowers[key] > (quota.borrowing_limit != 0)
         ]
-        if lent and queue.spec.preemption.reclaim_within_cohort == NEVER:
+        reclaims = queue.spec.preemption.reclaim_within_cohort != NEVER
+        if lent and not reclaims and not self._only_lends(queue):
             message = (
                 f"it lends {lent[-1].resource} to its cohort, and cannot take it back until the "
                 "borrower ends; set this to Any, or set a lendingLimit of 0"
             )
             yield ("spec", "preemption", "reclaimWithinCohort"), message
+
+    def _only_lends(self, queue: QueueNode) -> bool:
+        """A queue that nobody submits to has nothing to take back.
+
+        Where no queue of its tree has a LocalQueue, those are in another file, or yet to come.
+        """
+        state = self._state
+        if not (state.is_offline or state.sees(resources.LOCAL_QUEUES)):
+            return False
+        if queue.name in state.submitters:
+            return False
+        return any(other.name in state.submitters for other in queue.root.queues)
 
 
 def _references(obj: Obj) -> Iterator[tuple[Resource, FieldPath]]:

@@ -22,7 +22,7 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Nodes
 from raykueue.state.work import work_in
 from raykueue.text import age
-from raykueue.views.capacity import flavor_capacities
+from raykueue.views.capacity import shortages
 from raykueue.views.dashboards import EXPOSING, Exposures
 
 
@@ -64,21 +64,10 @@ def _nodes(state: ClusterState) -> Iterator[Symptom]:
     if not nodes.are_known:
         yield Symptom("ok", "The cluster has no Node to compare quota with.")
         return
-    elsewhere = {
-        flavor
-        for queue in snapshot.queues.values()
-        for flavor in queue.spec.flavors
-        if snapshot.nodes_come_later(queue, [flavor])
-    }
-    for capacity in flavor_capacities(state, nodes):
-        if capacity.shortage and capacity.flavor.name not in elsewhere:
-            message = (
-                f"{capacity.shortage} Unless an autoscaler adds nodes, admitted work can be left "
-                "with none."
-            )
-            yield Symptom(
-                "warning", message, ("raykueue", "capacity", "--flavor", capacity.flavor.name)
-            )
+    for capacity, message in shortages(snapshot, nodes):
+        yield Symptom(
+            "warning", message, ("raykueue", "capacity", "--flavor", capacity.flavor.name)
+        )
 
 
 def _dashboards(state: ClusterState) -> Iterator[Symptom]:

@@ -1,15 +1,14 @@
 """A trial is a cluster that is changed, object by object, to see what Kueue would do."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from raykueue.forecast.forecaster import Forecast, Forecaster, Start
 from raykueue.k8s import resources
-from raykueue.k8s.objects import Obj, annotation, int_at, list_at, name_of, text_at
+from raykueue.k8s.objects import Obj, annotation, int_at, name_of
 from raykueue.kueue.labels import ELASTIC_ANNOTATION
-from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.workloads import ENDED, Identity, Workload
 from raykueue.scheduler.assignment import Against, Mode
 from raykueue.scheduler.cycle import Entry, Outcome, process_entries
@@ -17,6 +16,7 @@ from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.state.arrivals import priority_class, workload_for
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.updates import Difference, difference_made
 
 
 class Trial(Forecaster):
@@ -25,6 +25,8 @@ class Trial(Forecaster):
     def __init__(self, state: ClusterState) -> None:
         super().__init__(state)
         self._turns = itertools.count()
+        # The object that each new Workload was made from.
+        self._applied: dict[Workload, Obj] = {}
         # The Workloads of each job that has not ended. An elastic job can have two.
         self.jobs: dict[Identity, list[Workload]] = {}
         for workload in state.workloads:
@@ -77,25 +79,35 @@ class Trial(Forecaster):
         """
         new = self.arrival(obj)
         existing = self.jobs.setdefault(new.owner, []) if name_of(obj) else []
-        pods = _outline(self.state.pod_sets(new))
-        for old in list(existing):
-            if old.queue == new.queue and _outline(self.state.pod_sets(old)) == pods:
+        differences = {old: self._difference(obj, old, new) for old in existing}
+        for old in sorted(existing, key=self.would_hold_quota):
+            if differences[old] == Difference.NONE:
                 resource, name = priority_class(obj)
                 is_known = self.state.sees(resource) or self.state.get(resource, name)
                 return self._reprioritise(old, new.priority if is_known else old.priority), False
+        is_elastic = annotation(obj, ELASTIC_ANNOTATION) == "true"
         for old in list(existing):
             if not self.would_hold_quota(old):
                 # Kueue edits a waiting Workload in place, so it keeps its turn.
                 new = replace(new, created=old.created, uid=old.uid, state=old.state)
                 self.simulation.withdraw(old)
-            elif annotation(obj, ELASTIC_ANNOTATION) == "true" and old.queue == new.queue:
+            elif is_elastic and differences[old] == Difference.POD_COUNTS:
                 new = replace(new, replaces=old.name)
                 continue
             else:
                 self.simulation.delete(old, reason="OutOfSync")
             existing.remove(old)
         self.jobs.setdefault(new.owner, []).append(new)
+        self._applied[new] = obj
         return new, True
+
+    def _difference(self, obj: Obj, old: Workload, new: Workload) -> Difference:
+        if old.queue != new.queue:
+            return Difference.PODS
+        if old in self._applied:
+            # The same input has it twice.
+            return Difference.NONE if self._applied[old] == obj else Difference.PODS
+        return difference_made(self.state, obj, old)
 
     def submit(self, workload: Workload) -> None:
         self.simulation.submit(workload)
@@ -153,16 +165,3 @@ class Trial(Forecaster):
                 or before.config != after.config
             ):
                 yield node.root
-
-
-def _outline(pod_sets: Sequence[PodSet]) -> list[object]:
-    """A change to any of this has Kueue make a new Workload."""
-    return [
-        (
-            pod_set.name,
-            pod_set.count,
-            {name: size for name, size in pod_set.usage.items() if size},
-            [text_at(container, "image") for container in list_at(pod_set.spec, "containers")],
-        )
-        for pod_set in pod_sets
-    ]

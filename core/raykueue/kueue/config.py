@@ -57,6 +57,8 @@ class KueueConfig(Struct, frozen=True):
     # None where admission fair sharing is not set up.
     past_usage: PastUsage | None = None
     blocks_admission: bool = False
+    # As it is written, or empty for the default.
+    pods_ready_timeout: str = ""
     requeues_by_eviction_time: bool = True
     ignores_undeclared_resources: bool = False
     excluded_prefixes: tuple[str, ...] = ()
@@ -102,6 +104,7 @@ def read_config(config_map: Obj) -> KueueConfig | None:
         or _STRATEGIES,
         past_usage=_past_usage(raw.get("admissionFairSharing")),
         blocks_admission=blocks,
+        pods_ready_timeout=text_at(waiting, "timeout"),
         requeues_by_eviction_time=dig(waiting, "requeuingStrategy", "timestamp") != "Creation",
         ignores_undeclared_resources=(
             dig(raw, "resources", "quotaCheckStrategy") == "IgnoreUndeclared"

@@ -11,6 +11,9 @@ from raykueue.causes import FLAVOR_CAUSES, Cause
 from raykueue.k8s.objects import Obj, text_at
 from raykueue.k8s.quantities import BadQuantity, parse_nanos, to_amount
 
+PODS_READY_TIMEOUT = "PodsReadyTimeout"
+ADMISSION_CHECK = "AdmissionCheck"
+
 _CONDITIONS = (
     "QuotaReserved",
     "Admitted",
@@ -119,6 +122,16 @@ def without_uids(message: str) -> str:
     return re.sub(r" \(UID: [^)]*\)", "", message)
 
 
+def naming_preemptor(message: str, preemptor: object) -> str:
+    """This puts a name where Kueue has UIDs, and leaves out its paths through the cohort tree."""
+    if not preemptor_in(message):
+        return message
+    before, *after = re.split(r"a workload \(UID: [^)]*\)", message, maxsplit=1)
+    if after and preemptor:
+        message = f"{before}{preemptor}{after[0]}"
+    return re.sub(r"; preemptor (path|effective priority):.*", "", without_uids(message))
+
+
 def last_attempt_in(unreserved: Obj) -> str:
     """This gives the message of a `QuotaReserved` that is false, unless Kueue has made no attempt.
 
@@ -161,6 +174,16 @@ def says_its_time_ran_out(eviction: str) -> bool:
 
 def says_only_that_it_was_deactivated(eviction: str) -> bool:
     return eviction == "The workload is deactivated"
+
+
+def eviction_reason_in(eviction: str) -> str:
+    """Once work has quota again, only the message says why it was last evicted.
+
+    This knows the two reasons for which Kueue tries the same thing again.
+    """
+    if "PodsReady timeout" in eviction:
+        return PODS_READY_TIMEOUT
+    return ADMISSION_CHECK if re.search("AdmissionCheck|admission check", eviction) else ""
 
 
 def flavors_named_in(message: str) -> set[str]:

@@ -59,7 +59,7 @@ class State(StrEnum):
 
     @cached_property
     def holds_quota(self) -> bool:
-        """This is this is Kueue's `HasActiveQuotaReservation`.
+        """This is Kueue's `HasActiveQuotaReservation`.
 
         Kueue's cache drops a Workload the moment that it is finished or deactivated, though its
         admission stays in its status and its pods may still run.
@@ -205,6 +205,18 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         retries = int_at(self._obj, "status", "requeueState", "count")
         return sum(int_at(stat, "count") for stat in stats) or max(int(bool(was_evicted)), retries)
 
+    def evictions_for(self, reason: str) -> int:
+        """Early releases of Kueue count only the retries, whatever their reason."""
+        if not (stats := list_at(self._obj, "status", "schedulingStats", "evictions")):
+            return int_at(self._obj, "status", "requeueState", "count")
+        return sum(int_at(stat, "count") for stat in stats if dig(stat, "reason") == reason)
+
+    @property
+    def unready_since(self) -> datetime:
+        """An eviction does not move this, though it moves the time of every other condition."""
+        unready = condition(self._obj, "PodsReady", "False")
+        return time_at(unready, "lastTransitionTime") or self.created
+
     @property
     def time_used(self) -> int:
         """This is the seconds of its time limit that earlier runs have taken. v1beta1
@@ -260,18 +272,21 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         freed = dig(self._obj, "status", "reclaimablePods")
         return [encode((pod_set, freed)) for pod_set in list_at(self._obj, "spec", "podSets")]
 
-    def template(self, index: int) -> Template:
+    def template(self, index: int, *, as_asked: bool = False) -> Template:
+        """Pods that have ended are left out of its count, unless it is wanted `as_asked`."""
         pod_set = map_at(self._obj, "spec", "podSets", index)
         name = text_at(pod_set, "name")
         count = int_at(pod_set, "count", default=1)
         for freed in list_at(self._obj, "status", "reclaimablePods"):
-            count -= int_at(freed, "count") if text_at(freed, "name") == name else 0
+            if text_at(freed, "name") == name and not as_asked:
+                count -= int_at(freed, "count")
         template = read_template(self._obj, ("spec", "podSets", index, "template"), name, count)
         least = int_at(pod_set, "minCount") or None
         return replace(template, topology=request_in_pod_set(pod_set), min_count=least)
 
-    def templates(self) -> list[Template]:
-        return list(map(self.template, range(len(list_at(self._obj, "spec", "podSets")))))
+    def templates(self, *, as_asked: bool = False) -> list[Template]:
+        indexes = range(len(list_at(self._obj, "spec", "podSets")))
+        return [self.template(index, as_asked=as_asked) for index in indexes]
 
     @cached_property
     def reported_requests(self) -> dict[str, dict[str, int]]:

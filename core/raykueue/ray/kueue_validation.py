@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 
 from raykueue.k8s.faults import Fault
-from raykueue.k8s.objects import Obj, annotation, dig, labels_of, map_at, text_at
+from raykueue.k8s.objects import Obj, annotation, dig, label, labels_of, map_at, text_at
 from raykueue.k8s.selectors import DNS_1123_LABEL
 from raykueue.kueue.features import Feature, Features
 from raykueue.kueue.labels import (
     ELASTIC_ANNOTATION,
     MAX_EXECUTION_LABEL,
+    PRIORITY_CLASS_LABEL,
+    QUEUE_LABEL,
     QUEUE_LABEL_PATH,
     queue_of,
 )
 from raykueue.ray.footprint import HEAD, SUBMITTER, autoscales, submission_mode
-from raykueue.ray.kinds import borrows_a_cluster, group_paths, ray_kind, worker_paths
+from raykueue.ray.kinds import borrows_a_cluster, group_paths, is_suspended, ray_kind, worker_paths
+from raykueue.text import shown
 
 
 def validate_for_kueue(obj: Obj, kueue: Features) -> Iterator[Fault]:
@@ -47,6 +50,34 @@ def validate_for_kueue(obj: Obj, kueue: Features) -> Iterator[Fault]:
     seconds = labels_of(obj).get(MAX_EXECUTION_LABEL)
     if seconds is not None and not (str(seconds).isdecimal() and str(seconds).strip("0")):
         yield Fault(("metadata", "labels", MAX_EXECUTION_LABEL), "make it a positive integer")
+
+
+def validate_update_for_kueue(obj: Obj, old: Obj) -> Iterator[Fault]:
+    """This is Kueue's `ValidateJobOnUpdate`."""
+    is_running = not is_suspended(obj)
+    anew = "or delete the object and submit it again"
+    fixed = {
+        ("labels", QUEUE_LABEL): is_running,
+        ("labels", MAX_EXECUTION_LABEL): is_running or not is_suspended(old),
+    }
+    for (part, key), is_fixed in fixed.items():
+        before = text_at(old, "metadata", part, key)
+        if is_fixed and text_at(obj, "metadata", part, key) != before:
+            keep = f"keep it at {shown(before)}" if before else "leave it out"
+            yield Fault(
+                ("metadata", part, key),
+                f"it cannot change once the work has started; {keep}, {anew}",
+            )
+    if (annotation(obj, ELASTIC_ANNOTATION) == "true") != (
+        annotation(old, ELASTIC_ANNOTATION) == "true"
+    ):
+        path = ("metadata", "annotations", ELASTIC_ANNOTATION)
+        yield Fault(path, f"it cannot be changed; leave it as it was, {anew}")
+    path = ("metadata", "labels", PRIORITY_CLASS_LABEL)
+    if label(old, PRIORITY_CLASS_LABEL) and not label(obj, PRIORITY_CLASS_LABEL):
+        yield Fault(path, f"it cannot be removed; name a class, {anew}")
+    elif is_running and label(obj, PRIORITY_CLASS_LABEL) and not label(old, PRIORITY_CLASS_LABEL):
+        yield Fault(path, f"it cannot be added once the work has started; leave it out, {anew}")
 
 
 def _pod_set_faults(obj: Obj, kueue: Features) -> Iterator[Fault]:

@@ -5,9 +5,15 @@ Such a message can quote a secret. A snapshot drops it and keeps only these word
 must not look for any others.
 """
 
+import re
 from enum import StrEnum
 
 _LEFT_OUT = "message left out of the snapshot"
+# Serve gives an actor's resources, or a list of the bundles of its placement group.
+_AMOUNTS = r'\{(?:"[\w./:-]{1,63}": [0-9.e+]{1,24}(?:, )?){1,16}\}'
+REPLICA_DEMAND = re.compile(
+    rf"Resources required for each replica: ({_AMOUNTS}|\[(?:{_AMOUNTS}(?:, )?){{1,64}}\])"
+)
 
 
 class Phrase(StrEnum):
@@ -21,7 +27,9 @@ class Phrase(StrEnum):
 
 def only_phrases(message: str) -> str:
     """This stands in for a message that may not be passed on."""
-    found = [phrase for phrase in Phrase if phrase in message]
+    found: list[str] = [phrase for phrase in Phrase if phrase in message]
+    if demand := REPLICA_DEMAND.search(message):
+        found.append(demand[0])
     if not found:
         return f"[{_LEFT_OUT}]"
     return f"[{_LEFT_OUT}, but for the words: {', '.join(found)}]"

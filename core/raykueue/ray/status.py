@@ -2,8 +2,19 @@
 
 from collections.abc import Sequence
 
-from raykueue.k8s.objects import Obj, condition, dig, int_at, kind_of, map_at, name_of, text_at
+from raykueue.k8s.objects import (
+    Obj,
+    condition,
+    dig,
+    int_at,
+    kind_of,
+    map_at,
+    name_of,
+    text_at,
+    time_at,
+)
 from raykueue.ray.kinds import cluster_spec, is_suspended, worker_paths
+from raykueue.text import timestamp
 
 _SERVICE_CONDITIONS = {
     "Suspending": "Suspending",
@@ -13,6 +24,9 @@ _SERVICE_CONDITIONS = {
     "Ready": "Running",
 }
 _RUNNING = ("ready", "Running", "Waiting")
+# These are Ray's own words for a job, which KubeRay copies into `jobStatus`.
+JOB_FAILURES = ("FAILED", "STOPPED")
+_JOB_NOT_RUNNING = ("PENDING", *JOB_FAILURES)
 
 
 def ray_status(obj: Obj) -> str | None:
@@ -56,11 +70,28 @@ def validation_failure(obj: Obj) -> str | None:
 def reports_running(obj: Obj) -> bool:
     if kind_of(obj) == "RayService" and condition(obj, "Ready"):
         return True
-    return ray_status(obj) in _RUNNING and text_at(obj, "status", "jobStatus") != "PENDING"
+    in_ray = text_at(obj, "status", "jobStatus")
+    return ray_status(obj) in _RUNNING and in_ray not in _JOB_NOT_RUNNING
 
 
 def has_ended(obj: Obj) -> bool:
     return text_at(obj, "status", "jobDeploymentStatus") in ("Complete", "Failed")
+
+
+def has_succeeded(obj: Obj) -> bool:
+    """KubeRay also calls a job complete that someone has stopped in Ray."""
+    is_complete = text_at(obj, "status", "jobDeploymentStatus") == "Complete"
+    return is_complete and text_at(obj, "status", "jobStatus") not in JOB_FAILURES
+
+
+def why_it_will_not_run_again(job: Obj) -> str:
+    """This takes a RayJob that has ended, and reads on from "it"."""
+    ending = "succeeded" if has_succeeded(job) else "failed"
+    at = timestamp(time_at(job, "status", "endTime"))
+    return (
+        f"{ending}{f' at {at}' if at else ''}, and applying it does not run it again. To run it "
+        "again, delete it first, or give it a new name"
+    )
 
 
 def active_cluster_name(obj: Obj) -> str:

@@ -5,17 +5,23 @@ As in `needs.py`, each function is called for each round.
 
 from collections.abc import Callable, Iterator, Sequence
 
-from raykueue.diagnosis.admitted.scheduling import SCALE_UP_REASONS
+from raykueue.diagnosis.admitted.scheduling import SCALE_UP_REASONS, may_be_a_handover
 from raykueue.diagnosis.monitor_reports import falls_short
 from raykueue.forecast.forecaster import Forecaster, Start
 from raykueue.k8s import resources
 from raykueue.k8s.installation import MONITOR
-from raykueue.k8s.objects import uid_of
+from raykueue.k8s.objects import Obj, condition, uid_of
 from raykueue.k8s.selectors import MAX_LABEL_VALUE
 from raykueue.kueue.workloads import State, Workload
 from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import has_ray_parent, is_suspended
-from raykueue.ray.pods import CLUSTER_LABEL, JOB_NAME_LABEL, ORIGIN_LABEL, unschedulable_message
+from raykueue.ray.pods import (
+    CLUSTER_LABEL,
+    JOB_NAME_LABEL,
+    ORIGIN_LABEL,
+    takes_room,
+    unschedulable_message,
+)
 from raykueue.ray.status import reports_running
 from raykueue.reads import needs
 from raykueue.state.chains import Chains
@@ -122,6 +128,10 @@ def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
         yield needs.NODES
         for reason in SCALE_UP_REASONS:
             yield Read(resources.EVENTS, _scope_of(unplaced), fields=f"reason={reason}", quiet=True)
+        if _may_wait_for_a_handover(state, unplaced):
+            yield from needs.occupied_nodes(state)
+    elif any(map(_has_gone_unready, state.objects(resources.PODS).values())):
+        yield needs.NODES
 
 
 def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Read]:
@@ -214,6 +224,20 @@ def _unplaced(state: ClusterState, among: Sequence[Work]) -> list[Work]:
         return []
     found = Chains(state)
     return [work for work in among if any(map(unschedulable_message, found.of(work).pods))]
+
+
+def _may_wait_for_a_handover(state: ClusterState, unplaced: Sequence[Work]) -> bool:
+    """A list of all pods is long, and is worth reading only if some of them may be stopping."""
+    evicted = (workload for workload in state.workloads if workload.eviction)
+    preemptors = {uids[0] for workload in evicted if (uids := workload.preemptor_uids)}
+    if any(work.workload and work.workload.uid in preemptors for work in unplaced):
+        return True
+    pods = state.objects(resources.PODS).values()
+    return any(may_be_a_handover(pod, state.taken_at) for pod in pods)
+
+
+def _has_gone_unready(pod: Obj) -> bool:
+    return takes_room(pod) and not condition(pod, "Ready")
 
 
 def _scope_of(among: Sequence[Work]) -> str | None:

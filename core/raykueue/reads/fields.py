@@ -83,7 +83,8 @@ _TEMPLATE = {
 }
 _CONTAINER_STATE = {
     "waiting": {"reason": VALUE, "message": Message()},
-    "terminated": values("reason exitCode") | {"message": Message()},
+    "running": values("startedAt"),
+    "terminated": values("reason exitCode finishedAt") | {"message": Message()},
 }
 _CONTAINER_STATUSES = [
     values("name image ready restartCount")
@@ -123,7 +124,12 @@ OTHER_POD = _POD | {
 
 # Ray's kinds.
 
-_GROUP = {"template": _TEMPLATE, "labels": _TEXTS, "rayStartParams": values("dashboard-port")}
+_GROUP = {
+    "template": _TEMPLATE,
+    "labels": _TEXTS,
+    "resources": _TEXTS,
+    "rayStartParams": values("dashboard-port num-cpus num-gpus memory resources"),
+}
 _CLUSTER_SPEC = {
     **values("suspend managedBy rayVersion enableInTreeAutoscaling"),
     "autoscalerOptions": {"resources": _RESOURCES},
@@ -142,6 +148,7 @@ _CLUSTER_SPEC = {
 _JOB_SPEC = {
     **values("suspend managedBy submissionMode activeDeadlineSeconds backoffLimit"),
     **values("shutdownAfterJobFinishes ttlSecondsAfterFinished"),
+    **values("entrypointNumCpus entrypointNumGpus entrypointResources"),
     "jobId": _only_that_it_is_set,
     "clusterSelector": _TEXTS,
     "rayClusterSpec": _CLUSTER_SPEC,
@@ -174,7 +181,8 @@ _RAY = {
         *_RAY_ANNOTATIONS,
         spec=_JOB_SPEC,
         status={
-            **values("jobDeploymentStatus jobStatus reason endTime rayClusterName"),
+            **values("jobDeploymentStatus jobStatus reason endTime failed rayClusterName"),
+            "rayJobInfo": values("startTime"),
             "message": Message(),
             "rayClusterStatus": _WORKER_COUNTS,
         },
@@ -183,7 +191,7 @@ _RAY = {
         *_RAY_ANNOTATIONS,
         spec=values("suspend managedBy") | {"rayClusterConfig": _CLUSTER_SPEC},
         status={
-            "serviceStatus": VALUE,
+            **values("serviceStatus observedGeneration"),
             "conditions": _conditions(Message()),
             "activeServiceStatus": _SERVICE_SIDE,
             "pendingServiceStatus": _SERVICE_SIDE,
@@ -241,7 +249,7 @@ _WORKLOAD = _object(
         "requeueState": values("count requeueAt"),
         "reclaimablePods": [values("name count")],
         "resourceRequests": [{"name": VALUE, "resources": _TEXTS}],
-        "schedulingStats": {"evictions": [values("count")]},
+        "schedulingStats": {"evictions": [values("reason count")]},
     },
     **{FACTS: {"stuck": values("cause verdict")}},
 )
@@ -331,7 +339,7 @@ _KUEUE_CONFIG = {
         "resourceWeights": _TEXTS,
     },
     "waitForPodsReady": {
-        **values("enable blockAdmission"),
+        **values("enable blockAdmission timeout"),
         "requeuingStrategy": values("timestamp"),
     },
     "resources": {

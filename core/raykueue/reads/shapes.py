@@ -1,6 +1,6 @@
 """This module has the notation of the table in `fields.py`, and cuts an object down to a shape.
 
-A shape informers an object. A dict names the fields to keep, and `ANY_KEY` in it stands for every
+A shape mirrors an object. A dict names the fields to keep, and `ANY_KEY` in it stands for every
 key of a map. A list holds the shape of each item. The rest are leaves: `VALUE` keeps a text, a
 number or a boolean, a `Message` is free text, and a function gives what to keep of a value.
 """

@@ -36,12 +36,42 @@ from raykueue.ray.kinds import group_paths, is_ray
 from raykueue.ray.status import deadline_of
 from raykueue.state.cluster_state import ClusterState
 
+_OTHER_JOBS = (
+    "JAXJob",
+    "JobSet",
+    "LeaderWorkerSet",
+    "MPIJob",
+    "PaddleJob",
+    "PyTorchJob",
+    "SparkApplication",
+    "TFJob",
+    "TrainJob",
+    "XGBoostJob",
+)
+_NEVER_QUEUED = ("CronJob", "DaemonSet")
+
 
 def is_plain_work(obj: Obj) -> bool:
     return any(
         resource.holds(obj)
         for resource in (resources.JOBS, resources.WORKLOADS, resources.APP_WRAPPERS)
     )
+
+
+def is_other_work(obj: Obj) -> bool:
+    """This tells whether Kueue may queue it, though its pod sets are not known here.
+
+    Kueue can be taught any kind, so whatever else has a queue label and pods counts too.
+    """
+    if is_ray(obj) or is_plain_work(obj) or kind_of(obj) in _NEVER_QUEUED:
+        return False
+    return kind_of(obj) in _OTHER_JOBS or (bool(queue_of(obj)) and _has_pods(obj.get("spec")))
+
+
+def _has_pods(value: object) -> bool:
+    if isinstance(value, dict):
+        return "containers" in value or any(map(_has_pods, value.values()))
+    return isinstance(value, list) and any(map(_has_pods, value))
 
 
 def workload_for(state: ClusterState, obj: Obj, number: int = 0) -> Workload:

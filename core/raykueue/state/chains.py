@@ -13,10 +13,12 @@ from raykueue.k8s.installation import MONITOR
 from raykueue.k8s.objects import (
     NO_TIME,
     Obj,
+    condition,
     controller_of,
     created_at,
     kind_of,
     label,
+    list_at,
     map_at,
     name_of,
     namespace_of,
@@ -34,7 +36,7 @@ from raykueue.ray.pods import (
     phase_of,
     pod_set_of,
 )
-from raykueue.ray.status import reports_running
+from raykueue.ray.status import current_cluster, reports_running
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 
@@ -71,6 +73,12 @@ class Chain(NamedTuple):
         return [*self.ray_pods, *filter(None, [self.submitter])]
 
     @property
+    def head(self) -> Obj:
+        """This is the newest head pod, or an empty object."""
+        heads = (pod for pod in self.ray_pods if pod_set_of(pod) == HEAD)
+        return max(heads, key=lambda pod: created_at(pod) or NO_TIME, default={})
+
+    @property
     def links(self) -> list[Obj]:
         """These are the objects that make the pods, from the top."""
         return [self.work.obj, *self.work.children, *filter(None, [self.job])]
@@ -78,7 +86,45 @@ class Chain(NamedTuple):
     @property
     def is_running(self) -> bool:
         """KubeRay calls a job running as soon as it has made the Job that is to submit it."""
-        return reports_running(self.work.obj) and phase_of(self.submitter) != "Pending"
+        if not reports_running(self.work.obj) or phase_of(self.submitter) == "Pending":
+            return False
+        return not (self.head_down_since or self.head_replaced_at)
+
+    @property
+    def head_down_since(self) -> datetime | None:
+        """KubeRay goes on calling a job running for as long as it cannot ask the head."""
+        if not self._has_begun_in_ray:
+            return None
+        cluster = current_cluster(self.work.obj, self.work.children) or {}
+        return time_at(condition(cluster, "HeadPodReady", "False"), "lastTransitionTime")
+
+    @property
+    def head_replaced_at(self) -> datetime | None:
+        """This is set where the head that a job runs on is newer than the job's last submission."""
+        if not (self._has_begun_in_ray and (head := self.head)):
+            return None
+        ray_container = text_at(head, "spec", "containers", 0, "name")
+        restarts = (
+            time_at(status, "lastState", "terminated", "finishedAt")
+            for status in list_at(head, "status", "containerStatuses")
+            if text_at(status, "name") == ray_container
+        )
+        submissions = (
+            time_at(self.work.obj, "status", "rayJobInfo", "startTime"),
+            created_at(self.job),
+            created_at(self.submitter),
+        )
+        replaced_at = max(filter(None, [created_at(head), *restarts]), default=None)
+        submitted_at = max(filter(None, submissions), default=None)
+        return replaced_at if replaced_at and submitted_at and replaced_at > submitted_at else None
+
+    @property
+    def _has_begun_in_ray(self) -> bool:
+        status = map_at(self.work.obj, "status")
+        return (status.get("jobDeploymentStatus"), status.get("jobStatus")) == (
+            "Running",
+            "RUNNING",
+        )
 
 
 class Chains:

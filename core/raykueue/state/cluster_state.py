@@ -44,6 +44,8 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     # What the user says of Kueue, in place of what is read.
     kueue_release: Release | None = None
     kueue_gates: Mapping[str, bool] = {}
+    # A snapshot keeps only some fields of each object.
+    has_whole_objects: bool = True
 
     @cached_property
     def kueue(self) -> KueueInstallation:
@@ -230,11 +232,11 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         config = self.kueue.config
         return self.namespace_matches(namespace, config.managed_namespaces) if config else None
 
+    def pricing_in(self, namespace: str) -> Pricing:
+        return self._pricing.get(namespace) or self._pricing[""]
+
     def charge(self, namespace: str, templates: Sequence[Template]) -> Sequence[PodSet]:
-        return [
-            charge(template, self._pricing.get(namespace) or self._pricing[""])
-            for template in templates
-        ]
+        return [charge(template, self.pricing_in(namespace)) for template in templates]
 
     def pod_sets(self, workload: Workload) -> Sequence[PodSet]:
         if workload.pod_sets is not None:

@@ -1,23 +1,32 @@
 """This module says how much work waits in each queue, and for how long it has."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from raykueue.k8s import resources
 from raykueue.kueue.pod_sets import gpus, total_usage
 from raykueue.kueue.workloads import Workload
 from raykueue.state.cluster_state import ClusterState
 
 
 class Backlog(NamedTuple):
+    workloads: int = 0
     gpus: int = 0
     # When the work that has waited longest began to.
     since: datetime | None = None
 
 
-def backlog_of(state: ClusterState, waiting: Iterable[Workload]) -> Backlog:
+def backlog_of(state: ClusterState, waiting: Sequence[Workload], reported: int) -> Backlog | None:
+    """Kueue's own count, `reported`, lags, and leaves out the work of a stopped LocalQueue.
+
+    It serves only to show that a saved list lacks some Workloads, and the backlog is then unknown.
+    """
+    if len(waiting) < reported and state.is_assumed_whole(resources.WORKLOADS):
+        return None
     return added_up(
         Backlog(
+            1,
             gpus(total_usage(pod_set.usage for pod_set in state.pod_sets(workload))),
             workload.waiting_since,
         )
@@ -28,4 +37,8 @@ def backlog_of(state: ClusterState, waiting: Iterable[Workload]) -> Backlog:
 def added_up(backlogs: Iterable[Backlog]) -> Backlog:
     every = list(backlogs)
     times = (backlog.since for backlog in every if backlog.since)
-    return Backlog(sum(backlog.gpus for backlog in every), min(times, default=None))
+    return Backlog(
+        sum(backlog.workloads for backlog in every),
+        sum(backlog.gpus for backlog in every),
+        min(times, default=None),
+    )

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from raykueue.diagnosis.node_room import Occupant, Occupants, users_of
 from raykueue.k8s.objects import list_at, text_at
 from raykueue.k8s.quantities import readable_amounts
@@ -11,6 +13,7 @@ from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.flavors import ResourceFlavor
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import Identity
+from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Node, Nodes
 from raykueue.text import counted, listed
@@ -25,11 +28,16 @@ class FlavorCapacity(NamedTuple):
     allocatable: Counter[str]
 
     @property
+    def excess(self) -> Counter[str]:
+        """This is the quota that no node stands behind."""
+        return Counter(self.quota) - self.allocatable
+
+    @property
     def shortage(self) -> str | None:
         """This tells of quota with which Kueue would admit work that then finds no node."""
         name = self.flavor.name
         labels = listed(f"{k}={v}" for k, v in self.flavor.node_labels.items())
-        over = {key: size for key, size in self.quota.items() if size > self.allocatable[key]}
+        over = {key: self.quota[key] for key in self.excess}
         if not over:
             return None
         if not self.nodes:
@@ -112,3 +120,32 @@ def capacity_reports(state: ClusterState, only: QuotaFilter) -> Iterator[Capacit
 def _is_reserved(node: Node) -> bool:
     taints = (text_at(taint, "key") for taint in list_at(node.obj, "spec", "taints"))
     return "node-role.kubernetes.io/control-plane" in taints
+
+
+def shortages(snapshot: Snapshot, nodes: Nodes) -> Iterator[tuple[FlavorCapacity, str]]:
+    """This leaves out the flavors whose nodes are made on request, or are in another cluster."""
+    elsewhere = {
+        flavor
+        for queue in snapshot.queues.values()
+        for flavor in queue.spec.flavors
+        if snapshot.nodes_come_later(queue, [flavor])
+    }
+    for capacity in flavor_capacities(snapshot.state, nodes):
+        if capacity.shortage and capacity.flavor.name not in elsewhere:
+            unless = "Unless an autoscaler adds nodes, admitted work can be left with none."
+            yield capacity, f"{capacity.shortage} {unless}"
+
+
+def new_shortages(state: ClusterState) -> dict[str, str]:
+    """This gives, by flavor, the shortages that the state's proposed objects make or worsen."""
+    if not (state.proposed and (nodes := Nodes(state)).are_known):
+        return {}
+    current = replace(state, proposed=(), removed=())
+    before = {
+        capacity.flavor.name: capacity.excess for capacity in flavor_capacities(current, nodes)
+    }
+    return {
+        capacity.flavor.name: message
+        for capacity, message in shortages(Snapshot(state), nodes)
+        if capacity.excess - before.get(capacity.flavor.name, Counter())
+    }

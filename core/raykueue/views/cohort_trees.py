@@ -62,15 +62,22 @@ class CohortTrees:
         # Of the nodes whose Workloads can all be seen.
         self.backlogs: dict[ResourceNode, Backlog] = {}
         for node in reversed(nodes):
-            if node.kind == "Cohort" and all(child in self.backlogs for child in node.children):
-                self.backlogs[node] = added_up(self.backlogs[child] for child in node.children)
-            elif node.kind != "Cohort" and state.sees_workloads_of(node.name):
-                waiting = self._forecaster.simulation.workloads.pending.get(node.name, ())
-                self.backlogs[node] = backlog_of(state, waiting)
-            own = node.spec.pending if isinstance(node.spec, ClusterQueue) else 0
-            self.pending[node] = own + sum(self.pending[child] for child in node.children)
+            self._count_pending(state, node)
         self.sees_cohorts = state.sees(resources.COHORTS)
         self.fair_sharing = state.fair_sharing
+
+    def _count_pending(self, state: ClusterState, node: ResourceNode) -> None:
+        if not isinstance(node.spec, ClusterQueue):
+            self.pending[node] = sum(self.pending[child] for child in node.children)
+            if all(child in self.backlogs for child in node.children):
+                self.backlogs[node] = added_up(self.backlogs[child] for child in node.children)
+            return
+        self.pending[node] = node.spec.pending
+        waiting = self._forecaster.simulation.workloads.pending.get(node.name, ())
+        backlog = backlog_of(state, waiting, node.spec.pending)
+        if backlog and state.sees_workloads_of(node.name):
+            self.backlogs[node] = backlog
+            self.pending[node] = backlog.workloads
 
     def available(self, node: ResourceNode, key: FlavorResource) -> int | None:
         """Under a cycle there is no root, and so nothing is available."""

@@ -5,6 +5,9 @@ from urllib.parse import quote
 
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, int_at, list_at, map_at, namespace_of, text_at
+from raykueue.ray import proxy
+from raykueue.ray.kinds import head_path
+from raykueue.ray.status import active_cluster_name
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 from raykueue.views.dashboards import EXPOSING, Dashboard, Entrance, route_host
@@ -12,9 +15,18 @@ from raykueue.views.dashboards import EXPOSING, Dashboard, Entrance, route_host
 _HOST = re.compile(r"([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?")
 
 
-def entrances_of(state: ClusterState, work: Work) -> list[Entrance]:
+def dashboard_of(state: ClusterState, work: Work) -> Dashboard:
     objects = (obj for resource in EXPOSING for obj in state.objects(resource).values())
-    return Dashboard(work.obj, work.cluster_names, objects).entrances()
+    return Dashboard(work.obj, work.cluster_names, objects)
+
+
+def service_to_forward(state: ClusterState, work: Work) -> tuple[str, int] | None:
+    """Where Services are hidden, this gives the one that KubeRay makes for every cluster."""
+    if state.sees(resources.SERVICES, work.namespace):
+        return dashboard_of(state, work).service_port()
+    cluster = active_cluster_name(work.obj) or next(iter(work.cluster_names), "")
+    named = text_at(work.obj, *head_path(work.obj), "headService", "metadata", "name")
+    return (named or f"{cluster}-head-svc", proxy.dashboard_port(work.obj)) if cluster else None
 
 
 def url_of(state: ClusterState, entrance: Entrance) -> str | None:

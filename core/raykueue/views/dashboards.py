@@ -13,6 +13,7 @@ from raykueue.k8s.objects import (
     annotation,
     describe,
     dig,
+    int_at,
     kind_of,
     label,
     list_at,
@@ -44,6 +45,7 @@ class Entrance(NamedTuple):
 class Dashboard:
     def __init__(self, obj: Obj, cluster_names: Sequence[str], objects: Iterable[Obj]) -> None:
         """`objects` are those to search, of any kind."""
+        self._name = name_of(obj)
         self._namespace = namespace_of(obj)
         self._port = proxy.dashboard_port(obj)
         self._objects = list(objects)
@@ -60,6 +62,17 @@ class Dashboard:
     def entrances(self) -> list[Entrance]:
         found = [*self._http_routes(), *self._routes(), *self._ingresses()]
         return sorted(found, key=lambda address: not address.guarded)
+
+    def service_port(self) -> tuple[str, int] | None:
+        """This gives a Service that leads to the dashboard, with its port.
+
+        The one that is named after the object comes first, as it outlives a cluster.
+        """
+        for name in sorted(self._services, key=lambda name: name != f"{self._name}-head-svc"):
+            for port in list_at(self._services[name], "spec", "ports"):
+                if self._leads_to(name, dig(port, "port")) == "dashboard":
+                    return name, int_at(port, "port")
+        return None
 
     def open_services(self) -> Iterator[Obj]:
         for name, service in self._services.items():

@@ -24,6 +24,10 @@ class QueueReport(NamedTuple):
     # None where its Workloads are hidden.
     backlog: Backlog | None
 
+    @property
+    def pending(self) -> int:
+        return self.backlog.workloads if self.backlog else self.queue.pending
+
 
 def queue_reports(state: ClusterState, queues: list[LocalQueue]) -> Iterator[QueueReport]:
     snapshot = Snapshot(state)
@@ -43,7 +47,7 @@ def queue_reports(state: ClusterState, queues: list[LocalQueue]) -> Iterator[Que
             not obstacle if obstacle or node or queue.active else None,
             obstacle and explain_queue(state, queue.namespace, queue.name, obstacle),
             available,
-            backlog_of(state, waiting.get((queue.namespace, queue.name), ()))
+            backlog_of(state, waiting.get((queue.namespace, queue.name), ()), queue.pending)
             if state.sees(resources.WORKLOADS, queue.namespace)
             else None,
         )

@@ -18,11 +18,14 @@ from raykueue.forecast.trial import Trial
 from raykueue.k8s.objects import Obj, int_at, text_at
 from raykueue.kueue.pod_sets import PodSet, scaled
 from raykueue.kueue.workloads import Workload
-from raykueue.ray.kinds import is_ray, worker_paths
+from raykueue.ray.kinds import is_ray, is_suspended, worker_paths
+from raykueue.ray.status import has_ended, why_it_will_not_run_again
 from raykueue.scheduler.admissibility import PASSING
 from raykueue.scheduler.events import EventType
 from raykueue.scheduler.workload_info import Flavors
+from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Nodes
+from raykueue.state.updates import has_uncompared_fields, namesake
 from raykueue.text import counted
 
 
@@ -70,6 +73,9 @@ class Submissions:
         """This gives a prediction if Kueue would make no Workload, and None if it has no queue."""
         trial = self._trial
         state = self._state
+        if has_ended(live := namesake(state, obj)):
+            message = f"It {why_it_will_not_run_again(live)}."
+            return Prediction(Start.NEVER, message, Cause.ALREADY_ENDED)
         workload = self._trial.arrival(obj)
         pod_sets = state.pod_sets(workload)
         if not (workload.queue or any(pod_set.faults for pod_set in pod_sets)):
@@ -95,6 +101,8 @@ class Submissions:
             notes.append(
                 "It is running, and for this change Kueue would stop it and queue it anew."
             )
+        elif running and is_ray(obj):
+            notes += _if_applied_while_running(state, obj)
         alternatives = [] if trial.would_hold_quota(workload) else self._instead(obj, workload)
         before = len(trial.simulation.log.events)
         if is_new:
@@ -114,10 +122,8 @@ class Submissions:
             *turn.notes,
             *self._afterwards(workload),
         ]
-        if info and (flavors := forecast.flavors):
-            used = {flavor for by_resource in flavors.values() for flavor in by_resource.values()}
-            if not trial.snapshot.nodes_come_later(info.queue, used):
-                notes += pods_with_no_node(self._nodes, state, info.pod_sets, flavors)
+        if info and forecast.flavors:
+            notes += pods_with_no_node(self._nodes, trial.snapshot, info, forecast.flavors)
         selector = info.queue.spec.namespace_selector if info and not state.is_offline else {}
         if info and state.namespace_matches(workload.namespace, selector) is None:
             notes.append(
@@ -215,3 +221,17 @@ class Submissions:
         for name in sorted(self._state.queues_in(workload.namespace).names - {workload.queue}):
             if self._trial.would_start(replace(workload, queue=name)):
                 yield Alternative(f"in queue {name}", local_queue=name)
+
+
+def _if_applied_while_running(state: ClusterState, obj: Obj) -> Iterator[str]:
+    live = namesake(state, obj)
+    if live and is_suspended(obj) and not is_suspended(live):
+        yield (
+            "It is running, and the manifest sets suspend, so KubeRay may stop its pods before "
+            "Kueue resumes it. Leave that field out: Kueue sets it."
+        )
+    if has_uncompared_fields(state, obj):
+        yield (
+            "Only the images and resources of its running containers are known. If anything else "
+            "in them has changed, such as env, Kueue stops it and queues it anew."
+        )

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from raykueue.causes import Cause
+from raykueue.diagnosis.node_room import pods_with_no_node
 from raykueue.forecast.assumptions import assumptions
 from raykueue.forecast.forecaster import Forecaster, Start
 from raykueue.forecast.trial import Trial
@@ -15,7 +16,9 @@ from raykueue.kueue.workloads import ENDED, Identity, State, Workload
 from raykueue.scheduler.events import STARTS, Event, EventType
 from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.nodes import Nodes
 from raykueue.state.work import Work, work_in
+from raykueue.views.capacity import new_shortages
 
 
 class JobChange(NamedTuple):
@@ -40,7 +43,9 @@ class TrialOutcome(NamedTuple):
     queues: Sequence[str]
     # The work that is preempted in a circle.
     loop: Sequence[Identity]
+    # What could make Kueue do otherwise, and what would go wrong though it does just this.
     doubts: Sequence[str]
+    warnings: Sequence[str]
 
     @property
     def started(self) -> list[JobChange]:
@@ -93,14 +98,21 @@ def excesses(among: Sequence[ResourceNode]) -> Iterator[Excess]:
                 yield Excess(node, key, max(node.subtree.get(key, 0), used + node.headroom(key)))
 
 
-def outcome_of(trial: Trial, unqueued: Mapping[Identity, State]) -> TrialOutcome:
-    """The trial must have settled. `unqueued` is what was applied and got no Workload."""
+def outcome_of(
+    trial: Trial, unqueued: Mapping[Identity, State], left_out: Sequence[Identity]
+) -> TrialOutcome:
+    """The trial must have settled.
+
+    `unqueued` is what was applied and got no Workload, and `left_out` what could not be applied.
+    """
     before: dict[Identity, list[Workload]] = {}
     for workload in trial.state.workloads:
         if workload.state not in ENDED:
             before.setdefault(workload.owner, []).append(workload)
     found = [
-        JobChange(job, None, None, after) for job, after in unqueued.items() if job not in before
+        JobChange(job, None, after if after in ENDED else None, after)
+        for job, after in unqueued.items()
+        if job not in before
     ]
     found += (
         _job_change(trial, job, before.get(job, []), trial.jobs.get(job, []))
@@ -111,7 +123,11 @@ def outcome_of(trial: Trial, unqueued: Mapping[Identity, State]) -> TrialOutcome
         trial.simulation.log.events,
         sorted(trial.snapshot.queues),
         list(dict.fromkeys(workload.owner for workload in trial.simulation.loop)),
-        list(dict.fromkeys(_doubts(trial))),
+        [
+            *dict.fromkeys(_doubts(trial)),
+            *(f"{job} is queued, and is not counted here." for job in left_out),
+        ],
+        list(_lack_of_nodes(trial)),
     )
 
 
@@ -170,3 +186,14 @@ def _doubts(trial: Trial) -> Iterator[str]:
         if started := trial.started(workload):
             for caveat in assumptions(snapshot, simulation.workloads.info(workload), started):
                 yield f"{workload.owner}: {caveat}"
+
+
+def _lack_of_nodes(trial: Trial) -> Iterator[str]:
+    yield from new_shortages(trial.state).values()
+    if not (nodes := Nodes(trial.state)).are_known:
+        return
+    for workload in dict.fromkeys(event.workload for event in trial.simulation.log.events):
+        info = trial.info(workload)
+        if info and (started := trial.started(workload)) and started.flavors:
+            for warning in pods_with_no_node(nodes, trial.snapshot, info, started.flavors):
+                yield f"{workload.owner}: {warning}"

@@ -1,13 +1,20 @@
 """This module says whether work has got as far as someone waits for, and whether it still can."""
 
+from contextlib import suppress
 from enum import StrEnum
 
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.diagnoser import Diagnosis
-from raykueue.k8s.objects import text_at
+from raykueue.k8s.objects import int_at, is_deleting
+from raykueue.k8s.quantities import BadQuantity
 from raykueue.kueue.labels import queue_of
-from raykueue.kueue.workloads import State
+from raykueue.kueue.workloads import ENDED, State
+from raykueue.ray.footprint import autoscales
+from raykueue.ray.status import has_ended, has_succeeded
 from raykueue.state.chains import Chain
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.updates import has_outgrown
+from raykueue.state.work import Work
 
 
 class Goal(StrEnum):
@@ -28,7 +35,11 @@ _MAY_PASS = (
     Cause.START_STALLED,
     Cause.PODS_UNSCHEDULABLE,
     Cause.POD_TOO_LARGE,
+    Cause.NODE_LOST,
+    Cause.EVICTION_LOOP,
 )
+# These can also be a ResourceQuota that is full for now, a slow disk, or a head that may come back.
+_EITHER = (Cause.POD_CREATION_REFUSED, Cause.VOLUME_UNAVAILABLE, Cause.HEAD_LOST)
 _FINAL = (Cause.JOB_FAILED, Cause.DEADLINE_EXCEEDED, Cause.DEACTIVATED)
 
 
@@ -40,11 +51,25 @@ def is_reached(goal: Goal, chain: Chain) -> bool:
         failed_after_admission = work.state == State.FAILED and work.admitted_at
         was_admitted = work.state in (State.ADMITTED, State.FINISHED) or failed_after_admission
         return bool(work.workload and was_admitted) and not is_evicted
-    is_complete = text_at(work.obj, "status", "jobDeploymentStatus") == "Complete"
-    if work.state == State.FINISHED or is_complete:
+    if work.state == State.FINISHED or has_succeeded(work.obj):
         return True
     may_run = work.state in (State.ADMITTED, State.UNMANAGED, State.UNKNOWN) and not is_evicted
     return goal == Goal.RUNNING and may_run and chain.is_running
+
+
+def awaits_kueue(state: ClusterState, work: Work) -> bool:
+    """This tells whether the work has been edited, and its Workload is still the old one."""
+    workload = work.workload
+    if not workload or work.state in ENDED or has_ended(work.obj) or is_deleting(work.obj):
+        return False
+    if queue_of(work.obj) not in ("", workload.queue) and work.waiting and not workload.eviction:
+        return True
+    # An autoscaler changes the counts of an elastic job's Workload, and not those of the job.
+    if int_at(work.obj, "metadata", "generation") < 2 or autoscales(work.obj):
+        return False
+    with suppress(BadQuantity):
+        return has_outgrown(state, work.obj, workload)
+    return False
 
 
 def why_unreachable(goal: Goal, chain: Chain, row: Diagnosis) -> str | None:
@@ -61,12 +86,9 @@ def why_unreachable(goal: Goal, chain: Chain, row: Diagnosis) -> str | None:
     # A running job outlives a broken worker, or a scale-up that can never fit.
     survives = goal == Goal.FINISHED and chain.is_running and found.cause not in _FINAL
     may_pass = (
-        Verdict.WAIT in (found.verdict, found.cause.verdict)
+        found.may_pass
+        or Verdict.WAIT in (found.verdict, found.cause.verdict)
         or found.cause in _MAY_PASS
-        # The same cause can be a ResourceQuota that is full for now, or a disk that is slow.
-        or (
-            found.cause in (Cause.POD_CREATION_REFUSED, Cause.VOLUME_UNAVAILABLE)
-            and found.verdict == Verdict.ASK_ADMIN
-        )
+        or (found.cause in _EITHER and found.verdict == Verdict.ASK_ADMIN)
     )
     return None if survives or may_pass else f"{found.cause}: {found.message}"

@@ -11,12 +11,24 @@ from kubectl_raykueue.printing.terminal import notify
 from kubectl_raykueue.sources.files import read_files
 from kubectl_raykueue.sources.source import Source
 from raykueue.k8s import resources
-from raykueue.k8s.objects import Obj, describe, dotted, text_at
+from raykueue.k8s.faults import Fault
+from raykueue.k8s.objects import Obj, describe, dotted, namespace_of, text_at
+from raykueue.k8s.selectors import DNS_1123_LABEL
 from raykueue.ray.app_wrappers import components
+from raykueue.ray.kinds import KINDS
 from raykueue.reads import needs
 from raykueue.reads.needs import Needs
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.listings import Read
+from raykueue.state.listings import Hidden, Read
+from raykueue.text import shown
+
+_OF_EACH_TEAM = (
+    *resources.QUEUEABLE,
+    resources.WORKLOADS,
+    resources.LOCAL_QUEUES,
+    resources.LIMIT_RANGES,
+    resources.NAMESPACES,
+)
 
 
 def read_documents(options: ManifestOptions) -> list[Document]:
@@ -31,7 +43,7 @@ def read_documents(options: ManifestOptions) -> list[Document]:
     return documents
 
 
-def validation_reads(documents: Sequence[Document]) -> list[Read]:
+def _validation_reads(documents: Sequence[Document]) -> list[Read]:
     kinds = set(filter(None, map(resource_of, _objects(documents))))
     reads = [
         Read(resource, discovery=True, quiet=True)
@@ -43,10 +55,33 @@ def validation_reads(documents: Sequence[Document]) -> list[Read]:
     return reads
 
 
-def needs_of(documents: Sequence[Document]) -> Needs:
-    """A change to the queues can touch any work."""
-    reads = [*validation_reads(documents), *needs.work(None)]
-    return lambda state: [*reads, *needs.usage(state, None), *needs.submission(state, ())]
+def submission_needs(
+    options: ManifestOptions, source: Source, documents: Sequence[Document]
+) -> Needs:
+    """This reads what bears on the documents, in the namespaces that they would be applied to."""
+    own = options.namespace(source)
+    objects = [placed(document.obj, own) for document in documents]
+    objects = [obj for obj in objects if DNS_1123_LABEL.fullmatch(namespace_of(obj))]
+    namespaces = sorted(set(map(namespace_of, objects))) or [own]
+    reads = _validation_reads(documents)
+    # Any of them may be in the cluster already.
+    for kind in KINDS.values():
+        used = {namespace_of(obj) for obj in objects if kind.resource.holds(obj)}
+        reads += (Read(kind.resource, scope, quiet=True) for scope in needs.scopes_for(used))
+    return lambda state: [*reads, *needs.submission(state, namespaces)]
+
+
+def needs_of(options: ManifestOptions, source: Source, documents: Sequence[Document]) -> Needs:
+    """A change to the queues can touch any work. Whoever may not read it all reads their own."""
+    own_needs = submission_needs(options, source, documents)
+
+    def everywhere(state: ClusterState) -> Iterator[Read]:
+        yield from (*_validation_reads(documents), *needs.work(None))
+        yield from (*needs.usage(state, None), *needs.submission(state, ()))
+        if any(state.hidden(resource) == Hidden.FORBIDDEN for resource in _OF_EACH_TEAM):
+            yield from own_needs(state)
+
+    return everywhere
 
 
 def propose(
@@ -58,7 +93,16 @@ def propose(
 ) -> Proposal:
     objects = {document: placed(document.obj, options.namespace(source)) for document in documents}
     schemas = source.schemas(text_at(obj, "apiVersion") for obj in _objects(documents))
-    return Proposal(state, objects, options.rule_settings(state), schemas, others)
+    proposal = Proposal(state, objects, options.rule_settings(state), schemas, others)
+    chosen = options.connection.namespace
+    for document, obj in objects.items():
+        if chosen and namespace_of(obj) not in ("", chosen):
+            message = (
+                f"it is {shown(namespace_of(obj))}, and -n is {shown(chosen)}; kubectl refuses "
+                "that, so leave one of them out"
+            )
+            proposal.faults[document].append(Fault(("metadata", "namespace"), message))
+    return proposal
 
 
 def require_sound(proposal: Proposal) -> None:

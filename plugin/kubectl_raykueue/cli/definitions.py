@@ -80,8 +80,8 @@ _command(
 _command(
     "wait",
     "Block until work is admitted, running or finished.",
-    "Prints each change of cause. The exit status is 1 as soon as the goal cannot be reached, or "
-    "when the time is up.",
+    "Prints each change of cause. It waits for all the work, and the exit status is 1 if any of it "
+    "cannot reach the goal, or when the time is up.",
     ["rayjob/train --for=finished --timeout=2h", "-l sweep=lr --for=running"],
     click.argument("reference", metavar="[[KIND/]NAME]...", nargs=-1),
     click.option(
@@ -92,6 +92,7 @@ _command(
         help="The goal.",
     ),
     click.option("--timeout", callback=flags.duration, help="Such as 10m. 0 looks only once."),
+    click.option("--fail-fast", is_flag=True, help="Stop at the first that cannot reach the goal."),
     flags.selection,
     flags.stuck_after,
 )

@@ -105,7 +105,9 @@ class ManifestOptions(ClusterOptions):
             )
         source = Source() if self.offline else super().source()
         source.blank = ClusterState(
-            kueue_release=release, kueue_gates=gates_in(f"--feature-gates={gates}")
+            kueue_release=release,
+            kueue_gates=gates_in(f"--feature-gates={gates}"),
+            has_whole_objects=not self.snapshot,
         )
         return source
 

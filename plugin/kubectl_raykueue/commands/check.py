@@ -4,7 +4,6 @@ start.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import click
 
@@ -14,14 +13,10 @@ from kubectl_raykueue.cli.options import ManifestOptions
 from kubectl_raykueue.formats.documents import STDIN, BrokenFile
 from kubectl_raykueue.manifests.applying import apply
 from kubectl_raykueue.manifests.check_results import CheckResult, broken_file_result
-from kubectl_raykueue.manifests.proposal import placed
 from kubectl_raykueue.printing.check import print_results, result_item
 from kubectl_raykueue.printing.sarif import sarif_log
 from kubectl_raykueue.printing.terminal import notify, print_data
 from kubectl_raykueue.sources.files import ManifestFile, read_files
-from raykueue.k8s.objects import namespace_of
-from raykueue.k8s.selectors import DNS_1123_LABEL
-from raykueue.reads import needs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,14 +40,7 @@ def run(options: Options) -> int:
     documents = [
         document for file in files if isinstance(file, ManifestFile) for document in file.documents
     ]
-    namespaces = {
-        namespace_of(placed(document.obj, options.namespace(source))) for document in documents
-    }
-    scopes = sorted(filter(DNS_1123_LABEL.fullmatch, namespaces))
-    reads = changes.validation_reads(documents)
-    state = source.state(
-        partial(needs.submission, namespaces=scopes or [options.namespace(source)]), lambda _: reads
-    )
+    state = source.state(changes.submission_needs(options, source, documents))
     proposal = changes.propose(options, source, state, documents)
     found = {result.document: result for result in apply(proposal, with_starts=True).results}
     results: list[CheckResult] = []

@@ -40,7 +40,9 @@ def run(options: Options) -> int:
     documents = _documents(options)
     source = options.source()
     state = source.state(
-        changes.needs_of(documents) if documents else partial(needs.usage, scope=None)
+        changes.needs_of(options, source, documents)
+        if documents
+        else partial(needs.usage, scope=None)
     )
     _require_trees(state)
     only = QuotaFilter(options.resource, options.flavor)
@@ -53,7 +55,7 @@ def run(options: Options) -> int:
     if applied:
         over = [excess for excess in excesses(nodes) if only.keeps(excess.key)]
         fits = _fits(state, applied.trial.state)
-        outcome = outcome_of(applied.trial, {})
+        outcome = outcome_of(applied.trial, {}, applied.left_out)
         what_if = WhatIf(CohortTrees(state), trees, nodes, only, outcome, fits, over)
     if is_data(options.output):
         data: Obj = {

@@ -15,11 +15,11 @@ from raykueue.errors import RaykueueError
 from raykueue.k8s.objects import Obj, describe, text_at
 from raykueue.kueue.workloads import State
 from raykueue.ray import proxy
-from raykueue.ray.kinds import borrows_a_cluster, head_path
+from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.reads.dashboards import dashboard_reads
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
-from raykueue.views.dashboard_urls import entrances_of, url_of
+from raykueue.views.dashboard_urls import dashboard_of, service_to_forward, url_of
 
 _DEFAULT_SECONDS = 10
 _NOT_STARTED = (State.QUEUED, State.RESERVED, State.SUSPENDED, State.DEACTIVATED)
@@ -73,15 +73,15 @@ def _investigate(state: ClusterState, work: Work, options: Options) -> Obj:
         host = f"raycluster/{text_at(work.obj, 'spec', 'clusterSelector', 'ray.io/cluster')}"
         step = options.kubectl(["raykueue", "dashboard", host, "-n", work.namespace])
         return {"message": f"It runs on {host}, and shares that cluster's dashboard:", "next": step}
-    for entrance in entrances_of(state, work):
+    for entrance in dashboard_of(state, work).entrances():
         if url := url_of(state, entrance):
             return {"url": url, "via": describe(entrance.via)} | _knock(url, work, options)
         notify([f"{describe(entrance.via)} leads to the dashboard, but has no usable host yet"])
-    service = text_at(work.obj, *head_path(work.obj), "headService", "metadata", "name")
-    target = (
-        f"service/{service or work.name + '-head-svc'}",
-        f"8265:{proxy.dashboard_port(work.obj)}",
-    )
+    if not (found := service_to_forward(state, work)):
+        message = "Nothing exposes the dashboard, and its head has no Service for it. To see why:"
+        return {"message": message, "next": options.kubectl(["raykueue", "why", *work.target])}
+    service, port = found
+    target = f"service/{service}", f"8265:{port}"
     return {
         "message": "Nothing exposes the dashboard. Run this, and open http://localhost:8265",
         "next": options.kubectl(["port-forward", "-n", work.namespace, *target]),

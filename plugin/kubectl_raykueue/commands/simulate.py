@@ -38,7 +38,7 @@ def run(options: Options) -> int:
     source = options.source()
     if options.files and not documents:
         raise RaykueueError(f"there is no object in {listed(options.files)}")
-    state = source.state(changes.needs_of(documents))
+    state = source.state(changes.needs_of(options, source, documents))
     namespace = options.namespace(source)
     if not state.is_offline:
         state.require(resources.CLUSTER_QUEUES)
@@ -67,7 +67,7 @@ def run(options: Options) -> int:
         )
     else:
         applied.trial.run_everywhere()
-        outcome = outcome_of(applied.trial, applied.unqueued)
+        outcome = outcome_of(applied.trial, applied.unqueued, applied.left_out)
         if options.output:
             print_data(simulation_data(outcome), options.output)
         else:

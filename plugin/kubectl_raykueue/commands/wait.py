@@ -4,26 +4,31 @@ import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import click
 
 from kubectl_raykueue.cli.options import ListOptions
 from kubectl_raykueue.cli.references import find_work, matching, parse_references, pod_reads
 from kubectl_raykueue.printing.terminal import flush, notify, say
+from raykueue.diagnosis.admitted.output import read_output
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.errors import RaykueueError
 from raykueue.k8s import resources
-from raykueue.k8s.objects import Obj, labels_of, text_at, uid_of
+from raykueue.k8s.objects import NO_TIME, Obj, labels_of, text_at, time_at, uid_of
 from raykueue.k8s.selectors import selects
-from raykueue.ray.status import has_ended, ray_status
+from raykueue.kueue.workloads import ENDED
+from raykueue.ray.status import has_ended, has_succeeded, ray_status
 from raykueue.reads import diagnosis_needs
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.work import Work, work_in
-from raykueue.text import clock, listed
-from raykueue.watch.goals import Goal, is_reached, why_unreachable
+from raykueue.text import age, clock, listed, timestamp
+from raykueue.watch.goals import Goal, awaits_kueue, is_reached, why_unreachable
+
+# Kueue replaces the Workload of edited work within a second or so, unless it is down.
+_EDIT_SEEN_WITHIN = timedelta(seconds=30)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +37,7 @@ class Options(ListOptions):
     goal: str
     timeout: float | None
     stuck_after: timedelta
+    fail_fast: bool
 
 
 def run(options: Options) -> int:
@@ -39,12 +45,16 @@ def run(options: Options) -> int:
         raise click.UsageError("name what to wait for, as KIND/NAME or with -l")
     waiter = _Waiter(options)
     with suppress(_TimeIsUp), _alarm(options.timeout):
-        if waiter.follow():
-            return 0
-    left = listed(f"{row.work.reference} is {_standing(row)}" for row in waiter.rows.values())
-    raise RaykueueError(
-        f"timed out waiting for it to be {options.goal}: {left or 'the cluster has not been read'}"
-    )
+        waiter.follow()
+    if waiter.total > 1:
+        say(waiter.tally())
+    if failure := waiter.failure():
+        raise RaykueueError(failure)
+    return 0
+
+
+class _WillNotBe(Exception):
+    """One piece of work cannot reach the goal. The message says which, and why."""
 
 
 class _Waiter:
@@ -55,32 +65,87 @@ class _Waiter:
         self._selector = options.label_selector()
         # By UID, as a namesake that comes later is other work. None until the first state.
         self._awaited: dict[str, Work] | None = None
-        self.rows: dict[str, Diagnosis] = {}
+        self.total = 0
+        self._rows: dict[str, Diagnosis] = {}
+        self._failures: dict[Work, str] = {}
+        self._began_at = NO_TIME
+        # When each was first seen to have a Workload that is older than its last edit.
+        self._edited_at: dict[str, datetime] = {}
         # KubeRay can delete a job the moment that it ends.
         self._ended: dict[str, Obj] = {}
-        looks_once = options.snapshot or options.timeout == 0
-        self._source = options.source() if looks_once else options.watched_source(self._note)
+        self._looks_once = bool(options.snapshot) or options.timeout == 0
+        self._source = options.source() if self._looks_once else options.watched_source(self._note)
         self._scope = options.scope(self._source)
         self._source.trim = trim_for_watch
 
-    def follow(self) -> bool:
-        """This gives False if the source has no more states."""
+    def follow(self) -> None:
+        """This returns once nothing is left to wait for, or the source has no more states."""
         for state in self._source.states(self._needs):
             diagnoser = Diagnoser(state, self._options.stuck_after)
             every = work_in(state, self._scope)
             if self._awaited is None:
                 self._awaited = {uid_of(work.obj): work for work in self._find(diagnoser, every)}
+                self.total = len(self._awaited)
+                self._began_at = state.taken_at
                 notify([*state.notices(), *diagnoser.notices])
             now = {uid_of(work.obj): work for work in every}
             for uid, work in list(self._awaited.items()):
-                if self._has_arrived(diagnoser, now[uid]) if uid in now else self._ended_well(work):
-                    say(f"{clock(state.taken_at)}  {work.reference} is {self._goal}")
+                if self._is_settled(diagnoser, work, now.get(uid)):
                     del self._awaited[uid]
-                    self.rows.pop(uid, None)
+                    self._rows.pop(uid, None)
             flush()
-            if not self._awaited:
-                return True
-        return False
+            if not self._awaited or (self._failures and self._options.fail_fast):
+                return
+
+    def tally(self) -> str:
+        left = len(self._awaited or ())
+        counts = [f"{self.total - left - len(self._failures)} of {self.total} {self._goal}"]
+        if self._failures:
+            counts.append(f"{len(self._failures)} will not be")
+        if left:
+            counts.append(f"{left} not yet")
+        return f"{', '.join(counts)}."
+
+    def failure(self) -> str | None:
+        """This says why the exit status is 1, if it is."""
+        if self._awaited is None:
+            return f"timed out waiting for it to be {self._goal}: the cluster has not been read"
+        reasons: list[str] = []
+        if len(self._failures) == 1:
+            reasons += self._failures.values()
+        elif self._failures:
+            failed = listed(work.reference for work in self._failures)
+            reasons.append(f"{failed} will not be {self._goal}.")
+        if self._awaited and not (self._failures and self._options.fail_fast):
+            left = listed(
+                f"{row.work.reference} is {_standing(row)}" for row in self._rows.values()
+            )
+            reasons.insert(0, f"timed out waiting for it to be {self._goal}: {left}")
+        return "; and ".join(reasons) or None
+
+    def _is_settled(self, diagnoser: Diagnoser, awaited: Work, work: Work | None) -> bool:
+        """`work` is how the awaited work is now, or None if it is gone."""
+        now = diagnoser.state.taken_at
+        try:
+            if not (self._has_arrived(diagnoser, work) if work else self._ended_well(awaited)):
+                return False
+        except _WillNotBe as failure:
+            self._failures[awaited] = f"{failure}{self._if_ended_before(awaited)}"
+            if self.total > 1:
+                say(f"{clock(now)}  {self._failures[awaited]}")
+        else:
+            earlier = self._if_ended_before(awaited)
+            end = f".{earlier}" if earlier else ""
+            say(f"{clock(now)}  {awaited.reference} is {self._goal}{end}")
+        return True
+
+    def _if_ended_before(self, awaited: Work) -> str:
+        """Whoever has applied it again would take the old ending for that of a new run."""
+        if not (awaited.state in ENDED or has_ended(awaited.obj)):
+            return ""
+        at = time_at(awaited.obj, "status", "endTime") or awaited.finished_at
+        when = f" at {timestamp(at)}, {age(at, self._began_at)}" if at else ""
+        return f" It ended{when} before this wait began, and applying it does not run it again."
 
     def _needs(self, state: ClusterState) -> Iterator[Read]:
         def choose(every: list[Work]) -> list[Work]:
@@ -110,16 +175,29 @@ class _Waiter:
     def _has_arrived(self, diagnoser: Diagnoser, work: Work) -> bool:
         chain = diagnoser.chains.of(work)
         row = diagnoser.diagnose(work)
+        before = self._rows.get(uid_of(work.obj))
+        self._rows[uid_of(work.obj)] = row
+        if self._was_just_edited(diagnoser.state, work):
+            return False
         if is_reached(self._goal, chain):
             return True
-        before = self.rows.get(uid_of(work.obj))
-        self.rows[uid_of(work.obj)] = row
         if reason := why_unreachable(self._goal, chain, row):
-            raise RaykueueError(f"{work.reference} will not be {self._goal}. {reason}")
+            raise _WillNotBe(f"{work.reference} will not be {self._goal}. {reason}")
         if not before or _standing(before) != _standing(row):
             said = f". {row.explanation.message}" if row.explanation else ""
             say(f"{clock(diagnoser.state.taken_at)}  {work.reference} is {_standing(row)}{said}")
         return False
+
+    def _was_just_edited(self, state: ClusterState, work: Work) -> bool:
+        """What the old Workload says of the work, good or bad, no longer holds."""
+        uid = uid_of(work.obj)
+        if self._looks_once or not awaits_kueue(state, work):
+            self._edited_at.pop(uid, None)
+            return False
+        if uid not in self._edited_at:
+            self._edited_at[uid] = state.taken_at
+            say(f"{clock(state.taken_at)}  {work.reference} was edited, and Kueue has yet to act")
+        return state.taken_at - self._edited_at[uid] < _EDIT_SEEN_WITHIN
 
     def _note(self, obj: Obj) -> None:
         if has_ended(obj) and uid_of(obj) in (self._awaited or ()):
@@ -127,10 +205,17 @@ class _Waiter:
 
     def _ended_well(self, work: Work) -> bool:
         last = self._ended.get(uid_of(work.obj), {})
-        if ray_status(last) == "Complete":
+        if has_succeeded(last):
             return True
-        said = f" It had failed: {text_at(last, 'status', 'message')}" if last else ""
-        raise RaykueueError(f"{work.reference} was deleted before it was {self._goal}.{said}")
+        if not last and self._source.has_missed_changes():
+            raise _WillNotBe(
+                f"{work.reference} was deleted, and whether it was {self._goal} first is not "
+                "known: the API server no longer has the changes from when it was out of reach."
+            )
+        message = f"{work.reference} was deleted before it was {self._goal}."
+        if last:
+            message += f" It had failed. {read_output(text_at(last, 'status', 'message')).summary}"
+        raise _WillNotBe(message.strip())
 
 
 def _standing(row: Diagnosis) -> str:

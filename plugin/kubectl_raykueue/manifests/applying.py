@@ -2,20 +2,24 @@
 `simulate`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from kubectl_raykueue.formats.documents import Document
 from kubectl_raykueue.manifests.check_results import CheckResult, check_document
 from kubectl_raykueue.manifests.proposal import Proposal
+from raykueue.causes import Cause
 from raykueue.forecast.expected_starts import WAITS_FOR_ROOM, ExpectedStart, expected_starts
+from raykueue.forecast.forecaster import Start
 from raykueue.forecast.trial import Trial
 from raykueue.k8s import resources
 from raykueue.k8s.objects import (
     Obj,
     controller_of,
     describe,
+    display_name,
     kind_of,
     name_of,
     namespace_of,
@@ -23,16 +27,19 @@ from raykueue.k8s.objects import (
     text_at,
 )
 from raykueue.kueue.workloads import Identity, State
+from raykueue.ray.status import has_ended, has_succeeded
 from raykueue.state.listings import Key
-from raykueue.text import sentence
+from raykueue.text import listed, sentence
 from raykueue.views.submissions import Prediction, Submission, Submissions
 
 
 class Applied(NamedTuple):
     trial: Trial
     results: list[CheckResult]
-    # What would be created, and get no Workload.
+    # What would get no Workload, with the state that it would be in.
     unqueued: dict[Identity, State]
+    # Queued work of kinds whose pod sets are not known.
+    left_out: list[Identity]
 
 
 def apply(
@@ -69,18 +76,29 @@ def apply(
 
     trial, submissions, turns = play()
     doubts = _doubts(proposal, trial)
+    left_out = [result for result in results if result.is_left_out]
+    places = {document: place for place, document in enumerate(proposal.objects)}
     unqueued = {}
     waiting = {}
     for result, turn in turns:
         if isinstance(turn, Prediction) and not _is_only_tried(result):
-            unqueued[_identity(result.stored or {})] = (
-                State.SUSPENDED if turn.start else State.UNMANAGED
-            )
+            unqueued[_identity(result.stored or {})] = _state_with_no_workload(result, turn)
         local = trial.state.local_queues.get((result.namespace, result.local_queue))
         keys = (result.namespace, result.local_queue), ("", local.cluster_queue if local else "")
-        if doubt := next(filter(None, map(doubts.get, keys)), None):
+        doubt = next(filter(None, map(doubts.get, keys)), None)
+        if doubt and not has_ended(result.stored or {}):
             turn = Prediction(None, doubt)
         prediction = submissions.prediction(turn) if isinstance(turn, Submission) else turn
+        if prediction.start == Start.NOW and (
+            earlier := _left_out_before(result, left_out, places, trial)
+        ):
+            prediction = prediction._replace(
+                assumptions=[
+                    *prediction.assumptions,
+                    f"This leaves out {listed(map(str, earlier))}, which comes first and may take "
+                    "the room.",
+                ]
+            )
         result.add_prediction(prediction)
         if (
             isinstance(turn, Submission)
@@ -97,7 +115,36 @@ def apply(
         result, prediction = waiting[workload]
         if isinstance(start, ExpectedStart):
             result.prediction = prediction._replace(expected_start=start)
-    return Applied(trial, results, unqueued)
+    return Applied(trial, results, unqueued, [_named(result) for result in left_out])
+
+
+def _state_with_no_workload(result: CheckResult, prediction: Prediction) -> State:
+    if prediction.cause == Cause.ALREADY_ENDED:
+        return State.FINISHED if has_succeeded(result.stored or {}) else State.FAILED
+    return State.SUSPENDED if prediction.start else State.UNMANAGED
+
+
+def _left_out_before(
+    result: CheckResult,
+    left_out: Sequence[CheckResult],
+    places: Mapping[Document, int],
+    trial: Trial,
+) -> list[Identity]:
+    def tree(of: CheckResult) -> str:
+        local = trial.state.local_queues.get((of.namespace, of.local_queue))
+        return trial.state.tree_of(local.cluster_queue) if local else ""
+
+    return [
+        _named(other)
+        for other in left_out
+        if places[other.document] < places[result.document] and tree(other) == tree(result)
+    ]
+
+
+def _named(result: CheckResult) -> Identity:
+    return Identity(
+        kind_of(result.document.obj), result.namespace, display_name(result.document.obj)
+    )
 
 
 def _is_cron_job(result: CheckResult) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from kubectl_raykueue.formats.documents import BrokenFile, Document
 from kubectl_raykueue.manifests.proposal import Proposal
+from raykueue.causes import Cause
 from raykueue.k8s import resources
 from raykueue.k8s.faults import Fault
 from raykueue.k8s.objects import FieldPath, Obj, describe, dig, kind_of, namespace_of, text_at
@@ -12,23 +13,40 @@ from raykueue.k8s.quantities import BadQuantity
 from raykueue.kueue.cohorts import is_cohort_member
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.pod_sets import PodSet
-from raykueue.kueue.queue_validation import validate_queue
+from raykueue.kueue.queue_validation import flavor_paths, validate_queue
 from raykueue.ray.app_wrappers import components
-from raykueue.ray.kinds import KINDS, as_child_of, is_child, is_ray, path_in_cron_job, run_of
+from raykueue.ray.kinds import (
+    KINDS,
+    as_child_of,
+    borrows_a_cluster,
+    is_child,
+    is_ray,
+    path_in_cron_job,
+    run_of,
+)
 from raykueue.ray.kuberay_validation import validate_for_kuberay
-from raykueue.ray.kueue_validation import validate_for_kueue
+from raykueue.ray.kueue_validation import validate_for_kueue, validate_update_for_kueue
 from raykueue.ray.label_uses import mentions_of
 from raykueue.ray.proxy import open_dashboard_faults
+from raykueue.ray.start_validation import validate_start
 from raykueue.rules import default_queue, legacy_labels
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Change, Finding, Severity
-from raykueue.state.arrivals import is_plain_work, templates_for
+from raykueue.state.arrivals import is_other_work, is_plain_work, templates_for
+from raykueue.state.updates import namesake
 from raykueue.text import listed
 from raykueue.views.submissions import Prediction
 
 _QUEUES = (resources.COHORTS, resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.FLAVORS)
 _QUEUE_UNKNOWN = Prediction(None, "Its queue is not known.")
 _OUTSIDE_QUOTA = Prediction(None, "It gets no queue, and so runs outside quota.")
+_LEFT_OUT = Prediction(
+    None,
+    "raykueue cannot tell what Kueue charges for this kind, so it is left out.",
+    assumptions=[
+        "It is queued, and is not counted, so other work may find less room than is said."
+    ],
+)
 
 
 @dataclass
@@ -44,11 +62,13 @@ class CheckResult:
     # Its prediction if it turns out to have no queue.
     without_queue: Prediction = _OUTSIDE_QUOTA
     prediction: Prediction | None = None
+    # It is queued work of a kind whose pod sets are not known.
+    is_left_out: bool = False
 
     @property
     def is_refused(self) -> bool:
         errors = (finding for finding in self.findings if finding.severity == "error")
-        return any(finding.rule not in ("fit", "setup") for finding in errors)
+        return any(finding.rule not in ("fit", "setup", "ray") for finding in errors)
 
     @property
     def has_errors(self) -> bool:
@@ -59,7 +79,10 @@ class CheckResult:
 
     def add_prediction(self, prediction: Prediction) -> None:
         self.prediction = prediction
-        if prediction.start == "never":
+        if prediction.cause == Cause.ALREADY_ENDED:
+            # A repository that is applied again and again keeps its finished jobs.
+            self.add("fit", "warning", (), prediction.message)
+        elif prediction.start == "never":
             self.add(
                 "fit",
                 "error",
@@ -99,6 +122,10 @@ def check_document(document: Document, proposal: Proposal) -> CheckResult | None
         _take(result, proposal.admit(obj))
     if is_sound and is_plain_work(obj):
         _check_plain(result, obj, proposal)
+    elif is_sound and is_other_work(obj) and (queue := queue_of(proposal.with_kueue_default(obj))):
+        result.local_queue = queue
+        result.is_left_out = True
+        result.add_prediction(_LEFT_OUT)
     result.add_faults("input", [*proposal.faults[document], *_repeats(document)])
     if earlier := proposal.replaced.get(document):
         where = f"{earlier.file}:{earlier.first_line}"
@@ -128,6 +155,10 @@ def _check_queue(result: CheckResult, obj: Obj, proposal: Proposal) -> None:
     refusals = validate_queue(obj, proposal.stored(obj), proposal.state.kueue.features)
     result.add_faults("kueue", refusals, "Kueue refuses this: ")
     result.add_faults("setup", proposal.lints.faults(obj))
+    if is_cohort_member(obj):
+        for path in flavor_paths(obj):
+            if shortage := proposal.shortages.get(text_at(obj, *path, "name")):
+                result.add("fit", "warning", path, shortage)
 
 
 def _take(result: CheckResult, outcome: Outcome) -> None:
@@ -171,6 +202,8 @@ def _check_ray(result: CheckResult, written: Obj, proposal: Proposal, *, is_soun
         _charge(run, stored, proposal)
     if run.pod_sets and (run.local_queue or run.without_queue is _QUEUE_UNKNOWN):
         run.add_faults("setup", proposal.lints.faults(stored))
+    if run.pod_sets or (is_sound and borrows_a_cluster(submitted)):
+        run.add_faults("ray", _start_faults(submitted, proposal))
     if is_cron_job:
         told = {finding.path for finding in result.findings}
         moved = (finding._replace(path=path_in_cron_job(finding.path)) for finding in run.findings)
@@ -184,6 +217,15 @@ def _check_ray(result: CheckResult, written: Obj, proposal: Proposal, *, is_soun
         if fault.path not in unread - {("metadata", "name")}
     )
     result.add_faults("kuberay", refusals, "KubeRay refuses this: ")
+
+
+def _start_faults(obj: Obj, proposal: Proposal) -> list[Fault]:
+    bounds = proposal.state.pricing_in(namespace_of(obj)).container_bounds
+    try:
+        return list(validate_start(obj, bounds.default))
+    except BadQuantity:
+        # Its schema, or its charge, has the error.
+        return []
 
 
 def _check_submission(result: CheckResult, submitted: Obj, proposal: Proposal) -> Obj:
@@ -206,6 +248,8 @@ def _check_submission(result: CheckResult, submitted: Obj, proposal: Proposal) -
     is_queued = (awaits_queue or result.local_queue) and not is_child(obj)
     if is_queued and state.queues_kind(kind_of(obj)):
         result.add_faults("kueue", validate_for_kueue(obj, kueue), "Kueue refuses this: ")
+        if live := namesake(state, submitted):
+            result.add_faults("kueue", validate_update_for_kueue(obj, live), "Kueue refuses this: ")
     for path, message, _ in [*open_dashboard_faults(obj), *proposal.exposures.faults(obj)]:
         result.add("dashboard-auth", "warning", path, message)
     result.without_queue = _QUEUE_UNKNOWN if awaits_queue else _OUTSIDE_QUOTA

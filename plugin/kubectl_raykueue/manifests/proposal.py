@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 
-import orjson
 from msgspec.structs import replace
 
 from kubectl_raykueue.formats.documents import Document
@@ -11,10 +11,9 @@ from kubectl_raykueue.manifests.input_errors import Schemas, input_faults, resou
 from kubectl_raykueue.manifests.validation import TWICE
 from raykueue.doctor.lints import Lints
 from raykueue.k8s import resources
+from raykueue.k8s.applying import last_applied
 from raykueue.k8s.objects import (
-    LAST_APPLIED,
     Obj,
-    annotation,
     dig,
     group_of,
     kind_of,
@@ -34,6 +33,8 @@ from raykueue.rules.review import Review
 from raykueue.rules.settings import RuleSettings
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.facts import StateFacts
+from raykueue.state.updates import as_updated, namesake
+from raykueue.views.capacity import new_shortages
 from raykueue.views.dashboards import Exposures
 
 _CLUSTER_SCOPED = (
@@ -108,6 +109,10 @@ class Proposal:
         )
         self.notices = [] if base.webhook.settings else [assumed]
 
+    @cached_property
+    def shortages(self) -> dict[str, str]:
+        return new_shortages(self.state)
+
     def is_malformed(self, document: Document) -> bool:
         """This tells whether we might misread what it is or asks for.
 
@@ -124,9 +129,13 @@ class Proposal:
         return self._base.get(resource, name_of(obj), namespace_of(obj)) if resource else {}
 
     def admit(self, obj: Obj) -> Outcome:
-        """Cohorts and ClusterQueues are updates where they exist. Ray objects are always new."""
-        if old := (is_cohort_member(obj) and self.stored(obj)) or None:
+        """A Cohort, a ClusterQueue or a Ray object is an update where it exists."""
+        old = None
+        if is_cohort_member(obj) and (old := self.stored(obj) or None):
             obj = _as_applied(obj, old)
+        elif live := namesake(self._base, obj):
+            old = live
+            obj = as_updated(live, obj)
         namespace = namespace_of(obj)
         settings = self._settings
         webhook = self._base.webhook.mutating_configuration
@@ -137,7 +146,7 @@ class Proposal:
             unseen = {default_queue.NAME: "off", dashboard_auth.NAME: "off"}
             settings = replace(settings, modes={**settings.modes, **unseen})
         outcome = engine.admit(Review(kind_of(obj), namespace, obj, old, self._facts, settings))
-        if is_ray(obj) and not (outcome.errors or borrows_a_cluster(outcome.obj)):
+        if is_ray(obj) and not (old or outcome.errors or borrows_a_cluster(outcome.obj)):
             outcome.obj = self.with_kueue_default(outcome.obj)
         return outcome
 
@@ -165,8 +174,9 @@ class Proposal:
 def _as_applied(obj: Obj, old: Obj) -> Obj:
     """`kubectl apply` leaves a weight alone if the previous apply did not set it either."""
     weight = dig(old, *WEIGHT_PATH)
-    if weight is not None and dig(obj, *WEIGHT_PATH) is None:
-        with suppress(orjson.JSONDecodeError, WrongShape):
-            if dig(orjson.loads(annotation(old, LAST_APPLIED)), *WEIGHT_PATH) is None:
-                return apply_edits(obj, [Edit(WEIGHT_PATH, weight)])[0]
+    previous = last_applied(old)
+    is_unset = dig(obj, *WEIGHT_PATH) is None and dig(previous, *WEIGHT_PATH) is None
+    if weight is not None and previous is not None and is_unset:
+        with suppress(WrongShape):
+            return apply_edits(obj, [Edit(WEIGHT_PATH, weight)])[0]
     return obj

@@ -122,7 +122,7 @@ def _print_result(result: CheckResult) -> None:
     if prediction := result.prediction:
         style = _FIT_STYLES.get(prediction.start or "", "")
         if prediction.start == "never":
-            # The error above has the reason.
+            # The finding above has the reason.
             say(Styled("  Fit: never.", style))
         elif prediction.start:
             lead = "Fit, once the errors are fixed" if result.is_refused else "Fit"

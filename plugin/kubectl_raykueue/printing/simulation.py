@@ -32,7 +32,7 @@ def simulation_data(outcome: TrialOutcome) -> Obj:
         "queues": _queue_items(outcome),
         "settled": not outcome.loop,
         "loop": [job._asdict() for job in outcome.loop],
-        "notes": outcome.doubts,
+        "notes": [*outcome.doubts, *outcome.warnings],
     }
 
 
@@ -48,7 +48,7 @@ def moves_data(outcome: TrialOutcome) -> Obj:
             for change in outcome.evicted
         ],
         "settled": not outcome.loop,
-        "notes": outcome.doubts,
+        "notes": [*outcome.doubts, *outcome.warnings],
     }
 
 
@@ -99,8 +99,8 @@ def print_loop(loop: Sequence[Identity]) -> None:
 
 def _print_warnings(outcome: TrialOutcome) -> None:
     print_loop(outcome.loop)
-    for doubt in outcome.doubts:
-        say_wrapped("* ", doubt)
+    for note in (*outcome.doubts, *outcome.warnings):
+        say_wrapped("* ", note)
 
 
 def _row(change: JobChange) -> Sequence[Text]:

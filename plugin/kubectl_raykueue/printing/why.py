@@ -12,10 +12,12 @@ from raykueue.forecast.expected_starts import WAITS_FOR_ROOM
 from raykueue.forecast.forecaster import Victim
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import format_amount, readable_amount
-from raykueue.kueue.messages import preemptor_in
+from raykueue.kueue.messages import naming_preemptor, preemptor_in
 from raykueue.text import age, counted, listed, timestamp
 
 _MOST_NAMED = 8
+_MOST_LINES = 6
+_LONGEST_LINE = 200
 
 
 def why_item(answer: Why, command: str | None) -> Obj:
@@ -37,7 +39,8 @@ def why_item(answer: Why, command: str | None) -> Obj:
             for workload, amount in answer.holders
         ],
         "ahead": [job._asdict() for job in answer.ahead],
-        "kueueMessage": (row.work.waiting and row.work.waiting.message) or None,
+        "kueueMessage": answer.kueue_says or None,
+        "output": list(found.output) if found else [],
         "notes": answer.notes,
         "byFlavor": [
             {"flavor": obstacle.flavor, "cause": obstacle.cause, "message": text}
@@ -80,6 +83,8 @@ def print_why(answer: Why, command: str | None, now: datetime) -> None:
     )
     say()
     say_wrapped("", answer.message)
+    if (found := answer.diagnosis.explanation) and found.output:
+        _print_output(found.output)
     if details := [(title, text) for title, text in _details(answer, now) if text]:
         say()
     for title, text in details:
@@ -92,6 +97,16 @@ def print_why(answer: Why, command: str | None, now: datetime) -> None:
         say(f"{'Next:':<14}", Styled(command, "bold"))
 
 
+def _print_output(lines: Sequence[str]) -> None:
+    say()
+    if hidden := max(0, len(lines) - _MOST_LINES):
+        say(f"  ({counted(hidden, 'earlier line')}; -o json has them all)")
+    for line in lines[hidden:]:
+        # A traceback is read by its shape, so no line is wrapped.
+        text = line.expandtabs()
+        say("  | ", text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}...")
+
+
 def _details(answer: Why, now: datetime) -> list[tuple[str, str | None]]:
     row = answer.diagnosis
     work, found = row.work, row.explanation
@@ -102,7 +117,6 @@ def _details(answer: Why, now: datetime) -> list[tuple[str, str | None]]:
         for workload, amount in answer.holders
     )
     ending = listed(map(str, answer.must_end), _MOST_NAMED)
-    said = work.waiting.message if work.waiting else ""
     return [
         ("Queue", queue + (f", position {row.position}" if row.position else "")),
         *(
@@ -115,7 +129,7 @@ def _details(answer: Why, now: datetime) -> list[tuple[str, str | None]]:
         ("Must end", ending and f"{ending}, or other work that frees as much"),
         ("Preemption", answer.cannot_preempt),
         ("Ahead", listed(map(str, answer.ahead), _MOST_NAMED)),
-        ("Kueue says", "" if said in answer.message else said),
+        ("Kueue says", "" if answer.kueue_says in answer.message else answer.kueue_says),
         *(("Note", note) for note in answer.notes),
         ("Source", f"raykueue-monitor, {age(row.reported_at, now)} ago" if row.reported_at else ""),
         ("Verdict", found and found.verdict),
@@ -141,11 +155,11 @@ def _history(timeline: Sequence[Moment]) -> Iterator[str]:
         seen = {moment.type for moment in timeline[:hidden]}
         yield f"{counted(hidden, 'earlier step')}; -o json lists them all."
     for at, kind, message, by in timeline[hidden:]:
-        step = f"{kind} again" if kind in seen else kind
+        step = f"{kind} again" if kind in seen and kind != "Scaled" else kind
         if by:
             step += f" by {by}"
         elif preemptor_in(message):
-            step += f" by work that is gone or hidden: {message}"
+            step += f" by work that is gone or hidden: {naming_preemptor(message, None)}"
         elif message:
             step += f": {message}"
         yield f"{timestamp(at) or 'Then':<22}{step}"

@@ -61,6 +61,10 @@ class Source:
         """This is False only where the user is known to lack that right."""
         return True
 
+    def has_missed_changes(self) -> bool:
+        """A watch can miss some when the API server has been away for long, or has restarted."""
+        return False
+
     def states(self, *needs: Needs) -> Iterator[ClusterState]:
         """A source that watches gives another after each change."""
         yield self.state(*needs)

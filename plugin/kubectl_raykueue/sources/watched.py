@@ -18,8 +18,13 @@ class WatchedSource(LiveSource):
         super().__init__(flags, rediscovers=True)
         self._tell = tell
         self._on_change = on_change
+        self._watches: Watches | None = None
+
+    def has_missed_changes(self) -> bool:
+        return bool(self._watches and self._watches.has_gap)
 
     def states(self, *needs: Needs) -> Iterator[ClusterState]:
-        states = Watches(self.api, self.trim, self._tell, self._on_change).states(needs)
+        self._watches = Watches(self.api, self.trim, self._tell, self._on_change)
+        states = self._watches.states(needs)
         yield waiting_for(in_background(lambda: next(states)), "Reading")
         yield from states

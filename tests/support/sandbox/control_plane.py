@@ -33,7 +33,7 @@ _AUDIT_POLICY = {
 
 
 def exit_on_signals():
-    """Submission a kill or a closed terminal into an exit, so that clean-up runs."""
+    """Turn a kill or a closed terminal into an exit, so that clean-up runs."""
     # A shell starts background jobs with SIGINT ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for each in (signal.SIGTERM, signal.SIGHUP):

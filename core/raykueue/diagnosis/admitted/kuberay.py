@@ -1,13 +1,15 @@
 """This module says what KubeRay itself reports as wrong."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from raykueue.causes import Cause, Verdict
+from raykueue.diagnosis.admitted.output import read_output
 from raykueue.diagnosis.explanation import DELETE, DESCRIBE, EDIT, Explanation, Step
 from raykueue.k8s.objects import (
     Obj,
     condition,
     describe,
+    int_at,
     map_at,
     name_of,
     namespace_of,
@@ -19,10 +21,10 @@ from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import is_suspended
 from raykueue.ray.kuberay_validation import first_refusal
 from raykueue.ray.phrases import Phrase
-from raykueue.ray.status import active_cluster_name, validation_failure
+from raykueue.ray.status import JOB_FAILURES, active_cluster_name, ray_status, validation_failure
 from raykueue.state.chains import Event
 from raykueue.state.work import Work
-from raykueue.text import sentence
+from raykueue.text import counted, sentence
 
 _AGAIN = "Delete it, and submit it again"
 _POD_REFUSALS = ("FailedToCreateHeadPod", "FailedToCreateWorkerPod", "FailedCreate")
@@ -63,10 +65,11 @@ def refusal_in(link: Obj, events: Sequence[Event]) -> Explanation | None:
 def job_failure(work: Work) -> Explanation | None:
     status = map_at(work.obj, "status")
     ending = work.workload and work.workload.finished
-    if status.get("jobDeploymentStatus") != "Failed" and work.state != State.FAILED:
-        return None
+    is_over = status.get("jobDeploymentStatus") == "Failed" or work.state == State.FAILED
+    if not is_over:
+        return _failed_in_ray(work)
     reason = text_at(status, "reason") or (ending.reason if ending else "")
-    said = sentence(
+    said, lines = read_output(
         text_at(status, "message")
         or (ending and ending.message)
         or reason
@@ -78,13 +81,34 @@ def job_failure(work: Work) -> Explanation | None:
         )
         message = f"It ran out of time. {said} Raise spec.{field}, and submit it again."
         return Explanation(Cause.DEADLINE_EXCEEDED, message, DESCRIBE)
-    # Its cluster may be gone, and the submitter has followed the job's log.
-    has_log = submission_mode(work.obj) == "K8sJobMode" and reason in (
-        "AppFailed",
-        "SubmissionFailed",
-    )
-    step: Step = ("logs", f"job/{work.name}", "-n", work.namespace) if has_log else DESCRIBE
-    return Explanation(Cause.JOB_FAILED, f"It has failed. {said}", step)
+    step = _log_of(work) if reason in ("AppFailed", "SubmissionFailed") else DESCRIBE
+    lead = "It was stopped in Ray." if status.get("jobStatus") == "STOPPED" else "It has failed."
+    return Explanation(Cause.JOB_FAILED, f"{lead} {said}", step, output=lines)
+
+
+def _failed_in_ray(work: Work) -> Explanation | None:
+    """KubeRay waits for the submitter to exit before it calls the job failed, or tries again."""
+    status = map_at(work.obj, "status")
+    in_ray = text_at(status, "jobStatus")
+    if in_ray not in JOB_FAILURES or ray_status(work.obj) not in ("Running", "Complete"):
+        return None
+    said, lines = read_output(text_at(status, "message"))
+    retries_left = int_at(work.obj, "spec", "backoffLimit") - int_at(status, "failed")
+    will_retry = in_ray == "FAILED" and retries_left > 0
+    sentences = ["It has failed in Ray." if in_ray == "FAILED" else "It was stopped in Ray.", said]
+    if will_retry:
+        sentences.append(f"KubeRay will try it again, up to {counted(retries_left, 'more time')}.")
+    elif work.holds_quota:
+        sentences.append("It holds its quota until KubeRay has seen it end.")
+    message = " ".join(filter(None, sentences))
+    return Explanation(Cause.JOB_FAILED, message, _log_of(work), may_pass=will_retry, output=lines)
+
+
+def _log_of(work: Work) -> Step:
+    """Its cluster may be gone, and the submitter has followed the job's log."""
+    if submission_mode(work.obj) == "K8sJobMode":
+        return "logs", f"job/{work.name}", "-n", work.namespace
+    return DESCRIBE
 
 
 def service_timeout(work: Work) -> Explanation | None:
@@ -97,20 +121,6 @@ def service_timeout(work: Work) -> Explanation | None:
         f"{sentence(text_at(said, 'message'))}{held} {_AGAIN}."
     )
     return Explanation(Cause.SERVICE_TIMED_OUT, message, DELETE)
-
-
-def serve_failures(work: Work) -> Iterator[Explanation]:
-    for side in ("pendingServiceStatus", "activeServiceStatus"):
-        for name, application in map_at(work.obj, "status", side, "applicationStatuses").items():
-            status = text_at(application, "status")
-            if status not in ("DEPLOY_FAILED", "UNHEALTHY"):
-                continue
-            sentences = [f"Serve application {name} is {status}."]
-            for part in (application, *map_at(application, "serveDeploymentStatuses").values()):
-                # The end of a traceback says what went wrong.
-                if said := text_at(part, "message"):
-                    sentences.append(sentence(said[-600:]))
-            yield Explanation(Cause.SERVE_DEPLOY_FAILED, " ".join(sentences), EDIT)
 
 
 def stuck_upgrade(work: Work) -> Explanation | None:

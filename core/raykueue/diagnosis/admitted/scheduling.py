@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 
-from raykueue.causes import Cause
-from raykueue.diagnosis.admitted.containers import inspect, pod_in_words
-from raykueue.diagnosis.explanation import EDIT, Explanation, Patience
+from raykueue.causes import Cause, Verdict
+from raykueue.diagnosis.admitted.containers import RETRIED_FOR, inspect, pod_in_words
+from raykueue.diagnosis.explanation import EDIT, WATCH, Explanation, Patience
 from raykueue.diagnosis.node_room import Occupants, too_large, too_little_room
 from raykueue.diagnosis.readers import Reader
 from raykueue.k8s.objects import Obj, created_at, list_at, map_at, text_at
@@ -19,6 +20,7 @@ from raykueue.text import listed, sentence
 SCALE_UP_REASONS = ("TriggeredScaleUp", "Nominated")
 _MOUNT_FAILURES = ("FailedMount", "FailedAttachVolume", "FailedMapVolume")
 _VOLUME = re.compile("persistentvolume|persistent volume|volume node affinity", re.IGNORECASE)
+_HANDOVER = timedelta(minutes=2)
 
 
 def gated(pod: Obj) -> Explanation | None:
@@ -51,7 +53,7 @@ def without_volume(pod: Obj, events: Sequence[Event], patience: Patience) -> Exp
     found = Explanation(Cause.VOLUME_UNAVAILABLE, message, inspect(pod))
     # A disk takes a while to be made or attached, and what is missing stays so.
     if any(phrase in said for phrase in (Phrase.NOT_FOUND, Phrase.NON_EXISTENT, Phrase.CONFLICT)):
-        return found
+        return found._replace(may_pass=not patience.within(RETRIED_FOR).is_spent(created_at(pod)))
     return patience.judge(found, created_at(pod))
 
 
@@ -68,22 +70,45 @@ def unschedulable(
     said = f"The scheduler says: {_brief(unschedulable_message(pod) or '')}"
     if promises := [event for event in events if event.reason in SCALE_UP_REASONS]:
         message = f"{lead} An autoscaler is adding one: {promises[-1].message}"
+        failures = [event for event in events if event.reason == "FailedScaleUp"]
+        if failures and failures[-1].at >= promises[-1].at:
+            failure = failures[-1].message
+            message = f"{lead} An autoscaler failed to add one, and will try again: {failure}"
         return patience.judge(
             Explanation(Cause.PODS_UNSCHEDULABLE, message, inspect(pod)), created_at(pod)
         )
     nodes = occupants.nodes
     requests = requests_of(pod)
+    unexplained = Explanation(Cause.PODS_UNSCHEDULABLE, f"{lead} {said}", inspect(pod))
+    if not nodes.sees_pods and may_be_a_handover(pod, patience.now):
+        message = (
+            f"{unexplained.message} It has only just been admitted, and the work that had its "
+            "quota before may still be stopping."
+        )
+        unexplained = unexplained._replace(message=message, other_verdict=Verdict.WAIT)
     if not nodes.are_known:
-        return Explanation(Cause.PODS_UNSCHEDULABLE, f"{lead} {said}", inspect(pod))
+        return unexplained
     if not (suitable := nodes.suiting(map_at(pod, "spec"))):
         message = f"{lead} No ready node suits its node selector, affinity and tolerations. {said}"
         return Explanation(Cause.PODS_UNSCHEDULABLE, message, inspect(pod))
     if fault := too_large(requests, suitable):
         message = f"{lead} It {fault}. Make it smaller, unless an autoscaler can add larger nodes."
         return Explanation(Cause.POD_TOO_LARGE, message, EDIT)
+    if leaving := occupants.stopping_in_way_of(requests, suitable):
+        names = listed(dict.fromkeys(str(reader.identity(job)) for job in leaving))
+        message = f"{lead} The pods in its way belong to {names}, and are stopping."
+        found = Explanation(Cause.PODS_UNSCHEDULABLE, message, WATCH)
+        return patience.judge(found, created_at(pod))
     if nodes.sees_pods and (lack := too_little_room(requests, suitable, occupants, reader)):
         return Explanation(Cause.PODS_UNSCHEDULABLE, f"{lead} {lack}", ("raykueue", "capacity"))
-    return Explanation(Cause.PODS_UNSCHEDULABLE, f"{lead} {said}", inspect(pod))
+    return unexplained
+
+
+def may_be_a_handover(pod: Obj, now: datetime) -> bool:
+    """Kueue hands quota on as soon as KubeRay has begun to stop the work that had it."""
+    created = created_at(pod)
+    is_short_of_room = "Insufficient" in (unschedulable_message(pod) or "")
+    return bool(is_short_of_room and created and now - created < _HANDOVER)
 
 
 def _brief(message: str) -> str:

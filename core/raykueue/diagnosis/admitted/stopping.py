@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.kuberay import stuck_upgrade
 from raykueue.diagnosis.explanation import DESCRIBE, WATCH, Explanation, Patience
+from raykueue.diagnosis.history import with_names
+from raykueue.diagnosis.readers import Reader
 from raykueue.k8s.objects import Obj, describe, finalizers_of, is_deleting, time_at
 from raykueue.kueue.workloads import Workload
+from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 from raykueue.text import listed, sentence
 
@@ -22,10 +25,12 @@ def deletion(work: Work, patience: Patience) -> Explanation | None:
     return patience.judge(found, time_at(work.obj, "metadata", "deletionTimestamp"))
 
 
-def eviction(workload: Workload, work: Work | None, patience: Patience) -> Explanation | None:
+def eviction(
+    state: ClusterState, workload: Workload, work: Work | None, patience: Patience, reader: Reader
+) -> Explanation | None:
     if not (workload.eviction and workload.admitting_queue):
         return None
-    said = sentence(workload.eviction.message)
+    said = sentence(with_names(state, workload.eviction.message, reader))
     if work and (stuck := stuck_upgrade(work)):
         message = f"It was evicted, and does not stop: {said} {stuck.message}"
         return Explanation(

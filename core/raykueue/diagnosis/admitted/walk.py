@@ -4,8 +4,14 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from raykueue.causes import Cause, Verdict
-from raykueue.diagnosis.admitted import kuberay, scheduling
-from raykueue.diagnosis.admitted.containers import container_faults, inspect, pod_in_words
+from raykueue.diagnosis.admitted import inside_ray, kuberay, losses, scheduling
+from raykueue.diagnosis.admitted.containers import (
+    container_faults,
+    inspect,
+    pod_in_words,
+    running_init_containers,
+    waits_for_head,
+)
 from raykueue.diagnosis.explanation import DESCRIBE, THIS, Explanation, Patience
 from raykueue.diagnosis.node_room import Occupants
 from raykueue.diagnosis.readers import Reader
@@ -31,7 +37,7 @@ from raykueue.ray.pods import phase_of, unschedulable_message
 from raykueue.ray.status import has_ended, ray_status
 from raykueue.state.chains import Chain, Chains
 from raykueue.state.cluster_state import ClusterState
-from raykueue.text import age, sentence
+from raykueue.text import age, listed, sentence
 
 
 class ChainWalker:
@@ -57,11 +63,16 @@ class ChainWalker:
         yield from (self._refusal(chain, link) for link in chain.links)
         pods = [pod for pod in chain.pods if not is_deleting(pod)]
         unplaced = [pod for pod in pods if unschedulable_message(pod) is not None]
+        for pod in chain.pods:
+            yield losses.lost_node(self._state, pod, self._chains.events_of(pod), self._patience)
         for pod in pods:
-            yield from container_faults(pod)
+            yield from container_faults(pod, self._patience)
             if phase_of(pod) != "Running":
                 yield self._unstarted(chain, pod, len(unplaced) - 1, reader)
-        yield from kuberay.serve_failures(work)
+                yield waits_for_head(pod, chain.head, self._patience)
+        yield losses.lost_head(chain, self._patience)
+        yield inside_ray.entrypoint_that_waits(work)
+        yield from inside_ray.serve_failures(work)
         if ray_status(work.obj) == "Waiting" and not text_at(work.obj, "spec", "jobId"):
             message = (
                 "It is interactive, and its cluster is up and idle. It wastes its quota until you "
@@ -125,6 +136,8 @@ class ChainWalker:
         heads = (read_condition(cluster, "HeadPodReady", "False") for cluster in work.clusters)
         if work.workload and work.workload.remote_cluster:
             said = f"Look for the cause on cluster {work.workload.remote_cluster}."
+        elif late and (starting := running_init_containers(late)):
+            said = f"The {pod_in_words(late)} is still in init container {listed(starting)}."
         elif late:
             statuses = list_at(late, "status", "containerStatuses")
             reasons = (text_at(status, "state", "waiting", "reason") for status in statuses)

@@ -3,6 +3,7 @@
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.explanation import DELETE, EDIT, WATCH, Explanation, merge_patch
 from raykueue.diagnosis.queued.queues import explain_queue
+from raykueue.k8s.objects import labels_of
 from raykueue.k8s.quantities import readable_amount
 from raykueue.kueue.flavors import describe_taint, matches_affinity, untolerated_taint
 from raykueue.kueue.labels import MAX_EXECUTION_LABEL
@@ -17,6 +18,7 @@ from raykueue.scheduler.obstacles import Obstacle, Shortfall
 from raykueue.scheduler.quota_tree import QueueNode
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.nodes import Nodes
 from raykueue.text import capitalised, counted, listed
 
 
@@ -138,6 +140,8 @@ def _does_not_fit(
     snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle: Obstacle
 ) -> Explanation:
     cause, shortfall = obstacle.cause, obstacle.shortfall
+    if obstacle.on_empty_nodes and (unlabelled := _unlabelled_nodes(snapshot, obstacle.flavor)):
+        return unlabelled
     message = _unsuitable(snapshot, queue, pod_set, obstacle)
     found = Explanation(cause, message, WATCH if cause.verdict == Verdict.WAIT else EDIT, shortfall)
     wanted = max(pod_set.usage.get(obstacle.resource, 0), 1)
@@ -161,6 +165,27 @@ def _does_not_fit(
                 return Explanation(cause, message, step, shortfall, None, Verdict.ASK_ADMIN)
             return found._replace(message=message)
     return found
+
+
+def _unlabelled_nodes(snapshot: Snapshot, name: str) -> Explanation | None:
+    """Kueue leaves a node out of a topology unless it has the label of every level."""
+    flavor = snapshot.state.flavor(name)
+    levels = snapshot.topologies.levels_of(flavor)
+    lacking = [
+        [level for level in levels if level not in labels_of(node.obj)]
+        for node in Nodes(snapshot.state).of(flavor)
+    ]
+    if not (lacking and all(lacking)):
+        return None
+    on_none = [level for level in levels if all(level in missing for missing in lacking)]
+    lack = f"the label {listed(on_none)}" if on_none else f"all the labels {listed(levels)}"
+    message = (
+        f"No node of flavor {name} has {lack}, which Topology {flavor.topology} names, so Kueue "
+        f"places nothing on its {counted(len(lacking), 'node')}. An admin can label them, or "
+        "correct the Topology."
+    )
+    step = "get", "nodes", "-L", ",".join(levels)
+    return Explanation(Cause.TOPOLOGY_UNAVAILABLE, message, step, other_verdict=Verdict.ASK_ADMIN)
 
 
 def _unsuitable(snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle: Obstacle) -> str:

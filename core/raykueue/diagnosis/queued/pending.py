@@ -5,6 +5,7 @@ The scheduler comes first, and Kueue's message second.
 
 from raykueue.causes import FLAVOR_CAUSES, Cause, Verdict
 from raykueue.diagnosis.explanation import WATCH, Explanation
+from raykueue.diagnosis.history import with_names
 from raykueue.diagnosis.preemption import victims_in_words
 from raykueue.diagnosis.queued.kueues_words import in_kueues_words
 from raykueue.diagnosis.queued.obstacles import explain
@@ -70,7 +71,17 @@ def explain_pending(
         found = found._replace(cause=said)
     if found and _needs_action(found):
         return found
-    return kueue_is_down(state) or found or _with_no_cause(state, workload, forecast)
+    return kueue_is_down(state) or found or _with_no_cause(state, workload, forecast, reader)
+
+
+def current_message(state: ClusterState, workload: Workload, found: Explanation | None) -> str:
+    """This gives Kueue's message, unless it complains of something that has since been put right.
+
+    Kueue rewrites it only when it next tries the Workload, which can be hours later.
+    """
+    is_disproved = cause_in(workload.message) and not _current_cause(state, workload)
+    has_moved_on = not found or not _needs_action(found) or found.cause in FLAVOR_CAUSES
+    return "" if is_disproved and has_moved_on else workload.message
 
 
 def _by_the_model(snapshot: Snapshot, workload: Workload, forecast: Forecast) -> Explanation | None:
@@ -85,9 +96,12 @@ def _needs_action(found: Explanation) -> bool:
     return bool(found.cause and found.cause.verdict != Verdict.WAIT)
 
 
-def _with_no_cause(state: ClusterState, workload: Workload, forecast: Forecast) -> Explanation:
+def _with_no_cause(
+    state: ClusterState, workload: Workload, forecast: Forecast, reader: Reader
+) -> Explanation:
     if workload.message and not cause_in(workload.message):
-        return Explanation(None, f"Kueue says: {workload.message}", ("describe", *workload.target))
+        said = with_names(state, workload.message, reader)
+        return Explanation(None, f"Kueue says: {said}", ("describe", *workload.target))
     if forecast.start == Start.NOW:
         # A message shows that it did not always fit, and not for how long it has.
         since = None if workload.message else workload.created

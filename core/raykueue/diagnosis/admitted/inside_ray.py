@@ -1,0 +1,77 @@
+"""This module says why Ray, once its pods are up, does not run an entrypoint or a Serve replica."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import orjson
+
+from raykueue.causes import Cause
+from raykueue.diagnosis.admitted.output import read_output
+from raykueue.diagnosis.explanation import DELETE, EDIT, Explanation
+from raykueue.k8s.objects import Obj, dotted, int_at, map_at, text_at
+from raykueue.ray.logical_resources import amounts_in, unmet_entrypoint, why_no_pod_has
+from raykueue.ray.phrases import REPLICA_DEMAND
+from raykueue.state.work import Work
+
+
+def entrypoint_that_waits(work: Work) -> Explanation | None:
+    if text_at(work.obj, "status", "jobStatus") != "PENDING":
+        return None
+    if not (unmet := unmet_entrypoint(work.obj)):
+        return None
+    path, lack = unmet
+    message = (
+        f"Its entrypoint asks for {lack} ({dotted(path)}), so Ray never starts it. Delete it, and "
+        "submit it again with a smaller request or a larger pod."
+    )
+    return Explanation(Cause.RAY_DEMAND_UNMET, message, DELETE)
+
+
+def serve_failures(work: Work) -> Iterator[Explanation]:
+    obj = work.obj
+    generation = int_at(obj, "metadata", "generation")
+    is_before_an_edit = int_at(obj, "status", "observedGeneration", default=generation) < generation
+    for side in ("pendingServiceStatus", "activeServiceStatus"):
+        for name, application in map_at(obj, "status", side, "applicationStatuses").items():
+            if found := _unplaceable(obj, application) or _failed(name, application):
+                yield found._replace(may_pass=found.may_pass or is_before_an_edit)
+
+
+def _unplaceable(service: Obj, application: Obj) -> Explanation | None:
+    for name, deployment in map_at(application, "serveDeploymentStatuses").items():
+        said = text_at(deployment, "message")
+        for demand in _demands_in(said):
+            if lack := why_no_pod_has(service, demand):
+                message = (
+                    f"A replica of deployment {name} asks for {lack}. Make the replica smaller, or "
+                    f"the pods larger. Serve says: {read_output(said).summary}"
+                )
+                return Explanation(Cause.RAY_DEMAND_UNMET, message, EDIT)
+    return None
+
+
+def _demands_in(message: str) -> list[dict[str, float]]:
+    if match := REPLICA_DEMAND.search(message):
+        with suppress(orjson.JSONDecodeError):
+            wanted = orjson.loads(match[1])
+            return list(map(amounts_in, wanted if isinstance(wanted, list) else [wanted]))
+    return []
+
+
+def _failed(name: str, application: Obj) -> Explanation | None:
+    status = text_at(application, "status")
+    if status not in ("DEPLOY_FAILED", "UNHEALTHY"):
+        return None
+    parts = application, *map_at(application, "serveDeploymentStatuses").values()
+    outputs = [read_output(said) for part in parts if (said := text_at(part, "message"))]
+    # The one with a traceback says what went wrong, and the others only where.
+    outputs.sort(key=lambda output: not output.lines)
+    sentences = [f"Serve application {name} is {status}.", *(output.summary for output in outputs)]
+    return Explanation(
+        Cause.SERVE_DEPLOY_FAILED,
+        " ".join(sentences),
+        EDIT,
+        # Serve replaces a replica that fails its health check.
+        may_pass=status == "UNHEALTHY",
+        output=outputs[0].lines if outputs else (),
+    )

@@ -1,0 +1,74 @@
+"""This module finds what work has lost while KubeRay calls it running: a node, or its head."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from raykueue.causes import Cause, Verdict
+from raykueue.diagnosis.admitted.containers import inspect, pod_in_words
+from raykueue.diagnosis.explanation import DELETE, DESCRIBE, Explanation, Patience
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj, condition, name_of, text_at, time_at
+from raykueue.ray.pods import takes_room
+from raykueue.state.chains import Chain, Event
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import age, timestamp
+
+# A pod's deletion time is the end of its grace period, and a live kubelet is done soon after.
+_STOPS_WITHIN = timedelta(minutes=2)
+
+
+def lost_node(
+    state: ClusterState, pod: Obj, events: Sequence[Event], patience: Patience
+) -> Explanation | None:
+    if not takes_room(pod) or condition(pod, "Ready"):
+        return None
+    name = text_at(pod, "spec", "nodeName")
+    since = time_at(condition(pod, "Ready", "False"), "lastTransitionTime")
+    is_overdue = patience.within(_STOPS_WITHIN).is_spent(
+        time_at(pod, "metadata", "deletionTimestamp")
+    )
+    if node := state.get(resources.NODES, name):
+        is_down = not condition(node, "Ready")
+    else:
+        # Whoever may not read Nodes has the traces that their controller leaves on a pod.
+        disruption = text_at(condition(pod, "DisruptionTarget"), "reason")
+        is_down = (
+            is_overdue and disruption in ("DeletionByTaintManager", "DeletionByPodGC")
+        ) or any(
+            event.reason == "NodeNotReady" and (not since or event.at >= since) for event in events
+        )
+    if not is_down:
+        return None
+    message = f"Node {name} is not ready, and the {pod_in_words(pod)} is lost with it."
+    if not is_overdue:
+        message += " Kubernetes evicts the pod unless the node comes back."
+        return patience.judge(Explanation(Cause.NODE_LOST, message, inspect(pod)), since)
+    message += (
+        f" That pod has been gone for {age(since, patience.now)}, and stays in Terminating until "
+        "the node comes back or an admin deletes it. The work holds quota for it meanwhile."
+    )
+    return Explanation(Cause.NODE_LOST, message, ("describe", f"node/{name}"))
+
+
+def lost_head(chain: Chain, patience: Patience) -> Explanation | None:
+    """A job's driver lives on the head, so not even fault tolerance saves it."""
+    head = chain.head
+    if replaced_at := chain.head_replaced_at:
+        message = (
+            f"Its head was replaced at {timestamp(replaced_at)} ({name_of(head)}), and the job was "
+            "lost with the old one, though KubeRay still reports it as running."
+        )
+        if not patience.is_spent(replaced_at):
+            message += " KubeRay will submit it again from the start, or mark it as failed."
+            return Explanation(Cause.HEAD_LOST, message, DESCRIBE, other_verdict=Verdict.WAIT)
+        message += " It holds its quota and does nothing. Delete it, and submit it again."
+        return Explanation(Cause.HEAD_LOST, message, DELETE)
+    if since := chain.head_down_since:
+        which = f" {name_of(head)}" if head else ""
+        message = (
+            f"Its head pod{which} is not ready, so KubeRay's report that the job runs is out of "
+            "date. A job does not survive the loss of its head."
+        )
+        found = Explanation(Cause.HEAD_LOST, message, inspect(head) if head else DESCRIBE)
+        return patience.judge(found, since)
+    return None

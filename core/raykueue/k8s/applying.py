@@ -1,0 +1,31 @@
+"""This module says what the API server stores when `kubectl apply` meets an existing object."""
+
+from contextlib import suppress
+
+import orjson
+
+from raykueue.k8s.objects import LAST_APPLIED, Obj, annotation, map_at
+
+
+def last_applied(obj: Obj) -> Obj | None:
+    """This gives the manifest that was last applied to the object, if kubectl recorded one."""
+    with suppress(orjson.JSONDecodeError):
+        return map_at(orjson.loads(annotation(obj, LAST_APPLIED)))
+    return None
+
+
+def applied_over(live: Obj, written: Obj, previous: Obj) -> Obj:
+    """This merges a manifest into a custom resource: maps by key, and lists as a whole.
+
+    A field that the manifest lacks is removed only if the `previous` manifest had it. The others
+    were set by a webhook or a controller, and stay.
+    """
+    merged = {key: value for key, value in live.items() if key in written or key not in previous}
+    for key, value in written.items():
+        if value is None:
+            merged.pop(key, None)
+        elif isinstance(value, dict) and isinstance(live.get(key), dict):
+            merged[key] = applied_over(live[key], value, map_at(previous, key))
+        else:
+            merged[key] = value
+    return merged

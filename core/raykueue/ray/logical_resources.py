@@ -1,0 +1,172 @@
+"""Ray places tasks and actors by each node's logical resources, which KubeRay sets from its pod.
+
+The rules are those of KubeRay's `generateRayStartCommand`. What Ray detects by itself is not known,
+and counts as without limit.
+"""
+
+import math
+import re
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import orjson
+
+from raykueue.k8s.objects import FieldPath, Obj, dig, int_at, list_at, map_at, text_at
+from raykueue.k8s.quantities import NANO, BadQuantity, parse_nanos
+from raykueue.ray.footprint import autoscales
+from raykueue.ray.kinds import cluster_spec, head_path, ray_kind, worker_paths
+
+Demand = Mapping[str, float]
+
+_START_PARAMS = {"CPU": "num-cpus", "GPU": "num-gpus", "memory": "memory"}
+_DEVICES = {"google.com/tpu": "TPU", "aws.amazon.com/neuroncore": "neuron_cores"}
+_GPU = re.compile(r"gpu$|nvidia\.com/mig-\d+g\.\d+gb$")
+# Ray gives a node these from what it finds there, such as `accelerator_type:A100`.
+_DETECTED = re.compile(r":|^TPU-|^(CPU|memory|object_store_memory)$")
+_ACCELERATOR = re.compile(r"[A-Z]{3,8}|neuron_cores")
+
+
+class _Offer(NamedTuple):
+    """This is what each pod of one group tells Ray that it has."""
+
+    amounts: Demand
+    # It has devices that KubeRay does not count, and that Ray may find.
+    has_other_devices: bool
+
+    def of(self, name: str) -> float:
+        if name in self.amounts:
+            return self.amounts[name]
+        if _DETECTED.search(name) or (self.has_other_devices and _ACCELERATOR.fullmatch(name)):
+            return math.inf
+        return 0
+
+
+def why_no_pod_has(obj: Obj, demand: Demand) -> str | None:
+    """This reads on from "asks for". It gives None if a pod of the cluster may meet the demand."""
+    if not (offers := _offers(obj)):
+        return None
+    if any(all(size <= offer.of(name) for name, size in demand.items()) for offer in offers):
+        return None
+    for name, size in demand.items():
+        if size > (most := max(offer.of(name) for offer in offers)):
+            has = f"more than {most:.12g}" if most else "any"
+            return f"{size:.12g} {name}, and no pod of its cluster has {has}"
+    wanted = " and ".join(f"{size:.12g} {name}" for name, size in demand.items() if size)
+    return f"{wanted}, and no pod of its cluster has all of that"
+
+
+def entrypoint_demand(obj: Obj) -> dict[FieldPath, Demand]:
+    """This gives what a job's entrypoint reserves, by the field that asks for it."""
+    if not (job := ray_kind(obj).job):
+        return {}
+    spec = map_at(obj, *job)
+    demands = {
+        "entrypointNumGpus": amounts_in({"GPU": spec.get("entrypointNumGpus")}),
+        "entrypointNumCpus": amounts_in({"CPU": spec.get("entrypointNumCpus")}),
+        "entrypointResources": amounts_in(_json(text_at(spec, "entrypointResources"))),
+    }
+    return {(*job, field): demand for field, demand in demands.items() if demand}
+
+
+def unmet_entrypoint(obj: Obj) -> tuple[FieldPath, str] | None:
+    """This gives the field that asks for too much, and words that read on from "asks for"."""
+    together: dict[str, float] = {}
+    for path, demand in entrypoint_demand(obj).items():
+        together |= demand
+        if lack := why_no_pod_has(obj, together):
+            return path, lack
+    return None
+
+
+def amounts_in(value: object) -> dict[str, float]:
+    """This keeps the entries of a map that are amounts."""
+    return {
+        str(name): size
+        for name, size in map_at(value).items()
+        if isinstance(size, int | float) and 0 < size < 1e300
+    }
+
+
+def custom_resources(start_param: str) -> object:
+    """The parameter `resources` passes through a shell, and Ray then reads it as JSON."""
+    try:
+        words = shlex.split(start_param)
+    except ValueError:
+        return None
+    return _json(words[0]) if len(words) == 1 else None
+
+
+def counted_gpus(container: Obj) -> float:
+    """This gives the GPUs that KubeRay finds in the container's limits."""
+    limits = map_at(container, "resources", "limits")
+    counts = (_whole(limits[name]) for name in sorted(limits) if _GPU.search(name))
+    return next(filter(None, counts), 0)
+
+
+def starts_ray_itself(obj: Obj, group: FieldPath) -> bool:
+    """KubeRay leaves such a command alone, so `rayStartParams` may count for nothing."""
+    container = map_at(obj, *group, "template", "spec", "containers", 0)
+    command = " ".join(map(str, [*list_at(container, "command"), *list_at(container, "args")]))
+    overwrites = text_at(obj, "metadata", "annotations", "ray.io/overwrite-container-cmd")
+    return "ray start" in command or overwrites.lower() == "true"
+
+
+def _offers(obj: Obj) -> list[_Offer]:
+    """There are none where they cannot be told."""
+    if not cluster_spec(obj):
+        return []
+    groups = [head_path(obj), *(path for path in worker_paths(obj) if _may_have_pods(obj, path))]
+    for group in groups:
+        variables = list_at(obj, *group, "template", "spec", "containers", 0, "env")
+        is_overridden = any(dig(entry, "name") == "RAY_OVERRIDE_RESOURCES" for entry in variables)
+        is_from_shell = "$" in text_at(obj, *group, "rayStartParams", "resources")
+        if is_overridden or is_from_shell or starts_ray_itself(obj, group):
+            return []
+    return [_offer(map_at(obj, *group)) for group in groups]
+
+
+def _may_have_pods(obj: Obj, group: FieldPath) -> bool:
+    if autoscales(obj):
+        return int_at(obj, *group, "maxReplicas", default=1) > 0
+    return max(int_at(obj, *group, "replicas"), int_at(obj, *group, "minReplicas")) > 0
+
+
+def _offer(group: Obj) -> _Offer:
+    pod = map_at(group, "template", "spec")
+    container = map_at(pod, "containers", 0)
+    limits = map_at(container, "resources", "limits")
+    params = map_at(group, "rayStartParams")
+    from_pod = {
+        "CPU": _whole(limits.get("cpu", 0))
+        or _whole(dig(container, "resources", "requests", "cpu") or 0),
+        "memory": _whole(limits.get("memory", 0)),
+        "GPU": counted_gpus(container),
+        **{name: _whole(limits.get(device, 0)) for device, name in _DEVICES.items()},
+    }
+    amounts = {name: size for name, size in from_pod.items() if size}
+    amounts |= amounts_in(custom_resources(text_at(params, "resources")))
+    for name, param in _START_PARAMS.items():
+        if param in params:
+            amounts[name] = _whole(params[param])
+    for name, quantity in map_at(group, "resources").items():
+        standard = {"cpu": "CPU", "memory": "memory"}.get(name.lower(), name)
+        amounts["GPU" if _GPU.search(name.lower()) else standard] = _whole(quantity)
+    others = [
+        name for name in limits if "/" in name and not (_GPU.search(name) or name in _DEVICES)
+    ]
+    return _Offer(amounts, bool(others or pod.get("resourceClaims")))
+
+
+def _whole(quantity: object) -> float:
+    """KubeRay rounds up. What is no quantity may be a variable of the shell, and so anything."""
+    with suppress(BadQuantity):
+        return math.ceil(parse_nanos(quantity) / NANO)
+    return math.inf
+
+
+def _json(text: str) -> object:
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(text)
+    return None
