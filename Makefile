@@ -7,7 +7,7 @@ IMAGE ?= raykueue:$(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml
 # Or `podman build`, or `buildah --storage-driver vfs build --isolation chroot`, which needs no daemon.
 BUILD ?= docker build
 
-.PHONY: demo sandbox test lint bench manifests image clean
+.PHONY: demo sandbox test e2e lint bench manifests image clean
 
 demo: $(VENV)/.sandbox ## Show raykueue at work on a throwaway control plane
 	@$(BIN)/python -m tests.support.sandbox.demo
@@ -18,6 +18,9 @@ sandbox: $(VENV)/.sandbox ## Leave that control plane up until Ctrl-C
 test: lint ## Run the linters and every test
 	$(BIN)/python -m tests.support.sandbox.binaries
 	$(BIN)/pytest -n 2 --dist loadfile
+
+e2e: $(VENV)/.test ## Run real Ray jobs on the cluster that the kubeconfig names, with IMAGE
+	RAYKUEUE_E2E_IMAGE=$(IMAGE) $(BIN)/pytest tests/e2e
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

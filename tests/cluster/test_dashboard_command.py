@@ -46,6 +46,11 @@ def dashboard(plane, ns):
     )
 
 
+def head_service(plane, ns):
+    spec = {"clusterIP": "None", "ports": [{"name": "dashboard", "port": 8265}]}
+    store.create(plane, b.make("v1", "Service", "work-head-svc", ns, spec=spec))
+
+
 def route(plane, ns, host):
     spec = {
         "host": host,
@@ -102,6 +107,7 @@ def test_a_host_that_never_answers(plane, ns, dashboard):
 
 def test_a_host_that_hides_another_is_not_used(plane, ns, site, dashboard):
     route(plane, ns, f"trusted.example@{site.host}")
+    head_service(plane, ns)
     assert "port-forward" in dashboard("--no-verify-tls").stdout
     assert site.seen == []
 
@@ -141,6 +147,8 @@ def test_an_http_route_in_the_platforms_namespace(plane, ns, site, dashboard):
 
 
 def test_nothing_exposed_and_then_queued(plane, ns, dashboard):
+    assert "has no Service" in dashboard().stdout
+    head_service(plane, ns)
     assert f"kubectl port-forward -n {ns} service/work-head-svc 8265:8265" in dashboard().stdout
     store.create(plane, b.workload(store.read(plane, b.ray(namespace=ns))))
     out = dashboard().stdout

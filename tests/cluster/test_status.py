@@ -240,6 +240,26 @@ def test_kubectl_completes_names(plane, ns):
     assert ns in plane.kubectl("__complete", "raykueue", "status", "-n", "t").stdout.split()
 
 
+def test_simulate_agrees_with_check_for_a_tenant(plane, unique):
+    quota = [b.resource_group(standard={"cpu": 8})]
+    plane.apply(b.namespace(unique), b.flavor(), b.cluster_queue(unique, groups=quota))
+    plane.apply(b.local_queue("main", unique, unique, default="true"))
+    grant(plane, unique, "localqueues.kueue.x-k8s.io,workloads.kueue.x-k8s.io")
+    kinds = "--resource=clusterqueues,cohorts,resourceflavors"
+    plane.kubectl("create", "clusterrole", unique, "--verb=get,list", kinds)
+    plane.kubectl(
+        "create", "clusterrolebinding", unique, f"--clusterrole={unique}", "--user=tenant"
+    )
+    try:
+        [checked], [simulated] = (
+            plane.plugin_json(command, "--as=tenant", objects=[b.ray(namespace=unique)])["items"]
+            for command in ("check", "simulate")
+        )
+    finally:
+        plane.kubectl("delete", "clusterrolebinding", unique)
+    assert (checked["fit"], simulated["after"]) == ("now", "Admitted")
+
+
 def test_check_reads_stdin_and_the_webhooks_settings_as_a_tenant(plane, ns):
     store.create(plane, b.local_queue("main", ns, default="true"))
     grant(plane, ns, "localqueues.kueue.x-k8s.io")

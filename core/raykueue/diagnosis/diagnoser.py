@@ -96,7 +96,7 @@ class Diagnoser:
 
         reported_at = None
         if report := report_on(state, self.chains, work):
-            if waiting and not self._reported_positions.holds(waiting, report):
+            if waiting and not self._reported_positions.holds(waiting):
                 report = report.without_position()
             reported = report.instead_of(state, work, explanation), position or report.position
             if reported != (explanation, position):

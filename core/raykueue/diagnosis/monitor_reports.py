@@ -14,7 +14,7 @@ from raykueue.k8s.installation import (
     POSITION_ANNOTATION,
     VERDICT_ANNOTATION,
 )
-from raykueue.k8s.objects import Obj, annotation, int_at, text_at, time_at, uid_of
+from raykueue.k8s.objects import NO_TIME, Obj, annotation, int_at, text_at, time_at, uid_of
 from raykueue.kueue.messages import cause_in
 from raykueue.kueue.workloads import Workload
 from raykueue.state.chains import Chains
@@ -149,8 +149,8 @@ class ReportedPositions:
     def __init__(self, state: ClusterState, chains: Chains, order: PendingOrder) -> None:
         self._state = state
         self._order = order
-        self._positions = {
-            work.waiting: report.position
+        self._reports = {
+            work.waiting: report
             for work in joined_work(state, None)
             if work.waiting and (report := report_on(state, chains, work))
         }
@@ -158,24 +158,36 @@ class ReportedPositions:
         for workload in state.workloads:
             if (name := workload.admitting_queue) and (at := workload.reserved_at):
                 self._last_start[name] = max(at, self._last_start.get(name, at))
-        self._agrees: dict[str, bool] = {}
+        self._trusted: dict[str, set[Workload]] = {}
 
-    def holds(self, workload: Workload, report: Report) -> bool:
+    def holds(self, workload: Workload) -> bool:
         name = self._state.cluster_queue_name(workload)
-        if name not in self._agrees:
-            self._agrees[name] = self._fits_the_line(name)
-        return self._agrees[name] and report.at >= self._last_start.get(name, report.at)
+        if name not in self._trusted:
+            self._trusted[name] = self._trusted_in(name)
+        # Without its LocalQueue, there is no line to hold it against.
+        return not name or workload in self._trusted[name]
 
-    def _fits_the_line(self, cluster_queue: str) -> bool:
+    def _trusted_in(self, cluster_queue: str) -> set[Workload]:
+        trusted = set()
+        # The least that the next position can be, and when the last trusted one was given.
         least = 0
+        known_at = NO_TIME
         for workload in self._order.pending_in(cluster_queue):
             least += 1
-            if (position := self._positions.get(workload)) is None:
+            report = self._reports.get(workload)
+            if not (report and report.position):
                 continue
-            if position < least:
-                return False
-            least = position
-        return True
+            if report.at < self._last_start.get(cluster_queue, NO_TIME):
+                continue
+            if report.position < least:
+                return set()
+            # The gap may be others' work, or work that has left since it was reported.
+            if report.position > least and report.at < known_at:
+                continue
+            trusted.add(workload)
+            least = report.position
+            known_at = max(known_at, report.at)
+        return trusted
 
 
 def falls_short(state: ClusterState) -> bool:

@@ -129,8 +129,10 @@ def _start_param_faults(obj: Obj, group: FieldPath) -> Iterator[Fault]:
         message = f"it is in bytes, and Ray needs at least {_LEAST_OBJECT_STORE}, {exits}"
         yield Fault((*at, "object-store-memory"), message)
     elif "object-store-memory" in numbers and memory and store * NANO > memory:
-        message = f"it is more than the container's memory limit, {exits}"
-        yield Fault((*at, "object-store-memory"), message)
+        message = (
+            "it is more than the container's memory limit, and Ray exits if it sees that limit"
+        )
+        yield Fault((*at, "object-store-memory"), message, certain=False)
     gpus = counted_gpus(map_at(obj, *container))
     if 0 < gpus < numbers.get("num-gpus", 0):
         message = f"the container has only {gpus:g}, so Ray gives tasks GPUs that are not there"

@@ -16,6 +16,7 @@ from raykueue.k8s.objects import (
     condition,
     controller_of,
     created_at,
+    is_deleting,
     kind_of,
     label,
     list_at,
@@ -95,6 +96,8 @@ class Chain(NamedTuple):
         """KubeRay goes on calling a job running for as long as it cannot ask the head."""
         if not self._has_begun_in_ray:
             return None
+        if is_deleting(self.head):
+            return time_at(self.head, "metadata", "deletionTimestamp")
         cluster = current_cluster(self.work.obj, self.work.children) or {}
         return time_at(condition(cluster, "HeadPodReady", "False"), "lastTransitionTime")
 

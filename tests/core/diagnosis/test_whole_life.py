@@ -182,6 +182,17 @@ def healthy_job():
     return snapshot
 
 
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_pods_that_exit_with_their_head_are_not_blamed(why, is_replaced):
+    snapshot = healthy_job()
+    exited = {"name": "ray", "state": {"terminated": {"exitCode": 1}}}
+    find(snapshot, "Pod", "w-1")["status"]["containerStatuses"] = [exited]
+    assert why(snapshot)["cause"] == "PodCrashing"
+    field = "creationTimestamp" if is_replaced else "deletionTimestamp"
+    find(snapshot, "Pod", "head")["metadata"][field] = NOW
+    assert (why(snapshot)["cause"], why(snapshot)["verdict"]) == ("HeadLost", "wait")
+
+
 @pytest.mark.parametrize(
     ("deployment", "in_ray", "retries", "words"),
     [

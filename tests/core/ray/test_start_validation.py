@@ -83,7 +83,7 @@ def test_an_autoscaler_can_bring_the_pod():
         ({"num-cpus": "1.5"}, [("num-cpus", True)]),
         ({"object-store-memory": "1Gi"}, [("object-store-memory", True)]),
         ({"object-store-memory": "1000"}, [("object-store-memory", True)]),
-        ({"object-store-memory": "9000000000"}, [("object-store-memory", True)]),
+        ({"object-store-memory": "9000000000"}, [("object-store-memory", False)]),
         ({"resources": '{"a": 1}'}, [("resources", True)]),
         ({"num-gpus": "4"}, [("num-gpus", False)]),
     ],

@@ -198,6 +198,41 @@ def test_a_tenant_takes_a_report_only_while_it_holds(change, minutes, cause):
     assert (row.cause, row.reported_at) == (cause, report.at if cause == report.cause else None)
 
 
+@pytest.mark.parametrize(
+    ("reported", "ages", "shown"),
+    [
+        ([2, 3, 5], [0, 0, 0], [2, 3, 5]),
+        ([1, 2, 3], [0, 9, 9], [1, 2, 3]),
+        ([1, 1, 2], [0, 9, 9], [None] * 3),
+        ([4, 3, 5], [0, 0, 0], [None] * 3),
+        ([1, 3, 4], [0, 9, 9], [1, None, None]),
+    ],
+)
+def test_reported_positions_that_contradict_each_other_are_left_out(reported, ages, shown):
+    more = [obj for name in ("n", "o") for obj in s.waiting(name, "b", 1, minute=59)]
+    objects = [*shared_queue(), *more]
+    own = [obj for obj in objects if obj["metadata"].get("namespace") == "b"]
+    mine = [(work, report) for work, report in reports(state_of(objects)) if work.namespace == "b"]
+    for (work, report), position, age in zip(mine, reported, ages, strict=True):
+        about = work.identity._asdict() | {"uid": uid_of(work.obj)}
+        at = report.at - timedelta(seconds=age)
+        own.append(event_of(report._replace(position=position, at=at), about, 1, at))
+    state = state_of(own)
+    hidden = {
+        Read(resource): Listing(hidden=Hidden.FORBIDDEN)
+        for resource in (resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES)
+    }
+    listings = {
+        read._replace(namespace="b"): listing
+        for read, listing in state.listings.items()
+        if read.resource.namespaced
+    }
+    state = replace(state, listings=listings | hidden)
+    rows = list(map(Diagnoser(state).diagnose, joined_work(state, "b")))
+    assert [row.position for row in rows] == shown
+    assert ["It is number" in row.explanation.message for row in rows] == list(map(bool, shown))
+
+
 def test_a_quantity_out_of_range_costs_only_its_own_job_its_answer():
     cluster, workload = s.waiting("odd", "a", 1)
     workload["spec"]["podSets"][0]["template"] = b.pod_template({"cpu": "1e999"})

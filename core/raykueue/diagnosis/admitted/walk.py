@@ -65,12 +65,15 @@ class ChainWalker:
         unplaced = [pod for pod in pods if unschedulable_message(pod) is not None]
         for pod in chain.pods:
             yield losses.lost_node(self._state, pod, self._chains.events_of(pod), self._patience)
+        lost_head = losses.lost_head(chain, self._patience)
         for pod in pods:
-            yield from container_faults(pod, self._patience)
+            # The workers and the submitter exit when the head goes, through no fault of theirs.
+            if not lost_head or pod is chain.head:
+                yield from container_faults(pod, self._patience)
             if phase_of(pod) != "Running":
                 yield self._unstarted(chain, pod, len(unplaced) - 1, reader)
                 yield waits_for_head(pod, chain.head, self._patience)
-        yield losses.lost_head(chain, self._patience)
+        yield lost_head
         yield inside_ray.entrypoint_that_waits(work)
         yield from inside_ray.serve_failures(work)
         if ray_status(work.obj) == "Waiting" and not text_at(work.obj, "spec", "jobId"):
