@@ -18,11 +18,13 @@ from raykueue.forecast.assumptions import QUOTA_ALONE, assumptions
 from raykueue.forecast.contention import must_end
 from raykueue.forecast.expected_starts import NoTime
 from raykueue.forecast.forecaster import Forecaster, Victim
-from raykueue.k8s.objects import map_at, text_at
+from raykueue.k8s.objects import condition, map_at, text_at
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.messages import cause_in
 from raykueue.kueue.workloads import ENDED, Identity, State, Workload
+from raykueue.ray.footprint import HEAD
 from raykueue.ray.kinds import borrows_a_cluster
+from raykueue.ray.pods import pod_set_of
 from raykueue.ray.status import has_ended
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.chains import Chain
@@ -188,7 +190,10 @@ def _in_ray(chain: Chain) -> str:
         return f"Ray says: {read_output(text_at(status, 'message')).summary}"
     if not chain.is_running:
         return "KubeRay does not report it as running yet."
-    ready, wanted = chain.work.workers or (0, 0)
-    if ready < wanted:
+    # KubeRay 1.1 does not count ready workers, so the pods have to show it.
+    _, wanted = chain.work.workers or (0, 0)
+    workers = (pod for pod in chain.ray_pods if pod_set_of(pod) != HEAD)
+    ready = sum(bool(condition(pod, "Ready")) for pod in workers)
+    if chain.ray_pods and ready < wanted:
         return f"It is running, with only {ready} of its {counted(wanted, 'worker')} ready."
     return "It is running."

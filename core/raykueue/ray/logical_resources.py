@@ -13,12 +13,15 @@ from typing import NamedTuple
 
 import orjson
 
-from raykueue.k8s.objects import FieldPath, Obj, dig, int_at, list_at, map_at, text_at
+from raykueue.k8s.objects import FieldPath, Obj, annotation, dig, int_at, list_at, map_at, text_at
 from raykueue.k8s.quantities import NANO, BadQuantity, parse_nanos
 from raykueue.ray.footprint import autoscales
 from raykueue.ray.kinds import cluster_spec, head_path, ray_kind, worker_paths
 
 Demand = Mapping[str, float]
+
+RAY_START = "ray start"
+OWN_COMMAND_ANNOTATION = "ray.io/overwrite-container-cmd"
 
 _START_PARAMS = {"CPU": "num-cpus", "GPU": "num-gpus", "memory": "memory"}
 _DEVICES = {"google.com/tpu": "TPU", "aws.amazon.com/neuroncore": "neuron_cores"}
@@ -109,8 +112,8 @@ def starts_ray_itself(obj: Obj, group: FieldPath) -> bool:
     """KubeRay leaves such a command alone, so `rayStartParams` may count for nothing."""
     container = map_at(obj, *group, "template", "spec", "containers", 0)
     command = " ".join(map(str, [*list_at(container, "command"), *list_at(container, "args")]))
-    overwrites = text_at(obj, "metadata", "annotations", "ray.io/overwrite-container-cmd")
-    return "ray start" in command or overwrites.lower() == "true"
+    overwrites = annotation(obj, OWN_COMMAND_ANNOTATION)
+    return RAY_START in command or overwrites.lower() == "true"
 
 
 def _offers(obj: Obj) -> list[_Offer]:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Container, Iterator
 from contextlib import suppress
+from functools import cache
 
 import yaml
 
@@ -171,6 +172,11 @@ def _is_mounted(folder: str, template: Obj) -> bool:
 def _serve_faults(obj: Obj) -> Iterator[Fault]:
     config = _parsed(text_at(obj, *_SERVE_CONFIG))
     messages = []
+
+    @cache
+    def lack_of(*amounts: tuple[str, float]) -> str | None:
+        return why_no_pod_has(obj, dict(amounts))
+
     for application in list_at(config, "applications")[:_MOST_ENTRIES]:
         folder = text_at(application, "runtime_env", "working_dir")
         if _is_local(folder):
@@ -180,7 +186,7 @@ def _serve_faults(obj: Obj) -> Iterator[Fault]:
             actor = {name: options.get(option) for option, name in _ACTOR_OPTIONS.items()}
             bundles = list_at(deployment, "placement_group_bundles")[:_MOST_ENTRIES]
             demands = map(amounts_in, [actor | map_at(options, "resources"), *bundles])
-            lacks = (why_no_pod_has(obj, demand) for demand in demands if demand)
+            lacks = (lack_of(*demand.items()) for demand in demands if demand)
             if dig(deployment, "num_replicas") != 0 and (lack := next(filter(None, lacks), None)):
                 name = shown(text_at(deployment, "name"))
                 messages.append(f"a replica of {name} asks for {lack}, so it would never start")
@@ -192,8 +198,15 @@ def _is_local(folder: str) -> bool:
     return bool(folder) and "://" not in folder
 
 
+class _Loader(yaml.SafeLoader):
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Merges of merges would otherwise repeat the same keys exponentially often."""
+        super().flatten_mapping(node)
+        node.value = list(dict.fromkeys(reversed(node.value)))[::-1]
+
+
 def _parsed(text: str) -> object:
     """KubeRay's own refusal of text that is no YAML is reported elsewhere."""
     with suppress(yaml.YAMLError, ValueError, RecursionError):
-        return yaml.safe_load(text) if text else None
+        return yaml.load(text, _Loader) if text else None
     return None

@@ -19,6 +19,7 @@ from raykueue.kueue.cohorts import WEIGHT_PATH
 from raykueue.kueue.config import CONFIG_KEY
 from raykueue.kueue.features import gates_in
 from raykueue.kueue.messages import is_kueues_condition, is_kueues_event
+from raykueue.ray.logical_resources import OWN_COMMAND_ANNOTATION, RAY_START
 from raykueue.ray.proxy import NAME_ANNOTATION
 from raykueue.reads.shapes import ANY_KEY, VALUE, Message, Shape, cut_to, values
 
@@ -124,8 +125,14 @@ OTHER_POD = _POD | {
 
 # Ray's kinds.
 
+
+def _only_that_it_starts_ray(words: Any) -> list[str] | None:
+    return [RAY_START] if RAY_START in str(words) else None
+
+
+_COMMAND = dict.fromkeys(("command", "args"), _only_that_it_starts_ray)
 _GROUP = {
-    "template": _TEMPLATE,
+    "template": _TEMPLATE | {"spec": _POD_SPEC | {"containers": [_CONTAINERS[0] | _COMMAND]}},
     "labels": _TEXTS,
     "resources": _TEXTS,
     "rayStartParams": values("dashboard-port num-cpus num-gpus memory resources"),
@@ -170,6 +177,7 @@ _RAY_ANNOTATIONS = (
     labels.ADMISSION_GATES_ANNOTATION,
     NAME_ANNOTATION,
     "ray.io/ft-enabled",
+    OWN_COMMAND_ANNOTATION,
 )
 _RAY = {
     "RayCluster": _object(

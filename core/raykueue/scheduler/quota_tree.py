@@ -134,14 +134,14 @@ class ResourceNode:
                 node = node.parent
 
     def lineage(self) -> "Iterator[ResourceNode]":
-        """This gives this node, then its ancestors."""
+        """This gives the node, then its ancestors."""
         node: ResourceNode | None = self
         while node:
             yield node
             node = node.parent
 
     def walk(self) -> "Iterator[ResourceNode]":
-        """This gives this node and all beneath it, each parent before its children."""
+        """This gives the node and all beneath it, each parent before its children."""
         stack = [self]
         while stack:
             node = stack.pop()

@@ -164,6 +164,19 @@ def test_a_tenant_is_told_of_a_lost_node_and_of_a_handover(why):
     assert why(snapshot, "prod/d3")["verdict"] == "ask-admin"
 
 
+def test_a_pod_that_starts_ray_itself_may_have_anything(on, why):
+    snapshot = load("real/entrypoint-gpus.json")
+    b.head_pod(find(snapshot, "RayJob"))["containers"][0]["args"] = [
+        "ray start --num-gpus=4 SECRET"
+    ]
+    shared = on(snapshot, "snapshot")
+    assert [why(each, "research/entry")["cause"] for each in (snapshot, shared.data)] == [
+        None,
+        None,
+    ]
+    assert "SECRET" not in shared.out
+
+
 def test_pods_that_nobody_is_stopping_are_no_handover(why):
     snapshot = load("real/handover.json")
     snapshot["items"].remove(find(snapshot, "Workload", "big"))
@@ -173,7 +186,7 @@ def test_pods_that_nobody_is_stopping_are_no_handover(why):
 def test_a_job_that_was_submitted_again_on_its_new_head_runs(why):
     snapshot = load("head-replaced-job-lost.yaml")
     find(snapshot, "RayJob")["status"]["rayJobInfo"] = {"startTime": "2026-12-25T10:01:00Z"}
-    assert "It is running." in why(snapshot)["message"]
+    assert "It is running, with only 1 of its 2 workers ready." in why(snapshot)["message"]
 
 
 def healthy_job():

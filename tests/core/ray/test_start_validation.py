@@ -150,6 +150,13 @@ def test_a_serve_configuration(application, is_refused):
     assert bool(faults(service)) == is_refused
 
 
+def test_merge_keys_are_followed_however_deep():
+    lines = ["o0: &o0 {num_gpus: 8}"]
+    lines += (f"o{n}: &o{n} {{<<: [*o{n - 1}, *o{n - 1}]}}" for n in range(1, 60))
+    lines.append("applications: [{deployments: [{name: m, ray_actor_options: *o59}]}]")
+    assert faults(b.ray("RayService", serveConfigV2="\n".join(lines))) == [("serveConfigV2", True)]
+
+
 def test_a_queue_that_only_lends_has_nothing_to_take_back(plugin):
     assert plugin("check", "--offline", "--strict", "-f", CASES / "lend-only-pool.yaml").status == 0
 
