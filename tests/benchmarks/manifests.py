@@ -44,4 +44,4 @@ def measure():
                 (path := Path(folder, "input.yaml")).write_text(yaml.safe_dump_all(make(count)))
                 runs = [seconds_of(lambda: check(*flags, path)) for _ in range(5)]  # noqa: B023
             times.append(statistics.median(runs))
-            report(f"{name}: {count:,}", times[-1], "s", *[times[0], 12] * (count > 200))
+            report(f"{name}: {count:,}", times[-1], "s", times[0] if count > 200 else None)

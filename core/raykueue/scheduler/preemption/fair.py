@@ -90,7 +90,7 @@ def _second_strategy(search: Search, candidates: _Candidates) -> bool:
 
 
 def _by_highest_share(search: Search, candidates: _Candidates) -> Iterator[ResourceNode]:
-    """Gives, again and again, the queue that the highest shares lead to from the root."""
+    """This gives, again and again, the queue that the highest shares lead to from the root."""
     own_queue = search.preemptor.queue
     if not own_queue.parent:
         while candidates.get(own_queue):
