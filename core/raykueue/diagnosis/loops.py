@@ -16,7 +16,7 @@ from raykueue.text import age, listed, sentence
 _ROUNDS = 3
 
 
-def loop_reason(workload: Workload, patience: Patience) -> str:
+def _loop_reason(workload: Workload, patience: Patience) -> str:
     """This gives the reason of the evictions that make a loop, or an empty one."""
     if workload.evictions < _ROUNDS or workload.state in (*ENDED, State.DEACTIVATED):
         return ""
@@ -35,7 +35,7 @@ def with_loop(
 ) -> Explanation | None:
     """A cause that someone has to act on is the reason for the loop, and stays."""
     workload = chain.work.workload
-    if not (workload and (reason := loop_reason(workload, patience))):
+    if not (workload and (reason := _loop_reason(workload, patience))):
         return found
     if found and found.cause != Cause.START_STALLED and found.verdict not in (None, Verdict.WAIT):
         return found

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from raykueue.forecast.forecaster import Forecast, Forecaster, Start
 from raykueue.k8s import resources
-from raykueue.k8s.objects import Obj, annotation, int_at, name_of
-from raykueue.kueue.labels import ELASTIC_ANNOTATION
+from raykueue.k8s.objects import Obj, int_at, name_of
+from raykueue.kueue.labels import is_elastic
 from raykueue.kueue.workloads import ENDED, Identity, Workload
 from raykueue.scheduler.assignment import Against, Mode
 from raykueue.scheduler.cycle import Entry, Outcome, process_entries
@@ -85,13 +85,12 @@ class Trial(Forecaster):
                 resource, name = priority_class(obj)
                 is_known = self.state.sees(resource) or self.state.get(resource, name)
                 return self._reprioritise(old, new.priority if is_known else old.priority), False
-        is_elastic = annotation(obj, ELASTIC_ANNOTATION) == "true"
         for old in list(existing):
             if not self.would_hold_quota(old):
                 # Kueue edits a waiting Workload in place, so it keeps its turn.
                 new = replace(new, created=old.created, uid=old.uid, state=old.state)
                 self.simulation.withdraw(old)
-            elif is_elastic and differences[old] == Difference.POD_COUNTS:
+            elif is_elastic(obj) and differences[old] == Difference.POD_COUNTS:
                 new = replace(new, replaces=old.name)
                 continue
             else:

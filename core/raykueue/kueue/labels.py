@@ -22,3 +22,7 @@ def queue_of(obj: Obj) -> str:
 
 def is_marked_default(local_queue: Obj) -> bool:
     return annotation(local_queue, DEFAULT_QUEUE_ANNOTATION).lower() == "true"
+
+
+def is_elastic(obj: Obj) -> bool:
+    return annotation(obj, ELASTIC_ANNOTATION) == "true"

@@ -37,6 +37,8 @@ from raykueue.k8s.quantities import BadQuantity, amounts_at
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.labels import ADMISSION_GATES_ANNOTATION, REPLACES_ANNOTATION
 from raykueue.kueue.messages import (
+    ADMISSION_CHECK,
+    PODS_READY_TIMEOUT,
     last_attempt_in,
     past_eviction_in,
     preemptor_in,
@@ -72,8 +74,8 @@ ENDED = (State.FINISHED, State.FAILED)
 # Every reason that Kueue gives in the condition `Evicted`.
 EVICTION_REASONS = (
     "Preempted",
-    "PodsReadyTimeout",
-    "AdmissionCheck",
+    PODS_READY_TIMEOUT,
+    ADMISSION_CHECK,
     "ClusterQueueStopped",
     "LocalQueueStopped",
     "NodeFailures",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from raykueue.k8s.faults import Fault
-from raykueue.k8s.objects import Obj, annotation, dig, label, labels_of, map_at, text_at
+from raykueue.k8s.objects import Obj, dig, label, labels_of, map_at, text_at
 from raykueue.k8s.selectors import DNS_1123_LABEL
 from raykueue.kueue.features import Feature, Features
 from raykueue.kueue.labels import (
@@ -12,6 +12,7 @@ from raykueue.kueue.labels import (
     PRIORITY_CLASS_LABEL,
     QUEUE_LABEL,
     QUEUE_LABEL_PATH,
+    is_elastic,
     queue_of,
 )
 from raykueue.ray.footprint import HEAD, SUBMITTER, autoscales, submission_mode
@@ -38,7 +39,7 @@ def validate_for_kueue(obj: Obj, kueue: Features) -> Iterator[Fault]:
             yield Fault(path, f"turn it off; Kueue {kueue.release} cannot autoscale this kind")
         elif not kueue.has(Feature.ELASTIC_JOBS):
             yield Fault(path, f"turn it off; this Kueue has {Feature.ELASTIC_JOBS.gate} off")
-        elif annotation(obj, ELASTIC_ANNOTATION) != "true":
+        elif not is_elastic(obj):
             yield Fault(path, f'turn it off, or add the annotation {ELASTIC_ANNOTATION}: "true"')
     yield from _pod_set_faults(obj, kueue)
     for group in group_paths(obj):
@@ -56,21 +57,14 @@ def validate_update_for_kueue(obj: Obj, old: Obj) -> Iterator[Fault]:
     """This is Kueue's `ValidateJobOnUpdate`."""
     is_running = not is_suspended(obj)
     anew = "or delete the object and submit it again"
-    fixed = {
-        ("labels", QUEUE_LABEL): is_running,
-        ("labels", MAX_EXECUTION_LABEL): is_running or not is_suspended(old),
-    }
-    for (part, key), is_fixed in fixed.items():
-        before = text_at(old, "metadata", part, key)
-        if is_fixed and text_at(obj, "metadata", part, key) != before:
+    fixed = {QUEUE_LABEL: is_running, MAX_EXECUTION_LABEL: is_running or not is_suspended(old)}
+    for key, is_fixed in fixed.items():
+        before = label(old, key)
+        if is_fixed and label(obj, key) != before:
             keep = f"keep it at {shown(before)}" if before else "leave it out"
-            yield Fault(
-                ("metadata", part, key),
-                f"it cannot change once the work has started; {keep}, {anew}",
-            )
-    if (annotation(obj, ELASTIC_ANNOTATION) == "true") != (
-        annotation(old, ELASTIC_ANNOTATION) == "true"
-    ):
+            message = f"it cannot change once the work has started; {keep}, {anew}"
+            yield Fault(("metadata", "labels", key), message)
+    if is_elastic(obj) != is_elastic(old):
         path = ("metadata", "annotations", ELASTIC_ANNOTATION)
         yield Fault(path, f"it cannot be changed; leave it as it was, {anew}")
     path = ("metadata", "labels", PRIORITY_CLASS_LABEL)

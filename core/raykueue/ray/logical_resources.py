@@ -60,7 +60,7 @@ def why_no_pod_has(obj: Obj, demand: Demand) -> str | None:
     return f"{wanted}, and no pod of its cluster has all of that"
 
 
-def entrypoint_demand(obj: Obj) -> dict[FieldPath, Demand]:
+def _entrypoint_demand(obj: Obj) -> dict[FieldPath, Demand]:
     """This gives what a job's entrypoint reserves, by the field that asks for it."""
     if not (job := ray_kind(obj).job):
         return {}
@@ -76,7 +76,7 @@ def entrypoint_demand(obj: Obj) -> dict[FieldPath, Demand]:
 def unmet_entrypoint(obj: Obj) -> tuple[FieldPath, str] | None:
     """This gives the field that asks for too much, and words that read on from "asks for"."""
     together: dict[str, float] = {}
-    for path, demand in entrypoint_demand(obj).items():
+    for path, demand in _entrypoint_demand(obj).items():
         together |= demand
         if lack := why_no_pod_has(obj, together):
             return path, lack

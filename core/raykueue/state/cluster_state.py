@@ -19,6 +19,7 @@ from raykueue.kueue.config import KueueConfig
 from raykueue.kueue.features import Feature, Features, Release
 from raykueue.kueue.flavors import ResourceFlavor, read_flavor
 from raykueue.kueue.local_queues import LocalQueue, NamespaceQueues, read_local_queue
+from raykueue.kueue.messages import PODS_READY_TIMEOUT
 from raykueue.kueue.pod_sets import (
     PodSet,
     Pricing,
@@ -150,7 +151,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         eviction = workload.eviction
         if not (eviction and eviction.since):
             return workload.created
-        timed_out = eviction.reason == "PodsReadyTimeout" and self.config.requeues_by_eviction_time
+        timed_out = eviction.reason == PODS_READY_TIMEOUT and self.config.requeues_by_eviction_time
         return (
             eviction.since if timed_out or eviction.reason == "AdmissionCheck" else workload.created
         )

@@ -74,10 +74,10 @@ def submission_needs(
 def needs_of(options: ManifestOptions, source: Source, documents: Sequence[Document]) -> Needs:
     """A change to the queues can touch any work. Whoever may not read it all reads their own."""
     own_needs = submission_needs(options, source, documents)
+    reads = [*_validation_reads(documents), *needs.work(None)]
 
     def everywhere(state: ClusterState) -> Iterator[Read]:
-        yield from (*_validation_reads(documents), *needs.work(None))
-        yield from (*needs.usage(state, None), *needs.submission(state, ()))
+        yield from (*reads, *needs.usage(state, None), *needs.submission(state, ()))
         if any(state.hidden(resource) == Hidden.FORBIDDEN for resource in _OF_EACH_TEAM):
             yield from own_needs(state)
 
