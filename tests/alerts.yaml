@@ -141,3 +141,21 @@ tests:
       - expr: count by (namespace, cluster_queue) (ALERTS{alertname="RaykueueMonitorOutOfDate", alertstate="firing"})
         eval_time: 20m
         exp_samples: [{labels: '{}', value: 1}]
+  - name: a demand that passes, and a lunch break, are no fault
+    interval: 1m
+    input_series:
+      - series: 'raykueue_ray_hung_oldest_seconds{cluster_queue="a", namespace="a"}'
+        values: 0+60x140
+      - series: 'raykueue_ray_hung_oldest_seconds{cluster_queue="b", namespace="b"}'
+        values: 120x140
+      - series: 'raykueue_ray_idle_oldest_seconds{cluster_queue="a", namespace="a"}'
+        values: 0+60x140
+      - series: 'raykueue_ray_idle_oldest_seconds{cluster_queue="b", namespace="b"}'
+        values: 3600x140
+    promql_expr_test:
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="RayWorkHangs", namespace="a"}', value: 1}]
+      - expr: count by (namespace) (ALERTS{alertname="RayQuotaIdle", alertstate="firing"})
+        eval_time: 130m
+        exp_samples: [{labels: '{namespace="a"}', value: 1}]

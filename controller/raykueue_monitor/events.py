@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 from raykueue.causes import Cause
 from raykueue.client.api import Api
-from raykueue.diagnosis.monitor_reports import RENEWED_AFTER, Report, read_report
+from raykueue.diagnosis.monitor_reports import FROM_RAY, RENEWED_AFTER, Report, read_report
 from raykueue.errors import ApiError, RaykueueError
 from raykueue.k8s.installation import MONITOR
 from raykueue.k8s.objects import NO_TIME, Obj, int_at, namespace_of, text_at, time_at, uid_of
@@ -18,7 +18,7 @@ from raykueue.k8s.resources import EVENTS
 from raykueue.kueue.workloads import ENDED
 from raykueue.logs import log
 from raykueue.state.work import Work
-from raykueue.watch.monitor_events import event_of
+from raykueue.watch.monitor_events import about, event_of
 from raykueue_monitor.guard import Guard
 
 # A cause has to last this long. Every new job lacks a Workload for a moment.
@@ -42,7 +42,7 @@ _Key = tuple[str, str]
 @dataclass(slots=True)
 class _Subject:
     about: Obj = field(default_factory=dict)
-    has_ended: bool = False
+    is_left_to_age: bool = False
     wanted: Report | None = None
     # The newest Event, while that holds.
     written: Report | None = None
@@ -55,7 +55,7 @@ class _Subject:
         return _gist(self.wanted) != _gist(self.written)
 
     def needs_upkeep(self, now: datetime) -> bool:
-        if not (self.wanted and self.written) or self.has_ended:
+        if not (self.wanted and self.written) or self.is_left_to_age:
             return False
         if self.wanted.message == self.written.message:
             return now - self.written.at > RENEWED_AFTER
@@ -100,19 +100,19 @@ class EventWriter:
                 self._scan_due = time.monotonic() + _SETTLES_SECONDS
                 self._lock.notify()
 
-    def want(self, work: Work, report: Report | None) -> None:
+    def want(self, work: Work, report: Report | None, *, has_ray_answered: bool) -> None:
         key = _key_of(work)
         with self._lock:
             if not (report or key in self._subjects):
                 return
             subject = self._subjects.setdefault(key, _Subject())
-            subject.about = work.identity._asdict() | {
-                "apiVersion": work.obj["apiVersion"],
-                "uid": uid_of(work.obj),
-            }
+            subject.about = about(work)
             last = subject.wanted
-            subject.wanted = report
-            subject.has_ended = work.state in ENDED
+            said = subject.written
+            # What Ray last showed is not over just because it is silent. The Event is left to age.
+            is_unsure = not (report or has_ray_answered) and said and said.cause in FROM_RAY
+            subject.wanted = report = said if is_unsure else report
+            subject.is_left_to_age = bool(work.state in ENDED or is_unsure)
             if not subject.has_news:
                 self._news.pop(key, None)
             elif self._has_all and _gist(last) != _gist(report):

@@ -1,6 +1,7 @@
 """This module has the settings and the HTTP routes of `raykueue-monitor`."""
 
 from datetime import timedelta
+from typing import Any
 
 import click
 import uvicorn
@@ -17,7 +18,7 @@ from raykueue.errors import RaykueueError
 from raykueue.k8s.durations import STUCK_AFTER, parse_duration
 from raykueue.logs import log
 from raykueue.server_cli import bound, parsed_by, run_server, setting
-from raykueue_monitor.monitor import Monitor
+from raykueue_monitor.monitor import Monitor, Settings
 
 
 def _duration(text: str) -> timedelta:
@@ -43,13 +44,26 @@ def _duration(text: str) -> timedelta:
     default=WATCH_SECONDS,
     help="How often watches are renewed, and so how soon a lost right is noticed.",
 )
-def serve(
-    host: str, port: int, kubeconfig: str | None, stuck_after: timedelta, watch_seconds: int
-) -> None:
-    """Explain Ray work in Events, and count it in metrics. Nothing but Events is written."""
+@setting("--ask-ray", is_flag=True, help="Ask each head what hangs or idles in Ray.")
+@setting("--ask-ray-every", default="1m", callback=parsed_by(_duration), help="From 1s to 5m.")
+@setting(
+    "--reclaim-idle",
+    is_flag=True,
+    help="Deactivate the Workload of a RayCluster that idles past its queue's idle timeout.",
+)
+def serve(host: str, port: int, kubeconfig: str | None, **given: Any) -> None:
+    """Explain Ray work in Events, and count it in metrics.
+
+    Without --reclaim-idle, nothing but Events is written.
+    """
+    settings = Settings(**given)
+    if settings.reclaim_idle and not settings.ask_ray:
+        raise click.UsageError("--reclaim-idle needs --ask-ray")
+    if not timedelta(seconds=1) <= settings.ask_ray_every <= timedelta(minutes=5):
+        raise click.UsageError("--ask-ray-every must be from 1s to 5m")
     api = Api(Client(ConnectionFlags(kubeconfig)), rediscovers=True)
     listener = bound(host, port)
-    monitor = Monitor(api, stuck_after, watch_seconds)
+    monitor = Monitor(api, settings)
     REGISTRY.register(monitor.metrics)
     monitor.start()
     config = uvicorn.Config(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from raykueue.causes import Cause
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.k8s.objects import created_at, uid_of
 from raykueue.k8s.quantities import NANO, to_nanos
@@ -37,6 +38,14 @@ FAMILIES = {
     "not_running_oldest_seconds": (_WHY, "The longest that one has been so."),
     "podless_work": (_WHY, "Ray work that holds quota and has no pod on a node."),
     "podless_oldest_seconds": (_WHY, "The longest that one has been so."),
+    "ray_hung_work": (_WHY, "Ray work with a demand that its cluster can never meet."),
+    "ray_hung_oldest_seconds": (_WHY, "The longest that one has been seen so."),
+    "ray_idle_work": (_WHY, "Ray work that holds quota while Ray runs nothing."),
+    "ray_idle_oldest_seconds": (_WHY, "The longest that one has been so."),
+    "ray_unanswered_work": (_WHY, "Ray work whose head cannot be asked."),
+    "ray_unanswered_oldest_seconds": (_WHY, "The longest that one has been so."),
+    "idle_reclaims_total": (_TEAM, "RayClusters that were deactivated for being idle."),
+    "ray_idle_resource_seconds_total": (_HELD, "Quota held while Ray runs nothing."),
     "looping_work": (_TEAM, "Workloads that were preempted three times in the last half hour."),
     "outside_quota": ((*_TEAM, "resource"), "What runs beyond what Kueue charged."),
     "inactive_queue": (("cluster_queue", "cause"), "1 for a ClusterQueue that admits nothing."),
@@ -60,7 +69,7 @@ class _Standing(NamedTuple):
     """This is how one piece of work counts in the metrics."""
 
     labels: tuple[str, str, str, str]
-    # Since when it has been waiting, not_running or podless.
+    # Since when it has been waiting, podless, or whatever else has an `_oldest_seconds`.
     since: dict[str, datetime]
     outside_quota: Mapping[str, int]
 
@@ -86,9 +95,7 @@ class Metrics(Collector):
                 standing = after and _standing(diagnoser, after, last, is_known=bool(before))
                 if standing and (standing.since or standing.outside_quota):
                     self._standings[uid] = standing
-                is_idle = standing and "not_running" in standing.since
-                held = after.work.workload if after and is_idle else None
-                self._meters.set_rates(uid, dict(_held("idle", held)) if held else {})
+                self._meters.set_rates(uid, _waste(after, standing) if after and standing else {})
             for root in (node for node in roots if node.queues):
                 if (tree := part.state.tree_of(root.queues[0].name)) in trees:
                     self._of_trees[tree] = dict(_of_tree(part.state, root))
@@ -123,6 +130,12 @@ class Metrics(Collector):
                 )
                 for series, amount in _held("lost", workload):
                     self._meters.add(series, amount * ran_seconds)
+
+    def count_reclaim(self, workload: Workload) -> None:
+        with self._lock:
+            self._meters.add(
+                ("idle_reclaims_total", workload.admitting_queue, workload.namespace), 1
+            )
 
     def forget_workload(self, uid: str) -> None:
         with self._lock:
@@ -185,9 +198,27 @@ def _standing(
         since |= {
             name: (last.since if last else {}).get(name, began) for name in lacks if lacks[name]
         }
+    inside = row.in_ray
+    seen = {
+        "ray_hung": row.cause == Cause.RAY_DEMAND_UNMET,
+        "ray_unanswered": inside and inside.failure,
+    }
+    since |= {name: (last.since if last else {}).get(name, now) for name in seen if seen[name]}
+    if work.holds_quota and inside and inside.idle_since:
+        since["ray_idle"] = inside.idle_since
     verdict = row.explanation and row.explanation.verdict
     labels = row.cluster_queue or "", work.namespace, row.cause or "", verdict or ""
     return _Standing(labels, since, row.outside_quota.amounts if row.outside_quota else {})
+
+
+def _waste(row: Diagnosis, standing: _Standing) -> dict[Series, float]:
+    workload = row.work.workload
+    if workload and "not_running" in standing.since:
+        return dict(_held("idle", workload))
+    if workload and "ray_idle" in standing.since:
+        reclaims = "idle_reclaims_total", workload.admitting_queue, workload.namespace
+        return {reclaims: 0, **dict(_held("ray_idle", workload))}
+    return {}
 
 
 def _of_tree(state: ClusterState, root: ResourceNode) -> Iterator[tuple[Series, float]]:

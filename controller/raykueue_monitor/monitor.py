@@ -8,6 +8,7 @@ from collections import deque
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from functools import partial
+from typing import NamedTuple
 
 from raykueue.client.api import Api
 from raykueue.client.watches import Watches
@@ -22,31 +23,51 @@ from raykueue.logs import log
 from raykueue.reads import diagnosis_needs
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.inside_ray import clusters_to_ask
 from raykueue.state.listings import Key
 from raykueue.state.work import Work, absent_products
 from raykueue.watch.changes import Part
 from raykueue.watch.follower import Follower
+from raykueue.watch.idle_timeout import idle_spell
 from raykueue.watch.monitor_events import report_of
 from raykueue_monitor.events import EventWriter
 from raykueue_monitor.guard import Guard
 from raykueue_monitor.ledger import Ledger
 from raykueue_monitor.metrics import Metrics
+from raykueue_monitor.reclaimer import Reclaimer
 
 _RETRY_SECONDS = 1
 
 
+class Settings(NamedTuple):
+    stuck_after: timedelta
+    watch_seconds: int
+    ask_ray: bool
+    ask_ray_every: timedelta
+    reclaim_idle: bool
+
+
 class Monitor:
-    def __init__(self, api: Api, stuck_after: timedelta, watch_seconds: int) -> None:
+    def __init__(self, api: Api, settings: Settings) -> None:
+        self._settings = settings
         # Every version of every Workload, as a state can miss one that is soon deleted.
         self._versions: deque[tuple[Key, Obj | None]] = deque()
-        self._watches = Watches(api, trim_for_watch, self._tell, self._note, watch_seconds)
+        self._watches = Watches(
+            api,
+            trim_for_watch,
+            self._tell,
+            self._note,
+            settings.watch_seconds,
+            settings.ask_ray_every.total_seconds(),
+        )
         self.metrics = Metrics(lambda: not self.fault)
         self._guard = Guard(self.metrics.count_failure)
-        self._follower = Follower(None, stuck_after, is_discreet=True, guard=self._guard_work)
-        self._ledger = Ledger(self.metrics)
-        self._events = EventWriter(
-            api, lambda: not (self._fault or self._watches.fault), self._guard
+        self._follower = Follower(
+            None, settings.stuck_after, is_discreet=True, guard=self._guard_work
         )
+        self._ledger = Ledger(self.metrics)
+        self._events = EventWriter(api, self._is_up_to_date, self._guard)
+        self._reclaimer = Reclaimer(api, self._is_up_to_date, self._guard, self.metrics)
         self._fault = "it has not read the cluster yet"
         self.absent: list[str] = []
         # What was last logged as unreadable, by namespace.
@@ -55,6 +76,10 @@ class Monitor:
             threading.Thread(target=self._run, name="follows the cluster", daemon=True),
             threading.Thread(target=self._events.run, name="writes Events", daemon=True),
         ]
+        if settings.reclaim_idle:
+            self._threads.append(
+                threading.Thread(target=self._reclaimer.run, name="reclaims quota", daemon=True)
+            )
 
     def start(self) -> None:
         for thread in self._threads:
@@ -77,6 +102,9 @@ class Monitor:
         """
         return self.stopped_thread or self._fault or self._watches.fault or self._events.fault
 
+    def _is_up_to_date(self) -> bool:
+        return not (self._fault or self._watches.fault)
+
     def _run(self) -> None:
         while True:
             fault = "it has met an error that its log describes"
@@ -93,7 +121,10 @@ class Monitor:
 
     def _follow(self) -> None:
         self._events.recall()
-        for state in self._watches.states([partial(diagnosis_needs.followed, scope=None)]):
+        needs = [partial(diagnosis_needs.followed, scope=None)]
+        if self._settings.ask_ray:
+            needs.append(partial(diagnosis_needs.inside_ray, scope=None))
+        for state in self._watches.states(needs):
             self._take(state)
 
     def _take(self, state: ClusterState) -> None:
@@ -126,17 +157,22 @@ class Monitor:
                         self._report(part.state, after)
                 elif before:
                     self._events.forget(before.work)
+                    self._reclaimer.note(before.work, None)
             self.metrics.take(part, review)
             return True
         return False
 
     def _report(self, state: ClusterState, row: Diagnosis) -> None:
         work, found = row.work, row.explanation
+        self._reclaimer.note(work, idle_spell(state, row))
         if work.finished_at and state.taken_at - work.finished_at > RENEWED_AFTER:
             self._events.forget(work)
             return
+        is_asked = self._settings.ask_ray and clusters_to_ask(state, work)
         self._events.want(
-            work, found and report_of(state, work, found, row.position, row.preemptor)
+            work,
+            found and report_of(state, work, found, row.position, row.preemptor),
+            has_ray_answered=not is_asked or bool(row.in_ray and not row.in_ray.failure),
         )
         fault = state.why_unreadable(work.workload) if work.workload else ""
         if fault and fault != self._unreadable.get(work.namespace):

@@ -56,6 +56,7 @@ class Cause(StrEnum):
     DEADLINE_EXCEEDED = "DeadlineExceeded", Verdict.CHANGE_JOB
     ALREADY_ENDED = "AlreadyEnded", Verdict.CHANGE_JOB
     RAY_DEMAND_UNMET = "RayDemandUnmet", Verdict.CHANGE_JOB
+    RAY_IDLE = "RayIdle", Verdict.CHANGE_JOB
     HEAD_LOST = "HeadLost", Verdict.CHANGE_JOB
     LOCAL_QUEUE_STOPPED = "LocalQueueStopped", Verdict.ASK_ADMIN
     CLUSTER_QUEUE_MISSING = "ClusterQueueMissing", Verdict.ASK_ADMIN

@@ -15,3 +15,11 @@ class ApiError(RaykueueError):
 
 class Unreachable(RaykueueError):
     """The API server gave no answer."""
+
+
+class RayUnanswered(RaykueueError):
+    """A Ray head gave no usable answer. The message reads on from "Ray could not be asked, as"."""
+
+
+class RayRefused(RayUnanswered):
+    """The user lacks a right or a token, so asking again would not help."""

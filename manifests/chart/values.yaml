@@ -86,6 +86,13 @@ monitor:
   port: 8080
   # How long work may hold quota while it starts or stops.
   stuckAfter: 30m
+  # Asks each head what hangs or idles in Ray. It grants GET on every Service, by the API server.
+  askRay: false
+  askRayEvery: 1m
+  # Also asks heads that have a login. It grants the rights to get any Secret and to forward any port.
+  askRayBehindLogin: false
+  # Deactivates the Workload of a RayCluster that idles past its queue's raykueue.io/idle-timeout.
+  reclaimIdle: false
   resources:
     requests:
       cpu: 100m

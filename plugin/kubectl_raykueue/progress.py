@@ -14,11 +14,12 @@ T = TypeVar("T")
 _TICK_SECONDS = 0.5
 
 
-def waiting_for(future: Future[T], doing: str) -> T:
+def waiting_for(future: Future[T], doing: str | Callable[[], str]) -> T:
     started = time.monotonic()
     with _line() as show:
         while not wait([future], _TICK_SECONDS).done:
-            show(f"{doing}... {time.monotonic() - started:.0f}s")
+            what = doing if isinstance(doing, str) else doing()
+            show(f"{what}... {time.monotonic() - started:.0f}s")
     return future.result()
 
 

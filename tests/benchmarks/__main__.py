@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from tests.benchmarks import deep_queue, following, manifests, plugin, scheduler, webhook
+from tests.benchmarks import deep_queue, following, idle, manifests, plugin, scheduler, webhook
 from tests.support.sandbox.control_plane import exit_on_signals
 from tests.support.sandbox.crds import TEST_DATA
 
@@ -16,6 +16,7 @@ BENCHMARKS = {
     "replay": scheduler.measure_replay,
     "webhook": webhook.measure,
     "status": plugin.measure_status,
+    "idle": idle.measure,
     "help": plugin.measure_help,
     "cohorts": plugin.measure_cohorts,
     "capacity": plugin.measure_capacity,

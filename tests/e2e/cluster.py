@@ -104,30 +104,44 @@ class Cluster:
 
     def delete_jobs(self):
         for team in (self.lab, self.prod):
-            kubectl("delete", "rayjobs", "--all", "-n", team, "--cascade=foreground")
+            kubectl(
+                "delete",
+                "rayjobs,rayservices,rayclusters",
+                "--all",
+                "-n",
+                team,
+                "--cascade=foreground",
+            )
 
 
 def ray_job(name, namespace, entrypoint, cpu="100m", mode="HTTPMode", **options):
-    """It has no queue label, which the webhook gives it."""
+    return ray_work(
+        "RayJob", name, namespace, cpu, entrypoint=entrypoint, submissionMode=mode, **options
+    )
+
+
+def ray_work(kind, name, namespace, cpu="100m", **options):
+    """It has no queue label, which the webhook gives it. Ray takes its head to have one GPU."""
     head = b.pod_template({"cpu": cpu, "memory": "512Mi"})
     [container] = head["spec"]["containers"]
     container["image"] = RAY_IMAGE
     container["resources"]["limits"] = {"cpu": "1", "memory": "3Gi"}
-    job = b.ray(
-        "RayJob", name, namespace, head=head, entrypoint=entrypoint, submissionMode=mode, **options
-    )
-    b.cluster_spec(job)["headGroupSpec"]["rayStartParams"] = {"object-store-memory": "100000000"}
+    job = b.ray(kind, name, namespace, head=head, **options)
+    b.cluster_spec(job)["headGroupSpec"]["rayStartParams"] = {
+        "object-store-memory": "100000000",
+        "num-gpus": "1",
+    }
     return Job(job)
 
 
 class Job:
-    """This is one RayJob: what raykueue says of it, and what the cluster itself shows."""
+    """This is one Ray object: what raykueue says of it, and what the cluster itself shows."""
 
     def __init__(self, manifest):
         self.manifest = manifest
         self.namespace = manifest["metadata"]["namespace"]
         self.name = manifest["metadata"]["name"]
-        self._target = f"rayjob/{self.name}", "-n", self.namespace
+        self._target = f"{manifest['kind'].lower()}/{self.name}", "-n", self.namespace
 
     def apply(self):
         return kubectl("apply", "-f", "-", stdin=json.dumps(self.manifest))
@@ -175,8 +189,11 @@ class Job:
             lambda: wanted.items() <= self.stored().get("status", {}).items(), seconds=PATIENCE
         )
 
+    def logs(self, *flags):
+        return plugin("logs", *self._target, *flags)
+
     def head(self):
-        cluster = self.stored()["status"]["rayClusterName"]
+        cluster = self.stored()["status"].get("rayClusterName", self.name)
         selector = f"ray.io/cluster={cluster},ray.io/node-type=head"
         found = kubectl("get", "pods", "-n", self.namespace, "-l", selector, "-o", "name")
         return found.stdout.strip()

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from tests.e2e.cluster import Cluster, Job, kubectl, plugin, ray_job
+from tests.e2e.cluster import Job, kubectl, plugin, ray_job
 from tests.support import builders as b
 from tests.support.sandbox.processes import wait_for
 
@@ -13,18 +13,6 @@ pytestmark = pytest.mark.timeout(1800)
 RUNNING = ("Admitted", None, None)
 # The job ends when the test says so.
 UNTIL_TOLD = "bash -c 'until test -e /tmp/done; do sleep 1; done'"
-
-
-@pytest.fixture(scope="module")
-def installed():
-    with Cluster() as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(installed):
-    yield installed
-    installed.delete_jobs()
 
 
 def start(job):
@@ -98,7 +86,7 @@ def test_a_sweep_in_which_one_job_fails(cluster):
 
 
 def test_an_entrypoint_that_no_pod_can_hold(cluster):
-    job = ray_job("greedy", cluster.lab, "true", entrypointNumGpus=1)
+    job = ray_job("greedy", cluster.lab, "true", entrypointNumGpus=2)
     assert [finding["path"] for finding in job.check()["findings"]] == ["spec.entrypointNumGpus"]
     job.apply()
     assert "RayDemandUnmet" in job.wait("finished").stderr

@@ -12,11 +12,12 @@ import msgspec
 import orjson
 import urllib3
 from kubernetes.client import ApiClient, Configuration
+from websocket import WebSocket
 
 from raykueue import __version__
 from raykueue.client.flags import ConnectionFlags
 from raykueue.client.kubeconfig import Kubeconfig
-from raykueue.client.network import UNTRUSTED, failure_reason, proxy_for, within
+from raykueue.client.network import UNTRUSTED, failure_reason, proxy_for, websocket_proxy, within
 from raykueue.errors import ApiError, RaykueueError, Unreachable
 from raykueue.k8s.objects import Obj, list_at, map_at, text_at
 
@@ -24,7 +25,8 @@ T = TypeVar("T")
 Query = Mapping[str, str | int | None]
 
 _CONNECT_SECONDS = 10
-_POOL_SIZE = 16
+# As many Ray heads are asked at once.
+POOL_SIZE = 64
 # The server may close a pooled connection just as we use it, and a busy one asks us to retry.
 # The first is a `read` error once the request is sent, and an `other` one, from TLS, before that.
 # Each of our writes is safe to repeat.
@@ -57,8 +59,8 @@ class Client:
     def __init__(self, flags: ConnectionFlags, silence: float = 30) -> None:
         self._kubeconfig = Kubeconfig(flags)
         self.namespace = self._kubeconfig.namespace
-        self._deadline = flags.request_timeout
-        self._silence = silence if self._deadline is None else self._deadline or None
+        self.request_timeout = flags.request_timeout
+        self._silence = silence if self.request_timeout is None else self.request_timeout or None
         self._lock = threading.Lock()
         # A credential plugin may prompt or fail, and should do so once, before anything else.
         self._log_in()
@@ -97,6 +99,54 @@ class Client:
         with self._failures_named("GET", path):
             return self._events(path, self._open("GET", path, query, None, {}, silence))
 
+    def lines(self, path: str, query: Query, silence: float | None) -> Iterator[bytes]:
+        """This gives a body of text line by line, as it arrives."""
+        with self._failures_named("GET", path):
+            response = self._open("GET", path, query, None, {"Accept": "*/*"}, silence)
+            with response:
+                yield from response
+
+    def proxied(
+        self, path: str, headers: Mapping[str, str], seconds: float
+    ) -> urllib3.BaseHTTPResponse:
+        """A tenant's program writes this reply, so it starts no redirect, retry or new login."""
+        client = self._current()
+        response: urllib3.BaseHTTPResponse = client.rest_client.pool_manager.request(
+            "GET",
+            f"{self.server}{path}",
+            headers=self._identity(client) | headers,
+            timeout=seconds,
+            retries=False,
+            redirect=False,
+            preload_content=False,
+        )
+        return response
+
+    def websocket(self, path: str, seconds: float) -> WebSocket:
+        """The `kubernetes` package opens one too, but with no timeout and no impersonation."""
+        client = self._current()
+        configuration = client.configuration
+        options = {
+            "context": configuration.proxy_ssl_context,
+            "cert_reqs": ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE,
+            "check_hostname": configuration.verify_ssl,
+            "certfile": configuration.cert_file,
+            "keyfile": configuration.key_file,
+            "server_hostname": configuration.tls_server_name,
+        }
+        connection = WebSocket(
+            sslopt={name: value for name, value in options.items() if value is not None}
+        )
+        connection.connect(
+            f"ws{self.server.removeprefix('http')}{path}",
+            header=[f"{name}: {value}" for name, value in self._identity(client).items()],
+            subprotocols=["v4.channel.k8s.io"],
+            timeout=seconds,
+            redirect_limit=0,
+            **websocket_proxy(configuration.proxy),
+        )
+        return connection
+
     def _bytes(
         self, method: str, path: str, body: object, query: Query | None, headers: dict[str, str]
     ) -> bytes:
@@ -104,7 +154,7 @@ class Client:
             headers["Accept-Encoding"] = "gzip"
         request = method, path, query, body, headers, self._silence
         with self._failures_named(method, path):
-            return within(self._deadline, lambda: self._open(*request).data)
+            return within(self.request_timeout, lambda: self._open(*request).data)
 
     def _events(self, path: str, response: urllib3.BaseHTTPResponse) -> Iterator[Obj]:
         with self._failures_named("GET", path), response:
@@ -122,7 +172,7 @@ class Client:
     def _log_in(self) -> None:
         configuration, self._expires = self._kubeconfig.log_in()
         self.server: str = configuration.host
-        configuration.retries, configuration.connection_pool_maxsize = _RETRIES, _POOL_SIZE
+        configuration.retries, configuration.connection_pool_maxsize = _RETRIES, POOL_SIZE
         if not configuration.verify_ssl:
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         tls = configuration.proxy_ssl_context = _take_certificates(configuration)

@@ -37,6 +37,21 @@ def proxy_for(url: str, chosen: str = "") -> tuple[str, dict[str, str]]:
     return proxy.url, urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth))
 
 
+def websocket_proxy(url: str) -> dict[str, object]:
+    """This gives a proxy from `proxy_for` as websocket-client takes it."""
+    if not url:
+        return {"http_no_proxy": ["*"]}
+    proxy = urllib3.util.parse_url(url)
+    return {
+        "proxy_type": "socks5h" if url.startswith("socks") else "http",
+        "http_proxy_host": proxy.host,
+        "http_proxy_port": proxy.port or 80,
+        "http_proxy_auth": proxy.auth and tuple(map(unquote, proxy.auth.split(":", 1))),
+        # It would look at the environment again if this were empty.
+        "http_no_proxy": ["none.invalid"],
+    }
+
+
 def _variable(name: str) -> str:
     """Python prefers the lower-case variable, and Go the upper-case one."""
     return os.environ.get(name.upper()) or os.environ.get(name, "")

@@ -10,9 +10,10 @@ from raykueue.client.api import Api, NotServed
 from raykueue.client.fetching import fetch, refused, selectors
 from raykueue.client.informer import WATCH_SECONDS, Informer
 from raykueue.client.network import in_background, within
+from raykueue.client.ray.asking import RayPoller
 from raykueue.errors import ApiError, Unreachable
 from raykueue.k8s.objects import Obj
-from raykueue.k8s.resources import QUEUE_VISIBILITY, QUEUEABLE, Resource
+from raykueue.k8s.resources import QUEUE_VISIBILITY, QUEUEABLE, RAY_REPORTS, Resource
 from raykueue.reads.needs import Needs, gather
 from raykueue.reads.trimming import Trim, parsed_as
 from raykueue.state.cluster_state import ClusterState
@@ -44,6 +45,7 @@ class Watches:
         tell: Callable[[str], None],
         on_change: OnChange,
         watch_seconds: int = WATCH_SECONDS,
+        ray_seconds: float = _REFRESH_SECONDS,
     ) -> None:
         self._api = api
         self._trim = trim
@@ -59,6 +61,7 @@ class Watches:
         self._heard_at = datetime.now(UTC)
         self._stale = ""
         self._prober: object = None
+        self._ray = RayPoller(api, ray_seconds, self._changed.set)
 
     @property
     def is_stale(self) -> bool:
@@ -102,7 +105,7 @@ class Watches:
 
     def _read(self, reads: Sequence[Read]) -> Iterator[Listing]:
         for read in reads:
-            if not (read.name or read in self._informers):
+            if not (read.name or read.resource == RAY_REPORTS or read in self._informers):
                 self._informers[read] = Informer(
                     self._api,
                     read.resource,
@@ -117,7 +120,12 @@ class Watches:
                 self._outdated.add(read)
                 self._informers[read].start()
         for read in reads:
-            self._listings[read] = self._single(read) if read.name else self._from_informer(read)
+            if read.resource == RAY_REPORTS:
+                self._listings[read] = self._ray.listing(read.heads)
+            elif read.name:
+                self._listings[read] = self._single(read)
+            else:
+                self._listings[read] = self._from_informer(read)
             yield self._listings[read]
 
     def _note(self, read: Read, namespace: str, name: str) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from raykueue.causes import Cause, Verdict, cause_named, verdict_named
-from raykueue.diagnosis.admitted import kuberay, stopping
+from raykueue.diagnosis.admitted import inside_ray, kuberay, stopping
 from raykueue.diagnosis.admitted.walk import ChainWalker
 from raykueue.diagnosis.explanation import DESCRIBE, Explanation, Patience
 from raykueue.diagnosis.history import preemptor
@@ -32,6 +32,7 @@ from raykueue.ray.status import worker_counts
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.inside_ray import InRay, in_ray
 from raykueue.state.work import Work, joined_work
 from raykueue.text import counted, sentence
 
@@ -54,6 +55,7 @@ class Diagnosis(NamedTuple):
     expected_start: ExpectedStart | None = None
     # When the monitor gave the cause or the position, if that is where it comes from.
     reported_at: datetime | None = None
+    in_ray: InRay | None = None
 
     @property
     def cause(self) -> Cause | None:
@@ -95,6 +97,7 @@ class Diagnoser:
             self.notices[fault] = None
 
         reported_at = None
+        inside = in_ray(state, work)
         if report := report_on(state, self.chains, work):
             if waiting and not self._reported_positions.holds(waiting):
                 report = report.without_position()
@@ -118,6 +121,7 @@ class Diagnoser:
             outside_quota=self.outside_quota(work),
             preemptor=preemptor(state, work.workload.preemptor_uids) if work.workload else None,
             reported_at=reported_at,
+            in_ray=inside,
         )
 
     def with_starts(self, rows: Sequence[Diagnosis]) -> list[Diagnosis]:
@@ -157,6 +161,13 @@ class Diagnoser:
         found = found or stopping.workload_deletion(workload, self.patience)
         if not found or found.verdict in (None, Verdict.WAIT):
             return None
+        if (
+            work
+            and found.cause == Cause.RAY_DEMAND_UNMET
+            and (inside := in_ray(self.state, work))
+            and inside.uses_nothing
+        ):
+            return found
         is_working = work and found.cause not in _IDLE and self.chains.of(work).is_running
         return None if is_working else found
 
@@ -236,7 +247,11 @@ class Diagnoser:
         if found or work.state in ENDED or (found := kuberay.service_timeout(work)):
             return found
         if waiting:
-            found = kuberay.stuck_upgrade(work) if work.state == State.QUEUED else None
+            if work.state == State.QUEUED:
+                found = kuberay.stuck_upgrade(work)
+            else:
+                # No scale-up cures this.
+                found = inside_ray.hang(work, in_ray(self.state, work))
             return found or self._stuck.with_stuck_work(
                 waiting, explain_pending(self.forecaster, work, waiting, reader), reader
             )

@@ -18,7 +18,15 @@ WATCH = ("raykueue", "status", THIS, "--watch")
 EDIT = ("edit", THIS)
 DELETE = ("delete", THIS)
 DESCRIBE = ("describe", THIS)
+LOGS = ("raykueue", "logs", THIS)
 DOCTOR = ("raykueue", "doctor")
+
+
+class ContainerLog(NamedTuple):
+    pod: str
+    container: str
+    # It is that of the run before the last restart.
+    is_previous: bool = False
 
 
 class Explanation(NamedTuple):
@@ -33,6 +41,8 @@ class Explanation(NamedTuple):
     may_pass: bool = False
     # The lines of the program's own text that the message sums up.
     output: tuple[str, ...] = ()
+    # This is the log that shows the fault, where it is a container's.
+    log: ContainerLog | None = None
 
     @property
     def verdict(self) -> Verdict | None:

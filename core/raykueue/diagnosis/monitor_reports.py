@@ -19,7 +19,7 @@ from raykueue.kueue.messages import cause_in
 from raykueue.kueue.workloads import Workload
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.listings import Hidden
+from raykueue.state.inside_ray import in_ray
 from raykueue.state.work import Work, joined_work
 
 # The API server drops an Event an hour after its last write.
@@ -59,6 +59,8 @@ _FROM_OUTSIDE = frozenset(
         Cause.POD_TOO_LARGE,
     }
 )
+# Only Ray's own word shows these, and the monitor may have it where the user does not.
+FROM_RAY = (Cause.RAY_DEMAND_UNMET, Cause.RAY_IDLE)
 _QUOTA = (resources.WORKLOADS, resources.CLUSTER_QUEUES, resources.COHORTS, resources.FLAVORS)
 _STEPS = {Verdict.WAIT: WATCH, Verdict.CHANGE_JOB: EDIT, Verdict.ASK_ADMIN: DESCRIBE}
 
@@ -89,6 +91,10 @@ class Report(NamedTuple):
         self, state: ClusterState, work: Work, own: Explanation | None
     ) -> Explanation | None:
         """This gives the better of the monitor's answer and the one from what the user can see."""
+        if self.cause in FROM_RAY and not own:
+            inside = in_ray(state, work)
+            is_known = inside and not inside.failure
+            return None if is_known else Explanation(self.cause, self.finding, DESCRIBE)
         is_hidden = state.hidden(resources.PODS) or state.hidden(resources.WORKLOADS)
         sees_namespace = not is_hidden and state.sees(resources.LOCAL_QUEUES, work.namespace)
         may_be_outside = own and (not own.cause or own.cause in _FROM_OUTSIDE)
@@ -126,7 +132,7 @@ def read_report(event: Obj, now: datetime) -> Report | None:
 def report_on(state: ClusterState, chains: Chains, work: Work) -> Report | None:
     """This gives the monitor's last word, if it still holds and the user's rights fall short."""
     events = chains.reports_on(work.obj)
-    if not (events and falls_short(state)):
+    if not (events and state.falls_short):
         return None
     reports = (read_report(event, state.taken_at) for event in events)
     last = max(filter(None, reports), key=lambda report: report.at, default=None)
@@ -188,11 +194,6 @@ class ReportedPositions:
             least = report.position
             known_at = max(known_at, report.at)
         return trusted
-
-
-def falls_short(state: ClusterState) -> bool:
-    hidden = (Hidden.FORBIDDEN, Hidden.NOT_IN_SNAPSHOT)
-    return any(listing.hidden in hidden for listing in state.listings.values())
 
 
 def basis_of(work: Work) -> str:

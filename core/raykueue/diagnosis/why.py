@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.output import read_output
+from raykueue.diagnosis.admitted.ray_use import use_in_words
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.diagnosis.explanation import Explanation, Step, step_for
 from raykueue.diagnosis.history import Moment, timeline, with_names
+from raykueue.diagnosis.monitor_reports import FROM_RAY
 from raykueue.diagnosis.preemption import Risk, risk_to, why_not_preempt
 from raykueue.diagnosis.queued.obstacles import on_flavor
 from raykueue.diagnosis.queued.pending import current_message
@@ -147,6 +149,8 @@ def _sentences(
 ) -> Iterator[str]:
     work, found = diagnosis.work, diagnosis.explanation
     yield _message(work, found, kueue_says) if found else _untroubled(diagnoser.chains.of(work))
+    if diagnosis.in_ray and (not found or found.cause in FROM_RAY or work.waiting):
+        yield from use_in_words(diagnoser.state, work, diagnosis.in_ray)
     if work.workload and work.workload.remote_cluster:
         yield (
             f"MultiKueue has sent it to cluster {work.workload.remote_cluster}, where its pods are."
@@ -161,7 +165,7 @@ def _sentences(
 
 def _message(work: Work, found: Explanation, said: str) -> str:
     message = found.message
-    if work.waiting and work.waiting is not work.workload:
+    if work.waiting and work.waiting is not work.workload and found.cause != Cause.RAY_DEMAND_UNMET:
         message = f"It is admitted, and a scale-up waits. {message}"
     if said and said not in message and not cause_in(said):
         message += f" Kueue says: {said}"

@@ -6,12 +6,16 @@ from collections.abc import Iterator
 from functools import partial
 
 from raykueue.causes import Cause
+from raykueue.diagnosis.admitted.ray_use import unanswered_in_words
 from raykueue.diagnosis.diagnoser import Diagnoser
+from raykueue.diagnosis.monitor_reports import FROM_RAY
 from raykueue.diagnosis.outside_quota import why_unqueued
 from raykueue.diagnosis.queued.stuck import why_step
 from raykueue.doctor.results import Check, Symptom, unread
 from raykueue.k8s import resources
 from raykueue.k8s.objects import describe, dotted, is_deleting
+from raykueue.kueue.labels import IDLE_TIMEOUT_ANNOTATION
+from raykueue.kueue.policies import setting_for
 from raykueue.kueue.workloads import State
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.operator import OPERATOR_NOT_FOUND, operator_namespaces
@@ -19,9 +23,10 @@ from raykueue.ray.proxy import has_proxy, open_dashboard_faults
 from raykueue.rules import dashboard_auth
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.inside_ray import InRay, in_ray
 from raykueue.state.nodes import Nodes
-from raykueue.state.work import work_in
-from raykueue.text import age
+from raykueue.state.work import Work, work_in
+from raykueue.text import age, shown
 from raykueue.views.capacity import shortages
 from raykueue.views.dashboards import EXPOSING, Exposures
 
@@ -41,12 +46,14 @@ def _outside_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Sympto
 
 def _wasted_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom]:
     state.require(resources.WORKLOADS)
+    seen_inside = {work.workload for work, inside in _inside(state) if not inside.failure}
     for workload in state.workloads:
         since = workload.reserved_at or workload.deleted_at
         if (
             workload.holds_quota
             and diagnoser.patience.is_spent(since)
             and (found := diagnoser.why_stuck(workload))
+            and not (found.cause == Cause.RAY_DEMAND_UNMET and workload in seen_inside)
         ):
             is_stopping = found.cause in (Cause.BEING_DELETED, Cause.BEING_EVICTED)
             message = (
@@ -54,6 +61,32 @@ def _wasted_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom
                 f"{'stopping' if is_stopping else 'starting'} ({found.cause}): {found.message}"
             )
             yield Symptom("warning", message, why_step(workload))
+
+
+def _inside_ray(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom]:
+    unanswered = []
+    for work, inside in _inside(state):
+        if inside.failure:
+            unanswered.append((work, inside.failure))
+        elif (found := diagnoser.diagnose(work).explanation) and found.cause in FROM_RAY:
+            message = f"{work.identity} ({found.cause}): {found.message}"
+            yield Symptom("warning", message, ("raykueue", "why", *work.target))
+    for failure in unanswered_in_words(unanswered):
+        yield Symptom("warning", f"not checked: {failure}.", ("raykueue", "status", "-A", "--ray"))
+    for member in (*state.cluster_queues.values(), *state.cohorts.values()):
+        timeout = setting_for(member, {}, IDLE_TIMEOUT_ANNOTATION)
+        if timeout and not (timeout.duration or timeout.is_off):
+            message = (
+                f"{timeout.source} has {IDLE_TIMEOUT_ANNOTATION}: {shown(timeout.text)}, which is "
+                "no duration of a minute or more, so nothing is reclaimed there."
+            )
+            yield Symptom("warning", message, 'Write it as 4h or 2d, or as "none".')
+
+
+def _inside(state: ClusterState) -> Iterator[tuple[Work, InRay]]:
+    for work in work_in(state, None):
+        if work.clusters and (inside := in_ray(state, work)):
+            yield work, inside
 
 
 def _nodes(state: ClusterState) -> Iterator[Symptom]:
@@ -111,6 +144,7 @@ def checks(diagnoser: Diagnoser) -> list[Check]:
             "No work holds quota while stuck starting or ending.",
             partial(_wasted_quota, diagnoser),
         ),
+        Check("inside-ray", "Nothing hangs or idles inside Ray.", partial(_inside_ray, diagnoser)),
         Check("nodes", "All quota has nodes behind it.", _nodes),
         Check("dashboards", "No dashboard is exposed without a login.", _dashboards),
     ]

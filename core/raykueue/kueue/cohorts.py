@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 from raykueue.k8s.objects import (
     FieldPath,
     Obj,
+    annotation,
     int_at,
     kind_of,
     name_of,
@@ -20,6 +21,7 @@ from raykueue.k8s.objects import (
 )
 from raykueue.k8s.quantities import NANO, amount_at, capped_nanos_at
 from raykueue.k8s.resources import CLUSTER_QUEUES, COHORTS
+from raykueue.kueue.labels import POLICY_ANNOTATIONS
 
 WEIGHT_PATH = ("spec", "fairSharing", "weight")
 _MOST_SHOWN = 20
@@ -47,6 +49,8 @@ class CohortMember(Struct, frozen=True):
     weight_nanos: int = NANO
     quotas: Mapping[FlavorResource, ResourceQuota] = {}
     reported_share: int | None = None
+    # Those of `POLICY_ANNOTATIONS` that it has.
+    policies: Mapping[str, str] = {}
 
 
 class Cohort(CohortMember, frozen=True):
@@ -91,6 +95,7 @@ def read_member(obj: Obj) -> CohortMember:
         weight_of(obj),
         quotas,
         None if share < 0 else share,
+        {key: text for key in POLICY_ANNOTATIONS if (text := annotation(obj, key))},
     )
 
 

@@ -14,6 +14,11 @@ REPLACES_ANNOTATION = "kueue.x-k8s.io/workload-slice-replacement-for"
 # A pod names its Workload.
 WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
 CHILD_WEIGHT_ANNOTATION = "raykueue.io/default-child-weight"
+IDLE_TIMEOUT_ANNOTATION = "raykueue.io/idle-timeout"
+# For each of these, the nearest one up the cohort tree counts.
+POLICY_ANNOTATIONS = (IDLE_TIMEOUT_ANNOTATION,)
+# The monitor puts it on a Workload that it deactivates.
+RECLAIMED_ANNOTATION = "raykueue.io/idle-reclaimed"
 
 
 def queue_of(obj: Obj) -> str:

@@ -15,6 +15,7 @@ from raykueue.k8s.objects import (
     NO_TIME,
     Condition,
     Obj,
+    annotation,
     condition,
     controller_of,
     created_at,
@@ -35,7 +36,11 @@ from raykueue.k8s.objects import (
 )
 from raykueue.k8s.quantities import BadQuantity, amounts_at
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.kueue.labels import ADMISSION_GATES_ANNOTATION, REPLACES_ANNOTATION
+from raykueue.kueue.labels import (
+    ADMISSION_GATES_ANNOTATION,
+    RECLAIMED_ANNOTATION,
+    REPLACES_ANNOTATION,
+)
 from raykueue.kueue.messages import (
     ADMISSION_CHECK,
     PODS_READY_TIMEOUT,
@@ -238,6 +243,16 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         return ""
 
     @property
+    def reclaimed_as_idle_since(self) -> datetime | None:
+        """The annotation stays when the work is resumed, so it names its generation."""
+        generation, _, since = annotation(self._obj, RECLAIMED_ANNOTATION).partition(" ")
+        return time_at(since) if generation == str(self.generation) else None
+
+    @property
+    def generation(self) -> int:
+        return int_at(self._obj, "metadata", "generation")
+
+    @property
     def finalizers(self) -> list[str]:
         return finalizers_of(self._obj)
 
@@ -295,9 +310,8 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         """This is what Kueue charged each pod set at its last failed attempt, unless the spec is
         newer.
         """
-        generation = int_at(self._obj, "metadata", "generation")
         attempt = condition(self._obj, "QuotaReserved", "False")
-        if int_at(attempt, "observedGeneration", default=generation) < generation:
+        if int_at(attempt, "observedGeneration", default=self.generation) < self.generation:
             return {}
         try:
             return {

@@ -13,10 +13,11 @@ from raykueue.k8s.objects import FieldPath, Obj, dig, int_at, list_at, map_at, p
 from raykueue.k8s.quantities import NANO, format_nanos, nanos_at, resource_list_at
 from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import cluster_spec, group_paths, head_path, ray_kind
-from raykueue.ray.logical_resources import (
+from raykueue.ray.runtime.logical_resources import (
     amounts_in,
     counted_gpus,
     custom_resources,
+    offers_of,
     starts_ray_itself,
     unmet_entrypoint,
     why_no_pod_has,
@@ -175,7 +176,7 @@ def _serve_faults(obj: Obj) -> Iterator[Fault]:
 
     @cache
     def lack_of(*amounts: tuple[str, float]) -> str | None:
-        return why_no_pod_has(obj, dict(amounts))
+        return why_no_pod_has(offers_of(obj), dict(amounts))
 
     for application in list_at(config, "applications")[:_MOST_ENTRIES]:
         folder = text_at(application, "runtime_env", "working_dir")

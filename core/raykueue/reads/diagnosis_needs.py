@@ -6,7 +6,6 @@ As in `needs.py`, each function is called for each round.
 from collections.abc import Callable, Iterator, Sequence
 
 from raykueue.diagnosis.admitted.scheduling import SCALE_UP_REASONS, may_be_a_handover
-from raykueue.diagnosis.monitor_reports import falls_short
 from raykueue.forecast.forecaster import Forecaster, Start
 from raykueue.k8s import resources
 from raykueue.k8s.installation import MONITOR
@@ -22,10 +21,12 @@ from raykueue.ray.pods import (
     takes_room,
     unschedulable_message,
 )
+from raykueue.ray.runtime.heads import head_of
 from raykueue.ray.status import reports_running
 from raykueue.reads import needs
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.inside_ray import clusters_to_ask
 from raykueue.state.listings import Read
 from raykueue.state.work import Work, joined_work
 
@@ -98,8 +99,21 @@ def followed(state: ClusterState, scope: str | None) -> Iterator[Read]:
     )
 
 
+def inside_ray(state: ClusterState, scope: str | None, choose: Choice = list) -> Iterator[Read]:
+    """This asks the heads of the chosen work, once that work has been read."""
+    if Read(resources.RAY_CLUSTERS, scope) not in state.listings:
+        return
+    clusters = (
+        cluster
+        for work in choose(joined_work(state, scope))
+        for cluster in clusters_to_ask(state, work)
+    )
+    heads = frozenset(filter(None, map(head_of, clusters)))
+    yield Read(resources.RAY_REPORTS, quiet=True, heads=heads)
+
+
 def reports(state: ClusterState, scope: str | None) -> Iterator[Read]:
-    if falls_short(state):
+    if state.falls_short:
         yield Read(resources.EVENTS, scope, fields=f"source={MONITOR}", quiet=True)
 
 
@@ -134,8 +148,16 @@ def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
         yield needs.NODES
 
 
+def pods_that_may_have_ended(asked: Sequence[Work]) -> Iterator[Read]:
+    """A diagnosis does without the submitter of a job that is over, and its log does not."""
+    for work in asked:
+        if submission_mode(work.obj) == "K8sJobMode":
+            yield Read(resources.PODS, work.namespace, labels=_one_of(JOB_NAME_LABEL, {work.name}))
+
+
 def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Read]:
     yield from diagnosis(state, namespace, choose)
+    yield from inside_ray(state, namespace, choose)
     asked = choose(joined_work(state, namespace))
     for workload in (work.workload for work in asked if work.workload):
         yield Read(

@@ -19,8 +19,8 @@ from raykueue.kueue.cohorts import WEIGHT_PATH
 from raykueue.kueue.config import CONFIG_KEY
 from raykueue.kueue.features import gates_in
 from raykueue.kueue.messages import is_kueues_condition, is_kueues_event
-from raykueue.ray.logical_resources import OWN_COMMAND_ANNOTATION, RAY_START
 from raykueue.ray.proxy import NAME_ANNOTATION
+from raykueue.ray.runtime.logical_resources import OWN_COMMAND_ANNOTATION, RAY_START
 from raykueue.reads.shapes import ANY_KEY, VALUE, Message, Shape, cut_to, values
 
 _TEXTS = {ANY_KEY: VALUE}
@@ -179,11 +179,17 @@ _RAY_ANNOTATIONS = (
     "ray.io/ft-enabled",
     OWN_COMMAND_ANNOTATION,
 )
+_SHAPES = [{"resources": _TEXTS, "count": VALUE, "actor": Message()}]
 _RAY = {
     "RayCluster": _object(
         *_RAY_ANNOTATIONS,
         spec=_CLUSTER_SPEC,
-        status=_WORKER_COUNTS | {"state": VALUE, "conditions": _conditions(Message())},
+        status={
+            **_WORKER_COUNTS,
+            "state": VALUE,
+            "head": values("podName serviceName"),
+            "conditions": _conditions(Message()),
+        },
     ),
     "RayJob": _object(
         *_RAY_ANNOTATIONS,
@@ -206,6 +212,14 @@ _RAY = {
         },
     ),
     "RayCronJob": _object(spec={"suspend": VALUE, "jobTemplate": _JOB_SPEC}),
+    "RayReport": _object(
+        labels={},
+        **values("askedAt failure idleSince liveJobs"),
+        usage={ANY_KEY: values("used total")},
+        nodes=_SHAPES,
+        demands=_SHAPES,
+        placementGroups=[{"strategy": VALUE, "bundles": _SHAPES}],
+    ),
 }
 
 # Kueue's kinds, in each of their versions.
@@ -235,6 +249,7 @@ _POD_SET_ASSIGNMENT = {
 _WORKLOAD = _object(
     labels.REPLACES_ANNOTATION,
     labels.ADMISSION_GATES_ANNOTATION,
+    labels.RECLAIMED_ANNOTATION,
     labels={},
     spec={
         **values("queueName active priority maximumExecutionTimeSeconds"),
@@ -305,7 +320,9 @@ def _applied_weight(last_applied: Any) -> str | None:
 
 
 def _cohort_member(spec: Shape) -> Shape:
-    shape = _object(labels.CHILD_WEIGHT_ANNOTATION, spec=spec, status=_QUEUE_STATUS)
+    shape = _object(
+        labels.CHILD_WEIGHT_ANNOTATION, *labels.POLICY_ANNOTATIONS, spec=spec, status=_QUEUE_STATUS
+    )
     shape["metadata"]["annotations"][LAST_APPLIED] = _applied_weight
     return shape
 

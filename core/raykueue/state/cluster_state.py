@@ -28,15 +28,17 @@ from raykueue.kueue.pod_sets import (
     limit_range_fault,
     read_bounds,
 )
+from raykueue.kueue.policies import Setting, setting_for
 from raykueue.kueue.workloads import Identity, Workload, read_workload
 from raykueue.ray.kinds import has_ray_parent
+from raykueue.ray.runtime.report import RayReport, read_report
 from raykueue.state.installations import (
     KueueInstallation,
     WebhookInstallation,
     find_kueue,
     find_webhook,
 )
-from raykueue.state.listings import Key, Listings
+from raykueue.state.listings import Hidden, Key, Listings
 
 
 class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
@@ -97,6 +99,23 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     @cached_property
     def local_queues(self) -> Mapping[Key, LocalQueue]:
         return self.values(resources.LOCAL_QUEUES, read_local_queue)
+
+    @cached_property
+    def has_asked_ray(self) -> bool:
+        return any(read.resource == resources.RAY_REPORTS for read in self.listings)
+
+    @cached_property
+    def ray_reports(self) -> Mapping[Key, RayReport]:
+        return self.values(resources.RAY_REPORTS, read_report)
+
+    @cached_property
+    def falls_short(self) -> bool:
+        """This tells whether the reader was refused something that the monitor may have seen."""
+        hidden = (Hidden.FORBIDDEN, Hidden.NOT_IN_SNAPSHOT)
+        return any(report.failure for report in self.ray_reports.values()) or any(
+            listing.hidden in hidden and read.resource != resources.RAY_REPORTS
+            for read, listing in self.listings.items()
+        )
 
     @cached_property
     def workloads(self) -> Sequence[Workload]:
@@ -172,6 +191,9 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     def cluster_queue_name(self, workload: Workload) -> str:
         queue = self.local_queues.get((workload.namespace, workload.queue))
         return workload.admitting_queue or (queue.cluster_queue if queue else "")
+
+    def policy_of(self, cluster_queue: str, key: str) -> Setting | None:
+        return setting_for(self.cluster_queues.get(cluster_queue), self.cohorts, key)
 
     def tree_of(self, cluster_queue: str) -> str:
         """This gives a name that the ClusterQueues of one cohort tree have in common."""

@@ -16,7 +16,13 @@ from raykueue.ray.pods import takes_room
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
 
-_LINKS = (*resources.QUEUEABLE, resources.PODS, resources.JOBS, resources.EVENTS)
+_LINKS = (
+    *resources.QUEUEABLE,
+    resources.PODS,
+    resources.JOBS,
+    resources.EVENTS,
+    resources.RAY_REPORTS,
+)
 _OF_A_NAMESPACE = (resources.LOCAL_QUEUES, resources.LIMIT_RANGES, resources.QUEUE_VISIBILITY)
 _OF_KUEUE = (resources.DEPLOYMENTS, resources.CONFIG_MAPS, resources.MUTATING_WEBHOOKS)
 
@@ -139,7 +145,7 @@ def _outline(state: ClusterState) -> object:
     seen = {
         (read, listing.hidden, listing.versions)
         for read, listing in state.listings.items()
-        if read.resource != resources.QUEUE_VISIBILITY
+        if read.resource not in (resources.QUEUE_VISIBILITY, resources.RAY_REPORTS)
     }
     return seen, state.kueue.is_down, state.kueue.config, state.kueue.features
 

@@ -11,6 +11,7 @@ from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME, uid_of
 from raykueue.kueue.workloads import ENDED, State
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.inside_ray import in_ray
 from raykueue.state.work import Work, joined_work
 from raykueue.watch.changes import Part, Touched, parts_of, touched_between
 
@@ -200,4 +201,4 @@ def _inputs(diagnoser: Diagnoser, work: Work) -> object:
     chain = diagnoser.chains.of(work)
     objects = *chain.links, *chain.pods
     events = (event for obj in objects for event in diagnoser.chains.events_of(obj))
-    return *objects, *work.workloads, *events
+    return *objects, *work.workloads, *events, in_ray(diagnoser.state, work)

@@ -37,10 +37,11 @@ _MAY_PASS = (
     Cause.POD_TOO_LARGE,
     Cause.NODE_LOST,
     Cause.EVICTION_LOOP,
+    Cause.RAY_IDLE,
 )
 # These can also be a ResourceQuota that is full for now, a slow disk, or a head that may come back.
 _EITHER = (Cause.POD_CREATION_REFUSED, Cause.VOLUME_UNAVAILABLE, Cause.HEAD_LOST)
-_FINAL = (Cause.JOB_FAILED, Cause.DEADLINE_EXCEEDED, Cause.DEACTIVATED)
+_FINAL = (Cause.JOB_FAILED, Cause.DEADLINE_EXCEEDED, Cause.DEACTIVATED, Cause.RAY_DEMAND_UNMET)
 
 
 def is_reached(goal: Goal, chain: Chain) -> bool:

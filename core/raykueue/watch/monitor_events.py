@@ -16,7 +16,7 @@ from raykueue.k8s.installation import (
     POSITION_ANNOTATION,
     VERDICT_ANNOTATION,
 )
-from raykueue.k8s.objects import Obj
+from raykueue.k8s.objects import Obj, uid_of
 from raykueue.kueue.messages import without_uids
 from raykueue.kueue.workloads import Identity
 from raykueue.state.cluster_state import ClusterState
@@ -61,29 +61,39 @@ def report_of(
     )
 
 
-def event_of(report: Report, about: Obj, count: int, first_at: datetime) -> Obj:
-    """There is one for each object and cause, so that writing it twice does no harm."""
-    stem = about["name"][:180].rstrip("-.")
-    notes = {
+def about(work: Work) -> Obj:
+    return work.identity._asdict() | {"apiVersion": work.obj["apiVersion"], "uid": uid_of(work.obj)}
+
+
+def event_of(report: Report, subject: Obj, count: int, first_at: datetime) -> Obj:
+    is_warning = report.verdict != Verdict.WAIT
+    event = plain_event(subject, report.cause, report.message, report.at, is_warning=is_warning)
+    event["metadata"]["annotations"] = {
         AS_OF_ANNOTATION: report.at.isoformat(),
         BASIS_ANNOTATION: report.basis,
         VERDICT_ANNOTATION: report.verdict,
+        POSITION_ANNOTATION: str(report.position or ""),
     }
+    return event | {"count": count, "firstTimestamp": timestamp(first_at)}
+
+
+def plain_event(subject: Obj, reason: str, message: str, at: datetime, *, is_warning: bool) -> Obj:
+    """There is one for each object and reason, so that writing it twice does no harm."""
+    stem = subject["name"][:180].rstrip("-.")
     return {
         "apiVersion": "v1",
         "kind": "Event",
         "metadata": {
-            "name": f"{stem}.{about['uid'][:8]}.{report.cause.lower()}",
-            "namespace": about["namespace"],
-            "annotations": notes | {POSITION_ANNOTATION: str(report.position or "")},
+            "name": f"{stem}.{subject['uid'][:8]}.{reason.lower()}",
+            "namespace": subject["namespace"],
         },
-        "involvedObject": about,
-        "reason": report.cause,
-        "message": report.message,
-        "type": "Normal" if report.verdict == Verdict.WAIT else "Warning",
+        "involvedObject": subject,
+        "reason": reason,
+        "message": message,
+        "type": "Warning" if is_warning else "Normal",
         "source": {"component": MONITOR},
         "reportingComponent": MONITOR,
-        "count": count,
-        "firstTimestamp": timestamp(first_at),
-        "lastTimestamp": timestamp(report.at),
+        "count": 1,
+        "firstTimestamp": timestamp(at),
+        "lastTimestamp": timestamp(at),
     }

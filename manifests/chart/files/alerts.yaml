@@ -15,6 +15,20 @@ groups:
         annotations:
           summary: Ray work in {{ $labels.namespace }} has held quota of {{ $labels.cluster_queue }} for over half an hour with no pod on a node.
           description: Run kubectl raykueue doctor, which names the work and its cause.
+      - alert: RayWorkHangs
+        expr: max by (cluster_queue, namespace) (raykueue_ray_hung_oldest_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Ray work in {{ $labels.namespace }} waits for resources that its cluster can never have.
+          description: Run kubectl raykueue status --ray -n {{ $labels.namespace }}, and then why on the work with RayDemandUnmet.
+      - alert: RayQuotaIdle
+        expr: max by (cluster_queue, namespace) (raykueue_ray_idle_oldest_seconds) > 7200
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Ray work in {{ $labels.namespace }} has held quota of {{ $labels.cluster_queue }} for over two hours while Ray runs nothing.
+          description: Run kubectl raykueue idle -n {{ $labels.namespace }}, which gives the command that returns the quota.
       - alert: RayWorkOutsideQuota
         expr: sum by (namespace) (raykueue_outside_quota{resource="pods"}) > 0
         for: 15m

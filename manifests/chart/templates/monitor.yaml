@@ -1,6 +1,9 @@
 {{- if (.Values.monitor).enabled }}
 {{- $name := "raykueue-monitor" }}
 {{- $monitor := .Values.monitor }}
+{{- if and (or $monitor.reclaimIdle $monitor.askRayBehindLogin) (not $monitor.askRay) }}
+{{- fail "monitor.reclaimIdle and monitor.askRayBehindLogin need monitor.askRay" }}
+{{- end }}
 {{- $port := $monitor.port | default 8080 | int -}}
 {{ include "raykueue.serviceAccount" (list . $name) }}
 ---
@@ -8,7 +11,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "raykueue.clusterMetadata" (list . $name) | nindent 2 }}
 rules:
-  # The only thing that it writes.
+  # Without reclaimIdle, this is all that it writes.
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch, create, patch]
@@ -43,6 +46,25 @@ rules:
     resources: [configmaps]
     resourceNames: {{ list .Values.kueue.configMap "kueue-manager-config" | uniq | toJson }}
     verbs: [get]
+  {{- if $monitor.askRay }}
+  - apiGroups: [""]
+    resources: [services/proxy]
+    verbs: [get]
+  {{- end }}
+  {{- if $monitor.askRayBehindLogin }}
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
+  # A head pod's environment names the Secret that has its token.
+  - apiGroups: [""]
+    resources: [pods, secrets]
+    verbs: [get]
+  {{- end }}
+  {{- if $monitor.reclaimIdle }}
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [get, patch]
+  {{- end }}
 ---
 {{ include "raykueue.binding" (list . "ClusterRole" $name (list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace))) }}
 ---
@@ -70,6 +92,13 @@ spec:
             - --port={{ $port }}
             {{- with $monitor.stuckAfter }}
             - --stuck-after={{ . }}
+            {{- end }}
+            {{- if $monitor.askRay }}
+            - --ask-ray
+            - --ask-ray-every={{ $monitor.askRayEvery | default "1m" }}
+            {{- end }}
+            {{- if $monitor.reclaimIdle }}
+            - --reclaim-idle
             {{- end }}
           ports:
             - name: http

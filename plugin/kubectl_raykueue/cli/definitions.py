@@ -55,6 +55,7 @@ _command(
     "into its row.",
     ["-A", "rayjob/train -o wide", "--state Queued --sort-by gpu", "--watch"],
     click.argument("reference", metavar="[[KIND/]NAME]...", nargs=-1),
+    click.option("--ray", is_flag=True, help="Ask each head what runs, hangs or idles in Ray."),
     flags.output("wide", "name", "csv"),
     flags.work_listing,
 )
@@ -71,7 +72,8 @@ _command(
     "why",
     "Why is this not running, and what do I do?",
     "Gives one cause, its numbers, a verdict, and a next step to paste. For running work, it "
-    "says whether it is at risk of preemption. A pod or a Workload stands for the work it is of.",
+    "asks Ray what it uses and what hangs, and says whether it is at risk of preemption. A pod or "
+    "a Workload stands for the work it is of.",
     ["train", "rayjob/train -n vision", "pod/train-x7k2p-head-9fz4q", "train -o json"],
     flags.reference,
     flags.stuck_after,
@@ -95,6 +97,31 @@ _command(
     click.option("--fail-fast", is_flag=True, help="Stop at the first that cannot reach the goal."),
     flags.selection,
     flags.stuck_after,
+)
+_command(
+    "logs",
+    "What did the job print, or the container that fails?",
+    "A job's output comes from its submitter, or else from Ray. A container that has crashed is "
+    "shown as it was before its last restart.",
+    ["train", "rayjob/train -f", "raycluster/notebook --tail 50"],
+    flags.reference,
+    click.option(
+        "-f", "--follow", is_flag=True, help="Wait for it to start, and print until it ends."
+    ),
+    click.option(
+        "--tail", type=click.IntRange(-1), default=-1, help="Start with only this many lines."
+    ),
+)
+_command(
+    "idle",
+    "What holds quota while nothing runs in Ray?",
+    "Asks the head of each admitted cluster. A live job, driver, actor or Serve application is "
+    "not idle, and nor is a head that cannot be asked.",
+    ["", "-A --longer-than 1h"],
+    click.option("--longer-than", default="0", callback=flags.duration, help="Such as 1h or 3d."),
+    flags.selection,
+    flags.output("name"),
+    flags.no_headers,
 )
 _command(
     "queues",

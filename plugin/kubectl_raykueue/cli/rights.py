@@ -35,9 +35,9 @@ def access_for(step: Step) -> Access | None:
     if verb == "raykueue":
         if target == "why":
             return Access("list", _RESOURCES[rest[0].partition("/")[0]], namespace)
+        if target == "logs":
+            return Access("get", resources.PODS, namespace, subresource="log")
         return Access("list", _LISTED[target]) if target in _LISTED else None
-    if verb == "logs":
-        return Access("get", resources.PODS, namespace, subresource="log")
     kind, _, name = target.partition("/")
     name = name or (rest[0] if rest and not rest[0].startswith("-") else "")
     return Access(_VERBS.get(verb, verb) if name else "list", _RESOURCES[kind], namespace, name)

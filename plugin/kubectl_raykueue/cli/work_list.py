@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 import click
 
@@ -12,6 +13,7 @@ from kubectl_raykueue.cli.sorting import SortOrder
 from kubectl_raykueue.printing.terminal import is_data, no_resources, notify
 from kubectl_raykueue.printing.work import QUEUED, STATUS, RowPrinter, row_item
 from kubectl_raykueue.progress import counting
+from raykueue.diagnosis.admitted.ray_use import unanswered_in_words
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, labels_of, uid_of
@@ -52,10 +54,12 @@ class WorkList:
         references: Sequence[Reference] = (),
         *,
         only_waiting: bool = False,
+        asks_ray: bool = False,
     ) -> None:
         self._options = options
         self._references = references
         self._only_waiting = only_waiting
+        self._asks_ray = asks_ray
         self._selector = options.label_selector()
         self._states = _states(options.state)
         self._order = SortOrder(options.sort_by) if options.sort_by else None
@@ -67,6 +71,8 @@ class WorkList:
         self._has_starts = is_data(options.output) or (only_waiting and options.output != "name")
         plain, wide = QUEUED if only_waiting else STATUS
         columns = [*plain, *wide] if options.output == "wide" else [*plain]
+        if asks_ray:
+            columns.insert(columns.index("AGE"), "IN-RAY")
         if not self._scope:
             columns.insert(0, "NAMESPACE")
         self._printer = RowPrinter(
@@ -86,7 +92,7 @@ class WorkList:
             self._write_trace(state, rows)
         else:
             self._printer.print(self._sorted(state, rows), state.taken_at)
-        self._notify(state, [*diagnoser.notices, *_from_monitor(state, rows)])
+        self._notify(state, [*diagnoser.notices, *_unanswered(rows), *_from_monitor(state, rows)])
         if not rows:
             no_resources(self._scope)
         return 0
@@ -113,25 +119,32 @@ class WorkList:
                 events.append((row, "MODIFIED" if uid_of(row.work.obj) in printed else "ADDED"))
                 printed[uid_of(row.work.obj)] = row
             self._printer.print_changes(events, state.taken_at)
+            notices += _unanswered(rows)
             self._notify(state, [*notices, *(() if number else _from_monitor(state, rows))])
 
     def _needs(self, state: ClusterState) -> Iterator[Read]:
-        def choose(every: list[Work]) -> list[Work]:
-            named = matching(state, self._references, every) if self._references else every
-            return list(filter(self._is_wanted, named))
-
         yield from pod_reads(state, self._scope, self._references)
         if self._has_starts:
             yield from diagnosis_needs.work_ahead(state, self._scope)
-        yield from diagnosis_needs.diagnosis(state, self._scope, choose)
+        yield from diagnosis_needs.diagnosis(state, self._scope, partial(self._chosen, state))
+        yield from self._ray_needs(state)
 
     def _watch_needs(self, state: ClusterState) -> Iterator[Read]:
         yield from (
             *diagnosis_needs.followed(state, self._scope),
             *diagnosis_needs.reports(state, self._scope),
+            *self._ray_needs(state),
         )
         if self._has_starts:
             yield from diagnosis_needs.work_ahead(state, self._scope)
+
+    def _ray_needs(self, state: ClusterState) -> Iterator[Read]:
+        if self._asks_ray:
+            yield from diagnosis_needs.inside_ray(state, self._scope, partial(self._chosen, state))
+
+    def _chosen(self, state: ClusterState, every: list[Work]) -> list[Work]:
+        named = matching(state, self._references, every) if self._references else every
+        return list(filter(self._is_wanted, named))
 
     def _named(self, diagnoser: Diagnoser) -> list[Work]:
         every = work_in(diagnoser.state, self._scope)
@@ -210,8 +223,16 @@ def _states(flags: Sequence[str]) -> set[State]:
 
 
 def _news(row: Diagnosis | None) -> Obj | None:
-    """An estimate moves with the clock, and that is no news."""
-    return row and row_item(row._replace(expected_start=None, reported_at=None))
+    """An estimate moves with the clock, as does a backlog in Ray, and that is no news."""
+    if not row:
+        return None
+    item = row_item(row._replace(expected_start=None, reported_at=None))
+    return item | {"ray": item["ray"] and item["ray"] | {"askedAt": None, "waiting": None}}
+
+
+def _unanswered(rows: Sequence[Diagnosis]) -> Iterator[str]:
+    failed = ((row.work, row.in_ray.failure) for row in rows if row.in_ray and row.in_ray.failure)
+    return unanswered_in_words(failed)
 
 
 def _from_monitor(state: ClusterState, rows: Sequence[Diagnosis]) -> Iterator[str]:

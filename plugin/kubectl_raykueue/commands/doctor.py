@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.printing.doctor import print_findings
 from kubectl_raykueue.printing.terminal import print_data
 from raykueue.doctor.audit import examine
 from raykueue.doctor.webhook import probe_for
+from raykueue.reads import diagnosis_needs
 from raykueue.reads.audit import audit_reads
 
 
@@ -18,7 +20,7 @@ class Options(ClusterOptions):
 
 def run(options: Options) -> int:
     source = options.source()
-    state = source.state(audit_reads)
+    state = source.state(audit_reads, partial(diagnosis_needs.inside_ray, scope=None))
     probe = probe_for(state)
     answer = probe and source.dry_run(probe.resource, probe.obj)
     items = [

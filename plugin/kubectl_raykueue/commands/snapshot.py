@@ -35,6 +35,10 @@ def run(options: Options) -> int:
             if not (read.namespace or read.name or read.resource == resources.DEPLOYMENTS):
                 yield from _in_own_namespace(state, read)
         yield from diagnosis_needs.work_ahead(state, chosen)
+        is_refused = state.hidden(resources.RAY_CLUSTERS)
+        yield from diagnosis_needs.inside_ray(
+            state, options.namespace(source) if is_refused else chosen
+        )
         yield Read(resources.GATEWAYS, quiet=True)
         yield from (
             Read(resource, discovery=True) for resource in (resources.WORKLOADS, resources.COHORTS)

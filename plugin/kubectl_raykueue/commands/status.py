@@ -10,7 +10,8 @@ from kubectl_raykueue.cli.work_list import WorkList, WorkOptions
 @dataclass(frozen=True, kw_only=True)
 class Options(WorkOptions):
     reference: Sequence[str]
+    ray: bool
 
 
 def run(options: Options) -> int:
-    return WorkList(options, parse_references(options.reference)).run()
+    return WorkList(options, parse_references(options.reference), asks_ray=options.ray).run()

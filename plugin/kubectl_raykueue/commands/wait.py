@@ -4,14 +4,16 @@ import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import click
 
 from kubectl_raykueue.cli.options import ListOptions
 from kubectl_raykueue.cli.references import find_work, matching, parse_references, pod_reads
 from kubectl_raykueue.printing.terminal import flush, notify, say
+from raykueue.causes import Cause
 from raykueue.diagnosis.admitted.output import read_output
+from raykueue.diagnosis.admitted.ray_use import unanswered_in_words
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.errors import RaykueueError
 from raykueue.k8s import resources
@@ -21,6 +23,7 @@ from raykueue.kueue.workloads import ENDED
 from raykueue.ray.status import has_ended, has_succeeded, ray_status
 from raykueue.reads import diagnosis_needs
 from raykueue.reads.trimming import trim_for_watch
+from raykueue.state.chains import Chain
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.work import Work, work_in
@@ -29,6 +32,7 @@ from raykueue.watch.goals import Goal, awaits_kueue, is_reached, why_unreachable
 
 # Kueue replaces the Workload of edited work within a second or so, unless it is down.
 _EDIT_SEEN_WITHIN = timedelta(seconds=30)
+_HANGS_AFTER = timedelta(minutes=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +75,9 @@ class _Waiter:
         self._began_at = NO_TIME
         # When each was first seen to have a Workload that is older than its last edit.
         self._edited_at: dict[str, datetime] = {}
+        # When Ray was first seen to keep each waiting for what it can never have.
+        self._hung_at: dict[str, datetime] = {}
+        self._told: set[str] = set()
         # KubeRay can delete a job the moment that it ends.
         self._ended: dict[str, Obj] = {}
         self._looks_once = bool(options.snapshot) or options.timeout == 0
@@ -156,6 +163,8 @@ class _Waiter:
         if self._awaited is None:
             yield from pod_reads(state, self._scope, self._references)
         yield from diagnosis_needs.diagnosis(state, self._scope, choose)
+        if self._goal != Goal.ADMITTED:
+            yield from diagnosis_needs.inside_ray(state, self._scope, choose)
 
     def _selected(self, among: Sequence[Work]) -> list[Work]:
         return [work for work in among if selects(self._selector, labels_of(work.obj))]
@@ -181,12 +190,28 @@ class _Waiter:
             return False
         if is_reached(self._goal, chain):
             return True
-        if reason := why_unreachable(self._goal, chain, row):
+        self._tell_if_unanswered(row)
+        reason = why_unreachable(self._goal, chain, row)
+        if not self._may_stop_hanging(row, chain) and reason:
             raise _WillNotBe(f"{work.reference} will not be {self._goal}. {reason}")
         if not before or _standing(before) != _standing(row):
             said = f". {row.explanation.message}" if row.explanation else ""
             say(f"{clock(diagnoser.state.taken_at)}  {work.reference} is {_standing(row)}{said}")
         return False
+
+    def _tell_if_unanswered(self, row: Diagnosis) -> None:
+        if row.in_ray and (failure := row.in_ray.failure) and failure not in self._told:
+            self._told.add(failure)
+            notify(unanswered_in_words([(row.work, failure)]))
+
+    def _may_stop_hanging(self, row: Diagnosis, chain: Chain) -> bool:
+        """A program may try for what it cannot have, give up after a while, and go on."""
+        uid = uid_of(row.work.obj)
+        if self._looks_once or not (row.cause == Cause.RAY_DEMAND_UNMET and chain.is_running):
+            self._hung_at.pop(uid, None)
+            return False
+        asked_at = row.in_ray.asked_at if row.in_ray else datetime.now(UTC)
+        return asked_at - self._hung_at.setdefault(uid, asked_at) < _HANGS_AFTER
 
     def _was_just_edited(self, state: ClusterState, work: Work) -> bool:
         """What the old Workload says of the work, good or bad, no longer holds."""

@@ -157,6 +157,12 @@ def print_csv(rows: Iterable[Iterable[object]]) -> None:
     _write(_Safe(text.getvalue()))
 
 
+def print_log(line: str) -> None:
+    """Tabs pass. A progress bar, which rewrites its line, gets a line for each state."""
+    for part in line.rstrip("\r\n").split("\r"):
+        _write(_Safe("\t".join(map(printable, part.split("\t"))) + "\n"))
+
+
 def print_diff(lines: Iterable[str]) -> None:
     """Tabs and line ends pass, so that `patch` can apply it."""
     for line in lines:

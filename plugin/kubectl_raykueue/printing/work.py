@@ -6,6 +6,7 @@ from math import ceil
 
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, is_data, print_data, say
 from raykueue.causes import Cause, Verdict
+from raykueue.diagnosis.admitted.ray_use import main_use
 from raykueue.diagnosis.diagnoser import Diagnosis
 from raykueue.forecast.expected_starts import ExpectedStart
 from raykueue.k8s.objects import Obj, created_at, text_at
@@ -14,6 +15,8 @@ from raykueue.k8s.resources import RAY_GROUP
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import State
 from raykueue.ray.status import ray_status
+from raykueue.state.inside_ray import InRay
+from raykueue.state.work import Work
 from raykueue.text import age, clock, timestamp
 
 NONE = "-"
@@ -84,7 +87,33 @@ def row_item(row: Diagnosis) -> Obj:
         "preemptedBy": row.preemptor and row.preemptor.name,
         "expectedStart": start_item(row.expected_start),
         "reportedAt": timestamp(row.reported_at),
+        "ray": row.in_ray and _ray_item(row.in_ray),
     }
+
+
+def _ray_item(inside: InRay) -> Obj:
+    return {
+        "askedAt": timestamp(inside.asked_at),
+        "unanswered": inside.failure or None,
+        "usage": {name: use._asdict() for name, use in inside.usage.items()},
+        "waiting": None if inside.failure else inside.waiting,
+        "idleSince": timestamp(inside.idle_since),
+    }
+
+
+def _ray_cell(inside: InRay | None, now: datetime) -> str:
+    if not inside:
+        return NONE
+    if inside.failure:
+        return "unknown"
+    if inside.idle_since:
+        return f"idle-{age(inside.idle_since, now)}"
+    name, (used, total) = main_use(inside)
+    return f"{used:g}/{total:g}-{name}"
+
+
+def kubectl_name(work: Work) -> str:
+    return f"{work.kind.lower()}.{RAY_GROUP}/{work.name}"
 
 
 def start_item(start: ExpectedStart | None) -> Obj | None:
@@ -162,6 +191,7 @@ _WATCH_WIDTHS = {
     "GPU": 4,
     "AGE": 4,
     "START": 6,
+    "IN-RAY": 11,
     "CAUSE": max(map(len, Cause)),
     "VERDICT": max(map(len, Verdict)),
     "FLAVORS": 16,
@@ -196,11 +226,12 @@ class RowPrinter:
             self._with_headers = False
         elif self._output == "name":
             for row in rows:
-                say(f"{row.work.kind.lower()}.{RAY_GROUP}/{row.work.name}")
+                say(kubectl_name(row.work))
         elif rows:
             cells = _CELLS | {
                 "AGE": lambda row: age(created_at(row.work.obj), now),
                 "START": lambda row: _start_cell(row.expected_start, now),
+                "IN-RAY": lambda row: _ray_cell(row.in_ray, now),
                 "TIME": lambda _: clock(now),
             }
             columns = (

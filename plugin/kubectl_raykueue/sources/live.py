@@ -1,20 +1,25 @@
 """This source reads from an API server, in parallel."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
 from datetime import UTC, datetime
 from functools import partial
 
 from kubectl_raykueue.progress import waiting_for
+from kubectl_raykueue.sources.logs import ContainerReader, RayReader
 from kubectl_raykueue.sources.source import Access, Source
 from raykueue.client.api import Api
 from raykueue.client.fetching import fetch
 from raykueue.client.flags import ConnectionFlags
 from raykueue.client.http import Client
 from raykueue.client.network import in_background
+from raykueue.client.ray.asking import ask_all
+from raykueue.diagnosis.log_sources import LogSource, RayLog
 from raykueue.errors import ApiError
 from raykueue.k8s.objects import Obj, dig, list_at, map_at, namespace_of
-from raykueue.k8s.resources import ACCESS_REVIEWS, Resource
+from raykueue.k8s.resources import ACCESS_REVIEWS, RAY_REPORTS, Resource
+from raykueue.ray.runtime.heads import Head
 from raykueue.state.listings import Listing, Read
 
 _API_VERSION = re.compile("([a-z0-9][-a-z0-9.]*/)?v[0-9a-z]+")
@@ -30,10 +35,20 @@ class LiveSource(Source):
         return datetime.now(UTC)
 
     def read(self, reads: Sequence[Read]) -> Iterable[Listing]:
-        started = [
-            (read, in_background(partial(fetch, self.api, self.trim, read))) for read in reads
-        ]
-        return [waiting_for(future, f"Reading {read.resource.plural}") for read, future in started]
+        started = [self._start(read) for read in reads]
+        return [waiting_for(future, doing) for future, doing in started]
+
+    def _start(self, read: Read) -> tuple[Future[Listing], Callable[[], str]]:
+        if read.resource != RAY_REPORTS:
+            fetching = in_background(partial(fetch, self.api, self.trim, read))
+            return fetching, lambda: f"Reading {read.resource.plural}"
+        reports: dict[Head, Obj] = {}
+
+        def ask() -> Listing:
+            ask_all(self.api, read.heads, reports)
+            return Listing(list(reports.values()))
+
+        return in_background(ask), lambda: f"Asking Ray, {len(reports)} of {len(read.heads)} heads"
 
     def dry_run(self, resource: Resource, obj: Obj) -> Obj | ApiError:
         api = self.api
@@ -79,6 +94,11 @@ class LiveSource(Source):
                         "components": {"schemas": schemas}
                     }
         return found
+
+    def log_reader(self, namespace: str, log: LogSource, tail: int) -> ContainerReader | RayReader:
+        if isinstance(log, RayLog):
+            return RayReader(self.api, log, tail)
+        return ContainerReader(self.api, namespace, log, tail)
 
     def allows(self, access: Access) -> bool:
         """This asks as `kubectl auth can-i` does. The API server stores no review."""

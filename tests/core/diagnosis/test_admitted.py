@@ -214,7 +214,7 @@ def test_a_pod_of_no_work(plugin, name, words):
 @pytest.mark.parametrize(
     ("step", "right"),
     [
-        ("logs job/a -n team", "get pods/log in namespace team"),
+        ("raykueue logs rayjob/a -n team", "get pods/log in namespace team"),
         ("describe resourcequotas -n team", "list resourcequotas in namespace team"),
         ("describe job.batch/a -n team", "get jobs.batch in namespace team"),
         ("edit clusterqueue/a", "patch clusterqueues.kueue.x-k8s.io"),

@@ -43,7 +43,8 @@ def exit_on_signals():
 class ControlPlane:
     """A context manager. Whatever it spawned is killed, and its folder removed, on the way out."""
 
-    def __init__(self, *server_flags):
+    def __init__(self, *server_flags, server_env=None):
+        self._server_env = server_env
         self._server_flags = server_flags
         self._serial = itertools.count()
         self.tokens = {user: secrets.token_hex(16) for user in ("admin", "audited", "tenant")}
@@ -121,6 +122,7 @@ class ControlPlane:
             f"--audit-policy-file={self.folder}/audit.json",
             f"--audit-log-path={self.folder}/audit.log",
             *self._server_flags,
+            env=self._server_env,
         )
         self.api_server.wait_until(self._is_ready, "kube-apiserver")
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from raykueue.causes import Cause
 from raykueue.diagnosis.admitted.output import read_output
-from raykueue.diagnosis.explanation import Explanation, Patience, Step
+from raykueue.diagnosis.explanation import LOGS, ContainerLog, Explanation, Patience, Step
 from raykueue.k8s.objects import (
     Obj,
     condition,
@@ -15,7 +15,6 @@ from raykueue.k8s.objects import (
     list_at,
     map_at,
     name_of,
-    namespace_of,
     target_of,
     text_at,
     time_at,
@@ -75,8 +74,8 @@ def waits_for_head(pod: Obj, head: Obj, patience: Patience) -> Explanation | Non
         f"wait-gcs-ready in {pod_in_words(pod)} still waits to reach Ray's GCS on it. Look for a "
         "NetworkPolicy, a service mesh or a DNS fault between the two."
     )
-    step = "logs", name_of(pod), "-n", namespace_of(pod), "-c", "wait-gcs-ready"
-    return Explanation(Cause.START_STALLED, message, step)
+    log = ContainerLog(name_of(pod), "wait-gcs-ready")
+    return Explanation(Cause.START_STALLED, message, LOGS, log=log)
 
 
 def running_init_containers(pod: Obj) -> dict[str, datetime | None]:
@@ -118,14 +117,13 @@ def _fault(pod: Obj, status: Obj, spec: Obj, *, is_new: bool) -> Explanation | N
         return None
     again = f" It has restarted {counted(restarts, 'time')}." if restarts else ""
     may_pass = restarts < _RESTARTS or reason != "CrashLoopBackOff"
+    log = ContainerLog(name_of(pod), name, is_previous=not ended)
     if last.get("reason") == "OOMKilled":
         limit = map_at(spec, "resources", "limits").get("memory")
         where = f" at its limit of {limit}" if limit else ", with no limit but its node's"
         message = f"{who} ran out of memory{where}.{again} Give it more memory."
-        return Explanation(Cause.OUT_OF_MEMORY, message, inspect(pod), may_pass=may_pass)
+        return Explanation(Cause.OUT_OF_MEMORY, message, inspect(pod), may_pass=may_pass, log=log)
     how = f"exited with code {int_at(last, 'exitCode')}" if last else "keeps stopping"
     summary, lines = read_output(text_at(last, "message"))
     message = f"{who} {how}.{again} {summary}".strip()
-    logs = "logs", name_of(pod), "-n", namespace_of(pod), "-c", name
-    step = logs if ended else (*logs, "--previous")
-    return Explanation(Cause.POD_CRASHING, message, step, may_pass=may_pass, output=lines)
+    return Explanation(Cause.POD_CRASHING, message, LOGS, may_pass=may_pass, output=lines, log=log)

@@ -1,4 +1,4 @@
-"""This module says why Ray, once its pods are up, does not run an entrypoint or a Serve replica."""
+"""This module says what hangs or idles inside Ray once its pods are up."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,11 +7,29 @@ import orjson
 
 from raykueue.causes import Cause
 from raykueue.diagnosis.admitted.output import read_output
-from raykueue.diagnosis.explanation import DELETE, EDIT, Explanation
-from raykueue.k8s.objects import Obj, dotted, int_at, map_at, text_at
-from raykueue.ray.logical_resources import amounts_in, unmet_entrypoint, why_no_pod_has
+from raykueue.diagnosis.explanation import (
+    DELETE,
+    EDIT,
+    LOGS,
+    Explanation,
+    Patience,
+    Step,
+    merge_patch,
+)
+from raykueue.k8s.objects import Obj, dotted, int_at, map_at, name_of, text_at
+from raykueue.ray.footprint import autoscales
+from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.phrases import REPLICA_DEMAND
+from raykueue.ray.runtime.demands import unmet_demand
+from raykueue.ray.runtime.logical_resources import (
+    amounts_in,
+    offers_of,
+    unmet_entrypoint,
+    why_no_pod_has,
+)
+from raykueue.state.inside_ray import InRay
 from raykueue.state.work import Work
+from raykueue.text import timestamp
 
 
 def entrypoint_that_waits(work: Work) -> Explanation | None:
@@ -25,6 +43,42 @@ def entrypoint_that_waits(work: Work) -> Explanation | None:
         "submit it again with a smaller request or a larger pod."
     )
     return Explanation(Cause.RAY_DEMAND_UNMET, message, DELETE)
+
+
+def hang(work: Work, inside: InRay | None) -> Explanation | None:
+    for cluster, report in inside.reports if inside else ():
+        if not (unmet := unmet_demand(cluster, report)):
+            continue
+        limit = ", even if the autoscaler adds all that it may" if autoscales(cluster) else ""
+        message = f"{unmet}{limit}. Ray will keep it waiting for ever."
+        if borrows_a_cluster(work.obj) and (report.live_jobs != 1 or not _runs_in_ray(work)):
+            # Ray does not say whose demand it is.
+            lead = f"It shares RayCluster {name_of(cluster)}, where some job hangs."
+            return Explanation(None, f"{lead} {message}", LOGS)
+        if work.kind == "RayJob":
+            advice = "Delete the job, and submit it again with a smaller request or larger pods."
+            return Explanation(Cause.RAY_DEMAND_UNMET, f"{message} {advice}", DELETE)
+        advice = "Ask Ray for less, or give the cluster pods that have enough."
+        return Explanation(Cause.RAY_DEMAND_UNMET, f"{message} {advice}", EDIT)
+    return None
+
+
+def idleness(work: Work, inside: InRay | None, patience: Patience) -> Explanation | None:
+    if not (work.holds_quota and inside and patience.is_spent(inside.idle_since)):
+        return None
+    message = f"Ray has run nothing since {timestamp(inside.idle_since)}, and it holds its quota."
+    return Explanation(Cause.RAY_IDLE, message, give_back(work))
+
+
+def give_back(work: Work) -> Step:
+    """Deactivation keeps a RayCluster for later, but would not stop a RayService."""
+    if work.kind == "RayCluster" and work.workload:
+        return merge_patch(*work.workload.target, change='{"spec":{"active":false}}')
+    return DELETE
+
+
+def _runs_in_ray(work: Work) -> bool:
+    return text_at(work.obj, "status", "jobStatus") == "RUNNING"
 
 
 def serve_failures(work: Work) -> Iterator[Explanation]:
@@ -41,7 +95,7 @@ def _unplaceable(service: Obj, application: Obj) -> Explanation | None:
     for name, deployment in map_at(application, "serveDeploymentStatuses").items():
         said = text_at(deployment, "message")
         for demand in _demands_in(said):
-            if lack := why_no_pod_has(service, demand):
+            if lack := why_no_pod_has(offers_of(service), demand):
                 message = (
                     f"A replica of deployment {name} asks for {lack}. Make the replica smaller, or "
                     f"the pods larger. Serve says: {read_output(said).summary}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.output import read_output
-from raykueue.diagnosis.explanation import DELETE, DESCRIBE, EDIT, Explanation, Step
+from raykueue.diagnosis.explanation import DELETE, DESCRIBE, EDIT, LOGS, Explanation, Step
 from raykueue.k8s.objects import (
     Obj,
     condition,
@@ -18,7 +18,7 @@ from raykueue.k8s.objects import (
 )
 from raykueue.kueue.workloads import State
 from raykueue.ray.footprint import submission_mode
-from raykueue.ray.kinds import is_suspended
+from raykueue.ray.kinds import borrows_a_cluster, is_suspended
 from raykueue.ray.kuberay_validation import first_refusal
 from raykueue.ray.phrases import Phrase
 from raykueue.ray.status import JOB_FAILURES, active_cluster_name, ray_status, validation_failure
@@ -105,10 +105,11 @@ def _failed_in_ray(work: Work) -> Explanation | None:
 
 
 def _log_of(work: Work) -> Step:
-    """Its cluster may be gone, and the submitter has followed the job's log."""
-    if submission_mode(work.obj) == "K8sJobMode":
-        return "logs", f"job/{work.name}", "-n", work.namespace
-    return DESCRIBE
+    """The submitter has followed the job's log, and outlives its cluster."""
+    is_kept = (
+        submission_mode(work.obj) == "K8sJobMode" or work.children or borrows_a_cluster(work.obj)
+    )
+    return LOGS if is_kept else DESCRIBE
 
 
 def service_timeout(work: Work) -> Explanation | None:

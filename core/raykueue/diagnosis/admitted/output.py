@@ -23,7 +23,7 @@ class Output(NamedTuple):
 
 
 def read_output(text: str) -> Output:
-    lines = [line.rstrip() for line in _COLOUR.sub("", text).splitlines() if line.strip()]
+    lines = [line.rstrip() for line in without_colours(text).splitlines() if line.strip()]
     if not lines:
         return Output("")
     if len(lines) == 1 and len(lines[0]) <= _LONGEST_LINE:
@@ -36,6 +36,10 @@ def read_output(text: str) -> Output:
     else:
         parts = [first, *(f"Its last line was: {line}" for line in rest[-1:])]
     return Output(" ".join(sentence(_shortened(part)) for part in parts if part), tuple(lines))
+
+
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text)
 
 
 def _shortened(line: str) -> str:

@@ -37,6 +37,7 @@ from raykueue.ray.pods import phase_of, unschedulable_message
 from raykueue.ray.status import has_ended, ray_status
 from raykueue.state.chains import Chain, Chains
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.inside_ray import in_ray
 from raykueue.text import age, listed, sentence
 
 
@@ -76,6 +77,8 @@ class ChainWalker:
         yield lost_head
         yield inside_ray.entrypoint_that_waits(work)
         yield from inside_ray.serve_failures(work)
+        inside = in_ray(self._state, work)
+        yield inside_ray.hang(work, inside)
         if ray_status(work.obj) == "Waiting" and not text_at(work.obj, "spec", "jobId"):
             message = (
                 "It is interactive, and its cluster is up and idle. It wastes its quota until you "
@@ -83,6 +86,7 @@ class ChainWalker:
             )
             found = Explanation(Cause.AWAITING_JOB_ID, message, ("raykueue", "dashboard", THIS))
             yield self._patience.judge(found, _last_progress(chain), Verdict.CHANGE_JOB)
+        yield inside_ray.idleness(work, inside, self._patience)
 
     def _still_suspended(self, chain: Chain) -> Explanation | None:
         work = chain.work

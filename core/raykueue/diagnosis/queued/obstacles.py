@@ -19,7 +19,7 @@ from raykueue.scheduler.quota_tree import QueueNode
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Nodes
-from raykueue.text import capitalised, counted, listed
+from raykueue.text import capitalised, counted, listed, timestamp
 
 
 def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Explanation:
@@ -47,6 +47,12 @@ def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Expla
                 "Its Workload has been switched off (spec.active is false), so Kueue keeps it out "
                 "of the queue."
             )
+            if idle_since := workload.reclaimed_as_idle_since:
+                message = (
+                    f"Ray had run nothing since {timestamp(idle_since)}, so raykueue-monitor took "
+                    "its quota back after its queue's idle timeout. Its pods are stopped, and the "
+                    "RayCluster is kept. Switch its Workload on again to put it back in the queue."
+                )
             if says_only_that_it_was_deactivated(evicted):
                 evicted = ""
             step = merge_patch(*workload.target, change='{"spec":{"active":true}}')

@@ -12,6 +12,7 @@ from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import State, Workload
 from raykueue.ray.kinds import KINDS
 from raykueue.scheduler.assignment import Against, Mode
+from raykueue.scheduler.obstacles import Shortfall
 from raykueue.text import capitalised, counted, sentence
 
 _FOR_OTHERS = (
@@ -56,7 +57,7 @@ class StuckWork:
             workload = blocker
             forecast = self._forecaster.alone(blocker)
         named = {blocker, *(victim.workload for victim in forecast.victims)}
-        lacking = _lacking(forecast, found)
+        lacking = lacking_in(forecast, found.shortfall)
         in_way = [holder for holder in stuck if holder in named or _holds_any(holder, lacking)]
         if not in_way:
             return found
@@ -115,12 +116,12 @@ class StuckWork:
         return holders
 
 
-def _lacking(forecast: Forecast, found: Explanation) -> set[FlavorResource]:
+def lacking_in(forecast: Forecast, shortfall: Shortfall | None = None) -> set[FlavorResource]:
     """Where it lacks nodes and not quota, the resource's name is empty."""
     waits = (obstacle for obstacle in forecast.by_flavor if obstacle.cause.verdict == Verdict.WAIT)
     lacking = {FlavorResource(obstacle.flavor, obstacle.resource) for obstacle in waits}
-    if found.shortfall:
-        lacking.add(FlavorResource(found.shortfall.flavor, found.shortfall.resource))
+    if shortfall:
+        lacking.add(FlavorResource(shortfall.flavor, shortfall.resource))
     return lacking
 
 

@@ -7,7 +7,7 @@ and counts as without limit.
 import math
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ Demand = Mapping[str, float]
 RAY_START = "ray start"
 OWN_COMMAND_ANNOTATION = "ray.io/overwrite-container-cmd"
 
+_NO_MAXIMUM = 2**31 - 1
 _START_PARAMS = {"CPU": "num-cpus", "GPU": "num-gpus", "memory": "memory"}
 _DEVICES = {"google.com/tpu": "TPU", "aws.amazon.com/neuroncore": "neuron_cores"}
 _GPU = re.compile(r"gpu$|nvidia\.com/mig-\d+g\.\d+gb$")
@@ -31,33 +32,45 @@ _DETECTED = re.compile(r":|^TPU-|^(CPU|memory|object_store_memory)$")
 _ACCELERATOR = re.compile(r"[A-Z]{3,8}|neuron_cores")
 
 
-class _Offer(NamedTuple):
+class Offer(NamedTuple):
     """This is what each pod of one group tells Ray that it has."""
 
     amounts: Demand
+    # The most pods that the group can have.
+    pods: float
+    # Ray has listed all that it has, so nothing is left for Ray to detect.
+    is_exact: bool = False
     # It has devices that KubeRay does not count, and that Ray may find.
-    has_other_devices: bool
+    has_other_devices: bool = False
 
     def of(self, name: str) -> float:
-        if name in self.amounts:
-            return self.amounts[name]
+        if name in self.amounts or self.is_exact:
+            return self.amounts.get(name, 0)
         if _DETECTED.search(name) or (self.has_other_devices and _ACCELERATOR.fullmatch(name)):
             return math.inf
         return 0
 
+    def meets(self, demand: Demand) -> bool:
+        return all(size <= self.of(name) for name, size in demand.items())
 
-def why_no_pod_has(obj: Obj, demand: Demand) -> str | None:
-    """This reads on from "asks for". It gives None if a pod of the cluster may meet the demand."""
-    if not (offers := _offers(obj)):
-        return None
-    if any(all(size <= offer.of(name) for name, size in demand.items()) for offer in offers):
+
+def why_no_pod_has(offers: Sequence[Offer], demand: Demand) -> str | None:
+    """This reads on from "asks for". It gives None if a pod may meet the demand."""
+    if not offers or any(offer.meets(demand) for offer in offers):
         return None
     for name, size in demand.items():
         if size > (most := max(offer.of(name) for offer in offers)):
-            has = f"more than {most:.12g}" if most else "any"
-            return f"{size:.12g} {name}, and no pod of its cluster has {has}"
-    wanted = " and ".join(f"{size:.12g} {name}" for name, size in demand.items() if size)
-    return f"{wanted}, and no pod of its cluster has all of that"
+            has = f"more than {in_units(name, most)}" if most else "any"
+            return f"{in_words({name: size})}, and no pod of its cluster has {has}"
+    return f"{in_words(demand)}, and no pod of its cluster has all of that"
+
+
+def in_words(demand: Demand) -> str:
+    return " and ".join(f"{in_units(name, size)} {name}" for name, size in demand.items() if size)
+
+
+def in_units(name: str, size: float) -> str:
+    return f"{size / 2**30:.4g} GiB" if name.endswith("memory") else f"{size:.12g}"
 
 
 def _entrypoint_demand(obj: Obj) -> dict[FieldPath, Demand]:
@@ -78,7 +91,7 @@ def unmet_entrypoint(obj: Obj) -> tuple[FieldPath, str] | None:
     together: dict[str, float] = {}
     for path, demand in _entrypoint_demand(obj).items():
         together |= demand
-        if lack := why_no_pod_has(obj, together):
+        if lack := why_no_pod_has(offers_of(obj), together):
             return path, lack
     return None
 
@@ -116,27 +129,29 @@ def starts_ray_itself(obj: Obj, group: FieldPath) -> bool:
     return RAY_START in command or overwrites.lower() == "true"
 
 
-def _offers(obj: Obj) -> list[_Offer]:
+def offers_of(obj: Obj) -> list[Offer]:
     """There are none where they cannot be told."""
     if not cluster_spec(obj):
         return []
-    groups = [head_path(obj), *(path for path in worker_paths(obj) if _may_have_pods(obj, path))]
+    sizes = {head_path(obj): 1} | {path: _most_pods(obj, path) for path in worker_paths(obj)}
+    groups = [path for path, pods in sizes.items() if pods > 0]
     for group in groups:
         variables = list_at(obj, *group, "template", "spec", "containers", 0, "env")
         is_overridden = any(dig(entry, "name") == "RAY_OVERRIDE_RESOURCES" for entry in variables)
         is_from_shell = "$" in text_at(obj, *group, "rayStartParams", "resources")
         if is_overridden or is_from_shell or starts_ray_itself(obj, group):
             return []
-    return [_offer(map_at(obj, *group)) for group in groups]
+    return [_offer(map_at(obj, *group), sizes[group]) for group in groups]
 
 
-def _may_have_pods(obj: Obj, group: FieldPath) -> bool:
+def _most_pods(obj: Obj, group: FieldPath) -> int:
+    replicas = max(int_at(obj, *group, "replicas"), int_at(obj, *group, "minReplicas"))
     if autoscales(obj):
-        return int_at(obj, *group, "maxReplicas", default=1) > 0
-    return max(int_at(obj, *group, "replicas"), int_at(obj, *group, "minReplicas")) > 0
+        replicas = int_at(obj, *group, "maxReplicas", default=_NO_MAXIMUM)
+    return replicas * max(1, int_at(obj, *group, "numOfHosts"))
 
 
-def _offer(group: Obj) -> _Offer:
+def _offer(group: Obj, pods: int) -> Offer:
     pod = map_at(group, "template", "spec")
     container = map_at(pod, "containers", 0)
     limits = map_at(container, "resources", "limits")
@@ -159,7 +174,7 @@ def _offer(group: Obj) -> _Offer:
     others = [
         name for name in limits if "/" in name and not (_GPU.search(name) or name in _DEVICES)
     ]
-    return _Offer(amounts, bool(others or pod.get("resourceClaims")))
+    return Offer(amounts, pods, has_other_devices=bool(others or pod.get("resourceClaims")))
 
 
 def _whole(quantity: object) -> float:

@@ -1,0 +1,67 @@
+"""This module says what Ray does with a cluster's resources, for work that does not hang."""
+
+from collections.abc import Iterable, Iterator
+
+from raykueue.diagnosis.admitted.inside_ray import hang
+from raykueue.kueue.labels import IDLE_TIMEOUT_ANNOTATION
+from raykueue.ray.footprint import autoscales
+from raykueue.ray.runtime.report import Use
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.inside_ray import InRay
+from raykueue.state.work import Work
+from raykueue.text import age, listed
+
+
+def main_use(inside: InRay) -> tuple[str, Use]:
+    """This gives the accelerators if the cluster has any, and else its CPUs."""
+    usage = inside.usage
+    name = next((name for name, use in usage.items() if name != "CPU" and use.total), "CPU")
+    return name, usage.get(name, Use(0, 0))
+
+
+def use_in_words(state: ClusterState, work: Work, inside: InRay) -> Iterator[str]:
+    if inside.failure:
+        yield f"Whether it hangs or idles inside Ray is not known, as {inside.failure}."
+        return
+    name, (used, total) = main_use(inside)
+    owner = "its" if work.clusters else "that cluster's"
+    plural = "s" if total != 1 and name.isupper() else ""
+    yield f"Ray uses {used:g} of {owner} {total:g} {name}{plural}."
+    if inside.idle_since:
+        yield f"It has had no job, driver or actor for {age(inside.idle_since, state.taken_at)}."
+        queue = state.cluster_queue_name(work.workload) if work.workload else ""
+        timeout = state.policy_of(queue, IDLE_TIMEOUT_ANNOTATION)
+        if timeout and timeout.duration and work.kind == "RayCluster":
+            yield (
+                f"{timeout.source} has an idle timeout of {timeout.text}, after which the monitor "
+                "may take its quota back."
+            )
+    if inside.waiting and not hang(work, inside):
+        yield _waiting(work, inside)
+
+
+def _waiting(work: Work, inside: InRay) -> str:
+    work_in_ray = (
+        "A task, actor or placement group waits"
+        if inside.waiting == 1
+        else f"At least {inside.waiting} tasks, actors or placement groups wait"
+    )
+    can_grow = any(autoscales(cluster) for cluster, _ in inside.reports)
+    if can_grow and work.waiting:
+        return f"{work_in_ray} in Ray, and its autoscaler wants the pods that Kueue holds back."
+    ready, wanted = work.workers or (0, 0)
+    if inside.uses_nothing and ready >= wanted and not can_grow:
+        return (
+            f"{work_in_ray} in Ray while nothing runs. If that lasts, look for a label selector or "
+            "a node affinity that no pod meets, or a placement group that holds the room."
+        )
+    return f"{work_in_ray} for room in Ray."
+
+
+def unanswered_in_words(unanswered: Iterable[tuple[Work, str]]) -> Iterator[str]:
+    """This gives one line for each reason."""
+    by_reason: dict[str, list[str]] = {}
+    for work, reason in unanswered:
+        by_reason.setdefault(reason, []).append(str(work.identity))
+    for reason, names in by_reason.items():
+        yield f"Ray could not be asked about {listed(names, 5)}, as {reason}"

@@ -1,0 +1,128 @@
+"""This module finds what waits in Ray for something that its cluster can never give.
+
+Each test is one that every placement has to pass. So a demand may be missed, but none is blamed
+that could be met.
+"""
+
+import math
+from collections.abc import Sequence
+
+from raykueue.k8s.objects import Obj
+from raykueue.ray.footprint import autoscales
+from raykueue.ray.runtime.logical_resources import (
+    Demand,
+    Offer,
+    in_units,
+    in_words,
+    offers_of,
+    why_no_pod_has,
+)
+from raykueue.ray.runtime.report import PlacementGroup, RayReport, Shape
+from raykueue.ray.status import wanted_workers
+from raykueue.text import counted, listed
+
+# Ray counts in ten-thousandths.
+_DIGITS = 4
+_REPLICA = "ServeReplica:"
+
+
+def unmet_demand(cluster: Obj, report: RayReport) -> str | None:
+    """This gives a sentence, with no full stop, about the first such demand."""
+    if not (offers := _possible_nodes(cluster, report.nodes)):
+        return None
+    for shape in report.demands:
+        if lack := why_no_pod_has(offers, shape.resources):
+            return f"{_asker(shape)} asks for {lack}"
+    for group in report.pending_groups:
+        if lack := _why_no_placement(offers, group):
+            bundles = listed(
+                f"{counted(shape.number, 'bundle')} of {in_words(shape.resources)}"
+                for shape in group.bundles
+            )
+            strategy = f" ({group.strategy})" if group.strategy else ""
+            return f"A placement group{strategy} of {bundles} {lack}"
+    return None
+
+
+def _possible_nodes(cluster: Obj, nodes: Sequence[Shape]) -> list[Offer]:
+    """There are none where they cannot be told."""
+    live = [Offer(node.resources, node.number, is_exact=True) for node in nodes]
+    is_whole = sum(node.number for node in nodes) > sum(wanted_workers(cluster).values())
+    if not live or (is_whole and not autoscales(cluster)):
+        return live
+    if not (planned := offers_of(cluster)):
+        return []
+    # A node can have more than its spec shows, and then so may those that are yet to come.
+    surprises = [node for node in live if not any(offer.meets(node.amounts) for offer in planned)]
+    return [*planned, *(node._replace(pods=math.inf) for node in surprises)]
+
+
+def _asker(shape: Shape) -> str:
+    if shape.actor.startswith(_REPLICA):
+        return f"A replica of Serve deployment {shape.actor.rpartition(':')[2]}"
+    if shape.actor.isidentifier():
+        return f"Actor {shape.actor}"
+    return "An actor" if shape.actor else "A task"
+
+
+def _why_no_placement(offers: Sequence[Offer], group: PlacementGroup) -> str | None:
+    total = _total(group.bundles)
+    if group.strategy == "STRICT_PACK":
+        lack = why_no_pod_has(offers, total)
+        return lack and f"has to fit on one pod. It asks for {lack}"
+    for shape in group.bundles:
+        if lack := why_no_pod_has(offers, shape.resources):
+            return f"has a bundle that asks for {lack}"
+    if group.strategy == "STRICT_SPREAD":
+        return _too_few_pods(offers, group.bundles)
+    for name, size in total.items():
+        if size > (
+            most := round(
+                sum(offer.of(name) * offer.pods for offer in offers if offer.of(name)), _DIGITS
+            )
+        ):
+            largest = in_units(name, max(offer.of(name) for offer in offers))
+            return (
+                f"asks for {in_words({name: size})}. Its cluster can have {in_units(name, most)} "
+                f"at most, and its largest pod has {largest}"
+            )
+    for shape in group.bundles:
+        room = sum(
+            _room(offer, shape.resources) * offer.pods
+            for offer in offers
+            if offer.meets(shape.resources)
+        )
+        if room < shape.number:
+            return (
+                f"does not fit. A bundle cannot be split, and the pods that its cluster can have "
+                f"hold only {room:.0f} of {in_words(shape.resources)}"
+            )
+    return None
+
+
+def _too_few_pods(offers: Sequence[Offer], bundles: Sequence[Shape]) -> str | None:
+    for among in (*([shape] for shape in bundles), bundles):
+        needed = sum(shape.number for shape in among)
+        suitable = (
+            offer for offer in offers if any(offer.meets(shape.resources) for shape in among)
+        )
+        if needed > (pods := sum(offer.pods for offer in suitable)):
+            return (
+                f"needs a pod for each bundle, and its cluster can have only "
+                f"{counted(int(pods), 'pod')} large enough for {needed} of them"
+            )
+    return None
+
+
+def _total(bundles: Sequence[Shape]) -> Demand:
+    total: dict[str, float] = {}
+    for shape in bundles:
+        for name, size in shape.resources.items():
+            total[name] = round(total.get(name, 0) + size * shape.number, _DIGITS)
+    return total
+
+
+def _room(offer: Offer, demand: Demand) -> float:
+    """This gives how many of them one pod can hold."""
+    most = min((offer.of(name) / size for name, size in demand.items()), default=math.inf)
+    return most if math.isinf(most) else math.floor(round(most, _DIGITS))

@@ -1,0 +1,106 @@
+"""This module joins a piece of work to what the heads of its clusters have said."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj, name_of, namespace_of, namespaced_name, text_at
+from raykueue.kueue.workloads import State
+from raykueue.ray.kinds import borrows_a_cluster
+from raykueue.ray.runtime.heads import head_of
+from raykueue.ray.runtime.report import RayReport, Use
+from raykueue.ray.status import has_ended, reports_running
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Key
+from raykueue.state.work import Work
+
+_TRUSTED_FOR = timedelta(minutes=15)
+
+
+class InRay(NamedTuple):
+    # Each comes with its cluster. A RayService has two while it upgrades.
+    reports: Sequence[tuple[Obj, RayReport]]
+    asked_at: datetime
+    # This says why Ray could not be asked. Nothing else here then means anything.
+    failure: str = ""
+    idle_since: datetime | None = None
+
+    @property
+    def usage(self) -> dict[str, Use]:
+        usage: dict[str, Use] = {}
+        for _, report in self.reports:
+            for name, (used, total) in report.usage.items():
+                before = usage.get(name, Use(0, 0))
+                usage[name] = Use(before.used + used, before.total + total)
+        return usage
+
+    @property
+    def uses_nothing(self) -> bool:
+        return not self.failure and not any(use.used for use in self.usage.values())
+
+    @property
+    def waiting(self) -> int:
+        """This is the least number of tasks, actors and placement groups that wait."""
+        return sum(
+            len(report.pending_groups) + sum(shape.number for shape in report.demands)
+            for _, report in self.reports
+        )
+
+
+def clusters_to_ask(state: ClusterState, work: Work) -> list[Obj]:
+    if work.state not in (State.ADMITTED, State.UNMANAGED, State.UNKNOWN) or work.is_remote:
+        return []
+    if has_ended(work.obj) or (work.workload and work.workload.eviction):
+        return []
+    return [cluster for cluster in clusters_of(state, work) if head_of(cluster)]
+
+
+def clusters_of(state: ClusterState, work: Work) -> Sequence[Obj]:
+    """These are its own, or else the existing one that it runs on."""
+    if not borrows_a_cluster(work.obj):
+        return work.clusters
+    namespace, name = _host_of(work.obj)
+    return list(filter(None, [state.get(resources.RAY_CLUSTERS, name, namespace)]))
+
+
+def in_ray(state: ClusterState, work: Work) -> InRay | None:
+    """This gives None where Ray was not asked, or has yet to answer."""
+    if not (state.has_asked_ray and (clusters := clusters_to_ask(state, work))):
+        return None
+    now = state.taken_at
+    found = [state.ray_reports.get(namespaced_name(cluster)) for cluster in clusters]
+    if None in found:
+        is_hidden = state.hidden(resources.RAY_REPORTS)
+        return InRay((), now, "the snapshot has no report from it") if is_hidden else None
+    reports = list(filter(None, found))
+    asked_at = min(report.asked_at for report in reports)
+    if failure := next((report.failure for report in reports if report.failure), ""):
+        return InRay((), asked_at, failure)
+    if now - asked_at > _TRUSTED_FOR:
+        return InRay((), asked_at, "its last answer is too old")
+    idle_since = _idle_since(state, work, reports)
+    return InRay(list(zip(clusters, reports, strict=True)), asked_at, idle_since=idle_since)
+
+
+def _idle_since(state: ClusterState, work: Work, reports: Sequence[RayReport]) -> datetime | None:
+    """Ray also runs nothing while a job is on its way to it, and that is no idleness."""
+    times = [report.idle_since for report in reports]
+    if None in times or not reports_running(work.obj):
+        return None
+    if work.kind == "RayJob" and text_at(work.obj, "status", "jobDeploymentStatus") != "Waiting":
+        return None
+    hosts = state.derived(_hosts, [resources.RAY_JOBS], lambda: _hosts(state))
+    if any((work.namespace, name_of(cluster)) in hosts for cluster in work.clusters):
+        return None
+    return max(filter(None, [*times, work.admitted_at]))
+
+
+def _hosts(state: ClusterState) -> set[Key]:
+    """These are the clusters that some unfinished RayJob has chosen to run on."""
+    jobs = state.objects(resources.RAY_JOBS).values()
+    return {_host_of(job) for job in jobs if borrows_a_cluster(job) and not has_ended(job)}
+
+
+def _host_of(job: Obj) -> Key:
+    return namespace_of(job), text_at(job, "spec", "clusterSelector", "ray.io/cluster")

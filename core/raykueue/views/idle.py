@@ -1,0 +1,118 @@
+"""This module lists the work that holds quota while Ray runs nothing, and who waits for that."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from raykueue.diagnosis.diagnoser import Diagnoser
+from raykueue.diagnosis.queued.stuck import lacking_in
+from raykueue.forecast.forecaster import Forecaster, Start
+from raykueue.kueue.cohorts import FlavorResource
+from raykueue.kueue.pod_sets import gpus
+from raykueue.kueue.workloads import Identity, Workload
+from raykueue.scheduler.assignment import Against
+from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
+from raykueue.state.inside_ray import in_ray
+from raykueue.state.work import Work
+
+
+class Idler(NamedTuple):
+    work: Work
+    cluster_queue: str
+    since: datetime
+    requests: dict[str, int]
+    gpu_hours: float
+    waiting: Sequence[Identity]
+
+
+class IdleWork(NamedTuple):
+    # The most GPU-hours come first.
+    idlers: list[Idler]
+    # Each comes with the reason why its head could not be asked.
+    unanswered: list[tuple[Work, str]]
+    answered: int
+
+
+class _Waiter(NamedTuple):
+    workload: Workload
+    queue: QueueNode
+    lacking: set[FlavorResource]
+
+
+def idle_work(diagnoser: Diagnoser, among: Iterable[Work], longer_than: timedelta) -> IdleWork:
+    state = diagnoser.state
+    idlers = []
+    unanswered = []
+    answered = 0
+    waiters = _Waiters(diagnoser.forecaster)
+    for work in among:
+        if not (work.workload and work.holds_quota and (inside := in_ray(state, work))):
+            continue
+        if inside.failure:
+            unanswered.append((work, inside.failure))
+            continue
+        answered += 1
+        if not inside.idle_since:
+            continue
+        length = max(timedelta(), state.taken_at - inside.idle_since)
+        if length >= longer_than:
+            requests = diagnoser.requests(work, work.workload) or {}
+            idlers.append(
+                Idler(
+                    work,
+                    work.workload.admitting_queue,
+                    inside.idle_since,
+                    requests,
+                    gpus(requests) * length / timedelta(hours=1),
+                    waiters.behind(work.workload),
+                )
+            )
+    idlers.sort(key=lambda idler: (-idler.gpu_hours, idler.since, idler.work.identity))
+    return IdleWork(idlers, unanswered, answered)
+
+
+class _Waiters:
+    def __init__(self, forecaster: Forecaster) -> None:
+        self._forecaster = forecaster
+        self._by_tree: dict[ResourceNode, list[_Waiter]] = {}
+
+    def behind(self, holder: Workload) -> list[Identity]:
+        """These lack something that they could have more of, if the holder gave its quota back."""
+        snapshot = self._forecaster.snapshot
+        if not (info := self._forecaster.info(holder)):
+            return []
+        waiters = self._in_tree(info.queue.root)
+        wanted = {
+            (waiter.queue, key)
+            for waiter in waiters
+            for key in holder.usage
+            if key in waiter.lacking
+        }
+        before = {(queue, key): queue.available(key) for queue, key in wanted}
+        with snapshot.without([info]):
+            freed = {
+                (queue, key)
+                for queue, key in wanted
+                # A queue that is over its quota may have nothing available even then.
+                if queue is info.queue or queue.available(key) > before[queue, key]
+            }
+        return [
+            waiter.workload.owner
+            for waiter in waiters
+            if waiter.workload.owner != holder.owner
+            and any(
+                (waiter.queue, key) in freed or (key.flavor, "") in waiter.lacking
+                for key in holder.usage
+            )
+        ]
+
+    def _in_tree(self, root: ResourceNode) -> list[_Waiter]:
+        if root not in self._by_tree:
+            forecaster = self._forecaster
+            self._by_tree[root] = [
+                _Waiter(workload, queue, lacking_in(forecast))
+                for queue in root.queues
+                for workload in forecaster.order.pending_in(queue.name)
+                if (forecast := forecaster.alone(workload, Against.FREE_QUOTA)).start == Start.WAIT
+            ]
+        return self._by_tree[root]

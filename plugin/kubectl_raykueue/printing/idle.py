@@ -1,0 +1,74 @@
+"""This module gives the answer of `idle`, as data and as a table."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from kubectl_raykueue.printing.terminal import Table, is_data, notify, print_data, say
+from kubectl_raykueue.printing.work import NONE, kubectl_name
+from raykueue.k8s.objects import Obj
+from raykueue.k8s.quantities import format_amounts, readable_amount
+from raykueue.kueue.pod_sets import gpus
+from raykueue.text import age, counted, listed, timestamp
+from raykueue.views.idle import Idler, IdleWork
+
+_MOST_WAITERS = 2
+
+
+def print_idle(
+    found: IdleWork,
+    commands: Sequence[str | None],
+    now: datetime,
+    output: str | None,
+    *,
+    with_namespace: bool,
+    with_headers: bool,
+) -> None:
+    if is_data(output):
+        data = {
+            "items": list(map(_item, found.idlers, commands)),
+            "unanswered": [
+                work.identity._asdict() | {"reason": reason} for work, reason in found.unanswered
+            ],
+        }
+        print_data(data, output, with_headers=with_headers)
+    elif output == "name":
+        for idler in found.idlers:
+            say(kubectl_name(idler.work))
+    elif found.idlers:
+        rows = [_cells(idler, now, with_namespace=with_namespace) for idler in found.idlers]
+        Table(list(rows[0]), with_headers=with_headers).print(list(row.values()) for row in rows)
+        if with_headers:
+            say()
+            say("To give the quota back:")
+            for command in filter(None, commands):
+                say("  ", command)
+    if not found.idlers:
+        notify([f"No idle work found among {counted(found.answered, 'head')} that answered."], "")
+
+
+def _item(idler: Idler, command: str | None) -> Obj:
+    return idler.work.identity._asdict() | {
+        "clusterQueue": idler.cluster_queue,
+        "idleSince": timestamp(idler.since),
+        "requests": format_amounts(idler.requests),
+        "gpuHours": round(idler.gpu_hours, 3),
+        "waiting": [job._asdict() for job in idler.waiting],
+        "next": command,
+    }
+
+
+def _cells(idler: Idler, now: datetime, *, with_namespace: bool) -> dict[str, str]:
+    work = idler.work
+    waiting = (f"{job.namespace}/{job.name}" for job in idler.waiting)
+    return ({"NAMESPACE": work.namespace} if with_namespace else {}) | {
+        "KIND": work.kind,
+        "NAME": work.name,
+        "CLUSTERQUEUE": idler.cluster_queue,
+        "SINCE": timestamp(idler.since) or NONE,
+        "IDLE": age(idler.since, now),
+        "CPU": readable_amount("cpu", idler.requests.get("cpu", 0)),
+        "MEMORY": readable_amount("memory", idler.requests.get("memory", 0)),
+        "GPU": str(gpus(idler.requests)),
+        "GPU-HOURS": f"{idler.gpu_hours:.1f}",
+        "WAITING": listed(waiting, _MOST_WAITERS) or NONE,
+    }
