@@ -134,12 +134,14 @@ class Client:
             "keyfile": configuration.key_file,
             "server_hostname": configuration.tls_server_name,
         }
+        headers = self._identity(client)
+        del headers["Accept"]
         connection = WebSocket(
             sslopt={name: value for name, value in options.items() if value is not None}
         )
         connection.connect(
             f"ws{self.server.removeprefix('http')}{path}",
-            header=[f"{name}: {value}" for name, value in self._identity(client).items()],
+            header=[f"{name}: {value}" for name, value in headers.items()],
             subprotocols=["v4.channel.k8s.io"],
             timeout=seconds,
             redirect_limit=0,

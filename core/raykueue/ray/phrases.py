@@ -22,6 +22,7 @@ class Phrase(StrEnum):
     NODE_SHORT_OF_MEMORY = "resource: memory"
     NOT_FOUND = "not found"
     NON_EXISTENT = "non-existent"
+    ALREADY_EXISTS = "already exists"
     CONFLICT = "conflict"
 
 

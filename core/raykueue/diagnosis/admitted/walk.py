@@ -1,5 +1,6 @@
 """The walk finds the first broken link between a Workload's admission and work that runs."""
 
+from raykueue.ray.phrases import Phrase
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -116,6 +117,9 @@ class ChainWalker:
             made = max(created_at(obj) or NO_TIME for obj in (*chain.links, *chain.pods))
             is_past = chain.is_running and (link is not chain.job or chain.submitter)
             events = [event for event in events if event.at >= made and not is_past]
+            if not self._patience.within(KUEUE_ACTS_WITHIN).is_spent(created_at(link)):
+                # KubeRay's cache lags, so at first it may try to make a thing twice.
+                events = [event for event in events if Phrase.ALREADY_EXISTS not in event.message]
         return kuberay.refusal_in(link, events)
 
     def _unstarted(self, chain: Chain, pod: Obj, others: int, reader: Reader) -> Explanation | None:
