@@ -42,7 +42,7 @@ class Ledger:
             self._close(state, self._accounts.pop(key), read_workload(account.obj), "Deleted")
             self._metrics.forget_workload(account.uid)
             account = None
-        if not (obj and workload):
+        if not (obj and workload) or workload.is_variant:
             return
         if account:
             self._note_eviction(account, read_workload(account.obj), workload)

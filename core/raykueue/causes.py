@@ -64,6 +64,7 @@ class Cause(StrEnum):
     CLUSTER_QUEUE_INACTIVE = "ClusterQueueInactive", Verdict.ASK_ADMIN
     FLAVOR_MISSING = "FlavorMissing", Verdict.ASK_ADMIN
     NAMESPACE_NOT_SELECTED = "NamespaceNotSelected", Verdict.ASK_ADMIN
+    DEVICE_CLASS_UNMAPPED = "DeviceClassUnmapped", Verdict.ASK_ADMIN
     COHORT_CYCLE = "CohortCycle", Verdict.ASK_ADMIN
     DEACTIVATED = "Deactivated", Verdict.ASK_ADMIN
     NAMESPACE_NOT_MANAGED = "NamespaceNotManaged", Verdict.ASK_ADMIN

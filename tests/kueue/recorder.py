@@ -1,6 +1,6 @@
 """Records what real Kueue does on random trees, one event at a time.
 
-    python -m tests.kueue.recorder FOLDER FIRST_SEED [EVENTS_PER_FILE]
+    python -m tests.kueue.recorder FOLDER FIRST_SEED [EVENTS_PER_FILE [MODE...]]
 
 It needs RAYKUEUE_TEST_KUEUE and RAYKUEUE_TEST_DATA.
 `python -m tests.support.cycles` replays the files.
@@ -17,6 +17,7 @@ from pathlib import Path
 from raykueue.k8s import resources
 from raykueue.k8s.objects import condition, dig, name_of, namespace_of
 from tests.support import builders as b
+from tests.support.random_features import DEVICE_CLASSES, RESOURCES, vary, with_features
 from tests.support.random_trees import PRIORITIES, busy_tree, random_work
 from tests.support.sandbox import crds, store
 from tests.support.sandbox.control_plane import ControlPlane, exit_on_signals
@@ -31,12 +32,15 @@ MODES = {
     },
     "initial-share": {"fairSharing": {"preemptionStrategies": ["LessThanInitialShare"]}},
     "topology": {"fairSharing": None},
+    "devices": {"fairSharing": None, "resources": RESOURCES},
+    "slices": {"fairSharing": None, "resources": RESOURCES},
 }
 EVENTS_PER_TREE = 18
 TREES_AT_ONCE = 7
 # Kueue says nothing when it is done. It retries after a second, so stillness must outlast that.
 QUIET_SECONDS = 3.5
 MOST_ROUNDS = 8
+SHARED = ("ConfigMap", "WorkloadPriorityClass", "DeviceClass")
 JOBS = (resources.RAY_CLUSTERS, resources.JOBS)
 KINDS = (
     resources.NAMESPACES,
@@ -47,6 +51,8 @@ KINDS = (
     resources.COHORTS,
     resources.CLUSTER_QUEUES,
     resources.LOCAL_QUEUES,
+    resources.DEVICE_CLASSES,
+    resources.CLAIM_TEMPLATES,
     resources.WORKLOADS,
     *JOBS,
 )
@@ -68,7 +74,10 @@ class Tree:
     def __init__(self, plane, mode, seed):
         self.plane, self.chance, self.prefix = plane, random.Random(seed), f"t{seed}-"
         self.mode, self.looped = mode, False
-        self.set_up = busy_tree(self.chance, self.prefix, topology=mode == "topology")
+        self.topology = mode in ("topology", "slices")
+        self.set_up = busy_tree(self.chance, self.prefix, topology=self.topology)
+        if "resources" in MODES[mode]:
+            self.set_up = with_features(self.chance, self.set_up, self.prefix)
         for obj in self.set_up:
             created = store.create(plane, obj)
             if obj["kind"] == "Node":
@@ -82,9 +91,7 @@ class Tree:
         ]
 
     def act(self, number, everything):
-        shared = [
-            each for each in everything if each["kind"] in ("ConfigMap", "WorkloadPriorityClass")
-        ]
+        shared = [each for each in everything if each["kind"] in SHARED]
         before = {"apiVersion": "v1", "kind": "List", "items": shared + self.own(everything)}
         case = {"id": f"{self.mode}-{self.prefix}{number}", "before": before}
         running = [each for each in before["items"] if admission(each)]
@@ -97,6 +104,8 @@ class Tree:
                 "end": {"kind": job["kind"], "namespace": namespace_of(job), "name": name_of(job)}
             }
         job = random_work(self.chance, f"w{number}", self.set_up)
+        if "resources" in MODES[self.mode]:
+            vary(self.chance, job, topology=self.topology)
         store.create(self.plane, job)
         return case | {"submit": job}
 
@@ -181,9 +190,10 @@ def reaction(case, workloads):
 
 
 def record(mode, seeds):
-    with ControlPlane() as plane:
+    with ControlPlane("--feature-gates=DRAExtendedResource=true") as plane:
         crds.install_ray(plane)
         crds.install_kueue(plane)
+        plane.apply(*DEVICE_CLASSES)
         frameworks = {"frameworks": ["batch/job", "ray.io/raycluster"]}
         Kueue(
             plane,
@@ -200,9 +210,8 @@ def record(mode, seeds):
         config = store.read(plane, b.kueue_config())
         # The rest of it is this run's ports and folders.
         settings = json.loads(*config["data"].values())
-        config = b.kueue_config(
-            **{key: settings[key] for key in ("integrations", "fairSharing", "featureGates")}
-        )
+        kept = "integrations", "featureGates", *MODES[mode]
+        config = b.kueue_config(**{key: settings[key] for key in kept})
         trees = [Tree(plane, mode, seed) for seed in seeds]
         at_rest(plane)
         for number in range(EVENTS_PER_TREE):
@@ -226,10 +235,10 @@ def record(mode, seeds):
                 yield case | {"atRest": None if tree.looped else {"running": running}}
 
 
-def main(folder, first_seed, events="250"):
+def main(folder, first_seed, events="250", *modes):
     exit_on_signals()
     seeds = itertools.count(int(first_seed))
-    for mode in MODES:
+    for mode in modes or MODES:
         cases = []
         while len(cases) < int(events):
             cases += record(mode, list(itertools.islice(seeds, TREES_AT_ONCE)))

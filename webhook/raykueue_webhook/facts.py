@@ -19,7 +19,7 @@ from raykueue.k8s.selectors import (
 )
 from raykueue.kueue.cohorts import parent_of
 from raykueue.kueue.config import KueueConfig, read_config
-from raykueue.kueue.features import LAST_WITHOUT_V1BETA2, MODELLED, Features
+from raykueue.kueue.features import LAST_PATCH, MODELLED, Features
 from raykueue.kueue.labels import is_marked_default
 from raykueue.kueue.local_queues import NamespaceQueues
 from raykueue.logs import log
@@ -100,7 +100,7 @@ class CachedFacts:
         release.
         """
         config = self._config.get(*self.config_location)
-        release = LAST_WITHOUT_V1BETA2 if self._queues.version == "v1beta1" else MODELLED
+        release = LAST_PATCH[14] if self._queues.version == "v1beta1" else MODELLED
         return Features(release, config.feature_gates if config else {})
 
     def cron_job(self, namespace: str, name: str) -> Obj | None:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from raykueue.client.http import Client, Page, Query
 from raykueue.errors import ApiError
 from raykueue.k8s.objects import Obj, list_at, text_at
-from raykueue.k8s.resources import Resource
+from raykueue.k8s.resources import DRA_GROUP, Resource
 
 T = TypeVar("T")
 
@@ -71,7 +71,9 @@ class Api:
         """
         failure: ApiError = NotServed(resource)
         named = {"kind": resource.kind, "apiVersion": resource.api_version()}
-        keep_item = (lambda obj: keep(obj | named)) if resource.built_in else keep
+        # Kubernetes leaves these two out of the items of its own kinds.
+        is_native = resource.built_in or resource.group == DRA_GROUP
+        keep_item = (lambda obj: keep(obj | named)) if is_native else keep
         # A command saves a round trip by trying each version without asking which are served.
         versions = self.served_versions(resource) if self._rediscovers else resource.versions
         for version in versions:

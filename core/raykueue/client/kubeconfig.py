@@ -104,6 +104,15 @@ class Kubeconfig:
         return entry
 
 
+def context_for(flags: ConnectionFlags, name: str) -> str | None:
+    """This gives the context of that name, or else the only one whose cluster has it."""
+    config = _merged(flags).config
+    entries = [entry.value for entry in config.value.get("contexts") or ()] if config else []
+    contexts = {text_at(entry, "name"): text_at(entry, "context", "cluster") for entry in entries}
+    of_cluster = [context for context, cluster in contexts.items() if cluster == name]
+    return name if name in contexts else of_cluster[0] if len(of_cluster) == 1 else None
+
+
 def _merged(flags: ConnectionFlags) -> KubeConfigMerger:
     merger = KubeConfigMerger("")
     for path in flags.kubeconfig_files:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 from raykueue.causes import Cause, Verdict, cause_named, verdict_named
 from raykueue.diagnosis.admitted import inside_ray, kuberay, stopping
+from raykueue.diagnosis.admitted.checks import pending_checks
 from raykueue.diagnosis.admitted.walk import ChainWalker
 from raykueue.diagnosis.explanation import DESCRIBE, Explanation, Patience
 from raykueue.diagnosis.history import preemptor
 from raykueue.diagnosis.loops import with_loop
 from raykueue.diagnosis.monitor_reports import ReportedPositions, report_on
 from raykueue.diagnosis.outside_quota import OutsideQuota, outside_quota
+from raykueue.diagnosis.queued.disagreement import Disagreements
 from raykueue.diagnosis.queued.obstacles import explain
 from raykueue.diagnosis.queued.pending import explain_pending
 from raykueue.diagnosis.queued.stuck import StuckWork
@@ -62,9 +64,18 @@ class Diagnosis(NamedTuple):
         return self.explanation.cause if self.explanation else None
 
     @property
+    def assumptions(self) -> tuple[str, ...]:
+        return self.explanation.assumptions if self.explanation else ()
+
+    @property
     def waits_for_room(self) -> bool:
         found = self.explanation
-        return bool(found and found.cause in WAITS_FOR_ROOM and found.verdict == Verdict.WAIT)
+        return bool(
+            found
+            and found.cause in WAITS_FOR_ROOM
+            and found.verdict == Verdict.WAIT
+            and not found.model_differs
+        )
 
 
 class Diagnoser:
@@ -88,6 +99,10 @@ class Diagnoser:
     @cached_property
     def forecaster(self) -> Forecaster:
         return Forecaster(self.state)
+
+    @cached_property
+    def disagreements(self) -> Disagreements:
+        return Disagreements(self.forecaster)
 
     def diagnose(self, work: Work) -> Diagnosis:
         state, waiting = self.state, work.waiting
@@ -241,7 +256,7 @@ class Diagnoser:
         workload = work.workload
         found = (
             stopping.deletion(work, self.patience)
-            or kuberay.refused(work)
+            or kuberay.refused(work, self.chains)
             or kuberay.job_failure(work)
         )
         if found or work.state in ENDED or (found := kuberay.service_timeout(work)):
@@ -253,7 +268,9 @@ class Diagnoser:
                 # No scale-up cures this.
                 found = inside_ray.hang(work, in_ray(self.state, work))
             return found or self._stuck.with_stuck_work(
-                waiting, explain_pending(self.forecaster, work, waiting, reader), reader
+                waiting,
+                explain_pending(self.forecaster, self.disagreements, work, waiting, reader),
+                reader,
             )
         if work.state == State.SUSPENDED:
             return kuberay.stuck_upgrade(work) or explain_unqueued(self.state, work)
@@ -272,9 +289,4 @@ class Diagnoser:
             return found
         if workload.state != State.RESERVED:
             return None
-        message = "It holds quota, and is not yet admitted." + "".join(
-            f" Admission check {name} is {result}{f': {sentence(said)}' if said else '.'}"
-            for name, result, said in workload.unready_checks
-        )
-        found = Explanation(Cause.ADMISSION_CHECK_PENDING, message, ("describe", *workload.target))
-        return self.patience.judge(found, workload.reserved_at)
+        return pending_checks(self.state, workload, self.patience)

@@ -43,6 +43,10 @@ class Explanation(NamedTuple):
     output: tuple[str, ...] = ()
     # This is the log that shows the fault, where it is a container's.
     log: ContainerLog | None = None
+    # Each is a sentence on something that could make this wrong.
+    assumptions: tuple[str, ...] = ()
+    # The cause is Kueue's, where the model expects another.
+    model_differs: bool = False
 
     @property
     def verdict(self) -> Verdict | None:

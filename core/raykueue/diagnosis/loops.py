@@ -5,6 +5,7 @@ Each round looks like a fresh start, for which the verdict would be `wait`.
 
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.explanation import Explanation, Patience
+from raykueue.k8s.durations import format_duration
 from raykueue.kueue.messages import ADMISSION_CHECK, PODS_READY_TIMEOUT, eviction_reason_in
 from raykueue.kueue.workloads import ENDED, State, Workload
 from raykueue.ray.pods import unschedulable_message
@@ -66,7 +67,7 @@ def with_loop(
 
 
 def _way_to_be_ready(state: ClusterState, chain: Chain, workload: Workload) -> str:
-    timeout = state.config.pods_ready_timeout
+    timeout = state.pods_ready and format_duration(state.pods_ready.timeout)
     longer = (
         f"an admin raises Kueue's waitForPodsReady.timeout{f' from {timeout}' if timeout else ''}"
     )

@@ -3,8 +3,9 @@
 import json
 from datetime import datetime, timedelta
 
-from raykueue.causes import Cause
+from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.explanation import DOCTOR, EDIT, THIS, WATCH, Explanation, merge_patch
+from raykueue.diagnosis.queued.disagreement import HOW_TO_REPORT
 from raykueue.k8s import resources
 from raykueue.k8s.objects import (
     NO_TIME,
@@ -24,7 +25,7 @@ from raykueue.ray.kinds import borrows_a_cluster, is_child, ray_kind
 from raykueue.state.arrivals import priority_class
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
-from raykueue.text import did_you_mean
+from raykueue.text import age, did_you_mean
 
 # A running Kueue acts within a second or two, and a new leader takes over within half a minute.
 KUEUE_ACTS_WITHIN = timedelta(seconds=60)
@@ -47,7 +48,7 @@ def explain_unqueued(state: ClusterState, work: Work) -> Explanation | None:
     if found := priority_problem(state, obj) or kueue_is_down(state):
         return found
     found = kueue_is_late(state, "It is suspended, and Kueue has made no Workload", created_at(obj))
-    if found.cause == Cause.KUEUE_NOT_RUNNING and state.kueue_manages(work.namespace) is None:
+    if found.verdict == Verdict.ASK_ADMIN and state.kueue_manages(work.namespace) is None:
         message = (
             "It is suspended, and Kueue has made no Workload. Kueue is not running, or does not "
             "manage this namespace or kind; its configuration is hidden from you."
@@ -109,16 +110,19 @@ def kueue_is_down(state: ClusterState) -> Explanation | None:
 
 
 def kueue_is_late(state: ClusterState, what: str, since: datetime | None) -> Explanation:
-    if since and since != NO_TIME and state.taken_at - since > KUEUE_ACTS_WITHIN:
-        message = f"{what} in over a minute. Kueue is probably not running."
-        return Explanation(
-            Cause.KUEUE_NOT_RUNNING, message, ("get", "pods", "-n", state.kueue.config_map[0])
+    """Kueue is blamed only if nothing shows it to have been running since then."""
+    if not (since and since != NO_TIME and state.taken_at - since > KUEUE_ACTS_WITHIN):
+        return Explanation(Cause.AWAITING_KUEUE, f"{what} yet.", WATCH)
+    step = "get", "pods", "-n", state.kueue.config_map[0]
+    lead = f"{what} in {age(since, state.taken_at)}"
+    if state.kueue.deployment or state.kueue_last_acted_at > since + KUEUE_ACTS_WITHIN:
+        message = (
+            f"{lead}, though Kueue is running. Its log may say why. If it finds no fault, "
+            f"raykueue's model differs. {HOW_TO_REPORT}"
         )
-    return Explanation(
-        Cause.AWAITING_KUEUE,
-        f"{what} yet. If this lasts a minute, Kueue may not be running.",
-        WATCH,
-    )
+        return Explanation(Cause.AWAITING_KUEUE, message, step, other_verdict=Verdict.ASK_ADMIN)
+    message = f"{lead}, and has not been seen to do anything else. It is probably not running."
+    return Explanation(Cause.KUEUE_NOT_RUNNING, message, step)
 
 
 def _takes_unlabelled(state: ClusterState, namespace: str) -> bool:

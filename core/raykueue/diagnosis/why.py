@@ -8,6 +8,7 @@ from typing import NamedTuple
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.output import read_output
 from raykueue.diagnosis.admitted.ray_use import use_in_words
+from raykueue.diagnosis.deadlines import what_kueue_will_do
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.diagnosis.explanation import Explanation, Step, step_for
 from raykueue.diagnosis.history import Moment, timeline, with_names
@@ -16,7 +17,7 @@ from raykueue.diagnosis.preemption import Risk, risk_to, why_not_preempt
 from raykueue.diagnosis.queued.obstacles import on_flavor
 from raykueue.diagnosis.queued.pending import current_message
 from raykueue.diagnosis.readers import Reader
-from raykueue.forecast.assumptions import QUOTA_ALONE, assumptions
+from raykueue.forecast.assumptions import QUOTA_ALONE
 from raykueue.forecast.contention import must_end
 from raykueue.forecast.expected_starts import NoTime
 from raykueue.forecast.forecaster import Forecaster, Victim
@@ -104,9 +105,9 @@ def _with_forecast(
         answer = answer._replace(
             by_flavor=[(obstacle, on_flavor(snapshot, obstacle)) for obstacle in tried]
         )
-    if not found.cause or found.cause.verdict != Verdict.WAIT:
-        return answer
-    notes = list(assumptions(snapshot, info, forecast))
+    if not found.cause or found.cause.verdict != Verdict.WAIT or found.model_differs:
+        return answer._replace(notes=found.assumptions)
+    notes = list(found.assumptions)
     if answer.diagnosis.reported_at:
         # The monitor sees what these would say is hidden.
         notes = [note for note in notes if not note.startswith(QUOTA_ALONE)]
@@ -114,6 +115,8 @@ def _with_forecast(
         notes.append(QUOTA_ALONE)
     if obstacle and obstacle.pod_set and not obstacle.on_empty_nodes:
         ending = must_end(snapshot, info, obstacle) if is_seen and not obstacle.blocker else []
+        if any(holder.workload.state == State.RESERVED for holder in ending):
+            answer = answer._replace(no_time=answer.no_time or NoTime.CHECKS)
         answer = answer._replace(
             must_end=[info.workload.owner for info in ending],
             cannot_preempt=None
@@ -151,6 +154,7 @@ def _sentences(
     yield _message(work, found, kueue_says) if found else _untroubled(diagnoser.chains.of(work))
     if diagnosis.in_ray and (not found or found.cause in FROM_RAY or work.waiting):
         yield from use_in_words(diagnoser.state, work, diagnosis.in_ray)
+    yield from what_kueue_will_do(diagnoser, diagnosis)
     if work.workload and work.workload.remote_cluster:
         yield (
             f"MultiKueue has sent it to cluster {work.workload.remote_cluster}, where its pods are."
@@ -194,7 +198,7 @@ def _in_ray(chain: Chain) -> str:
         return f"Ray says: {read_output(text_at(status, 'message')).summary}"
     if not chain.is_running:
         return "KubeRay does not report it as running yet."
-    # KubeRay 1.1 does not count ready workers, so the pods have to show it.
+    # KubeRay 1.1 counts only the workers that run, so the pods have to show which are ready.
     _, wanted = chain.work.workers or (0, 0)
     workers = (pod for pod in chain.ray_pods if pod_set_of(pod) != HEAD)
     ready = sum(bool(condition(pod, "Ready")) for pod in workers)

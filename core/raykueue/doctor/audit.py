@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import partial
 
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.doctor import kueue, rules, webhook, work
-from raykueue.doctor.results import NEEDS_RIGHTS, Symptom
+from raykueue.doctor.model import compare_with_kueue
+from raykueue.doctor.results import NEEDS_RIGHTS, Check, Symptom
 from raykueue.errors import ApiError, RaykueueError
 from raykueue.k8s.objects import Obj
 from raykueue.state.cluster_state import ClusterState
@@ -15,11 +17,13 @@ def examine(
     state: ClusterState, patience: timedelta, dry_run: Obj | ApiError | None
 ) -> Iterator[tuple[str, Symptom]]:
     """`dry_run` is the API server's answer to `webhook.probe_for`."""
+    diagnoser = Diagnoser(state, patience)
     for check in (
         *kueue.CHECKS,
         *webhook.checks(dry_run),
         *rules.CHECKS,
-        *work.checks(Diagnoser(state, patience)),
+        *work.checks(diagnoser),
+        Check("model", "", partial(compare_with_kueue, diagnoser)),
     ):
         try:
             symptoms = list(check.examine(state)) or [Symptom("ok", check.all_clear)]

@@ -35,7 +35,7 @@ class Assignments:
         return self._current().bounds
 
     def can_assign(self, info: WorkloadInfo) -> bool:
-        is_sound = info.pod_sets and not any(pod_set.faults for pod_set in info.pod_sets)
+        is_sound = info.pod_sets and not any(pod_set.is_refused for pod_set in info.pod_sets)
         return bool(is_sound) and self._snapshot.sees_quota_of(info.queue)
 
     def may_fit(self, info: WorkloadInfo) -> bool:

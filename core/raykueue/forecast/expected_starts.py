@@ -41,6 +41,7 @@ class NoTime(StrEnum):
     """This is why the forward run stopped short of a start. Each reads on from "as"."""
 
     TOO_FAR = "there is too much work ahead of it to go through"
+    CHECKS = "work that must end first still awaits an admission check, so its time has not begun"
     LOOP = "before it starts, Kueue may begin to preempt work of its cohort in a circle"
 
 
@@ -82,6 +83,10 @@ def expected_starts(
                     found[info.workload] = seconds
                 else:
                     found[info.workload] = _estimate(now, seconds, finished_jobs)
+    for workload, start in found.items():
+        if isinstance(start, ExpectedStart) and times.awaits_checks(workload):
+            message = f"it gets its quota {start.message}; its admission checks take longer"
+            found[workload] = start._replace(is_bound=False, message=message)
     return found
 
 

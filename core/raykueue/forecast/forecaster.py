@@ -40,6 +40,8 @@ class Forecast(NamedTuple):
     # What is in its way on each flavor, the nearest to fitting first.
     by_flavor: Sequence[Obstacle] = ()
     victims: Sequence[Victim] = ()
+    # Where `start` is None, this says why an obstacle that would mean `never` may not be one.
+    doubt: str = ""
 
 
 class Forecaster:
@@ -98,6 +100,9 @@ class Forecaster:
         ]
         if faults:
             return Forecast(Start.NEVER, Obstacle(Cause.INVALID_RESOURCES, details=tuple(faults)))
+        if unmapped := [name for pod_set in pod_sets for name in pod_set.unmapped_classes]:
+            classes = tuple(dict.fromkeys(unmapped))
+            return Forecast(Start.NEVER, Obstacle(Cause.DEVICE_CLASS_UNMAPPED, details=classes))
         fit = Forecast()
         if info and pod_sets and not info.queue.cycle:
             fit = self._fit(info, against)
@@ -157,7 +162,10 @@ class Forecaster:
         """This is true only where nothing can start or stop, and spares a deep queue a run."""
         if root not in self._at_rest:
             holders = self.snapshot.holders_under(root)
-            is_stopping = any(info.evicted or reason_to_evict(self.state, info) for info in holders)
+            is_stopping = any(
+                info.evicted or info.workload.unhealthy_nodes or reason_to_evict(self.state, info)
+                for info in holders
+            )
             distinct = {
                 (self.assignments.representative(info), info.priority): info
                 for info in self.simulation.workloads.waiting_under(root)
@@ -196,7 +204,10 @@ class Forecaster:
         # A Cohort that is not in the input may hold more.
         may_have_more = self.state.is_offline and info.queue.root.implicit
         if may_have_more and any(_could_borrow(info.queue, lack) for lack in idle.obstacles):
-            return Forecast(None, idle.obstacles[0], {}, idle.obstacles)
+            doubt = f"Cohort {info.queue.root.name} is not in the input, and may hold more"
+            return Forecast(None, idle.obstacles[0], {}, idle.obstacles, doubt=doubt)
+        if doubt := _doubt_about_never(info, idle.obstacles[0]):
+            return Forecast(None, idle.obstacles[0], {}, idle.obstacles, doubt=doubt)
         return Forecast(Start.NEVER, idle.obstacles[0], {}, idle.obstacles)
 
     def _head_before(self, info: WorkloadInfo) -> Obstacle | None:
@@ -208,6 +219,20 @@ class Forecaster:
             return Obstacle(Cause.BLOCKED_BY_QUEUE_HEAD, blocker=head.workload) if head else None
         is_behind = head or (self.order.position(info.workload) or 1) > 1
         return Obstacle(Cause.BLOCKED_BY_QUEUE_HEAD) if is_behind else None
+
+
+def _doubt_about_never(info: WorkloadInfo, obstacle: Obstacle) -> str:
+    state, pod_set = info.state, obstacle.pod_set
+    is_about_quota = obstacle.cause in (Cause.RESOURCE_NOT_COVERED, Cause.EXCEEDS_MAX_QUOTA)
+    if not (is_about_quota and pod_set):
+        return ""
+    # A claim only adds to the charge, while an extended resource may be charged by another name.
+    if doubt := next((doubt for doubt in pod_set.doubts if obstacle.resource in doubt.split()), ""):
+        return doubt
+    is_charge_known = state.kueue.config or state.is_offline or info.workload.reported_requests
+    if obstacle.cause == Cause.RESOURCE_NOT_COVERED and not is_charge_known:
+        return "Kueue's configuration could not be read, and may exclude that resource"
+    return ""
 
 
 def _could_borrow(queue: QueueNode, obstacle: Obstacle) -> bool:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from itertools import accumulate
 
 from raykueue.k8s import resources
-from raykueue.kueue.workloads import Workload
+from raykueue.kueue.workloads import State, Workload
 from raykueue.ray.status import deadline_of
 from raykueue.state.cluster_state import ClusterState
 
@@ -50,8 +50,17 @@ class RunTimes:
         """This counts the finished jobs that estimates for these would rest on."""
         return sum(len(self._enough_history(key)) for key in set(map(self._key, workloads)))
 
+    def awaits_checks(self, workload: Workload) -> bool:
+        """Its time starts at admission, and nobody knows how long a check will take."""
+        if workload.state != State.QUEUED:
+            return workload.state == State.RESERVED
+        queue = self._state.cluster_queues.get(self._state.cluster_queue_name(workload))
+        return bool(queue and queue.admission_checks)
+
     def at_most(self, workload: Workload, elapsed: float) -> float | None:
         """This gives the most seconds that it may still run, if it has a limit."""
+        if self.awaits_checks(workload):
+            return None
         limits = []
         kind, namespace, name = workload.owner
         if kind == "RayJob" and (job := self._state.get(resources.RAY_JOBS, name, namespace)):
@@ -66,6 +75,8 @@ class RunTimes:
         """This gives the seconds that were left, on average, to like jobs that had run for
         as long.
         """
+        if self.awaits_checks(workload):
+            return None
         most = self.at_most(workload, elapsed)
         key = self._key(workload)
         times = self._enough_history(key)

@@ -18,4 +18,6 @@ class Shortcut(Flag):
     FAILING_CYCLES = auto()
     # Jobs that differ only in what is plentiful share one answer. See `equivalence.py`.
     EQUIVALENCE = auto()
-    ALL = KNOWN_ASSIGNMENTS | FIT_BOUNDS | FAILING_CYCLES | EQUIVALENCE
+    # The room on each node is counted again only where it has changed. See `topology/rooms.py`.
+    KNOWN_ROOM = auto()
+    ALL = KNOWN_ROOM | KNOWN_ASSIGNMENTS | FIT_BOUNDS | FAILING_CYCLES | EQUIVALENCE

@@ -19,6 +19,7 @@ from raykueue.scheduler.queue_manager import QueueManager
 from raykueue.scheduler.queues import PendingQueue
 from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.scheduler.scheduler import Scheduler
+from raykueue.scheduler.second_pass import second_pass
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.state.cluster_state import ClusterState
@@ -37,7 +38,7 @@ class Simulation:
 
     def __init__(self, state: ClusterState, shortcuts: Shortcut = Shortcut.ALL) -> None:
         self.state = state
-        self.snapshot = Snapshot(state)
+        self.snapshot = Snapshot(state, remembers_room=Shortcut.KNOWN_ROOM in shortcuts)
         self.workloads = KnownWorkloads(self.snapshot)
         self.queues = QueueManager(self.snapshot)
         self.log = EventLog()
@@ -58,6 +59,8 @@ class Simulation:
             restore_queues(self.queues, self.workloads.waiting_under(root), self.assignments)
             for holder in self.snapshot.holders_under(root):
                 self._evict_if_told(holder)
+                if not holder.evicted and not second_pass(self.snapshot, holder):
+                    self._evict(holder, "NodeFailures")
         if retry:
             self.queues.request_retry(root)
 
@@ -195,11 +198,15 @@ class Simulation:
 
     def _evict_if_told(self, holder: WorkloadInfo) -> None:
         reason = reason_to_evict(self.state, holder)
-        if reason and not holder.evicted:
-            event = Event(self.log.round, EventType.EVICTED, holder.workload, reason=reason)
-            self.log.record(event)
         if reason or holder.evicted:
-            self.scheduler.evict(holder)
+            self._evict(holder, reason)
+
+    def _evict(self, holder: WorkloadInfo, reason: str | None) -> None:
+        if not holder.evicted:
+            self.log.record(
+                Event(self.log.round, EventType.EVICTED, holder.workload, reason=reason)
+            )
+        self.scheduler.evict(holder)
 
 
 def reason_to_evict(state: ClusterState, holder: WorkloadInfo) -> str | None:

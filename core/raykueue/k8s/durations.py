@@ -18,3 +18,9 @@ def parse_duration(text: str) -> float | None:
     text += "s" if re.fullmatch("[0-9]+", text) else ""
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(text))
     return None if not text or _PART.sub("", text) or seconds > _LONGEST_SECONDS else seconds
+
+
+def format_duration(seconds: float) -> str:
+    hours, rest = divmod(round(seconds), 3600)
+    parts = zip((hours, *divmod(rest, 60)), "hms", strict=True)
+    return "".join(f"{number}{unit}" for number, unit in parts if number) or "0s"

@@ -57,6 +57,20 @@ FLAVORS = _kueue("ResourceFlavor", "resourceflavors")
 WORKLOAD_PRIORITY_CLASSES = _kueue("WorkloadPriorityClass", "workloadpriorityclasses")
 TOPOLOGIES = _kueue("Topology", "topologies")
 ADMISSION_CHECKS = _kueue("AdmissionCheck", "admissionchecks")
+PROVISIONING_CONFIGS = _kueue("ProvisioningRequestConfig", "provisioningrequestconfigs")
+MULTIKUEUE_CONFIGS = _kueue("MultiKueueConfig", "multikueueconfigs")
+MULTIKUEUE_CLUSTERS = _kueue("MultiKueueCluster", "multikueueclusters")
+PROVISIONING_REQUESTS = Resource(
+    "ProvisioningRequest", "autoscaling.x-k8s.io", "provisioningrequests", ("v1", "v1beta1")
+)
+DRA_GROUP = "resource.k8s.io"
+_DRA_VERSIONS = ("v1", "v1beta2", "v1beta1")
+CLAIM_TEMPLATES = Resource(
+    "ResourceClaimTemplate", DRA_GROUP, "resourceclaimtemplates", _DRA_VERSIONS
+)
+DEVICE_CLASSES = Resource(
+    "DeviceClass", DRA_GROUP, "deviceclasses", _DRA_VERSIONS, namespaced=False
+)
 QUEUE_VISIBILITY = Resource(
     "PendingWorkload", f"visibility.{KUEUE_GROUP}", "localqueues", ("v1beta2", "v1beta1")
 )
@@ -84,6 +98,12 @@ INGRESSES = _built_in("Ingress", "networking.k8s.io", "ingresses")
 NETWORK_POLICIES = _built_in("NetworkPolicy", "networking.k8s.io", "networkpolicies")
 CLUSTER_ROLE_BINDINGS = _built_in(
     "ClusterRoleBinding", "rbac.authorization.k8s.io", "clusterrolebindings", namespaced=False
+)
+CRDS = _built_in(
+    "CustomResourceDefinition",
+    "apiextensions.k8s.io",
+    "customresourcedefinitions",
+    namespaced=False,
 )
 ACCESS_REVIEWS = _built_in(
     "SelfSubjectAccessReview", "authorization.k8s.io", "selfsubjectaccessreviews", namespaced=False

@@ -1,6 +1,6 @@
 """This module reads a ClusterQueue's quota and policies."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from raykueue.k8s.objects import (
     text_at,
 )
 from raykueue.kueue.cohorts import CohortMember, FlavorResource, read_member
+from raykueue.kueue.features import Feature, Features
 from raykueue.kueue.local_queues import is_draining, is_stopped, reserved_quota
 
 
@@ -57,7 +58,13 @@ class Preemption(NamedTuple):
 class Fungibility(NamedTuple):
     stops_at_borrowing: bool
     stops_at_preemption: bool
-    prefers_preemption: bool
+    preference: str
+
+    def prefers_preemption(self, kueue: Features) -> bool:
+        is_as_named = kueue.has(Feature.PREFERENCE_AS_NAMED)
+        return self.preference == (
+            "PreemptionOverBorrowing" if is_as_named else "BorrowingOverPreemption"
+        )
 
 
 class ClusterQueue(CohortMember, frozen=True, kw_only=True, dict=True):
@@ -75,6 +82,7 @@ class ClusterQueue(CohortMember, frozen=True, kw_only=True, dict=True):
     deleting: bool
     # The rest is as Kueue last reported it.
     has_status: bool
+    has_unseen_edit: bool
     inactive: Condition | None
     pending: int
     reserving: int
@@ -102,9 +110,10 @@ def read_cluster_queue(obj: Obj) -> ClusterQueue:
     fungibility = map_at(spec, "flavorFungibility")
     threshold = map_at(preemption, "borrowWithinCohort").get("maxPriorityThreshold")
     mode = text_at(spec, "admissionScope", "admissionMode")
+    generation = int_at(obj, "metadata", "generation")
     return ClusterQueue(
         **asdict(read_member(obj)),
-        groups=tuple(map(_read_group, list_at(spec, "resourceGroups"))),
+        groups=tuple(_read_groups(spec)),
         namespace_selector=selector if isinstance(selector, dict) else None,
         strict_fifo=spec.get("queueingStrategy") == "StrictFIFO",
         orders_by_past_usage=mode == "UsageBasedAdmissionFairSharing",
@@ -117,13 +126,17 @@ def read_cluster_queue(obj: Obj) -> ClusterQueue:
         fungibility=Fungibility(
             stops_at_borrowing=fungibility.get("whenCanBorrow") != "TryNextFlavor",
             stops_at_preemption=fungibility.get("whenCanPreempt") in ("MayStopSearch", "Preempt"),
-            prefers_preemption=fungibility.get("preference") == "PreemptionOverBorrowing",
+            preference=text_at(fungibility, "preference"),
         ),
         admission_checks=_read_checks(spec),
         stopped=is_stopped(obj),
         drains=is_draining(obj),
         deleting=is_deleting(obj),
         has_status=bool(obj.get("status")),
+        has_unseen_edit=any(
+            int_at(said, "observedGeneration", default=generation) < generation
+            for said in list_at(obj, "status", "conditions")
+        ),
         inactive=read_condition(obj, "Active", "False"),
         pending=int_at(obj, "status", "pendingWorkloads"),
         reserving=int_at(obj, "status", "reservingWorkloads"),
@@ -131,11 +144,15 @@ def read_cluster_queue(obj: Obj) -> ClusterQueue:
     )
 
 
-def _read_group(group: Obj) -> ResourceGroup:
-    covered = set(map(str, list_at(group, "coveredResources")))
-    accelerators_first = sorted(covered, key=lambda resource: ("/" not in resource, resource))
-    flavors = (text_at(flavor, "name") for flavor in list_at(group, "flavors"))
-    return ResourceGroup(tuple(accelerators_first), tuple(flavors))
+def _read_groups(spec: Obj) -> Iterator[ResourceGroup]:
+    """Kueue's webhook refuses a resource that is in two groups. Its scheduler takes the first."""
+    seen = set[str]()
+    for group in list_at(spec, "resourceGroups"):
+        covered = set(map(str, list_at(group, "coveredResources"))) - seen
+        seen |= covered
+        accelerators_first = sorted(covered, key=lambda resource: ("/" not in resource, resource))
+        flavors = (text_at(flavor, "name") for flavor in list_at(group, "flavors"))
+        yield ResourceGroup(tuple(accelerators_first), tuple(flavors))
 
 
 def _read_checks(spec: Obj) -> dict[str, tuple[str, ...]]:

@@ -10,6 +10,7 @@ from raykueue.k8s.objects import (
     Obj,
     dig,
     group_of,
+    int_at,
     list_at,
     map_at,
     namespace_of,
@@ -20,6 +21,7 @@ from raykueue.k8s.quantities import BadQuantity, resource_list_at
 from raykueue.k8s.selectors import NAMESPACE_NAME_LABEL
 
 CONFIG_KEY = "controller_manager_config.yaml"
+PODS_READY_SECONDS = 1800
 _STRATEGIES = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
 
 
@@ -45,6 +47,22 @@ class PastUsage(Struct, frozen=True):
     entry_penalty: float
 
 
+class DeviceMapping(Struct, frozen=True):
+    # This is the resource that quota is given in.
+    name: str
+    # It is charged by what each device has, such as memory, and not by their number.
+    is_by_capacity: bool
+
+
+class PodsReady(Struct, frozen=True):
+    """This is `waitForPodsReady`. Times are in seconds."""
+
+    timeout: float
+    # This is for work that was ready and is no longer. With 0, there is no limit.
+    recovery_timeout: float | None = None
+    most_retries: int | None = None
+
+
 class KueueConfig(Struct, frozen=True):
     """With no arguments, this is the configuration that Kueue ships with."""
 
@@ -57,12 +75,17 @@ class KueueConfig(Struct, frozen=True):
     # None where admission fair sharing is not set up.
     past_usage: PastUsage | None = None
     blocks_admission: bool = False
-    # As it is written, or empty for the default.
-    pods_ready_timeout: str = ""
+    # It is None where the configuration does not turn it on.
+    pods_ready: PodsReady | None = None
+    # These are the seconds for which Kueue keeps a Workload, and None for ever.
+    keeps_finished: float | None = None
+    keeps_deactivated: float | None = None
     requeues_by_eviction_time: bool = True
     ignores_undeclared_resources: bool = False
     excluded_prefixes: tuple[str, ...] = ()
     transformations: Mapping[str, Transformation] = {}
+    # The keys are DeviceClasses.
+    device_mappings: Mapping[str, DeviceMapping] = {}
     feature_gates: Mapping[str, bool] = {}
 
     def integrates(self, kind: str) -> bool:
@@ -88,6 +111,7 @@ def read_config(config_map: Obj) -> KueueConfig | None:
     namespace = text_at(raw, "namespace") or namespace_of(config_map)
     selector = raw.get("managedJobsNamespaceSelector")
     waiting = map_at(raw, "waitForPodsReady")
+    retention = map_at(raw, "objectRetentionPolicies", "workloads")
     if version_of(raw) == "v1beta1":
         fair_sharing = dig(raw, "fairSharing", "enable") is True
         blocks = waiting.get("enable") is True and waiting.get("blockAdmission") is not False
@@ -104,7 +128,14 @@ def read_config(config_map: Obj) -> KueueConfig | None:
         or _STRATEGIES,
         past_usage=_past_usage(raw.get("admissionFairSharing")),
         blocks_admission=blocks,
-        pods_ready_timeout=text_at(waiting, "timeout"),
+        pods_ready=_pods_ready(raw),
+        keeps_finished=parse_duration(text_at(retention, "afterFinished")),
+        keeps_deactivated=parse_duration(text_at(retention, "afterDeactivatedByKueue")),
+        device_mappings={
+            str(name): DeviceMapping(text_at(mapping, "name"), bool(list_at(mapping, "sources")))
+            for mapping in list_at(raw, "resources", "deviceClassMappings")
+            for name in list_at(mapping, "deviceClassNames")
+        },
         requeues_by_eviction_time=dig(waiting, "requeuingStrategy", "timestamp") != "Creation",
         ignores_undeclared_resources=(
             dig(raw, "resources", "quotaCheckStrategy") == "IgnoreUndeclared"
@@ -112,6 +143,19 @@ def read_config(config_map: Obj) -> KueueConfig | None:
         excluded_prefixes=tuple(map(str, list_at(raw, "resources", "excludeResourcePrefixes"))),
         transformations=transformations,
         feature_gates={gate: on is True for gate, on in map_at(raw, "featureGates").items()},
+    )
+
+
+def _pods_ready(raw: Obj) -> PodsReady | None:
+    waiting = raw.get("waitForPodsReady")
+    is_old = version_of(raw) == "v1beta1"
+    if not isinstance(waiting, dict) or (is_old and waiting.get("enable") is not True):
+        return None
+    retries = int_at(waiting, "requeuingStrategy", "backoffLimitCount", default=-1)
+    return PodsReady(
+        parse_duration(text_at(waiting, "timeout")) or (300 if is_old else PODS_READY_SECONDS),
+        parse_duration(text_at(waiting, "recoveryTimeout")),
+        None if retries < 0 else retries,
     )
 
 

@@ -23,9 +23,13 @@ class Release(NamedTuple):
 
 OLDEST = Release(11, 0)
 MODELLED = Release(19, 2)
-# Where only the API versions can be seen: the last releases to serve nothing newer.
-LAST_WITH_V1ALPHA1_COHORTS = Release(12, 10)
-LAST_WITHOUT_V1BETA2 = Release(14, 8)
+# The schedulers before this one differ in ways that are not modelled.
+OLDEST_EXACT = Release(14, 0)
+# Where only the minor release can be told, its last patch is assumed.
+LAST_PATCH = {
+    minor: Release(minor, patch)
+    for minor, patch in {12: 10, 14: 8, 15: 8, 16: 9, 17: 8, 18: 6, 19: 2}.items()
+}
 
 
 class Feature(Enum):
@@ -33,6 +37,7 @@ class Feature(Enum):
     default.
 
     Kueue backports, so each minor can have a first patch. Minors after the last have it from .0.
+    A release marked `=` had it by itself.
     """
 
     V1BETA2 = "serves v1beta2", "0.15.0"
@@ -48,6 +53,20 @@ class Feature(Enum):
     ELASTIC_RAY_CLUSTER = "can autoscale a RayCluster", "0.14.0"
     ELASTIC_RAY_JOB = "can autoscale a RayJob", "0.14.7 0.15.2"
     ROUNDS_SHARES_UP = "rounds shares up", "0.13.5"
+    KEEPS_PREEMPTOR_FIRST = "keeps a preempting head first", "0.13.6 0.14.1"
+    PLACES_BY_AFFINITY = "honours node affinity in a topology", "0.13.10 0.14.5"
+    PLACES_BY_POD_SPEC = "places pods by their spec, not their charge", "0.15.4 0.16.1"
+    MIXES_TOPOLOGY_FLAVORS = "lets a plain flavor stand beside a topology", "0.15.6 0.16.3"
+    RANKS_BORROWING_BY_LEVEL = "asks who borrows at each level", "0.15.8 0.16.5"
+    IGNORES_ZERO_REQUESTS = "ignores a request of 0 with no quota", "0.16.0"
+    MULTIPLIES_TRANSFORMATIONS = "has multiplyBy", "0.16.0"
+    PREFERENCE_AS_NAMED = "does not swap the fungibility preferences", "0.16.2"
+    SKIPS_EMPTY_POD_SETS = "does not place a pod set of no pods", "0.16.6 0.17.1"
+    COUNTS_NODES_BY_POD_SPEC = "counts a node's usage by pod specs", "0.17.5 0.18.1"
+    SELECTS_BY_OWN_KEYS = "matches selectors on each flavor's own keys", "0.17.6 0.18.2"
+    POD_LEVEL_LIMITS = "takes pod-level limits for requests", "0.17.7 0.18.3"
+    REFUSES_REMOTE_AUTOSCALING = "refuses autoscaling under MultiKueue", "0.18.5 0.19.1"
+    WAITS_FOR_PODS_READY = "has waitForPodsReady on", "0.19.0"
     ELASTIC_JOBS = "ElasticJobsViaWorkloadSlices", "0.18.0"
     LOCAL_QUEUE_DEFAULTING = "LocalQueueDefaulting", "0.12.0"
     SELECTOR_COVERS_LABELLED_JOBS = "ManagedJobsNamespaceSelectorAlwaysRespected", "0.15.0"
@@ -56,18 +75,32 @@ class Feature(Enum):
     PRIORITY_SORTING_WITHIN_COHORT = "PrioritySortingWithinCohort", "0.11.0"
     PRIORITIZES_NON_BORROWING = "FairSharingPrioritizeNonBorrowing", "0.15.5 0.16.2"
     PREEMPTS_WITHIN_NOMINAL = "FairSharingPreemptWithinNominal", "0.15.6 0.16.3"
-    EQUIVALENCE_HASHING = "SchedulingEquivalenceHashing", "0.18.0"
+    EQUIVALENCE_HASHING = "SchedulingEquivalenceHashing", "=0.15.6 =0.16.3 0.18.0"
     ADMISSION_FAIR_SHARING = "AdmissionFairSharing", "0.15.0"
     ADMISSION_GATES = "AdmissionGatedBy", "0.19.0"
     DISABLES_WAIT_FOR_PODS_READY = "DisableWaitForPodsReady", ""
     TOPOLOGY_AWARE_SCHEDULING = "TopologyAwareScheduling", "0.14.0"
     TAS_PROFILE_MIXED = "TASProfileMixed", "0.15.0"
+    TAS_MULTI_LAYER = "TASMultiLayerTopology", "0.19.0"
+    TAS_RECOMPUTES = "TASRecomputeAssignmentWithinSchedulingCycle", "0.17.6 0.18.2"
+    TAS_REPLACES_NODES = "TASFailedNodeReplacement", "0.14.0"
+    TAS_FAILS_FAST = "TASFailedNodeReplacementFailFast", "0.14.0"
+    PRESERVES_SCAN = "FlavorFungibilityPreserveScanProgress", "0.18.5 0.19.1"
+    RETENTION = "ObjectRetentionPolicies", "0.13.0"
+    DRA = "KueueDRAIntegration", "0.18.0"
+    DRA_ALPHA = "DynamicResourceAllocation", ""
+    DRA_EXTENDED_RESOURCES = "KueueDRAIntegrationExtendedResource", "0.19.0"
+    DRA_REJECTED_WHEN_OFF = "KueueDRARejectWorkloadsWhenDRADisabled", "0.18.0"
 
     def __init__(self, gate: str, releases: str) -> None:
         self.gate = gate
-        self.since = [Release(*map(int, release.split(".")[1:])) for release in releases.split()]
+        named = {word: Release(*map(int, word.split(".")[1:])) for word in releases.split()}
+        self.since = [release for word, release in named.items() if word[0] != "="]
+        self.only_in = [release for word, release in named.items() if word[0] == "="]
 
     def is_default_in(self, release: Release) -> bool:
+        if release in self.only_in:
+            return True
         backported = (release >= first for first in self.since if first.minor == release.minor)
         return next(backported, bool(self.since) and release > self.since[-1])
 
@@ -76,6 +109,7 @@ class Feature(Enum):
 _UNMODELLED_GATES = {
     "ConcurrentAdmission": False,
     "ElasticJobsViaWorkloadSlicesWithTAS": False,
+    "KueueDRAIntegrationConsumableCapacity": False,
     "MultiKueueOrchestratedPreemption": False,
     "PrioritizePreemptorWorkloads": False,
     "PriorityBoost": False,
@@ -85,11 +119,9 @@ _UNMODELLED_GATES = {
     "TASBalancedPlacement": False,
     "TASRespectNodeAffinityPreferred": False,
     "FlavorFungibility": True,
-    "FlavorFungibilityPreserveScanProgress": True,
     "HierarchicalCohorts": True,
     "ReclaimablePods": True,
     "TASHandleOverlappingFlavors": True,
-    "TASRecomputeAssignmentWithinSchedulingCycle": True,
 }
 # Gates with one of these in their name leave the choice of who starts alone.
 _HARMLESS = re.compile(
@@ -104,6 +136,8 @@ class Features(Struct, frozen=True, dict=True):
     gates: Mapping[str, bool] = {}
     # Whether the release was read from Kueue's Deployment, and not assumed.
     known: bool = False
+    # This says what an assumed release rests on. It is empty where nothing told of it.
+    evidence: str = ""
 
     def has(self, feature: Feature) -> bool:
         return feature.gate in self._on
@@ -131,6 +165,10 @@ class Features(Struct, frozen=True, dict=True):
                 else not (gate in modelled or _HARMLESS.search(gate))
             )
         ]
+
+    @property
+    def charges_devices(self) -> bool:
+        return self.has(Feature.DRA) or self.has(Feature.DRA_ALPHA)
 
     @property
     def most_pod_sets(self) -> int:

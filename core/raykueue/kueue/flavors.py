@@ -1,6 +1,6 @@
 """This module reads ResourceFlavors, and says whether a pod may run on their nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -51,9 +51,11 @@ def untolerated_taint(
     return None
 
 
-def matches_affinity(pod_spec: Obj, flavor: ResourceFlavor) -> bool:
-    """Only the keys that the flavor sets count: the nodes may well have the others."""
-    return _selects(pod_spec, flavor.node_labels, None)
+def matches_affinity(
+    pod_spec: Obj, flavor: ResourceFlavor, more_keys: Collection[str] = ()
+) -> bool:
+    """Only the keys that the flavor sets count, and any more given: its nodes may have others."""
+    return _selects(pod_spec, flavor.node_labels, None, more_keys)
 
 
 def suits_node(pod_spec: Obj, flavor: ResourceFlavor, node: Obj) -> bool:
@@ -61,18 +63,19 @@ def suits_node(pod_spec: Obj, flavor: ResourceFlavor, node: Obj) -> bool:
     return not is_repelled and _selects(pod_spec, labels_of(node), name_of(node))
 
 
-def _selects(pod_spec: Obj, labels: Obj, node: str | None) -> bool:
+def _selects(pod_spec: Obj, labels: Obj, node: str | None, more_keys: Collection[str] = ()) -> bool:
     """With no node, the labels are a flavor's, and a key that is not among them is no obstacle."""
     for key, value in map_at(pod_spec, "nodeSelector").items():
-        if (node or key in labels) and labels.get(key) != value:
+        if (node or key in labels or key in more_keys) and labels.get(key) != value:
             return False
     terms = list_at(pod_spec, *_REQUIRED_TERMS)
-    return not terms or any(_meets_term(term, labels, node) for term in terms)
+    return not terms or any(_meets_term(term, labels, node, more_keys) for term in terms)
 
 
-def _meets_term(term: Any, labels: Obj, node: str | None) -> bool:
+def _meets_term(term: Any, labels: Obj, node: str | None, more_keys: Collection[str]) -> bool:
     for requirement in list_at(term, "matchExpressions"):
-        is_known = node or text_at(requirement, "key") in labels
+        key = text_at(requirement, "key")
+        is_known = node or key in labels or key in more_keys
         if is_known and not meets(requirement, labels):
             return False
     if not node:

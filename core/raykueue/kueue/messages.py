@@ -47,7 +47,11 @@ _WHOLE_MESSAGES = {
     Cause.CLUSTER_QUEUE_STOPPED: r"ClusterQueue \S+ is stopped",
     Cause.CLUSTER_QUEUE_INACTIVE: r"ClusterQueue \S+ is inactive",
     Cause.NAMESPACE_NOT_SELECTED: r"[Ww]orkload namespace doesn't match ClusterQueue selector",
-    Cause.INVALID_RESOURCES: r"resources (validation failed|didn't satisfy LimitRange)",
+    Cause.DEVICE_CLASS_UNMAPPED: r"DeviceClass \S+ is not mapped in DRA configuration",
+    Cause.INVALID_RESOURCES: (
+        r"resources (validation failed|didn't satisfy LimitRange)|\.resourceClaims\[\d+\]|"
+        r"does not support use of resource claims|Workload uses DRA resources but"
+    ),
     Cause.ADMISSION_GATED: r"Admission is gated by",
     Cause.WAITING_FOR_PODS_READY: r"waiting for all admitted workloads to be in PodsReady",
     Cause.WAITING_FOR_PREEMPTION: r"Pending the preemption of \d+ workload",
@@ -87,7 +91,9 @@ _LAST_RESORTS = {
     Cause.EXCEEDS_MAX_QUOTA: rf"{_BYPASSED}.*\(ExceedsMaxQuota\)",
     Cause.TOPOLOGY_UNAVAILABLE: rf"{_BYPASSED}.*\(TopologyPlacementFailed\)",
     Cause.FLAVOR_MISSING: r"flavor \S+ not found",
-    Cause.TOPOLOGY_MISMATCH: r"TopologyAwareScheduling|requested (topology )?level",
+    Cause.TOPOLOGY_MISMATCH: (
+        r"TopologyAwareScheduling|requested (topology )?level|TAS flavor|than one flavor"
+    ),
 }
 _POD_SET = re.compile(r"couldn't assign flavors to pod set (\S+): ")
 _LONGEST_MESSAGE = 32768
@@ -184,6 +190,11 @@ def eviction_reason_in(eviction: str) -> str:
     if "PodsReady timeout" in eviction:
         return PODS_READY_TIMEOUT
     return ADMISSION_CHECK if re.search("AdmissionCheck|admission check", eviction) else ""
+
+
+def unmapped_class_in(message: str) -> str:
+    match = re.search(r"DeviceClass (\S+) is not mapped", message)
+    return match[1] if match else ""
 
 
 def flavors_named_in(message: str) -> set[str]:

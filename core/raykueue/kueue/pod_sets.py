@@ -13,6 +13,8 @@ from raykueue.k8s.objects import FieldPath, Obj, dig, list_at, map_at, paths_in,
 from raykueue.k8s.quantities import NANO, BadQuantity, format_nanos, resource_list_at, to_amount
 from raykueue.k8s.resources import LIMIT_RANGES, RUNTIME_CLASSES, Resource
 from raykueue.kueue.config import KueueConfig
+from raykueue.kueue.devices import Devices, charge_for_claims, extended_resources
+from raykueue.kueue.features import Feature, Features
 from raykueue.kueue.topologies import TopologyRequest, request_in_annotations
 
 # Resource name to quantity, in billionths. Kueue rounds only once a pod is added up.
@@ -70,17 +72,30 @@ class PodSet(Struct, frozen=True, dict=True):
     min_count: int | None = None
     # The one flavor that it may have of its group, where a trace says so.
     flavor: str = ""
+    # These are the DeviceClasses that it claims, and that Kueue has no name for.
+    unmapped_classes: tuple[str, ...] = ()
+    # Each of these says why Kueue may charge it otherwise.
+    doubts: tuple[str, ...] = ()
 
     @property
     def frame(self) -> Hashable:
         """This is all of the pod set that flavor assignment looks at, but for `usage`."""
-        placing = [self.spec.get(key) or None for key in _PLACING]
-        where = self.topology, self.flavor, any(placing) and repr(placing)
-        return self.name, self.count, self.min_count, bool(self.faults), where
+        where = self.topology, self.flavor, self.placing
+        return self.name, self.count, self.min_count, self.is_refused, where
+
+    @property
+    def is_refused(self) -> bool:
+        return bool(self.faults or self.unmapped_classes)
+
+    @cached_property
+    def placing(self) -> str:
+        """This is equal for pod sets that the same nodes suit."""
+        fields = [self.spec.get(key) or None for key in _PLACING]
+        return repr(fields) if any(fields) else ""
 
     @cached_property
     def outline(self) -> str:
-        return repr((self.frame, sorted(self.usage.items())))
+        return repr((self.frame, sorted(self.usage.items()), sorted(self.per_pod.items())))
 
 
 class Bounds(Struct, frozen=True):
@@ -99,6 +114,8 @@ class Pricing(Struct, frozen=True):
     container_bounds: Bounds = field(default_factory=Bounds)
     pod_bounds: Bounds = field(default_factory=Bounds)
     runtime_overheads: Mapping[str, ResourceList] = {}
+    features: Features = field(default_factory=Features)
+    devices: Devices = field(default_factory=Devices)
 
 
 def read_bounds(limit_ranges: Iterable[Obj], of_type: str) -> Bounds:
@@ -179,7 +196,9 @@ def charge(template: Template, pricing: Pricing) -> PodSet:
     parts = [(container.name, container.requests) for container in containers]
     parts += [(f"{container.name} (init)", container.requests) for container, _ in starters]
     if template.pod_level:
-        requests = _defaulted(template.pod_level, pricing.pod_bounds).requests
+        requests = template.pod_level.requests
+        if pricing.features.has(Feature.POD_LEVEL_LIMITS):
+            requests = _defaulted(template.pod_level, pricing.pod_bounds).requests
         pod |= {name: size for name, size in requests.items() if _allowed_at_pod_level(name)}
         parts.append(("(whole pod)", requests))
     runtime_class = text_at(template.spec, "runtimeClassName")
@@ -190,8 +209,15 @@ def charge(template: Template, pricing: Pricing) -> PodSet:
     faults = [fault for container in every for fault in _container_faults(container, bounds)]
     faults += _outside(pricing.pod_bounds, "the pod", pod, pod)
     per_pod = _amounts(pod)
-    configured = _as_configured(pod, pricing.config)
+    configured = _as_configured(pod, pricing)
     charged = per_pod if configured is pod else _amounts(configured)
+    setting = pricing.devices, pricing.config, pricing.features
+    devices = charge_for_claims(template.spec, *setting)
+    requested = (name for name, size in per_pod.items() if size)
+    if (renamed := extended_resources(requested, *setting, devices)) or devices.counts:
+        kept = {name: size for name, size in charged.items() if name not in renamed}
+        provided = ({new: per_pod[old]} for old, new in renamed.items())
+        charged = total_usage([kept, devices.counts, *provided])
     usage = {name: max(0, size) * template.count for name, size in charged.items()}
     return PodSet(
         template.name,
@@ -199,16 +225,27 @@ def charge(template: Template, pricing: Pricing) -> PodSet:
         template.spec,
         usage,
         tuple(parts),
-        tuple(faults),
+        (*faults, *devices.faults),
         per_pod,
         template.topology,
         template.min_count,
+        unmapped_classes=tuple(devices.unmapped),
+        doubts=tuple(devices.doubts),
     )
 
 
 def scaled(pod_set: PodSet, count: int) -> PodSet:
     usage = {name: size // (pod_set.count or 1) * count for name, size in pod_set.usage.items()}
     return replace(pod_set, count=count, usage=usage)
+
+
+def in_groups(pod_sets: Sequence[PodSet]) -> list[dict[int, PodSet]]:
+    """Each group has its pod sets by their indexes. Most pod sets are a group by themselves."""
+    groups: dict[object, dict[int, PodSet]] = {}
+    for index, pod_set in enumerate(pod_sets):
+        name = pod_set.topology and pod_set.topology.group
+        groups.setdefault(name or index, {})[index] = pod_set
+    return list(groups.values())
 
 
 def total_usage(usages: Iterable[Mapping[str, int]]) -> dict[str, int]:
@@ -288,7 +325,8 @@ def _outside(bounds: Bounds, who: str, low: ResourceList, high: ResourceList) ->
             yield f"{who} is below the LimitRange's minimum of {format_nanos(least)} {name}"
 
 
-def _as_configured(pod: ResourceList, config: KueueConfig) -> ResourceList:
+def _as_configured(pod: ResourceList, pricing: Pricing) -> ResourceList:
+    config = pricing.config
     if config.excluded_prefixes:
         pod = {k: size for k, size in pod.items() if not k.startswith(config.excluded_prefixes)}
     if not config.transformations:
@@ -297,7 +335,8 @@ def _as_configured(pod: ResourceList, config: KueueConfig) -> ResourceList:
     generated = Counter[str]()
     for name, size in pod.items():
         if transformation := config.transformations.get(name):
-            units = size * pod.get(transformation.multiply_by, NANO) // NANO
+            multiplies = pricing.features.has(Feature.MULTIPLIES_TRANSFORMATIONS)
+            units = size * pod.get(transformation.multiply_by, NANO) // NANO if multiplies else size
             for output, factor in transformation.outputs.items():
                 generated[output] += units * factor // NANO
             if transformation.replaces_input:

@@ -3,15 +3,35 @@ pods.
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+import orjson
 
 from raykueue.k8s.objects import Obj, dig, int_at, list_at, map_at, text_at
 
 HOSTNAME = "kubernetes.io/hostname"
-_ANNOTATION = "kueue.x-k8s.io/podset-"
+_LAYERS = "podsetSliceRequiredTopologyConstraints"
+# This has the annotation of a pod template for each field of a pod set's `topologyRequest`.
+ANNOTATIONS = {
+    "required": "kueue.x-k8s.io/podset-required-topology",
+    "preferred": "kueue.x-k8s.io/podset-preferred-topology",
+    "unconstrained": "kueue.x-k8s.io/podset-unconstrained-topology",
+    "podSetGroupName": "kueue.x-k8s.io/podset-group-name",
+    "podSetSliceRequiredTopology": "kueue.x-k8s.io/podset-slice-required-topology",
+    "podSetSliceSize": "kueue.x-k8s.io/podset-slice-size",
+    _LAYERS: "kueue.x-k8s.io/podset-slice-required-topology-constraints",
+}
 
 # How many pods are in each domain. A domain is a host's name, or else a value for each level.
 Placement = Mapping[tuple[str, ...], int]
+
+
+class Slice(NamedTuple):
+    """Pods come in slices of this size, and each slice lies in one domain of this level."""
+
+    level: str
+    size: int
 
 
 class TopologyRequest(NamedTuple):
@@ -19,17 +39,25 @@ class TopologyRequest(NamedTuple):
 
     level: str = ""
     required: bool = False
-    # It also asks for slices, or to be placed with another pod set. Neither is modelled.
-    is_intricate: bool = False
+    # The outermost comes first.
+    slices: tuple[Slice, ...] = ()
+    # The pod sets of one group get the same flavors, and are placed together.
+    group: str = ""
+
+    @property
+    def levels(self) -> list[str]:
+        return list(filter(None, [self.level, *(layer.level for layer in self.slices)]))
 
 
 def request_in_annotations(template: Obj) -> TopologyRequest | None:
     if not (notes := map_at(template, "metadata", "annotations")):
         return None
-    fields = {
-        key.removeprefix(_ANNOTATION): notes[key] for key in notes if key.startswith(_ANNOTATION)
-    }
-    return _request({key.removesuffix("-topology"): value for key, value in fields.items()})
+    fields = {field: notes[key] for field, key in ANNOTATIONS.items() if key in notes}
+    size = text_at(fields, "podSetSliceSize")
+    fields["podSetSliceSize"] = int(size) if size.isdecimal() and len(size) < 10 else 0
+    with suppress(orjson.JSONDecodeError):
+        fields[_LAYERS] = orjson.loads(text_at(fields, _LAYERS))
+    return _request(fields)
 
 
 def request_in_pod_set(pod_set: Obj) -> TopologyRequest | None:
@@ -38,12 +66,20 @@ def request_in_pod_set(pod_set: Obj) -> TopologyRequest | None:
 
 
 def _request(fields: Obj) -> TopologyRequest | None:
-    has_slices = any("slice" in key.lower() for key in fields)
-    if not (has_slices or fields.keys() & {"required", "preferred", "unconstrained"}):
+    slices = [
+        Slice(text_at(layer, "topology"), int_at(layer, "size"))
+        for layer in list_at(fields, _LAYERS)
+    ]
+    if not slices and (level := text_at(fields, "podSetSliceRequiredTopology")):
+        slices = [Slice(level, int_at(fields, "podSetSliceSize"))]
+    if not (slices or fields.keys() & {"required", "preferred", "unconstrained"}):
         return None
-    is_grouped = "podSetGroupName" in fields or "group-name" in fields
-    level = text_at(fields, "required") or text_at(fields, "preferred")
-    return TopologyRequest(level, "required" in fields, has_slices or is_grouped)
+    return TopologyRequest(
+        text_at(fields, "required") or text_at(fields, "preferred"),
+        "required" in fields,
+        tuple(slices),
+        text_at(fields, "podSetGroupName"),
+    )
 
 
 def read_placement(assignment: Obj) -> Placement:

@@ -1,7 +1,7 @@
 """This module reads a Workload's state, what it asks for, and what it holds."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from raykueue.k8s.objects import (
     NO_TIME,
     Condition,
+    FieldPath,
     Obj,
     annotation,
     condition,
@@ -114,6 +115,8 @@ class PodSetAssignment(NamedTuple):
     flavors: Mapping[str, str]
     usage: Mapping[str, int]
     placement: Placement
+    # Its nodes are chosen only once its admission checks have passed.
+    is_delayed: bool = False
 
 
 class CheckState(NamedTuple):
@@ -249,6 +252,34 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         return time_at(since) if generation == str(self.generation) else None
 
     @property
+    def is_variant(self) -> bool:
+        """Concurrent admission makes one for each flavor. Its parent has the admission too."""
+        return self.owner.kind == "Workload" and self.owner.name != self.name
+
+    @property
+    def claims_devices(self) -> bool:
+        pod_sets = list_at(self._obj, "spec", "podSets")
+        return any(dig(pod_set, "template", "spec", "resourceClaims") for pod_set in pod_sets)
+
+    @property
+    def unhealthy_nodes(self) -> list[str]:
+        return [text_at(node, "name") for node in list_at(self._obj, "status", "unhealthyNodes")]
+
+    @property
+    def nominated_clusters(self) -> list[str]:
+        """MultiKueue has offered it to these."""
+        return list(map(str, list_at(self._obj, "status", "nominatedClusterNames")))
+
+    @property
+    def pods_unready(self) -> Condition | None:
+        return read_condition(self._obj, "PodsReady", "False")
+
+    @property
+    def was_edited_since_attempt(self) -> bool:
+        attempt = condition(self._obj, "QuotaReserved", "False")
+        return int_at(attempt, "observedGeneration", default=self.generation) < self.generation
+
+    @property
     def generation(self) -> int:
         return int_at(self._obj, "metadata", "generation")
 
@@ -280,8 +311,8 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         return until if held_out else None
 
     @property
-    def retries(self) -> int:
-        return int_at(self._obj, "status", "requeueState", "count", default=1)
+    def past_retries(self) -> int:
+        return int_at(self._obj, "status", "requeueState", "count")
 
     @property
     def shapes(self) -> list[bytes]:
@@ -293,10 +324,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         """Pods that have ended are left out of its count, unless it is wanted `as_asked`."""
         pod_set = map_at(self._obj, "spec", "podSets", index)
         name = text_at(pod_set, "name")
-        count = int_at(pod_set, "count", default=1)
-        for freed in list_at(self._obj, "status", "reclaimablePods"):
-            if text_at(freed, "name") == name and not as_asked:
-                count -= int_at(freed, "count")
+        count = int_at(pod_set, "count", default=1) if as_asked else self._pods_left(pod_set)
         template = read_template(self._obj, ("spec", "podSets", index, "template"), name, count)
         least = int_at(pod_set, "minCount") or None
         return replace(template, topology=request_in_pod_set(pod_set), min_count=least)
@@ -310,8 +338,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         """This is what Kueue charged each pod set at its last failed attempt, unless the spec is
         newer.
         """
-        attempt = condition(self._obj, "QuotaReserved", "False")
-        if int_at(attempt, "observedGeneration", default=self.generation) < self.generation:
+        if self.was_edited_since_attempt:
             return {}
         try:
             return {
@@ -339,16 +366,51 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         return {
             text_at(self._obj, *path, "name"): PodSetAssignment(
                 {name: str(flavor) for name, flavor in map_at(self._obj, *path, "flavors").items()},
-                amounts_at(self._obj, *path, "resourceUsage"),
+                self._still_used(path),
                 read_placement(map_at(self._obj, *path, "topologyAssignment")),
+                text_at(self._obj, *path, "delayedTopologyRequest") == "Pending",
             )
             for path in paths_in(self._obj, ("status", "admission", "podSetAssignments"))
         }
 
+    def charges(self) -> Iterator[tuple[set[str], Collection[str]]]:
+        """For each pod set with no claims, this gives what it requests and what Kueue charged."""
+        admitted = {name: given.usage for name, given in self.assignments.items()}
+        for pod_set in list_at(self._obj, "spec", "podSets"):
+            spec = map_at(pod_set, "template", "spec")
+            charged = (admitted or self.reported_requests).get(text_at(pod_set, "name"))
+            if charged and not list_at(spec, "resourceClaims"):
+                requested = {
+                    name
+                    for container in list_at(spec, "containers")
+                    for side in ("requests", "limits")
+                    for name in map_at(container, "resources", side)
+                }
+                yield requested, charged
+
+    def _pods_left(self, pod_set: Obj) -> int:
+        ended = (
+            int_at(freed, "count")
+            for freed in list_at(self._obj, "status", "reclaimablePods")
+            if text_at(freed, "name") == text_at(pod_set, "name")
+        )
+        return int_at(pod_set, "count", default=1) - sum(ended)
+
+    def _still_used(self, assignment: FieldPath) -> Mapping[str, int]:
+        """Kueue gives back the quota of pods that have ended, and leaves the admission as it is."""
+        amounts = amounts_at(self._obj, *assignment, "resourceUsage")
+        given = map_at(self._obj, *assignment)
+        for pod_set in list_at(self._obj, "spec", "podSets"):
+            if text_at(pod_set, "name") == text_at(given, "name"):
+                admitted = int_at(given, "count", default=int_at(pod_set, "count", default=1))
+                if 0 <= (left := self._pods_left(pod_set)) < admitted:
+                    return {name: size // admitted * left for name, size in amounts.items()}
+        return amounts
+
     @cached_property
     def usage(self) -> Counter[FlavorResource]:
         usage: Counter[FlavorResource] = Counter()
-        for flavors, amounts, _ in self.assignments.values():
+        for flavors, amounts, *_ in self.assignments.values():
             for resource, flavor in flavors.items():
                 usage[FlavorResource(flavor, resource)] += amounts.get(resource, 0)
         return usage

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from raykueue.k8s.faults import Fault
-from raykueue.k8s.objects import Obj, dig, label, labels_of, map_at, text_at
+from raykueue.k8s.objects import Obj, dig, kind_of, label, labels_of, map_at, text_at
 from raykueue.k8s.selectors import DNS_1123_LABEL
 from raykueue.kueue.features import Feature, Features
 from raykueue.kueue.labels import (
@@ -15,6 +15,7 @@ from raykueue.kueue.labels import (
     is_elastic,
     queue_of,
 )
+from raykueue.kueue.workloads import MULTIKUEUE
 from raykueue.ray.footprint import HEAD, SUBMITTER, autoscales, submission_mode
 from raykueue.ray.kinds import borrows_a_cluster, group_paths, is_suspended, ray_kind, worker_paths
 from raykueue.text import shown
@@ -89,3 +90,17 @@ def _pod_set_faults(obj: Obj, kueue: Features) -> Iterator[Fault]:
             yield Fault(path, "use only letters, digits and dashes; Kueue names a pod set after it")
         elif seen.setdefault(name.lower(), name) != name:
             yield Fault(path, "rename it; Kueue ignores letter case in group names")
+
+
+def validate_for_multikueue(obj: Obj, kueue: Features) -> Iterator[Fault]:
+    """This takes an object whose ClusterQueue sends its work to other clusters."""
+    manager = text_at(obj, "spec", "managedBy")
+    if manager not in ("", MULTIKUEUE):
+        message = f"leave it out, or make it {MULTIKUEUE}; MultiKueue rejects work of any other"
+        yield Fault(("spec", "managedBy"), message)
+    if autoscales(obj):
+        is_refused = kind_of(obj) == "RayCluster" and kueue.has(Feature.REFUSES_REMOTE_AUTOSCALING)
+        message = "turn it off; MultiKueue does not support Ray's autoscaler"
+        yield Fault(
+            (*ray_kind(obj).cluster, "enableInTreeAutoscaling"), message, certain=is_refused
+        )

@@ -23,6 +23,7 @@ class Phrase(StrEnum):
     NOT_FOUND = "not found"
     NON_EXISTENT = "non-existent"
     ALREADY_EXISTS = "already exists"
+    BAD_REQUEST = "400 Bad Request"
     CONFLICT = "conflict"
 
 

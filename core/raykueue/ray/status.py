@@ -125,7 +125,12 @@ def worker_counts(obj: Obj, children: Sequence[Obj] | None) -> tuple[int, int] |
             obj, "status", "activeServiceStatus", "rayClusterStatus"
         )
     wanted = int_at(status, "desiredWorkerReplicas") or sum(wanted_workers(cluster or obj).values())
-    return int_at(status, "readyWorkerReplicas"), wanted
+    # KubeRay 1.1, which writes no conditions, counts only the workers that run.
+    running = (
+        0 if "conditions" in status or not cluster else int_at(status, "availableWorkerReplicas")
+    )
+    is_ready = text_at(status, "state") == "ready"
+    return int_at(status, "readyWorkerReplicas", default=running if is_ready else 0), wanted
 
 
 def wanted_workers(obj: Obj) -> dict[str, int]:

@@ -15,6 +15,8 @@ from raykueue.views.dashboards import EXPOSING
 
 def audit_reads(state: ClusterState) -> Iterator[Read]:
     yield from (*needs.work(None), *needs.quota(state, None), *webhook_reads(state))
+    yield from (*needs.pricing(state, None), *needs.scheduling(state, [None]))
+    yield from needs.admission_checks(state, None)
     yield from (*diagnosis_needs.chains(state, joined_work(state, None)), needs.NODES)
     yield from (Read(resource, quiet=True) for resource in needs.NAMED_BY_QUEUES)
     yield from map(

@@ -22,8 +22,9 @@ from raykueue.ray.pods import (
     unschedulable_message,
 )
 from raykueue.ray.runtime.heads import head_of
-from raykueue.ray.status import reports_running
+from raykueue.ray.status import ray_status, reports_running
 from raykueue.reads import needs
+from raykueue.reads.installations import kueue_reads
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import clusters_to_ask
@@ -55,7 +56,9 @@ def diagnosis(state: ClusterState, scope: str | None, choose: Choice = list) -> 
     ]
     if waiting or unqueued or not scope:
         yield from needs.quota(state, scope)
-        yield from needs.pricing(scope)
+        yield from needs.pricing(state, scope)
+    if any(workload.state == State.RESERVED for workload in workloads):
+        yield from needs.admission_checks(state, scope)
     if any(map(is_suspended, unqueued)):
         yield from (Read(resource, quiet=True) for resource in needs.PRIORITY_CLASSES)
     every = joined_work(state, scope)
@@ -78,7 +81,12 @@ def followed(state: ClusterState, scope: str | None) -> Iterator[Read]:
 
     They seldom change, so watches stay open, and they are quick to work out.
     """
-    yield from (*needs.work(scope), *needs.quota(state, scope), *needs.pricing(scope))
+    yield from (
+        *needs.work(scope),
+        *needs.quota(state, scope),
+        *needs.pricing(state, scope, may_claim=True),
+    )
+    yield from needs.admission_checks(state, scope)
     yield from (*needs.scheduling(state, [scope]), *_links(scope), needs.NODES)
     yield from (Read(resource, quiet=True) for resource in needs.PRIORITY_CLASSES)
     by_usage = {name for name, queue in state.cluster_queues.items() if queue.orders_by_past_usage}
@@ -136,7 +144,10 @@ def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
             yield Read(resources.JOBS, scope, fields=f"metadata.name={jobs[0].name}", quiet=True)
         else:
             yield Read(resources.JOBS, scope, labels=f"{ORIGIN_LABEL}=RayJob", quiet=True)
-    if suspects := troubled + jobs:
+    unseen_by_kuberay = [
+        work for work in asked if work.kind != "RayCluster" and not ray_status(work.obj)
+    ]
+    if suspects := troubled + jobs + unseen_by_kuberay:
         yield Read(resources.EVENTS, _scope_of(suspects), fields=_WARNINGS, quiet=True)
     if unplaced := _unplaced(state, live):
         yield needs.NODES
@@ -170,6 +181,8 @@ def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Read]:
         yield from (*needs.quota(state, namespace), *needs.scheduling(state, [namespace]))
     if any(work.waiting for work in asked):
         yield from work_ahead(state, namespace)
+    # Kueue's configuration says when it deletes work that is over.
+    yield from kueue_reads(state)
 
 
 def work_ahead(state: ClusterState, scope: str | None) -> Iterator[Read]:
@@ -188,7 +201,7 @@ def work_ahead(state: ClusterState, scope: str | None) -> Iterator[Read]:
 def everything(state: ClusterState) -> Iterator[Read]:
     """A snapshot reads all this, as any question may be asked of it later."""
     yield from (*diagnosis(state, None, lambda _: []), *needs.occupied_nodes(state))
-    yield from _links(None)
+    yield from (*_links(None), *needs.admission_checks(state, None))
     yield Read(resources.EVENTS, fields="involvedObject.kind=Workload", quiet=True)
 
 

@@ -14,7 +14,7 @@ import yaml
 
 from raykueue.k8s import installation
 from raykueue.k8s.objects import FACTS, LAST_APPLIED, Obj, dig, text_at
-from raykueue.kueue import labels
+from raykueue.kueue import labels, topologies
 from raykueue.kueue.cohorts import WEIGHT_PATH
 from raykueue.kueue.config import CONFIG_KEY
 from raykueue.kueue.features import gates_in
@@ -22,6 +22,7 @@ from raykueue.kueue.messages import is_kueues_condition, is_kueues_event
 from raykueue.ray.proxy import NAME_ANNOTATION
 from raykueue.ray.runtime.logical_resources import OWN_COMMAND_ANNOTATION, RAY_START
 from raykueue.reads.shapes import ANY_KEY, VALUE, Message, Shape, cut_to, values
+from raykueue.state.releases import OPERATOR_LABEL, VERSION_LABEL
 
 _TEXTS = {ANY_KEY: VALUE}
 _REQUIREMENTS = [values("key operator") | {"values": [VALUE]}]
@@ -63,7 +64,7 @@ _POD_SPEC = {
     "initContainers": _CONTAINERS,
     "resources": _RESOURCES,
     "overhead": _TEXTS,
-    "resourceClaims": [values("name")],
+    "resourceClaims": [values("name resourceClaimName resourceClaimTemplateName")],
     "nodeSelector": _TEXTS,
     "tolerations": _TOLERATIONS,
     "affinity": {
@@ -72,12 +73,7 @@ _POD_SPEC = {
         }
     },
 }
-_TOPOLOGY_ANNOTATIONS = values(
-    "kueue.x-k8s.io/podset-required-topology kueue.x-k8s.io/podset-preferred-topology "
-    "kueue.x-k8s.io/podset-unconstrained-topology kueue.x-k8s.io/podset-group-name "
-    "kueue.x-k8s.io/podset-slice-required-topology kueue.x-k8s.io/podset-slice-size "
-    "kueue.x-k8s.io/podset-slice-required-topology-constraints"
-)
+_TOPOLOGY_ANNOTATIONS = dict.fromkeys(topologies.ANNOTATIONS.values(), VALUE)
 _TEMPLATE = {
     "metadata": {"labels": _TEXTS, "annotations": _TOPOLOGY_ANNOTATIONS},
     "spec": _POD_SPEC,
@@ -161,7 +157,7 @@ _JOB_SPEC = {
     "rayClusterSpec": _CLUSTER_SPEC,
     "submitterPodTemplate": _TEMPLATE,
 }
-_WORKER_COUNTS = values("readyWorkerReplicas desiredWorkerReplicas")
+_WORKER_COUNTS = values("readyWorkerReplicas availableWorkerReplicas desiredWorkerReplicas")
 _SERVE_APPLICATION = {
     "status": VALUE,
     "message": Message(),
@@ -187,6 +183,7 @@ _RAY = {
         status={
             **_WORKER_COUNTS,
             "state": VALUE,
+            "reason": Message(),
             "head": values("podName serviceName"),
             "conditions": _conditions(Message()),
         },
@@ -241,7 +238,7 @@ _TOPOLOGY_ASSIGNMENT = {
     ],
 }
 _POD_SET_ASSIGNMENT = {
-    **values("name count"),
+    **values("name count delayedTopologyRequest"),
     "flavors": _TEXTS,
     "resourceUsage": _TEXTS,
     "topologyAssignment": _TOPOLOGY_ASSIGNMENT,
@@ -266,6 +263,8 @@ _WORKLOAD = _object(
     status={
         **values("accumulatedPastExecutionTimeSeconds accumulatedPastExexcutionTimeSeconds"),
         "clusterName": VALUE,
+        "nominatedClusterNames": [VALUE],
+        "unhealthyNodes": [values("name")],
         "conditions": _conditions(Message(is_kueues_condition)),
         "admission": {"clusterQueue": VALUE, "podSetAssignments": [_POD_SET_ASSIGNMENT]},
         "admissionChecks": [values("name state message")],
@@ -347,7 +346,15 @@ _KUEUE = {
     ),
     "WorkloadPriorityClass": _object(labels={}, value=VALUE),
     "Topology": _object(labels={}, spec={"levels": [values("nodeLabel")]}),
-    "AdmissionCheck": _object(labels={}, spec=values("controllerName")),
+    "AdmissionCheck": _object(
+        labels={}, spec={"controllerName": VALUE, "parameters": values("name")}
+    ),
+    "ProvisioningRequestConfig": _object(
+        labels={}, spec={"managedResources": [VALUE], "retryStrategy": values("backoffLimitCount")}
+    ),
+    "ProvisioningRequest": _object(labels={}, status={"conditions": _conditions(Message())}),
+    "MultiKueueConfig": _object(labels={}, spec={"clusters": [VALUE]}),
+    "MultiKueueCluster": _object(labels={}, status={"conditions": [values("type status reason")]}),
     "PendingWorkload": _object(labels={}, positionInClusterQueue=VALUE),
 }
 
@@ -364,12 +371,14 @@ _KUEUE_CONFIG = {
         "resourceWeights": _TEXTS,
     },
     "waitForPodsReady": {
-        **values("enable blockAdmission timeout"),
-        "requeuingStrategy": values("timestamp"),
+        **values("enable blockAdmission timeout recoveryTimeout"),
+        "requeuingStrategy": values("timestamp backoffLimitCount"),
     },
+    "objectRetentionPolicies": {"workloads": values("afterFinished afterDeactivatedByKueue")},
     "resources": {
         "quotaCheckStrategy": VALUE,
         "excludeResourcePrefixes": [VALUE],
+        "deviceClassMappings": [{"name": VALUE, "deviceClassNames": [VALUE], "sources": [{}]}],
         "transformations": [values("input strategy multiplyBy") | {"outputs": _TEXTS}],
     },
 }
@@ -401,12 +410,18 @@ _WEBHOOK_CONFIGURATION = _object(
     labels={},
     webhooks=[{"name": VALUE, "namespaceSelector": _SELECTOR, "clientConfig": values("caBundle")}],
 )
+_TELLING_FIELDS = {"properties": {"podSets": values("maxItems"), "preemptionGates": {}}}
+_WORKLOAD_SCHEMA = {"openAPIV3Schema": {"properties": {"spec": _TELLING_FIELDS}}}
 _INSTALLATIONS = {
     "ConfigMap": _object(labels={}, data=_WEBHOOK_SETTINGS | {CONFIG_KEY: _kueue_config}),
     "Deployment": _object(
-        labels=values("app.kubernetes.io/version"),
+        labels=values(f"{VERSION_LABEL} {OPERATOR_LABEL}"),
         spec={"template": {"spec": _MANAGER_POD}},
         status=values("availableReplicas"),
+    ),
+    "CustomResourceDefinition": _object(
+        labels=values(VERSION_LABEL),
+        spec={"versions": [values("name storage") | {"schema": _WORKLOAD_SCHEMA}]},
     ),
     "MutatingWebhookConfiguration": _WEBHOOK_CONFIGURATION,
     "ValidatingWebhookConfiguration": _WEBHOOK_CONFIGURATION,
@@ -478,6 +493,10 @@ def _is_a_schedulers_event(event: Obj) -> bool:
 
 
 _LIMITS = dict.fromkeys(("min", "max", "default", "defaultRequest"), _TEXTS)
+_EXACTLY: dict[str, Any] = values("deviceClassName count allocationMode adminAccess") | {
+    "selectors": [{}]
+}
+_DEVICES = _EXACTLY | {"exactly": _EXACTLY, "firstAvailable": [{}]}
 _KUBERNETES = {
     "Pod": _POD,
     "Job": _object(labels={}, spec=values("suspend")),
@@ -499,6 +518,10 @@ _KUBERNETES = {
     ),
     "Namespace": _object(),
     "LimitRange": _object(labels={}, spec={"limits": [values("type") | _LIMITS]}),
+    "DeviceClass": _object(labels={}, spec=values("extendedResourceName")),
+    "ResourceClaimTemplate": _object(
+        labels={}, spec={"spec": {"devices": {"requests": [_DEVICES]}}}
+    ),
     "RuntimeClass": _object(labels={}, overhead={"podFixed": _TEXTS}),
     "PriorityClass": _object(labels={}, **values("value globalDefault")),
 }

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from raykueue.k8s import installation
-from raykueue.k8s.resources import CONFIG_MAPS, DEPLOYMENTS, MUTATING_WEBHOOKS
+from raykueue.k8s.objects import namespace_of
+from raykueue.k8s.resources import CONFIG_MAPS, CRDS, DEPLOYMENTS, MUTATING_WEBHOOKS, WORKLOADS
 from raykueue.state.installations import find_kueue, find_webhook
 from raykueue.state.listings import Listings, Read
+from raykueue.state.releases import OPERATOR_LABEL
 
 
 def webhook_reads(read: Listings) -> Iterator[Read]:
@@ -26,3 +28,6 @@ def kueue_reads(read: Listings) -> Iterator[Read]:
         yield Read(DEPLOYMENTS, kueue.config_map[0] if is_hidden else None, quiet=True)
         if not kueue.config:
             yield from webhook_reads(read)
+    if kueue.deployment and not kueue.features.known:
+        yield Read(CRDS, name=WORKLOADS.full_name, quiet=True)
+        yield Read(DEPLOYMENTS, namespace_of(kueue.deployment), labels=OPERATOR_LABEL, quiet=True)

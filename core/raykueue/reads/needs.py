@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from raykueue.k8s import resources
 from raykueue.k8s.selectors import namespace_labels_suffice
-from raykueue.kueue.workloads import ENDED
+from raykueue.kueue.workloads import ENDED, MULTIKUEUE, State
 from raykueue.reads.installations import kueue_reads, webhook_reads
+from raykueue.state.admission_checks import PROVISIONING, controller_of_check
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Listing, Read
 from raykueue.state.nodes import PODS_ON_NODES
@@ -57,9 +58,32 @@ def quota(state: ClusterState, scope: str | None) -> Iterator[Read]:
         yield Read(resources.NAMESPACES, name=scope or "")
 
 
-def pricing(scope: str | None) -> Iterator[Read]:
+def pricing(state: ClusterState, scope: str | None, *, may_claim: bool = False) -> Iterator[Read]:
+    """`may_claim` is for work that is yet to come, which may claim devices."""
     yield Read(resources.LIMIT_RANGES, scope)
     yield Read(resources.RUNTIME_CLASSES, quiet=True)
+    if state.config.device_mappings:
+        yield Read(resources.DEVICE_CLASSES, quiet=True)
+    if may_claim or state.config.device_mappings or state.has_device_claims:
+        yield Read(resources.CLAIM_TEMPLATES, scope, quiet=True)
+
+
+def admission_checks(state: ClusterState, scope: str | None) -> Iterator[Read]:
+    """This gives what lies behind the checks of queues, and those that Workloads wait for."""
+    is_reserved = any(workload.state == State.RESERVED for workload in state.workloads_as_stored)
+    if not (is_reserved or any(queue.admission_checks for queue in state.cluster_queues.values())):
+        return
+    yield Read(resources.ADMISSION_CHECKS, quiet=True)
+    controllers = {
+        controller_of_check(state, name) for _, name in state.objects(resources.ADMISSION_CHECKS)
+    }
+    if MULTIKUEUE in controllers:
+        yield Read(resources.MULTIKUEUE_CONFIGS, quiet=True)
+        yield Read(resources.MULTIKUEUE_CLUSTERS, quiet=True)
+    if PROVISIONING in controllers:
+        yield Read(resources.PROVISIONING_CONFIGS, quiet=True)
+    if PROVISIONING in controllers or state.hidden(resources.ADMISSION_CHECKS):
+        yield Read(resources.PROVISIONING_REQUESTS, scope, quiet=True)
 
 
 def rivals(state: ClusterState, own: set[str]) -> Iterator[Read]:
@@ -118,7 +142,8 @@ def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]
     is_few = len(namespaces) <= MOST_CALLS or state.hidden(resources.LOCAL_QUEUES)
     scopes: Sequence[str | None] = namespaces if is_few and namespaces else [None]
     for scope in scopes:
-        yield from (*quota(state, scope), *pricing(scope))
+        yield from (*quota(state, scope), *pricing(state, scope, may_claim=True))
+        yield from admission_checks(state, scope)
         yield Read(resources.NAMESPACES, name=scope or "", quiet=True)
         yield from (
             Read(resource, scope, quiet=True)

@@ -67,7 +67,7 @@ def _process(
     if not (entry.assignment.is_workable or entry.assignment.node_usage):
         return _reservation(entry) if _reserves(entry) else None
     has_quota, has_nodes = _fits(snapshot, entry, victims)
-    if has_quota and not has_nodes:
+    if has_quota and not has_nodes and snapshot.state.kueue.features.has(Feature.TAS_RECOMPUTES):
         # Another head took those nodes, so it looks for others of the same flavors.
         entry.assignment = FlavorAssigner(snapshot, entry.info).again(entry.assignment)
         has_quota, has_nodes = _fits(snapshot, entry, victims)
@@ -118,6 +118,8 @@ def _rank(snapshot: Snapshot, child: ResourceNode, entry: Entry) -> tuple[object
     # A share counts as it would be with the entry admitted.
     with snapshot.reserving(info.queue, assignment.usage, {}):
         borrows = any(size > 0 and child.borrowed(key) for key, size in assignment.usage.items())
+        if not features.has(Feature.RANKS_BORROWING_BY_LEVEL):
+            borrows = assignment.borrowing > 0
         goes_last = borrows and features.has(Feature.PRIORITIZES_NON_BORROWING)
         return goes_last, share_of(child).rank, *tie_breakers
 

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from raykueue.causes import FLAVOR_CAUSES, Cause, Verdict
+from raykueue.kueue.cluster_queues import ResourceGroup
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor, matches_affinity, untolerated_taint
-from raykueue.kueue.pod_sets import PodSet, scaled
+from raykueue.kueue.pod_sets import PodSet, in_groups, scaled, total_usage
 from raykueue.scheduler.assignment import Against, Assignment, Mode
-from raykueue.scheduler.node_placement import place_pods, require_nodes
+from raykueue.scheduler.node_placement import place_pods, require_nodes, without_one_topology
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.scheduler.preemption.search import Search
 from raykueue.scheduler.preemption.targets import find_targets
@@ -52,6 +53,8 @@ class FlavorAssigner:
         self._state = snapshot.state
         self._info = info
         self._queue = info.queue
+        self._features = snapshot.state.kueue.features
+        self._prefers_preemption = info.queue.spec.fungibility.prefers_preemption(self._features)
         self._against = against
         self._claims = {} if claims is None else claims
         # A scale-up keeps the flavors that its job has, and asks only for what it adds.
@@ -101,7 +104,7 @@ class FlavorAssigner:
             for pod_set in pod_sets
         ]
         all_spare = sum(spare)
-        if all_spare <= 0 or not self._state.kueue.features.has(Feature.PARTIAL_ADMISSION):
+        if all_spare <= 0 or not self._features.has(Feature.PARTIAL_ADMISSION):
             return None
 
         def reduced(by: int) -> Assignment:
@@ -116,10 +119,15 @@ class FlavorAssigner:
 
     def _assign(self, pod_sets: Sequence[PodSet], resume: Resume) -> Assignment:
         assignment = Assignment(pod_sets)
-        for index, pod_set in enumerate(pod_sets):
-            if not self._assign_pod_set(assignment, index, pod_set, resume):
+        for members in in_groups(pod_sets):
+            if not self._assign_pod_sets(assignment, members, resume):
                 assignment.mode = Mode.NO_FIT
                 return assignment
+        if self._queue.has_topology and (
+            mismatch := without_one_topology(self._snapshot, self._queue, assignment)
+        ):
+            assignment.mode, assignment.obstacles = Mode.NO_FIT, [mismatch]
+            return assignment
         if self._queue.has_topology and self._against != Against.IDLE_CLUSTER:
             require_nodes(self._snapshot, self._queue, assignment)
         if self._against == Against.CLUSTER and Mode.NO_FIT < assignment.mode < Mode.FIT:
@@ -138,19 +146,27 @@ class FlavorAssigner:
         with snapshot.without(victim for victim, _ in assignment.targets):
             place_pods(snapshot, queue, assignment, as_if_empty=not assignment.targets)
 
-    def _assign_pod_set(
-        self, assignment: Assignment, index: int, pod_set: PodSet, resume: Resume
+    def _assign_pod_sets(
+        self, assignment: Assignment, members: Mapping[int, PodSet], resume: Resume
     ) -> bool:
-        """This adds the pod set to the assignment.
+        """This adds one group of pod sets to the assignment, all on the same flavors.
 
         If it cannot, this says why there and gives False.
         """
-        if resource := self._uncovered_resource(pod_set):
-            cause = Cause.RESOURCE_NOT_COVERED
-            assignment.obstacles = [Obstacle(cause, pod_set, resource=resource)]
-            return False
-        requests = {**pod_set.usage, "pods": pod_set.count}
-        held = self._held_requests.get(pod_set.name, {})
+        index = min(members)
+        pod_sets = list(members.values())
+        for pod_set in pod_sets:
+            if resource := self._uncovered_resource(pod_set):
+                cause = Cause.RESOURCE_NOT_COVERED
+                assignment.obstacles = [Obstacle(cause, pod_set, resource=resource)]
+                return False
+        own = [{**pod_set.usage, "pods": pod_set.count} for pod_set in pod_sets]
+        requests = total_usage(own) if len(own) > 1 else own[0]
+        held = (
+            total_usage(self._held_requests.get(pod_set.name, {}) for pod_set in pod_sets)
+            if self._held_requests
+            else {}
+        )
         chosen = []
         for group_index, group in enumerate(self._queue.spec.groups):
             wanted = {
@@ -161,15 +177,15 @@ class FlavorAssigner:
             if not wanted:
                 continue
             start = resume.get((index, group_index), 0)
-            options = self._try_flavors(pod_set, wanted, group.flavors[start:], assignment.usage)
+            options = self._try_flavors(pod_sets, wanted, group, start, assignment.usage)
             best = self._best_option(options)
             if best.mode == Mode.NO_FIT or (best.obstacle and not assignment.obstacles):
-                assignment.obstacles = _obstacles_in(options, pod_set, wanted)
+                assignment.obstacles = _obstacles_in(options, pod_sets[-1], wanted)
             if best.mode == Mode.NO_FIT:
                 return False
             next_flavor = (start + len(options)) % len(group.flavors)
             chosen.append((group_index, wanted, best, next_flavor))
-        flavors = assignment.flavors.setdefault(pod_set.name, {})
+        flavors = {}
         for group_index, wanted, best, next_flavor in chosen:
             for resource, size in wanted.items():
                 flavors[resource] = best.flavor
@@ -179,12 +195,20 @@ class FlavorAssigner:
             assignment.lacking.update(best.lacking)
             if next_flavor:
                 assignment.resume[index, group_index] = next_flavor
-        assignment.requests[pod_set.name] = {resource: requests[resource] for resource in flavors}
+        for pod_set, asked in zip(pod_sets, own, strict=True):
+            given = {resource: flavor for resource, flavor in flavors.items() if resource in asked}
+            assignment.flavors[pod_set.name] = given
+            assignment.requests[pod_set.name] = {resource: asked[resource] for resource in given}
         return True
 
     def _uncovered_resource(self, pod_set: PodSet) -> str | None:
         covered, state = self._queue.spec.covered, self._state
-        uncovered = [name for name, size in pod_set.usage.items() if size and name not in covered]
+        uncovered = [
+            name
+            for name, size in pod_set.usage.items()
+            if name not in covered
+            and (size or not self._features.has(Feature.IGNORES_ZERO_REQUESTS))
+        ]
         if not uncovered:
             return None
         can_ignore = state.kueue.features.has(Feature.QUOTA_CHECK_STRATEGY)
@@ -192,21 +216,23 @@ class FlavorAssigner:
 
     def _try_flavors(
         self,
-        pod_set: PodSet,
+        pod_sets: Sequence[PodSet],
         wanted: Mapping[str, int],
-        flavors: Sequence[str],
+        group: ResourceGroup,
+        start: int,
         taken: Counter[FlavorResource],
     ) -> list[_Option]:
         """This tries them in order, until one is good enough for the queue's
         `flavorFungibility`.
         """
+        pod_set = pod_sets[-1]
         fixed = self._fixed_flavors.get(pod_set.name, {})
         options = []
-        for flavor in flavors:
+        for flavor in group.flavors[start:]:
             if fixed and any(fixed.get(resource, flavor) != flavor for resource in wanted):
                 option = _Option(flavor)
-            elif cause := self._mismatch(pod_set, self._state.flavor(flavor)):
-                option = _Option(flavor, obstacle=Obstacle(cause, pod_set, flavor))
+            elif mismatch := self._first_mismatch(pod_sets, flavor, group):
+                option = _Option(flavor, obstacle=mismatch)
             else:
                 option = self._try_quota(pod_set, wanted, flavor, taken)
             options.append(option)
@@ -229,16 +255,31 @@ class FlavorAssigner:
     def _preference(self, option: _Option | Claim) -> tuple[int, ...]:
         """Higher is better. All that can start are alike at first, and then the queue chooses."""
         can_start = min(option.mode, Mode.PREEMPT)
-        if self._queue.spec.fungibility.prefers_preemption:
+        if self._prefers_preemption:
             return can_start, -option.height, option.mode
         return can_start, option.mode, -option.height
 
-    def _mismatch(self, pod_set: PodSet, flavor: ResourceFlavor) -> Cause | None:
+    def _first_mismatch(
+        self, pod_sets: Sequence[PodSet], flavor: str, group: ResourceGroup
+    ) -> Obstacle | None:
+        for pod_set in pod_sets:
+            if cause := self._mismatch(pod_set, self._state.flavor(flavor), group):
+                return Obstacle(cause, pod_set, flavor)
+        return None
+
+    def _mismatch(
+        self, pod_set: PodSet, flavor: ResourceFlavor, group: ResourceGroup
+    ) -> Cause | None:
         """This says why the pod set may not use the flavor, however much quota there is."""
         queue = self._queue
         if pod_set.topology and self._snapshot.has_topologies:
-            levels = self._snapshot.topologies.levels_of(flavor)
-            if not flavor.topology or (levels and pod_set.topology.level not in ("", *levels)):
+            if flavor.topology:
+                suits = self._snapshot.topologies.suits(flavor, pod_set.topology)
+            else:
+                # It may count only what is on no node, such as credits.
+                is_off_nodes = pod_set.per_pod.keys().isdisjoint(group.resources)
+                suits = is_off_nodes and self._features.has(Feature.MIXES_TOPOLOGY_FLAVORS)
+            if not suits:
                 return Cause.TOPOLOGY_MISMATCH if flavor.name in self._state.flavors else None
         elif flavor.topology and queue.has_topology and not queue.has_only_topology:
             return Cause.TOPOLOGY_MISMATCH
@@ -250,9 +291,15 @@ class FlavorAssigner:
         if flavor.taints and untolerated_taint(pod_set.spec, flavor):
             return Cause.UNTOLERATED_TAINT
         selects_nodes = "nodeSelector" in pod_set.spec or "affinity" in pod_set.spec
-        if selects_nodes and not matches_affinity(pod_set.spec, flavor):
+        if selects_nodes and not matches_affinity(pod_set.spec, flavor, self._compared_keys(group)):
             return Cause.NODE_AFFINITY_MISMATCH
         return None
+
+    def _compared_keys(self, group: ResourceGroup) -> set[str]:
+        """Older releases hold against a flavor the labels that any other of its group has."""
+        if self._features.has(Feature.SELECTS_BY_OWN_KEYS):
+            return set()
+        return {key for name in group.flavors for key in self._state.flavor(name).node_labels}
 
     def _try_quota(
         self,

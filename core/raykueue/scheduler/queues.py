@@ -21,7 +21,12 @@ class PendingQueue:
     def __init__(self, snapshot: Snapshot, node: QueueNode) -> None:
         self._snapshot = snapshot
         self.is_strict = node.spec.strict_fifo
-        self._groups_shapes = snapshot.state.kueue.features.has(Feature.EQUIVALENCE_HASHING)
+        features = snapshot.state.kueue.features
+        self._groups_shapes = features.has(Feature.EQUIVALENCE_HASHING)
+        self._preserves_scan = features.has(Feature.PRESERVES_SCAN)
+        self._keeps_preemptor_first = not self.is_strict and features.has(
+            Feature.KEEPS_PREEMPTOR_FIRST
+        )
         self._by_past_usage = snapshot.state.orders_by_past_usage(node.spec)
         self._lines: dict[Hashable, list[WorkloadInfo]] = {}
         # The first of each line that Kueue will try, in order.
@@ -80,13 +85,14 @@ class PendingQueue:
             info.resume = {}
             self.stick(info)
             return
-        info.resume = entry.assignment.resume
+        starts_over = entry.outcome == Outcome.SKIPPED and not self._preserves_scan
+        info.resume = {} if starts_over else entry.assignment.resume
         has_tried_all = entry.outcome == Outcome.INADMISSIBLE and not info.resume
         if has_tried_all and not self.is_strict:
             self.set_aside(info)
 
     def stick(self, info: WorkloadInfo) -> None:
-        self._sticky = None if self.is_strict else info
+        self._sticky = info if self._keeps_preemptor_first else None
 
     def set_aside(self, info: WorkloadInfo) -> None:
         """All the work of its shape goes with it, untried."""

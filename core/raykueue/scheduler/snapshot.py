@@ -4,11 +4,10 @@ them.
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from raykueue.k8s import resources
-from raykueue.k8s.objects import text_at
 from raykueue.k8s.quantities import NANO, to_nanos
 from raykueue.kueue.cluster_queues import NEVER
 from raykueue.kueue.config import PastUsage
@@ -18,19 +17,19 @@ from raykueue.kueue.workloads import ENDED, MULTIKUEUE, Workload
 from raykueue.scheduler.admissibility import inactivity
 from raykueue.scheduler.ordering import queue_order
 from raykueue.scheduler.quota_tree import QueueNode, QuotaTrees, ResourceNode, Usage
-from raykueue.scheduler.topology import NodeUsage, Topologies
+from raykueue.scheduler.topology.domains import NodeUsage
+from raykueue.scheduler.topology.topologies import Topologies
 from raykueue.scheduler.workload_info import Admission, WorkloadInfo
+from raykueue.state.admission_checks import PROVISIONING, controller_of_check
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
 
-_PROVISIONING = "kueue.x-k8s.io/provisioning-request"
-
 
 class Snapshot(QuotaTrees):
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: ClusterState, *, remembers_room: bool = True) -> None:
         super().__init__(state.cohorts.values(), state.cluster_queues.values())
         self.state = state
-        self.topologies = Topologies(state)
+        self.topologies = Topologies(state, remembers_room=remembers_room)
         features = state.kueue.features
         self.has_topologies = features.has(Feature.TOPOLOGY_AWARE_SCHEDULING) or not features.known
         # This counts the steps of every search. Unlike a clock, it is the same on every run.
@@ -40,6 +39,9 @@ class Snapshot(QuotaTrees):
         self._holders: dict[QueueNode, dict[Key, WorkloadInfo]] = {
             queue: {} for queue in self.queues.values()
         }
+        self.counts_past_usage = any(
+            state.orders_by_past_usage(queue.spec) for queue in self.queues.values()
+        )
         self._entry_penalties: Counter[tuple[str, str, str]] = Counter()
         self._partly_hidden_trees: set[ResourceNode] = set()
         self._queues_with_hidden_quota = set(filter(self._has_hidden_quota, self.queues.values()))
@@ -127,8 +129,7 @@ class Snapshot(QuotaTrees):
 
     def check_controllers(self, queue: QueueNode, flavors: Iterable[str]) -> set[str]:
         names = queue.spec.checks_on(set(flavors))
-        checks = (self.state.get(resources.ADMISSION_CHECKS, name) for name in names)
-        return {text_at(check, "spec", "controllerName") for check in checks}
+        return {controller_of_check(self.state, name) for name in names}
 
     def places_at_once(self, queue: QueueNode, flavor: ResourceFlavor) -> bool:
         if not self.topologies.can_place_on(flavor):
@@ -137,7 +138,7 @@ class Snapshot(QuotaTrees):
 
     def nodes_come_later(self, queue: QueueNode, flavors: Iterable[str]) -> bool:
         """This tells whether the nodes are made on request, or are in another cluster."""
-        return bool(self.check_controllers(queue, flavors) & {MULTIKUEUE, _PROVISIONING})
+        return bool(self.check_controllers(queue, flavors) & {MULTIKUEUE, PROVISIONING})
 
     def past_usage(self, info: WorkloadInfo) -> float:
         """This gives what admission fair sharing holds against its LocalQueue. Lower goes first."""
@@ -166,13 +167,13 @@ class Snapshot(QuotaTrees):
         self.effort += 1
         queue.add_usage(usage)
         if node_usage:
-            self.topologies.usage.update(node_usage)
+            self.topologies.take(node_usage)
 
     def _give_back(self, queue: QueueNode, usage: Usage, node_usage: NodeUsage) -> None:
         self.effort += 1
         queue.remove_usage(usage)
         if node_usage:
-            self.topologies.usage.subtract(node_usage)
+            self.topologies.give_back(node_usage)
 
     def _has_hidden_quota(self, queue: QueueNode) -> bool:
         state = self.state
@@ -203,17 +204,26 @@ class Snapshot(QuotaTrees):
             if not is_seen or any(unseen.values()):
                 self._partly_hidden_trees.add(queue.root)
 
+    def _on_nodes(self, workload: Workload, pod_set_name: str) -> Mapping[str, int]:
+        """This is what one pod takes of its node, where Kueue does not go by the charge."""
+        if not self.state.kueue.features.has(Feature.COUNTS_NODES_BY_POD_SPEC):
+            return {}
+        pod_sets = self.state.pod_sets(workload)
+        return next((pod_set.per_pod for pod_set in pod_sets if pod_set.name == pod_set_name), {})
+
     def _admission_of(self, workload: Workload) -> Admission:
         flavors = {}
         requests = {}
         placements = {}
         node_usage: Counter[tuple[tuple[str, ...], str]] = Counter()
-        for name, (chosen, amounts, placement) in workload.assignments.items():
+        for name, (chosen, amounts, placement, _) in workload.assignments.items():
             flavors[name], requests[name] = chosen, amounts
             if not (pods := sum(placement.values())):
                 continue
             placements[name] = placement
-            per_pod = {resource: amount // pods for resource, amount in amounts.items()}
+            per_pod = self._on_nodes(workload, name) or {
+                resource: amount // pods for resource, amount in amounts.items()
+            }
             for flavor in set(chosen.values()):
                 if self.state.flavor(flavor).topology:
                     node_usage.update(self.topologies.usage_of(flavor, placement, per_pod))

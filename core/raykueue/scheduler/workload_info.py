@@ -12,7 +12,7 @@ from raykueue.kueue.topologies import Placement
 from raykueue.kueue.workloads import Workload
 from raykueue.scheduler.ordering import queue_order
 from raykueue.scheduler.quota_tree import QueueNode, Usage
-from raykueue.scheduler.topology import NodeUsage
+from raykueue.scheduler.topology.domains import NodeUsage
 from raykueue.state.cluster_state import ClusterState
 
 # Pod set to resource to flavor.

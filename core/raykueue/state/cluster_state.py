@@ -15,7 +15,8 @@ from raykueue.k8s.quantities import BadQuantity, capped_nanos_at
 from raykueue.k8s.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
 from raykueue.kueue.cluster_queues import ClusterQueue, read_cluster_queue
 from raykueue.kueue.cohorts import Cohort, read_cohort
-from raykueue.kueue.config import KueueConfig
+from raykueue.kueue.config import PODS_READY_SECONDS, KueueConfig, PodsReady
+from raykueue.kueue.devices import Devices, classes_by_resource, classes_shown_by
 from raykueue.kueue.features import Feature, Features, Release
 from raykueue.kueue.flavors import ResourceFlavor, read_flavor
 from raykueue.kueue.local_queues import LocalQueue, NamespaceQueues, read_local_queue
@@ -29,7 +30,7 @@ from raykueue.kueue.pod_sets import (
     read_bounds,
 )
 from raykueue.kueue.policies import Setting, setting_for
-from raykueue.kueue.workloads import Identity, Workload, read_workload
+from raykueue.kueue.workloads import Identity, State, Workload, read_workload
 from raykueue.ray.kinds import has_ray_parent
 from raykueue.ray.runtime.report import RayReport, read_report
 from raykueue.state.installations import (
@@ -58,7 +59,10 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         known = found.features.known
         gates = {**gates, **self.kueue_gates}
         known = known or bool(self.kueue_release)
-        return replace(found, features=Features(self.kueue_release or release, gates, known))
+        return replace(
+            found,
+            features=Features(self.kueue_release or release, gates, known, found.features.evidence),
+        )
 
     @cached_property
     def webhook(self) -> WebhookInstallation:
@@ -68,6 +72,19 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     def config(self) -> KueueConfig:
         """This is Kueue's configuration, or else the one that it ships with."""
         return self.kueue.config or KueueConfig()
+
+    @cached_property
+    def pods_ready(self) -> PodsReady | None:
+        """This is None where `waitForPodsReady` is off, or is not known to be on."""
+        features, config = self.kueue.features, self.kueue.config
+        if not config or features.has(Feature.DISABLES_WAIT_FOR_PODS_READY):
+            return None
+        if not features.has(Feature.WAITS_FOR_PODS_READY):
+            return config.pods_ready
+        given = config.pods_ready or (PodsReady(PODS_READY_SECONDS) if features.known else None)
+        if given and given.recovery_timeout is None:
+            return replace(given, recovery_timeout=given.timeout)
+        return given
 
     @cached_property
     def fair_sharing(self) -> bool | None:
@@ -128,7 +145,12 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     @property
     def workloads_as_stored(self) -> Iterable[Workload]:
         """These skip the search for top-level owners, which a long list makes slow."""
-        return self.values(resources.WORKLOADS, read_workload).values()
+
+        def read() -> list[Workload]:
+            stored = self.values(resources.WORKLOADS, read_workload).values()
+            return [workload for workload in stored if not workload.is_variant]
+
+        return self.derived("workloads_as_stored", [resources.WORKLOADS], read)
 
     def _owned_workloads(self) -> Sequence[Workload]:
         parents = {
@@ -140,8 +162,25 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
             replace(workload, owner=parents[workload.owner])
             if workload.owner in parents
             else workload
-            for workload in self.values(resources.WORKLOADS, read_workload).values()
+            for workload in self.workloads_as_stored
         ]
+
+    @property
+    def has_device_claims(self) -> bool:
+        def look() -> bool:
+            stored = self.workloads_as_stored
+            return any(
+                workload.claims_devices for workload in stored if workload.state == State.QUEUED
+            )
+
+        return self.derived("has_device_claims", [resources.WORKLOADS], look)
+
+    @cached_property
+    def kueue_last_acted_at(self) -> datetime:
+        """Work in any cohort tree shows that Kueue runs."""
+        whole = replace(self, only={})
+        times = (workload.reserved_at for workload in whole.workloads_as_stored)
+        return max(filter(None, times), default=NO_TIME)
 
     @cached_property
     def jobs_by_uid(self) -> Mapping[str, Identity]:
@@ -300,13 +339,16 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
                 self._charged[key] = charge(template, self._pricing[priced_as]), template.rests_on
             pod_set, rests_on = self._charged[key]
             pod_sets.append(pod_set)
+            is_certain = is_certain and not pod_set.doubts
             for resource in rests_on:
                 if not self.sees(resource, workload.namespace):
                     is_certain = False
         if is_certain or not (reported := workload.reported_requests):
             return pod_sets
         return [
-            replace(pod_set, usage=reported.get(pod_set.name, pod_set.usage))
+            replace(pod_set, usage=reported[pod_set.name], doubts=())
+            if pod_set.name in reported
+            else pod_set
             for pod_set in pod_sets
         ]
 
@@ -320,7 +362,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _pricing(self) -> dict[str, Pricing]:
-        """The keys are namespaces, and the empty name stands for those with no LimitRange."""
+        """The keys are namespaces, and the empty name stands for those with no settings."""
         overheads = {
             name: {
                 resource: capped_nanos_at(obj, "overhead", "podFixed", resource) or 0
@@ -333,14 +375,29 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         for (namespace, name), obj in self.objects(resources.LIMIT_RANGES).items():
             if not faults[namespace, name]:
                 ranges.setdefault(namespace, []).append(obj)
+        templates: dict[str, dict[str, Obj]] = {}
+        for (namespace, name), obj in self.objects(resources.CLAIM_TEMPLATES).items():
+            templates.setdefault(namespace, {})[name] = obj
+        classes = classes_by_resource(self.objects(resources.DEVICE_CLASSES).values())
+        if self.config.device_mappings and not self.sees(resources.DEVICE_CLASSES):
+            charges = (pair for workload in self.workloads for pair in workload.charges())
+            classes = classes_shown_by(charges, self.config)
         return {
             namespace: Pricing(
                 self.config,
-                read_bounds(limit_ranges, "Container"),
-                read_bounds(limit_ranges, "Pod"),
+                read_bounds(ranges.get(namespace, ()), "Container"),
+                read_bounds(ranges.get(namespace, ()), "Pod"),
                 overheads,
+                self.kueue.features,
+                Devices(
+                    templates.get(namespace, {}),
+                    classes,
+                    sees_templates=self.sees(resources.CLAIM_TEMPLATES, namespace or None),
+                    sees_classes=self.sees(resources.DEVICE_CLASSES),
+                    sees_config=self.kueue.config is not None,
+                ),
             )
-            for namespace, limit_ranges in ranges.items()
+            for namespace in {*ranges, *templates, *self.seen_in(resources.CLAIM_TEMPLATES)}
         }
 
     @cached_property

@@ -20,19 +20,13 @@ from raykueue.k8s.objects import (
     namespaced_name,
     text_at,
 )
-from raykueue.k8s.resources import (
-    COHORTS,
-    CONFIG_MAPS,
-    DEPLOYMENTS,
-    LOCAL_QUEUES,
-    MUTATING_WEBHOOKS,
-)
-from raykueue.kueue import features
+from raykueue.k8s.resources import CONFIG_MAPS, DEPLOYMENTS, LOCAL_QUEUES, MUTATING_WEBHOOKS
 from raykueue.kueue.config import KueueConfig, read_config
-from raykueue.kueue.features import Features, Release, gates_in, release_in
+from raykueue.kueue.features import Features, gates_in, release_in
 from raykueue.ray import proxy
 from raykueue.rules.settings import DEFAULT_MODES, RuleSettings, parse_modes, parse_weight
 from raykueue.state.listings import Key, Listings
+from raykueue.state.releases import VERSION_LABEL, assumed_release
 
 _IMAGE = re.compile(r"(.*/)?kueue(-rhel\d+)?([:@].*)?")
 _USUAL = installation.KUEUE_NAMESPACE, installation.KUEUE_CONFIG_MAP
@@ -113,11 +107,12 @@ def find_kueue(read: Listings) -> KueueInstallation:
     container = _manager(deployment)
     words = " ".join(map(str, list_at(container, "command") + list_at(container, "args")))
     tag = text_at(container, "image").partition("@")[0].rpartition("/")[2].partition(":")[2]
-    release = release_in(tag) or release_in(label(deployment, "app.kubernetes.io/version"))
+    release = release_in(tag) or release_in(label(deployment, VERSION_LABEL))
     # Kueue refuses to start with gates in both places.
     gates = gates_in(words) or (config.feature_gates if config else {})
+    assumed, evidence = (release, "") if release else assumed_release(read)
     return KueueInstallation(
-        deployment, place, config, Features(release or _assumed_release(read), gates, bool(release))
+        deployment, place, config, Features(assumed, gates, bool(release), evidence)
     )
 
 
@@ -159,10 +154,3 @@ def _manager(deployment: Obj) -> Obj:
         key=lambda container: text_at(container, "name") != "manager",
         default={},
     )
-
-
-def _assumed_release(read: Listings) -> Release:
-    if read.versions(COHORTS) == ("v1alpha1",):
-        return features.LAST_WITH_V1ALPHA1_COHORTS
-    is_old = read.versions(LOCAL_QUEUES) == ("v1beta1",)
-    return features.LAST_WITHOUT_V1BETA2 if is_old else features.MODELLED

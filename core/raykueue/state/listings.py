@@ -129,6 +129,10 @@ class Listings(Struct, frozen=True, kw_only=True, dict=True):
         seen = self._seen.get(resource, ())
         return None in seen or namespace in seen
 
+    def seen_in(self, resource: Resource) -> set[str]:
+        """This gives the namespaces in which it was read by itself."""
+        return set(filter(None, self._seen.get(resource, ())))
+
     def hidden(self, resource: Resource) -> Hidden | None:
         return next(
             filter(None, (listing.hidden for listing in self._reads.get(resource, {}).values())),

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from raykueue.causes import Cause
 from raykueue.diagnosis.node_room import pods_with_no_node
+from raykueue.diagnosis.pitfalls import unable_to_grow, unprovisioned
 from raykueue.diagnosis.preemption import victims_in_words
 from raykueue.diagnosis.queued.obstacles import explain
 from raykueue.diagnosis.unqueued import out_of_reach, priority_problem
@@ -16,6 +17,7 @@ from raykueue.forecast.expected_starts import ExpectedStart
 from raykueue.forecast.forecaster import Forecast, Start, Victim
 from raykueue.forecast.trial import Trial
 from raykueue.k8s.objects import Obj, int_at, text_at
+from raykueue.kueue.labels import is_elastic
 from raykueue.kueue.pod_sets import PodSet, scaled
 from raykueue.kueue.workloads import Workload
 from raykueue.ray.kinds import is_ray, is_suspended, worker_paths
@@ -60,6 +62,7 @@ class Submission(NamedTuple):
     alternatives: Sequence[Alternative]
     # Of one that was only tried.
     forecast: Forecast | None = None
+    is_elastic: bool = False
 
 
 class Submissions:
@@ -90,7 +93,7 @@ class Submissions:
             return Prediction(Start.NEVER, priority.message, priority.cause)
         notes = [priority.message] if priority and not state.is_offline else []
         if only_try:
-            return Submission(workload, notes, [], trial.alone(workload))
+            return Submission(workload, notes, [], trial.alone(workload), is_elastic(obj))
         running = [
             sibling
             for sibling in trial.jobs.get(workload.owner, ())
@@ -109,7 +112,7 @@ class Submissions:
             trial.submit(workload)
         if len(trial.simulation.log.events) > before:
             self._alternatives.clear()
-        return Submission(workload, notes, alternatives)
+        return Submission(workload, notes, alternatives, is_elastic=is_elastic(obj))
 
     def prediction(self, turn: Submission) -> Prediction:
         trial = self._trial
@@ -124,6 +127,8 @@ class Submissions:
         ]
         if info and forecast.flavors:
             notes += pods_with_no_node(self._nodes, trial.snapshot, info, forecast.flavors)
+            notes += unprovisioned(info, forecast.flavors)
+            notes += unable_to_grow(info, forecast.flavors) if turn.is_elastic else ()
         selector = info.queue.spec.namespace_selector if info and not state.is_offline else {}
         if info and state.namespace_matches(workload.namespace, selector) is None:
             notes.append(
@@ -142,18 +147,11 @@ class Submissions:
             lack = "are not in the input" if state.is_offline else "could not be read"
             return Prediction(None, f"Its ClusterQueue, Cohorts or flavors {lack}.")
         cause, message, *_ = explain(trial.snapshot, workload, forecast.obstacle)
-        if info and not forecast.start:
-            doubt = (
-                f"{message} But Cohort {info.queue.root.name} is not in the input, and "
-                f"may hold more."
-            )
-            return Prediction(
-                None, "It depends on quota that is not in the input.", assumptions=[doubt]
-            )
-        if cause == Cause.RESOURCE_NOT_COVERED and not state.kueue.config:
-            notes.append("Kueue's configuration could not be read, and may exclude that resource.")
+        if not forecast.start:
+            doubt = f"{message} But {forecast.doubt}."
+            return Prediction(None, "Whether it can start is not known.", assumptions=[doubt])
         if cause in PASSING or forecast.obstacle.on_empty_nodes:
-            notes = [message]
+            notes = [message, *notes]
         elif forecast.start == Start.WAIT:
             message += basis
         return Prediction(forecast.start, message, cause, None, notes, (), turn.alternatives)

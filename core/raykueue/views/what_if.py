@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from raykueue.causes import Cause
 from raykueue.diagnosis.node_room import pods_with_no_node
-from raykueue.forecast.assumptions import assumptions
+from raykueue.forecast.assumptions import about_kueue, assumptions
 from raykueue.forecast.forecaster import Forecaster, Start
 from raykueue.forecast.trial import Trial
 from raykueue.k8s.objects import NO_TIME
@@ -171,6 +171,18 @@ def _job_change(
 def _doubts(trial: Trial) -> Iterator[str]:
     """This gives what could make Kueue do otherwise."""
     snapshot, simulation = trial.snapshot, trial.simulation
+    general = list(about_kueue(trial.state))
+    yield from general
+    waiting = [
+        info
+        for queues in simulation.queues.trees.values()
+        for queue in queues
+        for info in queue.waiting
+    ]
+    for doubt in dict.fromkeys(
+        doubt for info in waiting for pod_set in info.pod_sets for doubt in pod_set.doubts
+    ):
+        yield f"Kueue may charge the devices of waiting work otherwise, as {doubt}."
     for root in simulation.queues.trees:
         if not all(map(snapshot.sees_quota_of, root.queues)):
             yield (
@@ -185,7 +197,8 @@ def _doubts(trial: Trial) -> Iterator[str]:
     for workload in dict.fromkeys(event.workload for event in simulation.log.events):
         if started := trial.started(workload):
             for caveat in assumptions(snapshot, simulation.workloads.info(workload), started):
-                yield f"{workload.owner}: {caveat}"
+                if caveat not in general:
+                    yield f"{workload.owner}: {caveat}"
 
 
 def _lack_of_nodes(trial: Trial) -> Iterator[str]:

@@ -23,8 +23,19 @@ _LINKS = (
     resources.EVENTS,
     resources.RAY_REPORTS,
 )
-_OF_A_NAMESPACE = (resources.LOCAL_QUEUES, resources.LIMIT_RANGES, resources.QUEUE_VISIBILITY)
-_OF_KUEUE = (resources.DEPLOYMENTS, resources.CONFIG_MAPS, resources.MUTATING_WEBHOOKS)
+_OF_A_NAMESPACE = (
+    resources.LOCAL_QUEUES,
+    resources.LIMIT_RANGES,
+    resources.QUEUE_VISIBILITY,
+    resources.CLAIM_TEMPLATES,
+    resources.PROVISIONING_REQUESTS,
+)
+_OF_KUEUE = (
+    resources.DEPLOYMENTS,
+    resources.CONFIG_MAPS,
+    resources.MUTATING_WEBHOOKS,
+    resources.CRDS,
+)
 
 
 class Touched(Struct):

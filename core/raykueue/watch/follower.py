@@ -17,7 +17,12 @@ from raykueue.watch.changes import Part, Touched, parts_of, touched_between
 
 # How often work is looked at whose verdict time alone can change.
 _TICK = timedelta(seconds=10)
-_PASSING = (Cause.AWAITING_KUEUE, Cause.REQUEUE_BACKOFF, Cause.BEING_DELETED)
+_PASSING = (
+    Cause.AWAITING_KUEUE,
+    Cause.KUEUE_NOT_RUNNING,
+    Cause.REQUEUE_BACKOFF,
+    Cause.BEING_DELETED,
+)
 
 
 class Change(NamedTuple):
@@ -144,7 +149,7 @@ class Follower:
         # A start can stall, and nodes can come for it, with no change to any of its objects.
         if (
             row.cause in _PASSING
-            or (work.waiting and not row.cause)
+            or (work.waiting and (not row.cause or (found and found.model_differs)))
             or (is_started and (not is_running or (found and not work.waiting)))
             or (work.state not in ENDED and row.cause == Cause.BEING_EVICTED)
         ):

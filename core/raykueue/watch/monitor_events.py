@@ -47,6 +47,7 @@ def report_of(
         )
         seen = Reader(work.namespace).identity(preemptor)
         parts.append(f"It was preempted by {seen}, in ClusterQueue {theirs}.")
+    parts += found.assumptions
     next_step = ""
     if found.step:
         next_step = NEXT_STEP + shlex.join(["kubectl", *step_for(work, found.step)])

@@ -21,8 +21,19 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources:
       [workloads, localqueues, clusterqueues, cohorts, resourceflavors, workloadpriorityclasses,
-       admissionchecks, topologies]
+       admissionchecks, topologies, provisioningrequestconfigs, multikueueconfigs, multikueueclusters]
     verbs: [list, watch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates, deviceclasses]
+    verbs: [list, watch]
+  # It tells Kueue's release, where the image does not.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [workloads.kueue.x-k8s.io]
+    verbs: [get]
   - apiGroups: [visibility.kueue.x-k8s.io]
     resources: [localqueues/pendingworkloads]
     verbs: [get]

@@ -29,7 +29,11 @@ metadata: {{- include "raykueue.clusterMetadata" (list . "raykueue-tenant") | ni
 rules:
   - apiGroups: [kueue.x-k8s.io]
     resources:
-      [clusterqueues, cohorts, resourceflavors, workloadpriorityclasses, admissionchecks, topologies]
+      [clusterqueues, cohorts, resourceflavors, workloadpriorityclasses, admissionchecks, topologies,
+       provisioningrequestconfigs, multikueueconfigs, multikueueclusters]
+    verbs: [get, list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [configmaps]

@@ -25,7 +25,7 @@ from raykueue.scheduler.ordering import queue_order
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.work import Work, absent_products, work_in
-from raykueue.text import age, counted
+from raykueue.text import age, counted, listed
 from raykueue.watch.follower import Follower
 
 
@@ -92,7 +92,10 @@ class WorkList:
             self._write_trace(state, rows)
         else:
             self._printer.print(self._sorted(state, rows), state.taken_at)
-        self._notify(state, [*diagnoser.notices, *_unanswered(rows), *_from_monitor(state, rows)])
+        self._notify(
+            state,
+            [*diagnoser.notices, *_assumed(rows), *_unanswered(rows), *_from_monitor(state, rows)],
+        )
         if not rows:
             no_resources(self._scope)
         return 0
@@ -119,7 +122,7 @@ class WorkList:
                 events.append((row, "MODIFIED" if uid_of(row.work.obj) in printed else "ADDED"))
                 printed[uid_of(row.work.obj)] = row
             self._printer.print_changes(events, state.taken_at)
-            notices += _unanswered(rows)
+            notices += (*_assumed(rows), *_unanswered(rows))
             self._notify(state, [*notices, *(() if number else _from_monitor(state, rows))])
 
     def _needs(self, state: ClusterState) -> Iterator[Read]:
@@ -228,6 +231,15 @@ def _news(row: Diagnosis | None) -> Obj | None:
         return None
     item = row_item(row._replace(expected_start=None, reported_at=None))
     return item | {"ray": item["ray"] and item["ray"] | {"askedAt": None, "waiting": None}}
+
+
+def _assumed(rows: Sequence[Diagnosis]) -> Iterator[str]:
+    by_assumption: dict[str, list[str]] = {}
+    for row in rows:
+        for assumption in row.assumptions:
+            by_assumption.setdefault(assumption, []).append(row.work.name)
+    for assumption, names in by_assumption.items():
+        yield f"for {listed(names, 3)}: {assumption}"
 
 
 def _unanswered(rows: Sequence[Diagnosis]) -> Iterator[str]:

@@ -43,7 +43,7 @@ def run(options: Options) -> int:
         ]
 
     def reads(state: ClusterState) -> Iterator[Read]:
-        yield from (*needs.work(scope), *needs.quota(state, scope), *needs.pricing(scope))
+        yield from (*needs.work(scope), *needs.quota(state, scope), *needs.pricing(state, scope))
         yield from needs.scheduling(state, [scope])
         yield from diagnosis_needs.inside_ray(state, scope, holders)
 

@@ -195,7 +195,8 @@ class _Waiter:
         if not self._may_stop_hanging(row, chain) and reason:
             raise _WillNotBe(f"{work.reference} will not be {self._goal}. {reason}")
         if not before or _standing(before) != _standing(row):
-            said = f". {row.explanation.message}" if row.explanation else ""
+            found = row.explanation
+            said = " ".join([f". {found.message}", *found.assumptions]) if found else ""
             say(f"{clock(diagnoser.state.taken_at)}  {work.reference} is {_standing(row)}{said}")
         return False
 

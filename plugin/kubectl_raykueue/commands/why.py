@@ -1,22 +1,34 @@
 """`why` tells why work is not running, and what to do about it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 
 from kubectl_raykueue.cli.options import ClusterOptions
-from kubectl_raykueue.cli.references import find_one, matching, parse_reference, pod_reads
+from kubectl_raykueue.cli.references import (
+    Reference,
+    find_one,
+    matching,
+    parse_reference,
+    pod_reads,
+)
 from kubectl_raykueue.cli.rights import within_rights
-from kubectl_raykueue.printing.terminal import notify, print_data
+from kubectl_raykueue.printing.terminal import Styled, notify, print_data, say
 from kubectl_raykueue.printing.why import print_why, why_item
+from raykueue.client.flags import ConnectionFlags
 from raykueue.diagnosis.diagnoser import Diagnoser
-from raykueue.diagnosis.why import why
+from raykueue.diagnosis.why import Why, why
+from raykueue.errors import RaykueueError
 from raykueue.reads import diagnosis_needs
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.work import absent_products
+
+_MOST_CLUSTERS = 5
+_REMOTE_SECONDS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +37,33 @@ class Options(ClusterOptions):
     stuck_after: timedelta
 
 
+class _Asked(NamedTuple):
+    answer: Why
+    command: str | None
+    now: datetime
+    notices: list[str]
+
+
 def run(options: Options) -> int:
-    reference = parse_reference(options.reference)
+    here = _ask(options, parse_reference(options.reference))
+    elsewhere = dict(_ask_elsewhere(options, here))
+    if options.output:
+        remote = [
+            {"cluster": cluster} | why_item(there.answer, there.command)
+            for cluster, there in elsewhere.items()
+        ]
+        print_data(why_item(here.answer, here.command) | {"remote": remote}, options.output)
+    else:
+        print_why(here.answer, here.command, here.now)
+        for cluster, there in elsewhere.items():
+            say()
+            say(Styled(f"On cluster {cluster}:", "bold"))
+            print_why(there.answer, there.command, there.now)
+    notify(here.notices)
+    return 0
+
+
+def _ask(options: Options, reference: Reference) -> _Asked:
     source = options.source()
     namespace = options.namespace(source)
     source.trim = trim_for_watch
@@ -38,9 +75,35 @@ def run(options: Options) -> int:
     state = source.state(needs)
     diagnoser = Diagnoser(state, options.stuck_after)
     answer = within_rights(source, why(diagnoser, find_one(diagnoser, namespace, reference)))
-    if options.output:
-        print_data(why_item(answer, options.kubectl(answer.step)), options.output)
-    else:
-        print_why(answer, options.kubectl(answer.step), state.taken_at)
-    notify([*state.notices(), *absent_products(state), *diagnoser.notices, *source.notices])
-    return 0
+    notices = [*state.notices(), *absent_products(state), *diagnoser.notices, *source.notices]
+    return _Asked(answer, options.kubectl(answer.step), state.taken_at, notices)
+
+
+def _ask_elsewhere(options: Options, here: _Asked) -> Iterator[tuple[str, _Asked]]:
+    """This follows work that MultiKueue has sent on, and adds any failure to the notices."""
+    work = here.answer.diagnosis.work
+    if options.snapshot or not (work.workload and work.holds_quota):
+        return
+    from raykueue.client.kubeconfig import context_for
+
+    chosen = work.workload.remote_cluster
+    for cluster in [chosen] if chosen else work.workload.nominated_clusters[:_MOST_CLUSTERS]:
+        if not (context := context_for(options.connection, cluster)):
+            here.notices.append(
+                f"with a context named {cluster}, `why` would follow the work there"
+            )
+            continue
+        # The other flags are for this cluster, and a token among them must not go to another.
+        flags = ConnectionFlags(
+            options.connection.kubeconfig,
+            context,
+            namespace=work.namespace,
+            request_timeout=options.connection.request_timeout or _REMOTE_SECONDS,
+        )
+        try:
+            there = _ask(replace(options, connection=flags), Reference(work.kind, work.name))
+        except RaykueueError as error:
+            here.notices.append(f"cannot follow the work to cluster {cluster}: {error}")
+        else:
+            here.notices.extend(f"on cluster {cluster}: {notice}" for notice in there.notices)
+            yield cluster, there

@@ -10,7 +10,16 @@ from msgspec.structs import replace
 from kubectl_raykueue.formats.snapshot_header import header_of
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.k8s import installation, resources
-from raykueue.k8s.objects import FACTS, Obj, map_at, name_of, namespace_of, namespaced_name, uid_of
+from raykueue.k8s.objects import (
+    FACTS,
+    Obj,
+    label,
+    map_at,
+    name_of,
+    namespace_of,
+    namespaced_name,
+    uid_of,
+)
 from raykueue.k8s.resources import Resource
 from raykueue.ray.operator import operator_namespaces
 from raykueue.ray.pods import takes_room
@@ -19,6 +28,7 @@ from raykueue.reads.trimming import shareable
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
+from raykueue.state.releases import OPERATOR_LABEL
 from raykueue.state.work import joined_work
 
 # In other namespaces, these still bear on a team's place in line.
@@ -26,6 +36,7 @@ SHARED = (
     resources.WORKLOADS,
     resources.LOCAL_QUEUES,
     resources.LIMIT_RANGES,
+    resources.CLAIM_TEMPLATES,
     resources.QUEUE_VISIBILITY,
     resources.DEPLOYMENTS,
     resources.CONFIG_MAPS,
@@ -89,7 +100,7 @@ class _Contents:
                 is_ours = name_of(obj) == installation.SETTINGS_CONFIG_MAP
                 return is_ours or namespaced_name(obj) == kueue.config_map
             case resources.DEPLOYMENTS:
-                return obj is kueue.deployment
+                return obj is kueue.deployment or label(obj, OPERATOR_LABEL).startswith("kueue")
             case resources.CLUSTER_ROLE_BINDINGS:
                 return bool(operator_namespaces(obj))
         return True

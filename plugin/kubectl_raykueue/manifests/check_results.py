@@ -25,13 +25,18 @@ from raykueue.ray.kinds import (
     run_of,
 )
 from raykueue.ray.kuberay_validation import validate_for_kuberay
-from raykueue.ray.kueue_validation import validate_for_kueue, validate_update_for_kueue
+from raykueue.ray.kueue_validation import (
+    validate_for_kueue,
+    validate_for_multikueue,
+    validate_update_for_kueue,
+)
 from raykueue.ray.label_uses import mentions_of
 from raykueue.ray.proxy import open_dashboard_faults
 from raykueue.ray.start_validation import validate_start
 from raykueue.rules import default_queue, legacy_labels
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Change, Finding, Severity
+from raykueue.state.admission_checks import sends_elsewhere
 from raykueue.state.arrivals import is_other_work, is_plain_work, templates_for
 from raykueue.state.updates import namesake
 from raykueue.text import listed
@@ -248,6 +253,9 @@ def _check_submission(result: CheckResult, submitted: Obj, proposal: Proposal) -
     is_queued = (awaits_queue or result.local_queue) and not is_child(obj)
     if is_queued and state.queues_kind(kind_of(obj)):
         result.add_faults("kueue", validate_for_kueue(obj, kueue), "Kueue refuses this: ")
+        local_queue = state.local_queues.get((result.namespace, result.local_queue))
+        if local_queue and sends_elsewhere(state, local_queue.cluster_queue):
+            result.add_faults("kueue", validate_for_multikueue(obj, kueue), "Kueue refuses this: ")
         if live := namesake(state, submitted):
             result.add_faults("kueue", validate_update_for_kueue(obj, live), "Kueue refuses this: ")
     for path, message, _ in [*open_dashboard_faults(obj), *proposal.exposures.faults(obj)]:

@@ -47,6 +47,9 @@ _CLUSTER_SCOPED = (
     resources.NAMESPACES,
     resources.TOPOLOGIES,
     resources.ADMISSION_CHECKS,
+    resources.PROVISIONING_CONFIGS,
+    resources.MULTIKUEUE_CONFIGS,
+    resources.DEVICE_CLASSES,
     resources.NODES,
 )
 # The kinds in an input that change the answer for other objects.
@@ -54,6 +57,7 @@ _SURROUNDINGS = (
     *_CLUSTER_SCOPED,
     resources.LOCAL_QUEUES,
     resources.LIMIT_RANGES,
+    resources.CLAIM_TEMPLATES,
     resources.CONFIG_MAPS,
     resources.RAY_CRON_JOBS,
 )

@@ -87,6 +87,7 @@ def row_item(row: Diagnosis) -> Obj:
         "preemptedBy": row.preemptor and row.preemptor.name,
         "expectedStart": start_item(row.expected_start),
         "reportedAt": timestamp(row.reported_at),
+        "assumptions": list(row.assumptions),
         "ray": row.in_ray and _ray_item(row.in_ray),
     }
 

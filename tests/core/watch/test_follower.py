@@ -58,7 +58,8 @@ def company():
     *own, alone = s.team("c", 4, queueingStrategy="StrictFIFO")
     del alone["spec"]["cohortName"]
     policy = {"preemption": s.LOWER | s.RECLAIM}
-    return [*s.basics(), *s.team("a", 4, **policy), *s.team("b", 4), *own, alone]
+    kueue = b.kueue_deployment("kueue:v0.19.2")
+    return [kueue, *s.basics(), *s.team("a", 4, **policy), *s.team("b", 4), *own, alone]
 
 
 def up(work):

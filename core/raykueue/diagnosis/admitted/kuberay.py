@@ -22,19 +22,33 @@ from raykueue.ray.kinds import borrows_a_cluster, is_suspended
 from raykueue.ray.kuberay_validation import first_refusal
 from raykueue.ray.phrases import Phrase
 from raykueue.ray.status import JOB_FAILURES, active_cluster_name, ray_status, validation_failure
-from raykueue.state.chains import Event
+from raykueue.state.chains import Chains, Event
 from raykueue.state.work import Work
 from raykueue.text import counted, sentence
 
 _AGAIN = "Delete it, and submit it again"
-_POD_REFUSALS = ("FailedToCreateHeadPod", "FailedToCreateWorkerPod", "FailedCreate")
+_POD_REFUSALS = (
+    "FailedToCreateHeadPod",
+    "FailedToCreateWorkerPod",
+    "FailedCreate",
+    "PodReconciliationError",
+)
+_INVALID = [
+    f"InvalidRay{kind}{part}"
+    for kind in ("Cluster", "Job", "Service")
+    for part in ("Spec", "Metadata")
+]
 _OTHER_REFUSALS = ("FailedToCreate", "RayClusterNotFound", "AutoscalerServiceAccountNotFound")
 
 
-def refused(work: Work) -> Explanation | None:
+def refused(work: Work, chains: Chains) -> Explanation | None:
     said = validation_failure(work.obj)
     if said is not None:
         return _invalid(f"KubeRay refused it: {said}", is_of_name=Phrase.INVALID_METADATA in said)
+    # KubeRay 1.3 and 1.4 write only an Event, and leave the status as it was.
+    if work.kind != "RayCluster" and not (work.children or ray_status(work.obj)):
+        events = (event for event in chains.events_of(work.obj) if event.reason in _INVALID)
+        return refusal_in(work.obj, list(events))
     # For a RayCluster, KubeRay writes an Event and no status.
     if work.kind != "RayCluster" or work.waiting or map_at(work.obj, "status"):
         return None
@@ -49,11 +63,18 @@ def refusal_in(link: Obj, events: Sequence[Event]) -> Explanation | None:
     failure = condition(link, "ReplicaFailure")
     if (reason := text_at(failure, "reason")).startswith("FailedCreate"):
         return _pods_refused(link, text_at(failure, "message").removeprefix(f"{reason}\n"))
+    # KubeRay 1.1 has no conditions.
+    if text_at(link, "status", "state") == "failed" and (said := text_at(link, "status", "reason")):
+        return _pods_refused(link, said)
     for _, reason, message, *_ in reversed(events):
-        if reason in ("InvalidRayClusterSpec", "InvalidRayClusterMetadata"):
+        if reason in _INVALID:
             return _invalid(
                 f"KubeRay refused it: {message}", is_of_name=reason.endswith("Metadata")
             )
+        # It also fails so, with no status from Ray, while the head is starting.
+        if reason == "FailedToUpdateServeApplications" and Phrase.BAD_REQUEST in message:
+            message = f"Ray refuses its Serve config: {read_output(message).summary}"
+            return Explanation(Cause.SERVE_DEPLOY_FAILED, message, EDIT, may_pass=True)
         if reason in _POD_REFUSALS:
             return _pods_refused(link, message)
         if reason.startswith(_OTHER_REFUSALS):

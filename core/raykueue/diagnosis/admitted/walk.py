@@ -1,6 +1,5 @@
 """The walk finds the first broken link between a Workload's admission and work that runs."""
 
-from raykueue.ray.phrases import Phrase
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -34,6 +33,7 @@ from raykueue.k8s.objects import (
 )
 from raykueue.kueue.workloads import State
 from raykueue.ray.kinds import is_suspended
+from raykueue.ray.phrases import Phrase
 from raykueue.ray.pods import phase_of, unschedulable_message
 from raykueue.ray.status import has_ended, ray_status
 from raykueue.state.chains import Chain, Chains

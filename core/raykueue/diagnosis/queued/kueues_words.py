@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from raykueue.causes import Verdict
 from raykueue.diagnosis.explanation import DOCTOR, EDIT, WATCH, Explanation
-from raykueue.kueue.messages import Lack, cause_in, lack_in
+from raykueue.kueue.messages import Lack, cause_in, lack_in, unmapped_class_in
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.scheduler.obstacles import Shortfall
+from raykueue.text import listed
 
 _STEPS = {Verdict.WAIT: WATCH, Verdict.CHANGE_JOB: EDIT}
 
@@ -16,11 +17,21 @@ def in_kueues_words(message: str, pod_sets: Sequence[PodSet]) -> Explanation:
     cause = cause_in(message)
     lack = lack_in(message)
     assert cause
+    said = f"At its last attempt, Kueue said: {message}"
+    if device_class := unmapped_class_in(message):
+        said = f"{unmapped_in_words([device_class])} {said}"
     return Explanation(
         cause,
-        f"At its last attempt, Kueue said: {message}",
+        said,
         _STEPS.get(cause.verdict, DOCTOR),
         _shortfall(lack, pod_sets) if lack else None,
+    )
+
+
+def unmapped_in_words(device_classes: Sequence[str]) -> str:
+    return (
+        f"Its pods claim devices of DeviceClass {listed(device_classes)}, which is not in Kueue's "
+        "resources.deviceClassMappings. An admin has to add it, restart Kueue, and give it quota."
     )
 
 

@@ -2,6 +2,7 @@
 
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.explanation import DELETE, EDIT, WATCH, Explanation, merge_patch
+from raykueue.diagnosis.queued.kueues_words import unmapped_in_words
 from raykueue.diagnosis.queued.queues import explain_queue
 from raykueue.k8s.objects import labels_of
 from raykueue.k8s.quantities import readable_amount
@@ -33,6 +34,8 @@ def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Expla
     match cause:
         case Cause.INVALID_RESOURCES:
             return Explanation(cause, f"Kueue will not admit {'; '.join(obstacle.details)}.", EDIT)
+        case Cause.DEVICE_CLASS_UNMAPPED:
+            return Explanation(cause, unmapped_in_words(obstacle.details), state.kueue.edit_config)
         case Cause.BLOCKED_BY_QUEUE_HEAD:
             return _blocked(state, state.cluster_queue_name(workload), blocker)
         case Cause.DEACTIVATED if says_its_time_ran_out(evicted):
@@ -61,7 +64,7 @@ def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Expla
             until = f"{workload.backs_off_until(state.taken_at):%Y-%m-%d %H:%M:%S %Z}"
             message = (
                 f"It was evicted ({evicted.rstrip('.') or 'no reason given'}), and stays out of "
-                f"the queue until {until}, for retry {workload.retries}."
+                f"the queue until {until}, for retry {workload.past_retries or 1}."
             )
         case Cause.ADMISSION_GATED:
             message = (
@@ -202,6 +205,10 @@ def _unsuitable(snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle:
         return lead + _short_of_quota(queue.name, obstacle.cause, pod_set, obstacle.shortfall)
     if obstacle.cause == Cause.TOPOLOGY_UNAVAILABLE:
         where = f" in one {request.level}" if request and request.required else ""
+        for layer in request.slices if request else ():
+            where += f", with each {layer.size} in one {layer.level}"
+        if request and request.group:
+            where += f", beside the leader of group {request.group}"
         when = (
             "even with nothing on them, unless nodes are added"
             if obstacle.on_empty_nodes
@@ -212,14 +219,21 @@ def _unsuitable(snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle:
             f"of flavor {flavor.name} have room for {obstacle.room} {when}."
         )
     if obstacle.cause == Cause.TOPOLOGY_MISMATCH:
+        if not obstacle.flavor:
+            has = f"would get {listed(obstacle.details)}" if obstacle.details else "would get none"
+            return (
+                f"Kueue places pod set {pod_set.name} on the nodes of one topology-aware flavor, "
+                f"and by its requests it {has}."
+            )
         if not request:
             return (
                 f"Flavor {flavor.name} is only for pods that ask for a topology, and pod "
                 f"set {pod_set.name} does not."
             )
         levels = listed(snapshot.topologies.levels_of(flavor))
+        asked = listed(request.levels) or "placement"
         return (
-            f"Pod set {pod_set.name} asks for topology {request.level or 'placement'}, and flavor "
+            f"Pod set {pod_set.name} asks for topology {asked}, and flavor "
             f"{flavor.name} has {f'the levels {levels}' if levels else 'no topology'}."
         )
     if obstacle.cause == Cause.UNTOLERATED_TAINT:

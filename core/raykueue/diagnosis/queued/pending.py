@@ -1,17 +1,18 @@
 """This module says why a Workload has no quota.
 
-The scheduler comes first, and Kueue's message second.
+The model gives the answer, unless Kueue has tried the Workload as things stand and said otherwise.
 """
 
 from raykueue.causes import FLAVOR_CAUSES, Cause, Verdict
 from raykueue.diagnosis.explanation import WATCH, Explanation
 from raykueue.diagnosis.history import with_names
 from raykueue.diagnosis.preemption import victims_in_words
+from raykueue.diagnosis.queued.disagreement import HOW_TO_REPORT, Disagreements
 from raykueue.diagnosis.queued.kueues_words import in_kueues_words
 from raykueue.diagnosis.queued.obstacles import explain
 from raykueue.diagnosis.readers import Reader
 from raykueue.diagnosis.unqueued import kueue_is_down, kueue_is_late
-from raykueue.forecast.assumptions import has_hidden_rivals
+from raykueue.forecast.assumptions import assumptions, has_hidden_rivals
 from raykueue.forecast.forecaster import Forecast, Forecaster, Start
 from raykueue.k8s import resources
 from raykueue.kueue.labels import queue_of
@@ -34,6 +35,7 @@ _BEYOND_QUOTA = (
 _BEFORE_FLAVORS = (
     Cause.NAMESPACE_NOT_SELECTED,
     Cause.INVALID_RESOURCES,
+    Cause.DEVICE_CLASS_UNMAPPED,
     Cause.CLUSTER_QUEUE_INACTIVE,
 )
 _NO_EVIDENCE = (
@@ -44,27 +46,49 @@ _NO_EVIDENCE = (
 
 
 def explain_pending(
-    forecaster: Forecaster, work: Work, workload: Workload, reader: Reader
+    forecaster: Forecaster,
+    disagreements: Disagreements,
+    work: Work,
+    workload: Workload,
+    reader: Reader,
 ) -> Explanation:
     if moved := _ignored_move(work, workload):
         return moved
-    state, snapshot = forecaster.state, forecaster.snapshot
+    state = forecaster.state
     if fault := state.why_unreadable(workload):
         return _without_the_model(forecaster, workload, fault)
     forecast = reader.forecast(forecaster.forecast(workload))
-    found = _by_the_model(snapshot, workload, forecast)
+    found = _by_the_model(forecaster.snapshot, workload, forecast)
     if found and _needs_action(found) and found.cause not in FLAVOR_CAUSES:
         return found
-    info = forecaster.info(workload)
-    if forecast.start == Start.NOW and info and has_hidden_rivals(snapshot, info.queue):
-        forecast = Forecast()
+    if forecast.doubt and found:
+        return _in_doubt(state, workload, found, forecast.doubt)
+    assumed = tuple(assumptions(forecaster.snapshot, forecaster.info(workload), forecast))
+    found = _against_kueues_word(forecaster, disagreements, workload, forecast, found, reader)
+    return found._replace(assumptions=assumed) if assumed else found
 
+
+def _against_kueues_word(
+    forecaster: Forecaster,
+    disagreements: Disagreements,
+    workload: Workload,
+    forecast: Forecast,
+    found: Explanation | None,
+    reader: Reader,
+) -> Explanation:
+    """`found` is what the model says."""
+    state = forecaster.state
+    info = forecaster.info(workload)
+    if forecast.start == Start.NOW and info and has_hidden_rivals(forecaster.snapshot, info.queue):
+        forecast = Forecast()
     said = _current_cause(state, workload)
     if said in _BEFORE_FLAVORS:
         return in_kueues_words(workload.message, state.pod_sets(workload))
-    if _is_in_doubt(state, workload, forecast, said):
+    if not said and _may_not_be_selected(state, workload):
         forecast = Forecast()
         found = None
+    if said and (contrary := disagreements.contrary_message(workload, forecast)):
+        return _overruled(state, workload, contrary, forecast)
     if said and _overrules(said, forecast):
         found = in_kueues_words(workload.message, state.pod_sets(workload))
     elif found and (found.cause, said) == (Cause.WAITING_FOR_QUOTA, Cause.WAITING_FOR_PREEMPTION):
@@ -72,6 +96,24 @@ def explain_pending(
     if found and _needs_action(found):
         return found
     return kueue_is_down(state) or found or _with_no_cause(state, workload, forecast, reader)
+
+
+def _overruled(
+    state: ClusterState, workload: Workload, said: str, forecast: Forecast
+) -> Explanation:
+    found = in_kueues_words(said, state.pod_sets(workload))
+    expected = f"expects {forecast.obstacle.cause}" if forecast.obstacle else "finds that it fits"
+    message = f"{sentence(found.message)} raykueue's model differs, and {expected}. {HOW_TO_REPORT}"
+    # Kueue may be about to act on a change that leaves no date.
+    return found._replace(message=message, may_pass=True, model_differs=True)
+
+
+def _in_doubt(
+    state: ClusterState, workload: Workload, found: Explanation, doubt: str
+) -> Explanation:
+    if _current_cause(state, workload):
+        return in_kueues_words(workload.message, state.pod_sets(workload))
+    return Explanation(None, f"{found.message} But {doubt}.", ("describe", *workload.target))
 
 
 def current_message(state: ClusterState, workload: Workload, found: Explanation | None) -> str:
@@ -127,18 +169,10 @@ def _overrules(said: Cause, forecast: Forecast) -> bool:
     return forecast.start == Start.NOW and not forecast.victims and said in _BEYOND_QUOTA
 
 
-def _is_in_doubt(
-    state: ClusterState, workload: Workload, forecast: Forecast, said: Cause | None
-) -> bool:
+def _may_not_be_selected(state: ClusterState, workload: Workload) -> bool:
+    """With no message, Kueue may not have got as far as checking a selector that we cannot."""
     queue = state.cluster_queues.get(state.cluster_queue_name(workload))
-    # With no message, Kueue may not have got as far as checking a selector that we cannot.
-    if queue and not (
-        said or state.namespace_matches(workload.namespace, queue.namespace_selector)
-    ):
-        return True
-    # Kueue's configuration may exclude that resource.
-    is_uncovered = forecast.obstacle and forecast.obstacle.cause == Cause.RESOURCE_NOT_COVERED
-    return bool(is_uncovered and not state.kueue.config and not workload.reported_requests)
+    return bool(queue and not state.namespace_matches(workload.namespace, queue.namespace_selector))
 
 
 def _current_cause(state: ClusterState, workload: Workload) -> Cause | None:
@@ -163,6 +197,7 @@ def _current_cause(state: ClusterState, workload: Workload) -> Cause | None:
             )
         case Cause.INVALID_RESOURCES:
             is_stale = state.sees(resources.LIMIT_RANGES, workload.namespace)
+            is_stale = is_stale and not workload.claims_devices
     return None if is_stale else said
 
 

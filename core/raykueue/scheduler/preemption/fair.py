@@ -98,7 +98,7 @@ def _by_highest_share(search: Search, candidates: _Candidates) -> Iterator[Resou
         return
 
     def order_of_next_victim(queue: ResourceNode) -> tuple[object, ...]:
-        return search.order(candidates[queue][0], by_past_usage=False)
+        return search.order(candidates[queue][0])
 
     own_lineage = set(own_queue.lineage())
     pruned = set[ResourceNode]()

@@ -36,6 +36,23 @@ def policy_allows(preemptor: WorkloadInfo, candidate: WorkloadInfo) -> bool:
     return candidate.priority < preemptor.priority
 
 
+class _PastUsage:
+    """The higher goes first, within a ClusterQueue and between LocalQueues of different names."""
+
+    def __init__(self, info: WorkloadInfo, snapshot: Snapshot) -> None:
+        self._queue = info.queue
+        self._name = info.workload.queue
+        self._usage = snapshot.past_usage(info)
+
+    def __eq__(self, other: object) -> bool:
+        assert isinstance(other, _PastUsage)
+        is_compared = self._queue is other._queue and self._name != other._name
+        return not is_compared or self._usage == other._usage
+
+    def __lt__(self, other: "_PastUsage") -> bool:
+        return self._usage > other._usage
+
+
 class Search(Struct):
     """A search for victims has to end in `fewest_targets` or `give_up`.
 
@@ -62,16 +79,15 @@ class Search(Struct):
             and policy_allows(self.preemptor, holder)
         ]
 
-    def order(self, candidate: WorkloadInfo, *, by_past_usage: bool = True) -> tuple[object, ...]:
+    def order(self, candidate: WorkloadInfo) -> tuple[object, ...]:
         """First come those that are stopping, then other queues', low priority, and the newest."""
         assert candidate.admission
         state = self.snapshot.state
         is_own = candidate.queue is self.preemptor.queue
-        counts_past_usage = by_past_usage and (is_own or state.fair_sharing)
         return (
             not candidate.evicted,
             is_own,
-            -self.snapshot.past_usage(candidate) if counts_past_usage else 0,
+            _PastUsage(candidate, self.snapshot) if self.snapshot.counts_past_usage else 0,
             candidate.priority,
             state.taken_at - candidate.admission.at,
             candidate.workload.uid,

@@ -1,0 +1,43 @@
+"""This module warns of work that Kueue will admit, and that will then not get what it expects."""
+
+from collections.abc import Iterator
+
+from raykueue.k8s.objects import list_at, name_of
+from raykueue.kueue.cohorts import FlavorResource
+from raykueue.scheduler.workload_info import Flavors, WorkloadInfo
+from raykueue.state.admission_checks import PROVISIONING, controller_of_check, parameters_of
+from raykueue.text import listed
+
+
+def unprovisioned(info: WorkloadInfo, flavors: Flavors) -> Iterator[str]:
+    """A provisioning check asks for nodes only for the pod sets that use a resource it manages."""
+    state = info.state
+    for pod_set in info.pod_sets:
+        devices = [name for name, size in pod_set.per_pod.items() if size and "/" in name]
+        if not (devices and pod_set.count):
+            continue
+        for check in info.queue.spec.checks_on(set(flavors.get(pod_set.name, {}).values())):
+            config = parameters_of(state, check)
+            managed = list(map(str, list_at(config, "spec", "managedResources")))
+            is_skipped = managed and pod_set.per_pod.keys().isdisjoint(managed)
+            if is_skipped and controller_of_check(state, check) == PROVISIONING:
+                yield (
+                    f"Admission check {check} asks for no node for pod set {pod_set.name}, which "
+                    f"wants {listed(devices)}: ProvisioningRequestConfig {name_of(config)} manages "
+                    f"only {listed(managed)}."
+                )
+
+
+def unable_to_grow(info: WorkloadInfo, flavors: Flavors) -> Iterator[str]:
+    """A group of no pods fits the first flavor, and an elastic job has to keep its flavors."""
+    for pod_set in (pod_set for pod_set in info.pod_sets if not pod_set.count):
+        for resource, flavor in flavors.get(pod_set.name, {}).items():
+            most = info.queue.maximum.get(FlavorResource(flavor, resource), 0)
+            if pod_set.per_pod.get(resource, 0) > most:
+                yield (
+                    f"Group {pod_set.name} starts with no pods, so it gets flavor {flavor} and has "
+                    f"to keep it. That flavor has too little {resource} for one pod, so the group "
+                    "can never grow. Give it a node selector for another flavor, or start it with "
+                    "a pod."
+                )
+                break

@@ -1,0 +1,99 @@
+"""This module has the domains of a flavor, such as racks and hosts, and what pods take of them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct, field
+
+from raykueue.k8s.objects import Obj, labels_of
+from raykueue.kueue.topologies import HOSTNAME, request_in_annotations
+from raykueue.state.nodes import Node, room_taken_by
+
+# This names a lowest domain. Flavors that share a host share its key.
+LeafKey = tuple[str, ...]
+# This is what pods take of each resource in each lowest domain.
+NodeUsage = Mapping[tuple[LeafKey, str], int]
+_LONGEST_LOG = 50_000
+
+
+class Domain(Struct, eq=False):
+    values: tuple[str, ...]
+    parent: "Domain | None"
+    # This is its place in its level, in the order of the values.
+    index: int = 0
+    children: "list[Domain]" = []
+    # The rest is for the lowest level.
+    key: LeafKey = ()
+    node: Obj | None = None
+    capacity: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def level(self) -> int:
+        return len(self.values) - 1
+
+    @property
+    def name(self) -> tuple[str, ...]:
+        """This is how a placement names it."""
+        return self.values[-1:] if self.node else self.values
+
+
+def leaf_key(flavor: str, labels: Sequence[str], name: tuple[str, ...]) -> LeafKey:
+    return name if labels[-1:] == [HOSTNAME] else (flavor, *name)
+
+
+class Tree:
+    def __init__(self, flavor: str, labels: Sequence[str], nodes: Sequence[Node]) -> None:
+        self.labels = labels
+        by_values: list[dict[tuple[str, ...], Domain]] = [{} for _ in labels]
+        for node in nodes:
+            if not (own := labels_of(node.obj)).keys() >= {*labels}:
+                continue
+            values = tuple(str(own[label]) for label in labels)
+            parent = None
+            for depth, domains in enumerate(by_values):
+                if (path := values[: depth + 1]) not in domains:
+                    domains[path] = Domain(path, parent)
+                    if parent:
+                        parent.children.append(domains[path])
+                parent = domains[path]
+            leaf = by_values[-1][values]
+            leaf.node = node.obj if labels[-1] == HOSTNAME else None
+            leaf.key = leaf_key(flavor, labels, leaf.name)
+            leaf.capacity.update(node.allocatable)
+            # The pods that Kueue placed are counted through their Workloads.
+            for pod in node.pods:
+                if not request_in_annotations(pod):
+                    leaf.capacity.subtract(room_taken_by(pod))
+        # These are from the top.
+        self.levels = [[domains[path] for path in sorted(domains)] for domains in by_values]
+        for level in self.levels:
+            for index, domain in enumerate(level):
+                domain.index = index
+        self.leaves = {leaf.key: leaf for leaf in self.levels[-1]}
+
+
+class Ledger:
+    """It keeps what is taken of each lowest domain, and which of them have changed lately."""
+
+    def __init__(self) -> None:
+        self.used: dict[LeafKey, dict[str, int]] = {}
+        self._log: list[LeafKey] = []
+        self._forgotten = 0
+
+    @property
+    def version(self) -> int:
+        return self._forgotten + len(self._log)
+
+    def change(self, usage: NodeUsage, sign: int) -> None:
+        last = None
+        for (key, resource), amount in usage.items():
+            if key != last:
+                used = self.used.setdefault(key, {})
+                self._log.append(last := key)
+            used[resource] = used.get(resource, 0) + sign * amount
+        if len(self._log) > _LONGEST_LOG:
+            self._forgotten, self._log = self.version, []
+
+    def changed_since(self, version: int) -> set[LeafKey] | None:
+        """This gives None if it no longer knows."""
+        return set(self._log[version - self._forgotten :]) if version >= self._forgotten else None

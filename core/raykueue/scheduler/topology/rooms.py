@@ -1,0 +1,145 @@
+"""This module counts how many pods of one shape each domain has room for."""
+
+from bisect import bisect_left, insort
+from collections.abc import Container, Iterable
+from typing import NamedTuple
+
+from raykueue.scheduler.topology.domains import Domain, Ledger, Tree
+
+Amounts = tuple[tuple[str, int], ...]
+
+
+class Shape(NamedTuple):
+    pod: Amounts
+    # This is the one pod that is placed with them, where they are of a group.
+    leader: Amounts | None
+    # Each has the index of a level, and a size. Pods with no slices have slices of one, on hosts.
+    slices: tuple[tuple[int, int], ...]
+
+    def unit_at(self, level: int) -> int:
+        """A domain of that level takes pods in multiples of this."""
+        return next((size for at, size in self.slices if level <= at), 1)
+
+
+class Room(NamedTuple):
+    """Where there is no leader, the counts with it are the same as those without."""
+
+    takes_leader: bool = False
+    slices_with_leader: int = 0
+    pods_with_leader: int = 0
+    slices: int = 0
+    pods: int = 0
+
+
+_NO_ROOM = Room()
+_Rank = tuple[bool, int, int, int]
+
+
+class Rooms:
+    """After `refresh`, it is what a count from nothing would give."""
+
+    def __init__(
+        self, tree: Tree, ledger: Ledger, shape: Shape, suitable: Container[Domain]
+    ) -> None:
+        self.tree = tree
+        self.shape = shape
+        self._ledger = ledger
+        self._suitable = suitable
+        self._version = ledger.version
+        self._count_all()
+
+    def refresh(self) -> None:
+        changed = self._ledger.changed_since(self._version)
+        if changed is None:
+            self._count_all()
+            return
+        self._version = self._ledger.version
+        domains = set(filter(None, map(self.tree.leaves.get, changed)))
+        while domains:
+            domains = {
+                domain.parent for domain in domains if self._recount(domain) and domain.parent
+            }
+
+    def tightest(self, level: int, slices: int) -> Domain | None:
+        """This gives the domain that has room for them all, and the least to spare."""
+        ranks = self._ranks(level)
+        index = bisect_left(ranks, (self.shape.leader is not None, slices))
+        return self.tree.levels[level][ranks[index][-1]] if index < len(ranks) else None
+
+    def most_in_one(self, level: int) -> int:
+        ranks = self._ranks(level)
+        return ranks[-1][1] if ranks else 0
+
+    def with_any_room(self, level: int) -> list[Domain]:
+        ranks = self._ranks(level)
+        return [
+            self.tree.levels[level][rank[-1]] for rank in ranks[bisect_left(ranks, (False, 1)) :]
+        ]
+
+    def _count_all(self) -> None:
+        self._version = self._ledger.version
+        self.of: dict[Domain, Room] = {}
+        self._ranked: dict[int, list[_Rank]] = {}
+        for level in reversed(self.tree.levels):
+            for domain in level:
+                self.of[domain] = self._count(domain)
+
+    def _recount(self, domain: Domain) -> bool:
+        """This tells whether its room has changed."""
+        if (room := self._count(domain)) == self.of[domain]:
+            return False
+        if (ranks := self._ranked.get(domain.level)) is not None:
+            del ranks[bisect_left(ranks, self._rank(domain))]
+            insort(ranks, (*room[:3], domain.index))
+        self.of[domain] = room
+        return True
+
+    def _ranks(self, level: int) -> list[_Rank]:
+        if level not in self._ranked:
+            self._ranked[level] = sorted(map(self._rank, self.tree.levels[level]))
+        return self._ranked[level]
+
+    def _rank(self, domain: Domain) -> _Rank:
+        return *self.of[domain][:3], domain.index
+
+    def _count(self, domain: Domain) -> Room:
+        room = self._of_children(domain) if domain.children else self._of_leaf(domain)
+        level, size = self.shape.slices[0]
+        if domain.level != level or room is _NO_ROOM:
+            return room
+        takes_leader, _, with_leader, _, pods = room
+        return Room(takes_leader, with_leader // size, with_leader, pods // size, pods)
+
+    def _of_leaf(self, leaf: Domain) -> Room:
+        if leaf not in self._suitable:
+            return _NO_ROOM
+        capacity, used = leaf.capacity, self._ledger.used.get(leaf.key, {})
+        pod, leader, _ = self.shape
+        free = {
+            name: capacity.get(name, 0) - used.get(name, 0) for name, _ in (*pod, *(leader or ()))
+        }
+        pods = _fitting(pod, free)
+        if not (leader and _fitting(leader, free)):
+            return Room(False, 0, pods, 0, pods) if pods else _NO_ROOM
+        for name, size in leader:
+            free[name] -= size
+        return Room(True, 0, _fitting(pod, free), 0, pods)
+
+    def _of_children(self, domain: Domain) -> Room:
+        rooms = [self.of[child] for child in domain.children]
+        # Only the inner slices round what a child has. The outermost are counted apart.
+        is_inside = domain.level >= self.shape.slices[0][0]
+        unit = self.shape.unit_at(domain.level + 1) if is_inside else 1
+        slices = sum(room.slices for room in rooms)
+        pods = sum(room.pods // unit for room in rooms) * unit
+        if self.shape.leader is None:
+            return Room(False, slices, pods, slices, pods)
+        if not (hosts := [room for room in rooms if room.takes_leader]):
+            return Room(False, 0, 0, slices, pods)
+        slices_lost = min(room.slices - room.slices_with_leader for room in hosts)
+        pods_lost = min(room.pods // unit - room.pods_with_leader // unit for room in hosts) * unit
+        return Room(True, slices - slices_lost, pods - pods_lost, slices, pods)
+
+
+def _fitting(pod: Iterable[tuple[str, int]], free: dict[str, int]) -> int:
+    return max(0, min([free[name] // size for name, size in pod]))
