@@ -1,7 +1,5 @@
 """This replays the cases of Kueue's own scheduler tests, up to where victims would stop."""
 
-import sys
-
 from msgspec.structs import replace
 
 from raykueue.forecast.simulation import Simulation
@@ -9,7 +7,6 @@ from raykueue.k8s import resources
 from raykueue.kueue.topologies import read_placement
 from raykueue.scheduler.events import STARTS, EventType
 from raykueue.state.listings import Listing, Read
-from tests.support.cycles import read_cases
 from tests.support.states import state_of
 
 
@@ -47,10 +44,11 @@ def outcome(case):
     )
 
 
-if __name__ == "__main__":
-    cases = read_cases(sys.argv[1])
-    missed = [case for case in cases if outcome(case) != recorded(case)]
-    print(f"{len(cases) - len(missed)} of {len(cases)} agree")
-    for case in missed:
-        gates = state_before(case).kueue.features.unmodelled_gates
-        print(f"  {case['suite']}: {case['name']}: {gates or 'NOT EXPLAINED'}")
+def unexplained(cases):
+    """This names the cases that disagree, and set no gate that is said not to be modelled."""
+    return [
+        case["name"]
+        for case in cases
+        if outcome(case) != recorded(case)
+        and not state_before(case).kueue.features.unmodelled_gates
+    ]

@@ -55,6 +55,12 @@ class Assignments:
             known[key] = self._assigner(info, against).best(is_sure_to_fail=is_sure_to_fail)
         return known[key]
 
+    def searches_for_ever(self, info: WorkloadInfo) -> bool:
+        """Kueue can lose its place among the flavors of a pod set group, and so never give up."""
+        if not (info.has_group and self.can_assign(info)):
+            return False
+        return all(attempt.resume for attempt in self._assigner(info, Against.CLUSTER).attempts())
+
     def nominate(self, head: WorkloadInfo) -> Assignment:
         """This gives the head's next attempt, which goes on from the flavors that it tried last."""
         known = self._current().assignments

@@ -77,7 +77,7 @@ class FailingCycles:
 
 
 def _failure_of(head: WorkloadInfo, bounds: FitBounds) -> _Failure:
-    if (ruled_out := bounds.ruled_out_at(head)) is None:
+    if head.has_group or (ruled_out := bounds.ruled_out_at(head)) is None:
         return _Failure.NOT_SURE
     # Where it is ruled out, one attempt tries every flavor. Elsewhere it may stop at the first.
     searches = 0

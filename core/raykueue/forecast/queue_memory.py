@@ -22,7 +22,7 @@ def restore_queues(
         elif says_no_flavor_fitted(message) and not info.queue.spec.strict_fifo:
             failed.append(info)
     for info in failed:
-        if not _is_disproved(info, assignments):
+        if not (_is_disproved(info, assignments) or assignments.searches_for_ever(info)):
             queues[info.queue].set_aside(info)
 
 

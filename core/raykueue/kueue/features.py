@@ -66,6 +66,7 @@ class Feature(Enum):
     SELECTS_BY_OWN_KEYS = "matches selectors on each flavor's own keys", "0.17.6 0.18.2"
     POD_LEVEL_LIMITS = "takes pod-level limits for requests", "0.17.7 0.18.3"
     REFUSES_REMOTE_AUTOSCALING = "refuses autoscaling under MultiKueue", "0.18.5 0.19.1"
+    ORDERS_REQUESTS_BY_HASH = "goes through requests in a fixed order", "0.18.5 0.19.1"
     WAITS_FOR_PODS_READY = "has waitForPodsReady on", "0.19.0"
     ELASTIC_JOBS = "ElasticJobsViaWorkloadSlices", "0.18.0"
     LOCAL_QUEUE_DEFAULTING = "LocalQueueDefaulting", "0.12.0"

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from raykueue.causes import FLAVOR_CAUSES, Cause, Verdict
@@ -177,6 +177,8 @@ class FlavorAssigner:
             if not wanted:
                 continue
             start = resume.get((index, group_index), 0)
+            if start and len(own) > 1 and self._forgets_its_place(own[0], wanted):
+                start = 0
             options = self._try_flavors(pod_sets, wanted, group, start, assignment.usage)
             best = self._best_option(options)
             if best.mode == Mode.NO_FIT or (best.obstacle and not assignment.obstacles):
@@ -200,6 +202,14 @@ class FlavorAssigner:
             assignment.flavors[pod_set.name] = given
             assignment.requests[pod_set.name] = {resource: asked[resource] for resource in given}
         return True
+
+    def _forgets_its_place(self, first: Mapping[str, int], wanted: Iterable[str]) -> bool:
+        """Kueue looks up where a group's search stopped under its first pod set, by one resource.
+
+        If that pod set does not ask for it, the group tries the same flavor for ever.
+        """
+        is_always_the_same = self._features.has(Feature.ORDERS_REQUESTS_BY_HASH)
+        return is_always_the_same and min(wanted, key=_kueues_hash) not in first
 
     def _uncovered_resource(self, pod_set: PodSet) -> str | None:
         covered, state = self._queue.spec.covered, self._state
@@ -356,3 +366,11 @@ def _distance(obstacle: Obstacle) -> tuple[int, float]:
         within_reach = shortfall.available if can_wait else shortfall.maximum
         covered = (within_reach or 0) / shortfall.requested
     return FLAVOR_CAUSES.index(obstacle.cause), -covered
+
+
+def _kueues_hash(resource: str) -> int:
+    """This is the 64-bit FNV-1a hash, by which Kueue orders a pod set's requests."""
+    value = 0xCBF29CE484222325
+    for byte in resource.encode():
+        value = (value ^ byte) * 0x100000001B3 % 2**64
+    return value

@@ -57,6 +57,10 @@ class WorkloadInfo(Struct, eq=False, dict=True):
         return self.state.pod_sets(self.workload)
 
     @cached_property
+    def has_group(self) -> bool:
+        return any(pod_set.topology and pod_set.topology.group for pod_set in self.pod_sets)
+
+    @cached_property
     def queued_at(self) -> datetime:
         return self.state.queued_at(self.workload)
 

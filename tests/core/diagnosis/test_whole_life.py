@@ -1,52 +1,14 @@
 """Answers about work that has been admitted, on cases from a real node and from public reports."""
 
 import copy
-import json
 
 import pytest
-import yaml
 
 from raykueue.diagnosis.admitted.output import read_output
 from tests.support import builders as b
-from tests.support.sandbox.chart import ROOT
+from tests.support.cases import find, hide, load
 
-CASES = ROOT / "tests/cases"
 NOW = "2026-12-25T17:00:00Z"
-
-
-def load(name):
-    return yaml.load((CASES / name).read_text(), yaml.CSafeLoader)
-
-
-def find(snapshot, kind, name=""):
-    return next(
-        obj for obj in snapshot["items"] if obj["kind"] == kind and name in obj["metadata"]["name"]
-    )
-
-
-def hide(snapshot, *kinds):
-    snapshot["items"] = [obj for obj in snapshot["items"] if obj["kind"] not in kinds]
-    snapshot["raykueue"]["kinds"] = [
-        kind for kind in snapshot["raykueue"]["kinds"] if kind not in kinds
-    ]
-
-
-@pytest.fixture
-def on(plugin, tmp_path):
-    def call(snapshot, *arguments):
-        (path := tmp_path / "case.json").write_text(json.dumps(snapshot))
-        return plugin(*arguments, "--snapshot", path)
-
-    return call
-
-
-@pytest.fixture
-def why(on):
-    def call(snapshot, work="lab/demo"):
-        namespace, name = work.split("/")
-        return on(snapshot, "why", name, "-n", namespace, "-o", "json").data
-
-    return call
 
 
 @pytest.mark.parametrize(

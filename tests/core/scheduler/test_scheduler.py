@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.support import builders as b
+from tests.support import scheduler_tests
 from tests.support.cycles import begun, explanation, outcome, read_cases, recorded
 from tests.support.random_runs import random_run
 from tests.support.sandbox.store import RECORDINGS
@@ -119,3 +120,23 @@ def test_every_victim_is_needed():
                 assert not fits or (borrows and not simulation.state.fair_sharing), seed
                 judged += 1
     assert judged > 200
+
+
+# No cluster reaches the first, as the CRD defaults its empty reclaimWithinCohort to Never. The
+# second runs with an alpha gate that its suite sets, and that the case does not carry.
+NOT_REACHED = [
+    "multiple preemptions within cq when fair sharing",
+    "with fair sharing: hierarchical nominal-first prefers non-borrowing leaf CQ",
+]
+
+
+def test_it_agrees_with_kueues_own_scheduler_tests(samples):
+    cases = read_cases(samples / "kueue-scheduler-tests-0.19.jsonl.xz")
+    assert scheduler_tests.unexplained(cases) == NOT_REACHED
+
+
+@pytest.mark.parametrize("release", ["0.14", "0.16"])
+def test_it_does_what_earlier_releases_did(samples, release):
+    paths = (samples.parent / f"recordings/cycles-{release}").glob("*.xz")
+    agrees = [outcome(begun(case)) == recorded(case) for path in paths for case in read_cases(path)]
+    assert sum(agrees) >= 0.98 * len(agrees) > 0
