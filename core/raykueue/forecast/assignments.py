@@ -4,9 +4,9 @@ from collections.abc import Hashable
 
 from raykueue.forecast.equivalence import Equivalence
 from raykueue.forecast.fit_bounds import FitBounds
-from raykueue.forecast.shortcuts import Shortcut
 from raykueue.scheduler.assignment import Against, Assignment, Mode
 from raykueue.scheduler.flavor_assigner import FlavorAssigner, KnownClaims
+from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.scheduler.workload_info import WorkloadInfo
 

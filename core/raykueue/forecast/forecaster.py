@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from raykueue.causes import Cause, Verdict
 from raykueue.forecast.positions import PendingOrder
-from raykueue.forecast.shortcuts import Shortcut
 from raykueue.forecast.simulation import Simulation, reason_to_evict
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import Workload
@@ -16,6 +15,7 @@ from raykueue.scheduler.assignment import Against, Mode
 from raykueue.scheduler.events import STARTS
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
+from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.scheduler.workload_info import Flavors, WorkloadInfo
 from raykueue.state.cluster_state import ClusterState
 

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from raykueue.causes import Cause
 from raykueue.forecast.forecaster import Forecaster
-from raykueue.forecast.shortcuts import Shortcut
 from raykueue.forecast.timeline import Timeline
 from raykueue.forecast.traces import TracedJob
 from raykueue.k8s import resources
@@ -19,6 +18,7 @@ from raykueue.kueue.pod_sets import Container, PodSet, Pricing, Template, charge
 from raykueue.kueue.workloads import Identity, Workload
 from raykueue.scheduler.events import STARTS, Event, EventType
 from raykueue.scheduler.quota_tree import QueueNode
+from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Listing, Read
 

@@ -11,7 +11,6 @@ from raykueue.forecast.assignments import Assignments
 from raykueue.forecast.failing_cycles import FailingCycles
 from raykueue.forecast.known_workloads import KnownWorkloads
 from raykueue.forecast.queue_memory import restore_queues
-from raykueue.forecast.shortcuts import Shortcut
 from raykueue.kueue.workloads import State, Workload
 from raykueue.scheduler.assignment import Against, Mode
 from raykueue.scheduler.events import Event, EventLog, EventType
@@ -20,6 +19,7 @@ from raykueue.scheduler.queues import PendingQueue
 from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.scheduler.scheduler import Scheduler
 from raykueue.scheduler.second_pass import second_pass
+from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.state.cluster_state import ClusterState
@@ -38,7 +38,7 @@ class Simulation:
 
     def __init__(self, state: ClusterState, shortcuts: Shortcut = Shortcut.ALL) -> None:
         self.state = state
-        self.snapshot = Snapshot(state, remembers_room=Shortcut.KNOWN_ROOM in shortcuts)
+        self.snapshot = Snapshot(state, shortcuts)
         self.workloads = KnownWorkloads(self.snapshot)
         self.queues = QueueManager(self.snapshot)
         self.log = EventLog()

@@ -29,6 +29,12 @@ def reported_share_of(node: ResourceNode, kueue: Features) -> Share:
     return share_of(node, truncates=not kueue.has(Feature.ROUNDS_SHARES_UP))
 
 
+def rank_of(node: ResourceNode) -> Rank:
+    if node.known_rank is None:
+        node.known_rank = share_of(node).rank
+    return node.known_rank
+
+
 def share_of(node: ResourceNode, *, truncates: bool = False) -> Share:
     borrowed: dict[str, int] = {}
     for key, quota in node.subtree.items():

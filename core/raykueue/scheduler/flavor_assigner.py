@@ -14,9 +14,10 @@ from raykueue.kueue.pod_sets import PodSet, in_groups, scaled, total_usage
 from raykueue.scheduler.assignment import Against, Assignment, Mode
 from raykueue.scheduler.node_placement import place_pods, require_nodes, without_one_topology
 from raykueue.scheduler.obstacles import Obstacle
-from raykueue.scheduler.preemption.search import Search
+from raykueue.scheduler.preemption.search import Search, Target
 from raykueue.scheduler.preemption.targets import find_targets
 from raykueue.scheduler.quota_claims import Claim, claim_quota
+from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.scheduler.workload_info import Resume, WorkloadInfo
 
@@ -139,12 +140,25 @@ class FlavorAssigner:
         wanted = {key: size for key, size in assignment.usage.items() if size}
         search = Search(snapshot, self._info, wanted, assignment.lacking)
         if not queue.has_topology:
-            assignment.targets = find_targets(search)
+            known = self._known_targets(search)
+            assignment.targets = find_targets(search) if known is None else known
             return
         search.has_nodes = lambda: not place_pods(snapshot, queue, assignment)
         assignment.targets = find_targets(search)
         with snapshot.without(victim for victim, _ in assignment.targets):
             place_pods(snapshot, queue, assignment, as_if_empty=not assignment.targets)
+
+    def _known_targets(self, search: Search) -> Sequence[Target] | None:
+        """A resource that fits, and that no node above would borrow, has no say in a search."""
+        if len(search.lacking) != 1 or Shortcut.KNOWN_VICTIMS not in self._snapshot.shortcuts:
+            return None
+        [scarce] = search.lacking
+        for node in self._queue.lineage():
+            for key, size in search.usage.items():
+                if key != scarce and node.usage.get(key, 0) + size > node.subtree.get(key, 0):
+                    return None
+        claim = self._claims.get((*scarce, search.usage.get(scarce, 0)))
+        return claim.targets if claim else None
 
     def _assign_pod_sets(
         self, assignment: Assignment, members: Mapping[int, PodSet], resume: Resume

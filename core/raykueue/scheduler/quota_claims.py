@@ -2,12 +2,13 @@
 `fitsResourceQuota`.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.scheduler.assignment import Against, Mode
 from raykueue.scheduler.obstacles import Shortfall
-from raykueue.scheduler.preemption.search import Search
+from raykueue.scheduler.preemption.search import Search, Target
 from raykueue.scheduler.preemption.targets import find_targets
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.scheduler.workload_info import WorkloadInfo
@@ -20,6 +21,8 @@ class Claim(NamedTuple):
     height: int
     shortfall: Shortfall | None = None
     exceeds_maximum: bool = False
+    # These make room for this resource alone. It is None where no search was made.
+    targets: Sequence[Target] | None = None
 
 
 def claim_quota(
@@ -40,10 +43,11 @@ def claim_quota(
     if against != Against.CLUSTER:
         return Claim(key, Mode.NO_CANDIDATES, height, shortfall)
     # This is Kueue's preemption oracle: what would preempting for this resource alone take?
-    victims = [victim for victim, _ in find_targets(Search(snapshot, info, {key: size}, [key]))]
-    if not victims:
-        return Claim(key, Mode.NO_CANDIDATES, height, shortfall)
+    targets = find_targets(Search(snapshot, info, {key: size}, [key]))
+    if not (victims := [victim for victim, _ in targets]):
+        return Claim(key, Mode.NO_CANDIDATES, height, shortfall, targets=targets)
     with snapshot.without(victims):
         height, _ = queue.borrowing_height(key, size)
     preempts_its_own = any(victim.queue is queue for victim in victims)
-    return Claim(key, Mode.PREEMPT if preempts_its_own else Mode.RECLAIM, height, shortfall)
+    mode = Mode.PREEMPT if preempts_its_own else Mode.RECLAIM
+    return Claim(key, mode, height, shortfall, targets=targets)

@@ -37,6 +37,8 @@ class ResourceNode:
         # What it could have on an idle cluster, borrowing included.
         self.maximum: dict[FlavorResource, int] = {}
         self.usage: dict[FlavorResource, int] = {}
+        # `fair_sharing.py` keeps the rank of its share here, until its usage changes.
+        self.known_rank: tuple[bool, float] | None = None
 
     @property
     def implicit(self) -> bool:
@@ -128,6 +130,7 @@ class ResourceNode:
             while node:
                 before = node.usage.get(key, 0)
                 node.usage[key] = before + change
+                node.known_rank = None
                 # The parent sees only what is used beyond what a lending limit keeps back.
                 if node.local and (local := node.local.get(key)):
                     change = max(local, before + change) - max(local, before)

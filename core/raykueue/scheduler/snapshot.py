@@ -3,9 +3,11 @@ them.
 """
 
 import math
+from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 
 from raykueue.k8s import resources
 from raykueue.k8s.quantities import NANO, to_nanos
@@ -17,6 +19,7 @@ from raykueue.kueue.workloads import ENDED, MULTIKUEUE, Workload
 from raykueue.scheduler.admissibility import inactivity
 from raykueue.scheduler.ordering import queue_order
 from raykueue.scheduler.quota_tree import QueueNode, QuotaTrees, ResourceNode, Usage
+from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.scheduler.topology.domains import NodeUsage
 from raykueue.scheduler.topology.topologies import Topologies
 from raykueue.scheduler.workload_info import Admission, WorkloadInfo
@@ -24,12 +27,15 @@ from raykueue.state.admission_checks import PROVISIONING, controller_of_check
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
 
+_EXPOSURE = attrgetter("exposure")
+
 
 class Snapshot(QuotaTrees):
-    def __init__(self, state: ClusterState, *, remembers_room: bool = True) -> None:
+    def __init__(self, state: ClusterState, shortcuts: Shortcut = Shortcut.ALL) -> None:
         super().__init__(state.cohorts.values(), state.cluster_queues.values())
         self.state = state
-        self.topologies = Topologies(state, remembers_room=remembers_room)
+        self.shortcuts = frozenset(shortcuts)
+        self.topologies = Topologies(state, remembers_room=Shortcut.KNOWN_ROOM in shortcuts)
         features = state.kueue.features
         self.has_topologies = features.has(Feature.TOPOLOGY_AWARE_SCHEDULING) or not features.known
         # This counts the steps of every search. Unlike a clock, it is the same on every run.
@@ -38,6 +44,9 @@ class Snapshot(QuotaTrees):
         self.generation = 0
         self._holders: dict[QueueNode, dict[Key, WorkloadInfo]] = {
             queue: {} for queue in self.queues.values()
+        }
+        self._by_exposure: dict[QueueNode, list[WorkloadInfo]] = {
+            queue: [] for queue in self.queues.values()
         }
         self.counts_past_usage = any(
             state.orders_by_past_usage(queue.spec) for queue in self.queues.values()
@@ -66,6 +75,9 @@ class Snapshot(QuotaTrees):
     def holders_in(self, queue: QueueNode) -> Iterable[WorkloadInfo]:
         return self._holders[queue].values()
 
+    def most_exposed_first(self, queue: QueueNode) -> Sequence[WorkloadInfo]:
+        return self._by_exposure[queue]
+
     def holders_under(self, root: ResourceNode) -> list[WorkloadInfo]:
         return [holder for queue in root.queues for holder in self._holders[queue].values()]
 
@@ -82,21 +94,24 @@ class Snapshot(QuotaTrees):
     def add(self, info: WorkloadInfo) -> None:
         self._holders[info.queue][info.workload.namespace, info.workload.name] = info
         self.charge(info)
-        self.generation += 1
+        info.turn = self.generation
+        self._rank(info)
 
     def remove(self, info: WorkloadInfo) -> None:
         del self._holders[info.queue][info.workload.namespace, info.workload.name]
+        self._unrank(info)
         self.refund(info)
         info.admission, info.evicted = None, False
-        self.generation += 1
 
     def mark_evicted(self, info: WorkloadInfo) -> None:
+        self._unrank(info)
         info.evicted = True
-        self.generation += 1
+        self._rank(info)
 
     def reprioritise(self, info: WorkloadInfo, workload: Workload) -> None:
+        self._unrank(info)
         info.reprioritise(workload)
-        self.generation += 1
+        self._rank(info)
 
     def charge(self, info: WorkloadInfo) -> None:
         assert info.admission
@@ -162,6 +177,18 @@ class Snapshot(QuotaTrees):
         local_queue = info.workload.namespace, info.workload.queue
         for (_, resource), amount in usage.items():
             self._entry_penalties[*local_queue, resource] += to_nanos(resource, amount)
+
+    def _rank(self, holder: WorkloadInfo) -> None:
+        assert holder.admission
+        age = self.state.taken_at - holder.admission.at
+        holder.exposure = not holder.evicted, holder.priority, age, holder.workload.uid, holder.turn
+        insort(self._by_exposure[holder.queue], holder, key=_EXPOSURE)
+        self.generation += 1
+
+    def _unrank(self, holder: WorkloadInfo) -> None:
+        ranked = self._by_exposure[holder.queue]
+        del ranked[bisect_left(ranked, holder.exposure, key=_EXPOSURE)]
+        self.generation += 1
 
     def _take(self, queue: QueueNode, usage: Usage, node_usage: NodeUsage) -> None:
         self.effort += 1

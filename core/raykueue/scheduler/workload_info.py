@@ -39,6 +39,9 @@ class WorkloadInfo(Struct, eq=False, dict=True):
     # It has been told to stop, and holds its quota until it has.
     evicted: bool = False
     resume: Resume = {}
+    # The snapshot sets these on a holder: when it was added, and how soon it would be preempted.
+    turn: int = 0
+    exposure: tuple[object, ...] = ()
 
     @property
     def priority(self) -> int:

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from raykueue.forecast.forecaster import Forecaster
 from raykueue.forecast.replay import replay
-from raykueue.forecast.shortcuts import Shortcut
 from raykueue.forecast.simulation import Simulation
 from raykueue.forecast.timeline import Timeline
 from raykueue.forecast.traces import TracedJob
 from raykueue.kueue.workloads import State
 from raykueue.scheduler import cycle
 from raykueue.scheduler.assignment import Against
+from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.state.arrivals import workload_for
 from tests.support import builders as b
 from tests.support.cycles import read_cases

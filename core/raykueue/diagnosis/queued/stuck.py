@@ -1,6 +1,6 @@
 """This module finds work that waits for quota which stuck work holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from functools import cached_property
 
 from raykueue.causes import Cause, Verdict
@@ -13,6 +13,7 @@ from raykueue.kueue.workloads import State, Workload
 from raykueue.ray.kinds import KINDS
 from raykueue.scheduler.assignment import Against, Mode
 from raykueue.scheduler.obstacles import Shortfall
+from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.text import capitalised, counted, sentence
 
 _FOR_OTHERS = (
@@ -37,6 +38,7 @@ class StuckWork:
         self._why_stuck = why_stuck
         self._patience = patience
         self._drained_trees: set[object] = set()
+        self._in_way: dict[object, tuple[Workload | None, int]] = {}
         self._near: dict[object, dict[Workload, Explanation]] = {}
 
     def with_stuck_work(
@@ -58,13 +60,12 @@ class StuckWork:
             forecast = self._forecaster.alone(blocker)
         named = {blocker, *(victim.workload for victim in forecast.victims)}
         lacking = lacking_in(forecast, found.shortfall)
-        in_way = [holder for holder in stuck if holder in named or _holds_any(holder, lacking)]
-        if not in_way:
+        first, count = self._in_the_way(workload, frozenset(named), frozenset(lacking))
+        if not first:
             return found
 
-        first = max(in_way, key=self._is_overdue)
         who = capitalised(reader.identity(first.owner))
-        more = f", as is {counted(len(in_way) - 1, 'other job')}" if len(in_way) > 1 else ""
+        more = f", as is {counted(count - 1, 'other job')}" if count > 1 else ""
         detail = f": {sentence(stuck[first].message)}" if reader.may_see(first.namespace) else "."
         message = (
             f"{sentence(found.message)} {who} is in its way and is stuck{more} "
@@ -75,15 +76,29 @@ class StuckWork:
             return found._replace(message=message, step=step, other_verdict=Verdict.ASK_ADMIN)
         return found._replace(message=message)
 
+    def _in_the_way(
+        self, workload: Workload, named: Set[Workload | None], lacking: Set[FlavorResource]
+    ) -> tuple[Workload | None, int]:
+        """This gives the one to name, and how many there are. Most waiting work asks the same."""
+        key = self._tree_of(workload), named, lacking
+        if key not in self._in_way:
+            stuck = self._in_tree_of(workload)
+            in_way = [holder for holder in stuck if holder in named or _holds_any(holder, lacking)]
+            self._in_way[key] = max(in_way, key=self._is_overdue, default=None), len(in_way)
+        return self._in_way[key]
+
+    def _tree_of(self, workload: Workload) -> ResourceNode | str:
+        name = self._forecaster.state.cluster_queue_name(workload)
+        queue = self._forecaster.snapshot.queues.get(name)
+        return queue.root if queue else name
+
     def _is_overdue(self, workload: Workload) -> bool:
         """Until it is overdue, its owner may fix it, or Kueue's own timeout may evict it."""
         return self._patience.is_spent(workload.reserved_at)
 
     def _in_tree_of(self, workload: Workload) -> dict[Workload, Explanation]:
-        name = self._forecaster.state.cluster_queue_name(workload)
-        queue = self._forecaster.snapshot.queues.get(name)
-        if (key := queue.root if queue else name) not in self._near:
-            names = [member.name for member in queue.root.queues] if queue else [name]
+        if (key := self._tree_of(workload)) not in self._near:
+            names = [key] if isinstance(key, str) else [queue.name for queue in key.queues]
             holders = (workload for name in names for workload in self._holders.get(name, ()))
             self._near[key] = {
                 workload: why for workload in holders if (why := self._why_stuck(workload))
@@ -100,7 +115,9 @@ class StuckWork:
             for holder in self._drained.snapshot.holders_under(info.queue.root):
                 if not (holder.workload in stuck and self._is_overdue(holder.workload)):
                     self._drained.snapshot.remove(holder)
-        return self._drained.assignments.alone(info, Against.FREE_QUOTA).mode != Mode.FIT
+        assignments = self._drained.assignments
+        alike = assignments.representative(info)
+        return assignments.alone(alike, Against.FREE_QUOTA).mode != Mode.FIT
 
     @cached_property
     def _drained(self) -> Simulation:
@@ -125,7 +142,7 @@ def lacking_in(forecast: Forecast, shortfall: Shortfall | None = None) -> set[Fl
     return lacking
 
 
-def _holds_any(holder: Workload, lacking: set[FlavorResource]) -> bool:
+def _holds_any(holder: Workload, lacking: Set[FlavorResource]) -> bool:
     held = (key for key, size in holder.usage.items() if size)
     return any(key in lacking or (key.flavor, "") in lacking for key in held)
 

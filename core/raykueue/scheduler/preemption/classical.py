@@ -1,7 +1,9 @@
 """This is preemption with fair sharing off, as in Kueue's `pkg/scheduler/preemption/classical`."""
 
+import heapq
 from collections.abc import Iterable, Iterator
 from enum import IntEnum, auto
+from itertools import takewhile
 from typing import NamedTuple
 
 from raykueue.kueue.cluster_queues import NEVER
@@ -21,33 +23,50 @@ class Ground(IntEnum):
     SAME_QUEUE = auto()
 
 
-class _Candidate(NamedTuple):
-    info: WorkloadInfo
+class _Source(NamedTuple):
+    """This is a ClusterQueue that has candidates."""
+
+    queue: QueueNode
     ground: Ground
     # This is the lowest node that both it and the preemptor are under.
     common_ancestor: ResourceNode
 
 
 def classical_targets(search: Search) -> list[Target]:
-    def order(candidate: _Candidate) -> tuple[object, ...]:
-        return not candidate.info.evicted, candidate.ground, search.order(candidate.info)
+    sources = [source for source in _sources(search) if any(search.candidates_in(source.queue))]
 
-    candidates = sorted(_candidates(search), key=order)
-    grounds = {candidate.ground for candidate in candidates}
-    for borrows in _attempts(search, grounds):
-        for candidate in candidates:
-            if reason := _reason_to_preempt(search, candidate, borrows=borrows):
-                search.take(candidate.info, reason)
+    def order(candidate: tuple[WorkloadInfo, _Source]) -> tuple[object, ...]:
+        info, source = candidate
+        return not info.evicted, source.ground, search.order(info)
+
+    for borrows in _attempts(search, {source.ground for source in sources}):
+        # The first few victims are often enough, so the rest are never put in order.
+        lines = [_candidates(search, source) for source in sources]
+        for candidate, source in heapq.merge(*lines, key=order):
+            if reason := _reason_to_preempt(search, candidate, source, borrows=borrows):
+                search.take(candidate, reason)
                 if search.fits(borrows=borrows):
                     return search.fewest_targets(borrows=borrows)
         search.give_up()
     return []
 
 
-def _candidates(search: Search) -> Iterator[_Candidate]:
+def _candidates(search: Search, source: _Source) -> Iterator[tuple[WorkloadInfo, _Source]]:
+    for candidate in search.candidates_in(source.queue):
+        if not _still_borrows(search, source):
+            return
+        yield candidate, source
+
+
+def _still_borrows(search: Search, source: _Source) -> bool:
+    """The victims that were taken so far may have ended its borrowing."""
+    below = takewhile(lambda node: node is not source.common_ancestor, source.queue.lineage())
+    return all(map(search.is_borrowing, below))
+
+
+def _sources(search: Search) -> Iterator[_Source]:
     queue = search.preemptor.queue
-    for info in search.candidates_in(queue):
-        yield _Candidate(info, Ground.SAME_QUEUE, queue)
+    yield _Source(queue, Ground.SAME_QUEUE, queue)
     if queue.spec.preemption.reclaim_within_cohort == NEVER:
         return
     subtree: ResourceNode = queue
@@ -62,8 +81,7 @@ def _candidates(search: Search) -> Iterator[_Candidate]:
         needed = {key: max(0, size - subtree.local_available(key)) for key, size in needed.items()}
         siblings = [child for child in cohort.children if child is not subtree]
         for borrower in _borrowing_queues(search, siblings):
-            for info in search.candidates_in(borrower):
-                yield _Candidate(info, ground, cohort)
+            yield _Source(borrower, ground, cohort)
         subtree = cohort
 
 
@@ -89,18 +107,16 @@ def _attempts(search: Search, grounds: set[Ground]) -> list[bool]:
     return [True, False]
 
 
-def _reason_to_preempt(search: Search, candidate: _Candidate, *, borrows: bool) -> Reason | None:
-    if candidate.ground == Ground.SAME_QUEUE:
+def _reason_to_preempt(
+    search: Search, candidate: WorkloadInfo, source: _Source, *, borrows: bool
+) -> Reason | None:
+    if source.ground == Ground.SAME_QUEUE:
         return Reason.IN_CLUSTER_QUEUE
-    # The victims that were taken before it may have ended its borrowing.
-    for node in candidate.info.queue.lineage():
-        if node is candidate.common_ancestor:
-            break
-        if not search.is_borrowing(node):
-            return None
-    if candidate.ground == Ground.HIERARCHY:
+    if not _still_borrows(search, source):
+        return None
+    if source.ground == Ground.HIERARCHY:
         return Reason.RECLAMATION
-    if _may_preempt_while_borrowing(search.preemptor, candidate.info):
+    if _may_preempt_while_borrowing(search.preemptor, candidate):
         return Reason.RECLAIM_WHILE_BORROWING
     return None if borrows else Reason.RECLAMATION
 

@@ -1,13 +1,14 @@
 """This is preemption under fair sharing, as in Kueue's `pkg/scheduler/preemption/fairsharing`."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from raykueue.kueue.cluster_queues import NEVER
 from raykueue.kueue.features import Feature
-from raykueue.scheduler.fair_sharing import share_of
+from raykueue.scheduler.fair_sharing import Rank, rank_of
 from raykueue.scheduler.preemption.search import Reason, Search, Target
 from raykueue.scheduler.quota_tree import ResourceNode
+from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.scheduler.workload_info import WorkloadInfo
 
 # The candidates that are left in each ClusterQueue, with the next victim first.
@@ -33,23 +34,41 @@ def fair_targets(search: Search) -> list[Target]:
 
 def _candidates(search: Search) -> _Candidates:
     own_queue = search.preemptor.queue
-    queues = [own_queue]
+    candidates: _Candidates = {own_queue: deque(search.candidates_in(own_queue))}
     if own_queue.spec.preemption.reclaim_within_cohort != NEVER:
-        others = (queue for queue in own_queue.root.queues if queue is not own_queue)
-        queues += (queue for queue in others if queue.is_active and search.is_borrowing(queue))
-    candidates: _Candidates = {}
-    for queue in queues:
-        if in_queue := search.candidates_in(queue):
-            candidates[queue] = deque(sorted(in_queue, key=search.order))
-    return candidates
+        lowest = _lowest_rank_to_lose(search, candidates[own_queue])
+        for queue in own_queue.root.queues:
+            if lowest and queue.parent is own_queue.parent and rank_of(queue) < lowest:
+                continue
+            if queue is not own_queue and queue.is_active and search.is_borrowing(queue):
+                candidates[queue] = deque(search.candidates_in(queue))
+    return {queue: line for queue, line in candidates.items() if line}
+
+
+def _lowest_rank_to_lose(search: Search, own_candidates: Iterable[WorkloadInfo]) -> Rank | None:
+    """A sibling loses no work if its share is below the least that the preemptor's can come to."""
+    if Shortcut.LOW_SHARES not in search.snapshot.shortcuts:
+        return None
+    own_queue = search.preemptor.queue
+    with search.snapshot.reserving(own_queue, search.usage, {}):
+        if _reclaims(search):
+            return None
+        with search.snapshot.without(own_candidates):
+            return rank_of(own_queue)
+
+
+def _reclaims(search: Search) -> bool:
+    """This tells whether shares do not count. The preemptor's usage has to have been added."""
+    features = search.snapshot.state.kueue.features
+    is_within_nominal = not search.is_borrowing(search.preemptor.queue)
+    return is_within_nominal and features.has(Feature.PREEMPTS_WITHIN_NOMINAL)
 
 
 def _first_strategy(search: Search, candidates: _Candidates, passed_over: _Candidates) -> bool:
     """This takes victims until the preemptor fits, and tells whether it does."""
     own_queue, state = search.preemptor.queue, search.snapshot.state
     by_final_share = state.config.preemption_strategies[0] == "LessThanOrEqualToFinalShare"
-    is_within_nominal = not search.is_borrowing(own_queue)
-    reclaims = is_within_nominal and state.kueue.features.has(Feature.PREEMPTS_WITHIN_NOMINAL)
+    reclaims = _reclaims(search)
     for queue in _by_highest_share(search, candidates):
         line = candidates[queue]
         if queue is own_queue or reclaims:
@@ -58,13 +77,13 @@ def _first_strategy(search: Search, candidates: _Candidates, passed_over: _Candi
                 return True
             continue
         ours, theirs = _siblings_above(own_queue, queue)
-        our_share = share_of(ours).rank
-        their_share = share_of(theirs).rank
+        our_share = rank_of(ours)
+        their_share = rank_of(theirs)
         while line:
             candidate = line.popleft()
-            if by_final_share:
+            if by_final_share and our_share <= their_share:
                 search.snapshot.refund(candidate)
-                is_fair = our_share <= share_of(theirs).rank
+                is_fair = our_share <= rank_of(theirs)
                 search.snapshot.charge(candidate)
             else:
                 is_fair = our_share < their_share
@@ -83,7 +102,7 @@ def _second_strategy(search: Search, candidates: _Candidates) -> bool:
     for queue in _by_highest_share(search, candidates):
         ours, theirs = _siblings_above(search.preemptor.queue, queue)
         candidate = candidates.pop(queue)[0]
-        is_fair = share_of(ours).rank < share_of(theirs).rank
+        is_fair = rank_of(ours) < rank_of(theirs)
         if is_fair and _fits_after_taking(search, candidate, Reason.FAIR_SHARING):
             return True
     return False
@@ -101,14 +120,19 @@ def _by_highest_share(search: Search, candidates: _Candidates) -> Iterator[Resou
         return search.order(candidates[queue][0])
 
     own_lineage = set(own_queue.lineage())
+    with_candidates = {node for queue in candidates for node in queue.lineage()}
+    children = {
+        node: [child for child in node.children if child in with_candidates]
+        for node in with_candidates
+    }
     pruned = set[ResourceNode]()
     node = own_queue.root
     while candidates and own_queue.root not in pruned:
         shares = {}
-        for child in node.children:
+        for child in children[node]:
             is_left = child not in pruned and (child.children or candidates.get(child))
-            if is_left and (child in own_lineage or any(map(child.borrowed, child.subtree))):
-                shares[child] = share_of(child).rank
+            if is_left and (child in own_lineage or _borrows(child)):
+                shares[child] = rank_of(child)
             else:
                 pruned.add(child)
         highest = max(shares.values(), default=None)
@@ -121,6 +145,10 @@ def _by_highest_share(search: Search, candidates: _Candidates) -> Iterator[Resou
         else:
             pruned.add(node)
         node = own_queue.root
+
+
+def _borrows(node: ResourceNode) -> bool:
+    return rank_of(node)[1] > 0 or any(map(node.borrowed, node.subtree))
 
 
 def _siblings_above(ours: ResourceNode, theirs: ResourceNode) -> tuple[ResourceNode, ResourceNode]:

@@ -1,6 +1,6 @@
 """Classical and fair preemption share this search: the candidates, their order, and the victims."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -70,28 +70,25 @@ class Search(Struct):
     def is_borrowing(self, node: ResourceNode) -> bool:
         return any(map(node.borrowed, self.lacking))
 
-    def candidates_in(self, queue: QueueNode) -> list[WorkloadInfo]:
-        return [
-            holder
-            for holder in self.snapshot.holders_in(queue)
-            if holder.admission
-            and not holder.admission.usage.keys().isdisjoint(self.lacking)
-            and policy_allows(self.preemptor, holder)
-        ]
+    def candidates_in(self, queue: QueueNode) -> Iterator[WorkloadInfo]:
+        """These come in `order`."""
+        policies = self.preemptor.queue.spec.preemption
+        if queue is self.preemptor.queue and policies.within_cluster_queue == NEVER:
+            return
+        holders = self.snapshot.most_exposed_first(queue)
+        if self.snapshot.counts_past_usage:
+            holders = sorted(holders, key=self.order)
+        for holder in holders:
+            assert holder.admission
+            uses_any = not holder.admission.usage.keys().isdisjoint(self.lacking)
+            if uses_any and policy_allows(self.preemptor, holder):
+                yield holder
 
     def order(self, candidate: WorkloadInfo) -> tuple[object, ...]:
         """First come those that are stopping, then other queues', low priority, and the newest."""
-        assert candidate.admission
-        state = self.snapshot.state
-        is_own = candidate.queue is self.preemptor.queue
-        return (
-            not candidate.evicted,
-            is_own,
-            _PastUsage(candidate, self.snapshot) if self.snapshot.counts_past_usage else 0,
-            candidate.priority,
-            state.taken_at - candidate.admission.at,
-            candidate.workload.uid,
-        )
+        is_running, priority, age, uid, _ = candidate.exposure
+        past_usage = _PastUsage(candidate, self.snapshot) if self.snapshot.counts_past_usage else 0
+        return is_running, candidate.queue is self.preemptor.queue, past_usage, priority, age, uid
 
     def take(self, candidate: WorkloadInfo, reason: Reason) -> None:
         self.snapshot.refund(candidate)

@@ -70,6 +70,8 @@ class Tree:
             for index, domain in enumerate(level):
                 domain.index = index
         self.leaves = {leaf.key: leaf for leaf in self.levels[-1]}
+        capacities = (leaf.capacity for leaf in self.levels[-1])
+        self.distinct_capacities = list({frozenset(it.items()): it for it in capacities}.values())
 
 
 class Ledger:

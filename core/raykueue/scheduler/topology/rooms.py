@@ -1,7 +1,7 @@
 """This module counts how many pods of one shape each domain has room for."""
 
 from bisect import bisect_left, insort
-from collections.abc import Container, Iterable
+from collections.abc import Container, Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from raykueue.scheduler.topology.domains import Domain, Ledger, Tree
@@ -48,13 +48,17 @@ class Rooms:
         self._version = ledger.version
         self._count_all()
 
-    def refresh(self) -> None:
+    def refresh(self, shape: Shape) -> None:
+        """The shape has to be of the same `family` as the last."""
         changed = self._ledger.changed_since(self._version)
+        is_new, self.shape = shape != self.shape, shape
         if changed is None:
             self._count_all()
             return
         self._version = self._ledger.version
         domains = set(filter(None, map(self.tree.leaves.get, changed)))
+        if is_new:
+            domains |= self._partly_free
         while domains:
             domains = {
                 domain.parent for domain in domains if self._recount(domain) and domain.parent
@@ -80,6 +84,8 @@ class Rooms:
         self._version = self._ledger.version
         self.of: dict[Domain, Room] = {}
         self._ranked: dict[int, list[_Rank]] = {}
+        # These are in use and have devices to spare. On the rest, the whole family fares alike.
+        self._partly_free: set[Domain] = set()
         for level in reversed(self.tree.levels):
             for domain in level:
                 self.of[domain] = self._count(domain)
@@ -115,15 +121,17 @@ class Rooms:
             return _NO_ROOM
         capacity, used = leaf.capacity, self._ledger.used.get(leaf.key, {})
         pod, leader, _ = self.shape
-        free = {
-            name: capacity.get(name, 0) - used.get(name, 0) for name, _ in (*pod, *(leader or ()))
-        }
-        pods = _fitting(pod, free)
-        if not (leader and _fitting(leader, free)):
-            return Room(False, 0, pods, 0, pods) if pods else _NO_ROOM
-        for name, size in leader:
-            free[name] -= size
-        return Room(True, 0, _fitting(pod, free), 0, pods)
+        lacks_devices = any(
+            capacity.get(name, 0) - used.get(name, 0) < size for name, size in pod if "/" in name
+        )
+        if lacks_devices and not leader:
+            self._partly_free.discard(leaf)
+            return _NO_ROOM
+        if any(used.values()):
+            self._partly_free.add(leaf)
+        else:
+            self._partly_free.discard(leaf)
+        return _room_in(capacity, used, self.shape)
 
     def _of_children(self, domain: Domain) -> Room:
         rooms = [self.of[child] for child in domain.children]
@@ -139,6 +147,24 @@ class Rooms:
         slices_lost = min(room.slices - room.slices_with_leader for room in hosts)
         pods_lost = min(room.pods // unit - room.pods_with_leader // unit for room in hosts) * unit
         return Room(True, slices - slices_lost, pods - pods_lost, slices, pods)
+
+
+def family(shape: Shape, tree: Tree) -> Hashable:
+    """Shapes of one family ask for the same devices, and have the same room on any unused node."""
+    devices = [(name, size) for name, size in shape.pod if "/" in name]
+    unused = (_room_in(capacity, {}, shape) for capacity in tree.distinct_capacities)
+    return shape.slices, shape.leader is None, *devices, *unused
+
+
+def _room_in(capacity: Mapping[str, int], used: Mapping[str, int], shape: Shape) -> Room:
+    pod, leader, _ = shape
+    free = {name: capacity.get(name, 0) - used.get(name, 0) for name, _ in (*pod, *(leader or ()))}
+    pods = _fitting(pod, free)
+    if not (leader and _fitting(leader, free)):
+        return Room(False, 0, pods, 0, pods) if pods else _NO_ROOM
+    for name, size in leader:
+        free[name] -= size
+    return Room(True, 0, _fitting(pod, free), 0, pods)
 
 
 def _fitting(pod: Iterable[tuple[str, int]], free: dict[str, int]) -> int:

@@ -15,7 +15,7 @@ from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.topologies import Placement, TopologyRequest
 from raykueue.scheduler.topology.descent import Goal, descend
 from raykueue.scheduler.topology.domains import Domain, LeafKey, Ledger, NodeUsage, Tree, leaf_key
-from raykueue.scheduler.topology.rooms import Amounts, Rooms, Shape
+from raykueue.scheduler.topology.rooms import Amounts, Rooms, Shape, family
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Nodes
 
@@ -41,6 +41,7 @@ class Topologies:
         self._trees: dict[str, Tree] = {}
         self._capacities: dict[LeafKey, Counter[str]] = {}
         self._suitable: dict[Hashable, set[Domain]] = {}
+        self._families: dict[tuple[str, Shape], Hashable] = {}
         self._rooms: dict[Hashable, Rooms] = {}
         self._ledger = Ledger()
         # This has only what the Workload that is being placed takes itself.
@@ -142,9 +143,11 @@ class Topologies:
             self._amounts(leader) if leader else None,
             slices or ((len(levels) - 1, 1),),
         )
-        key = flavor.name, workers.placing, within, shape, ledger
+        if (known := (flavor.name, shape)) not in self._families:
+            self._families[known] = family(shape, self.tree(flavor))
+        key = flavor.name, workers.placing, within, self._families[known], ledger
         if self._remembers_room and (rooms := self._rooms.pop(key, None)):
-            rooms.refresh()
+            rooms.refresh(shape)
         else:
             rooms = Rooms(self.tree(flavor), ledger, shape, self._suitable_for(request))
         # The one that was used longest ago comes first.

@@ -1,0 +1,34 @@
+"""This module has the ways in which the model spares itself work that Kueue would do.
+
+Each gives just what the long way gives. A seeded test runs random clusters with each shortcut
+alone, and with none.
+"""
+
+from enum import Flag, auto
+
+
+class Shortcut(Flag):
+    NONE = 0
+    # An assignment is remembered until work starts or stops. See `forecast/assignments.py`.
+    KNOWN_ASSIGNMENTS = auto()
+    # Work that asks for more than preemption could free is not tried. See `forecast/fit_bounds.py`.
+    FIT_BOUNDS = auto()
+    # Cycles in which every head is sure to fail are not run. See `forecast/failing_cycles.py`.
+    FAILING_CYCLES = auto()
+    # Jobs that differ only in what is plentiful share one answer. See `forecast/equivalence.py`.
+    EQUIVALENCE = auto()
+    # The room on each node is counted again only where it has changed. See `topology/rooms.py`.
+    KNOWN_ROOM = auto()
+    # The victims for the one resource that is scarce serve the whole job. See `flavor_assigner.py`.
+    KNOWN_VICTIMS = auto()
+    # Queues whose share is too low to lose any work are not searched. See `preemption/fair.py`.
+    LOW_SHARES = auto()
+    ALL = (
+        KNOWN_ASSIGNMENTS
+        | FIT_BOUNDS
+        | FAILING_CYCLES
+        | EQUIVALENCE
+        | KNOWN_ROOM
+        | KNOWN_VICTIMS
+        | LOW_SHARES
+    )
