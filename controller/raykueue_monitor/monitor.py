@@ -52,6 +52,8 @@ class Monitor:
         self._settings = settings
         # Every version of every Workload, as a state can miss one that is soon deleted.
         self._versions: deque[tuple[Key, Obj | None]] = deque()
+        # These have changed since the last review, the earliest first.
+        self._changed: dict[Key, None] = {}
         self._watches = Watches(
             api,
             trim_for_watch,
@@ -134,7 +136,8 @@ class Monitor:
                 self._ledger.enter(state, key, obj)
         _require_rights(state)
         trees = set(map(state.tree_of, state.cluster_queues))
-        for part in self._follower.parts(state):
+        changed, self._changed = self._changed, {}
+        for part in self._follower.parts(state, list(changed)):
             if not self._review(part):
                 # Its counters stop, as the rates at which they grow are no longer known.
                 trees -= part.trees
@@ -183,6 +186,7 @@ class Monitor:
         return self._guard("cannot diagnose", namespace=work.namespace, name=work.name)
 
     def _note(self, resource: Resource, key: Key, obj: Obj | None) -> None:
+        self._changed.setdefault(key)
         if resource == resources.WORKLOADS:
             self._versions.append((key, obj))
 

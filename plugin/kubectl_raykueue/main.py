@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import click
 
+from kubectl_raykueue import progress
 from kubectl_raykueue.cli.arguments import as_click_expects
 from kubectl_raykueue.cli.definitions import cli
 from raykueue.errors import RaykueueError
@@ -51,6 +52,7 @@ def main() -> None:
     if isinstance(stdout, io.TextIOWrapper):
         stdout.reconfigure(errors="replace")
     try:
+        progress.start()
         status = run(sys.argv[1:])
         stdout.flush()
     except BrokenPipeError:
@@ -59,5 +61,7 @@ def main() -> None:
         status = _PIPE_CLOSED
     except KeyboardInterrupt:
         status = _INTERRUPTED
+    finally:
+        progress.stop()
     gc.freeze()
     sys.exit(status)

@@ -4,12 +4,25 @@ import os
 import platform
 import sys
 
-from tests.benchmarks import deep_queue, following, idle, manifests, plugin, scheduler, webhook
+from tests.benchmarks import (
+    crowded,
+    deep_queue,
+    following,
+    idle,
+    manifests,
+    plugin,
+    scheduler,
+    webhook,
+)
 from tests.support.sandbox.control_plane import exit_on_signals
 from tests.support.sandbox.crds import TEST_DATA
 
 BENCHMARKS = {
     "deep-queue": deep_queue.measure,
+    "crowded": crowded.measure,
+    "stuck": crowded.measure_stuck,
+    "reclaim": crowded.measure_reclaim,
+    "crowded-monitor": crowded.measure_monitor,
     "watch": following.measure_watch,
     "monitor": following.measure_monitor,
     "live-reads": webhook.measure_live_reads,

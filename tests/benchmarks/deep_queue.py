@@ -1,16 +1,16 @@
 """The main benchmark: `status -A` on a deep queue of varied work, with preemption on."""
 
 import json
-import random
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from raykueue.k8s import resources
-from raykueue.k8s.objects import namespace_of
-from tests.benchmarks.fixtures import ray_cluster, report, store_in_etcd, timed
+from raykueue.k8s.objects import name_of, namespace_of
+from tests.benchmarks.fixtures import ray_cluster, report, seeded, store_in_etcd, timed
 from tests.support import builders as b
 from tests.support import scenes as s
 from tests.support.sandbox import crds, released, store
@@ -26,17 +26,18 @@ NO_QUOTA = "couldn't assign flavors to pod set workers: " + ", ".join(
 )
 
 
-def team(chance, name, cohort, waiting, cpus):
-    """Its 8 GPUs of each flavor are in use, by work that nothing which waits may preempt."""
-    quota = {"cpu": cpus, "memory": "2Ti", b.GPU: 8}
+def team(chance, name, cohort, waiting, cpus, each_flavor=2, worker_groups=1):
+    """Its GPUs of each flavor are all in use, by work that nothing which waits may preempt."""
+    quota = {"cpu": cpus, "memory": "8Ti", b.GPU: 4 * each_flavor}
     groups = [b.resource_group(**dict.fromkeys(FLAVORS, quota))]
-    used = {each: {"cpu": 16, "memory": "64Gi", b.GPU: 8} for each in FLAVORS}
+    in_use = {"cpu": 8 * each_flavor, "memory": f"{32 * each_flavor}Gi", b.GPU: 4 * each_flavor}
+    used, running = dict.fromkeys(FLAVORS, in_use), each_flavor * len(FLAVORS)
     queue = b.cluster_queue(name, cohort, 1, groups, used, preemption=POLICY)
-    queue["status"] |= {"pendingWorkloads": waiting, "reservingWorkloads": 2 * len(FLAVORS)}
+    queue["status"] |= {"pendingWorkloads": waiting, "reservingWorkloads": running}
     objects = [b.local_queue("main", name, name), queue]
-    for n in range(2 * len(FLAVORS)):
+    for n in range(running):
         held = {"cpu": "8", "memory": "32Gi", b.GPU: "4"}
-        workers = {"name": "workers", "flavors": dict.fromkeys(held, FLAVORS[n // 2])}
+        workers = {"name": "workers", "flavors": dict.fromkeys(held, FLAVORS[n // each_flavor])}
         status = b.admitted(name, "2026-01-01T00:59:00Z")
         status["admission"]["podSetAssignments"] = [
             {"name": "head"},
@@ -46,7 +47,14 @@ def team(chance, name, cohort, waiting, cpus):
     for n in range(waiting):
         message = NO_QUOTA.format(chance.randint(1, 8))
         status = {"conditions": [b.condition("QuotaReserved", "False", "Pending", message)]}
-        objects += job(chance, f"waiting-{n}", name, chance.choice([0, 10, 100]), status)
+        priority = chance.choice([0, 10, 100])
+        cluster, workload = job(chance, f"waiting-{n}", name, priority, status)
+        for more in (f"workers-{number}" for number in range(1, worker_groups)):
+            other, its = job(chance, more, name, priority, status)
+            [group] = other["spec"]["workerGroupSpecs"]
+            cluster["spec"]["workerGroupSpecs"].append(group | {"groupName": more})
+            workload["spec"]["podSets"].append(its["spec"]["podSets"][1] | {"name": more})
+        objects += cluster, workload
     return objects
 
 
@@ -85,13 +93,26 @@ def job(chance, name, namespace, priority, status):
     ]
 
 
-def deep_queue(trees=1, teams=10, waiting=200, cpus=200):
-    chance = random.Random(0)
+def behind_stuck_work():
+    """2,000 jobs with three worker groups wait in one queue, whose 200 holders pull no image."""
+    objects = deep_queue(teams=1, waiting=2000, cpus=2000, each_flavor=25, worker_groups=3)
+    waits = {"name": "ray", "state": {"waiting": {"reason": "ImagePullBackOff"}}}
+    status = {"phase": "Pending", "containerStatuses": [waits]}
+    for cluster in [obj for obj in objects if name_of(obj).startswith("running-")]:
+        if cluster["kind"] == "RayCluster":
+            cluster["status"] = {"desiredWorkerReplicas": 1}
+            pod = b.ray_pod(cluster, name_of(cluster), status=status)
+            objects.append(b.owned_by(pod, cluster))
+    return objects
+
+
+def deep_queue(trees=1, teams=10, waiting=200, cpus=200, **shape):
+    chance = seeded()
     objects = [b.kueue_config(fairSharing={}), *map(b.flavor, FLAVORS)]
     for tree in range(trees):
         objects.append(b.cohort(f"tree{tree}"))
         for n in range(teams):
-            objects += team(chance, f"team{tree}-{n}", f"tree{tree}", waiting, cpus)
+            objects += team(chance, f"team{tree}-{n}", f"tree{tree}", waiting, cpus, **shape)
     return objects
 
 
@@ -100,11 +121,15 @@ def cluster_of(objects):
     with ControlPlane() as plane:
         crds.install_ray(plane)
         crds.install_kueue(plane)
+        crds.install_schemaless(plane, resources.TOPOLOGIES)
         for name in set(filter(None, map(namespace_of, objects))):
             store.create(plane, b.namespace(name))
         many = [each for each in objects if each["kind"] in ("RayCluster", "Workload")]
-        for obj in (each for each in objects if each["kind"] not in ("RayCluster", "Workload")):
-            store.create(plane, obj)
+        pods = [each for each in objects if each["kind"] == "Pod"]
+        for obj in objects:
+            if obj["kind"] not in ("RayCluster", "Workload", "Pod"):
+                store.create(plane, obj)
+        store_in_etcd(plane, pods)
         # Much of a real object is the record of who wrote each field.
         samples = (
             store.create(plane, b.with_metadata(it, namespace="default")) for it in many[-2:]
@@ -131,7 +156,10 @@ def measure():
             json.dumps({"kind": "List", "items": deep_queue(cpus=20)})
         )
         arguments = ["-A", "--snapshot", path]
+        began = time.perf_counter()
         rows = subprocess.run([*ours, "queued", *arguments], capture_output=True, text=True).stdout
+        with_starts = time.perf_counter() - began
+        front = [row for row in rows.splitlines()[1:] if int(row.split()[2]) <= 10]
         if rows.count("WaitingForQuota") != 2000:
             raise RuntimeError("queued gave a wrong answer")
         released.unpack(folder)
@@ -140,15 +168,14 @@ def measure():
             [*ours, "status", *arguments],
             [*ours, "status", "-A", "--snapshot", tight],
             [*ours, "queued", *arguments, "-o", "name"],
-            [*ours, "queued", *arguments],
         ]
-        old, status, unlike, bare, with_starts = (each[0] for each in timed(commands, 9))
+        old, status, unlike, bare = (each[0] for each in timed(commands, 9))
     report("a3fb5da: status -A, 2,000 waiting, from a snapshot", old, "s")
     report("status -A", status, "s", old)
     report("status -A, where CPU is short too", unlike, "s", old)
     report("queued -A, with no expected starts", bare, "s")
     report(
-        f"queued -A, with {rows.count(' ~') + rows.count('<=')} of them",
+        f"queued -A, with them for {sum(' ~' in row for row in front)} of the first 100",
         with_starts,
         "s",
         bare,

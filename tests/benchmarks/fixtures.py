@@ -5,6 +5,8 @@ import contextlib
 import gc
 import io
 import json
+import os
+import random
 import statistics
 import subprocess
 import sys
@@ -44,7 +46,7 @@ def store_in_etcd(plane, objects):
     """Through the API server, the largest cluster would take a quarter of an hour to make."""
 
     def put(obj):
-        metadata, group = obj["metadata"], obj["apiVersion"].partition("/")[0]
+        metadata, group = obj["metadata"], obj["apiVersion"].rpartition("/")[0]
         key = "/".join(
             filter(
                 None,
@@ -138,3 +140,10 @@ def timed(commands, rounds, env=None):
         [statistics.median(each) for each in zip(*runs, strict=True)]
         for runs in zip(*results, strict=True)
     ]
+
+
+def seeded():
+    """SEED repeats a run, which otherwise draws its own so that nothing is tuned to one load."""
+    seed = int(os.environ.get("SEED") or random.randrange(10**6))
+    print(f"  seed {seed}")
+    return random.Random(seed)

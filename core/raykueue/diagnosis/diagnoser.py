@@ -1,6 +1,6 @@
 """A diagnosis is one piece of work with its requests, position and cause: a row of `status`."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -94,6 +94,8 @@ class Diagnoser:
         self._is_discreet = is_discreet
         self.notices: dict[str, None] = {}
         self.no_times: dict[Workload, NoTime] = {}
+        # A follower knows these Workloads to be running well, by their UIDs.
+        self.untroubled: Container[str] = ()
         self._walker = ChainWalker(state, self.chains, self.patience)
 
     @cached_property
@@ -139,12 +141,14 @@ class Diagnoser:
             in_ray=inside,
         )
 
-    def with_starts(self, rows: Sequence[Diagnosis]) -> list[Diagnosis]:
+    def with_starts(self, rows: Sequence[Diagnosis], *, looks_far: bool = True) -> list[Diagnosis]:
         """This gives the same rows, with an expected start wherever one can be worked out."""
         asked = [row.work.waiting for row in rows if row.work.waiting and row.waits_for_room]
         if not asked:
             return list(rows)
-        found = expected_starts(self.forecaster.simulation, partial(Simulation, self.state), asked)
+        found = expected_starts(
+            self.forecaster.simulation, partial(Simulation, self.state), asked, looks_far=looks_far
+        )
         self.no_times = {
             workload: start for workload, start in found.items() if isinstance(start, NoTime)
         }
@@ -168,6 +172,8 @@ class Diagnoser:
 
     def why_stuck(self, workload: Workload) -> Explanation | None:
         """This says why a Workload of any kind holds quota that it will not use, or gives None."""
+        if workload.uid in self.untroubled:
+            return None
         work = self._work_of.get(workload)
         if not work and (noted := self._noted_as_stuck(workload)):
             return noted

@@ -30,7 +30,7 @@ from raykueue.scheduler.snapshot import Snapshot
 from raykueue.scheduler.workload_info import Flavors, WorkloadInfo
 from raykueue.state.chains import maker_of
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.nodes import Node, Nodes
+from raykueue.state.nodes import Node, Nodes, nodes_in
 from raykueue.state.work import joined_work
 from raykueue.text import counted, listed
 
@@ -51,7 +51,7 @@ class Occupants:
 
     @cached_property
     def nodes(self) -> Nodes:
-        return Nodes(self._state)
+        return nodes_in(self._state)
 
     def on(self, nodes: Iterable[Node]) -> dict[Occupant, Counter[str]]:
         taken: dict[Occupant, Counter[str]] = {}

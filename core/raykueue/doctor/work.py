@@ -24,7 +24,7 @@ from raykueue.rules import dashboard_auth
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import InRay, in_ray
-from raykueue.state.nodes import Nodes
+from raykueue.state.nodes import nodes_in
 from raykueue.state.work import Work, work_in
 from raykueue.text import age, shown
 from raykueue.views.capacity import shortages
@@ -92,7 +92,7 @@ def _inside(state: ClusterState) -> Iterator[tuple[Work, InRay]]:
 def _nodes(state: ClusterState) -> Iterator[Symptom]:
     for needed in (resources.NODES, resources.FLAVORS, resources.CLUSTER_QUEUES):
         state.require(needed)
-    nodes = Nodes(state)
+    nodes = nodes_in(state)
     snapshot = Snapshot(state)
     if not nodes.are_known:
         yield Symptom("ok", "The cluster has no Node to compare quota with.")

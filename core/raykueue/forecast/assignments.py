@@ -18,6 +18,7 @@ class _Known:
         self.generation = snapshot.generation
         self.assignments: dict[Hashable, Assignment] = {}
         self.claims: dict[Hashable, KnownClaims] = {}
+        self.short_of_accelerators: set[Hashable] = set()
         self.bounds = FitBounds(snapshot)
         self.equivalence = Equivalence()
 
@@ -54,6 +55,26 @@ class Assignments:
             is_sure_to_fail = against != Against.IDLE_CLUSTER and not self.may_fit(info)
             known[key] = self._assigner(info, against).best(is_sure_to_fail=is_sure_to_fail)
         return known[key]
+
+    def lacks_quota_everywhere(self, info: WorkloadInfo) -> bool:
+        """This tells whether it finds neither quota nor victims on any flavor.
+
+        It is rough: work that lacks accelerators speaks for all that asks for as many.
+        """
+        short = self._current().short_of_accelerators
+        if (key := (info.queue, info.rank, info.accelerators)) in short:
+            return True
+        if info.queue.has_topology or not self.can_assign(info):
+            return False
+        if resources := self.bounds.lacking(info):
+            lacks = True
+        else:
+            attempt = self.nominate(info)
+            lacks = attempt.mode <= Mode.NO_CANDIDATES and not (attempt.is_workable or info.resume)
+            resources = [obstacle.resource for obstacle in attempt.obstacles if obstacle.shortfall]
+        if lacks and all("/" in resource for resource in resources):
+            short.add(key)
+        return lacks
 
     def searches_for_ever(self, info: WorkloadInfo) -> bool:
         """Kueue can lose its place among the flavors of a pod set group, and so never give up."""

@@ -9,7 +9,7 @@ from raykueue.forecast.forecaster import Forecaster
 from raykueue.kueue.cluster_queues import NEVER
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.scheduler.assignment import Against, Mode
-from raykueue.scheduler.cycle import Entry, winners
+from raykueue.scheduler.cycle import Entry, Tournament
 from raykueue.scheduler.flavor_assigner import FlavorAssigner
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
@@ -65,7 +65,7 @@ def served_next(forecaster: Forecaster, root: ResourceNode) -> dict[ResourceNode
         if info.queue not in heads and (entry := _entry_once_there_is_room(forecaster, info)):
             heads[info.queue] = entry
     fitting = [entry for entry in heads.values() if entry.assignment.mode == Mode.FIT]
-    first = winners(snapshot, list(heads.values())) | winners(snapshot, fitting)
+    first = Tournament(snapshot, [*heads.values()]).winners | Tournament(snapshot, fitting).winners
     return {node: entry.info for node, entry in first.items()}
 
 

@@ -24,6 +24,9 @@ WAITS_FOR_ROOM = (Cause.WAITING_FOR_QUOTA, Cause.BLOCKED_BY_QUEUE_HEAD, Cause.TO
 # and gets a fraction of one.
 _MOST_EFFORT = 200_000
 _LEAST_EFFORT = 8_000
+# The run goes on, up to this much, until the front of each queue has started.
+_FRONT = 10
+_EFFORT_FOR_THE_FRONT = 1_500_000
 
 # The same Workload in two simulations is not always the same object.
 Name = tuple[str, str]
@@ -46,17 +49,22 @@ class NoTime(StrEnum):
 
 
 def expected_starts(
-    simulation: Simulation, anew: Callable[[], Simulation], asked: Sequence[Workload]
+    simulation: Simulation,
+    anew: Callable[[], Simulation],
+    asked: Sequence[Workload],
+    *,
+    looks_far: bool = True,
 ) -> dict[Workload, ExpectedStart | NoTime]:
     """`anew` gives a like simulation, to use up. Work that waits for no known end is left out."""
     effort = max(_LEAST_EFFORT, _MOST_EFFORT // isqrt(len(asked) or 1))
     times = RunTimes(simulation.state)
-    by_limits = _Runs(anew, times.at_most)
-    by_history = _Runs(anew, times.likely)
     trees: dict[ResourceNode, list[WorkloadInfo]] = {}
     for info in filter(None, map(simulation.workloads.info, asked)):
         if simulation.snapshot.sees_work_under(info.queue.root):
             trees.setdefault(info.queue.root, []).append(info)
+    for_the_front = _EFFORT_FOR_THE_FRONT // isqrt(len(trees) or 1) if looks_far else 0
+    by_limits = _Runs(anew, times.at_most, for_the_front)
+    by_history = _Runs(anew, times.likely, for_the_front)
 
     now = simulation.state.taken_at
     found: dict[Workload, ExpectedStart | NoTime] = {}
@@ -93,7 +101,10 @@ def expected_starts(
 class _Runs:
     """One simulation serves every tree, as each runs from its own time 0."""
 
-    def __init__(self, anew: Callable[[], Simulation], remaining: Remaining) -> None:
+    def __init__(
+        self, anew: Callable[[], Simulation], remaining: Remaining, most_effort: int
+    ) -> None:
+        self._most_effort = most_effort
         self._anew = anew
         self._remaining = remaining
         self._simulation: Simulation | None = None
@@ -111,7 +122,11 @@ class _Runs:
         found: dict[WorkloadInfo, float | NoTime] = {}
         timeline = Timeline(simulation, self._remaining)
         timeline.include(simulation.snapshot.queues[wanted[0].queue.name].root)
-        simulation.most_effort = simulation.snapshot.effort + effort
+        front = _front_of_each_queue(wanted)
+        begun = simulation.snapshot.effort
+        # With one queue there are no others to keep in step, so a bound is still exact.
+        simulation.exact_effort = begun + effort
+        simulation.most_effort = begun + max(effort, self._most_effort)
         try:
             for now, events in timeline.run():
                 for started in (event.workload for event in events if event.type in STARTS):
@@ -120,6 +135,8 @@ class _Runs:
                         found[left.pop(_name(started))] = now
                 if not left or simulation.loop:
                     break
+                if front <= found.keys():
+                    simulation.most_effort = begun + effort
         except OutOfEffort:
             simulation.abandon()
             return found | dict.fromkeys(left.values(), NoTime.TOO_FAR)
@@ -127,6 +144,13 @@ class _Runs:
             simulation.loop.clear()
             return found | dict.fromkeys(left.values(), NoTime.LOOP)
         return found
+
+
+def _front_of_each_queue(waiting: Iterable[WorkloadInfo]) -> set[WorkloadInfo]:
+    lines: dict[ResourceNode, list[WorkloadInfo]] = {}
+    for info in sorted(waiting, key=lambda info: info.place):
+        lines.setdefault(info.queue, []).append(info)
+    return {info for line in lines.values() for info in line[:_FRONT]}
 
 
 def _in_line_under(simulation: Simulation, root: ResourceNode) -> list[WorkloadInfo]:

@@ -42,6 +42,16 @@ class FitBounds:
                     return index, group_index
         return None
 
+    def lacking(self, info: WorkloadInfo) -> list[str]:
+        """Where it is ruled out, this names a resource that it lacks on each flavor."""
+        if not (ruled_out := self.ruled_out_at(info)):
+            return []
+        usage = info.pod_sets[ruled_out[0]].usage
+        return [
+            next(resource for resource, most in flavor if usage.get(resource, 0) > most)
+            for flavor in self._bounds[info.queue, info.priority][ruled_out[1]]
+        ]
+
     def _bounds_for(self, queue: QueueNode, priority: int) -> list[_GroupBounds]:
         self._snapshot.effort += len(queue.spec.quotas) // 4
         preemptible = self._preemptible(queue, priority)

@@ -6,6 +6,8 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from datetime import datetime, timedelta
+from itertools import chain, takewhile
+from operator import attrgetter
 
 from raykueue.forecast.assignments import Assignments
 from raykueue.forecast.failing_cycles import FailingCycles
@@ -47,6 +49,8 @@ class Simulation:
         # These preempt each other in a circle, if that is how it ends.
         self.loop: list[Workload] = []
         self.most_effort = math.inf
+        # Past this much, it no longer keeps the queues in step. That is good only for estimates.
+        self.exact_effort = math.inf
         self._skips_cycles = Shortcut.FAILING_CYCLES in shortcuts
 
     def wake(self, root: ResourceNode, *, retry: bool = False) -> None:
@@ -138,7 +142,7 @@ class Simulation:
             self._undo_false_starts()
         stopping, events = self.scheduler.stopping, self.log.events
         # For each state that the trees have been in, this is how many events came before it.
-        seen: dict[Hashable, int] = {}
+        seen: dict[_Holdings, int] = {}
         while stopping:
             holdings = self._holdings(stopping)
             if holdings in seen or len(seen) >= _MOST_ROUNDS:
@@ -167,7 +171,11 @@ class Simulation:
         while len(self.log.events) == events_before:
             if self.snapshot.effort > self.most_effort:
                 raise OutOfEffort
-            if self._skips_cycles:
+            if self.snapshot.effort > self.exact_effort:
+                if self.scheduler.stopping:
+                    return False
+                self._set_aside_what_fails(root)
+            elif self._skips_cycles:
                 failing.skip()
             heads = self.queues.heads(root)
             if not heads or idle.would_repeat(heads):
@@ -175,14 +183,17 @@ class Simulation:
             self.scheduler.schedule(root)
         return True
 
-    def _holdings(self, stopping: Iterable[WorkloadInfo]) -> Hashable:
+    def _set_aside_what_fails(self, root: ResourceNode) -> None:
+        for queue in self.queues.trees[root]:
+            if queue.has_plain_order and not queue.is_strict:
+                failing = list(takewhile(self.assignments.lacks_quota_everywhere, queue.firsts))
+                for head in failing:
+                    head.resume = {}
+                queue.set_aside_first(len(failing))
+
+    def _holdings(self, stopping: Iterable[WorkloadInfo]) -> "_Holdings":
         roots = dict.fromkeys(victim.queue.root for victim in stopping)
-        return tuple(
-            (holder, holder.evicted, *holder.admission.usage)
-            for root in roots
-            for holder in self.snapshot.holders_under(root)
-            if holder.admission
-        )
+        return _Holdings([*chain.from_iterable(map(self.snapshot.holders_under, roots))])
 
     def _undo_false_starts(self) -> None:
         """Waiting work that is admitted and preempted in one breath never had a pod to stop."""
@@ -217,6 +228,24 @@ def reason_to_evict(state: ClusterState, holder: WorkloadInfo) -> str | None:
         if queue and (queue.drains or (queue.stopped and workload.state == State.RESERVED)):
             return f"{kind}Stopped"
     return None
+
+
+class _Holdings:
+    """These are equal where the same work holds the same flavors, and the same is stopping."""
+
+    def __init__(self, holders: Sequence[WorkloadInfo]) -> None:
+        self._holders = tuple(holders), tuple(map(attrgetter("evicted"), holders))
+        self._admissions = list(map(attrgetter("admission"), holders))
+
+    def __hash__(self) -> int:
+        return hash(self._holders)
+
+    def __eq__(self, other: object) -> bool:
+        assert isinstance(other, _Holdings)
+        return self._holders == other._holders and all(
+            list(ours.usage) == list(theirs.usage)
+            for ours, theirs in zip(self._admissions, other._admissions, strict=True)
+        )
 
 
 class _IdleCycles:

@@ -1,5 +1,6 @@
 """This is the middle of a cycle: the order of the nominated heads, and what becomes of each."""
 
+import heapq
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from enum import Enum, auto
@@ -11,7 +12,7 @@ from raykueue.kueue.cluster_queues import Policy
 from raykueue.kueue.features import Feature
 from raykueue.kueue.messages import says_another_went_first
 from raykueue.scheduler.assignment import Assignment, Mode
-from raykueue.scheduler.fair_sharing import share_of
+from raykueue.scheduler.fair_sharing import rank_of
 from raykueue.scheduler.flavor_assigner import FlavorAssigner
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.scheduler.quota_tree import ResourceNode, Usage
@@ -35,8 +36,18 @@ class Entry(Struct, eq=False):
     obstacle: Obstacle | None = None
 
 
-# For each node, this has the entry that stands for it, and its rank among its siblings with that.
-_KnownRanks = dict[ResourceNode, tuple[Entry, tuple[object, ...]]]
+class _Served(Struct):
+    entries: list[Entry] = []
+    # Of those, these keep quota back, and these were admitted or preempt.
+    reserving: list[Entry] = []
+    starting: list[Entry] = []
+
+    def add(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        if _reserves(entry):
+            self.reserving.append(entry)
+        elif entry.outcome in (Outcome.ADMITTED, Outcome.PREEMPTING):
+            self.starting.append(entry)
 
 
 def process_entries(snapshot: Snapshot, entries: Sequence[Entry]) -> list[Entry]:
@@ -44,7 +55,7 @@ def process_entries(snapshot: Snapshot, entries: Sequence[Entry]) -> list[Entry]
 
     What an entry takes is kept from those after it, and the snapshot is then left as it was.
     """
-    served: list[Entry] = []
+    served = _Served()
     victims: dict[WorkloadInfo, None] = {}
     with ExitStack() as taken:
         for entry in _in_order(snapshot, entries):
@@ -52,12 +63,12 @@ def process_entries(snapshot: Snapshot, entries: Sequence[Entry]) -> list[Entry]
             if usage is not None:
                 node_usage = entry.assignment.node_usage
                 taken.enter_context(snapshot.reserving(entry.info.queue, usage, node_usage))
-            served.append(entry)
-    return served
+            served.add(entry)
+    return served.entries
 
 
 def _process(
-    snapshot: Snapshot, entry: Entry, served: Sequence[Entry], victims: dict[WorkloadInfo, None]
+    snapshot: Snapshot, entry: Entry, served: _Served, victims: dict[WorkloadInfo, None]
 ) -> Usage | None:
     """This sets the entry's outcome, adds its victims, and gives the quota that it keeps from
     others.
@@ -83,25 +94,45 @@ def _process(
     return entry.assignment.usage
 
 
-def winners(
-    snapshot: Snapshot, entries: Sequence[Entry], known: _KnownRanks | None = None
-) -> dict[ResourceNode, Entry]:
-    """This gives the entry that each node above any would serve first, by Kueue's tournament."""
-    ranks = {} if known is None else known
-    best: dict[ResourceNode, Entry] = {entry.info.queue: entry for entry in entries}
+class Tournament:
+    """Kueue serves the entry that wins at each Cohort in turn, from its queue up to the root."""
 
-    def rank(child: ResourceNode) -> tuple[object, ...]:
-        if child not in ranks or ranks[child][0] is not best[child]:
-            ranks[child] = best[child], _rank(snapshot, child, best[child])
-        return ranks[child][1]
+    def __init__(self, snapshot: Snapshot, entries: Sequence[Entry]) -> None:
+        self._snapshot = snapshot
+        # This has the entry that each node above any would serve first.
+        self.winners: dict[ResourceNode, Entry] = {entry.info.queue: entry for entry in entries}
+        # Each Cohort has a heap of its children, by rank and then by their order.
+        self._rivals: dict[ResourceNode, list[tuple[tuple[object, ...], int]]] = {}
+        parents = {queue.parent for queue in self.winners if queue.parent}
+        cohorts = {cohort for parent in parents for cohort in parent.lineage()}
+        for cohort in sorted(cohorts, key=lambda cohort: cohort.height):
+            rivals = [n for n, child in enumerate(cohort.children) if child in self.winners]
+            # One that has no rival never gets one, and so needs no rank.
+            self._rivals[cohort] = sorted(
+                (self._rank_of(cohort.children[n]) if len(rivals) > 1 else (), n) for n in rivals
+            )
+            self._choose(cohort)
 
-    parents = {queue.parent for queue in best if queue.parent}
-    cohorts = {cohort for parent in parents for cohort in parent.lineage()}
-    for cohort in sorted(cohorts, key=lambda cohort: cohort.height):
-        rivals = [child for child in cohort.children if child in best]
-        winner = min(rivals, key=rank) if len(rivals) > 1 else rivals[0]
-        best[cohort] = best[winner]
-    return best
+    def remove(self, served: Entry) -> None:
+        """Only the shares above the entry that won have moved."""
+        child: ResourceNode = served.info.queue
+        del self.winners[child]
+        while cohort := child.parent:
+            rivals = self._rivals[cohort]
+            _, index = heapq.heappop(rivals)
+            if child in self.winners:
+                heapq.heappush(rivals, (self._rank_of(child) if rivals else (), index))
+            self._choose(cohort)
+            child = cohort
+
+    def _choose(self, cohort: ResourceNode) -> None:
+        if rivals := self._rivals[cohort]:
+            self.winners[cohort] = self.winners[cohort.children[rivals[0][1]]]
+        else:
+            del self.winners[cohort]
+
+    def _rank_of(self, child: ResourceNode) -> tuple[object, ...]:
+        return _rank(self._snapshot, child, self.winners[child])
 
 
 def _rank(snapshot: Snapshot, child: ResourceNode, entry: Entry) -> tuple[object, ...]:
@@ -121,26 +152,27 @@ def _rank(snapshot: Snapshot, child: ResourceNode, entry: Entry) -> tuple[object
         if not features.has(Feature.RANKS_BORROWING_BY_LEVEL):
             borrows = assignment.borrowing > 0
         goes_last = borrows and features.has(Feature.PRIORITIZES_NON_BORROWING)
-        return goes_last, share_of(child).rank, *tie_breakers
+        return goes_last, rank_of(child), *tie_breakers
 
 
 def _in_order(snapshot: Snapshot, entries: Sequence[Entry]) -> Iterator[Entry]:
     """Each entry is chosen only once the one before has been served, as that moves the shares."""
-    left = list(entries)
-    ranks = _KnownRanks()
-    is_fair = snapshot.state.fair_sharing
-    if len(left) > 1 and not is_fair:
-        left.sort(key=lambda entry: _rank(snapshot, entry.info.queue, entry))
-    while any(entry.assignment.is_workable for entry in left):
-        entry = left[0]
-        if is_fair and len(left) > 1:
-            entry = winners(snapshot, left, ranks)[entry.info.queue.root]
-        left.remove(entry)
-        yield entry
-        for node in entry.info.queue.lineage():
-            ranks.pop(node, None)
-    # None of the rest can start, so their order makes no difference.
-    yield from left
+    if len(entries) < 2:
+        yield from entries
+    elif not snapshot.state.fair_sharing:
+        yield from sorted(entries, key=lambda entry: _rank(snapshot, entry.info.queue, entry))
+    else:
+        left = dict.fromkeys(entries)
+        if workable := {entry for entry in entries if entry.assignment.is_workable}:
+            tournament = Tournament(snapshot, entries)
+            while workable:
+                entry = tournament.winners[entries[0].info.queue.root]
+                del left[entry]
+                workable.discard(entry)
+                yield entry
+                tournament.remove(entry)
+        # None of the rest can start, so their order makes no difference.
+        yield from left
 
 
 def _fits(snapshot: Snapshot, entry: Entry, victims: dict[WorkloadInfo, None]) -> tuple[bool, bool]:
@@ -177,13 +209,13 @@ def _reservation(entry: Entry) -> Usage:
     return reserved
 
 
-def _who_went_first(entry: Entry, served: Sequence[Entry]) -> Obstacle:
+def _who_went_first(entry: Entry, served: _Served) -> Obstacle:
     wanted = entry.assignment.usage.keys()
-    rivals = [other for other in served if not wanted.isdisjoint(other.assignment.usage)]
-    for rival in rivals:
-        if _reserves(rival):
-            return Obstacle(Cause.BLOCKED_BY_QUEUE_HEAD, blocker=rival.info.workload)
-    for rival in rivals:
-        if rival.outcome in (Outcome.ADMITTED, Outcome.PREEMPTING):
-            return Obstacle(Cause.WAITING_FOR_QUOTA, blocker=rival.info.workload)
+    for cause, rivals in (
+        (Cause.BLOCKED_BY_QUEUE_HEAD, served.reserving),
+        (Cause.WAITING_FOR_QUOTA, served.starting),
+    ):
+        for rival in rivals:
+            if not wanted.isdisjoint(rival.assignment.usage):
+                return Obstacle(cause, blocker=rival.info.workload)
     return Obstacle(Cause.WAITING_FOR_QUOTA)

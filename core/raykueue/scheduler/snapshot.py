@@ -7,6 +7,7 @@ from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from operator import attrgetter
 
 from raykueue.k8s import resources
@@ -79,7 +80,7 @@ class Snapshot(QuotaTrees):
         return self._by_exposure[queue]
 
     def holders_under(self, root: ResourceNode) -> list[WorkloadInfo]:
-        return [holder for queue in root.queues for holder in self._holders[queue].values()]
+        return list(chain.from_iterable(map(self.holders_in, root.queues)))
 
     def replaced_by(self, info: WorkloadInfo) -> WorkloadInfo | None:
         """For the scale-up of an elastic job, this is the Workload whose quota it takes over."""

@@ -60,6 +60,16 @@ class WorkloadInfo(Struct, eq=False, dict=True):
         return self.state.pod_sets(self.workload)
 
     @cached_property
+    def accelerators(self) -> str:
+        """This is equal for Workloads that differ only in CPU, memory and the like."""
+        return " ".join(
+            f"{pod_set.frame} {name} {size}"
+            for pod_set in self.pod_sets
+            for name, size in pod_set.usage.items()
+            if "/" in name
+        )
+
+    @cached_property
     def has_group(self) -> bool:
         return any(pod_set.topology and pod_set.topology.group for pod_set in self.pod_sets)
 

@@ -11,6 +11,7 @@ from raykueue.k8s.objects import Obj, condition, dig, labels_of, map_at, name_of
 from raykueue.k8s.quantities import BadQuantity, amount_at
 from raykueue.kueue.flavors import ResourceFlavor, suits_node
 from raykueue.kueue.pod_sets import Pricing, charge, read_template
+from raykueue.kueue.topologies import request_in_annotations
 from raykueue.ray.pods import takes_room
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
@@ -28,6 +29,8 @@ class Node(Struct, eq=False, dict=True):
     obj: Obj
     allocatable: Mapping[str, int]
     pods: list[Obj] = []
+    # Kueue did not choose this node for these.
+    unplaced_pods: list[Obj] = []
 
     @cached_property
     def taken(self) -> list[tuple[Obj, Mapping[str, int]]]:
@@ -51,24 +54,35 @@ class Nodes:
         self.sees_pods = (
             PODS_ON_NODES in state.listings and not state.listings[PODS_ON_NODES].hidden
         )
+        allocatable = state.values(resources.NODES, _allocatable)
         self._nodes = {
-            name_of(obj): Node(obj, _allocatable(obj))
-            for obj in listed.values()
+            name_of(obj): Node(obj, allocatable[key])
+            for key, obj in listed.items()
             if condition(obj, "Ready") and dig(obj, "spec", "unschedulable") is not True
         }
-        for pod in filter(takes_room, state.objects(resources.PODS).values()):
-            if node := self._nodes.get(text_at(pod, "spec", "nodeName")):
+        self._by_labels: dict[object, list[Node]] = {}
+        for pod, host, is_placed in state.values(resources.PODS, _where).values():
+            if node := self._nodes.get(host):
                 node.pods.append(pod)
+                if not is_placed:
+                    node.unplaced_pods.append(pod)
 
     def of(self, flavor: ResourceFlavor) -> list[Node]:
-        labels = flavor.node_labels.items()
-        return [node for node in self._nodes.values() if labels <= labels_of(node.obj).items()]
+        labels = frozenset(flavor.node_labels.items())
+        if labels not in self._by_labels:
+            every = self._nodes.values()
+            self._by_labels[labels] = [it for it in every if labels_of(it.obj).items() >= labels]
+        return self._by_labels[labels]
 
     def suiting(self, pod_spec: Obj, flavor: ResourceFlavor = _ANY_FLAVOR) -> list[Node]:
         """This gives the nodes that its selector, affinity and tolerations allow, whatever their
         size.
         """
         return [node for node in self.of(flavor) if suits_node(pod_spec, flavor, node.obj)]
+
+
+def nodes_in(state: ClusterState) -> Nodes:
+    return state.derived(Nodes, (resources.NODES, resources.PODS), lambda: Nodes(state))
 
 
 def requests_of(pod: Obj) -> dict[str, int]:
@@ -81,6 +95,12 @@ def room_taken_by(pod: Obj) -> dict[str, int]:
     except BadQuantity:
         # It asks for more than any node has, so the kubelet will not start it.
         return {}
+
+
+def _where(pod: Obj) -> tuple[Obj, str, bool]:
+    """This gives the pod, the node on which it takes room, and whether Kueue placed it there."""
+    host = text_at(pod, "spec", "nodeName") if takes_room(pod) else ""
+    return pod, host, bool(request_in_annotations(pod))
 
 
 def _allocatable(node: Obj) -> dict[str, int]:

@@ -15,7 +15,7 @@ from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import Identity
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.nodes import Node, Nodes
+from raykueue.state.nodes import Node, Nodes, nodes_in
 from raykueue.text import counted, listed
 from raykueue.views.cohort_trees import QuotaFilter
 
@@ -138,7 +138,7 @@ def shortages(snapshot: Snapshot, nodes: Nodes) -> Iterator[tuple[FlavorCapacity
 
 def new_shortages(state: ClusterState) -> dict[str, str]:
     """This gives, by flavor, the shortages that the state's proposed objects make or worsen."""
-    if not (state.proposed and (nodes := Nodes(state)).are_known):
+    if not (state.proposed and (nodes := nodes_in(state)).are_known):
         return {}
     current = replace(state, proposed=(), removed=())
     before = {

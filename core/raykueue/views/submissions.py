@@ -26,7 +26,7 @@ from raykueue.scheduler.admissibility import PASSING
 from raykueue.scheduler.events import EventType
 from raykueue.scheduler.workload_info import Flavors
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.nodes import Nodes
+from raykueue.state.nodes import nodes_in
 from raykueue.state.updates import has_uncompared_fields, namesake
 from raykueue.text import counted
 
@@ -69,7 +69,7 @@ class Submissions:
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
         self._state = trial.state
-        self._nodes = Nodes(trial.state)
+        self._nodes = nodes_in(trial.state)
         self._alternatives: dict[Hashable, list[Alternative]] = {}
 
     def apply(self, obj: Obj, *, only_try: bool) -> Submission | Prediction | None:

@@ -16,7 +16,7 @@ from raykueue.kueue.workloads import ENDED, Identity, State, Workload
 from raykueue.scheduler.events import STARTS, Event, EventType
 from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.nodes import Nodes
+from raykueue.state.nodes import nodes_in
 from raykueue.state.work import Work, work_in
 from raykueue.views.capacity import new_shortages
 
@@ -203,7 +203,7 @@ def _doubts(trial: Trial) -> Iterator[str]:
 
 def _lack_of_nodes(trial: Trial) -> Iterator[str]:
     yield from new_shortages(trial.state).values()
-    if not (nodes := Nodes(trial.state)).are_known:
+    if not (nodes := nodes_in(trial.state)).are_known:
         return
     for workload in dict.fromkeys(event.workload for event in trial.simulation.log.events):
         info = trial.info(workload)

@@ -109,9 +109,12 @@ def touched_between(before: ClusterState, after: ClusterState) -> Touched:
 
 
 def parts_of(
-    state: ClusterState, namespaces: Iterable[str], trees: Iterable[str]
+    state: ClusterState, namespaces: Iterable[str], trees: Iterable[str], changed: Iterable[Key]
 ) -> Iterator[Part]:
-    """This gives the parts that have any of these namespaces or trees."""
+    """This gives the parts that have any of these namespaces or trees, the longest waiting first.
+
+    `changed` has the keys of the objects that have changed, in the order that they did.
+    """
     left = {_Node(namespace=name) for name in namespaces} | {_Node(tree=name) for name in trees}
     if not left:
         return
@@ -119,9 +122,17 @@ def parts_of(
     queues_by_tree: dict[str, list[str]] = {}
     for queue in state.cluster_queues:
         queues_by_tree.setdefault(state.tree_of(queue), []).append(queue)
+    turns: dict[_Node, int] = {}
+    for namespace, name in changed:
+        node = _Node(namespace) if namespace else _Node(tree=state.tree_of(name))
+        turns.setdefault(node, len(turns))
+    parts = []
     while left:
-        connected = _connected_to(min(left), links)
+        parts.append(connected := _connected_to(min(left), links))
         left -= connected
+    # A part with no known change has waited since before any of these.
+    parts.sort(key=lambda nodes: min((turns[node] for node in nodes & turns.keys()), default=-1))
+    for connected in parts:
         yield _part(state, connected, queues_by_tree)
 
 

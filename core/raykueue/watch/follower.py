@@ -1,6 +1,6 @@
 """A follower keeps a diagnosis of each piece of work, and remakes only what a change touches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from raykueue.k8s.objects import NO_TIME, uid_of
 from raykueue.kueue.workloads import ENDED, State
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import in_ray
+from raykueue.state.listings import Key
 from raykueue.state.work import Work, joined_work
 from raykueue.watch.changes import Part, Touched, parts_of, touched_between
 
@@ -73,7 +74,7 @@ class Follower:
         self._followed: dict[str, dict[str, _Followed]] = {}
         self._restless: dict[str, str] = {}
 
-    def parts(self, state: ClusterState) -> Iterator[Part]:
+    def parts(self, state: ClusterState, changed: Iterable[Key] = ()) -> Iterator[Part]:
         before, self._state = self._state, state
         touched = touched_between(before, state) if before else Touched(everything=True)
         self._touched = touched
@@ -90,7 +91,7 @@ class Follower:
             touched.namespaces.update(self._restless.values())
             touched.trees.update(self._with_newly_overdue(state))
             self._ticked_at = state.taken_at
-        for part in parts_of(state, touched.namespaces, touched.trees):
+        for part in parts_of(state, touched.namespaces, touched.trees, changed):
             if self._scope is None or self._scope in part.namespaces:
                 yield part
 
@@ -107,13 +108,15 @@ class Follower:
             if work.namespace in namespaces
         }
         changes = []
-        diagnosed = set()
+        diagnosed = {
+            uid for uid, work in present.items() if self._is_outdated(diagnoser, uid, work)
+        }
         for namespace in namespaces:
             for uid in self._followed.get(namespace, {}).keys() - present.keys():
                 changes.append(self._replace(namespace, uid, None, state, stirred))
+        diagnoser.untroubled = self._untroubled(part, diagnosed)
         for uid, work in present.items():
-            if self._is_outdated(diagnoser, uid, work):
-                diagnosed.add(uid)
+            if uid in diagnosed:
                 followed = self._follow(diagnoser, work)
                 changes.append(self._replace(work.namespace, uid, followed, state, stirred))
         if stirred:
@@ -125,6 +128,15 @@ class Follower:
                     followed = self._follow(diagnoser, work)
                     changes.append(self._replace(work.namespace, uid, followed, state, set()))
         return Review(diagnoser, [change for change in changes if any(change)], stirred)
+
+    def _untroubled(self, part: Part, outdated: set[str]) -> set[str]:
+        return {
+            row.work.workload.uid
+            for namespace in part.namespaces
+            for uid, (row, *_) in self._followed.get(namespace, {}).items()
+            if row.work.workload
+            and not (row.explanation or uid in outdated or uid in self._restless)
+        } - {""}
 
     def _is_outdated(self, diagnoser: Diagnoser, uid: str, work: Work) -> bool:
         last = self._followed.get(work.namespace, {}).get(uid)

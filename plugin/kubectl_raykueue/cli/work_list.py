@@ -69,6 +69,8 @@ class WorkList:
         )
         self._scope = options.scope(self._source)
         self._has_starts = is_data(options.output) or (only_waiting and options.output != "name")
+        # That can take many seconds, which a watch would spend again at each change.
+        self._looks_far = only_waiting and not options.watch
         plain, wide = QUEUED if only_waiting else STATUS
         columns = [*plain, *wide] if options.output == "wide" else [*plain]
         if asks_ray:
@@ -180,7 +182,7 @@ class WorkList:
                 row._replace(requests=diagnoser.requests(row.work, row.work.waiting))
                 for row in rows
             ]
-        return diagnoser.with_starts(rows) if self._has_starts else rows
+        return diagnoser.with_starts(rows, looks_far=self._looks_far) if self._has_starts else rows
 
     def _sorted(self, state: ClusterState, rows: list[Diagnosis]) -> list[Diagnosis]:
         def in_line(row: Diagnosis) -> tuple[object, ...]:

@@ -18,6 +18,7 @@ from typing import NamedTuple, NewType
 
 import yaml
 
+from kubectl_raykueue import progress
 from kubectl_raykueue.formats.go_yaml import GoDumper
 from raykueue.text import printable
 
@@ -191,5 +192,6 @@ def _line(parts: Iterable[_Safe], between: str) -> _Safe:
 
 
 def _write(*texts: _Safe, to_stderr: bool = False) -> None:
+    progress.make_way()
     stream = sys.stderr if to_stderr else sys.stdout
     stream.write("".join(texts))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from kubectl_raykueue.progress import waiting_for
+from kubectl_raykueue import progress
 from kubectl_raykueue.sources.live import LiveSource
 from raykueue.client.flags import ConnectionFlags
 from raykueue.client.network import in_background
@@ -26,5 +26,8 @@ class WatchedSource(LiveSource):
     def states(self, *needs: Needs) -> Iterator[ClusterState]:
         self._watches = Watches(self.api, self.trim, self._tell, self._on_change)
         states = self._watches.states(needs)
-        yield waiting_for(in_background(lambda: next(states)), "Reading")
-        yield from states
+        state = progress.waiting_for(in_background(lambda: next(states)), "Reading")
+        while True:
+            yield state
+            progress.make_way()
+            state = next(states)

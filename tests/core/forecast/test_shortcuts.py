@@ -13,6 +13,8 @@ from raykueue.forecast.traces import TracedJob
 from raykueue.kueue.workloads import State
 from raykueue.scheduler import cycle
 from raykueue.scheduler.assignment import Against
+from raykueue.scheduler.fair_sharing import share_of
+from raykueue.scheduler.preemption import fair
 from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.state.arrivals import workload_for
 from tests.support import builders as b
@@ -73,7 +75,7 @@ def test_a_run_is_the_same_with_each_shortcut(run, seed):
         assert run(seed, shortcut) == long_way, shortcut
 
 
-@pytest.mark.parametrize("name", ["classical", "fair", "topology"])
+@pytest.mark.parametrize("name", ["classical", "fair", "topology", "slices"])
 def test_a_forecast_is_the_same_with_each_shortcut(name):
     def forecasts(state, shortcuts):
         forecaster = Forecaster(state, shortcuts)
@@ -101,8 +103,14 @@ def test_a_forecast_is_the_same_with_each_shortcut(name):
 
 @pytest.mark.parametrize("seed", range(1, 30, 3))
 def test_a_cycle_is_the_same_if_every_rank_is_worked_out_anew(seed, monkeypatch):
-    with_known_ranks, winners = run_by_the_clock(seed, Shortcut.NONE), cycle.winners
-    monkeypatch.setattr(cycle, "winners", lambda snapshot, entries, _: winners(snapshot, entries))
+    def start_again(tournament, served):
+        left = {entry for entry in tournament.winners.values() if entry is not served}
+        tournament.__init__(tournament._snapshot, left)
+
+    with_known_ranks = run_by_the_clock(seed, Shortcut.NONE)
+    monkeypatch.setattr(cycle.Tournament, "remove", start_again)
+    monkeypatch.setattr(cycle, "rank_of", lambda node: share_of(node).rank)
+    monkeypatch.setattr(fair, "rank_of", lambda node: share_of(node).rank)
     assert run_by_the_clock(seed, Shortcut.NONE) == with_known_ranks
 
 

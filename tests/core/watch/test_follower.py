@@ -239,3 +239,10 @@ def test_a_quantity_out_of_range_costs_only_its_own_job_its_answer():
     workload["spec"]["podSets"][0]["template"] = b.pod_template({"cpu": "1e999"})
     state = state_of([*company(), cluster, workload, *s.waiting("plain", "a", 9)])
     assert [report.cause for _, report in reports(state)] == ["InvalidResources", "ExceedsMaxQuota"]
+
+
+@pytest.mark.parametrize("order", ["ac", "ca"])
+def test_the_tree_that_has_waited_longest_comes_first(order):
+    follower = Follower(None, timedelta(minutes=30))
+    parts = follower.parts(state_of(company()), [(team, "work") for team in order * 2])
+    assert [min(part.namespaces) for part in parts] == list(order)

@@ -19,7 +19,7 @@ from raykueue.scheduler.obstacles import Obstacle, Shortfall
 from raykueue.scheduler.quota_tree import QueueNode
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.nodes import Nodes
+from raykueue.state.nodes import nodes_in
 from raykueue.text import capitalised, counted, listed, timestamp
 
 
@@ -182,7 +182,7 @@ def _unlabelled_nodes(snapshot: Snapshot, name: str) -> Explanation | None:
     levels = snapshot.topologies.levels_of(flavor)
     lacking = [
         [level for level in levels if level not in labels_of(node.obj)]
-        for node in Nodes(snapshot.state).of(flavor)
+        for node in nodes_in(snapshot.state).of(flavor)
     ]
     if not (lacking and all(lacking)):
         return None

@@ -39,9 +39,14 @@ def classical_targets(search: Search) -> list[Target]:
         info, source = candidate
         return not info.evicted, source.ground, search.order(info)
 
+    may_not_preempt_to_borrow = search.preemptor.queue.spec.preemption.borrow_within_cohort == NEVER
     for borrows in _attempts(search, {source.ground for source in sources}):
         # The first few victims are often enough, so the rest are never put in order.
-        lines = [_candidates(search, source) for source in sources]
+        lines = [
+            _candidates(search, source)
+            for source in sources
+            if not (borrows and source.ground == Ground.PRIORITY and may_not_preempt_to_borrow)
+        ]
         for candidate, source in heapq.merge(*lines, key=order):
             if reason := _reason_to_preempt(search, candidate, source, borrows=borrows):
                 search.take(candidate, reason)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct, field
 
 from raykueue.k8s.objects import Obj, labels_of
-from raykueue.kueue.topologies import HOSTNAME, request_in_annotations
+from raykueue.kueue.topologies import HOSTNAME
 from raykueue.state.nodes import Node, room_taken_by
 
 # This names a lowest domain. Flavors that share a host share its key.
@@ -61,9 +61,8 @@ class Tree:
             leaf.key = leaf_key(flavor, labels, leaf.name)
             leaf.capacity.update(node.allocatable)
             # The pods that Kueue placed are counted through their Workloads.
-            for pod in node.pods:
-                if not request_in_annotations(pod):
-                    leaf.capacity.subtract(room_taken_by(pod))
+            for pod in node.unplaced_pods:
+                leaf.capacity.subtract(room_taken_by(pod))
         # These are from the top.
         self.levels = [[domains[path] for path in sorted(domains)] for domains in by_values]
         for level in self.levels:

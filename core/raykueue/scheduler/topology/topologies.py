@@ -17,7 +17,7 @@ from raykueue.scheduler.topology.descent import Goal, descend
 from raykueue.scheduler.topology.domains import Domain, LeafKey, Ledger, NodeUsage, Tree, leaf_key
 from raykueue.scheduler.topology.rooms import Amounts, Rooms, Shape, family
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.nodes import Nodes
+from raykueue.state.nodes import Nodes, nodes_in
 
 _MOST_ROOMS_KEPT = 128
 
@@ -176,7 +176,7 @@ class Topologies:
 
     @cached_property
     def _nodes(self) -> Nodes:
-        return Nodes(self._state)
+        return nodes_in(self._state)
 
 
 @contextmanager
