@@ -1,4 +1,4 @@
-"""The ledger follows Workloads of every kind: each eviction is counted, and each end is logged."""
+"""The ledger follows Workloads of every kind: it counts evictions, and logs runs and ends."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,7 +12,9 @@ from raykueue.kueue.workloads import State, Workload, read_workload
 from raykueue.logs import log
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
+from raykueue.state.runs import current_run
 from raykueue.text import timestamp
+from raykueue.watch import run_lines
 from raykueue_monitor.metrics import Metrics
 
 
@@ -26,6 +28,11 @@ class _Account:
     # Of the run that its last eviction ended.
     last_run: float | None = None
     is_closed: bool = False
+    # The job may be gone by the time that its run is logged.
+    user: str = ""
+    # These are of the last run that was logged, or that had ended before the monitor started.
+    last_start: datetime | None = None
+    last_end: datetime | None = None
 
 
 class Ledger:
@@ -39,16 +46,24 @@ class Ledger:
         account = self._accounts.get(key)
         workload = read_workload(obj) if obj else None
         if account and not (workload and workload.uid == account.uid):
-            self._close(state, self._accounts.pop(key), read_workload(account.obj), "Deleted")
+            last = read_workload(account.obj)
+            self._log_run(state, account, last, last.deleted_at)
+            self._close(state, self._accounts.pop(key), last, "Deleted")
             self._metrics.forget_workload(account.uid)
             account = None
         if not (obj and workload) or workload.is_variant:
             return
         if account:
-            self._note_eviction(account, read_workload(account.obj), workload)
+            before = read_workload(account.obj)
+            self._note_eviction(account, before, workload)
+            if workload.reserved_at != before.reserved_at or not workload.admitting_queue:
+                self._log_run(state, account, before, workload.released_at)
         else:
             account = self._accounts[key] = self._open(obj, workload)
         account.obj = obj
+        account.user = account.user or state.submitter_of(workload.owner)
+        if workload.finished:
+            self._log_run(state, account, workload, None)
         if workload.finished or (
             workload.state == State.DEACTIVATED and not workload.admitting_queue
         ):
@@ -65,6 +80,8 @@ class Ledger:
         account.is_closed = workload.state == State.DEACTIVATED or bool(
             ending and ending < self._started_at
         )
+        if account.is_closed:
+            account.last_start = workload.reserved_at
         if replaced := self._accounts.get((workload.namespace, workload.replaces)):
             began = read_workload(replaced.obj).admitted_at
             account.created, account.earlier_seconds = replaced.created, replaced.earlier_seconds
@@ -72,6 +89,21 @@ class Ledger:
                 max(0, (workload.created - began).total_seconds()) if began else 0
             )
         return account
+
+    def _log_run(
+        self, state: ClusterState, account: _Account, workload: Workload, end: datetime | None
+    ) -> None:
+        """`workload` is the last version that had the admission."""
+        now = datetime.now(UTC)
+        is_dated = end and workload.reserved_at and workload.reserved_at <= end <= now
+        run = current_run(state, workload, end if end and is_dated else now)
+        if not run or run.start == account.last_start:
+            return
+        if account.last_end:
+            run = run._replace(wait=max(0, (run.start - account.last_end).total_seconds()))
+        account.last_start, account.last_end = run.start, run.end
+        line = run_lines.line_of(run._replace(user=account.user or run.user))
+        log(run_lines.RAN, "info", name=workload.owner.name, uid=workload.uid, **line)
 
     def _note_eviction(self, account: _Account, before: Workload, after: Workload) -> None:
         if not (after.eviction and before.admitting_queue) or before.eviction:
@@ -96,7 +128,7 @@ class Ledger:
         seconds = account.last_run if seconds is None else seconds + account.earlier_seconds
         row = traced_job(state, replace(workload, created=account.created), seconds or 0).cells
         log(
-            "ended",
+            run_lines.ENDED,
             "info",
             kind=workload.owner.kind,
             **row | ({"duration": None} if seconds is None else {}),

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 from raykueue.text import printable
@@ -67,9 +68,16 @@ def stop() -> None:
 
 def waiting_for(future: Future[T], doing: str | Callable[[], str]) -> T:
     with _doing((lambda: doing) if isinstance(doing, str) else doing):
-        while not wait([future], _TICK_SECONDS).done:
-            _LINE.show()
+        wait_until(future.done, partial(wait, [future]))
     return future.result()
+
+
+def wait_until(is_done: Callable[[], bool], wait_for: Callable[[float], object]) -> None:
+    """`wait_for` returns when it is done, or after that many seconds."""
+    wait_for(_TICK_SECONDS)
+    while not is_done():
+        _LINE.show()
+        wait_for(_TICK_SECONDS)
 
 
 def counting(items: Sequence[T], doing: str) -> Iterator[T]:

@@ -59,10 +59,15 @@ def work(chance, name, team, workers, gpus, hosts=None, *, runs, has_topology):
     priority = chance.choice([10, 100] if runs else [0, 10])
     limit = {"maximumExecutionTimeSeconds": chance.randrange(3600, 36000)}
     workload = b.workload(cluster, status=status, podSets=[head, group], priority=priority, **limit)
+    created = {"creationTimestamp": "2026-01-01T00:00:00Z"}
+    cluster = b.with_metadata(cluster, uid=name, **created)
+    workload = b.with_metadata(b.owned_by(workload, cluster), uid=f"{name}-workload", **created)
     pods = [
         b.with_metadata(
             b.owned_by(b.ray_pod(cluster, f"{name}-{n}", requests=size, nodeName=host), cluster),
             annotations={PREFERRED: RACK},
+            uid=f"{name}-{n}",
+            **created,
         )
         for n, host in enumerate(hosts or ())
     ]

@@ -15,6 +15,7 @@ Step = tuple[str, ...]
 # Stands in a step for the kind, name and namespace of the object in question.
 THIS = "<this>"
 WATCH = ("raykueue", "status", THIS, "--watch")
+HOW_TO_REPORT = "Please report it, with the output of `kubectl raykueue snapshot`."
 EDIT = ("edit", THIS)
 DELETE = ("delete", THIS)
 DESCRIBE = ("describe", THIS)

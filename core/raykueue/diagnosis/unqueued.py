@@ -4,8 +4,15 @@ import json
 from datetime import datetime, timedelta
 
 from raykueue.causes import Cause, Verdict
-from raykueue.diagnosis.explanation import DOCTOR, EDIT, THIS, WATCH, Explanation, merge_patch
-from raykueue.diagnosis.queued.disagreement import HOW_TO_REPORT
+from raykueue.diagnosis.explanation import (
+    DOCTOR,
+    EDIT,
+    HOW_TO_REPORT,
+    THIS,
+    WATCH,
+    Explanation,
+    merge_patch,
+)
 from raykueue.k8s import resources
 from raykueue.k8s.objects import (
     NO_TIME,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from raykueue.diagnosis.diagnoser import Diagnoser
-from raykueue.diagnosis.queued.disagreement import HOW_TO_REPORT
+from raykueue.diagnosis.explanation import HOW_TO_REPORT
 from raykueue.doctor.results import Symptom
 from raykueue.forecast.assumptions import about_kueue
 from raykueue.k8s import resources

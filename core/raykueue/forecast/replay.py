@@ -1,8 +1,9 @@
 """This module replays a trace of jobs through the scheduler."""
 
-import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -12,11 +13,13 @@ from raykueue.causes import Cause
 from raykueue.forecast.forecaster import Forecaster
 from raykueue.forecast.timeline import Timeline
 from raykueue.forecast.traces import TracedJob
+from raykueue.forecast.waits import mean, p95
 from raykueue.k8s import resources
 from raykueue.k8s.quantities import to_nanos
 from raykueue.kueue.pod_sets import Container, PodSet, Pricing, Template, charge, gpus
 from raykueue.kueue.workloads import Identity, Workload
 from raykueue.scheduler.events import STARTS, Event, EventType
+from raykueue.scheduler.obstacles import Shortfall
 from raykueue.scheduler.quota_tree import QueueNode
 from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.state.cluster_state import ClusterState
@@ -36,6 +39,7 @@ class ReplayedJob(Struct):
     finished_at: float | None = None
     # Why it never started, or never started again.
     cause: Cause | None = None
+    shortfall: Shortfall | None = None
     # Since when it has waited or run.
     since: float = 0
 
@@ -54,7 +58,11 @@ class QueueTotals(Struct):
     gpu_hours: dict[str, float] = field(
         default_factory=lambda: {"used": 0, "borrowed": 0, "lost": 0}
     )
+    cpu_hours: dict[str, float] = field(
+        default_factory=lambda: {"used": 0, "borrowed": 0, "lost": 0}
+    )
     usage: list[UsageStep] = []
+    borrowed_millicores: int = 0
     borrowed: int = 0
 
     @property
@@ -63,12 +71,11 @@ class QueueTotals(Struct):
 
     @property
     def mean_wait(self) -> float | None:
-        return sum(waits) / len(waits) if (waits := self.waits) else None
+        return mean(self.waits)
 
     @property
     def p95_wait(self) -> float | None:
-        """This is the shortest wait that 95% of the jobs did not exceed."""
-        return waits[math.ceil(len(waits) * 95 / 100) - 1] if (waits := self.waits) else None
+        return p95(self.waits)
 
     @property
     def never_started(self) -> list[ReplayedJob]:
@@ -79,8 +86,11 @@ class QueueTotals(Struct):
             hours = (now - self.usage[-1].at) / _HOUR
             self.gpu_hours["used"] += self.usage[-1].gpus * hours
             self.gpu_hours["borrowed"] += self.borrowed * hours
+            self.cpu_hours["used"] += self.usage[-1].millicores / 1000 * hours
+            self.cpu_hours["borrowed"] += self.borrowed_millicores / 1000 * hours
         used = [(key.resource, size, queue.borrowed(key)) for key, size in queue.usage.items()]
         self.borrowed = sum(gpus({name: over}) for name, _, over in used if over)
+        self.borrowed_millicores = sum(over for name, _, over in used if name == "cpu")
         millicores = sum(size for name, size, _ in used if name == "cpu")
         devices = sum(gpus({name: size}) for name, size, _ in used)
         self.usage.append(UsageStep(now, devices, millicores))
@@ -92,6 +102,14 @@ class Replay(NamedTuple):
     queues: Sequence[QueueTotals]
     ended_at: float
     loop: Sequence[Identity]
+
+    @property
+    def has_gpus(self) -> bool:
+        return any(job.arrival.gpu for job in self.jobs)
+
+    def hours_of(self, queue: QueueTotals) -> dict[str, float]:
+        """These are GPU-hours, or CPU-hours for a trace with no GPU work."""
+        return queue.gpu_hours if self.has_gpus else queue.cpu_hours
 
 
 def replay(
@@ -119,7 +137,7 @@ def replay(
     for workload, job in jobs.items():
         totals[job.cluster_queue].jobs.append(job)
         if job.finished_at is None:
-            job.cause = _why_left_waiting(forecaster, workload)
+            job.cause, job.shortfall = _why_left_waiting(forecaster, workload)
             job.waited += max(0, ended_at - job.since)
     looping = list(dict.fromkeys(workload.owner for workload in forecaster.simulation.loop))
     return Replay(list(jobs.values()), log, list(totals.values()), ended_at, looping)
@@ -137,11 +155,11 @@ def _without_work(state: ClusterState) -> ClusterState:
     return replace(state, listings=listings)
 
 
-def _why_left_waiting(forecaster: Forecaster, workload: Workload) -> Cause:
+def _why_left_waiting(forecaster: Forecaster, workload: Workload) -> tuple[Cause, Shortfall | None]:
     if obstacle := forecaster.left_waiting(workload).obstacle:
-        return obstacle.cause
+        return obstacle.cause, obstacle.shortfall
     has_local_queue = forecaster.state.cluster_queue_name(workload)
-    return Cause.CLUSTER_QUEUE_MISSING if has_local_queue else Cause.LOCAL_QUEUE_MISSING
+    return Cause.CLUSTER_QUEUE_MISSING if has_local_queue else Cause.LOCAL_QUEUE_MISSING, None
 
 
 def _account(job: ReplayedJob, event: Event, now: float, totals: dict[str, QueueTotals]) -> None:
@@ -154,9 +172,9 @@ def _account(job: ReplayedJob, event: Event, now: float, totals: dict[str, Queue
         job.finished_at = now
     else:
         job.evictions += 1
-        totals[job.cluster_queue].gpu_hours["lost"] += (
-            job.arrival.gpu * job.arrival.workers * spent / _HOUR
-        )
+        queue, pod_hours = totals[job.cluster_queue], job.arrival.workers * spent / _HOUR
+        queue.gpu_hours["lost"] += job.arrival.gpu * pod_hours
+        queue.cpu_hours["lost"] += job.arrival.cpu / 1000 * pod_hours
 
 
 def _replayed_jobs(
@@ -207,3 +225,21 @@ def _pod_set(state: ClusterState, row: TracedJob, queue: str) -> PodSet:
         "main", row.workers, {"tolerations": [{"operator": "Exists"}]}, (container,)
     )
     return replace(charge(template, Pricing(state.config)), flavor=row.flavor)
+
+
+def means_over(curve: Sequence[tuple[float, float]], length: float, slices: int) -> list[float]:
+    """This gives the mean use in each slice of time."""
+    starts = [at for at, _ in curve]
+    areas = [0.0]
+    for (at, amount), (next_at, _) in pairwise(curve):
+        areas.append(areas[-1] + amount * (next_at - at))
+
+    def area(until: float) -> float:
+        index = bisect_right(starts, until) - 1
+        if index < 0:
+            return 0
+        at, amount = curve[index]
+        return areas[index] + amount * (until - at)
+
+    size = length / slices
+    return [(area((n + 1) * size) - area(n * size)) / size for n in range(slices)]

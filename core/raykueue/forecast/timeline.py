@@ -14,6 +14,8 @@ from raykueue.scheduler.workload_info import Admission
 
 # How many more seconds it runs, given how many it has run. None if it has no known end.
 Remaining = Callable[[Workload, float], float | None]
+# Dates end with the year 9999.
+_LAST_SECOND = 10**11
 
 
 class Timeline:
@@ -45,7 +47,9 @@ class Timeline:
         arrival = next(coming, None)
         now = 0.0
         while now < math.inf:
-            simulation.advance(simulation.state.taken_at + timedelta(seconds=now))
+            simulation.advance(
+                simulation.state.taken_at + timedelta(seconds=min(now, _LAST_SECOND))
+            )
             ended = list(self._end_all_due(now))
             while arrival and arrival[0] <= now:
                 simulation.submit(arrival[1])

@@ -8,7 +8,7 @@ from raykueue.forecast.run_times import RunTimes, ran_for
 from raykueue.k8s.quantities import format_amount
 from raykueue.kueue.flavors import matches_affinity, untolerated_taint
 from raykueue.kueue.pod_sets import PodSet, gpus, total_usage
-from raykueue.kueue.workloads import ENDED, Workload
+from raykueue.kueue.workloads import ENDED, State, Workload
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import timestamp
 
@@ -40,23 +40,45 @@ class TracedJob(NamedTuple):
         }
 
 
-def traced_jobs(
+class History(NamedTuple):
+    """The job's `duration` is all the time for which it has really run."""
+
+    job: TracedJob
+    state: State
+    # This is the part of that in runs which were evicted.
+    earlier: float
+    # For work that has not ended, this is how long a whole run may take.
+    estimate: float | None
+
+    @property
+    def cells(self) -> list[object]:
+        estimate = "" if self.estimate is None else round(self.estimate)
+        return [*self.job.cells.values(), self.state, self.earlier, estimate]
+
+
+HISTORY = History._fields[1:]
+
+
+def histories(
     state: ClusterState, workloads: Iterable[Workload]
-) -> Iterator[tuple[Workload, TracedJob | None]]:
+) -> Iterator[tuple[Workload, History | None]]:
     """Times are seconds since 1970. Work of whose length nothing can be said comes with None."""
     times = RunTimes(state)
     for workload in workloads:
         began = workload.admitted_at
-        elapsed = max(0, (state.taken_at - began).total_seconds()) if began else 0
+        ran = max(0, (state.taken_at - began).total_seconds()) if began else 0
+        estimate = None
         if workload.state in ENDED:
-            if (duration := ran_for(workload, state.taken_at)) is None:
+            if (last_run := ran_for(workload, state.taken_at)) is None and not workload.time_used:
                 continue
-        elif (left := times.likely(workload, elapsed)) is not None or began:
-            duration = elapsed + max(0, left or 0)
-        else:
+            ran = last_run or 0
+        elif (left := times.likely(workload, ran)) is not None:
+            estimate = ran + max(0, left)
+        elif not (began or workload.time_used):
             yield workload, None
             continue
-        yield workload, traced_job(state, workload, duration)
+        job = traced_job(state, workload, ran + workload.time_used)
+        yield workload, History(job, workload.state, workload.time_used, estimate)
 
 
 def traced_job(state: ClusterState, workload: Workload, duration: float) -> TracedJob:

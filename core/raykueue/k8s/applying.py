@@ -6,12 +6,27 @@ import orjson
 
 from raykueue.k8s.objects import LAST_APPLIED, Obj, annotation, map_at
 
+_OF_A_MANIFEST = ("name", "namespace", "labels", "annotations")
+
 
 def last_applied(obj: Obj) -> Obj | None:
     """This gives the manifest that was last applied to the object, if kubectl recorded one."""
     with suppress(orjson.JSONDecodeError):
         return map_at(orjson.loads(annotation(obj, LAST_APPLIED)))
     return None
+
+
+def as_manifest(live: Obj) -> Obj:
+    """This gives the parts of a stored object that a manifest may have."""
+    metadata = map_at(live, "metadata")
+    kept = {key: metadata[key] for key in _OF_A_MANIFEST if metadata.get(key)}
+    if annotations := map_at(kept, "annotations"):
+        kept["annotations"] = {
+            key: text for key, text in annotations.items() if key != LAST_APPLIED
+        }
+    return {key: live[key] for key in ("apiVersion", "kind", "spec") if key in live} | {
+        "metadata": kept
+    }
 
 
 def applied_over(live: Obj, written: Obj, previous: Obj) -> Obj:

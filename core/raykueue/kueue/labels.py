@@ -15,6 +15,7 @@ REPLACES_ANNOTATION = "kueue.x-k8s.io/workload-slice-replacement-for"
 WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
 CHILD_WEIGHT_ANNOTATION = "raykueue.io/default-child-weight"
 IDLE_TIMEOUT_ANNOTATION = "raykueue.io/idle-timeout"
+SUBMITTER_ANNOTATION = "raykueue.io/submitted-by"
 # For each of these, the nearest one up the cohort tree counts.
 POLICY_ANNOTATIONS = (IDLE_TIMEOUT_ANNOTATION,)
 # The monitor puts it on a Workload that it deactivates.

@@ -199,6 +199,12 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         return time_at(condition(self._obj, "Admitted"), "lastTransitionTime")
 
     @property
+    def released_at(self) -> datetime | None:
+        """This is when its last earlier run gave its quota back, as far as its conditions tell."""
+        said = condition(self._obj, "Admitted", "False") or condition(self._obj, "Requeued")
+        return time_at(said, "lastTransitionTime")
+
+    @property
     def last_eviction(self) -> Condition | None:
         """Once it is admitted again, the condition keeps the message, and loses the time."""
         if not (past := read_condition(self._obj, "Evicted", "False")):

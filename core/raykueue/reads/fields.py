@@ -13,9 +13,8 @@ import orjson
 import yaml
 
 from raykueue.k8s import installation
-from raykueue.k8s.objects import FACTS, LAST_APPLIED, Obj, dig, text_at
+from raykueue.k8s.objects import FACTS, LAST_APPLIED, Obj, text_at
 from raykueue.kueue import labels, topologies
-from raykueue.kueue.cohorts import WEIGHT_PATH
 from raykueue.kueue.config import CONFIG_KEY
 from raykueue.kueue.features import gates_in
 from raykueue.kueue.messages import is_kueues_condition, is_kueues_event
@@ -174,6 +173,8 @@ _RAY_ANNOTATIONS = (
     NAME_ANNOTATION,
     "ray.io/ft-enabled",
     OWN_COMMAND_ANNOTATION,
+    # A snapshot leaves this one out.
+    labels.SUBMITTER_ANNOTATION,
 )
 _SHAPES = [{"resources": _TEXTS, "count": VALUE, "actor": Message()}]
 _RAY = {
@@ -309,20 +310,19 @@ _CLUSTER_QUEUE_SPEC = {
 }
 
 
-def _applied_weight(last_applied: Any) -> str | None:
-    """Whether the last `kubectl apply` set a weight decides what the next one does to it."""
-    with suppress(orjson.JSONDecodeError):
-        weight = dig(orjson.loads(last_applied), *WEIGHT_PATH)
-        applied = {"spec": {"fairSharing": {"weight": cut_to(VALUE, weight, with_messages=False)}}}
-        return orjson.dumps(applied).decode()
-    return None
-
-
 def _cohort_member(spec: Shape) -> Shape:
-    shape = _object(
-        labels.CHILD_WEIGHT_ANNOTATION, *labels.POLICY_ANNOTATIONS, spec=spec, status=_QUEUE_STATUS
-    )
-    shape["metadata"]["annotations"][LAST_APPLIED] = _applied_weight
+    annotations = labels.CHILD_WEIGHT_ANNOTATION, *labels.POLICY_ANNOTATIONS
+    of_a_manifest = {"metadata": {"annotations": dict.fromkeys(annotations, VALUE)}, "spec": spec}
+
+    def last_applied(text: Any) -> str | None:
+        """What the last `kubectl apply` set decides what the next one removes."""
+        with suppress(orjson.JSONDecodeError):
+            kept = cut_to(of_a_manifest, orjson.loads(text), with_messages=False)
+            return orjson.dumps(kept).decode()
+        return None
+
+    shape = _object(*annotations, spec=spec, status=_QUEUE_STATUS)
+    shape["metadata"]["annotations"][LAST_APPLIED] = last_applied
     return shape
 
 

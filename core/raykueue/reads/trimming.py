@@ -7,8 +7,9 @@ from typing import Any
 from msgspec import Raw, ValidationError
 from msgspec.json import Decoder, decode, encode
 
-from raykueue.k8s.objects import FACTS, FieldPath, Obj, kind_of
+from raykueue.k8s.objects import FACTS, FieldPath, Obj, kind_of, map_at
 from raykueue.k8s.resources import Resource
+from raykueue.kueue.labels import SUBMITTER_ANNOTATION
 from raykueue.ray.kinds import KINDS
 from raykueue.ray.kuberay_validation import first_refusal
 from raykueue.ray.label_uses import uses_of
@@ -50,6 +51,7 @@ def shareable(obj: Obj, *, with_messages: bool, shape: Shape = None) -> Obj:
     kept: Obj = cut_to(shape or FIELDS[kind], obj, with_messages=with_messages)
     if kind not in KINDS:
         return kept
+    map_at(kept, "metadata", "annotations").pop(SUBMITTER_ANNOTATION, None)
     # `doctor` reports the legacy label also in places that are otherwise dropped.
     for use in uses_of(obj, LEGACY_KEY):
         _copy(obj, kept, use.path)

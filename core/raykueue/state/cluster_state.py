@@ -10,7 +10,16 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from raykueue.k8s import resources
-from raykueue.k8s.objects import NO_TIME, Obj, controller_of, dotted, labels_of, list_at, map_at
+from raykueue.k8s.objects import (
+    NO_TIME,
+    Obj,
+    annotation,
+    controller_of,
+    dotted,
+    labels_of,
+    list_at,
+    map_at,
+)
 from raykueue.k8s.quantities import BadQuantity, capped_nanos_at
 from raykueue.k8s.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
 from raykueue.kueue.cluster_queues import ClusterQueue, read_cluster_queue
@@ -19,6 +28,7 @@ from raykueue.kueue.config import PODS_READY_SECONDS, KueueConfig, PodsReady
 from raykueue.kueue.devices import Devices, classes_by_resource, classes_shown_by
 from raykueue.kueue.features import Feature, Features, Release
 from raykueue.kueue.flavors import ResourceFlavor, read_flavor
+from raykueue.kueue.labels import SUBMITTER_ANNOTATION
 from raykueue.kueue.local_queues import LocalQueue, NamespaceQueues, read_local_queue
 from raykueue.kueue.messages import PODS_READY_TIMEOUT
 from raykueue.kueue.pod_sets import (
@@ -31,7 +41,7 @@ from raykueue.kueue.pod_sets import (
 )
 from raykueue.kueue.policies import Setting, setting_for
 from raykueue.kueue.workloads import Identity, State, Workload, read_workload
-from raykueue.ray.kinds import has_ray_parent
+from raykueue.ray.kinds import KINDS, has_ray_parent
 from raykueue.ray.runtime.report import RayReport, read_report
 from raykueue.state.installations import (
     KueueInstallation,
@@ -230,6 +240,12 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     def cluster_queue_name(self, workload: Workload) -> str:
         queue = self.local_queues.get((workload.namespace, workload.queue))
         return workload.admitting_queue or (queue.cluster_queue if queue else "")
+
+    def submitter_of(self, job: Identity) -> str:
+        """The webhook notes this on Ray objects. It is empty for other work."""
+        kind = KINDS.get(job.kind)
+        obj = self.get(kind.resource, job.name, job.namespace) if kind else {}
+        return annotation(obj, SUBMITTER_ANNOTATION)
 
     def policy_of(self, cluster_queue: str, key: str) -> Setting | None:
         return setting_for(self.cluster_queues.get(cluster_queue), self.cohorts, key)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kubectl_raykueue.cli.options import ManifestOptions
+from kubectl_raykueue.cli.settings import documents_for
 from kubectl_raykueue.formats.documents import BrokenFile, Document
 from kubectl_raykueue.manifests.check_results import CheckResult
 from kubectl_raykueue.manifests.input_errors import resource_of
@@ -14,13 +15,14 @@ from raykueue.k8s import resources
 from raykueue.k8s.faults import Fault
 from raykueue.k8s.objects import Obj, describe, dotted, namespace_of, text_at
 from raykueue.k8s.selectors import DNS_1123_LABEL
+from raykueue.kueue.settings import FieldSetting
 from raykueue.ray.app_wrappers import components
 from raykueue.ray.kinds import KINDS
 from raykueue.reads import needs
 from raykueue.reads.needs import Needs
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden, Read
-from raykueue.text import shown
+from raykueue.text import listed, shown
 
 _OF_EACH_TEAM = (
     *resources.QUEUEABLE,
@@ -105,6 +107,32 @@ def propose(
     return proposal
 
 
+def propose_with(
+    settings: Sequence[FieldSetting],
+    options: ManifestOptions,
+    source: Source,
+    state: ClusterState,
+    documents: Sequence[Document],
+    others: Sequence[Obj] = (),
+) -> Proposal:
+    """The settings change what the documents leave. Faults in either are errors."""
+    proposal = propose(options, source, state, documents, others)
+    require_sound(proposal)
+    if settings:
+        edited = documents_for(settings, proposal.state, options.namespace(source))
+        proposal = propose(options, source, state, [*documents, *edited], others)
+        require_sound(proposal)
+    return proposal
+
+
+def removals(proposal: Proposal) -> list[str]:
+    return [
+        f"Applying {document.file} would remove {listed(fields)} from {describe(document.obj)}."
+        for document, fields in proposal.removed_fields.items()
+        if fields
+    ]
+
+
 def require_sound(proposal: Proposal) -> None:
     errors = [
         BrokenFile(
@@ -126,17 +154,14 @@ def _objects(documents: Sequence[Document]) -> Iterator[Obj]:
         yield from (document.obj, *components(document.obj).values())
 
 
-def tell_findings(results: Sequence[CheckResult]) -> None:
+def findings_in(results: Sequence[CheckResult]) -> Iterator[str]:
     """Findings on fit and on dashboards are left to the answer itself, and to `check`."""
     for result in results:
         document = result.document
         for finding in result.findings:
             if finding.rule not in ("fit", "dashboard-auth"):
-                where = (
-                    f"{document.file}:{document.line_of(finding.path)}: {describe(document.obj)}"
-                )
-                notify([f"{where}: {finding}"], f"{finding.severity}: ")
-        if result.prediction and (
-            result.prediction.start == "never" or not result.prediction.start
-        ):
-            notify([f"{describe(document.obj)}: {result.prediction.message}"])
+                line = f":{document.line_of(finding.path)}" if document.is_of_a_file else ""
+                where = f"{document.file}{line}: {describe(document.obj)}"
+                yield f"{finding.severity}: {where}: {finding}"
+        if result.prediction and result.prediction.start in ("never", None):
+            yield f"notice: {describe(document.obj)}: {result.prediction.message}"

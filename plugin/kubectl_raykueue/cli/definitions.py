@@ -142,6 +142,7 @@ _command(
     click.option("--resource", multiple=True, help="Only this resource."),
     click.option("--flavor", multiple=True, help="Only this flavor."),
     flags.manifests,
+    flags.settings,
     flags.output("wide", "name"),
     click.option("--no-headers", is_flag=True, help="Leave out the header row and the legend."),
     click.option("-A", "--all-namespaces", is_flag=True, hidden=True, expose_value=False),
@@ -156,6 +157,27 @@ _command(
     flags.output(),
     click.option("--no-headers", is_flag=True, help="Leave out the header row and the notes."),
     click.option("-A", "--all-namespaces", is_flag=True, hidden=True, expose_value=False),
+)
+_command(
+    "usage",
+    "Who used what?",
+    "Counts the time for which quota was really held, each run of preempted work included. It says "
+    "which period its source covers, and what that source cannot know. Dates are in UTC.",
+    ["-A --since 7d", "-A --since 2026-11 --log monitor.log --by user", "-A -o html > usage.html"],
+    click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace."),
+    click.option("--since", help="Such as 7d, 2026-11-20, or 2026-11 for that month."),
+    click.option("--until", help="The same. It takes in the whole of a day or a month."),
+    click.option(
+        "--by",
+        type=click.Choice(["namespace", "queue", "cohort", "user", "flavor"]),
+        default="namespace",
+        show_default=True,
+        help="What each row is for.",
+    ),
+    click.option("--log", type=flags.FILE, help="Read the monitor's log, or - for stdin."),
+    click.option("--prometheus", metavar="URL", help="Read a Prometheus that scrapes the monitor."),
+    flags.output("csv", "html"),
+    flags.no_headers,
 )
 _command(
     "check",
@@ -179,12 +201,20 @@ _command(
     [
         "-f quota.yaml -f sweep/",
         "--delete rayjob/train -n vision",
-        "--trace month.csv -f weights.yaml",
+        "--trace month.csv --set cq/vision:fairSharing.weight=1,2,4",
+        "--trace monitor.log --suggest",
     ],
     flags.manifests,
     click.option("--delete", metavar="KIND/NAME", multiple=True, help="Work or a queue to delete."),
-    click.option("--trace", metavar="CSV", type=flags.FILE, help="Arrivals to replay over time."),
-    flags.output(),
+    flags.settings,
+    click.option("--trace", type=flags.FILE, help="CSV, sacct's output or a log to replay."),
+    click.option("--columns", metavar="FIELD=COLUMN,...", multiple=True, help="Of any other CSV."),
+    click.option("--per", type=click.Choice(["job", "pod"]), help="What its amounts are for."),
+    click.option("--policy", type=flags.FILE, multiple=True, help="A change to compare."),
+    click.option(
+        "--suggest", is_flag=True, help="Search for policies that serve the trace better."
+    ),
+    flags.output("csv", "html"),
 )
 _command(
     "doctor",

@@ -142,4 +142,12 @@ manifests = together(
     click.option("--feature-gates", metavar="NAME=BOOL,...", help="Kueue's, over the cluster's."),
 )
 
+settings = click.option(
+    "--set",
+    "settings",
+    metavar="KIND/NAME:PATH=VALUE",
+    multiple=True,
+    help="Change one field of a queue or cohort.",
+)
+
 reference = click.argument("reference", metavar="[KIND/]NAME", nargs=-1)

@@ -1,72 +1,102 @@
 """`status -o csv` writes a trace, and `simulate --trace` replays one."""
 
+import re
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 
-from kubectl_raykueue.formats.trace import read_trace
+from kubectl_raykueue.formats.trace import Layout, read_trace
+from kubectl_raykueue.formats.trace_columns import parse_columns
+from kubectl_raykueue.printing.policies import policy_items
 from kubectl_raykueue.printing.terminal import notify, print_data
 from kubectl_raykueue.printing.traces import print_replays, print_trace, replay_data
 from kubectl_raykueue.progress import counting
+from raykueue.errors import RaykueueError
+from raykueue.forecast.assumptions import about_kueue
+from raykueue.forecast.comparison import score_of
 from raykueue.forecast.replay import replay
-from raykueue.forecast.traces import traced_jobs
+from raykueue.forecast.traces import TracedJob, histories
 from raykueue.k8s import resources
 from raykueue.k8s.objects import int_at
-from raykueue.kueue.workloads import ENDED, Workload
+from raykueue.kueue.workloads import Workload
 from raykueue.state.cluster_state import ClusterState
-from raykueue.text import counted, did_you_mean, listed
+from raykueue.text import did_you_mean, listed, shown
 
 
 def write_trace(state: ClusterState, workloads: Sequence[Workload]) -> None:
-    found = list(
-        traced_jobs(
-            state, sorted(workloads, key=lambda workload: (workload.created, workload.owner))
-        )
-    )
+    in_order = sorted(workloads, key=lambda workload: (workload.created, workload.owner))
+    found = list(histories(state, in_order))
     print_trace([row for _, row in found if row])
-    if unended := sum(workload.state not in ENDED for workload, row in found if row):
-        notify(
-            [
-                f"the duration is an estimate, or the time so far, for {counted(unended, 'job')} "
-                "that had not ended"
-            ]
-        )
     if left_out := [str(workload.owner) for workload, row in found if not row]:
-        notify(
-            [
-                "left out, as it has not started and nothing says how long it runs: "
-                f"{listed(left_out, 5)}"
-            ]
-        )
+        reason = "it has not started and nothing says how long it runs"
+        notify([f"left out, as {reason}: {listed(left_out, 5)}"])
 
 
-def replay_trace(
-    file: str, proposed: ClusterState, today: ClusterState | None, output: str | None
-) -> None:
+def jobs_in(
+    file: str, state: ClusterState, columns: Sequence[str], per: str | None, namespace: str
+) -> list[TracedJob]:
     classes = (resources.PRIORITY_CLASSES, resources.WORKLOAD_PRIORITY_CLASSES)
     priorities = {
         name: int_at(obj, "value")
         for resource in classes
-        for (_, name), obj in proposed.objects(resource).items()
+        for (_, name), obj in state.objects(resource).items()
     }
-    arrivals = read_trace(file, priorities, lambda notice: notify([notice]))
-    known = ["/".join(key) for key in proposed.local_queues]
-    unknown = sorted({f"{job.namespace}/{job.queue}" for job in arrivals}.difference(known))
+    layout = Layout(parse_columns(columns), per)
+    jobs, is_foreign = read_trace(file, priorities, lambda notice: notify([notice]), layout)
+    if is_foreign:
+        jobs = _in_kueues_queues(file, state, jobs, namespace)
+    known = ["/".join(key) for key in state.local_queues]
+    unknown = sorted({f"{job.namespace}/{job.queue}" for job in jobs}.difference(known))
     notify(
         f'{file}: there is no LocalQueue "{queue_name}"{did_you_mean(queue_name, known)}'
         for queue_name in unknown[:10]
     )
-    before = (
-        replay(today, arrivals, partial(counting, doing="Replaying today's")) if today else None
-    )
-    after = replay(proposed, arrivals, partial(counting, doing="Replaying"))
-    notes = list(_notes(proposed))
+    return jobs
+
+
+def _in_kueues_queues(
+    file: str, state: ClusterState, jobs: Sequence[TracedJob], namespace: str
+) -> list[TracedJob]:
+    """Another system's job goes to its namespace's default queue, unless it names a real one."""
+    with_queues = sorted({own for own, _ in state.local_queues})
+    if namespace not in with_queues and len(with_queues) == 1:
+        namespace = with_queues[0]
+
+    @cache
+    def place(own: str, queue: str) -> dict[str, str]:
+        own = re.sub("[^a-z0-9-]", "-", own) or namespace
+        queues = state.queues_in(own)
+        if queue not in queues.names:
+            queue = queues.default or (min(queues.names) if len(queues.names) == 1 else queue)
+        return {"namespace": own, "queue": queue}
+
+    placed = [job._replace(**place(job.namespace, job.queue)) for job in jobs]  # type: ignore[arg-type]
+    if not any((job.namespace, job.queue) in state.local_queues for job in placed):
+        raise RaykueueError(
+            f"{file}: no job has a LocalQueue, as in namespace {shown(placed[0].namespace)}; give "
+            f"--columns namespace=COLUMN, or namespace=@{min(with_queues, default='NAME')} for all"
+        )
+    return placed
+
+
+def replay_trace(
+    jobs: Sequence[TracedJob],
+    proposed: ClusterState,
+    today: ClusterState | None,
+    notes: Sequence[str],
+    output: str | None,
+) -> None:
+    before = replay(today, jobs, partial(counting, doing="Replaying today's")) if today else None
+    after = replay(proposed, jobs, partial(counting, doing="Replaying"))
     if output:
-        print_data(replay_data(after, before, notes), output)
+        scores = {"today": score_of(today, before)} if today and before else {}
+        scores["proposed" if today else "today"] = score_of(proposed, after)
+        print_data(replay_data(after, before, notes) | {"policies": policy_items(scores)}, output)
     else:
         print_replays({"today": before, "proposed": after} if before else {"": after}, notes)
 
 
-def _notes(state: ClusterState) -> Iterator[str]:
+def assumed_in(state: ClusterState) -> Iterator[str]:
+    yield from about_kueue(state)
     queues = state.cluster_queues.values()
     if names := [queue.name for queue in queues if state.orders_by_past_usage(queue)]:
         yield (

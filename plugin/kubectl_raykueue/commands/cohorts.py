@@ -8,6 +8,7 @@ import click
 
 from kubectl_raykueue.cli import changes
 from kubectl_raykueue.cli.options import ManifestOptions
+from kubectl_raykueue.cli.settings import only_combination
 from kubectl_raykueue.formats.documents import Document
 from kubectl_raykueue.manifests.applying import Applied, apply
 from kubectl_raykueue.manifests.proposal import Proposal
@@ -34,19 +35,24 @@ class Options(ManifestOptions):
     resource: Sequence[str]
     flavor: Sequence[str]
     no_headers: bool
+    settings: Sequence[str]
 
 
 def run(options: Options) -> int:
+    settings = only_combination(options.settings)
     documents = _documents(options)
     source = options.source()
     state = source.state(
         changes.needs_of(options, source, documents)
-        if documents
+        if documents or settings
         else partial(needs.usage, scope=None)
     )
     _require_trees(state)
     only = QuotaFilter(options.resource, options.flavor)
-    applied = _applied(changes.propose(options, source, state, documents)) if documents else None
+    applied, removals = None, []
+    if documents or settings:
+        proposal = changes.propose_with(settings, options, source, state, documents)
+        applied, removals = _applied(proposal), changes.removals(proposal)
     trees = CohortTrees(applied.trial.state if applied else state)
     trees.check(only)
     tops = trees.tops(options.name)
@@ -56,6 +62,7 @@ def run(options: Options) -> int:
         over = [excess for excess in excesses(nodes) if only.keeps(excess.key)]
         fits = _fits(state, applied.trial.state)
         outcome = outcome_of(applied.trial, {}, applied.left_out)
+        outcome = outcome._replace(warnings=[*removals, *outcome.warnings])
         what_if = WhatIf(CohortTrees(state), trees, nodes, only, outcome, fits, over)
     if is_data(options.output):
         data: Obj = {
@@ -101,9 +108,8 @@ def _require_trees(state: ClusterState) -> None:
 
 
 def _applied(proposal: Proposal) -> Applied:
-    changes.require_sound(proposal)
     applied = apply(proposal)
-    changes.tell_findings(applied.results)
+    notify(changes.findings_in(applied.results), "")
     notify(proposal.notices)
     return applied
 

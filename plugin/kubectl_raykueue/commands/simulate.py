@@ -1,18 +1,21 @@
 """`simulate` tells what Kueue would do if some objects were applied and others deleted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import click
 
 from kubectl_raykueue.cli import changes
 from kubectl_raykueue.cli.options import ManifestOptions
-from kubectl_raykueue.manifests.applying import apply
+from kubectl_raykueue.cli.settings import combinations, only_combination
+from kubectl_raykueue.formats.documents import Document
+from kubectl_raykueue.manifests.applying import Applied, apply
 from kubectl_raykueue.printing.simulation import print_simulation, simulation_data
 from kubectl_raykueue.printing.terminal import notify, print_data
 from raykueue.errors import RaykueueError
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, map_at
+from raykueue.kueue.settings import FieldSetting
 from raykueue.kueue.workloads import ENDED, Identity
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden
@@ -27,19 +30,140 @@ _SHORT_NAMES = {"lq": "localqueue", "cq": "clusterqueue", "wl": "workload", "kwl
 @dataclass(frozen=True, kw_only=True)
 class Options(ManifestOptions):
     delete: Sequence[str]
+    settings: Sequence[str]
     trace: str | None
+    columns: Sequence[str]
+    per: str | None
+    policy: Sequence[str]
+    suggest: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.offline and (self.delete or not self.files):
+            raise click.UsageError("--offline has only what -f gives it, and nothing to delete")
+        for_a_trace = {
+            "--columns": self.columns,
+            "--per": self.per,
+            "--policy": self.policy,
+            "--suggest": self.suggest,
+            f"-o {self.output}": self.output in ("csv", "html"),
+        }
+        if not self.trace and (flag := next(filter(for_a_trace.get, for_a_trace), None)):
+            raise click.UsageError(f"{flag} needs --trace")
+        if self.suggest and (self.policy or self.settings):
+            raise click.UsageError(
+                "--suggest finds its own policies, so leave out --set and --policy"
+            )
+
+
+class _Run:
+    """This has what was read, on which each policy is then tried."""
+
+    def __init__(self, options: Options, policies: Sequence[Document]) -> None:
+        self._options = options
+        targets = list(dict.fromkeys(map(_parse, options.delete)))
+        self._documents = changes.read_documents(options)
+        self._source = source = options.source()
+        if options.files and not self._documents:
+            raise RaykueueError(f"there is no object in {listed(options.files)}")
+        needs = changes.needs_of(options, source, [*self._documents, *policies])
+        self.state = state = source.state(needs)
+        self.namespace = options.namespace(source)
+        _require_queues(options, state)
+        found = [_find(state, self.namespace, *target) for target in targets]
+        self._jobs = dict.fromkeys(job for job in found if isinstance(job, Identity))
+        self._queues = [entry for entry in found if not isinstance(entry, Identity)]
+        self._told: set[str] = set()
+        self._assumed: dict[str, None] = {}
+        self.removals: dict[str, None] = {}
+        self.is_refused = False
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._documents or self._queues)
+
+    def applied(
+        self, settings: Sequence[FieldSetting] = (), more: Sequence[Document] = ()
+    ) -> Applied:
+        options, state = self._options, self.state
+        # Kueue's finalizer keeps a ClusterQueue for as long as work holds its quota.
+        held = [
+            it for it in self._queues if not options.trace and _is_in_use(state, it, self._jobs)
+        ]
+        documents, others = [*self._documents, *more], list(map(_terminating, held))
+        if options.offline and more:
+            # With no cluster, the files of -f stand for one.
+            state, documents = self.applied().trial.state, list(more)
+        proposal = changes.propose_with(settings, options, self._source, state, documents, others)
+        deleted = [queue for queue in self._queues if queue not in held]
+        applied = apply(proposal, list(self._jobs), deleted)
+        findings = list(changes.findings_in(applied.results))
+        notify((line for line in findings if line not in self._told), "")
+        self._told.update(findings)
+        if options.trace and (self._jobs or any(result.stored for result in applied.results)):
+            notify(["a replay has only the work of its trace, and none from -f or the cluster"])
+        if options.trace and proposal.replaced:
+            notify(["the files of -f are one policy; to compare them, give each with --policy"])
+        self._assumed |= dict.fromkeys(proposal.notices if proposal.objects else ())
+        self.removals |= dict.fromkeys(changes.removals(proposal))
+        self.is_refused |= any(result.is_refused for result in applied.results)
+        return applied
+
+    def finish(self) -> int:
+        state = self.state
+        notify([*state.notices(), *absent_products(state), *self._assumed, *self._source.notices])
+        return int(self.is_refused)
 
 
 def run(options: Options) -> int:
-    if options.offline and (options.delete or not options.files):
-        raise click.UsageError("--offline has only what -f gives it, and nothing to delete")
-    targets = list(dict.fromkeys(map(_parse, options.delete)))
-    documents = changes.read_documents(options)
-    source = options.source()
-    if options.files and not documents:
-        raise RaykueueError(f"there is no object in {listed(options.files)}")
-    state = source.state(changes.needs_of(options, source, documents))
-    namespace = options.namespace(source)
+    if options.trace:
+        return _replay(options, options.trace)
+    settings = only_combination(options.settings)
+    simulation = _Run(options, ())
+    applied = simulation.applied(settings)
+    applied.trial.run_everywhere()
+    outcome = outcome_of(applied.trial, applied.unqueued, applied.left_out)
+    outcome = outcome._replace(warnings=[*simulation.removals, *outcome.warnings])
+    if options.output:
+        print_data(simulation_data(outcome), options.output)
+    else:
+        print_simulation(outcome)
+    return simulation.finish()
+
+
+def _replay(options: Options, trace: str) -> int:
+    from kubectl_raykueue.cli import policies, traces
+
+    files = {
+        file: changes.read_documents(replace(options, files=[file])) for file in options.policy
+    }
+    every_setting = combinations(options.settings)
+    simulation = _Run(options, [document for documents in files.values() for document in documents])
+    states = {
+        " ".join([file, *map(str, settings)]).strip(): simulation.applied(
+            settings, more
+        ).trial.state
+        for file, more in (files or {"": []}).items()
+        for settings in every_setting
+    }
+    name, proposed = next(iter(states.items()))
+    if options.offline:
+        today = simulation.applied().trial.state if name else None
+    else:
+        today = simulation.state if name or simulation.has_changes else None
+    jobs = traces.jobs_in(trace, proposed, options.columns, options.per, simulation.namespace)
+    notes = [*simulation.removals, *traces.assumed_in(proposed)]
+    if options.suggest:
+        policies.offer_suggestions(proposed, jobs, notes, options)
+    elif len(states) > 1 or options.output in ("csv", "html"):
+        named = {key or ("proposed" if today else "today"): it for key, it in states.items()}
+        policies.compare(({"today": today} if today else {}) | named, jobs, notes, options.output)
+    else:
+        traces.replay_trace(jobs, proposed, today, notes, options.output)
+    return simulation.finish()
+
+
+def _require_queues(options: Options, state: ClusterState) -> None:
     if not state.is_offline:
         state.require(resources.CLUSTER_QUEUES)
         if options.trace:
@@ -47,34 +171,6 @@ def run(options: Options) -> int:
             state.require(resources.FLAVORS)
     if options.trace and state.hidden(resources.COHORTS) == Hidden.FORBIDDEN:
         state.require(resources.COHORTS)
-    found = [_find(state, namespace, *target) for target in targets]
-    jobs = dict.fromkeys(job for job in found if isinstance(job, Identity))
-    queues = [entry for entry in found if not isinstance(entry, Identity)]
-    # Kueue's finalizer keeps a ClusterQueue for as long as work holds its quota.
-    held = [queue for queue in queues if not options.trace and _is_in_use(state, queue, jobs)]
-    proposal = changes.propose(options, source, state, documents, list(map(_terminating, held)))
-    changes.require_sound(proposal)
-    applied = apply(proposal, list(jobs), [queue for queue in queues if queue not in held])
-    changes.tell_findings(applied.results)
-    if options.trace:
-        from kubectl_raykueue.cli.traces import replay_trace
-
-        if jobs or any(result.stored for result in applied.results):
-            notify(["a replay has only the work of its trace, and none from -f or the cluster"])
-        is_changed = (documents or queues) and not state.is_offline
-        replay_trace(
-            options.trace, applied.trial.state, state if is_changed else None, options.output
-        )
-    else:
-        applied.trial.run_everywhere()
-        outcome = outcome_of(applied.trial, applied.unqueued, applied.left_out)
-        if options.output:
-            print_data(simulation_data(outcome), options.output)
-        else:
-            print_simulation(outcome)
-    assumed = proposal.notices if documents else []
-    notify([*state.notices(), *absent_products(state), *assumed, *source.notices])
-    return int(any(result.is_refused for result in applied.results))
 
 
 def _parse(word: str) -> tuple[str, str]:

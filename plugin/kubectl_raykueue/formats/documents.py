@@ -57,6 +57,11 @@ class Document:
     part: Part = Part("", 0, 0)  # noqa: RUF009
     repeated_keys: Sequence[FieldPath] = ()
 
+    @property
+    def is_of_a_file(self) -> bool:
+        """One that is not, such as that of `--set`, is a whole object and has no lines."""
+        return self.first_line > 0
+
     def trail(self, path: FieldPath) -> list[tuple[yaml.Node, yaml.Node]]:
         """This gives the key and value nodes along a path, as far as it exists.
 

@@ -11,6 +11,7 @@ from raykueue.k8s.durations import parse_duration
 from raykueue.k8s.quantities import BadQuantity, parse_nanos, to_amount
 
 _LARGEST = 10**11
+_MIB = 2**20
 _SPACES = re.compile(r"(?<=[0-9])[ '\u00a0\u202f](?=[0-9]{3}\b)")
 _PLAIN = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _GROUPED = r"[-+]?[1-9][0-9]{{0,2}}(?:[{0}][0-9]{{3}})+(?:[{1}][0-9]+)?"
@@ -58,13 +59,26 @@ def whole(text: str, *, has_commas: bool, least: int = 0) -> int:
     return int(value)
 
 
+def devices(text: str, *, has_commas: bool) -> float:
+    """This takes a fraction too, also in thousandths such as `460m`."""
+    with suppress(BadCell):
+        return whole(text, has_commas=has_commas)
+    value = number(text.removesuffix("m"), has_commas_between_cells=has_commas)
+    if value is None or not 0 <= value < 2**31:
+        raise BadCell("is not a number of 0 or more")
+    return value / 1000 if text.endswith("m") else value
+
+
 def amount(text: str, *, has_commas: bool, resource: str) -> int:
     digits, unit = re.fullmatch(r"(.*?)\s*([A-Za-z]*)", text, re.DOTALL).groups()  # type: ignore[union-attr]
     with suppress(BadQuantity):
         if (
             value := number(digits, has_commas_between_cells=has_commas)
         ) is not None and value >= 0:
-            return to_amount(resource, parse_nanos(f"{value:f}{unit}"))
+            size = to_amount(resource, parse_nanos(f"{value:f}{unit}"))
+            if resource == "memory" and 0 < size < _MIB:
+                raise BadCell(f"would be {size:,} bytes; give its unit, as in {digits}Mi")
+            return size
     raise BadCell("is not a quantity, such as 2, 500m or 16Gi")
 
 
@@ -96,7 +110,7 @@ def _duration(text: str) -> float | None:
 
 def times(text: str) -> dict[bool, datetime]:
     """This gives the time if dates have the day first, and if not. With no zone, it is in UTC."""
-    with suppress(ValueError):
+    with suppress(ValueError, OverflowError):
         return dict.fromkeys((True, False), _zoned(datetime.fromisoformat(text)))
     readings = {}
     is_open = _DAY_OR_MONTH_FIRST.match(text)
@@ -118,4 +132,4 @@ def times(text: str) -> dict[bool, datetime]:
 
 
 def _zoned(moment: datetime) -> datetime:
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

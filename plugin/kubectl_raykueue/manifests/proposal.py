@@ -11,21 +11,22 @@ from kubectl_raykueue.manifests.input_errors import Schemas, input_faults, resou
 from kubectl_raykueue.manifests.validation import TWICE
 from raykueue.doctor.lints import Lints
 from raykueue.k8s import resources
-from raykueue.k8s.applying import last_applied
+from raykueue.k8s.applying import applied_over, as_manifest, last_applied
 from raykueue.k8s.objects import (
     Obj,
-    dig,
     group_of,
     kind_of,
     map_at,
     name_of,
     namespace_of,
     namespaced_name,
+    text_at,
 )
 from raykueue.k8s.patches import Edit, WrongShape, apply_edits
-from raykueue.kueue.cohorts import WEIGHT_PATH, is_cohort_member
+from raykueue.kueue.cohorts import is_cohort_member
 from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
+from raykueue.kueue.settings import removed_fields
 from raykueue.ray.kinds import borrows_a_cluster, is_child, is_ray
 from raykueue.rules import dashboard_auth, default_queue, engine, kuberay_spec
 from raykueue.rules.engine import Outcome
@@ -82,7 +83,7 @@ class Proposal:
         others: Sequence[Obj] = (),
     ) -> None:
         self._base = base
-        self.objects = objects
+        self.objects = dict(objects)
         # `check` has KubeRay's refusals as errors.
         self._settings = replace(settings, modes={**settings.modes, kuberay_spec.NAME: "off"})
         self.exposures = Exposures(objects.values())
@@ -92,12 +93,19 @@ class Proposal:
             for document, obj in objects.items()
             if name_of(obj) and not self.is_malformed(document)
         }
+        # These are the fields that applying each document would take from its queue or cohort.
+        self.removed_fields: dict[Document, list[str]] = {}
+        for document, obj in sound.items():
+            if is_cohort_member(obj) and (old := self.stored(obj)) and document.is_of_a_file:
+                self.objects[document] = sound[document] = _as_applied(obj, old)
+                before, after = as_manifest(old), sound[document]
+                self.removed_fields[document] = list(removed_fields(before, after))
         self._surroundings = [
             obj
             for obj in (*sound.values(), *others)
             if any(resource.holds(obj) for resource in _SURROUNDINGS)
         ]
-        self.state = replace(base, proposed=self._surroundings)
+        self.state = replace(base, proposed=[*base.proposed, *self._surroundings])
         self.lints = Lints(self.state)
         self._facts = StateFacts(self.state)
         # The earlier document that each one replaces, where the two differ.
@@ -105,7 +113,7 @@ class Proposal:
         latest: dict[tuple[str, ...], Document] = {}
         for document, obj in sound.items():
             key = group_of(obj), kind_of(obj), *namespaced_name(obj)
-            if key in latest and objects[latest[key]] != obj:
+            if key in latest and sound[latest[key]] != obj and document.is_of_a_file:
                 self.replaced[document] = latest[key]
             latest[key] = document
         assumed = (
@@ -135,8 +143,8 @@ class Proposal:
     def admit(self, obj: Obj) -> Outcome:
         """A Cohort, a ClusterQueue or a Ray object is an update where it exists."""
         old = None
-        if is_cohort_member(obj) and (old := self.stored(obj) or None):
-            obj = _as_applied(obj, old)
+        if is_cohort_member(obj):
+            old = self.stored(obj) or None
         elif live := namesake(self._base, obj):
             old = live
             obj = as_updated(live, obj)
@@ -172,15 +180,16 @@ class Proposal:
         objects = [
             self.admit(obj).obj if is_cohort_member(obj) else obj for obj in self._surroundings
         ]
-        return replace(self._base, proposed=objects)
+        return replace(self._base, proposed=[*self._base.proposed, *objects])
 
 
 def _as_applied(obj: Obj, old: Obj) -> Obj:
-    """`kubectl apply` leaves a weight alone if the previous apply did not set it either."""
-    weight = dig(old, *WEIGHT_PATH)
-    previous = last_applied(old)
-    is_unset = dig(obj, *WEIGHT_PATH) is None and dig(previous, *WEIGHT_PATH) is None
-    if weight is not None and previous is not None and is_unset:
-        with suppress(WrongShape):
-            return apply_edits(obj, [Edit(WEIGHT_PATH, weight)])[0]
-    return obj
+    """`kubectl apply` removes only those fields that the last apply set."""
+    live = as_manifest(old)
+    if live.get("apiVersion") != obj.get("apiVersion"):
+        # The versions name a queue's cohort differently.
+        spec = {key: value for key, value in map_at(live, "spec").items() if "cohort" not in key}
+        parent = text_at(old, "spec", "cohortName") or text_at(old, "spec", "cohort")
+        field = "cohortName" if text_at(obj, "apiVersion").endswith("v1beta2") else "cohort"
+        live["spec"] = spec | ({field: parent} if parent else {})
+    return applied_over(live, obj, last_applied(old) or {})

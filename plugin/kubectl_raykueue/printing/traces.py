@@ -1,17 +1,17 @@
 """This module gives a trace as CSV, and its replay as data and as text."""
 
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 
 from sparklines import sparklines
 
+from kubectl_raykueue.printing.figures import length_of
 from kubectl_raykueue.printing.simulation import event_item, print_loop
 from kubectl_raykueue.printing.terminal import Styled, Table, print_csv, say, say_wrapped, width
-from raykueue.forecast.replay import QueueTotals, Replay, ReplayedJob
-from raykueue.forecast.traces import TracedJob
+from raykueue.forecast.replay import QueueTotals, Replay, ReplayedJob, means_over
+from raykueue.forecast.traces import HISTORY, History, TracedJob
 from raykueue.k8s.objects import Obj
+from raykueue.k8s.quantities import readable_amount
 from raykueue.kueue.workloads import State
 from raykueue.text import counted, listed
 
@@ -19,8 +19,8 @@ _HOURS = ("used", "borrowed", "lost")
 _NO_QUEUE = "(no queue)"
 
 
-def print_trace(arrivals: Sequence[TracedJob]) -> None:
-    print_csv([TracedJob._fields, *(arrival.cells.values() for arrival in arrivals)])
+def print_trace(rows: Sequence[History]) -> None:
+    print_csv([[*TracedJob._fields, *HISTORY], *(row.cells for row in rows)])
 
 
 def replay_data(replay: Replay, today: Replay | None, notes: Sequence[str]) -> Obj:
@@ -41,6 +41,7 @@ def _job_item(job: ReplayedJob) -> Obj:
         "waited": round(job.waited, 6),
         "evictions": job.evictions,
         "cause": job.cause,
+        "message": _lack(job).strip() if job.shortfall else None,
         "startedAt": job.started_at,
         "finishedAt": job.finished_at,
     }
@@ -59,6 +60,7 @@ def _totals_data(replay: Replay) -> Obj:
             "p95Wait": queue.p95_wait,
             "evictions": sum(job.evictions for job in queue.jobs),
             "gpuHours": {key: round(queue.gpu_hours[key], 6) for key in _HOURS},
+            "cpuHours": {key: round(queue.cpu_hours[key], 6) for key in _HOURS},
             "neverStarted": list(map(_identity, queue.never_started)),
         }
         for queue in replay.queues
@@ -81,6 +83,8 @@ def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
         ),
         key=lambda row: row[0].name,
     )
+    first = next(iter(replays.values()))
+    unit = "GPU" if first.has_gpus else "CPU"
     policy = ["POLICY"] if len(replays) > 1 else []
     headers = [
         "CLUSTERQUEUE",
@@ -89,7 +93,7 @@ def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
         "MEAN WAIT",
         "P95 WAIT",
         "EVICTIONS",
-        "GPU-HOURS",
+        f"{unit}-HOURS",
         "BORROWED",
         "LOST",
         "NEVER STARTED",
@@ -99,17 +103,17 @@ def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
             queue.name or _NO_QUEUE,
             *filter(None, [name]),
             str(len(queue.jobs)),
-            _length(queue.mean_wait),
-            _length(queue.p95_wait),
+            length_of(queue.mean_wait),
+            length_of(queue.p95_wait),
             str(sum(job.evictions for job in queue.jobs)),
-            *(f"{queue.gpu_hours[key]:,.1f}" for key in _HOURS),
+            *(f"{first.hours_of(queue)[key]:,.1f}" for key in _HOURS),
             str(len(queue.never_started)),
         ]
         for queue, name in rows
     )
     say(
-        "BORROWED is the GPU-hours above the queue's own quota. LOST is those of runs that were "
-        "preempted."
+        f"BORROWED is the {unit}-hours above the queue's own quota. LOST is those of runs that "
+        "were preempted."
     )
     _draw(
         [row for row in rows if row[0].usage], max(replay.ended_at for replay in replays.values())
@@ -126,12 +130,24 @@ def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
                 5,
             )
             under = f" under the policy {name}" if name else ""
+            lack = next((_lack(job) for job in stuck if job.cause == cause and job.shortfall), "")
             say_wrapped(
-                "* ", f"{counted(count, 'job')} never ran to the end{under} ({cause}): {names}."
+                "* ",
+                f"{counted(count, 'job')} never ran to the end{under} ({cause}): {names}.{lack}",
             )
         print_loop(replay.loop)
     for note in notes:
         say_wrapped("* ", note)
+
+
+def _lack(job: ReplayedJob) -> str:
+    assert job.shortfall
+    resource, flavor, requested, _, most = job.shortfall
+    asked, limit = (readable_amount(resource, amount or 0) for amount in (requested, most))
+    return (
+        f" {job.arrival.name} asks for {asked} {resource} of flavor {flavor}, and ClusterQueue "
+        f"{job.cluster_queue} can have {limit} at most."
+    )
 
 
 def _draw(rows: Sequence[tuple[QueueTotals, str]], length: float) -> None:
@@ -147,41 +163,17 @@ def _draw(rows: Sequence[tuple[QueueTotals, str]], length: float) -> None:
     peaks = [max(amount for _, amount in curve) for curve in curves]
     slices = max(20, width() - max(map(len, labels)) - 16)
     say()
-    say(Styled(f"{unit} in use, from the first arrival to the end after {_length(length)}", "bold"))
+    say(
+        Styled(
+            f"{unit} in use, from the first arrival to the end after {length_of(length)}", "bold"
+        )
+    )
     lines = []
     for curve, label, peak in zip(curves, labels, peaks, strict=True):
-        [drawn] = sparklines(_means(curve, length, slices), minimum=0, maximum=max(peaks) or 1)
+        [drawn] = sparklines(
+            [mean or None for mean in means_over(curve, length, slices)],
+            minimum=0,
+            maximum=max(peaks) or 1,
+        )
         lines.append([label, drawn, f"peak {peak / scale:g}"])
     Table(["", "", ""], with_headers=False).print(lines)
-
-
-def _means(curve: Sequence[tuple[float, int]], length: float, slices: int) -> list[float | None]:
-    """This gives the mean use in each slice of time. None leaves a gap where there was none."""
-    starts = [at for at, _ in curve]
-    areas = [0.0]
-    for (at, amount), (next_at, _) in pairwise(curve):
-        areas.append(areas[-1] + amount * (next_at - at))
-
-    def area(until: float) -> float:
-        index = bisect_right(starts, until) - 1
-        if index < 0:
-            return 0
-        at, amount = curve[index]
-        return areas[index] + amount * (until - at)
-
-    size = length / slices
-    return [(area((n + 1) * size) - area(n * size)) / size or None for n in range(slices)]
-
-
-def _length(seconds: float | None) -> str:
-    if seconds is None:
-        return "-"
-    for (large, size), (small, part) in (
-        (("d", 86400), ("h", 3600)),
-        (("h", 3600), ("m", 60)),
-        (("m", 60), ("s", 1)),
-    ):
-        if seconds >= size:
-            whole, rest = divmod(round(seconds / part), size // part)
-            return f"{whole}{large}{rest}{small}" if rest else f"{whole}{large}"
-    return f"{round(seconds, 1):g}s"

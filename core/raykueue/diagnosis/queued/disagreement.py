@@ -19,7 +19,6 @@ from raykueue.scheduler.flavor_assigner import FlavorAssigner
 from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.scheduler.workload_info import WorkloadInfo
 
-HOW_TO_REPORT = "Please report it, with the output of `kubectl raykueue snapshot`."
 # Kueue may gather changes for ten seconds before it tries again.
 _STILL_FOR = timedelta(seconds=15)
 

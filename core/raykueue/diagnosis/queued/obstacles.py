@@ -180,11 +180,13 @@ def _unlabelled_nodes(snapshot: Snapshot, name: str) -> Explanation | None:
     """Kueue leaves a node out of a topology unless it has the label of every level."""
     flavor = snapshot.state.flavor(name)
     levels = snapshot.topologies.levels_of(flavor)
+    if not levels or snapshot.topologies.tree(flavor).leaves:
+        return None
     lacking = [
         [level for level in levels if level not in labels_of(node.obj)]
         for node in nodes_in(snapshot.state).of(flavor)
     ]
-    if not (lacking and all(lacking)):
+    if not lacking:
         return None
     on_none = [level for level in levels if all(level in missing for missing in lacking)]
     lack = f"the label {listed(on_none)}" if on_none else f"all the labels {listed(levels)}"

@@ -4,10 +4,10 @@ The model gives the answer, unless Kueue has tried the Workload as things stand 
 """
 
 from raykueue.causes import FLAVOR_CAUSES, Cause, Verdict
-from raykueue.diagnosis.explanation import WATCH, Explanation
+from raykueue.diagnosis.explanation import HOW_TO_REPORT, WATCH, Explanation
 from raykueue.diagnosis.history import with_names
 from raykueue.diagnosis.preemption import victims_in_words
-from raykueue.diagnosis.queued.disagreement import HOW_TO_REPORT, Disagreements
+from raykueue.diagnosis.queued.disagreement import Disagreements
 from raykueue.diagnosis.queued.kueues_words import in_kueues_words
 from raykueue.diagnosis.queued.obstacles import explain
 from raykueue.diagnosis.readers import Reader

@@ -1,0 +1,148 @@
+"""This module scores the replays of several policies, and ranks them."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from raykueue.forecast.replay import Replay, means_over
+from raykueue.forecast.waits import mean, p95
+from raykueue.kueue.pod_sets import gpus
+from raykueue.state.cluster_state import ClusterState
+
+SLICES = 96
+# Beside real Kueue, a replay's mean wait was off by about this much where jobs kept to a grid.
+_PRECISION = 0.05
+_BATCHES = 10
+# This is Student's t for nine degrees of freedom, at 95%.
+_SPREADS = 2.26
+
+
+class Team(NamedTuple):
+    jobs: int
+    mean_wait: float
+    p95_wait: float
+    evictions: int
+    lost_hours: float
+    own_quota: float
+    # This is its mean use in each slice of the replay's length.
+    curve: Sequence[float]
+
+
+class Score(NamedTuple):
+    """Amounts are GPUs, or CPUs for a trace with no GPU work."""
+
+    unit: str
+    teams: Mapping[str, Team]
+    # These are of each job, in the order of arrival. One that never ends waits until the end.
+    waits: Sequence[float]
+    unfinished: int
+    # This is the share of all quota that went into runs which were not preempted.
+    use: float
+    length: float
+    has_loop: bool
+
+    @property
+    def mean_wait(self) -> float:
+        return mean(self.waits) or 0
+
+    @property
+    def p95_wait(self) -> float:
+        return p95(self.waits) or 0
+
+    @property
+    def evictions(self) -> int:
+        return sum(team.evictions for team in self.teams.values())
+
+    @property
+    def lost_hours(self) -> float:
+        return sum(team.lost_hours for team in self.teams.values())
+
+    @property
+    def counts(self) -> tuple[float, ...]:
+        """Lower is better in each."""
+        waits = (team.mean_wait for team in self.teams.values())
+        return self.unfinished, self.has_loop, *waits, self.evictions, self.lost_hours, -self.use
+
+    def beats(self, other: "Score") -> bool:
+        """This tells whether it is better on some count, and worse on none."""
+        pairs = zip(self.counts, other.counts, strict=True)
+        return self.counts != other.counts and all(ours <= theirs for ours, theirs in pairs)
+
+
+def score_of(state: ClusterState, replay: Replay) -> Score:
+    has_gpus = replay.has_gpus
+
+    def amount(resource: str, size: int) -> float:
+        return gpus({resource: size}) if has_gpus else size / 1000 * (resource == "cpu")
+
+    members = (*state.cluster_queues.values(), *state.cohorts.values())
+    quotas = {
+        (member.kind, member.name): sum(
+            amount(key.resource, quota.nominal) for key, quota in member.quotas.items()
+        )
+        for member in members
+    }
+    teams, useful = {}, 0.0
+    for queue in (queue for queue in replay.queues if queue.jobs and queue.name):
+        hours, waits = replay.hours_of(queue), [job.waited for job in queue.jobs]
+        steps = [(at, devices if has_gpus else cores / 1000) for at, devices, cores in queue.usage]
+        teams[queue.name] = Team(
+            len(waits),
+            mean(waits) or 0,
+            p95(waits) or 0,
+            sum(job.evictions for job in queue.jobs),
+            hours["lost"],
+            quotas.get(("ClusterQueue", queue.name), 0),
+            means_over(steps, replay.ended_at or 1, SLICES),
+        )
+        useful += hours["used"] - hours["lost"]
+    offered = sum(quotas.values()) * replay.ended_at / 3600
+    return Score(
+        "GPU" if has_gpus else "CPU",
+        teams,
+        [job.waited for job in replay.jobs],
+        sum(job.finished_at is None for job in replay.jobs),
+        round(useful / offered, 9) if offered else 0,
+        replay.ended_at,
+        bool(replay.loop),
+    )
+
+
+def is_within_precision(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=_PRECISION, abs_tol=1)
+
+
+def are_too_close(one: Score, other: Score) -> bool:
+    """Waits differ only by more than the replay's error, and all through the trace."""
+    if one.unfinished != other.unfinished:
+        return False
+    if is_within_precision(one.mean_wait, other.mean_wait):
+        return True
+    gaps = [ours - theirs for ours, theirs in zip(one.waits, other.waits, strict=True)]
+    if len(gaps) < 2 * _BATCHES:
+        return False
+    # Jobs that arrive together wait together, so each stretch of the trace counts once.
+    edges = [len(gaps) * number // _BATCHES for number in range(_BATCHES + 1)]
+    batches = [statistics.fmean(gaps[start:end]) for start, end in pairwise(edges)]
+    error = statistics.stdev(batches) / math.sqrt(_BATCHES)
+    return abs(statistics.fmean(gaps)) <= _SPREADS * error
+
+
+def ranked(scores: Mapping[str, Score]) -> list[list[str]]:
+    """This gives the policies, the best first, in groups whose waits are too close to tell apart.
+
+    Within a group, evictions, lost hours and use decide.
+    """
+    groups: list[list[str]] = []
+    for name in sorted(scores, key=lambda name: (scores[name].unfinished, scores[name].mean_wait)):
+        if groups and are_too_close(scores[groups[-1][0]], scores[name]):
+            groups[-1].append(name)
+        else:
+            groups.append([name])
+
+    def cost(name: str) -> tuple[float, ...]:
+        return scores[name].evictions, scores[name].lost_hours, -round(scores[name].use, 2)
+
+    return [sorted(group, key=cost) for group in groups]

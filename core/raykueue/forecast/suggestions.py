@@ -1,0 +1,177 @@
+"""This module searches for weights, lending limits and preemption settings that serve a trace."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from raykueue.forecast.comparison import Score, is_within_precision
+from raykueue.forecast.traces import TracedJob
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj
+from raykueue.k8s.quantities import NANO, format_amount, format_nanos
+from raykueue.kueue.cluster_queues import NEVER, ClusterQueue, Policy
+from raykueue.kueue.cohorts import CohortMember
+from raykueue.kueue.pod_sets import gpus
+from raykueue.kueue.settings import FieldSetting
+from raykueue.state.cluster_state import ClusterState
+
+# The empty one is today's policy.
+Change = frozenset[FieldSetting]
+# It replays each change on those jobs.
+Judge = Callable[[Sequence[Change], Sequence[TracedJob]], list[Score]]
+
+FEWEST_JOBS = 20
+_SEARCHED_SHARE = 0.6
+_ROUNDS = 3
+_KEPT_EACH_ROUND = 4
+# A round replays about this many jobs in all, unless single changes alone come to more.
+_JOBS_EACH_ROUND = 60_000
+_FINALISTS = 12
+_MOST_OFFERED = 5
+_RESOURCES = {"ClusterQueue": resources.CLUSTER_QUEUES, "Cohort": resources.COHORTS}
+
+
+class Suggestions(NamedTuple):
+    # These scores are from the jobs that the search did not see.
+    today: Score
+    offered: Mapping[Change, Score]
+    tried: int
+    searched_jobs: int
+
+
+def patched(state: ClusterState, change: Change) -> dict[tuple[str, str], tuple[Obj, list[Obj]]]:
+    """This gives each object that changes with its JSON patch, by its kind and name."""
+    found: dict[tuple[str, str], tuple[Obj, list[Obj]]] = {}
+    for setting in sorted(change, key=str):
+        stored = state.get(_RESOURCES[setting.kind], setting.name)
+        obj, patch = found.get(setting[:2], (stored, []))
+        obj, operations = setting.applied_to(obj)
+        found[setting[:2]] = obj, patch + operations
+    return found
+
+
+def changed(state: ClusterState, change: Change) -> ClusterState:
+    objects = (obj for obj, _ in patched(state, change).values())
+    return replace(state, proposed=[*state.proposed, *objects])
+
+
+def suggest(state: ClusterState, jobs: Sequence[TracedJob], judge: Judge) -> Suggestions:
+    """It searches on the earlier jobs, and judges what it finds on the later ones."""
+    jobs = sorted(jobs, key=lambda job: job.submit)
+    cut = round(len(jobs) * _SEARCHED_SHARE)
+    later = [job._replace(submit=job.submit - jobs[cut].submit) for job in jobs[cut:]]
+    tried = _search(list(_moves(state, jobs)), jobs[:cut], judge)
+    finalists = [Change(), *_best(tried, _FINALISTS)]
+    scores = dict(zip(finalists, judge(finalists, later), strict=True))
+    today = scores[Change()]
+    helping = {change: it for change, it in scores.items() if not change or _helps(it, today)}
+    offered = {change: scores[change] for change in _best(helping, _MOST_OFFERED)}
+    return Suggestions(today, offered, len(tried) - 1, cut)
+
+
+def _search(
+    moves: Sequence[FieldSetting], jobs: Sequence[TracedJob], judge: Judge
+) -> dict[Change, Score]:
+    """Each round adds one more setting to the best policies so far."""
+    scores = {Change(): judge([Change()], jobs)[0]}
+    most = max(len(moves), _JOBS_EACH_ROUND // len(jobs))
+    for _ in range(_ROUNDS):
+        bases = _best(scores, _KEPT_EACH_ROUND) if len(scores) > 1 else [Change()]
+        further = dict.fromkeys(
+            base | {move}
+            for base in bases
+            for move in moves
+            if all(move[:3] != setting[:3] for setting in base)
+        )
+        new = [change for change in further if change not in scores][:most]
+        scores |= zip(new, judge(new, jobs), strict=True)
+    return scores
+
+
+def _best(scores: Mapping[Change, Score], most: int) -> list[Change]:
+    """This gives a varied few of those that no other beats, and the simplest of any alike."""
+    distinct: dict[tuple[float, ...], Change] = {}
+    for change in sorted(scores, key=lambda change: (len(change), sorted(map(str, change)))):
+        distinct.setdefault(scores[change].counts, change)
+    rivals = [scores[change] for change in distinct.values()]
+    front = [
+        change
+        for change in distinct.values()
+        if change and not any(rival.beats(scores[change]) for rival in rivals)
+    ]
+    front.sort(key=lambda change: _burden(scores[change]))
+    evictions = scores[Change()].evictions
+    gentle = [change for change in front if scores[change].evictions <= evictions]
+    quickest = sorted(front, key=lambda change: scores[change].mean_wait)
+    simple = [change for change in front if len(change) == 1]
+    turns = zip_longest(front, gentle, simple, quickest)
+    return list(dict.fromkeys(filter(None, chain.from_iterable(turns))))[:most]
+
+
+def _burden(score: Score) -> tuple[float, ...]:
+    """Halving one team's wait counts as much as halving another's, whatever their sizes."""
+    waits = sum(math.log(60 + team.mean_wait) for team in score.teams.values())
+    return score.unfinished, score.has_loop, waits, score.lost_hours
+
+
+def _helps(score: Score, today: Score) -> bool:
+    if score.unfinished > today.unfinished or score.has_loop > today.has_loop:
+        return False
+    pairs = [(team.mean_wait, today.teams[name].mean_wait) for name, team in score.teams.items()]
+    pairs.append((score.lost_hours, today.lost_hours))
+    gains = any(ours < theirs and not is_within_precision(ours, theirs) for ours, theirs in pairs)
+    # One team's gain is no better policy if it costs the others more.
+    is_net_gain = _burden(score) < _burden(today) or score.mean_wait < today.mean_wait
+    return gains and (is_net_gain or score.lost_hours < today.lost_hours)
+
+
+def _moves(state: ClusterState, jobs: Sequence[TracedJob]) -> Iterator[FieldSetting]:
+    """None of these touches a team's own quota."""
+    locals_used = (state.local_queues.get((job.namespace, job.queue)) for job in jobs)
+    names = sorted({local.cluster_queue for local in locals_used if local})
+    queues = [state.cluster_queues[name] for name in names if name in state.cluster_queues]
+    has_gpus = any(job.gpu for job in jobs)
+    has_priorities = len({job.priority for job in jobs}) > 1
+    for queue in queues:
+        yield from _preemption(queue, has_priorities=has_priorities)
+        if queue.parent:
+            yield from _lending_limits(queue, has_gpus=has_gpus)
+    if state.fair_sharing:
+        parents = sorted({queue.parent for queue in queues} & state.cohorts.keys())
+        members: list[CohortMember] = [*queues, *(state.cohorts[name] for name in parents)]
+        for member in (member for member in members if member.parent):
+            weight = member.weight_nanos or NANO
+            for nanos in (weight // 2, weight * 2, weight * 4):
+                yield FieldSetting(
+                    member.kind, member.name, "fairSharing.weight", format_nanos(nanos)
+                )
+
+
+def _preemption(queue: ClusterQueue, *, has_priorities: bool) -> Iterator[FieldSetting]:
+    now = queue.preemption
+    by_priority = ["LowerPriority"] if has_priorities else []
+    # Kueue refuses a queue that preempts to borrow and never reclaims.
+    never = [NEVER] if now.borrow_within_cohort == NEVER else []
+    reclaiming = [Policy.ANY, *by_priority, *never] if queue.parent else []
+    for field, current, values in (
+        ("reclaimWithinCohort", now.reclaim_within_cohort, reclaiming),
+        ("withinClusterQueue", now.within_cluster_queue, [*by_priority, NEVER]),
+    ):
+        for value in values:
+            if value != current:
+                yield FieldSetting(queue.kind, queue.name, f"preemption.{field}", str(value))
+
+
+def _lending_limits(queue: ClusterQueue, *, has_gpus: bool) -> Iterator[FieldSetting]:
+    for (flavor, resource), quota in queue.quotas.items():
+        if not (gpus({resource: 1}) if has_gpus else resource == "cpu"):
+            continue
+        index = next(n for n, group in enumerate(queue.groups) if flavor in group.flavors)
+        path = f"resourceGroups[{index}].flavors[{flavor}].resources[{resource}].lendingLimit"
+        current = quota.nominal if quota.lending_limit is None else quota.lending_limit
+        for limit in sorted({quota.nominal * quarters // 4 for quarters in range(5)} - {current}):
+            value = None if limit == quota.nominal else format_amount(resource, limit)
+            yield FieldSetting(queue.kind, queue.name, path, value)

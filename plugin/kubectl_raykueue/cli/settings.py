@@ -1,0 +1,100 @@
+"""This module reads `--set`, and turns it into the objects that it would leave."""
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
+
+import click
+import orjson
+
+from kubectl_raykueue.formats.documents import Document
+from raykueue.errors import RaykueueError
+from raykueue.k8s import resources
+from raykueue.k8s.applying import as_manifest
+from raykueue.k8s.objects import Obj
+from raykueue.kueue.settings import FieldSetting
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import did_you_mean, shown
+
+FILE = "--set"
+_MOST_POLICIES = 64
+_FORM = re.compile(r"([^/:]+)/([^:]+):((?:\[[^\]]*\]|[^=\[])+)=(.*)", re.DOTALL)
+_KINDS = {
+    word: resource
+    for resource, short in (
+        (resources.CLUSTER_QUEUES, "cq"),
+        (resources.COHORTS, "cohort"),
+        (resources.LOCAL_QUEUES, "lq"),
+    )
+    for word in (resource.kind.lower(), resource.plural, short)
+}
+
+
+def combinations(flags: Sequence[str]) -> list[tuple[FieldSetting, ...]]:
+    """There is one for each way to take a value from every flag."""
+    values = list(map(_parse, flags))
+    if (count := math.prod(map(len, values))) > _MOST_POLICIES:
+        raise click.UsageError(f"--set makes {count} policies, and the limit is {_MOST_POLICIES}")
+    return list(product(*values))
+
+
+def only_combination(flags: Sequence[str]) -> tuple[FieldSetting, ...]:
+    first, *others = combinations(flags)
+    if others:
+        raise click.UsageError("several values of --set are compared only by simulate --trace")
+    return first
+
+
+def documents_for(
+    settings: Sequence[FieldSetting], state: ClusterState, namespace: str
+) -> list[Document]:
+    objects: dict[tuple[str, str], Obj] = {}
+    for setting in settings:
+        obj = objects.get(setting[:2]) or _stored(setting, state, namespace)
+        objects[setting[:2]], _ = setting.applied_to(obj)
+    return [Document(FILE, obj, None, 0) for obj in objects.values()]
+
+
+def _parse(flag: str) -> list[FieldSetting]:
+    parts = _FORM.fullmatch(flag)
+    if not (parts and (resource := _KINDS.get(parts[1].lower().partition(".")[0]))):
+        raise click.UsageError(
+            "--set takes KIND/NAME:PATH=VALUE for a ClusterQueue, a Cohort or a LocalQueue, such "
+            f"as cq/vision:fairSharing.weight=2, and not {shown(flag)}"
+        )
+    _, name, path, texts = parts.groups()
+    if "" in (values := [text.strip() for text in texts.split(",")]):
+        raise click.UsageError(f"--set: {shown(flag)} lacks a value; null removes a field")
+    return [
+        FieldSetting(resource.kind, name, path, _value(path, text))
+        for text in dict.fromkeys(values)
+    ]
+
+
+def _value(path: str, text: str) -> object:
+    """A fraction stays text, as a quantity has to. So does all that is in the metadata."""
+    if text == "null" or not path.lstrip(".").startswith("metadata"):
+        with suppress(orjson.JSONDecodeError):
+            if isinstance(value := orjson.loads(text), int | None):
+                return value
+    return text
+
+
+def _stored(setting: FieldSetting, state: ClusterState, namespace: str) -> Obj:
+    resource = _KINDS[setting.kind.lower()]
+    scope = namespace if resource.namespaced else ""
+    if obj := state.get(resource, setting.name, scope):
+        return as_manifest(obj)
+    if resource == resources.COHORTS and any(
+        member.parent == setting.name
+        for member in (*state.cluster_queues.values(), *state.cohorts.values())
+    ):
+        # Kueue makes up a Cohort that is named and does not exist.
+        version = (state.versions(resource) or resource.versions)[0]
+        head = {"apiVersion": f"{resource.group}/{version}", "kind": resource.kind}
+        return head | {"metadata": {"name": setting.name}}
+    names = (name for where, name in state.objects(resource) if where == scope)
+    hint = did_you_mean(setting.name, names)
+    raise RaykueueError(f'--set: {resource.kind} "{setting.name}" not found{hint}')

@@ -1,0 +1,158 @@
+"""`usage` tells who used what, from the cluster, the monitor's log or Prometheus."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import click
+
+from kubectl_raykueue.cli.options import ClusterOptions
+from kubectl_raykueue.cli.periods import bounds
+from kubectl_raykueue.formats import monitor_log
+from kubectl_raykueue.formats.documents import BrokenFile, read_bytes, text_of
+from kubectl_raykueue.printing.terminal import notify
+from kubectl_raykueue.printing.usage import print_usage
+from raykueue.errors import RaykueueError
+from raykueue.k8s import resources
+from raykueue.reads import needs
+from raykueue.reads.trimming import trim_for_watch
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.listings import Hidden, Read
+from raykueue.state.runs import Run, runs_of
+from raykueue.text import counted, listed, timestamp
+from raykueue.views.usage import Period, Report, usage_in
+
+_PROMETHEUS_LOOKS_BACK = timedelta(days=30)
+_TODAYS_QUOTA = "BORROWED and OWN QUOTA go by the quota that each queue has today."
+_NO_IDLE = "Only Prometheus knows what was idle."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(ClusterOptions):
+    all_namespaces: bool
+    since: str | None
+    until: str | None
+    by: str
+    log: str | None
+    prometheus: str | None
+    no_headers: bool
+
+
+def run(options: Options) -> int:
+    if options.log and options.prometheus:
+        raise click.UsageError("--log and --prometheus cannot be used together")
+    if options.prometheus and options.by == "user":
+        raise click.UsageError("no metric names a user; use --log or the cluster for --by user")
+    bounds(options.since, options.until, datetime.now(UTC))
+    state, scope = _read(options)
+    if options.log:
+        report = _from_log(options, options.log, state, scope)
+    elif options.prometheus:
+        report = _from_prometheus(options, options.prometheus, state, scope)
+    else:
+        report = _from_cluster(options, state, scope)
+    rows = sorted(report.rows, key=lambda row: (-row.gpu_hours, -row.cpu_hours, row.name))
+    print_usage(
+        report._replace(rows=rows), scope, options.output, with_headers=not options.no_headers
+    )
+    return 0
+
+
+def _read(options: Options) -> tuple[ClusterState, str | None]:
+    """A log and Prometheus need the cluster only for its quotas and cohorts."""
+    is_only_source = not (options.log or options.prometheus)
+    try:
+        source = options.source()
+        source.trim = trim_for_watch
+        scope = None if options.all_namespaces else options.namespace(source)
+
+        def reads(state: ClusterState) -> Iterator[Read]:
+            yield Read(resources.CLUSTER_QUEUES)
+            if is_only_source:
+                yield from (*needs.work(scope), *needs.quota(state, scope))
+                yield from (Read(resources.WORKLOADS, quiet=True), *needs.pricing(state, scope))
+
+        return source.state(reads), scope
+    except RaykueueError as error:
+        if is_only_source or options.snapshot or options.by == "cohort":
+            raise
+        notify([f"quotas are not known, as the cluster could not be read: {error}"])
+        return ClusterState(), None if options.all_namespaces else options.connection.namespace
+
+
+def _from_cluster(options: Options, state: ClusterState, scope: str | None) -> Report:
+    state.require(resources.WORKLOADS, scope)
+    runs = [run for workload in state.workloads for run in runs_of(state, workload)]
+    notes = [
+        "A cluster forgets a job when it is deleted, so these are the least that was used. The "
+        "monitor's log and Prometheus keep more.",
+        _TODAYS_QUOTA,
+        _NO_IDLE,
+    ]
+    if evicted := sum(workload.evictions > 1 for workload in state.workloads):
+        notes.append(
+            f"Kueue keeps only the total length of earlier runs. For {counted(evicted, 'job')}, "
+            "they are counted as one run that ended at the last eviction."
+        )
+    is_whole = state.hidden(resources.WORKLOADS) != Hidden.FORBIDDEN
+    period = _period(options, runs, state.taken_at, state.taken_at)
+    rows = usage_in(state, runs, period, options.by, scope, has_every_run=is_whole)
+    return Report(rows, options.by, period, "snapshot" if options.snapshot else "cluster", notes)
+
+
+def _from_log(options: Options, file: str, state: ClusterState, scope: str | None) -> Report:
+    log = monitor_log.read_log(text_of(file, read_bytes(file, monitor_log.LARGEST_LOG)))
+    if not (times := monitor_log.times_in(log)):
+        raise BrokenFile(file, None, "it has no line of the monitor's log")
+    if log.broken:
+        notify([f"{file}: these lines are cut off, and left out: {listed(map(str, log.broken))}"])
+    runs, partly_known = monitor_log.runs_in(file, log)
+    notes = [
+        f"The log begins at {timestamp(min(times))}. It has a run once that has ended, and none "
+        "that ended while the monitor was down.",
+        _TODAYS_QUOTA,
+        _NO_IDLE,
+    ]
+    if partly_known:
+        notes.append(f"It has only the last run of {counted(partly_known, 'evicted job')}.")
+    period = _period(options, runs, max(times), datetime.now(UTC), min(times))
+    rows = usage_in(state, runs, period, options.by, scope, has_every_run=True)
+    return Report(rows, options.by, period, "log", notes)
+
+
+def _from_prometheus(options: Options, url: str, state: ClusterState, scope: str | None) -> Report:
+    from kubectl_raykueue.sources.prometheus import Prometheus
+
+    server, now = Prometheus(url), datetime.now(UTC)
+    since, until = bounds(options.since, options.until, now)
+    end = min(until or now, now)
+    period, counted_share = server.covered(
+        Period(min(since or end - _PROMETHEUS_LOOKS_BACK, end), end)
+    )
+    rows = server.usage(state, period, options.by, scope)
+    if options.output == "html":
+        server.add_curves(rows, state, period, options.by, scope)
+    notes = [
+        "No metric names a job, so jobs and waits are not known. Borrowing is counted for each "
+        "queue, and not for each namespace. IDLE has the time inside Ray only with monitor.askRay."
+    ]
+    if counted_share < 0.99:
+        notes.append(
+            f"The monitor was down, and counted nothing, for {1 - counted_share:.0%} of it."
+        )
+    return Report(rows, options.by, period, "prometheus", notes)
+
+
+def _period(
+    options: Options, runs: Sequence[Run], last: datetime, now: datetime, *first: datetime
+) -> Period:
+    """This is the part of what was asked for that the source can speak of."""
+    since, until = bounds(options.since, options.until, now)
+    earliest = min([*(run.start for run in runs), *first], default=last)
+    start, end = max(since or earliest, earliest), min(until or last, last)
+    if start > end:
+        raise RaykueueError(
+            f"the source has nothing in that period; it covers {timestamp(earliest)} to "
+            f"{timestamp(last)}"
+        )
+    return Period(start, end)

@@ -1,0 +1,25 @@
+"""This module writes hours, shares and lengths of time for a table. A dash is not known."""
+
+
+def hours(amount: float | None) -> str:
+    if amount is None:
+        return "-"
+    return f"{amount:.2f}" if 0 < amount < 0.95 else f"{amount:,.1f}"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
+
+
+def length_of(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    for (large, size), (small, part) in (
+        (("d", 86400), ("h", 3600)),
+        (("h", 3600), ("m", 60)),
+        (("m", 60), ("s", 1)),
+    ):
+        if seconds >= size:
+            whole, rest = divmod(round(seconds / part), size // part)
+            return f"{whole}{large}{rest}{small}" if rest else f"{whole}{large}"
+    return f"{round(seconds, 1):g}s"

@@ -1,0 +1,138 @@
+"""A page is one HTML file with its charts in it. It loads nothing, and runs no script."""
+
+import base64
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from html import escape
+
+import pygal
+
+from kubectl_raykueue.printing.terminal import print_log
+from raykueue.text import printable
+
+_MOST_CHARTS = 24
+_LONGEST_LABEL = 30
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_STYLE = """
+body { font: 16px/1.45 system-ui, sans-serif; color: #222 }
+body { max-width: 72rem; margin: auto; padding: 1rem }
+h1, h3, p, figcaption { overflow-wrap: anywhere }
+.table { overflow-x: auto }
+table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums }
+th, td { padding: .35rem .6rem; border-bottom: 1px solid #ddd; text-align: right }
+td.figure { white-space: nowrap }
+th.name, td.name { text-align: left; overflow-wrap: anywhere; min-width: 7rem }
+.charts { display: grid; gap: 1rem }
+.charts { grid-template-columns: repeat(auto-fill, minmax(min(20rem, 100%), 1fr)) }
+figure { margin: 0 } figcaption { font-weight: 600 } img { width: 100% } small { color: #555 }
+"""
+_COLOURS = ("#1b6ca8", "#c8501e", "#2f8f5b", "#8a4fa3", "#a38400", "#555555")
+_CHART = {
+    "width": 420,
+    "js": (),
+    "margin": 8,
+    "legend_at_bottom": True,
+    "truncate_legend": _LONGEST_LABEL,
+    "truncate_label": _LONGEST_LABEL,
+    "max_scale": 5,
+    "style": pygal.style.Style(
+        background="white",
+        colors=_COLOURS,
+        guide_stroke_color="#e4e4e4",
+        major_guide_stroke_color="#e4e4e4",
+        guide_stroke_dasharray="none",
+        major_guide_stroke_dasharray="none",
+        font_family="sans-serif",
+        label_font_size=12,
+        major_label_font_size=12,
+        legend_font_size=12,
+        title_font_size=12,
+    ),
+}
+
+
+def _text(text: str) -> str:
+    return escape(printable(text))
+
+
+class Page:
+    def __init__(self, title: str, sentences: Iterable[str]) -> None:
+        self._parts = [
+            '<!doctype html><html lang="en"><meta charset="utf-8">',
+            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"<title>{_text(title)}</title><style>{_STYLE}</style><h1>{_text(title)}</h1>",
+            *(f"<p>{_text(sentence)}</p>" for sentence in sentences),
+        ]
+
+    def add_table(
+        self, headers: Sequence[str], rows: Iterable[Sequence[str]], legend: str, named: int = 0
+    ) -> None:
+        """The column at the index `named` holds names, and the rest hold figures."""
+
+        def row_of(tag: str, cells: Sequence[str]) -> str:
+            kinds = ["name" if index == named else "figure" for index in range(len(cells))]
+            pairs = zip(kinds, cells, strict=True)
+            return "".join(f'<{tag} class="{kind}">{_text(cell)}</{tag}>' for kind, cell in pairs)
+
+        self._parts.append(f'<div class="table"><table><tr>{row_of("th", headers)}</tr>')
+        self._parts += (f"<tr>{row_of('td', row)}</tr>" for row in rows)
+        self._parts.append(f"</table></div><p><small>{_text(legend)}</small></p>")
+
+    def add_section(self, title: str, sentences: Iterable[str], commands: Iterable[str]) -> None:
+        self._parts.append(f"<h3>{_text(title)}</h3>")
+        self._parts += (f"<p>{_text(sentence)}</p>" for sentence in sentences)
+        self._parts += (f"<p><code>{_text(command)}</code></p>" for command in commands)
+
+    def add_curves(
+        self,
+        title: str,
+        teams: Mapping[str, Mapping[str, Sequence[float]]],
+        quotas: Mapping[str, float | None],
+        time_at: Callable[[int], str],
+    ) -> None:
+        """Each team gets a chart of its curves, which have one value for each slice of time."""
+        charts = {}
+        for team, curves in list(teams.items())[:_MOST_CHARTS]:
+            slices = len(next(iter(curves.values())))
+            ticks = [slices * eighths // 8 for eighths in (1, 4, 7)]
+            labels = [{"value": tick, "label": time_at(tick)} for tick in ticks]
+            chart = pygal.XY(
+                height=230, show_dots=False, include_x_axis=True, x_labels=labels, **_CHART
+            )
+            for name, curve in curves.items():
+                points = [(index + 0.5, round(value, 3)) for index, value in enumerate(curve)]
+                chart.add(printable(name), points, stroke_style={"width": 2})
+            if quota := quotas.get(team):
+                dashed = {"width": 2, "dasharray": "6, 4"}
+                chart.add("own quota", [(0, quota), (slices, quota)], stroke_style=dashed)
+            charts[team] = chart
+        more = f", for the first {_MOST_CHARTS}" if len(teams) > _MOST_CHARTS else ""
+        self._add_charts(title + more, charts)
+
+    def add_waits(self, title: str, waits: Mapping[str, tuple[float | None, float | None]]) -> None:
+        """Each has a mean and a 95th percentile, in seconds."""
+        known = [(name, (mean, p95)) for name, (mean, p95) in waits.items() if mean is not None]
+        # A horizontal chart is drawn from the bottom.
+        if not (shown := known[:_MOST_CHARTS][::-1]):
+            return
+        longest = max(p95 or 0 for _, (_, p95) in shown)
+        unit, size = ("Hours", 3600) if longest > 7200 else ("Minutes", 60)
+        names = [printable(name) for name, _ in shown]
+        chart = pygal.HorizontalBar(height=80 + 40 * len(shown), x_labels=names, **_CHART)
+        for index, name in enumerate(("mean", "95th percentile")):
+            chart.add(name, [round((pair[index] or 0) / size, 2) for _, pair in shown])
+        self._add_charts(title, {unit: chart})
+
+    def print(self) -> None:
+        for line in "\n".join([*self._parts, "</html>"]).split("\n"):
+            print_log(line.encode("ascii", "xmlcharrefreplace").decode())
+
+    def _add_charts(self, title: str, charts: Mapping[str, pygal.Graph]) -> None:
+        self._parts.append(f'<h2>{_text(title)}</h2><div class="charts">')
+        for name, chart in charts.items():
+            image = f"data:image/svg+xml;base64,{base64.b64encode(chart.render()).decode()}"
+            caption = f"<figcaption>{_text(name)}</figcaption>"
+            self._parts.append(
+                f'<figure>{caption}<img alt="{_text(title)}" src="{image}"></figure>'
+            )
+        self._parts.append("</div>")
