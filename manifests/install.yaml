@@ -94,13 +94,17 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [kueue.x-k8s.io]
-    resources: [localqueues]
+    resources: [localqueues, clusterqueues, resourceflavors]
     verbs: [list, watch]
   - apiGroups: [kueue.x-k8s.io]
     resources: [cohorts]
-    verbs: [get, list]
+    verbs: [get, list, watch]
+  # A run takes its cron job's queue, and an owner that no operator wrote is looked up.
   - apiGroups: [ray.io]
-    resources: [raycronjobs]
+    resources: [raycronjobs, rayjobs, rayservices]
+    verbs: [get]
+  - apiGroups: [workload.codeflare.dev]
+    resources: [appwrappers]
     verbs: [get]
   - apiGroups: [""]
     resources: [namespaces]

@@ -35,6 +35,7 @@ from raykueue_monitor.guard import Guard
 from raykueue_monitor.ledger import Ledger
 from raykueue_monitor.metrics import Metrics
 from raykueue_monitor.reclaimer import Reclaimer
+from raykueue_monitor.time_warnings import TimeWarnings
 
 _RETRY_SECONDS = 1
 
@@ -70,6 +71,7 @@ class Monitor:
         self._ledger = Ledger(self.metrics)
         self._events = EventWriter(api, self._is_up_to_date, self._guard)
         self._reclaimer = Reclaimer(api, self._is_up_to_date, self._guard, self.metrics)
+        self._time_warnings = TimeWarnings(api, self._is_up_to_date, self._guard)
         self._fault = "it has not read the cluster yet"
         self.absent: list[str] = []
         # What was last logged as unreadable, by namespace.
@@ -77,6 +79,7 @@ class Monitor:
         self._threads = [
             threading.Thread(target=self._run, name="follows the cluster", daemon=True),
             threading.Thread(target=self._events.run, name="writes Events", daemon=True),
+            threading.Thread(target=self._time_warnings.run, name="warns of limits", daemon=True),
         ]
         if settings.reclaim_idle:
             self._threads.append(
@@ -161,6 +164,7 @@ class Monitor:
                 elif before:
                     self._events.forget(before.work)
                     self._reclaimer.note(before.work, None)
+                    self._time_warnings.note(before.work, None)
             self.metrics.take(part, review)
             return True
         return False
@@ -168,6 +172,7 @@ class Monitor:
     def _report(self, state: ClusterState, row: Diagnosis) -> None:
         work, found = row.work, row.explanation
         self._reclaimer.note(work, idle_spell(state, row))
+        self._time_warnings.note(work, row.time_limit)
         if work.finished_at and state.taken_at - work.finished_at > RENEWED_AFTER:
             self._events.forget(work)
             return

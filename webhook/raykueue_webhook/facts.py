@@ -9,7 +9,7 @@ from raykueue.client.api import Api, NotServed
 from raykueue.client.informer import Informer
 from raykueue.errors import ApiError, RaykueueError
 from raykueue.k8s import resources
-from raykueue.k8s.objects import Obj, labels_of, name_of
+from raykueue.k8s.objects import Obj, labels_of, name_of, namespace_of
 from raykueue.k8s.resources import Resource
 from raykueue.k8s.selectors import (
     DNS_SUBDOMAIN,
@@ -17,13 +17,15 @@ from raykueue.k8s.selectors import (
     namespace_labels_suffice,
     selects,
 )
-from raykueue.kueue.cohorts import parent_of
+from raykueue.kueue.cohorts import CohortMember, parent_of
 from raykueue.kueue.config import KueueConfig, read_config
-from raykueue.kueue.features import LAST_PATCH, MODELLED, Features
-from raykueue.kueue.labels import is_marked_default
-from raykueue.kueue.local_queues import NamespaceQueues
+from raykueue.kueue.features import LAST_PATCH, MODELLED, Features, Release
+from raykueue.kueue.labels import queue_of
+from raykueue.kueue.local_queues import NamespaceQueues, QueueMark, mark_of
+from raykueue.kueue.policies import QueuePolicy
 from raykueue.logs import log
 from raykueue.rules.review import FactsUnavailable
+from raykueue_webhook.quotas import Quotas, in_its_usual_place
 
 
 class NeedsLiveRead(Exception):
@@ -44,17 +46,21 @@ class CachedFacts:
             Informer, api, on_error=_log_failure, watch_seconds=watch_seconds
         )
         self.config_location = kueue_namespace, kueue_config_map
-        self._queues: Informer[bool] = informer(
-            resources.LOCAL_QUEUES, is_marked_default, on_change=self._forget_summary
+        self._queues: Informer[QueueMark] = informer(
+            resources.LOCAL_QUEUES, mark_of, on_change=self._forget_summary
         )
         self._namespaces: Informer[Obj] = informer(resources.NAMESPACES, labels_of)
-        self._config: Informer[KueueConfig | None] = informer(
+        self._config: Informer[Obj] = informer(
             resources.CONFIG_MAPS,
-            read_config,
+            in_its_usual_place,
+            on_change=self._note_config,
             namespace=kueue_namespace,
             query={"fieldSelector": f"metadata.name={kueue_config_map}"},
         )
+        self._read_config: KueueConfig | None = None
+        self.quotas = Quotas(informer, self._config)
         self.informers: list[Informer[Any]] = [self._queues, self._namespaces, self._config]
+        self.informers += self.quotas.informers
         # A one-item list each, so that a change can discard a summary that is still being made.
         self._summaries: dict[str, list[NamespaceQueues]] = {}
         self.routes_served = False
@@ -65,7 +71,10 @@ class CachedFacts:
 
     @property
     def ready(self) -> bool:
-        return self._queues.synced and (self._config.synced or _is_forbidden(self._config.failure))
+        optional = self._config, *self.quotas.informers
+        return self._queues.synced and all(
+            it.synced or _is_forbidden(it.failure) for it in optional
+        )
 
     def local_queues(self, namespace: str, *, confirmed: bool = False) -> NamespaceQueues:
         if confirmed or not self._queues.current:
@@ -79,7 +88,7 @@ class CachedFacts:
 
     def kueue_config(self) -> KueueConfig | None:
         if self._config.current:
-            return self._config.get(*self.config_location)
+            return self._read_config
         if _is_forbidden(self._config.failure):
             return None
         raise NeedsLiveRead
@@ -96,12 +105,8 @@ class CachedFacts:
         return True
 
     def kueue_features(self) -> Features:
-        """The webhook may not read Kueue's Deployment, so the API's version stands in for the
-        release.
-        """
-        config = self._config.get(*self.config_location)
-        release = LAST_PATCH[14] if self._queues.version == "v1beta1" else MODELLED
-        return Features(release, config.feature_gates if config else {})
+        config = self._read_config
+        return Features(self._release, config.feature_gates if config else {})
 
     def cron_job(self, namespace: str, name: str) -> Obj | None:
         raise NeedsLiveRead
@@ -112,10 +117,36 @@ class CachedFacts:
     def cohort_parents(self) -> Mapping[str, str]:
         raise NeedsLiveRead
 
+    def has_policies(self) -> bool:
+        return self.quotas.has_policies()
+
+    def policy_of(self, cluster_queue: str) -> QueuePolicy:
+        return self.quotas.policy_of(cluster_queue)
+
+    def cohorts(self) -> Mapping[str, CohortMember]:
+        return self.quotas.cohorts()
+
+    def owner(self, resource: Resource, namespace: str, name: str) -> Obj | None:
+        raise NeedsLiveRead
+
+    def why_it_never_starts(self, obj: Obj) -> str:
+        if not (mark := self._queues.get(namespace_of(obj), queue_of(obj))):
+            return ""
+        return self.quotas.why_it_never_starts(obj, mark.cluster_queue, self._release)
+
     def serves_routes(self) -> bool:
         if not self.routes_served:
             raise NeedsLiveRead
         return True
+
+    @property
+    def _release(self) -> Release:
+        """The webhook may not read Kueue's Deployment, so the API's version stands in for it."""
+        return LAST_PATCH[14] if self._queues.version == "v1beta1" else MODELLED
+
+    def _note_config(self, namespace: str, name: str) -> None:
+        self._read_config = read_config(self._config.get(namespace, name) or {})
+        self.quotas.note_change(resources.CONFIG_MAPS, namespace, name)
 
     def _forget_summary(self, namespace: str, name: str) -> None:
         self._summaries.pop(namespace, None)
@@ -169,6 +200,24 @@ class LiveFacts:
             for cohort in _all(self._api, resources.COHORTS, None)
         }
 
+    def has_policies(self) -> bool:
+        return self._cache.has_policies()
+
+    def policy_of(self, cluster_queue: str) -> QueuePolicy:
+        return self._cache.policy_of(cluster_queue)
+
+    def cohorts(self) -> Mapping[str, CohortMember]:
+        return self._cache.cohorts()
+
+    def owner(self, resource: Resource, namespace: str, name: str) -> Obj | None:
+        if not DNS_SUBDOMAIN.fullmatch(name):
+            return None
+        with _unavailable_on_failure():
+            return self._api.get(resource, namespace, name)
+
+    def why_it_never_starts(self, obj: Obj) -> str:
+        return self._cache.why_it_never_starts(obj)
+
     def serves_routes(self) -> bool:
         with _unavailable_on_failure():
             self._cache.routes_served = self._api.version(resources.ROUTES) is not None
@@ -177,7 +226,7 @@ class LiveFacts:
 
 def live_queues(api: Api, namespace: str) -> NamespaceQueues:
     queues = _all(api, resources.LOCAL_QUEUES, namespace)
-    return NamespaceQueues.of({name_of(queue): is_marked_default(queue) for queue in queues})
+    return NamespaceQueues.of({name_of(queue): mark_of(queue) for queue in queues})
 
 
 def _all(api: Api, resource: Resource, namespace: str | None) -> Iterator[Obj]:

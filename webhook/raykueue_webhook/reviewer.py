@@ -64,7 +64,7 @@ class Reviewer:
         # A fault is a fault, whatever another rule would have said.
         if outcome.undecided and not outcome.errors:
             raise CannotDecide("; ".join(f"{k}: {error}" for k, error in outcome.undecided.items()))
-        if outcome.changes or outcome.findings:
+        if outcome.findings or not all(change.is_routine for change in outcome.changes):
             _log(request, outcome)
         return outcome
 

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.forecast.forecaster import Forecaster
+from raykueue.forecast.run_times import TimeLimit
 from raykueue.k8s.durations import format_duration
 from raykueue.kueue.features import Feature
 from raykueue.kueue.workloads import State, Workload
@@ -19,8 +20,18 @@ def what_kueue_will_do(diagnoser: Diagnoser, row: Diagnosis) -> Iterator[str]:
         return
     yield from _retention(state, workload)
     if workload.state == State.ADMITTED and not (workload.eviction or row.work.is_remote):
+        if row.time_limit and row.time_limit.ends_at:
+            yield time_left_in_words(row.time_limit, state.taken_at)
         yield from _pods_ready(state, workload)
         yield from _unhealthy_node(state, workload)
+
+
+def time_left_in_words(limit: TimeLimit, now: datetime) -> str:
+    assert limit.ends_at
+    left = max(0, (limit.ends_at - now).total_seconds())
+    stops = "Its activeDeadlineSeconds ends it by" if limit.is_deadline else "Kueue stops it at"
+    length = format_duration(left if left < 600 else left // 60 * 60)
+    return f"It has {length} of its time limit left. {stops} {timestamp(limit.ends_at)}."
 
 
 def _retention(state: ClusterState, workload: Workload) -> Iterator[str]:

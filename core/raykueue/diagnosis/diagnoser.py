@@ -22,6 +22,7 @@ from raykueue.diagnosis.readers import Reader
 from raykueue.diagnosis.unqueued import explain_unqueued
 from raykueue.forecast.expected_starts import WAITS_FOR_ROOM, ExpectedStart, NoTime, expected_starts
 from raykueue.forecast.forecaster import Forecaster
+from raykueue.forecast.run_times import TimeLimit, time_limit_of
 from raykueue.forecast.simulation import Simulation
 from raykueue.k8s import resources
 from raykueue.k8s.durations import STUCK_AFTER
@@ -58,6 +59,7 @@ class Diagnosis(NamedTuple):
     # When the monitor gave the cause or the position, if that is where it comes from.
     reported_at: datetime | None = None
     in_ray: InRay | None = None
+    time_limit: TimeLimit | None = None
 
     @property
     def cause(self) -> Cause | None:
@@ -139,6 +141,7 @@ class Diagnoser:
             preemptor=preemptor(state, work.workload.preemptor_uids) if work.workload else None,
             reported_at=reported_at,
             in_ray=inside,
+            time_limit=time_limit_of(state, work.workload) if work.workload else None,
         )
 
     def with_starts(self, rows: Sequence[Diagnosis], *, looks_far: bool = True) -> list[Diagnosis]:

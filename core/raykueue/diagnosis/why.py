@@ -2,7 +2,7 @@
 bears on it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from raykueue.causes import Cause, Verdict
@@ -60,6 +60,8 @@ class Why(NamedTuple):
     # For running work.
     risk: Risk | None = None
     no_time: NoTime | None = None
+    # These are of the holders, where they are known.
+    submitters: Mapping[Identity, str] = {}
     # Kueue's word on waiting work, unless it is out of date.
     kueue_says: str = ""
 
@@ -87,7 +89,9 @@ def why(diagnoser: Diagnoser, work: Work) -> Why:
     if not found:
         return answer
     if found.cause and found.cause.verdict == Verdict.WAIT:
-        answer = answer._replace(holders=_holders(diagnoser, diagnosis))
+        holders = _holders(diagnoser, diagnosis)
+        submitters = {it.owner: diagnoser.state.submitter_of(it.owner) for it, _ in holders}
+        answer = answer._replace(holders=holders, submitters=submitters)
     return _with_forecast(forecaster, waiting, found, answer)
 
 

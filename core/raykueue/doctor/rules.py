@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from raykueue.diagnosis.queued.never import why_it_never_starts
 from raykueue.doctor.lints import Lints
 from raykueue.doctor.results import Check, Symptom, namespaces_with_queues, unread
+from raykueue.forecast.forecaster import Forecaster
 from raykueue.k8s import resources
 from raykueue.k8s.faults import Fault
 from raykueue.k8s.objects import describe, dotted, kind_of, name_of, namespace_of, target_of
@@ -11,7 +13,7 @@ from raykueue.k8s.quantities import BadQuantity
 from raykueue.kueue.cohorts import cycle_path
 from raykueue.kueue.labels import DEFAULT_QUEUE_ANNOTATION
 from raykueue.kueue.workloads import ENDED
-from raykueue.rules import cohort_structure, default_queue, engine
+from raykueue.rules import cohort_structure, default_queue, engine, never_starts
 from raykueue.rules.review import Review
 from raykueue.rules.settings import DEFAULT_MODES, RuleSettings
 from raykueue.scheduler.snapshot import Snapshot
@@ -44,6 +46,11 @@ def _rules(state: ClusterState) -> Iterator[Symptom]:
             if matters:
                 message = f"{describe(obj)}: {finding} [{finding.rule}]"
                 yield Symptom("warning", message, ("edit", *target_of(obj)))
+    forecaster = Forecaster(state)
+    for work in joined_work(state, None):
+        if work.waiting and (reason := why_it_never_starts(forecaster, work.waiting)):
+            message = f"{work.identity} will never start. {reason} [{never_starts.NAME}]"
+            yield Symptom("warning", message, ("edit", *target_of(work.obj)))
     yield from unread(state, _RULED)
 
 

@@ -14,8 +14,6 @@ from raykueue.diagnosis.queued.stuck import why_step
 from raykueue.doctor.results import Check, Symptom, unread
 from raykueue.k8s import resources
 from raykueue.k8s.objects import describe, dotted, is_deleting
-from raykueue.kueue.labels import IDLE_TIMEOUT_ANNOTATION
-from raykueue.kueue.policies import setting_for
 from raykueue.kueue.workloads import State
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.operator import OPERATOR_NOT_FOUND, operator_namespaces
@@ -26,7 +24,7 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import InRay, in_ray
 from raykueue.state.nodes import nodes_in
 from raykueue.state.work import Work, work_in
-from raykueue.text import age, shown
+from raykueue.text import age
 from raykueue.views.capacity import shortages
 from raykueue.views.dashboards import EXPOSING, Exposures
 
@@ -73,14 +71,6 @@ def _inside_ray(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom]:
             yield Symptom("warning", message, ("raykueue", "why", *work.target))
     for failure in unanswered_in_words(unanswered):
         yield Symptom("warning", f"not checked: {failure}.", ("raykueue", "status", "-A", "--ray"))
-    for member in (*state.cluster_queues.values(), *state.cohorts.values()):
-        timeout = setting_for(member, {}, IDLE_TIMEOUT_ANNOTATION)
-        if timeout and not (timeout.duration or timeout.is_off):
-            message = (
-                f"{timeout.source} has {IDLE_TIMEOUT_ANNOTATION}: {shown(timeout.text)}, which is "
-                "no duration of a minute or more, so nothing is reclaimed there."
-            )
-            yield Symptom("warning", message, 'Write it as 4h or 2d, or as "none".')
 
 
 def _inside(state: ClusterState) -> Iterator[tuple[Work, InRay]]:

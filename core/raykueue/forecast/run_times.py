@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import accumulate
+from typing import NamedTuple
 
 from raykueue.k8s import resources
 from raykueue.kueue.workloads import State, Workload
@@ -34,6 +35,29 @@ def ran_for(workload: Workload, now: datetime) -> float | None:
     return max(0, (ending.since - began).total_seconds())
 
 
+class TimeLimit(NamedTuple):
+    # These are for one run. Kueue takes earlier runs off its own limit.
+    seconds: int
+    # It is the job's own activeDeadlineSeconds, and not Kueue's.
+    is_deadline: bool
+    # This is None unless the work is running.
+    ends_at: datetime | None
+
+
+def time_limit_of(state: ClusterState, workload: Workload) -> TimeLimit | None:
+    limits = []
+    kind, namespace, name = workload.owner
+    if kind == "RayJob" and (job := state.get(resources.RAY_JOBS, name, namespace)):
+        limits.append((deadline_of(job), True))
+    if workload.time_limit:
+        limits.append((max(1, workload.time_limit - workload.time_used), False))
+    if not (limits := [limit for limit in limits if 0 < limit[0] < _LONGEST_LIMIT]):
+        return None
+    seconds, is_deadline = min(limits)
+    began = workload.admitted_at if workload.holds_quota and not workload.eviction else None
+    return TimeLimit(seconds, is_deadline, began and began + timedelta(seconds=seconds))
+
+
 class RunTimes:
     def __init__(self, state: ClusterState) -> None:
         self._state = state
@@ -61,15 +85,8 @@ class RunTimes:
         """This gives the most seconds that it may still run, if it has a limit."""
         if self.awaits_checks(workload):
             return None
-        limits = []
-        kind, namespace, name = workload.owner
-        if kind == "RayJob" and (job := self._state.get(resources.RAY_JOBS, name, namespace)):
-            limits.append(deadline_of(job))
-        if workload.time_limit:
-            limits.append(max(1, workload.time_limit - workload.time_used))
-        return min(
-            (limit - elapsed for limit in limits if 0 < limit < _LONGEST_LIMIT), default=None
-        )
+        limit = time_limit_of(self._state, workload)
+        return limit.seconds - elapsed if limit else None
 
     def likely(self, workload: Workload, elapsed: float) -> float | None:
         """This gives the seconds that were left, on average, to like jobs that had run for

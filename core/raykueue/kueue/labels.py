@@ -6,6 +6,7 @@ QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 QUEUE_LABEL_PATH = ("metadata", "labels", QUEUE_LABEL)
 PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class"
 MAX_EXECUTION_LABEL = "kueue.x-k8s.io/max-exec-time-seconds"
+PREBUILT_LABEL = "kueue.x-k8s.io/prebuilt-workload-name"
 ELASTIC_ANNOTATION = "kueue.x-k8s.io/elastic-job"
 ADMISSION_GATES_ANNOTATION = "kueue.x-k8s.io/admission-gated-by"
 DEFAULT_QUEUE_ANNOTATION = "kueue.x-k8s.io/default-queue"
@@ -15,9 +16,17 @@ REPLACES_ANNOTATION = "kueue.x-k8s.io/workload-slice-replacement-for"
 WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
 CHILD_WEIGHT_ANNOTATION = "raykueue.io/default-child-weight"
 IDLE_TIMEOUT_ANNOTATION = "raykueue.io/idle-timeout"
+DEFAULT_LIMIT_ANNOTATION = "raykueue.io/default-time-limit"
+MAX_LIMIT_ANNOTATION = "raykueue.io/max-time-limit"
+PRIORITY_CLASSES_ANNOTATION = "raykueue.io/allowed-priority-classes"
 SUBMITTER_ANNOTATION = "raykueue.io/submitted-by"
 # For each of these, the nearest one up the cohort tree counts.
-POLICY_ANNOTATIONS = (IDLE_TIMEOUT_ANNOTATION,)
+POLICY_ANNOTATIONS = (
+    DEFAULT_LIMIT_ANNOTATION,
+    MAX_LIMIT_ANNOTATION,
+    PRIORITY_CLASSES_ANNOTATION,
+    IDLE_TIMEOUT_ANNOTATION,
+)
 # The monitor puts it on a Workload that it deactivates.
 RECLAIMED_ANNOTATION = "raykueue.io/idle-reclaimed"
 
@@ -32,3 +41,9 @@ def is_marked_default(local_queue: Obj) -> bool:
 
 def is_elastic(obj: Obj) -> bool:
     return annotation(obj, ELASTIC_ANNOTATION) == "true"
+
+
+def labelled_limit(obj: Obj) -> int:
+    """This gives the seconds of its time limit, or 0 if it has none that Kueue would take."""
+    text = label(obj, MAX_EXECUTION_LABEL)[:63]
+    return int(text) if text.isascii() and text.isdecimal() else 0

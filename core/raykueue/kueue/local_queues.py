@@ -1,6 +1,7 @@
 """This module reads LocalQueues, and says which of a namespace's is its default."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -23,13 +24,28 @@ from raykueue.kueue.labels import is_marked_default
 _CONSUMED = ("status", "fairSharing", "admissionFairSharingStatus", "consumedResources")
 
 
+class QueueMark(NamedTuple):
+    """This is all that the webhook keeps of a LocalQueue."""
+
+    is_default: bool
+    cluster_queue: str
+
+
+def mark_of(local_queue: Obj) -> QueueMark:
+    return QueueMark(is_marked_default(local_queue), text_at(local_queue, "spec", "clusterQueue"))
+
+
 class NamespaceQueues(Struct, frozen=True):
     names: frozenset[str] = frozenset()
     marked_default: tuple[str, ...] = ()
+    # The keys are the names of the LocalQueues.
+    cluster_queues: Mapping[str, str] = {}
 
     @classmethod
-    def of(cls, is_marked: Mapping[str, bool]) -> "NamespaceQueues":
-        return cls(frozenset(is_marked), tuple(sorted(filter(is_marked.get, is_marked))))
+    def of(cls, marks: Mapping[str, QueueMark]) -> "NamespaceQueues":
+        defaults = sorted(name for name, mark in marks.items() if mark.is_default)
+        targets = {name: mark.cluster_queue for name, mark in marks.items()}
+        return cls(frozenset(marks), tuple(defaults), targets)
 
     @property
     def default(self) -> str | None:

@@ -1,14 +1,17 @@
 """A policy is an annotation of a ClusterQueue, or else of the nearest Cohort above it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import NamedTuple
 
-from raykueue.k8s.durations import parse_duration
+from raykueue.k8s.durations import format_duration, parse_duration
 from raykueue.kueue.cohorts import CohortMember
+from raykueue.kueue.labels import POLICY_ANNOTATIONS
+from raykueue.text import listed
 
 # With this value, a queue does without what a Cohort above it has set.
 NONE = "none"
+ANY_CLASS = "*"
 SHORTEST = timedelta(minutes=1)
 
 
@@ -26,6 +29,52 @@ class Setting(NamedTuple):
         """This is None if it is off, or cannot be read."""
         length = timedelta(seconds=parse_duration(self.text.strip()) or 0)
         return length if length >= SHORTEST else None
+
+    @property
+    def seconds(self) -> int:
+        """This is 0 if it is off, or cannot be read."""
+        return int(parse_duration(self.text.strip()) or 0)
+
+    @property
+    def classes(self) -> list[str]:
+        names = [name.strip() for name in self.text.split(",")]
+        return [] if self.is_off else list(filter(None, names))
+
+
+class QueuePolicy(NamedTuple):
+    """This has the settings that are in force in a queue. Each is None if it limits nothing."""
+
+    default_limit: Setting | None = None
+    max_limit: Setting | None = None
+    priority_classes: Setting | None = None
+    idle_timeout: Setting | None = None
+
+    def in_words(self) -> Iterator[str]:
+        default, most, classes, idle = self
+        if default and default != most:
+            yield f"a default time limit of {format_duration(default.seconds)} ({default.source})"
+        if most:
+            yield f"a time limit of at most {format_duration(most.seconds)} ({most.source})"
+        if classes:
+            names = listed(classes.classes)
+            allowed = f"only the priority classes {names}" if names else "no priority class"
+            yield f"{allowed} ({classes.source})"
+        if idle:
+            yield f"an idle timeout of {format_duration(idle.seconds)} ({idle.source})"
+
+
+def policy_for(member: CohortMember | None, cohorts: Mapping[str, CohortMember]) -> QueuePolicy:
+    """The maximum is the default too, where there is none or a longer one."""
+    default, most, classes, idle = (setting_for(member, cohorts, key) for key in POLICY_ANNOTATIONS)
+    default, most = (limit if limit and limit.seconds else None for limit in (default, most))
+    if most and not (default and default.seconds <= most.seconds):
+        default = most
+    return QueuePolicy(
+        default,
+        most,
+        classes if classes and ANY_CLASS not in classes.classes else None,
+        idle if idle and idle.duration else None,
+    )
 
 
 def setting_for(

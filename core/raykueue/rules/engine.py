@@ -15,6 +15,12 @@ from raykueue.rules import (
     fair_sharing_weight,
     kuberay_spec,
     legacy_labels,
+    never_starts,
+    priority_class,
+    queue_policy,
+    submitted_by,
+    time_limit,
+    true_owner,
 )
 from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
 
@@ -35,6 +41,12 @@ RULES: tuple[Rule, ...] = (
     cohort_structure,
     kuberay_spec,
     dashboard_auth,
+    queue_policy,
+    time_limit,
+    priority_class,
+    true_owner,
+    submitted_by,
+    never_starts,
 )
 
 
@@ -52,18 +64,18 @@ class Outcome(Struct):
 
 
 def mutate(review: Review) -> Outcome:
-    outcome = _run(review, lambda rule: rule.mutate(review))
+    outcome = _run(review, lambda rule, review: rule.mutate(review))
     # The write ends here, so this is the only chance to list every fault.
     return _validated(review, outcome) if outcome.errors else outcome
 
 
 def validate(review: Review) -> Outcome:
-    return _run(review, lambda rule: rule.validate(review))
+    return _run(review, lambda rule, review: rule.validate(review))
 
 
 def admit(review: Review) -> Outcome:
     """This runs both phases, as the API server would."""
-    return _validated(review, _run(review, lambda rule: rule.mutate(review)))
+    return _validated(review, _run(review, lambda rule, review: rule.mutate(review)))
 
 
 def _validated(review: Review, mutated: Outcome) -> Outcome:
@@ -78,7 +90,7 @@ def _validated(review: Review, mutated: Outcome) -> Outcome:
     )
 
 
-def _run(review: Review, phase: Callable[[Rule], Iterable[Change | Finding]]) -> Outcome:
+def _run(review: Review, phase: Callable[[Rule, Review], Iterable[Change | Finding]]) -> Outcome:
     outcome = Outcome(review.obj)
     if review.old is not None and (is_deleting(review.old) or is_deleting(review.obj)):
         return outcome
@@ -88,11 +100,14 @@ def _run(review: Review, phase: Callable[[Rule], Iterable[Change | Finding]]) ->
             continue
         record = _enforce if mode == "enforce" else _rehearse
         try:
-            for result in phase(rule):
+            for result in phase(rule, review):
                 record(outcome, result._replace(rule=rule.NAME))
         except FactsUnavailable as error:
             if mode == "enforce":
                 outcome.undecided[rule.NAME] = error
+        if outcome.obj is not review.obj:
+            # A later rule goes by the queue that an earlier one has chosen.
+            review = replace(review, obj=outcome.obj)
     return outcome
 
 
@@ -111,6 +126,8 @@ def _enforce(outcome: Outcome, result: Change | Finding) -> None:
 
 def _rehearse(outcome: Outcome, result: Change | Finding) -> None:
     if isinstance(result, Change):
+        if result.is_routine:
+            return
         message = f"raykueue would {result.action}"
         outcome.findings.append(Finding("warning", (), message, rule=result.rule))
     elif result.severity == "warning":

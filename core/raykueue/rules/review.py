@@ -8,8 +8,11 @@ from msgspec import Struct
 from raykueue.errors import RaykueueError
 from raykueue.k8s.objects import FieldPath, Obj, dotted
 from raykueue.k8s.patches import Edit
+from raykueue.k8s.resources import Resource
+from raykueue.kueue.cohorts import CohortMember
 from raykueue.kueue.features import Features
 from raykueue.kueue.local_queues import NamespaceQueues
+from raykueue.kueue.policies import QueuePolicy
 from raykueue.rules.settings import RuleSettings
 
 Severity = Literal["error", "warning"]
@@ -41,6 +44,19 @@ class Facts(Protocol):
 
     def cohort_parents(self) -> Mapping[str, str]:
         """This gives the name of each Cohort object, with that of its parent or an empty one."""
+
+    def has_policies(self) -> bool:
+        """This tells whether any ClusterQueue or Cohort has a policy. It may lag."""
+
+    def policy_of(self, cluster_queue: str) -> QueuePolicy: ...
+
+    def cohorts(self) -> Mapping[str, CohortMember]:
+        """These may lag behind the cluster."""
+
+    def owner(self, resource: Resource, namespace: str, name: str) -> Obj | None: ...
+
+    def why_it_never_starts(self, obj: Obj) -> str:
+        """This is empty unless the object's queue is known never to have enough for it."""
 
     def serves_routes(self) -> bool: ...
 
@@ -80,3 +96,5 @@ class Change(NamedTuple):
     edits: Sequence[Edit]
     warnings: Sequence[str] = ()
     rule: str = ""
+    # It is made to all work and affects none, so it is worth no warning and no log line.
+    is_routine: bool = False

@@ -17,6 +17,12 @@ DEFAULT_MODES = {
     "cohort-structure": "enforce",
     "kuberay-spec": "enforce",
     "dashboard-auth": "off",
+    "queue-policy": "enforce",
+    "time-limit": "enforce",
+    "priority-class": "enforce",
+    "true-owner": "enforce",
+    "submitted-by": "enforce",
+    "never-starts": "enforce",
 }
 
 

@@ -24,8 +24,8 @@ from raykueue.k8s.resources import Resource
 from raykueue.kueue.jobs import job_template
 from raykueue.kueue.labels import (
     ADMISSION_GATES_ANNOTATION,
-    MAX_EXECUTION_LABEL,
     PRIORITY_CLASS_LABEL,
+    labelled_limit,
     queue_of,
 )
 from raykueue.kueue.pod_sets import Template
@@ -141,6 +141,4 @@ def _time_limit(obj: Obj) -> int:
     """This gives the shorter of Kueue's limit and the job's own deadline, or 0 if it has
     neither.
     """
-    labelled = label(obj, MAX_EXECUTION_LABEL)[:10]
-    limits = [int(labelled) if labelled.isdecimal() else 0, deadline_of(obj)]
-    return min(filter(None, limits), default=0)
+    return min(filter(None, [labelled_limit(obj), deadline_of(obj)]), default=0)

@@ -29,7 +29,7 @@ from raykueue.kueue.devices import Devices, classes_by_resource, classes_shown_b
 from raykueue.kueue.features import Feature, Features, Release
 from raykueue.kueue.flavors import ResourceFlavor, read_flavor
 from raykueue.kueue.labels import SUBMITTER_ANNOTATION
-from raykueue.kueue.local_queues import LocalQueue, NamespaceQueues, read_local_queue
+from raykueue.kueue.local_queues import LocalQueue, NamespaceQueues, QueueMark, read_local_queue
 from raykueue.kueue.messages import PODS_READY_TIMEOUT
 from raykueue.kueue.pod_sets import (
     PodSet,
@@ -39,7 +39,7 @@ from raykueue.kueue.pod_sets import (
     limit_range_fault,
     read_bounds,
 )
-from raykueue.kueue.policies import Setting, setting_for
+from raykueue.kueue.policies import QueuePolicy, policy_for
 from raykueue.kueue.workloads import Identity, State, Workload, read_workload
 from raykueue.ray.kinds import KINDS, has_ray_parent
 from raykueue.ray.runtime.report import RayReport, read_report
@@ -247,8 +247,8 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         obj = self.get(kind.resource, job.name, job.namespace) if kind else {}
         return annotation(obj, SUBMITTER_ANNOTATION)
 
-    def policy_of(self, cluster_queue: str, key: str) -> Setting | None:
-        return setting_for(self.cluster_queues.get(cluster_queue), self.cohorts, key)
+    def policy_of(self, cluster_queue: str) -> QueuePolicy:
+        return policy_for(self.cluster_queues.get(cluster_queue), self.cohorts)
 
     def tree_of(self, cluster_queue: str) -> str:
         """This gives a name that the ClusterQueues of one cohort tree have in common."""
@@ -423,8 +423,9 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         return {namespace: fault for (namespace, _), fault in faults.items() if fault}
 
     @cached_property
-    def _default_marks(self) -> dict[str, dict[str, bool]]:
-        marks: dict[str, dict[str, bool]] = {}
+    def _default_marks(self) -> dict[str, dict[str, QueueMark]]:
+        marks: dict[str, dict[str, QueueMark]] = {}
         for (namespace, name), queue in self.local_queues.items():
-            marks.setdefault(namespace, {})[name] = queue.marked_default
+            mark = QueueMark(queue.marked_default, queue.cluster_queue)
+            marks.setdefault(namespace, {})[name] = mark
         return marks

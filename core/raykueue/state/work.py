@@ -10,6 +10,7 @@ from msgspec import Struct
 from raykueue.k8s import resources
 from raykueue.k8s.objects import (
     Obj,
+    annotation,
     controller_of,
     kind_of,
     name_of,
@@ -18,7 +19,7 @@ from raykueue.k8s.objects import (
     time_at,
     uid_of,
 )
-from raykueue.kueue.labels import queue_of
+from raykueue.kueue.labels import SUBMITTER_ANNOTATION, queue_of
 from raykueue.kueue.workloads import ENDED, MULTIKUEUE, Identity, State, Workload
 from raykueue.ray.kinds import is_child, is_suspended
 from raykueue.ray.status import worker_counts
@@ -53,6 +54,10 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     def target(self) -> tuple[str, ...]:
         """These are the arguments by which kubectl is told to act on it."""
         return self.reference, "-n", self.namespace
+
+    @property
+    def submitter(self) -> str:
+        return annotation(self.obj, SUBMITTER_ANNOTATION)
 
     @property
     def holds_quota(self) -> bool:

@@ -14,6 +14,7 @@ from raykueue.k8s import resources
 from raykueue.k8s.quantities import NANO
 from raykueue.kueue.cluster_queues import ClusterQueue
 from raykueue.kueue.cohorts import FlavorResource, cycle_path
+from raykueue.kueue.policies import QueuePolicy, policy_for
 from raykueue.scheduler.fair_sharing import INFINITE_SHARE, reported_share_of
 from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.scheduler.workload_info import WorkloadInfo
@@ -109,6 +110,9 @@ class CohortTrees:
             if name not in (flavors := {key.flavor for key in keys}):
                 raise _no_quota_for("flavor", name, flavors)
 
+    def policy_of(self, node: ResourceNode) -> QueuePolicy:
+        return policy_for(node.spec, self.snapshot.state.cohorts)
+
     def remarks(self, node: ResourceNode) -> Iterator[str]:
         weight = node.spec.weight_nanos
         share = self.shares.get(node)
@@ -126,6 +130,10 @@ class CohortTrees:
             )
         if isinstance(node.spec, ClusterQueue) and node.spec.stopped:
             yield "is stopped, and admits nothing"
+        # A queue shows what it inherits too, and a Cohort only what it sets.
+        is_told = node.kind == "ClusterQueue" or node.spec.policies
+        if is_told and (policy := "; ".join(self.policy_of(node).in_words())):
+            yield f"has {policy}"
         if not node.cycle:
             yield from self._serves_next(node)
         if node.cycle or self.fair_sharing is False:

@@ -8,6 +8,7 @@ from raykueue.diagnosis.queued.queues import explain_queue
 from raykueue.k8s import resources
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.local_queues import LocalQueue
+from raykueue.kueue.policies import QueuePolicy
 from raykueue.kueue.workloads import State, Workload
 from raykueue.scheduler.admissibility import queue_obstacle
 from raykueue.scheduler.snapshot import Snapshot
@@ -23,6 +24,8 @@ class QueueReport(NamedTuple):
     available: Mapping[FlavorResource, int] | None
     # None where its Workloads are hidden.
     backlog: Backlog | None
+    # None where its ClusterQueue or a Cohort above that is hidden.
+    policy: QueuePolicy | None
 
     @property
     def pending(self) -> int:
@@ -50,4 +53,5 @@ def queue_reports(state: ClusterState, queues: list[LocalQueue]) -> Iterator[Que
             backlog_of(state, waiting.get((queue.namespace, queue.name), ()), queue.pending)
             if state.sees(resources.WORKLOADS, queue.namespace)
             else None,
+            None if available is None else state.policy_of(queue.cluster_queue),
         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from raykueue.diagnosis.diagnoser import Diagnosis
 from raykueue.k8s.objects import Obj, text_at
-from raykueue.kueue.labels import IDLE_TIMEOUT_ANNOTATION, RECLAIMED_ANNOTATION
+from raykueue.kueue.labels import RECLAIMED_ANNOTATION
 from raykueue.kueue.policies import Setting
 from raykueue.kueue.workloads import State, Workload, read_workload
 from raykueue.ray.kinds import is_child
@@ -88,7 +88,7 @@ def idle_spell(state: ClusterState, row: Diagnosis) -> IdleSpell | None:
         return None
     if not (workload and workload.state == State.ADMITTED and workload.owner == work.identity):
         return None
-    setting = state.policy_of(workload.admitting_queue, IDLE_TIMEOUT_ANNOTATION)
+    setting = state.policy_of(workload.admitting_queue).idle_timeout
     since = row.in_ray and row.in_ray.idle_since
     if not (setting and setting.duration and since and (head := head_of(work.obj))):
         return None

@@ -125,6 +125,7 @@ work_listing = together(
     no_headers,
     stuck_after,
     click.option("-q", "--queue", help="Only this LocalQueue or ClusterQueue."),
+    click.option("--mine", is_flag=True, help="Only what you submitted."),
     click.option("--state", multiple=True, help="Only these states, such as Queued,Reserved."),
     click.option(
         "--sort-by", help="A column, such as age or gpu, or a path such as .metadata.name."

@@ -35,6 +35,7 @@ class WorkOptions(ListOptions):
     state: Sequence[str]
     sort_by: str | None
     watch: bool
+    mine: bool
     stuck_after: timedelta
 
     def __post_init__(self) -> None:
@@ -67,6 +68,7 @@ class WorkList:
         self._source.trim = (
             whole if self._order and self._order.needs_whole_objects else trim_for_watch
         )
+        self._user = self._source.user() if options.mine else None
         self._scope = options.scope(self._source)
         self._has_starts = is_data(options.output) or (only_waiting and options.output != "name")
         # That can take many seconds, which a watch would spend again at each change.
@@ -165,6 +167,8 @@ class WorkList:
 
     def _is_wanted(self, work: Work) -> bool:
         if self._states and work.state not in self._states:
+            return False
+        if self._user not in (None, work.submitter):
             return False
         if self._only_waiting and not work.waiting:
             return False

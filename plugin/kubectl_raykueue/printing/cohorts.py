@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-from kubectl_raykueue.printing.queues import backlog_data, oldest_text, pending_text
+from kubectl_raykueue.printing.queues import backlog_data, oldest_text, pending_text, policy_data
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, is_terminal, say, say_wrapped
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import format_amount, format_nanos, readable_amount, readable_nanos
@@ -60,6 +60,7 @@ def node_item(trees: CohortTrees, node: ResourceNode, only: QuotaFilter) -> Obj:
         "pending": trees.pending[node],
         **backlog_data(trees.backlogs.get(node), trees.now),
         "underCycle": bool(node.cycle),
+        "policy": policy_data(trees.policy_of(node)),
         "notes": list(trees.remarks(node)),
         "resources": [
             {

@@ -49,6 +49,7 @@ def print_idle(
 def _item(idler: Idler, command: str | None) -> Obj:
     return idler.work.identity._asdict() | {
         "clusterQueue": idler.cluster_queue,
+        "submittedBy": idler.work.submitter or None,
         "idleSince": timestamp(idler.since),
         "requests": format_amounts(idler.requests),
         "gpuHours": round(idler.gpu_hours, 3),
@@ -70,5 +71,6 @@ def _cells(idler: Idler, now: datetime, *, with_namespace: bool) -> dict[str, st
         "MEMORY": readable_amount("memory", idler.requests.get("memory", 0)),
         "GPU": str(gpus(idler.requests)),
         "GPU-HOURS": f"{idler.gpu_hours:.1f}",
+        "SUBMITTED-BY": work.submitter or NONE,
         "WAITING": listed(waiting, _MOST_WAITERS) or NONE,
     }

@@ -16,6 +16,7 @@ from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import format_amount, readable_amount
 from raykueue.k8s.resources import KUEUE_GROUP
 from raykueue.kueue.cohorts import FlavorResource
+from raykueue.kueue.policies import QueuePolicy
 from raykueue.text import age
 from raykueue.views.backlog import Backlog
 from raykueue.views.queues import QueueReport
@@ -53,6 +54,16 @@ def print_queues(
         for row in rows:
             if with_headers and row.problem:
                 say_wrapped("* ", f"{row.queue.namespace}/{row.queue.name}: {row.problem.message}")
+            if with_headers and (policy := "; ".join(row.policy.in_words() if row.policy else ())):
+                say_wrapped("* ", f"{row.queue.namespace}/{row.queue.name} has {policy}.")
+
+
+def policy_data(policy: QueuePolicy | None) -> Obj | None:
+    keys = "defaultTimeLimit", "maxTimeLimit", "allowedPriorityClasses", "idleTimeout"
+    return policy and {
+        key: setting and {"value": setting.text, "source": setting.source}
+        for key, setting in zip(keys, policy, strict=True)
+    }
 
 
 def backlog_data(backlog: Backlog | None, now: datetime) -> Obj:
@@ -85,6 +96,7 @@ def _item(row: QueueReport) -> Obj:
         "message": row.problem.message if row.problem else None,
         "pending": row.pending,
         "admitted": row.queue.admitted,
+        "policy": policy_data(row.policy),
         "reserved": quantities(row.queue.reserved),
         "available": None if row.available is None else quantities(row.available),
     }

@@ -36,6 +36,7 @@ def why_item(answer: Why, command: str | None) -> Obj:
         "holders": [
             workload.owner._asdict()
             | {"clusterQueue": workload.admitting_queue, "amount": format_amount(resource, amount)}
+            | {"submittedBy": answer.submitters.get(workload.owner) or None}
             for workload, amount in answer.holders
         ],
         "ahead": [job._asdict() for job in answer.ahead],
@@ -113,8 +114,9 @@ def _details(answer: Why, now: datetime) -> list[tuple[str, str | None]]:
     resource = found.shortfall.resource if found and found.shortfall else ""
     queue = work.queue and " -> ".join(filter(None, [work.queue, row.cluster_queue]))
     held = (
-        f"{workload.owner} ({readable_amount(resource, amount)})"
+        f"{workload.owner} ({readable_amount(resource, amount)}{f', by {user}' if user else ''})"
         for workload, amount in answer.holders
+        for user in [answer.submitters.get(workload.owner)]
     )
     ending = listed(map(str, answer.must_end), _MOST_NAMED)
     return [

@@ -41,6 +41,7 @@ STATUS = (
         "WORKLOAD",
         "EVICTIONS",
         "OUTSIDE-QUOTA",
+        "SUBMITTED-BY",
     ),
 )
 QUEUED = (
@@ -87,6 +88,9 @@ def row_item(row: Diagnosis) -> Obj:
         "preemptedBy": row.preemptor and row.preemptor.name,
         "expectedStart": start_item(row.expected_start),
         "reportedAt": timestamp(row.reported_at),
+        "submittedBy": work.submitter or None,
+        "timeLimit": row.time_limit
+        and {"seconds": row.time_limit.seconds, "endsAt": timestamp(row.time_limit.ends_at)},
         "assumptions": list(row.assumptions),
         "ray": row.in_ray and _ray_item(row.in_ray),
     }
@@ -142,6 +146,11 @@ def _start_cell(start: ExpectedStart | None, now: datetime) -> str:
     return f"<={ceil(amount)}{unit}" if start.is_bound else f"~{round(amount)}{unit}"
 
 
+def _time_left_cell(row: Diagnosis, now: datetime) -> str:
+    ends_at = row.time_limit and row.time_limit.ends_at
+    return age(now, ends_at) if ends_at else NONE
+
+
 def _request(resource: str) -> Callable[[Diagnosis], str]:
     return lambda row: (
         readable_amount(resource, row.requests.get(resource, 0)) if row.requests else ""
@@ -176,6 +185,7 @@ _CELLS: dict[str, Callable[[Diagnosis], Text | None]] = {
     "WORKLOAD": lambda row: row.work.workload.name if row.work.workload else "",
     "EVICTIONS": lambda row: str(row.work.evictions),
     "OUTSIDE-QUOTA": lambda row: row.outside_quota and str(row.outside_quota.amounts["pods"]),
+    "SUBMITTED-BY": lambda row: row.work.submitter,
     "PREEMPTOR": _preemptor,
 }
 # In a watch, the header is printed before the longest value is known.
@@ -206,6 +216,7 @@ class RowPrinter:
     ) -> None:
         self._columns = ["EVENT", "TIME", *columns, "PREEMPTOR"] if is_watch else columns
         self._output = output
+        self._is_watch = is_watch
         self._with_headers = with_headers
         self._table = Table(
             self._columns, with_headers=with_headers, least=_WATCH_WIDTHS if is_watch else {}
@@ -229,9 +240,13 @@ class RowPrinter:
             for row in rows:
                 say(kubectl_name(row.work))
         elif rows:
+            if not self._is_watch and any(it.time_limit and it.time_limit.ends_at for it in rows):
+                self._columns = [*self._columns, "TIME-LEFT"]
+                self._table = Table(self._columns, with_headers=self._with_headers)
             cells = _CELLS | {
                 "AGE": lambda row: age(created_at(row.work.obj), now),
                 "START": lambda row: _start_cell(row.expected_start, now),
+                "TIME-LEFT": lambda row: _time_left_cell(row, now),
                 "IN-RAY": lambda row: _ray_cell(row.in_ray, now),
                 "TIME": lambda _: clock(now),
             }

@@ -17,7 +17,7 @@ from raykueue.client.network import in_background
 from raykueue.client.ray.asking import ask_all
 from raykueue.diagnosis.log_sources import LogSource, RayLog
 from raykueue.errors import ApiError
-from raykueue.k8s.objects import Obj, dig, list_at, map_at, namespace_of
+from raykueue.k8s.objects import Obj, dig, list_at, map_at, namespace_of, text_at
 from raykueue.k8s.resources import ACCESS_REVIEWS, RAY_REPORTS, Resource
 from raykueue.ray.runtime.heads import Head
 from raykueue.state.listings import Listing, Read
@@ -49,6 +49,11 @@ class LiveSource(Source):
             return Listing(list(reports.values()))
 
         return in_background(ask), lambda: f"Asking Ray, {len(reports)} of {len(read.heads)} heads"
+
+    def user(self) -> str:
+        review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+        path = f"/apis/{review['apiVersion']}/selfsubjectreviews"
+        return text_at(self.api.client.send("POST", path, review), "status", "userInfo", "username")
 
     def dry_run(self, resource: Resource, obj: Obj) -> Obj | ApiError:
         api = self.api

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from raykueue.errors import ApiError
+from raykueue.errors import ApiError, RaykueueError
 from raykueue.k8s.objects import NO_TIME, Obj
 from raykueue.k8s.resources import Resource
 from raykueue.reads.needs import Needs, gather
@@ -56,6 +56,10 @@ class Source:
         Only a live cluster has any.
         """
         return {}
+
+    def user(self) -> str:
+        """This is the name by which the API server knows whoever asks."""
+        raise RaykueueError("--mine needs a cluster, as a snapshot does not say who submitted what")
 
     def allows(self, access: Access) -> bool:
         """This is False only where the user is known to lack that right."""

@@ -8,7 +8,7 @@ import pytest
 from raykueue.k8s.objects import dotted
 from raykueue.k8s.patches import Edit, apply_edits
 from raykueue.kueue.features import MODELLED, Features, Release
-from raykueue.kueue.local_queues import NamespaceQueues
+from raykueue.kueue.local_queues import NamespaceQueues, QueueMark
 from raykueue.rules import engine
 from raykueue.rules.review import FactsUnavailable, Review
 from raykueue.rules.settings import DEFAULT_MODES, RuleSettings
@@ -30,7 +30,7 @@ class Facts:
     def local_queues(self, namespace, confirmed=False):
         if self.queues is None:
             raise FactsUnavailable("down")
-        return NamespaceQueues.of(self.queues)
+        return NamespaceQueues.of({name: QueueMark(it, "cq") for name, it in self.queues.items()})
 
     def kueue_manages(self, namespace):
         return self.managed
@@ -47,12 +47,21 @@ class Facts:
     def cohort_parents(self):
         return {name: obj["spec"].get("parentName", "") for name, obj in self.cohorts.items()}
 
+    def has_policies(self):
+        return False
+
+    def owner(self, resource, namespace, name):
+        return None
+
+    def why_it_never_starts(self, obj):
+        return ""
+
     def serves_routes(self):
         return True
 
 
 def review(obj, old=None, modes=None, kind=None, user=KUBERAY, **facts):
-    settings = RuleSettings(DEFAULT_MODES | (modes or {}))
+    settings = RuleSettings(DEFAULT_MODES | {"submitted-by": "off"} | (modes or {}))
     return Review(kind or obj["kind"], "team", obj, old, Facts(**facts), settings, user=user)
 
 

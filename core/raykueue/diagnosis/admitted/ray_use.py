@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 from raykueue.diagnosis.admitted.inside_ray import hang
-from raykueue.kueue.labels import IDLE_TIMEOUT_ANNOTATION
 from raykueue.ray.footprint import autoscales
 from raykueue.ray.runtime.report import Use
 from raykueue.state.cluster_state import ClusterState
@@ -30,8 +29,8 @@ def use_in_words(state: ClusterState, work: Work, inside: InRay) -> Iterator[str
     if inside.idle_since:
         yield f"It has had no job, driver or actor for {age(inside.idle_since, state.taken_at)}."
         queue = state.cluster_queue_name(work.workload) if work.workload else ""
-        timeout = state.policy_of(queue, IDLE_TIMEOUT_ANNOTATION)
-        if timeout and timeout.duration and work.kind == "RayCluster":
+        timeout = state.policy_of(queue).idle_timeout
+        if timeout and work.kind == "RayCluster":
             yield (
                 f"{timeout.source} has an idle timeout of {timeout.text}, after which the monitor "
                 "may take its quota back."

@@ -1,0 +1,29 @@
+"""The rule `true-owner` keeps work from passing for a child, to which no policy applies."""
+
+from collections.abc import Iterator
+
+from raykueue.k8s.objects import controller_of
+from raykueue.ray.kinds import is_child
+from raykueue.rules.governance import has_forged_owner
+from raykueue.rules.review import Change, Finding, Review
+
+NAME = "true-owner"
+APPLIES_TO = frozenset(("RayJob", "RayCluster", "RayService"))
+
+
+def mutate(review: Review) -> Iterator[Change | Finding]:
+    return iter(())
+
+
+def validate(review: Review) -> Iterator[Finding]:
+    facts = review.facts
+    if not (is_child(review.obj) and facts.has_policies()):
+        return
+    policies = map(facts.policy_of, facts.local_queues(review.namespace).cluster_queues.values())
+    if any(it.default_limit or it.priority_classes for it in policies) and has_forged_owner(review):
+        owner = controller_of(review.obj)
+        message = (
+            f"{owner.get('kind')} {owner.get('name')} did not make this, and as its child it would "
+            "run outside its queue's policy; remove this owner"
+        )
+        yield Finding("error", ("metadata", "ownerReferences"), message)

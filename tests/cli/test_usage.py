@@ -1,0 +1,114 @@
+"""`usage` counts what was really held, from a cluster and from the monitor's log."""
+
+import csv
+import json
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from raykueue.state.runs import Held, Run
+from raykueue.views.usage import Period, usage_in
+from raykueue.watch.run_lines import line_of
+from tests.support import scenes as s
+from tests.support.states import state_of
+
+NOVEMBER = datetime(2025, 11, 1, tzinfo=UTC)
+SET_UP = [*s.basics(), *s.team("a", 4), *s.team("b", 4)]
+
+
+def run(team, start, hours, gpus, **more):
+    began = NOVEMBER + timedelta(hours=start)
+    held = {"a100": Held(gpus, 2000)}
+    return Run(
+        f"{team}{start}", team, team, "", began, began + timedelta(hours=hours), held
+    )._replace(**more)
+
+
+@pytest.fixture
+def from_log(plugin, saved, tmp_path):
+    def call(runs, *flags, lead=""):
+        lines = (
+            {"time": it.end.isoformat(), "event": "ran", "uid": it.job, **line_of(it)}
+            for it in runs
+        )
+        (path := tmp_path / "log").write_text("".join(f"{lead}{json.dumps(it)}\n" for it in lines))
+        return plugin(
+            "usage", "-A", "--log", path, "--snapshot", saved(*SET_UP, whole=True), *flags
+        )
+
+    return call
+
+
+def test_a_cluster_counts_each_run_of_preempted_work_and_no_time_limit(plugin, saved):
+    job, workload = s.running("again", "a", 6, minute=30)
+    workload["spec"]["maximumExecutionTimeSeconds"] = 36000
+    workload["status"]["accumulatedPastExecutionTimeSeconds"] = 600
+    workload["status"]["schedulingStats"] = {"evictions": [{"reason": "Preempted", "count": 1}]}
+    workload["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z"
+    where = "-A", "--snapshot", saved(*SET_UP, job, workload, whole=True)
+    answer = plugin("usage", *where, "-o", "json").data
+    [row] = answer["items"]
+    assert (row["jobs"], row["gpuHours"], row["lostGpuHours"], row["meanWait"]) == (1, 4, 1, 1200)
+    assert (row["borrowedGpuHours"], row["ownQuotaUsed"]) == (pytest.approx(4 / 3), 1)
+    assert (answer["covers"]["from"], answer["covers"]["to"]) == (
+        "2026-01-01T00:20:00Z",
+        "2026-01-01T01:00:00Z",
+    )
+    [traced] = csv.DictReader(plugin("status", *where, "-o", "csv").out.splitlines())
+    assert (traced["duration"], traced["earlier"], traced["estimate"]) == ("2400", "600", "35400")
+
+
+@pytest.mark.parametrize(
+    ("flags", "hours"),
+    [
+        ((), 2 * 30),
+        (("--since", "2025-11"), 2 * 20),
+        (("--since", "2025-10"), 2 * 10),
+        (("--since", "2025-10-31", "--until", "2025-10-31"), 2 * 10),
+        (("--since", "2025-11-01T12:00:00+02:00"), 2 * 10),
+    ],
+)
+def test_only_the_part_within_the_period_counts(from_log, flags, hours):
+    [row] = from_log([run("a", -10, 30, 2)], *flags, "-o", "json").items
+    assert row["gpuHours"] == hours
+
+
+@pytest.mark.parametrize(
+    ("by", "hours"),
+    [("queue", {"a": 6, "b": 1}), ("cohort", {"org": 7}), ("user", {"ann": 2, "(not known)": 5})],
+)
+def test_rows_are_grouped_and_a_line_counts_once(from_log, by, hours):
+    runs = [run("a", 0, 1, 2, user="ann"), run("a", 1, 1, 4), run("b", 0, 1, 1)]
+    rows = from_log(runs * 2, "--by", by, "-o", "json", lead="[pod/monitor] ").items
+    assert {row["name"]: row["gpuHours"] for row in rows} == hours
+
+
+def test_names_stay_text_in_a_page_and_in_a_sheet(from_log):
+    runs = [run("a", 0, 1, 1, user="<script>alert(1)</script>"), run("a", 1, 1, 1, user="=1+1")]
+    page = from_log(runs, "--by", "user", "-o", "html").out
+    assert ("<script" in page, "&lt;script&gt;alert" in page, "http://" in page) == (
+        False,
+        True,
+        False,
+    )
+    assert "\n'=1+1," in from_log(runs, "--by", "user", "-o", "csv").out
+
+
+@pytest.mark.parametrize(
+    "flags", [("--since", "last week"), ("--since", "2025-13"), ("--since", "1d", "--until", "2d")]
+)
+def test_a_period_that_cannot_be_read_is_refused(from_log, flags):
+    assert from_log([run("a", 0, 1, 1)], *flags).status == 2
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_what_is_borrowed_is_what_a_count_by_the_hour_gives(seed):
+    chance = random.Random(seed)
+    spans = [(chance.randrange(20), chance.randrange(6), chance.randint(1, 4)) for _ in range(12)]
+    period = Period(NOVEMBER, NOVEMBER + timedelta(hours=24))
+    runs = [run("a", *span) for span in spans]
+    [row] = usage_in(state_of(SET_UP), runs, period, "queue", None, has_every_run=True)
+    held = [sum(gpus for at, hours, gpus in spans if at <= hour < at + hours) for hour in range(24)]
+    assert row.borrowed == pytest.approx(sum(max(0, gpus - 4) for gpus in held))
+    assert [row.gpu_hours, sum(row.gpu_curve) / 4] == pytest.approx([sum(held)] * 2)
