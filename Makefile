@@ -3,11 +3,12 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-IMAGE ?= raykueue:$(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
+VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' core/raykueue/__init__.py)
+IMAGE ?= raykueue:$(VERSION)
 # Or `podman build`, or `buildah --storage-driver vfs build --isolation chroot`, which needs no daemon.
 BUILD ?= docker build
 
-.PHONY: demo sandbox test e2e lint bench manifests image clean
+.PHONY: demo sandbox test e2e lint bench manifests image archive version clean
 
 demo: $(VENV)/.sandbox ## Show raykueue at work on a throwaway control plane
 	@$(BIN)/python -m tests.support.sandbox.demo
@@ -31,11 +32,17 @@ lint: $(VENV)/.test
 bench: $(VENV)/.sandbox ## Measure against the references in docs/performance.md
 	@$(BIN)/python -m tests.benchmarks $(ONLY)
 
-manifests: $(VENV)/.sandbox ## Render manifests/install.yaml from the chart
+manifests: $(VENV)/.sandbox ## Give the chart the version, and render manifests/install.yaml
 	$(BIN)/python -m tests.support.sandbox.chart
+
+version: ## Print the version
+	@echo $(VERSION)
 
 image: ## Build IMAGE, on BASE if that is set
 	$(BUILD) $(if $(BASE),--build-arg BASE=$(BASE)) --tag $(IMAGE) .
+
+archive: $(VENV)/.archive ## Freeze the plugin into dist/, so that it needs no Python
+	$(BIN)/python release/archive.py
 
 clean:
 	rm -rf $(VENV) dist .*_cache
@@ -43,6 +50,6 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.sandbox $(VENV)/.test: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.archive $(VENV)/.sandbox $(VENV)/.test: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[$*]'
 	@touch $@

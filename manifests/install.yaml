@@ -7,7 +7,7 @@ metadata:
   name: "raykueue-system"
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     pod-security.kubernetes.io/enforce: restricted
 
 ---
@@ -19,7 +19,7 @@ metadata:
   namespace: "raykueue-system"
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -37,7 +37,7 @@ metadata:
   namespace: "raykueue-system"
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: raykueue/templates/certificates.yaml
 # The webhook fills this in. It has no data here, so that an upgrade leaves the keys alone.
@@ -48,7 +48,7 @@ metadata:
   namespace: "raykueue-system"
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     raykueue.io/certificates: managed
 
 ---
@@ -61,7 +61,7 @@ metadata:
   namespace: "raykueue-system"
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   RAYKUEUE_MODE: "cohort-structure=enforce,dashboard-auth=off,default-queue=enforce,fair-sharing-weight=enforce,legacy-labels=enforce"
   RAYKUEUE_DEFAULT_WEIGHT: "1"
@@ -77,7 +77,7 @@ metadata:
   name: raykueue-settings-reader
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -91,7 +91,7 @@ metadata:
   name: raykueue-webhook
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [localqueues, clusterqueues, resourceflavors]
@@ -130,7 +130,7 @@ metadata:
   name: raykueue-settings-reader
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -148,7 +148,7 @@ metadata:
   name: raykueue-webhook
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -166,7 +166,7 @@ metadata:
   namespace: "raykueue-system"
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -181,7 +181,7 @@ metadata:
   namespace: "raykueue-system"
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [secrets]
@@ -196,7 +196,7 @@ metadata:
   namespace: "raykueue-system"
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -214,7 +214,7 @@ metadata:
   namespace: "raykueue-system"
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -233,7 +233,7 @@ metadata:
   namespace: "raykueue-system"
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/component: webhook
 spec:
   selector:
@@ -252,7 +252,7 @@ metadata:
   namespace: "raykueue-system"
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -269,7 +269,7 @@ spec:
         app.kubernetes.io/component: webhook
         app.kubernetes.io/name: raykueue
       annotations:
-        raykueue.io/settings-checksum: 891e3ed0f18793e6ffbc851639be9e0d6bda3295e030fb63c36651d1a35a7c79
+        raykueue.io/settings-checksum: 12c12983469c6e322fa84a74731b15fe2a3fb6db009bfb89d0a9731326c0ab27
     spec:
       serviceAccountName: raykueue-webhook
       terminationGracePeriodSeconds: 20
@@ -296,7 +296,7 @@ spec:
               app.kubernetes.io/component: webhook
       containers:
         - name: webhook
-          image: raykueue:0.1.0
+          image: raykueue:0.2.0
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false
@@ -348,7 +348,7 @@ metadata:
   name: 0-raykueue
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     raykueue.io/namespace: "raykueue-system"
     # Argo CD applies these last and deletes them first.
@@ -390,7 +390,7 @@ metadata:
   name: raykueue
   labels:
     app.kubernetes.io/name: raykueue
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     raykueue.io/namespace: "raykueue-system"
     # Argo CD applies these last and deletes them first.

@@ -2,7 +2,8 @@ apiVersion: v2
 name: raykueue
 description: An admission webhook that defaults and guards Ray work on Kueue
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+# `make manifests` copies these two from core/raykueue/__init__.py.
+version: 0.2.0
+appVersion: 0.2.0
 # For matchConditions.
 kubeVersion: ">=1.28.0-0"

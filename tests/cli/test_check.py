@@ -248,3 +248,45 @@ def test_subfolders_need_recursive_and_are_not_skipped_silently(offline, tmp_pat
         (folder / "job.yaml").write_text(JOB)
     assert "-R" in offline(tmp_path).err
     assert len(offline(tmp_path, "-R").items) == 2
+
+
+@pytest.mark.parametrize(
+    ("annotation", "flags", "status"),
+    [
+        (None, (), 1),
+        (None, ("--waive", "fair-sharing-weight/zero"), 0),
+        (None, ("--waive", "setup/no-reclaim,fair-sharing-weight"), 0),
+        ("fair-sharing-weight/zero", (), 0),
+        ("setup/no-reclaim", (), 1),
+    ],
+)
+def test_a_finding_can_be_waived_by_its_name(plugin, saved, annotation, flags, status):
+    notes = {"raykueue.io/waive": annotation} if annotation else None
+    file = saved(b.cohort("spare", weight=0, annotations=notes))
+    assert plugin("check", "--offline", "--strict", "-f", file, *flags).status == status
+
+
+def test_what_would_be_refused_cannot_be_waived(plugin, saved):
+    file = saved(
+        b.cohort("bad", weight=-1, annotations={"raykueue.io/waive": "fair-sharing-weight"})
+    )
+    assert (
+        plugin("check", "--offline", "-f", file, "--waive", "fair-sharing-weight,kueue").status == 1
+    )
+
+
+def test_the_files_of_helm_and_kustomize_are_no_manifests(plugin, tmp_path):
+    files = {
+        "kustomization.yaml": "resources: [cohort.yaml]",
+        "cohort.yaml": json.dumps(b.cohort("org", weight=1)),
+        "chart/Chart.yaml": "apiVersion: v2\nname: team",
+        "chart/values.yaml": "gpus: 4",
+        "chart/templates/queue.yaml": "{{- if .Values.gpus }}",
+        "prod-values.yaml": "gpus: 8",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    ran = plugin("check", "--offline", "--strict", "-R", "-f", tmp_path)
+    assert (ran.status, ran.out.splitlines()[-1]) == (0, "1 object: 0 errors, 0 warnings.")
+    assert ran.err == "notice: a Helm chart is left out; check what `helm template` prints of it\n"

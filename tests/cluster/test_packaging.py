@@ -6,17 +6,21 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
 
 import pytest
+import yaml
 
+from raykueue import __version__
 from tests.support import builders as b
-from tests.support.sandbox import store
+from tests.support.sandbox import chart, store
 from tests.support.sandbox.chart import ROOT
 from tests.support.sandbox.installation import Replica
 from tests.support.sandbox.processes import SCRIPTS, free_port
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
 BASE = os.environ.get("RAYKUEUE_TEST_IMAGE_BASE")
+ARCHIVE = os.environ.get("RAYKUEUE_TEST_ARCHIVE")
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 pytestmark = pytest.mark.timeout(900)
@@ -100,6 +104,8 @@ def test_installing(plane, ns, tmp_path, way):
     ):
         command = [venv / "bin/kubectl-raykueue", *arguments, "-n", ns, "-ojsonpath={.items[0]}"]
         assert expected in subprocess.check_output(command, env=plane.env(), cwd=tmp_path)
+    command = [venv / "bin/kubectl-raykueue", "why", "work", "-n", ns]
+    assert b"is Suspended" in subprocess.check_output(command, env=plane.env(), cwd=tmp_path)
     process = plane.spawn(venv / "bin/raykueue-monitor", f"--port={(port := free_port())}")
     assert Replica(process, port, has_tls=False).ready().metrics()["raykueue_monitor_up_to_date"]
     process.kill()
@@ -115,6 +121,40 @@ def test_installing(plane, ns, tmp_path, way):
     )
     process.kill()
     assert "patch" in reply.json()["response"]
+
+
+def test_the_version_is_written_in_one_place():
+    text = (chart.CHART / "Chart.yaml").read_text()
+    assert text == chart.with_version(text)
+    assert f"\n## {__version__}\n" in (ROOT / "CHANGELOG.md").read_text()
+
+
+@pytest.mark.skipif(not ARCHIVE, reason="RAYKUEUE_TEST_ARCHIVE names no file from `make archive`")
+def test_the_archive_runs_with_no_python(plane, ns, tmp_path):
+    with tarfile.open(ARCHIVE) as tar:
+        assert not any(member.issym() or member.islnk() for member in tar)
+        tar.extractall(tmp_path, filter="data")
+    credential = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential"}
+    status = {"status": {"token": plane.tokens["admin"]}}
+    script = f"test -z \"$LD_LIBRARY_PATH\" && echo '{json.dumps(credential | status)}'"
+    config = yaml.safe_load(plane.kubeconfig.read_text())
+    plugin = {"command": "/bin/sh", "args": ["-c", script], "interactiveMode": "Never"}
+    config["users"][0]["user"] = {"exec": plugin | {"apiVersion": credential["apiVersion"]}}
+    (tmp_path / "config").write_text(json.dumps(config))
+    (tmp_path / "dirname").symlink_to(shutil.which("dirname"))
+
+    def output(program, *arguments):
+        env = {"KUBECONFIG": str(tmp_path / "config"), "PATH": str(tmp_path)}
+        return subprocess.check_output([program, *arguments], env=env, cwd=tmp_path, text=True)
+
+    store.create(plane, b.local_queue("main", ns, default="true"))
+    store.create(plane, b.ray(namespace=ns, queue="missing", suspend=True))
+    assert "Suspended" in output("kubectl-raykueue", "status", "-n", ns)
+    assert "is Suspended" in output("kubectl-raykueue", "why", "work", "-n", ns)
+    assert "main" in output("kubectl_complete-raykueue", "queued", "-n", ns, "-q", "")
+    snapshot = "--snapshot", store.RECORDINGS / "example-0.19/cluster.json"
+    week = "--trace", ROOT / "manifests/tutorial/week.csv", "--set=cq/vision:fairSharing.weight=1,2"
+    assert "<img" in output("kubectl-raykueue", "simulate", *snapshot, *week, "-o", "html")
 
 
 @pytest.mark.skipif(not BASE, reason="RAYKUEUE_TEST_IMAGE_BASE names no base image")

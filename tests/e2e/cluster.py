@@ -5,15 +5,17 @@ import os
 import secrets
 import shutil
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
+from raykueue import __version__
 from tests.support import builders as b
 from tests.support.sandbox.binaries import binary
 from tests.support.sandbox.chart import ROOT
-from tests.support.sandbox.processes import SCRIPTS, wait_for
+from tests.support.sandbox.processes import SCRIPTS, free_port, wait_for
 
-IMAGE = os.environ.get("RAYKUEUE_E2E_IMAGE", "raykueue:0.1.0")
+IMAGE = os.environ.get("RAYKUEUE_E2E_IMAGE", f"raykueue:{__version__}")
 RAY_IMAGE = os.environ.get("RAYKUEUE_E2E_RAY_IMAGE", "rayproject/ray:2.58.2")
+KUEUE = f"kueue.x-k8s.io/{os.environ.get('RAYKUEUE_E2E_KUEUE_API', 'v1beta2')}"
 RUN_LABEL = "e2e.raykueue.io/run"
 # A first start may have to pull Ray's image.
 PATIENCE = 600
@@ -63,23 +65,24 @@ class Cluster:
     def _set_up(self):
         own = {RUN_LABEL: self.name}
         yield b.namespace(self.name)
-        yield b.flavor(self.name)
-        yield b.cohort(self.name)
+        yield b.flavor(self.name) | {"apiVersion": KUEUE}
+        yield b.cohort(self.name, api=KUEUE)
         for team, cpu in ((self.lab, "700m"), (self.prod, "300m")):
             quota = b.resource_group(**{self.name: {"cpu": cpu, "memory": "4Gi"}})
             yield b.cluster_queue(
                 team,
                 self.name,
                 groups=[quota],
+                api=KUEUE,
                 namespaceSelector={"matchLabels": own},
                 preemption={"reclaimWithinCohort": "Any"},
             )
             yield b.namespace(team, labels=own)
-            yield b.local_queue("main", team, team, default="true")
+            yield b.local_queue("main", team, team, default="true", api=KUEUE)
 
-    def helm(self, verb, **values):
+    def helm(self, verb, chart=ROOT / "manifests/chart", image=IMAGE, **values):
         """The webhook sees only this run's namespaces, and leaves others' queues alone."""
-        repository, _, tag = IMAGE.rpartition(":")
+        repository, _, tag = image.rpartition(":")
         values = {
             "image": {"repository": repository, "tag": tag},
             "namespaceSelector": {"matchLabels": {RUN_LABEL: self.name}},
@@ -88,7 +91,6 @@ class Cluster:
             "drainSeconds": 2,
             **values,
         }
-        chart = ROOT / "manifests/chart"
         run(
             "helm",
             verb,
@@ -112,6 +114,18 @@ class Cluster:
                 team,
                 "--cascade=foreground",
             )
+
+
+@contextmanager
+def forwarded(namespace, target, port):
+    """This gives a local port that leads to that one."""
+    local = free_port()
+    command = shutil.which("kubectl") or binary("kubectl"), "port-forward", "-n", namespace
+    with subprocess.Popen([*command, target, f"{local}:{port}"], stdout=subprocess.DEVNULL) as it:
+        try:
+            yield local
+        finally:
+            it.terminate()
 
 
 def ray_job(name, namespace, entrypoint, cpu="100m", mode="HTTPMode", **options):

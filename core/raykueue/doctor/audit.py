@@ -20,7 +20,7 @@ def examine(
     diagnoser = Diagnoser(state, patience)
     for check in (
         *kueue.CHECKS,
-        *webhook.checks(dry_run),
+        *webhook.checks(state, dry_run),
         *rules.CHECKS,
         *work.checks(diagnoser),
         Check("model", "", partial(compare_with_kueue, diagnoser)),

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from raykueue.k8s import resources
-from raykueue.k8s.faults import Fault
 from raykueue.k8s.objects import (
     FieldPath,
     Obj,
@@ -26,17 +25,19 @@ from raykueue.kueue.pod_sets import gpus, total_usage
 from raykueue.kueue.queue_validation import flavor_paths
 from raykueue.ray.footprint import templates_of
 from raykueue.ray.kinds import is_ray, ray_kind, worker_paths
+from raykueue.rules.review import Finding
 from raykueue.scheduler.quota_tree import QueueNode, QuotaTrees, ResourceNode
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import counted, nearest
 
+RULE = "setup"
 LONGEST_GPU_TTL = 300
 _GROUPS = ("spec", "resourceGroups")
 _MOST_HINTS = 50
 
 
 class Lints:
-    """A fault is certain where a queue is left inactive, and otherwise only a warning."""
+    """A fault is an error where a queue is left inactive, and otherwise only a warning."""
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
@@ -44,7 +45,7 @@ class Lints:
         self._listed: dict[ResourceNode, Counter[FlavorResource]] = {}
         self._hints_left = _MOST_HINTS
 
-    def faults(self, obj: Obj) -> Iterator[Fault]:
+    def faults(self, obj: Obj) -> Iterator[Finding]:
         """This takes a queue, Cohort or flavor of the state, or queued Ray work."""
         if is_ray(obj):
             yield from _quota_leaks(self._state, obj)
@@ -58,9 +59,9 @@ class Lints:
                 if isinstance(node, QueueNode)
                 else self._cohort_faults(node)
             )
-            yield from (Fault(path, message, certain=False) for path, message in found)
+            yield from found
 
-    def dangling(self, obj: Obj) -> Iterator[Fault]:
+    def dangling(self, obj: Obj) -> Iterator[Finding]:
         state = self._state
         for resource, path in _references(obj):
             name = text_at(obj, *path)
@@ -84,7 +85,10 @@ class Lints:
             lack = f'there is no {resource.kind} "{name}"{where}'
             effect = "this quota is unused" if kind_of(obj) == "Cohort" else "its queue is inactive"
             message = f"{lack}, {'so' if is_sure else 'and without one'} {effect}{hint}"
-            yield Fault(path, message, is_sure and kind_of(obj) != "Cohort")
+            found = _warning("missing-object", path, message)
+            yield (
+                found._replace(severity="error") if is_sure and kind_of(obj) != "Cohort" else found
+            )
 
     @cached_property
     def _used(self) -> dict[Resource, set[str]]:
@@ -104,7 +108,7 @@ class Lints:
             self._listed[root] = Counter(key for key, quota in quotas if quota.borrowing_limit != 0)
         return self._listed[root]
 
-    def _cohort_faults(self, node: ResourceNode) -> Iterator[tuple[FieldPath, str]]:
+    def _cohort_faults(self, node: ResourceNode) -> Iterator[Finding]:
         own = {key: quota.nominal for key, quota in node.spec.quotas.items() if quota.nominal}
         if doubled := [
             key
@@ -117,17 +121,18 @@ class Lints:
                 f"adds to theirs and does not cap it, so together they can use "
                 f"{readable_amount(key.resource, 2 * own[key])}; remove it, or use borrowingLimit"
             )
-            yield _GROUPS, message
+            yield _warning("doubled-quota", _GROUPS, message)
         if node.root.queues and (
             idle := [key for key in own if not self._borrowers(node.root)[key]]
         ):
-            yield (
+            yield _warning(
+                "unused-quota",
                 _GROUPS,
                 "no ClusterQueue of its tree both lists and may borrow its "
                 f"{_amount(idle[-1], own[idle[-1]])}",
             )
 
-    def _queue_faults(self, queue: QueueNode) -> Iterator[tuple[FieldPath, str]]:
+    def _queue_faults(self, queue: QueueNode) -> Iterator[Finding]:
         quotas = queue.spec.quotas
         reachable = {key.resource for key in quotas if queue.maximum[key]}
         shared = {
@@ -147,7 +152,7 @@ class Lints:
                 f"its cohort has {_amount(*unlisted[-1])}, which it cannot borrow; to let it, "
                 "list that flavor with a nominalQuota of 0"
             )
-            yield _GROUPS, message
+            yield _warning("unlisted-flavor", _GROUPS, message)
         borrowers = self._borrowers(queue.root)
         lent = [
             key
@@ -161,7 +166,7 @@ class Lints:
                 f"it lends {lent[-1].resource} to its cohort, and cannot take it back until the "
                 "borrower ends; set this to Any, or set a lendingLimit of 0"
             )
-            yield ("spec", "preemption", "reclaimWithinCohort"), message
+            yield _warning("no-reclaim", ("spec", "preemption", "reclaimWithinCohort"), message)
 
     def _only_lends(self, queue: QueueNode) -> bool:
         """A queue that nobody submits to has nothing to take back.
@@ -191,7 +196,7 @@ def _references(obj: Obj) -> Iterator[tuple[Resource, FieldPath]]:
             yield resources.ADMISSION_CHECKS, path
 
 
-def _quota_leaks(state: ClusterState, obj: Obj) -> Iterator[Fault]:
+def _quota_leaks(state: ClusterState, obj: Obj) -> Iterator[Finding]:
     for group in worker_paths(obj):
         least = int_at(obj, *group, "minReplicas")
         replicas = int_at(obj, *group, "replicas")
@@ -200,7 +205,7 @@ def _quota_leaks(state: ClusterState, obj: Obj) -> Iterator[Fault]:
                 f"KubeRay starts {least} workers, and Kueue charges for the {replicas} of "
                 f"replicas, so the rest run outside quota; set replicas to {least}"
             )
-            yield Fault((*group, "minReplicas"), message, certain=False)
+            yield _warning("min-replicas", (*group, "minReplicas"), message)
     job = ray_kind(obj).job
     if job and (ttl := int_at(obj, *job, "ttlSecondsAfterFinished")) > LONGEST_GPU_TTL:
         pod_sets = state.charge(namespace_of(obj), templates_of(obj, state.kueue.features))
@@ -209,7 +214,11 @@ def _quota_leaks(state: ClusterState, obj: Obj) -> Iterator[Fault]:
                 f"Kueue gives the quota back when the job ends, and its cluster keeps "
                 f"{counted(held, 'GPU')} for {ttl} seconds more, outside quota; lower it"
             )
-            yield Fault((*job, "ttlSecondsAfterFinished"), message, certain=False)
+            yield _warning("long-ttl", (*job, "ttlSecondsAfterFinished"), message)
+
+
+def _warning(topic: str, path: FieldPath, message: str) -> Finding:
+    return Finding("warning", path, message, rule=RULE, topic=topic)
 
 
 def _amount(key: FlavorResource, size: int) -> str:

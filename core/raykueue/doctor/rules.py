@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from raykueue.diagnosis.queued.never import why_it_never_starts
 from raykueue.doctor.lints import Lints
 from raykueue.doctor.results import Check, Symptom, namespaces_with_queues, unread
+from raykueue.doctor.webhook import is_absent
 from raykueue.forecast.forecaster import Forecaster
 from raykueue.k8s import resources
-from raykueue.k8s.faults import Fault
-from raykueue.k8s.objects import describe, dotted, kind_of, name_of, namespace_of, target_of
+from raykueue.k8s.objects import describe, kind_of, name_of, namespace_of, target_of
 from raykueue.k8s.quantities import BadQuantity
 from raykueue.kueue.cohorts import cycle_path
 from raykueue.kueue.labels import DEFAULT_QUEUE_ANNOTATION
 from raykueue.kueue.workloads import ENDED
 from raykueue.rules import cohort_structure, default_queue, engine, never_starts
-from raykueue.rules.review import Review
+from raykueue.rules.review import Finding, Review, waivers_of
 from raykueue.rules.settings import DEFAULT_MODES, RuleSettings
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
@@ -43,7 +43,7 @@ def _rules(state: ClusterState) -> Iterator[Symptom]:
                 matters = (kind_of(obj), name_of(obj)) not in under_cycles
             else:
                 matters = finding.severity == "error"
-            if matters:
+            if matters and not finding.is_waived_by(waivers_of(obj)):
                 message = f"{describe(obj)}: {finding} [{finding.rule}]"
                 yield Symptom("warning", message, ("edit", *target_of(obj)))
     forecaster = Forecaster(state)
@@ -75,21 +75,30 @@ def _setups(state: ClusterState) -> Iterator[Symptom]:
         try:
             faults = list(lints.faults(obj))
         except BadQuantity as error:
-            faults = [Fault(error.path, error.problem)]
-        for path, message, _ in faults:
-            yield Symptom(
-                "warning", f"{describe(obj)}: {dotted(path)}: {message}", ("edit", *target_of(obj))
-            )
+            faults = [Finding("error", error.path, error.problem, rule="input")]
+        for finding in faults:
+            if not finding.is_waived_by(waivers_of(obj)):
+                message = f"{describe(obj)}: {finding} [{finding.name}]"
+                yield Symptom("warning", message, ("edit", *target_of(obj)))
 
 
 def _default_queues(state: ClusterState) -> Iterator[Symptom]:
     for namespace in namespaces_with_queues(state):
         queues = state.queues_in(namespace)
-        if queues.default or state.kueue_manages(namespace) is False:
+        if (queues.default and not is_absent(state)) or state.kueue_manages(namespace) is False:
             continue
         annotate = "annotate", "--overwrite", "-n", namespace, "localqueue"
         lead = f"Unlabelled Ray work is refused in namespace {namespace}, which has"
-        if marked := queues.marked_default:
+        if is_absent(state):
+            # Kueue itself goes only by the name.
+            if "default" not in queues.names and not state.config.manages_unlabelled:
+                message = (
+                    f"Ray work with no queue label runs outside quota in namespace {namespace}."
+                )
+                yield Symptom(
+                    "warning", message, "Install the webhook, or add a LocalQueue named default."
+                )
+        elif marked := queues.marked_default:
             step = *annotate, *marked[1:], f"{DEFAULT_QUEUE_ANNOTATION}-"
             yield Symptom("error", f"{lead} several default queues: {listed(marked)}.", step)
         else:

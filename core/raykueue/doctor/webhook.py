@@ -63,6 +63,17 @@ def _logs(state: ClusterState) -> tuple[str, ...]:
     return "logs", "-n", state.webhook.namespace, f"deployment/{installation.SERVICE}"
 
 
+def is_absent(state: ClusterState) -> bool:
+    """The webhook is optional. This is True only where it is known not to be registered at all."""
+    return all(state.sees(kind) and not _ours(state, kind) for kind in CONFIGURATIONS)
+
+
+def _without_it(state: ClusterState) -> Iterator[Symptom]:
+    if state.webhook.settings:
+        message = "The webhook is installed and not registered, as after its off switch was used."
+        yield Symptom("warning", message, _REINSTALL)
+
+
 def _registered(state: ClusterState) -> Iterator[Symptom]:
     for resource in CONFIGURATIONS:
         if not _ours(state, resource):
@@ -181,7 +192,10 @@ def _probe(state: ClusterState, configuration: Obj) -> Probe:
     return Probe("fair-sharing-weight", resources.CLUSTER_QUEUES, obj, WEIGHT_PATH)
 
 
-def checks(dry_run: Obj | ApiError | None) -> list[Check]:
+def checks(state: ClusterState, dry_run: Obj | ApiError | None) -> list[Check]:
+    if is_absent(state):
+        all_clear = "The webhook is not installed. It is optional, and the plugin works without it."
+        return [Check("webhook-registered", all_clear, _without_it)]
     alike = "The webhook and Kueue cover the same namespaces with queues."
     return [
         Check("webhook-registered", "Both webhook configurations are registered.", _registered),

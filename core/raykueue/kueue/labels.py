@@ -19,6 +19,7 @@ IDLE_TIMEOUT_ANNOTATION = "raykueue.io/idle-timeout"
 DEFAULT_LIMIT_ANNOTATION = "raykueue.io/default-time-limit"
 MAX_LIMIT_ANNOTATION = "raykueue.io/max-time-limit"
 PRIORITY_CLASSES_ANNOTATION = "raykueue.io/allowed-priority-classes"
+WAIVER_ANNOTATION = "raykueue.io/waive"
 SUBMITTER_ANNOTATION = "raykueue.io/submitted-by"
 # For each of these, the nearest one up the cohort tree counts.
 POLICY_ANNOTATIONS = (

@@ -173,6 +173,7 @@ _RAY_ANNOTATIONS = (
     NAME_ANNOTATION,
     "ray.io/ft-enabled",
     OWN_COMMAND_ANNOTATION,
+    labels.WAIVER_ANNOTATION,
     # A snapshot leaves this one out.
     labels.SUBMITTER_ANNOTATION,
 )
@@ -311,7 +312,11 @@ _CLUSTER_QUEUE_SPEC = {
 
 
 def _cohort_member(spec: Shape) -> Shape:
-    annotations = labels.CHILD_WEIGHT_ANNOTATION, *labels.POLICY_ANNOTATIONS
+    annotations = (
+        labels.CHILD_WEIGHT_ANNOTATION,
+        labels.WAIVER_ANNOTATION,
+        *labels.POLICY_ANNOTATIONS,
+    )
     of_a_manifest = {"metadata": {"annotations": dict.fromkeys(annotations, VALUE)}, "spec": spec}
 
     def last_applied(text: Any) -> str | None:

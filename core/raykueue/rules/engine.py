@@ -22,7 +22,7 @@ from raykueue.rules import (
     time_limit,
     true_owner,
 )
-from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
+from raykueue.rules.review import Change, FactsUnavailable, Finding, Review, waivers_of
 
 
 class Rule(Protocol):
@@ -108,6 +108,11 @@ def _run(review: Review, phase: Callable[[Rule, Review], Iterable[Change | Findi
         if outcome.obj is not review.obj:
             # A later rule goes by the queue that an earlier one has chosen.
             review = replace(review, obj=outcome.obj)
+    if outcome.findings and (waived := waivers_of(review.obj)):
+        # Nobody can waive a denial.
+        outcome.findings = [
+            it for it in outcome.findings if it.severity == "error" or not it.is_waived_by(waived)
+        ]
     return outcome
 
 

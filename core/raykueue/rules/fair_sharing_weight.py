@@ -44,7 +44,9 @@ def validate(review: Review) -> Iterator[Finding]:
         if problem := weight_problem(value):
             yield Finding("error", path, problem)
         elif parse_nanos(value) == 0:
-            yield Finding("warning", path, "weight 0 borrows last, is preempted first")
+            yield Finding(
+                "warning", path, "weight 0 borrows last, is preempted first", topic="zero"
+            )
 
 
 def _needs_default(review: Review) -> bool:

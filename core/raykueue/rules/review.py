@@ -1,16 +1,17 @@
 """This module says what a rule is given, and what it gives back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from raykueue.errors import RaykueueError
-from raykueue.k8s.objects import FieldPath, Obj, dotted
+from raykueue.k8s.objects import FieldPath, Obj, annotation, dotted
 from raykueue.k8s.patches import Edit
 from raykueue.k8s.resources import Resource
 from raykueue.kueue.cohorts import CohortMember
 from raykueue.kueue.features import Features
+from raykueue.kueue.labels import WAIVER_ANNOTATION
 from raykueue.kueue.local_queues import NamespaceQueues
 from raykueue.kueue.policies import QueuePolicy
 from raykueue.rules.settings import RuleSettings
@@ -82,9 +83,24 @@ class Finding(NamedTuple):
     # It only says that mutation did not happen, which `warn` mode expects.
     backstop: bool = False
     rule: str = ""
+    # This tells it from others of its rule, where its field does not.
+    topic: str = ""
+
+    @property
+    def name(self) -> str:
+        """This stays the same when its wording or its place in a list changes."""
+        fields = [step.rpartition("/")[2] for step in self.path if isinstance(step, str)]
+        return "/".join(filter(None, [self.rule, self.topic or "".join(fields[-1:])]))
+
+    def is_waived_by(self, names: Container[str]) -> bool:
+        return self.name in names or self.rule in names
 
     def __str__(self) -> str:
         return f"{dotted(self.path)}: {self.message}" if self.path else self.message
+
+
+def waivers_of(obj: Obj) -> set[str]:
+    return set(annotation(obj, WAIVER_ANNOTATION).replace(",", " ").split())
 
 
 class Change(NamedTuple):

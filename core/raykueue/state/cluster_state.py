@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 
+from msgspec import field
 from msgspec.structs import replace
 
 from raykueue.k8s import resources
@@ -51,6 +52,15 @@ from raykueue.state.installations import (
 )
 from raykueue.state.listings import Hidden, Key, Listings
 
+_OF_CHARGES = (resources.LIMIT_RANGES, resources.RUNTIME_CLASSES)
+_OF_QUOTA = {
+    resources.CLUSTER_QUEUES,
+    resources.COHORTS,
+    resources.FLAVORS,
+    resources.TOPOLOGIES,
+    resources.NAMESPACES,
+}
+
 
 class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     # It stands in for the clock.
@@ -60,6 +70,8 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     kueue_gates: Mapping[str, bool] = {}
     # A snapshot keeps only some fields of each object.
     has_whole_objects: bool = True
+    # A charge has rested on these kinds. `replace` hands it on.
+    _guessed_at: set[resources.Resource] = field(default_factory=set)
 
     @cached_property
     def kueue(self) -> KueueInstallation:
@@ -314,6 +326,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         return self._pricing.get(namespace) or self._pricing[""]
 
     def charge(self, namespace: str, templates: Sequence[Template]) -> Sequence[PodSet]:
+        self._guessed_at.update(kind for template in templates for kind in template.rests_on)
         return [charge(template, self.pricing_in(namespace)) for template in templates]
 
     def pod_sets(self, workload: Workload) -> Sequence[PodSet]:
@@ -334,16 +347,19 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
             workload.fault or of_its_queue or self._limit_range_faults.get(workload.namespace, "")
         )
 
-    def notices(self) -> Iterator[str]:
-        yield from super().notices()
+    def notices(self, *, rests_on_quota: bool = True, is_of_all: bool = False) -> Iterator[str]:
+        """These tell what could not be read, where that could change what has been worked out."""
+        needless = set(() if is_of_all else _OF_CHARGES) - self._guessed_at
+        yield from self.hidden_kinds(needless if rests_on_quota else needless | _OF_QUOTA)
         reason = self.hidden(resources.CONFIG_MAPS)
-        if reason and not (self.kueue.config or self.is_offline):
+        if rests_on_quota and reason and not (self.kueue.config or self.is_offline):
             yield f"Kueue's ConfigMap could not be read ({reason}); assuming its defaults"
 
     def _read_pod_sets(self, workload: Workload) -> Sequence[PodSet]:
         """A sweep has many pod sets of one shape, as have most heads. Each is worked out once."""
         priced_as = workload.namespace if workload.namespace in self._pricing else ""
         pod_sets = []
+        every_basis: list[resources.Resource] = []
         is_certain = self.kueue.config is not None
         for index, shape in enumerate(workload.shapes):
             if (key := (priced_as, shape)) not in self._charged:
@@ -355,11 +371,14 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
                 self._charged[key] = charge(template, self._pricing[priced_as]), template.rests_on
             pod_set, rests_on = self._charged[key]
             pod_sets.append(pod_set)
+            every_basis += rests_on
             is_certain = is_certain and not pod_set.doubts
             for resource in rests_on:
                 if not self.sees(resource, workload.namespace):
                     is_certain = False
         if is_certain or not (reported := workload.reported_requests):
+            if not workload.admitting_queue:
+                self._guessed_at.update(every_basis)
             return pod_sets
         return [
             replace(pod_set, usage=reported[pod_set.name], doubts=())

@@ -158,10 +158,10 @@ class Listings(Struct, frozen=True, kw_only=True, dict=True):
     def is_offline(self) -> bool:
         return any(listing.hidden == Hidden.OFFLINE for listing in self.listings.values())
 
-    def notices(self) -> Iterator[str]:
+    def hidden_kinds(self, apart_from: Container[Resource]) -> Iterator[str]:
         titles: dict[Hidden, dict[str, None]] = {}
         for read, listing in self.listings.items():
-            if listing.hidden and not read.quiet:
+            if listing.hidden and not (read.quiet or read.resource in apart_from):
                 kind = read.resource.kind
                 title = kind + ("es" if kind.endswith("s") else "s")
                 title += " of other namespaces" if self._seen.get(read.resource) else ""

@@ -158,6 +158,7 @@ def findings_in(results: Sequence[CheckResult]) -> Iterator[str]:
     """Findings on fit and on dashboards are left to the answer itself, and to `check`."""
     for result in results:
         document = result.document
+        result.waive(set())
         for finding in result.findings:
             if finding.rule not in ("fit", "dashboard-auth"):
                 line = f":{document.line_of(finding.path)}" if document.is_of_a_file else ""

@@ -191,6 +191,7 @@ _command(
     click.option("--fix", is_flag=True, help="Migrate rayNodeType in the files."),
     click.option("--diff", is_flag=True, help="Show what --fix would change, and change nothing."),
     click.option("--strict", is_flag=True, help="Fail on a warning too."),
+    click.option("--waive", metavar="NAME", multiple=True, help="Leave out findings of this name."),
     flags.output("sarif"),
 )
 _command(

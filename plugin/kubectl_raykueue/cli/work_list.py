@@ -24,7 +24,7 @@ from raykueue.reads.trimming import trim_for_watch, whole
 from raykueue.scheduler.ordering import queue_order
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
-from raykueue.state.work import Work, absent_products, work_in
+from raykueue.state.work import Work, absent_products, joined_work, work_in
 from raykueue.text import age, counted, listed
 from raykueue.watch.follower import Follower
 
@@ -218,7 +218,16 @@ class WorkList:
             )
 
     def _notify(self, state: ClusterState, own: Sequence[str]) -> None:
-        notices = [*state.notices(), *absent_products(state), *own, *self._source.notices]
+        awaits_quota = not state.sees(resources.WORKLOADS, self._scope) or any(
+            work.waiting or work.state == State.SUSPENDED
+            for work in joined_work(state, self._scope)
+        )
+        notices = [
+            *state.notices(rests_on_quota=awaits_quota),
+            *absent_products(state),
+            *own,
+            *self._source.notices,
+        ]
         notify(notice for notice in dict.fromkeys(notices) if notice not in self._told)
         self._told.update(notices)
 

@@ -25,6 +25,7 @@ class Options(ManifestOptions):
     fix: bool
     diff: bool
     strict: bool
+    waive: Sequence[str]
 
 
 def run(options: Options) -> int:
@@ -49,6 +50,8 @@ def run(options: Options) -> int:
             results.append(broken_file_result(file))
         else:
             results += filter(None, map(found.get, file.documents))
+    for result in results:
+        result.waive(set(",".join(options.waive).replace(",", " ").split()))
     if options.output == "sarif":
         print_data(sarif_log(results), "json")
     elif options.output:

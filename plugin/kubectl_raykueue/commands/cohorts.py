@@ -110,7 +110,7 @@ def _require_trees(state: ClusterState) -> None:
 def _applied(proposal: Proposal) -> Applied:
     applied = apply(proposal)
     notify(changes.findings_in(applied.results), "")
-    notify(proposal.notices)
+    notify(dict.fromkeys(proposal.notices))
     return applied
 
 

@@ -48,7 +48,7 @@ def run(options: Options) -> int:
         print_data(answer, options.output)
     else:
         _print(answer)
-    notify([*state.notices(), *diagnoser.notices])
+    notify([*state.notices(rests_on_quota=not work.holds_quota), *diagnoser.notices])
     if answer["answers"] is False:
         raise RaykueueError(answer["message"])
     return 0

@@ -70,5 +70,12 @@ def run(options: Options) -> int:
         with_namespace=not scope,
         with_headers=not options.no_headers,
     )
-    notify([*failures, *state.notices(), *absent_products(state), *source.notices])
+    notify(
+        [
+            *failures,
+            *state.notices(rests_on_quota=bool(found.idlers)),
+            *absent_products(state),
+            *source.notices,
+        ]
+    )
     return 0

@@ -53,7 +53,7 @@ def run(options: Options) -> int:
 
     state = source.state(everything)
     print_data(snapshot_of(state, chosen, with_messages=options.with_messages), options.output)
-    notify(state.notices())
+    notify(state.notices(is_of_all=True))
     return 0
 
 

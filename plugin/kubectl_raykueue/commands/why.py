@@ -21,6 +21,7 @@ from raykueue.client.flags import ConnectionFlags
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.diagnosis.why import Why, why
 from raykueue.errors import RaykueueError
+from raykueue.kueue.workloads import ENDED
 from raykueue.reads import diagnosis_needs
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
@@ -75,7 +76,8 @@ def _ask(options: Options, reference: Reference) -> _Asked:
     state = source.state(needs)
     diagnoser = Diagnoser(state, options.stuck_after)
     answer = within_rights(source, why(diagnoser, find_one(diagnoser, namespace, reference)))
-    notices = [*state.notices(), *absent_products(state), *diagnoser.notices, *source.notices]
+    hidden = state.notices(rests_on_quota=answer.diagnosis.work.state not in ENDED)
+    notices = [*hidden, *absent_products(state), *diagnoser.notices, *source.notices]
     return _Asked(answer, options.kubectl(answer.step), state.taken_at, notices)
 
 

@@ -51,12 +51,15 @@ def read_trace(
             raise BrokenFile(file, None, f"not valid CSV: {error}") from None
     if not trace.jobs:
         raise BrokenFile(file, None, "it has no row under its header, or no job that ran")
-    if not any(job.gpu or job.cpu or job.memory for job in trace.jobs):
-        problem = "no job asks for a GPU, a CPU or memory; name those columns with --columns"
-        raise BrokenFile(file, None, problem)
+    if not _asks_for_anything(trace.jobs):
+        notify(f"{file}: no job asks for a GPU, a CPU or memory, so none has to wait")
     for notice in reader.notices():
         notify(f"{file}: {notice}")
     return trace
+
+
+def _asks_for_anything(jobs: list[TracedJob]) -> bool:
+    return any(job.gpu or job.cpu or job.memory for job in jobs)
 
 
 def _logged(file: str, text: str, notify: Callable[[str], None]) -> Iterator[tuple[int, Cells]]:
@@ -89,7 +92,8 @@ def _read_table(
             raise BadHeader("say with --per job or --per pod what its amounts are for")
     except BadHeader as error:
         raise BrokenFile(file, header_row, str(error)) from None
-    if not named and (unused := [name for name in header if name and name not in columns]):
+    used = {name for name, _ in columns.values()}
+    if (unused := [name for name in header if name and name not in used]) and not named:
         notify(f"{file}: these columns are not used: {listed(unused)}")
     left_out = Counter[str]()
 
@@ -117,6 +121,12 @@ def _read_table(
     is_per_job = is_sacct or layout.per == "job"
     reader = RowReader(file, priorities, has_commas=separator == ",", is_per_job=is_per_job)
     jobs = reader.jobs(cells_of_rows(), needs_names=not named)
+    if jobs and unused and not (columns.keys() & AMOUNTS or is_sacct):
+        problem = (
+            f"it has no column of GPUs, CPUs or memory; if one of {listed(unused)} is, name it "
+            "with --columns"
+        )
+        raise BrokenFile(file, header_row, problem)
     if left_out:
         notify(f"{file}: left out {counted(left_out.total(), 'job')} with no start or no end")
     return reader, Trace(jobs, is_foreign=bool(named))

@@ -1,6 +1,6 @@
 """This module has everything that `check` has to say about each object of its input."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 
 from kubectl_raykueue.formats.documents import BrokenFile, Document
@@ -35,7 +35,7 @@ from raykueue.ray.proxy import open_dashboard_faults
 from raykueue.ray.start_validation import validate_start
 from raykueue.rules import default_queue, legacy_labels
 from raykueue.rules.engine import Outcome
-from raykueue.rules.review import Change, Finding, Severity
+from raykueue.rules.review import Change, Finding, Severity, waivers_of
 from raykueue.state.admission_checks import sends_elsewhere
 from raykueue.state.arrivals import is_other_work, is_plain_work, templates_for
 from raykueue.state.updates import namesake
@@ -72,40 +72,58 @@ class CheckResult:
 
     @property
     def is_refused(self) -> bool:
-        errors = (finding for finding in self.findings if finding.severity == "error")
-        return any(finding.rule not in ("fit", "setup", "ray") for finding in errors)
+        return any(map(_refuses, self.findings))
 
     @property
     def has_errors(self) -> bool:
         return any(finding.severity == "error" for finding in self.findings)
 
-    def add(self, rule: str, severity: Severity, path: FieldPath, message: str) -> None:
-        self.findings.append(Finding(severity, path, message, rule=rule))
+    def add(
+        self, rule: str, severity: Severity, path: FieldPath, message: str, topic: str = ""
+    ) -> None:
+        self.findings.append(Finding(severity, path, message, rule=rule, topic=topic))
+
+    def waive(self, names: Set[str]) -> None:
+        """What would be refused stays an error, as no waiver makes the API server take it."""
+        names = names | waivers_of(self.document.obj)
+        self.findings = [it for it in self.findings if _refuses(it) or not it.is_waived_by(names)]
 
     def add_prediction(self, prediction: Prediction) -> None:
         self.prediction = prediction
         if prediction.cause == Cause.ALREADY_ENDED:
             # A repository that is applied again and again keeps its finished jobs.
-            self.add("fit", "warning", (), prediction.message)
+            self.add("fit", "warning", (), prediction.message, "already-ended")
         elif prediction.start == "never":
             self.add(
                 "fit",
                 "error",
                 (),
                 f"it would never start ({prediction.cause}). {prediction.message}",
+                "never",
             )
         for caveat in prediction.assumptions:
-            self.add("fit", "warning", (), caveat)
+            self.add("fit", "warning", (), caveat, "assumption")
 
     def add_faults(self, rule: str, faults: Iterable[Fault], lead: str = "") -> None:
+        self.add_findings(
+            Finding("error", path, lead + message, rule=rule)
+            if certain
+            else Finding("warning", path, message, rule=rule)
+            for path, message, certain in faults
+        )
+
+    def add_findings(self, findings: Iterable[Finding]) -> None:
         """A field that already has an error gets no second one."""
         refused = {finding.path for finding in self.findings if finding.severity == "error"}
-        for path, message, certain in faults:
-            if not certain:
-                self.add(rule, "warning", path, message)
-            elif path not in refused:
-                self.add(rule, "error", path, lead + message)
-                refused.add(path)
+        for finding in findings:
+            if finding.severity == "warning" or finding.path not in refused:
+                self.findings.append(finding)
+            if finding.severity == "error":
+                refused.add(finding.path)
+
+
+def _refuses(finding: Finding) -> bool:
+    return finding.severity == "error" and finding.rule not in ("fit", "setup", "ray")
 
 
 def broken_file_result(error: BrokenFile) -> CheckResult:
@@ -135,7 +153,7 @@ def check_document(document: Document, proposal: Proposal) -> CheckResult | None
     if earlier := proposal.replaced.get(document):
         where = f"{earlier.file}:{earlier.first_line}"
         message = f"{where} also defines {describe(obj)}, and whichever is applied last wins"
-        result.add("setup", "warning", ("metadata", "name"), message)
+        result.add("setup", "warning", ("metadata", "name"), message, "defined-twice")
     for path in mentions_of(obj, legacy_labels.LEGACY_KEY):
         message = f"this names the legacy label; KubeRay's pods have {legacy_labels.CURRENT_KEY}"
         result.add(legacy_labels.NAME, "warning", path, message)
@@ -159,11 +177,11 @@ def _check_queue(result: CheckResult, obj: Obj, proposal: Proposal) -> None:
     _take(result, proposal.admit(obj))
     refusals = validate_queue(obj, proposal.stored(obj), proposal.state.kueue.features)
     result.add_faults("kueue", refusals, "Kueue refuses this: ")
-    result.add_faults("setup", proposal.lints.faults(obj))
+    result.add_findings(proposal.lints.faults(obj))
     if is_cohort_member(obj):
         for path in flavor_paths(obj):
             if shortage := proposal.shortages.get(text_at(obj, *path, "name")):
-                result.add("fit", "warning", path, shortage)
+                result.add("fit", "warning", path, shortage, "too-few-nodes")
 
 
 def _take(result: CheckResult, outcome: Outcome) -> None:
@@ -206,7 +224,7 @@ def _check_ray(result: CheckResult, written: Obj, proposal: Proposal, *, is_soun
     if is_sound:
         _charge(run, stored, proposal)
     if run.pod_sets and (run.local_queue or run.without_queue is _QUEUE_UNKNOWN):
-        run.add_faults("setup", proposal.lints.faults(stored))
+        run.add_findings(proposal.lints.faults(stored))
     if run.pod_sets or (is_sound and borrows_a_cluster(submitted)):
         run.add_faults("ray", _start_faults(submitted, proposal))
     if is_cron_job:

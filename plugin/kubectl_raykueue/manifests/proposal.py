@@ -62,6 +62,9 @@ _SURROUNDINGS = (
     resources.CONFIG_MAPS,
     resources.RAY_CRON_JOBS,
 )
+_SETTINGS_ASSUMED = (
+    "the webhook's settings could not be read; assuming the defaults where no flag sets one"
+)
 
 
 def placed(obj: Obj, namespace: str) -> Obj:
@@ -116,10 +119,7 @@ class Proposal:
             if key in latest and sound[latest[key]] != obj and document.is_of_a_file:
                 self.replaced[document] = latest[key]
             latest[key] = document
-        assumed = (
-            "the webhook's settings could not be read; assuming the defaults where no flag sets one"
-        )
-        self.notices = [] if base.webhook.settings else [assumed]
+        self.notices: list[str] = []
 
     @cached_property
     def shortages(self) -> dict[str, str]:
@@ -158,6 +158,8 @@ class Proposal:
             unseen = {default_queue.NAME: "off", dashboard_auth.NAME: "off"}
             settings = replace(settings, modes={**settings.modes, **unseen})
         outcome = engine.admit(Review(kind_of(obj), namespace, obj, old, self._facts, settings))
+        if (outcome.changes or outcome.errors) and not self._base.webhook.settings:
+            self.notices.append(_SETTINGS_ASSUMED)
         if is_ray(obj) and not (old or outcome.errors or borrows_a_cluster(outcome.obj)):
             outcome.obj = self.with_kueue_default(outcome.obj)
         return outcome

@@ -31,6 +31,7 @@ def result_item(result: CheckResult) -> Obj:
         "findings": [
             {
                 "rule": finding.rule,
+                "name": finding.name,
                 "severity": finding.severity,
                 "path": dotted(finding.path) or None,
                 "line": document.line_of(finding.path) or None,
@@ -113,7 +114,7 @@ def _print_result(result: CheckResult) -> None:
         say(
             f"{document.file}:{line}: " if line else f"{document.file}: ",
             severity,
-            f": {finding} [{finding.rule}]",
+            f": {finding} [{finding.name if finding.severity == 'warning' else finding.rule}]",
         )
     for change in result.changes:
         say(f"  raykueue will {change.action}.")

@@ -1,6 +1,8 @@
 """This module reads the manifests that `-f` names."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +33,10 @@ def read_files(
     found = [
         file for given in names for file in _expanded(given, recursive=recursive, notify=notify)
     ]
+    if of_tools := [name for name in dict.fromkeys(found) if _is_of_a_tool(Path(name))]:
+        if any(_chart_of(Path(name)) for name in of_tools):
+            notify("a Helm chart is left out; check what `helm template` prints of it")
+        found = [name for name in found if name not in of_tools]
     for name in dict.fromkeys(found):
         try:
             if name != STDIN and Path(name).is_dir():
@@ -41,6 +47,26 @@ def read_files(
         except BrokenFile as error:
             files.append(error)
     return files
+
+
+def _is_of_a_tool(path: Path) -> bool:
+    """Helm and kustomize read these, and kubectl does not."""
+    is_values = re.fullmatch(r"(.*[-.])?values([-.].*)?", path.stem) and not _has_a_kind(path)
+    return path.stem.lower() == "kustomization" or bool(is_values or _chart_of(path))
+
+
+def _has_a_kind(path: Path) -> bool:
+    with suppress(BrokenFile):
+        text = text_of(str(path), read_bytes(str(path), LARGEST_MANIFEST))
+        return any("apiVersion" in document.obj for document in parse_documents(str(path), text))
+    return True
+
+
+def _chart_of(path: Path) -> Path | None:
+    """This finds the chart that it defines, or is a template of."""
+    folders = [folder.parent for folder in path.parents if folder.name in ("templates", "files")]
+    folders += [path.parent] * (path.name == "Chart.yaml")
+    return next((folder for folder in folders if (folder / "Chart.yaml").is_file()), None)
 
 
 def _expanded(name: str, *, recursive: bool, notify: Callable[[str], None]) -> Iterator[str]:

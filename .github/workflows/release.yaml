@@ -1,0 +1,87 @@
+name: release
+on:
+  push:
+    tags: ["v*"]
+permissions:
+  contents: read
+jobs:
+  version:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - name: The tag is the version
+        run: test "$GITHUB_REF_NAME" = "v$(make version)"
+
+  test:
+    needs: version
+    uses: ./.github/workflows/test.yaml
+
+  archive:
+    needs: version
+    strategy:
+      matrix:
+        # A frozen program needs a C library at least as new as the one that it was built on.
+        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15-intel, macos-14]
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make archive
+      - name: It runs
+        run: |
+          tar -xzf dist/*.tar.gz -C "$RUNNER_TEMP"
+          "$RUNNER_TEMP/kubectl-raykueue" status -A --snapshot tests/recordings/example-0.19/cluster.json
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.runner }}
+          path: dist/*.tar.gz
+
+  publish:
+    needs: [test, archive]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+      packages: write
+    env:
+      GH_TOKEN: ${{ github.token }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: actions/download-artifact@v4
+        with:
+          path: dist
+          merge-multiple: true
+      - uses: azure/setup-helm@v4
+      - uses: docker/setup-qemu-action@v3
+      - uses: docker/setup-buildx-action@v3
+      - name: Name the image after the repository, and log in
+        run: |
+          echo "REPOSITORY=ghcr.io/${GITHUB_REPOSITORY,,}" >> "$GITHUB_ENV"
+          docker login ghcr.io -u "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
+          helm registry login ghcr.io -u "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
+      - name: Build the wheel
+        run: python -m pip wheel --no-deps --wheel-dir dist .
+      - name: Publish the image
+        run: |
+          make image IMAGE="$REPOSITORY:$(make version)" \
+            BUILD="docker buildx build --platform linux/amd64,linux/arm64 --push"
+      - name: Publish the chart, with that image as its default
+        run: |
+          yq -i '.image.repository = env(REPOSITORY)' manifests/chart/values.yaml
+          helm package manifests/chart -d dist
+          helm push dist/raykueue-*.tgz "oci://$REPOSITORY/charts"
+          sed "s|image: raykueue:|image: $REPOSITORY:|" manifests/install.yaml > dist/install.yaml
+      - name: Publish the files, with their checksums
+        run: |
+          (cd dist && sha256sum -- * > "$RUNNER_TEMP/checksums.txt")
+          awk -v heading="## $(make version)" '/^## / {on = $0 == heading; next} on' CHANGELOG.md > notes.md
+          gh release create "$GITHUB_REF_NAME" dist/* "$RUNNER_TEMP/checksums.txt" --notes-file notes.md
+      # The bot can only update a plugin that krew's index has taken in already.
+      - if: vars.IN_KREW_INDEX == 'true'
+        run: sed -i "s|OWNER/REPOSITORY|$GITHUB_REPOSITORY|" .krew.yaml
+      - if: vars.IN_KREW_INDEX == 'true'
+        uses: rajatjindal/krew-release-bot@v0.0.47
