@@ -61,7 +61,8 @@ def test_links_lead_somewhere(page):
 def test_output_shown_is_real(plugin, monkeypatch, command, shown):
     monkeypatch.chdir(ROOT)
     recordings = (RECORDINGS / f"{name}-0.19/cluster.json" for name in ("example", "running"))
-    sources = [[]] if "--offline" in command else [["--snapshot", each] for each in recordings]
+    has_its_own = "--offline" in command or "--snapshot" in command
+    sources = [[]] if has_its_own else [["--snapshot", each] for each in recordings]
     outputs = (plugin(*shlex.split(command)[2:], *source).out for source in sources)
     assert any(is_shown_as(out, shown) for out in outputs)
 

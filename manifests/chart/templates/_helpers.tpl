@@ -94,6 +94,15 @@ true
 {{- $unserved := and (eq $rule "dashboard-auth") (not (include "raykueue.hasDashboards" $)) -}}
 {{- $pairs = append $pairs (printf "%s=%s" $rule (ternary "off" ($mode | default "off") $unserved)) -}}
 {{- end -}}
+{{- /* In an installation that enforces nothing, neither does a rule that its values do not name. */ -}}
+{{- $named := join "," $pairs -}}
+{{- if not (contains "=enforce" $named) -}}
+{{- range list "queue-policy" "time-limit" "priority-class" "true-owner" "submitted-by" "never-starts" -}}
+{{- if not (hasKey $.Values.modes .) -}}
+{{- $pairs = append $pairs (printf "%s=%s" . (contains "=warn" $named | ternary "warn" "off")) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
 {{- join "," $pairs -}}
 {{- end }}
 

@@ -13,7 +13,7 @@ from raykueue.forecast.simulation import Simulation
 from raykueue.k8s import resources
 from raykueue.k8s.objects import int_at, uid_of
 from raykueue.k8s.quantities import format_amounts
-from raykueue.kueue.labels import queue_of
+from raykueue.kueue.labels import labelled_limit, queue_of
 from raykueue.kueue.workloads import State
 from raykueue.ray.footprint import templates_of
 from raykueue.ray.status import wanted_workers
@@ -55,10 +55,10 @@ def queue_new_work(plane, state):
             ]
             priority = int_at(state.get(*priority_class(work.obj)), "value")
             store.patch(plane, work.obj, {"spec": {"suspend": True}})
-            store.create(
-                plane,
-                b.workload(work.obj, None, queue_of(work.obj), podSets=pod_sets, priority=priority),
-            )
+            spec = {"podSets": pod_sets, "priority": priority}
+            if limit := labelled_limit(work.obj):
+                spec["maximumExecutionTimeSeconds"] = limit
+            store.create(plane, b.workload(work.obj, None, queue_of(work.obj), **spec))
             return True
         asked = queue_of(work.obj), {each.name: each.count for each in templates}
         stale += [work.workload] * (asked != (work.workload.queue, work.workload.pod_counts))
