@@ -58,13 +58,22 @@ def trust(plane, ca):
 def complaints(plane, *flags):
     items = plane.plugin_json("doctor", *flags, check=False)["items"]
     assert all(each["next"] for each in items if each["severity"] != "ok")
-    return {each["check"]: each["message"] for each in items if each["severity"] != "ok"}
+    # No pod runs here, so no head can be asked.
+    found = (each for each in items if each["severity"] != "ok" and each["check"] != "inside-ray")
+    return {each["check"]: each["message"] for each in found}
 
 
 def test_a_sound_cluster(sound):
     assert complaints(sound) == {}
     assert "was defaulted to main" in sound.kubectl("raykueue", "doctor").stdout
     assert len(store.every(sound, resources.RAY_CLUSTERS, None)) == 1
+
+
+def test_a_cluster_with_no_webhook_is_sound(plugin, saved):
+    queues = b.flavor(), b.cluster_queue("cq"), b.local_queue("default")
+    ran = plugin("doctor", "--snapshot", saved(b.kueue_config(), *queues, whole=True), "-o", "json")
+    of_webhook = [each["severity"] for each in ran.items if each["check"].startswith("webhook")]
+    assert (ran.status, of_webhook) == (0, ["ok"])
 
 
 def _early_kueue():

@@ -232,7 +232,8 @@ def test_each_end_is_logged_once_and_the_log_becomes_a_trace(own_plane, monitor,
         store.delete(plane, each)
 
     def lines():
-        return [each for each in monitor.events() if each.get("namespace") == "ends"]
+        ended = (each for each in monitor.events() if each["event"] == "ended")
+        return [each for each in ended if each["namespace"] == "ends"]
 
     wait_for(lambda: len(lines()) >= 3)
     assert [(it["name"], it["outcome"], it["gpu"], it["duration"]) for it in lines()] == [
@@ -240,12 +241,10 @@ def test_each_end_is_logged_once_and_the_log_becomes_a_trace(own_plane, monitor,
         ("deleted", "Deleted", 4, pytest.approx(600, abs=60)),
         ("withdrawn", "Deleted", 4, None),
     ]
-    recipe = re.search(
-        r"^jq .*?> trace.csv", (chart.ROOT / "docs/monitor.md").read_text(), re.M | re.S
-    )
-    (tmp_path / "monitor.log").write_text(f"not JSON\n{monitor.process.log}")
-    subprocess.run(recipe[0], shell=True, check=True, cwd=tmp_path, env=plane.env())
-    replayed = plane.plugin_json("simulate", "--trace", tmp_path / "trace.csv")
+    (log := tmp_path / "monitor.log").write_text(f"not JSON\n{monitor.process.log}")
+    [used] = plane.plugin_json("usage", "-n", "ends", "--log", log)["items"]
+    assert (used["jobs"], used["gpuHours"]) == (2, pytest.approx(8 / 6, rel=0.1))
+    replayed = plane.plugin_json("simulate", "--trace", log)
     [queue] = [each for each in replayed["queues"] if each["name"] == "ends"]
     assert (queue["jobs"], queue["gpuHours"]["used"]) == (2, pytest.approx(8 / 6, rel=0.1))
 
@@ -302,9 +301,8 @@ def test_prometheus_scrapes_it_and_every_query_has_data(own_plane, installation,
 
     dashboard = json.loads((chart.CHART / "files/dashboard.json").read_text())
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
-    queries += re.findall(
-        r"```promql\n(.*?)```", (chart.ROOT / "docs/monitor.md").read_text(), re.S
-    )
+    # This monitor asks no head. test_inside_ray.py has one that does.
+    queries = [each for each in queries if "raykueue_ray_" not in each]
     for each in dashboard["templating"]["list"][1:]:
         queries.append("count by ({1}) ({0})".format(*re.findall(r"\w+", each["query"])[1:]))
     for each in queries:
@@ -314,7 +312,12 @@ def test_prometheus_scrapes_it_and_every_query_has_data(own_plane, installation,
     for name in ("KueuePreemptionLoop", "RayWorkOutsideQuota", "KueueQueueInactive"):
         wait_for(lambda name=name: query(f'ALERTS{{alertname="{name}"}}'), name)
     named = set(re.findall(r"raykueue_\w+", (chart.CHART / "files/alerts.yaml").read_text()))
-    assert [each for each in named if not query(each)] == []
+    assert [each for each in named if "_ray_" not in each and not query(each)] == []
+    asking = "usage", "-A", "--by=queue", "--prometheus", f"http://127.0.0.1:{port}"
+    used = {row["name"]: row for row in plane.plugin_json(*asking)["items"]}["borrower"]
+    assert used["borrowedGpuHours"] == pytest.approx(used["gpuHours"] / 2, rel=0.1)
+    assert used["ownQuotaUsed"] == pytest.approx(1)
+    assert "<img" in plane.kubectl("raykueue", *asking, "-o", "html").stdout
     assert not [each for each in monitor.metrics() if "victim" in each or "rogue" in each]
     server.kill()
 

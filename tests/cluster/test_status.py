@@ -188,12 +188,12 @@ def test_pods_are_fetched_by_label_for_the_work_in_question(plane, ns):
     assert plane.plugin_json("why", "other-x", "-n", ns)["name"] == "other"
 
 
-@pytest.mark.parametrize(("more", "step"), [(",pods/log", "logs"), ("", "raykueue")])
+@pytest.mark.parametrize(("more", "step"), [(",pods/log", "logs"), ("", "status")])
 def test_why_suggests_only_what_the_user_may_run(plane, ns, more, step):
     admit_with_a_pod(plane, ns, "work")
     grant(plane, ns, f"rayclusters.ray.io,workloads.kueue.x-k8s.io,pods{more}")
     answer = plane.plugin_json("why", "work", "-n", ns, "--as=tenant")
-    assert (answer["cause"], answer["next"].split()[1]) == ("PodCrashing", step)
+    assert (answer["cause"], answer["next"].split()[2]) == ("PodCrashing", step)
     assert any("get pods/log" in note for note in answer["notes"]) == (not more)
 
 

@@ -138,7 +138,7 @@ def test_metrics_and_one_log_line_for_each_change_and_denial(plane, ns):
         for each in plane.webhook.events()
         if each.get("namespace") == ns
     ]
-    assert events == [("changed", ["default-queue"]), ("denied", ["legacy-labels"])]
+    assert events == [("changed", ["default-queue", "submitted-by"]), ("denied", ["legacy-labels"])]
     assert "s3cret" not in plane.webhook.process.log
 
 

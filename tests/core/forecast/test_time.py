@@ -245,7 +245,7 @@ def test_traces_as_spreadsheets_save_them(simulate, text):
             "could be February 1 or January 2",
         ),
         ("86400", "2026-01-13", "is a date, and row 2 has seconds"),
-        ("1h,4", "1h,0.5", 'row 3: gpu "0.5" is not a whole number'),
+        ("1h,4", "1h,-1", 'row 3: gpu "-1" is not a number of 0 or more'),
         ("gpu", "gpus", 'did you mean "gpu"'),
         ("duration", "length", "lacks the column duration"),
     ],
@@ -295,7 +295,7 @@ def test_where_the_run_stops_short_it_says_why(plugin, saved, monkeypatch):
     work = *limited(job(s.running, "a", 4), 2), *job(s.waiting, "b", 4)
     snapshot = saved(*s.basics(), *s.team("team", 4), *work, whole=True)
     with monkeypatch.context() as patched:
-        for name in ("_MOST_EFFORT", "_LEAST_EFFORT"):
+        for name in ("_MOST_EFFORT", "_LEAST_EFFORT", "_EFFORT_FOR_THE_FRONT"):
             patched.setattr(f"raykueue.forecast.expected_starts.{name}", 0)
         assert "too much work ahead" in plugin("why", "b", "--snapshot", snapshot).out
 

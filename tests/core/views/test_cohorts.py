@@ -153,8 +153,9 @@ def test_what_if_keeps_usage_and_names_queues_over_their_limit(plugin, saved):
 
 
 def test_what_if_keeps_a_weight_that_apply_would_keep(plugin, saved):
-    applied = {"kubectl.kubernetes.io/last-applied-configuration": '{"spec": {}}'}
-    snapshot = saved(b.cohort("kept", weight=4, annotations=applied), b.cohort("reset", weight=4))
+    text = '{"spec": {"fairSharing": {"weight": 4}}}'
+    applied = {"kubectl.kubernetes.io/last-applied-configuration": text}
+    snapshot = saved(b.cohort("kept", weight=4), b.cohort("reset", weight=4, annotations=applied))
     proposed = saved(b.cohort("kept"), b.cohort("reset"))
     items = plugin(
         "cohorts", "-f", proposed, "--default-weight=2", "--snapshot", snapshot, "-o", "json"
