@@ -1,22 +1,45 @@
-from concurrent.futures import Future
+"""Slow work shows its progress on a terminal, and Ctrl-C ends it."""
+
+import os
+import pty
+import random
+import re
+import signal
+import subprocess
 
 import pytest
 
-from kubectl_raykueue import progress
+from tests.benchmarks import crowded_loads as loads
+from tests.support.sandbox.processes import SCRIPTS, wait_for
 
 
-@pytest.mark.parametrize("on_terminal", [True, False])
-def test_progress_shows_only_on_a_terminal_and_is_wiped(monkeypatch, capsys, on_terminal):
-    monkeypatch.setattr(progress, "_TICK_SECONDS", -1)
-    monkeypatch.setattr("sys.stderr.isatty", lambda: on_terminal)
-    assert list(progress.counting("ab", "Counting")) == ["a", "b"]
-    shown = "\rCounting... 0 of 2\r\rCounting... 1 of 2\r\r" + " " * 18 + "\r"
-    assert capsys.readouterr().err == (shown if on_terminal else "")
+@pytest.fixture
+def long_replay(saved, tmp_path):
+    loads.write_overloaded_trace(random.Random(1), 20_000, trace := tmp_path / "trace.csv")
+    queues = saved(*loads.set_up({f"team{n}": 64 for n in range(10)}), whole=True)
+    return [SCRIPTS / "kubectl-raykueue", "simulate", "--trace", trace, "--snapshot", queues]
 
 
-def test_a_slow_read_is_named_while_it_lasts(monkeypatch, capsys):
-    reading = Future()
-    monkeypatch.setattr(progress, "_TICK_SECONDS", 0)
-    monkeypatch.setattr("sys.stderr.isatty", lambda: reading.done() or not reading.set_result(7))
-    assert progress.waiting_for(reading, "Reading") == 7
-    assert capsys.readouterr().err.startswith("\rReading... 0s")
+def has_ended(group):
+    try:
+        os.killpg(group, 0)
+    except ProcessLookupError:
+        return True
+    return False
+
+
+@pytest.mark.parametrize("flags", [(), ("--set", "clusterqueue/team0:spec.fairSharing.weight=2,3")])
+def test_a_long_replay_counts_on_a_terminal_until_ctrl_c(long_replay, flags):
+    screen, terminal = pty.openpty()
+    options = {"stdout": subprocess.PIPE, "stderr": terminal, "start_new_session": True}
+    with subprocess.Popen([*long_replay, *flags], **options) as process:
+        shown = b""
+        while not re.search(rb"\rReplaying .*\d+ of \d+\.\.\. \d+s", shown):
+            shown += os.read(screen, 4096)
+        os.killpg(process.pid, signal.SIGINT)
+        assert (process.wait(), process.stdout.read()) == (130, b"")
+    wait_for(lambda: has_ended(process.pid))
+    shown += os.read(screen, 4096)
+    for descriptor in (screen, terminal):
+        os.close(descriptor)
+    assert re.search(rb"\r +\r$", shown), "the line is wiped, and nothing follows it"

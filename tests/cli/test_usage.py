@@ -10,6 +10,7 @@ import pytest
 from raykueue.state.runs import Held, Run
 from raykueue.views.usage import Period, usage_in
 from raykueue.watch.run_lines import line_of
+from tests.support import builders as b
 from tests.support import scenes as s
 from tests.support.states import state_of
 
@@ -57,6 +58,23 @@ def test_a_cluster_counts_each_run_of_preempted_work_and_no_time_limit(plugin, s
     )
     [traced] = csv.DictReader(plugin("status", *where, "-o", "csv").out.splitlines())
     assert (traced["duration"], traced["earlier"], traced["estimate"]) == ("2400", "600", "35400")
+
+
+def test_deactivated_work_holds_no_quota_while_its_pods_stop(plugin, saved):
+    job, workload = s.running("late", "a", 6, minute=0)
+    evicted, stopped = "2026-01-01T00:30:00Z", "2026-01-01T00:40:00Z"
+    workload["spec"]["active"] = False
+    workload["status"] = {
+        "accumulatedPastExecutionTimeSeconds": 2400,
+        "conditions": [
+            b.condition(
+                "Evicted", reason="DeactivatedDueToMaximumExecutionTimeExceeded", at=evicted
+            ),
+            b.condition("Admitted", "False", at=stopped),
+        ],
+    }
+    where = "-A", "--snapshot", saved(*SET_UP, job, workload, whole=True)
+    assert plugin("usage", *where, "-o", "json").items[0]["gpuHours"] == 3
 
 
 @pytest.mark.parametrize(

@@ -177,4 +177,4 @@ def test_a_broken_webhook(fresh_plane):
 
 def test_nothing_installed():
     with ControlPlane() as plane:
-        assert {"kueue", "kuberay", "webhook-registered"} <= complaints(plane).keys()
+        assert {"kueue", "kuberay"} <= complaints(plane).keys()

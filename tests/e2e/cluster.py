@@ -43,7 +43,7 @@ class Cluster:
 
     def __enter__(self):
         kubectl("get", "crd", "workloads.kueue.x-k8s.io", "rayjobs.ray.io")
-        taken = kubectl("get", "mutatingwebhookconfiguration", "raykueue", "--ignore-not-found")
+        taken = kubectl("get", "validatingwebhookconfiguration", "raykueue", "--ignore-not-found")
         assert not taken.stdout, (
             "raykueue is installed here already, and a cluster has room for one"
         )

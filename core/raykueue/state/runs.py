@@ -73,6 +73,10 @@ def runs_of(state: ClusterState, workload: Workload) -> Iterator[Run]:
         return
     end = min(workload.released_at or state.taken_at, current.start if current else state.taken_at)
     start = end - min(timedelta(seconds=workload.time_used), end - min(end, workload.created))
+    eviction = workload.eviction
+    if eviction and eviction.since and eviction.reason.startswith("Deactivated") and not current:
+        # Kueue frees the quota at once, though it counts the time until the pods have stopped.
+        end = max(start, min(end, eviction.since))
     queue = state.cluster_queue_name(workload)
     requests = total_usage([pod_set.usage for pod_set in state.pod_sets(workload)])
     usage = {

@@ -215,4 +215,4 @@ def test_the_starters_pass_the_pre_commit_hook_strictly(plugin):
     hook = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())[0]
     files = sorted((ROOT / "manifests/starters").iterdir())
     ran = plugin(*shlex.split(hook["entry"])[1:], "--strict", "-o", "json", *files)
-    assert (ran.status, [each["fit"] for each in ran.items if each["fit"]]) == (0, ["now"] * 3)
+    assert (ran.status, [each["fit"] for each in ran.items if each["fit"]]) == (0, ["now"] * 4)

@@ -1,4 +1,4 @@
-"""Kubernetes, etcd, helm and jq from conda-forge, and Prometheus from Debian."""
+"""Kubernetes, etcd and helm from conda-forge, and Prometheus from Debian."""
 
 import asyncio
 import fcntl
@@ -14,7 +14,6 @@ _SPECS = [
     "kubernetes-client 1.34.*",
     "etcd",
     "kubernetes-helm 4.*",
-    "jq",
 ]
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "raykueue"
 
