@@ -84,7 +84,7 @@ def measure_replay():
                     f"replay of {len(arrivals):,} jobs",
                     measured[n],
                     unit,
-                    *[figures[-1][n], 13] if figures else [],
+                    figures[-1][n] if figures else None,
                 )
             figures.append(measured)
     if kueue.BINARY:

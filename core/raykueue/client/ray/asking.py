@@ -18,7 +18,7 @@ from raykueue.ray.runtime.replies import report_from
 from raykueue.state.listings import Listing
 from raykueue.text import timestamp
 
-_HEAD_SECONDS = 10
+_HEAD_SECONDS = 8
 
 
 def seconds_for_a_head(api: Api) -> float:
