@@ -62,6 +62,8 @@ def test_a_trace_loads_as_its_owner_has_it(replayed, name, flags, hours, last_en
         ("asks-for-nothing", (), 1, '"gpu_num" is not a known column'),
         ("bare-memory", (), 1, 'row 2: memory "1000" would be 1,000 bytes'),
         ("year-9999", (), 1, "row 3: submit"),
+        ("serial-dates", (), 1, "could be seconds, or a spreadsheet's count of days"),
+        ("serial-dates", ("--columns", "submit=submit:s"), 0, "red 2"),
         ("bad-offset", (), 1, "row 2: submit"),
         ("long-durations", (), 1, "row 2: duration"),
         ("job-totals", TOTALS, 1, "--per job or --per pod"),

@@ -24,6 +24,8 @@ _YEARS = 20
 _LONGEST = _YEARS * 365.25 * 86400
 # Seconds from this many on are taken to count from 1970.
 _UNIX_TIMES_FROM = 10**8
+# A spreadsheet keeps a date of this century as so many days, with the time as a fraction.
+_SERIAL_DATE = re.compile(r"[4-6][0-9]{4}([.,][0-9]+)?")
 
 
 class _Row(NamedTuple):
@@ -47,6 +49,7 @@ class RowReader:
         self, numbered: Iterable[tuple[int, Cells]], *, needs_names: bool = True
     ) -> list[TracedJob]:
         rows = [self._row(number, given, needs_names=needs_names) for number, given in numbered]
+        self._refuse_serial_dates(rows)
         self._to_seconds(rows)
         times = sorted(row.values["submit"] for row in rows) or [0]
         origin = times[0] if times[0] >= _UNIX_TIMES_FROM or self._has_dates(rows) else 0
@@ -80,6 +83,17 @@ class RowReader:
 
     def _has_dates(self, rows: Sequence[_Row]) -> bool:
         return bool(rows) and isinstance(self._value("submit", rows[0].given["submit"]), dict)
+
+    def _refuse_serial_dates(self, rows: Sequence[_Row]) -> None:
+        if not all(_SERIAL_DATE.fullmatch(row.given["submit"]) for row in rows):
+            return
+        for row in rows:
+            if re.search("[.,][0-9]{3}", row.given["submit"]):
+                problem = (
+                    "could be seconds, or a spreadsheet's count of days; save dates as "
+                    "2026-01-31 09:00, or give --columns submit=COLUMN:s"
+                )
+                raise self._bad(row, "submit", problem)
 
     def _to_seconds(self, rows: Sequence[_Row]) -> None:
         """One date that can be read in only one way settles the order for all."""
