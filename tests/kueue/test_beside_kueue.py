@@ -16,7 +16,7 @@ from raykueue.k8s.quantities import parse_nanos
 from raykueue.k8s.selectors import NAMESPACE_NAME_LABEL
 from tests.support import builders as b
 from tests.support.random_trees import random_tree
-from tests.support.refused import REFUSED_QUEUES
+from tests.support.refused import REFUSED_QUEUES, TOPOLOGY_REQUESTS
 from tests.support.sandbox import crds, kueue, store
 from tests.support.sandbox.control_plane import ControlPlane
 from tests.support.sandbox.installation import Installation
@@ -338,6 +338,9 @@ def test_kueue_refuses_what_check_says_that_it_does(plane):
     for obj, _ in REFUSED_QUEUES:
         said = plane.kubectl("create", "--dry-run=server", objects=[obj], check=False).stderr
         assert re.search("kb.io|is invalid|weight", said), obj
+    for obj, words in TOPOLOGY_REQUESTS:
+        said = plane.kubectl("create", "--dry-run=server", objects=[obj], check=False).stderr
+        assert ("denied" in said) == bool(words), (said, obj)
 
 
 def test_the_monitor_follows_a_preemption_from_another_namespace(plane):

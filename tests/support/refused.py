@@ -1,5 +1,8 @@
-"""Queues that Kueue refuses, each with the last step of the path to its fault."""
+"""What Kueue refuses, each with the last step of the path to its fault, or words of its message."""
 
+import json
+
+from raykueue.kueue import topologies as t
 from tests.support import builders as b
 
 ONE = b.resource_group(a={"cpu": 1})
@@ -57,4 +60,50 @@ REFUSED_QUEUES = [
     (b.flavor(tolerations=[{"value": "a"}]), "operator"),
     (b.flavor(tolerations=[TAINT | {"operator": "Exists", "value": "a"}]), "value"),
     (b.flavor(tolerations=[TAINT | {"tolerationSeconds": 1}]), "tolerationSeconds"),
+]
+
+
+def placed(*groups, head=None):
+    """Each group is its count of pods and their annotations."""
+
+    def template(annotations):
+        return b.pod_template() | {"metadata": {"annotations": annotations or {}}}
+
+    workers = [b.group(f"g{n}", pods, template(notes)) for n, (pods, notes) in enumerate(groups)]
+    return b.ray(namespace="default", queue="main", head=template(head), groups=workers)
+
+
+def layers(*pairs):
+    return {t.LAYERS: json.dumps([{"topology": level, "size": size} for level, size in pairs])}
+
+
+RACK = {t.REQUIRED: "rack"}
+PAIRED = RACK | {t.GROUP: "pair"}
+SLICED = {t.SLICE_LEVEL: "rack", t.SLICE_SIZE: "2"}
+# Kueue accepts those that have no words.
+TOPOLOGY_REQUESTS = [
+    (placed((4, RACK | SLICED)), None),
+    (placed((5, SLICED)), None),
+    (placed((4, PAIRED), head=PAIRED), None),
+    (placed((4, {t.UNCONSTRAINED: "True"})), None),
+    (placed((8, layers(("block", 4), ("rack", 2)))), None),
+    (placed((4, RACK | {t.PREFERRED: "rack"})), "remove it, or remove"),
+    (placed((4, {t.REQUIRED: "a rack"})), "at most 63"),
+    (placed((4, {t.UNCONSTRAINED: "yes"})), '"true" or "false"'),
+    (placed((4, {t.SLICE_LEVEL: "rack"})), f"add {t.SLICE_SIZE}"),
+    (placed((4, {t.SLICE_SIZE: "2"})), f"add {t.SLICE_LEVEL}"),
+    (placed((4, SLICED | {t.SLICE_SIZE: "0"})), "positive integer"),
+    (placed((1, SLICED)), "which has 1 pod"),
+    (placed((4, PAIRED)), "exactly two groups, not 1"),
+    (placed((4, PAIRED), (2, PAIRED)), "exactly 1 pod"),
+    (placed((4, PAIRED | {t.REQUIRED: "block"}), head=PAIRED), "the same"),
+    (placed((4, {t.GROUP: "pair"}), head={t.GROUP: "pair"}), "the same"),
+    (placed((4, PAIRED | SLICED), head=PAIRED), "or the slices"),
+    (placed((4, RACK | {t.GROUP: "7"}), head=RACK | {t.GROUP: "7"}), "not a number"),
+    (placed((4, {t.LAYERS: "rack"})), "JSON list"),
+    (placed((4, layers(("rack", 0)))), "JSON list"),
+    (placed((4, layers(("rack", 2)) | SLICED)), "remove it, or remove"),
+    (placed((4, layers(("rack", 2), ("rack", 1)))), "only once"),
+    (placed((8, layers(("block", 4), ("rack", 3)))), "divide"),
+    (placed((2, layers(("rack", 4)))), "which has 2 pods"),
 ]

@@ -54,6 +54,8 @@ class Feature(Enum):
     ELASTIC_RAY_JOB = "can autoscale a RayJob", "0.14.7 0.15.2"
     ROUNDS_SHARES_UP = "rounds shares up", "0.13.5"
     KEEPS_PREEMPTOR_FIRST = "keeps a preempting head first", "0.13.6 0.14.1"
+    CHECKS_POD_SET_GROUPS = "refuses a pod set group that is no pair", "0.14.2"
+    KNOWS_SLICE_LAYERS = "knows slices of several layers", "0.17.0"
     PLACES_BY_AFFINITY = "honours node affinity in a topology", "0.13.10 0.14.5"
     PLACES_BY_POD_SPEC = "places pods by their spec, not their charge", "0.15.4 0.16.1"
     MIXES_TOPOLOGY_FLAVORS = "lets a plain flavor stand beside a topology", "0.15.6 0.16.3"

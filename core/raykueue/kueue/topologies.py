@@ -11,16 +11,23 @@ import orjson
 from raykueue.k8s.objects import Obj, dig, int_at, list_at, map_at, text_at
 
 HOSTNAME = "kubernetes.io/hostname"
-_LAYERS = "podsetSliceRequiredTopologyConstraints"
+_LAYERS_FIELD = "podsetSliceRequiredTopologyConstraints"
+REQUIRED = "kueue.x-k8s.io/podset-required-topology"
+PREFERRED = "kueue.x-k8s.io/podset-preferred-topology"
+UNCONSTRAINED = "kueue.x-k8s.io/podset-unconstrained-topology"
+GROUP = "kueue.x-k8s.io/podset-group-name"
+SLICE_LEVEL = "kueue.x-k8s.io/podset-slice-required-topology"
+SLICE_SIZE = "kueue.x-k8s.io/podset-slice-size"
+LAYERS = "kueue.x-k8s.io/podset-slice-required-topology-constraints"
 # This has the annotation of a pod template for each field of a pod set's `topologyRequest`.
 ANNOTATIONS = {
-    "required": "kueue.x-k8s.io/podset-required-topology",
-    "preferred": "kueue.x-k8s.io/podset-preferred-topology",
-    "unconstrained": "kueue.x-k8s.io/podset-unconstrained-topology",
-    "podSetGroupName": "kueue.x-k8s.io/podset-group-name",
-    "podSetSliceRequiredTopology": "kueue.x-k8s.io/podset-slice-required-topology",
-    "podSetSliceSize": "kueue.x-k8s.io/podset-slice-size",
-    _LAYERS: "kueue.x-k8s.io/podset-slice-required-topology-constraints",
+    "required": REQUIRED,
+    "preferred": PREFERRED,
+    "unconstrained": UNCONSTRAINED,
+    "podSetGroupName": GROUP,
+    "podSetSliceRequiredTopology": SLICE_LEVEL,
+    "podSetSliceSize": SLICE_SIZE,
+    _LAYERS_FIELD: LAYERS,
 }
 
 # How many pods are in each domain. A domain is a host's name, or else a value for each level.
@@ -56,7 +63,7 @@ def request_in_annotations(template: Obj) -> TopologyRequest | None:
     size = text_at(fields, "podSetSliceSize")
     fields["podSetSliceSize"] = int(size) if size.isdecimal() and len(size) < 10 else 0
     with suppress(orjson.JSONDecodeError):
-        fields[_LAYERS] = orjson.loads(text_at(fields, _LAYERS))
+        fields[_LAYERS_FIELD] = orjson.loads(text_at(fields, _LAYERS_FIELD))
     return _request(fields)
 
 
@@ -68,7 +75,7 @@ def request_in_pod_set(pod_set: Obj) -> TopologyRequest | None:
 def _request(fields: Obj) -> TopologyRequest | None:
     slices = [
         Slice(text_at(layer, "topology"), int_at(layer, "size"))
-        for layer in list_at(fields, _LAYERS)
+        for layer in list_at(fields, _LAYERS_FIELD)
     ]
     if not slices and (level := text_at(fields, "podSetSliceRequiredTopology")):
         slices = [Slice(level, int_at(fields, "podSetSliceSize"))]

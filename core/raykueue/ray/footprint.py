@@ -4,7 +4,7 @@
 
 from msgspec.structs import replace
 
-from raykueue.k8s.objects import Obj, annotation, dig, int_at, text_at
+from raykueue.k8s.objects import FieldPath, Obj, annotation, dig, int_at, text_at
 from raykueue.k8s.quantities import parse_nanos
 from raykueue.kueue.features import Feature, Features
 from raykueue.kueue.pod_sets import Container, Template, larger_of, read_container, read_template
@@ -32,10 +32,8 @@ def templates_of(obj: Obj, kueue: Features) -> list[Template]:
     head = read_template(obj, (*head_path(obj), "template"), HEAD, 1)
     templates = [_with_additions(obj, head, kueue)]
     for group in worker_paths(obj):
-        # The CRD turns an unset `replicas` into 0 before Kueue sees it.
-        count = int_at(obj, *group, "replicas") * max(1, int_at(obj, *group, "numOfHosts"))
         name = text_at(obj, *group, "groupName").lower()
-        templates.append(read_template(obj, (*group, "template"), name, count))
+        templates.append(read_template(obj, (*group, "template"), name, pods_in(obj, group)))
     if submission_mode(obj) == "K8sJobMode":
         own = (*(ray_kind(obj).job or ()), "submitterPodTemplate")
         if dig(obj, *own) is None:
@@ -43,6 +41,13 @@ def templates_of(obj: Obj, kueue: Features) -> list[Template]:
         else:
             templates.append(read_template(obj, own, SUBMITTER, 1))
     return templates
+
+
+def pods_in(obj: Obj, group: FieldPath) -> int:
+    if group == head_path(obj):
+        return 1
+    # The CRD turns an unset `replicas` into 0 before Kueue sees it.
+    return int_at(obj, *group, "replicas") * max(1, int_at(obj, *group, "numOfHosts"))
 
 
 def submission_mode(obj: Obj) -> str | None:

@@ -18,6 +18,7 @@ from raykueue.kueue.labels import (
 from raykueue.kueue.workloads import MULTIKUEUE
 from raykueue.ray.footprint import HEAD, SUBMITTER, autoscales, submission_mode
 from raykueue.ray.kinds import borrows_a_cluster, group_paths, is_suspended, ray_kind, worker_paths
+from raykueue.ray.topology_validation import topology_faults
 from raykueue.text import shown
 
 
@@ -43,6 +44,7 @@ def validate_for_kueue(obj: Obj, kueue: Features) -> Iterator[Fault]:
         elif not is_elastic(obj):
             yield Fault(path, f'turn it off, or add the annotation {ELASTIC_ANNOTATION}: "true"')
     yield from _pod_set_faults(obj, kueue)
+    yield from topology_faults(obj, kueue)
     for group in group_paths(obj):
         written = dig(obj, *group)
         if isinstance(written, dict) and written.get("rayStartParams") is None:

@@ -5,7 +5,7 @@ import pytest
 from raykueue.k8s.objects import dotted
 from raykueue.ray.kuberay_validation import validate_for_kuberay
 from tests.support import builders as b
-from tests.support.refused import REFUSED_QUEUES
+from tests.support.refused import REFUSED_QUEUES, TOPOLOGY_REQUESTS
 
 V2 = {"enableInTreeAutoscaling": True, "autoscalerOptions": {"version": "v2"}}
 ROCKSDB = {"backend": "rocksdb"}
@@ -21,6 +21,13 @@ def test_kueue(plugin, saved, obj, field):
     assert (error["rule"], error["path"].endswith(field)) == ("kueue", True)
     ran = plugin("cohorts", *flags)
     assert (ran.status, error["message"] in ran.err) == (1, True)
+
+
+@pytest.mark.parametrize(("obj", "words"), TOPOLOGY_REQUESTS, ids=range(len(TOPOLOGY_REQUESTS)))
+def test_topology_annotations(plugin, saved, obj, words):
+    [item] = plugin("check", "--offline", "-f", saved(obj), "-o", "json").items
+    errors = [each["message"] for each in item["findings"] if each["severity"] == "error"]
+    assert {words in message for message in errors} == ({True} if words else set())
 
 
 def test_a_field_that_cannot_be_changed(plugin, saved):
