@@ -44,7 +44,8 @@ def ask(webhook, namespace):
     if reply.status != 200:
         return reply.status, cached
     patch = json.loads(base64.b64decode(reply.json()["response"].get("patch", "W10=")))
-    return (patch[0]["value"][b.QUEUE] if patch else None), cached
+    labels = next((step["value"] for step in patch if step["path"] == "/metadata/labels"), {})
+    return labels.get(b.QUEUE), cached
 
 
 def move_default(plane, namespace, to):
@@ -126,9 +127,8 @@ def test_an_expired_watch_is_listed_again():
 
 def test_a_dry_run_is_not_counted_as_a_change(webhook):
     def changes():
-        return sum(
-            n for name, n in webhook.metrics().items() if "_total" in name and "changed" in name
-        )
+        counts = webhook.metrics().items()
+        return sum(n for name, n in counts if "changed" in name and 'rule="default-queue"' in name)
 
     before, review = changes(), b.admission_review(b.ray(namespace="default"))
     review["request"]["dryRun"] = True

@@ -10,6 +10,7 @@ import pytest
 from raykueue.k8s import resources
 from raykueue.reads.fields import FIELDS
 from raykueue.reads.shapes import ANY_KEY, VALUE, Message
+from tests.support import builders as b
 from tests.support.sandbox.crds import TEST_DATA
 
 pytestmark = pytest.mark.skipif(not TEST_DATA, reason="upstream's CRDs need RAYKUEUE_TEST_DATA")
@@ -29,7 +30,9 @@ KUEUES_OWN_MESSAGES = {"ClusterQueue", "LocalQueue", "Workload"}
 def schemas(own_plane):
     """By kind and API version, each with the named schemas that it refers to."""
     found = {}
-    for resource in (each for each in resources.EVERY if each.kind in FIELDS):
+    # A RayReport is raykueue's own, so no server has a schema of it.
+    served = [each for each in resources.EVERY if each is not resources.RAY_REPORTS]
+    for resource in (each for each in served if each.kind in FIELDS):
         for version in own_plane.api.served_versions(resource):
             api_version = resource.api_version(version)
             root = "apis" if resource.group else "api"
@@ -55,7 +58,9 @@ class Planter:
 
     def fill(self, schema, named, path):
         if reference := schema.get("$ref") or schema.get("allOf", [{}])[0].get("$ref"):
-            return self.fill(named[reference.rpartition("/")[2]], named, path)
+            # A CRD's schema refers to itself, so each named schema is entered once on a path.
+            name = reference.rpartition("/")[2]
+            return self.fill(named[name], named | {name: {"type": "object"}}, path)
         if fields := schema.get("properties"):
             filled = {key: self.fill(it, named, (*path, key)) for key, it in fields.items()}
             return filled | {"fromALaterRelease": self.marker((*path, "fromALaterRelease"))}
@@ -82,7 +87,8 @@ def joined(objects):
     binding = first["ClusterRoleBinding"]
     binding["metadata"]["name"] = binding["roleRef"]["name"] = "kuberay-operator"
     binding["subjects"][0]["kind"] = "ServiceAccount"
-    return objects
+    mappings = [{"name": b.GPU, "deviceClassNames": ["gpu"]}]
+    return [*objects, b.kueue_config(resources={"deviceClassMappings": mappings})]
 
 
 def leaf_at(path):
@@ -159,7 +165,11 @@ def test_the_table_misspells_no_field(schemas):
         for path in unknown
         if path[0] in ("Cohort", "ClusterQueue", "LocalQueue") and path[1] == "status"
     }
+    # Nor is DRA's v1beta1, which has the fields of `exactly` on the request itself.
+    request = ("ResourceClaimTemplate", "spec", "spec", "devices", "requests", 0)
+    exactly = FIELDS["ResourceClaimTemplate"]["spec"]["spec"]["devices"]["requests"][0]["exactly"]
     assert unknown == {
+        *named_fields(exactly, request),
         ("Cohort", "spec", "parent"),
         ("Workload", "raykueue", "stuck", "cause"),
         ("Workload", "raykueue", "stuck", "verdict"),

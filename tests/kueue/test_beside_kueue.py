@@ -362,6 +362,12 @@ def test_the_monitor_follows_a_preemption_from_another_namespace(plane):
     )
     assert plane.monitor.metrics()[series] == 1
     store.delete(plane, victim)
-    [line] = wait_for(lambda: [it for it in plane.monitor.events() if it.get("name") == "victim"])
+
+    def logged(event):
+        lines = plane.monitor.events()
+        return [it for it in lines if (it.get("event"), it.get("name")) == (event, "victim")]
+
+    [line] = wait_for(lambda: logged("ended"))
+    assert [run["preempted"] for run in logged("ran")] == [True]
     assert (line["outcome"], line["evictions"], line["duration"] is None) == ("Deleted", 1, False)
     assert plane.monitor.metrics()["raykueue_monitor_failures_total"] == 0

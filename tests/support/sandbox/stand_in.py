@@ -27,17 +27,20 @@ from tests.support.sandbox import store
 
 
 def start(plane):
+    # Each Workload is tried before the next is made, as those of one second are in no set order.
+    steps = (delete_stale_workloads, schedule, queue_new_work, count)
+
     def run():
         watches = Watches(plane.api, whole, lambda notice: None, lambda *change: None)
         for state in watches.states([partial(diagnosis_needs.followed, scope=None)]):
             # Each write brings a new state, on which whatever failed is tried again.
             with suppress(RaykueueError):
-                _ = queue_new_work(plane, state) or schedule(plane, state) or count(plane, state)
+                any(step(plane, state) for step in steps)
 
     threading.Thread(target=run, daemon=True).start()
 
 
-def queue_new_work(plane, state):
+def delete_stale_workloads(plane, state):
     """True if it changed something, as are the next two."""
     every = joined_work(state, None)
     owners = {uid_of(each.obj) for each in every}
@@ -46,25 +49,32 @@ def queue_new_work(plane, state):
         for it in state.workloads
         if it.owner.kind[:3] == "Ray" and owners.isdisjoint(it.owner_uids)
     ]
-    for work in (each for each in every if queue_of(each.obj)):
+    for work in (each for each in every if queue_of(each.obj) and each.workload):
         templates = templates_of(work.obj, state.kueue.features)
-        if not work.workload:
-            pod_sets = [
-                {"name": it.name, "count": it.count, "template": {"spec": it.spec}}
-                for it in templates
-            ]
-            priority = int_at(state.get(*priority_class(work.obj)), "value")
-            store.patch(plane, work.obj, {"spec": {"suspend": True}})
-            spec = {"podSets": pod_sets, "priority": priority}
-            if limit := labelled_limit(work.obj):
-                spec["maximumExecutionTimeSeconds"] = limit
-            store.create(plane, b.workload(work.obj, None, queue_of(work.obj), **spec))
-            return True
         asked = queue_of(work.obj), {each.name: each.count for each in templates}
-        stale += [work.workload] * (asked != (work.workload.queue, work.workload.pod_counts))
+        if asked != (work.workload.queue, work.workload.pod_counts):
+            stale.append(work.workload)
     for each in stale:
         store.delete(plane, state.get(resources.WORKLOADS, each.name, each.namespace))
     return bool(stale)
+
+
+def queue_new_work(plane, state):
+    for work in joined_work(state, None):
+        if work.workload or not queue_of(work.obj):
+            continue
+        pod_sets = [
+            {"name": it.name, "count": it.count, "template": {"spec": it.spec}}
+            for it in templates_of(work.obj, state.kueue.features)
+        ]
+        priority = int_at(state.get(*priority_class(work.obj)), "value")
+        store.patch(plane, work.obj, {"spec": {"suspend": True}})
+        spec = {"podSets": pod_sets, "priority": priority}
+        if limit := labelled_limit(work.obj):
+            spec["maximumExecutionTimeSeconds"] = limit
+        store.create(plane, b.workload(work.obj, None, queue_of(work.obj), **spec))
+        return True
+    return False
 
 
 def schedule(plane, state):
