@@ -1,5 +1,6 @@
 import itertools
 import json
+import os
 from typing import NamedTuple
 
 import pytest
@@ -7,6 +8,13 @@ import pytest
 from kubectl_raykueue.main import run
 from tests.support.sandbox.crds import TEST_DATA
 from tests.support.states import KINDS, NOW
+
+
+def pytest_configure():
+    """The tests start hundreds of programs, whose start is much of their time."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # Less collecting of garbage makes an API server take KubeRay's CRDs a fifth sooner.
+    os.environ.setdefault("GOGC", "400")
 
 
 class Ran(NamedTuple):
