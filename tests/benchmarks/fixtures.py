@@ -144,6 +144,6 @@ def timed(commands, rounds, env=None):
 
 def seeded():
     """SEED repeats a run, which otherwise draws its own so that nothing is tuned to one load."""
-    seed = int(os.environ.get("SEED") or random.randrange(10**6))
+    seed = int(os.environ.setdefault("SEED", str(random.randrange(10**6))))
     print(f"  seed {seed}")
     return random.Random(seed)

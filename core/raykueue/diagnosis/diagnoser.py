@@ -42,6 +42,11 @@ from raykueue.text import counted, sentence
 # Work with one of these makes no use of its quota, even while KubeRay calls it running.
 _IDLE = (Cause.BEING_DELETED, Cause.BEING_EVICTED, Cause.AWAITING_JOB_ID)
 
+_WHY_A_LIST_HAS_NO_TIME = {
+    NoTime.TOO_FAR: "further off than a list looks ahead; `why` looks further",
+    NoTime.LOOP: "unknown, as Kueue may first begin to preempt work in a circle",
+}
+
 
 class Diagnosis(NamedTuple):
     work: Work
@@ -155,10 +160,10 @@ class Diagnoser:
         self.no_times = {
             workload: start for workload, start in found.items() if isinstance(start, NoTime)
         }
-        too_far = list(self.no_times.values()).count(NoTime.TOO_FAR)
-        if too_far and len(rows) > 1:
-            notice = "further off than a list looks ahead; `why` looks further"
-            self.notices[f"the start of {counted(too_far, 'job')} is {notice}"] = None
+        for reason, notice in _WHY_A_LIST_HAS_NO_TIME.items():
+            jobs = list(self.no_times.values()).count(reason)
+            if jobs and len(rows) > 1:
+                self.notices[f"the start of {counted(jobs, 'job')} is {notice}"] = None
 
         def with_start(row: Diagnosis) -> Diagnosis:
             start = found.get(row.work.waiting) if row.work.waiting else None

@@ -304,3 +304,5 @@ def test_where_the_run_stops_short_it_says_why(plugin, saved, monkeypatch):
     waiting = [each for each in state.workloads if each.state == "Queued"]
     found = expected_starts(Simulation(state), lambda: Simulation(state), waiting)
     assert NoTime.LOOP in found.values()
+    listed = plugin("queued", "-A", "--snapshot", RECORDINGS / "cycles-0.19/loop.json")
+    assert "is unknown, as Kueue may first begin to preempt work in a circle" in listed.err
