@@ -7,18 +7,17 @@ from datetime import UTC, datetime, timedelta
 
 from raykueue.client.api import Api
 from raykueue.client.ray.asking import ask
-from raykueue.errors import RaykueueError
-from raykueue.k8s.installation import MONITOR
 from raykueue.k8s.objects import NO_TIME, uid_of
-from raykueue.k8s.resources import EVENTS, WORKLOADS
+from raykueue.k8s.resources import WORKLOADS
 from raykueue.logs import log
 from raykueue.ray.runtime.report import read_report
 from raykueue.state.work import Work
-from raykueue.text import printable, timestamp
+from raykueue.text import timestamp
 from raykueue.watch.idle_timeout import IdleSpell
-from raykueue.watch.monitor_events import about, plain_event
+from raykueue.watch.monitor_events import about
 from raykueue_monitor.guard import Guard
 from raykueue_monitor.metrics import Metrics
+from raykueue_monitor.plain_events import write_event
 
 _WARNING = "IdleTimeoutApproaching"
 _RECLAIMED = "IdleQuotaReclaimed"
@@ -97,12 +96,4 @@ class Reclaimer:
         return True
 
     def _write(self, spell: IdleSpell, reason: str, message: str, *, is_warning: bool) -> bool:
-        event = plain_event(
-            about(spell.work), reason, printable(message), datetime.now(UTC), is_warning=is_warning
-        )
-        try:
-            self._api.apply(EVENTS, event, MONITOR)
-        except RaykueueError as error:
-            log("cannot write an Event", "warning", error=error)
-            return False
-        return True
+        return write_event(self._api, about(spell.work), reason, message, is_warning=is_warning)

@@ -6,15 +6,12 @@ from datetime import UTC, datetime, timedelta
 
 from raykueue.client.api import Api
 from raykueue.diagnosis.deadlines import time_left_in_words
-from raykueue.errors import RaykueueError
 from raykueue.forecast.run_times import TimeLimit
-from raykueue.k8s.installation import MONITOR
 from raykueue.k8s.objects import Obj, uid_of
-from raykueue.k8s.resources import EVENTS
-from raykueue.logs import log
 from raykueue.state.work import Work
-from raykueue.watch.monitor_events import about, plain_event
+from raykueue.watch.monitor_events import about
 from raykueue_monitor.guard import Guard
+from raykueue_monitor.plain_events import write_event
 
 _REASON = "TimeLimitApproaching"
 _LEAST_NOTICE = 60
@@ -48,16 +45,11 @@ class TimeWarnings:
                         self._warn(uid, subject, limit)
 
     def _warn(self, uid: str, subject: Obj, limit: TimeLimit) -> None:
-        now = datetime.now(UTC)
-        message = f"{time_left_in_words(limit, now)} Save what you need before then."
-        try:
-            event = plain_event(subject, _REASON, message, now, is_warning=True)
-            self._api.apply(EVENTS, event, MONITOR)
-        except RaykueueError as error:
-            log("cannot write an Event", "warning", error=error)
-            time.sleep(_RETRY_SECONDS)
-        else:
+        message = f"{time_left_in_words(limit, datetime.now(UTC))} Save what you need before then."
+        if write_event(self._api, subject, _REASON, message, is_warning=True):
             self._told[uid] = limit
+        else:
+            time.sleep(_RETRY_SECONDS)
 
 
 def _is_due(limit: TimeLimit, now: datetime) -> bool:

@@ -61,6 +61,11 @@ def age(since: datetime | None, now: datetime) -> str:
     return f"{seconds}s"
 
 
+def in_utc(moment: datetime) -> datetime:
+    """A time with no zone is taken to be in UTC already."""
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
 def timestamp(moment: datetime | None) -> str | None:
     """This writes a time as Kubernetes does."""
     return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if moment else None

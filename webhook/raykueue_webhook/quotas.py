@@ -51,11 +51,6 @@ class _Trees:
         self.answer = lru_cache(_ANSWERS_KEPT)(self._answer)
 
     @cached_property
-    def has_policies(self) -> bool:
-        members = (*self.state.cohorts.values(), *self.state.cluster_queues.values())
-        return any(member.policies for member in members)
-
-    @cached_property
     def _members(self) -> dict[str, dict[Resource, set[str]]]:
         """The keys are the trees."""
         state = self.state
@@ -72,7 +67,7 @@ class _Trees:
     def _answer(self, text: bytes, cluster_queue: str, release: Release) -> str:
         obj = orjson.loads(text)
         local_queue = {
-            "apiVersion": resources.LOCAL_QUEUES.api_version(resources.LOCAL_QUEUES.versions[0]),
+            "apiVersion": resources.LOCAL_QUEUES.api_version(),
             "kind": resources.LOCAL_QUEUES.kind,
             "metadata": {"name": queue_of(obj), "namespace": namespace_of(obj)},
             "spec": {"clusterQueue": cluster_queue},
@@ -110,7 +105,7 @@ class Quotas:
             self._seen[resource, name] = obj
 
     def has_policies(self) -> bool:
-        return self._trees().has_policies
+        return self._trees().state.has_policies
 
     def policy_of(self, cluster_queue: str) -> QueuePolicy:
         return self._trees().policy_of(cluster_queue)

@@ -53,7 +53,7 @@ def _integrations(state: ClusterState) -> Iterator[Symptom]:
 def _fair_sharing(state: ClusterState) -> Iterator[Symptom]:
     config = require_config(state)
     state.require(resources.CLUSTER_QUEUES)
-    members = [*state.cohorts.values(), *state.cluster_queues.values()]
+    members = state.cohort_members
     # The webhook writes 1 everywhere, so only another weight shows that someone meant it.
     weighted = [member.name for member in members if member.weight_nanos != NANO]
     if weighted and not config.fair_sharing:

@@ -77,12 +77,11 @@ def score_of(state: ClusterState, replay: Replay) -> Score:
     def amount(resource: str, size: int) -> float:
         return gpus({resource: size}) if has_gpus else size / 1000 * (resource == "cpu")
 
-    members = (*state.cluster_queues.values(), *state.cohorts.values())
     quotas = {
         (member.kind, member.name): sum(
             amount(key.resource, quota.nominal) for key, quota in member.quotas.items()
         )
-        for member in members
+        for member in state.cohort_members
     }
     teams, useful = {}, 0.0
     for queue in (queue for queue in replay.queues if queue.jobs and queue.name):

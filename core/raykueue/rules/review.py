@@ -100,7 +100,11 @@ class Finding(NamedTuple):
 
 
 def waivers_of(obj: Obj) -> set[str]:
-    return set(annotation(obj, WAIVER_ANNOTATION).replace(",", " ").split())
+    return waivers_in(annotation(obj, WAIVER_ANNOTATION))
+
+
+def waivers_in(*texts: str) -> set[str]:
+    return {name for text in texts for name in text.replace(",", " ").split()}
 
 
 class Change(NamedTuple):

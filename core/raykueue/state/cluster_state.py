@@ -24,7 +24,7 @@ from raykueue.k8s.objects import (
 from raykueue.k8s.quantities import BadQuantity, capped_nanos_at
 from raykueue.k8s.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
 from raykueue.kueue.cluster_queues import ClusterQueue, read_cluster_queue
-from raykueue.kueue.cohorts import Cohort, read_cohort
+from raykueue.kueue.cohorts import Cohort, CohortMember, read_cohort
 from raykueue.kueue.config import PODS_READY_SECONDS, KueueConfig, PodsReady
 from raykueue.kueue.devices import Devices, classes_by_resource, classes_shown_by
 from raykueue.kueue.features import Feature, Features, Release
@@ -123,6 +123,14 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         return {
             cohort.name: cohort for cohort in self.values(resources.COHORTS, read_cohort).values()
         }
+
+    @property
+    def cohort_members(self) -> list[CohortMember]:
+        return [*self.cohorts.values(), *self.cluster_queues.values()]
+
+    @cached_property
+    def has_policies(self) -> bool:
+        return any(member.policies for member in self.cohort_members)
 
     @cached_property
     def cluster_queues(self) -> Mapping[str, ClusterQueue]:

@@ -16,8 +16,6 @@ from raykueue.state.cluster_state import ClusterState
 class StateFacts:
     def __init__(self, state: ClusterState) -> None:
         self._state = state
-        members = (*state.cohorts.values(), *state.cluster_queues.values())
-        self._has_policies = any(member.policies for member in members)
         self._parents = {name: cohort.parent for name, cohort in state.cohorts.items()}
 
     def local_queues(self, namespace: str, *, confirmed: bool = False) -> NamespaceQueues:
@@ -42,7 +40,7 @@ class StateFacts:
         return self._parents
 
     def has_policies(self) -> bool:
-        return self._has_policies
+        return self._state.has_policies
 
     def policy_of(self, cluster_queue: str) -> QueuePolicy:
         return self._state.policy_of(cluster_queue)

@@ -117,16 +117,22 @@ def usage_in(
         if with_gpus and all(index in borrowed for index in with_gpus):
             row.borrowed = sum(borrowed[index] for index in with_gpus) / HOUR
             queues = {parts[index].labels.cluster_queue for index in with_gpus}
-            add_own_quota(row, quota_of(state, by, name, queues), period)
+            add_own_quota(row, _quota_of(state, quotas, by, name, queues), period)
         rows.append(row)
     return rows
 
 
-def quota_of(state: ClusterState, by: str, name: str, used_queues: set[str]) -> int:
+def _quota_of(
+    state: ClusterState,
+    quotas: Mapping[tuple[str, str], int],
+    by: str,
+    name: str,
+    used_queues: set[str],
+) -> int:
     """A namespace or a user has the quota of the ClusterQueues that it ran in."""
     return sum(
         amount
-        for (queue, flavor), amount in own_gpus(state).items()
+        for (queue, flavor), amount in quotas.items()
         if (
             queue in used_queues
             if by in ("namespace", "user")

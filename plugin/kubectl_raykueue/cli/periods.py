@@ -1,13 +1,13 @@
 """This module reads the values of `--since` and `--until`."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import click
 from dateutil.relativedelta import relativedelta
 
 from raykueue.k8s.durations import parse_duration
-from raykueue.text import shown
+from raykueue.text import in_utc, shown
 
 _UNITS = {r"[0-9]{4}-[0-9]{2}": relativedelta(months=1), r"[0-9-]{10}": relativedelta(days=1)}
 
@@ -31,8 +31,7 @@ def _span(flag: str, text: str, now: datetime) -> tuple[datetime, datetime]:
         return now - timedelta(seconds=seconds), now - timedelta(seconds=seconds)
     length = next((it for form, it in _UNITS.items() if re.fullmatch(form, text)), relativedelta())
     try:
-        start = datetime.fromisoformat(f"{text}-01" if length.months else text)
-        start = start.astimezone(UTC) if start.tzinfo else start.replace(tzinfo=UTC)
+        start = in_utc(datetime.fromisoformat(f"{text}-01" if length.months else text))
         return start, start + length
     except (ValueError, OverflowError):
         raise click.UsageError(

@@ -88,12 +88,11 @@ def _stored(setting: FieldSetting, state: ClusterState, namespace: str) -> Obj:
     if obj := state.get(resource, setting.name, scope):
         return as_manifest(obj)
     if resource == resources.COHORTS and any(
-        member.parent == setting.name
-        for member in (*state.cluster_queues.values(), *state.cohorts.values())
+        member.parent == setting.name for member in state.cohort_members
     ):
         # Kueue makes up a Cohort that is named and does not exist.
         version = (state.versions(resource) or resource.versions)[0]
-        head = {"apiVersion": f"{resource.group}/{version}", "kind": resource.kind}
+        head = {"apiVersion": resource.api_version(version), "kind": resource.kind}
         return head | {"metadata": {"name": setting.name}}
     names = (name for where, name in state.objects(resource) if where == scope)
     hint = did_you_mean(setting.name, names)

@@ -17,6 +17,7 @@ from kubectl_raykueue.printing.check import print_results, result_item
 from kubectl_raykueue.printing.sarif import sarif_log
 from kubectl_raykueue.printing.terminal import notify, print_data
 from kubectl_raykueue.sources.files import ManifestFile, read_files
+from raykueue.rules.review import waivers_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +51,9 @@ def run(options: Options) -> int:
             results.append(broken_file_result(file))
         else:
             results += filter(None, map(found.get, file.documents))
+    waived = waivers_in(*options.waive)
     for result in results:
-        result.waive(set(",".join(options.waive).replace(",", " ").split()))
+        result.waive(waived)
     if options.output == "sarif":
         print_data(sarif_log(results), "json")
     elif options.output:

@@ -19,7 +19,7 @@ from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden, Read
 from raykueue.state.runs import Run, runs_of
-from raykueue.text import counted, listed, timestamp
+from raykueue.text import counted, timestamp
 from raykueue.views.usage import Period, Report, usage_in
 
 _PROMETHEUS_LOOKS_BACK = timedelta(days=30)
@@ -104,8 +104,7 @@ def _from_log(options: Options, file: str, state: ClusterState, scope: str | Non
     log = monitor_log.read_log(text_of(file, read_bytes(file, monitor_log.LARGEST_LOG)))
     if not (times := monitor_log.times_in(log)):
         raise BrokenFile(file, None, "it has no line of the monitor's log")
-    if log.broken:
-        notify([f"{file}: these lines are cut off, and left out: {listed(map(str, log.broken))}"])
+    notify(f"{file}: {notice}" for notice in log.notices())
     runs, partly_known = monitor_log.runs_in(file, log)
     notes = [
         f"The log begins at {timestamp(min(times))}. It has a run once that has ended, and none "

@@ -10,6 +10,7 @@ from kubectl_raykueue.formats.documents import BrokenFile
 from raykueue.k8s.objects import Obj, int_at, text_at, time_at
 from raykueue.k8s.quantities import BadQuantity, amount_at
 from raykueue.state.runs import Held, Run
+from raykueue.text import listed
 from raykueue.watch import run_lines
 
 LARGEST_LOG = 512 * 2**20
@@ -20,6 +21,10 @@ class Log(NamedTuple):
     lines: list[tuple[int, Obj]]
     # These look like the monitor's, and are cut off.
     broken: list[int]
+
+    def notices(self) -> Iterator[str]:
+        if self.broken:
+            yield f"these lines are cut off, and left out: {listed(map(str, self.broken))}"
 
 
 def read_log(text: str) -> Log:

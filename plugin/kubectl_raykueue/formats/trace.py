@@ -64,8 +64,8 @@ def _asks_for_anything(jobs: list[TracedJob]) -> bool:
 
 def _logged(file: str, text: str, notify: Callable[[str], None]) -> Iterator[tuple[int, Cells]]:
     log = monitor_log.read_log(text)
-    if log.broken:
-        notify(f"{file}: these lines are cut off, and left out: {listed(map(str, log.broken))}")
+    for notice in log.notices():
+        notify(f"{file}: {notice}")
     for number, line in monitor_log.ended_lines(log):
         if line.get("duration") is not None:
             yield number, {field: str(line.get(field, "")) for field in TracedJob._fields}

@@ -3,12 +3,13 @@
 import re
 import warnings
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 
 from dateutil import parser
 
 from raykueue.k8s.durations import parse_duration
 from raykueue.k8s.quantities import BadQuantity, parse_nanos, to_amount
+from raykueue.text import in_utc
 
 _LARGEST = 10**11
 _MIB = 2**20
@@ -111,7 +112,7 @@ def _duration(text: str) -> float | None:
 def times(text: str) -> dict[bool, datetime]:
     """This gives the time if dates have the day first, and if not. With no zone, it is in UTC."""
     with suppress(ValueError, OverflowError):
-        return dict.fromkeys((True, False), _zoned(datetime.fromisoformat(text)))
+        return dict.fromkeys((True, False), in_utc(datetime.fromisoformat(text)))
     readings = {}
     is_open = _DAY_OR_MONTH_FIRST.match(text)
     for day_first in (True, False):
@@ -127,9 +128,5 @@ def times(text: str) -> dict[bool, datetime]:
                 found.day if first else found.month
             )
             if is_in_order and found.year > 1900:
-                readings[day_first] = _zoned(found)
+                readings[day_first] = in_utc(found)
     return readings
-
-
-def _zoned(moment: datetime) -> datetime:
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

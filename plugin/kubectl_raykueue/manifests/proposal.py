@@ -20,10 +20,9 @@ from raykueue.k8s.objects import (
     name_of,
     namespace_of,
     namespaced_name,
-    text_at,
 )
 from raykueue.k8s.patches import Edit, WrongShape, apply_edits
-from raykueue.kueue.cohorts import is_cohort_member
+from raykueue.kueue.cohorts import is_cohort_member, parent_of, parent_path
 from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.kueue.settings import removed_fields
@@ -189,9 +188,8 @@ def _as_applied(obj: Obj, old: Obj) -> Obj:
     """`kubectl apply` removes only those fields that the last apply set."""
     live = as_manifest(old)
     if live.get("apiVersion") != obj.get("apiVersion"):
-        # The versions name a queue's cohort differently.
-        spec = {key: value for key, value in map_at(live, "spec").items() if "cohort" not in key}
-        parent = text_at(old, "spec", "cohortName") or text_at(old, "spec", "cohort")
-        field = "cohortName" if text_at(obj, "apiVersion").endswith("v1beta2") else "cohort"
-        live["spec"] = spec | ({field: parent} if parent else {})
+        # The versions name a parent differently.
+        (_, stored), (_, written) = parent_path(old), parent_path(obj)
+        spec = {key: value for key, value in map_at(live, "spec").items() if key != stored}
+        live["spec"] = spec | ({written: parent} if (parent := parent_of(old)) else {})
     return applied_over(live, obj, last_applied(old) or {})
