@@ -82,7 +82,8 @@ def by_git(source, venv):
 @pytest.mark.parametrize("way", [by_dockerfile, by_wheel, by_git])
 def test_installing(plane, ns, tmp_path, way):
     source, venv = tmp_path / "source", tmp_path / "venv"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "tests", "__pycache__"))
+    left_out = shutil.ignore_patterns(".*", "dist", "tests", "__pycache__")
+    shutil.copytree(ROOT, source, ignore=left_out)
     way(source, venv)
     shutil.rmtree(source)
 
