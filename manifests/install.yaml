@@ -63,7 +63,7 @@ metadata:
     app.kubernetes.io/name: raykueue
     app.kubernetes.io/version: "0.2.0"
 data:
-  RAYKUEUE_MODE: "cohort-structure=enforce,dashboard-auth=off,default-queue=enforce,fair-sharing-weight=enforce,legacy-labels=enforce"
+  RAYKUEUE_MODE: "default=enforce,dashboard-auth=off"
   RAYKUEUE_DEFAULT_WEIGHT: "1"
   RAYKUEUE_KUEUE_NAMESPACE: "kueue-system"
   RAYKUEUE_KUEUE_CONFIG_MAP: "kueue-manager-config"
@@ -99,10 +99,20 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [cohorts]
     verbs: [get, list, watch]
-  # A run takes its cron job's queue, and an owner that no operator wrote is looked up.
+  # A run takes its cron job's queue, an owner that no operator wrote is looked up, and so is
+  # work that is edited through v1alpha1.
   - apiGroups: [ray.io]
-    resources: [raycronjobs, rayjobs, rayservices]
+    resources: [raycronjobs, rayjobs, rayservices, rayclusters]
     verbs: [get]
+  # Only its Workload tells whether suspended work still holds quota.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [list]
+  # It tells Kueue's release.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [workloads.kueue.x-k8s.io]
+    verbs: [list, watch]
   - apiGroups: [workload.codeflare.dev]
     resources: [appwrappers]
     verbs: [get]
@@ -269,7 +279,7 @@ spec:
         app.kubernetes.io/component: webhook
         app.kubernetes.io/name: raykueue
       annotations:
-        raykueue.io/settings-checksum: 12c12983469c6e322fa84a74731b15fe2a3fb6db009bfb89d0a9731326c0ab27
+        raykueue.io/settings-checksum: c40e72d930078b10d57fd932f2ed14d1a6e43a5b1735151256ba6a9c1a29ee84
     spec:
       serviceAccountName: raykueue-webhook
       terminationGracePeriodSeconds: 20
@@ -466,9 +476,10 @@ webhooks:
     matchConditions:
       - name: not-being-deleted
         expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
-      - name: local-queue-only-if-default
+      - name: local-queue-only-if-new-or-default
         expression: >-
-          request.kind.kind != 'LocalQueue' || (has(object.metadata.annotations) &&
+          request.kind.kind != 'LocalQueue' || request.operation == 'CREATE' ||
+          (has(object.metadata.annotations) &&
           'kueue.x-k8s.io/default-queue' in object.metadata.annotations)
     admissionReviewVersions: [v1]
     sideEffects: None

@@ -51,10 +51,15 @@ def _duration(text: str) -> timedelta:
     is_flag=True,
     help="Deactivate the Workload of a RayCluster that idles past its queue's idle timeout.",
 )
+@setting(
+    "--hold-time-limits",
+    is_flag=True,
+    help="Stop work at a time limit that Kueue cannot hold, as that of an autoscaling cluster.",
+)
 def serve(host: str, port: int, kubeconfig: str | None, **given: Any) -> None:
     """Explain Ray work in Events, and count it in metrics.
 
-    Without --reclaim-idle, nothing but Events is written.
+    Without --hold-time-limits and --reclaim-idle, nothing but Events is written.
     """
     settings = Settings(**given)
     if settings.reclaim_idle and not settings.ask_ray:

@@ -28,11 +28,13 @@ from raykueue.state.listings import Key
 from raykueue.state.work import Work, absent_products
 from raykueue.watch.changes import Part
 from raykueue.watch.follower import Follower
+from raykueue.watch.held_limits import held_limit
 from raykueue.watch.idle_timeout import idle_spell
 from raykueue.watch.monitor_events import report_of
 from raykueue_monitor.events import EventWriter
 from raykueue_monitor.guard import Guard
 from raykueue_monitor.ledger import Ledger
+from raykueue_monitor.limit_holder import LimitHolder
 from raykueue_monitor.metrics import Metrics
 from raykueue_monitor.reclaimer import Reclaimer
 from raykueue_monitor.time_warnings import TimeWarnings
@@ -46,6 +48,7 @@ class Settings(NamedTuple):
     ask_ray: bool
     ask_ray_every: timedelta
     reclaim_idle: bool
+    hold_time_limits: bool
 
 
 class Monitor:
@@ -72,6 +75,7 @@ class Monitor:
         self._events = EventWriter(api, self._is_up_to_date, self._guard)
         self._reclaimer = Reclaimer(api, self._is_up_to_date, self._guard, self.metrics)
         self._time_warnings = TimeWarnings(api, self._is_up_to_date, self._guard)
+        self._limit_holder = LimitHolder(api, self._is_up_to_date, self._guard)
         self._fault = "it has not read the cluster yet"
         self.absent: list[str] = []
         # What was last logged as unreadable, by namespace.
@@ -81,6 +85,10 @@ class Monitor:
             threading.Thread(target=self._events.run, name="writes Events", daemon=True),
             threading.Thread(target=self._time_warnings.run, name="warns of limits", daemon=True),
         ]
+        if settings.hold_time_limits:
+            self._threads.append(
+                threading.Thread(target=self._limit_holder.run, name="holds limits", daemon=True)
+            )
         if settings.reclaim_idle:
             self._threads.append(
                 threading.Thread(target=self._reclaimer.run, name="reclaims quota", daemon=True)
@@ -165,6 +173,7 @@ class Monitor:
                     self._events.forget(before.work)
                     self._reclaimer.note(before.work, None)
                     self._time_warnings.note(before.work, None)
+                    self._limit_holder.note(before.work, None)
             self.metrics.take(part, review)
             return True
         return False
@@ -173,6 +182,7 @@ class Monitor:
         work, found = row.work, row.explanation
         self._reclaimer.note(work, idle_spell(state, row))
         self._time_warnings.note(work, row.time_limit)
+        self._limit_holder.note(work, held_limit(state, work))
         if work.finished_at and state.taken_at - work.finished_at > RENEWED_AFTER:
             self._events.forget(work)
             return

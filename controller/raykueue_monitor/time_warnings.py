@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 from raykueue.client.api import Api
 from raykueue.diagnosis.deadlines import time_left_in_words
-from raykueue.forecast.run_times import TimeLimit
 from raykueue.k8s.objects import Obj, uid_of
+from raykueue.state.time_limits import TimeLimit
 from raykueue.state.work import Work
 from raykueue.watch.monitor_events import about
 from raykueue_monitor.guard import Guard

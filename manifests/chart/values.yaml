@@ -8,14 +8,16 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# enforce, warn or off. With no rule in enforce, everything fails open.
+# enforce, warn or off, for any rule of docs/rules.md. With no rule in enforce, everything fails open.
 modes:
-  default-queue: enforce
-  fair-sharing-weight: enforce
-  legacy-labels: enforce
-  cohort-structure: enforce
+  # The mode of each rule that has none of its own. Empty means enforce.
+  default: ""
+  default-queue: ""
+  fair-sharing-weight: ""
+  legacy-labels: ""
+  cohort-structure: ""
   # Always off where the dashboard controller is not installed.
-  dashboard-auth: enforce
+  dashboard-auth: ""
 
 defaultWeight: "1"
 
@@ -86,6 +88,9 @@ monitor:
   port: 8080
   # How long work may hold quota while it starts or stops.
   stuckAfter: 30m
+  # Stops work at a time limit that Kueue cannot hold, as that of an autoscaling cluster. It grants
+  # the rights to patch Workloads and the status of RayJobs.
+  holdTimeLimits: true
   # Asks each head what hangs or idles in Ray. It grants GET on every Service, by the API server.
   askRay: false
   askRayEvery: 1m

@@ -1,17 +1,19 @@
 """This module answers the rules from watch caches where that is safe, and live where it is not."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 from raykueue.client.api import Api, NotServed
+from raykueue.client.http import Query
 from raykueue.client.informer import Informer
 from raykueue.errors import ApiError, RaykueueError
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, labels_of, name_of, namespace_of
 from raykueue.k8s.resources import Resource
 from raykueue.k8s.selectors import (
+    DNS_1123_LABEL,
     DNS_SUBDOMAIN,
     NAMESPACE_NAME_LABEL,
     namespace_labels_suffice,
@@ -20,11 +22,13 @@ from raykueue.k8s.selectors import (
 from raykueue.kueue.cohorts import CohortMember, parent_of
 from raykueue.kueue.config import KueueConfig, read_config
 from raykueue.kueue.features import LAST_PATCH, MODELLED, Features, Release
-from raykueue.kueue.labels import queue_of
+from raykueue.kueue.labels import JOB_UID_LABEL, queue_of
 from raykueue.kueue.local_queues import NamespaceQueues, QueueMark, mark_of
 from raykueue.kueue.policies import QueuePolicy
+from raykueue.kueue.workloads import Workload, read_workload
 from raykueue.logs import log
 from raykueue.rules.review import FactsUnavailable
+from raykueue.state.releases import release_by_crd
 from raykueue_webhook.quotas import Quotas, in_its_usual_place
 
 
@@ -58,9 +62,14 @@ class CachedFacts:
             query={"fieldSelector": f"metadata.name={kueue_config_map}"},
         )
         self._read_config: KueueConfig | None = None
+        self._crd: Informer[Release | None] = informer(
+            resources.CRDS,
+            release_by_crd,
+            query={"fieldSelector": f"metadata.name={resources.WORKLOADS.full_name}"},
+        )
         self.quotas = Quotas(informer, self._config)
-        self.informers: list[Informer[Any]] = [self._queues, self._namespaces, self._config]
-        self.informers += self.quotas.informers
+        self._optional: list[Informer[Any]] = [self._config, self._crd, *self.quotas.informers]
+        self.informers: list[Informer[Any]] = [self._queues, self._namespaces, *self._optional]
         # A one-item list each, so that a change can discard a summary that is still being made.
         self._summaries: dict[str, list[NamespaceQueues]] = {}
         self.routes_served = False
@@ -71,9 +80,8 @@ class CachedFacts:
 
     @property
     def ready(self) -> bool:
-        optional = self._config, *self.quotas.informers
         return self._queues.synced and all(
-            it.synced or _is_forbidden(it.failure) for it in optional
+            it.synced or _is_forbidden(it.failure) for it in self._optional
         )
 
     def local_queues(self, namespace: str, *, confirmed: bool = False) -> NamespaceQueues:
@@ -108,10 +116,13 @@ class CachedFacts:
         config = self._read_config
         return Features(self._release, config.feature_gates if config else {})
 
-    def cron_job(self, namespace: str, name: str) -> Obj | None:
+    def knows_kueue_config(self) -> bool:
+        return self._read_config is not None
+
+    def stored(self, resource: Resource, namespace: str, name: str) -> Obj | None:
         raise NeedsLiveRead
 
-    def cohort(self, name: str) -> Obj | None:
+    def workloads(self, namespace: str, job_uid: str = "") -> Sequence[Workload]:
         raise NeedsLiveRead
 
     def cohort_parents(self) -> Mapping[str, str]:
@@ -120,14 +131,11 @@ class CachedFacts:
     def has_policies(self) -> bool:
         return self.quotas.has_policies()
 
-    def policy_of(self, cluster_queue: str) -> QueuePolicy:
+    def policy_of(self, cluster_queue: str) -> QueuePolicy | None:
         return self.quotas.policy_of(cluster_queue)
 
     def cohorts(self) -> Mapping[str, CohortMember]:
         return self.quotas.cohorts()
-
-    def owner(self, resource: Resource, namespace: str, name: str) -> Obj | None:
-        raise NeedsLiveRead
 
     def why_it_never_starts(self, obj: Obj) -> str:
         if not (mark := self._queues.get(namespace_of(obj), queue_of(obj))):
@@ -141,8 +149,9 @@ class CachedFacts:
 
     @property
     def _release(self) -> Release:
-        """The webhook may not read Kueue's Deployment, so the API's version stands in for it."""
-        return LAST_PATCH[14] if self._queues.version == "v1beta1" else MODELLED
+        """The webhook may not read Kueue's Deployment, so Kueue's API stands in for it."""
+        by_version = LAST_PATCH[14] if self._queues.version == "v1beta1" else MODELLED
+        return self._crd.get("", resources.WORKLOADS.full_name) or by_version
 
     def _note_config(self, namespace: str, name: str) -> None:
         self._read_config = read_config(self._config.get(namespace, name) or {})
@@ -159,6 +168,7 @@ class LiveFacts:
         self._api = api
         self._cache = cache
         self._queues = queues
+        self._stored: dict[tuple[Resource, str], Obj | None] = {}
 
     def local_queues(self, namespace: str, *, confirmed: bool = False) -> NamespaceQueues:
         return self._queues()
@@ -183,16 +193,23 @@ class LiveFacts:
     def kueue_features(self) -> Features:
         return self._cache.kueue_features()
 
-    def cron_job(self, namespace: str, name: str) -> Obj | None:
-        with _unavailable_on_failure():
-            return self._api.get(resources.RAY_CRON_JOBS, namespace, name)
+    def knows_kueue_config(self) -> bool:
+        return self._cache.knows_kueue_config()
 
-    def cohort(self, name: str) -> Obj | None:
-        # Anything else cannot be a Cohort's name, and the schema has yet to refuse it.
+    def stored(self, resource: Resource, namespace: str, name: str) -> Obj | None:
+        # Anything else cannot be a name, and the schema has yet to refuse it.
         if not DNS_SUBDOMAIN.fullmatch(name):
             return None
-        with _unavailable_on_failure():
-            return self._api.get(resources.COHORTS, None, name)
+        if (resource, name) not in self._stored:
+            with _unavailable_on_failure():
+                self._stored[resource, name] = self._api.get(resource, namespace, name)
+        return self._stored[resource, name]
+
+    def workloads(self, namespace: str, job_uid: str = "") -> Sequence[Workload]:
+        if job_uid and not DNS_1123_LABEL.fullmatch(job_uid):
+            return []
+        query = {"labelSelector": f"{JOB_UID_LABEL}={job_uid}"} if job_uid else {}
+        return list(map(read_workload, _all(self._api, resources.WORKLOADS, namespace, query)))
 
     def cohort_parents(self) -> Mapping[str, str]:
         return {
@@ -203,17 +220,11 @@ class LiveFacts:
     def has_policies(self) -> bool:
         return self._cache.has_policies()
 
-    def policy_of(self, cluster_queue: str) -> QueuePolicy:
+    def policy_of(self, cluster_queue: str) -> QueuePolicy | None:
         return self._cache.policy_of(cluster_queue)
 
     def cohorts(self) -> Mapping[str, CohortMember]:
         return self._cache.cohorts()
-
-    def owner(self, resource: Resource, namespace: str, name: str) -> Obj | None:
-        if not DNS_SUBDOMAIN.fullmatch(name):
-            return None
-        with _unavailable_on_failure():
-            return self._api.get(resource, namespace, name)
 
     def why_it_never_starts(self, obj: Obj) -> str:
         return self._cache.why_it_never_starts(obj)
@@ -229,9 +240,11 @@ def live_queues(api: Api, namespace: str) -> NamespaceQueues:
     return NamespaceQueues.of({name_of(queue): mark_of(queue) for queue in queues})
 
 
-def _all(api: Api, resource: Resource, namespace: str | None) -> Iterator[Obj]:
+def _all(
+    api: Api, resource: Resource, namespace: str | None, query: Query | None = None
+) -> Iterator[Obj]:
     with _unavailable_on_failure(), suppress(NotServed):
-        for page in api.pages(resource, namespace, {}, dict):
+        for page in api.pages(resource, namespace, query or {}, dict):
             yield from page.items
 
 

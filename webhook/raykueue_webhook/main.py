@@ -51,7 +51,7 @@ _API_SECONDS = 10
     metavar="RULE=MODE",
     multiple=True,
     callback=parsed_by(parse_modes),
-    help=f"enforce, warn or off, for any of {', '.join(DEFAULT_MODES)}.",
+    help=f"enforce, warn or off, for any of {', '.join(DEFAULT_MODES)}; or default, for the rest.",
 )
 @setting("--kueue-namespace", default=installation.KUEUE_NAMESPACE, help="Where Kueue runs.")
 @setting("--kueue-config-map", default=installation.KUEUE_CONFIG_MAP, help="Kueue's ConfigMap.")

@@ -107,8 +107,11 @@ class Quotas:
     def has_policies(self) -> bool:
         return self._trees().state.has_policies
 
-    def policy_of(self, cluster_queue: str) -> QueuePolicy:
-        return self._trees().policy_of(cluster_queue)
+    def policy_of(self, cluster_queue: str) -> QueuePolicy | None:
+        trees = self._trees()
+        return (
+            trees.policy_of(cluster_queue) if cluster_queue in trees.state.cluster_queues else None
+        )
 
     def cohorts(self) -> Mapping[str, CohortMember]:
         return self._trees().state.cohorts

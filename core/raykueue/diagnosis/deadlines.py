@@ -5,13 +5,22 @@ from datetime import datetime, timedelta
 
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.forecast.forecaster import Forecaster
-from raykueue.forecast.run_times import TimeLimit
 from raykueue.k8s.durations import format_duration
 from raykueue.kueue.features import Feature
 from raykueue.kueue.workloads import State, Workload
 from raykueue.scheduler.second_pass import replace_node
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.time_limits import Stopper, TimeLimit
 from raykueue.text import listed, timestamp
+
+_STOPPERS = {
+    Stopper.KUEUE: "Kueue stops it at",
+    Stopper.MONITOR: "raykueue-monitor stops it at",
+    Stopper.DEADLINE: "Its activeDeadlineSeconds ends it by",
+    Stopper.PRE_RUNNING_DEADLINE: "With no jobId, its preRunningDeadlineSeconds ends it by",
+    Stopper.NOBODY_AS_IT_SCALES: "Kueue starts that time again at each scale-up",
+    Stopper.NOBODY_AS_IT_WAITS: "KubeRay does not stop a job that waits for its jobId",
+}
 
 
 def what_kueue_will_do(diagnoser: Diagnoser, row: Diagnosis) -> Iterator[str]:
@@ -22,6 +31,8 @@ def what_kueue_will_do(diagnoser: Diagnoser, row: Diagnosis) -> Iterator[str]:
     if workload.state == State.ADMITTED and not (workload.eviction or row.work.is_remote):
         if row.time_limit and row.time_limit.ends_at:
             yield time_left_in_words(row.time_limit, state.taken_at)
+        elif row.time_limit and not row.time_limit.holds:
+            yield f"It {unheld_limit_in_words(row.time_limit)}"
         yield from _pods_ready(state, workload)
         yield from _unhealthy_node(state, workload)
 
@@ -29,9 +40,16 @@ def what_kueue_will_do(diagnoser: Diagnoser, row: Diagnosis) -> Iterator[str]:
 def time_left_in_words(limit: TimeLimit, now: datetime) -> str:
     assert limit.ends_at
     left = max(0, (limit.ends_at - now).total_seconds())
-    stops = "Its activeDeadlineSeconds ends it by" if limit.is_deadline else "Kueue stops it at"
+    stops = _STOPPERS[limit.stopper]
     length = format_duration(left if left < 600 else left // 60 * 60)
     return f"It has {length} of its time limit left. {stops} {timestamp(limit.ends_at)}."
+
+
+def unheld_limit_in_words(limit: TimeLimit) -> str:
+    return (
+        f"has a time limit of {format_duration(limit.seconds)} that may not hold: "
+        f"{_STOPPERS[limit.stopper]}, and raykueue-monitor does not hold it to the limit."
+    )
 
 
 def _retention(state: ClusterState, workload: Workload) -> Iterator[str]:

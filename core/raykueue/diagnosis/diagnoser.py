@@ -22,7 +22,6 @@ from raykueue.diagnosis.readers import Reader
 from raykueue.diagnosis.unqueued import explain_unqueued
 from raykueue.forecast.expected_starts import WAITS_FOR_ROOM, ExpectedStart, NoTime, expected_starts
 from raykueue.forecast.forecaster import Forecaster
-from raykueue.forecast.run_times import TimeLimit, time_limit_of
 from raykueue.forecast.simulation import Simulation
 from raykueue.k8s import resources
 from raykueue.k8s.durations import STUCK_AFTER
@@ -36,6 +35,7 @@ from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import InRay, in_ray
+from raykueue.state.time_limits import TimeLimit, time_limit_of
 from raykueue.state.work import Work, joined_work
 from raykueue.text import counted, sentence
 

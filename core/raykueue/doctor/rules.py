@@ -8,17 +8,25 @@ from raykueue.doctor.results import Check, Symptom, namespaces_with_queues, unre
 from raykueue.doctor.webhook import is_absent
 from raykueue.forecast.forecaster import Forecaster
 from raykueue.k8s import resources
-from raykueue.k8s.objects import describe, kind_of, name_of, namespace_of, target_of
+from raykueue.k8s.objects import Obj, describe, kind_of, name_of, namespace_of, target_of
 from raykueue.k8s.quantities import BadQuantity
 from raykueue.kueue.cohorts import cycle_path
 from raykueue.kueue.labels import DEFAULT_QUEUE_ANNOTATION
 from raykueue.kueue.workloads import ENDED
-from raykueue.rules import cohort_structure, default_queue, engine, never_starts
+from raykueue.ray.status import has_ended
+from raykueue.rules import (
+    cohort_structure,
+    default_queue,
+    engine,
+    never_starts,
+    priority_class,
+    time_limit,
+)
 from raykueue.rules.review import Finding, Review, waivers_of
 from raykueue.rules.settings import DEFAULT_MODES, RuleSettings
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.facts import StateFacts
+from raykueue.state.facts import StateFacts, webhook_skips
 from raykueue.state.work import joined_work
 from raykueue.text import listed
 
@@ -28,30 +36,45 @@ _RULED = (
     resources.COHORTS,
     resources.CLUSTER_QUEUES,
 )
-# Work with no queue has a check of its own, and so has a cycle.
-_SETTINGS = RuleSettings(DEFAULT_MODES | {default_queue.NAME: "off"})
+_OF_POLICY = (time_limit.NAME, priority_class.NAME)
 
 
 def _rules(state: ClusterState) -> Iterator[Symptom]:
     facts = StateFacts(state)
     under_cycles = {(node.kind, node.name) for node in Snapshot(state).walk() if node.cycle}
     for obj in (obj for resource in _RULED for obj in state.objects(resource).values()):
-        review = Review(kind_of(obj), namespace_of(obj), obj, None, facts, _SETTINGS)
+        namespace = namespace_of(obj)
+        review = Review(kind_of(obj), namespace, obj, None, facts, _settings(state, obj))
         for finding in engine.validate(review).findings:
             # Its warnings are of queues that do not work. Those of the others are only advice.
             if finding.rule == cohort_structure.NAME:
                 matters = (kind_of(obj), name_of(obj)) not in under_cycles
             else:
-                matters = finding.severity == "error"
+                is_of_policy = finding.rule in _OF_POLICY
+                matters = finding.severity == "error" or (is_of_policy and finding.is_of_runs)
             if matters and not finding.is_waived_by(waivers_of(obj)):
                 message = f"{describe(obj)}: {finding} [{finding.rule}]"
                 yield Symptom("warning", message, ("edit", *target_of(obj)))
     forecaster = Forecaster(state)
     for work in joined_work(state, None):
-        if work.waiting and (reason := why_it_never_starts(forecaster, work.waiting)):
+        is_waived = never_starts.NAME in waivers_of(work.obj)
+        if (
+            work.waiting
+            and not is_waived
+            and (reason := why_it_never_starts(forecaster, work.waiting))
+        ):
             message = f"{work.identity} will never start. {reason} [{never_starts.NAME}]"
             yield Symptom("warning", message, ("edit", *target_of(work.obj)))
     yield from unread(state, _RULED)
+
+
+def _settings(state: ClusterState, obj: Obj) -> RuleSettings:
+    """A rule in `warn` is run in full, to list what enforcing it would meet."""
+    installed = (state.webhook.settings or RuleSettings()).modes
+    is_exempt = has_ended(obj) or webhook_skips(state, namespace_of(obj))
+    unapplied = (rule for rule in _OF_POLICY if is_exempt or installed[rule] == "off")
+    # Work with no queue has a check of its own.
+    return RuleSettings(DEFAULT_MODES | dict.fromkeys((*unapplied, default_queue.NAME), "off"))
 
 
 def _setups(state: ClusterState) -> Iterator[Symptom]:

@@ -17,7 +17,7 @@ from raykueue.doctor.results import (
 )
 from raykueue.errors import ApiError, RaykueueError
 from raykueue.k8s import installation, resources
-from raykueue.k8s.installation import CONFIGURATIONS
+from raykueue.k8s.installation import CONFIGURATIONS, OPT_OUT_LABEL
 from raykueue.k8s.objects import FieldPath, Obj, dig, label, list_at, name_of, text_at
 from raykueue.k8s.resources import Resource
 from raykueue.kueue.cohorts import WEIGHT_PATH
@@ -25,8 +25,6 @@ from raykueue.kueue.labels import QUEUE_LABEL_PATH
 from raykueue.rules.settings import RuleSettings
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import listed
-
-OPT_OUT_LABEL = "raykueue.io/ignore"
 
 _REINSTALL = "Install or upgrade the chart, or apply manifests/install.yaml."
 _EXPIRY_NOTICE = timedelta(days=30)
@@ -71,6 +69,12 @@ def is_absent(state: ClusterState) -> bool:
 def _without_it(state: ClusterState) -> Iterator[Symptom]:
     if state.webhook.settings:
         message = "The webhook is installed and not registered, as after its off switch was used."
+        yield Symptom("warning", message, _REINSTALL)
+    elif bound := [name for name in state.cluster_queues if state.policy_of(name).binds_work]:
+        message = (
+            "The webhook is not installed, so nothing applies the time limits and priority "
+            f"classes that are set for these ClusterQueues: {listed(bound)}."
+        )
         yield Symptom("warning", message, _REINSTALL)
 
 

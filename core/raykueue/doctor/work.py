@@ -7,6 +7,7 @@ from functools import partial
 
 from raykueue.causes import Cause
 from raykueue.diagnosis.admitted.ray_use import unanswered_in_words
+from raykueue.diagnosis.deadlines import unheld_limit_in_words
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.diagnosis.monitor_reports import FROM_RAY
 from raykueue.diagnosis.outside_quota import why_unqueued
@@ -14,6 +15,7 @@ from raykueue.diagnosis.queued.stuck import why_step
 from raykueue.doctor.results import Check, Symptom, unread
 from raykueue.k8s import resources
 from raykueue.k8s.objects import describe, dotted, is_deleting
+from raykueue.kueue.labels import is_multikueue_copy
 from raykueue.kueue.workloads import State
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.operator import OPERATOR_NOT_FOUND, operator_namespaces
@@ -23,6 +25,7 @@ from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import InRay, in_ray
 from raykueue.state.nodes import nodes_in
+from raykueue.state.time_limits import time_limit_of
 from raykueue.state.work import Work, work_in
 from raykueue.text import age
 from raykueue.views.capacity import shortages
@@ -59,6 +62,17 @@ def _wasted_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom
                 f"{'stopping' if is_stopping else 'starting'} ({found.cause}): {found.message}"
             )
             yield Symptom("warning", message, why_step(workload))
+
+
+def _time_limits(state: ClusterState) -> Iterator[Symptom]:
+    state.require(resources.WORKLOADS)
+    advice = "Install the monitor with monitor.holdTimeLimits on, and see that it is ready."
+    for work in work_in(state, None):
+        if not (workload := work.workload) or is_multikueue_copy(work.obj, state.kueue.features):
+            continue
+        limit = time_limit_of(state, workload)
+        if limit and not limit.holds and workload.admitting_queue and not workload.finished:
+            yield Symptom("warning", f"{work.identity} {unheld_limit_in_words(limit)}", advice)
 
 
 def _inside_ray(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom]:
@@ -134,6 +148,7 @@ def checks(diagnoser: Diagnoser) -> list[Check]:
             "No work holds quota while stuck starting or ending.",
             partial(_wasted_quota, diagnoser),
         ),
+        Check("time-limits", "Every time limit of running work holds.", _time_limits),
         Check("inside-ray", "Nothing hangs or idles inside Ray.", partial(_inside_ray, diagnoser)),
         Check("nodes", "All quota has nodes behind it.", _nodes),
         Check("dashboards", "No dashboard is exposed without a login.", _dashboards),

@@ -4,17 +4,13 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import accumulate
-from typing import NamedTuple
 
-from raykueue.k8s import resources
 from raykueue.kueue.workloads import State, Workload
-from raykueue.ray.status import deadline_of
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.time_limits import LONGEST_LIMIT, longest_run
 
 FEWEST_FOR_AN_ESTIMATE = 3
 _CLOCK_SKEW = timedelta(hours=1)
-# A longer limit is as good as none, and may lie beyond the last date that there is.
-_LONGEST_LIMIT = timedelta(days=3650).total_seconds()
 _REPLACEMENTS = ("WorkloadSliceReplaced", "OutOfSync")
 
 
@@ -33,29 +29,6 @@ def ran_for(workload: Workload, now: datetime) -> float | None:
     if workload.created - began > _CLOCK_SKEW or ending.since - now > _CLOCK_SKEW:
         return None
     return max(0, (ending.since - began).total_seconds())
-
-
-class TimeLimit(NamedTuple):
-    # These are for one run. Kueue takes earlier runs off its own limit.
-    seconds: int
-    # It is the job's own activeDeadlineSeconds, and not Kueue's.
-    is_deadline: bool
-    # This is None unless the work is running.
-    ends_at: datetime | None
-
-
-def time_limit_of(state: ClusterState, workload: Workload) -> TimeLimit | None:
-    limits = []
-    kind, namespace, name = workload.owner
-    if kind == "RayJob" and (job := state.get(resources.RAY_JOBS, name, namespace)):
-        limits.append((deadline_of(job), True))
-    if workload.time_limit:
-        limits.append((max(1, workload.time_limit - workload.time_used), False))
-    if not (limits := [limit for limit in limits if 0 < limit[0] < _LONGEST_LIMIT]):
-        return None
-    seconds, is_deadline = min(limits)
-    began = workload.admitted_at if workload.holds_quota and not workload.eviction else None
-    return TimeLimit(seconds, is_deadline, began and began + timedelta(seconds=seconds))
 
 
 class RunTimes:
@@ -85,8 +58,8 @@ class RunTimes:
         """This gives the most seconds that it may still run, if it has a limit."""
         if self.awaits_checks(workload):
             return None
-        limit = time_limit_of(self._state, workload)
-        return limit.seconds - elapsed if limit else None
+        seconds = longest_run(self._state, workload)
+        return seconds - elapsed if seconds and seconds < LONGEST_LIMIT else None
 
     def likely(self, workload: Workload, elapsed: float) -> float | None:
         """This gives the seconds that were left, on average, to like jobs that had run for

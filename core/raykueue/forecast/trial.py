@@ -9,6 +9,7 @@ from raykueue.forecast.forecaster import Forecast, Forecaster, Start
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, int_at, name_of
 from raykueue.kueue.labels import is_elastic
+from raykueue.kueue.pod_set_edits import Difference
 from raykueue.kueue.workloads import ENDED, Identity, Workload
 from raykueue.scheduler.assignment import Against, Mode
 from raykueue.scheduler.cycle import Entry, Outcome, process_entries
@@ -16,7 +17,7 @@ from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.state.arrivals import priority_class, workload_for
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.updates import Difference, difference_made
+from raykueue.state.updates import difference_made
 
 
 class Trial(Forecaster):

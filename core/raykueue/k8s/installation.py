@@ -16,6 +16,8 @@ MUTATING_CONFIGURATION = "0-raykueue"
 CONFIGURATIONS = {MUTATING_WEBHOOKS: MUTATING_CONFIGURATION, VALIDATING_WEBHOOKS: "raykueue"}
 # On both configurations, so that the plugin finds the settings wherever the chart was installed.
 NAMESPACE_ANNOTATION = "raykueue.io/namespace"
+# On a namespace that the webhook is to skip.
+OPT_OUT_LABEL = "raykueue.io/ignore"
 # On the monitor's Events.
 AS_OF_ANNOTATION = "raykueue.io/as-of"
 BASIS_ANNOTATION = "raykueue.io/basis"

@@ -72,6 +72,8 @@ class Feature(Enum):
     WAITS_FOR_PODS_READY = "has waitForPodsReady on", "0.19.0"
     ELASTIC_JOBS = "ElasticJobsViaWorkloadSlices", "0.18.0"
     LOCAL_QUEUE_DEFAULTING = "LocalQueueDefaulting", "0.12.0"
+    PRIORITY_CLASS_DEFAULTING = "WorkloadPriorityClassDefaulting", "0.20.0"
+    IDENTIFIER_ANNOTATIONS = "WorkloadIdentifierAnnotations", "0.18.0"
     SELECTOR_COVERS_LABELLED_JOBS = "ManagedJobsNamespaceSelectorAlwaysRespected", "0.15.0"
     QUOTA_CHECK_STRATEGY = "QuotaCheckStrategy", "0.19.0"
     PARTIAL_ADMISSION = "PartialAdmission", "0.11.0"
@@ -130,7 +132,7 @@ _UNMODELLED_GATES = {
 _HARMLESS = re.compile(
     "Cach|Cleanup|DRA|Failed|Failure|Finaliz|Integration|Label|LWS|Metric|MultiKueue|Orphaned|Patch|"
     "ReplaceNode|RequeueInterval|Retention|Skip|TLS|Transformations|Unadmitted|Validat|Vectorized|"
-    "Visibility|Encoding|WorkloadIdentifier|WorkloadNames|RejectUpdates"
+    "Visibility|Encoding|WorkloadNames|RejectUpdates"
 )
 
 

@@ -25,15 +25,23 @@ class Setting(NamedTuple):
         return self.text.strip().lower() == NONE
 
     @property
+    def lacks_unit(self) -> bool:
+        return self.text.strip().isdecimal()
+
+    @property
     def duration(self) -> timedelta | None:
-        """This is None if it is off, or cannot be read."""
-        length = timedelta(seconds=parse_duration(self.text.strip()) or 0)
+        """The length, or None if it is off, cannot be read, or is under a minute."""
+        length = timedelta(seconds=self.seconds)
         return length if length >= SHORTEST else None
 
     @property
     def seconds(self) -> int:
-        """This is 0 if it is off, or cannot be read."""
-        return int(parse_duration(self.text.strip()) or 0)
+        """The length, or 0 if it is off or cannot be read.
+
+        A stored number with no unit is seconds, unless it is so small that it must mean more.
+        """
+        seconds = int(parse_duration(self.text.strip()) or 0)
+        return 0 if self.lacks_unit and seconds < SHORTEST.total_seconds() else seconds
 
     @property
     def classes(self) -> list[str]:
@@ -48,6 +56,11 @@ class QueuePolicy(NamedTuple):
     max_limit: Setting | None = None
     priority_classes: Setting | None = None
     idle_timeout: Setting | None = None
+
+    @property
+    def binds_work(self) -> bool:
+        """Whether the webhook has anything to hold work to."""
+        return bool(self.default_limit or self.priority_classes)
 
     def in_words(self) -> Iterator[str]:
         default, most, classes, idle = self

@@ -39,8 +39,11 @@ from raykueue.k8s.quantities import BadQuantity, amounts_at
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.labels import (
     ADMISSION_GATES_ANNOTATION,
+    LIMIT_REACHED_ANNOTATION,
     RECLAIMED_ANNOTATION,
     REPLACES_ANNOTATION,
+    STOPS_AT_ANNOTATION,
+    is_elastic,
 )
 from raykueue.kueue.messages import (
     ADMISSION_CHECK,
@@ -256,6 +259,26 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         """The annotation stays when the work is resumed, so it names its generation."""
         generation, _, since = annotation(self._obj, RECLAIMED_ANNOTATION).partition(" ")
         return time_at(since) if generation == str(self.generation) else None
+
+    @property
+    def is_elastic(self) -> bool:
+        return bool(self.replaces) or is_elastic(self._obj)
+
+    @property
+    def is_active(self) -> bool:
+        return dig(self._obj, "spec", "active") is not False
+
+    @property
+    def stops_at(self) -> datetime | None:
+        """When the monitor will stop it. The annotation names the admission that it is for."""
+        admitted, _, end = annotation(self._obj, STOPS_AT_ANNOTATION).partition(" ")
+        return time_at(end) if end and time_at(admitted) == self.admitted_at else None
+
+    @property
+    def limit_reached(self) -> int:
+        """The time limit at which the monitor once stopped it, or 0."""
+        seconds = annotation(self._obj, LIMIT_REACHED_ANNOTATION)[:10]
+        return int(seconds) if seconds.isascii() and seconds.isdecimal() else 0
 
     @property
     def is_variant(self) -> bool:

@@ -144,9 +144,24 @@ def wanted_workers(obj: Obj) -> dict[str, int]:
     return counts
 
 
+def awaits_job_id(obj: Obj) -> bool:
+    """In this state KubeRay heeds neither `suspend` nor `activeDeadlineSeconds`."""
+    return text_at(obj, "status", "jobDeploymentStatus") == "Waiting"
+
+
+def may_await_job_id(obj: Obj) -> bool:
+    """Tell whether it waits for its jobId, or will once its cluster is up."""
+    return (
+        text_at(obj, "spec", "submissionMode") == "InteractiveMode"
+        and not text_at(obj, "spec", "jobId")
+        and text_at(obj, "status", "jobDeploymentStatus") != "Running"
+    )
+
+
 def deadline_of(obj: Obj) -> int:
-    """This gives the most seconds that a RayJob or a Job may run, or 0. A RayJob's retry starts it
-    anew.
+    """Return the most seconds that a RayJob or a Job may run by its own deadline, or 0.
+
+    Each retry of a RayJob starts the deadline anew.
     """
     retries = int_at(obj, "spec", "backoffLimit") if kind_of(obj) == "RayJob" else 0
-    return int_at(obj, "spec", "activeDeadlineSeconds") * (1 + retries)
+    return max(0, int_at(obj, "spec", "activeDeadlineSeconds")) * (1 + max(0, retries))

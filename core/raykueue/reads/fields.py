@@ -126,8 +126,12 @@ def _only_that_it_starts_ray(words: Any) -> list[str] | None:
 
 
 _COMMAND = dict.fromkeys(("command", "args"), _only_that_it_starts_ray)
+_RAY_POD_SPEC = _POD_SPEC | {
+    "containers": [_CONTAINERS[0] | _COMMAND],
+    "terminationGracePeriodSeconds": VALUE,
+}
 _GROUP = {
-    "template": _TEMPLATE | {"spec": _POD_SPEC | {"containers": [_CONTAINERS[0] | _COMMAND]}},
+    "template": _TEMPLATE | {"spec": _RAY_POD_SPEC},
     "labels": _TEXTS,
     "resources": _TEXTS,
     "rayStartParams": values("dashboard-port num-cpus num-gpus memory resources"),
@@ -149,7 +153,7 @@ _CLUSTER_SPEC = {
 }
 _JOB_SPEC = {
     **values("suspend managedBy submissionMode activeDeadlineSeconds backoffLimit"),
-    **values("shutdownAfterJobFinishes ttlSecondsAfterFinished"),
+    **values("preRunningDeadlineSeconds shutdownAfterJobFinishes ttlSecondsAfterFinished"),
     **values("entrypointNumCpus entrypointNumGpus entrypointResources"),
     "jobId": _only_that_it_is_set,
     "clusterSelector": _TEXTS,
@@ -174,6 +178,8 @@ _RAY_ANNOTATIONS = (
     "ray.io/ft-enabled",
     OWN_COMMAND_ANNOTATION,
     labels.WAIVER_ANNOTATION,
+    labels.PREBUILT_KEY,
+    labels.UNJUDGED_ANNOTATION,
     # A snapshot leaves this one out.
     labels.SUBMITTER_ANNOTATION,
 )
@@ -194,7 +200,9 @@ _RAY = {
         *_RAY_ANNOTATIONS,
         spec=_JOB_SPEC,
         status={
-            **values("jobDeploymentStatus jobStatus reason endTime failed rayClusterName"),
+            **values(
+                "jobDeploymentStatus jobStatus reason startTime endTime failed rayClusterName"
+            ),
             "rayJobInfo": values("startTime"),
             "message": Message(),
             "rayClusterStatus": _WORKER_COUNTS,
@@ -210,7 +218,9 @@ _RAY = {
             "pendingServiceStatus": _SERVICE_SIDE,
         },
     ),
-    "RayCronJob": _object(spec={"suspend": VALUE, "jobTemplate": _JOB_SPEC}),
+    "RayCronJob": _object(
+        labels.WAIVER_ANNOTATION, spec={"suspend": VALUE, "jobTemplate": _JOB_SPEC}
+    ),
     "RayReport": _object(
         labels={},
         **values("askedAt failure idleSince liveJobs"),
@@ -249,6 +259,9 @@ _WORKLOAD = _object(
     labels.REPLACES_ANNOTATION,
     labels.ADMISSION_GATES_ANNOTATION,
     labels.RECLAIMED_ANNOTATION,
+    labels.ELASTIC_ANNOTATION,
+    labels.STOPS_AT_ANNOTATION,
+    labels.LIMIT_REACHED_ANNOTATION,
     labels={},
     spec={
         **values("queueName active priority maximumExecutionTimeSeconds"),
@@ -335,12 +348,14 @@ _KUEUE = {
     "Workload": _WORKLOAD,
     "LocalQueue": _object(
         labels.DEFAULT_QUEUE_ANNOTATION,
+        labels.WAIVER_ANNOTATION,
         spec=values("clusterQueue stopPolicy") | {"fairSharing": values("weight")},
         status=_QUEUE_STATUS,
     ),
     "ClusterQueue": _cohort_member(_CLUSTER_QUEUE_SPEC),
     "Cohort": _cohort_member(_MEMBER_SPEC | values("parentName parent")),
     "ResourceFlavor": _object(
+        labels.WAIVER_ANNOTATION,
         labels={},
         spec={
             "topologyName": VALUE,

@@ -133,6 +133,13 @@ def usage(state: ClusterState, scope: str | None) -> Iterator[Read]:
         yield from rivals(state, {scope})
 
 
+def reach_of_policies(state: ClusterState, scope: str | None) -> Iterator[Read]:
+    """Yield what tells whether the webhook applies the queues' policies in a namespace."""
+    if state.has_policies:
+        yield from webhook_reads(state)
+        yield Read(resources.NAMESPACES, name=scope or "", quiet=True)
+
+
 def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]:
     """This gives all that bears on objects that are about to be applied in those namespaces."""
     yield from webhook_reads(state)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from raykueue.k8s.objects import Obj, controller_of, dig, dotted, map_at, name_of
 from raykueue.k8s.patches import Edit
-from raykueue.kueue.features import Feature
+from raykueue.k8s.resources import RAY_CRON_JOBS
 from raykueue.kueue.labels import (
     DEFAULT_QUEUE_ANNOTATION,
     QUEUE_LABEL,
@@ -16,6 +16,7 @@ from raykueue.kueue.labels import (
 )
 from raykueue.ray.kinds import KINDS, borrows_a_cluster, cron_job_of, is_child, ray_kind
 from raykueue.ray.kueue_validation import validate_for_kueue
+from raykueue.rules.governance import queues_labelled_work
 from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
 from raykueue.text import did_you_mean, listed
 
@@ -91,7 +92,7 @@ def choose_queue(review: Review) -> Choice:
     if borrows_a_cluster(review.obj) or not facts.kueue_manages(namespace):
         return Choice()
     cron_job = cron_job_of(review.obj)
-    if cron_job and (inherited := queue_of(facts.cron_job(namespace, cron_job) or {})):
+    if cron_job and (inherited := queue_of(facts.stored(RAY_CRON_JOBS, namespace, cron_job) or {})):
         return Choice(inherited)
     queues = facts.local_queues(namespace)
     if len(queues.marked_default) != 1:
@@ -115,13 +116,7 @@ def choose_queue(review: Review) -> Choice:
 
 def _drops_label(review: Review, old: Obj) -> bool:
     # Where Kueue will never resume the object, removing the label is the way out.
-    return bool(queue_of(old)) and _queues_labelled_work(review)
-
-
-def _queues_labelled_work(review: Review) -> bool:
-    """Before v0.15, Kueue queues work that has the label in any namespace."""
-    is_selective = review.facts.kueue_features().has(Feature.SELECTOR_COVERS_LABELLED_JOBS)
-    return not is_selective or review.facts.kueue_manages(review.namespace)
+    return bool(queue_of(old)) and queues_labelled_work(review)
 
 
 def _restoration(obj: Obj, old: Obj) -> Change:
@@ -155,7 +150,7 @@ def _label_advice(review: Review) -> Iterator[Finding]:
     queue = queue_of(review.obj)
     if borrows_a_cluster(review.obj):
         return
-    if not _queues_labelled_work(review):
+    if not queues_labelled_work(review):
         message = f"Kueue does not manage namespace {namespace}; remove this label"
         yield Finding("warning", QUEUE_LABEL_PATH, message)
     elif queue not in facts.local_queues(namespace).names:
@@ -171,10 +166,12 @@ def _cron_job_advice(review: Review) -> Iterator[Finding]:
         return
     choice = Choice(queue_of(obj)) if queue_of(obj) else choose_queue(review)
     if choice.refusal:
-        yield Finding("warning", (), f"every run will be refused: {choice.refusal}")
-    elif choice.queue and _queues_labelled_work(review):
+        yield Finding(
+            "warning", (), f"every run will be refused: {choice.refusal}", is_of_runs=True
+        )
+    elif choice.queue and queues_labelled_work(review):
         for path, fix, _ in validate_for_kueue(obj, review.facts.kueue_features()):
-            yield Finding("warning", path, f"Kueue will refuse every run; {fix}")
+            yield Finding("warning", path, f"Kueue will refuse every run; {fix}", is_of_runs=True)
     if queue_of(obj):
         yield from _label_advice(review)
     for part in ("labels", "annotations"):

@@ -7,12 +7,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from raykueue.k8s.objects import Obj, is_deleting
-from raykueue.k8s.patches import WrongShape, apply_edits
+from raykueue.k8s.patches import Edit, WrongShape, apply_edits
+from raykueue.kueue.labels import QUEUE_LABEL_PATH, is_multikueue_copy, queue_of
+from raykueue.ray.kinds import path_in_cron_job, run_of
 from raykueue.rules import (
     cohort_structure,
     dashboard_auth,
     default_queue,
     fair_sharing_weight,
+    keeps_workload,
     kuberay_spec,
     legacy_labels,
     never_starts,
@@ -45,6 +48,7 @@ RULES: tuple[Rule, ...] = (
     time_limit,
     priority_class,
     true_owner,
+    keeps_workload,
     submitted_by,
     never_starts,
 )
@@ -70,7 +74,33 @@ def mutate(review: Review) -> Outcome:
 
 
 def validate(review: Review) -> Outcome:
-    return _run(review, lambda rule, review: rule.validate(review))
+    outcome = _run(review, lambda rule, review: rule.validate(review))
+    if review.kind == "RayCronJob":
+        outcome.findings += _denials_of_runs(review)
+    return outcome
+
+
+def _denials_of_runs(review: Review) -> Iterator[Finding]:
+    """Warn of what a queue's policy would deny in each run, as nobody sees those denials."""
+    cron_job, old = review.obj, review.old or {}
+    is_same = old.get("spec") == cron_job.get("spec") and queue_of(old) == queue_of(cron_job)
+    if is_same or is_deleting(cron_job) or not review.facts.has_policies():
+        return
+    run = run_of(cron_job)
+    if queue := queue_of(cron_job):
+        run = apply_edits(run, [Edit(QUEUE_LABEL_PATH, queue)])[0]
+    # The RayCronJob is not stored yet, so the run must not be taken to inherit from it.
+    run["metadata"].pop("ownerReferences")
+    for error in admit(replace(review, kind="RayJob", obj=run, old=None, user="")).errors:
+        warning = error._replace(
+            severity="warning",
+            path=path_in_cron_job(error.path),
+            message=f"every run will be denied: {error.message}",
+            is_of_runs=True,
+        )
+        is_of_policy = error.rule in (time_limit.NAME, priority_class.NAME)
+        if is_of_policy and not warning.is_waived_by(waivers_of(cron_job)):
+            yield warning
 
 
 def admit(review: Review) -> Outcome:
@@ -94,6 +124,8 @@ def _run(review: Review, phase: Callable[[Rule, Review], Iterable[Change | Findi
     outcome = Outcome(review.obj)
     if review.old is not None and (is_deleting(review.old) or is_deleting(review.obj)):
         return outcome
+    # A change would put a copy out of step with its Workload, and MultiKueue would end both.
+    is_copy = is_multikueue_copy(review.obj, review.facts.kueue_features())
     for rule in RULES:
         mode = review.settings.modes[rule.NAME]
         if mode == "off" or review.kind not in rule.APPLIES_TO:
@@ -101,7 +133,8 @@ def _run(review: Review, phase: Callable[[Rule, Review], Iterable[Change | Findi
         record = _enforce if mode == "enforce" else _rehearse
         try:
             for result in phase(rule, review):
-                record(outcome, result._replace(rule=rule.NAME))
+                if not (is_copy and (isinstance(result, Change) or result.backstop)):
+                    record(outcome, result._replace(rule=rule.NAME))
         except FactsUnavailable as error:
             if mode == "enforce":
                 outcome.undecided[rule.NAME] = error

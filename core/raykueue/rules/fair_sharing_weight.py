@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from raykueue.k8s.objects import dig
 from raykueue.k8s.patches import Edit
 from raykueue.k8s.quantities import format_nanos, parse_nanos
+from raykueue.k8s.resources import COHORTS
 from raykueue.kueue.cohorts import WEIGHT_PATH, parent_of
 from raykueue.kueue.labels import CHILD_WEIGHT_ANNOTATION
 from raykueue.rules.review import Change, Finding, Review
@@ -26,7 +27,8 @@ def mutate(review: Review) -> Iterator[Change | Finding]:
             yield _set_weight(parse_nanos(weight))
     elif _needs_default(review):
         parent = parent_of(review.obj)
-        inherited = dig(review.facts.cohort(parent), *_ANNOTATION_PATH) if parent else None
+        cohort = review.facts.stored(COHORTS, "", parent) if parent else None
+        inherited = dig(cohort, *_ANNOTATION_PATH)
         if inherited is not None and (problem := weight_problem(inherited)):
             yield Finding(
                 "warning", (), f"ignored {CHILD_WEIGHT_ANNOTATION} of {parent}: {problem}"

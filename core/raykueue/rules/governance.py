@@ -1,68 +1,92 @@
-"""This module says which policy governs a Ray object, and whether it is truly another's child."""
+"""Which policy governs a Ray object, and when a write is judged by it."""
 
-import re
-
-from raykueue.k8s import resources
-from raykueue.k8s.objects import Obj, controller_of, label, name_of, text_at, uid_of
+from raykueue.k8s.objects import Obj, annotation, labels_of, map_at
 from raykueue.kueue.features import Feature
-from raykueue.kueue.labels import PREBUILT_LABEL, queue_of
+from raykueue.kueue.labels import UNJUDGED_ANNOTATION, prebuilt_workload_of, queue_of
 from raykueue.kueue.policies import QueuePolicy
-from raykueue.ray.app_wrappers import components
-from raykueue.ray.kinds import borrows_a_cluster, is_child
+from raykueue.ray.kinds import borrows_a_cluster, is_child, is_suspended
+from raykueue.rules.owners import is_being_orphaned, is_by_operator
 from raykueue.rules.review import Review
 
 _NO_POLICY = QueuePolicy()
-_OPERATORS = re.compile("system:.*(kuberay|appwrapper|codeflare)")
-_PARENTS = (resources.RAY_JOBS, resources.RAY_SERVICES, resources.APP_WRAPPERS)
-_NAMES_OF_CLUSTERS = (
-    ("status", "rayClusterName"),
-    ("status", "activeServiceStatus", "rayClusterName"),
-    ("status", "pendingServiceStatus", "rayClusterName"),
-)
 
 
-def governing_queue(obj: Obj) -> str | None:
-    """This gives None for an object that Kueue makes no Workload of."""
-    if is_child(obj) or borrows_a_cluster(obj) or label(obj, PREBUILT_LABEL):
-        return None
-    return queue_of(obj)
+def governing_queue(review: Review, obj: Obj) -> str | None:
+    """Return its LocalQueue's name, or None for an object that Kueue makes no Workload of."""
+    is_prebuilt = prebuilt_workload_of(obj, review.facts.kueue_features())
+    return None if is_child(obj) or borrows_a_cluster(obj) or is_prebuilt else queue_of(obj)
+
+
+def queues_labelled_work(review: Review) -> bool:
+    """Before v0.15, Kueue queues work that has the label in any namespace."""
+    is_selective = review.facts.kueue_features().has(Feature.SELECTOR_COVERS_LABELLED_JOBS)
+    return not is_selective or review.facts.kueue_manages(review.namespace)
 
 
 def has_moved(review: Review) -> bool:
-    """This is true of a new object too."""
-    return review.old is None or governing_queue(review.old) != governing_queue(review.obj)
+    """Tell whether the write puts the object in a queue, as a creation does."""
+    if review.old is None:
+        return True
+    return governing_queue(review, review.old) != governing_queue(review, review.obj)
+
+
+def is_judged_as_new(review: Review) -> bool:
+    if has_moved(review):
+        return not is_being_orphaned(review)
+    return is_first_edit_in_queue(review)
+
+
+def stays_suspended(review: Review) -> bool:
+    """Only then does Kueue let an update change the time limit."""
+    return review.old is not None and is_suspended(review.old) and is_suspended(review.obj)
+
+
+def is_first_edit_in_queue(review: Review) -> bool:
+    """Tell whether work that came before its queue can be judged now.
+
+    A denial would stall a controller, so their edits of finalizers and of Kueue's own annotations
+    are no occasion for it.
+    """
+    old = review.old or {}
+    if not (annotation(old, UNJUDGED_ANNOTATION) and stays_suspended(review)):
+        return False
+    is_edited = _owners_part(review.obj) != _owners_part(old)
+    return is_edited and not is_by_operator(review) and not lacks_its_queue(review)
+
+
+def _owners_part(obj: Obj) -> tuple[Obj, Obj, Obj]:
+    annotations = {
+        key: value
+        for key, value in map_at(obj, "metadata", "annotations").items()
+        if not key.startswith("kueue.x-k8s.io/")
+    }
+    return labels_of(obj), annotations, map_at(obj, "spec")
+
+
+def lacks_its_queue(review: Review) -> bool:
+    queue = governing_queue(review, review.obj)
+    return bool(queue and review.facts.has_policies() and _policy_in(review, queue) is None)
 
 
 def policy_over(review: Review, obj: Obj) -> QueuePolicy:
-    facts, namespace = review.facts, review.namespace
-    if not facts.has_policies() or (queue := governing_queue(obj)) is None:
+    if (queue := governing_queue(review, obj)) is None:
         return _NO_POLICY
-    queues = facts.local_queues(namespace)
-    if queue and queue not in queues.names:
-        queues = facts.local_queues(namespace, confirmed=True)
-    if (
-        not queue
-        and review.old is None
-        and facts.kueue_features().has(Feature.LOCAL_QUEUE_DEFAULTING)
-    ):
+    kueue = review.facts.kueue_features()
+    if not queue and review.old is None and kueue.has(Feature.LOCAL_QUEUE_DEFAULTING):
         # Kueue's own webhook comes next, and gives it this one.
         queue = "default"
-    return facts.policy_of(queues.cluster_queues.get(queue, ""))
+    return policy_in(review, queue)
 
 
-def has_forged_owner(review: Review) -> bool:
-    """An owner is true if an operator wrote it, or else if that owner names this object."""
-    obj, user = review.obj, review.user
-    if not (user and is_child(obj)) or controller_of(review.old or {}) == controller_of(obj):
-        return False
-    # A tenant can give a service account of its own namespace any name.
-    if _OPERATORS.match(user) and not user.startswith(f"system:serviceaccount:{review.namespace}:"):
-        return False
-    reference = controller_of(obj)
-    resource = next(parent for parent in _PARENTS if parent.holds(reference))
-    owner = review.facts.owner(resource, review.namespace, text_at(reference, "name")) or {}
-    names = {text_at(owner, *path) for path in _NAMES_OF_CLUSTERS if review.kind == "RayCluster"}
-    names |= set(map(name_of, components(owner).values()))
-    return (
-        not owner or uid_of(owner) != text_at(reference, "uid") or name_of(obj) not in names - {""}
-    )
+def policy_in(review: Review, local_queue: str) -> QueuePolicy:
+    if not (local_queue and review.facts.has_policies() and queues_labelled_work(review)):
+        return _NO_POLICY
+    return _policy_in(review, local_queue) or _NO_POLICY
+
+
+def _policy_in(review: Review, local_queue: str) -> QueuePolicy | None:
+    facts = review.facts
+    queues = facts.local_queues(review.namespace)
+    if local_queue not in queues.names:
+        queues = facts.local_queues(review.namespace, confirmed=True)
+    return facts.policy_of(queues.cluster_queues.get(local_queue, ""))

@@ -18,7 +18,7 @@ def mutate(review: Review) -> Iterator[Change | Finding]:
 def validate(review: Review) -> Iterator[Finding]:
     """It only warns, as the quota may be raised."""
     obj, old = review.obj, review.old or {}
-    if not governing_queue(obj):
+    if not governing_queue(review, obj):
         return
     # Kueue itself edits the pods when it starts or stops the work.
     if not has_moved(review) and (

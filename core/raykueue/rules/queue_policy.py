@@ -1,18 +1,20 @@
 """The rule `queue-policy` keeps the policy of a ClusterQueue or a Cohort readable and sound."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from raykueue.k8s.durations import format_duration
-from raykueue.k8s.objects import Obj, dig, name_of
+from raykueue.k8s.objects import Obj, dig, name_of, text_at
 from raykueue.k8s.selectors import DNS_SUBDOMAIN
 from raykueue.kueue import labels
 from raykueue.kueue.cohorts import parent_of
 from raykueue.kueue.policies import ANY_CLASS, NONE, Setting, setting_for
-from raykueue.rules.review import Change, Finding, Review
-from raykueue.text import shown
+from raykueue.kueue.workloads import State
+from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
+from raykueue.text import counted, shown
 
 NAME = "queue-policy"
-APPLIES_TO = frozenset(("Cohort", "ClusterQueue"))
+APPLIES_TO = frozenset(("Cohort", "ClusterQueue", "LocalQueue"))
 
 
 def mutate(review: Review) -> Iterator[Change | Finding]:
@@ -20,6 +22,11 @@ def mutate(review: Review) -> Iterator[Change | Finding]:
 
 
 def validate(review: Review) -> Iterator[Finding]:
+    if review.kind == "LocalQueue":
+        # A warning is never worth failing a write for.
+        with suppress(FactsUnavailable):
+            yield from _work_that_came_first(review)
+        return
     own, before = _settings(review, review.obj), _settings(review, review.old or {})
     changed = {key for key in own if own[key] != before.get(key)}
     for key in sorted(changed):
@@ -37,6 +44,22 @@ def validate(review: Review) -> Iterator[Finding]:
             f"{format_duration(most.seconds)}, which {most.source} sets"
         )
         yield Finding("error", _path(labels.DEFAULT_LIMIT_ANNOTATION), message)
+
+
+def _work_that_came_first(review: Review) -> Iterator[Finding]:
+    facts, name = review.facts, name_of(review.obj)
+    if review.old is not None or not review.user or not facts.has_policies():
+        return
+    policy = facts.policy_of(text_at(review.obj, "spec", "clusterQueue"))
+    if not (policy and policy.binds_work):
+        return
+    workloads = facts.workloads(review.namespace)
+    if waiting := sum(it.queue == name and it.state == State.QUEUED for it in workloads):
+        message = (
+            f"this queue's policy has not judged {counted(waiting, 'Workload')} that came before "
+            "it; kubectl raykueue doctor lists any that break it"
+        )
+        yield Finding("warning", (), message, topic="unjudged")
 
 
 def _settings(review: Review, obj: Obj) -> dict[str, Setting]:
@@ -57,6 +80,8 @@ def _problem(key: str, setting: Setting) -> str:
             name == ANY_CLASS or DNS_SUBDOMAIN.fullmatch(name) for name in setting.classes
         )
         return "" if is_sound else f"is not a list of classes, such as low,normal, or {ANY_CLASS}"
+    if setting.lacks_unit and setting.text.strip("0 "):
+        return f"needs a unit, as in {setting.text.strip():.9}h; the units are s, m, h and d"
     if key == labels.IDLE_TIMEOUT_ANNOTATION:
         return "" if setting.duration else f"is not a duration of 1m or more, such as 2h, or {NONE}"
     return "" if setting.seconds else f"is not a duration, such as 8h or 2d, or {NONE}"

@@ -14,6 +14,7 @@ from raykueue.kueue.features import Features
 from raykueue.kueue.labels import WAIVER_ANNOTATION
 from raykueue.kueue.local_queues import NamespaceQueues
 from raykueue.kueue.policies import QueuePolicy
+from raykueue.kueue.workloads import Workload
 from raykueue.rules.settings import RuleSettings
 
 Severity = Literal["error", "warning"]
@@ -39,9 +40,12 @@ class Facts(Protocol):
 
     def kueue_features(self) -> Features: ...
 
-    def cron_job(self, namespace: str, name: str) -> Obj | None: ...
+    def knows_kueue_config(self) -> bool: ...
 
-    def cohort(self, name: str) -> Obj | None: ...
+    def stored(self, resource: Resource, namespace: str, name: str) -> Obj | None: ...
+
+    def workloads(self, namespace: str, job_uid: str = "") -> Sequence[Workload]:
+        """Return the Workloads of that job, or else all of the namespace's."""
 
     def cohort_parents(self) -> Mapping[str, str]:
         """This gives the name of each Cohort object, with that of its parent or an empty one."""
@@ -49,12 +53,11 @@ class Facts(Protocol):
     def has_policies(self) -> bool:
         """This tells whether any ClusterQueue or Cohort has a policy. It may lag."""
 
-    def policy_of(self, cluster_queue: str) -> QueuePolicy: ...
+    def policy_of(self, cluster_queue: str) -> QueuePolicy | None:
+        """Return None if there is no such ClusterQueue."""
 
     def cohorts(self) -> Mapping[str, CohortMember]:
         """These may lag behind the cluster."""
-
-    def owner(self, resource: Resource, namespace: str, name: str) -> Obj | None: ...
 
     def why_it_never_starts(self, obj: Obj) -> str:
         """This is empty unless the object's queue is known never to have enough for it."""
@@ -74,6 +77,8 @@ class Review(Struct):
     nonce: str = ""
     # Who writes it. Empty for a person whose name is not known, as in `check`.
     user: str = ""
+    # A snapshot keeps only some fields of the old object.
+    is_old_whole: bool = True
 
 
 class Finding(NamedTuple):
@@ -85,6 +90,8 @@ class Finding(NamedTuple):
     rule: str = ""
     # This tells it from others of its rule, where its field does not.
     topic: str = ""
+    # It foretells what becomes of a RayCronJob's runs.
+    is_of_runs: bool = False
 
     @property
     def name(self) -> str:

@@ -10,6 +10,7 @@ from raykueue.ray import proxy
 from raykueue.text import did_you_mean
 
 MODES = ("enforce", "warn", "off")
+DEFAULT = "default"
 DEFAULT_MODES = {
     "default-queue": "enforce",
     "fair-sharing-weight": "enforce",
@@ -21,6 +22,7 @@ DEFAULT_MODES = {
     "time-limit": "enforce",
     "priority-class": "enforce",
     "true-owner": "enforce",
+    "keeps-workload": "enforce",
     "submitted-by": "enforce",
     "never-starts": "enforce",
 }
@@ -33,18 +35,23 @@ class RuleSettings(Struct, frozen=True):
 
 
 def parse_modes(settings: Iterable[str]) -> dict[str, str]:
-    """Each setting is `RULE=MODE`, or several of those with commas between."""
+    """Read settings of the form `RULE=MODE`, or several of those with commas between.
+
+    `default=MODE` stands for each rule that is not named. It leaves a rule that ships as `off`
+    alone, as that needs more than the webhook.
+    """
     modes = {}
+    known = [*DEFAULT_MODES, DEFAULT]
     for setting in ",".join(settings).replace(",", " ").split():
         rule, _, mode = setting.partition("=")
-        if rule not in DEFAULT_MODES:
-            hint = (
-                did_you_mean(rule, DEFAULT_MODES) or f"; the rules are {', '.join(DEFAULT_MODES)}"
-            )
+        if rule not in known:
+            hint = did_you_mean(rule, known) or f"; the rules are {', '.join(DEFAULT_MODES)}"
             raise RaykueueError(f'there is no rule "{rule}"{hint}')
         if mode not in MODES:
             raise RaykueueError(f'the mode of {rule} must be enforce, warn or off, not "{mode}"')
         modes[rule] = mode
+    if default := modes.pop(DEFAULT, None):
+        return {rule: default for rule, mode in DEFAULT_MODES.items() if mode != "off"} | modes
     return modes
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from raykueue.k8s.objects import annotation, map_at
 from raykueue.k8s.patches import Edit
 from raykueue.kueue.labels import SUBMITTER_ANNOTATION
-from raykueue.ray.kinds import is_child
-from raykueue.rules.governance import has_forged_owner
+from raykueue.ray.kinds import has_ray_parent, is_child
+from raykueue.rules.owners import has_forged_owner, is_by_operator, parent_of
 from raykueue.rules.review import Change, Finding, Review
 
 NAME = "submitted-by"
@@ -34,13 +34,19 @@ def validate(review: Review) -> Iterator[Finding]:
 
 
 def _submitter(review: Review) -> str | None:
-    """This gives None where the object is to be left alone. A child has its parent's note."""
+    """Return None where the object is to be left alone."""
+    obj = review.obj
     if not review.user:
         return None
     if review.old is not None:
-        is_operators = is_child(review.obj) and is_child(review.old)
-        return None if is_operators else annotation(review.old, SUBMITTER_ANNOTATION)
-    if is_child(review.obj):
-        has_note = annotation(review.obj, SUBMITTER_ANNOTATION)
-        return review.user if has_note and has_forged_owner(review) else None
-    return review.user
+        return annotation(review.old, SUBMITTER_ANNOTATION)
+    if not is_child(obj):
+        return review.user
+    if not has_ray_parent(obj):
+        # An AppWrapper's author writes its children, annotations and all.
+        return review.user if annotation(obj, SUBMITTER_ANNOTATION) else None
+    if is_by_operator(review):
+        return None
+    if has_forged_owner(review):
+        return review.user
+    return annotation(parent_of(review, obj), SUBMITTER_ANNOTATION)

@@ -1,15 +1,36 @@
-"""The rule `time-limit` gives work its queue's default time limit, and holds it to the maximum."""
+"""The rule `time-limit` gives work its queue's time limit, and keeps edits from lifting it."""
 
 import math
 from collections.abc import Iterator
 
 from raykueue.k8s.durations import format_duration
-from raykueue.k8s.objects import Obj, label, labels_of
+from raykueue.k8s.objects import (
+    FieldPath,
+    Obj,
+    annotation,
+    finalizers_of,
+    int_at,
+    label,
+    labels_of,
+    map_at,
+)
 from raykueue.k8s.patches import Edit
-from raykueue.kueue.labels import MAX_EXECUTION_LABEL, labelled_limit
-from raykueue.ray.kinds import is_suspended
+from raykueue.kueue.labels import MAX_EXECUTION_LABEL, UNJUDGED_ANNOTATION, labelled_limit, queue_of
+from raykueue.kueue.policies import QueuePolicy, Setting
+from raykueue.ray.footprint import submission_mode
+from raykueue.ray.kinds import group_paths, is_child
 from raykueue.ray.status import deadline_of, has_ended
-from raykueue.rules.governance import has_moved, policy_over
+from raykueue.rules.edits import ANEW, as_stored, loses_its_workload, may_have_pods, old_api_hint
+from raykueue.rules.governance import (
+    has_moved,
+    is_first_edit_in_queue,
+    is_judged_as_new,
+    lacks_its_queue,
+    policy_in,
+    policy_over,
+    stays_suspended,
+)
+from raykueue.rules.owners import is_by_operator
 from raykueue.rules.review import Change, Finding, Review
 
 NAME = "time-limit"
@@ -17,60 +38,208 @@ APPLIES_TO = frozenset(("RayJob", "RayCluster"))
 
 _LABEL = ("metadata", "labels", MAX_EXECUTION_LABEL)
 _DEADLINE = ("spec", "activeDeadlineSeconds")
+_PRE_RUNNING_DEADLINE = ("spec", "preRunningDeadlineSeconds")
+_TTL = ("spec", "ttlSecondsAfterFinished")
+_UNJUDGED = ("metadata", "annotations", UNJUDGED_ANNOTATION)
+_KUBERAYS_FINALIZER = "ray.io/gcs-ft-redis-cleanup-finalizer"
+# Kueue reads the label as an int32, and takes a larger number for no limit.
+_LONGEST_LABEL = 2**31 - 1
+# Kubernetes' own default for a pod, and ten minutes.
+_SHORTEST_TIME_TO_GO = 30
+_LONGEST_TIME_TO_GO = 600
 
 
 def mutate(review: Review) -> Iterator[Change | Finding]:
+    if not review.facts.has_policies():
+        return
+    yield from _marking(review)
+    policy = policy_over(review, review.obj)
+    if not policy.default_limit:
+        return
+    limit = labelled_limit(review.obj)
+    if change := _labelling(review, policy.default_limit, policy.max_limit):
+        limit = int(change.edits[0].value)
+        yield change
+    if limit and submission_mode(review.obj) == "InteractiveMode":
+        yield from _bounding_the_wait(review, limit)
+
+
+def _marking(review: Review) -> Iterator[Change]:
+    """Mark work that comes before its queue, for as long as that queue has not judged it."""
+    was_marked = bool(annotation(review.old or {}, UNJUDGED_ANNOTATION))
+    if has_moved(review):
+        is_marked = lacks_its_queue(review)
+    else:
+        is_marked = was_marked and not is_first_edit_in_queue(review)
+    annotations = dict(map_at(review.obj, *_UNJUDGED[:-1]))
+    if is_marked != bool(annotations.pop(UNJUDGED_ANNOTATION, None)):
+        edit = Edit(_UNJUDGED, "true") if is_marked else Edit(_UNJUDGED[:-1], annotations)
+        yield Change(_UNJUDGED, "note whether a policy has judged it", [edit], is_routine=True)
+
+
+def _labelling(review: Review, default: Setting, most: Setting | None) -> Change | None:
     obj, old = review.obj, review.old
-    if MAX_EXECUTION_LABEL in labels_of(obj) or not _is_judged(review):
-        return
-    if not (default := policy_over(review, obj).default_limit):
-        return
-    kept = label(old or {}, MAX_EXECUTION_LABEL)
-    if old and kept and not (is_suspended(old) and is_suspended(obj)):
+    has_label = MAX_EXECUTION_LABEL in labels_of(obj)
+    if old is not None and not stays_suspended(review):
         # Kueue refuses any other value once the work has started.
-        yield Change(_LABEL, f"keep the time limit of {kept} seconds", [Edit(_LABEL, kept)])
-    elif not deadline_of(obj):
-        length = format_duration(default.seconds)
-        told = (
-            f"Kueue will stop this after {length}, which is the default time limit of "
-            f"{default.source}; to choose your own, set the label {MAX_EXECUTION_LABEL}"
-        )
-        edits = [Edit(_LABEL, str(default.seconds))]
-        yield Change(_LABEL, f"set a time limit of {length}, from {default.source}", edits, [told])
+        if (kept := labelled_limit(old)) and not has_label:
+            edits = [Edit(_LABEL, label(old, MAX_EXECUTION_LABEL))]
+            return Change(_LABEL, f"keep the time limit of {format_duration(kept)}", edits)
+        return None
+    if has_label and not _follows_its_deadline(review, default):
+        return None
+    if not (has_label or _is_judged(review, old or {})):
+        return None
+    if not (deadline := deadline_of(obj)):
+        seconds, basis = default.seconds, f"the default time limit of {default.source}"
+    elif most and deadline > most.seconds and not has_label:
+        # Validation says so, of the field that its owner wrote.
+        return None
+    else:
+        seconds, basis = min(deadline, _LONGEST_LABEL), "what its activeDeadlineSeconds allows"
+    length = format_duration(seconds)
+    told = (
+        f"Kueue will stop this after {length}, which is {basis}; to choose your own, set the "
+        f"label {MAX_EXECUTION_LABEL}"
+    )
+    action = f"set a time limit of {length}, from {default.source}"
+    return Change(_LABEL, action, [Edit(_LABEL, str(seconds))], [told])
+
+
+def _follows_its_deadline(review: Review, default: Setting) -> bool:
+    """Tell whether the deadline changes, and the label is still the one that this rule chose."""
+    obj, old = review.obj, review.old
+    if old is None or deadline_of(obj) in (0, deadline_of(old)):
+        return False
+    return labelled_limit(obj) == labelled_limit(old) == (deadline_of(old) or default.seconds)
+
+
+def _bounding_the_wait(review: Review, limit: int) -> Iterator[Change]:
+    """KubeRay does not suspend a job that waits for its jobId. Only this deadline ends it."""
+    old = review.old or {}
+    given = int_at(review.obj, *_PRE_RUNNING_DEADLINE)
+    before = int_at(old, *_PRE_RUNNING_DEADLINE)
+    was_ours = given == before == labelled_limit(old)
+    # An older KubeRay's CRD drops the field, and each later update would add it in vain.
+    is_new = has_moved(review) or labelled_limit(old) != limit
+    is_new = is_new or submission_mode(old) != "InteractiveMode"
+    if given == limit or (0 < given < limit and not was_ours) or not (given or before or is_new):
+        return
+    action = f"end it if it has no jobId after {format_duration(limit)}"
+    yield Change(_PRE_RUNNING_DEADLINE, action, [Edit(_PRE_RUNNING_DEADLINE, limit)])
 
 
 def validate(review: Review) -> Iterator[Finding]:
     obj = review.obj
-    if not _is_judged(review) or (review.old is None and has_ended(obj)):
+    if not review.facts.has_policies() or (review.old is None and has_ended(obj)):
         return
-    default, most, *_ = policy_over(review, obj)
-    path, asked = (
-        (_LABEL, labelled_limit(obj)) if labelled_limit(obj) else (_DEADLINE, deadline_of(obj))
-    )
-    if default and not asked:
+    if is_child(obj):
+        yield from _new_finalizers(review)
+        return
+    policy = policy_over(review, obj)
+    if not policy.default_limit:
+        return
+    old = as_stored(review)
+    if _is_judged(review, old):
+        yield from _beyond_the_policy(review, policy.default_limit, policy.max_limit)
+    yield from _lingering(review, old, policy)
+    if not labelled_limit(old) or has_moved(review) or is_by_operator(review):
+        return
+    length = format_duration(labelled_limit(old))
+    if policy.max_limit and loses_its_workload(review, old):
         message = (
-            f"it has no time limit, and {default.source} wants one; add "
-            f"\"{MAX_EXECUTION_LABEL}: '{default.seconds}'\" under metadata.labels"
+            f"Kueue would give it a new Workload for this change, and its time limit of {length} "
+            f"would start again; {ANEW}{old_api_hint(review)}"
         )
-        yield Finding("error", _LABEL, message, backstop=True)
-    elif most and asked > most.seconds:
-        retries = (
-            ", with its retries," if path == _DEADLINE and asked != obj["spec"][path[1]] else ""
-        )
-        message = (
-            f"it asks{retries} for {format_duration(asked)}, and {most.source} allows "
-            f"{format_duration(most.seconds)} at most; ask for {most.seconds} seconds or fewer"
-        )
-        yield Finding("error", path, message)
+        yield Finding("error", ("spec",), message, topic="restart")
+    elif deadline_of(obj) > max(deadline_of(old), labelled_limit(obj)):
+        yield Finding("warning", _DEADLINE, f"Kueue still stops it after {length}, its time limit")
 
 
-def _is_judged(review: Review) -> bool:
+def _is_judged(review: Review, old: Obj) -> bool:
     """An update that leaves the work in its queue, and gives it no more time, is not."""
-    if has_moved(review):
+    if is_judged_as_new(review):
         return True
-    obj, old = review.obj, review.old or {}
+    obj = review.obj
     return _longest(obj) > _longest(old) or (bool(labelled_limit(old)) and not labelled_limit(obj))
 
 
 def _longest(obj: Obj) -> float:
     return labelled_limit(obj) or deadline_of(obj) or math.inf
+
+
+def _beyond_the_policy(review: Review, default: Setting, most: Setting | None) -> Iterator[Finding]:
+    obj = review.obj
+    limit, deadline = labelled_limit(obj), deadline_of(obj)
+    can_be_labelled = review.old is None or stays_suspended(review)
+    if most and (limit or deadline) > most.seconds:
+        has_retries = not limit and deadline != int_at(obj, *_DEADLINE)
+        message = (
+            f"it asks{', with its retries,' if has_retries else ''} for "
+            f"{format_duration(limit or deadline)}, and {most.source} allows "
+            f"{format_duration(most.seconds)} at most; ask for {most.seconds} seconds or fewer"
+        )
+        yield Finding("error", _LABEL if limit else _DEADLINE, message)
+    elif not limit and can_be_labelled:
+        message = (
+            f"it has no time limit, and {default.source} wants one; add "
+            f"\"{MAX_EXECUTION_LABEL}: '{deadline or default.seconds}'\" under metadata.labels"
+        )
+        yield Finding("error", _LABEL, message, backstop=True)
+    elif not limit and (has_moved(review) or not deadline):
+        message = (
+            f"{default.source} wants a time limit, and Kueue lets none be added to work that has "
+            f"started; {ANEW}{old_api_hint(review)}"
+        )
+        yield Finding("error", _LABEL, message)
+
+
+def _lingering(review: Review, old: Obj, policy: QueuePolicy) -> Iterator[Finding]:
+    """Pods that stay once Kueue has freed their quota count toward the limit, past a short time."""
+    path, seconds = _time_to_go(review.obj)
+    limit = labelled_limit(review.obj)
+    if not (limit and seconds):
+        return
+    if not is_judged_as_new(review):
+        if seconds <= _time_to_go(old)[1] and limit <= labelled_limit(old):
+            return
+        if may_have_pods(old) and seconds > (allowed := _free_time_to_go(limit)):
+            message = (
+                f"its pods could stay for {format_duration(seconds)} past its time limit; now "
+                f"that it has started, this can be raised to {allowed} at most"
+            )
+            yield Finding("error", path, message)
+            return
+    if not (most := policy.max_limit):
+        return
+    allowed = max(0, most.seconds - limit) + _free_time_to_go(most.seconds)
+    if seconds > allowed:
+        message = (
+            f"its pods could stay for {format_duration(seconds)} past its time limit of "
+            f"{format_duration(limit)}, and {most.source} allows {format_duration(most.seconds)} "
+            f"in all; make this {allowed} at most, or lower the label {MAX_EXECUTION_LABEL}"
+        )
+        yield Finding("error", path, message)
+
+
+def _time_to_go(obj: Obj) -> tuple[FieldPath, int]:
+    """Return the longest of the settings that keep pods after their work has ended."""
+    graces = [
+        (*group, "template", "spec", "terminationGracePeriodSeconds") for group in group_paths(obj)
+    ]
+    return max(((path, int_at(obj, *path)) for path in (_TTL, *graces)), key=lambda pair: pair[1])
+
+
+def _free_time_to_go(limit: int) -> int:
+    return max(_SHORTEST_TIME_TO_GO, min(_LONGEST_TIME_TO_GO, limit // 10))
+
+
+def _new_finalizers(review: Review) -> Iterator[Finding]:
+    """KubeRay stops a job by deleting its cluster, whose pods stay while a finalizer holds it."""
+    obj, old = review.obj, review.old
+    if old is None or not labelled_limit(old) or is_by_operator(review):
+        return
+    added = set(finalizers_of(obj)) - {*finalizers_of(old), _KUBERAYS_FINALIZER}
+    if added and policy_in(review, queue_of(old)).max_limit:
+        message = "this would keep its pods past its job's time limit; put it on the job itself"
+        yield Finding("error", ("metadata", "finalizers"), message)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from raykueue.k8s.objects import controller_of
-from raykueue.ray.kinds import is_child
-from raykueue.rules.governance import has_forged_owner
+from raykueue.rules.owners import gains_an_owner, has_forged_owner, hides_behind_other_work
 from raykueue.rules.review import Change, Finding, Review
 
 NAME = "true-owner"
@@ -17,10 +16,12 @@ def mutate(review: Review) -> Iterator[Change | Finding]:
 
 def validate(review: Review) -> Iterator[Finding]:
     facts = review.facts
-    if not (is_child(review.obj) and facts.has_policies()):
+    if not (review.user and gains_an_owner(review) and facts.has_policies()):
         return
     policies = map(facts.policy_of, facts.local_queues(review.namespace).cluster_queues.values())
-    if any(it.default_limit or it.priority_classes for it in policies) and has_forged_owner(review):
+    if not any(policy and policy.binds_work for policy in policies):
+        return
+    if has_forged_owner(review) or hides_behind_other_work(review):
         owner = controller_of(review.obj)
         message = (
             f"{owner.get('kind')} {owner.get('name')} did not make this, and as its child it would "

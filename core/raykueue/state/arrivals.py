@@ -22,19 +22,14 @@ from raykueue.k8s.objects import (
 )
 from raykueue.k8s.resources import Resource
 from raykueue.kueue.jobs import job_template
-from raykueue.kueue.labels import (
-    ADMISSION_GATES_ANNOTATION,
-    PRIORITY_CLASS_LABEL,
-    labelled_limit,
-    queue_of,
-)
+from raykueue.kueue.labels import ADMISSION_GATES_ANNOTATION, PRIORITY_CLASS_LABEL, queue_of
 from raykueue.kueue.pod_sets import Template
 from raykueue.kueue.workloads import Identity, Workload, read_workload
 from raykueue.ray.app_wrappers import wrapper_templates
 from raykueue.ray.footprint import templates_of
 from raykueue.ray.kinds import group_paths, is_ray
-from raykueue.ray.status import deadline_of
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.time_limits import longest_run_of_new
 
 _OTHER_JOBS = (
     "JAXJob",
@@ -99,7 +94,7 @@ def workload_for(state: ClusterState, obj: Obj, number: int = 0) -> Workload:
         priority=priority,
         uid=uid,
         admission_gates=annotation(obj, ADMISSION_GATES_ANNOTATION),
-        time_limit=_time_limit(obj),
+        time_limit=longest_run_of_new(obj),
         pod_sets=pod_sets,
     )
 
@@ -135,10 +130,3 @@ def _priority_by_class(state: ClusterState, obj: Obj) -> int:
     classes = state.objects(resource).values()
     defaults = [int_at(found, "value") for found in classes if found.get("globalDefault") is True]
     return min(defaults, default=0)
-
-
-def _time_limit(obj: Obj) -> int:
-    """This gives the shorter of Kueue's limit and the job's own deadline, or 0 if it has
-    neither.
-    """
-    return min(filter(None, [labelled_limit(obj), deadline_of(obj)]), default=0)

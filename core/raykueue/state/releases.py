@@ -15,11 +15,8 @@ _KUEUE_OF_OPERATOR = {"1.3": 16, "1.4": 18}
 
 def assumed_release(read: Listings) -> tuple[Release, str]:
     """This gives the release, and words for the evidence, which are empty if there is none."""
-    crd = read.get(CRDS, WORKLOADS.full_name)
-    if release := release_in(label(crd, VERSION_LABEL)):
-        return release, "the label on its CRDs"
-    if minor := _minor_in(crd):
-        return LAST_PATCH[minor], "its CRDs"
+    if release := release_by_crd(read.get(CRDS, WORKLOADS.full_name)):
+        return release, "its CRDs"
     for deployment in read.objects(DEPLOYMENTS).values():
         operator = re.match(r"kueue-operator\.v(\d+\.\d+)", label(deployment, OPERATOR_LABEL))
         if operator and operator[1] in _KUEUE_OF_OPERATOR:
@@ -29,6 +26,11 @@ def assumed_release(read: Listings) -> tuple[Release, str]:
     if read.versions(LOCAL_QUEUES) == ("v1beta1",):
         return LAST_PATCH[14], "the API versions that it serves"
     return MODELLED, ""
+
+
+def release_by_crd(workloads_crd: Obj) -> Release | None:
+    labelled = release_in(label(workloads_crd, VERSION_LABEL))
+    return labelled or LAST_PATCH.get(_minor_in(workloads_crd) or 0)
 
 
 def _minor_in(workloads_crd: Obj) -> int | None:

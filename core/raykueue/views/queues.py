@@ -13,6 +13,7 @@ from raykueue.kueue.workloads import State, Workload
 from raykueue.scheduler.admissibility import queue_obstacle
 from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.facts import policy_applied_in
 from raykueue.views.backlog import Backlog, backlog_of
 
 
@@ -53,5 +54,5 @@ def queue_reports(state: ClusterState, queues: list[LocalQueue]) -> Iterator[Que
             backlog_of(state, waiting.get((queue.namespace, queue.name), ()), queue.pending)
             if state.sees(resources.WORKLOADS, queue.namespace)
             else None,
-            None if available is None else state.policy_of(queue.cluster_queue),
+            None if available is None else policy_applied_in(state, queue),
         )

@@ -88,22 +88,47 @@ true
 {{- end -}}
 {{- end }}
 
+{{/* Takes RULE=MODE pairs, and gives the strictest mode among them. */}}
+{{- define "raykueue.strictest" -}}
+{{- contains "=enforce" . | ternary "enforce" (contains "=warn" . | ternary "warn" "off") -}}
+{{- end }}
+
+{{/*
+Takes the root context, the pairs that the values name, and whether they name every rule that
+values.yaml lists. Values that do so, and give no default, mean "all rules". Then a rule that they
+do not know of keeps the mode that it has, and on a first install is no stricter than they are.
+*/}}
+{{- define "raykueue.defaultMode" -}}
+{{- $root := index . 0 -}}
+{{- if (dig "default" "" $root.Values.modes) | toString -}}
+{{- $root.Values.modes.default | default "off" -}}
+{{- else if index . 2 -}}
+{{- $installed := dig "data" "RAYKUEUE_MODE" "" (lookup "v1" "ConfigMap" $root.Release.Namespace "raykueue-settings") -}}
+{{- $kept := include "raykueue.strictest" (regexFind "^default=[a-z]+" $installed | default $installed | default "=enforce") -}}
+{{- eq $kept "enforce" | ternary (include "raykueue.strictest" (index . 1)) $kept -}}
+{{- else -}}
+enforce
+{{- end -}}
+{{- end }}
+
+{{/* YAML reads a bare `off` as false. */}}
 {{- define "raykueue.modes" -}}
 {{- $pairs := list -}}
-{{- range $rule, $mode := .Values.modes -}}
-{{- $unserved := and (eq $rule "dashboard-auth") (not (include "raykueue.hasDashboards" $)) -}}
-{{- $pairs = append $pairs (printf "%s=%s" $rule (ternary "off" ($mode | default "off") $unserved)) -}}
-{{- end -}}
-{{- /* In an installation that enforces nothing, neither does a rule that its values do not name. */ -}}
-{{- $named := join "," $pairs -}}
-{{- if not (contains "=enforce" $named) -}}
-{{- range list "queue-policy" "time-limit" "priority-class" "true-owner" "submitted-by" "never-starts" -}}
-{{- if not (hasKey $.Values.modes .) -}}
-{{- $pairs = append $pairs (printf "%s=%s" . (contains "=warn" $named | ternary "warn" "off")) -}}
+{{- $namesAll := true -}}
+{{- $hasDashboards := include "raykueue.hasDashboards" . -}}
+{{- range $rule, $mode := omit .Values.modes "default" -}}
+{{- if and (eq $rule "dashboard-auth") (not $hasDashboards) -}}
+{{- else if toString $mode -}}
+{{- $pairs = append $pairs (printf "%s=%s" $rule ($mode | default "off")) -}}
+{{- else -}}
+{{- $namesAll = false -}}
 {{- end -}}
 {{- end -}}
+{{- $default := include "raykueue.defaultMode" (list . (join "," $pairs) $namesAll) -}}
+{{- if not (contains "dashboard-auth=" (join "," $pairs)) -}}
+{{- $pairs = append $pairs (printf "dashboard-auth=%s" ($hasDashboards | empty | ternary "off" $default)) -}}
 {{- end -}}
-{{- join "," $pairs -}}
+{{- prepend $pairs (printf "default=%s" $default) | join "," -}}
 {{- end }}
 
 {{- define "raykueue.pod" -}}

@@ -48,8 +48,9 @@ webhooks:
         operations: [CREATE, UPDATE], resources: [cohorts, clusterqueues, localqueues]}
     matchConditions:
       {{- include "raykueue.notBeingDeleted" . | nindent 6 }}
-      - name: local-queue-only-if-default
+      - name: local-queue-only-if-new-or-default
         expression: >-
-          request.kind.kind != 'LocalQueue' || (has(object.metadata.annotations) &&
+          request.kind.kind != 'LocalQueue' || request.operation == 'CREATE' ||
+          (has(object.metadata.annotations) &&
           'kueue.x-k8s.io/default-queue' in object.metadata.annotations)
     {{- include "raykueue.hook" (list . "/validate") | nindent 4 }}

@@ -4,6 +4,7 @@
 {{- if and (or $monitor.reclaimIdle $monitor.askRayBehindLogin) (not $monitor.askRay) }}
 {{- fail "monitor.reclaimIdle and monitor.askRayBehindLogin need monitor.askRay" }}
 {{- end }}
+{{- $holdsLimits := ne (toString $monitor.holdTimeLimits) "false" }}
 {{- $port := $monitor.port | default 8080 | int -}}
 {{ include "raykueue.serviceAccount" (list . $name) }}
 ---
@@ -11,7 +12,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "raykueue.clusterMetadata" (list . $name) | nindent 2 }}
 rules:
-  # Without reclaimIdle, this is all that it writes.
+  # Without holdTimeLimits and reclaimIdle, this is all that it writes.
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch, create, patch]
@@ -71,10 +72,19 @@ rules:
     resources: [pods, secrets]
     verbs: [get]
   {{- end }}
-  {{- if $monitor.reclaimIdle }}
+  {{- if or $holdsLimits $monitor.reclaimIdle }}
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
     verbs: [get, patch]
+  {{- end }}
+  {{- if $holdsLimits }}
+  # It changes no Ray object's spec, and so cannot start a pod.
+  - apiGroups: [ray.io]
+    resources: [rayjobs]
+    verbs: [get]
+  - apiGroups: [ray.io]
+    resources: [rayjobs/status]
+    verbs: [patch]
   {{- end }}
 ---
 {{ include "raykueue.binding" (list . "ClusterRole" $name (list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace))) }}
@@ -107,6 +117,9 @@ spec:
             {{- if $monitor.askRay }}
             - --ask-ray
             - --ask-ray-every={{ $monitor.askRayEvery | default "1m" }}
+            {{- end }}
+            {{- if $holdsLimits }}
+            - --hold-time-limits
             {{- end }}
             {{- if $monitor.reclaimIdle }}
             - --reclaim-idle

@@ -11,10 +11,20 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [cohorts]
     verbs: [get, list, watch]
-  # A run takes its cron job's queue, and an owner that no operator wrote is looked up.
+  # A run takes its cron job's queue, an owner that no operator wrote is looked up, and so is
+  # work that is edited through v1alpha1.
   - apiGroups: [ray.io]
-    resources: [raycronjobs, rayjobs, rayservices]
+    resources: [raycronjobs, rayjobs, rayservices, rayclusters]
     verbs: [get]
+  # Only its Workload tells whether suspended work still holds quota.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [list]
+  # It tells Kueue's release.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [workloads.kueue.x-k8s.io]
+    verbs: [list, watch]
   - apiGroups: [workload.codeflare.dev]
     resources: [appwrappers]
     verbs: [get]

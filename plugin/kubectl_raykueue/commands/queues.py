@@ -19,7 +19,9 @@ def run(options: Options) -> int:
     selector = options.label_selector()
     source = options.source()
     scope = options.scope(source)
-    state = source.state(partial(needs.usage, scope=scope))
+    state = source.state(
+        partial(needs.usage, scope=scope), partial(needs.reach_of_policies, scope=scope)
+    )
     state.require(resources.LOCAL_QUEUES, scope)
     queues = [
         queue

@@ -217,7 +217,7 @@ def _check_ray(result: CheckResult, written: Obj, proposal: Proposal, *, is_soun
     if is_cron_job := resources.RAY_CRON_JOBS.holds(written):
         # The webhook also foretells what becomes of the runs, which is reported below.
         own = proposal.admit(written).findings
-        result.findings += (finding for finding in own if "every run" not in finding.message)
+        result.findings += (finding for finding in own if not finding.is_of_runs)
         submitted = run_of(written)
     run = CheckResult(result.document, result.namespace) if is_cron_job else result
     stored = _check_submission(run, submitted, proposal)

@@ -27,12 +27,12 @@ from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.kueue.settings import removed_fields
 from raykueue.ray.kinds import borrows_a_cluster, is_child, is_ray
-from raykueue.rules import dashboard_auth, default_queue, engine, kuberay_spec
+from raykueue.rules import engine, kuberay_spec, legacy_labels
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Review
 from raykueue.rules.settings import RuleSettings
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.facts import StateFacts
+from raykueue.state.facts import StateFacts, webhook_skips
 from raykueue.state.updates import as_updated, namesake
 from raykueue.views.capacity import new_shortages
 from raykueue.views.dashboards import Exposures
@@ -149,14 +149,24 @@ class Proposal:
             obj = as_updated(live, obj)
         namespace = namespace_of(obj)
         settings = self._settings
-        webhook = self._base.webhook.mutating_configuration
-        if is_ray(obj) and not self.state.webhook_sees(namespace, webhook):
+        if is_ray(obj) and webhook_skips(self.state, namespace):
             self.notices.append(
-                f"the webhook skips namespace {namespace}, so it defaults nothing there"
+                f"the webhook skips namespace {namespace}, so it defaults nothing there, and "
+                "applies no policy"
             )
-            unseen = {default_queue.NAME: "off", dashboard_auth.NAME: "off"}
-            settings = replace(settings, modes={**settings.modes, **unseen})
-        outcome = engine.admit(Review(kind_of(obj), namespace, obj, old, self._facts, settings))
+            # A legacy label does its harm whether or not it is denied.
+            kept = {legacy_labels.NAME: settings.modes[legacy_labels.NAME]}
+            settings = replace(settings, modes=dict.fromkeys(settings.modes, "off") | kept)
+        review = Review(
+            kind_of(obj),
+            namespace,
+            obj,
+            old,
+            self._facts,
+            settings,
+            is_old_whole=self._base.has_whole_objects,
+        )
+        outcome = engine.admit(review)
         if (outcome.changes or outcome.errors) and not self._base.webhook.settings:
             self.notices.append(_SETTINGS_ASSUMED)
         if is_ray(obj) and not (old or outcome.errors or borrows_a_cluster(outcome.obj)):

@@ -38,20 +38,17 @@ class Facts:
     def kueue_features(self):
         return Features(self.release)
 
-    def cron_job(self, namespace, name):
-        return None
-
-    def cohort(self, name):
+    def stored(self, resource, namespace, name):
         return self.cohorts.get(name)
+
+    def workloads(self, namespace, job_uid=""):
+        return []
 
     def cohort_parents(self):
         return {name: obj["spec"].get("parentName", "") for name, obj in self.cohorts.items()}
 
     def has_policies(self):
         return False
-
-    def owner(self, resource, namespace, name):
-        return None
 
     def why_it_never_starts(self, obj):
         return ""

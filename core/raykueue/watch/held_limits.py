@@ -1,0 +1,129 @@
+"""What the monitor does for a time limit that Kueue cannot hold by itself."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from raykueue.k8s.objects import Obj, annotation, condition, time_at
+from raykueue.kueue.labels import (
+    LIMIT_REACHED_ANNOTATION,
+    STOPS_AT_ANNOTATION,
+    UNJUDGED_ANNOTATION,
+    is_elastic,
+    is_multikueue_copy,
+)
+from raykueue.kueue.messages import says_its_time_ran_out
+from raykueue.kueue.workloads import State, Workload
+from raykueue.ray.kinds import is_suspended
+from raykueue.ray.status import awaits_job_id, deadline_of, may_await_job_id
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.time_limits import LONGEST_LIMIT
+from raykueue.state.work import Work
+from raykueue.text import timestamp
+
+
+class HeldLimit(NamedTuple):
+    work: Work
+    seconds: int
+    # None while it does not run, and has time left.
+    ends_at: datetime | None
+
+    def patches(self, now: datetime) -> list[tuple[Workload, Obj]]:
+        """Return the merge patches that its Workloads are due."""
+        if not self.ends_at:
+            return []
+        live = [it for it in self.work.workloads if it.is_active and not it.finished]
+        if now >= self.ends_at:
+            metadata = {"annotations": {LIMIT_REACHED_ANNOTATION: str(self.seconds)}}
+            patch = {"metadata": metadata, "spec": {"active": False}}
+            return [(it, patch) for it in live if not self._is_left_to_kueue(it)]
+        promises = []
+        for workload in live:
+            if workload.admitted_at and workload.stops_at != self.ends_at:
+                promise = f"{timestamp(workload.admitted_at)} {timestamp(self.ends_at)}"
+                promises.append(
+                    (workload, {"metadata": {"annotations": {STOPS_AT_ANNOTATION: promise}}})
+                )
+        return promises
+
+    @property
+    def ignores_its_suspension(self) -> bool:
+        work = self.work
+        is_told_to_stop = work.state == State.DEACTIVATED and is_suspended(work.obj)
+        return is_told_to_stop and awaits_job_id(work.obj) and not work.is_remote
+
+    def _is_left_to_kueue(self, workload: Workload) -> bool:
+        if not (workload.admitted_at and workload.time_limit and self.ends_at):
+            return False
+        left = timedelta(seconds=workload.time_limit - workload.time_used)
+        return workload.admitted_at + left <= self.ends_at
+
+
+def held_limit(state: ClusterState, work: Work) -> HeldLimit | None:
+    """Return None for work with no limit, or with one that Kueue holds."""
+    workload, obj = work.workload, work.obj
+    if not workload or workload.finished or work.kind == "RayService":
+        return None
+    seconds = _limit_of_late_work(state, work, workload) or workload.time_limit
+    needs_help = seconds != workload.time_limit or is_elastic(obj) or may_await_job_id(obj)
+    # The cluster that it was submitted to holds a copy to its limit.
+    is_copy = is_multikueue_copy(obj, state.kueue.features)
+    if is_copy or not (needs_help and 0 < seconds < LONGEST_LIMIT):
+        return None
+    left = timedelta(seconds=seconds - workload.time_used - _spent_before(work, workload, seconds))
+    if workload.admitted_at:
+        return HeldLimit(work, seconds, workload.admitted_at + left)
+    return HeldLimit(work, seconds, None if left > timedelta() else workload.created)
+
+
+def _limit_of_late_work(state: ClusterState, work: Work, workload: Workload) -> int:
+    """Return the limit that the webhook would have set, had the queue been there."""
+    if not annotation(work.obj, UNJUDGED_ANNOTATION):
+        return 0
+    default, most, *_ = state.policy_of(state.cluster_queue_name(workload))
+    if not default:
+        return 0
+    asked = workload.time_limit or deadline_of(work.obj) or default.seconds
+    return min(asked, most.seconds) if most else asked
+
+
+def _spent_before(work: Work, current: Workload, limit: int) -> float:
+    """Return the seconds for which the Workloads that this one followed were admitted."""
+    every = _since_last_reprieve(work.workloads)
+    spent = 0.0
+    for workload in every:
+        if workload is current:
+            continue
+        if _is_stopped_at_limit(workload):
+            return limit
+        spent += workload.time_used
+        if began := workload.admitted_at:
+            ended = (workload.finished and workload.finished.since) or current.admitted_at or began
+            spent += max(0, (min(ended, current.admitted_at or ended) - began).total_seconds())
+    names = {workload.name for workload in work.workloads}
+    is_gone = any(workload.replaces and workload.replaces not in names for workload in every)
+    if is_gone and current.admitted_at and not any(map(_was_reprieved, every)):
+        # Kueue's retention policy has deleted some, and KubeRay knows when the pods were started.
+        started = _started_at(work.obj) or current.admitted_at
+        return max(spent, (current.admitted_at - started).total_seconds())
+    return spent
+
+
+def _since_last_reprieve(workloads: Sequence[Workload]) -> list[Workload]:
+    """An admin who switches a Workload on again forgives the time of those before it."""
+    reprieves = [workload.created for workload in workloads if _was_reprieved(workload)]
+    return [it for it in workloads if not reprieves or it.created >= max(reprieves)]
+
+
+def _was_reprieved(workload: Workload) -> bool:
+    return bool(workload.limit_reached) and workload.is_active
+
+
+def _is_stopped_at_limit(workload: Workload) -> bool:
+    by_kueue = workload.eviction and says_its_time_ran_out(workload.eviction.message)
+    return not workload.is_active and bool(workload.limit_reached or by_kueue)
+
+
+def _started_at(obj: Obj) -> datetime | None:
+    resumed = condition(obj, "RayClusterSuspended", "False")
+    return time_at(obj, "status", "startTime") or time_at(resumed, "lastTransitionTime")
