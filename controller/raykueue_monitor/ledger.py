@@ -1,6 +1,8 @@
 """The ledger follows Workloads of every kind: it counts evictions, and logs runs and ends."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
@@ -8,11 +10,12 @@ from msgspec.structs import replace
 from raykueue.forecast.run_times import ran_for, was_replaced
 from raykueue.forecast.traces import traced_job
 from raykueue.k8s.objects import Obj
+from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import State, Workload, read_workload
 from raykueue.logs import log
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
-from raykueue.state.runs import current_run
+from raykueue.state.runs import current_run, held_in
 from raykueue.text import timestamp
 from raykueue.watch import run_lines
 from raykueue_monitor.metrics import Metrics
@@ -33,6 +36,10 @@ class _Account:
     # These are of the last run that was logged, or that had ended before the monitor started.
     last_start: datetime | None = None
     last_end: datetime | None = None
+    # When this run was seen to have shrunk, and to what. Kueue keeps no time for that.
+    changes: list[tuple[datetime, Mapping[FlavorResource, int]]] = field(default_factory=list)
+    # It had shrunk already when this run was first seen.
+    shrank_unseen: bool = False
 
 
 class Ledger:
@@ -56,10 +63,15 @@ class Ledger:
         if account:
             before = read_workload(account.obj)
             self._note_eviction(account, before, workload)
-            if workload.reserved_at != before.reserved_at or not workload.admitting_queue:
+            is_same_run = bool(before.admitting_queue and workload.admitting_queue)
+            if not is_same_run or workload.reserved_at != before.reserved_at:
                 self._log_run(state, account, before, workload.released_at)
+                _begin_run(account, workload)
+            elif workload.usage != before.usage:
+                account.changes.append((datetime.now(UTC), workload.usage))
         else:
             account = self._accounts[key] = self._open(obj, workload)
+            _begin_run(account, workload)
         account.obj = obj
         account.user = account.user or state.submitter_of(workload.owner)
         if workload.finished:
@@ -102,7 +114,13 @@ class Ledger:
         if account.last_end:
             run = run._replace(wait=max(0, (run.start - account.last_end).total_seconds()))
         account.last_start, account.last_end = run.start, run.end
-        line = run_lines.line_of(run._replace(user=account.user or run.user))
+        changes = [
+            (max(run.start, min(at, run.end)), held_in(state, usage))
+            for at, usage in account.changes
+        ]
+        least_held = changes[0][1] if account.shrank_unseen else None
+        run = run._replace(user=account.user or run.user, changes=changes, least_held=least_held)
+        line = run_lines.line_of(run)
         log(run_lines.RAN, "info", name=workload.owner.name, uid=workload.uid, **line)
 
     def _note_eviction(self, account: _Account, before: Workload, after: Workload) -> None:
@@ -112,7 +130,8 @@ class Ledger:
         if seconds is not None:
             account.last_run = seconds + account.earlier_seconds
             account.earlier_seconds = 0
-        self._metrics.count_eviction(before, after.eviction.reason, seconds or 0)
+        held = _resource_seconds(account, before, seconds or 0)
+        self._metrics.count_eviction(before, after.eviction.reason, held)
 
     def _close(
         self, state: ClusterState, account: _Account, workload: Workload, outcome: str
@@ -138,6 +157,27 @@ class Ledger:
             evictions=workload.evictions,
             uid=workload.uid,
         )
+
+
+def _begin_run(account: _Account, workload: Workload) -> None:
+    account.shrank_unseen = workload.usage != workload.admitted_usage
+    account.changes = [(datetime.now(UTC), workload.usage)] if account.shrank_unseen else []
+
+
+def _resource_seconds(
+    account: _Account, workload: Workload, seconds: float
+) -> Counter[FlavorResource]:
+    """Return what the first `seconds` of this run took. Of what was not seen, it is the least."""
+    total = Counter[FlavorResource]()
+    if not (began := workload.admitted_at):
+        return total
+    usages = [workload.admitted_usage, *(usage for _, usage in account.changes)]
+    if account.shrank_unseen:
+        usages[0] = usages[1]
+    times = [min(seconds, max(0, (at - began).total_seconds())) for at, _ in account.changes]
+    for usage, start, end in zip(usages, [0, *times], [*times, seconds], strict=True):
+        total.update({key: round(amount * (end - start)) for key, amount in usage.items()})
+    return total
 
 
 def _seconds_run(workload: Workload, until: datetime | None) -> float | None:

@@ -15,6 +15,7 @@ from raykueue.causes import Cause
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.k8s.objects import created_at, uid_of
 from raykueue.k8s.quantities import NANO, to_nanos
+from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import EVICTION_REASONS, State, Workload
 from raykueue.ray.pods import is_running
 from raykueue.scheduler.admissibility import inactivity
@@ -117,7 +118,9 @@ class Metrics(Collector):
         with self._lock:
             self._meters.resume()
 
-    def count_eviction(self, workload: Workload, reason: str, ran_seconds: float) -> None:
+    def count_eviction(
+        self, workload: Workload, reason: str, resource_seconds: Mapping[FlavorResource, int]
+    ) -> None:
         team = workload.admitting_queue, workload.namespace
         reason = reason if reason in EVICTION_REASONS else _OTHER_REASON
         with self._lock:
@@ -128,8 +131,9 @@ class Metrics(Collector):
                     team,
                     [*times, time.monotonic()][-_LOOP_PREEMPTIONS:],
                 )
-                for series, amount in _held("lost", workload):
-                    self._meters.add(series, amount * ran_seconds)
+                for key, amount in resource_seconds.items():
+                    series = "lost_resource_seconds_total", *team, *key
+                    self._meters.add(series, _units(key.resource, amount))
 
     def count_reclaim(self, workload: Workload) -> None:
         with self._lock:

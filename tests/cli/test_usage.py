@@ -3,10 +3,12 @@
 import csv
 import json
 import random
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from kubectl_raykueue.sources.prometheus import Prometheus
 from raykueue.state.runs import Held, Run
 from raykueue.views.usage import Period, usage_in
 from raykueue.watch.run_lines import line_of
@@ -28,14 +30,14 @@ def run(team, start, hours, gpus, **more):
 
 @pytest.fixture
 def from_log(plugin, saved, tmp_path):
-    def call(runs, *flags, lead=""):
+    def call(runs, *flags, lead="", set_up=SET_UP):
         lines = (
             {"time": it.end.isoformat(), "event": "ran", "uid": it.job, **line_of(it)}
             for it in runs
         )
         (path := tmp_path / "log").write_text("".join(f"{lead}{json.dumps(it)}\n" for it in lines))
         return plugin(
-            "usage", "-A", "--log", path, "--snapshot", saved(*SET_UP, whole=True), *flags
+            "usage", "-A", "--log", path, "--snapshot", saved(*set_up, whole=True), *flags
         )
 
     return call
@@ -84,6 +86,9 @@ def test_deactivated_work_holds_no_quota_while_its_pods_stop(plugin, saved):
         (("--since", "2025-11"), 2 * 20),
         (("--since", "2025-10"), 2 * 10),
         (("--since", "2025-10-31", "--until", "2025-10-31"), 2 * 10),
+        (("--until", "20251031"), 2 * 10),
+        (("--since", "20251101", "--until", "20251101"), 2 * 20),
+        (("--until", "2025-W44-5"), 2 * 10),
         (("--since", "2025-11-01T12:00:00+02:00"), 2 * 10),
     ],
 )
@@ -114,7 +119,13 @@ def test_names_stay_text_in_a_page_and_in_a_sheet(from_log):
 
 
 @pytest.mark.parametrize(
-    "flags", [("--since", "last week"), ("--since", "2025-13"), ("--since", "1d", "--until", "2d")]
+    "flags",
+    [
+        ("--since", "last week"),
+        ("--since", "2025-13"),
+        ("--since", "20251101112"),
+        ("--since", "1d", "--until", "2d"),
+    ],
 )
 def test_a_period_that_cannot_be_read_is_refused(from_log, flags):
     assert from_log([run("a", 0, 1, 1)], *flags).status == 2
@@ -130,3 +141,114 @@ def test_what_is_borrowed_is_what_a_count_by_the_hour_gives(seed):
     held = [sum(gpus for at, hours, gpus in spans if at <= hour < at + hours) for hour in range(24)]
     assert row.borrowed == pytest.approx(sum(max(0, gpus - 4) for gpus in held))
     assert [row.gpu_hours, sum(row.gpu_curve) / 4] == pytest.approx([sum(held)] * 2)
+
+
+def test_a_run_that_starts_as_the_period_ends_is_not_in_it(from_log):
+    runs = [run("a", -2, 1, 1), run("a", 0, 1, 1, wait=900), run("b", 0, 1, 1)]
+    rows = from_log(runs, "--since", "2025-10", "-o", "json").items
+    assert [(row["name"], row["jobs"], row["meanWait"]) for row in rows] == [("a", 1, 0)]
+
+
+def test_a_duration_counts_back_from_the_snapshot(from_log, plugin, saved):
+    until_the_snapshot = run("a", 0, 61 * 24 + 1, 1)
+    assert from_log([until_the_snapshot], "--since", "2h", "-o", "json").items[0]["gpuHours"] == 2
+    where = "-A", "--snapshot", saved(*SET_UP, *s.running("job", "a", 4), whole=True)
+    flags = "--since", "30m", "--until", "2026-01-01T00:45:00Z", "-o", "json"
+    assert plugin("usage", *where, *flags).items[0]["gpuHours"] == 1
+
+
+def shared(gpus, parent=None):
+    """Return the two teams, in a Cohort that has GPUs of its own."""
+    groups = [b.resource_group(a100={b.GPU: gpus})]
+    others = (obj for obj in SET_UP if obj["kind"] != "Cohort")
+    return [*others, b.cohort("org", parent, groups=groups)]
+
+
+@pytest.mark.parametrize(
+    ("by", "set_up", "held", "borrowed", "own"),
+    [
+        ("queue", SET_UP, 8, 4, 1),
+        ("cohort", SET_UP, 8, 0, 1),
+        ("cohort", SET_UP, 6, 0, 0.75),
+        ("cohort", shared(8), 12, 0, 0.75),
+        ("cohort", shared(2, "company"), 13, 3, 1),
+        ("flavor", SET_UP, 8, 4, 1),
+        ("flavor", shared(8), 12, 8, 0.75),
+    ],
+)
+def test_what_is_lent_within_a_row_is_its_own(
+    from_log, from_prometheus, by, set_up, held, borrowed, own
+):
+    flags = "--by", by, "-o", "json"
+    rates = {"used": [("a", held)], "borrowed": [("a", held - 4)], "unused": [("b", 4)]}
+    for answer in (
+        from_log([run("a", 0, 1, held)], *flags, set_up=set_up),
+        from_prometheus(rates, *flags, set_up=set_up),
+    ):
+        [row] = answer.items
+        figures = row["gpuHours"], row["borrowedGpuHours"], row["ownQuotaUsed"]
+        assert figures == pytest.approx((held, borrowed, own), rel=0.001)
+
+
+@pytest.fixture
+def from_prometheus(plugin, saved, monkeypatch):
+    """Return a function that asks for the snapshot's last hour, in which the rates were steady."""
+
+    def call(rates, *flags, set_up=SET_UP, resource=b.GPU, up=1):
+        def ask(_, route, query, time=0, start=0, end=0, step=1):
+            times = [start + n * step for n in range(round((end - start) / step) + 1)]
+            if "up_to_date" in query:
+                return [{"values": [(at, up) for at in times]}]
+            name, window = re.search(r"raykueue_(\w+)_resource.*\[(\d+)s", query).groups()
+            labels = {"flavor": "a100", "resource": resource}
+            return [
+                {
+                    "metric": labels | {"cluster_queue": queue, "namespace": queue},
+                    "value": (time, rate * int(window)),
+                    "values": [(at, rate) for at in times],
+                }
+                for queue, rate in rates.get(name, ())
+            ]
+
+        monkeypatch.setattr(Prometheus, "_ask", ask)
+        source = "--prometheus", "http://prometheus.invalid", "--since", "1h", "--until", "0s"
+        return plugin("usage", "-A", *source, "--snapshot", saved(*set_up, whole=True), *flags)
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("device_class", "up", "figure"),
+    [
+        ("gpu.nvidia.com", 1, (2, None)),
+        ("gpu.nvidia.com", 0.5, (2, "atLeast")),
+        ("cards.example.com", 1, (0, "atLeast")),
+    ],
+)
+def test_prometheus_knows_an_admins_name_for_gpus(from_prometheus, device_class, up, figure):
+    mappings = [{"name": "big", "deviceClassNames": [device_class]}]
+    set_up = [*s.basics(resources={"deviceClassMappings": mappings}), *s.team("a", 4)]
+    answer = from_prometheus(
+        {"used": [("a", 2)]}, "-o", "json", set_up=set_up, resource="big", up=up
+    )
+    [row] = answer.items
+    assert (row["gpuHours"], row["gpuHoursBound"]) == figure
+    assert answer.data["covers"]["from"] == "2026-01-01T00:00:00Z"
+
+
+def test_a_logged_run_is_counted_at_each_of_its_sizes(from_log):
+    changes = [(NOVEMBER + timedelta(hours=1), {"a100": Held(2)})]
+    seen = run("a", 0, 3, 8, changes=changes, was_preempted=True)
+    unseen = run("b", 0, 3, 8, changes=changes, least_held={"a100": Held(2)})
+    keys = "gpuHours", "gpuHoursBound", "leastGpuHours", "borrowedGpuHours", "lostGpuHours"
+    rows = sorted(from_log([seen, unseen], "-o", "json").items, key=lambda row: row["name"])
+    assert [[row[key] for key in keys] for row in rows] == [
+        [12, None, None, 4, 12],
+        [12, "atMost", 6, 4, 0],
+    ]
+
+
+def test_quota_under_a_name_that_is_not_understood_is_not_taken_for_none(from_log):
+    queue = b.cluster_queue("a", groups=[b.resource_group(a100={"big": 8})])
+    [row] = from_log([run("a", 0, 1, 8)], "-o", "json", set_up=[queue]).items
+    assert (row["gpuHours"], row["borrowedGpuHours"], row["ownQuotaUsed"]) == (8, None, None)

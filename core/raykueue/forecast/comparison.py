@@ -10,6 +10,7 @@ from raykueue.forecast.replay import Replay, means_over
 from raykueue.forecast.waits import mean, p95
 from raykueue.kueue.pod_sets import gpus
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.gpu_names import gpu_names
 
 SLICES = 96
 # Beside real Kueue, a replay's mean wait was off by about this much where jobs kept to a grid.
@@ -72,10 +73,10 @@ class Score(NamedTuple):
 
 
 def score_of(state: ClusterState, replay: Replay) -> Score:
-    has_gpus = replay.has_gpus
+    has_gpus, names = replay.has_gpus, gpu_names(state).counted
 
     def amount(resource: str, size: int) -> float:
-        return gpus({resource: size}) if has_gpus else size / 1000 * (resource == "cpu")
+        return gpus({resource: size}, names) if has_gpus else size / 1000 * (resource == "cpu")
 
     quotas = {
         (member.kind, member.name): sum(

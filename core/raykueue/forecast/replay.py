@@ -23,6 +23,7 @@ from raykueue.scheduler.obstacles import Shortfall
 from raykueue.scheduler.quota_tree import QueueNode
 from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.gpu_names import gpu_names
 from raykueue.state.listings import Listing, Read
 
 _USUAL_GPU = "nvidia.com/gpu"
@@ -81,7 +82,7 @@ class QueueTotals(Struct):
     def never_started(self) -> list[ReplayedJob]:
         return [job for job in self.jobs if job.started_at is None]
 
-    def note_usage(self, now: float, queue: QueueNode) -> None:
+    def note_usage(self, now: float, queue: QueueNode, own_names: frozenset[str]) -> None:
         if self.usage:
             hours = (now - self.usage[-1].at) / _HOUR
             self.gpu_hours["used"] += self.usage[-1].gpus * hours
@@ -89,10 +90,10 @@ class QueueTotals(Struct):
             self.cpu_hours["used"] += self.usage[-1].millicores / 1000 * hours
             self.cpu_hours["borrowed"] += self.borrowed_millicores / 1000 * hours
         used = [(key.resource, size, queue.borrowed(key)) for key, size in queue.usage.items()]
-        self.borrowed = sum(gpus({name: over}) for name, _, over in used if over)
+        self.borrowed = sum(gpus({name: over}, own_names) for name, _, over in used if over)
         self.borrowed_millicores = sum(over for name, _, over in used if name == "cpu")
         millicores = sum(size for name, size, _ in used if name == "cpu")
-        devices = sum(gpus({name: size}) for name, size, _ in used)
+        devices = sum(gpus({name: size}, own_names) for name, size, _ in used)
         self.usage.append(UsageStep(now, devices, millicores))
 
 
@@ -127,12 +128,13 @@ def replay(
     timeline = Timeline(forecaster.simulation, lambda workload, _: jobs[workload].arrival.duration)
     submissions = ((jobs[workload].arrival.submit, workload) for workload in counting(list(jobs)))
     log: list[tuple[float, Event]] = []
+    own_names = gpu_names(state).counted
     for now, events in timeline.run(submissions):
         for event in events:
             log.append((now, event))
             _account(jobs[event.workload], event, now, totals)
         for name in {jobs[event.workload].cluster_queue for event in events}:
-            totals[name].note_usage(now, forecaster.snapshot.queues[name])
+            totals[name].note_usage(now, forecaster.snapshot.queues[name], own_names)
     ended_at = log[-1][0] if log else 0.0
     for workload, job in jobs.items():
         totals[job.cluster_queue].jobs.append(job)
@@ -209,7 +211,7 @@ def _pod_set(state: ClusterState, row: TracedJob, queue: str) -> PodSet:
     """A trace has no tolerations, so its work is taken to have them all."""
     covered = state.cluster_queues[queue].covered if queue in state.cluster_queues else frozenset()
     gpu = min(
-        (name for name in covered if gpus({name: 1})),
+        (name for name in covered if gpus({name: 1}, gpu_names(state).counted)),
         key=lambda resource_name: (resource_name != _USUAL_GPU, resource_name),
         default=_USUAL_GPU,
     )

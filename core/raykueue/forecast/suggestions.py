@@ -17,6 +17,7 @@ from raykueue.kueue.cohorts import CohortMember
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.settings import FieldSetting
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.gpu_names import gpu_names
 
 # The empty one is today's policy.
 Change = frozenset[FieldSetting]
@@ -138,7 +139,7 @@ def _moves(state: ClusterState, jobs: Sequence[TracedJob]) -> Iterator[FieldSett
     for queue in queues:
         yield from _preemption(queue, has_priorities=has_priorities)
         if queue.parent:
-            yield from _lending_limits(queue, has_gpus=has_gpus)
+            yield from _lending_limits(state, queue, has_gpus=has_gpus)
     if state.fair_sharing:
         parents = sorted({queue.parent for queue in queues} & state.cohorts.keys())
         members: list[CohortMember] = [*queues, *(state.cohorts[name] for name in parents)]
@@ -165,9 +166,11 @@ def _preemption(queue: ClusterQueue, *, has_priorities: bool) -> Iterator[FieldS
                 yield FieldSetting(queue.kind, queue.name, f"preemption.{field}", str(value))
 
 
-def _lending_limits(queue: ClusterQueue, *, has_gpus: bool) -> Iterator[FieldSetting]:
+def _lending_limits(
+    state: ClusterState, queue: ClusterQueue, *, has_gpus: bool
+) -> Iterator[FieldSetting]:
     for (flavor, resource), quota in queue.quotas.items():
-        if not (gpus({resource: 1}) if has_gpus else resource == "cpu"):
+        if not (gpus({resource: 1}, gpu_names(state).counted) if has_gpus else resource == "cpu"):
             continue
         index = next(n for n, group in enumerate(queue.groups) if flavor in group.flavors)
         path = f"resourceGroups[{index}].flavors[{flavor}].resources[{resource}].lendingLimit"

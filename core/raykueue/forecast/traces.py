@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from raykueue.forecast.run_times import RunTimes, ran_for
+from raykueue.forecast.run_times import RunTimes, ran_for, was_replaced
 from raykueue.k8s.quantities import format_amount
 from raykueue.kueue.flavors import matches_affinity, untolerated_taint
 from raykueue.kueue.pod_sets import PodSet, gpus, total_usage
 from raykueue.kueue.workloads import ENDED, State, Workload
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.gpu_names import gpu_names
+from raykueue.state.runs import runs_of
 from raykueue.text import timestamp
 
 
@@ -49,6 +51,8 @@ class History(NamedTuple):
     earlier: float
     # For work that has not ended, this is how long a whole run may take.
     estimate: float | None
+    # Kueue's status shows all that it held, and for how long.
+    is_exact: bool = True
 
     @property
     def cells(self) -> list[object]:
@@ -56,7 +60,7 @@ class History(NamedTuple):
         return [*self.job.cells.values(), self.state, self.earlier, estimate]
 
 
-HISTORY = History._fields[1:]
+HISTORY = ("state", "earlier", "estimate")
 
 
 def histories(
@@ -65,28 +69,41 @@ def histories(
     """Times are seconds since 1970. Work of whose length nothing can be said comes with None."""
     times = RunTimes(state)
     for workload in workloads:
+        runs = list(runs_of(state, workload))
         began = workload.admitted_at
+        # The first of the runs is the one that has not been evicted, or that a limit has ended.
+        is_cut_off = bool(workload.reached_limit_at)
+        has_last = runs and (workload.admitting_queue or is_cut_off)
+        earlier = round(sum(run.seconds for run in (runs[1:] if has_last else runs)))
         ran = max(0, (state.taken_at - began).total_seconds()) if began else 0
         estimate = None
-        if workload.state in ENDED:
-            if (last_run := ran_for(workload, state.taken_at)) is None and not workload.time_used:
+        if has_last and (is_cut_off or was_replaced(workload)):
+            ran = runs[0].seconds
+        elif workload.state in ENDED:
+            if (last_run := ran_for(workload, state.taken_at)) is None and not earlier:
                 continue
             ran = last_run or 0
         elif (left := times.likely(workload, ran)) is not None:
             estimate = ran + max(0, left)
-        elif not (began or workload.time_used):
+        elif not (began or earlier):
             yield workload, None
             continue
-        job = traced_job(state, workload, ran + workload.time_used)
-        yield workload, History(job, workload.state, workload.time_used, estimate)
+        job = traced_job(state, workload, ran + earlier)
+        is_exact = not any(
+            run.is_partial
+            or run.least_held is not None
+            or any(held.may_have_more_gpus for held in run.held.values())
+            for run in runs
+        )
+        yield workload, History(job, workload.state, earlier, estimate, is_exact)
 
 
 def traced_job(state: ClusterState, workload: Workload, duration: float) -> TracedJob:
     """Work whose pods differ becomes one worker that asks for all of them together."""
     pod_sets = [pod_set for pod_set in state.pod_sets(workload) if pod_set.count]
-    held = [assignment.usage for assignment in workload.assignments.values()]
+    held = list(workload.admitted_amounts.values())
     total = total_usage(held or [pod_set.usage for pod_set in pod_sets])
-    amounts = gpus(total), total.get("cpu", 0), total.get("memory", 0)
+    amounts = gpus(total, gpu_names(state).counted), total.get("cpu", 0), total.get("memory", 0)
     workers = pod_sets[0].count if len(pod_sets) == 1 else 1
     workers = 1 if any(amount % workers for amount in amounts) else workers
     return TracedJob(
@@ -109,8 +126,11 @@ def _only_flavor(state: ClusterState, workload: Workload, pod_sets: Sequence[Pod
     queue = state.cluster_queues.get(state.cluster_queue_name(workload))
     if not (queue and pod_sets):
         return ""
-    main = max(pod_sets, key=lambda pod_set: (gpus(pod_set.usage), pod_set.usage.get("cpu", 0)))
-    resource = max(main.usage, key=lambda name: gpus({name: main.usage[name]}), default="")
+    names = gpu_names(state).counted
+    main = max(
+        pod_sets, key=lambda pod_set: (gpus(pod_set.usage, names), pod_set.usage.get("cpu", 0))
+    )
+    resource = max(main.usage, key=lambda name: gpus({name: main.usage[name]}, names), default="")
     offered = [
         state.flavor(flavor_name)
         for group in queue.groups

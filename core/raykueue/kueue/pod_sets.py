@@ -3,7 +3,7 @@
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from msgspec import Struct, field
@@ -256,14 +256,16 @@ def total_usage(usages: Iterable[Mapping[str, int]]) -> dict[str, int]:
     return total
 
 
-def gpus(requests: Mapping[str, int]) -> int:
-    """This counts whole devices of any vendor, and NVIDIA's slices of one."""
-    return sum(
-        amount
-        for name, amount in requests.items()
-        if name.endswith(("/gpu", "/gpu.shared"))
-        or name.startswith(("nvidia.com/mig-", "gpu.intel.com/i915"))
+def is_gpu(resource: str) -> bool:
+    """Return whether it is a vendor's name for whole GPUs, or NVIDIA's for slices of one."""
+    return resource.endswith(("/gpu", "/gpu.shared")) or resource.startswith(
+        ("nvidia.com/mig-", "gpu.intel.com/i915")
     )
+
+
+def gpus(requests: Mapping[str, int], own_names: Collection[str] = ()) -> int:
+    """Return the number of GPUs. `own_names` are those that an admin has given to their quota."""
+    return sum(amount for name, amount in requests.items() if name in own_names or is_gpu(name))
 
 
 def larger_of(one: ResourceList, other: ResourceList) -> ResourceList:

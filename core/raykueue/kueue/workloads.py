@@ -53,7 +53,7 @@ from raykueue.kueue.messages import (
     preemptor_in,
     remote_cluster_in,
 )
-from raykueue.kueue.pod_sets import PodSet, Template, read_template
+from raykueue.kueue.pod_sets import PodSet, Template, is_gpu, read_template
 from raykueue.kueue.topologies import Placement, read_placement, request_in_pod_set
 
 
@@ -80,6 +80,7 @@ class State(StrEnum):
 
 ENDED = (State.FINISHED, State.FAILED)
 
+_TIME_LIMIT = "MaximumExecutionTimeExceeded"
 # Every reason that Kueue gives in the condition `Evicted`.
 EVICTION_REASONS = (
     "Preempted",
@@ -203,9 +204,54 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def released_at(self) -> datetime | None:
-        """This is when its last earlier run gave its quota back, as far as its conditions tell."""
+        """When its last run gave its quota back, or its first if it is admitted again."""
         said = condition(self._obj, "Admitted", "False") or condition(self._obj, "Requeued")
         return time_at(said, "lastTransitionTime")
+
+    @property
+    def was_requeued_late(self) -> bool:
+        """Whether `Requeued` has the time at which a backoff or a stop ended."""
+        requeued = read_condition(self._obj, "Requeued")
+        return bool(requeued and requeued.reason not in ("Preempted", "NodeFailures"))
+
+    @property
+    def reached_limit_at(self) -> datetime | None:
+        """When its time limit stopped it, unless it has had quota again since."""
+        if self.eviction and self.eviction.reason == f"DeactivatedDueTo{_TIME_LIMIT}":
+            return self.eviction.since
+        target = read_condition(self._obj, "DeactivationTarget")
+        return target.since if target and target.reason == _TIME_LIMIT else None
+
+    @property
+    def limits_reached(self) -> int:
+        stats = list_at(self._obj, "status", "schedulingStats", "evictions")
+        causes = (stat for stat in stats if dig(stat, "underlyingCause") == _TIME_LIMIT)
+        return sum(int_at(stat, "count") for stat in causes)
+
+    @property
+    def counts_evictions(self) -> bool:
+        return bool(list_at(self._obj, "status", "schedulingStats", "evictions"))
+
+    @property
+    def preemptions(self) -> int:
+        """How often it was preempted, or the least that can be where Kueue keeps no count."""
+        if self.counts_evictions:
+            return self.evictions_for("Preempted")
+        return int(any(condition(self._obj, "Preempted", status) for status in ("True", "False")))
+
+    @property
+    def has_checks(self) -> bool:
+        return bool(list_at(self._obj, "status", "admissionChecks"))
+
+    @property
+    def has_reclaimable_pods(self) -> bool:
+        return bool(list_at(self._obj, "status", "reclaimablePods"))
+
+    @property
+    def may_have_been_resized(self) -> bool:
+        """Whether an elastic job's counts may have been rewritten, which Kueue does in place."""
+        unedited = 1 + (dig(self._obj, "spec", "active") is False)
+        return bool(self.replaces or is_elastic(self._obj)) and self.generation != unedited
 
     @property
     def last_eviction(self) -> Condition | None:
@@ -409,13 +455,17 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
             spec = map_at(pod_set, "template", "spec")
             charged = (admitted or self.reported_requests).get(text_at(pod_set, "name"))
             if charged and not list_at(spec, "resourceClaims"):
-                requested = {
-                    name
-                    for container in list_at(spec, "containers")
-                    for side in ("requests", "limits")
-                    for name in map_at(container, "resources", side)
-                }
-                yield requested, charged
+                yield _requested_in(spec), charged
+
+    def charged_for_devices(self) -> Iterator[str]:
+        """Yield the names under which Kueue charged for claims, or for GPUs that it renamed."""
+        admitted = {name: given.usage for name, given in self.assignments.items()}
+        for pod_set in list_at(self._obj, "spec", "podSets"):
+            if charged := (admitted or self.reported_requests).get(text_at(pod_set, "name")):
+                spec = map_at(pod_set, "template", "spec")
+                requested = _requested_in(spec)
+                if list_at(spec, "resourceClaims") or any(map(is_gpu, requested - set(charged))):
+                    yield from charged.keys() - requested
 
     def _pods_left(self, pod_set: Obj) -> int:
         ended = (
@@ -443,6 +493,33 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
             for resource, flavor in flavors.items():
                 usage[FlavorResource(flavor, resource)] += amounts.get(resource, 0)
         return usage
+
+    @cached_property
+    def admitted_amounts(self) -> dict[str, dict[str, int]]:
+        """What each pod set was given, before a scale-down or pods that ended gave some back."""
+        paths = paths_in(self._obj, ("status", "admission", "podSetAssignments"))
+        return {
+            text_at(self._obj, *path, "name"): amounts_at(self._obj, *path, "resourceUsage")
+            for path in (() if self.fault else paths)
+        }
+
+    @cached_property
+    def admitted_usage(self) -> Counter[FlavorResource]:
+        """What it held when it was admitted. `usage` is what is left of that."""
+        usage: Counter[FlavorResource] = Counter()
+        for name, amounts in self.admitted_amounts.items():
+            for resource, flavor in self.assignments[name].flavors.items():
+                usage[FlavorResource(flavor, resource)] += amounts.get(resource, 0)
+        return usage
+
+
+def _requested_in(pod_spec: Obj) -> set[str]:
+    return {
+        name
+        for container in list_at(pod_spec, "containers")
+        for side in ("requests", "limits")
+        for name in map_at(container, "resources", side)
+    }
 
 
 def read_workload(obj: Obj) -> Workload:

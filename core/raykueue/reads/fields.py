@@ -256,6 +256,7 @@ _POD_SET_ASSIGNMENT = {
     "topologyAssignment": _TOPOLOGY_ASSIGNMENT,
 }
 _WORKLOAD = _object(
+    labels.ELASTIC_ANNOTATION,
     labels.REPLACES_ANNOTATION,
     labels.ADMISSION_GATES_ANNOTATION,
     labels.RECLAIMED_ANNOTATION,
@@ -286,7 +287,7 @@ _WORKLOAD = _object(
         "requeueState": values("count requeueAt"),
         "reclaimablePods": [values("name count")],
         "resourceRequests": [{"name": VALUE, "resources": _TEXTS}],
-        "schedulingStats": {"evictions": [values("reason count")]},
+        "schedulingStats": {"evictions": [values("reason underlyingCause count")]},
     },
     **{FACTS: {"stuck": values("cause verdict")}},
 )

@@ -1,18 +1,28 @@
 """A run is a span of time for which a Workload held quota."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from raykueue.k8s import resources
+from raykueue.k8s.objects import NO_TIME, created_at
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.pod_sets import gpus, total_usage
 from raykueue.kueue.workloads import State, Workload
+from raykueue.ray.kinds import KINDS
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.gpu_names import gpu_names
 
 
 class Held(NamedTuple):
     gpus: int = 0
     millicores: int = 0
+    # It also held something that may be GPUs, and that cannot be counted as such.
+    may_have_more_gpus: bool = False
+
+
+# The keys are flavors. The empty name stands for one that is not known.
+Holding = Mapping[str, Held]
 
 
 class Run(NamedTuple):
@@ -23,77 +33,203 @@ class Run(NamedTuple):
     user: str
     start: datetime
     end: datetime
-    # The keys are flavors. The empty name stands for one that is not known.
-    held: Mapping[str, Held]
+    # What it held from its start, until the first of `changes`.
+    held: Holding
     # These are the seconds for which the job waited before this run.
     wait: float = 0
     was_preempted: bool = False
+    # When it was seen to give some of its quota back, and what it held from then on.
+    changes: Sequence[tuple[datetime, Holding]] = ()
+    # It may have held as little as this in place of `held`, as nothing says when it shrank.
+    least_held: Holding | None = None
+    # Where only its length is known, it lay somewhere between these times.
+    window: tuple[datetime, datetime] | None = None
+    # The job may have held more, or for longer, than this shows.
+    is_partial: bool = False
+    # It stands for several runs, of which only some were preempted.
+    was_partly_preempted: bool = False
+
+    @property
+    def seconds(self) -> float:
+        return (self.end - self.start).total_seconds()
+
+    @property
+    def earliest(self) -> datetime:
+        return self.window[0] if self.window else self.start
 
 
-def held_in(usage: Mapping[FlavorResource, int]) -> dict[str, Held]:
+def held_in(state: ClusterState, usage: Mapping[FlavorResource, int]) -> Holding:
+    names = gpu_names(state)
     by_flavor: dict[str, dict[str, int]] = {}
     for (flavor, resource), amount in usage.items():
         by_flavor.setdefault(flavor, {})[resource] = amount
-    held = {name: Held(gpus(it), it.get("cpu", 0)) for name, it in by_flavor.items()}
+    held = {
+        flavor: Held(gpus(it, names.counted), it.get("cpu", 0), any(map(it.get, names.doubtful)))
+        for flavor, it in by_flavor.items()
+    }
     return {flavor: amounts for flavor, amounts in held.items() if any(amounts)}
 
 
 def current_run(state: ClusterState, workload: Workload, until: datetime) -> Run | None:
-    """This is the run that its admission is of, whether or not that has ended."""
+    """Return the run that its admission is of, whether or not that has ended."""
     if not (workload.admitting_queue and (start := workload.reserved_at or workload.admitted_at)):
         return None
-    ending = workload.finished
-    if not ending and workload.state == State.DEACTIVATED:
-        ending = workload.eviction
-    end = min(until, ending.since or until) if ending else until
-    # A scale-up goes on from the Workload before it, and so has not kept its job waiting.
-    waited = (start - workload.created).total_seconds() - workload.time_used
-    return Run(
-        job=job_key(workload),
-        namespace=workload.namespace,
-        cluster_queue=workload.admitting_queue,
-        user=state.submitter_of(workload.owner),
-        start=start,
-        end=max(start, end),
-        held=held_in(workload.usage),
+    endings = workload.finished, workload.eviction if _is_deactivated(workload) else None
+    end = min([until, *(ending.since for ending in endings if ending and ending.since)])
+    earlier = workload.time_used + _cleared_seconds(workload)
+    waited = (start - workload.created).total_seconds() - earlier
+    has_shrunk = workload.admitted_usage != workload.usage
+    return _run(state, workload, start, max(start, end))._replace(
+        held=held_in(state, workload.admitted_usage),
+        least_held=held_in(state, workload.usage) if has_shrunk else None,
+        # A scale-up goes on from the Workload before it, and so has not kept its job waiting.
         wait=0 if workload.replaces else max(0, waited),
         was_preempted=bool(workload.eviction and workload.eviction.reason == "Preempted"),
+        is_partial=bool(workload.fault),
     )
-
-
-def job_key(workload: Workload) -> str:
-    return next(iter(workload.owner_uids), "") or workload.uid or str(workload.owner)
 
 
 def runs_of(state: ClusterState, workload: Workload) -> Iterator[Run]:
-    """Kueue keeps only the total length of earlier runs, so they are given as one."""
-    if current := current_run(state, workload, state.taken_at):
+    """Yield all that a Workload's status shows of its runs, the latest first."""
+    current = current_run(state, workload, state.taken_at)
+    if current:
         yield current
-    if not workload.time_used:
-        return
-    end = min(workload.released_at or state.taken_at, current.start if current else state.taken_at)
-    start = end - min(timedelta(seconds=workload.time_used), end - min(end, workload.created))
-    eviction = workload.eviction
-    if eviction and eviction.since and eviction.reason.startswith("Deactivated") and not current:
-        # Kueue frees the quota at once, though it counts the time until the pods have stopped.
-        end = max(start, min(end, eviction.since))
-    queue = state.cluster_queue_name(workload)
-    requests = total_usage([pod_set.usage for pod_set in state.pod_sets(workload)])
-    usage = {
-        FlavorResource(_only_flavor(state, queue, name), name): amount
-        for name, amount in requests.items()
-    }
-    yield Run(
-        job=job_key(workload),
-        namespace=workload.namespace,
-        cluster_queue=queue,
-        user=state.submitter_of(workload.owner),
-        start=start,
-        end=end,
-        held=held_in(usage),
-        wait=0 if current else max(0, (start - workload.created).total_seconds()),
-        was_preempted=0 < workload.evictions_for("Preempted") >= workload.evictions,
+    earlier = list(_earlier_runs(state, workload, current))
+    if earlier and not (current or workload.replaces):
+        last, *others = earlier
+        waited = (last.start - workload.created).total_seconds() - sum(it.seconds for it in others)
+        earlier[0] = last._replace(wait=max(0, waited))
+    yield from earlier
+    if workload.replaces and not state.get(
+        resources.WORKLOADS, workload.replaces, workload.namespace
+    ):
+        yield _deleted_slices(state, workload)
+
+
+def _run(state: ClusterState, workload: Workload, start: datetime, end: datetime) -> Run:
+    job = next(iter(workload.owner_uids), "") or workload.uid or str(workload.owner)
+    queue, user = state.cluster_queue_name(workload), state.submitter_of(workload.owner)
+    return Run(job, workload.namespace, queue, user, start, end, {})
+
+
+def _is_deactivated(workload: Workload) -> bool:
+    """Return whether its eviction freed its quota at once, and not when its pods had stopped."""
+    reason = workload.eviction.reason if workload.eviction else ""
+    return workload.state == State.DEACTIVATED or reason.startswith("Deactivated")
+
+
+def _cleared_seconds(workload: Workload) -> float:
+    """Return the length of the earlier runs that Kueue forgot when the time limit was reached.
+
+    Together with the last run they had taken the whole of the limit.
+    """
+    if not (reached := workload.reached_limit_at):
+        return 0
+    # Work that has been resumed may have been given another limit.
+    if workload.eviction and workload.state != State.DEACTIVATED and not workload.finished:
+        return 0
+    began = workload.admitted_at
+    if not began and workload.released_at:
+        began = _before(workload.released_at, workload.time_used)
+    if not began:
+        return 0
+    cleared = workload.time_limit - (reached - began).total_seconds()
+    # What it still shows while it is admitted was not cleared.
+    shown = workload.time_used if workload.admitted_at else 0
+    return max(0, min(cleared, (began - workload.created).total_seconds()) - shown)
+
+
+def _before(moment: datetime, seconds: float) -> datetime:
+    return moment - timedelta(seconds=max(0, min(seconds, (moment - NO_TIME).total_seconds() - 1)))
+
+
+def _earlier_runs(state: ClusterState, workload: Workload, current: Run | None) -> Iterator[Run]:
+    """Yield the runs that were evicted. Kueue keeps only their total length, so most are as one."""
+    # The eviction of a run that still has its admission is counted already.
+    evictions = workload.evictions - bool(current and workload.eviction)
+    preemptions = workload.preemptions - bool(current and current.was_preempted)
+    seconds, cleared = float(workload.time_used), _cleared_seconds(workload)
+    is_at_limit = bool(workload.reached_limit_at)
+    # Time under an admission check is not in the total, and each limit that is reached clears it.
+    lacks_time = evictions > 0 and workload.has_checks
+    lacks_time |= workload.evictions > 1 and workload.limits_reached > bool(
+        is_at_limit and workload.eviction
     )
+    if not (seconds > 0 or cleared or lacks_time):
+        return
+
+    end = latest = current.start if current else state.taken_at
+    released = workload.released_at
+    # While it is admitted, the time comes from `Requeued`, which keeps that of the first eviction.
+    is_last = not workload.admitted_at or (evictions == 1 and workload.counts_evictions)
+    if released and is_last and _before(released, seconds + cleared) >= workload.created:
+        end = min(released, latest)
+    is_dated = workload.counts_evictions and end == min(released or latest, latest)
+    is_dated &= not (workload.admitted_at and workload.was_requeued_late)
+    start = _before(end, seconds + (cleared if current else 0))
+    evicted = workload.eviction.since if workload.eviction and not current else None
+    if evicted and _is_deactivated(workload):
+        # Kueue frees the quota at once, though it counts the time until the pods have stopped.
+        end = max(start, min(end, evicted))
+
+    run = _with_earlier_size(state, workload, _run(state, workload, start, end))
+    if is_at_limit and not current:
+        yield run._replace(is_partial=run.is_partial or workload.has_checks)
+        evictions -= 1
+        if not (cleared or evictions > 0):
+            return
+        # A limit that Kueue applied late hides as much of the earlier runs.
+        lacks_time |= not cleared
+        run, is_dated = run._replace(start=_before(start, cleared), end=start), False
+    is_dated &= evictions <= 1 and not lacks_time
+    earliest = run.start if workload.created == NO_TIME else min(workload.created, run.start)
+    # Early releases keep no count, and so show only the latest preemption.
+    may_have_been_preempted = workload.preemptions > 0 and not workload.counts_evictions
+    was_preempted = 0 < preemptions >= evictions
+    yield run._replace(
+        window=None if is_dated else (earliest, run.end),
+        is_partial=run.is_partial or lacks_time,
+        was_preempted=was_preempted,
+        was_partly_preempted=not was_preempted and (preemptions > 0 or may_have_been_preempted),
+    )
+
+
+def _with_earlier_size(state: ClusterState, workload: Workload, run: Run) -> Run:
+    """Return the run with what it held, which the status shows only of the latest admission."""
+    pod_sets = state.pod_sets(workload)
+    is_unknown = False
+    if given := workload.assignments.values():
+        first = total_usage(workload.admitted_amounts.values())
+        last = total_usage(assignment.usage for assignment in given)
+    else:
+        is_unknown = any(pod_set.doubts or pod_set.is_refused for pod_set in pod_sets)
+        first = last = total_usage(pod_set.usage for pod_set in pod_sets)
+        if workload.has_reclaimable_pods and not is_unknown:
+            asked = state.charge(workload.namespace, workload.templates(as_asked=True))
+            first = total_usage(pod_set.usage for pod_set in asked)
+    may_differ = workload.may_have_been_resized or any(pod_set.min_count for pod_set in pod_sets)
+
+    def held(requests: Mapping[str, int]) -> Holding:
+        usage = {
+            FlavorResource(_only_flavor(state, run.cluster_queue, name), name): amount
+            for name, amount in requests.items()
+        }
+        return held_in(state, usage)
+
+    return run._replace(
+        held=held(first),
+        least_held={} if may_differ else None if first == last else held(last),
+        is_partial=is_unknown or may_differ,
+    )
+
+
+def _deleted_slices(state: ClusterState, workload: Workload) -> Run:
+    """Return a run of no known length, for the time before a scale-up whose Workloads are gone."""
+    kind, namespace, name = workload.owner
+    job = state.get(KINDS[kind].resource, name, namespace) if kind in KINDS else {}
+    end = workload.created
+    run = _with_earlier_size(state, workload, _run(state, workload, end, end))
+    return run._replace(window=(min(created_at(job) or end, end), end), is_partial=True)
 
 
 def _only_flavor(state: ClusterState, cluster_queue: str, resource: str) -> str:

@@ -8,6 +8,7 @@ from raykueue.k8s import resources
 from raykueue.kueue.pod_sets import gpus, total_usage
 from raykueue.kueue.workloads import Workload
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.gpu_names import gpu_names
 
 
 class Backlog(NamedTuple):
@@ -24,10 +25,11 @@ def backlog_of(state: ClusterState, waiting: Sequence[Workload], reported: int) 
     """
     if len(waiting) < reported and state.is_assumed_whole(resources.WORKLOADS):
         return None
+    names = gpu_names(state).counted
     return added_up(
         Backlog(
             1,
-            gpus(total_usage(pod_set.usage for pod_set in state.pod_sets(workload))),
+            gpus(total_usage(pod_set.usage for pod_set in state.pod_sets(workload)), names),
             workload.waiting_since,
         )
         for workload in waiting

@@ -12,8 +12,10 @@ from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import Identity, Workload
 from raykueue.scheduler.assignment import Against
 from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
+from raykueue.state.gpu_names import gpu_names
 from raykueue.state.inside_ray import in_ray
 from raykueue.state.work import Work
+from raykueue.views.bounds import Bound
 
 
 class Idler(NamedTuple):
@@ -21,7 +23,9 @@ class Idler(NamedTuple):
     cluster_queue: str
     since: datetime
     requests: dict[str, int]
+    gpus: int
     gpu_hours: float
+    bound: Bound | None
     waiting: Sequence[Identity]
 
 
@@ -41,6 +45,7 @@ class _Waiter(NamedTuple):
 
 def idle_work(diagnoser: Diagnoser, among: Iterable[Work], longer_than: timedelta) -> IdleWork:
     state = diagnoser.state
+    names = gpu_names(state)
     idlers = []
     unanswered = []
     answered = 0
@@ -57,13 +62,21 @@ def idle_work(diagnoser: Diagnoser, among: Iterable[Work], longer_than: timedelt
         length = max(timedelta(), state.taken_at - inside.idle_since)
         if length >= longer_than:
             requests = diagnoser.requests(work, work.workload) or {}
+            held = gpus(requests, names.counted)
+            # Kueue does not show whether a scale-down came before the work fell idle, or after.
+            given_back = work.workload.admitted_usage - work.workload.usage
+            is_least = any(map(requests.get, names.doubtful)) or any(
+                gpus({key.resource: size}, names.counted) for key, size in given_back.items()
+            )
             idlers.append(
                 Idler(
                     work,
                     work.workload.admitting_queue,
                     inside.idle_since,
                     requests,
-                    gpus(requests) * length / timedelta(hours=1),
+                    held,
+                    held * length / timedelta(hours=1),
+                    Bound.AT_LEAST if is_least else None,
                     waiters.behind(work.workload),
                 )
             )

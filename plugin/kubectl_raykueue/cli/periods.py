@@ -1,7 +1,8 @@
 """This module reads the values of `--since` and `--until`."""
 
 import re
-from datetime import datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 import click
 from dateutil.relativedelta import relativedelta
@@ -9,7 +10,20 @@ from dateutil.relativedelta import relativedelta
 from raykueue.k8s.durations import parse_duration
 from raykueue.text import in_utc, shown
 
-_UNITS = {r"[0-9]{4}-[0-9]{2}": relativedelta(months=1), r"[0-9-]{10}": relativedelta(days=1)}
+_MONTH = "[0-9]{4}-[0-9]{2}"
+# ISO 8601 has each date with and without its hyphens.
+_LENGTHS = {
+    _MONTH: relativedelta(months=1),
+    "[0-9]{4}-?W[0-9]{2}": relativedelta(weeks=1),
+    "[0-9]{4}-?([0-9]{2}-?[0-9]{2}|W[0-9]{2}-?[0-9])": relativedelta(days=1),
+}
+
+
+def require_readable(since: str | None, until: str | None) -> None:
+    """Refuse a value that is no time. Their order is known only once the source's clock is."""
+    for flag, text in (("--since", since), ("--until", until)):
+        if text:
+            _span(flag, text, datetime.now(UTC))
 
 
 def bounds(
@@ -19,7 +33,7 @@ def bounds(
     start, end = _span("--since", since, now) if since else (None, None)
     if until:
         end = _span("--until", until, now)[1]
-    elif not (since and re.fullmatch(next(iter(_UNITS)), since)):
+    elif not (since and re.fullmatch(_MONTH, since)):
         end = None
     if start and end and end <= start:
         raise click.UsageError("--until has to come after --since")
@@ -29,12 +43,14 @@ def bounds(
 def _span(flag: str, text: str, now: datetime) -> tuple[datetime, datetime]:
     if not text.isdecimal() and (seconds := parse_duration(text)) is not None:
         return now - timedelta(seconds=seconds), now - timedelta(seconds=seconds)
-    length = next((it for form, it in _UNITS.items() if re.fullmatch(form, text)), relativedelta())
-    try:
-        start = in_utc(datetime.fromisoformat(f"{text}-01" if length.months else text))
-        return start, start + length
-    except (ValueError, OverflowError):
-        raise click.UsageError(
-            f"{flag}: {shown(text)} is not a duration, a date or a month, such as 7d, 2026-11-20 "
-            "or 2026-11"
-        ) from None
+    forms = _LENGTHS.items()
+    length = next((it for form, it in forms if re.fullmatch(form, text)), relativedelta())
+    # Python takes any character, even a digit, to stand between a date and a time.
+    if length or not text.isdecimal():
+        with suppress(ValueError, OverflowError):
+            start = in_utc(datetime.fromisoformat(f"{text}-01" if length.months else text))
+            return start, start + length
+    raise click.UsageError(
+        f"{flag}: {shown(text)} is not a duration, a date or a month, such as 7d, 2026-11-20 "
+        "or 2026-11"
+    )

@@ -14,6 +14,8 @@ from raykueue.k8s.objects import created_at
 from raykueue.k8s.quantities import BadQuantity, parse_nanos
 from raykueue.kueue.pod_sets import gpus
 from raykueue.ray.status import ray_status
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.gpu_names import gpu_names
 from raykueue.text import did_you_mean
 
 SORT_KEYS: dict[str, Callable[[Diagnosis], Any]] = {
@@ -45,8 +47,11 @@ class SortOrder:
         self.needs_whole_objects = not column
         self._value_of = column or _value_at(text)
 
-    def sorted(self, rows: Sequence[Diagnosis]) -> list[Diagnosis]:
+    def sorted(self, state: ClusterState, rows: Sequence[Diagnosis]) -> list[Diagnosis]:
         """Numbers come before texts, and rows with no value come last."""
+        if self._value_of is SORT_KEYS["gpu"]:
+            names = gpu_names(state).counted
+            return sorted(rows, key=lambda row: gpus(row.requests or {}, names))
         values = list(map(self._value_of, rows))
         if rows and self.needs_whole_objects and all(value is None for value in values):
             notify([f"--sort-by: no row has a value at {self._text}, so the order is unchanged"])

@@ -22,10 +22,14 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.text import did_you_mean, listed, shown
 
 
-def write_trace(state: ClusterState, workloads: Sequence[Workload]) -> None:
-    in_order = sorted(workloads, key=lambda workload: (workload.created, workload.owner))
-    found = list(histories(state, in_order))
-    print_trace([row for _, row in found if row])
+def write_trace(state: ClusterState, workloads: Sequence[Workload], *, with_headers: bool) -> None:
+    found = list(histories(state, workloads))
+    print_trace([row for _, row in found if row], with_headers=with_headers)
+    if inexact := {
+        str(workload.owner): None for workload, row in found if row and not row.is_exact
+    }:
+        reason = "Kueue does not show all that it held, or for how long"
+        notify([f"not exact, as {reason}: {listed(inexact, 5)}"])
     if left_out := [str(workload.owner) for workload, row in found if not row]:
         reason = "it has not started and nothing says how long it runs"
         notify([f"left out, as {reason}: {listed(left_out, 5)}"])

@@ -95,7 +95,7 @@ class WorkList:
         if self._options.output == "csv":
             self._write_trace(state, rows)
         else:
-            self._printer.print(self._sorted(state, rows), state.taken_at)
+            self._printer.print(self._sorted(state, rows), state)
         self._notify(
             state,
             [*diagnoser.notices, *_assumed(rows), *_unanswered(rows), *_from_monitor(state, rows)],
@@ -125,7 +125,7 @@ class WorkList:
             for row in self._sorted(state, rows):
                 events.append((row, "MODIFIED" if uid_of(row.work.obj) in printed else "ADDED"))
                 printed[uid_of(row.work.obj)] = row
-            self._printer.print_changes(events, state.taken_at)
+            self._printer.print_changes(events, state)
             notices += (*_assumed(rows), *_unanswered(rows))
             self._notify(state, [*notices, *(() if number else _from_monitor(state, rows))])
 
@@ -197,25 +197,23 @@ class WorkList:
             rows = sorted(rows, key=in_line)
         elif self._options.watch:
             rows = sorted(rows, key=lambda row: (row.work.namespace, row.work.name, row.work.kind))
-        return self._order.sorted(rows) if self._order else rows
+        return self._order.sorted(state, rows) if self._order else rows
 
-    def _write_trace(self, state: ClusterState, rows: Sequence[Diagnosis]) -> None:
+    def _write_trace(self, state: ClusterState, rows: list[Diagnosis]) -> None:
         from kubectl_raykueue.cli.traces import write_trace
 
         state.require(resources.WORKLOADS, self._scope)
         options = self._options
-        if self._references or options.selector or options.state or options.queue:
-            write_trace(state, [workload for row in rows for workload in row.work.workloads])
-        else:
-            # Work of other kinds is part of the load, though it has no row.
-            write_trace(
-                state,
-                [
-                    workload
-                    for workload in state.workloads
-                    if self._scope in (None, workload.namespace)
-                ],
-            )
+        filters = self._references, options.selector, options.state, options.queue, options.mine
+        of_rows = [workload for row in self._sorted(state, rows) for workload in row.work.workloads]
+        # Work of other kinds is part of the load, though it has no row.
+        others = () if any(filters) else state.workloads
+        workloads = list(
+            dict.fromkeys([*of_rows, *(it for it in others if self._scope in (None, it.namespace))])
+        )
+        if not self._order:
+            workloads.sort(key=lambda workload: (workload.created, workload.owner))
+        write_trace(state, workloads, with_headers=not options.no_headers)
 
     def _notify(self, state: ClusterState, own: Sequence[str]) -> None:
         awaits_quota = not state.sees(resources.WORKLOADS, self._scope) or any(

@@ -1,25 +1,28 @@
 """`usage` tells who used what, from the cluster, the monitor's log or Prometheus."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import click
 
 from kubectl_raykueue.cli.options import ClusterOptions
-from kubectl_raykueue.cli.periods import bounds
+from kubectl_raykueue.cli.periods import bounds, require_readable
 from kubectl_raykueue.formats import monitor_log
 from kubectl_raykueue.formats.documents import BrokenFile, read_bytes, text_of
 from kubectl_raykueue.printing.terminal import notify
 from kubectl_raykueue.printing.usage import print_usage
 from raykueue.errors import RaykueueError
 from raykueue.k8s import resources
+from raykueue.k8s.objects import NO_TIME
 from raykueue.reads import needs
+from raykueue.reads.installations import kueue_reads
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.gpu_names import gpu_names
 from raykueue.state.listings import Hidden, Read
 from raykueue.state.runs import Run, runs_of
-from raykueue.text import counted, timestamp
+from raykueue.text import counted, listed, timestamp
 from raykueue.views.usage import Period, Report, usage_in
 
 _PROMETHEUS_LOOKS_BACK = timedelta(days=30)
@@ -43,7 +46,7 @@ def run(options: Options) -> int:
         raise click.UsageError("--log and --prometheus cannot be used together")
     if options.prometheus and options.by == "user":
         raise click.UsageError("no metric names a user; use --log or the cluster for --by user")
-    bounds(options.since, options.until, datetime.now(UTC))
+    require_readable(options.since, options.until)
     state, scope = _read(options)
     if options.log:
         report = _from_log(options, options.log, state, scope)
@@ -67,7 +70,11 @@ def _read(options: Options) -> tuple[ClusterState, str | None]:
         scope = None if options.all_namespaces else options.namespace(source)
 
         def reads(state: ClusterState) -> Iterator[Read]:
-            yield Read(resources.CLUSTER_QUEUES)
+            yield from (Read(resources.CLUSTER_QUEUES), Read(resources.COHORTS, quiet=True))
+            # Kueue's configuration says under which names GPUs have quota.
+            yield from kueue_reads(state)
+            if state.config.device_mappings:
+                yield Read(resources.DEVICE_CLASSES, quiet=True)
             if is_only_source:
                 yield from (*needs.work(scope), *needs.quota(state, scope))
                 yield from (Read(resources.WORKLOADS, quiet=True), *needs.pricing(state, scope))
@@ -84,18 +91,15 @@ def _from_cluster(options: Options, state: ClusterState, scope: str | None) -> R
     state.require(resources.WORKLOADS, scope)
     runs = [run for workload in state.workloads for run in runs_of(state, workload)]
     notes = [
-        "A cluster forgets a job when it is deleted, so these are the least that was used. The "
-        "monitor's log and Prometheus keep more.",
+        "A cluster forgets a job when it is deleted, so only work that still exists is counted. "
+        "The monitor's log and Prometheus keep more.",
         _TODAYS_QUOTA,
         _NO_IDLE,
     ]
-    if evicted := sum(workload.evictions > 1 for workload in state.workloads):
-        notes.append(
-            f"Kueue keeps only the total length of earlier runs. For {counted(evicted, 'job')}, "
-            "they are counted as one run that ended at the last eviction."
-        )
+    notes += _doubts(state, runs, scope)
     is_whole = state.hidden(resources.WORKLOADS) != Hidden.FORBIDDEN
-    period = _period(options, runs, state.taken_at, state.taken_at)
+    now = datetime.now(UTC) if state.taken_at == NO_TIME else state.taken_at
+    period = _period(options, runs, state.taken_at, now)
     rows = usage_in(state, runs, period, options.by, scope, has_every_run=is_whole)
     return Report(rows, options.by, period, "snapshot" if options.snapshot else "cluster", notes)
 
@@ -114,32 +118,72 @@ def _from_log(options: Options, file: str, state: ClusterState, scope: str | Non
     ]
     if partly_known:
         notes.append(f"It has only the last run of {counted(partly_known, 'evicted job')}.")
-    period = _period(options, runs, max(times), datetime.now(UTC), min(times))
+    notes += _doubts(state, runs, scope)
+    period = _period(options, runs, max(times), _clock(options, state, max(times)), min(times))
     rows = usage_in(state, runs, period, options.by, scope, has_every_run=True)
     return Report(rows, options.by, period, "log", notes)
 
 
 def _from_prometheus(options: Options, url: str, state: ClusterState, scope: str | None) -> Report:
-    from kubectl_raykueue.sources.prometheus import Prometheus
+    from kubectl_raykueue.sources.prometheus import WHOLE_SHARE, Prometheus
 
     server, now = Prometheus(url), datetime.now(UTC)
-    since, until = bounds(options.since, options.until, now)
+    since, until = bounds(options.since, options.until, _clock(options, state, now))
     end = min(until or now, now)
     period, counted_share = server.covered(
         Period(min(since or end - _PROMETHEUS_LOOKS_BACK, end), end)
     )
-    rows = server.usage(state, period, options.by, scope)
+    rows = server.usage(state, period, options.by, scope, counted_share)
     if options.output == "html":
         server.add_curves(rows, state, period, options.by, scope)
     notes = [
         "No metric names a job, so jobs and waits are not known. Borrowing is counted for each "
         "queue, and not for each namespace. IDLE has the time inside Ray only with monitor.askRay."
     ]
-    if counted_share < 0.99:
+    if server.uncounted:
+        notes.append(_not_counted(server.uncounted))
+    if counted_share < WHOLE_SHARE:
         notes.append(
             f"The monitor was down, and counted nothing, for {1 - counted_share:.0%} of it."
         )
     return Report(rows, options.by, period, "prometheus", notes)
+
+
+def _clock(options: Options, state: ClusterState, last: datetime) -> datetime:
+    """Return what a duration counts back from. `last` is the newest time that the source has."""
+    if not options.snapshot:
+        return datetime.now(UTC)
+    # The output of `kubectl get` does not say when it was saved.
+    is_undated = state.is_assumed_whole(resources.CLUSTER_QUEUES) or state.taken_at == NO_TIME
+    return max(state.taken_at, last) if is_undated else state.taken_at
+
+
+def _doubts(state: ClusterState, runs: Iterable[Run], scope: str | None) -> Iterator[str]:
+    """Yield the reasons why some figures may not be exact."""
+    own = [run for run in runs if scope in (None, run.namespace)]
+
+    def jobs(among: Iterable[Run]) -> str:
+        number = len({run.job for run in among})
+        return counted(number, "job") if number else ""
+
+    if some := jobs(run for run in own if run.window and run.seconds):
+        yield (
+            f"For {some}, Kueue shows how long the earlier runs were, and not when. They are "
+            "counted as one run, as late as it can have been."
+        )
+    if some := jobs(run for run in own if run.least_held is not None):
+        yield (
+            f"For {some}, Kueue does not show when pods were scaled down or ended. Each run is "
+            "counted at the size at which it was last admitted."
+        )
+    if some := jobs(run for run in own if run.is_partial and run.window):
+        yield f"For {some}, Kueue no longer shows all that the earlier runs held."
+    if any(held.may_have_more_gpus for run in own for held in run.held.values()):
+        yield _not_counted(gpu_names(state).doubtful or ["some devices"])
+
+
+def _not_counted(names: Iterable[str]) -> str:
+    return f"Nothing says whether the quota of {listed(sorted(names))} is GPUs, or how many."
 
 
 def _period(
@@ -147,7 +191,7 @@ def _period(
 ) -> Period:
     """This is the part of what was asked for that the source can speak of."""
     since, until = bounds(options.since, options.until, now)
-    earliest = min([*(run.start for run in runs), *first], default=last)
+    earliest = min([*(run.earliest for run in runs), *first], default=last)
     start, end = max(since or earliest, earliest), min(until or last, last)
     if start > end:
         raise RaykueueError(

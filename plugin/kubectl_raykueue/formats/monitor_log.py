@@ -59,7 +59,11 @@ def runs_in(file: str, log: Log) -> tuple[list[Run], int]:
     for number, line in log.lines:
         if line["event"] == run_lines.RAN:
             if not (run := run_lines.run_in(line)):
-                raise BrokenFile(file, number, 'its "from" and "to" are not two times in order')
+                raise BrokenFile(
+                    file,
+                    number,
+                    'its "from" and "to" are not two times in order, with its "changes" between',
+                )
             runs[text_at(line, "uid"), run.start] = run
     with_runs = {uid for uid, _ in runs}
     partly_known = 0
@@ -70,7 +74,7 @@ def runs_in(file: str, log: Log) -> tuple[list[Run], int]:
             except (BadQuantity, OverflowError) as error:
                 raise BrokenFile(file, number, str(error)) from None
             runs[run.job, run.start] = run
-            partly_known += int_at(line, "evictions") > 0
+            partly_known += run.is_partial
     return list(runs.values()), partly_known
 
 
@@ -91,4 +95,6 @@ def _last_run(ended: Obj) -> Run:
         end=start + length,
         held={text_at(ended, "flavor"): Held(int_at(ended, "gpu") * workers, millicores * workers)},
         wait=max(0, (start - (time_at(ended, "submit") or start)).total_seconds()),
+        # Work that ended with no admission lost that by the eviction of this very run.
+        is_partial=int_at(ended, "evictions") > (not time_at(ended, "admittedAt")),
     )

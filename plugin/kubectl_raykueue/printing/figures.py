@@ -1,5 +1,13 @@
 """This module writes hours, shares and lengths of time for a table. A dash is not known."""
 
+from raykueue.views.bounds import Bound
+
+_MARKS = {Bound.AT_LEAST: ">=", Bound.AT_MOST: "<=", Bound.ESTIMATE: "~", None: ""}
+
+
+def marked(text: str, bound: Bound | None) -> str:
+    return _MARKS[bound] + text
+
 
 def hours(amount: float | None) -> str:
     if amount is None:

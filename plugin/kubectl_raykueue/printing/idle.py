@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from kubectl_raykueue.printing.figures import marked
 from kubectl_raykueue.printing.terminal import Table, is_data, notify, print_data, say
 from kubectl_raykueue.printing.work import NONE, kubectl_name
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import format_amounts, readable_amount
-from raykueue.kueue.pod_sets import gpus
 from raykueue.text import age, counted, listed, timestamp
 from raykueue.views.idle import Idler, IdleWork
 
@@ -53,6 +53,7 @@ def _item(idler: Idler, command: str | None) -> Obj:
         "idleSince": timestamp(idler.since),
         "requests": format_amounts(idler.requests),
         "gpuHours": round(idler.gpu_hours, 3),
+        "gpuHoursBound": idler.bound,
         "waiting": [job._asdict() for job in idler.waiting],
         "next": command,
     }
@@ -69,8 +70,8 @@ def _cells(idler: Idler, now: datetime, *, with_namespace: bool) -> dict[str, st
         "IDLE": age(idler.since, now),
         "CPU": readable_amount("cpu", idler.requests.get("cpu", 0)),
         "MEMORY": readable_amount("memory", idler.requests.get("memory", 0)),
-        "GPU": str(gpus(idler.requests)),
-        "GPU-HOURS": f"{idler.gpu_hours:.1f}",
+        "GPU": str(idler.gpus),
+        "GPU-HOURS": marked(f"{idler.gpu_hours:.1f}", idler.bound),
         "SUBMITTED-BY": work.submitter or NONE,
         "WAITING": listed(waiting, _MOST_WAITERS) or NONE,
     }

@@ -19,8 +19,9 @@ _HOURS = ("used", "borrowed", "lost")
 _NO_QUEUE = "(no queue)"
 
 
-def print_trace(rows: Sequence[History]) -> None:
-    print_csv([[*TracedJob._fields, *HISTORY], *(row.cells for row in rows)])
+def print_trace(rows: Sequence[History], *, with_headers: bool) -> None:
+    header: list[object] = [*TracedJob._fields, *HISTORY]
+    print_csv([header] * with_headers + [row.cells for row in rows])
 
 
 def replay_data(replay: Replay, today: Replay | None, notes: Sequence[str]) -> Obj:

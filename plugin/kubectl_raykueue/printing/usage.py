@@ -1,6 +1,8 @@
 """This module gives usage as a table, as data, as CSV and as a page."""
 
-from kubectl_raykueue.printing.figures import hours, length_of, percent
+from collections.abc import Callable, Iterator
+
+from kubectl_raykueue.printing.figures import hours, length_of, marked, percent
 from kubectl_raykueue.printing.terminal import (
     Table,
     is_data,
@@ -35,6 +37,18 @@ _LEGEND = (
     "BORROWED, IDLE and LOST to preemption are parts of the GPU-hours. OWN QUOTA is how much of "
     "its own GPUs' time was used. A dash is a figure that is not known."
 )
+_MARKS = "A figure with >= is the least that it can be, with <= the most, and with ~ an estimate."
+# The name in JSON and CSV of each field that can have a bound, and how a table writes it.
+_FIGURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
+    "gpu_hours": ("gpuHours", hours),
+    "cpu_hours": ("cpuHours", hours),
+    "borrowed": ("borrowedGpuHours", hours),
+    "idle": ("idleGpuHours", hours),
+    "lost": ("lostGpuHours", hours),
+    "own_quota_used": ("ownQuotaUsed", percent),
+    "mean_wait": ("meanWait", length_of),
+    "p95_wait": ("p95Wait", length_of),
+}
 
 
 def print_usage(
@@ -43,17 +57,19 @@ def print_usage(
     start, end = map(timestamp, report.period)
     where = f"in namespace {scope}" if scope else "in all namespaces"
     covers = f"This covers {start} to {end} {where}, from {_SOURCES[report.source]}."
+    report = report._replace(notes=[*_ranges(report), *report.notes])
     headers = [report.by.upper(), *_HEADERS]
     if is_data(output):
         data = {
-            "items": list(map(_item, report.rows)),
+            "items": [_item(row) | _bounds(row) for row in report.rows],
             "covers": {"from": start, "to": end, "source": report.source, "namespace": scope},
             "notes": report.notes,
         }
         print_data(data, output, with_headers=with_headers)
     elif output == "csv":
-        rows = ([*_item(row).values(), start, end, report.source] for row in report.rows)
-        print_csv([[*_item(Usage("")), "from", "to", "source"]] * with_headers + list(rows))
+        covered = {"from": start, "to": end, "source": report.source}
+        blank, *rows = (_item(row) | covered | _bounds(row) for row in (Usage(""), *report.rows))
+        print_csv([list(blank)] * with_headers + [list(row.values()) for row in rows])
         notify([covers, *report.notes])
     elif output == "html":
         _print_page(report, headers, covers)
@@ -63,42 +79,51 @@ def print_usage(
             notify([covers, *report.notes])
             return
         say()
-        say_wrapped("", f"{covers} {_LEGEND}")
+        say_wrapped("", f"{covers} {_legend(report)}")
         for note in report.notes:
             say_wrapped("* ", note)
 
 
+def _legend(report: Report) -> str:
+    return f"{_LEGEND} {_MARKS}" if any(row.bounds for row in report.rows) else _LEGEND
+
+
+def _ranges(report: Report) -> Iterator[str]:
+    for row in report.rows:
+        if row.most_gpu_hours is not None:
+            least, most = hours(row.least_gpu_hours), hours(row.most_gpu_hours)
+            yield f"{row.name} used between {least} and {most} GPU-hours."
+
+
+def _rounded(value: float | None) -> float | None:
+    return value and round(value, 6)
+
+
 def _item(row: Usage) -> Obj:
-    figures = {
-        "jobs": row.jobs,
-        "gpuHours": row.gpu_hours,
-        "cpuHours": row.cpu_hours,
-        "borrowedGpuHours": row.borrowed,
-        "idleGpuHours": row.idle,
-        "lostGpuHours": row.lost,
-        "ownQuotaUsed": row.own_quota_used,
-        "meanWait": row.mean_wait,
-        "p95Wait": row.p95_wait,
+    figures = {key: _rounded(getattr(row, field)) for field, (key, _) in _FIGURES.items()}
+    return {"name": row.name, "jobs": row.jobs, **figures}
+
+
+def _bounds(row: Usage) -> Obj:
+    return {f"{key}Bound": row.bounds.get(field) for field, (key, _) in _FIGURES.items()} | {
+        "leastGpuHours": _rounded(row.least_gpu_hours),
+        "mostGpuHours": _rounded(row.most_gpu_hours),
     }
-    return {"name": row.name} | {key: value and round(value, 6) for key, value in figures.items()}
 
 
 def _cells(row: Usage) -> list[str]:
-    return [
-        row.name,
-        "-" if row.jobs is None else str(row.jobs),
-        *map(hours, (row.gpu_hours, row.cpu_hours, row.borrowed, row.idle, row.lost)),
-        percent(row.own_quota_used),
-        length_of(row.mean_wait),
-        length_of(row.p95_wait),
-    ]
+    figures = (
+        marked(write(getattr(row, field)), row.bounds.get(field))
+        for field, (_, write) in _FIGURES.items()
+    )
+    return [row.name, "-" if row.jobs is None else str(row.jobs), *figures]
 
 
 def _print_page(report: Report, headers: list[str], covers: str) -> None:
     from kubectl_raykueue.printing.page import Page
 
     page = Page(f"Usage by {report.by}", [covers, *report.notes])
-    page.add_table(headers, map(_cells, report.rows), _LEGEND)
+    page.add_table(headers, map(_cells, report.rows), _legend(report))
     has_gpus = any(row.gpu_hours for row in report.rows)
     form = "%b %d" if report.period.seconds > 4 * 86400 else "%b %d %H:%M"
     page.add_curves(

@@ -15,6 +15,8 @@ from raykueue.k8s.resources import RAY_GROUP
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import State
 from raykueue.ray.status import ray_status
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.gpu_names import gpu_names
 from raykueue.state.inside_ray import InRay
 from raykueue.state.work import Work
 from raykueue.text import age, clock, timestamp
@@ -175,7 +177,6 @@ _CELLS: dict[str, Callable[[Diagnosis], Text | None]] = {
     "WORKERS": lambda row: row.workers and f"{row.workers[0]}/{row.workers[1]}",
     "CPU": _request("cpu"),
     "MEMORY": _request("memory"),
-    "GPU": lambda row: str(gpus(row.requests)) if row.requests else "",
     "CAUSE": lambda row: row.cause,
     "VERDICT": lambda row: row.explanation and row.explanation.verdict,
     "CLUSTERQUEUE": lambda row: row.cluster_queue,
@@ -222,12 +223,15 @@ class RowPrinter:
             self._columns, with_headers=with_headers, least=_WATCH_WIDTHS if is_watch else {}
         )
 
-    def print_changes(self, changes: Sequence[tuple[Diagnosis, str]], now: datetime) -> None:
+    def print_changes(self, changes: Sequence[tuple[Diagnosis, str]], state: ClusterState) -> None:
         """Each row comes with a word for whether it was added, modified or removed."""
         if changes:
-            self.print([row for row, _ in changes], now, [event for _, event in changes])
+            self.print([row for row, _ in changes], state, [event for _, event in changes])
 
-    def print(self, rows: Sequence[Diagnosis], now: datetime, events: Sequence[str] = ()) -> None:
+    def print(
+        self, rows: Sequence[Diagnosis], state: ClusterState, events: Sequence[str] = ()
+    ) -> None:
+        now = state.taken_at
         if is_data(self._output):
             items = [row_item(row) for row in rows]
             for item, event in zip(items, events, strict=False):
@@ -243,7 +247,9 @@ class RowPrinter:
             if not self._is_watch and any(it.time_limit and it.time_limit.ends_at for it in rows):
                 self._columns = [*self._columns, "TIME-LEFT"]
                 self._table = Table(self._columns, with_headers=self._with_headers)
+            names = gpu_names(state).counted
             cells = _CELLS | {
+                "GPU": lambda row: str(gpus(row.requests, names)) if row.requests else "",
                 "AGE": lambda row: age(created_at(row.work.obj), now),
                 "START": lambda row: _start_cell(row.expected_start, now),
                 "TIME-LEFT": lambda row: _time_left_cell(row, now),
