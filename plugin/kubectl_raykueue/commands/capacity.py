@@ -33,7 +33,8 @@ def run(options: Options) -> int:
             raise RaykueueError(f'there is no flavor "{name}"{did_you_mean(name, state.flavors)}')
     reports = list(capacity_reports(state, QuotaFilter(options.resource, options.flavor)))
     if options.output:
-        print_data({"items": list(map(capacity_item, reports))}, options.output)
+        data = {"items": list(map(capacity_item, reports))}
+        print_data(data, options.output, with_headers=not options.no_headers)
     elif reports:
         print_capacity(reports, with_headers=not options.no_headers)
     notify([*state.notices(), *source.notices])
