@@ -7,6 +7,7 @@ from raykueue import __version__
 from raykueue.k8s import installation, resources
 from raykueue.k8s.objects import labels_of
 from raykueue.k8s.selectors import selects
+from raykueue.rules.settings import DEFAULT_MODES, parse_modes
 from tests.support import builders as b
 from tests.support.sandbox import chart, store
 from tests.support.sandbox.installation import Installation
@@ -42,6 +43,31 @@ def test_only_new_work_fails_closed_and_only_while_a_rule_enforces():
     )
     assert set(policies(objects).values()) == {"Ignore"}
     assert "legacy-labels=off" in objects["ConfigMap", "raykueue-settings"]["data"]["RAYKUEUE_MODE"]
+
+
+def modes_in(settings):
+    return DEFAULT_MODES | parse_modes([settings["data"]["RAYKUEUE_MODE"]])
+
+
+FOUR = ["default-queue", "fair-sharing-weight", "legacy-labels", "cohort-structure"]
+
+
+@pytest.mark.parametrize(
+    ("values", "named", "others"),
+    [
+        ([], {}, "enforce"),
+        ([], {"legacy-labels": "warn"}, "enforce"),
+        (["-f", chart.ROOT / "manifests/warn-values.yaml"], {"default-queue": "enforce"}, "warn"),
+        (["--set=modes.default=false"], {"time-limit": "warn"}, "off"),
+        ([], dict.fromkeys(FOUR, "warn"), "warn"),
+        ([], dict.fromkeys(FOUR, "off"), "off"),
+        ([], dict.fromkeys(FOUR, "warn") | {"default-queue": "enforce"}, "enforce"),
+    ],
+)
+def test_a_rule_that_is_not_named_has_the_default_mode(values, named, others):
+    flags = (f"--set=modes.{rule}={mode}" for rule, mode in named.items())
+    modes = modes_in(rendered(*values, *flags)["ConfigMap", "raykueue-settings"])
+    assert modes == dict.fromkeys(DEFAULT_MODES, others) | named | {"dashboard-auth": "off"}
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 
-from raykueue.k8s import installation
+from raykueue.k8s import installation, resources
+from raykueue.rules.settings import DEFAULT_MODES, parse_modes
 from tests.support import builders as b
 from tests.support.sandbox import chart, released
 from tests.support.sandbox.deployment import Deployment, steady_writes
@@ -50,6 +51,23 @@ def test_from_the_release_under_a_stream_of_writes(own_plane, helm, tmp_path):
         deployment.installation.start_monitor().ready().process.kill()
         for replica in deployment.replicas:
             replica.process.kill()
+
+
+def test_an_installation_keeps_its_modes_and_enforces_one_rule_at_a_time(own_plane, helm, tmp_path):
+    def enforced():
+        where = installation.NAMESPACE, installation.SETTINGS_CONFIG_MAP
+        text = own_plane.api.get(resources.CONFIG_MAPS, *where)["data"]["RAYKUEUE_MODE"]
+        modes = DEFAULT_MODES | parse_modes([text])
+        return {rule for rule, mode in modes.items() if mode == "enforce"}
+
+    released.unpack(latest := tmp_path / "latest", released.LATEST)
+    helm("install", "latest/manifests/chart", "-f", latest / "manifests/warn-values.yaml")
+    helm("upgrade", "new", "--reuse-values", "--set=modes.default-queue=enforce")
+    assert enforced() == {"default-queue"}
+    helm("upgrade", "new", "--reuse-values", "--set=modes.time-limit=enforce")
+    assert enforced() == {"default-queue", "time-limit"}
+    helm("upgrade", "new", "--reset-values")
+    assert enforced() == DEFAULT_MODES.keys() - {"dashboard-auth"}
 
 
 def enforce(plane):

@@ -28,6 +28,7 @@ from raykueue.ray.kinds import is_ray, ray_kind, worker_paths
 from raykueue.rules.review import Finding
 from raykueue.scheduler.quota_tree import QueueNode, QuotaTrees, ResourceNode
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.gpu_names import gpu_names
 from raykueue.text import counted, nearest
 
 RULE = "setup"
@@ -209,7 +210,9 @@ def _quota_leaks(state: ClusterState, obj: Obj) -> Iterator[Finding]:
     job = ray_kind(obj).job
     if job and (ttl := int_at(obj, *job, "ttlSecondsAfterFinished")) > LONGEST_GPU_TTL:
         pod_sets = state.charge(namespace_of(obj), templates_of(obj, state.kueue.features))
-        if held := gpus(total_usage(pod_set.usage for pod_set in pod_sets)):
+        if held := gpus(
+            total_usage(pod_set.usage for pod_set in pod_sets), gpu_names(state).counted
+        ):
             message = (
                 f"Kueue gives the quota back when the job ends, and its cluster keeps "
                 f"{counted(held, 'GPU')} for {ttl} seconds more, outside quota; lower it"

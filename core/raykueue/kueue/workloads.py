@@ -251,7 +251,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
     def may_have_been_resized(self) -> bool:
         """Whether an elastic job's counts may have been rewritten, which Kueue does in place."""
         unedited = 1 + (dig(self._obj, "spec", "active") is False)
-        return bool(self.replaces or is_elastic(self._obj)) and self.generation != unedited
+        return self.is_elastic and self.generation != unedited
 
     @property
     def last_eviction(self) -> Condition | None:

@@ -260,7 +260,6 @@ _WORKLOAD = _object(
     labels.REPLACES_ANNOTATION,
     labels.ADMISSION_GATES_ANNOTATION,
     labels.RECLAIMED_ANNOTATION,
-    labels.ELASTIC_ANNOTATION,
     labels.STOPS_AT_ANNOTATION,
     labels.LIMIT_REACHED_ANNOTATION,
     labels={},

@@ -12,7 +12,6 @@ from raykueue.kueue.labels import (
     is_elastic,
     is_multikueue_copy,
 )
-from raykueue.kueue.messages import says_its_time_ran_out
 from raykueue.kueue.workloads import State, Workload
 from raykueue.ray.kinds import is_suspended
 from raykueue.ray.status import awaits_job_id, deadline_of, may_await_job_id
@@ -120,8 +119,7 @@ def _was_reprieved(workload: Workload) -> bool:
 
 
 def _is_stopped_at_limit(workload: Workload) -> bool:
-    by_kueue = workload.eviction and says_its_time_ran_out(workload.eviction.message)
-    return not workload.is_active and bool(workload.limit_reached or by_kueue)
+    return not workload.is_active and bool(workload.limit_reached or workload.reached_limit_at)
 
 
 def _started_at(obj: Obj) -> datetime | None:

@@ -6,7 +6,7 @@ import sys
 from tests.support.sandbox.chart import ROOT
 
 FIRST = "a3fb5dae08fadc695728e82a05fbbd5ae8f92e1a"
-LATEST = "0c5adf083424c2877275596f4300bf7e36c0bf0b"
+LATEST = "ee6709f4c6df0a474e5ac890a16190b09d8a7480"
 _SOURCES = ["core", "plugin", "webhook", "certs"]
 
 
@@ -16,6 +16,7 @@ def is_in_history(commit=FIRST):
 
 
 def unpack(folder, commit=FIRST):
+    folder.mkdir(exist_ok=True)
     archive = subprocess.check_output(["git", "archive", commit, *_SOURCES, "manifests"], cwd=ROOT)
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
 
