@@ -134,3 +134,12 @@ def test_the_time_left_is_that_of_the_first_thing_that_will_end_it(
     for command in (["doctor"], ["why", "demo", "-n", "lab"]):
         said = " ".join(plugin(*command, *snapshot).out.split())
         assert ("may not hold" in said) == (not ends_at)
+
+
+@pytest.mark.parametrize(("minute", "is_listed"), [("00:30", True), ("00:59", False)])
+def test_pods_that_a_finalizer_keeps_run_outside_quota(plugin, saved, minute, is_listed):
+    deleted = {"deletionTimestamp": f"2026-01-01T{minute}:30Z", "finalizers": ["example.com/stay"]}
+    cluster = b.with_metadata(s.cluster("kept", "team", 1), uid="1", **deleted)
+    pod = b.ray_pod(cluster, "worker", nodeName="node")
+    said = plugin("doctor", "--snapshot", saved(*s.basics(), *set_up(), cluster, pod, whole=True))
+    assert ("a finalizer keeps its pods" in " ".join(said.out.split())) == is_listed

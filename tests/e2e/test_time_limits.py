@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from raykueue.k8s.objects import condition, dig, is_deleting, label, name_of
+from raykueue.k8s.objects import condition, dig, label, name_of
 from raykueue.kueue import labels
 from tests.e2e.cluster import RAY_IMAGE, Job, kubectl, plugin
 from tests.support import builders as b
@@ -90,11 +90,11 @@ def items(kinds, namespace):
 
 
 def in_use(namespace):
-    """Return the names of the work that holds quota, or has a pod that nothing is stopping."""
+    """Return the names of the work that holds quota, or has a pod that runs."""
     names = set()
     for obj in items("workloads.kueue.x-k8s.io,pods", namespace):
         if obj["kind"] == "Pod":
-            if dig(obj, "status", "phase") == "Running" and not is_deleting(obj):
+            if dig(obj, "status", "phase") == "Running":
                 names.add(label(obj, NAME_LABEL))
         elif (
             condition(obj, "Admitted") and obj["spec"]["active"] and not condition(obj, "Finished")

@@ -54,7 +54,6 @@ def _of_either(chance, obj):
         "variable, suspended": lambda: suspended(in_head({"env": [variable]})),
         "grace": lambda: in_head(terminationGracePeriodSeconds=99999),
         "bad bounds": lambda: in_group(minReplicas=200),
-        "bad annotation": annotated("ray.io/ft-enabled", "true", None),
         "bad redis": lambda: in_head({"env": [{"name": "RAY_REDIS_ADDRESS", "value": "redis"}]}),
     }
 

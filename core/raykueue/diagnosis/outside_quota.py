@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import NamedTuple
 
 from raykueue.k8s.objects import (
@@ -13,6 +14,7 @@ from raykueue.k8s.objects import (
     map_at,
     name_of,
     text_at,
+    time_at,
 )
 from raykueue.k8s.quantities import readable_amounts
 from raykueue.kueue.labels import queue_of
@@ -25,6 +27,8 @@ from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 from raykueue.text import counted
+
+_TIME_TO_STOP = timedelta(minutes=1)
 
 
 class OutsideQuota(NamedTuple):
@@ -45,9 +49,7 @@ class OutsideQuota(NamedTuple):
 
 def outside_quota(state: ClusterState, chains: Chains, work: Work) -> OutsideQuota | None:
     """Pods are counted and not weighed, as an injected sidecar is no way around quota."""
-    live = (
-        cluster for cluster in work.clusters if not (is_suspended(cluster) or is_deleting(cluster))
-    )
+    live = (cluster for cluster in work.clusters if not _is_stopping(state, chains, cluster))
     if not (
         clusters := [
             cluster for cluster in live if cluster.get("status") or chains.pods_of(cluster)
@@ -88,6 +90,14 @@ def outside_quota(state: ClusterState, chains: Chains, work: Work) -> OutsideQuo
     return OutsideQuota(amounts, _reason(work, over[-1], current)) if amounts else None
 
 
+def _is_stopping(state: ClusterState, chains: Chains, cluster: Obj) -> bool:
+    if not (deleted_at := time_at(cluster, "metadata", "deletionTimestamp")):
+        return is_suspended(cluster)
+    # A finalizer keeps a deleted cluster, and so its pods, after Kueue has freed their quota.
+    is_kept = state.taken_at - deleted_at > _TIME_TO_STOP
+    return not (is_kept and any(map(is_running, chains.pods_of(cluster))))
+
+
 def why_unqueued(obj: Obj) -> str:
     if is_child(obj):
         return (
@@ -121,6 +131,8 @@ def _running(chains: Chains, cluster: Obj) -> Counter[str]:
 def _reason(work: Work, cluster: Obj, current: Obj | None) -> str:
     obj = work.obj
     name = name_of(cluster)
+    if is_deleting(cluster):
+        return f"RayCluster {name} is deleted, and a finalizer keeps its pods"
     if work.state == State.UNMANAGED:
         return why_unqueued(obj)
     if work.state in ENDED:

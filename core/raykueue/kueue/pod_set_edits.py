@@ -36,7 +36,9 @@ def difference(
         for name, wanted in container_settings(after, is_whole=is_whole).items():
             if settings.get(name, wanted) != wanted:
                 return Difference.PODS
-        tolerations = [_plain(template.spec.get("tolerations")) for template in (before, after)]
+        tolerations = [
+            without_defaults(template.spec.get("tolerations")) for template in (before, after)
+        ]
         if not is_admitted and tolerations[0] != tolerations[1]:
             return Difference.PODS
     if any((old.count, old.min_count) != (new.count, new.min_count) for old, new in pairs):
@@ -58,20 +60,20 @@ def container_settings(template: Template, *, is_whole: bool) -> dict[str, Any]:
                 for key, value in map_at(container).items()
                 if key != "resources" and (is_whole or key in _ALWAYS_KEPT)
             }
-            settings[text_at(container, "name")] = _plain(fields)
+            settings[text_at(container, "name")] = without_defaults(fields)
     return settings
 
 
-def _plain(value: Any) -> Any:
+def without_defaults(value: Any) -> Any:
     """Drop empty values and defaults, which come and go as an object is stored."""
     if isinstance(value, list):
-        return list(map(_plain, value)) or None
+        return list(map(without_defaults, value)) or None
     if not isinstance(value, dict):
         return value
     kept = {}
     for key, inner in value.items():
         # Here, false and 0 differ from no value at all.
-        inner = inner if key == "securityContext" else _plain(inner)
+        inner = inner if key == "securityContext" else without_defaults(inner)
         if inner and inner != _DEFAULTS.get(key):
             kept[key] = inner
     return kept

@@ -12,6 +12,8 @@ from raykueue.ray.kinds import cluster_spec, head_path, ray_kind, worker_paths
 
 HEAD = "head"
 SUBMITTER = "submitter"
+# KubeRay puts it on a fault-tolerant cluster.
+REDIS_FINALIZER = "ray.io/gcs-ft-redis-cleanup-finalizer"
 
 
 def _asking(name: str, cpu: str, memory: str) -> Container:
@@ -59,16 +61,19 @@ def autoscales(obj: Obj) -> bool:
     return cluster_spec(obj).get("enableInTreeAutoscaling") is True
 
 
+def is_fault_tolerant(obj: Obj) -> bool:
+    return (
+        annotation(obj, "ray.io/ft-enabled").lower() == "true"
+        or cluster_spec(obj).get("gcsFaultToleranceOptions") is not None
+    )
+
+
 def _with_additions(obj: Obj, head: Template, kueue: Features) -> Template:
     """This adds the containers that KubeRay adds to the head, as far as this Kueue charges for
     them.
     """
     containers = list(head.containers)
-    fault_tolerant = (
-        annotation(obj, "ray.io/ft-enabled").lower() == "true"
-        or cluster_spec(obj).get("gcsFaultToleranceOptions") is not None
-    )
-    if fault_tolerant and containers and kueue.has(Feature.CHARGES_REDIS_CLEANUP):
+    if is_fault_tolerant(obj) and containers and kueue.has(Feature.CHARGES_REDIS_CLEANUP):
         ray = containers[0]
         containers[0] = replace(ray, requests=larger_of(ray.requests, _REDIS_CLEANUP))
     if autoscales(obj) and kueue.has(Feature.CHARGES_AUTOSCALER):

@@ -8,16 +8,20 @@ from raykueue.k8s.objects import (
     FieldPath,
     Obj,
     annotation,
+    controller_of,
     finalizers_of,
     int_at,
     label,
     labels_of,
+    list_at,
     map_at,
 )
 from raykueue.k8s.patches import Edit
+from raykueue.k8s.resources import RAY_JOBS
 from raykueue.kueue.labels import MAX_EXECUTION_LABEL, UNJUDGED_ANNOTATION, labelled_limit, queue_of
+from raykueue.kueue.pod_set_edits import without_defaults
 from raykueue.kueue.policies import QueuePolicy, Setting
-from raykueue.ray.footprint import submission_mode
+from raykueue.ray.footprint import REDIS_FINALIZER, is_fault_tolerant, submission_mode
 from raykueue.ray.kinds import group_paths, is_child
 from raykueue.ray.status import deadline_of, has_ended
 from raykueue.rules.edits import ANEW, as_stored, loses_its_workload, may_have_pods, old_api_hint
@@ -41,7 +45,8 @@ _DEADLINE = ("spec", "activeDeadlineSeconds")
 _PRE_RUNNING_DEADLINE = ("spec", "preRunningDeadlineSeconds")
 _TTL = ("spec", "ttlSecondsAfterFinished")
 _UNJUDGED = ("metadata", "annotations", UNJUDGED_ANNOTATION)
-_KUBERAYS_FINALIZER = "ray.io/gcs-ft-redis-cleanup-finalizer"
+# The fields of a worker group that Ray's autoscaler writes.
+_SCALING = ("replicas", "scaleStrategy")
 # Kueue reads the label as an int32, and takes a larger number for no limit.
 _LONGEST_LABEL = 2**31 - 1
 # Kubernetes' own default for a pod, and ten minutes.
@@ -134,7 +139,7 @@ def validate(review: Review) -> Iterator[Finding]:
     if not review.facts.has_policies() or (review.old is None and has_ended(obj)):
         return
     if is_child(obj):
-        yield from _new_finalizers(review)
+        yield from _edits_of_a_jobs_cluster(review)
         return
     policy = policy_over(review, obj)
     if not policy.default_limit:
@@ -234,12 +239,29 @@ def _free_time_to_go(limit: int) -> int:
     return max(_SHORTEST_TIME_TO_GO, min(_LONGEST_TIME_TO_GO, limit // 10))
 
 
-def _new_finalizers(review: Review) -> Iterator[Finding]:
-    """KubeRay stops a job by deleting its cluster, whose pods stay while a finalizer holds it."""
+def _edits_of_a_jobs_cluster(review: Review) -> Iterator[Finding]:
+    """KubeRay stops a job by deleting its cluster, and many an edit would keep the pods."""
     obj, old = review.obj, review.old
     if old is None or not labelled_limit(old) or is_by_operator(review):
         return
-    added = set(finalizers_of(obj)) - {*finalizers_of(old), _KUBERAYS_FINALIZER}
-    if added and policy_in(review, queue_of(old)).max_limit:
-        message = "this would keep its pods past its job's time limit; put it on the job itself"
-        yield Finding("error", ("metadata", "finalizers"), message)
+    if not RAY_JOBS.holds(controller_of(old)):
+        return
+    paths: list[FieldPath] = []
+    if _fixed_part(obj) != _fixed_part(old):
+        paths.append(("spec",))
+    if is_fault_tolerant(obj) != is_fault_tolerant(old):
+        paths.append(("metadata", "annotations"))
+    kuberays = [REDIS_FINALIZER] if is_fault_tolerant(old) else []
+    if set(finalizers_of(obj)) - {*finalizers_of(old), *kuberays}:
+        paths.append(("metadata", "finalizers"))
+    if paths and policy_in(review, queue_of(old)).max_limit:
+        message = "the cluster of a job with a time limit can only be scaled or suspended"
+        yield from (Finding("error", path, message, topic="child") for path in paths)
+
+
+def _fixed_part(cluster: Obj) -> object:
+    groups = [
+        {key: value for key, value in map_at(group).items() if key not in _SCALING}
+        for group in list_at(cluster, "spec", "workerGroupSpecs")
+    ]
+    return without_defaults(map_at(cluster, "spec") | {"workerGroupSpecs": groups, "suspend": None})

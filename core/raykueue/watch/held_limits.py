@@ -99,13 +99,15 @@ def _spent_before(work: Work, current: Workload, limit: int) -> float:
         if began := workload.admitted_at:
             ended = (workload.finished and workload.finished.since) or current.admitted_at or began
             spent += max(0, (min(ended, current.admitted_at or ended) - began).total_seconds())
-    names = {workload.name for workload in work.workloads}
+    if not current.admitted_at or any(map(_was_reprieved, every)):
+        return spent
+    # Pods can be older than these Workloads: Kueue's retention policy deletes finished ones, and a
+    # job's cluster gets a new one when it is orphaned.
+    names = {workload.name for workload in every}
     is_gone = any(workload.replaces and workload.replaces not in names for workload in every)
-    if is_gone and current.admitted_at and not any(map(_was_reprieved, every)):
-        # Kueue's retention policy has deleted some, and KubeRay knows when the pods were started.
-        started = _started_at(work.obj) or current.admitted_at
-        return max(spent, (current.admitted_at - started).total_seconds())
-    return spent
+    starts = (_started_at(cluster, is_admission=is_gone) for cluster in work.clusters)
+    started = min(filter(None, starts), default=current.admitted_at)
+    return max(spent, (current.admitted_at - started).total_seconds())
 
 
 def _since_last_reprieve(workloads: Sequence[Workload]) -> list[Workload]:
@@ -122,6 +124,7 @@ def _is_stopped_at_limit(workload: Workload) -> bool:
     return not workload.is_active and bool(workload.limit_reached or workload.reached_limit_at)
 
 
-def _started_at(obj: Obj) -> datetime | None:
-    resumed = condition(obj, "RayClusterSuspended", "False")
-    return time_at(obj, "status", "startTime") or time_at(resumed, "lastTransitionTime")
+def _started_at(cluster: Obj, *, is_admission: bool) -> datetime | None:
+    """Anyone can resume elastic work that waits, so only ready pods prove that it ran."""
+    resumed = condition(cluster, "RayClusterSuspended", "False") if is_admission else {}
+    return time_at(resumed or condition(cluster, "RayClusterProvisioned"), "lastTransitionTime")

@@ -194,12 +194,22 @@ def test_a_child_of_deleted_work_is_let_go_as_it_is(user, is_deleting, denied_by
         (metadata(labels={b.QUEUE: None}), "keeps-workload"),
         (metadata(labels={b.PRIORITY: "high"}), "priority-class"),
         (metadata(finalizers=["example.com/stay"]), "time-limit"),
+        (metadata(finalizers=["ray.io/gcs-ft-redis-cleanup-finalizer"]), "time-limit"),
+        (metadata(annotations={"ray.io/ft-enabled": "true"}), "time-limit"),
+        (spec(headGroupSpec={"template": spec(terminationGracePeriodSeconds=9999)}), "time-limit"),
     ],
 )
 def test_a_child_cannot_be_stripped_of_what_would_bind_it(patch, rule):
     child = b.owned_by(job("60", kind="RayCluster"), job())
     assert denials(admit(patched(child, patch), child)) == [rule]
     assert not admit(patched(child, patch), child, KUBERAY).errors
+
+
+def test_a_limited_jobs_cluster_can_be_scaled_and_suspended():
+    child = b.owned_by(job("60", kind="RayCluster"), job())
+    [group] = child["spec"]["workerGroupSpecs"]
+    scaled = group | {"replicas": 0, "scaleStrategy": {"workersToDelete": ["pod"]}}
+    assert not admit(patched(child, spec(suspend=True, workerGroupSpecs=[scaled])), child).errors
 
 
 def test_a_submitter_does_not_arrive_by_way_of_a_child():

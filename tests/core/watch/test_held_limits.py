@@ -91,3 +91,9 @@ def test_work_that_came_before_its_queue_gets_that_queues_limit(asked, minute):
     limit = limit_of(early, a_slice("a", 0, maximumExecutionTimeSeconds=asked))
     assert (limit and limit.ends_at) == (minute and at(minute))
     assert not limit_of(job(), a_slice("a", 0, maximumExecutionTimeSeconds=asked))
+
+
+def test_an_orphaned_cluster_goes_on_with_the_time_that_its_pods_have_run():
+    ready = {"status": {"conditions": [b.condition("RayClusterProvisioned")]}}
+    cluster = patched(patched(job("3600", kind="RayCluster"), ELASTIC), ready)
+    assert limit_of(cluster, a_slice("a", 50)).ends_at == at(60)

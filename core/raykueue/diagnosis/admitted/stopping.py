@@ -9,11 +9,10 @@ from raykueue.diagnosis.history import with_names
 from raykueue.diagnosis.readers import Reader
 from raykueue.k8s.objects import Obj, describe, finalizers_of, is_deleting, time_at
 from raykueue.kueue.workloads import Workload
+from raykueue.ray.footprint import REDIS_FINALIZER
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 from raykueue.text import listed, sentence
-
-_REDIS = "ray.io/gcs-ft-redis-cleanup-finalizer"
 
 
 def deletion(work: Work, patience: Patience) -> Explanation | None:
@@ -60,6 +59,6 @@ def _finalizers(links: Sequence[Obj]) -> str:
     said = "".join(
         f" {describe(link)} waits for the finalizer {listed(finalizers_of(link))}." for link in held
     )
-    if any(_REDIS in finalizers_of(link) for link in held):
+    if any(REDIS_FINALIZER in finalizers_of(link) for link in held):
         said += " KubeRay lifts that once its clean-up Job has reached Redis."
     return said
