@@ -21,6 +21,7 @@ from raykueue.client.flags import ConnectionFlags
 from raykueue.client.http import Client
 from raykueue.errors import RaykueueError
 from raykueue_certs.issuing import KeyPair, new_ca, new_leaf
+from tests.support.sandbox import addresses
 from tests.support.sandbox.binaries import binary
 from tests.support.sandbox.processes import SCRIPTS, Process, free_port
 
@@ -88,6 +89,7 @@ class ControlPlane:
             "--unsafe-no-fsync",
         )
         self.start_api_server()
+        addresses.install_policy(self)
 
     def on_exit(self, clean_up, *arguments):
         self._exits.callback(clean_up, *arguments)
@@ -116,7 +118,7 @@ class ControlPlane:
             "--service-account-issuer=https://sandbox.invalid",
             f"--service-account-key-file={self.cert_dir}/tls.crt",
             f"--service-account-signing-key-file={key}",
-            "--service-cluster-ip-range=10.0.0.0/16",
+            f"--service-cluster-ip-range={addresses.SERVICE_RANGE}",
             # It would refuse pods, as nothing here makes each namespace's default account.
             "--disable-admission-plugins=ServiceAccount",
             f"--audit-policy-file={self.folder}/audit.json",

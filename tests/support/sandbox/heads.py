@@ -1,7 +1,7 @@
 """This stands in for Ray's heads, on loopback, behind a real API server's proxy.
 
-The API server refuses to proxy to a loopback address. So the heads have a reserved address that no
-host has, and the API server is given this server as its HTTP proxy.
+The API server refuses to proxy to a loopback address. So the heads have an address that goes
+nowhere, and the API server is given this server as its HTTP proxy.
 """
 
 import re
@@ -12,10 +12,8 @@ from urllib.parse import urlsplit
 
 from tests.support import builders as b
 from tests.support import ray_replies
-from tests.support.sandbox import crds, store
+from tests.support.sandbox import addresses, crds, store
 from tests.support.sandbox.control_plane import ControlPlane
-
-_ADDRESS = "240.0.0.1"
 
 
 class _Server(ThreadingHTTPServer):
@@ -63,14 +61,17 @@ class Heads:
         cluster, workload = ray_replies.running_cluster(name, namespace)
         head.cluster = store.create(plane, cluster)
         head.workload = store.create(plane, b.owned_by(workload, head.cluster))
-        status = {"phase": "Running", "podIP": _ADDRESS, "conditions": [b.condition("Ready")]}
+        status = {"phase": "Running", "podIP": addresses.POD, "conditions": [b.condition("Ready")]}
         pod = b.ray_pod(cluster, f"{name}-head", "headgroup", status=status)
         pod["spec"]["containers"][0]["env"] = list(env)
         store.create(plane, pod)
         service = b.make("v1", "Service", f"{name}-head-svc", namespace)
         store.create(plane, service | {"spec": {"clusterIP": "None", "ports": [{"port": 8265}]}})
         target = {"kind": "Pod", "name": f"{name}-head", "namespace": namespace}
-        subset = {"addresses": [{"ip": _ADDRESS, "targetRef": target}], "ports": [{"port": 8265}]}
+        subset = {
+            "addresses": [{"ip": addresses.POD, "targetRef": target}],
+            "ports": [{"port": 8265}],
+        }
         endpoints = service | {"kind": "Endpoints", "subsets": [subset]}
         plane.api.client.send("POST", f"/api/v1/namespaces/{namespace}/endpoints", endpoints)
         return head
