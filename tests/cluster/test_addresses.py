@@ -21,7 +21,7 @@ FIRST_OCTET = re.compile(rb"(?<![0-9.v])[0-9]{1,3}\Z")
 # Without the name of its field, an IPv6 address is hard to tell from a time.
 IPV6 = re.compile(rb"""(?:IP|ip|ddress|ddresses)["']?: ?\[?["']?([0-9a-fA-F]*:[0-9a-fA-F:]+)""")
 # They say where to listen, which proxy to skip, and which range to avoid.
-NO_HOSTS = {"0.0.0.0", "::", "192.0.2.0"}  # noqa: S104
+NO_HOSTS = {"0.0.0.0", "::", "192.0.2.0"}
 # This is for documentation too, so a policy that fails stores nothing that could be reached.
 REFUSED = "2001:db8::1"
 

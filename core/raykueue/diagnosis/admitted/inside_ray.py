@@ -1,6 +1,6 @@
 """This module says what hangs or idles inside Ray once its pods are up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import orjson
@@ -20,8 +20,9 @@ from raykueue.k8s.objects import Obj, dotted, int_at, map_at, name_of, text_at
 from raykueue.ray.footprint import autoscales
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.phrases import REPLICA_DEMAND
-from raykueue.ray.runtime.demands import unmet_demand
+from raykueue.ray.runtime.demands import has_more_than_its_spec, unmet_demand
 from raykueue.ray.runtime.logical_resources import (
+    Offer,
     amounts_in,
     offers_of,
     unmet_entrypoint,
@@ -32,8 +33,13 @@ from raykueue.state.work import Work
 from raykueue.text import timestamp
 
 
-def entrypoint_that_waits(work: Work) -> Explanation | None:
-    if text_at(work.obj, "status", "jobStatus") != "PENDING":
+def _spec_tells_all(inside: InRay | None) -> bool:
+    """Ray's word outranks the spec. Where they differ, `hang` goes by Ray's."""
+    return not (inside and any(has_more_than_its_spec(*answer) for answer in inside.reports))
+
+
+def entrypoint_that_waits(work: Work, inside: InRay | None) -> Explanation | None:
+    if text_at(work.obj, "status", "jobStatus") != "PENDING" or not _spec_tells_all(inside):
         return None
     if not (unmet := unmet_entrypoint(work.obj)):
         return None
@@ -81,21 +87,33 @@ def _runs_in_ray(work: Work) -> bool:
     return text_at(work.obj, "status", "jobStatus") == "RUNNING"
 
 
-def serve_failures(work: Work) -> Iterator[Explanation]:
+def serve_failures(work: Work, inside: InRay | None) -> Iterator[Explanation]:
     obj = work.obj
     generation = int_at(obj, "metadata", "generation")
     is_before_an_edit = int_at(obj, "status", "observedGeneration", default=generation) < generation
     for side in ("pendingServiceStatus", "activeServiceStatus"):
         for name, application in map_at(obj, "status", side, "applicationStatuses").items():
-            if found := _unplaceable(obj, application) or _failed(name, application):
+            offers = _offers_on(work, side) if _spec_tells_all(inside) else []
+            if found := _unplaceable(offers, application) or _failed(name, application):
                 yield found._replace(may_pass=found.may_pass or is_before_an_edit)
 
 
-def _unplaceable(service: Obj, application: Obj) -> Explanation | None:
+def _offers_on(work: Work, side: str) -> list[Offer]:
+    """During an upgrade, the service's spec is that of the pending cluster alone."""
+    own, pending = (
+        text_at(work.obj, "status", each, "rayClusterName")
+        for each in (side, "pendingServiceStatus")
+    )
+    if pending in ("", own):
+        return offers_of(work.obj)
+    return next((offers_of(cluster) for cluster in work.clusters if name_of(cluster) == own), [])
+
+
+def _unplaceable(offers: Sequence[Offer], application: Obj) -> Explanation | None:
     for name, deployment in map_at(application, "serveDeploymentStatuses").items():
         said = text_at(deployment, "message")
         for demand in _demands_in(said):
-            if lack := why_no_pod_has(offers_of(service), demand):
+            if lack := why_no_pod_has(offers, demand):
                 message = (
                     f"A replica of deployment {name} asks for {lack}. Make the replica smaller, or "
                     f"the pods larger. Serve says: {read_output(said).summary}"

@@ -76,9 +76,9 @@ class ChainWalker:
                 yield self._unstarted(chain, pod, len(unplaced) - 1, reader)
                 yield waits_for_head(pod, chain.head, self._patience)
         yield lost_head
-        yield inside_ray.entrypoint_that_waits(work)
-        yield from inside_ray.serve_failures(work)
         inside = in_ray(self._state, work)
+        yield inside_ray.entrypoint_that_waits(work, inside)
+        yield from inside_ray.serve_failures(work, inside)
         yield inside_ray.hang(work, inside)
         if ray_status(work.obj) == "Waiting" and not text_at(work.obj, "spec", "jobId"):
             message = (

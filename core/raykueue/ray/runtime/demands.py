@@ -44,6 +44,15 @@ def unmet_demand(cluster: Obj, report: RayReport) -> str | None:
     return None
 
 
+def has_more_than_its_spec(cluster: Obj, report: RayReport) -> bool:
+    """Return whether Ray has found what the spec does not show, such as a GPU with no limit."""
+    planned = offers_of(cluster)
+    return any(
+        use.total > sum(offer.of(name) * offer.pods for offer in planned)
+        for name, use in report.usage.items()
+    ) or any(not any(offer.meets(node.resources) for offer in planned) for node in report.nodes)
+
+
 def _possible_nodes(cluster: Obj, nodes: Sequence[Shape]) -> list[Offer]:
     """There are none where they cannot be told."""
     live = [Offer(node.resources, node.number, is_exact=True) for node in nodes]

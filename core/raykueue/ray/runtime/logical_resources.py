@@ -1,7 +1,7 @@
 """Ray places tasks and actors by each node's logical resources, which KubeRay sets from its pod.
 
-The rules are those of KubeRay's `generateRayStartCommand`. What Ray detects by itself is not known,
-and counts as without limit.
+The rules are those of KubeRay's `generateRayStartCommand`. What Ray adds by itself counts as the
+most that it could be, by Ray's `ResourceAndLabelSpec` and its accelerator managers.
 """
 
 import math
@@ -27,8 +27,17 @@ _NO_MAXIMUM = 2**31 - 1
 _START_PARAMS = {"CPU": "num-cpus", "GPU": "num-gpus", "memory": "memory"}
 _DEVICES = {"google.com/tpu": "TPU", "aws.amazon.com/neuroncore": "neuron_cores"}
 _GPU = re.compile(r"gpu$|nvidia\.com/mig-\d+g\.\d+gb$")
-# Ray gives a node these from what it finds there, such as `accelerator_type:A100`.
-_DETECTED = re.compile(r":|^TPU-|^(CPU|memory|object_store_memory)$")
+# Every node has 1 of each such resource, and lists none. Serve's `max_replicas_per_node` uses them.
+_IMPLICIT = "node:__internal_implicit_resource_"
+_HEAD = "node:__internal_head__"
+# A node gets these when a bundle is placed on it. A bundle that cannot be is a demand of its own.
+_OF_A_BUNDLE = re.compile(r"bundle|.+_group_([0-9]+_)?[0-9a-f]{6,}")
+# Ray measures these where it is not told.
+_MEASURED = ("CPU", "memory", "object_store_memory")
+# A node has 1 for its address, and 1 for the model of its accelerator.
+_MARKS = ("node:", "accelerator_type:")
+# NVIDIA's runtime gives a container the GPUs that this names, whatever its limits.
+_VISIBLE_GPUS = "NVIDIA_VISIBLE_DEVICES"
 _ACCELERATOR = re.compile(r"[A-Z]{3,8}|neuron_cores")
 
 
@@ -40,15 +49,26 @@ class Offer(NamedTuple):
     pods: float
     # Ray has listed all that it has, so nothing is left for Ray to detect.
     is_exact: bool = False
-    # It has devices that KubeRay does not count, and that Ray may find.
+    # It may see devices that KubeRay does not count, and that Ray would find.
     has_other_devices: bool = False
+    is_head: bool = False
 
     def of(self, name: str) -> float:
+        if name.startswith(_IMPLICIT):
+            return 1
+        if _OF_A_BUNDLE.fullmatch(name):
+            return math.inf
         if name in self.amounts or self.is_exact:
             return self.amounts.get(name, 0)
-        if _DETECTED.search(name) or (self.has_other_devices and _ACCELERATOR.fullmatch(name)):
+        if name == _HEAD:
+            return int(self.is_head)
+        if name in _MEASURED:
             return math.inf
-        return 0
+        if _ACCELERATOR.fullmatch(name):
+            return math.inf if self.has_other_devices else 0
+        # A TPU's host has 1 of its slice's name, which can be any, and the first has `TPU-*-head`.
+        may_have_tpus = self.amounts.get("TPU") or (self.has_other_devices and name[:4] == "TPU-")
+        return int(name.startswith(_MARKS) or bool(may_have_tpus))
 
     def meets(self, demand: Demand) -> bool:
         return all(size <= self.of(name) for name, size in demand.items())
@@ -62,7 +82,8 @@ def why_no_pod_has(offers: Sequence[Offer], demand: Demand) -> str | None:
         if size > (most := max(offer.of(name) for offer in offers)):
             has = f"more than {in_units(name, most)}" if most else "any"
             return f"{in_words({name: size})}, and no pod of its cluster has {has}"
-    return f"{in_words(demand)}, and no pod of its cluster has all of that"
+    written = {name: size for name, size in demand.items() if not name.startswith(_IMPLICIT)}
+    return f"{in_words(written)}, and no pod of its cluster has all of that"
 
 
 def in_words(demand: Demand) -> str:
@@ -141,7 +162,10 @@ def offers_of(obj: Obj) -> list[Offer]:
         is_from_shell = "$" in text_at(obj, *group, "rayStartParams", "resources")
         if is_overridden or is_from_shell or starts_ray_itself(obj, group):
             return []
-    return [_offer(map_at(obj, *group), sizes[group]) for group in groups]
+    return [
+        _offer(map_at(obj, *group), sizes[group])._replace(is_head=group == head_path(obj))
+        for group in groups
+    ]
 
 
 def _most_pods(obj: Obj, group: FieldPath) -> int:
@@ -171,10 +195,23 @@ def _offer(group: Obj, pods: int) -> Offer:
     for name, quantity in map_at(group, "resources").items():
         standard = {"cpu": "CPU", "memory": "memory"}.get(name.lower(), name)
         amounts["GPU" if _GPU.search(name.lower()) else standard] = _whole(quantity)
-    others = [
-        name for name in limits if "/" in name and not (_GPU.search(name) or name in _DEVICES)
-    ]
-    return Offer(amounts, pods, has_other_devices=bool(others or pod.get("resourceClaims")))
+    return Offer(amounts, pods, has_other_devices=_may_see_other_devices(pod))
+
+
+def _may_see_other_devices(pod: Obj) -> bool:
+    container = map_at(pod, "containers", 0)
+    limits = map_at(container, "resources", "limits")
+    counted = {name for name in limits if _GPU.search(name) or name in _DEVICES}
+    # A LimitRange can give a request the limit that KubeRay did not see.
+    asked = limits | map_at(container, "resources", "requests")
+    visible = (entry for entry in list_at(container, "env") if dig(entry, "name") == _VISIBLE_GPUS)
+    return bool(
+        any("/" in name for name in asked.keys() - counted)
+        or pod.get("resourceClaims")
+        or dig(container, "securityContext", "privileged")
+        or "nvidia" in text_at(pod, "runtimeClassName")
+        or any(entry.get("value") not in ("", "none", "void") for entry in visible)
+    )
 
 
 def _whole(quantity: object) -> float:
