@@ -36,7 +36,7 @@ def test_they_agree_with_upstreams_crds(samples, release):
     for path in (samples.parent / "crds" / release).iterdir():
         spec = yaml.load(path.read_bytes(), yaml.CSafeLoader)["spec"]
         for version in spec["versions"]:
-            if ours := known_schema(kind := spec["names"]["kind"], version["name"]):
+            if ours := known_schema(spec["group"], version["name"], kind := spec["names"]["kind"]):
                 theirs, compared = version["schema"]["openAPIV3Schema"], compared + 1
                 found += differences(ours, theirs, f"{kind}/{version['name']}")
     assert compared > 6

@@ -3,7 +3,7 @@ meant.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from raykueue.k8s import resources
@@ -40,8 +40,10 @@ _MOST_HINTS = 50
 class Lints:
     """A fault is an error where a queue is left inactive, and otherwise only a warning."""
 
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: ClusterState, malformed: Sequence[Obj] = ()) -> None:
+        """`malformed` are inputs of which the state has at most an outline."""
         self._state = state
+        self._malformed = malformed
         self._trees = QuotaTrees(state.cohorts.values(), state.cluster_queues.values())
         self._listed: dict[ResourceNode, Counter[FlavorResource]] = {}
         self._hints_left = _MOST_HINTS
@@ -52,9 +54,8 @@ class Lints:
             yield from _quota_leaks(self._state, obj)
             return
         yield from self.dangling(obj)
-        is_cohort = kind_of(obj) == "Cohort"
-        node = (self._trees.cohorts if is_cohort else self._trees.queues).get(name_of(obj))
-        if node and is_cohort_member(obj) and not node.cycle:
+        node = self._node_of(obj)
+        if node and not node.cycle and node.root not in self._roots_of_unknown_quota:
             found = (
                 self._queue_faults(node)
                 if isinstance(node, QueueNode)
@@ -62,9 +63,17 @@ class Lints:
             )
             yield from found
 
+    def _node_of(self, obj: Obj) -> ResourceNode | None:
+        nodes = self._trees.cohorts if kind_of(obj) == "Cohort" else self._trees.queues
+        return nodes.get(name_of(obj)) if is_cohort_member(obj) else None
+
+    @cached_property
+    def _roots_of_unknown_quota(self) -> set[ResourceNode]:
+        return {node.root for node in map(self._node_of, self._malformed) if node}
+
     def dangling(self, obj: Obj) -> Iterator[Finding]:
         state = self._state
-        for resource, path in _references(obj):
+        for resource, path in references(obj):
             name = text_at(obj, *path)
             known = state.objects(resource)
             # An input with no object of that kind plainly leaves them to other files.
@@ -95,8 +104,8 @@ class Lints:
     def _used(self) -> dict[Resource, set[str]]:
         """A near name that nothing in the input uses is taken for the one that was meant."""
         used: dict[Resource, set[str]] = {}
-        for obj in self._state.proposed:
-            for resource, path in _references(obj):
+        for obj in (*self._state.proposed, *self._malformed):
+            for resource, path in references(obj):
                 used.setdefault(resource, set()).add(text_at(obj, *path))
         return used
 
@@ -182,7 +191,7 @@ class Lints:
         return any(other.name in state.submitters for other in queue.root.queues)
 
 
-def _references(obj: Obj) -> Iterator[tuple[Resource, FieldPath]]:
+def references(obj: Obj) -> Iterator[tuple[Resource, FieldPath]]:
     if resources.LOCAL_QUEUES.holds(obj):
         yield resources.CLUSTER_QUEUES, ("spec", "clusterQueue")
     elif resources.FLAVORS.holds(obj):

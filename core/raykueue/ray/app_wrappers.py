@@ -5,10 +5,12 @@
 import re
 from collections.abc import Iterator
 
+from raykueue.k8s import resources
 from raykueue.k8s.objects import (
     FieldPath,
     Obj,
     dig,
+    group_of,
     int_at,
     kind_of,
     list_at,
@@ -57,11 +59,11 @@ def _inferred(obj: Obj) -> Iterator[tuple[FieldPath, int]]:
         for group in group_paths(obj):
             if dig(obj, *group, "template"):
                 yield (*group, "template"), int_at(obj, *group, "replicas", default=1)
-    elif kind_of(obj) == "Job":
+    elif resources.JOBS.holds(obj):
         yield ("spec", "template"), job_template(obj).count
-    elif kind_of(obj) in ("Deployment", "StatefulSet"):
+    elif group_of(obj) == "apps" and kind_of(obj) in ("Deployment", "StatefulSet"):
         yield ("spec", "template"), int_at(obj, "spec", "replicas", default=1)
-    elif kind_of(obj) == "Pod":
+    elif resources.PODS.holds(obj):
         yield (), 1
 
 

@@ -98,12 +98,18 @@ def propose(
     proposal = Proposal(state, objects, options.rule_settings(state), schemas, others)
     chosen = options.connection.namespace
     for document, obj in objects.items():
+        resource = resource_of(obj)
+        # kubectl ignores the namespace of a kind that has none, such as a chart's ClusterRole.
+        if resource and not resource.namespaced:
+            continue
         if chosen and namespace_of(obj) not in ("", chosen):
+            doubt = "" if resource else " if this kind has namespaces"
             message = (
                 f"it is {shown(namespace_of(obj))}, and -n is {shown(chosen)}; kubectl refuses "
-                "that, so leave one of them out"
+                f"that{doubt}, so leave one of them out"
             )
-            proposal.faults[document].append(Fault(("metadata", "namespace"), message))
+            fault = Fault(("metadata", "namespace"), message, certain=bool(resource))
+            proposal.faults[document].append(fault)
     return proposal
 
 

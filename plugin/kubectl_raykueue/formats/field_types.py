@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 from raykueue.k8s import resources
 from raykueue.k8s.faults import Fault
-from raykueue.k8s.objects import Obj, kind_of, text_at
+from raykueue.k8s.objects import Obj, group_of, kind_of, text_at
 from raykueue.text import nearest, shown
 
 _KNOWN = {
@@ -15,6 +15,7 @@ _KNOWN = {
     for resource in resources.EVERY
     if resource.group in (resources.RAY_GROUP, resources.KUEUE_GROUP)
 }
+_EVERY_KIND = {(resource.group, resource.kind) for resource in resources.EVERY}
 _TYPO_LIKENESS = 0.85
 _GROUP_LIKENESS = 0.75
 
@@ -60,7 +61,10 @@ def correct_types(obj: Obj) -> Fault | None:
 
     Any other slip is a fault.
     """
-    return misspelt_kind(obj) or _corrected(obj, _SHAPES.get(kind_of(obj), {}))
+    if (fault := misspelt_kind(obj)) and fault.certain:
+        return fault
+    is_known = (group_of(obj), kind_of(obj)) in _EVERY_KIND
+    return _corrected(obj, _SHAPES.get(kind_of(obj), {})) if is_known else None
 
 
 @lru_cache
@@ -72,9 +76,16 @@ def _misspelt(api_version: str, kind: str) -> Fault | None:
     advice = f"use {meant.api_version()}"
     if group != meant.group:
         # Other projects have a Workload or a Topology too.
-        is_near = "." not in group or nearest(group, [meant.group], _GROUP_LIKENESS)
-        if kind == meant.kind and (is_near or meant.group == resources.RAY_GROUP):
+        is_near = (
+            "." not in group
+            or group.endswith(f".{resources.RAY_GROUP}")
+            or nearest(group, [meant.group], _GROUP_LIKENESS)
+        )
+        if kind == meant.kind and is_near:
             return Fault(("apiVersion",), f"{shown(api_version)} has no {kind}; {advice}")
+        if kind == meant.kind and meant.group == resources.RAY_GROUP:
+            message = f"this is not KubeRay's {kind}, so it is not checked; for that, {advice}"
+            return Fault(("apiVersion",), message, certain=False)
         return None
     if kind != meant.kind:
         return Fault(("kind",), f'there is no kind "{kind}"; did you mean "{meant.kind}"?')

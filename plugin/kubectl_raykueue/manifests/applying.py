@@ -11,6 +11,7 @@ from kubectl_raykueue.formats.documents import Document
 from kubectl_raykueue.manifests.check_results import CheckResult, check_document
 from kubectl_raykueue.manifests.proposal import Proposal
 from raykueue.causes import Cause
+from raykueue.doctor.lints import references
 from raykueue.forecast.expected_starts import WAITS_FOR_ROOM, ExpectedStart, expected_starts
 from raykueue.forecast.forecaster import Start
 from raykueue.forecast.trial import Trial
@@ -21,11 +22,13 @@ from raykueue.k8s.objects import (
     describe,
     display_name,
     kind_of,
+    label,
     name_of,
     namespace_of,
     namespaced_name,
     text_at,
 )
+from raykueue.kueue.labels import PRIORITY_CLASS_LABEL
 from raykueue.kueue.workloads import Identity, State
 from raykueue.ray.status import has_ended, has_succeeded
 from raykueue.state.listings import Key
@@ -85,7 +88,7 @@ def apply(
             unqueued[_identity(result.stored or {})] = _state_with_no_workload(result, turn)
         local = trial.state.local_queues.get((result.namespace, result.local_queue))
         keys = (result.namespace, result.local_queue), ("", local.cluster_queue if local else "")
-        doubt = next(filter(None, map(doubts.get, keys)), None)
+        doubt = next(filter(None, map(doubts.get, keys)), None) or _class_doubt(result, proposal)
         if doubt and not has_ended(result.stored or {}):
             turn = Prediction(None, doubt)
         prediction = submissions.prediction(turn) if isinstance(turn, Submission) else turn
@@ -163,13 +166,25 @@ def _doubts(proposal: Proposal, trial: Trial) -> dict[Key, str]:
         if document in proposal.replaced:
             reason = f"Two inputs define {describe(obj)}, and its fit depends on which is applied."
         elif proposal.is_malformed(document):
-            reason = f"Its fit depends on {describe(obj)}, which has errors."
+            reason = _rests_on_errors(obj)
         else:
             if doubt := _missing_from_input(obj, proposal):
                 doubts.setdefault(namespaced_name(obj), doubt)
             continue
         doubts |= dict.fromkeys(_queues_resting_on(obj, trial), reason)
     return doubts
+
+
+def _rests_on_errors(obj: Obj) -> str:
+    return f"Its fit depends on {describe(obj)}, which has errors."
+
+
+def _class_doubt(result: CheckResult, proposal: Proposal) -> str | None:
+    name = label(result.stored or {}, PRIORITY_CLASS_LABEL)
+    for obj in proposal.malformed:
+        if name and resources.WORKLOAD_PRIORITY_CLASSES.holds(obj) and name_of(obj) == name:
+            return _rests_on_errors(obj)
+    return None
 
 
 def _missing_from_input(obj: Obj, proposal: Proposal) -> str | None:
@@ -190,7 +205,17 @@ def _queues_resting_on(obj: Obj, trial: Trial) -> list[Key]:
         node = trial.snapshot.queues.get(name_of(obj))
         names = [name_of(obj)]
     else:
-        return []
+        # Queues name flavors and admission checks, and flavors name topologies.
+        return [
+            key
+            for kind in (resources.CLUSTER_QUEUES, resources.COHORTS, resources.FLAVORS)
+            for user in trial.state.objects(kind).values()
+            if any(
+                named.holds(obj) and text_at(user, *path) == name_of(obj)
+                for named, path in references(user)
+            )
+            for key in _queues_resting_on(user, trial)
+        ]
     if node:
         names += (queue.name for queue in node.root.queues)
     return [("", name) for name in names]

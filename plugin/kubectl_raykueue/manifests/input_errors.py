@@ -5,11 +5,12 @@ misread.
 from collections.abc import Iterator, Mapping
 
 from kubectl_raykueue.formats.field_types import misspelt_kind
-from kubectl_raykueue.manifests.schemas import known_schema
+from kubectl_raykueue.manifests.schemas import known_schema, metadata_schema
 from kubectl_raykueue.manifests.validation import FRACTION, TWICE, schema_faults
 from raykueue.k8s import resources
 from raykueue.k8s.faults import Fault
 from raykueue.k8s.objects import (
+    FieldPath,
     Obj,
     dig,
     group_of,
@@ -37,6 +38,7 @@ from raykueue.text import shown
 Schemas = Mapping[tuple[str, str], Obj]
 
 _OURS = (resources.RAY_GROUP, resources.KUEUE_GROUP)
+_EMPTY_BY_DEFAULT = ("value", "preference", "seconds")
 _ENVELOPE = ("apiVersion", "kind", "metadata", "status")
 
 
@@ -47,7 +49,8 @@ def input_faults(obj: Obj, state: ClusterState, schemas: Schemas) -> list[Fault]
             return [Fault((missing,), "add it; kubectl refuses an object without one")]
         message = "skipped: with no apiVersion or kind, kubectl would refuse it"
         return [Fault((), message, certain=False)]
-    if fault := misspelt_kind(obj) or _not_served(obj, state):
+    is_published = (text_at(obj, "apiVersion"), kind_of(obj)) in schemas
+    if fault := (None if is_published else misspelt_kind(obj)) or _not_served(obj, state):
         return [fault]
     faults = [*_metadata_faults(obj), *_body_faults(obj, state, schemas)]
     if resources.APP_WRAPPERS.holds(obj):
@@ -96,9 +99,7 @@ def _metadata_faults(obj: Obj) -> Iterator[Fault]:
     is_ours = group_of(obj) in _OURS
     if not (is_ours or "metadata" in obj):
         return
-    yield from schema_faults(
-        obj.get("metadata") or {}, known_schema("Metadata", "") or {}, ("metadata",)
-    )
+    yield from schema_faults(obj.get("metadata") or {}, metadata_schema(), ("metadata",))
     yield from label_faults(obj, ("metadata", "labels"))
     for key in map_at(obj, "metadata", "annotations"):
         yield from key_faults(("metadata", "annotations", key), key.lower())
@@ -117,7 +118,7 @@ def _metadata_faults(obj: Obj) -> Iterator[Fault]:
 def _body_faults(obj: Obj, state: ClusterState, schemas: Schemas) -> Iterator[Fault]:
     resource = resource_of(obj)
     schema = schemas.get((text_at(obj, "apiVersion"), kind_of(obj)))
-    if not (schema := schema or (resource and known_schema(resource.kind, version_of(obj)))):
+    if not (schema := schema or known_schema(group_of(obj), version_of(obj), kind_of(obj))):
         return
     # The server holds its built-in kinds to their types, and to little else in their schemas.
     is_built_in = "." not in group_of(obj) or group_of(obj).endswith(".k8s.io")
@@ -127,11 +128,18 @@ def _body_faults(obj: Obj, state: ClusterState, schemas: Schemas) -> Iterator[Fa
         is_weight = is_fraction and fault.path == WEIGHT_PATH and is_cohort_member(obj)
         if is_weight or (is_built_in and (is_fraction or fault.message.endswith(TWICE))):
             continue
+        if is_built_in and _may_be_left_out(obj, fault.path):
+            continue
         if is_fraction and _is_rewritten(resource, state):
             message = f"{fault.message}, or only Kueue's webhook lets it in"
             yield Fault(fault.path, message, certain=False)
         else:
             yield fault
+
+
+def _may_be_left_out(obj: Obj, path: FieldPath) -> bool:
+    """A CRD requires these of a pod's template, and Kubernetes takes them for empty in its own."""
+    return bool(path) and path[-1] in _EMPTY_BY_DEFAULT and dig(obj, *path) is None
 
 
 def _is_rewritten(resource: resources.Resource | None, state: ClusterState) -> bool:

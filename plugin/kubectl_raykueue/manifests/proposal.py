@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from kubectl_raykueue.formats.documents import Document
 from kubectl_raykueue.manifests.input_errors import Schemas, input_faults, resource_of
+from kubectl_raykueue.manifests.outlines import outlines_of
 from kubectl_raykueue.manifests.validation import TWICE
 from raykueue.doctor.lints import Lints
 from raykueue.k8s import resources
@@ -102,13 +103,14 @@ class Proposal:
                 self.objects[document] = sound[document] = _as_applied(obj, old)
                 before, after = as_manifest(old), sound[document]
                 self.removed_fields[document] = list(removed_fields(before, after))
+        self.malformed = [obj for document, obj in objects.items() if document not in sound]
         self._surroundings = [
             obj
-            for obj in (*sound.values(), *others)
+            for obj in (*outlines_of(self.malformed, base), *sound.values(), *others)
             if any(resource.holds(obj) for resource in _SURROUNDINGS)
         ]
         self.state = replace(base, proposed=[*base.proposed, *self._surroundings])
-        self.lints = Lints(self.state)
+        self.lints = Lints(self.state, self.malformed)
         self._facts = StateFacts(self.state)
         # The earlier document that each one replaces, where the two differ.
         self.replaced: dict[Document, Document] = {}

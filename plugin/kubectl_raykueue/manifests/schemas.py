@@ -33,8 +33,13 @@ def _types() -> Obj:
     return dict(yaml.load(text, yaml.CSafeLoader))
 
 
-def known_schema(kind: str, version: str) -> Obj | None:
-    return _named(kind, version) if kind in _types() else None
+def known_schema(group: str, version: str, kind: str) -> Obj | None:
+    name = f"{group}/{kind}"
+    return _named(name, version) if name in _types() else None
+
+
+def metadata_schema() -> Obj:
+    return _named("Metadata", "")
 
 
 @cache

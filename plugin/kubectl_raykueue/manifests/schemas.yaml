@@ -1,6 +1,7 @@
 # The fields of the kinds that `check` knows without a cluster: KubeRay 1.7, Kueue v0.19 and the pods
 # of Kubernetes 1.35. A test compares them with upstream's CRDs.
 #
+# A kind is named GROUP/KIND, where the core group is empty. Any other name is only a type.
 # A field that ends in ! is required, and one with @VERSION exists only in those API versions.
 # A type is a name from this file, or one of those in schemas.py. A|B lists the allowed values,
 # [T] is a list, and {"*": T} is a map. After a list's type may come its least and most items, and
@@ -25,11 +26,11 @@ Metadata:
   managedFields: [map]
 InnerMetadata: {name: text, namespace: text, labels: texts, annotations: texts, finalizers: [text]}
 
-RayCluster: {spec: Cluster}
-RayJob: {spec: RayJobSpec}
-RayCronJob:
+ray.io/RayCluster: {spec: Cluster}
+ray.io/RayJob: {spec: RayJobSpec}
+ray.io/RayCronJob:
   spec: {schedule!: text, jobTemplate!: RayJobSpec, suspend: bool, timeZone: text}
-RayService:
+ray.io/RayService:
   spec:
     rayClusterConfig!@v1: Cluster
     rayClusterConfig@v1alpha1: Cluster
@@ -143,7 +144,7 @@ Cluster:
       deletionPolicy: DeleteWithCluster|Retain
 Service: {apiVersion: text, kind: text, metadata: InnerMetadata, spec: map, status: map}
 
-ClusterQueue:
+kueue.x-k8s.io/ClusterQueue:
   spec:
     cohortName@v1beta2: name
     cohort@v1beta1: name
@@ -173,22 +174,22 @@ ClusterQueue:
       migration!:
         mode!: TryPreferredFlavors|RetainFirstAdmission
         constraints: {lastAcceptableFlavorName: name}
-Cohort:
+kueue.x-k8s.io/Cohort:
   spec:
     parentName@v1beta2@v1beta1: name
     parent@v1alpha1: name
     resourceGroups: Groups
     fairSharing: {weight: quantity}
-LocalQueue:
+kueue.x-k8s.io/LocalQueue:
   spec: {clusterQueue: name, stopPolicy: Stop, fairSharing: {weight: quantity}}
-ResourceFlavor:
+kueue.x-k8s.io/ResourceFlavor:
   spec:
     nodeLabels: {"*": text, most: 8}
     nodeTaints: [{key!: text, effect!: text, value: text, timeAdded: text}, 0, 8]
     tolerations: [Toleration, 0, 8]
     topologyName: name
-WorkloadPriorityClass: {value!: int, description: text}
-Workload:
+kueue.x-k8s.io/WorkloadPriorityClass: {value!: int, description: text}
+kueue.x-k8s.io/Workload:
   spec:
     queueName: name
     active: bool
@@ -207,7 +208,7 @@ Groups: [{coveredResources!: [text, 1, 64], flavors!: [FlavorQuotas, 1, 64, name
 FlavorQuotas: {name!: name, resources!: [Quota, 1, 64, name]}
 Quota: {name!: text, nominalQuota!: quantity, borrowingLimit: quantity, lendingLimit: quantity}
 
-AppWrapper:
+workload.codeflare.dev/AppWrapper:
   spec:
     suspend: bool
     managedBy: text
@@ -216,9 +217,9 @@ AppWrapper:
         annotations: texts
         podSets: [{path!: text, replicas: int, annotations: texts}]
         podSetInfos: [map]
-Job:
+batch/Job:
   spec:
-    template!: {metadata: Metadata, spec: Pod}
+    template!: {metadata: Metadata, spec: PodSpec}
     parallelism: natural
     completions: natural
     completionMode: text
@@ -234,13 +235,14 @@ Job:
     selector: Selector
     manualSelector: bool
     managedBy: text
-LimitRange:
+/Pod: {spec!: PodSpec}
+/LimitRange:
   spec:
     limits:
       - {type!: text, min: Amounts, max: Amounts, default: Amounts, defaultRequest: Amounts, maxLimitRequestRatio: Amounts}
 
-Template: {metadata: InnerMetadata, spec: Pod}
-Pod:
+Template: {metadata: InnerMetadata, spec: PodSpec}
+PodSpec:
   containers!: [Container, 0, null, name]
   initContainers: [Container, 0, null, name]
   ephemeralContainers: [map, 0, null, name]

@@ -139,7 +139,7 @@ def _in_words(error: ValidationError) -> str:
     wanted: Any = error.validator_value
     if keyword == "enum":
         hint = _hint(value, wanted) if isinstance(value, str) else ""
-        return f"{shown(value)} is none of {listed(map(str, wanted))}{hint}"
+        return f"{shown(value)} is none of {listed(filter(None, map(str, wanted)))}{hint}"
     if keyword in _LIMITS:
         size = len(value) if isinstance(value, list | dict | str) else value
         limit = _LIMITS[keyword].format(wanted)

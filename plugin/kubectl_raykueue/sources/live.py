@@ -93,6 +93,10 @@ class LiveSource(Source):
             if name.startswith(("io.k8s.api.", "io.k8s.apimachinery.")):
                 # The server does not hold its built-in kinds to this.
                 schema.pop("required", None)
+                # It takes an empty text for the default, as in a toleration's `effect: ""`.
+                for field in map_at(schema, "properties").values():
+                    if "enum" in field and "" not in field["enum"]:
+                        field["enum"].append("")
             for described in list_at(schema, "x-kubernetes-group-version-kind"):
                 if map_at(schema, "properties").keys() - {"apiVersion", "kind", "metadata"}:
                     found[api_version, described["kind"]] = schema | {

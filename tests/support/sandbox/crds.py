@@ -21,7 +21,8 @@ KUEUE = (
 
 
 def install_ray(plane):
-    _install(plane, "kuberay-1.7", dict.fromkeys(RAY, ("v1", "v1alpha1")))
+    versions = dict.fromkeys(RAY, ("v1", "v1alpha1")) | {resources.RAY_CRON_JOBS: ("v1",)}
+    _install(plane, "kuberay-1.7", versions)
 
 
 def install_kueue(plane, release="0.19"):
