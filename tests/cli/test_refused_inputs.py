@@ -90,3 +90,10 @@ def test_a_pod_is_checked_as_a_pod(plugin, saved):
 def test_a_kind_with_no_namespaces_may_name_any(plugin, saved, kind):
     obj = b.make("rbac.authorization.k8s.io/v1", kind, "reader", "other")
     assert plugin("check", "--offline", "-n", "team", "-f", saved(obj)).status == 0
+
+
+@pytest.mark.parametrize(("release", "status"), [("0.19", 1), ("0.20", 0)])
+def test_a_field_that_a_later_kueue_may_have_is_no_error(plugin, saved, release, status):
+    file = saved(b.flavor(colour="red"))
+    ran = plugin("check", "--offline", f"--kueue-version={release}", "-f", file, "-o", "json")
+    assert (ran.status, findings(ran)) == (status, [("ResourceFlavor", "spec.colour")])

@@ -30,8 +30,14 @@ def test_why_follows_the_work_where_there_is_a_context(own_plane, fresh_plane, t
     (east := tmp_path / "east").write_text(json.dumps(theirs))
     both = {"KUBECONFIG": f"{manager.kubeconfig}:{east}"}
 
-    ran = manager.kubectl("raykueue", "why", "demo", "-n", "lab", "-o", "json", env=both)
+    why = "raykueue", "why", "demo", "-n", "lab", "-o", "json"
 
+    of_a_namesake = manager.kubectl(*why, env=both)
+    assert json.loads(of_a_namesake.stdout)["remote"] == []
+    assert "is not MultiKueue's copy" in of_a_namesake.stderr
+
+    store.patch(worker, job, {"metadata": {"labels": {"kueue.x-k8s.io/multikueue-origin": "a"}}})
+    ran = manager.kubectl(*why, env=both)
     [there] = json.loads(ran.stdout)["remote"]
     assert (there["cluster"], there["cause"]) == ("east", "LocalQueueMissing")
     assert "with a context named west" in ran.stderr

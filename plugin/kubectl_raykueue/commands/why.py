@@ -21,6 +21,7 @@ from raykueue.client.flags import ConnectionFlags
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.diagnosis.why import Why, why
 from raykueue.errors import RaykueueError
+from raykueue.k8s.objects import label
 from raykueue.kueue.workloads import ENDED
 from raykueue.reads import diagnosis_needs
 from raykueue.reads.trimming import trim_for_watch
@@ -28,6 +29,8 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.work import absent_products
 
+# MultiKueue puts it on each copy that it makes.
+_ORIGIN_LABEL = "kueue.x-k8s.io/multikueue-origin"
 _MOST_CLUSTERS = 5
 _REMOTE_SECONDS = 10
 
@@ -107,5 +110,11 @@ def _ask_elsewhere(options: Options, here: _Asked) -> Iterator[tuple[str, _Asked
         except RaykueueError as error:
             here.notices.append(f"cannot follow the work to cluster {cluster}: {error}")
         else:
+            if not label(there.answer.diagnosis.work.obj, _ORIGIN_LABEL):
+                here.notices.append(
+                    f"the {work.kind} {work.name} in context {context} is not MultiKueue's copy, "
+                    "so it is left out; that context may be of another cluster"
+                )
+                continue
             here.notices.extend(f"on cluster {cluster}: {notice}" for notice in there.notices)
             yield cluster, there

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from kubectl_raykueue.formats.field_types import misspelt_kind
 from kubectl_raykueue.manifests.schemas import known_schema, metadata_schema
-from kubectl_raykueue.manifests.validation import FRACTION, TWICE, schema_faults
+from kubectl_raykueue.manifests.validation import FRACTION, NO_FIELD, TWICE, schema_faults
 from raykueue.k8s import resources
 from raykueue.k8s.faults import Fault
 from raykueue.k8s.objects import (
@@ -26,7 +26,7 @@ from raykueue.k8s.objects import (
 from raykueue.k8s.quantities import BadQuantity, nanos_at, resource_list_at
 from raykueue.k8s.selectors import DNS_1123_LABEL, is_subdomain, key_faults, label_faults
 from raykueue.kueue.cohorts import WEIGHT_PATH, is_cohort_member
-from raykueue.kueue.features import Feature, Features
+from raykueue.kueue.features import MODELLED, Feature, Features
 from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.kueue.pod_sets import read_bounds
 from raykueue.kueue.queue_validation import flavor_paths
@@ -117,9 +117,13 @@ def _metadata_faults(obj: Obj) -> Iterator[Fault]:
 
 def _body_faults(obj: Obj, state: ClusterState, schemas: Schemas) -> Iterator[Fault]:
     resource = resource_of(obj)
-    schema = schemas.get((text_at(obj, "apiVersion"), kind_of(obj)))
-    if not (schema := schema or known_schema(group_of(obj), version_of(obj), kind_of(obj))):
+    published = schemas.get((text_at(obj, "apiVersion"), kind_of(obj)))
+    if not (schema := published or known_schema(group_of(obj), version_of(obj), kind_of(obj))):
         return
+    release = state.kueue.features.release
+    may_be_newer = (
+        not published and group_of(obj) == resources.KUEUE_GROUP and release.minor > MODELLED.minor
+    )
     # The server holds its built-in kinds to their types, and to little else in their schemas.
     is_built_in = "." not in group_of(obj) or group_of(obj).endswith(".k8s.io")
     for fault in schema_faults({key: obj[key] for key in obj if key not in _ENVELOPE}, schema):
@@ -132,6 +136,9 @@ def _body_faults(obj: Obj, state: ClusterState, schemas: Schemas) -> Iterator[Fa
             continue
         if is_fraction and _is_rewritten(resource, state):
             message = f"{fault.message}, or only Kueue's webhook lets it in"
+            yield Fault(fault.path, message, certain=False)
+        elif may_be_newer and fault.message.startswith(NO_FIELD):
+            message = f"Kueue {release} may have this, but in {MODELLED} {fault.message}"
             yield Fault(fault.path, message, certain=False)
         else:
             yield fault

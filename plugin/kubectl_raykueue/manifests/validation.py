@@ -14,6 +14,7 @@ from raykueue.text import listed, nearest, shown
 
 FRACTION = "a fraction must be in quotes"
 TWICE = "is listed twice"
+NO_FIELD = "there is no field"
 
 # Between versions of Kueue's API. The first that the schema at hand has is the one to use.
 _RENAMED = (
@@ -59,7 +60,7 @@ def _properties(validator: Any, known: Obj, value: Any, schema: Obj) -> Iterator
         if inner is not None and key in known:
             yield from validator.descend(inner, known[key], path=key)
         elif inner is not None and not is_open:
-            yield ValidationError(f"there is no field {shown(key)}{_hint(key, known)}", path=[key])
+            yield ValidationError(f"{NO_FIELD} {shown(key)}{_hint(key, known)}", path=[key])
 
 
 def _entries(validator: Any, entry: Any, value: Any, schema: Obj) -> Iterator[ValidationError]:
