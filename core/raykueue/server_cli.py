@@ -29,10 +29,14 @@ def parsed_by(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Par
 
 
 def bound(host: str, port: int) -> socket.socket:
-    """The socket does not listen yet, so that callers are refused and not left waiting while we
-    start.
+    """Bind to the address, or with none to every address of IPv4 and IPv6.
+
+    The socket does not listen yet, so that callers are refused and not left waiting while we start.
     """
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    is_both = not host and socket.has_dualstack_ipv6()
+    listener = socket.socket(socket.AF_INET6 if ":" in host or is_both else socket.AF_INET)
+    if is_both:
+        listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))

@@ -33,8 +33,8 @@ kueue:
 createNamespace: false
 
 replicas: 2
-# Use "::" on an IPv6 cluster.
-host: 0.0.0.0
+# Empty means every address, of IPv4 and IPv6.
+host: ""
 # The pods' port. A private GKE cluster lets its control plane reach only 443 and 10250 at first.
 port: 9443
 # For a control plane that cannot reach pod addresses, as on EKS with a network plugin of your own.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from raykueue.k8s.faults import Fault
-from raykueue.k8s.objects import Obj, dig, kind_of, label, labels_of, map_at, text_at
+from raykueue.k8s.objects import FieldPath, Obj, dig, kind_of, label, labels_of, map_at, text_at
 from raykueue.k8s.selectors import DNS_1123_LABEL
 from raykueue.kueue.features import Feature, Features
 from raykueue.kueue.labels import (
@@ -45,15 +45,20 @@ def validate_for_kueue(obj: Obj, kueue: Features) -> Iterator[Fault]:
             yield Fault(path, f'turn it off, or add the annotation {ELASTIC_ANNOTATION}: "true"')
     yield from _pod_set_faults(obj, kueue)
     yield from topology_faults(obj, kueue)
-    for group in group_paths(obj):
-        written = dig(obj, *group)
-        if isinstance(written, dict) and written.get("rayStartParams") is None:
-            # Seen with v0.19.2 and KubeRay 1.7's CRDs, when Kueue's webhook suspends the object.
-            message = "add it, even as {}; Kueue can turn its absence into a null that is refused"
-            yield Fault((*group, "rayStartParams"), message, certain=False)
+    for parameters in missing_start_parameters(obj):
+        message = "add it, even as {}; Kueue can turn its absence into a null that is refused"
+        yield Fault(parameters, message, certain=False)
     seconds = labels_of(obj).get(MAX_EXECUTION_LABEL)
     if seconds is not None and not (str(seconds).isdecimal() and str(seconds).strip("0")):
         yield Fault(("metadata", "labels", MAX_EXECUTION_LABEL), "make it a positive integer")
+
+
+def missing_start_parameters(obj: Obj) -> Iterator[FieldPath]:
+    """Kueue v0.19.2's webhook writes these as null, which KubeRay 1.7's CRDs refuse."""
+    for group in group_paths(obj):
+        written = dig(obj, *group)
+        if isinstance(written, dict) and written.get("rayStartParams") is None:
+            yield (*group, "rayStartParams")
 
 
 def validate_update_for_kueue(obj: Obj, old: Obj) -> Iterator[Fault]:

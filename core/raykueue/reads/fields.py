@@ -19,8 +19,8 @@ from raykueue.kueue.config import CONFIG_KEY
 from raykueue.kueue.features import gates_in
 from raykueue.kueue.messages import is_kueues_condition, is_kueues_event
 from raykueue.ray.proxy import NAME_ANNOTATION
-from raykueue.ray.runtime.logical_resources import OWN_COMMAND_ANNOTATION, RAY_START
-from raykueue.reads.shapes import ANY_KEY, VALUE, Message, Shape, cut_to, values
+from raykueue.ray.runtime.logical_resources import OWN_COMMAND_ANNOTATION, RAY_START, VARIABLES
+from raykueue.reads.shapes import ANY_KEY, VALUE, Message, Named, Shape, cut_to, values
 from raykueue.state.releases import OPERATOR_LABEL, VERSION_LABEL
 
 _TEXTS = {ANY_KEY: VALUE}
@@ -126,8 +126,9 @@ def _only_that_it_starts_ray(words: Any) -> list[str] | None:
 
 
 _COMMAND = dict.fromkeys(("command", "args"), _only_that_it_starts_ray)
+_WHAT_RAY_SEES = {"env": Named(VARIABLES), "securityContext": values("privileged")}
 _RAY_POD_SPEC = _POD_SPEC | {
-    "containers": [_CONTAINERS[0] | _COMMAND],
+    "containers": [_CONTAINERS[0] | _COMMAND | _WHAT_RAY_SEES],
     "terminationGracePeriodSeconds": VALUE,
 }
 _GROUP = {

@@ -8,7 +8,7 @@ number or a boolean, a `Message` is free text, and a function gives what to keep
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypedDict
 
-from raykueue.k8s.objects import Obj
+from raykueue.k8s.objects import Obj, list_at, text_at
 from raykueue.ray.phrases import only_phrases
 
 Shape = Any
@@ -24,6 +24,12 @@ class Message(NamedTuple):
     is_by_a_scheduler: Callable[[Obj], bool] = lambda holder: False
 
 
+class Named(NamedTuple):
+    """A list of which only the names are kept, and in a snapshot only these."""
+
+    names: tuple[str, ...]
+
+
 def values(names: str) -> dict[str, Shape]:
     """This gives the shape of a map with these plain fields, which have spaces between them."""
     return dict.fromkeys(names.split(), VALUE)
@@ -33,6 +39,9 @@ def cut_to(shape: Shape, value: Any, *, with_messages: bool) -> Any:
     """This gives a copy with only what the shape names, or None for a value of another type."""
     if shape is VALUE:
         return None if isinstance(value, dict | list) else value
+    if isinstance(shape, Named):
+        names = (text_at(item, "name") for item in list_at(value))
+        return [{"name": name} for name in names if name in shape.names] or None
     if isinstance(shape, list):
         if not isinstance(value, list):
             return None
@@ -63,6 +72,8 @@ def _cut_map(shape: dict[str, Shape], holder: Obj, *, with_messages: bool) -> Ob
 
 def type_of(shape: Shape) -> Any:
     """With this type, msgspec skips the other fields as it parses. It keeps each leaf whole."""
+    if isinstance(shape, Named):
+        return type_of([values("name")])
     if isinstance(shape, list):
         return list[type_of(shape[0])] | None  # type: ignore[misc]
     if not isinstance(shape, dict):

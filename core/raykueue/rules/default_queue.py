@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from raykueue.k8s.faults import Fault
 from raykueue.k8s.objects import Obj, controller_of, dig, dotted, map_at, name_of
 from raykueue.k8s.patches import Edit
 from raykueue.k8s.resources import RAY_CRON_JOBS
@@ -15,7 +16,7 @@ from raykueue.kueue.labels import (
     queue_of,
 )
 from raykueue.ray.kinds import KINDS, borrows_a_cluster, cron_job_of, is_child, ray_kind
-from raykueue.ray.kueue_validation import validate_for_kueue
+from raykueue.ray.kueue_validation import missing_start_parameters, validate_for_kueue
 from raykueue.rules.governance import queues_labelled_work
 from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
 from raykueue.text import did_you_mean, listed
@@ -44,9 +45,10 @@ def mutate(review: Review) -> Iterator[Change | Finding]:
     if choice.queue:
         warnings = [
             f"raykueue chose queue {choice.queue}; Kueue will refuse {dotted(path)}: {fix}"
-            for path, fix, _ in validate_for_kueue(obj, review.facts.kueue_features())
+            for path, fix, _ in _kueues_refusals(review)
         ]
         edits = [Edit(QUEUE_LABEL_PATH, choice.queue)]
+        edits += (Edit(path, {}) for path in missing_start_parameters(obj))
         yield Change(QUEUE_LABEL_PATH, f"set the queue to {choice.queue}", edits, warnings)
     elif choice.kueue_would_pick:
         # Kueue's mutator comes next and would add `default`, hiding the fault from validation.
@@ -114,6 +116,13 @@ def choose_queue(review: Review) -> Choice:
     return Choice(refusal=refusal, kueue_would_pick="default" in queues.names)
 
 
+def _kueues_refusals(review: Review) -> list[Fault]:
+    """Return what Kueue would refuse once this rule has given the object its queue."""
+    mended = set(missing_start_parameters(review.obj))
+    refusals = validate_for_kueue(review.obj, review.facts.kueue_features())
+    return [fault for fault in refusals if fault.path not in mended]
+
+
 def _drops_label(review: Review, old: Obj) -> bool:
     # Where Kueue will never resume the object, removing the label is the way out.
     return bool(queue_of(old)) and queues_labelled_work(review)
@@ -170,7 +179,7 @@ def _cron_job_advice(review: Review) -> Iterator[Finding]:
             "warning", (), f"every run will be refused: {choice.refusal}", is_of_runs=True
         )
     elif choice.queue and queues_labelled_work(review):
-        for path, fix, _ in validate_for_kueue(obj, review.facts.kueue_features()):
+        for path, fix, _ in _kueues_refusals(review):
             yield Finding("warning", path, f"Kueue will refuse every run; {fix}", is_of_runs=True)
     if queue_of(obj):
         yield from _label_advice(review)

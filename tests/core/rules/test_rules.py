@@ -71,6 +71,15 @@ def test_validation_denies_what_mutation_should_have_labelled():
     assert engine.validate(review(b.ray(), old=b.ray(queue="main"))).errors
 
 
+def test_the_label_comes_with_the_start_parameters_that_kueue_would_make_null():
+    bare = b.ray(groups=[b.group(rayStartParams=None)], cluster={"rayVersion": "2.52.0"})
+    del bare["spec"]["headGroupSpec"]["rayStartParams"]
+    outcome = engine.admit(review(bare))
+    spec = outcome.obj["spec"]
+    groups = spec["headGroupSpec"], *spec["workerGroupSpecs"]
+    assert ([group["rayStartParams"] for group in groups], outcome.findings) == ([{}, {}], [])
+
+
 def test_warn_mode_only_says_what_enforce_would_do():
     modes = dict.fromkeys(DEFAULT_MODES, "warn")
     outcome = engine.admit(review(b.ray(head=b.pod_template(labels=LEGACY)), modes=modes))

@@ -38,6 +38,8 @@ _MEASURED = ("CPU", "memory", "object_store_memory")
 _MARKS = ("node:", "accelerator_type:")
 # NVIDIA's runtime gives a container the GPUs that this names, whatever its limits.
 _VISIBLE_GPUS = "NVIDIA_VISIBLE_DEVICES"
+_OVERRIDE = "RAY_OVERRIDE_RESOURCES"
+VARIABLES = _VISIBLE_GPUS, _OVERRIDE
 _ACCELERATOR = re.compile(r"[A-Z]{3,8}|neuron_cores")
 
 
@@ -158,7 +160,7 @@ def offers_of(obj: Obj) -> list[Offer]:
     groups = [path for path, pods in sizes.items() if pods > 0]
     for group in groups:
         variables = list_at(obj, *group, "template", "spec", "containers", 0, "env")
-        is_overridden = any(dig(entry, "name") == "RAY_OVERRIDE_RESOURCES" for entry in variables)
+        is_overridden = any(dig(entry, "name") == _OVERRIDE for entry in variables)
         is_from_shell = "$" in text_at(obj, *group, "rayStartParams", "resources")
         if is_overridden or is_from_shell or starts_ray_itself(obj, group):
             return []
