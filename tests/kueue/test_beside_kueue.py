@@ -118,13 +118,13 @@ def test_kueues_denial_comes_with_our_warning(plane, ask):
     assert ask("check", file=job)["items"][0]["findings"][0]["rule"] == "kueue"
 
 
-def test_the_null_that_kueue_makes_of_missing_start_params_is_explained(plane):
+def test_the_label_gets_no_cluster_refused_for_its_missing_start_params(plane):
     make_queue(plane, "params", 9)
     obj = b.ray(namespace="params")
     del obj["spec"]["headGroupSpec"]["rayStartParams"]
-    result = plane.apply(obj, check=False)
-    assert 'rayStartParams: Invalid value: "null"' in result.stderr
-    assert "add it, even as {}" in result.stderr
+    labelled = b.with_metadata(obj, name="labelled", labels={b.QUEUE: "main"})
+    assert 'rayStartParams: Invalid value: "null"' in plane.apply(labelled, check=False).stderr
+    assert not plane.apply(obj).stderr
 
 
 def test_footprints_equal_kueues(plane, ask):
