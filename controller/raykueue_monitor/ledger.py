@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from raykueue.forecast.replaying.traces import traced_job
 from raykueue.forecast.run_times import ran_for, was_replaced
-from raykueue.forecast.traces import traced_job
 from raykueue.k8s.objects import Obj
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import State, Workload, read_workload

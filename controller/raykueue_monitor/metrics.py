@@ -18,10 +18,10 @@ from raykueue.k8s.quantities import NANO, to_nanos
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import EVICTION_REASONS, State, Workload
 from raykueue.ray.pods import is_running
-from raykueue.scheduler.admissibility import inactivity
+from raykueue.scheduler.cache.admissibility import inactivity
+from raykueue.scheduler.cache.quota_tree import ResourceNode
+from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.fair_sharing import INFINITE_SHARE, reported_share_of
-from raykueue.scheduler.quota_tree import ResourceNode
-from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.watch.changes import Part
 from raykueue.watch.follower import Review

@@ -3,7 +3,7 @@
 import csv
 from collections import Counter
 
-from raykueue.forecast.traces import TracedJob
+from raykueue.forecast.replaying.traces import TracedJob
 from tests.support import builders as b
 from tests.support import scenes as s
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from kubectl_raykueue.sources.snapshot import SnapshotSource
-from raykueue.forecast.traces import TracedJob
+from raykueue.forecast.replaying.traces import TracedJob
 from raykueue.reads import needs
 from tests.benchmarks.fixtures import in_process, report, seconds_of, timed
 from tests.kueue.timed import record

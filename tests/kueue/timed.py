@@ -19,7 +19,7 @@ from pathlib import Path
 
 from raykueue.client.informer import Informer
 from raykueue.errors import ApiError
-from raykueue.forecast.traces import TracedJob
+from raykueue.forecast.replaying.traces import TracedJob
 from raykueue.k8s import resources
 from raykueue.k8s.objects import condition, dig, name_of
 from raykueue.text import timestamp

@@ -6,7 +6,7 @@ import lzma
 import random
 import sys
 
-from raykueue.forecast.simulation import Simulation
+from raykueue.forecast.simulator.simulation import Simulation
 from raykueue.kueue.topologies import read_placement
 from raykueue.kueue.workloads import Identity
 from raykueue.scheduler.events import STARTS, EventType

@@ -2,7 +2,7 @@
 
 import random
 
-from raykueue.forecast.simulation import Simulation
+from raykueue.forecast.simulator.simulation import Simulation
 from raykueue.state.arrivals import workload_for
 from tests.support import builders as b
 from tests.support.random_trees import PRIORITIES, busy_tree, random_work

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from raykueue.forecast.simulation import Simulation
+from raykueue.forecast.simulator.simulation import Simulation
 from raykueue.k8s import resources
 from raykueue.kueue.topologies import read_placement
 from raykueue.scheduler.events import STARTS, EventType

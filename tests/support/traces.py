@@ -7,9 +7,9 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from raykueue.forecast.expected_starts import expected_starts
-from raykueue.forecast.replay import replay
-from raykueue.forecast.simulation import Simulation
-from raykueue.forecast.traces import TracedJob
+from raykueue.forecast.replaying.replay import replay
+from raykueue.forecast.replaying.traces import TracedJob
+from raykueue.forecast.simulator.simulation import Simulation
 from raykueue.text import timestamp
 from tests.support import builders as b
 from tests.support import scenes as s

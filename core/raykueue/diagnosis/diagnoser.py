@@ -22,7 +22,7 @@ from raykueue.diagnosis.readers import Reader
 from raykueue.diagnosis.unqueued import explain_unqueued
 from raykueue.forecast.expected_starts import WAITS_FOR_ROOM, ExpectedStart, NoTime, expected_starts
 from raykueue.forecast.forecaster import Forecaster
-from raykueue.forecast.simulation import Simulation
+from raykueue.forecast.simulator.simulation import Simulation
 from raykueue.k8s import resources
 from raykueue.k8s.durations import STUCK_AFTER
 from raykueue.k8s.objects import FACTS, map_at, text_at

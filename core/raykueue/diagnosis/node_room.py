@@ -26,8 +26,8 @@ from raykueue.kueue.flavors import ResourceFlavor
 from raykueue.kueue.labels import WORKLOAD_ANNOTATION
 from raykueue.kueue.pod_sets import PodSet, total_usage
 from raykueue.kueue.workloads import Identity
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import Flavors, WorkloadInfo
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import Flavors, WorkloadInfo
 from raykueue.state.chains import maker_of
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Node, Nodes, nodes_in

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from raykueue.k8s.objects import list_at, name_of
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.scheduler.workload_info import Flavors, WorkloadInfo
+from raykueue.scheduler.cache.workload_info import Flavors, WorkloadInfo
 from raykueue.state.admission_checks import PROVISIONING, controller_of_check, parameters_of
 from raykueue.text import listed
 

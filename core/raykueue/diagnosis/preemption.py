@@ -11,13 +11,13 @@ from raykueue.k8s.quantities import readable_amount, readable_amounts
 from raykueue.kueue.cluster_queues import NEVER, Policy
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import Workload
-from raykueue.scheduler.assignment import Against, Mode
+from raykueue.scheduler.assigning.assignment import Against, Mode
+from raykueue.scheduler.cache.quota_tree import QueueNode
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.events import EventType
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.scheduler.preemption.search import Reason, policy_allows
-from raykueue.scheduler.quota_tree import QueueNode
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.text import listed
 
 REASONS: dict[str, str] = {

@@ -26,7 +26,7 @@ from raykueue.kueue.queue_validation import flavor_paths
 from raykueue.ray.footprint import templates_of
 from raykueue.ray.kinds import is_ray, ray_kind, worker_paths
 from raykueue.rules.review import Finding
-from raykueue.scheduler.quota_tree import QueueNode, QuotaTrees, ResourceNode
+from raykueue.scheduler.cache.quota_tree import QueueNode, QuotaTrees, ResourceNode
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
 from raykueue.text import counted, nearest

@@ -11,9 +11,9 @@ from raykueue.k8s import resources
 from raykueue.k8s.quantities import readable_amount
 from raykueue.kueue.messages import cause_in
 from raykueue.kueue.workloads import State
+from raykueue.scheduler.cache.quota_tree import QueueNode
+from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.fair_sharing import reported_share_of
-from raykueue.scheduler.quota_tree import QueueNode
-from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import listed
 

@@ -24,7 +24,7 @@ from raykueue.rules import (
 )
 from raykueue.rules.review import Finding, Review, waivers_of
 from raykueue.rules.settings import DEFAULT_MODES, RuleSettings
-from raykueue.scheduler.snapshot import Snapshot
+from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.facts import StateFacts, webhook_skips
 from raykueue.state.work import joined_work

@@ -21,7 +21,7 @@ from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.operator import OPERATOR_NOT_FOUND, operator_namespaces
 from raykueue.ray.proxy import has_proxy, open_dashboard_faults
 from raykueue.rules import dashboard_auth
-from raykueue.scheduler.snapshot import Snapshot
+from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import InRay, in_ray
 from raykueue.state.nodes import nodes_in

@@ -7,9 +7,9 @@ from raykueue.k8s import resources
 from raykueue.kueue.features import MODELLED, OLDEST_EXACT
 from raykueue.kueue.flavors import ResourceFlavor
 from raykueue.kueue.workloads import MULTIKUEUE
-from raykueue.scheduler.quota_tree import QueueNode
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import WorkloadInfo
+from raykueue.scheduler.cache.quota_tree import QueueNode
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import listed, sentence
 

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from raykueue.forecast.forecaster import Forecaster
 from raykueue.kueue.cluster_queues import NEVER
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.scheduler.assignment import Against, Mode
+from raykueue.scheduler.assigning.assignment import Against, Mode
+from raykueue.scheduler.assigning.flavor_assigner import FlavorAssigner
+from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.cycle import Entry, Tournament
-from raykueue.scheduler.flavor_assigner import FlavorAssigner
 from raykueue.scheduler.obstacles import Obstacle
-from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import WorkloadInfo
 
 
 def must_end(snapshot: Snapshot, info: WorkloadInfo, obstacle: Obstacle) -> list[WorkloadInfo]:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from raykueue.causes import Cause
 from raykueue.forecast.run_times import RunTimes
-from raykueue.forecast.simulation import OutOfEffort, Simulation
-from raykueue.forecast.timeline import Remaining, Timeline
+from raykueue.forecast.simulator.simulation import OutOfEffort, Simulation
+from raykueue.forecast.simulator.timeline import Remaining, Timeline
 from raykueue.kueue.pod_sets import total_usage
 from raykueue.kueue.workloads import Workload
+from raykueue.scheduler.cache.quota_tree import ResourceNode
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.events import STARTS
-from raykueue.scheduler.quota_tree import ResourceNode
-from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.text import about, moment
 
 # Time alone cures these.

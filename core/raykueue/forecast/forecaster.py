@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from raykueue.causes import Cause, Verdict
 from raykueue.forecast.positions import PendingOrder
-from raykueue.forecast.simulation import Simulation, reason_to_evict
+from raykueue.forecast.simulator.simulation import Simulation, reason_to_evict
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import Workload
-from raykueue.scheduler.admissibility import PASSING, standing_obstacle
-from raykueue.scheduler.assignment import Against, Mode
+from raykueue.scheduler.assigning.assignment import Against, Mode
+from raykueue.scheduler.cache.admissibility import PASSING, standing_obstacle
+from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
+from raykueue.scheduler.cache.workload_info import Flavors, WorkloadInfo
 from raykueue.scheduler.events import STARTS
 from raykueue.scheduler.obstacles import Obstacle
-from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
 from raykueue.scheduler.shortcuts import Shortcut
-from raykueue.scheduler.workload_info import Flavors, WorkloadInfo
 from raykueue.state.cluster_state import ClusterState
 
 

@@ -3,8 +3,8 @@
 from raykueue.k8s import resources
 from raykueue.k8s.objects import int_at
 from raykueue.kueue.workloads import State, Workload
-from raykueue.scheduler.admissibility import is_gated
-from raykueue.scheduler.ordering import queue_order
+from raykueue.scheduler.cache.admissibility import is_gated
+from raykueue.scheduler.cache.ordering import queue_order
 from raykueue.state.cluster_state import ClusterState
 
 

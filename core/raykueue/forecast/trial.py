@@ -11,10 +11,10 @@ from raykueue.k8s.objects import Obj, int_at, name_of
 from raykueue.kueue.labels import is_elastic
 from raykueue.kueue.pod_set_edits import Difference
 from raykueue.kueue.workloads import ENDED, Identity, Workload
-from raykueue.scheduler.assignment import Against, Mode
+from raykueue.scheduler.assigning.assignment import Against, Mode
+from raykueue.scheduler.cache.quota_tree import ResourceNode
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.cycle import Entry, Outcome, process_entries
-from raykueue.scheduler.quota_tree import ResourceNode
-from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.state.arrivals import priority_class, workload_for
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.updates import difference_made

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from raykueue.k8s.faults import Fault
 from raykueue.k8s.objects import FieldPath, Obj, annotation, dig, kind_of, list_at, name_of, text_at
-from raykueue.ray.cluster_validation import TOKEN_LOGIN_SINCE
 from raykueue.ray.kinds import cluster_spec, group_paths, head_path, ray_kind
+
+# The release of Ray from which it has a login of its own.
+TOKEN_LOGIN_SINCE = "2.52.0"
 
 NAME_ANNOTATION = "raykueue.io/dashboard-name"
 # It is on every pod of a cluster that has the proxy. A RayJob's or RayService's clusters get names

@@ -11,8 +11,8 @@ from raykueue.k8s.objects import FACTS, FieldPath, Obj, kind_of, map_at
 from raykueue.k8s.resources import Resource
 from raykueue.kueue.labels import SUBMITTER_ANNOTATION
 from raykueue.ray.kinds import KINDS
-from raykueue.ray.kuberay_validation import first_refusal
 from raykueue.ray.label_uses import uses_of
+from raykueue.ray.validation.kuberay import first_refusal
 from raykueue.reads.fields import FIELDS
 from raykueue.reads.shapes import ANY_KEY, VALUE, Shape, cut_to, map_type, type_of
 from raykueue.rules.legacy_labels import LEGACY_KEY

@@ -17,7 +17,7 @@ from raykueue.k8s.objects import (
 from raykueue.k8s.patches import APPEND, Edit
 from raykueue.ray import proxy
 from raykueue.ray.kinds import group_paths, has_ray_parent, head_path
-from raykueue.ray.kuberay_validation import GENERATED_SUFFIX_LENGTH
+from raykueue.ray.validation.kuberay import GENERATED_SUFFIX_LENGTH
 from raykueue.rules.review import Change, Finding, Review
 
 NAME = "dashboard-auth"

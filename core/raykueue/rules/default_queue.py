@@ -16,7 +16,7 @@ from raykueue.kueue.labels import (
     queue_of,
 )
 from raykueue.ray.kinds import KINDS, borrows_a_cluster, cron_job_of, is_child, ray_kind
-from raykueue.ray.kueue_validation import missing_start_parameters, validate_for_kueue
+from raykueue.ray.validation.kueue import missing_start_parameters, validate_for_kueue
 from raykueue.rules.governance import queues_labelled_work
 from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
 from raykueue.text import did_you_mean, listed

@@ -16,8 +16,8 @@ from raykueue.kueue.labels import (
     queue_of,
 )
 from raykueue.ray.kinds import is_child
-from raykueue.ray.kuberay_validation import validate_for_kuberay
 from raykueue.ray.status import awaits_job_id
+from raykueue.ray.validation.kuberay import validate_for_kuberay
 from raykueue.rules.edits import (
     ANEW,
     as_stored,

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from raykueue.k8s.objects import Obj, dig
 from raykueue.ray.kinds import KINDS, cron_job_of, has_ray_parent
-from raykueue.ray.kuberay_validation import validate_for_kuberay
 from raykueue.ray.status import has_ended, why_it_will_not_run_again
+from raykueue.ray.validation.kuberay import validate_for_kuberay
 from raykueue.rules.review import Change, Finding, Review
 
 NAME = "kuberay-spec"

@@ -11,13 +11,13 @@ from raykueue.causes import Cause
 from raykueue.kueue.cluster_queues import Policy
 from raykueue.kueue.features import Feature
 from raykueue.kueue.messages import says_another_went_first
-from raykueue.scheduler.assignment import Assignment, Mode
+from raykueue.scheduler.assigning.assignment import Assignment, Mode
+from raykueue.scheduler.assigning.flavor_assigner import FlavorAssigner
+from raykueue.scheduler.cache.quota_tree import ResourceNode, Usage
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.fair_sharing import rank_of
-from raykueue.scheduler.flavor_assigner import FlavorAssigner
 from raykueue.scheduler.obstacles import Obstacle
-from raykueue.scheduler.quota_tree import ResourceNode, Usage
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import WorkloadInfo
 
 
 class Outcome(Enum):

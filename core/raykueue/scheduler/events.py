@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from raykueue.kueue.topologies import Placement
 from raykueue.kueue.workloads import Workload
-from raykueue.scheduler.workload_info import Flavors
+from raykueue.scheduler.cache.workload_info import Flavors
 
 
 class EventType(StrEnum):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from raykueue.k8s.quantities import MAX_INT64, NANO
 from raykueue.kueue.features import Feature, Features
-from raykueue.scheduler.quota_tree import ResourceNode
+from raykueue.scheduler.cache.quota_tree import ResourceNode
 
 INFINITE_SHARE = MAX_INT64
 # What the scheduler compares: lower goes first. Zero-weight borrowers come after all others.

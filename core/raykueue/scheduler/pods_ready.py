@@ -1,8 +1,8 @@
 """This is Kueue's `waitForPodsReady.blockAdmission`, under which work is admitted one at a time."""
 
 from raykueue.kueue.features import Feature
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import WorkloadInfo
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 
 
 class PodsReadyGate:

@@ -2,10 +2,10 @@
 `pkg/cache/queue`.
 """
 
+from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.queues import PendingQueue
-from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import WorkloadInfo
 
 
 class QueueManager:

@@ -7,10 +7,10 @@ from collections.abc import Hashable, Sequence
 from operator import attrgetter
 
 from raykueue.kueue.features import Feature
+from raykueue.scheduler.cache.quota_tree import QueueNode
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.cycle import Entry, Outcome
-from raykueue.scheduler.quota_tree import QueueNode
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import WorkloadInfo
 
 _PLACE = attrgetter("place")
 

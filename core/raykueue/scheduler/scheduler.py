@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from datetime import timedelta
 
-from raykueue.scheduler.assignment import Assignment
+from raykueue.scheduler.assigning.assignment import Assignment
+from raykueue.scheduler.cache.quota_tree import ResourceNode
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import Admission, WorkloadInfo
 from raykueue.scheduler.cycle import Entry, Outcome, process_entries
 from raykueue.scheduler.events import Event, EventLog, EventType
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.scheduler.pods_ready import PodsReadyGate
 from raykueue.scheduler.queue_manager import QueueManager
-from raykueue.scheduler.quota_tree import ResourceNode
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import Admission, WorkloadInfo
 
 
 class Scheduler:

@@ -9,10 +9,10 @@ from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor
 from raykueue.kueue.pod_sets import PodSet, scaled
 from raykueue.kueue.topologies import Placement, Slice, TopologyRequest
-from raykueue.scheduler.node_placement import grouped_requests
-from raykueue.scheduler.snapshot import Snapshot
+from raykueue.scheduler.assigning.node_placement import grouped_requests
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.topology.topologies import Request
-from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.state.admission_checks import sends_elsewhere
 
 

@@ -9,13 +9,13 @@ from enum import Flag, auto
 
 class Shortcut(Flag):
     NONE = 0
-    # An assignment is remembered until work starts or stops. See `forecast/assignments.py`.
+    # An assignment is remembered until work starts or stops. See `assignments.py`.
     KNOWN_ASSIGNMENTS = auto()
-    # Work that asks for more than preemption could free is not tried. See `forecast/fit_bounds.py`.
+    # Work that asks for more than preemption could free is not tried. See `fit_bounds.py`.
     FIT_BOUNDS = auto()
-    # Cycles in which every head is sure to fail are not run. See `forecast/failing_cycles.py`.
+    # Cycles in which every head is sure to fail are not run. See `failing_cycles.py`.
     FAILING_CYCLES = auto()
-    # Jobs that differ only in what is plentiful share one answer. See `forecast/equivalence.py`.
+    # Jobs that differ only in what is plentiful share one answer. See `equivalence.py`.
     EQUIVALENCE = auto()
     # The room on each node is counted again only where it has changed. See `topology/rooms.py`.
     KNOWN_ROOM = auto()

@@ -13,7 +13,7 @@ from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.flavors import ResourceFlavor
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import Identity
-from raykueue.scheduler.snapshot import Snapshot
+from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Node, Nodes, nodes_in
 from raykueue.text import counted, listed

@@ -15,9 +15,9 @@ from raykueue.k8s.quantities import NANO
 from raykueue.kueue.cluster_queues import ClusterQueue
 from raykueue.kueue.cohorts import FlavorResource, cycle_path
 from raykueue.kueue.policies import QueuePolicy, policy_for
+from raykueue.scheduler.cache.quota_tree import ResourceNode
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.fair_sharing import INFINITE_SHARE, reported_share_of
-from raykueue.scheduler.quota_tree import ResourceNode
-from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import did_you_mean, listed
 from raykueue.views.backlog import Backlog, added_up, backlog_of

@@ -10,8 +10,8 @@ from raykueue.forecast.forecaster import Forecaster, Start
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import Identity, Workload
-from raykueue.scheduler.assignment import Against
-from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
+from raykueue.scheduler.assigning.assignment import Against
+from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
 from raykueue.state.gpu_names import gpu_names
 from raykueue.state.inside_ray import in_ray
 from raykueue.state.work import Work

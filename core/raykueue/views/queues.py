@@ -10,8 +10,8 @@ from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.local_queues import LocalQueue
 from raykueue.kueue.policies import QueuePolicy
 from raykueue.kueue.workloads import State, Workload
-from raykueue.scheduler.admissibility import queue_obstacle
-from raykueue.scheduler.snapshot import Snapshot
+from raykueue.scheduler.cache.admissibility import queue_obstacle
+from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.facts import policy_applied_in
 from raykueue.views.backlog import Backlog, backlog_of

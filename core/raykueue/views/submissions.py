@@ -22,9 +22,9 @@ from raykueue.kueue.pod_sets import PodSet, scaled
 from raykueue.kueue.workloads import Workload
 from raykueue.ray.kinds import is_ray, is_suspended, worker_paths
 from raykueue.ray.status import has_ended, why_it_will_not_run_again
-from raykueue.scheduler.admissibility import PASSING
+from raykueue.scheduler.cache.admissibility import PASSING
+from raykueue.scheduler.cache.workload_info import Flavors
 from raykueue.scheduler.events import EventType
-from raykueue.scheduler.workload_info import Flavors
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import nodes_in
 from raykueue.state.updates import has_uncompared_fields, namesake

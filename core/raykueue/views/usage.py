@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from raykueue.forecast.waits import mean, p95
+from raykueue.forecast.replaying.waits import mean, p95
 from raykueue.kueue.cohorts import CohortMember
 from raykueue.kueue.pod_sets import gpus
 from raykueue.state.cluster_state import ClusterState

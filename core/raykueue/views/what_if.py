@@ -13,8 +13,8 @@ from raykueue.forecast.trial import Trial
 from raykueue.k8s.objects import NO_TIME
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import ENDED, Identity, State, Workload
+from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.events import STARTS, Event, EventType
-from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import nodes_in
 from raykueue.state.work import Work, work_in

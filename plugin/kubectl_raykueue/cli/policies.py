@@ -12,10 +12,10 @@ from kubectl_raykueue import progress
 from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.printing.policies import Patch, print_comparison
 from raykueue.errors import RaykueueError
-from raykueue.forecast import suggestions
-from raykueue.forecast.comparison import Score, score_of
-from raykueue.forecast.replay import replay
-from raykueue.forecast.traces import TracedJob
+from raykueue.forecast.replaying import suggestions
+from raykueue.forecast.replaying.comparison import Score, score_of
+from raykueue.forecast.replaying.replay import replay
+from raykueue.forecast.replaying.traces import TracedJob
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import counted
 

@@ -12,9 +12,9 @@ from kubectl_raykueue.printing.traces import print_replays, print_trace, replay_
 from kubectl_raykueue.progress import counting
 from raykueue.errors import RaykueueError
 from raykueue.forecast.assumptions import about_kueue
-from raykueue.forecast.comparison import score_of
-from raykueue.forecast.replay import replay
-from raykueue.forecast.traces import TracedJob, histories
+from raykueue.forecast.replaying.comparison import score_of
+from raykueue.forecast.replaying.replay import replay
+from raykueue.forecast.replaying.traces import TracedJob, histories
 from raykueue.k8s import resources
 from raykueue.k8s.objects import int_at
 from raykueue.kueue.workloads import Workload

@@ -21,7 +21,7 @@ from raykueue.k8s.selectors import selects
 from raykueue.kueue.workloads import State
 from raykueue.reads import diagnosis_needs
 from raykueue.reads.trimming import trim_for_watch, whole
-from raykueue.scheduler.ordering import queue_order
+from raykueue.scheduler.cache.ordering import queue_order
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.work import Work, absent_products, joined_work, work_in

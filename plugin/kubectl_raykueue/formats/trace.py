@@ -11,7 +11,7 @@ from kubectl_raykueue.formats import monitor_log, sacct
 from kubectl_raykueue.formats.documents import BrokenFile, read_bytes, text_of
 from kubectl_raykueue.formats.trace_columns import AMOUNTS, FIXED, BadHeader, Column, columns_in
 from kubectl_raykueue.formats.trace_rows import Cells, RowReader
-from raykueue.forecast.traces import TracedJob
+from raykueue.forecast.replaying.traces import TracedJob
 from raykueue.text import counted, listed
 
 LARGEST_TRACE = 512 * 2**20

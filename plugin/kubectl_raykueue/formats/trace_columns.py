@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from raykueue.errors import RaykueueError
-from raykueue.forecast.traces import HISTORY, TracedJob
+from raykueue.forecast.replaying.traces import HISTORY, TracedJob
 from raykueue.text import did_you_mean, listed, nearest, shown
 
 # A job's length can also be told from when it started and ended.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from kubectl_raykueue.formats import trace_cells as cells
 from kubectl_raykueue.formats.documents import BrokenFile
-from raykueue.forecast.traces import TracedJob
+from raykueue.forecast.replaying.traces import TracedJob
 from raykueue.text import counted, listed, shown
 
 # This is the text of each field.

@@ -24,15 +24,15 @@ from raykueue.ray.kinds import (
     path_in_cron_job,
     run_of,
 )
-from raykueue.ray.kuberay_validation import validate_for_kuberay
-from raykueue.ray.kueue_validation import (
+from raykueue.ray.label_uses import mentions_of
+from raykueue.ray.proxy import open_dashboard_faults
+from raykueue.ray.validation.kuberay import validate_for_kuberay
+from raykueue.ray.validation.kueue import (
     validate_for_kueue,
     validate_for_multikueue,
     validate_update_for_kueue,
 )
-from raykueue.ray.label_uses import mentions_of
-from raykueue.ray.proxy import open_dashboard_faults
-from raykueue.ray.start_validation import validate_start
+from raykueue.ray.validation.start import validate_start
 from raykueue.rules import default_queue, legacy_labels
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Change, Finding, Severity, waivers_of

@@ -9,8 +9,8 @@ from kubectl_raykueue.printing.terminal import Styled, Table, Text, is_terminal,
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import format_amount, format_nanos, readable_amount, readable_nanos
 from raykueue.kueue.cohorts import FlavorResource
+from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.fair_sharing import INFINITE_SHARE
-from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
 
 _DEEPEST_DRAWN = 4

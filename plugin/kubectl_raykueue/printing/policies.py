@@ -14,7 +14,7 @@ from kubectl_raykueue.printing.terminal import (
     say,
     say_wrapped,
 )
-from raykueue.forecast.comparison import SLICES, Score, Team, is_within_precision, ranked
+from raykueue.forecast.replaying.comparison import SLICES, Score, Team, is_within_precision, ranked
 from raykueue.k8s.objects import Obj
 from raykueue.text import listed
 

@@ -8,8 +8,8 @@ from sparklines import sparklines
 from kubectl_raykueue.printing.figures import length_of
 from kubectl_raykueue.printing.simulation import event_item, print_loop
 from kubectl_raykueue.printing.terminal import Styled, Table, print_csv, say, say_wrapped, width
-from raykueue.forecast.replay import QueueTotals, Replay, ReplayedJob, means_over
-from raykueue.forecast.traces import HISTORY, History, TracedJob
+from raykueue.forecast.replaying.replay import QueueTotals, Replay, ReplayedJob, means_over
+from raykueue.forecast.replaying.traces import HISTORY, History, TracedJob
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import readable_amount
 from raykueue.kueue.workloads import State

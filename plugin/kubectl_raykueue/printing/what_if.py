@@ -8,7 +8,7 @@ from kubectl_raykueue.printing.simulation import moves_data, print_moves
 from kubectl_raykueue.printing.terminal import Styled, say, say_wrapped
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import format_amount, readable_amount, readable_nanos
-from raykueue.scheduler.quota_tree import ResourceNode
+from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
 from raykueue.views.what_if import Excess, FitChange, TrialOutcome
 

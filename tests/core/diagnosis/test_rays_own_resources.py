@@ -7,7 +7,7 @@ import pytest
 from raykueue.ray.runtime.demands import unmet_demand
 from raykueue.ray.runtime.replies import report_from
 from raykueue.ray.runtime.report import PlacementGroup, RayReport, Shape, read_report
-from raykueue.ray.start_validation import validate_start
+from raykueue.ray.validation.start import validate_start
 from raykueue.text import timestamp
 from tests.support import builders as b
 from tests.support.cases import find, load

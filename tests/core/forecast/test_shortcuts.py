@@ -6,13 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 from raykueue.forecast.forecaster import Forecaster
-from raykueue.forecast.replay import replay
-from raykueue.forecast.simulation import Simulation
-from raykueue.forecast.timeline import Timeline
-from raykueue.forecast.traces import TracedJob
+from raykueue.forecast.replaying.replay import replay
+from raykueue.forecast.replaying.traces import TracedJob
+from raykueue.forecast.simulator.simulation import Simulation
+from raykueue.forecast.simulator.timeline import Timeline
 from raykueue.kueue.workloads import State
 from raykueue.scheduler import cycle
-from raykueue.scheduler.assignment import Against
+from raykueue.scheduler.assigning.assignment import Against
 from raykueue.scheduler.fair_sharing import share_of
 from raykueue.scheduler.preemption import fair
 from raykueue.scheduler.shortcuts import Shortcut

@@ -11,9 +11,9 @@ from datetime import datetime
 import pytest
 
 from raykueue.forecast.expected_starts import NoTime, expected_starts
+from raykueue.forecast.replaying.traces import TracedJob
 from raykueue.forecast.run_times import RunTimes
-from raykueue.forecast.simulation import Simulation
-from raykueue.forecast.traces import TracedJob
+from raykueue.forecast.simulator.simulation import Simulation
 from tests.support import builders as b
 from tests.support import scenes as s
 from tests.support import traces

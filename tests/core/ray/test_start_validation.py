@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from raykueue.ray.start_validation import validate_start
+from raykueue.ray.validation.start import validate_start
 from tests.support import builders as b
 from tests.support import scenes as s
 from tests.support.sandbox.chart import ROOT

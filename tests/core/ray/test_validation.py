@@ -3,7 +3,7 @@
 import pytest
 
 from raykueue.k8s.objects import dotted
-from raykueue.ray.kuberay_validation import validate_for_kuberay
+from raykueue.ray.validation.kuberay import validate_for_kuberay
 from tests.support import builders as b
 from tests.support.refused import REFUSED_QUEUES, TOPOLOGY_REQUESTS
 

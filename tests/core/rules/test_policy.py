@@ -7,7 +7,7 @@ import pytest
 
 from raykueue.k8s.objects import annotation, dotted, label
 from raykueue.kueue import labels
-from raykueue.ray.kueue_validation import validate_update_for_kueue
+from raykueue.ray.validation.kueue import validate_update_for_kueue
 from raykueue.rules import engine
 from raykueue.rules.review import Review
 from raykueue.rules.settings import DEFAULT_MODES, RuleSettings, parse_modes

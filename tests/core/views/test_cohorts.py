@@ -2,8 +2,8 @@ import random
 
 import pytest
 
+from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.fair_sharing import share_of
-from raykueue.scheduler.snapshot import Snapshot
 from tests.support import builders as b
 from tests.support.random_trees import random_tree
 from tests.support.sandbox.chart import ROOT

@@ -9,7 +9,7 @@ from functools import partial
 
 from raykueue.client.watches import Watches
 from raykueue.errors import RaykueueError
-from raykueue.forecast.simulation import Simulation
+from raykueue.forecast.simulator.simulation import Simulation
 from raykueue.k8s import resources
 from raykueue.k8s.objects import int_at, uid_of
 from raykueue.k8s.quantities import format_amounts

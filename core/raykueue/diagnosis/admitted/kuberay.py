@@ -19,9 +19,9 @@ from raykueue.k8s.objects import (
 from raykueue.kueue.workloads import State
 from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import borrows_a_cluster, is_suspended
-from raykueue.ray.kuberay_validation import first_refusal
 from raykueue.ray.phrases import Phrase
 from raykueue.ray.status import JOB_FAILURES, active_cluster_name, ray_status, validation_failure
+from raykueue.ray.validation.kuberay import first_refusal
 from raykueue.state.chains import Chains, Event
 from raykueue.state.work import Work
 from raykueue.text import counted, sentence

@@ -14,10 +14,10 @@ from raykueue.k8s.objects import NO_TIME
 from raykueue.kueue.features import Feature
 from raykueue.kueue.messages import cause_in
 from raykueue.kueue.workloads import Workload
-from raykueue.scheduler.assignment import Against
-from raykueue.scheduler.flavor_assigner import FlavorAssigner
-from raykueue.scheduler.quota_tree import ResourceNode
-from raykueue.scheduler.workload_info import WorkloadInfo
+from raykueue.scheduler.assigning.assignment import Against
+from raykueue.scheduler.assigning.flavor_assigner import FlavorAssigner
+from raykueue.scheduler.cache.quota_tree import ResourceNode
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 
 # Kueue may gather changes for ten seconds before it tries again.
 _STILL_FOR = timedelta(seconds=15)

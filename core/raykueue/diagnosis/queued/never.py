@@ -4,7 +4,7 @@ from raykueue.causes import Cause
 from raykueue.diagnosis.queued.obstacles import explain
 from raykueue.forecast.forecaster import Forecaster, Start
 from raykueue.kueue.workloads import Workload
-from raykueue.scheduler.assignment import Against
+from raykueue.scheduler.assigning.assignment import Against
 
 
 def why_it_never_starts(forecaster: Forecaster, workload: Workload) -> str:

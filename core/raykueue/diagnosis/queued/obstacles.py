@@ -15,9 +15,9 @@ from raykueue.kueue.messages import (
 )
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.workloads import Workload
+from raykueue.scheduler.cache.quota_tree import QueueNode
+from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.obstacles import Obstacle, Shortfall
-from raykueue.scheduler.quota_tree import QueueNode
-from raykueue.scheduler.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import nodes_in
 from raykueue.text import capitalised, counted, listed, timestamp

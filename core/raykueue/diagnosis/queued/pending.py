@@ -18,8 +18,8 @@ from raykueue.k8s import resources
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.messages import cause_in
 from raykueue.kueue.workloads import Workload
-from raykueue.scheduler.admissibility import standing_obstacle
-from raykueue.scheduler.snapshot import Snapshot
+from raykueue.scheduler.cache.admissibility import standing_obstacle
+from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 from raykueue.text import sentence

@@ -7,13 +7,13 @@ from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.explanation import Explanation, Patience, Step
 from raykueue.diagnosis.readers import Reader
 from raykueue.forecast.forecaster import Forecast, Forecaster
-from raykueue.forecast.simulation import Simulation
+from raykueue.forecast.simulator.simulation import Simulation
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import State, Workload
 from raykueue.ray.kinds import KINDS
-from raykueue.scheduler.assignment import Against, Mode
+from raykueue.scheduler.assigning.assignment import Against, Mode
+from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.obstacles import Shortfall
-from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.text import capitalised, counted, sentence
 
 _FOR_OTHERS = (

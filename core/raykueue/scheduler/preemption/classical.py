@@ -7,9 +7,9 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from raykueue.kueue.cluster_queues import NEVER
+from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.preemption.search import Reason, Search, Target
-from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
-from raykueue.scheduler.workload_info import WorkloadInfo
 
 
 class Ground(IntEnum):

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from raykueue.kueue.cluster_queues import NEVER
 from raykueue.kueue.features import Feature
+from raykueue.scheduler.cache.quota_tree import ResourceNode
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.fair_sharing import Rank, rank_of
 from raykueue.scheduler.preemption.search import Reason, Search, Target
-from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.scheduler.shortcuts import Shortcut
-from raykueue.scheduler.workload_info import WorkloadInfo
 
 # The candidates that are left in each ClusterQueue, with the next victim first.
 _Candidates = dict[ResourceNode, deque[WorkloadInfo]]

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from raykueue.kueue.cluster_queues import NEVER, Policy
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.scheduler.quota_tree import QueueNode, ResourceNode, Usage
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import WorkloadInfo
+from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode, Usage
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 
 
 class Reason(StrEnum):

@@ -6,8 +6,8 @@ from raykueue.kueue.features import Feature
 from raykueue.kueue.local_queues import LocalQueue
 from raykueue.kueue.messages import says_its_namespace_is_not_selected
 from raykueue.kueue.workloads import State, Workload
+from raykueue.scheduler.cache.quota_tree import QueueNode, QuotaTrees
 from raykueue.scheduler.obstacles import Obstacle
-from raykueue.scheduler.quota_tree import QueueNode, QuotaTrees
 from raykueue.state.cluster_state import ClusterState
 
 # These hold work back for a while. The other faults last until someone puts them right.

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from raykueue.forecast.replay import Replay, means_over
-from raykueue.forecast.waits import mean, p95
+from raykueue.forecast.replaying.replay import Replay, means_over
+from raykueue.forecast.replaying.waits import mean, p95
 from raykueue.kueue.pod_sets import gpus
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names

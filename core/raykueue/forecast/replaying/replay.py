@@ -11,16 +11,16 @@ from msgspec.structs import replace
 
 from raykueue.causes import Cause
 from raykueue.forecast.forecaster import Forecaster
-from raykueue.forecast.timeline import Timeline
-from raykueue.forecast.traces import TracedJob
-from raykueue.forecast.waits import mean, p95
+from raykueue.forecast.replaying.traces import TracedJob
+from raykueue.forecast.replaying.waits import mean, p95
+from raykueue.forecast.simulator.timeline import Timeline
 from raykueue.k8s import resources
 from raykueue.k8s.quantities import to_nanos
 from raykueue.kueue.pod_sets import Container, PodSet, Pricing, Template, charge, gpus
 from raykueue.kueue.workloads import Identity, Workload
+from raykueue.scheduler.cache.quota_tree import QueueNode
 from raykueue.scheduler.events import STARTS, Event, EventType
 from raykueue.scheduler.obstacles import Shortfall
-from raykueue.scheduler.quota_tree import QueueNode
 from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names

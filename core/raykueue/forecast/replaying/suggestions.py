@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from raykueue.forecast.comparison import Score, is_within_precision
-from raykueue.forecast.traces import TracedJob
+from raykueue.forecast.replaying.comparison import Score, is_within_precision
+from raykueue.forecast.replaying.traces import TracedJob
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import NANO, format_amount, format_nanos

@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 
-from raykueue.forecast.simulation import Simulation
+from raykueue.forecast.simulator.simulation import Simulation
 from raykueue.kueue.workloads import Workload
+from raykueue.scheduler.cache.quota_tree import ResourceNode
+from raykueue.scheduler.cache.workload_info import Admission
 from raykueue.scheduler.events import STARTS, Event, EventType
-from raykueue.scheduler.quota_tree import ResourceNode
-from raykueue.scheduler.workload_info import Admission
 
 # How many more seconds it runs, given how many it has run. None if it has no known end.
 Remaining = Callable[[Workload, float], float | None]

@@ -10,10 +10,10 @@ from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor
 from raykueue.kueue.pod_sets import PodSet, in_groups
-from raykueue.scheduler.assignment import Assignment, Mode
+from raykueue.scheduler.assigning.assignment import Assignment, Mode
+from raykueue.scheduler.cache.quota_tree import QueueNode
+from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.obstacles import Obstacle
-from raykueue.scheduler.quota_tree import QueueNode
-from raykueue.scheduler.snapshot import Snapshot
 from raykueue.scheduler.topology.topologies import Request
 
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.scheduler.assignment import Against, Mode
+from raykueue.scheduler.assigning.assignment import Against, Mode
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.obstacles import Shortfall
 from raykueue.scheduler.preemption.search import Search, Target
 from raykueue.scheduler.preemption.targets import find_targets
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import WorkloadInfo
 
 
 class Claim(NamedTuple):

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from raykueue.kueue.cluster_queues import NEVER
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.scheduler.quota_tree import QueueNode, ResourceNode
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import WorkloadInfo
+from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 
 # For each flavor of a resource group, this has the most of each resource that could be had.
 _GroupBounds = list[list[tuple[str, int]]]

@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.pod_sets import total_usage
-from raykueue.scheduler.quota_tree import QueueNode
-from raykueue.scheduler.workload_info import WorkloadInfo
+from raykueue.scheduler.cache.quota_tree import QueueNode
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 
 
 class Equivalence:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from raykueue.forecast.assignments import Assignments
+from raykueue.forecast.simulator.assignments import Assignments
 from raykueue.kueue.messages import flavors_named_in, says_it_awaits_victims, says_no_flavor_fitted
-from raykueue.scheduler.assignment import Against, Mode
+from raykueue.scheduler.assigning.assignment import Against, Mode
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.queue_manager import QueueManager
-from raykueue.scheduler.workload_info import WorkloadInfo
 
 
 def restore_queues(

@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable
 
-from raykueue.forecast.equivalence import Equivalence
-from raykueue.forecast.fit_bounds import FitBounds
-from raykueue.scheduler.assignment import Against, Assignment, Mode
-from raykueue.scheduler.flavor_assigner import FlavorAssigner, KnownClaims
+from raykueue.forecast.simulator.equivalence import Equivalence
+from raykueue.forecast.simulator.fit_bounds import FitBounds
+from raykueue.scheduler.assigning.assignment import Against, Assignment, Mode
+from raykueue.scheduler.assigning.flavor_assigner import FlavorAssigner, KnownClaims
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.shortcuts import Shortcut
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import WorkloadInfo
 
 
 class _Known:

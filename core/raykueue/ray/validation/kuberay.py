@@ -28,11 +28,11 @@ from raykueue.k8s.objects import (
     text_at,
 )
 from raykueue.k8s.selectors import DNS_1035_LABEL
-from raykueue.ray.cluster_validation import validate_cluster_spec
 from raykueue.ray.footprint import autoscales, submission_mode
 from raykueue.ray.kinds import head_path, ray_kind
 from raykueue.ray.pods import ORIGIN_LABEL
-from raykueue.ray.schedules import schedule_faults
+from raykueue.ray.validation.cluster import validate_cluster_spec
+from raykueue.ray.validation.schedules import schedule_faults
 from raykueue.text import listed, shown
 
 GENERATED_SUFFIX_LENGTH = 5

@@ -19,9 +19,8 @@ from raykueue.k8s.objects import (
 from raykueue.k8s.selectors import DNS_1123_LABEL, label_faults
 from raykueue.ray.footprint import autoscales
 from raykueue.ray.kinds import cluster_spec, group_paths, head_path, ray_kind, worker_paths
+from raykueue.ray.proxy import TOKEN_LOGIN_SINCE
 from raykueue.text import shown
-
-TOKEN_LOGIN_SINCE = "2.52.0"
 
 _GATED_FIELDS = {
     "networkPolicy": "RayClusterNetworkPolicy",

@@ -18,7 +18,7 @@ from raykueue.kueue.labels import (
 from raykueue.kueue.workloads import MULTIKUEUE
 from raykueue.ray.footprint import HEAD, SUBMITTER, autoscales, submission_mode
 from raykueue.ray.kinds import borrows_a_cluster, group_paths, is_suspended, ray_kind, worker_paths
-from raykueue.ray.topology_validation import topology_faults
+from raykueue.ray.validation.topology import topology_faults
 from raykueue.text import shown
 
 

@@ -1,10 +1,10 @@
 """This module has the Workloads of a simulation, each as the scheduler holds it."""
 
 from raykueue.kueue.workloads import State, Workload
-from raykueue.scheduler.admissibility import standing_obstacle
-from raykueue.scheduler.quota_tree import ResourceNode
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import WorkloadInfo
+from raykueue.scheduler.cache.admissibility import standing_obstacle
+from raykueue.scheduler.cache.quota_tree import ResourceNode
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 
 
 class KnownWorkloads:

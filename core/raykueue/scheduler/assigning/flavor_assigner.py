@@ -11,15 +11,19 @@ from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor, matches_affinity, untolerated_taint
 from raykueue.kueue.pod_sets import PodSet, in_groups, scaled, total_usage
-from raykueue.scheduler.assignment import Against, Assignment, Mode
-from raykueue.scheduler.node_placement import place_pods, require_nodes, without_one_topology
+from raykueue.scheduler.assigning.assignment import Against, Assignment, Mode
+from raykueue.scheduler.assigning.node_placement import (
+    place_pods,
+    require_nodes,
+    without_one_topology,
+)
+from raykueue.scheduler.assigning.quota_claims import Claim, claim_quota
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import Resume, WorkloadInfo
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.scheduler.preemption.search import Search, Target
 from raykueue.scheduler.preemption.targets import find_targets
-from raykueue.scheduler.quota_claims import Claim, claim_quota
 from raykueue.scheduler.shortcuts import Shortcut
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import Resume, WorkloadInfo
 
 _MOST_ATTEMPTS = 256
 _FITS = Claim(FlavorResource("", ""), Mode.FIT, 0)

@@ -17,13 +17,13 @@ from raykueue.kueue.config import PastUsage
 from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor
 from raykueue.kueue.workloads import ENDED, MULTIKUEUE, Workload
-from raykueue.scheduler.admissibility import inactivity
-from raykueue.scheduler.ordering import queue_order
-from raykueue.scheduler.quota_tree import QueueNode, QuotaTrees, ResourceNode, Usage
+from raykueue.scheduler.cache.admissibility import inactivity
+from raykueue.scheduler.cache.ordering import queue_order
+from raykueue.scheduler.cache.quota_tree import QueueNode, QuotaTrees, ResourceNode, Usage
+from raykueue.scheduler.cache.workload_info import Admission, WorkloadInfo
 from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.scheduler.topology.domains import NodeUsage
 from raykueue.scheduler.topology.topologies import Topologies
-from raykueue.scheduler.workload_info import Admission, WorkloadInfo
 from raykueue.state.admission_checks import PROVISIONING, controller_of_check
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key

@@ -10,8 +10,8 @@ from msgspec import Struct
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.topologies import Placement
 from raykueue.kueue.workloads import Workload
-from raykueue.scheduler.ordering import queue_order
-from raykueue.scheduler.quota_tree import QueueNode, Usage
+from raykueue.scheduler.cache.ordering import queue_order
+from raykueue.scheduler.cache.quota_tree import QueueNode, Usage
 from raykueue.scheduler.topology.domains import NodeUsage
 from raykueue.state.cluster_state import ClusterState
 

@@ -7,10 +7,10 @@ in a later cycle decides who goes first there, and who keeps quota back.
 from collections.abc import Sequence
 from enum import IntEnum, auto
 
-from raykueue.forecast.fit_bounds import FitBounds
+from raykueue.forecast.simulator.fit_bounds import FitBounds
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.queues import PendingQueue
 from raykueue.scheduler.scheduler import Scheduler
-from raykueue.scheduler.workload_info import WorkloadInfo
 
 
 class _Failure(IntEnum):

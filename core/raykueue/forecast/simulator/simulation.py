@@ -9,21 +9,21 @@ from datetime import datetime, timedelta
 from itertools import chain, takewhile
 from operator import attrgetter
 
-from raykueue.forecast.assignments import Assignments
-from raykueue.forecast.failing_cycles import FailingCycles
-from raykueue.forecast.known_workloads import KnownWorkloads
-from raykueue.forecast.queue_memory import restore_queues
+from raykueue.forecast.simulator.assignments import Assignments
+from raykueue.forecast.simulator.failing_cycles import FailingCycles
+from raykueue.forecast.simulator.known_workloads import KnownWorkloads
+from raykueue.forecast.simulator.queue_memory import restore_queues
 from raykueue.kueue.workloads import State, Workload
-from raykueue.scheduler.assignment import Against, Mode
+from raykueue.scheduler.assigning.assignment import Against, Mode
+from raykueue.scheduler.cache.quota_tree import ResourceNode
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.events import Event, EventLog, EventType
 from raykueue.scheduler.queue_manager import QueueManager
 from raykueue.scheduler.queues import PendingQueue
-from raykueue.scheduler.quota_tree import ResourceNode
 from raykueue.scheduler.scheduler import Scheduler
 from raykueue.scheduler.second_pass import second_pass
 from raykueue.scheduler.shortcuts import Shortcut
-from raykueue.scheduler.snapshot import Snapshot
-from raykueue.scheduler.workload_info import WorkloadInfo
 from raykueue.state.cluster_state import ClusterState
 
 # Heads that go round their flavors at different rates can take long to repeat together.

@@ -1,0 +1,1 @@
+"""What KubeRay and Kueue refuse in a Ray object, and what would keep it from starting."""

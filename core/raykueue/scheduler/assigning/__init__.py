@@ -1,0 +1,1 @@
+"""What one Workload would get: its flavors, its nodes and its victims."""
