@@ -34,7 +34,7 @@ from raykueue.rules.governance import (
     policy_over,
     stays_suspended,
 )
-from raykueue.rules.owners import is_by_operator
+from raykueue.rules.owners import is_being_orphaned, is_by_operator
 from raykueue.rules.review import Change, Finding, Review
 
 NAME = "time-limit"
@@ -138,9 +138,7 @@ def validate(review: Review) -> Iterator[Finding]:
     obj = review.obj
     if not review.facts.has_policies() or (review.old is None and has_ended(obj)):
         return
-    if is_child(obj):
-        yield from _edits_of_a_jobs_cluster(review)
-        return
+    yield from _edits_of_a_jobs_cluster(review)
     policy = policy_over(review, obj)
     if not policy.default_limit:
         return
@@ -254,6 +252,9 @@ def _edits_of_a_jobs_cluster(review: Review) -> Iterator[Finding]:
     kuberays = [REDIS_FINALIZER] if is_fault_tolerant(old) else []
     if set(finalizers_of(obj)) - {*finalizers_of(old), *kuberays}:
         paths.append(("metadata", "finalizers"))
+    if not (is_child(obj) or is_being_orphaned(review)):
+        # Kueue would give it a Workload of its own, whose clock starts at 0.
+        paths.append(("metadata", "ownerReferences"))
     if paths and policy_in(review, queue_of(old)).max_limit:
         message = "the cluster of a job with a time limit can only be scaled or suspended"
         yield from (Finding("error", path, message, topic="child") for path in paths)

@@ -194,14 +194,15 @@ def test_a_child_of_deleted_work_is_let_go_as_it_is(user, is_deleting, denied_by
         (metadata(labels={b.QUEUE: None}), "keeps-workload"),
         (metadata(labels={b.PRIORITY: "high"}), "priority-class"),
         (metadata(finalizers=["example.com/stay"]), "time-limit"),
+        (metadata(ownerReferences=None), "time-limit"),
         (metadata(finalizers=["ray.io/gcs-ft-redis-cleanup-finalizer"]), "time-limit"),
         (metadata(annotations={"ray.io/ft-enabled": "true"}), "time-limit"),
         (spec(headGroupSpec={"template": spec(terminationGracePeriodSeconds=9999)}), "time-limit"),
     ],
 )
 def test_a_child_cannot_be_stripped_of_what_would_bind_it(patch, rule):
-    child = b.owned_by(job("60", kind="RayCluster"), job())
-    assert denials(admit(patched(child, patch), child)) == [rule]
+    child = b.owned_by(job("60", kind="RayCluster"), parent := job())
+    assert denials(admit(patched(child, patch), child, objects=[*set_up(), parent])) == [rule]
     assert not admit(patched(child, patch), child, KUBERAY).errors
 
 
