@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from raykueue.causes import Cause
+from raykueue.causes import Cause, Seen
 from raykueue.client.api import Api
-from raykueue.diagnosis.monitor_reports import FROM_RAY, RENEWED_AFTER, Report, read_report
+from raykueue.diagnosis.monitor_reports import RENEWED_AFTER, Report, read_report
 from raykueue.errors import ApiError, RaykueueError
 from raykueue.k8s.installation import MONITOR
 from raykueue.k8s.objects import NO_TIME, Obj, int_at, namespace_of, text_at, time_at, uid_of
@@ -110,7 +110,12 @@ class EventWriter:
             last = subject.wanted
             said = subject.written
             # What Ray last showed is not over just because it is silent. The Event is left to age.
-            is_unsure = not (report or has_ray_answered) and said and said.cause in FROM_RAY
+            is_unsure = (
+                not (report or has_ray_answered)
+                and said
+                and said.cause
+                and said.cause.seen == Seen.RAY
+            )
             subject.wanted = report = said if is_unsure else report
             subject.is_left_to_age = bool(work.state in ENDED or is_unsure)
             if not subject.has_news:

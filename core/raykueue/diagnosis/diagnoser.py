@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from raykueue.causes import Cause, Verdict, cause_named, verdict_named
+from raykueue.assumptions import Assumption
+from raykueue.causes import Cause, Trait, Verdict, cause_named, verdict_named
 from raykueue.diagnosis.admitted import inside_ray, kuberay, stopping
 from raykueue.diagnosis.admitted.checks import pending_checks
 from raykueue.diagnosis.admitted.walk import ChainWalker
@@ -20,7 +21,7 @@ from raykueue.diagnosis.queued.pending import explain_pending
 from raykueue.diagnosis.queued.stuck import StuckWork
 from raykueue.diagnosis.readers import Reader
 from raykueue.diagnosis.unqueued import explain_unqueued
-from raykueue.forecast.expected_starts import WAITS_FOR_ROOM, ExpectedStart, NoTime, expected_starts
+from raykueue.forecast.expected_starts import ExpectedStart, NoTime, expected_starts
 from raykueue.forecast.forecaster import Forecaster
 from raykueue.forecast.simulator.simulation import Simulation
 from raykueue.k8s import resources
@@ -38,9 +39,6 @@ from raykueue.state.inside_ray import InRay, in_ray
 from raykueue.state.time_limits import TimeLimit, time_limit_of
 from raykueue.state.work import Work, joined_work
 from raykueue.text import counted, sentence
-
-# Work with one of these makes no use of its quota, even while KubeRay calls it running.
-_IDLE = (Cause.BEING_DELETED, Cause.BEING_EVICTED, Cause.AWAITING_JOB_ID)
 
 _WHY_A_LIST_HAS_NO_TIME = {
     NoTime.TOO_FAR: "further off than a list looks ahead; `why` looks further",
@@ -71,7 +69,7 @@ class Diagnosis(NamedTuple):
         return self.explanation.cause if self.explanation else None
 
     @property
-    def assumptions(self) -> tuple[str, ...]:
+    def assumptions(self) -> tuple[Assumption, ...]:
         return self.explanation.assumptions if self.explanation else ()
 
     @property
@@ -79,7 +77,7 @@ class Diagnosis(NamedTuple):
         found = self.explanation
         return bool(
             found
-            and found.cause in WAITS_FOR_ROOM
+            and found.ends_with_room
             and found.verdict == Verdict.WAIT
             and not found.model_differs
         )
@@ -197,7 +195,11 @@ class Diagnoser:
             and inside.uses_nothing
         ):
             return found
-        is_working = work and found.cause not in _IDLE and self.chains.of(work).is_running
+        is_working = (
+            work
+            and not found.has(Trait.STOPPING | Trait.UNUSED)
+            and self.chains.of(work).is_running
+        )
         return None if is_working else found
 
     def requests(self, work: Work, workload: Workload | None) -> dict[str, int] | None:

@@ -3,7 +3,8 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from raykueue.causes import Cause, Verdict
+from raykueue.assumptions import Assumption
+from raykueue.causes import Cause, End, Seen, Trait, Verdict
 from raykueue.k8s.objects import NO_TIME
 from raykueue.scheduler.obstacles import Shortfall
 from raykueue.state.work import Work
@@ -44,14 +45,24 @@ class Explanation(NamedTuple):
     output: tuple[str, ...] = ()
     # This is the log that shows the fault, where it is a container's.
     log: ContainerLog | None = None
-    # Each is a sentence on something that could make this wrong.
-    assumptions: tuple[str, ...] = ()
+    assumptions: tuple[Assumption, ...] = ()
     # The cause is Kueue's, where the model expects another.
     model_differs: bool = False
 
     @property
     def verdict(self) -> Verdict | None:
         return self.other_verdict or (self.cause.verdict if self.cause else None)
+
+    @property
+    def ends_with_room(self) -> bool:
+        return bool(self.cause and self.cause.end == End.WITH_ROOM)
+
+    @property
+    def is_from_ray(self) -> bool:
+        return bool(self.cause and self.cause.seen == Seen.RAY)
+
+    def has(self, any_of: Trait) -> bool:
+        return bool(self.cause and self.cause.has(any_of))
 
 
 class Patience(NamedTuple):

@@ -4,7 +4,7 @@ import re
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from raykueue.causes import Cause, Verdict, cause_named, verdict_named
+from raykueue.causes import Cause, Seen, Verdict, cause_named, verdict_named
 from raykueue.diagnosis.explanation import DESCRIBE, EDIT, WATCH, Explanation
 from raykueue.forecast.positions import PendingOrder
 from raykueue.k8s import resources
@@ -29,38 +29,6 @@ _TRUSTED_FOR = RENEWED_AFTER + timedelta(minutes=10)
 _CLOCK_SKEW = timedelta(minutes=2)
 LONGEST_REPORT = 1024
 NEXT_STEP = " Next: "
-# These rest on what lies outside a namespace. For the rest, a tenant's own view is the newer.
-_FROM_OUTSIDE = frozenset(
-    {
-        Cause.WAITING_FOR_QUOTA,
-        Cause.BLOCKED_BY_QUEUE_HEAD,
-        Cause.WAITING_FOR_PREEMPTION,
-        Cause.WAITING_FOR_PODS_READY,
-        Cause.TOPOLOGY_UNAVAILABLE,
-        Cause.AWAITING_KUEUE,
-        Cause.EXCEEDS_MAX_QUOTA,
-        Cause.RESOURCE_NOT_COVERED,
-        Cause.UNTOLERATED_TAINT,
-        Cause.NODE_AFFINITY_MISMATCH,
-        Cause.TOPOLOGY_MISMATCH,
-        Cause.INVALID_RESOURCES,
-        Cause.PRIORITY_CLASS_MISSING,
-        Cause.CLUSTER_QUEUE_MISSING,
-        Cause.CLUSTER_QUEUE_STOPPED,
-        Cause.CLUSTER_QUEUE_INACTIVE,
-        Cause.FLAVOR_MISSING,
-        Cause.NAMESPACE_NOT_SELECTED,
-        Cause.COHORT_CYCLE,
-        Cause.NAMESPACE_NOT_MANAGED,
-        Cause.KIND_NOT_MANAGED,
-        Cause.KUEUE_NOT_RUNNING,
-        Cause.NO_WORKLOAD,
-        Cause.PODS_UNSCHEDULABLE,
-        Cause.POD_TOO_LARGE,
-    }
-)
-# Only Ray's own word shows these, and the monitor may have it where the user does not.
-FROM_RAY = (Cause.RAY_DEMAND_UNMET, Cause.RAY_IDLE)
 _QUOTA = (resources.WORKLOADS, resources.CLUSTER_QUEUES, resources.COHORTS, resources.FLAVORS)
 _STEPS = {Verdict.WAIT: WATCH, Verdict.CHANGE_JOB: EDIT, Verdict.ASK_ADMIN: DESCRIBE}
 
@@ -91,14 +59,14 @@ class Report(NamedTuple):
         self, state: ClusterState, work: Work, own: Explanation | None
     ) -> Explanation | None:
         """This gives the better of the monitor's answer and the one from what the user can see."""
-        if self.cause in FROM_RAY and not own:
+        if self.cause.seen == Seen.RAY and not own:
             inside = in_ray(state, work)
             is_known = inside and not inside.failure
             return None if is_known else Explanation(self.cause, self.finding, DESCRIBE)
         is_hidden = state.hidden(resources.PODS) or state.hidden(resources.WORKLOADS)
         sees_namespace = not is_hidden and state.sees(resources.LOCAL_QUEUES, work.namespace)
-        may_be_outside = own and (not own.cause or own.cause in _FROM_OUTSIDE)
-        if sees_namespace and not (may_be_outside and self.cause in _FROM_OUTSIDE):
+        may_be_outside = own and (not own.cause or own.cause.seen == Seen.CLUSTER)
+        if sees_namespace and not (may_be_outside and self.cause.seen == Seen.CLUSTER):
             return own
         if own and own.cause not in (None, Cause.AWAITING_KUEUE) and all(map(state.sees, _QUOTA)):
             return own

@@ -5,6 +5,7 @@ bears on it.
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from raykueue.assumptions import QUOTA_ALONE, Assumption
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.output import read_output
 from raykueue.diagnosis.admitted.ray_use import use_in_words
@@ -12,12 +13,10 @@ from raykueue.diagnosis.deadlines import what_kueue_will_do
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.diagnosis.explanation import Explanation, Step, step_for
 from raykueue.diagnosis.history import Moment, timeline, with_names
-from raykueue.diagnosis.monitor_reports import FROM_RAY
 from raykueue.diagnosis.preemption import Risk, risk_to, why_not_preempt
 from raykueue.diagnosis.queued.obstacles import on_flavor
 from raykueue.diagnosis.queued.pending import current_message
 from raykueue.diagnosis.readers import Reader
-from raykueue.forecast.assumptions import QUOTA_ALONE
 from raykueue.forecast.contention import must_end
 from raykueue.forecast.expected_starts import NoTime
 from raykueue.forecast.forecaster import Forecaster, Victim
@@ -51,7 +50,7 @@ class Why(NamedTuple):
     # These hold the quota that it lacks. Each comes with how much.
     holders: Sequence[tuple[Workload, int]] = ()
     ahead: Sequence[Identity] = ()
-    notes: Sequence[str] = ()
+    notes: Sequence[Assumption] = ()
     # For waiting work: what is in its way on each flavor, what would make room, and whom it evicts.
     by_flavor: Sequence[tuple[Obstacle, str]] = ()
     must_end: Sequence[Identity] = ()
@@ -114,8 +113,8 @@ def _with_forecast(
     notes = list(found.assumptions)
     if answer.diagnosis.reported_at:
         # The monitor sees what these would say is hidden.
-        notes = [note for note in notes if not note.startswith(QUOTA_ALONE)]
-    elif not (is_seen or any(note.startswith(QUOTA_ALONE) for note in notes)):
+        notes = [note for note in notes if not note.rests_on_quota_alone]
+    elif not (is_seen or any(note.rests_on_quota_alone for note in notes)):
         notes.append(QUOTA_ALONE)
     if obstacle and obstacle.pod_set and not obstacle.on_empty_nodes:
         ending = must_end(snapshot, info, obstacle) if is_seen and not obstacle.blocker else []
@@ -156,7 +155,7 @@ def _sentences(
 ) -> Iterator[str]:
     work, found = diagnosis.work, diagnosis.explanation
     yield _message(work, found, kueue_says) if found else _untroubled(diagnoser.chains.of(work))
-    if diagnosis.in_ray and (not found or found.cause in FROM_RAY or work.waiting):
+    if diagnosis.in_ray and (not found or found.is_from_ray or work.waiting):
         yield from use_in_words(diagnoser.state, work, diagnosis.in_ray)
     yield from what_kueue_will_do(diagnoser, diagnosis)
     if work.workload and work.workload.remote_cluster:

@@ -39,7 +39,7 @@ def compare_with_kueue(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Sy
         f"The model agrees with Kueue on the usage of {_agreeing(usage)} ClusterQueues, on "
         f"{_agreeing(shares)} shares, and on the causes of {_agreeing(causes)} waiting Workloads."
     )
-    message = " ".join([tally, *about_kueue(state)])
+    message = " ".join([tally, *map(str, about_kueue(state))])
     if differences:
         advice = f"Run doctor again, as Kueue may have been at work. If it stays: {HOW_TO_REPORT}"
         yield Symptom("warning", f"{message} Kueue says that {listed(differences, 5)}.", advice)

@@ -5,11 +5,10 @@ dashboards.
 from collections.abc import Iterator
 from functools import partial
 
-from raykueue.causes import Cause
+from raykueue.causes import Cause, Trait
 from raykueue.diagnosis.admitted.ray_use import unanswered_in_words
 from raykueue.diagnosis.deadlines import unheld_limit_in_words
 from raykueue.diagnosis.diagnoser import Diagnoser
-from raykueue.diagnosis.monitor_reports import FROM_RAY
 from raykueue.diagnosis.outside_quota import why_unqueued
 from raykueue.diagnosis.queued.stuck import why_step
 from raykueue.doctor.results import Check, Symptom, unread
@@ -56,7 +55,7 @@ def _wasted_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom
             and (found := diagnoser.why_stuck(workload))
             and not (found.cause == Cause.RAY_DEMAND_UNMET and workload in seen_inside)
         ):
-            is_stopping = found.cause in (Cause.BEING_DELETED, Cause.BEING_EVICTED)
+            is_stopping = found.has(Trait.STOPPING)
             message = (
                 f"{workload.owner} has held quota for {age(since, state.taken_at)} without "
                 f"{'stopping' if is_stopping else 'starting'} ({found.cause}): {found.message}"
@@ -80,7 +79,7 @@ def _inside_ray(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom]:
     for work, inside in _inside(state):
         if inside.failure:
             unanswered.append((work, inside.failure))
-        elif (found := diagnoser.diagnose(work).explanation) and found.cause in FROM_RAY:
+        elif (found := diagnoser.diagnose(work).explanation) and found.is_from_ray:
             message = f"{work.identity} ({found.cause}): {found.message}"
             yield Symptom("warning", message, ("raykueue", "why", *work.target))
     for failure in unanswered_in_words(unanswered):

@@ -6,7 +6,6 @@ from enum import StrEnum
 from math import isqrt
 from typing import NamedTuple
 
-from raykueue.causes import Cause
 from raykueue.forecast.run_times import RunTimes
 from raykueue.forecast.simulator.simulation import OutOfEffort, Simulation
 from raykueue.forecast.simulator.timeline import Remaining, Timeline
@@ -16,9 +15,6 @@ from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.events import STARTS
 from raykueue.text import about, moment
-
-# Time alone cures these.
-WAITS_FOR_ROOM = (Cause.WAITING_FOR_QUOTA, Cause.BLOCKED_BY_QUEUE_HEAD, Cause.TOPOLOGY_UNAVAILABLE)
 
 # In the steps that a Snapshot counts. One answer may take seconds. A long list is slow already,
 # and gets a fraction of one.

@@ -5,13 +5,14 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from raykueue.causes import Cause, Verdict
+from raykueue.assumptions import Assumed, Assumption
+from raykueue.causes import Cause, Trait, Verdict
 from raykueue.forecast.positions import PendingOrder
 from raykueue.forecast.simulator.simulation import Simulation, reason_to_evict
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import Workload
 from raykueue.scheduler.assigning.assignment import Against, Mode
-from raykueue.scheduler.cache.admissibility import PASSING, standing_obstacle
+from raykueue.scheduler.cache.admissibility import standing_obstacle
 from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
 from raykueue.scheduler.cache.workload_info import Flavors, WorkloadInfo
 from raykueue.scheduler.events import STARTS
@@ -41,7 +42,7 @@ class Forecast(NamedTuple):
     by_flavor: Sequence[Obstacle] = ()
     victims: Sequence[Victim] = ()
     # Where `start` is None, this says why an obstacle that would mean `never` may not be one.
-    doubt: str = ""
+    doubt: Assumption | None = None
 
 
 class Forecaster:
@@ -91,7 +92,7 @@ class Forecaster:
     def alone(self, workload: Workload, against: Against = Against.CLUSTER) -> Forecast:
         """This says how the Workload would fare if the other queues had nothing waiting."""
         barred = standing_obstacle(self.state, self.snapshot, workload)
-        if barred and barred.cause not in PASSING:
+        if barred and not barred.cause.has(Trait.PAUSE):
             return Forecast(Start.NEVER, barred)
         pod_sets = self.state.pod_sets(workload)
         info = self.info(workload)
@@ -204,11 +205,11 @@ class Forecaster:
         # A Cohort that is not in the input may hold more.
         may_have_more = self.state.is_offline and info.queue.root.implicit
         if may_have_more and any(_could_borrow(info.queue, lack) for lack in idle.obstacles):
-            doubt = f"Cohort {info.queue.root.name} is not in the input, and may hold more"
-            return Forecast(None, idle.obstacles[0], {}, idle.obstacles, doubt=doubt)
-        if doubt := _doubt_about_never(info, idle.obstacles[0]):
-            return Forecast(None, idle.obstacles[0], {}, idle.obstacles, doubt=doubt)
-        return Forecast(Start.NEVER, idle.obstacles[0], {}, idle.obstacles)
+            doubt: Assumption | None = Assumption(Assumed.MISSING_COHORT, info.queue.root.name)
+        else:
+            doubt = _doubt_about_never(info, idle.obstacles[0])
+        start = None if doubt else Start.NEVER
+        return Forecast(start, idle.obstacles[0], {}, idle.obstacles, doubt=doubt)
 
     def _head_before(self, info: WorkloadInfo) -> Obstacle | None:
         if not info.queue.spec.strict_fifo:
@@ -221,18 +222,17 @@ class Forecaster:
         return Obstacle(Cause.BLOCKED_BY_QUEUE_HEAD) if is_behind else None
 
 
-def _doubt_about_never(info: WorkloadInfo, obstacle: Obstacle) -> str:
+def _doubt_about_never(info: WorkloadInfo, obstacle: Obstacle) -> Assumption | None:
     state, pod_set = info.state, obstacle.pod_set
-    is_about_quota = obstacle.cause in (Cause.RESOURCE_NOT_COVERED, Cause.EXCEEDS_MAX_QUOTA)
-    if not (is_about_quota and pod_set):
-        return ""
+    if not (obstacle.cause.has(Trait.SIZE) and pod_set):
+        return None
     # A claim only adds to the charge, while an extended resource may be charged by another name.
-    if doubt := next((doubt for doubt in pod_set.doubts if obstacle.resource in doubt.split()), ""):
-        return doubt
+    if (renaming := Assumption(Assumed.HIDDEN_DEVICE_CLASS, obstacle.resource)) in pod_set.doubts:
+        return renaming
     is_charge_known = state.kueue.config or state.is_offline or info.workload.reported_requests
     if obstacle.cause == Cause.RESOURCE_NOT_COVERED and not is_charge_known:
-        return "Kueue's configuration could not be read, and may exclude that resource"
-    return ""
+        return Assumption(Assumed.HIDDEN_CONFIG, obstacle.resource)
+    return None
 
 
 def _could_borrow(queue: QueueNode, obstacle: Obstacle) -> bool:

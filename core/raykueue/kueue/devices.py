@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from raykueue.assumptions import Assumed, Assumption
 from raykueue.k8s.objects import (
     NO_TIME,
     Obj,
@@ -42,7 +43,7 @@ class DeviceCharge(Struct):
     # These DeviceClasses are not in Kueue's configuration.
     unmapped: list[str] = []
     # Each of these says why Kueue may charge something else.
-    doubts: list[str] = []
+    doubts: list[Assumption] = []
 
 
 class _Request(NamedTuple):
@@ -99,7 +100,7 @@ def charge_for_claims(
         elif name and devices.sees_templates:
             charge.faults.append(f'its namespace has no ResourceClaimTemplate "{name}"')
         else:
-            charge.doubts.append("a ResourceClaimTemplate of its pods could not be read")
+            charge.doubts.append(Assumption(Assumed.HIDDEN_CLAIM_TEMPLATE))
     return charge
 
 
@@ -117,9 +118,7 @@ def extended_resources(
     for resource in (name for name in requested if "/" in name):
         if not (device_class := devices.classes.get(resource)):
             if config.device_mappings and not devices.sees_classes:
-                charge.doubts.append(
-                    f"the DeviceClass that may provide {resource} could not be read"
-                )
+                charge.doubts.append(Assumption(Assumed.HIDDEN_DEVICE_CLASS, resource))
             continue
         mapping = config.device_mappings.get(device_class)
         if mapping and mapping.is_by_capacity:
@@ -158,10 +157,10 @@ def _add(charge: DeviceCharge, request: _Request, devices: Devices, config: Kueu
         if devices.sees_config:
             charge.unmapped.append(name)
         else:
-            charge.doubts.append(f"how Kueue maps DeviceClass {name} could not be read")
+            charge.doubts.append(Assumption(Assumed.HIDDEN_DEVICE_MAPPING, name))
     elif mapping.is_by_capacity:
-        charge.doubts.append(f"DeviceClass {name} is charged by capacity, which is not modelled")
+        charge.doubts.append(Assumption(Assumed.DEVICE_CAPACITY, name))
     else:
         charge.counts[mapping.name] += request.number
         if request.has_selectors:
-            charge.doubts.append(f"whether any device of {name} meets its selector is not modelled")
+            charge.doubts.append(Assumption(Assumed.DEVICE_SELECTOR, name))

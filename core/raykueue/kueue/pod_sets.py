@@ -9,6 +9,7 @@ from functools import cached_property
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from raykueue.assumptions import Assumption
 from raykueue.k8s.objects import FieldPath, Obj, dig, list_at, map_at, paths_in, text_at
 from raykueue.k8s.quantities import NANO, BadQuantity, format_nanos, resource_list_at, to_amount
 from raykueue.k8s.resources import LIMIT_RANGES, RUNTIME_CLASSES, Resource
@@ -75,7 +76,7 @@ class PodSet(Struct, frozen=True, dict=True):
     # These are the DeviceClasses that it claims, and that Kueue has no name for.
     unmapped_classes: tuple[str, ...] = ()
     # Each of these says why Kueue may charge it otherwise.
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Assumption, ...] = ()
 
     @property
     def frame(self) -> Hashable:

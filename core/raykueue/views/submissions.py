@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from raykueue.causes import Cause
+from raykueue.assumptions import QUOTA_ALONE
+from raykueue.causes import Cause, Trait
 from raykueue.diagnosis.node_room import pods_with_no_node
 from raykueue.diagnosis.pitfalls import unable_to_grow, unprovisioned
 from raykueue.diagnosis.preemption import victims_in_words
 from raykueue.diagnosis.queued.obstacles import explain
 from raykueue.diagnosis.unqueued import out_of_reach, priority_problem
-from raykueue.forecast.assumptions import QUOTA_ALONE, assumptions
+from raykueue.forecast.assumptions import assumptions
 from raykueue.forecast.expected_starts import ExpectedStart
 from raykueue.forecast.forecaster import Forecast, Start, Victim
 from raykueue.forecast.trial import Trial
@@ -22,7 +23,6 @@ from raykueue.kueue.pod_sets import PodSet, scaled
 from raykueue.kueue.workloads import Workload
 from raykueue.ray.kinds import is_ray, is_suspended, worker_paths
 from raykueue.ray.status import has_ended, why_it_will_not_run_again
-from raykueue.scheduler.cache.admissibility import PASSING
 from raykueue.scheduler.cache.workload_info import Flavors
 from raykueue.scheduler.events import EventType
 from raykueue.state.cluster_state import ClusterState
@@ -121,7 +121,7 @@ class Submissions:
         forecast = turn.forecast or trial.forecast(workload)
         info = trial.info(workload)
         notes = [
-            *assumptions(trial.snapshot, info, forecast),
+            *map(str, assumptions(trial.snapshot, info, forecast)),
             *turn.notes,
             *self._afterwards(workload),
         ]
@@ -148,9 +148,9 @@ class Submissions:
             return Prediction(None, f"Its ClusterQueue, Cohorts or flavors {lack}.")
         cause, message, *_ = explain(trial.snapshot, workload, forecast.obstacle)
         if not forecast.start:
-            doubt = f"{message} But {forecast.doubt}."
+            doubt = f"{message} {forecast.doubt}"
             return Prediction(None, "Whether it can start is not known.", assumptions=[doubt])
-        if cause in PASSING or forecast.obstacle.on_empty_nodes:
+        if forecast.obstacle.cause.has(Trait.PAUSE) or forecast.obstacle.on_empty_nodes:
             notes = [message, *notes]
         elif forecast.start == Start.WAIT:
             message += basis

@@ -172,7 +172,7 @@ def _doubts(trial: Trial) -> Iterator[str]:
     """This gives what could make Kueue do otherwise."""
     snapshot, simulation = trial.snapshot, trial.simulation
     general = list(about_kueue(trial.state))
-    yield from general
+    yield from map(str, general)
     waiting = [
         info
         for queues in simulation.queues.trees.values()
@@ -182,7 +182,7 @@ def _doubts(trial: Trial) -> Iterator[str]:
     for doubt in dict.fromkeys(
         doubt for info in waiting for pod_set in info.pod_sets for doubt in pod_set.doubts
     ):
-        yield f"Kueue may charge the devices of waiting work otherwise, as {doubt}."
+        yield f"For some waiting work: {doubt}"
     for root in simulation.queues.trees:
         if not all(map(snapshot.sees_quota_of, root.queues)):
             yield (

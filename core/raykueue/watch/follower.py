@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from typing import NamedTuple
 
-from raykueue.causes import Cause, Verdict
+from raykueue.causes import Cause, Trait, Verdict
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME, uid_of
@@ -18,12 +18,6 @@ from raykueue.watch.changes import Part, Touched, parts_of, touched_between
 
 # How often work is looked at whose verdict time alone can change.
 _TICK = timedelta(seconds=10)
-_PASSING = (
-    Cause.AWAITING_KUEUE,
-    Cause.KUEUE_NOT_RUNNING,
-    Cause.REQUEUE_BACKOFF,
-    Cause.BEING_DELETED,
-)
 
 
 class Change(NamedTuple):
@@ -160,7 +154,7 @@ class Follower:
         is_started = work.holds_quota or work.state == State.UNMANAGED
         # A start can stall, and nodes can come for it, with no change to any of its objects.
         if (
-            row.cause in _PASSING
+            (row.cause and row.cause.has(Trait.TIMED))
             or (work.waiting and (not row.cause or (found and found.model_differs)))
             or (is_started and (not is_running or (found and not work.waiting)))
             or (work.state not in ENDED and row.cause == Cause.BEING_EVICTED)

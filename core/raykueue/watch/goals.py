@@ -3,7 +3,7 @@
 from contextlib import suppress
 from enum import StrEnum
 
-from raykueue.causes import Cause, Verdict
+from raykueue.causes import Cause, End, Verdict
 from raykueue.diagnosis.diagnoser import Diagnosis
 from raykueue.k8s.objects import int_at, is_deleting
 from raykueue.k8s.quantities import BadQuantity
@@ -21,27 +21,6 @@ class Goal(StrEnum):
     ADMITTED = "admitted"
     RUNNING = "running"
     FINISHED = "finished"
-
-
-# These are not `wait`, and yet can pass with no change to the job or to the queues' set-up.
-_MAY_PASS = (
-    Cause.LOCAL_QUEUE_STOPPED,
-    Cause.CLUSTER_QUEUE_STOPPED,
-    Cause.CLUSTER_QUEUE_INACTIVE,
-    Cause.KUEUE_NOT_RUNNING,
-    Cause.NO_WORKLOAD,
-    Cause.STILL_SUSPENDED,
-    Cause.KUBERAY_BLOCKED,
-    Cause.START_STALLED,
-    Cause.PODS_UNSCHEDULABLE,
-    Cause.POD_TOO_LARGE,
-    Cause.NODE_LOST,
-    Cause.EVICTION_LOOP,
-    Cause.RAY_IDLE,
-)
-# These can also be a ResourceQuota that is full for now, a slow disk, or a head that may come back.
-_EITHER = (Cause.POD_CREATION_REFUSED, Cause.VOLUME_UNAVAILABLE, Cause.HEAD_LOST)
-_FINAL = (Cause.JOB_FAILED, Cause.DEADLINE_EXCEEDED, Cause.DEACTIVATED, Cause.RAY_DEMAND_UNMET)
 
 
 def is_reached(goal: Goal, chain: Chain) -> bool:
@@ -85,11 +64,11 @@ def why_unreachable(goal: Goal, chain: Chain, row: Diagnosis) -> str | None:
     if found.cause == Cause.BEING_DELETED:
         return found.message
     # A running job outlives a broken worker, or a scale-up that can never fit.
-    survives = goal == Goal.FINISHED and chain.is_running and found.cause not in _FINAL
+    survives = goal == Goal.FINISHED and chain.is_running and found.cause.end != End.NEVER
     may_pass = (
         found.may_pass
         or Verdict.WAIT in (found.verdict, found.cause.verdict)
-        or found.cause in _MAY_PASS
-        or (found.cause in _EITHER and found.verdict == Verdict.ASK_ADMIN)
+        or found.cause.end == End.MAYBE
+        or (found.cause.end == End.MAYBE_IF_ADMINS and found.verdict == Verdict.ASK_ADMIN)
     )
     return None if survives or may_pass else f"{found.cause}: {found.message}"

@@ -47,7 +47,7 @@ def report_of(
         )
         seen = Reader(work.namespace).identity(preemptor)
         parts.append(f"It was preempted by {seen}, in ClusterQueue {theirs}.")
-    parts += found.assumptions
+    parts += map(str, found.assumptions)
     next_step = ""
     if found.step:
         next_step = NEXT_STEP + shlex.join(["kubectl", *step_for(work, found.step)])

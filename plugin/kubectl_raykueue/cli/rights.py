@@ -1,6 +1,7 @@
 """This module keeps a next step within the rights of whoever asks."""
 
 from kubectl_raykueue.sources.source import Access, Source
+from raykueue.assumptions import Assumed, Assumption
 from raykueue.diagnosis.explanation import Step
 from raykueue.diagnosis.why import Why
 from raykueue.k8s import resources
@@ -19,10 +20,7 @@ _LISTED = {"capacity": resources.NODES, "cohorts": resources.CLUSTER_QUEUES}
 def within_rights(source: Source, answer: Why) -> Why:
     if not (access := access_for(answer.step)) or source.allows(access):
         return answer
-    note = (
-        f"The next step needs the right to {access}, which you lack. Someone who has that right "
-        "gets the step from this same command."
-    )
+    note = Assumption(Assumed.MISSING_RIGHT, str(access))
     watch = "raykueue", "status", *answer.diagnosis.work.target, "--watch"
     return answer._replace(step=watch, notes=[*answer.notes, note])
 

@@ -100,7 +100,7 @@ def replay_trace(
 
 
 def assumed_in(state: ClusterState) -> Iterator[str]:
-    yield from about_kueue(state)
+    yield from map(str, about_kueue(state))
     queues = state.cluster_queues.values()
     if names := [queue.name for queue in queues if state.orders_by_past_usage(queue)]:
         yield (

@@ -13,6 +13,7 @@ from kubectl_raykueue.cli.sorting import SortOrder
 from kubectl_raykueue.printing.terminal import is_data, no_resources, notify
 from kubectl_raykueue.printing.work import QUEUED, STATUS, RowPrinter, row_item
 from kubectl_raykueue.progress import counting
+from raykueue.assumptions import Assumption
 from raykueue.diagnosis.admitted.ray_use import unanswered_in_words
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.k8s import resources
@@ -247,7 +248,7 @@ def _news(row: Diagnosis | None) -> Obj | None:
 
 
 def _assumed(rows: Sequence[Diagnosis]) -> Iterator[str]:
-    by_assumption: dict[str, list[str]] = {}
+    by_assumption: dict[Assumption, list[str]] = {}
     for row in rows:
         for assumption in row.assumptions:
             by_assumption.setdefault(assumption, []).append(row.work.name)

@@ -196,7 +196,7 @@ class _Waiter:
             raise _WillNotBe(f"{work.reference} will not be {self._goal}. {reason}")
         if not before or _standing(before) != _standing(row):
             found = row.explanation
-            said = " ".join([f". {found.message}", *found.assumptions]) if found else ""
+            said = " ".join([f". {found.message}", *map(str, found.assumptions)]) if found else ""
             say(f"{clock(diagnoser.state.taken_at)}  {work.reference} is {_standing(row)}{said}")
         return False
 

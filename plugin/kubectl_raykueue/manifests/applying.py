@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from kubectl_raykueue.formats.documents import Document
 from kubectl_raykueue.manifests.check_results import CheckResult, check_document
 from kubectl_raykueue.manifests.proposal import Proposal
-from raykueue.causes import Cause
+from raykueue.causes import Cause, End
 from raykueue.doctor.lints import references
-from raykueue.forecast.expected_starts import WAITS_FOR_ROOM, ExpectedStart, expected_starts
+from raykueue.forecast.expected_starts import ExpectedStart, expected_starts
 from raykueue.forecast.forecaster import Start
 from raykueue.forecast.trial import Trial
 from raykueue.k8s import resources
@@ -105,7 +105,7 @@ def apply(
         result.add_prediction(prediction)
         if (
             isinstance(turn, Submission)
-            and prediction.cause in WAITS_FOR_ROOM
+            and (prediction.cause and prediction.cause.end == End.WITH_ROOM)
             and not turn.forecast
         ):
             waiting[turn.workload] = result, prediction

@@ -8,7 +8,6 @@ from kubectl_raykueue.printing.work import STATE_STYLES, row_item
 from raykueue.diagnosis.history import Moment
 from raykueue.diagnosis.preemption import Risk
 from raykueue.diagnosis.why import Why
-from raykueue.forecast.expected_starts import WAITS_FOR_ROOM
 from raykueue.forecast.forecaster import Victim
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import format_amount, readable_amount
@@ -42,7 +41,7 @@ def why_item(answer: Why, command: str | None) -> Obj:
         "ahead": [job._asdict() for job in answer.ahead],
         "kueueMessage": answer.kueue_says or None,
         "output": list(found.output) if found else [],
-        "notes": answer.notes,
+        "notes": list(map(str, answer.notes)),
         "byFlavor": [
             {"flavor": obstacle.flavor, "cause": obstacle.cause, "message": text}
             for obstacle, text in answer.by_flavor
@@ -132,7 +131,7 @@ def _details(answer: Why, now: datetime) -> list[tuple[str, str | None]]:
         ("Preemption", answer.cannot_preempt),
         ("Ahead", listed(map(str, answer.ahead), _MOST_NAMED)),
         ("Kueue says", "" if answer.kueue_says in answer.message else answer.kueue_says),
-        *(("Note", note) for note in answer.notes),
+        *(("Note", str(note)) for note in answer.notes),
         ("Source", f"raykueue-monitor, {age(row.reported_at, now)} ago" if row.reported_at else ""),
         ("Verdict", found and found.verdict),
     ]
@@ -143,7 +142,8 @@ def _start_in_words(answer: Why) -> str:
         return start.message
     if answer.no_time:
         return f"No time can be given, as {answer.no_time}."
-    if answer.diagnosis.cause in WAITS_FOR_ROOM and answer.must_end:
+    explanation = answer.diagnosis.explanation
+    if explanation and explanation.ends_with_room and answer.must_end:
         return (
             "No time can be given, as work that must end first has no time limit, and too few "
             "jobs like it have finished."

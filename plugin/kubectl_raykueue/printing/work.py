@@ -93,7 +93,7 @@ def row_item(row: Diagnosis) -> Obj:
         "submittedBy": work.submitter or None,
         "timeLimit": row.time_limit
         and {"seconds": row.time_limit.seconds, "endsAt": timestamp(row.time_limit.ends_at)},
-        "assumptions": list(row.assumptions),
+        "assumptions": list(map(str, row.assumptions)),
         "ray": row.in_ray and _ray_item(row.in_ray),
     }
 

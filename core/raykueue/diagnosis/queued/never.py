@@ -1,6 +1,6 @@
 """This module finds work that its queue could not hold even if it were idle."""
 
-from raykueue.causes import Cause
+from raykueue.causes import Trait
 from raykueue.diagnosis.queued.obstacles import explain
 from raykueue.forecast.forecaster import Forecaster, Start
 from raykueue.kueue.workloads import Workload
@@ -12,6 +12,6 @@ def why_it_never_starts(forecaster: Forecaster, workload: Workload) -> str:
     start, obstacle, *_ = forecaster.alone(workload, Against.FREE_QUOTA)
     if start != Start.NEVER or not obstacle:
         return ""
-    if obstacle.cause not in (Cause.EXCEEDS_MAX_QUOTA, Cause.RESOURCE_NOT_COVERED):
+    if not obstacle.cause.has(Trait.SIZE):
         return ""
     return explain(forecaster.snapshot, workload, obstacle).message

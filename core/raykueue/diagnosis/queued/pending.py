@@ -3,7 +3,8 @@
 The model gives the answer, unless Kueue has tried the Workload as things stand and said otherwise.
 """
 
-from raykueue.causes import FLAVOR_CAUSES, Cause, Verdict
+from raykueue.assumptions import Assumption
+from raykueue.causes import FLAVOR_CAUSES, Cause, Trait, Verdict
 from raykueue.diagnosis.explanation import HOW_TO_REPORT, WATCH, Explanation
 from raykueue.diagnosis.history import with_names
 from raykueue.diagnosis.preemption import victims_in_words
@@ -24,20 +25,6 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 from raykueue.text import sentence
 
-# These rest on nodes, settings and others' work, of which Kueue may see more than we do.
-_BEYOND_QUOTA = (
-    Cause.ADMISSION_GATED,
-    Cause.WAITING_FOR_PODS_READY,
-    Cause.WAITING_FOR_PREEMPTION,
-    Cause.TOPOLOGY_UNAVAILABLE,
-    Cause.TOPOLOGY_MISMATCH,
-)
-_BEFORE_FLAVORS = (
-    Cause.NAMESPACE_NOT_SELECTED,
-    Cause.INVALID_RESOURCES,
-    Cause.DEVICE_CLASS_UNMAPPED,
-    Cause.CLUSTER_QUEUE_INACTIVE,
-)
 _NO_EVIDENCE = (
     "It waits in its queue. Kueue has left no current message, and what would explain it is "
     "hidden from you. Kueue leaves none on work behind the head of a StrictFIFO queue, or on "
@@ -82,7 +69,7 @@ def _against_kueues_word(
     if forecast.start == Start.NOW and info and has_hidden_rivals(forecaster.snapshot, info.queue):
         forecast = Forecast()
     said = _current_cause(state, workload)
-    if said in _BEFORE_FLAVORS:
+    if said and said.has(Trait.PRECHECK):
         return in_kueues_words(workload.message, state.pod_sets(workload))
     if not said and _may_not_be_selected(state, workload):
         forecast = Forecast()
@@ -109,11 +96,11 @@ def _overruled(
 
 
 def _in_doubt(
-    state: ClusterState, workload: Workload, found: Explanation, doubt: str
+    state: ClusterState, workload: Workload, found: Explanation, doubt: Assumption
 ) -> Explanation:
     if _current_cause(state, workload):
         return in_kueues_words(workload.message, state.pod_sets(workload))
-    return Explanation(None, f"{found.message} But {doubt}.", ("describe", *workload.target))
+    return Explanation(None, f"{found.message} {doubt}", ("describe", *workload.target))
 
 
 def current_message(state: ClusterState, workload: Workload, found: Explanation | None) -> str:
@@ -166,7 +153,7 @@ def _without_the_model(forecaster: Forecaster, workload: Workload, fault: str) -
 def _overrules(said: Cause, forecast: Forecast) -> bool:
     if forecast.flavors is None:
         return not forecast.obstacle or said.verdict != Verdict.WAIT
-    return forecast.start == Start.NOW and not forecast.victims and said in _BEYOND_QUOTA
+    return forecast.start == Start.NOW and not forecast.victims and said.has(Trait.BEYOND_QUOTA)
 
 
 def _may_not_be_selected(state: ClusterState, workload: Workload) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Set
 from functools import cached_property
 
-from raykueue.causes import Cause, Verdict
+from raykueue.causes import Cause, End, Verdict
 from raykueue.diagnosis.explanation import Explanation, Patience, Step
 from raykueue.diagnosis.readers import Reader
 from raykueue.forecast.forecaster import Forecast, Forecaster
@@ -15,14 +15,6 @@ from raykueue.scheduler.assigning.assignment import Against, Mode
 from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.obstacles import Shortfall
 from raykueue.text import capitalised, counted, sentence
-
-_FOR_OTHERS = (
-    Cause.WAITING_FOR_QUOTA,
-    Cause.WAITING_FOR_PREEMPTION,
-    Cause.WAITING_FOR_PODS_READY,
-    Cause.BLOCKED_BY_QUEUE_HEAD,
-    Cause.TOPOLOGY_UNAVAILABLE,
-)
 
 
 class StuckWork:
@@ -48,7 +40,8 @@ class StuckWork:
 
         The verdict changes only if that has to go.
         """
-        if found.cause not in _FOR_OTHERS or found.verdict != Verdict.WAIT:
+        is_for_others = found.cause and found.cause.end in (End.WITH_ROOM, End.IN_TURN)
+        if not is_for_others or found.verdict != Verdict.WAIT:
             return found
         if not (stuck := self._in_tree_of(workload)):
             return found

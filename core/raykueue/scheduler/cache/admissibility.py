@@ -10,17 +10,6 @@ from raykueue.scheduler.cache.quota_tree import QueueNode, QuotaTrees
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.cluster_state import ClusterState
 
-# These hold work back for a while. The other faults last until someone puts them right.
-PASSING = (
-    Cause.LOCAL_QUEUE_STOPPED,
-    Cause.CLUSTER_QUEUE_STOPPED,
-    Cause.CLUSTER_QUEUE_INACTIVE,
-    Cause.ADMISSION_GATED,
-    Cause.ON_HOLD,
-    Cause.DEACTIVATED,
-    Cause.REQUEUE_BACKOFF,
-)
-
 
 def standing_obstacle(
     state: ClusterState, trees: QuotaTrees, workload: Workload
