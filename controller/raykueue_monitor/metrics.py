@@ -98,7 +98,7 @@ class Metrics(Collector):
                     self._standings[uid] = standing
                 self._meters.set_rates(uid, _waste(after, standing) if after and standing else {})
             for root in (node for node in roots if node.queues):
-                if (tree := part.state.tree_of(root.queues[0].name)) in trees:
+                if (tree := part.state.hierarchy.tree_of(root.queues[0].name)) in trees:
                     self._of_trees[tree] = dict(_of_tree(part.state, root))
                     self._meters.set_rates(
                         ("tree", tree), _rates_in(diagnoser.forecaster.snapshot, root)

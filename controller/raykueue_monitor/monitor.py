@@ -25,7 +25,8 @@ from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import clusters_to_ask
 from raykueue.state.listings import Key
-from raykueue.state.work import Work, absent_products
+from raykueue.state.sight import absent_products
+from raykueue.state.work import Work
 from raykueue.watch.changes import Part
 from raykueue.watch.follower import Follower
 from raykueue.watch.held_limits import held_limit
@@ -146,7 +147,7 @@ class Monitor:
             with self._guard("cannot account for a Workload", namespace=key[0], name=key[1]):
                 self._ledger.enter(state, key, obj)
         _require_rights(state)
-        trees = set(map(state.tree_of, state.cluster_queues))
+        trees = set(map(state.hierarchy.tree_of, state.cluster_queues))
         changed, self._changed = self._changed, {}
         for part in self._follower.parts(state, list(changed)):
             if not self._review(part):

@@ -47,7 +47,7 @@ class _Trees:
 
     def __init__(self, listings: Mapping[Read, Listing]) -> None:
         self.state = ClusterState(listings=listings)
-        self.policy_of = lru_cache(None)(self.state.policy_of)
+        self.policy_of = lru_cache(None)(self.state.hierarchy.policy_of)
         self.answer = lru_cache(_ANSWERS_KEPT)(self._answer)
 
     @cached_property
@@ -56,8 +56,8 @@ class _Trees:
         state = self.state
         trees: dict[str, dict[Resource, set[str]]] = {}
         for resource, names, tree_of in (
-            (resources.CLUSTER_QUEUES, state.cluster_queues, state.tree_of),
-            (resources.COHORTS, state.cohorts, state.root_above),
+            (resources.CLUSTER_QUEUES, state.cluster_queues, state.hierarchy.tree_of),
+            (resources.COHORTS, state.cohorts, state.hierarchy.root_above),
         ):
             for name in names:
                 empty = {resources.CLUSTER_QUEUES: set[str](), resources.COHORTS: set[str]()}
@@ -75,7 +75,7 @@ class _Trees:
         state = ClusterState(
             listings=self.state.listings,
             proposed=[local_queue],
-            only=self._members[self.state.tree_of(cluster_queue)],
+            only=self._members[self.state.hierarchy.tree_of(cluster_queue)],
             kueue_release=release,
         )
         try:
@@ -105,7 +105,7 @@ class Quotas:
             self._seen[resource, name] = obj
 
     def has_policies(self) -> bool:
-        return self._trees().state.has_policies
+        return self._trees().state.hierarchy.has_policies
 
     def policy_of(self, cluster_queue: str) -> QueuePolicy | None:
         trees = self._trees()

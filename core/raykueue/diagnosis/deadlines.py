@@ -71,7 +71,7 @@ def _retention(state: ClusterState, workload: Workload) -> Iterator[str]:
 
 
 def _pods_ready(state: ClusterState, workload: Workload) -> Iterator[str]:
-    policy, unready = state.pods_ready, workload.pods_unready
+    policy, unready = state.kueue.pods_ready, workload.pods_unready
     if not policy or workload.pods_ready:
         return
     if unready and unready.reason == "WaitForRecovery":

@@ -30,14 +30,13 @@ from raykueue.k8s.objects import FACTS, map_at, text_at
 from raykueue.k8s.quantities import BadQuantity
 from raykueue.kueue.pod_sets import total_usage
 from raykueue.kueue.workloads import ENDED, Identity, State, Workload
-from raykueue.ray.footprint import templates_of
 from raykueue.ray.status import worker_counts
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import InRay, in_ray
 from raykueue.state.time_limits import TimeLimit, time_limit_of
-from raykueue.state.work import Work, joined_work
+from raykueue.state.work import Work, joined_work, pod_sets_of
 from raykueue.text import counted, sentence
 
 _WHY_A_LIST_HAS_NO_TIME = {
@@ -208,10 +207,7 @@ class Diagnoser:
             given = workload.assignments if workload and workload.admitting_queue else {}
             if given and (held := total_usage([assignment.usage for assignment in given.values()])):
                 return held
-            pod_sets = state.pod_sets(workload) if workload else ()
-            pod_sets = pod_sets or state.charge(
-                work.namespace, templates_of(work.obj, state.kueue.features)
-            )
+            pod_sets = pod_sets_of(state, work, workload)
         except BadQuantity as error:
             self.notices[str(error)] = None
             return None

@@ -67,7 +67,7 @@ def with_loop(
 
 
 def _way_to_be_ready(state: ClusterState, chain: Chain, workload: Workload) -> str:
-    timeout = state.pods_ready and format_duration(state.pods_ready.timeout)
+    timeout = state.kueue.pods_ready and format_duration(state.kueue.pods_ready.timeout)
     longer = (
         f"an admin raises Kueue's waitForPodsReady.timeout{f' from {timeout}' if timeout else ''}"
     )

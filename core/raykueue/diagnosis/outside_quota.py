@@ -80,7 +80,7 @@ def outside_quota(state: ClusterState, chains: Chains, work: Work) -> OutsideQuo
         charged = charged - running
         if excess:
             over.append(cluster)
-            for pod_set in state.charge(
+            for pod_set in state.prices.charge(
                 work.namespace, templates_of(cluster, state.kueue.features)
             ):
                 count = excess[pod_set.name]

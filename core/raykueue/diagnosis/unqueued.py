@@ -71,7 +71,7 @@ def out_of_reach(state: ClusterState, obj: Obj) -> Explanation | None:
     if not config or resources.WORKLOADS.holds(obj):
         return None
     step = state.kueue.edit_config
-    if not state.queues_kind(kind):
+    if not state.kueue.queues_kind(kind):
         message = (
             f"Kueue does not manage {kind}s: {framework_of(kind)} is not in its "
             "integrations.frameworks."

@@ -41,7 +41,7 @@ def _kuberay(state: ClusterState) -> Iterator[Symptom]:
 def _integrations(state: ClusterState) -> Iterator[Symptom]:
     require_config(state)
     for resource in resources.QUEUEABLE:
-        if not state.queues_kind(resource.kind):
+        if not state.kueue.queues_kind(resource.kind):
             message = (
                 f"Kueue does not manage {resource.kind}s, so they run outside quota: "
                 f"{framework_of(resource.kind)} is not in its integrations.frameworks."
@@ -53,7 +53,7 @@ def _integrations(state: ClusterState) -> Iterator[Symptom]:
 def _fair_sharing(state: ClusterState) -> Iterator[Symptom]:
     config = require_config(state)
     state.require(resources.CLUSTER_QUEUES)
-    members = state.cohort_members
+    members = state.hierarchy.members
     # The webhook writes 1 everywhere, so only another weight shows that someone meant it.
     weighted = [member.name for member in members if member.weight_nanos != NANO]
     if weighted and not config.fair_sharing:

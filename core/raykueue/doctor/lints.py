@@ -218,7 +218,7 @@ def _quota_leaks(state: ClusterState, obj: Obj) -> Iterator[Finding]:
             yield _warning("min-replicas", (*group, "minReplicas"), message)
     job = ray_kind(obj).job
     if job and (ttl := int_at(obj, *job, "ttlSecondsAfterFinished")) > LONGEST_GPU_TTL:
-        pod_sets = state.charge(namespace_of(obj), templates_of(obj, state.kueue.features))
+        pod_sets = state.prices.charge(namespace_of(obj), templates_of(obj, state.kueue.features))
         if held := gpus(
             total_usage(pod_set.usage for pod_set in pod_sets), gpu_names(state).counted
         ):

@@ -70,7 +70,9 @@ def _without_it(state: ClusterState) -> Iterator[Symptom]:
     if state.webhook.settings:
         message = "The webhook is installed and not registered, as after its off switch was used."
         yield Symptom("warning", message, _REINSTALL)
-    elif bound := [name for name in state.cluster_queues if state.policy_of(name).binds_work]:
+    elif bound := [
+        name for name in state.cluster_queues if state.hierarchy.policy_of(name).binds_work
+    ]:
         message = (
             "The webhook is not installed, so nothing applies the time limits and priority "
             f"classes that are set for these ClusterQueues: {listed(bound)}."

@@ -94,7 +94,7 @@ class Forecaster:
         barred = standing_obstacle(self.state, self.snapshot, workload)
         if barred and not barred.cause.has(Trait.PAUSE):
             return Forecast(Start.NEVER, barred)
-        pod_sets = self.state.pod_sets(workload)
+        pod_sets = self.state.prices.pod_sets(workload)
         info = self.info(workload)
         faults = [
             f"pod set {pod_set.name}: {fault}" for pod_set in pod_sets for fault in pod_set.faults

@@ -6,6 +6,7 @@ from raykueue.kueue.workloads import State, Workload
 from raykueue.scheduler.cache.admissibility import is_gated
 from raykueue.scheduler.cache.ordering import queue_order
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.sight import sees_workloads_of
 
 
 class PendingOrder:
@@ -28,7 +29,7 @@ class PendingOrder:
     def sees_all_of(self, cluster_queue: str) -> bool:
         state = self._state
         queue = self._state.cluster_queues.get(cluster_queue)
-        if not (state.sees(resources.LOCAL_QUEUES) and state.sees_workloads_of(cluster_queue)):
+        if not (state.sees(resources.LOCAL_QUEUES) and sees_workloads_of(state, cluster_queue)):
             return False
         is_counted = not queue or queue.pending <= len(self.pending_in(cluster_queue))
         return is_counted or not state.is_assumed_whole(resources.WORKLOADS)

@@ -77,6 +77,8 @@ class PodSet(Struct, frozen=True, dict=True):
     unmapped_classes: tuple[str, ...] = ()
     # Each of these says why Kueue may charge it otherwise.
     doubts: tuple[Assumption, ...] = ()
+    # The kinds that could not be read, and that are likely to change its charge.
+    unseen: tuple[Resource, ...] = ()
 
     @property
     def frame(self) -> Hashable:
@@ -117,6 +119,7 @@ class Pricing(Struct, frozen=True):
     runtime_overheads: Mapping[str, ResourceList] = {}
     features: Features = field(default_factory=Features)
     devices: Devices = field(default_factory=Devices)
+    unseen: Collection[Resource] = ()
 
 
 def read_bounds(limit_ranges: Iterable[Obj], of_type: str) -> Bounds:
@@ -232,6 +235,7 @@ def charge(template: Template, pricing: Pricing) -> PodSet:
         template.min_count,
         unmapped_classes=tuple(devices.unmapped),
         doubts=tuple(devices.doubts),
+        unseen=tuple(kind for kind in template.rests_on if kind in pricing.unseen),
     )
 
 

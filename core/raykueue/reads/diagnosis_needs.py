@@ -29,6 +29,7 @@ from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import clusters_to_ask
 from raykueue.state.listings import Read
+from raykueue.state.sight import sees_workloads_of
 from raykueue.state.work import Work, joined_work
 
 # Past this many, names make a request too long, and only troubled work is looked into.
@@ -94,7 +95,7 @@ def followed(state: ClusterState, scope: str | None) -> Iterator[Read]:
         key
         for key, local in state.local_queues.items()
         if scope in (None, local.namespace)
-        and (local.cluster_queue in by_usage or not state.sees_workloads_of(local.cluster_queue))
+        and (local.cluster_queue in by_usage or not sees_workloads_of(state, local.cluster_queue))
     }
     workloads = state.workloads_as_stored if unplaced else ()
     yield from _positions(

@@ -64,7 +64,7 @@ def pricing(state: ClusterState, scope: str | None, *, may_claim: bool = False) 
     yield Read(resources.RUNTIME_CLASSES, quiet=True)
     if state.config.device_mappings:
         yield Read(resources.DEVICE_CLASSES, quiet=True)
-    if may_claim or state.config.device_mappings or state.has_device_claims:
+    if may_claim or state.config.device_mappings or _has_device_claims(state):
         yield Read(resources.CLAIM_TEMPLATES, scope, quiet=True)
 
 
@@ -121,8 +121,10 @@ def neighbours(state: ClusterState, namespaces: set[str]) -> list[str]:
     """This gives the ClusterQueues that take work, in the cohort trees that these namespaces submit
     to.
     """
-    ours = {state.tree_of(name) for name, its in state.submitters.items() if its & namespaces}
-    return [name for name in state.submitters if state.tree_of(name) in ours]
+    ours = {
+        state.hierarchy.tree_of(name) for name, its in state.submitters.items() if its & namespaces
+    }
+    return [name for name in state.submitters if state.hierarchy.tree_of(name) in ours]
 
 
 def usage(state: ClusterState, scope: str | None) -> Iterator[Read]:
@@ -135,7 +137,7 @@ def usage(state: ClusterState, scope: str | None) -> Iterator[Read]:
 
 def reach_of_policies(state: ClusterState, scope: str | None) -> Iterator[Read]:
     """Yield what tells whether the webhook applies the queues' policies in a namespace."""
-    if state.has_policies:
+    if state.hierarchy.has_policies:
         yield from webhook_reads(state)
         yield Read(resources.NAMESPACES, name=scope or "", quiet=True)
 
@@ -170,3 +172,11 @@ def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]
 def scopes_for(namespaces: set[str], calls_for_each: int = 1) -> Sequence[str | None]:
     """This gives each of the namespaces, or else None for all of them where one list is cheaper."""
     return sorted(namespaces) if len(namespaces) * calls_for_each <= MOST_CALLS else [None]
+
+
+def _has_device_claims(state: ClusterState) -> bool:
+    def look() -> bool:
+        waiting = (each for each in state.workloads_as_stored if each.state == State.QUEUED)
+        return any(workload.claims_devices for workload in waiting)
+
+    return state.derived(_has_device_claims, [resources.WORKLOADS], look)

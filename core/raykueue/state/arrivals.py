@@ -74,7 +74,7 @@ def workload_for(state: ClusterState, obj: Obj, number: int = 0) -> Workload:
     namespace = namespace_of(obj)
     uid = f"new-{number:09}"
     created = state.taken_at + timedelta(seconds=1, microseconds=number)
-    pod_sets = state.charge(namespace, templates_for(state, obj))
+    pod_sets = state.prices.charge(namespace, templates_for(state, obj))
     priority = _priority_by_class(state, obj)
     if resources.WORKLOADS.holds(obj):
         # The API server drops the status of what it creates.

@@ -26,7 +26,7 @@ def webhook_skips(state: ClusterState, namespace: str) -> bool:
 
 def policy_applied_in(state: ClusterState, queue: LocalQueue) -> QueuePolicy:
     """Return as much of a queue's policy as the webhook applies to work that is submitted to it."""
-    policy = state.policy_of(queue.cluster_queue)
+    policy = state.hierarchy.policy_of(queue.cluster_queue)
     modes = (state.webhook.settings or RuleSettings()).modes
     is_skipped = webhook_skips(state, queue.namespace)
     if is_skipped or modes[time_limit.NAME] != "enforce":
@@ -70,11 +70,11 @@ class StateFacts:
         return self._parents
 
     def has_policies(self) -> bool:
-        return self._state.has_policies
+        return self._state.hierarchy.has_policies
 
     def policy_of(self, cluster_queue: str) -> QueuePolicy | None:
         is_known = cluster_queue in self._state.cluster_queues
-        return self._state.policy_of(cluster_queue) if is_known else None
+        return self._state.hierarchy.policy_of(cluster_queue) if is_known else None
 
     def cohorts(self) -> Mapping[str, CohortMember]:
         return self._state.cohorts

@@ -3,6 +3,7 @@
 import re
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from raykueue.errors import RaykueueError
 from raykueue.k8s import installation
@@ -21,8 +22,8 @@ from raykueue.k8s.objects import (
     text_at,
 )
 from raykueue.k8s.resources import CONFIG_MAPS, DEPLOYMENTS, LOCAL_QUEUES, MUTATING_WEBHOOKS
-from raykueue.kueue.config import KueueConfig, read_config
-from raykueue.kueue.features import Features, gates_in, release_in
+from raykueue.kueue.config import PODS_READY_SECONDS, KueueConfig, PodsReady, read_config
+from raykueue.kueue.features import Feature, Features, gates_in, release_in
 from raykueue.ray import proxy
 from raykueue.rules.settings import DEFAULT_MODES, RuleSettings, parse_modes, parse_weight
 from raykueue.state.listings import Key, Listings
@@ -57,6 +58,24 @@ class KueueInstallation(Struct, frozen=True):
     def edit_config(self) -> tuple[str, ...]:
         """These are the arguments with which kubectl edits Kueue's configuration."""
         return "edit", f"configmap/{self.config_map[1]}", "-n", self.config_map[0]
+
+    @property
+    def pods_ready(self) -> PodsReady | None:
+        """The `waitForPodsReady` settings, or None where that is not known to be on."""
+        features, config = self.features, self.config
+        if not config or features.has(Feature.DISABLES_WAIT_FOR_PODS_READY):
+            return None
+        if not features.has(Feature.WAITS_FOR_PODS_READY):
+            return config.pods_ready
+        given = config.pods_ready or (PodsReady(PODS_READY_SECONDS) if features.known else None)
+        if given and given.recovery_timeout is None:
+            return replace(given, recovery_timeout=given.timeout)
+        return given
+
+    def queues_kind(self, kind: str) -> bool:
+        # Before Kueue knew RayServices, it queued their clusters, which inherit their labels.
+        by_child = kind == "RayService" and not self.features.has(Feature.RAY_SERVICE)
+        return (self.config or KueueConfig()).integrates("RayCluster" if by_child else kind)
 
 
 def find_webhook(read: Listings) -> WebhookInstallation:

@@ -1,6 +1,6 @@
 """A listing is what came back for a Read. Absence is never concluded from a refusal."""
 
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -157,21 +157,6 @@ class Listings(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def is_offline(self) -> bool:
         return any(listing.hidden == Hidden.OFFLINE for listing in self.listings.values())
-
-    def hidden_kinds(self, apart_from: Container[Resource]) -> Iterator[str]:
-        titles: dict[Hidden, dict[str, None]] = {}
-        for read, listing in self.listings.items():
-            if listing.hidden and not (read.quiet or read.resource in apart_from):
-                kind = read.resource.kind
-                title = kind + ("es" if kind.endswith("s") else "s")
-                title += " of other namespaces" if self._seen.get(read.resource) else ""
-                titles.setdefault(listing.hidden, {})[title] = None
-        for reason, lead in (
-            (Hidden.FORBIDDEN, "hidden from you (forbidden), so answers may lack detail"),
-            (Hidden.NOT_IN_SNAPSHOT, "not in the snapshot, so counted as unreadable"),
-        ):
-            if reason in titles:
-                yield f"{lead}: {', '.join(titles[reason])}"
 
     @cached_property
     def _reads(self) -> dict[Resource, dict[Read, Listing]]:

@@ -196,7 +196,7 @@ def _earlier_runs(state: ClusterState, workload: Workload, current: Run | None) 
 
 def _with_earlier_size(state: ClusterState, workload: Workload, run: Run) -> Run:
     """Return the run with what it held, which the status shows only of the latest admission."""
-    pod_sets = state.pod_sets(workload)
+    pod_sets = state.prices.pod_sets(workload)
     is_unknown = False
     if given := workload.assignments.values():
         first = total_usage(workload.admitted_amounts.values())
@@ -205,7 +205,7 @@ def _with_earlier_size(state: ClusterState, workload: Workload, run: Run) -> Run
         is_unknown = any(pod_set.doubts or pod_set.is_refused for pod_set in pod_sets)
         first = last = total_usage(pod_set.usage for pod_set in pod_sets)
         if workload.has_reclaimable_pods and not is_unknown:
-            asked = state.charge(workload.namespace, workload.templates(as_asked=True))
+            asked = state.prices.charge(workload.namespace, workload.templates(as_asked=True))
             first = total_usage(pod_set.usage for pod_set in asked)
     may_differ = workload.may_have_been_resized or any(pod_set.min_count for pod_set in pod_sets)
 

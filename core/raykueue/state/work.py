@@ -1,6 +1,6 @@
 """A piece of work is a top-level Ray object, joined with its children and its Workloads."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cached_property
 from operator import attrgetter
@@ -20,7 +20,9 @@ from raykueue.k8s.objects import (
     uid_of,
 )
 from raykueue.kueue.labels import SUBMITTER_ANNOTATION, queue_of
+from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.workloads import ENDED, MULTIKUEUE, Identity, State, Workload
+from raykueue.ray.footprint import templates_of
 from raykueue.ray.kinds import is_child, is_suspended
 from raykueue.ray.status import worker_counts
 from raykueue.state.cluster_state import ClusterState
@@ -161,13 +163,12 @@ def _join(state: ClusterState, scope: str | None) -> list[Work]:
     return sorted(found, key=attrgetter("namespace", "name", "kind"))
 
 
-def absent_products(state: ClusterState) -> Iterator[str]:
-    if all(state.versions(resource) == () for resource in resources.QUEUEABLE):
-        yield "KubeRay is not installed: the cluster serves no Ray objects"
-    if any(
-        state.versions(resource) == () for resource in (resources.WORKLOADS, resources.LOCAL_QUEUES)
-    ):
-        yield "Kueue is not installed: the cluster serves none of its objects"
+def pod_sets_of(state: ClusterState, work: Work, workload: Workload | None) -> Sequence[PodSet]:
+    """Return those of that Workload, or else those that Kueue would give the work."""
+    pod_sets = state.prices.pod_sets(workload) if workload else ()
+    return pod_sets or state.prices.charge(
+        work.namespace, templates_of(work.obj, state.kueue.features)
+    )
 
 
 def _joined(

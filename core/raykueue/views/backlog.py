@@ -29,7 +29,7 @@ def backlog_of(state: ClusterState, waiting: Sequence[Workload], reported: int) 
     return added_up(
         Backlog(
             1,
-            gpus(total_usage(pod_set.usage for pod_set in state.pod_sets(workload)), names),
+            gpus(total_usage(pod_set.usage for pod_set in state.prices.pod_sets(workload)), names),
             workload.waiting_since,
         )
         for workload in waiting

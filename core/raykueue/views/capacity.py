@@ -71,7 +71,7 @@ def flavor_capacities(state: ClusterState, nodes: Nodes) -> Iterator[FlavorCapac
         for name in transformation.outputs
     }
     made_up -= {name for node in nodes.of(ResourceFlavor("")) for name in node.allocatable}
-    for member in state.cohort_members:
+    for member in state.hierarchy.members:
         for (flavor, resource), quota in member.quotas.items():
             if flavor in quotas and resource not in made_up:
                 quotas[flavor][resource] = quotas[flavor].get(resource, 0) + quota.nominal

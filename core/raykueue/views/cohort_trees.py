@@ -19,6 +19,7 @@ from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.fair_sharing import INFINITE_SHARE, reported_share_of
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.sight import sees_workloads_of
 from raykueue.text import did_you_mean, listed
 from raykueue.views.backlog import Backlog, added_up, backlog_of
 
@@ -76,7 +77,7 @@ class CohortTrees:
         self.pending[node] = node.spec.pending
         waiting = self._forecaster.simulation.workloads.pending.get(node.name, ())
         backlog = backlog_of(state, waiting, node.spec.pending)
-        if backlog and state.sees_workloads_of(node.name):
+        if backlog and sees_workloads_of(state, node.name):
             self.backlogs[node] = backlog
             self.pending[node] = backlog.workloads
 

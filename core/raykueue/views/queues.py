@@ -14,6 +14,7 @@ from raykueue.scheduler.cache.admissibility import queue_obstacle
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.facts import policy_applied_in
+from raykueue.state.sight import sees_tree_of
 from raykueue.views.backlog import Backlog, backlog_of
 
 
@@ -43,7 +44,7 @@ def queue_reports(state: ClusterState, queues: list[LocalQueue]) -> Iterator[Que
         obstacle = queue_obstacle(state, snapshot, queue.namespace, queue.name)
         node = snapshot.queues.get(queue.cluster_queue)
         available = None
-        if node and state.sees_tree_of(node.spec):
+        if node and sees_tree_of(state, node.spec):
             available = {key: 0 if obstacle else node.available(key) for key in node.spec.quotas}
         yield QueueReport(
             queue,

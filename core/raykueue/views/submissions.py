@@ -80,7 +80,7 @@ class Submissions:
             message = f"It {why_it_will_not_run_again(live)}."
             return Prediction(Start.NEVER, message, Cause.ALREADY_ENDED)
         workload = self._trial.arrival(obj)
-        pod_sets = state.pod_sets(workload)
+        pod_sets = state.prices.pod_sets(workload)
         if not (workload.queue or any(pod_set.faults for pod_set in pod_sets)):
             return None
         if workload.queue and (unmanaged := out_of_reach(state, obj)):
@@ -185,7 +185,7 @@ class Submissions:
         return self._alternatives[key]
 
     def _smaller(self, obj: Obj, workload: Workload) -> Iterator[Alternative]:
-        groups = self._state.pod_sets(workload)
+        groups = self._state.prices.pod_sets(workload)
         # The pods of one replica of a worker group come and go together.
         hosts: dict[str, int] = {}
         if is_ray(obj):
@@ -209,7 +209,7 @@ class Submissions:
         def is_too_many(replicas: int) -> bool:
             fewer = [
                 scaled(pod_set, replicas * per_replica) if pod_set.name == group.name else pod_set
-                for pod_set in self._state.pod_sets(workload)
+                for pod_set in self._state.prices.pod_sets(workload)
             ]
             return not self._trial.would_start(replace(workload, pod_sets=fewer))
 

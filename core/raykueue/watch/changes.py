@@ -88,7 +88,7 @@ def touched_between(before: ClusterState, after: ClusterState) -> Touched:
             queues.add(name)
         elif resource == resources.COHORTS:
             for state in states:
-                queues |= _under(state, {state.root_above(name)})
+                queues |= _under(state, {state.hierarchy.root_above(name)})
         elif resource == resources.NODES:
             queues.update(_sharing_nodes(after))
         elif resource not in _OF_KUEUE:
@@ -101,8 +101,8 @@ def touched_between(before: ClusterState, after: ClusterState) -> Touched:
                     queues.add(queue)
     if queues:
         # A queue that has left a tree changes it as much as one that joins.
-        queues |= _under(before, set(map(before.tree_of, queues)))
-        touched.trees = set(map(after.tree_of, queues))
+        queues |= _under(before, set(map(before.hierarchy.tree_of, queues)))
+        touched.trees = set(map(after.hierarchy.tree_of, queues))
         if touched.trees & (linked := _linked_trees(after)):
             touched.trees |= linked
     return touched
@@ -121,10 +121,10 @@ def parts_of(
     links = _links(state)
     queues_by_tree: dict[str, list[str]] = {}
     for queue in state.cluster_queues:
-        queues_by_tree.setdefault(state.tree_of(queue), []).append(queue)
+        queues_by_tree.setdefault(state.hierarchy.tree_of(queue), []).append(queue)
     turns: dict[_Node, int] = {}
     for namespace, name in changed:
-        node = _Node(namespace) if namespace else _Node(tree=state.tree_of(name))
+        node = _Node(namespace) if namespace else _Node(tree=state.hierarchy.tree_of(name))
         turns.setdefault(node, len(turns))
     parts = []
     while left:
@@ -158,7 +158,7 @@ def _part(state: ClusterState, nodes: set[_Node], queues_by_tree: dict[str, list
     if trees <= queues_by_tree.keys():
         only[resources.CLUSTER_QUEUES] = {queue for tree in trees for queue in queues_by_tree[tree]}
         only[resources.COHORTS] = {
-            name for name in state.cohorts if state.root_above(name) in trees
+            name for name in state.cohorts if state.hierarchy.root_above(name) in trees
         }
     return Part(replace(state, only=only), namespaces, trees)
 
@@ -184,7 +184,7 @@ def _differences(before: ClusterState, after: ClusterState) -> Iterator[tuple[Re
 
 
 def _under(state: ClusterState, trees: set[str]) -> set[str]:
-    return {name for name in state.cluster_queues if state.tree_of(name) in trees}
+    return {name for name in state.cluster_queues if state.hierarchy.tree_of(name) in trees}
 
 
 def _sharing_nodes(state: ClusterState) -> list[str]:
@@ -197,7 +197,7 @@ def _sharing_nodes(state: ClusterState) -> list[str]:
 def _linked_trees(state: ClusterState) -> set[str]:
     """This gives the trees that bear on each other, though they have no Cohort in common."""
     queues = state.cluster_queues if state.config.blocks_admission else _sharing_nodes(state)
-    return set(map(state.tree_of, queues))
+    return set(map(state.hierarchy.tree_of, queues))
 
 
 def _links(state: ClusterState) -> dict[_Node, set[_Node]]:
@@ -206,7 +206,9 @@ def _links(state: ClusterState) -> dict[_Node, set[_Node]]:
     for workload in state.workloads_as_stored:
         if workload.admitting_queue:
             uses.add((workload.namespace, workload.admitting_queue))
-    edges = [(_Node(namespace), _Node(tree=state.tree_of(queue))) for namespace, queue in uses]
+    edges = [
+        (_Node(namespace), _Node(tree=state.hierarchy.tree_of(queue))) for namespace, queue in uses
+    ]
     edges += pairwise(_Node(tree=tree) for tree in sorted(_linked_trees(state)))
     links: dict[_Node, set[_Node]] = {}
     for one, other in edges:

@@ -80,7 +80,7 @@ class Follower:
                 workload.namespace for workload in state.workloads_as_stored
             }
             touched.namespaces = set(touched.whole_namespaces)
-            touched.trees = set(map(state.tree_of, state.cluster_queues))
+            touched.trees = set(map(state.hierarchy.tree_of, state.cluster_queues))
         if self._is_tick:
             touched.namespaces.update(self._restless.values())
             touched.trees.update(self._with_newly_overdue(state))
@@ -118,7 +118,7 @@ class Follower:
                 uid = uid_of(work.obj)
                 if not work.waiting or uid in diagnosed:
                     continue
-                if state.tree_of(state.cluster_queue_name(work.waiting)) in stirred:
+                if state.hierarchy.tree_of(state.cluster_queue_name(work.waiting)) in stirred:
                     followed = self._follow(diagnoser, work)
                     changes.append(self._replace(work.namespace, uid, followed, state, set()))
         return Review(diagnoser, [change for change in changes if any(change)], stirred)
@@ -183,7 +183,7 @@ class Follower:
             del self._followed[namespace]
         if (old and old.as_obstacle) != (new and new.as_obstacle):
             stirred.update(
-                state.tree_of(followed.row.cluster_queue or "")
+                state.hierarchy.tree_of(followed.row.cluster_queue or "")
                 for followed in (old, new)
                 if followed
             )
@@ -205,7 +205,7 @@ class Follower:
                     workload.eviction and workload.eviction.since,
                 )
                 if any(moment and first <= moment < last for moment in times):
-                    yield state.tree_of(workload.admitting_queue)
+                    yield state.hierarchy.tree_of(workload.admitting_queue)
 
 
 def _inputs(diagnoser: Diagnoser, work: Work) -> object:

@@ -79,7 +79,7 @@ def _limit_of_late_work(state: ClusterState, work: Work, workload: Workload) -> 
     """Return the limit that the webhook would have set, had the queue been there."""
     if not annotation(work.obj, UNJUDGED_ANNOTATION):
         return 0
-    default, most, *_ = state.policy_of(state.cluster_queue_name(workload))
+    default, most, *_ = state.hierarchy.policy_of(state.cluster_queue_name(workload))
     if not default:
         return 0
     asked = workload.time_limit or deadline_of(work.obj) or default.seconds

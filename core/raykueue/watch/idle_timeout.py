@@ -88,7 +88,7 @@ def idle_spell(state: ClusterState, row: Diagnosis) -> IdleSpell | None:
         return None
     if not (workload and workload.state == State.ADMITTED and workload.owner == work.identity):
         return None
-    setting = state.policy_of(workload.admitting_queue).idle_timeout
+    setting = state.hierarchy.policy_of(workload.admitting_queue).idle_timeout
     since = row.in_ray and row.in_ray.idle_since
     if not (setting and setting.duration and since and (head := head_of(work.obj))):
         return None

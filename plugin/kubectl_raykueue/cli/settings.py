@@ -88,7 +88,7 @@ def _stored(setting: FieldSetting, state: ClusterState, namespace: str) -> Obj:
     if obj := state.get(resource, setting.name, scope):
         return as_manifest(obj)
     if resource == resources.COHORTS and any(
-        member.parent == setting.name for member in state.cohort_members
+        member.parent == setting.name for member in state.hierarchy.members
     ):
         # Kueue makes up a Cohort that is named and does not exist.
         version = (state.versions(resource) or resource.versions)[0]

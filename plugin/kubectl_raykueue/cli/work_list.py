@@ -25,7 +25,8 @@ from raykueue.reads.trimming import trim_for_watch, whole
 from raykueue.scheduler.cache.ordering import queue_order
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
-from raykueue.state.work import Work, absent_products, joined_work, work_in
+from raykueue.state.sight import absent_products, pod_sets_behind, unseen_by
+from raykueue.state.work import Work, joined_work, work_in
 from raykueue.text import age, counted, listed
 from raykueue.watch.follower import Follower
 
@@ -217,12 +218,12 @@ class WorkList:
         write_trace(state, workloads, with_headers=not options.no_headers)
 
     def _notify(self, state: ClusterState, own: Sequence[str]) -> None:
+        every = joined_work(state, self._scope)
         awaits_quota = not state.sees(resources.WORKLOADS, self._scope) or any(
-            work.waiting or work.state == State.SUSPENDED
-            for work in joined_work(state, self._scope)
+            work.waiting or work.state == State.SUSPENDED for work in every
         )
         notices = [
-            *state.notices(rests_on_quota=awaits_quota),
+            *unseen_by(state, pod_sets_behind(state, every), rests_on_quota=awaits_quota),
             *absent_products(state),
             *own,
             *self._source.notices,

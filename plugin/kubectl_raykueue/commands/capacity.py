@@ -11,6 +11,7 @@ from raykueue.k8s import resources
 from raykueue.reads import needs
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
+from raykueue.state.sight import unseen_by
 from raykueue.text import did_you_mean
 from raykueue.views.capacity import capacity_reports
 from raykueue.views.cohort_trees import QuotaFilter
@@ -37,7 +38,7 @@ def run(options: Options) -> int:
         print_data(data, options.output, with_headers=not options.no_headers)
     elif reports:
         print_capacity(reports, with_headers=not options.no_headers)
-    notify([*state.notices(), *source.notices])
+    notify([*unseen_by(state), *source.notices])
     if any(report.occupants is None for report in reports):
         notify(["Pods could not be read, so what is in use on the nodes is unknown"])
     if not reports:

@@ -4,6 +4,7 @@ start.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import click
 
@@ -18,6 +19,7 @@ from kubectl_raykueue.printing.sarif import sarif_log
 from kubectl_raykueue.printing.terminal import notify, print_data
 from kubectl_raykueue.sources.files import ManifestFile, read_files
 from raykueue.rules.review import waivers_in
+from raykueue.state.sight import unseen_by, waiting_pod_sets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +62,9 @@ def run(options: Options) -> int:
         print_data({"items": [result_item(result) for result in results]}, options.output)
     else:
         print_results(results)
-    notify(dict.fromkeys([*proposal.state.notices(), *proposal.notices, *source.notices]))
+    charged = [pod_set for result in results for pod_set in result.pod_sets]
+    hidden = unseen_by(proposal.state, chain(charged, waiting_pod_sets(proposal.state)))
+    notify(dict.fromkeys([*hidden, *proposal.notices, *source.notices]))
     if not any(result.document.obj for result in results):
         notify(["the input has no Ray or Kueue object"])
     return int(

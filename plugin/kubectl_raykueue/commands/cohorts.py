@@ -22,7 +22,7 @@ from raykueue.ray.kinds import is_ray
 from raykueue.reads import needs
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden
-from raykueue.state.work import absent_products
+from raykueue.state.sight import absent_products, unseen_by, waiting_pod_sets
 from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
 from raykueue.views.what_if import FitChange, excesses, fit_changes, outcome_of
 
@@ -84,7 +84,8 @@ def run(options: Options) -> int:
         TreePrinter(
             trees, only, wide=options.output == "wide", with_headers=not options.no_headers
         ).print(tops)
-    notify([*state.notices(), *absent_products(state), *source.notices])
+    hidden = unseen_by(state, waiting_pod_sets(state))
+    notify([*hidden, *absent_products(state), *source.notices])
     if not nodes:
         no_resources(None)
     results = applied.results if applied else ()

@@ -18,6 +18,7 @@ from raykueue.ray import proxy
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.reads.dashboards import dashboard_reads
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.sight import unseen_by
 from raykueue.state.work import Work
 from raykueue.views.dashboard_urls import dashboard_of, service_to_forward, url_of
 
@@ -48,7 +49,7 @@ def run(options: Options) -> int:
         print_data(answer, options.output)
     else:
         _print(answer)
-    notify([*state.notices(rests_on_quota=not work.holds_quota), *diagnoser.notices])
+    notify([*unseen_by(state, rests_on_quota=not work.holds_quota), *diagnoser.notices])
     if answer["answers"] is False:
         raise RaykueueError(answer["message"])
     return 0

@@ -21,7 +21,8 @@ from raykueue.reads import diagnosis_needs, needs
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
-from raykueue.state.work import Work, absent_products, work_in
+from raykueue.state.sight import absent_products, unseen_by
+from raykueue.state.work import Work, work_in
 from raykueue.views.idle import idle_work
 
 
@@ -73,7 +74,7 @@ def run(options: Options) -> int:
     notify(
         [
             *failures,
-            *state.notices(rests_on_quota=bool(found.idlers)),
+            *unseen_by(state, rests_on_quota=bool(found.idlers)),
             *absent_products(state),
             *source.notices,
         ]

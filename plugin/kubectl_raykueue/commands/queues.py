@@ -8,7 +8,7 @@ from kubectl_raykueue.printing.terminal import no_resources, notify
 from raykueue.k8s import resources
 from raykueue.k8s.selectors import selects
 from raykueue.reads import needs
-from raykueue.state.work import absent_products
+from raykueue.state.sight import absent_products, unseen_by
 from raykueue.text import listed
 from raykueue.views.queues import queue_reports
 
@@ -35,7 +35,7 @@ def run(options: Options) -> int:
         with_namespace=not scope,
         with_headers=not options.no_headers,
     )
-    notify([*state.notices(), *absent_products(state)])
+    notify([*unseen_by(state), *absent_products(state)])
     for namespace in sorted({local_queue.namespace for local_queue in queues}):
         if len(marked := state.queues_in(namespace).marked_default) > 1:
             notify(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import click
 
@@ -15,11 +16,12 @@ from kubectl_raykueue.printing.terminal import notify, print_data
 from raykueue.errors import RaykueueError
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, map_at
+from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.settings import FieldSetting
 from raykueue.kueue.workloads import ENDED, Identity
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden
-from raykueue.state.work import absent_products
+from raykueue.state.sight import absent_products, unseen_by, waiting_pod_sets
 from raykueue.text import did_you_mean, listed
 from raykueue.views.what_if import outcome_of
 
@@ -74,6 +76,7 @@ class _Run:
         self._jobs = dict.fromkeys(job for job in found if isinstance(job, Identity))
         self._queues = [entry for entry in found if not isinstance(entry, Identity)]
         self._told: set[str] = set()
+        self._charged: list[PodSet] = []
         self._assumed: dict[str, None] = {}
         self.removals: dict[str, None] = {}
         self.is_refused = False
@@ -106,12 +109,14 @@ class _Run:
             notify(["the files of -f are one policy; to compare them, give each with --policy"])
         self._assumed |= dict.fromkeys(proposal.notices if proposal.objects else ())
         self.removals |= dict.fromkeys(changes.removals(proposal))
+        self._charged += [pod_set for result in applied.results for pod_set in result.pod_sets]
         self.is_refused |= any(result.is_refused for result in applied.results)
         return applied
 
     def finish(self) -> int:
         state = self.state
-        notify([*state.notices(), *absent_products(state), *self._assumed, *self._source.notices])
+        hidden = unseen_by(state, chain(self._charged, waiting_pod_sets(state)))
+        notify([*hidden, *absent_products(state), *self._assumed, *self._source.notices])
         return int(self.is_refused)
 
 

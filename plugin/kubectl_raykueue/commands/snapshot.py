@@ -12,6 +12,7 @@ from raykueue.reads.audit import audit_reads
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.nodes import PODS_ON_NODES
+from raykueue.state.sight import unseen_config, unseen_kinds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +54,7 @@ def run(options: Options) -> int:
 
     state = source.state(everything)
     print_data(snapshot_of(state, chosen, with_messages=options.with_messages), options.output)
-    notify(state.notices(is_of_all=True))
+    notify([*unseen_kinds(state), *unseen_config(state)])
     return 0
 
 

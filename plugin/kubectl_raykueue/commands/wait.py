@@ -26,6 +26,7 @@ from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.chains import Chain
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
+from raykueue.state.sight import unseen_by
 from raykueue.state.work import Work, work_in
 from raykueue.text import age, clock, listed, timestamp
 from raykueue.watch.goals import Goal, awaits_kueue, is_reached, why_unreachable
@@ -94,7 +95,7 @@ class _Waiter:
                 self._awaited = {uid_of(work.obj): work for work in self._find(diagnoser, every)}
                 self.total = len(self._awaited)
                 self._began_at = state.taken_at
-                notify([*state.notices(), *diagnoser.notices])
+                notify([*unseen_by(state), *diagnoser.notices])
             now = {uid_of(work.obj): work for work in every}
             for uid, work in list(self._awaited.items()):
                 if self._is_settled(diagnoser, work, now.get(uid)):

@@ -27,7 +27,7 @@ from raykueue.reads import diagnosis_needs
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
-from raykueue.state.work import absent_products
+from raykueue.state.sight import absent_products, pod_sets_behind, unseen_by
 
 # MultiKueue puts it on each copy that it makes.
 _ORIGIN_LABEL = "kueue.x-k8s.io/multikueue-origin"
@@ -79,7 +79,10 @@ def _ask(options: Options, reference: Reference) -> _Asked:
     state = source.state(needs)
     diagnoser = Diagnoser(state, options.stuck_after)
     answer = within_rights(source, why(diagnoser, find_one(diagnoser, namespace, reference)))
-    hidden = state.notices(rests_on_quota=answer.diagnosis.work.state not in ENDED)
+    work = answer.diagnosis.work
+    hidden = unseen_by(
+        state, pod_sets_behind(state, [work]), rests_on_quota=work.state not in ENDED
+    )
     notices = [*hidden, *absent_products(state), *diagnoser.notices, *source.notices]
     return _Asked(answer, options.kubectl(answer.step), state.taken_at, notices)
 

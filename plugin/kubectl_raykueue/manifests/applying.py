@@ -135,7 +135,7 @@ def _left_out_before(
 ) -> list[Identity]:
     def tree(of: CheckResult) -> str:
         local = trial.state.local_queues.get((of.namespace, of.local_queue))
-        return trial.state.tree_of(local.cluster_queue) if local else ""
+        return trial.state.hierarchy.tree_of(local.cluster_queue) if local else ""
 
     return [
         _named(other)

@@ -243,7 +243,7 @@ def _check_ray(result: CheckResult, written: Obj, proposal: Proposal, *, is_soun
 
 
 def _start_faults(obj: Obj, proposal: Proposal) -> list[Fault]:
-    bounds = proposal.state.pricing_in(namespace_of(obj)).container_bounds
+    bounds = proposal.state.prices.pricing_in(namespace_of(obj)).container_bounds
     try:
         return list(validate_start(obj, bounds.default))
     except BadQuantity:
@@ -269,7 +269,7 @@ def _check_submission(result: CheckResult, submitted: Obj, proposal: Proposal) -
         or state.config.manages_unlabelled
     )
     is_queued = (awaits_queue or result.local_queue) and not is_child(obj)
-    if is_queued and state.queues_kind(kind_of(obj)):
+    if is_queued and state.kueue.queues_kind(kind_of(obj)):
         result.add_faults("kueue", validate_for_kueue(obj, kueue), "Kueue refuses this: ")
         local_queue = state.local_queues.get((result.namespace, result.local_queue))
         if local_queue and sends_elsewhere(state, local_queue.cluster_queue):
@@ -284,7 +284,7 @@ def _check_submission(result: CheckResult, submitted: Obj, proposal: Proposal) -
 
 def _charge(result: CheckResult, obj: Obj, proposal: Proposal) -> None:
     try:
-        result.pod_sets = proposal.state.charge(
+        result.pod_sets = proposal.state.prices.charge(
             result.namespace, templates_for(proposal.state, obj)
         )
     except BadQuantity as bad:

@@ -29,7 +29,7 @@ def use_in_words(state: ClusterState, work: Work, inside: InRay) -> Iterator[str
     if inside.idle_since:
         yield f"It has had no job, driver or actor for {age(inside.idle_since, state.taken_at)}."
         queue = state.cluster_queue_name(work.workload) if work.workload else ""
-        timeout = state.policy_of(queue).idle_timeout
+        timeout = state.hierarchy.policy_of(queue).idle_timeout
         if timeout and work.kind == "RayCluster":
             yield (
                 f"{timeout.source} has an idle timeout of {timeout.text}, after which the monitor "

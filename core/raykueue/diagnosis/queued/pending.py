@@ -22,6 +22,7 @@ from raykueue.kueue.workloads import Workload
 from raykueue.scheduler.cache.admissibility import standing_obstacle
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.sight import sees_tree_of
 from raykueue.state.work import Work
 from raykueue.text import sentence
 
@@ -70,14 +71,14 @@ def _against_kueues_word(
         forecast = Forecast()
     said = _current_cause(state, workload)
     if said and said.has(Trait.PRECHECK):
-        return in_kueues_words(workload.message, state.pod_sets(workload))
+        return in_kueues_words(workload.message, state.prices.pod_sets(workload))
     if not said and _may_not_be_selected(state, workload):
         forecast = Forecast()
         found = None
     if said and (contrary := disagreements.contrary_message(workload, forecast)):
         return _overruled(state, workload, contrary, forecast)
     if said and _overrules(said, forecast):
-        found = in_kueues_words(workload.message, state.pod_sets(workload))
+        found = in_kueues_words(workload.message, state.prices.pod_sets(workload))
     elif found and (found.cause, said) == (Cause.WAITING_FOR_QUOTA, Cause.WAITING_FOR_PREEMPTION):
         found = found._replace(cause=said)
     if found and _needs_action(found):
@@ -88,7 +89,7 @@ def _against_kueues_word(
 def _overruled(
     state: ClusterState, workload: Workload, said: str, forecast: Forecast
 ) -> Explanation:
-    found = in_kueues_words(said, state.pod_sets(workload))
+    found = in_kueues_words(said, state.prices.pod_sets(workload))
     expected = f"expects {forecast.obstacle.cause}" if forecast.obstacle else "finds that it fits"
     message = f"{sentence(found.message)} raykueue's model differs, and {expected}. {HOW_TO_REPORT}"
     # Kueue may be about to act on a change that leaves no date.
@@ -99,7 +100,7 @@ def _in_doubt(
     state: ClusterState, workload: Workload, found: Explanation, doubt: Assumption
 ) -> Explanation:
     if _current_cause(state, workload):
-        return in_kueues_words(workload.message, state.pod_sets(workload))
+        return in_kueues_words(workload.message, state.prices.pod_sets(workload))
     return Explanation(None, f"{found.message} {doubt}", ("describe", *workload.target))
 
 
@@ -177,7 +178,7 @@ def _current_cause(state: ClusterState, workload: Workload) -> Cause | None:
         case Cause.CLUSTER_QUEUE_MISSING | Cause.CLUSTER_QUEUE_STOPPED | Cause.FLAVOR_MISSING:
             is_stale = queue or (local and local.active)
         case Cause.CLUSTER_QUEUE_INACTIVE:
-            is_stale = queue and state.sees_tree_of(queue)
+            is_stale = queue and sees_tree_of(state, queue)
         case Cause.NAMESPACE_NOT_SELECTED:
             is_stale = queue and state.namespace_matches(
                 workload.namespace, queue.namespace_selector

@@ -82,7 +82,7 @@ def score_of(state: ClusterState, replay: Replay) -> Score:
         (member.kind, member.name): sum(
             amount(key.resource, quota.nominal) for key, quota in member.quotas.items()
         )
-        for member in state.cohort_members
+        for member in state.hierarchy.members
     }
     teams, useful = {}, 0.0
     for queue in (queue for queue in replay.queues if queue.jobs and queue.name):

@@ -100,7 +100,7 @@ def histories(
 
 def traced_job(state: ClusterState, workload: Workload, duration: float) -> TracedJob:
     """Work whose pods differ becomes one worker that asks for all of them together."""
-    pod_sets = [pod_set for pod_set in state.pod_sets(workload) if pod_set.count]
+    pod_sets = [pod_set for pod_set in state.prices.pod_sets(workload) if pod_set.count]
     held = list(workload.admitted_amounts.values())
     total = total_usage(held or [pod_set.usage for pod_set in pod_sets])
     amounts = gpus(total, gpu_names(state).counted), total.get("cpu", 0), total.get("memory", 0)

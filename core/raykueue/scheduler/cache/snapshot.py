@@ -27,6 +27,7 @@ from raykueue.scheduler.topology.topologies import Topologies
 from raykueue.state.admission_checks import PROVISIONING, controller_of_check
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
+from raykueue.state.sight import sees_tree_of, sees_workloads_of
 
 _EXPOSURE = attrgetter("exposure")
 
@@ -206,7 +207,7 @@ class Snapshot(QuotaTrees):
     def _has_hidden_quota(self, queue: QueueNode) -> bool:
         state = self.state
         sees_flavors = state.flavors.keys() >= set(queue.spec.flavors)
-        return not (state.is_offline or (sees_flavors and state.sees_tree_of(queue.spec)))
+        return not (state.is_offline or (sees_flavors and sees_tree_of(state, queue.spec)))
 
     def _add_holders(self) -> None:
         for workload in self.state.workloads:
@@ -221,7 +222,7 @@ class Snapshot(QuotaTrees):
         live = (workload for workload in state.workloads if workload.state not in ENDED)
         counts = Counter(map(state.cluster_queue_name, live))
         for name, queue in self.queues.items():
-            is_seen = state.sees_workloads_of(name) or state.is_offline
+            is_seen = sees_workloads_of(state, name) or state.is_offline
             # A file saved while Kueue was at work has every Workload, and usage of another moment.
             is_counted = 0 < queue.spec.pending + queue.spec.reserving <= counts[name]
             if is_seen and (is_counted or not state.is_assumed_whole(resources.WORKLOADS)):
@@ -236,7 +237,7 @@ class Snapshot(QuotaTrees):
         """This is what one pod takes of its node, where Kueue does not go by the charge."""
         if not self.state.kueue.features.has(Feature.COUNTS_NODES_BY_POD_SPEC):
             return {}
-        pod_sets = self.state.pod_sets(workload)
+        pod_sets = self.state.prices.pod_sets(workload)
         return next((pod_set.per_pod for pod_set in pod_sets if pod_set.name == pod_set_name), {})
 
     def _admission_of(self, workload: Workload) -> Admission:

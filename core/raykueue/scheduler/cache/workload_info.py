@@ -10,7 +10,7 @@ from msgspec import Struct
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.topologies import Placement
 from raykueue.kueue.workloads import Workload
-from raykueue.scheduler.cache.ordering import queue_order
+from raykueue.scheduler.cache.ordering import queue_order, queued_at
 from raykueue.scheduler.cache.quota_tree import QueueNode, Usage
 from raykueue.scheduler.topology.domains import NodeUsage
 from raykueue.state.cluster_state import ClusterState
@@ -57,7 +57,7 @@ class WorkloadInfo(Struct, eq=False, dict=True):
 
     @cached_property
     def pod_sets(self) -> Sequence[PodSet]:
-        return self.state.pod_sets(self.workload)
+        return self.state.prices.pod_sets(self.workload)
 
     @cached_property
     def accelerators(self) -> str:
@@ -75,7 +75,7 @@ class WorkloadInfo(Struct, eq=False, dict=True):
 
     @cached_property
     def queued_at(self) -> datetime:
-        return self.state.queued_at(self.workload)
+        return queued_at(self.state, self.workload)
 
     @cached_property
     def place(self) -> tuple[object, ...]:
