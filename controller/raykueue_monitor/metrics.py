@@ -17,7 +17,6 @@ from raykueue.k8s.objects import created_at, uid_of
 from raykueue.k8s.quantities import NANO, to_nanos
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import EVICTION_REASONS, State, Workload
-from raykueue.ray.pods import is_running
 from raykueue.scheduler.cache.admissibility import inactivity
 from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.cache.snapshot import Snapshot
@@ -195,7 +194,7 @@ def _standing(
         chain = diagnoser.chains.of(work)
         lacks = {
             "not_running": not chain.is_running,
-            "podless": not (work.is_remote or any(map(is_running, chain.pods))),
+            "podless": not (work.is_remote or any(pod.is_running for pod in chain.pods)),
         }
         # Work that we saw running has lost its pods only now.
         began = now if is_known else work.workload.reserved_at or now

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from raykueue.diagnosis.diagnoser import Diagnosis
 from raykueue.diagnosis.explanation import ContainerLog
-from raykueue.k8s.objects import Obj, dig, is_deleting, list_at, name_of, text_at
+from raykueue.k8s.objects import is_deleting, name_of, text_at
+from raykueue.k8s.pods import Pod
 from raykueue.kueue.workloads import ENDED, State
 from raykueue.ray.footprint import submission_mode
-from raykueue.ray.pods import phase_of
 from raykueue.ray.runtime.heads import Head, head_of
-from raykueue.ray.status import active_cluster_name, has_ended
+from raykueue.ray.status import active_cluster_name, job_status
 from raykueue.state.chains import Chain
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import clusters_of
@@ -38,23 +38,21 @@ def log_sources(state: ClusterState, chain: Chain, row: Diagnosis) -> list[LogSo
     )
     head = next(filter(None, map(head_of, clusters)), None)
     if work.kind != "RayJob":
-        of_head = _log_of(chain.head, text_at(chain.head, "spec", "containers", 0, "name"))
+        of_head = _log_of(chain.head)
         return [*([RayLog(head)] if head and work.kind == "RayCluster" else []), *of_head]
     sources: list[LogSource] = []
     if submission_mode(work.obj) == "SidecarMode":
         sources += _log_of(chain.head, _SIDECAR)
     else:
-        sources += _log_of(
-            chain.submitter, text_at(chain.submitter, "spec", "containers", 0, "name")
-        )
+        sources += _log_of(chain.submitter)
     job_id = text_at(work.obj, "status", "jobId")
-    if head and job_id and text_at(work.obj, "status", "jobStatus"):
+    if head and job_id and job_status(work.obj).in_ray:
         sources.append(RayLog(head, job_id))
     return sources
 
 
 def is_over(work: Work) -> bool:
-    return work.state in ENDED or has_ended(work.obj) or is_deleting(work.obj)
+    return work.state in ENDED or work.status.has_ended or is_deleting(work.obj)
 
 
 def why_no_output(row: Diagnosis) -> str:
@@ -62,7 +60,7 @@ def why_no_output(row: Diagnosis) -> str:
     work = row.work
     if work.is_remote and work.workload and work.workload.remote_cluster:
         return f"runs on cluster {work.workload.remote_cluster}, and its output is there."
-    if is_over(work) and not text_at(work.obj, "status", "jobStatus") and work.kind == "RayJob":
+    if is_over(work) and not job_status(work.obj).in_ray and work.kind == "RayJob":
         return "ended before Ray ran it, so it has no output."
     if not is_over(work):
         standing = work.state + (f" ({row.cause})" if row.cause else "")
@@ -82,10 +80,11 @@ def why_no_output(row: Diagnosis) -> str:
     )
 
 
-def _log_of(pod: Obj, container: str) -> list[LogSource]:
-    """A container has a log once it has started."""
-    has_started = phase_of(pod) in ("Succeeded", "Failed") or any(
-        text_at(status, "name") == container and dig(status, "state", "waiting") is None
-        for status in list_at(pod, "status", "containerStatuses")
-    )
-    return [ContainerLog(name_of(pod), container)] if has_started else []
+def _log_of(pod: Pod | None, name: str = "") -> list[LogSource]:
+    """Return the log of that container, or of the main one, once it has started."""
+    if not pod:
+        return []
+    name = name or pod.main_container
+    container = pod.container(name)
+    has_started = pod.has_ended or (container and not container.waiting)
+    return [ContainerLog(pod.name, name)] if has_started else []

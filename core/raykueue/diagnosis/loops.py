@@ -8,7 +8,6 @@ from raykueue.diagnosis.explanation import Explanation, Patience
 from raykueue.k8s.durations import format_duration
 from raykueue.kueue.messages import ADMISSION_CHECK, PODS_READY_TIMEOUT, eviction_reason_in
 from raykueue.kueue.workloads import ENDED, State, Workload
-from raykueue.ray.pods import unschedulable_message
 from raykueue.state.chains import Chain
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import age, listed, sentence
@@ -71,7 +70,7 @@ def _way_to_be_ready(state: ClusterState, chain: Chain, workload: Workload) -> s
     longer = (
         f"an admin raises Kueue's waitForPodsReady.timeout{f' from {timeout}' if timeout else ''}"
     )
-    if not any(unschedulable_message(pod) is not None for pod in chain.pods):
+    if not any(pod.unschedulable for pod in chain.pods):
         has_pods = chain.ray_pods and workload.holds_quota
         nodes = "" if has_pods else "its pods find nodes, or "
         return f"That ends once {nodes}it starts faster, or {longer}."

@@ -10,17 +10,8 @@ from typing import NamedTuple
 
 from raykueue.diagnosis.readers import Reader
 from raykueue.k8s import resources
-from raykueue.k8s.objects import (
-    Obj,
-    annotation,
-    controller_of,
-    is_deleting,
-    label,
-    name_of,
-    namespace_of,
-    text_at,
-    uid_of,
-)
+from raykueue.k8s.objects import annotation, controller_of, label, text_at, uid_of
+from raykueue.k8s.pods import Pod
 from raykueue.k8s.quantities import readable_amount, readable_amounts
 from raykueue.kueue.flavors import ResourceFlavor
 from raykueue.kueue.labels import WORKLOAD_ANNOTATION
@@ -30,7 +21,7 @@ from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import Flavors, WorkloadInfo
 from raykueue.state.chains import maker_of
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.nodes import Node, Nodes, nodes_in
+from raykueue.state.nodes import Host, Nodes, nodes_in
 from raykueue.state.work import joined_work
 from raykueue.text import counted, listed
 
@@ -53,14 +44,14 @@ class Occupants:
     def nodes(self) -> Nodes:
         return nodes_in(self._state)
 
-    def on(self, nodes: Iterable[Node]) -> dict[Occupant, Counter[str]]:
+    def on(self, nodes: Iterable[Host]) -> dict[Occupant, Counter[str]]:
         taken: dict[Occupant, Counter[str]] = {}
         for pod, requests in (resource for node in nodes for resource in node.taken):
             taken.setdefault(self._of(pod), Counter()).update(requests)
         return taken
 
     def stopping_in_way_of(
-        self, requests: Mapping[str, int], nodes: Iterable[Node]
+        self, requests: Mapping[str, int], nodes: Iterable[Host]
     ) -> list[Identity]:
         """This gives the work whose pods, once they have stopped, leave room for such a pod."""
         for node in nodes:
@@ -77,10 +68,10 @@ class Occupants:
                 return [owner for owner, _ in stopping]
         return []
 
-    def _if_stopping(self, pod: Obj) -> Identity | None:
+    def _if_stopping(self, pod: Pod) -> Identity | None:
         """The pods of evicted work outlive their cluster by a moment, with no sign on them."""
-        evicted = self._evicted.get((namespace_of(pod), annotation(pod, WORKLOAD_ANNOTATION)))
-        return evicted or (self._of(pod).owner if is_deleting(pod) else None)
+        evicted = self._evicted.get((pod.namespace, annotation(pod.obj, WORKLOAD_ANNOTATION)))
+        return evicted or (self._of(pod).owner if pod.is_deleting else None)
 
     @cached_property
     def _evicted(self) -> dict[tuple[str, str], Identity]:
@@ -90,22 +81,22 @@ class Occupants:
             if workload.eviction
         }
 
-    def _of(self, pod: Obj) -> Occupant:
-        namespace = namespace_of(pod)
-        owner = controller_of(pod)
-        workload = annotation(pod, WORKLOAD_ANNOTATION)
+    def _of(self, pod: Pod) -> Occupant:
+        namespace = pod.namespace
+        owner = controller_of(pod.obj)
+        workload = annotation(pod.obj, WORKLOAD_ANNOTATION)
         keys = (
             (namespace, *(maker_of(pod) or ())),
             (namespace, workload),
             (namespace, text_at(owner, "uid")),
-            (namespace, uid_of(pod)),
+            (namespace, uid_of(pod.obj)),
         )
         if known := next(filter(None, map(self._known.get, keys)), None):
             return known
         identity = Identity(
-            text_at(owner, "kind") or "Pod", namespace, text_at(owner, "name") or name_of(pod)
+            text_at(owner, "kind") or "Pod", namespace, text_at(owner, "name") or pod.name
         )
-        is_marked = bool(workload or label(pod, "kueue.x-k8s.io/podset"))
+        is_marked = bool(workload or label(pod.obj, "kueue.x-k8s.io/podset"))
         return Occupant(
             identity, is_marked and not self._state.sees(resources.WORKLOADS, namespace)
         )
@@ -134,7 +125,7 @@ def pods_with_no_node(
     used = {flavor for by_resource in flavors.values() for flavor in by_resource.values()}
     if not nodes.are_known or snapshot.nodes_come_later(info.queue, used):
         return
-    suiting_any: dict[Node, None] = {}
+    suiting_any: dict[Host, None] = {}
     wanted = Counter[str]()
     has_warned = False
     for pod_set in info.pod_sets:
@@ -164,7 +155,7 @@ def pods_with_no_node(
         )
 
 
-def _with_no_node(pod_set: PodSet, suitable: Sequence[Node], where: str) -> str | None:
+def _with_no_node(pod_set: PodSet, suitable: Sequence[Host], where: str) -> str | None:
     lead = f"No node could hold a pod of {pod_set.name}{where}, unless an autoscaler adds one: it"
     if not suitable:
         return f"{lead} has no ready node that suits its selector and tolerations."
@@ -186,7 +177,7 @@ def _with_no_node(pod_set: PodSet, suitable: Sequence[Node], where: str) -> str 
     )
 
 
-def too_large(requests: Mapping[str, int], nodes: Sequence[Node]) -> str | None:
+def too_large(requests: Mapping[str, int], nodes: Sequence[Host]) -> str | None:
     """The words read on from "it". There are none if one of the nodes would hold the pod when
     empty.
     """
@@ -200,7 +191,7 @@ def too_large(requests: Mapping[str, int], nodes: Sequence[Node]) -> str | None:
 
 
 def too_little_room(
-    requests: Mapping[str, int], nodes: Sequence[Node], occupants: Occupants, reader: Reader
+    requests: Mapping[str, int], nodes: Sequence[Host], occupants: Occupants, reader: Reader
 ) -> str | None:
     """This gives None if there is room, so that something other than size keeps the pod off."""
     if not (lacking := _lacking(requests, [node.free for node in nodes])):

@@ -21,7 +21,7 @@ from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import ENDED, State
 from raykueue.ray.footprint import HEAD, templates_of
 from raykueue.ray.kinds import KINDS, is_child, is_suspended, worker_paths
-from raykueue.ray.pods import is_running, pod_set_of
+from raykueue.ray.pods import pod_set_of
 from raykueue.ray.status import current_cluster, ray_status, wanted_workers
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
@@ -95,7 +95,7 @@ def _is_stopping(state: ClusterState, chains: Chains, cluster: Obj) -> bool:
         return is_suspended(cluster)
     # A finalizer keeps a deleted cluster, and so its pods, after Kueue has freed their quota.
     is_kept = state.taken_at - deleted_at > _TIME_TO_STOP
-    return not (is_kept and any(map(is_running, chains.pods_of(cluster))))
+    return not (is_kept and any(pod.is_running for pod in chains.pods_of(cluster)))
 
 
 def why_unqueued(obj: Obj) -> str:
@@ -113,7 +113,7 @@ def _running(chains: Chains, cluster: Obj) -> Counter[str]:
     If they were not read, it takes the least that the status allows.
     """
     if pods := chains.pods_of(cluster):
-        return Counter(pod_set_of(pod) for pod in pods if is_running(pod))
+        return Counter(pod_set_of(pod) for pod in pods if pod.is_running)
     status = map_at(cluster, "status")
     wanted = wanted_workers(cluster)
     is_up = ray_status(cluster) == "ready"

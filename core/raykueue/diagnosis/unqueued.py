@@ -24,11 +24,12 @@ from raykueue.k8s.objects import (
     namespaced_name,
 )
 from raykueue.k8s.patches import Edit, apply_edits
+from raykueue.kinds.registry import adapter_for
 from raykueue.kueue.config import framework_of
 from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import State
-from raykueue.ray.kinds import borrows_a_cluster, is_child, ray_kind
+from raykueue.ray.kinds import borrows_a_cluster, is_child
 from raykueue.state.arrivals import priority_class
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
@@ -137,7 +138,7 @@ def _takes_unlabelled(state: ClusterState, namespace: str) -> bool:
 
 
 def _suspended_by_user(obj: Obj) -> Explanation:
-    paths = dict.fromkeys([("spec", "suspend"), ray_kind(obj).suspend])
+    paths = adapter_for(obj).suspend_fields
     resuming = [Edit(path, value=False) for path in paths if dig(obj, *path) is True]
     change, _ = apply_edits({}, resuming)
     message = (

@@ -20,14 +20,13 @@ from raykueue.diagnosis.readers import Reader
 from raykueue.forecast.contention import must_end
 from raykueue.forecast.expected_starts import NoTime
 from raykueue.forecast.forecaster import Forecaster, Victim
-from raykueue.k8s.objects import condition, map_at, text_at
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.messages import cause_in
 from raykueue.kueue.workloads import ENDED, Identity, State, Workload
 from raykueue.ray.footprint import HEAD
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.pods import pod_set_of
-from raykueue.ray.status import has_ended
+from raykueue.ray.status import job_status
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.chains import Chain
 from raykueue.state.work import Work
@@ -186,25 +185,25 @@ def _untroubled(chain: Chain) -> str:
     message = _UNTROUBLED[work.state]
     if work.state in ENDED:
         ending = work.workload and work.workload.finished
-        said = text_at(work.obj, "status", "message") or (ending.message if ending else "")
+        said = job_status(work.obj).message or (ending.message if ending else "")
         return f"{message} {read_output(said).summary}".strip()
-    if work.state == State.ADMITTED and not has_ended(work.obj):
+    if work.state == State.ADMITTED and not work.status.has_ended:
         return f"{message} {_in_ray(chain)}"
     return message
 
 
 def _in_ray(chain: Chain) -> str:
-    status = map_at(chain.work.obj, "status")
-    if status.get("jobStatus") == "SUCCEEDED":
+    status = job_status(chain.work.obj)
+    if status.in_ray == "SUCCEEDED":
         return "It has succeeded in Ray, and holds its quota until KubeRay has seen it end."
-    if status.get("jobStatus") == "PENDING" and status.get("message"):
-        return f"Ray says: {read_output(text_at(status, 'message')).summary}"
+    if status.in_ray == "PENDING" and status.message:
+        return f"Ray says: {read_output(status.message).summary}"
     if not chain.is_running:
         return "KubeRay does not report it as running yet."
     # KubeRay 1.1 counts only the workers that run, so the pods have to show which are ready.
     _, wanted = chain.work.workers or (0, 0)
     workers = (pod for pod in chain.ray_pods if pod_set_of(pod) != HEAD)
-    ready = sum(bool(condition(pod, "Ready")) for pod in workers)
+    ready = sum(bool(pod.ready) for pod in workers)
     if chain.ray_pods and ready < wanted:
         return f"It is running, with only {ready} of its {counted(wanted, 'worker')} ready."
     return "It is running."

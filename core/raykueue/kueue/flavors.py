@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from raykueue.k8s.objects import Obj, labels_of, list_at, map_at, name_of, text_at
+from raykueue.k8s.nodes import Node
+from raykueue.k8s.objects import Obj, list_at, map_at, name_of, text_at
 from raykueue.k8s.selectors import compares, meets
 
 _REQUIRED_TERMS = (
@@ -58,9 +59,9 @@ def matches_affinity(
     return _selects(pod_spec, flavor.node_labels, None, more_keys)
 
 
-def suits_node(pod_spec: Obj, flavor: ResourceFlavor, node: Obj) -> bool:
-    is_repelled = untolerated_taint(pod_spec, flavor, list_at(node, "spec", "taints"))
-    return not is_repelled and _selects(pod_spec, labels_of(node), name_of(node))
+def suits_node(pod_spec: Obj, flavor: ResourceFlavor, node: Node) -> bool:
+    is_repelled = untolerated_taint(pod_spec, flavor, node.taints)
+    return not is_repelled and _selects(pod_spec, node.labels, node.name)
 
 
 def _selects(pod_spec: Obj, labels: Obj, node: str | None, more_keys: Collection[str] = ()) -> bool:

@@ -1,72 +1,8 @@
-"""This module says what an AppWrapper wraps, and the pod sets that Kueue makes of it (AppWrapper's
-`pkg/utils`).
-"""
+"""What an AppWrapper wraps."""
 
-import re
-from collections.abc import Iterator
-
-from raykueue.k8s import resources
-from raykueue.k8s.objects import (
-    FieldPath,
-    Obj,
-    dig,
-    group_of,
-    int_at,
-    kind_of,
-    list_at,
-    map_at,
-    name_of,
-    paths_in,
-    text_at,
-)
-from raykueue.kueue.jobs import job_template
-from raykueue.kueue.pod_sets import Template, read_template
-from raykueue.ray.kinds import group_paths, is_ray
-
-# These make pods in ways of their own, so nothing can be said unless their pod sets are declared.
-_NOT_MODELLED = ("JobSet", "PyTorchJob")
+from raykueue.k8s.objects import FieldPath, Obj, map_at, paths_in
 
 
 def components(wrapper: Obj) -> dict[FieldPath, Obj]:
     paths = ((*component, "template") for component in paths_in(wrapper, ("spec", "components")))
     return {path: map_at(wrapper, *path) for path in paths}
-
-
-def wrapper_templates(wrapper: Obj) -> list[Template]:
-    found: list[tuple[FieldPath, int]] = []
-    for path, obj in components(wrapper).items():
-        if declared := list_at(wrapper, *path[:-1], "podSets"):
-            found += (
-                (
-                    (*path[:-1], *_steps(text_at(pod_set, "path"))),
-                    int_at(pod_set, "replicas", default=1),
-                )
-                for pod_set in declared
-            )
-        elif kind_of(obj) in _NOT_MODELLED:
-            return []
-        else:
-            found += (((*path, *inner), count) for inner, count in _inferred(obj))
-    return [
-        read_template(wrapper, path, f"{name_of(wrapper)}-{index}", count)
-        for index, (path, count) in enumerate(found)
-    ]
-
-
-def _inferred(obj: Obj) -> Iterator[tuple[FieldPath, int]]:
-    """Unlike Kueue's own integrations, it counts neither `numOfHosts` nor a submitter."""
-    if is_ray(obj) and kind_of(obj) in ("RayCluster", "RayJob"):
-        for group in group_paths(obj):
-            if dig(obj, *group, "template"):
-                yield (*group, "template"), int_at(obj, *group, "replicas", default=1)
-    elif resources.JOBS.holds(obj):
-        yield ("spec", "template"), job_template(obj).count
-    elif group_of(obj) == "apps" and kind_of(obj) in ("Deployment", "StatefulSet"):
-        yield ("spec", "template"), int_at(obj, "spec", "replicas", default=1)
-    elif resources.PODS.holds(obj):
-        yield (), 1
-
-
-def _steps(path: str) -> FieldPath:
-    steps = re.findall(r"\[([0-9]{1,9})\]|([^.\[\]]+)", path)
-    return tuple(int(index) if index else key for index, key in steps)

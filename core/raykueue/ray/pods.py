@@ -1,6 +1,7 @@
 """This module has the pods that KubeRay makes."""
 
-from raykueue.k8s.objects import Obj, condition, is_deleting, label, text_at
+from raykueue.k8s.objects import label
+from raykueue.k8s.pods import Pod
 from raykueue.ray.footprint import HEAD, SUBMITTER
 
 CLUSTER_LABEL = "ray.io/cluster"
@@ -8,34 +9,22 @@ JOB_NAME_LABEL = "batch.kubernetes.io/job-name"
 ORIGIN_LABEL = "ray.io/originated-from-crd"
 
 
-def pod_set_of(pod: Obj) -> str:
+def pod_set_of(pod: Pod) -> str:
     """This gives Kueue's name for the pod's group.
 
     It is empty for a worker whose group is not told.
     """
-    if not label(pod, CLUSTER_LABEL):
+    if not label(pod.obj, CLUSTER_LABEL):
         return SUBMITTER
-    is_head = label(pod, "ray.io/node-type") == HEAD or label(pod, "ray.io/group") == "headgroup"
-    return HEAD if is_head else label(pod, "ray.io/group").lower()
+    is_head = (
+        label(pod.obj, "ray.io/node-type") == HEAD or label(pod.obj, "ray.io/group") == "headgroup"
+    )
+    return HEAD if is_head else label(pod.obj, "ray.io/group").lower()
 
 
-def is_ray_node(pod: Obj) -> bool:
+def is_ray_node(pod: Pod) -> bool:
     """The pod that cleans up Redis has its cluster's label too."""
-    return bool(label(pod, CLUSTER_LABEL)) and label(pod, "ray.io/node-type") != "redis-cleanup"
-
-
-def phase_of(pod: Obj) -> str:
-    return text_at(pod, "status", "phase")
-
-
-def takes_room(pod: Obj) -> bool:
-    return bool(text_at(pod, "spec", "nodeName")) and phase_of(pod) not in ("Succeeded", "Failed")
-
-
-def is_running(pod: Obj) -> bool:
-    return (takes_room(pod) or phase_of(pod) == "Running") and not is_deleting(pod)
-
-
-def unschedulable_message(pod: Obj) -> str | None:
-    said = condition(pod, "PodScheduled", "False")
-    return text_at(said, "message") if said.get("reason") == "Unschedulable" else None
+    return (
+        bool(label(pod.obj, CLUSTER_LABEL))
+        and label(pod.obj, "ray.io/node-type") != "redis-cleanup"
+    )

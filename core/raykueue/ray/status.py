@@ -1,6 +1,9 @@
 """This module reads KubeRay's own view of a Ray object."""
 
 from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec import Struct
 
 from raykueue.k8s.objects import (
     Obj,
@@ -29,6 +32,44 @@ JOB_FAILURES = ("FAILED", "STOPPED")
 _JOB_NOT_RUNNING = ("PENDING", *JOB_FAILURES)
 
 
+class JobStatus(Struct, frozen=True):
+    """A RayJob's status."""
+
+    # KubeRay's word, such as `Initializing`, and Ray's, such as `PENDING`.
+    deployment: str = ""
+    in_ray: str = ""
+    reason: str = ""
+    message: str = ""
+    failures: int = 0
+    # When KubeRay began this attempt, and when Ray got the job.
+    started_at: datetime | None = None
+    submitted_at: datetime | None = None
+    ended_at: datetime | None = None
+
+    @property
+    def runs_in_ray(self) -> bool:
+        return self.deployment == "Running" and self.in_ray == "RUNNING"
+
+
+_NO_JOB = JobStatus()
+
+
+def job_status(obj: Obj) -> JobStatus:
+    """Return an empty status for any kind but a RayJob."""
+    if kind_of(obj) != "RayJob" or not (status := map_at(obj, "status")):
+        return _NO_JOB
+    return JobStatus(
+        deployment=_deployment_status(obj),
+        in_ray=text_at(status, "jobStatus"),
+        reason=text_at(status, "reason"),
+        message=text_at(status, "message"),
+        failures=int_at(status, "failed"),
+        started_at=time_at(status, "startTime"),
+        submitted_at=time_at(status, "rayJobInfo", "startTime"),
+        ended_at=time_at(status, "endTime"),
+    )
+
+
 def ray_status(obj: Obj) -> str | None:
     """This gives None until KubeRay has written a status."""
     if not map_at(obj, "status"):
@@ -40,7 +81,7 @@ def ray_status(obj: Obj) -> str | None:
     if kind == "RayService":
         held = (word for name, word in _SERVICE_CONDITIONS.items() if condition(obj, name))
         return next(held, None) or text_at(obj, "status", "serviceStatus") or "NotReady"
-    return text_at(obj, "status", "jobDeploymentStatus") or None
+    return _deployment_status(obj) or None
 
 
 def _cluster_status(cluster: Obj) -> str:
@@ -61,7 +102,7 @@ def _cluster_status(cluster: Obj) -> str:
 def validation_failure(obj: Obj) -> str | None:
     if kind_of(obj) == "RayCluster":
         return None
-    if dig(obj, "status", "jobDeploymentStatus") == "ValidationFailed":
+    if _deployment_status(obj) == "ValidationFailed":
         return text_at(obj, "status", "message")
     not_ready = condition(obj, "Ready", "False")
     return text_at(not_ready, "message") if not_ready.get("reason") == "ValidationFailed" else None
@@ -75,19 +116,19 @@ def reports_running(obj: Obj) -> bool:
 
 
 def has_ended(obj: Obj) -> bool:
-    return text_at(obj, "status", "jobDeploymentStatus") in ("Complete", "Failed")
+    return _deployment_status(obj) in ("Complete", "Failed")
 
 
 def has_succeeded(obj: Obj) -> bool:
     """KubeRay also calls a job complete that someone has stopped in Ray."""
-    is_complete = text_at(obj, "status", "jobDeploymentStatus") == "Complete"
+    is_complete = _deployment_status(obj) == "Complete"
     return is_complete and text_at(obj, "status", "jobStatus") not in JOB_FAILURES
 
 
 def why_it_will_not_run_again(job: Obj) -> str:
     """This takes a RayJob that has ended, and reads on from "it"."""
     ending = "succeeded" if has_succeeded(job) else "failed"
-    at = timestamp(time_at(job, "status", "endTime"))
+    at = timestamp(job_status(job).ended_at)
     return (
         f"{ending}{f' at {at}' if at else ''}, and applying it does not run it again. To run it "
         "again, delete it first, or give it a new name"
@@ -146,7 +187,7 @@ def wanted_workers(obj: Obj) -> dict[str, int]:
 
 def awaits_job_id(obj: Obj) -> bool:
     """In this state KubeRay heeds neither `suspend` nor `activeDeadlineSeconds`."""
-    return text_at(obj, "status", "jobDeploymentStatus") == "Waiting"
+    return _deployment_status(obj) == "Waiting"
 
 
 def may_await_job_id(obj: Obj) -> bool:
@@ -154,7 +195,7 @@ def may_await_job_id(obj: Obj) -> bool:
     return (
         text_at(obj, "spec", "submissionMode") == "InteractiveMode"
         and not text_at(obj, "spec", "jobId")
-        and text_at(obj, "status", "jobDeploymentStatus") != "Running"
+        and _deployment_status(obj) != "Running"
     )
 
 
@@ -165,3 +206,7 @@ def deadline_of(obj: Obj) -> int:
     """
     retries = int_at(obj, "spec", "backoffLimit") if kind_of(obj) == "RayJob" else 0
     return max(0, int_at(obj, "spec", "activeDeadlineSeconds")) * (1 + max(0, retries))
+
+
+def _deployment_status(obj: Obj) -> str:
+    return text_at(obj, "status", "jobDeploymentStatus")

@@ -9,20 +9,13 @@ from raykueue.diagnosis.admitted.scheduling import SCALE_UP_REASONS, may_be_a_ha
 from raykueue.forecast.forecaster import Forecaster, Start
 from raykueue.k8s import resources
 from raykueue.k8s.installation import MONITOR
-from raykueue.k8s.objects import Obj, condition, uid_of
+from raykueue.k8s.objects import uid_of
 from raykueue.k8s.selectors import MAX_LABEL_VALUE
 from raykueue.kueue.workloads import State, Workload
 from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import has_ray_parent, is_suspended
-from raykueue.ray.pods import (
-    CLUSTER_LABEL,
-    JOB_NAME_LABEL,
-    ORIGIN_LABEL,
-    takes_room,
-    unschedulable_message,
-)
+from raykueue.ray.pods import CLUSTER_LABEL, JOB_NAME_LABEL, ORIGIN_LABEL
 from raykueue.ray.runtime.heads import head_of
-from raykueue.ray.status import ray_status, reports_running
 from raykueue.reads import needs
 from raykueue.reads.installations import kueue_reads
 from raykueue.state.chains import Chains
@@ -146,7 +139,7 @@ def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
         else:
             yield Read(resources.JOBS, scope, labels=f"{ORIGIN_LABEL}=RayJob", quiet=True)
     unseen_by_kuberay = [
-        work for work in asked if work.kind != "RayCluster" and not ray_status(work.obj)
+        work for work in asked if work.kind != "RayCluster" and not work.status.word
     ]
     if suspects := troubled + jobs + unseen_by_kuberay:
         yield Read(resources.EVENTS, _scope_of(suspects), fields=_WARNINGS, quiet=True)
@@ -156,7 +149,7 @@ def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
             yield Read(resources.EVENTS, _scope_of(unplaced), fields=f"reason={reason}", quiet=True)
         if _may_wait_for_a_handover(state, unplaced):
             yield from needs.occupied_nodes(state)
-    elif any(map(_has_gone_unready, state.objects(resources.PODS).values())):
+    elif any(pod.takes_room and not pod.ready for pod in state.pods.values()):
         yield needs.NODES
 
 
@@ -249,17 +242,17 @@ def _rests_on_others(state: ClusterState, workloads: Sequence[Workload]) -> bool
 
 
 def _is_troubled(work: Work) -> bool:
-    if not reports_running(work.obj):
+    if not work.status.is_running:
         return True
     ready, wanted = work.workers or (0, 0)
     return ready != wanted
 
 
 def _unplaced(state: ClusterState, among: Sequence[Work]) -> list[Work]:
-    if not any(map(unschedulable_message, state.objects(resources.PODS).values())):
+    if not any(pod.unschedulable for pod in state.pods.values()):
         return []
     found = Chains(state)
-    return [work for work in among if any(map(unschedulable_message, found.of(work).pods))]
+    return [work for work in among if any(pod.unschedulable for pod in found.of(work).pods)]
 
 
 def _may_wait_for_a_handover(state: ClusterState, unplaced: Sequence[Work]) -> bool:
@@ -268,12 +261,8 @@ def _may_wait_for_a_handover(state: ClusterState, unplaced: Sequence[Work]) -> b
     preemptors = {uids[0] for workload in evicted if (uids := workload.preemptor_uids)}
     if any(work.workload and work.workload.uid in preemptors for work in unplaced):
         return True
-    pods = state.objects(resources.PODS).values()
+    pods = state.pods.values()
     return any(may_be_a_handover(pod, state.taken_at) for pod in pods)
-
-
-def _has_gone_unready(pod: Obj) -> bool:
-    return takes_room(pod) and not condition(pod, "Ready")
 
 
 def _scope_of(among: Sequence[Work]) -> str | None:

@@ -17,17 +17,14 @@ from raykueue.k8s.objects import (
     kind_of,
     label,
     namespace_of,
-    paths_in,
     text_at,
 )
 from raykueue.k8s.resources import Resource
-from raykueue.kueue.jobs import job_template
+from raykueue.kinds.registry import adapter_for, has_adapter
 from raykueue.kueue.labels import ADMISSION_GATES_ANNOTATION, PRIORITY_CLASS_LABEL, queue_of
 from raykueue.kueue.pod_sets import Template
 from raykueue.kueue.workloads import Identity, Workload, read_workload
-from raykueue.ray.app_wrappers import wrapper_templates
-from raykueue.ray.footprint import templates_of
-from raykueue.ray.kinds import group_paths, is_ray
+from raykueue.ray.kinds import is_ray
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.time_limits import longest_run_of_new
 
@@ -47,10 +44,7 @@ _NEVER_QUEUED = ("CronJob", "DaemonSet")
 
 
 def is_plain_work(obj: Obj) -> bool:
-    return any(
-        resource.holds(obj)
-        for resource in (resources.JOBS, resources.WORKLOADS, resources.APP_WRAPPERS)
-    )
+    return has_adapter(obj) and not is_ray(obj)
 
 
 def is_other_work(obj: Obj) -> bool:
@@ -108,19 +102,13 @@ def priority_class(obj: Obj) -> tuple[Resource, str]:
     if name := label(obj, PRIORITY_CLASS_LABEL) or text_at(reference, "name"):
         is_pods = text_at(reference, "kind") == resources.PRIORITY_CLASSES.kind
         return resources.PRIORITY_CLASSES if is_pods else resources.WORKLOAD_PRIORITY_CLASSES, name
-    parts = group_paths(obj) if is_ray(obj) else [("spec",), *paths_in(obj, ("spec", "podSets"))]
-    names = (text_at(obj, *part, "template", "spec", "priorityClassName") for part in parts)
+    templates = adapter_for(obj).pod_templates(obj)
+    names = (text_at(obj, *template, "spec", "priorityClassName") for template in templates)
     return resources.PRIORITY_CLASSES, next(filter(None, names), "")
 
 
 def templates_for(state: ClusterState, obj: Obj) -> Sequence[Template]:
-    if resources.WORKLOADS.holds(obj):
-        return read_workload(obj | {"status": {}}).templates()
-    if resources.APP_WRAPPERS.holds(obj):
-        return wrapper_templates(obj)
-    if resources.JOBS.holds(obj):
-        return [job_template(obj)]
-    return templates_of(obj, state.kueue.features)
+    return adapter_for(obj).pod_sets(obj, state.kueue.features)
 
 
 def _priority_by_class(state: ClusterState, obj: Obj) -> int:

@@ -2,7 +2,7 @@
 Events.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import filterfalse
@@ -16,10 +16,8 @@ from raykueue.k8s.objects import (
     condition,
     controller_of,
     created_at,
-    is_deleting,
     kind_of,
     label,
-    list_at,
     map_at,
     name_of,
     namespace_of,
@@ -28,16 +26,11 @@ from raykueue.k8s.objects import (
     time_at,
     uid_of,
 )
+from raykueue.k8s.pods import Pod
+from raykueue.kinds.adapter import Maker
 from raykueue.ray.footprint import HEAD, submission_mode
-from raykueue.ray.pods import (
-    CLUSTER_LABEL,
-    JOB_NAME_LABEL,
-    ORIGIN_LABEL,
-    is_ray_node,
-    phase_of,
-    pod_set_of,
-)
-from raykueue.ray.status import current_cluster, reports_running
+from raykueue.ray.pods import CLUSTER_LABEL, JOB_NAME_LABEL, ORIGIN_LABEL, is_ray_node, pod_set_of
+from raykueue.ray.status import current_cluster, job_status
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 
@@ -65,19 +58,18 @@ class Chain(NamedTuple):
     # Empty if there is none, or it is hidden.
     job: Obj
     # The heads come first.
-    ray_pods: Sequence[Obj]
+    ray_pods: Sequence[Pod]
     # The newest pod of the Job. Those before it have failed, and were replaced.
-    submitter: Obj
+    submitter: Pod | None
 
     @property
-    def pods(self) -> list[Obj]:
+    def pods(self) -> list[Pod]:
         return [*self.ray_pods, *filter(None, [self.submitter])]
 
     @property
-    def head(self) -> Obj:
-        """This is the newest head pod, or an empty object."""
-        heads = (pod for pod in self.ray_pods if pod_set_of(pod) == HEAD)
-        return max(heads, key=lambda pod: created_at(pod) or NO_TIME, default={})
+    def head(self) -> Pod | None:
+        """The newest head pod."""
+        return _newest(pod for pod in self.ray_pods if pod_set_of(pod) == HEAD)
 
     @property
     def links(self) -> list[Obj]:
@@ -85,76 +77,66 @@ class Chain(NamedTuple):
         return [self.work.obj, *self.work.children, *filter(None, [self.job])]
 
     @property
+    def objects(self) -> list[Obj]:
+        return [*self.links, *(pod.obj for pod in self.pods)]
+
+    @property
     def is_running(self) -> bool:
-        """KubeRay calls a job running as soon as it has made the Job that is to submit it."""
-        if not reports_running(self.work.obj) or phase_of(self.submitter) == "Pending":
+        # KubeRay calls a job running as soon as it has made the Job that is to submit it.
+        is_unsubmitted = self.submitter and self.submitter.phase == "Pending"
+        if not self.work.status.is_running or is_unsubmitted:
             return False
         return not (self.head_down_since or self.head_replaced_at)
 
     @property
     def head_down_since(self) -> datetime | None:
-        """KubeRay goes on calling a job running for as long as it cannot ask the head."""
-        if not self._has_begun_in_ray:
+        # KubeRay goes on calling a job running for as long as it cannot ask the head.
+        if not job_status(self.work.obj).runs_in_ray:
             return None
-        if is_deleting(self.head):
-            return time_at(self.head, "metadata", "deletionTimestamp")
+        if self.head and self.head.is_deleting:
+            return self.head.gone_by
         cluster = current_cluster(self.work.obj, self.work.children) or {}
         return time_at(condition(cluster, "HeadPodReady", "False"), "lastTransitionTime")
 
     @property
     def head_replaced_at(self) -> datetime | None:
-        """This is set where the head that a job runs on is newer than the job's last submission."""
-        if not (self._has_begun_in_ray and (head := self.head)):
+        """When its head was made or restarted, if that was after the job's last submission."""
+        status = job_status(self.work.obj)
+        if not (status.runs_in_ray and (head := self.head)):
             return None
-        ray_container = text_at(head, "spec", "containers", 0, "name")
-        restarts = (
-            time_at(status, "lastState", "terminated", "finishedAt")
-            for status in list_at(head, "status", "containerStatuses")
-            if text_at(status, "name") == ray_container
-        )
-        submissions = (
-            time_at(self.work.obj, "status", "rayJobInfo", "startTime"),
-            created_at(self.job),
-            created_at(self.submitter),
-        )
-        replaced_at = max(filter(None, [created_at(head), *restarts]), default=None)
-        submitted_at = max(filter(None, submissions), default=None)
-        return replaced_at if replaced_at and submitted_at and replaced_at > submitted_at else None
-
-    @property
-    def _has_begun_in_ray(self) -> bool:
-        status = map_at(self.work.obj, "status")
-        return (status.get("jobDeploymentStatus"), status.get("jobStatus")) == (
-            "Running",
-            "RUNNING",
-        )
+        ray = head.container(head.main_container)
+        restarted_at = ray and ray.previous_exit and ray.previous_exit.at
+        last_try = self.submitter.created if self.submitter else None
+        submissions = status.submitted_at, created_at(self.job), last_try
+        replaced_at = max(head.created, restarted_at or NO_TIME)
+        submitted_at = max(filter(None, submissions), default=NO_TIME)
+        return replaced_at if NO_TIME < submitted_at < replaced_at else None
 
 
 class Chains:
     def __init__(self, state: ClusterState) -> None:
         self._state = state
-        self._pods: dict[tuple[str, str, str], list[Obj]] = {}
-        for pod in state.objects(resources.PODS).values():
+        self._pods: dict[tuple[str, str, str], list[Pod]] = {}
+        for pod in state.pods.values():
             if maker := maker_of(pod):
-                self._pods.setdefault((namespace_of(pod), *maker), []).append(pod)
+                self._pods.setdefault((pod.namespace, *maker), []).append(pod)
 
     def of(self, work: Work) -> Chain:
         pods = [pod for cluster in work.clusters for pod in self.pods_of(cluster)]
-        pods.sort(key=lambda pod: (pod_set_of(pod) != HEAD, name_of(pod)))
+        pods.sort(key=lambda pod: (pod_set_of(pod) != HEAD, pod.name))
         job = self._state.get(resources.JOBS, work.name, work.namespace)
         if submission_mode(work.obj) != "K8sJobMode" or (
             job and uid_of(work.obj) not in owner_uids(job)
         ):
-            return Chain(work, {}, pods, {})
+            return Chain(work, {}, pods, None)
         submitters = (
             pod
             for pod in self._pods.get((work.namespace, "Job", work.name), ())
-            if not (job and owner_uids(pod)) or uid_of(job) in owner_uids(pod)
+            if not (job and owner_uids(pod.obj)) or uid_of(job) in owner_uids(pod.obj)
         )
-        newest: Obj = max(submitters, key=lambda pod: created_at(pod) or NO_TIME, default={})
-        return Chain(work, job, pods, newest)
+        return Chain(work, job, pods, _newest(submitters))
 
-    def pods_of(self, cluster: Obj) -> Sequence[Obj]:
+    def pods_of(self, cluster: Obj) -> Sequence[Pod]:
         return self._pods.get((namespace_of(cluster), "RayCluster", name_of(cluster)), ())
 
     def events_of(self, obj: Obj) -> list[Event]:
@@ -194,6 +176,10 @@ class Chains:
         return events
 
 
+def _newest(pods: Iterable[Pod]) -> Pod | None:
+    return max(pods, key=lambda pod: pod.created, default=None)
+
+
 def _last_seen(event: Obj, now: datetime) -> datetime:
     times = filter(None, (time_at(event, *path) for path in _EVENT_TIMES))
     return next((time for time in times if time - now < _MOST_AHEAD), NO_TIME)
@@ -203,12 +189,12 @@ def _is_report(event: Obj) -> bool:
     return text_at(event, "source", "component") == MONITOR
 
 
-def maker_of(pod: Obj) -> tuple[str, str] | None:
+def maker_of(pod: Pod) -> Maker | None:
     """This gives the kind and name of the RayCluster or Job that made the pod."""
     if is_ray_node(pod):
-        return "RayCluster", label(pod, CLUSTER_LABEL)
-    owner = controller_of(pod)
-    name = text_at(owner, "name") if owner.get("kind") == "Job" else label(pod, JOB_NAME_LABEL)
-    if not name and label(pod, ORIGIN_LABEL) == "RayJob":
-        name = label(pod, "ray.io/originated-from-cr-name")
-    return ("Job", name) if name else None
+        return Maker("RayCluster", label(pod.obj, CLUSTER_LABEL))
+    owner = controller_of(pod.obj)
+    name = text_at(owner, "name") if owner.get("kind") == "Job" else label(pod.obj, JOB_NAME_LABEL)
+    if not name and label(pod.obj, ORIGIN_LABEL) == "RayJob":
+        name = label(pod.obj, "ray.io/originated-from-cr-name")
+    return Maker("Job", name) if name else None

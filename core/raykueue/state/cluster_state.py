@@ -10,8 +10,11 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from raykueue.k8s import resources
+from raykueue.k8s.nodes import Node, read_node
 from raykueue.k8s.objects import NO_TIME, Obj, annotation, controller_of, labels_of, list_at, map_at
+from raykueue.k8s.pods import Pod, read_pod
 from raykueue.k8s.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
+from raykueue.kinds.registry import adapter_named
 from raykueue.kueue.cluster_queues import ClusterQueue, read_cluster_queue
 from raykueue.kueue.cohorts import Cohort, read_cohort
 from raykueue.kueue.config import KueueConfig
@@ -21,7 +24,7 @@ from raykueue.kueue.hierarchy import Hierarchy
 from raykueue.kueue.labels import SUBMITTER_ANNOTATION
 from raykueue.kueue.local_queues import LocalQueue, NamespaceQueues, QueueMark, read_local_queue
 from raykueue.kueue.workloads import Identity, Workload, read_workload
-from raykueue.ray.kinds import KINDS, has_ray_parent
+from raykueue.ray.kinds import has_ray_parent
 from raykueue.ray.runtime.report import RayReport, read_report
 from raykueue.state.installations import (
     KueueInstallation,
@@ -100,6 +103,14 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     @cached_property
     def local_queues(self) -> Mapping[Key, LocalQueue]:
         return self.values(resources.LOCAL_QUEUES, read_local_queue)
+
+    @cached_property
+    def pods(self) -> Mapping[Key, Pod]:
+        return self.values(resources.PODS, read_pod)
+
+    @cached_property
+    def nodes(self) -> Mapping[str, Node]:
+        return {node.name: node for node in self.values(resources.NODES, read_node).values()}
 
     @cached_property
     def has_asked_ray(self) -> bool:
@@ -187,11 +198,13 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         queue = self.local_queues.get((workload.namespace, workload.queue))
         return workload.admitting_queue or (queue.cluster_queue if queue else "")
 
+    def job(self, identity: Identity) -> Obj:
+        """Return an empty object for one that was not read."""
+        adapter = adapter_named(identity.kind)
+        return self.get(adapter.resource, identity.name, identity.namespace) if adapter else {}
+
     def submitter_of(self, job: Identity) -> str:
-        """The webhook notes this on Ray objects. It is empty for other work."""
-        kind = KINDS.get(job.kind)
-        obj = self.get(kind.resource, job.name, job.namespace) if kind else {}
-        return annotation(obj, SUBMITTER_ANNOTATION)
+        return annotation(self.job(job), SUBMITTER_ANNOTATION)
 
     @cached_property
     def submitters(self) -> Mapping[str, set[str]]:

@@ -10,7 +10,7 @@ from raykueue.kueue.workloads import State
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.runtime.heads import head_of
 from raykueue.ray.runtime.report import RayReport, Use
-from raykueue.ray.status import has_ended, reports_running
+from raykueue.ray.status import awaits_job_id, has_ended
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
 from raykueue.state.work import Work
@@ -51,7 +51,7 @@ class InRay(NamedTuple):
 def clusters_to_ask(state: ClusterState, work: Work) -> list[Obj]:
     if work.state not in (State.ADMITTED, State.UNMANAGED, State.UNKNOWN) or work.is_remote:
         return []
-    if has_ended(work.obj) or (work.workload and work.workload.eviction):
+    if work.status.has_ended or (work.workload and work.workload.eviction):
         return []
     return [cluster for cluster in clusters_of(state, work) if head_of(cluster)]
 
@@ -86,9 +86,9 @@ def in_ray(state: ClusterState, work: Work) -> InRay | None:
 def _idle_since(state: ClusterState, work: Work, reports: Sequence[RayReport]) -> datetime | None:
     """Ray also runs nothing while a job is on its way to it, and that is no idleness."""
     times = [report.idle_since for report in reports]
-    if None in times or not reports_running(work.obj):
+    if None in times or not work.status.is_running:
         return None
-    if work.kind == "RayJob" and text_at(work.obj, "status", "jobDeploymentStatus") != "Waiting":
+    if work.adapter.runs_to_an_end and not awaits_job_id(work.obj):
         return None
     hosts = state.derived(_hosts, [resources.RAY_JOBS], lambda: _hosts(state))
     if any((work.namespace, name_of(cluster)) in hosts for cluster in work.clusters):

@@ -7,12 +7,13 @@ from functools import cached_property
 from msgspec import Struct
 
 from raykueue.k8s import resources
-from raykueue.k8s.objects import Obj, condition, dig, labels_of, map_at, name_of, text_at
-from raykueue.k8s.quantities import BadQuantity, amount_at
+from raykueue.k8s.nodes import Node
+from raykueue.k8s.objects import Obj
+from raykueue.k8s.pods import Pod
+from raykueue.k8s.quantities import BadQuantity
 from raykueue.kueue.flavors import ResourceFlavor, suits_node
 from raykueue.kueue.pod_sets import Pricing, charge, read_template
 from raykueue.kueue.topologies import request_in_annotations
-from raykueue.ray.pods import takes_room
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 
@@ -25,16 +26,24 @@ _ANY_FLAVOR = ResourceFlavor("")
 _AS_WRITTEN = Pricing()
 
 
-class Node(Struct, eq=False, dict=True):
-    obj: Obj
-    allocatable: Mapping[str, int]
-    pods: list[Obj] = []
-    # Kueue did not choose this node for these.
-    unplaced_pods: list[Obj] = []
+class Host(Struct, eq=False, dict=True):
+    """A node, with the pods that take room on it."""
+
+    node: Node
+    pods: list[Pod] = []
+
+    @property
+    def allocatable(self) -> Mapping[str, int]:
+        return self.node.allocatable
 
     @cached_property
-    def taken(self) -> list[tuple[Obj, Mapping[str, int]]]:
+    def taken(self) -> list[tuple[Pod, Mapping[str, int]]]:
         return [(pod, room_taken_by(pod)) for pod in self.pods]
+
+    @cached_property
+    def unplaced_pods(self) -> list[Pod]:
+        """The pods for which Kueue did not choose this node."""
+        return [pod for pod in self.pods if not request_in_annotations(pod.obj)]
 
     @cached_property
     def free(self) -> dict[str, int]:
@@ -48,61 +57,45 @@ class Nodes:
     """These are the nodes that are ready, and not cordoned."""
 
     def __init__(self, state: ClusterState) -> None:
-        listed = state.objects(resources.NODES)
+        listed = state.nodes
         # A cluster with no Node at all runs its pods elsewhere, or makes its nodes on demand.
         self.are_known = state.sees(resources.NODES) and bool(listed)
         self.sees_pods = (
             PODS_ON_NODES in state.listings and not state.listings[PODS_ON_NODES].hidden
         )
-        allocatable = state.values(resources.NODES, _allocatable)
-        self._nodes = {
-            name_of(obj): Node(obj, allocatable[key])
-            for key, obj in listed.items()
-            if condition(obj, "Ready") and dig(obj, "spec", "unschedulable") is not True
+        self._hosts = {
+            name: Host(node)
+            for name, node in listed.items()
+            if node.is_ready and not node.is_cordoned
         }
-        self._by_labels: dict[object, list[Node]] = {}
-        for pod, host, is_placed in state.values(resources.PODS, _where).values():
-            if node := self._nodes.get(host):
-                node.pods.append(pod)
-                if not is_placed:
-                    node.unplaced_pods.append(pod)
+        self._by_labels: dict[object, list[Host]] = {}
+        for pod in state.pods.values():
+            if pod.takes_room and (host := self._hosts.get(pod.node)):
+                host.pods.append(pod)
 
-    def of(self, flavor: ResourceFlavor) -> list[Node]:
+    def of(self, flavor: ResourceFlavor) -> list[Host]:
         labels = frozenset(flavor.node_labels.items())
         if labels not in self._by_labels:
-            every = self._nodes.values()
-            self._by_labels[labels] = [it for it in every if labels_of(it.obj).items() >= labels]
+            every = self._hosts.values()
+            self._by_labels[labels] = [host for host in every if host.node.labels.items() >= labels]
         return self._by_labels[labels]
 
-    def suiting(self, pod_spec: Obj, flavor: ResourceFlavor = _ANY_FLAVOR) -> list[Node]:
-        """This gives the nodes that its selector, affinity and tolerations allow, whatever their
-        size.
-        """
-        return [node for node in self.of(flavor) if suits_node(pod_spec, flavor, node.obj)]
+    def suiting(self, pod_spec: Obj, flavor: ResourceFlavor = _ANY_FLAVOR) -> list[Host]:
+        """Return those that its selector, affinity and tolerations allow, whatever their size."""
+        return [host for host in self.of(flavor) if suits_node(pod_spec, flavor, host.node)]
 
 
 def nodes_in(state: ClusterState) -> Nodes:
     return state.derived(Nodes, (resources.NODES, resources.PODS), lambda: Nodes(state))
 
 
-def requests_of(pod: Obj) -> dict[str, int]:
-    return {**charge(read_template(pod, (), "", 1), _AS_WRITTEN).per_pod, "pods": 1}
+def requests_of(pod: Pod) -> dict[str, int]:
+    return {**charge(read_template(pod.obj, (), "", 1), _AS_WRITTEN).per_pod, "pods": 1}
 
 
-def room_taken_by(pod: Obj) -> dict[str, int]:
+def room_taken_by(pod: Pod) -> dict[str, int]:
     try:
         return requests_of(pod)
     except BadQuantity:
         # It asks for more than any node has, so the kubelet will not start it.
         return {}
-
-
-def _where(pod: Obj) -> tuple[Obj, str, bool]:
-    """This gives the pod, the node on which it takes room, and whether Kueue placed it there."""
-    host = text_at(pod, "spec", "nodeName") if takes_room(pod) else ""
-    return pod, host, bool(request_in_annotations(pod))
-
-
-def _allocatable(node: Obj) -> dict[str, int]:
-    path = "status", "allocatable"
-    return {name: amount_at(node, (*path, name), name) or 0 for name in map_at(node, *path)}

@@ -9,7 +9,6 @@ from raykueue.k8s.objects import NO_TIME, created_at
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.pod_sets import gpus, total_usage
 from raykueue.kueue.workloads import State, Workload
-from raykueue.ray.kinds import KINDS
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
 
@@ -225,8 +224,7 @@ def _with_earlier_size(state: ClusterState, workload: Workload, run: Run) -> Run
 
 def _deleted_slices(state: ClusterState, workload: Workload) -> Run:
     """Return a run of no known length, for the time before a scale-up whose Workloads are gone."""
-    kind, namespace, name = workload.owner
-    job = state.get(KINDS[kind].resource, name, namespace) if kind in KINDS else {}
+    job = state.job(workload.owner)
     end = workload.created
     run = _with_earlier_size(state, workload, _run(state, workload, end, end))
     return run._replace(window=(min(created_at(job) or end, end), end), is_partial=True)

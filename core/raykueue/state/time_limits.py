@@ -5,11 +5,10 @@ from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
-from raykueue.k8s.objects import Obj, int_at, time_at
+from raykueue.k8s.objects import Obj, int_at
 from raykueue.kueue.labels import is_elastic, labelled_limit
 from raykueue.kueue.workloads import Workload
-from raykueue.ray.kinds import KINDS
-from raykueue.ray.status import deadline_of, may_await_job_id
+from raykueue.ray.status import deadline_of, job_status, may_await_job_id
 from raykueue.state.cluster_state import ClusterState
 
 # A longer limit is as good as none, and may lie beyond the last date that there is.
@@ -83,11 +82,8 @@ def longest_run_of_new(job: Obj) -> int:
 
 
 def _job_of(state: ClusterState, workload: Workload) -> Obj:
-    kind, namespace, name = workload.owner
     # One that is only proposed has its job's deadlines in its limit already.
-    if workload.pod_sets is not None or kind not in KINDS:
-        return {}
-    return state.get(KINDS[kind].resource, name, namespace)
+    return state.job(workload.owner) if workload.pod_sets is None else {}
 
 
 def _running_since(workload: Workload) -> datetime | None:
@@ -103,14 +99,14 @@ def _ends(job: Obj, workload: Workload) -> Iterator[_End]:
     if began and workload.stops_at:
         seconds = max(1, int((workload.stops_at - began).total_seconds()))
         yield _End(seconds, seconds, Stopper.MONITOR)
-    attempt_began = time_at(job, "status", "startTime")
+    status = job_status(job)
+    attempt_began, failures = status.started_at, status.failures
     delay = max(0, int((attempt_began - began).total_seconds())) if began and attempt_began else 0
     ends = []
     if workload.time_limit and not _scales(job, workload):
         left = max(1, workload.time_limit - workload.time_used)
         ends.append(_End(left, left, Stopper.KUEUE))
     if (deadline := int_at(job, "spec", "activeDeadlineSeconds")) > 0:
-        failures = int_at(job, "status", "failed")
         retries = max(0, int_at(job, "spec", "backoffLimit") - failures)
         if not attempt_began:
             delay = failures * deadline

@@ -16,23 +16,22 @@ from raykueue.k8s.objects import (
     name_of,
     namespace_of,
     text_at,
-    time_at,
     uid_of,
 )
+from raykueue.kinds.adapter import Adapter, Maker, Status
+from raykueue.kinds.registry import adapter_for
 from raykueue.kueue.labels import SUBMITTER_ANNOTATION, queue_of
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.workloads import ENDED, MULTIKUEUE, Identity, State, Workload
-from raykueue.ray.footprint import templates_of
-from raykueue.ray.kinds import is_child, is_suspended
+from raykueue.ray.kinds import is_child
 from raykueue.ray.status import worker_counts
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden, Key
 
-_ENDINGS = {"Complete": State.FINISHED, "Failed": State.FAILED}
-
 
 class Work(Struct, frozen=True, eq=False, dict=True):
     obj: Obj
+    adapter: Adapter
     kind: str
     namespace: str
     name: str
@@ -71,17 +70,23 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def clusters(self) -> Sequence[Obj]:
-        return [self.obj] if self.kind == "RayCluster" else self.children
+        return self.adapter.clusters(self.obj, self.children)
 
     @property
     def cluster_names(self) -> list[str]:
         return list(map(name_of, self.clusters))
 
     @property
-    def pod_makers(self) -> list[tuple[str, str]]:
-        """This is the kind and name of its clusters, and of the Job that would submit it."""
-        clusters = [("RayCluster", name) for name in self.cluster_names]
-        return [*clusters, ("Job", self.name)] if self.kind == "RayJob" else clusters
+    def pod_makers(self) -> list[Maker]:
+        return self.adapter.pod_makers(self.obj, self.children)
+
+    @cached_property
+    def status(self) -> Status:
+        return self.adapter.status(self.obj)
+
+    @property
+    def is_suspended(self) -> bool:
+        return self.adapter.is_suspended(self.obj)
 
     @property
     def is_remote(self) -> bool:
@@ -113,7 +118,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         if self.state not in ENDED:
             return None
         ending = self.workload and self.workload.finished
-        return (ending and ending.since) or time_at(self.obj, "status", "endTime")
+        return (ending and ending.since) or self.status.ended_at
 
 
 def work_in(state: ClusterState, scope: str | None) -> list[Work]:
@@ -167,13 +172,14 @@ def pod_sets_of(state: ClusterState, work: Work, workload: Workload | None) -> S
     """Return those of that Workload, or else those that Kueue would give the work."""
     pod_sets = state.prices.pod_sets(workload) if workload else ()
     return pod_sets or state.prices.charge(
-        work.namespace, templates_of(work.obj, state.kueue.features)
+        work.namespace, work.adapter.pod_sets(work.obj, state.kueue.features)
     )
 
 
 def _joined(
     state: ClusterState, obj: Obj, children: Sequence[Obj], workloads: Sequence[Workload]
 ) -> Work:
+    adapter = adapter_for(obj)
     workload = _deciding(workloads)
     waiting = None
     if workload:
@@ -186,11 +192,13 @@ def _joined(
             )
     elif not state.sees(resources.WORKLOADS, namespace_of(obj)):
         current = State.UNKNOWN
+    elif (status := adapter.status(obj)).has_ended:
+        current = State.FAILED if status.has_failed else State.FINISHED
     else:
-        unqueued = State.SUSPENDED if is_suspended(obj) else State.UNMANAGED
-        current = _ENDINGS.get(text_at(obj, "status", "jobDeploymentStatus"), unqueued)
+        current = State.SUSPENDED if adapter.is_suspended(obj) else State.UNMANAGED
     return Work(
         obj,
+        adapter,
         kind_of(obj),
         namespace_of(obj),
         name_of(obj),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from raykueue.diagnosis.node_room import Occupant, Occupants, users_of
-from raykueue.k8s.objects import list_at, text_at
+from raykueue.k8s.objects import text_at
 from raykueue.k8s.quantities import readable_amounts
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.flavors import ResourceFlavor
@@ -15,14 +15,14 @@ from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import Identity
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.nodes import Node, Nodes, nodes_in
+from raykueue.state.nodes import Host, Nodes, nodes_in
 from raykueue.text import counted, listed
 from raykueue.views.cohort_trees import QuotaFilter
 
 
 class FlavorCapacity(NamedTuple):
     flavor: ResourceFlavor
-    nodes: Sequence[Node]
+    nodes: Sequence[Host]
     # The nominal quota of all ClusterQueues and Cohorts together.
     quota: Mapping[str, int]
     allocatable: Counter[str]
@@ -117,8 +117,8 @@ def capacity_reports(state: ClusterState, only: QuotaFilter) -> Iterator[Capacit
             )
 
 
-def _is_reserved(node: Node) -> bool:
-    taints = (text_at(taint, "key") for taint in list_at(node.obj, "spec", "taints"))
+def _is_reserved(host: Host) -> bool:
+    taints = (text_at(taint, "key") for taint in host.node.taints)
     return "node-role.kubernetes.io/control-plane" in taints
 
 

@@ -10,9 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from raykueue.k8s import resources
+from raykueue.k8s.pods import read_pod
 from raykueue.k8s.resources import Resource
 from raykueue.kueue.workloads import read_workload
-from raykueue.ray.pods import takes_room
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
 
@@ -72,8 +72,8 @@ def touched_between(before: ClusterState, after: ClusterState) -> Touched:
     for resource, (namespace, name) in _differences(before, after):
         if resource in _LINKS:
             touched.namespaces.add(namespace)
-            old, new = (state.get(resource, name, namespace) for state in states)
-            if takes_room(old) != takes_room(new):
+            old, new = (read_pod(state.get(resource, name, namespace)) for state in states)
+            if old.takes_room != new.takes_room:
                 queues.update(_sharing_nodes(after))
         elif resource == resources.WORKLOADS:
             touched.namespaces.add(namespace)

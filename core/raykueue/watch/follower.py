@@ -210,6 +210,6 @@ class Follower:
 
 def _inputs(diagnoser: Diagnoser, work: Work) -> object:
     chain = diagnoser.chains.of(work)
-    objects = *chain.links, *chain.pods
+    objects = chain.objects
     events = (event for obj in objects for event in diagnoser.chains.events_of(obj))
     return *objects, *work.workloads, *events, in_ray(diagnoser.state, work)

@@ -10,7 +10,6 @@ from raykueue.k8s.quantities import BadQuantity
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import ENDED, State
 from raykueue.ray.footprint import autoscales
-from raykueue.ray.status import has_ended, has_succeeded
 from raykueue.state.chains import Chain
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.updates import has_outgrown
@@ -31,7 +30,7 @@ def is_reached(goal: Goal, chain: Chain) -> bool:
         failed_after_admission = work.state == State.FAILED and work.admitted_at
         was_admitted = work.state in (State.ADMITTED, State.FINISHED) or failed_after_admission
         return bool(work.workload and was_admitted) and not is_evicted
-    if work.state == State.FINISHED or has_succeeded(work.obj):
+    if work.state == State.FINISHED or work.status.has_succeeded:
         return True
     may_run = work.state in (State.ADMITTED, State.UNMANAGED, State.UNKNOWN) and not is_evicted
     return goal == Goal.RUNNING and may_run and chain.is_running
@@ -40,7 +39,7 @@ def is_reached(goal: Goal, chain: Chain) -> bool:
 def awaits_kueue(state: ClusterState, work: Work) -> bool:
     """This tells whether the work has been edited, and its Workload is still the old one."""
     workload = work.workload
-    if not workload or work.state in ENDED or has_ended(work.obj) or is_deleting(work.obj):
+    if not workload or work.state in ENDED or work.status.has_ended or is_deleting(work.obj):
         return False
     if queue_of(work.obj) not in ("", workload.queue) and work.waiting and not workload.eviction:
         return True
@@ -55,7 +54,7 @@ def awaits_kueue(state: ClusterState, work: Work) -> bool:
 def why_unreachable(goal: Goal, chain: Chain, row: Diagnosis) -> str | None:
     """This takes a goal that has not been reached, and gives None while it still can be."""
     work, found = row.work, row.explanation
-    if goal == Goal.FINISHED and work.kind != "RayJob":
+    if goal == Goal.FINISHED and not work.adapter.runs_to_an_end:
         return f"A {work.kind} never finishes; it runs until it is deleted."
     if goal == Goal.ADMITTED and work.state == State.UNMANAGED and not queue_of(work.obj):
         return "It has no queue, so Kueue will never admit it."

@@ -13,7 +13,6 @@ from raykueue.kueue.labels import (
     is_multikueue_copy,
 )
 from raykueue.kueue.workloads import State, Workload
-from raykueue.ray.kinds import is_suspended
 from raykueue.ray.status import awaits_job_id, deadline_of, may_await_job_id
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.time_limits import LONGEST_LIMIT
@@ -48,7 +47,7 @@ class HeldLimit(NamedTuple):
     @property
     def ignores_its_suspension(self) -> bool:
         work = self.work
-        is_told_to_stop = work.state == State.DEACTIVATED and is_suspended(work.obj)
+        is_told_to_stop = work.state == State.DEACTIVATED and work.is_suspended
         return is_told_to_stop and awaits_job_id(work.obj) and not work.is_remote
 
     def _is_left_to_kueue(self, workload: Workload) -> bool:
@@ -61,7 +60,7 @@ class HeldLimit(NamedTuple):
 def held_limit(state: ClusterState, work: Work) -> HeldLimit | None:
     """Return None for work with no limit, or with one that Kueue holds."""
     workload, obj = work.workload, work.obj
-    if not workload or workload.finished or work.kind == "RayService":
+    if not workload or workload.finished or work.adapter.serves:
         return None
     seconds = _limit_of_late_work(state, work, workload) or workload.time_limit
     needs_help = seconds != workload.time_limit or is_elastic(obj) or may_await_job_id(obj)

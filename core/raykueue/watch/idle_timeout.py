@@ -84,7 +84,7 @@ class IdleSpell(NamedTuple):
 
 def idle_spell(state: ClusterState, row: Diagnosis) -> IdleSpell | None:
     work, workload = row.work, row.work.workload
-    if work.kind != "RayCluster" or is_child(work.obj) or work.waiting:
+    if not work.adapter.is_reclaimable or is_child(work.obj) or work.waiting:
         return None
     if not (workload and workload.state == State.ADMITTED and workload.owner == work.identity):
         return None

@@ -111,10 +111,11 @@ def find_one(diagnoser: Diagnoser, namespace: str, reference: Reference) -> Work
 
 
 def _has_part(state: ClusterState, work: Work, kind: str, name: str) -> bool:
+    pod = state.pods.get((work.namespace, name))
     parts = {
         "RayCluster": name in work.cluster_names,
         "Workload": any(workload.name == name for workload in work.workloads),
-        "Pod": maker_of(state.get(PODS, name, work.namespace)) in work.pod_makers,
+        "Pod": bool(pod and maker_of(pod) in work.pod_makers),
     }
     return parts.get(kind, False) if kind else any(parts.values())
 

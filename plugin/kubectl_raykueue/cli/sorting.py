@@ -13,7 +13,6 @@ from raykueue.errors import RaykueueError
 from raykueue.k8s.objects import created_at
 from raykueue.k8s.quantities import BadQuantity, parse_nanos
 from raykueue.kueue.pod_sets import gpus
-from raykueue.ray.status import ray_status
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
 from raykueue.text import did_you_mean
@@ -23,7 +22,7 @@ SORT_KEYS: dict[str, Callable[[Diagnosis], Any]] = {
     "kind": lambda row: row.work.kind,
     "name": lambda row: row.work.name,
     "state": lambda row: row.work.state,
-    "ray": lambda row: ray_status(row.work.obj),
+    "ray": lambda row: row.work.status.word,
     "queue": lambda row: row.work.queue or None,
     "clusterqueue": lambda row: row.cluster_queue,
     "position": lambda row: row.position,

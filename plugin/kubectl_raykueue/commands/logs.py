@@ -66,7 +66,7 @@ class _Logs:
             sources = log_sources(state, chain, row)
             failures = self._print_first(sources)
             # A job may be preempted, or tried again, and then has more to say.
-            is_done = work.kind != "RayJob" and sources and not failures
+            is_done = not work.adapter.runs_to_an_end and sources and not failures
             reason = None if sources else why_unreachable(Goal.RUNNING, chain, row)
             if is_done or reason or is_over(work) or work.is_remote or not self._options.follow:
                 self._end(state, row, failures, reason)

@@ -17,10 +17,10 @@ from raykueue.diagnosis.admitted.ray_use import unanswered_in_words
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.errors import RaykueueError
 from raykueue.k8s import resources
-from raykueue.k8s.objects import NO_TIME, Obj, labels_of, text_at, time_at, uid_of
+from raykueue.k8s.objects import NO_TIME, Obj, labels_of, text_at, uid_of
 from raykueue.k8s.selectors import selects
 from raykueue.kueue.workloads import ENDED
-from raykueue.ray.status import has_ended, has_succeeded, ray_status
+from raykueue.ray.status import has_ended, has_succeeded
 from raykueue.reads import diagnosis_needs
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.chains import Chain
@@ -149,9 +149,9 @@ class _Waiter:
 
     def _if_ended_before(self, awaited: Work) -> str:
         """Whoever has applied it again would take the old ending for that of a new run."""
-        if not (awaited.state in ENDED or has_ended(awaited.obj)):
+        if not (awaited.state in ENDED or awaited.status.has_ended):
             return ""
-        at = time_at(awaited.obj, "status", "endTime") or awaited.finished_at
+        at = awaited.status.ended_at or awaited.finished_at
         when = f" at {timestamp(at)}, {age(at, self._began_at)}" if at else ""
         return f" It ended{when} before this wait began, and applying it does not run it again."
 
@@ -247,7 +247,7 @@ class _Waiter:
 
 def _standing(row: Diagnosis) -> str:
     found = row.explanation
-    ray = ray_status(row.work.obj)
+    ray = row.work.status.word
     if found and found.cause:
         return f"{row.work.state}: {found.cause} ({found.verdict})"
     return f"{row.work.state} (KubeRay: {ray})" if ray else row.work.state

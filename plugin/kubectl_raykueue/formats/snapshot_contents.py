@@ -20,9 +20,9 @@ from raykueue.k8s.objects import (
     namespaced_name,
     uid_of,
 )
+from raykueue.k8s.pods import read_pod
 from raykueue.k8s.resources import Resource
 from raykueue.ray.operator import operator_namespaces
-from raykueue.ray.pods import takes_room
 from raykueue.reads.fields import OTHER_POD
 from raykueue.reads.trimming import shareable
 from raykueue.state.chains import Chains
@@ -55,7 +55,7 @@ class _Contents:
         self._namespace = namespace
         self._with_messages = with_messages
         chains = map(Chains(state).of, joined_work(state, namespace))
-        self._ray_parts = {uid_of(obj) for chain in chains for obj in (*chain.links, *chain.pods)}
+        self._ray_parts = {uid_of(obj) for chain in chains for obj in chain.objects}
         self._stuck = self._stuck_elsewhere() if namespace else {}
 
     def header(self) -> Obj:
@@ -78,7 +78,7 @@ class _Contents:
 
     def _item(self, resource: Resource, obj: Obj) -> Obj | None:
         if resource == resources.PODS and uid_of(obj) not in self._ray_parts:
-            if takes_room(obj) and self._state.sees(resources.NODES):
+            if read_pod(obj).takes_room and self._state.sees(resources.NODES):
                 return shareable(obj, with_messages=False, shape=OTHER_POD)
             return None
         is_of_others = self._namespace and namespace_of(obj) not in ("", self._namespace)

@@ -14,7 +14,6 @@ from raykueue.k8s.quantities import format_amounts, readable_amount
 from raykueue.k8s.resources import RAY_GROUP
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import State
-from raykueue.ray.status import ray_status
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
 from raykueue.state.inside_ray import InRay
@@ -71,7 +70,7 @@ def row_item(row: Diagnosis) -> Obj:
         "namespace": work.namespace,
         "name": work.name,
         "state": work.state,
-        "rayStatus": ray_status(work.obj),
+        "rayStatus": work.status.word,
         "localQueue": work.queue or None,
         "clusterQueue": row.cluster_queue,
         "position": row.position,
@@ -172,7 +171,7 @@ _CELLS: dict[str, Callable[[Diagnosis], Text | None]] = {
     "KIND": lambda row: row.work.kind,
     "NAME": lambda row: row.work.name,
     "STATE": lambda row: Styled(row.work.state, STATE_STYLES.get(row.work.state, "")),
-    "RAY": lambda row: ray_status(row.work.obj),
+    "RAY": lambda row: row.work.status.word,
     "QUEUE": lambda row: row.work.queue,
     "WORKERS": lambda row: row.workers and f"{row.workers[0]}/{row.workers[1]}",
     "CPU": _request("cpu"),

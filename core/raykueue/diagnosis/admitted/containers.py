@@ -1,27 +1,15 @@
 """This module says why the containers of a pod that has a node do not run."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from raykueue.causes import Cause
 from raykueue.diagnosis.admitted.output import read_output
 from raykueue.diagnosis.explanation import LOGS, ContainerLog, Explanation, Patience, Step
-from raykueue.k8s.objects import (
-    Obj,
-    condition,
-    created_at,
-    dig,
-    int_at,
-    list_at,
-    map_at,
-    name_of,
-    target_of,
-    text_at,
-    time_at,
-)
+from raykueue.k8s.pods import Container, Pod
 from raykueue.ray.footprint import HEAD, SUBMITTER
 from raykueue.ray.phrases import Phrase
-from raykueue.ray.pods import phase_of, pod_set_of
+from raykueue.ray.pods import pod_set_of
 from raykueue.text import age, counted
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -30,73 +18,57 @@ _CONFIG_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "RunCo
 RETRIED_FOR = timedelta(minutes=5)
 # With the kubelet's back-off, this many restarts take about as long.
 _RESTARTS = 5
+_WAITER = "wait-gcs-ready"
 
 
-def pod_in_words(pod: Obj) -> str:
+def pod_in_words(pod: Pod) -> str:
     name = pod_set_of(pod)
     if name in (HEAD, SUBMITTER):
-        return f"{name} pod {name_of(pod)}"
-    return f"pod {name_of(pod)}" + (f" of group {name}" if name else "")
+        return f"{name} pod {pod.name}"
+    return f"pod {pod.name}" + (f" of group {name}" if name else "")
 
 
-def inspect(pod: Obj) -> Step:
-    return "describe", *target_of(pod)
+def inspect(pod: Pod) -> Step:
+    return "describe", *pod.target
 
 
-def container_faults(pod: Obj, patience: Patience) -> Iterator[Explanation]:
-    is_new = not patience.within(RETRIED_FOR).is_spent(created_at(pod))
-    for part, statuses in (
-        ("initContainers", "initContainerStatuses"),
-        ("containers", "containerStatuses"),
-    ):
-        specs = {text_at(container, "name"): container for container in list_at(pod, "spec", part)}
-        for status in list_at(pod, "status", statuses):
-            if found := _fault(pod, status, specs.get(text_at(status, "name"), {}), is_new=is_new):
-                yield found
-    if phase_of(pod) == "Failed":
-        said = text_at(pod, "status", "message") or text_at(pod, "status", "reason")
+def container_faults(pod: Pod, patience: Patience) -> Iterator[Explanation]:
+    is_new = not patience.within(RETRIED_FOR).is_spent(pod.created)
+    for container in pod.containers:
+        if found := _unstartable(pod, container, is_new=is_new) or _crashed(pod, container):
+            yield found
+    if pod.phase == "Failed":
+        said = pod.message or pod.reason
         cause = Cause.OUT_OF_MEMORY if Phrase.NODE_SHORT_OF_MEMORY in said else Cause.POD_CRASHING
         # KubeRay, or the submitter's Job, makes another pod.
         message = f"The {pod_in_words(pod)} has failed. {said}".strip()
         yield Explanation(cause, message, inspect(pod), may_pass=True)
 
 
-def waits_for_head(pod: Obj, head: Obj, patience: Patience) -> Explanation | None:
-    """KubeRay gives each worker this init container, which ends once it has reached the head."""
-    waiting_since = running_init_containers(pod).get("wait-gcs-ready")
-    head_since = time_at(condition(head, "Ready"), "lastTransitionTime")
-    if not (waiting_since and head_since):
+def waits_for_head(pod: Pod, head: Pod | None, patience: Patience) -> Explanation | None:
+    # KubeRay gives each worker this init container, which ends once it has reached the head.
+    waiter = pod.container(_WAITER) if pod.phase == "Pending" else None
+    if not (waiter and waiter.running_since and head and head.ready and head.ready.since):
         return None
-    if not patience.within(RETRIED_FOR).is_spent(since := max(waiting_since, head_since)):
+    since = max(waiter.running_since, head.ready.since)
+    if not patience.within(RETRIED_FOR).is_spent(since):
         return None
     message = (
         f"The head has been ready for {age(since, patience.now)}, and init container "
-        f"wait-gcs-ready in {pod_in_words(pod)} still waits to reach Ray's GCS on it. Look for a "
+        f"{_WAITER} in {pod_in_words(pod)} still waits to reach Ray's GCS on it. Look for a "
         "NetworkPolicy, a service mesh or a DNS fault between the two."
     )
-    log = ContainerLog(name_of(pod), "wait-gcs-ready")
-    return Explanation(Cause.START_STALLED, message, LOGS, log=log)
+    return Explanation(Cause.START_STALLED, message, LOGS, log=ContainerLog(pod.name, _WAITER))
 
 
-def running_init_containers(pod: Obj) -> dict[str, datetime | None]:
-    """This gives each with the time that it started, while they keep the pod from starting."""
-    if phase_of(pod) != "Pending":
-        return {}
-    return {
-        text_at(status, "name"): time_at(status, "state", "running", "startedAt")
-        for status in list_at(pod, "status", "initContainerStatuses")
-        if dig(status, "state", "running") is not None
-    }
-
-
-def _fault(pod: Obj, status: Obj, spec: Obj, *, is_new: bool) -> Explanation | None:
-    name = text_at(status, "name")
-    waiting = map_at(status, "state", "waiting")
-    who = f"Container {name} in {pod_in_words(pod)}"
-    reason = text_at(waiting, "reason")
-    said = text_at(waiting, "message") or reason
+def _unstartable(pod: Pod, container: Container, *, is_new: bool) -> Explanation | None:
+    if not container.waiting:
+        return None
+    who = f"Container {container.name} in {pod_in_words(pod)}"
+    reason = container.waiting.reason
+    said = container.waiting.message or reason
     if reason in _PULL_FAILURES:
-        message = f"{who} cannot pull {text_at(status, 'image')}: {said}"
+        message = f"{who} cannot pull {container.image}: {said}"
         is_wrong_name = (
             reason in ("InvalidImageName", "ErrImageNeverPull") or Phrase.NOT_FOUND in said
         )
@@ -105,25 +77,28 @@ def _fault(pod: Obj, status: Obj, spec: Obj, *, is_new: bool) -> Explanation | N
     if reason in _CONFIG_FAILURES:
         message = f"{who} cannot start: {said}"
         return Explanation(Cause.CONTAINER_CONFIG_INVALID, message, inspect(pod), may_pass=is_new)
-    ended = map_at(status, "state", "terminated")
-    restarts = int_at(status, "restartCount")
-    last = ended or map_at(status, "lastState", "terminated")
+    return None
+
+
+def _crashed(pod: Pod, container: Container) -> Explanation | None:
+    ended, restarts = container.exit, container.restarts
+    last = ended or container.previous_exit
+    backs_off = bool(container.waiting and container.waiting.reason == "CrashLoopBackOff")
     # Between two crashes it runs for a moment. One restart alone shows nothing.
-    is_looping = reason == "CrashLoopBackOff" or (
-        restarts > 1 and status.get("ready") is not True and last.get("exitCode")
-    )
+    is_looping = backs_off or (restarts > 1 and not container.is_ready and last and last.code)
     # A pod that the kubelet has evicted has its own reason, and the exit code only follows from it.
-    if not (is_looping or ended.get("exitCode")) or text_at(pod, "status", "reason"):
+    if not (is_looping or (ended and ended.code)) or pod.reason:
         return None
+    who = f"Container {container.name} in {pod_in_words(pod)}"
     again = f" It has restarted {counted(restarts, 'time')}." if restarts else ""
-    may_pass = restarts < _RESTARTS or reason != "CrashLoopBackOff"
-    log = ContainerLog(name_of(pod), name, is_previous=not ended)
-    if last.get("reason") == "OOMKilled":
-        limit = map_at(spec, "resources", "limits").get("memory")
+    may_pass = restarts < _RESTARTS or not backs_off
+    log = ContainerLog(pod.name, container.name, is_previous=not ended)
+    if last and last.reason == "OOMKilled":
+        limit = container.memory_limit
         where = f" at its limit of {limit}" if limit else ", with no limit but its node's"
         message = f"{who} ran out of memory{where}.{again} Give it more memory."
         return Explanation(Cause.OUT_OF_MEMORY, message, inspect(pod), may_pass=may_pass, log=log)
-    how = f"exited with code {int_at(last, 'exitCode')}" if last else "keeps stopping"
-    summary, lines = read_output(text_at(last, "message"))
+    how = f"exited with code {last.code}" if last else "keeps stopping"
+    summary, lines = read_output(last.message if last else "")
     message = f"{who} {how}.{again} {summary}".strip()
     return Explanation(Cause.POD_CRASHING, message, LOGS, may_pass=may_pass, output=lines, log=log)

@@ -28,6 +28,7 @@ from raykueue.ray.runtime.logical_resources import (
     unmet_entrypoint,
     why_no_pod_has,
 )
+from raykueue.ray.status import job_status
 from raykueue.state.inside_ray import InRay
 from raykueue.state.work import Work
 from raykueue.text import timestamp
@@ -39,7 +40,7 @@ def _spec_tells_all(inside: InRay | None) -> bool:
 
 
 def entrypoint_that_waits(work: Work, inside: InRay | None) -> Explanation | None:
-    if text_at(work.obj, "status", "jobStatus") != "PENDING" or not _spec_tells_all(inside):
+    if job_status(work.obj).in_ray != "PENDING" or not _spec_tells_all(inside):
         return None
     if not (unmet := unmet_entrypoint(work.obj)):
         return None
@@ -57,11 +58,13 @@ def hang(work: Work, inside: InRay | None) -> Explanation | None:
             continue
         limit = ", even if the autoscaler adds all that it may" if autoscales(cluster) else ""
         message = f"{unmet}{limit}. Ray will keep it waiting for ever."
-        if borrows_a_cluster(work.obj) and (report.live_jobs != 1 or not _runs_in_ray(work)):
+        if borrows_a_cluster(work.obj) and (
+            report.live_jobs != 1 or job_status(work.obj).in_ray != "RUNNING"
+        ):
             # Ray does not say whose demand it is.
             lead = f"It shares RayCluster {name_of(cluster)}, where some job hangs."
             return Explanation(None, f"{lead} {message}", LOGS)
-        if work.kind == "RayJob":
+        if work.adapter.runs_to_an_end:
             advice = "Delete the job, and submit it again with a smaller request or larger pods."
             return Explanation(Cause.RAY_DEMAND_UNMET, f"{message} {advice}", DELETE)
         advice = "Ask Ray for less, or give the cluster pods that have enough."
@@ -77,14 +80,9 @@ def idleness(work: Work, inside: InRay | None, patience: Patience) -> Explanatio
 
 
 def give_back(work: Work) -> Step:
-    """Deactivation keeps a RayCluster for later, but would not stop a RayService."""
-    if work.kind == "RayCluster" and work.workload:
+    if work.adapter.is_reclaimable and work.workload:
         return merge_patch(*work.workload.target, change='{"spec":{"active":false}}')
     return DELETE
-
-
-def _runs_in_ray(work: Work) -> bool:
-    return text_at(work.obj, "status", "jobStatus") == "RUNNING"
 
 
 def serve_failures(work: Work, inside: InRay | None) -> Iterator[Explanation]:

@@ -20,7 +20,7 @@ from raykueue.kueue.workloads import State
 from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import borrows_a_cluster, is_suspended
 from raykueue.ray.phrases import Phrase
-from raykueue.ray.status import JOB_FAILURES, active_cluster_name, ray_status, validation_failure
+from raykueue.ray.status import JOB_FAILURES, active_cluster_name, job_status, validation_failure
 from raykueue.ray.validation.kuberay import first_refusal
 from raykueue.state.chains import Chains, Event
 from raykueue.state.work import Work
@@ -46,7 +46,7 @@ def refused(work: Work, chains: Chains) -> Explanation | None:
     if said is not None:
         return _invalid(f"KubeRay refused it: {said}", is_of_name=Phrase.INVALID_METADATA in said)
     # KubeRay 1.3 and 1.4 write only an Event, and leave the status as it was.
-    if work.kind != "RayCluster" and not (work.children or ray_status(work.obj)):
+    if work.kind != "RayCluster" and not (work.children or work.status.word):
         events = (event for event in chains.events_of(work.obj) if event.reason in _INVALID)
         return refusal_in(work.obj, list(events))
     # For a RayCluster, KubeRay writes an Event and no status.
@@ -84,17 +84,14 @@ def refusal_in(link: Obj, events: Sequence[Event]) -> Explanation | None:
 
 
 def job_failure(work: Work) -> Explanation | None:
-    status = map_at(work.obj, "status")
+    status = job_status(work.obj)
     ending = work.workload and work.workload.finished
-    is_over = status.get("jobDeploymentStatus") == "Failed" or work.state == State.FAILED
+    is_over = status.deployment == "Failed" or work.state == State.FAILED
     if not is_over:
         return _failed_in_ray(work)
-    reason = text_at(status, "reason") or (ending.reason if ending else "")
+    reason = status.reason or (ending.reason if ending else "")
     said, lines = read_output(
-        text_at(status, "message")
-        or (ending and ending.message)
-        or reason
-        or "KubeRay gives no reason"
+        status.message or (ending and ending.message) or reason or "KubeRay gives no reason"
     )
     if reason in ("DeadlineExceeded", "PreRunningDeadlineExceeded"):
         field = (
@@ -103,18 +100,18 @@ def job_failure(work: Work) -> Explanation | None:
         message = f"It ran out of time. {said} Raise spec.{field}, and submit it again."
         return Explanation(Cause.DEADLINE_EXCEEDED, message, DESCRIBE)
     step = _log_of(work) if reason in ("AppFailed", "SubmissionFailed") else DESCRIBE
-    lead = "It was stopped in Ray." if status.get("jobStatus") == "STOPPED" else "It has failed."
+    lead = "It was stopped in Ray." if status.in_ray == "STOPPED" else "It has failed."
     return Explanation(Cause.JOB_FAILED, f"{lead} {said}", step, output=lines)
 
 
 def _failed_in_ray(work: Work) -> Explanation | None:
     """KubeRay waits for the submitter to exit before it calls the job failed, or tries again."""
-    status = map_at(work.obj, "status")
-    in_ray = text_at(status, "jobStatus")
-    if in_ray not in JOB_FAILURES or ray_status(work.obj) not in ("Running", "Complete"):
+    status = job_status(work.obj)
+    in_ray = status.in_ray
+    if in_ray not in JOB_FAILURES or work.status.word not in ("Running", "Complete"):
         return None
-    said, lines = read_output(text_at(status, "message"))
-    retries_left = int_at(work.obj, "spec", "backoffLimit") - int_at(status, "failed")
+    said, lines = read_output(status.message)
+    retries_left = int_at(work.obj, "spec", "backoffLimit") - status.failures
     will_retry = in_ray == "FAILED" and retries_left > 0
     sentences = ["It has failed in Ray." if in_ray == "FAILED" else "It was stopped in Ray.", said]
     if will_retry:
@@ -147,7 +144,7 @@ def service_timeout(work: Work) -> Explanation | None:
 
 def stuck_upgrade(work: Work) -> Explanation | None:
     """Kueue suspends a RayService's cluster spec, which KubeRay takes for a new version."""
-    if work.kind != "RayService" or not is_suspended(work.obj):
+    if work.kind != "RayService" or not work.is_suspended:
         return None
     running = [child for child in work.children if not is_suspended(child)]
     is_upgrading = condition(work.obj, "UpgradeInProgress") and condition(work.obj, "Ready")

@@ -6,9 +6,7 @@ from datetime import timedelta
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.containers import inspect, pod_in_words
 from raykueue.diagnosis.explanation import DELETE, DESCRIBE, Explanation, Patience
-from raykueue.k8s import resources
-from raykueue.k8s.objects import Obj, condition, name_of, text_at, time_at
-from raykueue.ray.pods import takes_room
+from raykueue.k8s.pods import Pod
 from raykueue.state.chains import Chain, Event
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import age, timestamp
@@ -18,20 +16,18 @@ _STOPS_WITHIN = timedelta(minutes=2)
 
 
 def lost_node(
-    state: ClusterState, pod: Obj, events: Sequence[Event], patience: Patience
+    state: ClusterState, pod: Pod, events: Sequence[Event], patience: Patience
 ) -> Explanation | None:
-    if not takes_room(pod) or condition(pod, "Ready"):
+    if not pod.takes_room or pod.ready:
         return None
-    name = text_at(pod, "spec", "nodeName")
-    since = time_at(condition(pod, "Ready", "False"), "lastTransitionTime")
-    is_overdue = patience.within(_STOPS_WITHIN).is_spent(
-        time_at(pod, "metadata", "deletionTimestamp")
-    )
-    if node := state.get(resources.NODES, name):
-        is_down = not condition(node, "Ready")
+    name = pod.node
+    since = pod.unready and pod.unready.since
+    is_overdue = patience.within(_STOPS_WITHIN).is_spent(pod.gone_by)
+    if node := state.nodes.get(name):
+        is_down = not node.is_ready
     else:
         # Whoever may not read Nodes has the traces that their controller leaves on a pod.
-        disruption = text_at(condition(pod, "DisruptionTarget"), "reason")
+        disruption = pod.disruption and pod.disruption.reason
         is_down = (
             is_overdue and disruption in ("DeletionByTaintManager", "DeletionByPodGC")
         ) or any(
@@ -53,9 +49,9 @@ def lost_node(
 def lost_head(chain: Chain, patience: Patience) -> Explanation | None:
     """A job's driver lives on the head, so not even fault tolerance saves it."""
     head = chain.head
-    if replaced_at := chain.head_replaced_at:
+    if head and (replaced_at := chain.head_replaced_at):
         message = (
-            f"Its head was replaced at {timestamp(replaced_at)} ({name_of(head)}), and the job was "
+            f"Its head was replaced at {timestamp(replaced_at)} ({head.name}), and the job was "
             "lost with the old one, though KubeRay still reports it as running."
         )
         if not patience.is_spent(replaced_at):
@@ -64,7 +60,7 @@ def lost_head(chain: Chain, patience: Patience) -> Explanation | None:
         message += " It holds its quota and does nothing. Delete it, and submit it again."
         return Explanation(Cause.HEAD_LOST, message, DELETE)
     if since := chain.head_down_since:
-        which = f" {name_of(head)}" if head else ""
+        which = f" {head.name}" if head else ""
         message = (
             f"Its head pod{which} is not ready, so KubeRay's report that the job runs is out of "
             "date. A job does not survive the loss of its head."

@@ -30,7 +30,7 @@ def use_in_words(state: ClusterState, work: Work, inside: InRay) -> Iterator[str
         yield f"It has had no job, driver or actor for {age(inside.idle_since, state.taken_at)}."
         queue = state.cluster_queue_name(work.workload) if work.workload else ""
         timeout = state.hierarchy.policy_of(queue).idle_timeout
-        if timeout and work.kind == "RayCluster":
+        if timeout and work.adapter.is_reclaimable:
             yield (
                 f"{timeout.source} has an idle timeout of {timeout.text}, after which the monitor "
                 "may take its quota back."

@@ -9,9 +9,9 @@ from raykueue.diagnosis.admitted.containers import RETRIED_FOR, inspect, pod_in_
 from raykueue.diagnosis.explanation import EDIT, WATCH, Explanation, Patience
 from raykueue.diagnosis.node_room import Occupants, too_large, too_little_room
 from raykueue.diagnosis.readers import Reader
-from raykueue.k8s.objects import Obj, created_at, list_at, map_at, text_at
+from raykueue.k8s.objects import map_at
+from raykueue.k8s.pods import Pod
 from raykueue.ray.phrases import Phrase
-from raykueue.ray.pods import phase_of, unschedulable_message
 from raykueue.state.chains import Event
 from raykueue.state.nodes import requests_of
 from raykueue.text import listed, sentence
@@ -23,8 +23,8 @@ _VOLUME = re.compile("persistentvolume|persistent volume|volume node affinity", 
 _HANDOVER = timedelta(minutes=2)
 
 
-def gated(pod: Obj) -> Explanation | None:
-    if not (gates := [text_at(gate, "name") for gate in list_at(pod, "spec", "schedulingGates")]):
+def gated(pod: Pod) -> Explanation | None:
+    if not (gates := pod.gates):
         return None
     who = (
         "Kueue"
@@ -38,11 +38,11 @@ def gated(pod: Obj) -> Explanation | None:
     return Explanation(Cause.SCHEDULING_GATED, message, inspect(pod))
 
 
-def without_volume(pod: Obj, events: Sequence[Event], patience: Patience) -> Explanation | None:
-    said = unschedulable_message(pod) or ""
+def without_volume(pod: Pod, events: Sequence[Event], patience: Patience) -> Explanation | None:
+    said = _schedulers_word(pod)
     if not _VOLUME.search(said):
         # Its Events outlive a mount that has since worked.
-        has_begun = phase_of(pod) != "Pending" or text_at(pod, "status", "podIP")
+        has_begun = pod.phase != "Pending" or pod.has_address
         failures = [event for event in events if event.reason in _MOUNT_FAILURES and not has_begun]
         if not failures:
             return None
@@ -53,12 +53,12 @@ def without_volume(pod: Obj, events: Sequence[Event], patience: Patience) -> Exp
     found = Explanation(Cause.VOLUME_UNAVAILABLE, message, inspect(pod))
     # A disk takes a while to be made or attached, and what is missing stays so.
     if any(phrase in said for phrase in (Phrase.NOT_FOUND, Phrase.NON_EXISTENT, Phrase.CONFLICT)):
-        return found._replace(may_pass=not patience.within(RETRIED_FOR).is_spent(created_at(pod)))
-    return patience.judge(found, created_at(pod))
+        return found._replace(may_pass=not patience.within(RETRIED_FOR).is_spent(pod.created))
+    return patience.judge(found, pod.created)
 
 
 def unschedulable(
-    pod: Obj,
+    pod: Pod,
     others: int,
     events: Sequence[Event],
     occupants: Occupants,
@@ -67,7 +67,7 @@ def unschedulable(
 ) -> Explanation:
     """`others` is how many more pods of the same work have no node."""
     lead = f"No node takes the {pod_in_words(pod)}{f', or {others} more' if others else ''}."
-    said = f"The scheduler says: {_brief(unschedulable_message(pod) or '')}"
+    said = f"The scheduler says: {_brief(_schedulers_word(pod))}"
     if promises := [event for event in events if event.reason in SCALE_UP_REASONS]:
         message = f"{lead} An autoscaler is adding one: {promises[-1].message}"
         failures = [event for event in events if event.reason == "FailedScaleUp"]
@@ -75,7 +75,7 @@ def unschedulable(
             failure = failures[-1].message
             message = f"{lead} An autoscaler failed to add one, and will try again: {failure}"
         return patience.judge(
-            Explanation(Cause.PODS_UNSCHEDULABLE, message, inspect(pod)), created_at(pod)
+            Explanation(Cause.PODS_UNSCHEDULABLE, message, inspect(pod)), pod.created
         )
     nodes = occupants.nodes
     requests = requests_of(pod)
@@ -88,7 +88,7 @@ def unschedulable(
         unexplained = unexplained._replace(message=message, other_verdict=Verdict.WAIT)
     if not nodes.are_known:
         return unexplained
-    if not (suitable := nodes.suiting(map_at(pod, "spec"))):
+    if not (suitable := nodes.suiting(map_at(pod.obj, "spec"))):
         message = f"{lead} No ready node suits its node selector, affinity and tolerations. {said}"
         return Explanation(Cause.PODS_UNSCHEDULABLE, message, inspect(pod))
     if fault := too_large(requests, suitable):
@@ -98,17 +98,19 @@ def unschedulable(
         names = listed(dict.fromkeys(str(reader.identity(job)) for job in leaving))
         message = f"{lead} The pods in its way belong to {names}, and are stopping."
         found = Explanation(Cause.PODS_UNSCHEDULABLE, message, WATCH)
-        return patience.judge(found, created_at(pod))
+        return patience.judge(found, pod.created)
     if nodes.sees_pods and (lack := too_little_room(requests, suitable, occupants, reader)):
         return Explanation(Cause.PODS_UNSCHEDULABLE, f"{lead} {lack}", ("raykueue", "capacity"))
     return unexplained
 
 
-def may_be_a_handover(pod: Obj, now: datetime) -> bool:
+def may_be_a_handover(pod: Pod, now: datetime) -> bool:
     """Kueue hands quota on as soon as KubeRay has begun to stop the work that had it."""
-    created = created_at(pod)
-    is_short_of_room = "Insufficient" in (unschedulable_message(pod) or "")
-    return bool(is_short_of_room and created and now - created < _HANDOVER)
+    return "Insufficient" in _schedulers_word(pod) and now - pod.created < _HANDOVER
+
+
+def _schedulers_word(pod: Pod) -> str:
+    return pod.unschedulable.message if pod.unschedulable else ""
 
 
 def _brief(message: str) -> str:

@@ -9,7 +9,6 @@ from raykueue.diagnosis.admitted.containers import (
     container_faults,
     inspect,
     pod_in_words,
-    running_init_containers,
     waits_for_head,
 )
 from raykueue.diagnosis.explanation import DESCRIBE, THIS, Explanation, Patience
@@ -24,18 +23,16 @@ from raykueue.k8s.objects import (
     describe,
     dig,
     is_deleting,
-    list_at,
     map_at,
     read_condition,
     target_of,
     text_at,
     time_at,
 )
+from raykueue.k8s.pods import Pod
 from raykueue.kueue.workloads import State
 from raykueue.ray.kinds import is_suspended
 from raykueue.ray.phrases import Phrase
-from raykueue.ray.pods import phase_of, unschedulable_message
-from raykueue.ray.status import has_ended, ray_status
 from raykueue.state.chains import Chain, Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import in_ray
@@ -63,16 +60,18 @@ class ChainWalker:
         if work.state == State.ADMITTED and not work.is_remote:
             yield self._still_suspended(chain)
         yield from (self._refusal(chain, link) for link in chain.links)
-        pods = [pod for pod in chain.pods if not is_deleting(pod)]
-        unplaced = [pod for pod in pods if unschedulable_message(pod) is not None]
+        pods = [pod for pod in chain.pods if not pod.is_deleting]
+        unplaced = [pod for pod in pods if pod.unschedulable]
         for pod in chain.pods:
-            yield losses.lost_node(self._state, pod, self._chains.events_of(pod), self._patience)
+            yield losses.lost_node(
+                self._state, pod, self._chains.events_of(pod.obj), self._patience
+            )
         lost_head = losses.lost_head(chain, self._patience)
         for pod in pods:
             # The workers and the submitter exit when the head goes, through no fault of theirs.
             if not lost_head or pod is chain.head:
                 yield from container_faults(pod, self._patience)
-            if phase_of(pod) != "Running":
+            if pod.phase != "Running":
                 yield self._unstarted(chain, pod, len(unplaced) - 1, reader)
                 yield waits_for_head(pod, chain.head, self._patience)
         yield lost_head
@@ -80,7 +79,7 @@ class ChainWalker:
         yield inside_ray.entrypoint_that_waits(work, inside)
         yield from inside_ray.serve_failures(work, inside)
         yield inside_ray.hang(work, inside)
-        if ray_status(work.obj) == "Waiting" and not text_at(work.obj, "spec", "jobId"):
+        if work.status.word == "Waiting" and not text_at(work.obj, "spec", "jobId"):
             message = (
                 "It is interactive, and its cluster is up and idle. It wastes its quota until you "
                 "submit a job to that cluster and put the job's ID in spec.jobId, or delete it."
@@ -93,7 +92,7 @@ class ChainWalker:
         work = chain.work
         since = _last_progress(chain)
         children = [child for child in work.children if not is_deleting(child)]
-        if is_suspended(work.obj):
+        if work.is_suspended:
             message = "Kueue has admitted it and has not resumed it, so KubeRay may not start it."
             found = kueue_is_down(self._state) or Explanation(
                 Cause.STILL_SUSPENDED,
@@ -114,7 +113,7 @@ class ChainWalker:
         """An Event counts only if nothing has been made since, as it stays when its cause goes."""
         events = self._chains.events_of(link)
         if events:
-            made = max(created_at(obj) or NO_TIME for obj in (*chain.links, *chain.pods))
+            made = max(created_at(obj) or NO_TIME for obj in chain.objects)
             is_past = chain.is_running and (link is not chain.job or chain.submitter)
             events = [event for event in events if event.at >= made and not is_past]
             if not self._patience.within(KUEUE_ACTS_WITHIN).is_spent(created_at(link)):
@@ -122,20 +121,20 @@ class ChainWalker:
                 events = [event for event in events if Phrase.ALREADY_EXISTS not in event.message]
         return kuberay.refusal_in(link, events)
 
-    def _unstarted(self, chain: Chain, pod: Obj, others: int, reader: Reader) -> Explanation | None:
-        events = self._chains.events_of(pod)
+    def _unstarted(self, chain: Chain, pod: Pod, others: int, reader: Reader) -> Explanation | None:
+        events = self._chains.events_of(pod.obj)
         patience = self._patience
         if found := scheduling.gated(pod):
-            return patience.judge(found, max(created_at(pod) or NO_TIME, _admitted(chain)))
+            return patience.judge(found, max(pod.created, _admitted(chain)))
         if found := scheduling.without_volume(pod, events, patience):
             return found
-        if unschedulable_message(pod) is not None:
+        if pod.unschedulable:
             return scheduling.unschedulable(pod, others, events, self._occupants, patience, reader)
         return None
 
     def _stalled(self, chain: Chain) -> Explanation | None:
         work = chain.work
-        if work.state != State.ADMITTED or chain.is_running or has_ended(work.obj):
+        if work.state != State.ADMITTED or chain.is_running or work.status.has_ended:
             return None
         if not self._patience.is_spent(since := _last_progress(chain)):
             return None
@@ -143,23 +142,25 @@ class ChainWalker:
             "It holds its quota, is not running, and has made no progress for "
             f"{age(since, self._patience.now)}."
         )
-        late = next((pod for pod in chain.pods if not condition(pod, "Ready")), None)
+        late = next((pod for pod in chain.pods if not pod.ready), None)
         heads = (read_condition(cluster, "HeadPodReady", "False") for cluster in work.clusters)
         if work.workload and work.workload.remote_cluster:
             said = f"Look for the cause on cluster {work.workload.remote_cluster}."
-        elif late and (starting := running_init_containers(late)):
-            said = f"The {pod_in_words(late)} is still in init container {listed(starting)}."
+        elif late and (starting := late.running_init_containers):
+            names = listed(container.name for container in starting)
+            said = f"The {pod_in_words(late)} is still in init container {names}."
         elif late:
-            statuses = list_at(late, "status", "containerStatuses")
-            reasons = (text_at(status, "state", "waiting", "reason") for status in statuses)
+            reasons = (
+                each.waiting.reason for each in late.containers if each.waiting and not each.is_init
+            )
             said = f"The {pod_in_words(late)} is {next(filter(None, reasons), 'not ready')}."
         elif not map_at(work.obj, "status"):
             said = "KubeRay has written no status, so its operator may not be running."
         elif head := next(filter(None, heads), None):
             said = f"Its head pod is not ready: {sentence(head.message or head.reason)}"
         else:
-            said = f"KubeRay reports it as {ray_status(work.obj) or 'new'}."
-        about = [late] if late else chain.links
+            said = f"KubeRay reports it as {work.status.word or 'new'}."
+        about = [late.obj] if late else chain.links
         warnings = (
             event for obj in about for event in self._chains.events_of(obj) if event.is_warning
         )
@@ -184,7 +185,7 @@ def _admitted(chain: Chain) -> datetime:
 def _last_progress(chain: Chain) -> datetime:
     """A pod that is made again and again is no progress, but one that becomes ready is."""
     times = [_admitted(chain), *map(created_at, chain.links[1:])]
-    times += (time_at(condition(pod, "Ready"), "lastTransitionTime") for pod in chain.pods)
+    times += (pod.ready.since for pod in chain.pods if pod.ready)
     # Work that ran and lost its head gets the same time to recover as a start does.
     times += (
         time_at(condition(cluster, "HeadPodReady", "False"), "lastTransitionTime")

@@ -4,7 +4,6 @@ from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.explanation import DELETE, EDIT, WATCH, Explanation, merge_patch
 from raykueue.diagnosis.queued.kueues_words import unmapped_in_words
 from raykueue.diagnosis.queued.queues import explain_queue
-from raykueue.k8s.objects import labels_of
 from raykueue.k8s.quantities import readable_amount
 from raykueue.kueue.flavors import describe_taint, matches_affinity, untolerated_taint
 from raykueue.kueue.labels import MAX_EXECUTION_LABEL
@@ -185,8 +184,8 @@ def _unlabelled_nodes(snapshot: Snapshot, name: str) -> Explanation | None:
     if not levels or snapshot.topologies.tree(flavor).leaves:
         return None
     lacking = [
-        [level for level in levels if level not in labels_of(node.obj)]
-        for node in nodes_in(snapshot.state).of(flavor)
+        [level for level in levels if level not in host.node.labels]
+        for host in nodes_in(snapshot.state).of(flavor)
     ]
     if not lacking:
         return None

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, field
 
-from raykueue.k8s.objects import Obj, labels_of
+from raykueue.k8s.nodes import Node
 from raykueue.kueue.topologies import HOSTNAME
-from raykueue.state.nodes import Node, room_taken_by
+from raykueue.state.nodes import Host, room_taken_by
 
 # This names a lowest domain. Flavors that share a host share its key.
 LeafKey = tuple[str, ...]
@@ -24,7 +24,7 @@ class Domain(Struct, eq=False):
     children: "list[Domain]" = []
     # The rest is for the lowest level.
     key: LeafKey = ()
-    node: Obj | None = None
+    node: Node | None = None
     capacity: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -42,11 +42,11 @@ def leaf_key(flavor: str, labels: Sequence[str], name: tuple[str, ...]) -> LeafK
 
 
 class Tree:
-    def __init__(self, flavor: str, labels: Sequence[str], nodes: Sequence[Node]) -> None:
+    def __init__(self, flavor: str, labels: Sequence[str], hosts: Sequence[Host]) -> None:
         self.labels = labels
         by_values: list[dict[tuple[str, ...], Domain]] = [{} for _ in labels]
-        for node in nodes:
-            if not (own := labels_of(node.obj)).keys() >= {*labels}:
+        for host in hosts:
+            if not (own := host.node.labels).keys() >= {*labels}:
                 continue
             values = tuple(str(own[label]) for label in labels)
             parent = None
@@ -57,11 +57,11 @@ class Tree:
                         parent.children.append(domains[path])
                 parent = domains[path]
             leaf = by_values[-1][values]
-            leaf.node = node.obj if labels[-1] == HOSTNAME else None
+            leaf.node = host.node if labels[-1] == HOSTNAME else None
             leaf.key = leaf_key(flavor, labels, leaf.name)
-            leaf.capacity.update(node.allocatable)
+            leaf.capacity.update(host.allocatable)
             # The pods that Kueue placed are counted through their Workloads.
-            for pod in node.unplaced_pods:
+            for pod in host.unplaced_pods:
                 leaf.capacity.subtract(room_taken_by(pod))
         # These are from the top.
         self.levels = [[domains[path] for path in sorted(domains)] for domains in by_values]

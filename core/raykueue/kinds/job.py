@@ -1,9 +1,21 @@
-"""This module has the pod set that Kueue makes of a plain Job (`pkg/controller/jobs/job`)."""
+"""A batch Job (`pkg/controller/jobs/job`)."""
+
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from raykueue.k8s.objects import Obj, annotation, int_at
+from raykueue.k8s.objects import FieldPath, Obj, annotation, int_at
+from raykueue.kinds.adapter import Adapter
+from raykueue.kueue.features import Features
 from raykueue.kueue.pod_sets import Template, read_template
+
+
+class Job(Adapter):
+    def pod_templates(self, obj: Obj) -> list[FieldPath]:
+        return [("spec", "template")]
+
+    def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
+        return [job_template(obj)]
 
 
 def job_template(job: Obj) -> Template:

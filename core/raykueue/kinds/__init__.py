@@ -1,0 +1,1 @@
+"""One adapter for each kind of work, and one for any kind that has none."""

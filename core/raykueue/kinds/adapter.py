@@ -1,0 +1,67 @@
+"""All that is particular to a kind of work, as in Kueue's `GenericJob`."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from raykueue.k8s.objects import FieldPath, Obj, dig, kind_of, name_of
+from raykueue.k8s.resources import Resource
+from raykueue.kueue.features import Features
+from raykueue.kueue.pod_sets import Template
+
+
+class Status(NamedTuple):
+    """What the kind's own operator reports."""
+
+    # In the operator's own word. None until it has written a status.
+    word: str | None = None
+    is_running: bool = False
+    has_ended: bool = False
+    # An operator can call work complete that has neither succeeded nor failed.
+    has_succeeded: bool = False
+    has_failed: bool = False
+    ended_at: datetime | None = None
+
+
+class Maker(NamedTuple):
+    """An object that makes pods, in the work's own namespace."""
+
+    kind: str
+    name: str
+
+
+class Adapter:
+    """The defaults are what holds for a kind of which nothing more is known."""
+
+    # It finishes by itself. Other work runs until it is deleted.
+    runs_to_an_end = True
+    # It answers requests, so no queue's time limit applies to it.
+    serves = False
+    # Deactivating its Workload stops it, and keeps it for later.
+    is_reclaimable = False
+    # The fields that hold it back.
+    suspend_fields: Sequence[FieldPath] = (("spec", "suspend"),)
+
+    def __init__(self, resource: Resource) -> None:
+        self.resource = resource
+
+    def is_suspended(self, obj: Obj) -> bool:
+        return any(dig(obj, *path) is True for path in self.suspend_fields)
+
+    def status(self, obj: Obj) -> Status:
+        return Status()
+
+    def pod_templates(self, obj: Obj) -> list[FieldPath]:
+        """Return where its pod templates are, in the order in which Kueue looks for a priority."""
+        return []
+
+    def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
+        """Return the pod sets that Kueue would make of it, or none if that is not known."""
+        return []
+
+    def clusters(self, obj: Obj, children: Sequence[Obj]) -> Sequence[Obj]:
+        """Return the RayClusters that it runs on, and that are its own."""
+        return children
+
+    def pod_makers(self, obj: Obj, children: Sequence[Obj]) -> list[Maker]:
+        return [Maker(kind_of(obj), name_of(obj))]

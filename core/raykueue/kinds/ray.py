@@ -1,0 +1,58 @@
+"""RayCluster, RayJob and RayService."""
+
+from collections.abc import Sequence
+
+from raykueue.k8s.objects import FieldPath, Obj, name_of
+from raykueue.kinds.adapter import Adapter, Maker, Status
+from raykueue.kueue.features import Features
+from raykueue.kueue.pod_sets import Template
+from raykueue.ray.footprint import templates_of
+from raykueue.ray.kinds import KINDS, group_paths
+from raykueue.ray.status import has_ended, has_succeeded, job_status, ray_status, reports_running
+
+
+class _Ray(Adapter):
+    runs_to_an_end = False
+
+    def status(self, obj: Obj) -> Status:
+        return Status(ray_status(obj), reports_running(obj))
+
+    def pod_templates(self, obj: Obj) -> list[FieldPath]:
+        return [(*group, "template") for group in group_paths(obj)]
+
+    def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
+        return templates_of(obj, kueue)
+
+    def pod_makers(self, obj: Obj, children: Sequence[Obj]) -> list[Maker]:
+        return [Maker("RayCluster", name_of(cluster)) for cluster in self.clusters(obj, children)]
+
+
+class RayCluster(_Ray):
+    is_reclaimable = True
+
+    def clusters(self, obj: Obj, children: Sequence[Obj]) -> Sequence[Obj]:
+        return [obj]
+
+
+class RayJob(_Ray):
+    runs_to_an_end = True
+
+    def status(self, obj: Obj) -> Status:
+        status = job_status(obj)
+        return Status(
+            ray_status(obj),
+            reports_running(obj),
+            has_ended=has_ended(obj),
+            has_succeeded=has_succeeded(obj),
+            has_failed=status.deployment == "Failed",
+            ended_at=status.ended_at,
+        )
+
+    def pod_makers(self, obj: Obj, children: Sequence[Obj]) -> list[Maker]:
+        # The Job that submits it has its name.
+        return [*super().pod_makers(obj, children), Maker("Job", name_of(obj))]
+
+
+class RayService(_Ray):
+    serves = True
+    suspend_fields = (("spec", "suspend"), KINDS["RayService"].suspend)
