@@ -21,6 +21,7 @@ from raykueue.k8s.objects import Obj
 from raykueue.k8s.resources import Resource
 from raykueue.logs import log
 from raykueue.reads import diagnosis_needs
+from raykueue.reads.needs import Needs
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import clusters_to_ask
@@ -135,7 +136,7 @@ class Monitor:
 
     def _follow(self) -> None:
         self._events.recall()
-        needs = [partial(diagnosis_needs.followed, scope=None)]
+        needs: list[Needs] = [partial(diagnosis_needs.followed, scope=None)]
         if self._settings.ask_ray:
             needs.append(partial(diagnosis_needs.inside_ray, scope=None))
         for state in self._watches.states(needs):

@@ -30,9 +30,7 @@ KUEUES_OWN_MESSAGES = {"ClusterQueue", "LocalQueue", "Workload"}
 def schemas(own_plane):
     """By kind and API version, each with the named schemas that it refers to."""
     found = {}
-    # A RayReport is raykueue's own, so no server has a schema of it.
-    served = [each for each in resources.EVERY if each is not resources.RAY_REPORTS]
-    for resource in (each for each in served if each.kind in FIELDS):
+    for resource in (each for each in resources.EVERY if each.kind in FIELDS):
         for version in own_plane.api.served_versions(resource):
             api_version = resource.api_version(version)
             root = "apis" if resource.group else "api"

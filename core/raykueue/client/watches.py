@@ -13,7 +13,7 @@ from raykueue.client.network import in_background, within
 from raykueue.client.ray.asking import RayPoller
 from raykueue.errors import ApiError, Unreachable
 from raykueue.k8s.objects import Obj
-from raykueue.k8s.resources import QUEUE_VISIBILITY, QUEUEABLE, RAY_REPORTS, Resource
+from raykueue.k8s.resources import QUEUE_VISIBILITY, QUEUEABLE, Resource
 from raykueue.reads.needs import Needs, gather
 from raykueue.reads.trimming import Trim, parsed_as
 from raykueue.state.cluster_state import ClusterState
@@ -101,11 +101,13 @@ class Watches:
             state = fresh
 
     def _state(self, needs: Sequence[Needs]) -> ClusterState:
-        return gather(ClusterState(), needs, self._read, partial(datetime.now, UTC))
+        return gather(
+            ClusterState(), needs, self._read, self._ray.answers, partial(datetime.now, UTC)
+        )
 
     def _read(self, reads: Sequence[Read]) -> Iterator[Listing]:
         for read in reads:
-            if not (read.name or read.resource == RAY_REPORTS or read in self._informers):
+            if not (read.name or read in self._informers):
                 self._informers[read] = Informer(
                     self._api,
                     read.resource,
@@ -120,9 +122,7 @@ class Watches:
                 self._outdated.add(read)
                 self._informers[read].start()
         for read in reads:
-            if read.resource == RAY_REPORTS:
-                self._listings[read] = self._ray.listing(read.heads)
-            elif read.name:
+            if read.name:
                 self._listings[read] = self._single(read)
             else:
                 self._listings[read] = self._from_informer(read)

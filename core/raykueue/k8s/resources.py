@@ -74,8 +74,6 @@ DEVICE_CLASSES = Resource(
 QUEUE_VISIBILITY = Resource(
     "PendingWorkload", f"visibility.{KUEUE_GROUP}", "localqueues", ("v1beta2", "v1beta1")
 )
-# No API server has these. Each is what the head of the RayCluster of that name said of itself.
-RAY_REPORTS = _built_in("RayReport", "raykueue.io", "rayreports")
 APP_WRAPPERS = Resource("AppWrapper", "workload.codeflare.dev", "appwrappers", ("v1beta2",))
 
 NAMESPACES = _built_in("Namespace", "", "namespaces", namespaced=False)

@@ -166,7 +166,9 @@ def read_container(obj: Obj, path: FieldPath, name: str = "") -> Container:
     )
 
 
-def read_template(obj: Obj, path: FieldPath, name: str, count: int) -> Template:
+def read_template(
+    obj: Obj, path: FieldPath, name: str, count: int, *, is_annotated: bool = True
+) -> Template:
     at = (*path, "spec")
     template = map_at(obj, *path)
     spec = map_at(template, "spec")
@@ -186,7 +188,7 @@ def read_template(obj: Obj, path: FieldPath, name: str, count: int) -> Template:
         ],
         pod_level=read_container(obj, at, "pod") if spec.get("resources") else None,
         overhead=resource_list_at(obj, *at, "overhead") if "overhead" in spec else None,
-        topology=request_in_annotations(template),
+        topology=request_in_annotations(template) if is_annotated else None,
     )
 
 

@@ -400,7 +400,8 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         pod_set = map_at(self._obj, "spec", "podSets", index)
         name = text_at(pod_set, "name")
         count = int_at(pod_set, "count", default=1) if as_asked else self._pods_left(pod_set)
-        template = read_template(self._obj, ("spec", "podSets", index, "template"), name, count)
+        path = "spec", "podSets", index, "template"
+        template = read_template(self._obj, path, name, count, is_annotated=False)
         least = int_at(pod_set, "minCount") or None
         return replace(template, topology=request_in_pod_set(pod_set), min_count=least)
 

@@ -167,11 +167,9 @@ def worker_counts(obj: Obj, children: Sequence[Obj] | None) -> tuple[int, int] |
         )
     wanted = int_at(status, "desiredWorkerReplicas") or sum(wanted_workers(cluster or obj).values())
     # KubeRay 1.1, which writes no conditions, counts only the workers that run.
-    running = (
-        0 if "conditions" in status or not cluster else int_at(status, "availableWorkerReplicas")
-    )
-    is_ready = text_at(status, "state") == "ready"
-    return int_at(status, "readyWorkerReplicas", default=running if is_ready else 0), wanted
+    is_old = cluster and "conditions" not in status and status.get("state") == "ready"
+    running = int_at(status, "availableWorkerReplicas") if is_old else 0
+    return int_at(status, "readyWorkerReplicas", default=running), wanted
 
 
 def wanted_workers(obj: Obj) -> dict[str, int]:

@@ -18,6 +18,7 @@ from raykueue.ray.pods import CLUSTER_LABEL, JOB_NAME_LABEL, ORIGIN_LABEL
 from raykueue.ray.runtime.heads import head_of
 from raykueue.reads import needs
 from raykueue.reads.installations import kueue_reads
+from raykueue.reads.needs import AskRay, Need
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import clusters_to_ask
@@ -101,17 +102,13 @@ def followed(state: ClusterState, scope: str | None) -> Iterator[Read]:
     )
 
 
-def inside_ray(state: ClusterState, scope: str | None, choose: Choice = list) -> Iterator[Read]:
-    """This asks the heads of the chosen work, once that work has been read."""
-    if Read(resources.RAY_CLUSTERS, scope) not in state.listings:
-        return
+def inside_ray(state: ClusterState, scope: str | None, choose: Choice = list) -> Iterator[Need]:
     clusters = (
         cluster
         for work in choose(joined_work(state, scope))
         for cluster in clusters_to_ask(state, work)
     )
-    heads = frozenset(filter(None, map(head_of, clusters)))
-    yield Read(resources.RAY_REPORTS, quiet=True, heads=heads)
+    yield AskRay(frozenset(filter(None, map(head_of, clusters))))
 
 
 def reports(state: ClusterState, scope: str | None) -> Iterator[Read]:
@@ -160,7 +157,7 @@ def pods_that_may_have_ended(asked: Sequence[Work]) -> Iterator[Read]:
             yield Read(resources.PODS, work.namespace, labels=_one_of(JOB_NAME_LABEL, {work.name}))
 
 
-def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Read]:
+def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Need]:
     yield from diagnosis(state, namespace, choose)
     yield from inside_ray(state, namespace, choose)
     asked = choose(joined_work(state, namespace))

@@ -6,19 +6,28 @@ scope is a namespace, or None for all of them.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from raykueue.k8s import resources
 from raykueue.k8s.selectors import namespace_labels_suffice
 from raykueue.kueue.workloads import ENDED, MULTIKUEUE, State
+from raykueue.ray.runtime.heads import Head
+from raykueue.ray.runtime.report import RayAnswers
 from raykueue.reads.installations import kueue_reads, webhook_reads
 from raykueue.state.admission_checks import PROVISIONING, controller_of_check
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Listing, Read
 from raykueue.state.nodes import PODS_ON_NODES
 
-Needs = Callable[[ClusterState], Iterable[Read]]
+
+class AskRay(NamedTuple):
+    heads: frozenset[Head]
+
+
+Need = Read | AskRay
+Needs = Callable[[ClusterState], Iterable[Need]]
 
 PRIORITY_CLASSES = (resources.WORKLOAD_PRIORITY_CLASSES, resources.PRIORITY_CLASSES)
 NAMED_BY_QUEUES = (resources.ADMISSION_CHECKS, resources.TOPOLOGIES)
@@ -31,16 +40,22 @@ def gather(
     blank: ClusterState,
     needs: Sequence[Needs],
     read: Callable[[Sequence[Read]], Iterable[Listing]],
+    ask: Callable[[frozenset[Head]], RayAnswers],
     now: Callable[[], datetime],
 ) -> ClusterState:
-    """Each round fetches what the one before showed to be needed."""
+    """Return the state once nothing more is needed. Each round fetches what the last showed."""
     listings: dict[Read, Listing] = {}
+    answers = None
     while True:
-        state = replace(blank, listings=listings, taken_at=now())
-        wanted = dict.fromkeys(read for need in needs for read in need(state))
-        if not (reads := [read for read in wanted if read not in listings]):
+        state = replace(blank, listings=listings, ray=answers, taken_at=now())
+        wanted = dict.fromkeys(need for of_an_answer in needs for need in of_an_answer(state))
+        asked = [need.heads for need in wanted if isinstance(need, AskRay)]
+        if reads := [need for need in wanted if isinstance(need, Read) and need not in listings]:
+            listings = listings | dict(zip(reads, read(reads), strict=True))
+        elif asked and not answers:
+            answers = ask(frozenset().union(*asked))
+        else:
             return state
-        listings = listings | dict(zip(reads, read(reads), strict=True))
 
 
 def work(scope: str | None) -> Iterator[Read]:

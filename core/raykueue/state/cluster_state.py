@@ -25,7 +25,7 @@ from raykueue.kueue.labels import SUBMITTER_ANNOTATION
 from raykueue.kueue.local_queues import LocalQueue, NamespaceQueues, QueueMark, read_local_queue
 from raykueue.kueue.workloads import Identity, Workload, read_workload
 from raykueue.ray.kinds import has_ray_parent
-from raykueue.ray.runtime.report import RayReport, read_report
+from raykueue.ray.runtime.report import RayAnswers
 from raykueue.state.installations import (
     KueueInstallation,
     WebhookInstallation,
@@ -44,6 +44,8 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     kueue_gates: Mapping[str, bool] = {}
     # A snapshot keeps only some fields of each object.
     has_whole_objects: bool = True
+    # None unless Ray was to be asked.
+    ray: RayAnswers | None = None
 
     @cached_property
     def kueue(self) -> KueueInstallation:
@@ -113,21 +115,12 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         return {node.name: node for node in self.values(resources.NODES, read_node).values()}
 
     @cached_property
-    def has_asked_ray(self) -> bool:
-        return any(read.resource == resources.RAY_REPORTS for read in self.listings)
-
-    @cached_property
-    def ray_reports(self) -> Mapping[Key, RayReport]:
-        return self.values(resources.RAY_REPORTS, read_report)
-
-    @cached_property
     def falls_short(self) -> bool:
         """This tells whether the reader was refused something that the monitor may have seen."""
         hidden = (Hidden.FORBIDDEN, Hidden.NOT_IN_SNAPSHOT)
-        return any(report.failure for report in self.ray_reports.values()) or any(
-            listing.hidden in hidden and read.resource != resources.RAY_REPORTS
-            for read, listing in self.listings.items()
-        )
+        if self.ray and any(report.failure for report in self.ray.reports.values()):
+            return True
+        return any(listing.hidden in hidden for listing in self.listings.values())
 
     @cached_property
     def workloads(self) -> Sequence[Workload]:

@@ -66,13 +66,14 @@ def clusters_of(state: ClusterState, work: Work) -> Sequence[Obj]:
 
 def in_ray(state: ClusterState, work: Work) -> InRay | None:
     """This gives None where Ray was not asked, or has yet to answer."""
-    if not (state.has_asked_ray and (clusters := clusters_to_ask(state, work))):
+    if not (state.ray and (clusters := clusters_to_ask(state, work))):
         return None
     now = state.taken_at
-    found = [state.ray_reports.get(namespaced_name(cluster)) for cluster in clusters]
+    found = [state.ray.reports.get(namespaced_name(cluster)) for cluster in clusters]
     if None in found:
-        is_hidden = state.hidden(resources.RAY_REPORTS)
-        return InRay((), now, "the snapshot has no report from it") if is_hidden else None
+        return (
+            InRay((), now, "the snapshot has no report from it") if state.ray.is_partial else None
+        )
     reports = list(filter(None, found))
     asked_at = min(report.asked_at for report in reports)
     if failure := next((report.failure for report in reports if report.failure), ""):

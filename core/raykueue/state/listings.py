@@ -10,7 +10,6 @@ from msgspec import Struct
 from raykueue.errors import RaykueueError
 from raykueue.k8s.objects import Obj, map_at, namespaced_name
 from raykueue.k8s.resources import Resource
-from raykueue.ray.runtime.heads import Head
 
 T = TypeVar("T")
 Key = tuple[str, str]
@@ -29,8 +28,6 @@ class Read(NamedTuple):
     discovery: bool = False
     # If it is hidden, that is not worth a notice.
     quiet: bool = False
-    # These are to be asked, in a Read of RayReports.
-    heads: frozenset[Head] = frozenset()
 
     @property
     def is_whole(self) -> bool:

@@ -21,7 +21,6 @@ _LINKS = (
     resources.PODS,
     resources.JOBS,
     resources.EVENTS,
-    resources.RAY_REPORTS,
 )
 _OF_A_NAMESPACE = (
     resources.LOCAL_QUEUES,
@@ -66,7 +65,7 @@ class _Node(NamedTuple):
 def touched_between(before: ClusterState, after: ClusterState) -> Touched:
     if _outline(before) != _outline(after):
         return Touched(everything=True)
-    touched = Touched()
+    touched = Touched(namespaces=_heard_anew(before, after))
     queues = set[str]()
     states = (before, after)
     for resource, (namespace, name) in _differences(before, after):
@@ -167,7 +166,7 @@ def _outline(state: ClusterState) -> object:
     seen = {
         (read, listing.hidden, listing.versions)
         for read, listing in state.listings.items()
-        if read.resource not in (resources.QUEUE_VISIBILITY, resources.RAY_REPORTS)
+        if read.resource != resources.QUEUE_VISIBILITY
     }
     return seen, state.kueue.is_down, state.kueue.config, state.kueue.features
 
@@ -181,6 +180,14 @@ def _differences(before: ClusterState, after: ClusterState) -> Iterator[tuple[Re
         for key in old.keys() | new.keys():
             if (obj := old.get(key)) is not new.get(key) and obj != new.get(key):
                 yield resource, key
+
+
+def _heard_anew(before: ClusterState, after: ClusterState) -> set[str]:
+    """Return the namespaces in which a head has said something else."""
+    if before.ray is after.ray:
+        return set()
+    old, new = (state.ray.reports if state.ray else {} for state in (before, after))
+    return {key[0] for key in old.keys() | new.keys() if old.get(key) != new.get(key)}
 
 
 def _under(state: ClusterState, trees: set[str]) -> set[str]:

@@ -19,7 +19,7 @@ from raykueue.kueue.settings import FieldSetting
 from raykueue.ray.app_wrappers import components
 from raykueue.ray.kinds import KINDS
 from raykueue.reads import needs
-from raykueue.reads.needs import Needs
+from raykueue.reads.needs import Need, Needs
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden, Read
 from raykueue.text import listed, shown
@@ -78,7 +78,7 @@ def needs_of(options: ManifestOptions, source: Source, documents: Sequence[Docum
     own_needs = submission_needs(options, source, documents)
     reads = [*_validation_reads(documents), *needs.work(None)]
 
-    def everywhere(state: ClusterState) -> Iterator[Read]:
+    def everywhere(state: ClusterState) -> Iterator[Need]:
         yield from (*reads, *needs.usage(state, None), *needs.submission(state, ()))
         if any(state.hidden(resource) == Hidden.FORBIDDEN for resource in _OF_EACH_TEAM):
             yield from own_needs(state)

@@ -21,10 +21,10 @@ from raykueue.k8s.objects import Obj, labels_of, uid_of
 from raykueue.k8s.selectors import selects
 from raykueue.kueue.workloads import State
 from raykueue.reads import diagnosis_needs
+from raykueue.reads.needs import Need
 from raykueue.reads.trimming import trim_for_watch, whole
 from raykueue.scheduler.cache.ordering import queue_order
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.listings import Read
 from raykueue.state.sight import absent_products, pod_sets_behind, unseen_by
 from raykueue.state.work import Work, joined_work, work_in
 from raykueue.text import age, counted, listed
@@ -131,14 +131,14 @@ class WorkList:
             notices += (*_assumed(rows), *_unanswered(rows))
             self._notify(state, [*notices, *(() if number else _from_monitor(state, rows))])
 
-    def _needs(self, state: ClusterState) -> Iterator[Read]:
+    def _needs(self, state: ClusterState) -> Iterator[Need]:
         yield from pod_reads(state, self._scope, self._references)
         if self._has_starts:
             yield from diagnosis_needs.work_ahead(state, self._scope)
         yield from diagnosis_needs.diagnosis(state, self._scope, partial(self._chosen, state))
         yield from self._ray_needs(state)
 
-    def _watch_needs(self, state: ClusterState) -> Iterator[Read]:
+    def _watch_needs(self, state: ClusterState) -> Iterator[Need]:
         yield from (
             *diagnosis_needs.followed(state, self._scope),
             *diagnosis_needs.reports(state, self._scope),
@@ -147,7 +147,7 @@ class WorkList:
         if self._has_starts:
             yield from diagnosis_needs.work_ahead(state, self._scope)
 
-    def _ray_needs(self, state: ClusterState) -> Iterator[Read]:
+    def _ray_needs(self, state: ClusterState) -> Iterator[Need]:
         if self._asks_ray:
             yield from diagnosis_needs.inside_ray(state, self._scope, partial(self._chosen, state))
 

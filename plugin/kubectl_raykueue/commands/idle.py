@@ -18,9 +18,9 @@ from raykueue.k8s import resources
 from raykueue.k8s.objects import labels_of
 from raykueue.k8s.selectors import selects
 from raykueue.reads import diagnosis_needs, needs
+from raykueue.reads.needs import Need
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.listings import Read
 from raykueue.state.sight import absent_products, unseen_by
 from raykueue.state.work import Work, work_in
 from raykueue.views.idle import idle_work
@@ -43,7 +43,7 @@ def run(options: Options) -> int:
             work for work in every if work.holds_quota and selects(selector, labels_of(work.obj))
         ]
 
-    def reads(state: ClusterState) -> Iterator[Read]:
+    def reads(state: ClusterState) -> Iterator[Need]:
         yield from (*needs.work(scope), *needs.quota(state, scope), *needs.pricing(state, scope))
         yield from needs.scheduling(state, [scope])
         yield from diagnosis_needs.inside_ray(state, scope, holders)

@@ -9,6 +9,7 @@ from kubectl_raykueue.printing.terminal import notify, print_data
 from raykueue.k8s import resources
 from raykueue.reads import diagnosis_needs, needs
 from raykueue.reads.audit import audit_reads
+from raykueue.reads.needs import Need
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.nodes import PODS_ON_NODES
@@ -25,7 +26,7 @@ def run(options: Options) -> int:
     source = options.source()
     chosen = None if options.all_namespaces else options.connection.namespace
 
-    def everything(state: ClusterState) -> Iterator[Read]:
+    def everything(state: ClusterState) -> Iterator[Need]:
         for read in (
             *audit_reads(state),
             *diagnosis_needs.everything(state),

@@ -22,10 +22,10 @@ from raykueue.k8s.selectors import selects
 from raykueue.kueue.workloads import ENDED
 from raykueue.ray.status import has_ended, has_succeeded
 from raykueue.reads import diagnosis_needs
+from raykueue.reads.needs import Need
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.chains import Chain
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.listings import Read
 from raykueue.state.sight import unseen_by
 from raykueue.state.work import Work, work_in
 from raykueue.text import age, clock, listed, timestamp
@@ -155,7 +155,7 @@ class _Waiter:
         when = f" at {timestamp(at)}, {age(at, self._began_at)}" if at else ""
         return f" It ended{when} before this wait began, and applying it does not run it again."
 
-    def _needs(self, state: ClusterState) -> Iterator[Read]:
+    def _needs(self, state: ClusterState) -> Iterator[Need]:
         def choose(every: list[Work]) -> list[Work]:
             if self._awaited is None:
                 return self._selected(matching(state, self._references, every))

@@ -24,9 +24,9 @@ from raykueue.errors import RaykueueError
 from raykueue.k8s.objects import label
 from raykueue.kueue.workloads import ENDED
 from raykueue.reads import diagnosis_needs
+from raykueue.reads.needs import Need
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.listings import Read
 from raykueue.state.sight import absent_products, pod_sets_behind, unseen_by
 
 # MultiKueue puts it on each copy that it makes.
@@ -72,7 +72,7 @@ def _ask(options: Options, reference: Reference) -> _Asked:
     namespace = options.namespace(source)
     source.trim = trim_for_watch
 
-    def needs(state: ClusterState) -> Iterator[Read]:
+    def needs(state: ClusterState) -> Iterator[Need]:
         yield from pod_reads(state, namespace, [reference])
         yield from diagnosis_needs.why(state, namespace, partial(matching, state, [reference]))
 

@@ -13,6 +13,7 @@ from raykueue.k8s import installation, resources
 from raykueue.k8s.objects import (
     FACTS,
     Obj,
+    kind_of,
     label,
     map_at,
     name_of,
@@ -46,7 +47,8 @@ SHARED = (
 def snapshot_of(state: ClusterState, namespace: str | None, *, with_messages: bool) -> Obj:
     """With a `namespace`, the Ray objects of others are left out, and so are their messages."""
     contents = _Contents(state, namespace, with_messages=with_messages)
-    return {"apiVersion": "v1", "kind": "List", **contents.header(), "items": [*contents.items()]}
+    items = sorted(contents.items(), key=kind_of)
+    return {"apiVersion": "v1", "kind": "List", **contents.header(), "items": items}
 
 
 class _Contents:
@@ -75,6 +77,9 @@ class _Contents:
             for key in sorted(objects):
                 if item := self._item(resource, objects[key]):
                     yield item
+        for report in sorted(self._state.ray.said if self._state.ray else (), key=namespaced_name):
+            if self._namespace in (None, namespace_of(report)):
+                yield shareable(report, with_messages=self._with_messages)
 
     def _item(self, resource: Resource, obj: Obj) -> Obj | None:
         if resource == resources.PODS and uid_of(obj) not in self._ray_parts:

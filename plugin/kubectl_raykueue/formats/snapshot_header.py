@@ -1,11 +1,13 @@
 """The header of a snapshot says when it was taken and what was read."""
 
+from bisect import insort
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from kubectl_raykueue.formats.documents import BrokenFile
 from raykueue.k8s.objects import Obj, dig, list_at, map_at, time_at
+from raykueue.ray.runtime.report import REPORT
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import timestamp
 
@@ -63,4 +65,8 @@ def header_of(state: ClusterState) -> Obj:
         versions = state.versions(resource)
         if versions is not None and not resource.built_in:
             header["versions"][resource.kind] = versions
+    if state.ray and state.ray.is_partial:
+        header["partial"][REPORT["kind"]] = []
+    elif state.ray:
+        insort(header["kinds"], REPORT["kind"])
     return {_HEADER: header}

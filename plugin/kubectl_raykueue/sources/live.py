@@ -1,8 +1,7 @@
 """This source reads from an API server, in parallel."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 
@@ -18,8 +17,9 @@ from raykueue.client.ray.asking import ask_all
 from raykueue.diagnosis.log_sources import LogSource, RayLog
 from raykueue.errors import ApiError
 from raykueue.k8s.objects import Obj, dig, list_at, map_at, namespace_of, text_at
-from raykueue.k8s.resources import ACCESS_REVIEWS, RAY_REPORTS, Resource
+from raykueue.k8s.resources import ACCESS_REVIEWS, Resource
 from raykueue.ray.runtime.heads import Head
+from raykueue.ray.runtime.report import RayAnswers
 from raykueue.state.listings import Listing, Read
 
 _API_VERSION = re.compile("([a-z0-9][-a-z0-9.]*/)?v[0-9a-z]+")
@@ -35,20 +35,14 @@ class LiveSource(Source):
         return datetime.now(UTC)
 
     def read(self, reads: Sequence[Read]) -> Iterable[Listing]:
-        started = [self._start(read) for read in reads]
-        return [waiting_for(future, doing) for future, doing in started]
+        started = {read: in_background(partial(fetch, self.api, self.trim, read)) for read in reads}
+        return [waiting_for(started[read], f"Reading {read.resource.plural}") for read in reads]
 
-    def _start(self, read: Read) -> tuple[Future[Listing], Callable[[], str]]:
-        if read.resource != RAY_REPORTS:
-            fetching = in_background(partial(fetch, self.api, self.trim, read))
-            return fetching, lambda: f"Reading {read.resource.plural}"
+    def ask(self, heads: frozenset[Head]) -> RayAnswers:
         reports: dict[Head, Obj] = {}
-
-        def ask() -> Listing:
-            ask_all(self.api, read.heads, reports)
-            return Listing(list(reports.values()))
-
-        return in_background(ask), lambda: f"Asking Ray, {len(reports)} of {len(read.heads)} heads"
+        asking = in_background(partial(ask_all, self.api, heads, reports))
+        waiting_for(asking, lambda: f"Asking Ray, {len(reports)} of {len(heads)} heads")
+        return RayAnswers(list(reports.values()))
 
     def user(self) -> str:
         review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}

@@ -24,6 +24,8 @@ from raykueue.k8s.objects import (
     uid_of,
     version_of,
 )
+from raykueue.ray.runtime.heads import Head
+from raykueue.ray.runtime.report import REPORT, RayAnswers
 from raykueue.state.listings import Hidden, Key, Listing, Read
 
 LARGEST_SNAPSHOT = 2**30
@@ -62,6 +64,12 @@ class SnapshotSource(Source):
 
     def read(self, reads: Sequence[Read]) -> Iterable[Listing]:
         return map(self._listing, reads)
+
+    def ask(self, heads: frozenset[Head]) -> RayAnswers:
+        kind = kind_of(REPORT)
+        said = list(self._by_kind.get((group_of(REPORT), kind), {}).values())
+        is_whole = kind in self._header.kinds or (said and kind not in self._header.partial)
+        return RayAnswers(said, is_partial=not is_whole)
 
     def allows(self, access: Access) -> bool:
         """A snapshot knows only what its maker could not read."""

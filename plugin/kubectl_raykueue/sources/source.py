@@ -7,6 +7,8 @@ from typing import NamedTuple
 from raykueue.errors import ApiError, RaykueueError
 from raykueue.k8s.objects import NO_TIME, Obj
 from raykueue.k8s.resources import Resource
+from raykueue.ray.runtime.heads import Head
+from raykueue.ray.runtime.report import RayAnswers
 from raykueue.reads.needs import Needs, gather
 from raykueue.reads.trimming import Trim, whole
 from raykueue.state.cluster_state import ClusterState
@@ -41,6 +43,9 @@ class Source:
     def read(self, reads: Sequence[Read]) -> Iterable[Listing]:
         return [Listing(hidden=Hidden.OFFLINE) for _ in reads]
 
+    def ask(self, heads: frozenset[Head]) -> RayAnswers:
+        return RayAnswers(is_partial=True)
+
     def now(self) -> datetime:
         return NO_TIME
 
@@ -74,4 +79,4 @@ class Source:
         yield self.state(*needs)
 
     def state(self, *needs: Needs) -> ClusterState:
-        return gather(self.blank, needs, self.read, self.now)
+        return gather(self.blank, needs, self.read, self.ask, self.now)

@@ -190,7 +190,9 @@ def test_a_snapshot_that_the_last_release_wrote_still_opens(plugin, tmp_path):
     cluster = RECORDINGS / "running-0.19/cluster.json"
     released.unpack(tmp_path, released.LATEST)
     command = [*released.command(tmp_path, "kubectl_raykueue"), "snapshot", "--snapshot", cluster]
-    (old := tmp_path / "old.json").write_bytes(subprocess.check_output(command))
+    (old := tmp_path / "old.json").write_bytes(
+        subprocess.check_output([*command, "--with-messages"])
+    )
     before, after = (
         plugin("status", "-A", "-o", "json", "--snapshot", it) for it in (cluster, old)
     )

@@ -12,10 +12,9 @@ from raykueue.client.network import in_background, within
 from raykueue.client.ray.dashboard import Dashboard
 from raykueue.errors import RaykueueError
 from raykueue.k8s.objects import Obj
-from raykueue.k8s.resources import RAY_REPORTS
 from raykueue.ray.runtime.heads import Head
 from raykueue.ray.runtime.replies import report_from
-from raykueue.state.listings import Listing
+from raykueue.ray.runtime.report import REPORT, RayAnswers
 from raykueue.text import timestamp
 
 _HEAD_SECONDS = 8
@@ -37,8 +36,7 @@ def ask(api: Api, head: Head) -> Obj:
     except RaykueueError as error:
         said = {"failure": str(error)}
     metadata = {"name": head.cluster, "namespace": head.namespace, "uid": f"{head.cluster_uid}.ray"}
-    named = {"apiVersion": RAY_REPORTS.api_version(), "kind": RAY_REPORTS.kind}
-    return named | {"metadata": metadata, "askedAt": timestamp(now)} | said
+    return REPORT | {"metadata": metadata, "askedAt": timestamp(now)} | said
 
 
 def ask_all(api: Api, heads: Collection[Head], reports: dict[Head, Obj]) -> None:
@@ -66,11 +64,11 @@ class RayPoller:
         self._on_change = on_change
         self._heads = frozenset[Head]()
         self._reports: dict[Head, Obj] = {}
-        self._listing = Listing()
+        self._answers = RayAnswers()
         self._has_new_heads = threading.Event()
         self._polling = in_background(self._poll)
 
-    def listing(self, heads: frozenset[Head]) -> Listing:
+    def answers(self, heads: frozenset[Head]) -> RayAnswers:
         """This gives the last report of each of those heads that has been asked yet."""
         if self._polling.done():
             failed, self._polling = self._polling, in_background(self._poll)
@@ -79,9 +77,9 @@ class RayPoller:
             self._heads = heads
             self._has_new_heads.set()
         reports = list(filter(None, map(self._reports.get, heads)))
-        if reports != self._listing.objects:
-            self._listing = Listing(reports)
-        return self._listing
+        if reports != self._answers.said:
+            self._answers = RayAnswers(reports)
+        return self._answers
 
     def _poll(self) -> None:
         due_at = 0.0

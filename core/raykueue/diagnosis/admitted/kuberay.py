@@ -18,7 +18,7 @@ from raykueue.k8s.objects import (
 )
 from raykueue.kueue.workloads import State
 from raykueue.ray.footprint import submission_mode
-from raykueue.ray.kinds import borrows_a_cluster, is_suspended
+from raykueue.ray.kinds import borrows_a_cluster, is_ray, is_suspended
 from raykueue.ray.phrases import Phrase
 from raykueue.ray.status import JOB_FAILURES, active_cluster_name, job_status, validation_failure
 from raykueue.ray.validation.kuberay import first_refusal
@@ -60,11 +60,7 @@ def refused(work: Work, chains: Chains) -> Explanation | None:
 
 def refusal_in(link: Obj, events: Sequence[Event]) -> Explanation | None:
     """`events` are those of the link since anything was last made."""
-    failure = condition(link, "ReplicaFailure")
-    if (reason := text_at(failure, "reason")).startswith("FailedCreate"):
-        return _pods_refused(link, text_at(failure, "message").removeprefix(f"{reason}\n"))
-    # KubeRay 1.1 has no conditions.
-    if text_at(link, "status", "state") == "failed" and (said := text_at(link, "status", "reason")):
+    if is_ray(link) and (said := _why_it_has_no_pods(link)):
         return _pods_refused(link, said)
     for _, reason, message, *_ in reversed(events):
         if reason in _INVALID:
@@ -81,6 +77,15 @@ def refusal_in(link: Obj, events: Sequence[Event]) -> Explanation | None:
             message = f"KubeRay cannot go on with {describe(link)}: {message}"
             return Explanation(Cause.KUBERAY_BLOCKED, message, ("describe", *target_of(link)))
     return None
+
+
+def _why_it_has_no_pods(cluster: Obj) -> str:
+    failure = condition(cluster, "ReplicaFailure")
+    if (reason := text_at(failure, "reason")).startswith("FailedCreate"):
+        return text_at(failure, "message").removeprefix(f"{reason}\n") or reason
+    # KubeRay 1.1 has no conditions.
+    has_failed = text_at(cluster, "status", "state") == "failed"
+    return text_at(cluster, "status", "reason") if has_failed else ""
 
 
 def job_failure(work: Work) -> Explanation | None:

@@ -2,10 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
 
-from raykueue.k8s.objects import NO_TIME, Obj, dig, int_at, list_at, map_at, text_at, time_at
+from msgspec import Struct
+
+from raykueue.k8s.objects import (
+    NO_TIME,
+    Obj,
+    dig,
+    int_at,
+    list_at,
+    map_at,
+    namespaced_name,
+    text_at,
+    time_at,
+)
 from raykueue.ray.runtime.logical_resources import Demand, amounts_in
+
+# A snapshot lists the reports among its objects, under this kind.
+REPORT = {"apiVersion": "raykueue.io/v1", "kind": "RayReport"}
 
 
 class Shape(NamedTuple):
@@ -38,6 +54,19 @@ class RayReport(NamedTuple):
     nodes: Sequence[Shape] = ()
     live_jobs: int = 0
     idle_since: datetime | None = None
+
+
+class RayAnswers(Struct, frozen=True, dict=True):
+    """What the heads that were asked have said so far."""
+
+    said: Sequence[Obj] = ()
+    # These are from a snapshot whose maker did not ask every head.
+    is_partial: bool = False
+
+    @cached_property
+    def reports(self) -> Mapping[tuple[str, str], RayReport]:
+        """By the namespace and name of each RayCluster."""
+        return {namespaced_name(obj): read_report(obj) for obj in self.said}
 
 
 def read_report(obj: Obj) -> RayReport:
