@@ -1,4 +1,4 @@
-"""This module asks an API server for one Read."""
+"""One Read, as an API server answers it."""
 
 from raykueue.client.api import Api, NotServed
 from raykueue.errors import ApiError, Unreachable

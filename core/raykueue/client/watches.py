@@ -69,13 +69,13 @@ class Watches:
 
     @property
     def has_gap(self) -> bool:
-        """This tells whether `on_change` may have missed a version of a Ray object."""
+        """Whether `on_change` may have missed a version of a Ray object."""
         informers = list(self._informers.values())
         return any(informer.has_gap for informer in informers if informer.resource in QUEUEABLE)
 
     @property
     def fault(self) -> str:
-        """This says why changes may not be arriving. It is empty while they are."""
+        """Why changes may not be arriving. It is empty while they are."""
         broken = (
             f"not watching {informer.resource.full_name}: {informer.failure or 'listing it'}"
             for informer in list(self._informers.values())

@@ -1,1 +1,1 @@
-"""This package says why one piece of work is where it is, before its admission and after it."""
+"""Why one piece of work is where it is, before its admission and after it."""

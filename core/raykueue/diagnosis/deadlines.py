@@ -1,4 +1,4 @@
-"""This module says what Kueue will do to a piece of work by itself, and when."""
+"""What Kueue will do to a piece of work by itself, and when."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta

@@ -147,7 +147,7 @@ class Diagnoser:
         )
 
     def with_starts(self, rows: Sequence[Diagnosis], *, looks_far: bool = True) -> list[Diagnosis]:
-        """This gives the same rows, with an expected start wherever one can be worked out."""
+        """Return the same rows, with an expected start wherever one can be worked out."""
         asked = [row.work.waiting for row in rows if row.work.waiting and row.waits_for_room]
         if not asked:
             return list(rows)
@@ -176,7 +176,7 @@ class Diagnoser:
             return None
 
     def why_stuck(self, workload: Workload) -> Explanation | None:
-        """This says why a Workload of any kind holds quota that it will not use, or gives None."""
+        """Return why a Workload of any kind holds quota that it will not use, or None."""
         if workload.uid in self.untroubled:
             return None
         work = self._work_of.get(workload)

@@ -75,7 +75,7 @@ class Patience(NamedTuple):
         return bool(since and since != NO_TIME and self.now - since > self.limit)
 
     def within(self, limit: timedelta) -> "Patience":
-        """This gives less patience, for a step that is quick whenever it works at all."""
+        """Return less patience, for a step that is quick whenever it works at all."""
         return self._replace(limit=min(self.limit, limit))
 
     def judge(
@@ -88,7 +88,7 @@ class Patience(NamedTuple):
 
 
 def step_for(work: Work, step: Step) -> Step:
-    """This puts the work's kind, name and namespace where the step has `THIS`."""
+    """Put the work's kind, name and namespace where the step has `THIS`."""
     words: list[str] = []
     for word in step:
         words += work.target if word == THIS else [word]

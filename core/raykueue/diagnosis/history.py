@@ -1,7 +1,4 @@
-"""This module makes a timeline of one piece of work.
-
-Events last an hour, and conditions fill in.
-"""
+"""The timeline of one piece of work. Events last an hour, and conditions fill in."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -40,12 +37,11 @@ def timeline(state: ClusterState, chains: Chains, work: Work) -> list[Moment]:
 
 
 def preemptor(state: ClusterState, uids: tuple[str, str] | None) -> Identity | None:
-    """This gives the job that preempted, or None if it has since been deleted or is hidden."""
     return uids and (state.jobs_by_uid.get(uids[0]) or state.jobs_by_uid.get(uids[1]))
 
 
 def with_names(state: ClusterState, message: str, reader: Reader) -> str:
-    """This gives one of Kueue's messages, with the preemptor's name in place of its UIDs."""
+    """Return one of Kueue's messages, with the preemptor's name in place of its UIDs."""
     job = preemptor(state, preemptor_in(message))
     return naming_preemptor(message, job and reader.identity(job))
 

@@ -1,4 +1,4 @@
-"""This module says where the output that a user wants can be read, or why it cannot."""
+"""Where the output that a user wants can be read, or why it cannot."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ LogSource = ContainerLog | RayLog
 
 
 def log_sources(state: ClusterState, chain: Chain, row: Diagnosis) -> list[LogSource]:
-    """These have the same output, or the next best, in order of choice."""
+    """Return the places that have its output, or the next best, in order of choice."""
     work = chain.work
     if row.explanation and row.explanation.log:
         return [row.explanation.log]
@@ -56,7 +56,7 @@ def is_over(work: Work) -> bool:
 
 
 def why_no_output(row: Diagnosis) -> str:
-    """This reads on from the work's name."""
+    """Return words that read on from the work's name."""
     work = row.work
     if work.is_remote and work.workload and work.workload.remote_cluster:
         return f"runs on cluster {work.workload.remote_cluster}, and its output is there."

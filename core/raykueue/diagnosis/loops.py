@@ -1,4 +1,4 @@
-"""This module finds work that Kueue evicts and starts again and again, to no end.
+"""Work that Kueue evicts and starts again and again, to no end.
 
 Each round looks like a fresh start, for which the verdict would be `wait`.
 """
@@ -17,7 +17,6 @@ _ROUNDS = 3
 
 
 def _loop_reason(workload: Workload, patience: Patience) -> str:
-    """This gives the reason of the evictions that make a loop, or an empty one."""
     if workload.evictions < _ROUNDS or workload.state in (*ENDED, State.DEACTIVATED):
         return ""
     eviction = workload.last_eviction

@@ -44,7 +44,6 @@ class Report(NamedTuple):
 
     @property
     def finding(self) -> str:
-        """This is the message without its next step."""
         return self.message.rpartition(NEXT_STEP)[0] or self.message
 
     def without_position(self) -> "Report":
@@ -58,7 +57,7 @@ class Report(NamedTuple):
     def instead_of(
         self, state: ClusterState, work: Work, own: Explanation | None
     ) -> Explanation | None:
-        """This gives the better of the monitor's answer and the one from what the user can see."""
+        """Return the better of the monitor's answer and the one from what the user can see."""
         if self.cause.seen == Seen.RAY and not own:
             inside = in_ray(state, work)
             is_known = inside and not inside.failure
@@ -82,9 +81,7 @@ class Report(NamedTuple):
 
 
 def read_report(event: Obj, now: datetime) -> Report | None:
-    """This gives None for a cause that only a later release knows, or a time that is yet to
-    come.
-    """
+    """Return None for a cause that only a later release knows, or a time that is yet to come."""
     at = time_at(event, "metadata", "annotations", AS_OF_ANNOTATION)
     cause = cause_named(text_at(event, "reason"))
     verdict = verdict_named(annotation(event, VERDICT_ANNOTATION))
@@ -98,7 +95,7 @@ def read_report(event: Obj, now: datetime) -> Report | None:
 
 
 def report_on(state: ClusterState, chains: Chains, work: Work) -> Report | None:
-    """This gives the monitor's last word, if it still holds and the user's rights fall short."""
+    """Return the monitor's last word, if it still holds and the user's rights fall short."""
     events = chains.reports_on(work.obj)
     if not (events and state.falls_short):
         return None

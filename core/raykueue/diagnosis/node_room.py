@@ -1,4 +1,4 @@
-"""This module says who takes the room on the nodes, and why a pod finds none.
+"""Who takes the room on the nodes, and why a pod finds none.
 
 An autoscaler may add nodes.
 """
@@ -35,7 +35,7 @@ class Occupant(NamedTuple):
 
 
 class Occupants:
-    """This knows whose the pods on the nodes are."""
+    """Whose the pods on the nodes are."""
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
@@ -53,7 +53,7 @@ class Occupants:
     def stopping_in_way_of(
         self, requests: Mapping[str, int], nodes: Iterable[Host]
     ) -> list[Identity]:
-        """This gives the work whose pods, once they have stopped, leave room for such a pod."""
+        """Return the work whose pods, once they have stopped, leave room for such a pod."""
         for node in nodes:
             if not (short := _lacking(requests, [node.free])):
                 continue
@@ -120,7 +120,7 @@ class Occupants:
 def pods_with_no_node(
     nodes: Nodes, snapshot: Snapshot, info: WorkloadInfo, flavors: Flavors
 ) -> Iterator[str]:
-    """This warns of work that fits its quota, and that today's nodes could not hold if empty."""
+    """Warn of work that fits its quota, and that today's nodes could not hold if empty."""
     state = snapshot.state
     used = {flavor for by_resource in flavors.values() for flavor in by_resource.values()}
     if not nodes.are_known or snapshot.nodes_come_later(info.queue, used):
@@ -193,7 +193,7 @@ def too_large(requests: Mapping[str, int], nodes: Sequence[Host]) -> str | None:
 def too_little_room(
     requests: Mapping[str, int], nodes: Sequence[Host], occupants: Occupants, reader: Reader
 ) -> str | None:
-    """This gives None if there is room, so that something other than size keeps the pod off."""
+    """Return None if there is room, so that something other than size keeps the pod off."""
     if not (lacking := _lacking(requests, [node.free for node in nodes])):
         return None
     key = max(lacking, key=lambda name: "/" in name)

@@ -1,4 +1,4 @@
-"""This module sets the pods that run beside the pods that Kueue charged for."""
+"""The pods that run beyond those that Kueue charged for."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -108,10 +108,7 @@ def why_unqueued(obj: Obj) -> str:
 
 
 def _running(chains: Chains, cluster: Obj) -> Counter[str]:
-    """This counts each pod set's pods.
-
-    If they were not read, it takes the least that the status allows.
-    """
+    """Count each pod set's pods or, if they were not read, the least that the status allows."""
     if pods := chains.pods_of(cluster):
         return Counter(pod_set_of(pod) for pod in pods if pod.is_running)
     status = map_at(cluster, "status")

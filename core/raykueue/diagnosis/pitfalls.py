@@ -1,4 +1,4 @@
-"""This module warns of work that Kueue will admit, and that will then not get what it expects."""
+"""Warnings about work that Kueue will admit, and that will then not get what it expects."""
 
 from collections.abc import Iterator
 

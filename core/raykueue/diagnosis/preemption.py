@@ -1,6 +1,4 @@
-"""This module says whom waiting work evicts or why it cannot, and what the risk to running
-work is.
-"""
+"""Whom waiting work evicts or why it cannot, and what the risk to running work is."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -44,10 +42,7 @@ def victims_in_words(victims: Iterable[Victim]) -> str:
 
 
 def why_not_preempt(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstacle) -> str | None:
-    """This is for work that waits for quota or nodes.
-
-    It gives None where others' work is hidden.
-    """
+    """Explain for work that waits for quota or nodes, unless others' work is hidden."""
     queue, snapshot = info.queue, forecaster.snapshot
     if not queue.spec.preemption.is_on:
         return f"It cannot preempt other work: ClusterQueue {queue.name} has no preemption policy."
@@ -74,7 +69,6 @@ def why_not_preempt(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstac
 
 
 def risk_to(forecaster: Forecaster, info: WorkloadInfo) -> Risk | None:
-    """This gives None for work that nothing can be seen to threaten."""
     queue, snapshot = info.queue, forecaster.snapshot
     if not snapshot.sees_quota_of(queue) or queue.cycle:
         return None
@@ -98,9 +92,7 @@ def risk_to(forecaster: Forecaster, info: WorkloadInfo) -> Risk | None:
 
 
 def _threats(forecaster: Forecaster, info: WorkloadInfo) -> tuple[list[Workload], list[Workload]]:
-    """This gives the work that preempts it as things stand, and the work that would if Kueue tried
-    it.
-    """
+    """Return the work that preempts it now, and the work that would if Kueue tried it."""
     simulation, root = forecaster.simulation, info.queue.root
     events = forecaster.outlook(root).simulation.log.involving(info.workload)
     will = [

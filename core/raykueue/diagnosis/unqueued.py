@@ -1,4 +1,4 @@
-"""This module says why a Ray object has no Workload."""
+"""Why a Ray object has no Workload."""
 
 import json
 from datetime import datetime, timedelta

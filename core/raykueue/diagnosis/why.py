@@ -1,6 +1,4 @@
-"""This module has the whole answer for one piece of work: its diagnosis, and the other work that
-bears on it.
-"""
+"""The whole answer for one piece of work: its diagnosis, and the other work that bears on it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -129,10 +127,7 @@ def _with_forecast(
 
 
 def _holders(diagnoser: Diagnoser, diagnosis: Diagnosis) -> list[tuple[Workload, int]]:
-    """These are from the whole tree, as any that gives quota back may help.
-
-    Its own queue's come first.
-    """
+    """Return the holders in the whole tree, as any may help. Its own queue's come first."""
     own = diagnosis.cluster_queue
     if not (own and diagnosis.explanation and (shortfall := diagnosis.explanation.shortfall)):
         return []

@@ -1,1 +1,1 @@
-"""This package asks the scheduler about a submission, a change, expected starts or a trace."""
+"""Questions to the scheduler about a submission, a change, expected starts or a trace."""

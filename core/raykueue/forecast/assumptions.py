@@ -60,9 +60,7 @@ def about_kueue(state: ClusterState) -> Iterator[Assumption]:
 
 
 def has_hidden_rivals(snapshot: Snapshot, queue: QueueNode) -> bool:
-    """This tells whether work that we cannot see may be served first, or may hold idle
-    quota back.
-    """
+    """Tell whether work that we cannot see may be served first, or may hold idle quota back."""
     return not snapshot.sees_work_under(queue.root) and any(
         other.spec.pending and (other.spec.strict_fifo or other is not queue)
         for other in queue.root.queues

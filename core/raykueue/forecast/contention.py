@@ -1,4 +1,4 @@
-"""This module says what running work is in whose way, and who may take what back."""
+"""What running work is in whose way, and who may take what back."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from raykueue.scheduler.obstacles import Obstacle
 
 
 def must_end(snapshot: Snapshot, info: WorkloadInfo, obstacle: Obstacle) -> list[WorkloadInfo]:
-    """This gives running work whose end would make room, with none to spare.
+    """Return running work whose end would make room, with none to spare.
 
     Other sets may do too.
     """
@@ -70,14 +70,14 @@ def served_next(forecaster: Forecaster, root: ResourceNode) -> dict[ResourceNode
 
 
 def borrowed_by(info: WorkloadInfo) -> list[FlavorResource]:
-    """This gives the resources it holds of which its queue borrows. Accelerators come first."""
+    """Return the resources it holds of which its queue borrows. Accelerators come first."""
     usage = info.admission.usage if info.admission else {}
     keys = (key for key, size in usage.items() if size and info.queue.borrowed(key))
     return sorted(keys, key=lambda key: ("/" not in key.resource, key))
 
 
 def reclaimers(snapshot: Snapshot, info: WorkloadInfo) -> Iterator[QueueNode]:
-    """This gives the queues whose policies and quota would let work of theirs preempt this."""
+    """Yield the queues whose policies and quota would let work of theirs preempt this."""
     keys = borrowed_by(info)
     for queue in info.queue.root.queues:
         if queue is info.queue or queue.spec.preemption.reclaim_within_cohort == NEVER:
@@ -94,7 +94,7 @@ def reclaimers(snapshot: Snapshot, info: WorkloadInfo) -> Iterator[QueueNode]:
 
 
 def _apart(node: ResourceNode, other: ResourceNode) -> list[ResourceNode]:
-    """This gives the node and its ancestors, below the Cohort that the two have in common."""
+    """Return the node and its ancestors, below the Cohort that the two have in common."""
     shared = set(other.lineage())
     return [ancestor for ancestor in node.lineage() if ancestor not in shared]
 

@@ -1,4 +1,4 @@
-"""This module finds when waiting work will start, by running the scheduler forward."""
+"""When waiting work will start, by running the scheduler forward."""
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
@@ -37,7 +37,7 @@ class ExpectedStart(NamedTuple):
 
 
 class NoTime(StrEnum):
-    """This is why the forward run stopped short of a start. Each reads on from "as"."""
+    """Why the forward run stopped short of a start. Each reads on from "as"."""
 
     TOO_FAR = "there is too much work ahead of it to go through"
     CHECKS = "work that must end first still awaits an admission check, so its time has not begun"
@@ -108,7 +108,7 @@ class _Runs:
     def starts(
         self, wanted: Sequence[WorkloadInfo], effort: int
     ) -> dict[WorkloadInfo, float | NoTime]:
-        """This gives the seconds until each of these starts. They are all of one tree."""
+        """Return the seconds until each of these starts. They are all of one tree."""
         if not wanted:
             return {}
         if not self._simulation:
@@ -150,7 +150,7 @@ def _front_of_each_queue(waiting: Iterable[WorkloadInfo]) -> set[WorkloadInfo]:
 
 
 def _in_line_under(simulation: Simulation, root: ResourceNode) -> list[WorkloadInfo]:
-    """This counts what has been submitted since the start too."""
+    """Count what has been submitted since the start too."""
     if root not in simulation.queues.trees:
         return simulation.workloads.waiting_under(root)
     return [info for queue in simulation.queues.trees[root] for info in queue.waiting]
@@ -161,7 +161,7 @@ def _name(workload: Workload) -> Name:
 
 
 def _never_overtaken(waiting: Iterable[WorkloadInfo]) -> set[WorkloadInfo]:
-    """This gives the work whose start can only come sooner if a job ends before its limit.
+    """Return the work whose start can only come sooner if a job ends before its limit.
 
     For other work, an early end can let in something smaller, or something of another queue, which
     then holds the room.

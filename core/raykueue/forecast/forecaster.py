@@ -63,14 +63,13 @@ class Forecaster:
         return self.simulation.workloads.info(workload)
 
     def outlook(self, root: ResourceNode) -> "Forecaster":
-        """This gives the same cluster once Kueue has done all that it will do in that tree."""
         later = self._later
         later.simulation.wake(later.snapshot.queues[root.queues[0].name].root)
         later.simulation.settle()
         return later
 
     def forecast(self, workload: Workload) -> Forecast:
-        """This says how the Workload fares among all the other work that waits."""
+        """Return how the Workload fares among all the other work that waits."""
         alone = self.alone(workload, Against.FREE_QUOTA)
         info = self.info(workload)
         if not info or alone.flavors is None or alone.start not in (Start.NOW, Start.WAIT):
@@ -90,7 +89,7 @@ class Forecaster:
         return later.left_waiting(workload)
 
     def alone(self, workload: Workload, against: Against = Against.CLUSTER) -> Forecast:
-        """This says how the Workload would fare if the other queues had nothing waiting."""
+        """Return how the Workload would fare if the other queues had nothing waiting."""
         barred = standing_obstacle(self.state, self.snapshot, workload)
         if barred and not barred.cause.has(Trait.PAUSE):
             return Forecast(Start.NEVER, barred)
@@ -114,7 +113,6 @@ class Forecaster:
         return fit
 
     def started(self, workload: Workload) -> Forecast | None:
-        """This says how the Workload first started as the simulation ran, if it did."""
         victims: dict[Workload, Victim] = {}
         for event in self.simulation.log.involving(workload):
             if event.type in STARTS:
@@ -124,7 +122,7 @@ class Forecaster:
         return None
 
     def left_waiting(self, workload: Workload) -> Forecast:
-        """This says why the Workload has not started, now that the simulation has run."""
+        """Return why the Workload has not started, now that the simulation has run."""
         alone = self.alone(workload, Against.FREE_QUOTA)
         info = self.info(workload)
         if alone.start == Start.WAIT and (skipped := self._why_skipped(workload)):
@@ -137,12 +135,12 @@ class Forecaster:
         return alone
 
     def _why_skipped(self, workload: Workload) -> Obstacle | None:
-        """This says who went first, if it could have started or preempted at its last turn."""
+        """Return who went first, if it could have started or preempted at its last turn."""
         info = self.info(workload)
         return self.simulation.scheduler.skipped.get(info) if info else None
 
     def _why_passed_over(self, info: WorkloadInfo) -> Obstacle:
-        """This says why it has not started, though there is room for it."""
+        """Return why it has not started, though there is room for it."""
         if awaited := self.simulation.scheduler.pods_ready.awaited:
             return Obstacle(Cause.WAITING_FOR_PODS_READY, blocker=awaited.workload)
         queue = self.simulation.queue_of(info)
@@ -160,7 +158,7 @@ class Forecaster:
         return None
 
     def _is_at_rest(self, root: ResourceNode) -> bool:
-        """This is true only where nothing can start or stop, and spares a deep queue a run."""
+        """Tell whether nothing can start or stop, which spares a deep queue a run."""
         if root not in self._at_rest:
             holders = self.snapshot.holders_under(root)
             is_stopping = any(
@@ -236,7 +234,7 @@ def _doubt_about_never(info: WorkloadInfo, obstacle: Obstacle) -> Assumption | N
 
 
 def _could_borrow(queue: QueueNode, obstacle: Obstacle) -> bool:
-    """This tells whether its borrowing limits would let it have enough, if its cohort had more."""
+    """Tell whether its borrowing limits would let it have enough, if its cohort had more."""
     if obstacle.cause != Cause.EXCEEDS_MAX_QUOTA or not obstacle.shortfall:
         return False
     key = FlavorResource(obstacle.flavor, obstacle.resource)

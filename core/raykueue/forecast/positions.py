@@ -1,4 +1,4 @@
-"""This module has each pending Workload's position in its ClusterQueue."""
+"""Each pending Workload's position in its ClusterQueue."""
 
 from raykueue.k8s import resources
 from raykueue.k8s.objects import int_at

@@ -1,4 +1,4 @@
-"""This module says how long work may run, and how long work like it has run."""
+"""How long work may run, and how long work like it has run."""
 
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -20,9 +20,7 @@ def was_replaced(workload: Workload) -> bool:
 
 
 def ran_for(workload: Workload, now: datetime) -> float | None:
-    """This gives the seconds for which a finished Workload ran, or None if its times cannot be
-    true.
-    """
+    """Return the seconds for which a finished Workload ran, or None if its times cannot be true."""
     ending, began = workload.finished, workload.admitted_at
     if not (ending and ending.since and began) or was_replaced(workload):
         return None
@@ -44,7 +42,7 @@ class RunTimes:
         self._sums = {key: [0, *accumulate(times)] for key, times in self._history.items()}
 
     def finished_like_any(self, workloads: Iterable[Workload]) -> int:
-        """This counts the finished jobs that estimates for these would rest on."""
+        """Count the finished jobs that estimates for these would rest on."""
         return sum(len(self._enough_history(key)) for key in set(map(self._key, workloads)))
 
     def awaits_checks(self, workload: Workload) -> bool:
@@ -55,16 +53,14 @@ class RunTimes:
         return bool(queue and queue.admission_checks)
 
     def at_most(self, workload: Workload, elapsed: float) -> float | None:
-        """This gives the most seconds that it may still run, if it has a limit."""
+        """Return the most seconds that it may still run, if it has a limit."""
         if self.awaits_checks(workload):
             return None
         seconds = longest_run(self._state, workload)
         return seconds - elapsed if seconds and seconds < LONGEST_LIMIT else None
 
     def likely(self, workload: Workload, elapsed: float) -> float | None:
-        """This gives the seconds that were left, on average, to like jobs that had run for
-        as long.
-        """
+        """Return the seconds that were left, on average, to like jobs that had run for as long."""
         if self.awaits_checks(workload):
             return None
         most = self.at_most(workload, elapsed)

@@ -41,12 +41,12 @@ class Trial(Forecaster):
                     self._reprioritise(workload, int_at(obj, "value"))
 
     def would_hold_quota(self, workload: Workload) -> bool:
-        """This tells whether it holds quota at this point of the trial."""
+        """Tell whether it holds quota at this point of the trial."""
         info = self.info(workload)
         return bool(info.admission) if info else workload.holds_quota
 
     def would_start(self, workload: Workload) -> bool:
-        """This tells whether it would be admitted at once, evicting nobody. Nothing is changed."""
+        """Tell whether it would be admitted at once, evicting nobody. Nothing is changed."""
         simulation, assignments = self.simulation, self.assignments
         queue = self.snapshot.queues.get(self.state.cluster_queue_name(workload))
         if not (queue and simulation.workloads.is_in_line(workload)):
@@ -71,13 +71,11 @@ class Trial(Forecaster):
             self.simulation.delete(workload)
 
     def arrival(self, obj: Obj) -> Workload:
-        """This gives the object's Workload, which is not yet known to Kueue."""
+        """Return the object's Workload, which is not yet known to Kueue."""
         return workload_for(self.state, obj, next(self._turns))
 
     def make_way(self, obj: Obj) -> tuple[Workload, bool]:
-        """This gives the Workload that will stand for an applied object, and whether it is still to
-        submit.
-        """
+        """Return the Workload for an applied object, and whether it is still to be submitted."""
         new = self.arrival(obj)
         existing = self.jobs.setdefault(new.owner, []) if name_of(obj) else []
         differences = {old: self._difference(obj, old, new) for old in existing}
@@ -120,7 +118,7 @@ class Trial(Forecaster):
         self.simulation.settle()
 
     def forecast(self, workload: Workload) -> Forecast:
-        """This is asked once everything has been submitted."""
+        """Return the forecast, once everything has been submitted."""
         info = self.info(workload)
         if not (info and self.snapshot.sees_quota_of(info.queue)):
             return Forecast(Start.NOW) if self.would_hold_quota(workload) else self.alone(workload)

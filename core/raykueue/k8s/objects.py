@@ -1,7 +1,7 @@
-"""These functions read raw Kubernetes objects.
+"""Readers of raw Kubernetes objects.
 
-Mutation runs before schema validation, and files hold anything, so a field of the wrong type
-reads as absent. Objects stay raw so that fields unknown to us survive.
+Mutation runs before schema validation, and files hold anything, so a field of the wrong type reads
+as absent. Objects stay raw so that fields unknown to us survive.
 """
 
 from collections.abc import Callable, Iterator
@@ -77,14 +77,13 @@ def time_at(value: Any, *path: str | int) -> datetime | None:
 
 
 def paths_in(obj: Obj, path: FieldPath) -> Iterator[FieldPath]:
-    """This gives the path of each element of the list at `path`."""
     for index in range(len(list_at(obj, *path))):
         yield (*path, index)
 
 
 @lru_cache(maxsize=1024)
 def dotted(path: FieldPath) -> str:
-    """This gives a path as Kubernetes prints one: `spec.groups[0].labels[example.com/key]`."""
+    """Return a path as Kubernetes prints one: `spec.groups[0].labels[example.com/key]`."""
     return "".join(
         f".{key}" if isinstance(key, str) and key.isidentifier() else f"[{key}]" for key in path
     ).removeprefix(".")
@@ -149,7 +148,6 @@ def finalizers_of(obj: Obj) -> list[str]:
 
 
 def controller_of(obj: Obj) -> Obj:
-    """This gives the controlling owner reference, or an empty one."""
     for owner in list_at(obj, "metadata", "ownerReferences"):
         if isinstance(owner, dict) and owner.get("controller") is True:
             return owner
@@ -162,7 +160,7 @@ def owner_uids(obj: Obj) -> list[str]:
 
 
 def condition(obj: Obj, kind: str, status: str = "True") -> Obj:
-    """This gives the condition of that type if it has that status, or an empty one."""
+    """Return the condition of that type if it has that status, or an empty one."""
     for found in list_at(obj, "status", "conditions"):
         if isinstance(found, dict) and found.get("type") == kind:
             return found if found.get("status") == status else {}
@@ -192,7 +190,6 @@ def _typed(found: Obj) -> Condition:
 
 
 def target_of(obj: Obj) -> tuple[str, ...]:
-    """This gives the arguments by which kubectl is told to act on the object."""
     resource = ".".join(filter(None, [kind_of(obj).lower(), group_of(obj)]))
     reference = f"{resource}/{name_of(obj)}"
     return (reference, "-n", namespace_of(obj)) if namespace_of(obj) else (reference,)

@@ -1,6 +1,4 @@
-"""This module has the API resources that raykueue reads or writes, each with its versions in order
-of choice.
-"""
+"""The API resources that raykueue reads or writes, each with its versions in order of choice."""
 
 from typing import NamedTuple
 

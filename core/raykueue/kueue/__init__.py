@@ -1,1 +1,1 @@
-"""This package has Kueue's objects as frozen values, the same over all of its API versions."""
+"""Kueue's objects as frozen values, the same over all of its API versions."""

@@ -1,4 +1,4 @@
-"""This module reads a ClusterQueue's quota and policies."""
+"""A ClusterQueue's quota and policies."""
 
 from collections.abc import Collection, Iterator, Mapping
 from enum import StrEnum

@@ -1,6 +1,4 @@
-"""This module reads Cohorts, and what they share with ClusterQueues: a parent, a weight and
-quota.
-"""
+"""Cohorts, and what they share with ClusterQueues: a parent, a weight and quota."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -105,7 +103,7 @@ def weight_of(obj: Obj) -> int:
 
 
 def cycle_above(name: str, parents: Mapping[str, str]) -> list[str]:
-    """This gives the cycle that following parents from `name` runs into, if any, in that order."""
+    """Return the cycle that following parents from `name` runs into, if any, in that order."""
     seen: dict[str, int] = {}
     while name and name not in seen:
         seen[name] = len(seen)

@@ -1,4 +1,4 @@
-"""This module has the parts of Kueue's own configuration that change our answers."""
+"""The parts of Kueue's own configuration that change our answers."""
 
 from collections.abc import Mapping
 
@@ -40,7 +40,7 @@ class Transformation(Struct, frozen=True):
 
 
 class PastUsage(Struct, frozen=True):
-    """This is how admission fair sharing weighs what a LocalQueue has used."""
+    """How admission fair sharing weighs what a LocalQueue has used."""
 
     resource_weights: Mapping[str, float]
     # The part of a Workload's requests that counts as used the moment that it is admitted.
@@ -55,7 +55,7 @@ class DeviceMapping(Struct, frozen=True):
 
 
 class PodsReady(Struct, frozen=True):
-    """This is `waitForPodsReady`. Times are in seconds."""
+    """`waitForPodsReady`. Times are in seconds."""
 
     timeout: float
     # This is for work that was ready and is no longer. With 0, there is no limit.
@@ -93,7 +93,6 @@ class KueueConfig(Struct, frozen=True):
 
 
 def read_config(config_map: Obj) -> KueueConfig | None:
-    """This gives None unless the ConfigMap holds a configuration that Kueue could start with."""
     try:
         raw = yaml.load(text_at(config_map, "data", CONFIG_KEY), yaml.CSafeLoader)
         transformations = {

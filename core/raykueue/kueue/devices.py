@@ -1,4 +1,4 @@
-"""This module says what Kueue charges for devices that DRA provides, as in its `pkg/dra`."""
+"""What Kueue charges for devices that DRA provides, as in its `pkg/dra`."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -23,7 +23,7 @@ from raykueue.kueue.features import Feature, Features
 
 
 class Devices(Struct, frozen=True):
-    """This is what a cluster has set up for DRA, as one namespace sees it."""
+    """What a cluster has set up for DRA, as one namespace sees it."""
 
     # These are ResourceClaimTemplates, by name.
     templates: Mapping[str, Obj] = {}
@@ -35,7 +35,7 @@ class Devices(Struct, frozen=True):
 
 
 class DeviceCharge(Struct):
-    """This is for one pod."""
+    """What the devices of one pod are charged."""
 
     counts: Counter[str]
     # Kueue would never admit it for these.
@@ -111,7 +111,7 @@ def extended_resources(
     kueue: Features,
     charge: DeviceCharge,
 ) -> dict[str, str]:
-    """This gives the name that each resource is charged under, where a DeviceClass provides it."""
+    """Return the name that each resource is charged under, where a DeviceClass provides it."""
     if not (kueue.charges_devices and kueue.has(Feature.DRA_EXTENDED_RESOURCES)):
         return {}
     renamed = {}

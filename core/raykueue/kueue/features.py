@@ -1,5 +1,4 @@
-"""This module says what each Kueue release from 0.11 to 0.20 does, and the feature gates that
-change it.
+"""What each Kueue release from 0.11 to 0.20 does, and the feature gates that change it.
 
 Read from Kueue's source at every tag. 0.20 is as its main branch stood before that release.
 """
@@ -157,9 +156,7 @@ class Features(Struct, frozen=True, dict=True):
 
     @property
     def unmodelled_gates(self) -> list[str]:
-        """This gives the gates that are set and could change who starts, and any that we do not
-        know.
-        """
+        """The gates that are set and could change who starts, and any that we do not know."""
         modelled = {feature.gate for feature in Feature}
         return [
             gate
@@ -183,13 +180,13 @@ class Features(Struct, frozen=True, dict=True):
 
 
 def release_in(tag: str) -> Release | None:
-    """This reads an image's tag, such as `v0.19.2` or `v20260823-v0.20.0-devel-12-gff69552`."""
+    """Read an image's tag, such as `v0.19.2` or `v20260823-v0.20.0-devel-12-gff69552`."""
     found = re.search(r"(?<![\d.])0\.(\d{1,3})\.(\d{1,3})", tag)
     return Release(int(found[1]), int(found[2])) if found else None
 
 
 def gates_in(arguments: str) -> dict[str, bool]:
-    """This reads a command line. Go takes one dash or two, and the last such flag alone counts."""
+    """Read a command line. Go takes one dash or two, and the last such flag alone counts."""
     flags = re.findall(r"(?<!\S)--?feature-gates[= ]((?:\S*, +)*\S*)", arguments)
     settings = re.findall(r"(\w+)=(\w+)", flags[-1] if flags else "")
     return {gate: value.lower() in ("true", "t", "1") for gate, value in settings}

@@ -1,4 +1,4 @@
-"""This module reads ResourceFlavors, and says whether a pod may run on their nodes."""
+"""ResourceFlavors, and whether a pod may run on their nodes."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -37,10 +37,7 @@ def read_flavor(obj: Obj) -> ResourceFlavor:
 def untolerated_taint(
     pod_spec: Obj, flavor: ResourceFlavor, taints: Sequence[Obj] | None = None
 ) -> Obj | None:
-    """This gives a taint that keeps the pod off.
-
-    It looks at the flavor's, unless others are given.
-    """
+    """Return a taint that keeps the pod off: one of the flavor's, unless others are given."""
     if taints is None:
         taints = flavor.taints
     for taint in taints:

@@ -1,4 +1,4 @@
-"""This module has the labels and annotations that steer Kueue and queue defaulting."""
+"""The labels and annotations that steer Kueue and queue defaulting."""
 
 from raykueue.k8s.objects import Obj, annotation, label
 from raykueue.k8s.selectors import MAX_LABEL_VALUE
@@ -56,7 +56,6 @@ def is_elastic(obj: Obj) -> bool:
 
 
 def labelled_limit(obj: Obj) -> int:
-    """This gives the seconds of its time limit, or 0 if it has none that Kueue would take."""
     text = label(obj, MAX_EXECUTION_LABEL)[:63]
     return int(text) if text.isascii() and text.isdecimal() else 0
 

@@ -1,4 +1,4 @@
-"""This module reads LocalQueues, and says which of a namespace's is its default."""
+"""LocalQueues, and which of a namespace's is its default."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -25,7 +25,7 @@ _CONSUMED = ("status", "fairSharing", "admissionFairSharingStatus", "consumedRes
 
 
 class QueueMark(NamedTuple):
-    """This is all that the webhook keeps of a LocalQueue."""
+    """All that the webhook keeps of a LocalQueue."""
 
     is_default: bool
     cluster_queue: str
@@ -114,9 +114,7 @@ def is_draining(queue: Obj) -> bool:
 
 
 def reserved_quota(queue: Obj) -> dict[FlavorResource, int]:
-    """This gives what a queue of either kind reports as reserved, which is what counts against
-    quota.
-    """
+    """Return what a queue of either kind reports as reserved, which counts against quota."""
     reserved = {}
     for flavor in paths_in(queue, ("status", "flavorsReservation")):
         for entry in paths_in(queue, (*flavor, "resources")):

@@ -1,4 +1,4 @@
-"""This module says what Kueue writes in its conditions and Events, and what each message means.
+"""What Kueue writes in its conditions and Events, and what each message means.
 
 Kueue may reword these in any release, so no other module looks inside one.
 """
@@ -100,7 +100,7 @@ _LONGEST_MESSAGE = 32768
 
 
 class Lack(NamedTuple):
-    """This is what Kueue says a pod set is short of on one flavor, in Kueue's units."""
+    """What Kueue says a pod set is short of on one flavor, in Kueue's units."""
 
     pod_set: str
     resource: str
@@ -112,7 +112,7 @@ class Lack(NamedTuple):
 
 
 def is_kueues_condition(condition: Obj) -> bool:
-    """This tells whether the message of this condition of a Workload is in Kueue's own words."""
+    """Tell whether the message of this condition of a Workload is in Kueue's own words."""
     if condition.get("type") == "Finished":
         return condition.get("reason") in _OWN_ENDINGS
     return condition.get("type") in _CONDITIONS
@@ -129,7 +129,7 @@ def without_uids(message: str) -> str:
 
 
 def naming_preemptor(message: str, preemptor: object) -> str:
-    """This puts a name where Kueue has UIDs, and leaves out its paths through the cohort tree."""
+    """Put a name where Kueue has UIDs, and leave out its paths through the cohort tree."""
     if not preemptor_in(message):
         return message
     before, *after = re.split(r"a workload \(UID: [^)]*\)", message, maxsplit=1)
@@ -139,7 +139,7 @@ def naming_preemptor(message: str, preemptor: object) -> str:
 
 
 def last_attempt_in(unreserved: Obj) -> str:
-    """This gives the message of a `QuotaReserved` that is false, unless Kueue has made no attempt.
+    """Return the message of a `QuotaReserved` that is false, unless Kueue has made no attempt.
 
     From v0.20, Kueue also writes on work that it has not tried, and only the reason tells why.
     """
@@ -202,12 +202,12 @@ def flavors_named_in(message: str) -> set[str]:
 
 
 def past_eviction_in(message: str) -> str:
-    """This gives the message as it was before the Workload was admitted again."""
+    """Return the message as it was before the Workload was admitted again."""
     return message.removeprefix("Previously: ")
 
 
 def preemptor_in(message: str) -> tuple[str, str] | None:
-    """This gives the UIDs of the Workload that a message blames, and of its job."""
+    """Return the UIDs of the Workload that a message blames, and of its job."""
     match = re.search(r"\(UID: ([\w-]+)(?:, JobUID: ([\w-]+))?", message)
     return (match[1], match[2] or "") if match else None
 

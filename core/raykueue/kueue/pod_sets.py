@@ -1,6 +1,4 @@
-"""This module says what Kueue charges for a pod template (`pkg/workload/resources.go` and
-`PodRequests`).
-"""
+"""What Kueue charges for a pod template (`pkg/workload/resources.go` and `PodRequests`)."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -47,7 +45,7 @@ class Template(Struct, frozen=True):
 
     @property
     def rests_on(self) -> list[Resource]:
-        """These are the other kinds that are likely to change what it is charged."""
+        """The other kinds that are likely to change what it is charged."""
         kinds = []
         if any(not {"cpu", "memory"} <= container.requests.keys() for container in self.containers):
             kinds.append(LIMIT_RANGES)
@@ -57,7 +55,7 @@ class Template(Struct, frozen=True):
 
 
 class PodSet(Struct, frozen=True, dict=True):
-    """This is a pod set as Kueue charges it. `usage` is for all of its pods, in Kueue's units."""
+    """A pod set as Kueue charges it. `usage` is for all of its pods, in Kueue's units."""
 
     name: str
     count: int
@@ -82,7 +80,7 @@ class PodSet(Struct, frozen=True, dict=True):
 
     @property
     def frame(self) -> Hashable:
-        """This is all of the pod set that flavor assignment looks at, but for `usage`."""
+        """All of the pod set that flavor assignment looks at, but for `usage`."""
         where = self.topology, self.flavor, self.placing
         return self.name, self.count, self.min_count, self.is_refused, where
 
@@ -92,7 +90,7 @@ class PodSet(Struct, frozen=True, dict=True):
 
     @cached_property
     def placing(self) -> str:
-        """This is equal for pod sets that the same nodes suit."""
+        """A text that is equal for pod sets that the same nodes suit."""
         fields = [self.spec.get(key) or None for key in _PLACING]
         return repr(fields) if any(fields) else ""
 
@@ -102,7 +100,7 @@ class PodSet(Struct, frozen=True, dict=True):
 
 
 class Bounds(Struct, frozen=True):
-    """These are the LimitRanges of a namespace, merged, for either containers or pods."""
+    """The LimitRanges of a namespace, merged, for either containers or pods."""
 
     default: ResourceList = {}
     default_request: ResourceList = {}
@@ -111,7 +109,7 @@ class Bounds(Struct, frozen=True):
 
 
 class Pricing(Struct, frozen=True):
-    """This is everything outside a template that changes what it is charged."""
+    """Everything outside a template that changes what it is charged."""
 
     config: KueueConfig = field(default_factory=KueueConfig)
     container_bounds: Bounds = field(default_factory=Bounds)
@@ -146,7 +144,7 @@ def read_bounds(limit_ranges: Iterable[Obj], of_type: str) -> Bounds:
 
 
 def limit_range_fault(limit_range: Obj) -> str:
-    """This says why a LimitRange cannot be read.
+    """Return why a LimitRange cannot be read.
 
     The API server takes quantities too large to count.
     """

@@ -1,6 +1,4 @@
-"""This module says what a pod set asks of topology-aware scheduling, and where Kueue placed its
-pods.
-"""
+"""What a pod set asks of topology-aware scheduling, and where Kueue placed its pods."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress

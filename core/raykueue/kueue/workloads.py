@@ -1,4 +1,4 @@
-"""This module reads a Workload's state, what it asks for, and what it holds."""
+"""A Workload's state, what it asks for, and what it holds."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -70,7 +70,7 @@ class State(StrEnum):
 
     @cached_property
     def holds_quota(self) -> bool:
-        """This is Kueue's `HasActiveQuotaReservation`.
+        """Kueue's `HasActiveQuotaReservation`.
 
         Kueue's cache drops a Workload the moment that it is finished or deactivated, though its
         admission stays in its status and its pods may still run.
@@ -168,18 +168,16 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def target(self) -> tuple[str, ...]:
-        """These are the arguments by which kubectl is told to act on it."""
         return f"workloads.kueue.x-k8s.io/{self.name}", "-n", self.namespace
 
     @property
     def waiting_since(self) -> datetime:
-        """This is when it was made, or last evicted."""
+        """When it was made, or last evicted."""
         evicted = self.eviction.since if self.eviction and not self.holds_quota else None
         return evicted or self.created
 
     @property
     def priority_class(self) -> str:
-        """This is the name of its WorkloadPriorityClass, if it has one."""
         spec = map_at(self._obj, "spec")
         source = text_at(spec, "priorityClassRef", "kind") or text_at(spec, "priorityClassSource")
         name = text_at(spec, "priorityClassRef", "name") or text_at(spec, "priorityClassName")
@@ -284,15 +282,13 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def time_used(self) -> int:
-        """This is the seconds of its time limit that earlier runs have taken. v1beta1
-        misspells it.
-        """
+        """The seconds of its time limit that earlier runs have taken. v1beta1 misspells it."""
         names = "accumulatedPastExecutionTimeSeconds", "accumulatedPastExexcutionTimeSeconds"
         return max(int_at(self._obj, "status", name) for name in names)
 
     @property
     def remote_cluster(self) -> str:
-        """This is where MultiKueue has sent it. Early releases say so only in a message."""
+        """Where MultiKueue has sent it. Early releases say so only in a message."""
         if name := text_at(self._obj, "status", "clusterName"):
             return name
         for check in list_at(self._obj, "status", "admissionChecks"):
@@ -364,7 +360,6 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def pod_counts(self) -> dict[str, int]:
-        """This gives how many pods of each pod set it is charged for."""
         parts = (
             list_at(self._obj, "spec", "podSets"),
             list_at(self._obj, "status", "admission", "podSetAssignments"),
@@ -411,9 +406,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def reported_requests(self) -> dict[str, dict[str, int]]:
-        """This is what Kueue charged each pod set at its last failed attempt, unless the spec is
-        newer.
-        """
+        """What Kueue charged each pod set at its last failed attempt, unless the spec is newer."""
         if self.was_edited_since_attempt:
             return {}
         try:
@@ -426,7 +419,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def assignments(self) -> dict[str, PodSetAssignment]:
-        """These are also empty where they cannot be read, and `fault` then says why."""
+        """What each pod set was given, or nothing if that cannot be read. `fault` then says why."""
         return {} if self.fault else self._assignments
 
     @cached_property

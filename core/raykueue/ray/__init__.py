@@ -1,1 +1,1 @@
-"""This package knows Ray objects: their kinds, labels, status and footprint."""
+"""Ray objects: their kinds, labels, status and footprint."""

@@ -1,6 +1,4 @@
-"""This module has the pod sets that Kueue makes of a Ray object
-(`pkg/controller/jobs/raycluster/common.go`).
-"""
+"""The pod sets that Kueue makes of a Ray object (`pkg/controller/jobs/raycluster/common.go`)."""
 
 from msgspec.structs import replace
 
@@ -69,9 +67,7 @@ def is_fault_tolerant(obj: Obj) -> bool:
 
 
 def _with_additions(obj: Obj, head: Template, kueue: Features) -> Template:
-    """This adds the containers that KubeRay adds to the head, as far as this Kueue charges for
-    them.
-    """
+    """Add the containers that KubeRay adds to the head, as far as this Kueue charges for them."""
     containers = list(head.containers)
     if is_fault_tolerant(obj) and containers and kueue.has(Feature.CHARGES_REDIS_CLEANUP):
         ray = containers[0]

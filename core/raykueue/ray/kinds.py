@@ -1,4 +1,4 @@
-"""This module has the four Ray kinds, and where each keeps its parts."""
+"""The four Ray kinds, and where each keeps its parts."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -90,7 +90,7 @@ def cron_job_of(obj: Obj) -> str | None:
 
 
 def borrows_a_cluster(obj: Obj) -> bool:
-    """This tells whether it is a job that runs on an existing cluster, which Kueue ignores."""
+    """Tell whether it is a job that runs on an existing cluster, which Kueue ignores."""
     kind = ray_kind(obj)
     selector = kind.job and map_at(obj, *kind.job, "clusterSelector")
     return bool(selector) and dig(obj, *kind.cluster) is None
@@ -101,7 +101,7 @@ def is_suspended(obj: Obj) -> bool:
 
 
 def run_of(cron_job: Obj) -> Obj:
-    """This gives the RayJob that KubeRay makes of a RayCronJob.
+    """Return the RayJob that KubeRay makes of a RayCronJob.
 
     It inherits no label and no annotation.
     """
@@ -124,5 +124,4 @@ def as_child_of(parent: Obj, obj: Obj) -> Obj:
 
 
 def path_in_cron_job(path: FieldPath) -> FieldPath:
-    """This gives where a field of a run is written in its RayCronJob."""
     return ("spec", "jobTemplate", *path[1:]) if path[:1] == ("spec",) else path

@@ -1,5 +1,4 @@
-"""This module has the words by which a cause is told from a message that KubeRay or the kubelet
-wrote.
+"""The words by which a cause is told from a message that KubeRay or the kubelet wrote.
 
 Such a message can quote a secret. A snapshot drops it and keeps only these words, so a diagnosis
 must not look for any others.
@@ -28,7 +27,7 @@ class Phrase(StrEnum):
 
 
 def only_phrases(message: str) -> str:
-    """This stands in for a message that may not be passed on."""
+    """Return a stand-in for a message that may not be passed on."""
     found: list[str] = [phrase for phrase in Phrase if phrase in message]
     if demand := REPLICA_DEMAND.search(message):
         found.append(demand[0])

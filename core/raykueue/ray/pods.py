@@ -1,4 +1,4 @@
-"""This module has the pods that KubeRay makes."""
+"""The pods that KubeRay makes."""
 
 from raykueue.k8s.objects import label
 from raykueue.k8s.pods import Pod
@@ -10,10 +10,7 @@ ORIGIN_LABEL = "ray.io/originated-from-crd"
 
 
 def pod_set_of(pod: Pod) -> str:
-    """This gives Kueue's name for the pod's group.
-
-    It is empty for a worker whose group is not told.
-    """
+    """Return Kueue's name for the pod's group, or nothing where a worker's is not told."""
     if not label(pod.obj, CLUSTER_LABEL):
         return SUBMITTER
     is_head = (

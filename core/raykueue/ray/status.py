@@ -1,4 +1,4 @@
-"""This module reads KubeRay's own view of a Ray object."""
+"""KubeRay's own view of a Ray object."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -71,7 +71,6 @@ def job_status(obj: Obj) -> JobStatus:
 
 
 def ray_status(obj: Obj) -> str | None:
-    """This gives None until KubeRay has written a status."""
     if not map_at(obj, "status"):
         return None
     if (kind := kind_of(obj)) == "RayCluster":
@@ -126,7 +125,7 @@ def has_succeeded(obj: Obj) -> bool:
 
 
 def why_it_will_not_run_again(job: Obj) -> str:
-    """This takes a RayJob that has ended, and reads on from "it"."""
+    """Return words about a RayJob that has ended, which read on from "it"."""
     ending = "succeeded" if has_succeeded(job) else "failed"
     at = timestamp(job_status(job).ended_at)
     return (
@@ -136,13 +135,11 @@ def why_it_will_not_run_again(job: Obj) -> str:
 
 
 def active_cluster_name(obj: Obj) -> str:
-    """This gives the cluster's name as a RayJob or RayService reports it."""
     of_service = text_at(obj, "status", "activeServiceStatus", "rayClusterName")
     return text_at(obj, "status", "rayClusterName") or of_service
 
 
 def current_cluster(obj: Obj, children: Sequence[Obj]) -> Obj | None:
-    """This gives the RayCluster that runs the object now."""
     if kind_of(obj) == "RayCluster":
         return obj
     name = active_cluster_name(obj)
@@ -150,9 +147,7 @@ def current_cluster(obj: Obj, children: Sequence[Obj]) -> Obj | None:
 
 
 def worker_counts(obj: Obj, children: Sequence[Obj] | None) -> tuple[int, int] | None:
-    """This counts the ready and the wanted workers.
-
-    It gives None for a job on someone else's cluster.
+    """Return the ready and the wanted workers, or None for a job on someone else's cluster.
 
     `children` is None where they are hidden or elsewhere. Only then is the parent's copy of their
     status used, as that stays when the cluster is gone.
@@ -173,7 +168,7 @@ def worker_counts(obj: Obj, children: Sequence[Obj] | None) -> tuple[int, int] |
 
 
 def wanted_workers(obj: Obj) -> dict[str, int]:
-    """This gives the pods that KubeRay keeps for each worker group, by the name of its pod set."""
+    """Return the pods that KubeRay keeps for each worker group, by the name of its pod set."""
     counts = {}
     for group in (map_at(obj, *path) for path in worker_paths(obj)):
         wanted = max(int_at(group, "replicas"), int_at(group, "minReplicas"))

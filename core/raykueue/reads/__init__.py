@@ -1,1 +1,1 @@
-"""This package says what each answer needs to have read, and which fields of it are kept."""
+"""What each answer needs to have read, and which fields of it are kept."""

@@ -1,4 +1,4 @@
-"""This module says what `doctor` has to read."""
+"""What `doctor` has to read."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""This module says what has to be read to find the URL of a dashboard."""
+"""What has to be read to find the URL of a dashboard."""
 
 from collections.abc import Iterator
 

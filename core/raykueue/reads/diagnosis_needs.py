@@ -1,4 +1,4 @@
-"""This module says what a diagnosis has to read.
+"""What a diagnosis has to read.
 
 As in `needs.py`, each function is called for each round.
 """
@@ -117,10 +117,7 @@ def reports(state: ClusterState, scope: str | None) -> Iterator[Read]:
 
 
 def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
-    """This makes one request for each kind, however much work there is.
-
-    Pods are asked for by label.
-    """
+    """Yield one request for each kind, however much work there is. Pods go by label."""
     live = list(filter(_may_have_pods, asked))
     troubled = list(filter(_is_troubled, live))
     looked_into = troubled if len(live) > _MOST_NAMES else live

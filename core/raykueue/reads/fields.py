@@ -1,4 +1,4 @@
-"""This module has the fields that answers rest on, for each kind.
+"""The fields that answers rest on, for each kind.
 
 `shapes.py` explains the notation.
 
@@ -31,7 +31,6 @@ _TOLERATIONS = [values("key operator value effect tolerationSeconds")]
 
 
 def _object(*annotations: str, labels: Shape = _TEXTS, **parts: Shape) -> dict[str, Shape]:
-    """This gives the shape of a whole object, with the keys of the annotations that it keeps."""
     metadata = {
         **values("name namespace uid generation creationTimestamp deletionTimestamp"),
         "labels": labels,

@@ -1,4 +1,4 @@
-"""This module says what has to be read to find Kueue's configuration and the webhook's settings."""
+"""What has to be read to find Kueue's configuration and the webhook's settings."""
 
 from collections.abc import Iterator
 

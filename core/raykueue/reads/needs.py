@@ -1,7 +1,7 @@
-"""This module says what each kind of answer has to read.
+"""What each kind of answer has to read.
 
-Each function is called again with what has been read so far, until it asks for nothing new. A
-scope is a namespace, or None for all of them.
+Each function is called again with what has been read so far, until it asks for nothing new. A scope
+is a namespace, or None for all of them.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -64,7 +64,6 @@ def work(scope: str | None) -> Iterator[Read]:
 
 
 def quota(state: ClusterState, scope: str | None) -> Iterator[Read]:
-    """This gives the queues that a namespace submits to, and all that their quota depends on."""
     yield Read(resources.LOCAL_QUEUES, scope)
     yield from map(Read, (resources.CLUSTER_QUEUES, resources.COHORTS, resources.FLAVORS))
     yield from kueue_reads(state)
@@ -84,7 +83,7 @@ def pricing(state: ClusterState, scope: str | None, *, may_claim: bool = False) 
 
 
 def admission_checks(state: ClusterState, scope: str | None) -> Iterator[Read]:
-    """This gives what lies behind the checks of queues, and those that Workloads wait for."""
+    """Yield what lies behind the checks of queues, and those that Workloads wait for."""
     is_reserved = any(workload.state == State.RESERVED for workload in state.workloads_as_stored)
     if not (is_reserved or any(queue.admission_checks for queue in state.cluster_queues.values())):
         return
@@ -102,7 +101,7 @@ def admission_checks(state: ClusterState, scope: str | None) -> Iterator[Read]:
 
 
 def rivals(state: ClusterState, own: set[str]) -> Iterator[Read]:
-    """This gives the work of others that competes with that of these namespaces."""
+    """Yield the work of others that competes with that of these namespaces."""
     yield Read(resources.LOCAL_QUEUES)
     submitters = {
         namespace for name in neighbours(state, own) for namespace in state.submitters[name]
@@ -113,9 +112,7 @@ def rivals(state: ClusterState, own: set[str]) -> Iterator[Read]:
 
 
 def scheduling(state: ClusterState, namespaces: Iterable[str | None]) -> Iterator[Read]:
-    """This gives all that the scheduler needs for the work of these namespaces, or of all, beyond
-    quota.
-    """
+    """Yield what the scheduler needs beyond quota, for these namespaces or for all."""
     own = set(filter(None, namespaces)) or {namespace for namespace, _ in state.local_queues}
     yield from rivals(state, own)
     queues = list(filter(None, map(state.cluster_queues.get, neighbours(state, own))))
@@ -133,9 +130,7 @@ def occupied_nodes(state: ClusterState) -> Iterator[Read]:
 
 
 def neighbours(state: ClusterState, namespaces: set[str]) -> list[str]:
-    """This gives the ClusterQueues that take work, in the cohort trees that these namespaces submit
-    to.
-    """
+    """Return the ClusterQueues that take work, in the trees that these namespaces submit to."""
     ours = {
         state.hierarchy.tree_of(name) for name, its in state.submitters.items() if its & namespaces
     }
@@ -143,7 +138,6 @@ def neighbours(state: ClusterState, namespaces: set[str]) -> list[str]:
 
 
 def usage(state: ClusterState, scope: str | None) -> Iterator[Read]:
-    """This reads quota, and the Workloads that hold it."""
     yield from quota(state, scope)
     yield Read(resources.WORKLOADS, scope, quiet=True)
     if scope:
@@ -158,7 +152,7 @@ def reach_of_policies(state: ClusterState, scope: str | None) -> Iterator[Read]:
 
 
 def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]:
-    """This gives all that bears on objects that are about to be applied in those namespaces."""
+    """Yield all that bears on objects that are about to be applied in those namespaces."""
     yield from webhook_reads(state)
     yield Read(resources.ROUTES, discovery=True, quiet=True)
     yield from (Read(resource, quiet=True) for resource in (*PRIORITY_CLASSES, *NAMED_BY_QUEUES))
@@ -185,7 +179,7 @@ def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]
 
 
 def scopes_for(namespaces: set[str], calls_for_each: int = 1) -> Sequence[str | None]:
-    """This gives each of the namespaces, or else None for all of them where one list is cheaper."""
+    """Return each of the namespaces, or else None for all of them where one list is cheaper."""
     return sorted(namespaces) if len(namespaces) * calls_for_each <= MOST_CALLS else [None]
 
 

@@ -1,8 +1,8 @@
-"""This module has the notation of the table in `fields.py`, and cuts an object down to a shape.
+"""The notation of the table in `fields.py`, and how an object is cut down to a shape.
 
-A shape mirrors an object. A dict names the fields to keep, and `ANY_KEY` in it stands for every
-key of a map. A list holds the shape of each item. The rest are leaves: `VALUE` keeps a text, a
-number or a boolean, a `Message` is free text, and a function gives what to keep of a value.
+A shape mirrors an object. A dict names the fields to keep, and `ANY_KEY` in it stands for every key
+of a map. A list holds the shape of each item. The rest are leaves: `VALUE` keeps a text, a number
+or a boolean, a `Message` is free text, and a function gives what to keep of a value.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ ANY_KEY = "*"
 
 
 class Message(NamedTuple):
-    """This is text that a program wrote, which may quote a job's output or a secret."""
+    """Text that a program wrote, which may quote a job's output or a secret."""
 
     # It is given the map that holds the text, such as a condition.
     is_by_a_scheduler: Callable[[Obj], bool] = lambda holder: False
@@ -31,12 +31,12 @@ class Named(NamedTuple):
 
 
 def values(names: str) -> dict[str, Shape]:
-    """This gives the shape of a map with these plain fields, which have spaces between them."""
+    """Return the shape of a map with these plain fields, which have spaces between them."""
     return dict.fromkeys(names.split(), VALUE)
 
 
 def cut_to(shape: Shape, value: Any, *, with_messages: bool) -> Any:
-    """This gives a copy with only what the shape names, or None for a value of another type."""
+    """Return a copy with only what the shape names, or None for a value of another type."""
     if shape is VALUE:
         return None if isinstance(value, dict | list) else value
     if isinstance(shape, Named):

@@ -1,1 +1,1 @@
-"""This package has a cluster as it was read at one time, and the joins between its objects."""
+"""A cluster as it was read at one time, and the joins between its objects."""

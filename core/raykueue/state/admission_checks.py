@@ -1,4 +1,4 @@
-"""This module joins an admission check to its settings, and to what it has made for a Workload."""
+"""An admission check, joined to its settings and to what it has made for a Workload."""
 
 from typing import NamedTuple
 
@@ -63,7 +63,7 @@ def provisioning_for(state: ClusterState, workload: Workload, check: str) -> Pro
 
 
 def disconnected_clusters(state: ClusterState, check: str) -> dict[str, str]:
-    """This gives the clusters of a MultiKueue check that Kueue cannot use, each with the reason."""
+    """Return the clusters of a MultiKueue check that Kueue cannot use, each with the reason."""
     found = {}
     for name in map(str, list_at(parameters_of(state, check), "spec", "clusters")):
         cluster = state.get(resources.MULTIKUEUE_CLUSTERS, name)

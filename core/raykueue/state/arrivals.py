@@ -1,6 +1,4 @@
-"""This module has the Workload that Kueue would make for an object that is not in the
-cluster yet.
-"""
+"""The Workload that Kueue would make for an object that is not in the cluster yet."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -48,7 +46,7 @@ def is_plain_work(obj: Obj) -> bool:
 
 
 def is_other_work(obj: Obj) -> bool:
-    """This tells whether Kueue may queue it, though its pod sets are not known here.
+    """Tell whether Kueue may queue it, though its pod sets are not known here.
 
     Kueue can be taught any kind, so whatever else has a queue label and pods counts too.
     """
@@ -64,7 +62,7 @@ def _has_pods(value: object) -> bool:
 
 
 def workload_for(state: ClusterState, obj: Obj, number: int = 0) -> Workload:
-    """This takes a Ray object, or plain work. `number` is its turn among those that arrive."""
+    """Return the Workload of any kind of work. `number` is its turn among those that arrive."""
     namespace = namespace_of(obj)
     uid = f"new-{number:09}"
     created = state.taken_at + timedelta(seconds=1, microseconds=number)
@@ -94,7 +92,7 @@ def workload_for(state: ClusterState, obj: Obj, number: int = 0) -> Workload:
 
 
 def priority_class(obj: Obj) -> tuple[Resource, str]:
-    """This gives the kind and name of its priority class.
+    """Return the kind and name of its priority class.
 
     With no name, the default class counts.
     """

@@ -73,7 +73,6 @@ class Chain(NamedTuple):
 
     @property
     def links(self) -> list[Obj]:
-        """These are the objects that make the pods, from the top."""
         return [self.work.obj, *self.work.children, *filter(None, [self.job])]
 
     @property
@@ -146,7 +145,7 @@ class Chains:
         return sorted(event for event in every if event.uid == uid_of(obj) or event.at >= created)
 
     def reports_on(self, obj: Obj) -> Sequence[Obj]:
-        """These are the monitor's Events. They are answers, and so never count as evidence."""
+        """Return the monitor's Events. They are answers, and so never count as evidence."""
         return self._reports.get((namespace_of(obj), uid_of(obj)), ())
 
     @cached_property
@@ -190,7 +189,6 @@ def _is_report(event: Obj) -> bool:
 
 
 def maker_of(pod: Pod) -> Maker | None:
-    """This gives the kind and name of the RayCluster or Job that made the pod."""
     if is_ray_node(pod):
         return Maker("RayCluster", label(pod.obj, CLUSTER_LABEL))
     owner = controller_of(pod.obj)

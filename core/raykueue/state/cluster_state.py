@@ -64,7 +64,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def config(self) -> KueueConfig:
-        """This is Kueue's configuration, or else the one that it ships with."""
+        """Kueue's configuration, or else the one that it ships with."""
         return self.kueue.config or KueueConfig()
 
     @cached_property
@@ -116,7 +116,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def falls_short(self) -> bool:
-        """This tells whether the reader was refused something that the monitor may have seen."""
+        """Whether the reader was refused something that the monitor may have seen."""
         hidden = (Hidden.FORBIDDEN, Hidden.NOT_IN_SNAPSHOT)
         if self.ray and any(report.failure for report in self.ray.reports.values()):
             return True
@@ -132,7 +132,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
 
     @property
     def workloads_as_stored(self) -> Iterable[Workload]:
-        """These skip the search for top-level owners, which a long list makes slow."""
+        """The Workloads without the search for top-level owners, which a long list makes slow."""
 
         def read() -> list[Workload]:
             stored = self.values(resources.WORKLOADS, read_workload).values()
@@ -201,14 +201,14 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def submitters(self) -> Mapping[str, set[str]]:
-        """These are the namespaces that have a LocalQueue for each ClusterQueue."""
+        """The namespaces that have a LocalQueue for each ClusterQueue."""
         namespaces: dict[str, set[str]] = {}
         for queue in self.local_queues.values():
             namespaces.setdefault(queue.cluster_queue, set()).add(queue.namespace)
         return namespaces
 
     def namespace_matches(self, namespace: str, selector: Obj | None) -> bool | None:
-        """This gives None where the answer rests on labels that could not be read."""
+        """Return None where the answer rests on labels that could not be read."""
         if not selector:
             return selector is not None
         found = self.get(resources.NAMESPACES, namespace)
@@ -217,7 +217,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         return selects(selector, {NAMESPACE_NAME_LABEL: namespace} | labels_of(found))
 
     def webhook_sees(self, namespace: str, configuration: Obj) -> bool:
-        """This is False only where the configuration is known to leave the namespace out."""
+        """Return False only where the configuration is known to leave the namespace out."""
         selectors = [
             map_at(hook, "namespaceSelector") for hook in list_at(configuration, "webhooks")
         ]
@@ -230,7 +230,7 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         return self.namespace_matches(namespace, config.managed_namespaces) if config else None
 
     def why_unreadable(self, workload: Workload) -> str:
-        """This names an object of its namespace that its answer rests on, and that cannot be read.
+        """Name an object of its namespace that its answer rests on, and that cannot be read.
 
         The answers of other namespaces are worked out as if that part of the object were not there.
         """

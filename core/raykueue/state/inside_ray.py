@@ -1,4 +1,4 @@
-"""This module joins a piece of work to what the heads of its clusters have said."""
+"""A piece of work, joined to what the heads of its clusters have said."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -41,7 +41,7 @@ class InRay(NamedTuple):
 
     @property
     def waiting(self) -> int:
-        """This is the least number of tasks, actors and placement groups that wait."""
+        """The least number of tasks, actors and placement groups that wait."""
         return sum(
             len(report.pending_groups) + sum(shape.number for shape in report.demands)
             for _, report in self.reports
@@ -57,7 +57,7 @@ def clusters_to_ask(state: ClusterState, work: Work) -> list[Obj]:
 
 
 def clusters_of(state: ClusterState, work: Work) -> Sequence[Obj]:
-    """These are its own, or else the existing one that it runs on."""
+    """Return its own clusters, or else the existing one that it runs on."""
     if not borrows_a_cluster(work.obj):
         return work.clusters
     namespace, name = _host_of(work.obj)
@@ -65,7 +65,7 @@ def clusters_of(state: ClusterState, work: Work) -> Sequence[Obj]:
 
 
 def in_ray(state: ClusterState, work: Work) -> InRay | None:
-    """This gives None where Ray was not asked, or has yet to answer."""
+    """Return None where Ray was not asked, or has yet to answer."""
     if not (state.ray and (clusters := clusters_to_ask(state, work))):
         return None
     now = state.taken_at
@@ -98,7 +98,6 @@ def _idle_since(state: ClusterState, work: Work, reports: Sequence[RayReport]) -
 
 
 def _hosts(state: ClusterState) -> set[Key]:
-    """These are the clusters that some unfinished RayJob has chosen to run on."""
     jobs = state.objects(resources.RAY_JOBS).values()
     return {_host_of(job) for job in jobs if borrows_a_cluster(job) and not has_ended(job)}
 

@@ -57,7 +57,7 @@ class Listing(Struct, frozen=True, eq=False):
         return self._values[read]
 
     def followed_by(self, objects: dict[Key, Obj], version: str) -> "Listing":
-        """This is the same list later on. What has not changed is not parsed again."""
+        """Return the same list later on. What has not changed is not parsed again."""
         before = self.values(_raw)
         values: dict[Any, Any] = {
             read: {
@@ -118,16 +118,16 @@ class Listings(Struct, frozen=True, kw_only=True, dict=True):
         return self._objects[resource]
 
     def get(self, resource: Resource, name: str, namespace: str = "") -> Obj:
-        """This gives an empty object for one that is absent or hidden."""
+        """Return an empty object for one that is absent or hidden."""
         return self.objects(resource).get((namespace, name), {})
 
     def sees(self, resource: Resource, namespace: str | None = None) -> bool:
-        """This tells whether an object that is not there is known not to exist."""
+        """Tell whether an object that is not there is known not to exist."""
         seen = self._seen.get(resource, ())
         return None in seen or namespace in seen
 
     def seen_in(self, resource: Resource) -> set[str]:
-        """This gives the namespaces in which it was read by itself."""
+        """Return the namespaces in which it was read by itself."""
         return set(filter(None, self._seen.get(resource, ())))
 
     def hidden(self, resource: Resource) -> Hidden | None:

@@ -1,4 +1,4 @@
-"""This module has the nodes that take pods, and the pods that are on them."""
+"""The nodes that take pods, and the pods that are on them."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -54,7 +54,7 @@ class Host(Struct, eq=False, dict=True):
 
 
 class Nodes:
-    """These are the nodes that are ready, and not cordoned."""
+    """The nodes that are ready, and not cordoned."""
 
     def __init__(self, state: ClusterState) -> None:
         listed = state.nodes

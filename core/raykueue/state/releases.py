@@ -1,4 +1,4 @@
-"""This module tells Kueue's release from what else a cluster shows, where its image does not."""
+"""Kueue's release, told from what else a cluster shows where its image does not."""
 
 import re
 
@@ -14,7 +14,7 @@ _KUEUE_OF_OPERATOR = {"1.3": 16, "1.4": 18}
 
 
 def assumed_release(read: Listings) -> tuple[Release, str]:
-    """This gives the release, and words for the evidence, which are empty if there is none."""
+    """Return the release, and words for the evidence, which are empty if there is none."""
     if release := release_by_crd(read.get(CRDS, WORKLOADS.full_name)):
         return release, "its CRDs"
     for deployment in read.objects(DEPLOYMENTS).values():

@@ -1,4 +1,4 @@
-"""This module says what an edit of existing work stores, and whether Kueue minds the edit."""
+"""What an edit of existing work stores, and whether Kueue minds the edit."""
 
 from contextlib import suppress
 
@@ -13,7 +13,7 @@ from raykueue.state.cluster_state import ClusterState
 
 
 def namesake(state: ClusterState, obj: Obj) -> Obj:
-    """This gives the Ray object that applying this one would update, or an empty object."""
+    """Return the Ray object that applying this one would update, or an empty object."""
     if not is_ray(obj):
         return {}
     found = state.get(ray_kind(obj).resource, name_of(obj), namespace_of(obj))
@@ -21,7 +21,7 @@ def namesake(state: ClusterState, obj: Obj) -> Obj:
 
 
 def as_updated(live: Obj, written: Obj) -> Obj:
-    """This gives the Ray object as `kubectl apply` would leave it."""
+    """Return the Ray object as `kubectl apply` would leave it."""
     written = {key: value for key, value in written.items() if key != "status"}
     if (previous := last_applied(live)) is not None:
         return applied_over(live, written, previous)
@@ -35,7 +35,7 @@ def as_updated(live: Obj, written: Obj) -> Obj:
 
 
 def difference_made(state: ClusterState, obj: Obj, workload: Workload) -> Difference:
-    """This compares an applied object with the Workload of its namesake, as Kueue would.
+    """Compare an applied object with the Workload of its namesake, as Kueue would.
 
     The Workload follows its job, so the job stands in for it where it was read. That leaves out
     what Kueue adds, which differs by release, and the counts that an autoscaler has changed.
@@ -48,7 +48,7 @@ def difference_made(state: ClusterState, obj: Obj, workload: Workload) -> Differ
 
 
 def has_outgrown(state: ClusterState, obj: Obj, workload: Workload) -> bool:
-    """This tells whether a Ray object has been edited, and its Workload is still the old one."""
+    """Tell whether a Ray object has been edited, and its Workload is still the old one."""
     old = workload.templates(as_asked=True)
     is_admitted = workload.state != State.QUEUED
     made = difference(old, templates_for(state, obj), is_whole=False, is_admitted=is_admitted)
@@ -56,7 +56,7 @@ def has_outgrown(state: ClusterState, obj: Obj, workload: Workload) -> bool:
 
 
 def has_uncompared_fields(state: ClusterState, obj: Obj) -> bool:
-    """This tells whether its containers set something that Kueue compares and the state lacks."""
+    """Tell whether its containers set something that Kueue compares and the state lacks."""
     if state.has_whole_objects and namesake(state, obj):
         return False
     return any(

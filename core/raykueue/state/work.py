@@ -53,7 +53,6 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def target(self) -> tuple[str, ...]:
-        """These are the arguments by which kubectl is told to act on it."""
         return self.reference, "-n", self.namespace
 
     @property
@@ -90,13 +89,13 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def is_remote(self) -> bool:
-        """This tells whether MultiKueue runs it on another cluster."""
+        """Whether MultiKueue runs it on another cluster."""
         is_managed = text_at(self.obj, "spec", "managedBy") == MULTIKUEUE
         return is_managed or bool(self.workload and self.workload.remote_cluster)
 
     @cached_property
     def workers(self) -> tuple[int, int] | None:
-        """This counts the ready and the wanted workers of its own clusters."""
+        """The ready and the wanted workers of its own clusters."""
         return worker_counts(self.obj, self.children)
 
     @property
@@ -132,7 +131,7 @@ def work_in(state: ClusterState, scope: str | None) -> list[Work]:
 
 
 def joined_work(state: ClusterState, scope: str | None) -> list[Work]:
-    """This gives as much of the work as was read."""
+    """Return as much of the work as was read."""
     basis = *resources.QUEUEABLE, resources.WORKLOADS
     return list(state.derived((joined_work, scope), basis, lambda: _join(state, scope)))
 
@@ -211,7 +210,7 @@ def _joined(
 
 
 def _deciding(workloads: Iterable[Workload]) -> Workload | None:
-    """This gives the Workload that decides a job's state. An elastic job has several."""
+    """Return the Workload that decides a job's state. An elastic job has several."""
 
     def rank(workload: Workload) -> tuple[bool, bool, bool, datetime]:
         return (

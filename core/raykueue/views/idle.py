@@ -1,4 +1,4 @@
-"""This module lists the work that holds quota while Ray runs nothing, and who waits for that."""
+"""The work that holds quota while Ray runs nothing, and who waits for that."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
@@ -90,7 +90,7 @@ class _Waiters:
         self._by_tree: dict[ResourceNode, list[_Waiter]] = {}
 
     def behind(self, holder: Workload) -> list[Identity]:
-        """These lack something that they could have more of, if the holder gave its quota back."""
+        """Return the work that lacks what the holder would give back."""
         snapshot = self._forecaster.snapshot
         if not (info := self._forecaster.info(holder)):
             return []

@@ -1,4 +1,4 @@
-"""This module says what becomes of objects that are applied together, in order."""
+"""What becomes of objects that are applied together, in order."""
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Sequence
@@ -32,7 +32,7 @@ from raykueue.text import counted
 
 
 class Alternative(NamedTuple):
-    """This is a change with which the work would start at once, evicting nobody."""
+    """A change with which the work would start at once, evicting nobody."""
 
     message: str
     local_queue: str | None = None
@@ -52,7 +52,7 @@ class Prediction(NamedTuple):
 
 
 class Submission(NamedTuple):
-    """This is an object that has been applied.
+    """An object that has been applied.
 
     Its prediction can be told once all the others have.
     """
@@ -73,7 +73,7 @@ class Submissions:
         self._alternatives: dict[Hashable, list[Alternative]] = {}
 
     def apply(self, obj: Obj, *, only_try: bool) -> Submission | Prediction | None:
-        """This gives a prediction if Kueue would make no Workload, and None if it has no queue."""
+        """Return a prediction if Kueue would make no Workload, and None if it has no queue."""
         trial = self._trial
         state = self._state
         if has_ended(live := namesake(state, obj)):
@@ -204,7 +204,7 @@ class Submissions:
             yield Alternative(message, pod_set=group.name, pods=most * per_replica)
 
     def _most_replicas(self, workload: Workload, group: PodSet, per_replica: int) -> int:
-        """This gives how many replicas of that group it could start with, if it had fewer."""
+        """Return how many replicas of that group it could start with, if it had fewer."""
 
         def is_too_many(replicas: int) -> bool:
             fewer = [

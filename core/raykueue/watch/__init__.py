@@ -1,1 +1,1 @@
-"""This package follows a cluster as it changes, and has the monitor's Events."""
+"""A cluster, followed as it changes, and the monitor's Events."""

@@ -1,6 +1,4 @@
-"""This module finds what a change can touch, and the parts of a cluster that can be judged
-alone.
-"""
+"""What a change can touch, and the parts of a cluster that can be judged alone."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -56,7 +54,7 @@ class Part(NamedTuple):
 
 
 class _Node(NamedTuple):
-    """This is a namespace or a cohort tree, in the graph of which bears on which."""
+    """A namespace or a cohort tree, in the graph of which bears on which."""
 
     namespace: str = ""
     tree: str = ""
@@ -110,7 +108,7 @@ def touched_between(before: ClusterState, after: ClusterState) -> Touched:
 def parts_of(
     state: ClusterState, namespaces: Iterable[str], trees: Iterable[str], changed: Iterable[Key]
 ) -> Iterator[Part]:
-    """This gives the parts that have any of these namespaces or trees, the longest waiting first.
+    """Yield the parts that have any of these namespaces or trees, the longest waiting first.
 
     `changed` has the keys of the objects that have changed, in the order that they did.
     """
@@ -195,14 +193,14 @@ def _under(state: ClusterState, trees: set[str]) -> set[str]:
 
 
 def _sharing_nodes(state: ClusterState) -> list[str]:
-    """This gives the ClusterQueues in which Kueue itself places pods."""
+    """Return the ClusterQueues in which Kueue itself places pods."""
     aware = {name for name, flavor in state.flavors.items() if flavor.topology}
     queues = state.cluster_queues.values() if aware else ()
     return [queue.name for queue in queues if aware.intersection(queue.flavors)]
 
 
 def _linked_trees(state: ClusterState) -> set[str]:
-    """This gives the trees that bear on each other, though they have no Cohort in common."""
+    """Return the trees that bear on each other, though they have no Cohort in common."""
     queues = state.cluster_queues if state.config.blocks_admission else _sharing_nodes(state)
     return set(map(state.hierarchy.tree_of, queues))
 

@@ -190,9 +190,7 @@ class Follower:
         return Change(old and old.row, new and new.row)
 
     def _with_newly_overdue(self, state: ClusterState) -> Iterator[str]:
-        """This gives the trees in which work of any kind has now held quota for long enough to be
-        stuck.
-        """
+        """Yield the trees in which work has now held quota for long enough to be stuck."""
         if self._ticked_at == NO_TIME:
             return
         first = self._ticked_at - self._stuck_after

@@ -1,4 +1,4 @@
-"""This module says whether work has got as far as someone waits for, and whether it still can."""
+"""Whether work has got as far as someone waits for, and whether it still can."""
 
 from contextlib import suppress
 from enum import StrEnum
@@ -37,7 +37,7 @@ def is_reached(goal: Goal, chain: Chain) -> bool:
 
 
 def awaits_kueue(state: ClusterState, work: Work) -> bool:
-    """This tells whether the work has been edited, and its Workload is still the old one."""
+    """Tell whether the work has been edited, and its Workload is still the old one."""
     workload = work.workload
     if not workload or work.state in ENDED or work.status.has_ended or is_deleting(work.obj):
         return False
@@ -52,7 +52,7 @@ def awaits_kueue(state: ClusterState, work: Work) -> bool:
 
 
 def why_unreachable(goal: Goal, chain: Chain, row: Diagnosis) -> str | None:
-    """This takes a goal that has not been reached, and gives None while it still can be."""
+    """Return why a goal that has not been reached never will be, or None while it can."""
     work, found = row.work, row.explanation
     if goal == Goal.FINISHED and not work.adapter.runs_to_an_end:
         return f"A {work.kind} never finishes; it runs until it is deleted."

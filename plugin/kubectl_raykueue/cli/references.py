@@ -37,7 +37,7 @@ def kind_named(word: str) -> str:
 
 
 def parse_references(words: Sequence[str]) -> list[Reference]:
-    """This takes `NAME`, `KIND/NAME`, `KIND NAME` or `KIND`, and several names of any of those."""
+    """Take `NAME`, `KIND/NAME`, `KIND NAME` or `KIND`, and several names of any of those."""
     kind = kind_named(words[0]) if words else ""
     if kind and len(words) > 1:
         return [Reference(kind, name) for name in words[1:]]

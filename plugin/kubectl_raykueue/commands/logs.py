@@ -91,7 +91,7 @@ class _Logs:
         return next((work for work in every if uid_of(work.obj) == self._uid), None)
 
     def _print_first(self, sources: Sequence[LogSource]) -> list[str]:
-        """This gives the failures, if none of the sources could be read to its end."""
+        """Return the failures, if none of the sources could be read to its end."""
         failures: list[RaykueueError] = []
         used = [source for source in sources if source in self._printed]
         if used:

@@ -87,7 +87,7 @@ class _Waiter:
         self._source.trim = trim_for_watch
 
     def follow(self) -> None:
-        """This returns once nothing is left to wait for, or the source has no more states."""
+        """Return once nothing is left to wait for, or the source has no more states."""
         for state in self._source.states(self._needs):
             diagnoser = Diagnoser(state, self._options.stuck_after)
             every = work_in(state, self._scope)
@@ -115,7 +115,7 @@ class _Waiter:
         return f"{', '.join(counts)}."
 
     def failure(self) -> str | None:
-        """This says why the exit status is 1, if it is."""
+        """Return why the exit status is 1, if it is."""
         if self._awaited is None:
             return f"timed out waiting for it to be {self._goal}: the cluster has not been read"
         reasons: list[str] = []

@@ -88,7 +88,7 @@ def _ask(options: Options, reference: Reference) -> _Asked:
 
 
 def _ask_elsewhere(options: Options, here: _Asked) -> Iterator[tuple[str, _Asked]]:
-    """This follows work that MultiKueue has sent on, and adds any failure to the notices."""
+    """Follow work that MultiKueue has sent on, and add any failure to the notices."""
     work = here.answer.diagnosis.work
     if options.snapshot or not (work.workload and work.holds_quota):
         return

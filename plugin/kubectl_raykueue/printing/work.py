@@ -1,4 +1,4 @@
-"""This module gives rows of `status` and `queued`, as data and as columns."""
+"""Rows of `status` and `queued`, as data and as columns."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime

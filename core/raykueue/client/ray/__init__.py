@@ -1,1 +1,1 @@
-"""This package asks the dashboards of Ray heads, by way of the API server."""
+"""Questions to the dashboards of Ray heads, by way of the API server."""

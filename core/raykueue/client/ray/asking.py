@@ -1,4 +1,4 @@
-"""This module asks heads side by side: once for a command, and over and over for a watch."""
+"""Heads, asked side by side: once for a command, and over and over for a watch."""
 
 import threading
 import time
@@ -26,7 +26,7 @@ def seconds_for_a_head(api: Api) -> float:
 
 
 def ask(api: Api, head: Head) -> Obj:
-    """This gives a RayReport, which may only say why there is no answer."""
+    """Return a RayReport, which may only say why there is no answer."""
     now = datetime.now(UTC)
     seconds = seconds_for_a_head(api)
     try:
@@ -69,7 +69,7 @@ class RayPoller:
         self._polling = in_background(self._poll)
 
     def answers(self, heads: frozenset[Head]) -> RayAnswers:
-        """This gives the last report of each of those heads that has been asked yet."""
+        """Return the last report of each of those heads that has been asked yet."""
         if self._polling.done():
             failed, self._polling = self._polling, in_background(self._poll)
             failed.result()

@@ -1,4 +1,4 @@
-"""This module finds a way to one head's dashboard that the user has the right to take.
+"""A way to one head's dashboard that the user has the right to take.
 
 The head belongs to a tenant. It never gets the user's credentials, each reply has a limit of time
 and of size, and no failure quotes what it wrote.

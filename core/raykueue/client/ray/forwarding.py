@@ -1,7 +1,7 @@
-"""This module makes one HTTP request to a pod's port, as if `kubectl port-forward` were running.
+"""One HTTP request to a pod's port, as if `kubectl port-forward` were running.
 
-The `kubernetes` package forwards on a thread that buffers all that the pod sends, and that prints
-a traceback if its reader leaves early. A tenant's head could bring about both.
+The `kubernetes` package forwards on a thread that buffers all that the pod sends, and that prints a
+traceback if its reader leaves early. A tenant's head could bring about both.
 """
 
 import io
@@ -20,7 +20,7 @@ _DATA = b"\x00"
 
 
 class _Port(io.RawIOBase):
-    """This has as much of a socket as `http.client` uses."""
+    """As much of a socket as `http.client` uses."""
 
     def __init__(self, connection: WebSocket, deadline: float) -> None:
         self._connection = connection

@@ -1,1 +1,1 @@
-"""This package says what goes wrong once Kueue has done its part."""
+"""What goes wrong once Kueue has done its part."""

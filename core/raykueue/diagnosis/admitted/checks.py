@@ -1,4 +1,4 @@
-"""This module says what the admission checks of work that has reserved quota are waiting for."""
+"""What the admission checks of work that has reserved quota are waiting for."""
 
 from collections.abc import Iterator
 

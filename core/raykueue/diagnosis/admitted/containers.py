@@ -1,4 +1,4 @@
-"""This module says why the containers of a pod that has a node do not run."""
+"""Why the containers of a pod that has a node do not run."""
 
 from collections.abc import Iterator
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""This module says what hangs or idles inside Ray once its pods are up."""
+"""What hangs or idles inside Ray once its pods are up."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""This module says what KubeRay itself reports as wrong."""
+"""What KubeRay itself reports as wrong."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""This module finds what work has lost while KubeRay calls it running: a node, or its head."""
+"""What work has lost while KubeRay calls it running: a node, or its head."""
 
 from collections.abc import Sequence
 from datetime import timedelta

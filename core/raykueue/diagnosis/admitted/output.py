@@ -1,4 +1,4 @@
-"""This module finds the line that matters in what a failed program wrote."""
+"""The line that matters in what a failed program wrote."""
 
 import re
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""This module says what Ray does with a cluster's resources, for work that does not hang."""
+"""What Ray does with a cluster's resources, for work that does not hang."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,7 +12,7 @@ from raykueue.text import age, listed
 
 
 def main_use(inside: InRay) -> tuple[str, Use]:
-    """This gives the accelerators if the cluster has any, and else its CPUs."""
+    """Return the accelerators if the cluster has any, and else its CPUs."""
     usage = inside.usage
     name = next((name for name, use in usage.items() if name != "CPU" and use.total), "CPU")
     return name, usage.get(name, Use(0, 0))
@@ -58,7 +58,6 @@ def _waiting(work: Work, inside: InRay) -> str:
 
 
 def unanswered_in_words(unanswered: Iterable[tuple[Work, str]]) -> Iterator[str]:
-    """This gives one line for each reason."""
     by_reason: dict[str, list[str]] = {}
     for work, reason in unanswered:
         by_reason.setdefault(reason, []).append(str(work.identity))

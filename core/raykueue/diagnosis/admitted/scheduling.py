@@ -1,4 +1,4 @@
-"""This module says why a pod has no node, or its node cannot give it its volumes."""
+"""Why a pod has no node, or its node cannot give it its volumes."""
 
 import re
 from collections.abc import Sequence
@@ -114,5 +114,5 @@ def _schedulers_word(pod: Pod) -> str:
 
 
 def _brief(message: str) -> str:
-    """This leaves out the kube-scheduler's account of the preemption that it tried."""
+    """Leave out the kube-scheduler's account of the preemption that it tried."""
     return sentence(re.split(r"\. (?:no new claims|preemption:|not found$)", message)[0])

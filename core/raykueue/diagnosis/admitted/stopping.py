@@ -1,4 +1,4 @@
-"""This module has work that has been told to stop, and has not."""
+"""Work that has been told to stop, and has not."""
 
 from collections.abc import Sequence
 

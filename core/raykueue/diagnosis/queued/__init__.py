@@ -1,1 +1,1 @@
-"""This package says why a Workload has no quota."""
+"""Why a Workload has no quota."""

@@ -1,5 +1,4 @@
-"""This module finds where Kueue has tried a Workload as things stand, and said what the model
-would not.
+"""Where Kueue has tried a Workload as things stand, and said what the model would not.
 
 Kueue tries waiting work again within seconds of any change that could help it, and rewrites its
 message. So that is current once Kueue has caught up with the tree, and the tree has been still.
@@ -31,7 +30,7 @@ class Disagreements:
         self._firsts: dict[str, dict[object, Workload]] = {}
 
     def contrary_message(self, workload: Workload, forecast: Forecast) -> str:
-        """This gives Kueue's current message if it disagrees with the forecast, or nothing."""
+        """Return Kueue's current message if it disagrees with the forecast, or nothing."""
         info = self._forecaster.info(workload)
         if not (workload.message and info and forecast.start and forecast.flavors is not None):
             return ""
@@ -77,7 +76,7 @@ class Disagreements:
 
     @cached_property
     def _changed_at(self) -> dict[str, datetime]:
-        """This is when quota was last given back in each ClusterQueue."""
+        """When quota was last given back in each ClusterQueue."""
         times: dict[str, datetime] = {}
         for workload in self._state.workloads:
             if ending := workload.finished or workload.eviction:

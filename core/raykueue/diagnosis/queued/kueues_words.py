@@ -1,4 +1,4 @@
-"""This module explains in Kueue's own words, for when the objects behind its message are hidden."""
+"""Explanations in Kueue's own words, for when the objects behind its message are hidden."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""This module has the words for what the scheduler finds in a Workload's way."""
+"""The words for what the scheduler finds in a Workload's way."""
 
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.explanation import DELETE, EDIT, WATCH, Explanation, merge_patch
@@ -93,7 +93,6 @@ def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Expla
 
 
 def on_flavor(snapshot: Snapshot, obstacle: Obstacle) -> str:
-    """This puts the obstacle in a few words, for a list of flavors."""
     flavor = snapshot.state.flavor(obstacle.flavor)
     pod_set = obstacle.pod_set
     assert pod_set

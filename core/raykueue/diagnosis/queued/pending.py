@@ -1,4 +1,4 @@
-"""This module says why a Workload has no quota.
+"""Why a Workload has no quota.
 
 The model gives the answer, unless Kueue has tried the Workload as things stand and said otherwise.
 """
@@ -105,7 +105,7 @@ def _in_doubt(
 
 
 def current_message(state: ClusterState, workload: Workload, found: Explanation | None) -> str:
-    """This gives Kueue's message, unless it complains of something that has since been put right.
+    """Return Kueue's message, unless it complains of something that has since been put right.
 
     Kueue rewrites it only when it next tries the Workload, which can be hours later.
     """
@@ -164,9 +164,7 @@ def _may_not_be_selected(state: ClusterState, workload: Workload) -> bool:
 
 
 def _current_cause(state: ClusterState, workload: Workload) -> Cause | None:
-    """This gives the cause that Kueue last named, unless what can be seen has disproved it
-    since.
-    """
+    """Return the cause that Kueue last named, unless what can be seen has disproved it since."""
     if not (said := cause_in(workload.message)):
         return None
     local = state.local_queues.get((workload.namespace, workload.queue))

@@ -1,4 +1,4 @@
-"""This module has the words for why a LocalQueue takes no work."""
+"""The words for why a LocalQueue takes no work."""
 
 from raykueue.causes import Cause
 from raykueue.diagnosis.explanation import THIS, Explanation, Step, merge_patch

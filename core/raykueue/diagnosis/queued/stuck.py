@@ -1,4 +1,4 @@
-"""This module finds work that waits for quota which stuck work holds."""
+"""Work that waits for quota which stuck work holds."""
 
 from collections.abc import Callable, Set
 from functools import cached_property
@@ -36,7 +36,7 @@ class StuckWork:
     def with_stuck_work(
         self, workload: Workload, found: Explanation, reader: Reader
     ) -> Explanation:
-        """This adds any stuck work that is in the way.
+        """Add any stuck work that is in the way.
 
         The verdict changes only if that has to go.
         """
@@ -72,7 +72,7 @@ class StuckWork:
     def _in_the_way(
         self, workload: Workload, named: Set[Workload | None], lacking: Set[FlavorResource]
     ) -> tuple[Workload | None, int]:
-        """This gives the one to name, and how many there are. Most waiting work asks the same."""
+        """Return the one to name, and how many there are. Most waiting work asks the same."""
         key = self._tree_of(workload), named, lacking
         if key not in self._in_way:
             stuck = self._in_tree_of(workload)
@@ -114,7 +114,7 @@ class StuckWork:
 
     @cached_property
     def _drained(self) -> Simulation:
-        """This is the cluster once all that can end has ended."""
+        """The cluster once all that can end has ended."""
         return Simulation(self._forecaster.state)
 
     @cached_property

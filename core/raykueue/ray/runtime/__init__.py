@@ -1,1 +1,1 @@
-"""This package has what a running Ray says of itself, and what follows from that."""
+"""What a running Ray says of itself, and what follows from that."""

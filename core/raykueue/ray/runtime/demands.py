@@ -1,4 +1,4 @@
-"""This module finds what waits in Ray for something that its cluster can never give.
+"""What waits in Ray for something that its cluster can never give.
 
 Each test is one that every placement has to pass. So a demand may be missed, but none is blamed
 that could be met.
@@ -27,7 +27,7 @@ _REPLICA = "ServeReplica:"
 
 
 def unmet_demand(cluster: Obj, report: RayReport) -> str | None:
-    """This gives a sentence, with no full stop, about the first such demand."""
+    """Return a sentence, with no full stop, about the first such demand."""
     if not (offers := _possible_nodes(cluster, report.nodes)):
         return None
     for shape in report.demands:
@@ -132,6 +132,6 @@ def _total(bundles: Sequence[Shape]) -> Demand:
 
 
 def _room(offer: Offer, demand: Demand) -> float:
-    """This gives how many of them one pod can hold."""
+    """Return how many of them one pod can hold."""
     most = min((offer.of(name) / size for name, size in demand.items()), default=math.inf)
     return most if math.isinf(most) else math.floor(round(most, _DIGITS))

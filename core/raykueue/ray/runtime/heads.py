@@ -29,7 +29,6 @@ class Head(NamedTuple):
 
 
 def head_of(cluster: Obj) -> Head | None:
-    """This gives None unless KubeRay reports that the head is up."""
     is_up = condition(cluster, "HeadPodReady") or (
         text_at(cluster, "status", "state") == "ready"
         and not condition(cluster, "HeadPodReady", "False")

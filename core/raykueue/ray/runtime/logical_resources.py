@@ -44,7 +44,7 @@ _ACCELERATOR = re.compile(r"[A-Z]{3,8}|neuron_cores")
 
 
 class Offer(NamedTuple):
-    """This is what each pod of one group tells Ray that it has."""
+    """What each pod of one group tells Ray that it has."""
 
     amounts: Demand
     # The most pods that the group can have.
@@ -77,7 +77,7 @@ class Offer(NamedTuple):
 
 
 def why_no_pod_has(offers: Sequence[Offer], demand: Demand) -> str | None:
-    """This reads on from "asks for". It gives None if a pod may meet the demand."""
+    """Return words that read on from "asks for", or None if a pod may meet the demand."""
     if not offers or any(offer.meets(demand) for offer in offers):
         return None
     for name, size in demand.items():
@@ -97,7 +97,7 @@ def in_units(name: str, size: float) -> str:
 
 
 def _entrypoint_demand(obj: Obj) -> dict[FieldPath, Demand]:
-    """This gives what a job's entrypoint reserves, by the field that asks for it."""
+    """Return what a job's entrypoint reserves, by the field that asks for it."""
     if not (job := ray_kind(obj).job):
         return {}
     spec = map_at(obj, *job)
@@ -110,7 +110,7 @@ def _entrypoint_demand(obj: Obj) -> dict[FieldPath, Demand]:
 
 
 def unmet_entrypoint(obj: Obj) -> tuple[FieldPath, str] | None:
-    """This gives the field that asks for too much, and words that read on from "asks for"."""
+    """Return the field that asks for too much, and words that read on from "asks for"."""
     together: dict[str, float] = {}
     for path, demand in _entrypoint_demand(obj).items():
         together |= demand
@@ -120,7 +120,6 @@ def unmet_entrypoint(obj: Obj) -> tuple[FieldPath, str] | None:
 
 
 def amounts_in(value: object) -> dict[str, float]:
-    """This keeps the entries of a map that are amounts."""
     return {
         str(name): size
         for name, size in map_at(value).items()
@@ -138,7 +137,7 @@ def custom_resources(start_param: str) -> object:
 
 
 def counted_gpus(container: Obj) -> float:
-    """This gives the GPUs that KubeRay finds in the container's limits."""
+    """Return the GPUs that KubeRay finds in the container's limits."""
     limits = map_at(container, "resources", "limits")
     counts = (_whole(limits[name]) for name in sorted(limits) if _GPU.search(name))
     return next(filter(None, counts), 0)

@@ -1,4 +1,4 @@
-"""This module puts the questions to a head's dashboard, and makes a report of the replies.
+"""The questions to a head's dashboard, and the report that is made of the replies.
 
 Only the jobs API is a stable one. The rest has had this form from Ray 2.9 to 2.58, and a reply of
 any other form is a failure, never an empty answer. Of a reply's text, only names are kept.
@@ -124,7 +124,10 @@ class _PastActors(Struct):
 
 
 def report_from(get: Get, now: datetime) -> Obj:
-    """This raises RayUnanswered. A cluster that is busy, with no backlog, costs one request."""
+    """Return the report, or raise RayUnanswered.
+
+    A busy cluster with no backlog costs one request.
+    """
     text = decoded(get, "/api/cluster_status?format=1", _Data[_Status[str]]).data.cluster_status
     status = read_status_text(text)
     report: Obj = {"usage": {name: use._asdict() for name, use in status.usage.items()}}
@@ -222,7 +225,7 @@ def _bundles_key(bundles: Iterable[Shape]) -> object:
 
 
 def _idle_since(get: Get) -> float | None:
-    """This gives the time at which the last thing ended, or None while anything is alive."""
+    """Return the time at which the last thing ended, or None while anything is alive."""
     # The list of jobs shows a driver only as part of the job that started it, which may have ended.
     drivers = decoded(get, "/api/component_activities", _Activities).driver
     if drivers.is_active == "ACTIVE":

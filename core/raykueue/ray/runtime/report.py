@@ -25,7 +25,7 @@ REPORT = {"apiVersion": "raykueue.io/v1", "kind": "RayReport"}
 
 
 class Shape(NamedTuple):
-    """These are alike in their resources: nodes, bundles, or tasks and actors that wait."""
+    """Nodes, bundles, or tasks and actors that wait, which are alike in their resources."""
 
     resources: Demand
     number: int

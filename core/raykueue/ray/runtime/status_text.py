@@ -1,4 +1,4 @@
-"""This module reads the text of `ray status`, which alone has usage and demands in every release.
+"""The text of `ray status`, which alone has usage and demands in every release.
 
 Its headings have changed over time, and the form of these lines has not:
 
