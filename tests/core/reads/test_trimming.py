@@ -196,4 +196,6 @@ def test_a_snapshot_that_the_last_release_wrote_still_opens(plugin, tmp_path):
     before, after = (
         plugin("status", "-A", "-o", "json", "--snapshot", it) for it in (cluster, old)
     )
-    assert after.items == before.items
+    # That release did not keep preRunningDeadlineSeconds.
+    unknown = {"timeLimit": None}
+    assert [row | unknown for row in after.items] == [row | unknown for row in before.items]
