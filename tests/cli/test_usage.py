@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from kubectl_raykueue.sources.prometheus import Prometheus
-from raykueue.state.runs import Held, Run
+from raykueue.history.runs import Held, Run
 from raykueue.views.usage import Period, usage_in
 from raykueue.watch.run_lines import line_of
 from tests.support import builders as b
@@ -139,8 +139,8 @@ def test_what_is_borrowed_is_what_a_count_by_the_hour_gives(seed):
     runs = [run("a", *span) for span in spans]
     [row] = usage_in(state_of(SET_UP), runs, period, "queue", None, has_every_run=True)
     held = [sum(gpus for at, hours, gpus in spans if at <= hour < at + hours) for hour in range(24)]
-    assert row.borrowed == pytest.approx(sum(max(0, gpus - 4) for gpus in held))
-    assert [row.gpu_hours, sum(row.gpu_curve) / 4] == pytest.approx([sum(held)] * 2)
+    assert row.borrowed.value == pytest.approx(sum(max(0, gpus - 4) for gpus in held))
+    assert [row.gpu_hours.value, sum(row.gpu_curve) / 4] == pytest.approx([sum(held)] * 2)
 
 
 def test_a_run_that_starts_as_the_period_ends_is_not_in_it(from_log):

@@ -1,9 +1,9 @@
-"""A run is a span of time for which a Workload held quota."""
+"""The runs that a Workload's status shows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
+from raykueue.history.runs import Held, Holding, Run, seconds_run
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME, created_at
 from raykueue.kueue.cohorts import FlavorResource
@@ -13,60 +13,16 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
 
 
-class Held(NamedTuple):
-    gpus: int = 0
-    millicores: int = 0
-    # It also held something that may be GPUs, and that cannot be counted as such.
-    may_have_more_gpus: bool = False
-
-
-# The keys are flavors. The empty name stands for one that is not known.
-Holding = Mapping[str, Held]
-
-
-class Run(NamedTuple):
-    # This is equal for all the runs of one job.
-    job: str
-    namespace: str
-    cluster_queue: str
-    user: str
-    start: datetime
-    end: datetime
-    # What it held from its start, until the first of `changes`.
-    held: Holding
-    # These are the seconds for which the job waited before this run.
-    wait: float = 0
-    was_preempted: bool = False
-    # When it was seen to give some of its quota back, and what it held from then on.
-    changes: Sequence[tuple[datetime, Holding]] = ()
-    # It may have held as little as this in place of `held`, as nothing says when it shrank.
-    least_held: Holding | None = None
-    # Where only its length is known, it lay somewhere between these times.
-    window: tuple[datetime, datetime] | None = None
-    # The job may have held more, or for longer, than this shows.
-    is_partial: bool = False
-    # It stands for several runs, of which only some were preempted.
-    was_partly_preempted: bool = False
-
-    @property
-    def seconds(self) -> float:
-        return (self.end - self.start).total_seconds()
-
-    @property
-    def earliest(self) -> datetime:
-        return self.window[0] if self.window else self.start
-
-
 def held_in(state: ClusterState, usage: Mapping[FlavorResource, int]) -> Holding:
     names = gpu_names(state)
     by_flavor: dict[str, dict[str, int]] = {}
     for (flavor, resource), amount in usage.items():
         by_flavor.setdefault(flavor, {})[resource] = amount
-    held = {
-        flavor: Held(gpus(it, names.counted), it.get("cpu", 0), any(map(it.get, names.doubtful)))
-        for flavor, it in by_flavor.items()
-    }
-    return {flavor: amounts for flavor, amounts in held.items() if any(amounts)}
+    holding = {}
+    for flavor, amounts in by_flavor.items():
+        is_in_doubt = any(map(amounts.get, names.doubtful))
+        holding[flavor] = Held(gpus(amounts, names.counted), amounts.get("cpu", 0), is_in_doubt)
+    return {flavor: held for flavor, held in holding.items() if any(held)}
 
 
 def current_run(state: ClusterState, workload: Workload, until: datetime) -> Run | None:
@@ -96,7 +52,7 @@ def runs_of(state: ClusterState, workload: Workload) -> Iterator[Run]:
     earlier = list(_earlier_runs(state, workload, current))
     if earlier and not (current or workload.replaces):
         last, *others = earlier
-        waited = (last.start - workload.created).total_seconds() - sum(it.seconds for it in others)
+        waited = (last.start - workload.created).total_seconds() - seconds_run(others)
         earlier[0] = last._replace(wait=max(0, waited))
     yield from earlier
     if workload.replaces and not state.get(
@@ -184,7 +140,7 @@ def _earlier_runs(state: ClusterState, workload: Workload, current: Run | None) 
     earliest = run.start if workload.created == NO_TIME else min(workload.created, run.start)
     # Early releases keep no count, and so show only the latest preemption.
     may_have_been_preempted = workload.preemptions > 0 and not workload.counts_evictions
-    was_preempted = 0 < preemptions >= evictions
+    was_preempted = preemptions >= max(1, evictions)
     yield run._replace(
         window=None if is_dated else (earliest, run.end),
         is_partial=run.is_partial or lacks_time,

@@ -1,8 +1,10 @@
 """What is known of a sum that is not exact."""
 
 from enum import StrEnum
-from math import isclose
+from math import inf, isclose
 from typing import NamedTuple
+
+from raykueue.history.spans import HOUR, Range
 
 
 class Bound(StrEnum):
@@ -11,18 +13,21 @@ class Bound(StrEnum):
     ESTIMATE = "estimate"
 
 
-class Range(NamedTuple):
-    """A figure, with the least and the most that the truth can be. The most may be infinite."""
+class Figure(NamedTuple):
+    value: float
+    bound: Bound | None = None
+    # What is sure of a value that is not exact.
+    least: float | None = None
+    most: float | None = None
 
-    least: float
-    figure: float
-    most: float
 
-    @property
-    def bound(self) -> Bound | None:
-        may_be_less, may_be_more = (
-            not isclose(self.figure, end, abs_tol=1e-7) for end in (self.least, self.most)
-        )
-        if may_be_less:
-            return Bound.ESTIMATE if may_be_more else Bound.AT_MOST
-        return Bound.AT_LEAST if may_be_more else None
+def in_hours(seconds: Range) -> Figure:
+    least, value, most = (amount / HOUR for amount in seconds)
+    may_be_less, may_be_more = (not isclose(value, end, abs_tol=1e-7) for end in (least, most))
+    if may_be_less:
+        bound = Bound.ESTIMATE if may_be_more else Bound.AT_MOST
+    elif may_be_more:
+        bound = Bound.AT_LEAST
+    else:
+        return Figure(value)
+    return Figure(value, bound, least, None if most == inf else most)

@@ -1,7 +1,7 @@
 """The monitor logs a line for each run, and `usage` reads those back."""
 
+from raykueue.history.runs import Held, Holding, Run
 from raykueue.k8s.objects import Obj, dig, int_at, list_at, map_at, text_at, time_at
-from raykueue.state.runs import Held, Holding, Run
 from raykueue.text import timestamp
 
 RAN = "ran"
@@ -21,7 +21,7 @@ def line_of(run: Run) -> Obj:
         "preempted": run.was_preempted,
     }
     if run.changes:
-        line["changes"] = [{"at": timestamp(at), "held": _written(it)} for at, it in run.changes]
+        line["changes"] = [{"at": timestamp(at), "held": _written(to)} for at, to in run.changes]
     if run.least_held is not None:
         line["leastHeld"] = _written(run.least_held)
     return line

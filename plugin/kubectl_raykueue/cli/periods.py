@@ -1,4 +1,4 @@
-"""This module reads the values of `--since` and `--until`."""
+"""The values of `--since` and `--until`."""
 
 import re
 from contextlib import suppress
@@ -29,10 +29,10 @@ def require_readable(since: str | None, until: str | None) -> None:
 def bounds(
     since: str | None, until: str | None, now: datetime
 ) -> tuple[datetime | None, datetime | None]:
-    """`--until` takes in the whole of a day or a month. A month in `--since` is that month."""
+    """Return the start and the end. A month in `--since` alone is that whole month."""
     start, end = _span("--since", since, now) if since else (None, None)
     if until:
-        end = _span("--until", until, now)[1]
+        _, end = _span("--until", until, now)
     elif not (since and re.fullmatch(_MONTH, since)):
         end = None
     if start and end and end <= start:
@@ -43,8 +43,8 @@ def bounds(
 def _span(flag: str, text: str, now: datetime) -> tuple[datetime, datetime]:
     if not text.isdecimal() and (seconds := parse_duration(text)) is not None:
         return now - timedelta(seconds=seconds), now - timedelta(seconds=seconds)
-    forms = _LENGTHS.items()
-    length = next((it for form, it in forms if re.fullmatch(form, text)), relativedelta())
+    lengths = (length for form, length in _LENGTHS.items() if re.fullmatch(form, text))
+    length = next(lengths, relativedelta())
     # Python takes any character, even a digit, to stand between a date and a time.
     if length or not text.isdecimal():
         with suppress(ValueError, OverflowError):

@@ -1,12 +1,15 @@
-"""This module replays several policies side by side, on the machine's cores."""
+"""Several policies, replayed side by side on the machine's cores."""
 
 import gc
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
 import orjson
+from msgspec.structs import replace
 
 from kubectl_raykueue import progress
 from kubectl_raykueue.cli.options import ClusterOptions
@@ -14,13 +17,11 @@ from kubectl_raykueue.printing.policies import Patch, print_comparison
 from raykueue.errors import RaykueueError
 from raykueue.forecast.replaying import suggestions
 from raykueue.forecast.replaying.comparison import Score, score_of
-from raykueue.forecast.replaying.replay import replay
+from raykueue.forecast.replaying.replay import replay, without_work
 from raykueue.forecast.replaying.traces import TracedJob
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.gpu_names import gpu_names
 from raykueue.text import counted
-
-# Each process inherits it, as a state is too large to send.
-_score_at: Callable[[int], Score]
 
 
 def compare(
@@ -45,53 +46,68 @@ def offer_suggestions(
     def judge(changes: Sequence[suggestions.Change], part: Sequence[TracedJob]) -> list[Score]:
         return _scores([suggestions.changed(state, change) for change in changes], part)
 
-    found = suggestions.suggest(state, jobs, judge)
-    scores, patches = {"today": found.today}, {}
-    offered = sorted(found.offered.items(), key=lambda pair: pair[1].mean_wait)
+    result = suggestions.suggest(state, jobs, judge)
+    scores, patches = {"today": result.today}, {}
+    offered = sorted(result.offered.items(), key=lambda pair: pair[1].mean_wait)
     for name, (change, score) in zip("ABCDEFGH", offered, strict=False):
-        commands = [
-            options.kubectl(
-                ["patch", f"{kind.lower()}/{member}", "--type=json", "-p", _text(patch)]
-            )
-            for (kind, member), (_, patch) in suggestions.patched(state, change).items()
-        ]
-        scores[name] = score
-        patches[name] = Patch(sorted(map(str, change)), list(filter(None, commands)))
+        commands = []
+        for (kind, member), (_, patch) in suggestions.patched(state, change).items():
+            target, text = f"{kind.lower()}/{member}", orjson.dumps(patch).decode()
+            if command := options.kubectl(["patch", target, "--type=json", "-p", text]):
+                commands.append(command)
+        scores[name], patches[name] = score, Patch(sorted(map(str, change)), commands)
+    searched = result.searched_jobs
     method = (
-        f"{counted(found.tried, 'change')} of policy were tried on the first {found.searched_jobs} "
-        f"jobs. These figures are from the other {len(jobs) - found.searched_jobs}, which the "
-        "search did not see."
+        f"{counted(result.tried, 'change')} of policy were tried on the first {searched} jobs. "
+        f"These figures are from the other {len(jobs) - searched}, which the search did not see."
     )
     verdict = [] if patches else ["Nothing that was tried beats today's policy."]
-    if patches and not any(score.beats(found.today) for _, score in offered):
+    if patches and not any(score.beats(result.today) for _, score in offered):
         verdict = ["Nothing beats today's policy on every count, so each of these is a trade."]
     print_comparison(scores, patches, [*verdict, method, *notes], options.output)
 
 
-def _text(patch: object) -> str:
-    return orjson.dumps(patch).decode()
-
-
 def _scores(states: Sequence[ClusterState], jobs: Sequence[TracedJob]) -> list[Score]:
-    def score_at(index: int) -> Score:
-        return score_of(states[index], replay(states[index], jobs))
-
     workers = max(1, min(len(states), os.cpu_count() or 1))
-    with multiprocessing.get_context("fork").Pool(workers, _begin, [score_at]) as pool:
-        results = [pool.apply_async(_run, [index]) for index in range(len(states))]
-        for result in progress.counting(results, "Replaying policy"):
-            progress.wait_until(result.ready, result.wait)
-        return [result.get() for result in results]
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin) as pool:
+        try:
+            futures = [
+                pool.submit(_score, _to_send(state), jobs, gpu_names(state).counted)
+                for state in states
+            ]
+            return [future.result() for future in progress.counting(futures, "Replaying policy")]
+        except BrokenProcessPool:
+            raise RaykueueError(
+                "a process that replays a policy was killed, as when memory runs out"
+            ) from None
+        except BaseException:
+            # Leaving the pool would wait for every replay.
+            for worker in multiprocessing.active_children():
+                worker.terminate()
+            raise
 
 
-def _begin(score_at: Callable[[int], Score]) -> None:
-    global _score_at
-    _score_at = score_at
+def _to_send(state: ClusterState) -> ClusterState:
+    """Return the state without its work, and without what has been parsed from it."""
+    state = without_work(state)
+    listings = {read: replace(listing, _values={}) for read, listing in state.listings.items()}
+    return replace(state, listings=listings, _derived={})
+
+
+def _score(state: ClusterState, jobs: Sequence[TracedJob], names: frozenset[str]) -> Score:
+    return score_of(state, replay(state, jobs), names)
+
+
+def _begin() -> None:
     # Ctrl-C reaches every process, and the first one ends the others.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    gc.freeze()
     gc.enable()
 
 
-def _run(index: int) -> Score:
-    return _score_at(index)
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
-from kubectl_raykueue.formats.trace import Layout, read_trace
+from kubectl_raykueue.formats.trace import read_trace
 from kubectl_raykueue.formats.trace_columns import parse_columns
 from kubectl_raykueue.printing.policies import policy_items
 from kubectl_raykueue.printing.terminal import notify, print_data
@@ -19,18 +19,18 @@ from raykueue.k8s import resources
 from raykueue.k8s.objects import int_at
 from raykueue.kueue.workloads import Workload
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.gpu_names import gpu_names
 from raykueue.text import did_you_mean, listed, shown
 
 
 def write_trace(state: ClusterState, workloads: Sequence[Workload], *, with_headers: bool) -> None:
-    found = list(histories(state, workloads))
-    print_trace([row for _, row in found if row], with_headers=with_headers)
-    if inexact := {
-        str(workload.owner): None for workload, row in found if row and not row.is_exact
-    }:
+    rows = list(histories(state, workloads))
+    print_trace([row for _, row in rows if row], with_headers=with_headers)
+    inexact = dict.fromkeys(str(work.owner) for work, row in rows if row and not row.is_exact)
+    if inexact:
         reason = "Kueue does not show all that it held, or for how long"
         notify([f"not exact, as {reason}: {listed(inexact, 5)}"])
-    if left_out := [str(workload.owner) for workload, row in found if not row]:
+    if left_out := [str(workload.owner) for workload, row in rows if not row]:
         reason = "it has not started and nothing says how long it runs"
         notify([f"left out, as {reason}: {listed(left_out, 5)}"])
 
@@ -44,23 +44,24 @@ def jobs_in(
         for resource in classes
         for (_, name), obj in state.objects(resource).items()
     }
-    layout = Layout(parse_columns(columns), per)
-    jobs, is_foreign = read_trace(file, priorities, lambda notice: notify([notice]), layout)
+
+    def tell(notice: str) -> None:
+        notify([f"{file}: {notice}"])
+
+    jobs, is_foreign = read_trace(file, priorities, tell, parse_columns(columns), per)
     if is_foreign:
         jobs = _in_kueues_queues(file, state, jobs, namespace)
     known = ["/".join(key) for key in state.local_queues]
     unknown = sorted({f"{job.namespace}/{job.queue}" for job in jobs}.difference(known))
-    notify(
-        f'{file}: there is no LocalQueue "{queue_name}"{did_you_mean(queue_name, known)}'
-        for queue_name in unknown[:10]
-    )
+    for name in unknown[:10]:
+        tell(f'there is no LocalQueue "{name}"{did_you_mean(name, known)}')
     return jobs
 
 
 def _in_kueues_queues(
     file: str, state: ClusterState, jobs: Sequence[TracedJob], namespace: str
 ) -> list[TracedJob]:
-    """Another system's job goes to its namespace's default queue, unless it names a real one."""
+    """Put another system's job in its namespace's default queue, unless it names a real one."""
     with_queues = sorted({own for own, _ in state.local_queues})
     if namespace not in with_queues and len(with_queues) == 1:
         namespace = with_queues[0]
@@ -92,8 +93,11 @@ def replay_trace(
     before = replay(today, jobs, partial(counting, doing="Replaying today's")) if today else None
     after = replay(proposed, jobs, partial(counting, doing="Replaying"))
     if output:
-        scores = {"today": score_of(today, before)} if today and before else {}
-        scores["proposed" if today else "today"] = score_of(proposed, after)
+        scores = {}
+        if today and before:
+            scores["today"] = score_of(today, before, gpu_names(today).counted)
+        name = "proposed" if today else "today"
+        scores[name] = score_of(proposed, after, gpu_names(proposed).counted)
         print_data(replay_data(after, before, notes) | {"policies": policy_items(scores)}, output)
     else:
         print_replays({"today": before, "proposed": after} if before else {"": after}, notes)
@@ -104,15 +108,13 @@ def assumed_in(state: ClusterState) -> Iterator[str]:
     queues = state.cluster_queues.values()
     if names := [queue.name for queue in queues if state.orders_by_past_usage(queue)]:
         yield (
-            f"In {listed(names)}, which orders work by past usage, that usage does not decay here "
-            "as it does in Kueue."
+            f"Work in {listed(names)} is ordered by past usage. Kueue lets that usage decay, and "
+            "this replay does not."
         )
     if names := [queue.name for queue in queues if queue.admission_checks]:
         yield f"The admission checks of {listed(names)} are taken to pass at once."
-    if (
-        not state.fair_sharing
-        and len({member.weight_nanos for member in (*queues, *state.cohorts.values())}) > 1
-    ):
+    weights = {member.weight_nanos for member in state.hierarchy.members}
+    if len(weights) > 1 and not state.fair_sharing:
         yield (
             "Fair sharing is off, so weights have no effect. Kueue's ConfigMap turns it on, and "
             "can be given with -f."

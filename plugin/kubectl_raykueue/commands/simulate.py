@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 
 import click
@@ -59,7 +60,7 @@ class Options(ManifestOptions):
 
 
 class _Run:
-    """This has what was read, on which each policy is then tried."""
+    """What was read, on which each policy is then tried."""
 
     def __init__(self, options: Options, policies: Sequence[Document]) -> None:
         self._options = options
@@ -72,9 +73,9 @@ class _Run:
         self.state = state = source.state(needs)
         self.namespace = options.namespace(source)
         _require_queues(options, state)
-        found = [_find(state, self.namespace, *target) for target in targets]
-        self._jobs = dict.fromkeys(job for job in found if isinstance(job, Identity))
-        self._queues = [entry for entry in found if not isinstance(entry, Identity)]
+        deleted = [_find(state, self.namespace, *target) for target in targets]
+        self._jobs = list(dict.fromkeys(job for job in deleted if isinstance(job, Identity)))
+        self._queues = [queue for queue in deleted if not isinstance(queue, Identity)]
         self._told: set[str] = set()
         self._charged: list[PodSet] = []
         self._assumed: dict[str, None] = {}
@@ -83,23 +84,25 @@ class _Run:
 
     @property
     def has_changes(self) -> bool:
-        return bool(self._documents or self._queues)
+        return bool(self._documents or self._queues) and not self._options.offline
+
+    @cached_property
+    def today(self) -> ClusterState:
+        """The cluster as it is. With no cluster, the files of -f stand for one."""
+        return self.applied().trial.state if self._options.offline else self.state
 
     def applied(
         self, settings: Sequence[FieldSetting] = (), more: Sequence[Document] = ()
     ) -> Applied:
         options, state = self._options, self.state
         # Kueue's finalizer keeps a ClusterQueue for as long as work holds its quota.
-        held = [
-            it for it in self._queues if not options.trace and _is_in_use(state, it, self._jobs)
-        ]
+        held = [] if options.trace else list(filter(self._is_in_use, self._queues))
         documents, others = [*self._documents, *more], list(map(_terminating, held))
         if options.offline and more:
-            # With no cluster, the files of -f stand for one.
-            state, documents = self.applied().trial.state, list(more)
+            state, documents = self.today, list(more)
         proposal = changes.propose_with(settings, options, self._source, state, documents, others)
         deleted = [queue for queue in self._queues if queue not in held]
-        applied = apply(proposal, list(self._jobs), deleted)
+        applied = apply(proposal, self._jobs, deleted)
         findings = list(changes.findings_in(applied.results))
         notify((line for line in findings if line not in self._told), "")
         self._told.update(findings)
@@ -112,6 +115,14 @@ class _Run:
         self._charged += [pod_set for result in applied.results for pod_set in result.pod_sets]
         self.is_refused |= any(result.is_refused for result in applied.results)
         return applied
+
+    def _is_in_use(self, queue: Obj) -> bool:
+        return resources.CLUSTER_QUEUES.holds(queue) and any(
+            workload.admitting_queue == queue["metadata"]["name"]
+            and workload.holds_quota
+            and workload.owner not in self._jobs
+            for workload in self.state.workloads
+        )
 
     def finish(self) -> int:
         state = self.state
@@ -144,24 +155,19 @@ def _replay(options: Options, trace: str) -> int:
     }
     every_setting = combinations(options.settings)
     simulation = _Run(options, [document for documents in files.values() for document in documents])
-    states = {
-        " ".join([file, *map(str, settings)]).strip(): simulation.applied(
-            settings, more
-        ).trial.state
-        for file, more in (files or {"": []}).items()
-        for settings in every_setting
-    }
+    states = {}
+    for file, more in (files or {"": []}).items():
+        for settings in every_setting:
+            name = " ".join([file, *map(str, settings)]).strip()
+            states[name] = simulation.applied(settings, more).trial.state
     name, proposed = next(iter(states.items()))
-    if options.offline:
-        today = simulation.applied().trial.state if name else None
-    else:
-        today = simulation.state if name or simulation.has_changes else None
+    today = simulation.today if name or simulation.has_changes else None
     jobs = traces.jobs_in(trace, proposed, options.columns, options.per, simulation.namespace)
     notes = [*simulation.removals, *traces.assumed_in(proposed)]
     if options.suggest:
         policies.offer_suggestions(proposed, jobs, notes, options)
     elif len(states) > 1 or options.output in ("csv", "html"):
-        named = {key or ("proposed" if today else "today"): it for key, it in states.items()}
+        named = states if name else {"proposed" if today else "today": proposed}
         policies.compare(({"today": today} if today else {}) | named, jobs, notes, options.output)
     else:
         traces.replay_trace(jobs, proposed, today, notes, options.output)
@@ -187,16 +193,14 @@ def _parse(word: str) -> tuple[str, str]:
 
 
 def _find(state: ClusterState, namespace: str, kind: str, name: str) -> Identity | Obj:
-    """This finds a queue, or work of any kind that has a Workload."""
+    """Return a queue, or work of any kind that has a Workload."""
     for resource in _QUEUES:
         if kind in (resource.kind.lower(), resource.plural):
             scope = namespace if resource.namespaced else ""
-            if found := state.get(resource, name, scope):
-                return found
+            if queue := state.get(resource, name, scope):
+                return queue
             state.require(resource, scope or None)
-            names = (
-                object_name for where, object_name in state.objects(resource) if where == scope
-            )
+            names = (other for where, other in state.objects(resource) if where == scope)
             raise RaykueueError(f'{resource.kind} "{name}" not found{did_you_mean(name, names)}')
     state.require(resources.WORKLOADS, namespace)
     jobs = {
@@ -212,15 +216,6 @@ def _find(state: ClusterState, namespace: str, kind: str, name: str) -> Identity
         return job
     hint = did_you_mean(f"{kind}/{name}", map("/".join, jobs))
     raise RaykueueError(f"{kind}/{name} neither waits nor runs in namespace {namespace}{hint}")
-
-
-def _is_in_use(state: ClusterState, queue: Obj, deleted: dict[Identity, None]) -> bool:
-    return resources.CLUSTER_QUEUES.holds(queue) and any(
-        workload.admitting_queue == queue["metadata"]["name"]
-        and workload.holds_quota
-        and workload.owner not in deleted
-        for workload in state.workloads
-    )
 
 
 def _terminating(obj: Obj) -> Obj:

@@ -13,6 +13,7 @@ from kubectl_raykueue.formats.documents import BrokenFile, read_bytes, text_of
 from kubectl_raykueue.printing.terminal import notify
 from kubectl_raykueue.printing.usage import print_usage
 from raykueue.errors import RaykueueError
+from raykueue.history.runs import Run
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME
 from raykueue.reads import needs
@@ -21,13 +22,15 @@ from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
 from raykueue.state.listings import Hidden, Read
-from raykueue.state.runs import Run, runs_of
+from raykueue.state.runs import runs_of
 from raykueue.text import counted, listed, timestamp
 from raykueue.views.usage import Period, Report, usage_in
 
 _PROMETHEUS_LOOKS_BACK = timedelta(days=30)
-_TODAYS_QUOTA = "BORROWED and OWN QUOTA go by the quota that each queue has today."
-_NO_IDLE = "Only Prometheus knows what was idle."
+_LIMITS_OF_RUNS = (
+    "BORROWED and OWN QUOTA go by the quota that each queue has today.",
+    "Only Prometheus knows what was idle.",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +57,9 @@ def run(options: Options) -> int:
         report = _from_prometheus(options, options.prometheus, state, scope)
     else:
         report = _from_cluster(options, state, scope)
-    rows = sorted(report.rows, key=lambda row: (-row.gpu_hours, -row.cpu_hours, row.name))
+    rows = sorted(
+        report.rows, key=lambda row: (-row.gpu_hours.value, -row.cpu_hours.value, row.name)
+    )
     print_usage(
         report._replace(rows=rows), scope, options.output, with_headers=not options.no_headers
     )
@@ -62,7 +67,7 @@ def run(options: Options) -> int:
 
 
 def _read(options: Options) -> tuple[ClusterState, str | None]:
-    """A log and Prometheus need the cluster only for its quotas and cohorts."""
+    # A log and Prometheus need the cluster only for its quotas and cohorts.
     is_only_source = not (options.log or options.prometheus)
     try:
         source = options.source()
@@ -93,10 +98,9 @@ def _from_cluster(options: Options, state: ClusterState, scope: str | None) -> R
     notes = [
         "A cluster forgets a job when it is deleted, so only work that still exists is counted. "
         "The monitor's log and Prometheus keep more.",
-        _TODAYS_QUOTA,
-        _NO_IDLE,
+        *_LIMITS_OF_RUNS,
+        *_doubts(state, runs, scope),
     ]
-    notes += _doubts(state, runs, scope)
     is_whole = state.hidden(resources.WORKLOADS) != Hidden.FORBIDDEN
     now = datetime.now(UTC) if state.taken_at == NO_TIME else state.taken_at
     period = _period(options, runs, state.taken_at, now)
@@ -106,18 +110,17 @@ def _from_cluster(options: Options, state: ClusterState, scope: str | None) -> R
 
 def _from_log(options: Options, file: str, state: ClusterState, scope: str | None) -> Report:
     log = monitor_log.read_log(text_of(file, read_bytes(file, monitor_log.LARGEST_LOG)))
-    if not (times := monitor_log.times_in(log)):
+    if not (times := [line.time for line in log.lines]):
         raise BrokenFile(file, None, "it has no line of the monitor's log")
     notify(f"{file}: {notice}" for notice in log.notices())
-    runs, partly_known = monitor_log.runs_in(file, log)
+    runs = monitor_log.runs_in(file, log)
     notes = [
         f"The log begins at {timestamp(min(times))}. It has a run once that has ended, and none "
         "that ended while the monitor was down.",
-        _TODAYS_QUOTA,
-        _NO_IDLE,
+        *_LIMITS_OF_RUNS,
     ]
-    if partly_known:
-        notes.append(f"It has only the last run of {counted(partly_known, 'evicted job')}.")
+    if partly_known := sum(run.is_partial for run in runs):
+        notes.append(f"The log has only the last run of {counted(partly_known, 'evicted job')}.")
     notes += _doubts(state, runs, scope)
     period = _period(options, runs, max(times), _clock(options, state, max(times)), min(times))
     rows = usage_in(state, runs, period, options.by, scope, has_every_run=True)
@@ -125,28 +128,24 @@ def _from_log(options: Options, file: str, state: ClusterState, scope: str | Non
 
 
 def _from_prometheus(options: Options, url: str, state: ClusterState, scope: str | None) -> Report:
-    from kubectl_raykueue.sources.prometheus import WHOLE_SHARE, Prometheus
+    from kubectl_raykueue.sources.prometheus import WHOLE_SHARE, Prometheus, Tally
 
     server, now = Prometheus(url), datetime.now(UTC)
     since, until = bounds(options.since, options.until, _clock(options, state, now))
     end = min(until or now, now)
-    period, counted_share = server.covered(
-        Period(min(since or end - _PROMETHEUS_LOOKS_BACK, end), end)
-    )
-    rows = server.usage(state, period, options.by, scope, counted_share)
-    if options.output == "html":
-        server.add_curves(rows, state, period, options.by, scope)
+    asked = Period(min(since or end - _PROMETHEUS_LOOKS_BACK, end), end)
+    tally = Tally(server, state, asked, options.by, scope)
+    rows = tally.rows(with_curves=options.output == "html")
     notes = [
         "No metric names a job, so jobs and waits are not known. Borrowing is counted for each "
         "queue, and not for each namespace. IDLE has the time inside Ray only with monitor.askRay."
     ]
-    if server.uncounted:
-        notes.append(_not_counted(server.uncounted))
-    if counted_share < WHOLE_SHARE:
-        notes.append(
-            f"The monitor was down, and counted nothing, for {1 - counted_share:.0%} of it."
-        )
-    return Report(rows, options.by, period, "prometheus", notes)
+    if tally.uncounted:
+        notes.append(_not_counted(tally.uncounted))
+    if tally.up_share < WHOLE_SHARE:
+        down = f"{1 - tally.up_share:.0%} of the period"
+        notes.append(f"The monitor was down, and counted nothing, for {down}.")
+    return Report(rows, options.by, tally.period, "prometheus", notes)
 
 
 def _clock(options: Options, state: ClusterState, last: datetime) -> datetime:
@@ -161,24 +160,20 @@ def _clock(options: Options, state: ClusterState, last: datetime) -> datetime:
 def _doubts(state: ClusterState, runs: Iterable[Run], scope: str | None) -> Iterator[str]:
     """Yield the reasons why some figures may not be exact."""
     own = [run for run in runs if scope in (None, run.namespace)]
-
-    def jobs(among: Iterable[Run]) -> str:
-        number = len({run.job for run in among})
-        return counted(number, "job") if number else ""
-
-    if some := jobs(run for run in own if run.window and run.seconds):
+    if undated := {run.job for run in own if run.window and run.start != run.end}:
         yield (
-            f"For {some}, Kueue shows how long the earlier runs were, and not when. They are "
-            "counted as one run, as late as it can have been."
+            f"For {counted(len(undated), 'job')}, Kueue shows how long the earlier runs were, and "
+            "not when. They are counted as one run, as late as it can have been."
         )
-    if some := jobs(run for run in own if run.least_held is not None):
+    if shrunk := {run.job for run in own if run.least_held is not None}:
         yield (
-            f"For {some}, Kueue does not show when pods were scaled down or ended. Each run is "
-            "counted at the size at which it was last admitted."
+            f"For {counted(len(shrunk), 'job')}, Kueue does not show when pods were scaled down or "
+            "ended. Each run is counted at the size at which it was last admitted."
         )
-    if some := jobs(run for run in own if run.is_partial and run.window):
-        yield f"For {some}, Kueue no longer shows all that the earlier runs held."
-    if any(held.may_have_more_gpus for run in own for held in run.held.values()):
+    if partial := {run.job for run in own if run.is_partial and run.window}:
+        jobs = counted(len(partial), "job")
+        yield f"For {jobs}, Kueue no longer shows all that the earlier runs held."
+    if any(run.may_have_more_gpus for run in own):
         yield _not_counted(gpu_names(state).doubtful or ["some devices"])
 
 
@@ -189,7 +184,7 @@ def _not_counted(names: Iterable[str]) -> str:
 def _period(
     options: Options, runs: Sequence[Run], last: datetime, now: datetime, *first: datetime
 ) -> Period:
-    """This is the part of what was asked for that the source can speak of."""
+    """Return the part of what was asked for that the source can speak of."""
     since, until = bounds(options.since, options.until, now)
     earliest = min([*(run.earliest for run in runs), *first], default=last)
     start, end = max(since or earliest, earliest), min(until or last, last)

@@ -1,4 +1,4 @@
-"""This module reads the monitor's log, as `kubectl logs` or a log store gives it."""
+"""The monitor's log, as `kubectl logs` or a log store gives it."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -7,19 +7,26 @@ from typing import NamedTuple
 import orjson
 
 from kubectl_raykueue.formats.documents import BrokenFile
+from raykueue.history.runs import Held, Run
 from raykueue.k8s.objects import Obj, int_at, text_at, time_at
 from raykueue.k8s.quantities import BadQuantity, amount_at
-from raykueue.state.runs import Held, Run
 from raykueue.text import listed
 from raykueue.watch import run_lines
 
 LARGEST_LOG = 512 * 2**20
 
 
+class Line(NamedTuple):
+    number: int
+    time: datetime
+    event: str
+    uid: str
+    fields: Obj
+
+
 class Log(NamedTuple):
-    # Each line comes with its number.
-    lines: list[tuple[int, Obj]]
-    # These look like the monitor's, and are cut off.
+    lines: list[Line]
+    # The numbers of lines that look like the monitor's, and are cut off.
     broken: list[int]
 
     def notices(self) -> Iterator[str]:
@@ -28,9 +35,9 @@ class Log(NamedTuple):
 
 
 def read_log(text: str) -> Log:
-    """kubectl can put a pod's name and a time before each line."""
     log = Log([], [])
     for number, line in enumerate(text.splitlines(), 1):
+        # kubectl can put a pod's name and a time before each line.
         if (start := line.find("{")) < 0:
             continue
         try:
@@ -38,51 +45,40 @@ def read_log(text: str) -> Log:
         except orjson.JSONDecodeError:
             log.broken.append(number)
             continue
-        if text_at(parsed, "event") and time_at(parsed, "time"):
-            log.lines.append((number, parsed))
+        if (event := text_at(parsed, "event")) and (time := time_at(parsed, "time")):
+            log.lines.append(Line(number, time, event, text_at(parsed, "uid"), parsed))
     return log
 
 
-def times_in(log: Log) -> list[datetime]:
-    return list(filter(None, (time_at(line, "time") for _, line in log.lines)))
+def ended_runs(log: Log) -> list[Line]:
+    """Return each `ended` line of work that ran, once, as logs that were saved twice overlap."""
+    # A deactivated job that is resumed ends twice.
+    ended = {(line.uid, line.time): line for line in log.lines if line.event == run_lines.ENDED}
+    return [line for line in ended.values() if line.fields.get("duration") is not None]
 
 
-def ended_lines(log: Log) -> Iterator[tuple[int, Obj]]:
-    """Logs that were saved twice overlap. A deactivated job that is resumed ends twice."""
-    ended = ((number, line) for number, line in log.lines if line["event"] == run_lines.ENDED)
-    yield from {(text_at(line, "uid"), line["time"]): (n, line) for n, line in ended}.values()
-
-
-def runs_in(file: str, log: Log) -> tuple[list[Run], int]:
-    """This also counts the jobs that were evicted, and of which only the last run is known."""
+def runs_in(file: str, log: Log) -> list[Run]:
     runs = {}
-    for number, line in log.lines:
-        if line["event"] == run_lines.RAN:
-            if not (run := run_lines.run_in(line)):
-                raise BrokenFile(
-                    file,
-                    number,
-                    'its "from" and "to" are not two times in order, with its "changes" between',
-                )
-            runs[text_at(line, "uid"), run.start] = run
+    for line in log.lines:
+        if line.event == run_lines.RAN:
+            if not (run := run_lines.run_in(line.fields)):
+                fault = 'its "from" and "to" are not two times in order, with its "changes" between'
+                raise BrokenFile(file, line.number, fault)
+            runs[line.uid, run.start] = run
     with_runs = {uid for uid, _ in runs}
-    partly_known = 0
-    for number, line in ended_lines(log):
-        if text_at(line, "uid") not in with_runs and line.get("duration") is not None:
+    for line in ended_runs(log):
+        if line.uid not in with_runs:
             try:
-                run = _last_run(line)
+                run = _last_run(line.fields, line.time)
             except (BadQuantity, OverflowError) as error:
-                raise BrokenFile(file, number, str(error)) from None
-            runs[run.job, run.start] = run
-            partly_known += run.is_partial
-    return list(runs.values()), partly_known
+                raise BrokenFile(file, line.number, str(error)) from None
+            runs[line.uid, run.start] = run
+    return list(runs.values())
 
 
-def _last_run(ended: Obj) -> Run:
-    """Work that ran before the monitor logged each run has only the line for its end."""
+def _last_run(ended: Obj, logged: datetime) -> Run:
+    """Return the run of work from before the monitor logged each, which has only its end."""
     length = timedelta(seconds=int_at(ended, "duration"))
-    logged = time_at(ended, "time")
-    assert logged
     start = time_at(ended, "admittedAt") or logged - length
     workers = int_at(ended, "workers", default=1)
     millicores = amount_at(ended, ("cpu",), "cpu") or 0

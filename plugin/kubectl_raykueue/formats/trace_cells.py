@@ -1,4 +1,4 @@
-"""This module reads numbers, lengths of time and dates as people and spreadsheets write them."""
+"""Numbers, lengths of time and dates as people and spreadsheets write them."""
 
 import re
 import warnings
@@ -22,14 +22,11 @@ _DAY_OR_MONTH_FIRST = re.compile(r"[0-9]{1,2}([/-])[0-9]{1,2}\1[0-9]{2,4}\b")
 
 
 class BadCell(Exception):
-    """The message reads on from the cell's value."""
+    """A fault, whose message reads on from the cell's value."""
 
 
-def number(text: str, *, has_commas_between_cells: bool) -> float | None:
-    """This gives None for what is no number.
-
-    Where commas part the cells, a point is a decimal point.
-    """
+def _number(text: str, *, has_commas: bool) -> float | None:
+    """Return None for what is no number. Where commas part the cells, a point is decimal."""
     text = _SPACES.sub("", text).replace("\u2212", "-")
     readings = set()
     for group, point in (",.", ".,"):
@@ -37,7 +34,7 @@ def number(text: str, *, has_commas_between_cells: bool) -> float | None:
             readings.add(float(text.replace(group, "").replace(point, ".")))
         elif group not in text and _PLAIN.fullmatch(plain := text.replace(point, ".")):
             readings.add(float(plain))
-    if len(readings) > 1 and has_commas_between_cells and "," not in text:
+    if len(readings) > 1 and has_commas and "," not in text:
         return float(text)
     if len(readings) > 1:
         low, high = (f"{reading:g}" for reading in sorted(readings))
@@ -51,9 +48,7 @@ def number(text: str, *, has_commas_between_cells: bool) -> float | None:
 def whole(text: str, *, has_commas: bool, least: int = 0) -> int:
     # No count has a fraction, so a separator before three digits is one of thousands.
     is_grouped = re.fullmatch(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+", text)
-    value = number(
-        text.replace(",", "") if is_grouped else text, has_commas_between_cells=has_commas
-    )
+    value = _number(text.replace(",", "") if is_grouped else text, has_commas=has_commas)
     if value is None or not value.is_integer() or not least <= value < 2**31:
         bound = f" of {least} or more" if least >= 0 else ""
         raise BadCell(f"is not a whole number{bound}")
@@ -61,10 +56,10 @@ def whole(text: str, *, has_commas: bool, least: int = 0) -> int:
 
 
 def devices(text: str, *, has_commas: bool) -> float:
-    """This takes a fraction too, also in thousandths such as `460m`."""
+    """Return a count of devices. It may be a fraction, also in thousandths such as `460m`."""
     with suppress(BadCell):
         return whole(text, has_commas=has_commas)
-    value = number(text.removesuffix("m"), has_commas_between_cells=has_commas)
+    value = _number(text.removesuffix("m"), has_commas=has_commas)
     if value is None or not 0 <= value < 2**31:
         raise BadCell("is not a number of 0 or more")
     return value / 1000 if text.endswith("m") else value
@@ -73,9 +68,8 @@ def devices(text: str, *, has_commas: bool) -> float:
 def amount(text: str, *, has_commas: bool, resource: str) -> int:
     digits, unit = re.fullmatch(r"(.*?)\s*([A-Za-z]*)", text, re.DOTALL).groups()  # type: ignore[union-attr]
     with suppress(BadQuantity):
-        if (
-            value := number(digits, has_commas_between_cells=has_commas)
-        ) is not None and value >= 0:
+        value = _number(digits, has_commas=has_commas)
+        if value is not None and value >= 0:
             size = to_amount(resource, parse_nanos(f"{value:f}{unit}"))
             if resource == "memory" and 0 < size < _MIB:
                 raise BadCell(f"would be {size:,} bytes; give its unit, as in {digits}Mi")
@@ -84,8 +78,8 @@ def amount(text: str, *, has_commas: bool, resource: str) -> int:
 
 
 def seconds(text: str, *, has_commas: bool) -> float | None:
-    """This takes a number, a duration such as `1h30m` or `2d`, or a clock's `1:30:00`."""
-    value = number(text, has_commas_between_cells=has_commas)
+    """Read a number, a duration such as `1h30m` or `2d`, or a clock's `1:30:00`."""
+    value = _number(text, has_commas=has_commas)
     if value is None:
         value = _duration(text.replace(" ", "").lower())
     if value is not None and not 0 <= value < _LARGEST:
@@ -110,7 +104,7 @@ def _duration(text: str) -> float | None:
 
 
 def times(text: str) -> dict[bool, datetime]:
-    """This gives the time if dates have the day first, and if not. With no zone, it is in UTC."""
+    """Return the time if dates have the day first, and if not. With no zone, it is in UTC."""
     with suppress(ValueError, OverflowError):
         return dict.fromkeys((True, False), in_utc(datetime.fromisoformat(text)))
     readings = {}
@@ -122,11 +116,9 @@ def times(text: str) -> dict[bool, datetime]:
         ):
             # Dates with points have the day first wherever they are written.
             first = day_first if is_open else bool(re.match(r"[0-9]{1,2}\.", text))
-            found = parser.parse(text[:64], default=datetime.min, dayfirst=first)
+            time = parser.parse(text[:64], default=datetime.min, dayfirst=first)
             # The parser falls back on the other order where the one that is asked for cannot be.
-            is_in_order = not is_open or int(re.split("[/-]", text)[0]) == (
-                found.day if first else found.month
-            )
-            if is_in_order and found.year > 1900:
-                readings[day_first] = in_utc(found)
+            leading = time.day if first else time.month
+            if time.year > 1900 and (not is_open or int(re.split("[/-]", text)[0]) == leading):
+                readings[day_first] = in_utc(time)
     return readings

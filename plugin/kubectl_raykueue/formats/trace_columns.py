@@ -1,9 +1,10 @@
-"""This module says which column of a CSV file holds each field of a job."""
+"""Which column of a CSV file holds each field of a job."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from kubectl_raykueue.formats.trace_table import Table
 from raykueue.errors import RaykueueError
 from raykueue.forecast.replaying.traces import HISTORY, TracedJob
 from raykueue.text import did_you_mean, listed, nearest, shown
@@ -12,24 +13,20 @@ from raykueue.text import did_you_mean, listed, nearest, shown
 FIELDS = (*TracedJob._fields, *HISTORY, "start", "end")
 AMOUNTS = ("gpu", "cpu", "memory")
 # After this comes a value for every row, in place of the name of a column.
-FIXED = "@"
+_FIXED = "@"
 _OWN = (*TracedJob._fields, *HISTORY)
-_REQUIRED = TracedJob._fields[:5]
+_REQUIRED = ("name", "namespace", "queue", "submit", "duration")
 _LOOKS_LIKE = {"gpu": "gpu", "cpu": "cpu|core", "memory": "mem"}
 
 
 class Column(NamedTuple):
     name: str
-    # This is put after each of its numbers.
+    # Put after each of its numbers.
     unit: str = ""
 
 
-class BadHeader(Exception):
-    pass
-
-
 def parse_columns(flags: Iterable[str]) -> dict[str, Column]:
-    """A field with no column after it is left out, even if a column has its name."""
+    """Parse `--columns`. A field with no column is left out, even if a column has its name."""
     columns = {}
     for pair in (pair for flag in flags for pair in flag.split(",")):
         field, equals, column = (part.strip() for part in pair.partition("="))
@@ -41,38 +38,56 @@ def parse_columns(flags: Iterable[str]) -> dict[str, Column]:
     return columns
 
 
-def columns_in(header: Sequence[str], named: Mapping[str, Column]) -> dict[str, Column]:
-    """A field that the user has not `named` is in the column of its own name."""
-    for name, _ in named.values():
-        if name and name not in header and not name.startswith(FIXED):
-            raise BadHeader(f"there is no column {shown(name)}{did_you_mean(name, header)}")
-    taken = {name for name, _ in named.values()}
-    own = {field: Column(field) for field in _OWN if field in header and field not in taken}
-    columns = {field: column for field, column in (own | dict(named)).items() if column.name}
+def columns_named(table: Table, named: Mapping[str, Column]) -> dict[str, Column]:
+    """Return the columns that are not left out, once each is known to be there once."""
+    header = table.header
+    columns = {field: column for field, column in named.items() if column.name}
     for name, _ in columns.values():
+        if name not in header and not name.startswith(_FIXED):
+            raise table.bad_header(f"there is no column {shown(name)}{did_you_mean(name, header)}")
         if header.count(name) > 1:
-            raise BadHeader(f'the column "{name}" is there twice')
-    if named:
-        has_length = "duration" in columns or "end" in columns
-        if "submit" not in columns or not has_length:
-            raise BadHeader("--columns has to name submit, and duration or else start and end")
-    else:
-        _require_own_columns(header)
+            raise table.bad_header(f'the column "{name}" is there twice')
     return columns
 
 
-def _require_own_columns(header: Sequence[str]) -> None:
+def columns_in(table: Table, named: Mapping[str, Column]) -> dict[str, Column]:
+    """Return each field's column: the one that the user has `named`, or that of its own name."""
+    free = set(table.header) - {column.name for column in named.values()}
+    own = {field: Column(field) for field in _OWN if field in free}
+    columns = columns_named(table, {**own, **named})
+    if not named:
+        _require_own_columns(table)
+    elif "submit" not in columns or not columns.keys() & {"duration", "end"}:
+        raise table.bad_header("--columns has to name submit, and duration or else start and end")
+    return columns
+
+
+def cells_in(row: Mapping[str, str], columns: Mapping[str, Column]) -> dict[str, str]:
+    cells = {}
+    for field, (name, unit) in columns.items():
+        cell = name.removeprefix(_FIXED) if name.startswith(_FIXED) else row.get(name, "")
+        cells[field] = cell and cell + unit
+    return cells
+
+
+def is_unrun(row: Mapping[str, str], named: Mapping[str, Column]) -> bool:
+    return any(field in named and not row.get(named[field].name) for field in ("start", "end"))
+
+
+def _require_own_columns(table: Table) -> None:
+    header = table.header
     unknown = [name for name in header if name and name not in _OWN]
     if missing := [name for name in _REQUIRED if name not in header]:
-        near = did_you_mean(missing[0], unknown).replace("did you mean", "should that replace")
-        hint = near or "; if it has them under other names, give those with --columns"
-        raise BadHeader(f"its header lacks the column {listed(missing)}{hint}")
+        hint = "; if it has them under other names, give those with --columns"
+        if near := nearest(missing[0], unknown):
+            hint = f'; should that replace "{near}"?'
+        raise table.bad_header(f"its header lacks the column {listed(missing)}{hint}")
     for name in unknown:
         if meant := nearest(name, set(TracedJob._fields) - set(header), 0.8):
-            raise BadHeader(f'there is no column "{name}"; did you mean "{meant}"?')
+            raise table.bad_header(f'there is no column "{name}"; did you mean "{meant}"?')
         for field, pattern in _LOOKS_LIKE.items():
             if field not in header and re.search(pattern, name):
-                raise BadHeader(
+                raise table.bad_header(
                     f"{shown(name)} is not a known column; if it is what jobs ask for, add "
                     f"--columns {field}=COLUMN, and if not, --columns {field}="
                 )

@@ -1,8 +1,8 @@
-"""This module turns the cells of a trace, from whichever format, into jobs."""
+"""The cells of a trace, from whichever format, as jobs."""
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -12,9 +12,9 @@ from kubectl_raykueue.formats.documents import BrokenFile
 from raykueue.forecast.replaying.traces import TracedJob
 from raykueue.text import counted, listed, shown
 
-# This is the text of each field.
+# The text of each field.
 Cells = dict[str, str]
-# It is in seconds, or else has the date as read with the day first and with the month first.
+# Seconds, or else the date as read with the day first and with the month first.
 _Time = float | dict[bool, datetime]
 
 _TIMES = ("submit", "start", "end")
@@ -28,6 +28,16 @@ _UNIX_TIMES_FROM = 10**8
 _SERIAL_DATE = re.compile(r"[4-6][0-9]{4}([.,][0-9]+)?")
 
 
+class Rows(NamedTuple):
+    # By the number of the row. A job that never ran has None.
+    cells: Mapping[int, Cells | None]
+    has_commas: bool = True
+    # Its amounts are for the whole job, and not for each pod.
+    is_per_job: bool = False
+    # It is from another system, whose jobs need no name, namespace or queue.
+    is_foreign: bool = False
+
+
 class _Row(NamedTuple):
     number: int
     given: Cells
@@ -35,24 +45,22 @@ class _Row(NamedTuple):
 
 
 class RowReader:
-    def __init__(
-        self, file: str, priorities: Mapping[str, int], *, has_commas: bool, is_per_job: bool
-    ) -> None:
+    def __init__(self, file: str, priorities: Mapping[str, int], rows: Rows) -> None:
         self._file = file
         self._priorities = priorities
-        self._has_commas = has_commas
-        self._is_per_job = is_per_job
+        self._rows = rows
         self._value = lru_cache(2**16)(self._parse)
         self._fractions = self._estimates = 0
 
-    def jobs(
-        self, numbered: Iterable[tuple[int, Cells]], *, needs_names: bool = True
-    ) -> list[TracedJob]:
-        rows = [self._row(number, given, needs_names=needs_names) for number, given in numbered]
+    def jobs(self) -> list[TracedJob]:
+        rows = [self._row(number, given) for number, given in self._rows.cells.items() if given]
+        if not rows:
+            return []
+        has_dates = isinstance(rows[0].values["submit"], dict)
         self._refuse_serial_dates(rows)
         self._to_seconds(rows)
-        times = sorted(row.values["submit"] for row in rows) or [0]
-        origin = times[0] if times[0] >= _UNIX_TIMES_FROM or self._has_dates(rows) else 0
+        times = sorted(row.values["submit"] for row in rows)
+        origin = times[0] if times[0] >= _UNIX_TIMES_FROM or has_dates else 0
         if times[-1] - origin > _LONGEST:
             middle = times[(len(times) - 1) // 2]
             odd = max(rows, key=lambda row: abs(row.values["submit"] - middle))
@@ -68,21 +76,19 @@ class RowReader:
         if self._estimates:
             yield f"{counted(self._estimates, 'job')} had not ended, and each runs for its estimate"
 
-    def _row(self, number: int, texts: Cells, *, needs_names: bool) -> _Row:
-        row = _Row(number, {field: text for field, text in texts.items() if text}, {})
-        length = "end" if "end" in row.given else "duration"
-        required = (*(_NAMES if needs_names else ()), "submit", length)
-        if missing := [field for field in required if field not in row.given]:
+    def _row(self, number: int, given: Cells) -> _Row:
+        row = _Row(number, given, {})
+        names = () if self._rows.is_foreign else _NAMES
+        required = *names, "submit", "end" if given.get("end") else "duration"
+        if missing := [field for field in required if not given.get(field)]:
             raise BrokenFile(self._file, number, f"row {number} has no {listed(missing)}")
-        for field, text in row.given.items():
+        for field, text in given.items():
             try:
-                row.values[field] = self._value(field, text)
+                if text:
+                    row.values[field] = self._value(field, text)
             except cells.BadCell as error:
                 raise self._bad(row, field, str(error)) from None
         return row
-
-    def _has_dates(self, rows: Sequence[_Row]) -> bool:
-        return bool(rows) and isinstance(self._value("submit", rows[0].given["submit"]), dict)
 
     def _refuse_serial_dates(self, rows: Sequence[_Row]) -> None:
         if not all(_SERIAL_DATE.fullmatch(row.given["submit"]) for row in rows):
@@ -96,7 +102,7 @@ class RowReader:
                 raise self._bad(row, "submit", problem)
 
     def _to_seconds(self, rows: Sequence[_Row]) -> None:
-        """One date that can be read in only one way settles the order for all."""
+        """Turn dates into seconds. One that can be read in only one way settles it for all."""
         times = [(row, field) for row in rows for field in _TIMES if field in row.values]
         dates = [(row, field) for row, field in times if isinstance(row.values[field], dict)]
         if dates and len(dates) < len(times):
@@ -118,11 +124,11 @@ class RowReader:
         values = row.values
         workers = values.get("workers", 1)
         gpu, cpu, memory = (values.get(field, 0) for field in ("gpu", "cpu", "memory"))
-        if self._is_per_job and gpu % workers:
+        if self._rows.is_per_job and gpu % workers:
             # Pods are all alike, so a job whose GPUs do not divide becomes one pod.
             workers = 1
-        elif self._is_per_job:
-            gpu, cpu, memory = gpu // workers, -(-cpu // workers), -(-memory // workers)
+        elif self._rows.is_per_job:
+            gpu, cpu, memory = gpu // workers, math.ceil(cpu / workers), math.ceil(memory / workers)
         self._fractions += gpu != math.ceil(gpu)
         return TracedJob(
             values.get("name", f"row-{row.number}"),
@@ -139,12 +145,12 @@ class RowReader:
         )
 
     def _length(self, row: _Row) -> float:
-        """A preempted job starts again, so its earlier runs are no part of its length."""
         values: Mapping[str, float] = row.values
         if "estimate" in values:
             self._estimates += 1
             return values["estimate"]
         if "duration" in values and "end" not in values:
+            # A preempted job starts again, so its earlier runs are no part of its length.
             return max(0, values["duration"] - values.get("earlier", 0)) or values["duration"]
         length = values["end"] - values.get("start", values["submit"])
         if not 0 <= length <= _LONGEST:
@@ -156,21 +162,21 @@ class RowReader:
         if field in _TIMES:
             return self._time(text)
         if field in _LENGTHS:
-            seconds = cells.seconds(text, has_commas=self._has_commas)
+            seconds = cells.seconds(text, has_commas=self._rows.has_commas)
             if seconds is None:
                 raise cells.BadCell("is not a number of seconds, or a duration such as 1h30m")
             if seconds > _LONGEST:
                 raise cells.BadCell(f"is longer than {_YEARS} years")
             return seconds
         if field in ("cpu", "memory"):
-            return cells.amount(text, has_commas=self._has_commas, resource=field)
+            return cells.amount(text, has_commas=self._rows.has_commas, resource=field)
         if field == "gpu":
-            return cells.devices(text, has_commas=self._has_commas)
+            return cells.devices(text, has_commas=self._rows.has_commas)
         if field == "priority" and text in self._priorities:
             return self._priorities[text]
         if field in ("priority", "workers"):
             least = 1 if field == "workers" else -(2**31)
-            return cells.whole(text, has_commas=self._has_commas, least=least)
+            return cells.whole(text, has_commas=self._rows.has_commas, least=least)
         if field != "name":
             # Kubernetes has only lower-case names, and a spreadsheet capitalises as one types.
             return text.lower()
@@ -180,7 +186,7 @@ class RowReader:
     def _time(self, text: str) -> _Time:
         if milliseconds := re.fullmatch("([0-9]{1,14})ms", text):
             return int(milliseconds[1]) / 1000
-        if (seconds := cells.seconds(text, has_commas=self._has_commas)) is not None:
+        if (seconds := cells.seconds(text, has_commas=self._rows.has_commas)) is not None:
             return seconds
         if readings := cells.times(text):
             return readings

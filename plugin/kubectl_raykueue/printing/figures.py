@@ -1,4 +1,4 @@
-"""This module writes hours, shares and lengths of time for a table. A dash is not known."""
+"""Hours, shares and lengths of time, as a table has them."""
 
 from raykueue.views.bounds import Bound
 
@@ -9,14 +9,8 @@ def marked(text: str, bound: Bound | None) -> str:
     return _MARKS[bound] + text
 
 
-def hours(amount: float | None) -> str:
-    if amount is None:
-        return "-"
+def hours(amount: float) -> str:
     return f"{amount:.2f}" if 0 < amount < 0.95 else f"{amount:,.1f}"
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.0%}"
 
 
 def length_of(seconds: float | None) -> str:

@@ -7,6 +7,7 @@ from html import escape
 import pygal
 
 from kubectl_raykueue.printing.terminal import print_log
+from raykueue.history.spans import SLICES
 from raykueue.text import printable
 
 _MOST_CHARTS = 24
@@ -67,7 +68,7 @@ class Page:
     def add_table(
         self, headers: Sequence[str], rows: Iterable[Sequence[str]], legend: str, named: int = 0
     ) -> None:
-        """The column at the index `named` holds names, and the rest hold figures."""
+        """Add a table whose column at the index `named` holds names, and the rest figures."""
 
         def row_of(tag: str, cells: Sequence[str]) -> str:
             kinds = ["name" if index == named else "figure" for index in range(len(cells))]
@@ -90,12 +91,11 @@ class Page:
         quotas: Mapping[str, float | None],
         time_at: Callable[[int], str],
     ) -> None:
-        """Each team gets a chart of its curves, which have one value for each slice of time."""
+        """Add a chart for each team. A curve has one value for each slice of time."""
+        ticks = [SLICES * eighths // 8 for eighths in (1, 4, 7)]
+        labels = [{"value": tick, "label": time_at(tick)} for tick in ticks]
         charts = {}
         for team, curves in list(teams.items())[:_MOST_CHARTS]:
-            slices = len(next(iter(curves.values())))
-            ticks = [slices * eighths // 8 for eighths in (1, 4, 7)]
-            labels = [{"value": tick, "label": time_at(tick)} for tick in ticks]
             chart = pygal.XY(
                 height=230, show_dots=False, include_x_axis=True, x_labels=labels, **_CHART
             )
@@ -104,24 +104,23 @@ class Page:
                 chart.add(printable(name), points, stroke_style={"width": 2})
             if quota := quotas.get(team):
                 dashed = {"width": 2, "dasharray": "6, 4"}
-                chart.add("own quota", [(0, quota), (slices, quota)], stroke_style=dashed)
+                chart.add("own quota", [(0, quota), (SLICES, quota)], stroke_style=dashed)
             charts[team] = chart
         more = f", for the first {_MOST_CHARTS}" if len(teams) > _MOST_CHARTS else ""
         self._add_charts(title + more, charts)
 
-    def add_waits(self, title: str, waits: Mapping[str, tuple[float | None, float | None]]) -> None:
-        """Each has a mean and a 95th percentile, in seconds."""
-        known = [(name, (mean, p95)) for name, (mean, p95) in waits.items() if mean is not None]
+    def add_waits(self, waits: Mapping[str, tuple[float, float]]) -> None:
+        """Add a chart of means and 95th percentiles, which are given in seconds."""
         # A horizontal chart is drawn from the bottom.
-        if not (shown := known[:_MOST_CHARTS][::-1]):
+        if not (shown := list(waits.items())[:_MOST_CHARTS][::-1]):
             return
-        longest = max(p95 or 0 for _, (_, p95) in shown)
+        longest = max(p95 for _, (_, p95) in shown)
         unit, size = ("Hours", 3600) if longest > 7200 else ("Minutes", 60)
         names = [printable(name) for name, _ in shown]
         chart = pygal.HorizontalBar(height=80 + 40 * len(shown), x_labels=names, **_CHART)
-        for index, name in enumerate(("mean", "95th percentile")):
-            chart.add(name, [round((pair[index] or 0) / size, 2) for _, pair in shown])
-        self._add_charts(title, {unit: chart})
+        chart.add("mean", [round(mean / size, 2) for _, (mean, _) in shown])
+        chart.add("95th percentile", [round(p95 / size, 2) for _, (_, p95) in shown])
+        self._add_charts("Waits", {unit: chart})
 
     def print(self) -> None:
         for line in "\n".join([*self._parts, "</html>"]).split("\n"):

@@ -1,9 +1,9 @@
-"""This module gives a comparison of policies as a table, as data, as CSV and as a page."""
+"""A comparison of policies as a table, as data, as CSV and as a page."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from kubectl_raykueue.printing.figures import hours, length_of, percent
+from kubectl_raykueue.printing.figures import hours, length_of
 from kubectl_raykueue.printing.terminal import (
     Styled,
     Table,
@@ -14,7 +14,8 @@ from kubectl_raykueue.printing.terminal import (
     say,
     say_wrapped,
 )
-from raykueue.forecast.replaying.comparison import SLICES, Score, Team, is_within_precision, ranked
+from raykueue.forecast.replaying.comparison import Score, Team, is_within_precision, ranked
+from raykueue.history.spans import SLICES
 from raykueue.k8s.objects import Obj
 from raykueue.text import listed
 
@@ -23,19 +24,19 @@ _MOST_CURVES = 5
 
 
 class Patch(NamedTuple):
-    """This is how to try a suggested policy with `--set`, and how to apply it."""
+    """How to try a suggested policy with `--set`, and how to apply it."""
 
-    settings: Sequence[str]
-    commands: Sequence[str]
+    settings: Sequence[str] = ()
+    commands: Sequence[str] = ()
 
 
 def policy_items(scores: Mapping[str, Score], patches: Mapping[str, Patch] = {}) -> list[Obj]:
-    groups = ranked(scores)
-    in_order = [(name, group) for group in groups for name in group]
+    in_order = [(name, group) for group in ranked(scores) for name in group]
     return [
-        {"rank": rank, "name": name}
-        | _figures(scores[name])
-        | {
+        {
+            "rank": rank,
+            "name": name,
+            **_figures(scores[name]),
             "use": scores[name].use,
             "neverEnded": scores[name].unfinished,
             "unit": scores[name].unit,
@@ -45,8 +46,8 @@ def policy_items(scores: Mapping[str, Score], patches: Mapping[str, Patch] = {})
                 {"name": queue, "jobs": team.jobs} | _figures(team)
                 for queue, team in scores[name].teams.items()
             ],
-            "set": patches[name].settings if name in patches else [],
-            "patch": patches[name].commands if name in patches else [],
+            "set": patches.get(name, Patch()).settings,
+            "patch": patches.get(name, Patch()).commands,
         }
         for rank, (name, group) in enumerate(in_order, 1)
     ]
@@ -59,11 +60,11 @@ def print_comparison(
     output: str | None,
 ) -> None:
     items = policy_items(scores, patches)
-    names = [item["name"] for item in items]
-    rows = [[str(rank), name, *_cells(scores[name])] for rank, name in enumerate(names, 1)]
     notes = [*_cautions(scores), *notes]
+    scores = {item["name"]: scores[item["name"]] for item in items}
+    rows = [[str(rank), name, *_cells(scores[name])] for rank, name in enumerate(scores, 1)]
     legend = (
-        f"LOST is the {scores[names[0]].unit}-hours of runs that were preempted. USE is how much "
+        f"LOST is the {items[0]['unit']}-hours of runs that were preempted. USE is how much "
         "of all quota went into the other runs."
     )
     if is_data(output):
@@ -72,16 +73,17 @@ def print_comparison(
         _print_csv(items)
         notify(notes)
     elif output == "html":
-        _print_page({name: scores[name] for name in names}, patches, rows, legend, notes)
+        _print_page(scores, patches, rows, legend, notes)
     else:
         Table(_HEADERS).print(rows)
         say_wrapped("", legend)
-        for name in (name for name in names if name != "today" and "today" in scores):
+        for name, effects in _effects_on_today(scores).items():
+            patch = patches.get(name, Patch())
             say()
-            say(Styled(" ".join([name, *(patches[name].settings if patches else ())]), "bold"))
-            for line in _effects(scores[name], scores["today"]):
+            say(Styled(" ".join([name, *patch.settings]), "bold"))
+            for line in effects:
                 say_wrapped("  ", line)
-            for command in patches[name].commands if patches else ():
+            for command in patch.commands:
                 say(f"  {command}")
         if notes:
             say()
@@ -101,7 +103,7 @@ def _figures(of: Score | Team) -> Obj:
 def _cells(score: Score) -> list[str]:
     waits = map(length_of, (score.mean_wait, score.p95_wait))
     costs = str(score.evictions), hours(score.lost_hours)
-    return [*waits, *costs, percent(score.use), str(score.unfinished)]
+    return [*waits, *costs, f"{score.use:.0%}", str(score.unfinished)]
 
 
 def _cautions(scores: Mapping[str, Score]) -> Iterator[str]:
@@ -115,9 +117,16 @@ def _cautions(scores: Mapping[str, Score]) -> Iterator[str]:
         yield f"Under {listed(looping)}, Kueue would preempt work in a circle."
 
 
+def _effects_on_today(scores: Mapping[str, Score]) -> dict[str, list[str]]:
+    """Return who gains and who loses under each policy, if today's is there to compare with."""
+    return {
+        name: list(_effects(score, scores["today"])) or ["No team fares differently."]
+        for name, score in scores.items()
+        if name != "today" and "today" in scores
+    }
+
+
 def _effects(score: Score, today: Score) -> Iterator[str]:
-    """This says who gains and who loses."""
-    lines = []
     for name in sorted(score.teams.keys() & today.teams.keys()):
         before, after = today.teams[name], score.teams[name]
         changes = []
@@ -131,12 +140,11 @@ def _effects(score: Score, today: Score) -> Iterator[str]:
                 f"evictions go from {before.evictions} to {after.evictions}, losing {lost}"
             )
         if changes:
-            lines.append(f"{name}: {', and '.join(changes)}.")
-    yield from lines or ["No team fares differently."]
+            yield f"{name}: {', and '.join(changes)}."
 
 
 def _print_csv(items: Sequence[Obj]) -> None:
-    """A policy has a row of its own, with no queue, and then one for each of its queues."""
+    """Print a row for each policy, with no queue, and then one for each of its queues."""
     of_each = "meanWait", "p95Wait", "evictions", "lostHours", "use", "neverEnded"
     rows: list[list[object]] = [["rank", "policy", "clusterQueue", *of_each, "set"]]
     for item in items:
@@ -157,11 +165,9 @@ def _print_page(
 
     page = Page("Policies compared", notes)
     page.add_table(_HEADERS, rows, legend, named=1)
-    for name in (name for name in scores if name != "today" and "today" in scores):
-        patch = patches.get(name, Patch((), ()))
-        page.add_section(
-            name, [*patch.settings, *_effects(scores[name], scores["today"])], patch.commands
-        )
+    for name, effects in _effects_on_today(scores).items():
+        patch = patches.get(name, Patch())
+        page.add_section(name, [*patch.settings, *effects], patch.commands)
     # A policy's own name is too long for a chart.
     short = {
         name if len(name) < 12 else f"rank {rank}": score
@@ -169,29 +175,22 @@ def _print_page(
         if rank <= _MOST_CURVES or name == "today"
     }
     first, longest = next(iter(short.values())), max(score.length for score in short.values())
-    teams = {
-        team: {
-            name: _stretched(score.teams[team].curve, score.length, longest)
-            for name, score in short.items()
-            if team in score.teams
-        }
-        for team in first.teams
-    }
+    curves: dict[str, dict[str, list[float]]] = {team: {} for team in first.teams}
+    waits = {}
+    for team in first.teams:
+        for name, score in short.items():
+            if figures := score.teams.get(team):
+                curves[team][name] = _stretched(figures.curve, score.length, longest)
+                waits[f"{team}, {name}"] = figures.mean_wait, figures.p95_wait
     quotas = {name: team.own_quota for name, team in scores.get("today", first).teams.items()}
     page.add_curves(
-        f"{first.unit}s in use", teams, quotas, lambda index: length_of(longest * index / SLICES)
+        f"{first.unit}s in use", curves, quotas, lambda index: length_of(longest * index / SLICES)
     )
-    waits = {
-        f"{team}, {name}": (score.teams[team].mean_wait, score.teams[team].p95_wait)
-        for team in first.teams
-        for name, score in short.items()
-        if team in score.teams
-    }
-    page.add_waits("Waits", waits)
+    page.add_waits(waits)
     page.print()
 
 
 def _stretched(curve: Sequence[float], length: float, longest: float) -> list[float]:
-    """This puts a replay that ended sooner on the time axis of the longest."""
+    """Put a replay that ended sooner on the time axis of the longest."""
     places = (int((index + 0.5) * longest / (length or 1)) for index in range(SLICES))
     return [curve[place] if place < SLICES else 0 for place in places]

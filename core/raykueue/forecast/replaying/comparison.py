@@ -1,22 +1,23 @@
-"""This module scores the replays of several policies, and ranks them."""
+"""The scores of the replays of several policies, and their ranks."""
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from raykueue.forecast.replaying.replay import Replay, means_over
-from raykueue.forecast.replaying.waits import mean, p95
+from raykueue.forecast.replaying.replay import Replay
+from raykueue.history.spans import HOUR, curve, spans_between
+from raykueue.history.waits import mean, p95
+from raykueue.kueue.cohorts import CohortMember
 from raykueue.kueue.pod_sets import gpus
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.gpu_names import gpu_names
 
-SLICES = 96
 # Beside real Kueue, a replay's mean wait was off by about this much where jobs kept to a grid.
 _PRECISION = 0.05
 _BATCHES = 10
-# This is Student's t for nine degrees of freedom, at 95%.
+# Student's t for nine degrees of freedom, at 95%.
 _SPREADS = 2.26
 
 
@@ -27,30 +28,28 @@ class Team(NamedTuple):
     evictions: int
     lost_hours: float
     own_quota: float
-    # This is its mean use in each slice of the replay's length.
+    # Its mean use in each slice of the replay's length.
     curve: Sequence[float]
 
 
 class Score(NamedTuple):
-    """Amounts are GPUs, or CPUs for a trace with no GPU work."""
-
     unit: str
     teams: Mapping[str, Team]
-    # These are of each job, in the order of arrival. One that never ends waits until the end.
+    # Of each job, in the order of arrival. One that never ends waits until the end.
     waits: Sequence[float]
     unfinished: int
-    # This is the share of all quota that went into runs which were not preempted.
+    # The share of all quota that went into runs which were not preempted.
     use: float
     length: float
     has_loop: bool
 
     @property
     def mean_wait(self) -> float:
-        return mean(self.waits) or 0
+        return mean(self.waits)
 
     @property
     def p95_wait(self) -> float:
-        return p95(self.waits) or 0
+        return p95(self.waits)
 
     @property
     def evictions(self) -> int:
@@ -62,45 +61,40 @@ class Score(NamedTuple):
 
     @property
     def counts(self) -> tuple[float, ...]:
-        """Lower is better in each."""
+        """The figures that policies are compared by. Lower is better in each."""
         waits = (team.mean_wait for team in self.teams.values())
         return self.unfinished, self.has_loop, *waits, self.evictions, self.lost_hours, -self.use
 
     def beats(self, other: "Score") -> bool:
-        """This tells whether it is better on some count, and worse on none."""
+        """Return whether it is better on some count, and worse on none."""
         pairs = zip(self.counts, other.counts, strict=True)
         return self.counts != other.counts and all(ours <= theirs for ours, theirs in pairs)
 
 
-def score_of(state: ClusterState, replay: Replay) -> Score:
-    has_gpus, names = replay.has_gpus, gpu_names(state).counted
+def score_of(state: ClusterState, replay: Replay, gpu_names: frozenset[str]) -> Score:
+    def quota_of(member: CohortMember) -> float:
+        sizes = Counter[str]()
+        for key, quota in member.quotas.items():
+            sizes[key.resource] += quota.nominal
+        return gpus(sizes, gpu_names) if replay.unit == "GPU" else sizes["cpu"] / 1000
 
-    def amount(resource: str, size: int) -> float:
-        return gpus({resource: size}, names) if has_gpus else size / 1000 * (resource == "cpu")
-
-    quotas = {
-        (member.kind, member.name): sum(
-            amount(key.resource, quota.nominal) for key, quota in member.quotas.items()
-        )
-        for member in state.hierarchy.members
-    }
     teams, useful = {}, 0.0
     for queue in (queue for queue in replay.queues if queue.jobs and queue.name):
-        hours, waits = replay.hours_of(queue), [job.waited for job in queue.jobs]
-        steps = [(at, devices if has_gpus else cores / 1000) for at, devices, cores in queue.usage]
+        use, waits = replay.use_of(queue), [job.waited for job in queue.jobs]
+        hours, stored = use.hours, state.cluster_queues.get(queue.name)
         teams[queue.name] = Team(
             len(waits),
-            mean(waits) or 0,
-            p95(waits) or 0,
-            sum(job.evictions for job in queue.jobs),
-            hours["lost"],
-            quotas.get(("ClusterQueue", queue.name), 0),
-            means_over(steps, replay.ended_at or 1, SLICES),
+            mean(waits),
+            p95(waits),
+            queue.evictions,
+            hours.lost,
+            quota_of(stored) if stored else 0,
+            curve(spans_between(use.used), (0, replay.ended_at)),
         )
-        useful += hours["used"] - hours["lost"]
-    offered = sum(quotas.values()) * replay.ended_at / 3600
+        useful += hours.used - hours.lost
+    offered = sum(map(quota_of, state.hierarchy.members)) * replay.ended_at / HOUR
     return Score(
-        "GPU" if has_gpus else "CPU",
+        replay.unit,
         teams,
         [job.waited for job in replay.jobs],
         sum(job.finished_at is None for job in replay.jobs),
@@ -115,7 +109,7 @@ def is_within_precision(one: float, other: float) -> bool:
 
 
 def are_too_close(one: Score, other: Score) -> bool:
-    """Waits differ only by more than the replay's error, and all through the trace."""
+    """Return False only if waits differ by more than the replay's error, all through the trace."""
     if one.unfinished != other.unfinished:
         return False
     if is_within_precision(one.mean_wait, other.mean_wait):
@@ -131,7 +125,7 @@ def are_too_close(one: Score, other: Score) -> bool:
 
 
 def ranked(scores: Mapping[str, Score]) -> list[list[str]]:
-    """This gives the policies, the best first, in groups whose waits are too close to tell apart.
+    """Return the policies, the best first, in groups whose waits are too close to tell apart.
 
     Within a group, evictions, lost hours and use decide.
     """

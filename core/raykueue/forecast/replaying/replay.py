@@ -1,9 +1,8 @@
-"""This module replays a trace of jobs through the scheduler."""
+"""The replay of a trace of jobs through the scheduler."""
 
-from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
-from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -12,8 +11,8 @@ from msgspec.structs import replace
 from raykueue.causes import Cause
 from raykueue.forecast.forecaster import Forecaster
 from raykueue.forecast.replaying.traces import TracedJob
-from raykueue.forecast.replaying.waits import mean, p95
 from raykueue.forecast.simulator.timeline import Timeline
+from raykueue.history.spans import HOUR, Span, Step, spans_between, total
 from raykueue.k8s import resources
 from raykueue.k8s.quantities import to_nanos
 from raykueue.kueue.pod_sets import Container, PodSet, Pricing, Template, charge, gpus
@@ -27,7 +26,6 @@ from raykueue.state.gpu_names import gpu_names
 from raykueue.state.listings import Listing, Read
 
 _USUAL_GPU = "nvidia.com/gpu"
-_HOUR = 3600
 
 
 class ReplayedJob(Struct):
@@ -45,72 +43,61 @@ class ReplayedJob(Struct):
     since: float = 0
 
 
-class UsageStep(NamedTuple):
-    """This is what a ClusterQueue uses from one moment until its next step."""
-
-    at: float
-    gpus: int
-    millicores: int
+class Hours(NamedTuple):
+    used: float
+    borrowed: float
+    lost: float
 
 
-class QueueTotals(Struct):
+class Use(Struct):
+    """What a ClusterQueue held of GPUs, or of CPUs."""
+
+    used: list[Step] = []
+    borrowed: list[Step] = []
+    # The runs that were preempted.
+    lost: list[Span] = []
+
+    def note(self, now: float, used: float, borrowed: float) -> None:
+        for steps, amount in ((self.used, used), (self.borrowed, borrowed)):
+            if not steps or steps[-1].amount != amount:
+                steps.append(Step(now, amount))
+
+    @property
+    def hours(self) -> Hours:
+        every = spans_between(self.used), spans_between(self.borrowed), self.lost
+        return Hours(*(total(spans).figure / HOUR for spans in every))
+
+
+class ReplayedQueue(Struct):
     name: str
     jobs: list[ReplayedJob] = []
-    gpu_hours: dict[str, float] = field(
-        default_factory=lambda: {"used": 0, "borrowed": 0, "lost": 0}
-    )
-    cpu_hours: dict[str, float] = field(
-        default_factory=lambda: {"used": 0, "borrowed": 0, "lost": 0}
-    )
-    usage: list[UsageStep] = []
-    borrowed_millicores: int = 0
-    borrowed: int = 0
+    gpus: Use = field(default_factory=Use)
+    cpus: Use = field(default_factory=Use)
 
     @property
-    def waits(self) -> list[float]:
-        return sorted(job.waited for job in self.jobs if job.started_at is not None)
-
-    @property
-    def mean_wait(self) -> float | None:
-        return mean(self.waits)
-
-    @property
-    def p95_wait(self) -> float | None:
-        return p95(self.waits)
-
-    @property
-    def never_started(self) -> list[ReplayedJob]:
-        return [job for job in self.jobs if job.started_at is None]
+    def evictions(self) -> int:
+        return sum(job.evictions for job in self.jobs)
 
     def note_usage(self, now: float, queue: QueueNode, own_names: frozenset[str]) -> None:
-        if self.usage:
-            hours = (now - self.usage[-1].at) / _HOUR
-            self.gpu_hours["used"] += self.usage[-1].gpus * hours
-            self.gpu_hours["borrowed"] += self.borrowed * hours
-            self.cpu_hours["used"] += self.usage[-1].millicores / 1000 * hours
-            self.cpu_hours["borrowed"] += self.borrowed_millicores / 1000 * hours
-        used = [(key.resource, size, queue.borrowed(key)) for key, size in queue.usage.items()]
-        self.borrowed = sum(gpus({name: over}, own_names) for name, _, over in used if over)
-        self.borrowed_millicores = sum(over for name, _, over in used if name == "cpu")
-        millicores = sum(size for name, size, _ in used if name == "cpu")
-        devices = sum(gpus({name: size}, own_names) for name, size, _ in used)
-        self.usage.append(UsageStep(now, devices, millicores))
+        used, borrowed = defaultdict[str, int](int), defaultdict[str, int](int)
+        for key, size in queue.usage.items():
+            used[key.resource] += size
+            borrowed[key.resource] += queue.borrowed(key)
+        self.gpus.note(now, gpus(used, own_names), gpus(borrowed, own_names))
+        self.cpus.note(now, used["cpu"] / 1000, borrowed["cpu"] / 1000)
 
 
 class Replay(NamedTuple):
     jobs: Sequence[ReplayedJob]
     events: Sequence[tuple[float, Event]]
-    queues: Sequence[QueueTotals]
+    queues: Sequence[ReplayedQueue]
     ended_at: float
     loop: Sequence[Identity]
+    # "GPU", or "CPU" for a trace with no GPU work.
+    unit: str
 
-    @property
-    def has_gpus(self) -> bool:
-        return any(job.arrival.gpu for job in self.jobs)
-
-    def hours_of(self, queue: QueueTotals) -> dict[str, float]:
-        """These are GPU-hours, or CPU-hours for a trace with no GPU work."""
-        return queue.gpu_hours if self.has_gpus else queue.cpu_hours
+    def use_of(self, queue: ReplayedQueue) -> Use:
+        return queue.gpus if self.unit == "GPU" else queue.cpus
 
 
 def replay(
@@ -119,12 +106,12 @@ def replay(
     counting: Callable[[Sequence[Workload]], Iterable[Workload]] = iter,
     shortcuts: Shortcut = Shortcut.ALL,
 ) -> Replay:
-    """The trace runs on the state's queues, with none of the state's work."""
-    state = _without_work(state)
+    """Run the trace on the state's queues, with none of the state's work."""
+    state = without_work(state)
     forecaster = Forecaster(state, shortcuts)
     jobs = _replayed_jobs(state, arrivals)
-    queues = {*state.cluster_queues, *(job.cluster_queue for job in jobs.values())}
-    totals = {name: QueueTotals(name) for name in sorted(queues)}
+    names = {*state.cluster_queues, *(job.cluster_queue for job in jobs.values())}
+    queues = {name: ReplayedQueue(name) for name in sorted(names)}
     timeline = Timeline(forecaster.simulation, lambda workload, _: jobs[workload].arrival.duration)
     submissions = ((jobs[workload].arrival.submit, workload) for workload in counting(list(jobs)))
     log: list[tuple[float, Event]] = []
@@ -132,24 +119,26 @@ def replay(
     for now, events in timeline.run(submissions):
         for event in events:
             log.append((now, event))
-            _account(jobs[event.workload], event, now, totals)
+            job = jobs[event.workload]
+            _account(job, queues[job.cluster_queue], event, now)
         for name in {jobs[event.workload].cluster_queue for event in events}:
-            totals[name].note_usage(now, forecaster.snapshot.queues[name], own_names)
+            queues[name].note_usage(now, forecaster.snapshot.queues[name], own_names)
     ended_at = log[-1][0] if log else 0.0
     for workload, job in jobs.items():
-        totals[job.cluster_queue].jobs.append(job)
+        queues[job.cluster_queue].jobs.append(job)
         if job.finished_at is None:
             job.cause, job.shortfall = _why_left_waiting(forecaster, workload)
             job.waited += max(0, ended_at - job.since)
     looping = list(dict.fromkeys(workload.owner for workload in forecaster.simulation.loop))
-    return Replay(list(jobs.values()), log, list(totals.values()), ended_at, looping)
+    unit = "GPU" if any(row.gpu for row in arrivals) else "CPU"
+    return Replay(list(jobs.values()), log, list(queues.values()), ended_at, looping, unit)
 
 
-def _without_work(state: ClusterState) -> ClusterState:
+def without_work(state: ClusterState) -> ClusterState:
     listings = {
         read: listing
         for read, listing in state.listings.items()
-        if read.resource != resources.WORKLOADS
+        if read.resource not in (resources.WORKLOADS, *resources.QUEUEABLE)
     }
     listings[Read(resources.WORKLOADS)] = Listing()
     # A file of a cluster whose cohorts are all implicit has no Cohort in it.
@@ -164,19 +153,18 @@ def _why_left_waiting(forecaster: Forecaster, workload: Workload) -> tuple[Cause
     return Cause.CLUSTER_QUEUE_MISSING if has_local_queue else Cause.LOCAL_QUEUE_MISSING, None
 
 
-def _account(job: ReplayedJob, event: Event, now: float, totals: dict[str, QueueTotals]) -> None:
-    spent = now - job.since
-    job.since = now
+def _account(job: ReplayedJob, queue: ReplayedQueue, event: Event, now: float) -> None:
     if event.type in STARTS:
-        job.waited += spent
+        job.waited += now - job.since
         job.started_at = now if job.started_at is None else job.started_at
     elif event.type == EventType.FINISHED:
         job.finished_at = now
     else:
         job.evictions += 1
-        queue, pod_hours = totals[job.cluster_queue], job.arrival.workers * spent / _HOUR
-        queue.gpu_hours["lost"] += job.arrival.gpu * pod_hours
-        queue.cpu_hours["lost"] += job.arrival.cpu / 1000 * pod_hours
+        row = job.arrival
+        queue.gpus.lost.append(Span(job.since, now, row.workers * row.gpu))
+        queue.cpus.lost.append(Span(job.since, now, row.workers * row.cpu / 1000))
+    job.since = now
 
 
 def _replayed_jobs(
@@ -208,7 +196,6 @@ def _replayed_jobs(
 
 
 def _pod_set(state: ClusterState, row: TracedJob, queue: str) -> PodSet:
-    """A trace has no tolerations, so its work is taken to have them all."""
     covered = state.cluster_queues[queue].covered if queue in state.cluster_queues else frozenset()
     gpu = min(
         (name for name in covered if gpus({name: 1}, gpu_names(state).counted)),
@@ -223,25 +210,8 @@ def _pod_set(state: ClusterState, row: TracedJob, queue: str) -> PodSet:
     container = Container(
         "main", {name: to_nanos(name, size) for name, size in per_worker.items()}, {}
     )
+    # A trace has no tolerations, so its work is taken to have them all.
     template = Template(
         "main", row.workers, {"tolerations": [{"operator": "Exists"}]}, (container,)
     )
     return replace(charge(template, Pricing(state.config)), flavor=row.flavor)
-
-
-def means_over(curve: Sequence[tuple[float, float]], length: float, slices: int) -> list[float]:
-    """This gives the mean use in each slice of time."""
-    starts = [at for at, _ in curve]
-    areas = [0.0]
-    for (at, amount), (next_at, _) in pairwise(curve):
-        areas.append(areas[-1] + amount * (next_at - at))
-
-    def area(until: float) -> float:
-        index = bisect_right(starts, until) - 1
-        if index < 0:
-            return 0
-        at, amount = curve[index]
-        return areas[index] + amount * (until - at)
-
-    size = length / slices
-    return [(area((n + 1) * size) - area(n * size)) / size for n in range(slices)]

@@ -1,4 +1,4 @@
-"""This module searches for weights, lending limits and preemption settings that serve a trace."""
+"""The search for weights, lending limits and preemption settings that serve a trace."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -36,7 +36,7 @@ _RESOURCES = {"ClusterQueue": resources.CLUSTER_QUEUES, "Cohort": resources.COHO
 
 
 class Suggestions(NamedTuple):
-    # These scores are from the jobs that the search did not see.
+    # The scores are from the jobs that the search did not see.
     today: Score
     offered: Mapping[Change, Score]
     tried: int
@@ -44,14 +44,14 @@ class Suggestions(NamedTuple):
 
 
 def patched(state: ClusterState, change: Change) -> dict[tuple[str, str], tuple[Obj, list[Obj]]]:
-    """This gives each object that changes with its JSON patch, by its kind and name."""
-    found: dict[tuple[str, str], tuple[Obj, list[Obj]]] = {}
+    """Return each object that changes with its JSON patch, by its kind and name."""
+    objects: dict[tuple[str, str], tuple[Obj, list[Obj]]] = {}
     for setting in sorted(change, key=str):
         stored = state.get(_RESOURCES[setting.kind], setting.name)
-        obj, patch = found.get(setting[:2], (stored, []))
+        obj, patch = objects.get((setting.kind, setting.name), (stored, []))
         obj, operations = setting.applied_to(obj)
-        found[setting[:2]] = obj, patch + operations
-    return found
+        objects[setting.kind, setting.name] = obj, patch + operations
+    return objects
 
 
 def changed(state: ClusterState, change: Change) -> ClusterState:
@@ -60,7 +60,7 @@ def changed(state: ClusterState, change: Change) -> ClusterState:
 
 
 def suggest(state: ClusterState, jobs: Sequence[TracedJob], judge: Judge) -> Suggestions:
-    """It searches on the earlier jobs, and judges what it finds on the later ones."""
+    """Search on the earlier jobs, and judge what is found on the later ones."""
     jobs = sorted(jobs, key=lambda job: job.submit)
     cut = round(len(jobs) * _SEARCHED_SHARE)
     later = [job._replace(submit=job.submit - jobs[cut].submit) for job in jobs[cut:]]
@@ -68,7 +68,7 @@ def suggest(state: ClusterState, jobs: Sequence[TracedJob], judge: Judge) -> Sug
     finalists = [Change(), *_best(tried, _FINALISTS)]
     scores = dict(zip(finalists, judge(finalists, later), strict=True))
     today = scores[Change()]
-    helping = {change: it for change, it in scores.items() if not change or _helps(it, today)}
+    helping = {change: new for change, new in scores.items() if not change or _helps(new, today)}
     offered = {change: scores[change] for change in _best(helping, _MOST_OFFERED)}
     return Suggestions(today, offered, len(tried) - 1, cut)
 
@@ -76,7 +76,7 @@ def suggest(state: ClusterState, jobs: Sequence[TracedJob], judge: Judge) -> Sug
 def _search(
     moves: Sequence[FieldSetting], jobs: Sequence[TracedJob], judge: Judge
 ) -> dict[Change, Score]:
-    """Each round adds one more setting to the best policies so far."""
+    """Return all that was tried. Each round adds one setting to the best policies so far."""
     scores = {Change(): judge([Change()], jobs)[0]}
     most = max(len(moves), _JOBS_EACH_ROUND // len(jobs))
     for _ in range(_ROUNDS):
@@ -85,15 +85,19 @@ def _search(
             base | {move}
             for base in bases
             for move in moves
-            if all(move[:3] != setting[:3] for setting in base)
+            if not any(_are_of_one_field(move, setting) for setting in base)
         )
         new = [change for change in further if change not in scores][:most]
         scores |= zip(new, judge(new, jobs), strict=True)
     return scores
 
 
+def _are_of_one_field(one: FieldSetting, other: FieldSetting) -> bool:
+    return (one.kind, one.name, one.path) == (other.kind, other.name, other.path)
+
+
 def _best(scores: Mapping[Change, Score], most: int) -> list[Change]:
-    """This gives a varied few of those that no other beats, and the simplest of any alike."""
+    """Return a varied few of those that no other beats, and the simplest of any alike."""
     distinct: dict[tuple[float, ...], Change] = {}
     for change in sorted(scores, key=lambda change: (len(change), sorted(map(str, change)))):
         distinct.setdefault(scores[change].counts, change)
@@ -113,7 +117,7 @@ def _best(scores: Mapping[Change, Score], most: int) -> list[Change]:
 
 
 def _burden(score: Score) -> tuple[float, ...]:
-    """Halving one team's wait counts as much as halving another's, whatever their sizes."""
+    # Halving one team's wait counts as much as halving another's, whatever their sizes.
     waits = sum(math.log(60 + team.mean_wait) for team in score.teams.values())
     return score.unfinished, score.has_loop, waits, score.lost_hours
 
@@ -130,7 +134,7 @@ def _helps(score: Score, today: Score) -> bool:
 
 
 def _moves(state: ClusterState, jobs: Sequence[TracedJob]) -> Iterator[FieldSetting]:
-    """None of these touches a team's own quota."""
+    """Yield the settings to try. None touches a team's own quota."""
     locals_used = (state.local_queues.get((job.namespace, job.queue)) for job in jobs)
     names = sorted({local.cluster_queue for local in locals_used if local})
     queues = [state.cluster_queues[name] for name in names if name in state.cluster_queues]

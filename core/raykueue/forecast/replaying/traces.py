@@ -1,10 +1,11 @@
-"""This module has the rows of a trace, and makes them from a cluster's work."""
+"""The rows of a trace, and how a cluster's work becomes them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from raykueue.forecast.run_times import RunTimes, ran_for, was_replaced
+from raykueue.history.runs import seconds_run
 from raykueue.k8s.quantities import format_amount
 from raykueue.kueue.flavors import matches_affinity, untolerated_taint
 from raykueue.kueue.pod_sets import PodSet, gpus, total_usage
@@ -16,7 +17,7 @@ from raykueue.text import timestamp
 
 
 class TracedJob(NamedTuple):
-    """This is a row of a trace. Its amounts are for each of its workers, in Kueue's units."""
+    """A row of a trace. Its amounts are for each of its workers, in Kueue's units."""
 
     name: str
     namespace: str
@@ -33,7 +34,7 @@ class TracedJob(NamedTuple):
 
     @property
     def cells(self) -> dict[str, object]:
-        """This gives the cells of its row. Its `submit` must be in seconds since 1970."""
+        """The cells of its row. Its `submit` must be in seconds since 1970."""
         return self._asdict() | {
             "submit": timestamp(datetime.fromtimestamp(self.submit, UTC)),
             "duration": round(self.duration),
@@ -43,13 +44,13 @@ class TracedJob(NamedTuple):
 
 
 class History(NamedTuple):
-    """The job's `duration` is all the time for which it has really run."""
+    """A job whose `duration` is all the time for which it has really run."""
 
     job: TracedJob
     state: State
-    # This is the part of that in runs which were evicted.
+    # The part of that in runs which were evicted.
     earlier: float
-    # For work that has not ended, this is how long a whole run may take.
+    # For work that has not ended, how long a whole run may take.
     estimate: float | None
     # Kueue's status shows all that it held, and for how long.
     is_exact: bool = True
@@ -66,7 +67,7 @@ HISTORY = ("state", "earlier", "estimate")
 def histories(
     state: ClusterState, workloads: Iterable[Workload]
 ) -> Iterator[tuple[Workload, History | None]]:
-    """Times are seconds since 1970. Work of whose length nothing can be said comes with None."""
+    """Yield each Workload with its row, or with None if nothing says how long it runs."""
     times = RunTimes(state)
     for workload in workloads:
         runs = list(runs_of(state, workload))
@@ -74,11 +75,11 @@ def histories(
         # The first of the runs is the one that has not been evicted, or that a limit has ended.
         is_cut_off = bool(workload.reached_limit_at)
         has_last = runs and (workload.admitting_queue or is_cut_off)
-        earlier = round(sum(run.seconds for run in (runs[1:] if has_last else runs)))
+        earlier = round(seconds_run(runs[1:] if has_last else runs))
         ran = max(0, (state.taken_at - began).total_seconds()) if began else 0
         estimate = None
         if has_last and (is_cut_off or was_replaced(workload)):
-            ran = runs[0].seconds
+            ran = seconds_run(runs[:1])
         elif workload.state in ENDED:
             if (last_run := ran_for(workload, state.taken_at)) is None and not earlier:
                 continue
@@ -90,22 +91,20 @@ def histories(
             continue
         job = traced_job(state, workload, ran + earlier)
         is_exact = not any(
-            run.is_partial
-            or run.least_held is not None
-            or any(held.may_have_more_gpus for held in run.held.values())
-            for run in runs
+            run.is_partial or run.least_held is not None or run.may_have_more_gpus for run in runs
         )
         yield workload, History(job, workload.state, earlier, estimate, is_exact)
 
 
 def traced_job(state: ClusterState, workload: Workload, duration: float) -> TracedJob:
-    """Work whose pods differ becomes one worker that asks for all of them together."""
+    """Return its row. Work whose pods differ becomes one worker that asks for them all."""
     pod_sets = [pod_set for pod_set in state.prices.pod_sets(workload) if pod_set.count]
     held = list(workload.admitted_amounts.values())
     total = total_usage(held or [pod_set.usage for pod_set in pod_sets])
     amounts = gpus(total, gpu_names(state).counted), total.get("cpu", 0), total.get("memory", 0)
     workers = pod_sets[0].count if len(pod_sets) == 1 else 1
     workers = 1 if any(amount % workers for amount in amounts) else workers
+    gpu, cpu, memory = (amount // workers for amount in amounts)
     return TracedJob(
         workload.owner.name,
         workload.namespace,
@@ -114,15 +113,15 @@ def traced_job(state: ClusterState, workload: Workload, duration: float) -> Trac
         duration,
         workload.priority,
         workers,
-        amounts[0] // workers,
-        amounts[1] // workers,
-        amounts[2] // workers,
+        gpu,
+        cpu,
+        memory,
         _only_flavor(state, workload, pod_sets),
     )
 
 
 def _only_flavor(state: ClusterState, workload: Workload, pod_sets: Sequence[PodSet]) -> str:
-    """This gives the flavor of its largest pod set, if that could not have had every other."""
+    """Return the flavor of its largest pod set, if that could not have had every other."""
     queue = state.cluster_queues.get(state.cluster_queue_name(workload))
     if not (queue and pod_sets):
         return ""

@@ -1,0 +1,1 @@
+"""What was held and when, as values, and the one sum over them."""

@@ -1,0 +1,31 @@
+"""The one sum over spans."""
+
+from math import inf
+
+import pytest
+
+from raykueue.history.spans import Span, Step, beyond_quota, curve, spans_between, total
+
+
+@pytest.mark.parametrize(
+    ("span", "expected"),
+    [
+        (Span(5, 30, 2), (20, 20, 20)),
+        (Span(5, 30, 2, least_amount=1), (10, 20, 20)),
+        (Span(5, 30, 2, is_partial=True), (20, 20, inf)),
+        (Span(16, 20, 2, window=(10, 20)), (8, 8, 8)),
+        (Span(18, 22, 2, window=(0, 22)), (0, 4, 8)),
+    ],
+)
+def test_a_total_has_the_least_and_the_most_within_its_period(span, expected):
+    assert total([span], (10, 20)) == expected
+
+
+def test_a_curve_has_the_mean_of_each_slice():
+    spans = list(spans_between([Step(-5, 4), Step(5, 0), Step(10, 2), Step(99, 0)]))
+    assert curve(spans, (0, 30), 3) == [2, 2, 2]
+
+
+def test_what_is_beyond_a_quota_is_shared_by_what_each_holds():
+    spans = {"large": Span(0, 20, 6), "small": Span(10, 30, 2)}
+    assert beyond_quota(spans, 4, (5, 30)) == {"large": 10 + 30, "small": 10}
