@@ -1,13 +1,12 @@
-"""This module shows a line on the terminal while something slow is under way."""
+"""A line on the terminal while something slow is under way."""
 
 import os
-import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import contextmanager
-from functools import partial
 from typing import TypeVar
 
 from raykueue.text import printable
@@ -15,69 +14,62 @@ from raykueue.text import printable
 T = TypeVar("T")
 
 _TICK_SECONDS = 0.5
-# A tick of CPU time that took longer than this was mostly spent waiting, as in a watch.
-_BUSY_WITHIN_SECONDS = 3
+# A tick with less CPU time than this was spent waiting, as in a watch.
+_BUSY_SECONDS = 0.08
 
 
 class _Line:
     def __init__(self) -> None:
-        self.doing: Callable[[], str] = lambda: "Working"
+        self.doing: Callable[[], str] | None = None
+        self._lock = threading.Lock()
         self._length = 0
-        self._started = self._ticked = time.monotonic()
+        self._quiet_since = time.monotonic()
+        self._is_stopped = False
 
-    def show(self) -> None:
-        self._put(f"{self.doing()}... {time.monotonic() - self._started:.0f}s")
+    def start(self) -> None:
+        """Show the line whenever the program has worked for half a second, and printed nothing."""
+        if sys.stderr.isatty():
+            threading.Thread(target=self._run, daemon=True).start()
 
-    def show_if_busy(self, *_: object) -> None:
-        last, self._ticked = self._ticked, time.monotonic()
-        if self._ticked - last < _BUSY_WITHIN_SECONDS:
-            self.show()
-
-    def clear(self) -> None:
-        if self._length:
+    def make_way(self) -> None:
+        """Wipe the line for other output."""
+        with self._lock:
+            self._quiet_since = time.monotonic()
             self._put("")
 
+    def stop(self) -> None:
+        self._is_stopped = True
+        self.make_way()
+
+    def _run(self) -> None:
+        started = time.monotonic()
+        while True:
+            computed = time.process_time()
+            time.sleep(_TICK_SECONDS)
+            is_busy = time.process_time() - computed > _BUSY_SECONDS
+            with self._lock:
+                if self._is_stopped:
+                    return
+                now, doing = time.monotonic(), self.doing
+                if (doing or is_busy) and now - self._quiet_since >= _TICK_SECONDS:
+                    self._put(f"{doing() if doing else 'Working'}... {now - started:.0f}s")
+                else:
+                    self._put("")
+
     def _put(self, text: str) -> None:
-        if sys.stderr.isatty():
-            # This can interrupt a write to the same stream, which its buffer would refuse.
+        if text or self._length:
+            # A daemon thread must not hold the stream's lock when the program ends, or forks.
             os.write(sys.stderr.fileno(), f"\r{printable(text):<{self._length}}\r".encode())
             self._length = len(text)
 
 
 _LINE = _Line()
-
-
-def start() -> None:
-    """From now on, each half second of computing with nothing printed shows the line."""
-    if sys.stderr.isatty():
-        signal.signal(signal.SIGPROF, _LINE.show_if_busy)
-        signal.setitimer(signal.ITIMER_PROF, _TICK_SECONDS, _TICK_SECONDS)
-
-
-def make_way() -> None:
-    """This clears the line for other output, and starts the half second again."""
-    if signal.getitimer(signal.ITIMER_PROF)[1]:
-        signal.setitimer(signal.ITIMER_PROF, _TICK_SECONDS, _TICK_SECONDS)
-    _LINE.clear()
-
-
-def stop() -> None:
-    signal.setitimer(signal.ITIMER_PROF, 0)
-    _LINE.clear()
+start, make_way, stop = _LINE.start, _LINE.make_way, _LINE.stop
 
 
 def waiting_for(future: Future[T], doing: str | Callable[[], str]) -> T:
     with _doing((lambda: doing) if isinstance(doing, str) else doing):
-        wait_until(future.done, partial(wait, [future]))
-    return future.result()
-
-
-def wait_until(is_done: Callable[[], bool], wait_for: Callable[[float], object]) -> None:
-    """`wait_for` returns when it is done, or after that many seconds."""
-    wait_for(_TICK_SECONDS)
-    while not is_done():
-        _LINE.show()
-        wait_for(_TICK_SECONDS)
+        return future.result()
 
 
 def counting(items: Sequence[T], doing: str) -> Iterator[T]:
