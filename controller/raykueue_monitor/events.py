@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -18,8 +19,9 @@ from raykueue.k8s.resources import EVENTS
 from raykueue.kueue.workloads import ENDED
 from raykueue.logs import log
 from raykueue.state.work import Work
-from raykueue.watch.monitor_events import about, event_of
-from raykueue_monitor.guard import Guard
+from raykueue.text import printable
+from raykueue.watch.monitor_events import about, event_of, plain_event
+from raykueue_monitor.metrics import Metrics
 
 # A cause has to last this long. Every new job lacks a Workload for a moment.
 _SETTLES_SECONDS = 1
@@ -54,7 +56,9 @@ class _Subject:
     def has_news(self) -> bool:
         return _gist(self.wanted) != _gist(self.written)
 
-    def needs_upkeep(self, now: datetime) -> bool:
+    def is_due(self, now: datetime) -> bool:
+        if self.has_news:
+            return True
         if not (self.wanted and self.written) or self.is_left_to_age:
             return False
         if self.wanted.message == self.written.message:
@@ -64,13 +68,14 @@ class _Subject:
 
 
 class EventWriter:
-    def __init__(self, api: Api, is_up_to_date: Callable[[], bool], guard: Guard) -> None:
+    def __init__(self, api: Api, is_up_to_date: Callable[[], bool], metrics: Metrics) -> None:
         self._api = api
         self._is_up_to_date = is_up_to_date
-        self._guard = guard
+        self._guard = metrics.guard
         self._lock = threading.Condition()
         self._subjects: dict[_Key, _Subject] = {}
         self._has_recalled = self._has_all = False
+        self._posted: deque[tuple[Obj, Future[bool]]] = deque()
         # When each is due.
         self._news: dict[_Key, float] = {}
         self._upkeep: deque[_Key] = deque()
@@ -78,19 +83,19 @@ class EventWriter:
         self.fault = ""
 
     def recall(self) -> None:
-        """The Events in the cluster are all the memory that a restart needs."""
+        """Read the Events in the cluster, which are all the memory that a restart needs."""
         if self._has_recalled:
             return
         pages = self._api.pages(EVENTS, None, {"fieldSelector": f"source={MONITOR}"}, _recalled)
-        found = [event for page in pages for event in page.items if event]
-        for key, report, count in sorted(found, key=lambda entry: entry[1].at):
+        events = [event for page in pages for event in page.items if event]
+        for key, report, count in sorted(events, key=lambda event: event[1].at):
             subject = self._subjects.setdefault(key, _Subject())
             subject.written = report if report.basis else None
             subject.counts[report.cause] = count
         self._has_recalled = True
 
     def has_all(self) -> None:
-        """What is wanted from now on is news, and goes before what was found at the start."""
+        """Take what is wanted from now on as news, which goes before what the start found."""
         with self._lock:
             if not self._has_all:
                 self._subjects = {
@@ -121,12 +126,9 @@ class EventWriter:
             if not subject.has_news:
                 self._news.pop(key, None)
             elif self._has_all and _gist(last) != _gist(report):
-                spent = subject.writes[-_MOST_WRITES : -_MOST_WRITES + 1]
-                due = [
-                    time.monotonic() + _SETTLES_SECONDS,
-                    *(posted_at + _WITHIN_SECONDS for posted_at in spent),
-                ]
-                self._news[key] = max(due)
+                self._news[key] = time.monotonic() + _SETTLES_SECONDS
+                if len(subject.writes) == _MOST_WRITES:
+                    self._news[key] = max(self._news[key], subject.writes[0] + _WITHIN_SECONDS)
                 self._lock.notify()
 
     def forget(self, work: Work) -> None:
@@ -135,38 +137,63 @@ class EventWriter:
             self._subjects.pop(key, None)
             self._news.pop(key, None)
 
+    def post(
+        self, subject: Obj, reason: str, message: str, *, is_warning: bool = True
+    ) -> Future[bool]:
+        """Have an Event that tells of no cause tried next, and return whether it was written."""
+        now = datetime.now(UTC)
+        event = plain_event(subject, reason, printable(message), now, is_warning=is_warning)
+        is_written = Future[bool]()
+        with self._lock:
+            self._posted.append((event, is_written))
+            self._lock.notify()
+        return is_written
+
     def run(self) -> None:
         while True:
-            key, subject, rate = self._next()
-            started = time.monotonic()
-            with self._guard("cannot write an Event", namespace=key[0]):
-                if not (self._is_up_to_date() and self._write(key, subject)):
-                    with self._lock:
-                        self._news.setdefault(key, started)
-                    time.sleep(_RETRY_SECONDS)
-            time.sleep(max(0, started + 1 / rate - time.monotonic()))
+            turn = self._next()
+            # Those that are posted meanwhile wait a turn, so that they cannot crowd causes out.
+            for _ in range(len(self._posted)):
+                self._write_posted(*self._posted.popleft())
+            if turn:
+                self._write_cause(*turn)
 
-    def _next(self) -> tuple[_Key, _Subject, int]:
+    def _next(self) -> tuple[_Key, _Subject, int] | None:
+        """Return the subject whose turn it is, or else wait until there may be one."""
         with self._lock:
-            while True:
-                now = time.monotonic()
-                if self._has_all and not self._upkeep and now >= self._scan_due:
-                    self._scan()
-                if key := next((job for job, due in self._news.items() if due <= now), None):
-                    del self._news[key]
-                    rate = _NEWS_RATE
-                elif self._upkeep:
-                    key = self._upkeep.popleft()
-                    rate = _UPKEEP_RATE
-                else:
-                    self.fault = ""
-                    wake = min([self._scan_due, *self._news.values()])
+            now = time.monotonic()
+            if self._has_all and not self._upkeep and now >= self._scan_due:
+                self._scan()
+            if key := next((job for job, due in self._news.items() if due <= now), None):
+                del self._news[key]
+                rate = _NEWS_RATE
+            elif self._upkeep:
+                key, rate = self._upkeep.popleft(), _UPKEEP_RATE
+            else:
+                self.fault = ""
+                wake = min([self._scan_due, *self._news.values()])
+                if not self._posted:
                     self._lock.wait(wake - now if self._has_all else None)
-                    continue
-                subject = self._subjects.get(key)
-                is_due = subject and (subject.has_news or subject.needs_upkeep(datetime.now(UTC)))
-                if subject and is_due and key not in self._news:
-                    return key, subject, rate
+                return None
+            subject = self._subjects.get(key)
+            is_due = subject and subject.is_due(datetime.now(UTC)) and key not in self._news
+            return (key, subject, rate) if subject and is_due else None
+
+    def _write_posted(self, event: Obj, is_written: Future[bool]) -> None:
+        has_succeeded = False
+        with self._guard("cannot write an Event", namespace=namespace_of(event)):
+            has_succeeded = not self._apply(event)
+        is_written.set_result(has_succeeded)
+
+    def _write_cause(self, key: _Key, subject: _Subject, rate: int) -> None:
+        started = time.monotonic()
+        namespace, _ = key
+        with self._guard("cannot write an Event", namespace=namespace):
+            if not (self._is_up_to_date() and self._write(key, subject)):
+                with self._lock:
+                    self._news.setdefault(key, started)
+                time.sleep(_RETRY_SECONDS)
+        time.sleep(max(0, started + 1 / rate - time.monotonic()))
 
     def _scan(self) -> None:
         now = datetime.now(UTC)
@@ -174,12 +201,12 @@ class EventWriter:
         due = {
             key: subject.written.at if subject.written else NO_TIME
             for key, subject in self._subjects.items()
-            if subject.has_news or subject.needs_upkeep(now)
+            if subject.is_due(now)
         }
         self._upkeep.extend(sorted(due, key=due.__getitem__))
 
     def _write(self, key: _Key, subject: _Subject) -> bool:
-        """This gives False if the write failed and is worth trying again."""
+        """Return False if the write failed and is worth trying again."""
         now = datetime.now(UTC)
         wanted = subject.wanted
         written = subject.written
@@ -187,14 +214,10 @@ class EventWriter:
             return True
         count, first_at = subject.counts.get(report.cause, (0, now))
         count += not written or written.cause != report.cause
-        try:
-            self._api.apply(EVENTS, event_of(report, subject.about, count, first_at), MONITOR)
-        except RaykueueError as error:
-            if str(error) != self.fault:
-                log("cannot write an Event", "warning", error=error)
-            if not _is_about_this_one(error):
-                self.fault = str(error)
-                return False
+        error = self._apply(event_of(report, subject.about, count, first_at))
+        if error and not _is_about_this_one(error):
+            self.fault = str(error)
+            return False
         with self._lock:
             self.fault = ""
             subject.written = report if wanted else None
@@ -204,6 +227,15 @@ class EventWriter:
             if subject.has_news:
                 self._news.setdefault(key, time.monotonic() + _SETTLES_SECONDS)
         return True
+
+    def _apply(self, event: Obj) -> RaykueueError | None:
+        try:
+            self._api.apply(EVENTS, event, MONITOR)
+        except RaykueueError as error:
+            if str(error) != self.fault:
+                log("cannot write an Event", "warning", error=error)
+            return error
+        return None
 
 
 def _key_of(work: Work) -> _Key:
@@ -222,8 +254,6 @@ def _recalled(event: Obj) -> tuple[_Key, Report, tuple[int, datetime]] | None:
 
 
 def _is_about_this_one(error: RaykueueError) -> bool:
-    """An error is about one Event if its namespace is being deleted, or is out of quota for
-    Events.
-    """
+    """Return whether it concerns one namespace, as when that is ending or is out of quota."""
     is_refusal = isinstance(error, ApiError) and error.status in (400, 403, 404, 422)
     return is_refusal and not re.search("cannot (create|patch) resource", str(error))

@@ -1,6 +1,5 @@
 """The ledger follows Workloads of every kind: it counts evictions, and logs runs and ends."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 
 from raykueue.forecast.replaying.traces import traced_job
 from raykueue.forecast.run_times import ran_for, was_replaced
+from raykueue.history.spans import Step, spans_between, total
 from raykueue.k8s.objects import Obj
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import State, Workload, read_workload
@@ -25,7 +25,7 @@ from raykueue_monitor.metrics import Metrics
 class _Account:
     obj: Obj
     uid: str
-    # Of an elastic job, these are from its first Workload.
+    # Of an elastic job, the next two are from its first Workload.
     created: datetime
     earlier_seconds: float = 0
     # Of the run that its last eviction ended.
@@ -33,7 +33,7 @@ class _Account:
     is_closed: bool = False
     # The job may be gone by the time that its run is logged.
     user: str = ""
-    # These are of the last run that was logged, or that had ended before the monitor started.
+    # Of the last run that was logged, or that had ended before the monitor started.
     last_start: datetime | None = None
     last_end: datetime | None = None
     # When this run was seen to have shrunk, and to what. Kueue keeps no time for that.
@@ -49,7 +49,7 @@ class Ledger:
         self._started_at = datetime.now(UTC)
 
     def enter(self, state: ClusterState, key: Key, obj: Obj | None) -> None:
-        """`obj` is the next version of that Workload, or None once it is deleted."""
+        """Take the next version of that Workload, or None once it is deleted."""
         account = self._accounts.get(key)
         workload = read_workload(obj) if obj else None
         if account and not (workload and workload.uid == account.uid):
@@ -76,9 +76,8 @@ class Ledger:
         account.user = account.user or state.submitter_of(workload.owner)
         if workload.finished:
             self._log_run(state, account, workload, None)
-        if workload.finished or (
-            workload.state == State.DEACTIVATED and not workload.admitting_queue
-        ):
+        is_stopped = workload.state == State.DEACTIVATED and not workload.admitting_queue
+        if workload.finished or is_stopped:
             # Kueue finishes the Workload of a job that has been deleted.
             is_gone = workload.finished and workload.finished.reason == "OwnerNotFound"
             self._close(state, account, workload, "Deleted" if is_gone else workload.state)
@@ -95,17 +94,15 @@ class Ledger:
         if account.is_closed:
             account.last_start = workload.reserved_at
         if replaced := self._accounts.get((workload.namespace, workload.replaces)):
-            began = read_workload(replaced.obj).admitted_at
             account.created, account.earlier_seconds = replaced.created, replaced.earlier_seconds
-            account.earlier_seconds += (
-                max(0, (workload.created - began).total_seconds()) if began else 0
-            )
+            if began := read_workload(replaced.obj).admitted_at:
+                account.earlier_seconds += max(0, (workload.created - began).total_seconds())
         return account
 
     def _log_run(
         self, state: ClusterState, account: _Account, workload: Workload, end: datetime | None
     ) -> None:
-        """`workload` is the last version that had the admission."""
+        """Log a run, given the last version of the Workload that had its admission."""
         now = datetime.now(UTC)
         is_dated = end and workload.reserved_at and workload.reserved_at <= end <= now
         run = current_run(state, workload, end if end and is_dated else now)
@@ -166,25 +163,21 @@ def _begin_run(account: _Account, workload: Workload) -> None:
 
 def _resource_seconds(
     account: _Account, workload: Workload, seconds: float
-) -> Counter[FlavorResource]:
+) -> dict[FlavorResource, float]:
     """Return what the first `seconds` of this run took. Of what was not seen, it is the least."""
-    total = Counter[FlavorResource]()
     if not (began := workload.admitted_at):
-        return total
-    usages = [workload.admitted_usage, *(usage for _, usage in account.changes)]
-    if account.shrank_unseen:
-        usages[0] = usages[1]
-    times = [min(seconds, max(0, (at - began).total_seconds())) for at, _ in account.changes]
-    for usage, start, end in zip(usages, [0, *times], [*times, seconds], strict=True):
-        total.update({key: round(amount * (end - start)) for key, amount in usage.items()})
-    return total
+        return {}
+    first = account.changes[0][1] if account.shrank_unseen else workload.admitted_usage
+    later = [((at - began).total_seconds(), usage) for at, usage in account.changes]
+    used = {}
+    for key in first:
+        steps = (Step(at, usage.get(key, 0)) for at, usage in [(0, first), *later, (seconds, {})])
+        used[key] = total(spans_between(steps), (0, seconds)).figure
+    return used
 
 
 def _seconds_run(workload: Workload, until: datetime | None) -> float | None:
-    """This gives None for work that was not admitted.
-
-    An end that is missing or yet to come is now.
-    """
+    """Return None for work that was not admitted. An end that is missing or to come is now."""
     if not workload.admitted_at:
         return None
     now = datetime.now(UTC)

@@ -1,4 +1,4 @@
-"""This module has the settings and the HTTP routes of `raykueue-monitor`."""
+"""The settings and the HTTP routes of `raykueue-monitor`."""
 
 from datetime import timedelta
 from typing import Any

@@ -11,7 +11,7 @@ _KEPT_SECONDS = 3600
 
 
 class Meters:
-    """The meters stand still until `resume` is called."""
+    """Meters that stand still until they are set running."""
 
     def __init__(self) -> None:
         # Each with when it was last in use.
@@ -22,20 +22,12 @@ class Meters:
         self._resumed_at: float | None = None
         self._swept_at = 0.0
 
-    def pause(self) -> None:
-        """While the cluster cannot be seen, nobody knows whether the rates still hold."""
+    def set_running(self, is_running: bool) -> None:
         self._counted = self._now()
-        self._resumed_at = None
-
-    def resume(self) -> None:
-        self._counted = self._now()
-        self._resumed_at = time.monotonic()
+        self._resumed_at = time.monotonic() if is_running else None
 
     def set_rates(self, group: Hashable, rates: Mapping[Series, float]) -> None:
-        """These rates replace the group's earlier ones.
-
-        A rate of 0 makes a series be there at 0.
-        """
+        """Replace the group's rates. A rate of 0 makes a series be there at 0."""
         now = self._now()
         since, earlier = self._rates.pop(group, (now, {}))
         for series, rate in earlier.items():

@@ -1,10 +1,12 @@
-"""This module has Prometheus metrics, by queue, namespace and cause. No label names a job."""
+"""Prometheus metrics, by queue, namespace and cause. No label names a job."""
 
 import math
 import threading
 import time
+import traceback
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ from raykueue.k8s.objects import created_at, uid_of
 from raykueue.k8s.quantities import NANO, to_nanos
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import EVICTION_REASONS, State, Workload
+from raykueue.logs import log
 from raykueue.scheduler.cache.admissibility import inactivity
 from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.cache.snapshot import Snapshot
@@ -66,9 +69,10 @@ _OTHER_REASON = "Other"
 
 
 class _Standing(NamedTuple):
-    """This is how one piece of work counts in the metrics."""
+    """How one piece of work counts in the metrics."""
 
-    labels: tuple[str, str, str, str]
+    team: tuple[str, str]
+    why: tuple[str, str]
     # Since when it has been waiting, podless, or whatever else has an `_oldest_seconds`.
     since: dict[str, datetime]
     outside_quota: Mapping[str, int]
@@ -82,7 +86,7 @@ class Metrics(Collector):
         self._standings: dict[str, _Standing] = {}
         self._of_trees: dict[str, dict[Series, float]] = {}
         # By a Workload's UID: its queue and namespace, and when it was last preempted.
-        self._preemptions: dict[str, tuple[Series, list[float]]] = {}
+        self._preemptions: dict[str, tuple[tuple[str, str], list[float]]] = {}
         self._failures = 0
 
     def take(self, part: Part, review: Review) -> None:
@@ -99,9 +103,8 @@ class Metrics(Collector):
             for root in (node for node in roots if node.queues):
                 if (tree := part.state.hierarchy.tree_of(root.queues[0].name)) in trees:
                     self._of_trees[tree] = dict(_of_tree(part.state, root))
-                    self._meters.set_rates(
-                        ("tree", tree), _rates_in(diagnoser.forecaster.snapshot, root)
-                    )
+                    rates = _rates_in(diagnoser.forecaster.snapshot, root)
+                    self._meters.set_rates(("tree", tree), rates)
 
     def keep_only_trees(self, trees: set[str]) -> None:
         with self._lock:
@@ -109,43 +112,44 @@ class Metrics(Collector):
                 del self._of_trees[tree]
                 self._meters.set_rates(("tree", tree), {})
 
-    def pause(self) -> None:
+    def set_counting(self, is_counting: bool) -> None:
+        """Start or stop the counters. Nobody knows their rates while the cluster is unseen."""
         with self._lock:
-            self._meters.pause()
-
-    def resume(self) -> None:
-        with self._lock:
-            self._meters.resume()
+            self._meters.set_running(is_counting)
 
     def count_eviction(
-        self, workload: Workload, reason: str, resource_seconds: Mapping[FlavorResource, int]
+        self, workload: Workload, reason: str, resource_seconds: Mapping[FlavorResource, float]
     ) -> None:
         team = workload.admitting_queue, workload.namespace
         reason = reason if reason in EVICTION_REASONS else _OTHER_REASON
         with self._lock:
             self._meters.add(("evictions_total", *team, reason), 1)
             if reason == "Preempted":
-                _, times = self._preemptions.get(workload.uid, ((), []))
-                self._preemptions[workload.uid] = (
-                    team,
-                    [*times, time.monotonic()][-_LOOP_PREEMPTIONS:],
-                )
+                _, times = self._preemptions.get(workload.uid, (team, []))
+                times = [*times, time.monotonic()][-_LOOP_PREEMPTIONS:]
+                self._preemptions[workload.uid] = team, times
                 for key, amount in resource_seconds.items():
                     series = "lost_resource_seconds_total", *team, *key
                     self._meters.add(series, _units(key.resource, amount))
 
     def count_reclaim(self, workload: Workload) -> None:
+        team = workload.admitting_queue, workload.namespace
         with self._lock:
-            self._meters.add(
-                ("idle_reclaims_total", workload.admitting_queue, workload.namespace), 1
-            )
+            self._meters.add(("idle_reclaims_total", *team), 1)
 
     def forget_workload(self, uid: str) -> None:
         with self._lock:
             self._preemptions.pop(uid, None)
 
-    def count_failure(self) -> None:
-        self._failures += 1
+    @contextmanager
+    def guard(self, event: str, **fields: object) -> Iterator[None]:
+        """Log and count an error, so that one odd object stops no thread and no other answer."""
+        try:
+            yield
+        except Exception as error:
+            self._failures += 1
+            stack = traceback.format_tb(error.__traceback__)
+            log(event, "error", error=repr(error), stack=stack, **fields)
 
     def collect(self) -> Iterator[Metric]:
         families = {}
@@ -158,20 +162,20 @@ class Metrics(Collector):
                 values |= metrics
         values["monitor_up_to_date",] = self._is_up_to_date()
         values["monitor_failures_total",] = self._failures
-        for (name, *labels_of_it), value in values.items():
-            families[name].add_metric(labels_of_it, value)
+        for (name, *label_values), value in values.items():
+            families[name].add_metric(label_values, value)
         return iter(families.values())
 
     def _of_work(self) -> dict[Series, float]:
         values = defaultdict[Series, float](float)
         now = datetime.now(UTC)
-        for labels, since, outside_quota in self._standings.values():
+        for team, why, since, outside_quota in self._standings.values():
             for name, at in since.items():
-                values[f"{name}_work", *labels] += 1
-                oldest = f"{name}_oldest_seconds", *labels
+                values[f"{name}_work", *team, *why] += 1
+                oldest = f"{name}_oldest_seconds", *team, *why
                 values[oldest] = max(values[oldest], (now - at).total_seconds())
             for resource, amount in outside_quota.items():
-                values["outside_quota", *labels[:2], resource] += _units(resource, amount)
+                values["outside_quota", *team, resource] += _units(resource, amount)
         for team, times in self._preemptions.values():
             if len(times) == _LOOP_PREEMPTIONS and time.monotonic() - times[0] < _LOOP_SECONDS:
                 values["looping_work", *team] += 1
@@ -210,8 +214,8 @@ def _standing(
     if work.holds_quota and inside and inside.idle_since:
         since["ray_idle"] = inside.idle_since
     verdict = row.explanation and row.explanation.verdict
-    labels = row.cluster_queue or "", work.namespace, row.cause or "", verdict or ""
-    return _Standing(labels, since, row.outside_quota.amounts if row.outside_quota else {})
+    team, why = (row.cluster_queue or "", work.namespace), (row.cause or "", verdict or "")
+    return _Standing(team, why, since, row.outside_quota.amounts if row.outside_quota else {})
 
 
 def _waste(row: Diagnosis, standing: _Standing) -> dict[Series, float]:
@@ -230,10 +234,8 @@ def _of_tree(state: ClusterState, root: ResourceNode) -> Iterator[tuple[Series, 
             yield ("inactive_queue", queue.name, obstacle.cause), 1
     for node in (node for node in root.walk() if node.parent and not node.cycle):
         share = reported_share_of(node, state.kueue.features).weighted
-        yield (
-            ("weighted_share", node.kind, node.name),
-            math.inf if share == INFINITE_SHARE else share,
-        )
+        value = math.inf if share == INFINITE_SHARE else share
+        yield ("weighted_share", node.kind, node.name), value
 
 
 def _rates_in(snapshot: Snapshot, root: ResourceNode) -> dict[Series, float]:
@@ -243,10 +245,11 @@ def _rates_in(snapshot: Snapshot, root: ResourceNode) -> dict[Series, float]:
         for info in snapshot.holders_in(queue):
             for key, amount in info.workload.usage.items():
                 held[info.workload.namespace, *key] += amount
-        for labels, amount in (+held).items():
-            rates["used_resource_seconds_total", queue.name, *labels] = _units(labels[2], amount)
+        for (namespace, flavor, resource), amount in (+held).items():
+            labels = queue.name, namespace, flavor, resource
+            rates["used_resource_seconds_total", *labels] = _units(resource, amount)
             # Prometheus sees a jump only in a series that was there before it.
-            rates["lost_resource_seconds_total", queue.name, *labels] = 0
+            rates["lost_resource_seconds_total", *labels] = 0
         holders = {info.workload.namespace for info in snapshot.holders_in(queue)}
         for namespace in holders | snapshot.state.submitters.get(queue.name, set()):
             for reason in (*EVICTION_REASONS, _OTHER_REASON):
@@ -264,6 +267,6 @@ def _held(name: str, workload: Workload) -> Iterator[tuple[Series, float]]:
         yield (*lead, *key), _units(key.resource, amount)
 
 
-def _units(resource: str, amount: int) -> float:
-    """This gives the amount in cores, bytes or devices."""
-    return to_nanos(resource, amount) / NANO
+def _units(resource: str, amount: float) -> float:
+    """Return the amount in cores, bytes or devices."""
+    return amount * to_nanos(resource, 1) / NANO

@@ -1,6 +1,4 @@
-"""The monitor's loop goes from each new state to the Events, metrics and log lines that it
-touches.
-"""
+"""The monitor's loop, from each new state to the Events, metrics and log lines it touches."""
 
 import threading
 import time
@@ -8,7 +6,7 @@ from collections import deque
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from raykueue.client.api import Api
 from raykueue.client.watches import Watches
@@ -17,7 +15,7 @@ from raykueue.diagnosis.monitor_reports import RENEWED_AFTER
 from raykueue.errors import RaykueueError
 from raykueue.k8s import resources
 from raykueue.k8s.installation import MUTATING_CONFIGURATION, SETTINGS_CONFIG_MAP
-from raykueue.k8s.objects import Obj
+from raykueue.k8s.objects import Obj, uid_of
 from raykueue.k8s.resources import Resource
 from raykueue.logs import log
 from raykueue.reads import diagnosis_needs
@@ -30,16 +28,12 @@ from raykueue.state.sight import absent_products
 from raykueue.state.work import Work
 from raykueue.watch.changes import Part
 from raykueue.watch.follower import Follower
-from raykueue.watch.held_limits import held_limit
-from raykueue.watch.idle_timeout import idle_spell
 from raykueue.watch.monitor_events import report_of
+from raykueue_monitor.duties import LimitHolder, Reclaimer, TimeWarnings
+from raykueue_monitor.duty import Duty
 from raykueue_monitor.events import EventWriter
-from raykueue_monitor.guard import Guard
 from raykueue_monitor.ledger import Ledger
-from raykueue_monitor.limit_holder import LimitHolder
 from raykueue_monitor.metrics import Metrics
-from raykueue_monitor.reclaimer import Reclaimer
-from raykueue_monitor.time_warnings import TimeWarnings
 
 _RETRY_SECONDS = 1
 
@@ -58,7 +52,7 @@ class Monitor:
         self._settings = settings
         # Every version of every Workload, as a state can miss one that is soon deleted.
         self._versions: deque[tuple[Key, Obj | None]] = deque()
-        # These have changed since the last review, the earliest first.
+        # What has changed since the last review, the earliest first.
         self._changed: dict[Key, None] = {}
         self._watches = Watches(
             api,
@@ -69,32 +63,26 @@ class Monitor:
             settings.ask_ray_every.total_seconds(),
         )
         self.metrics = Metrics(lambda: not self.fault)
-        self._guard = Guard(self.metrics.count_failure)
+        self._guard = self.metrics.guard
         self._follower = Follower(
             None, settings.stuck_after, is_discreet=True, guard=self._guard_work
         )
         self._ledger = Ledger(self.metrics)
-        self._events = EventWriter(api, self._is_up_to_date, self._guard)
-        self._reclaimer = Reclaimer(api, self._is_up_to_date, self._guard, self.metrics)
-        self._time_warnings = TimeWarnings(api, self._is_up_to_date, self._guard)
-        self._limit_holder = LimitHolder(api, self._is_up_to_date, self._guard)
+        self._events = EventWriter(api, self._is_up_to_date, self.metrics)
+        self._duties: list[Duty[Any]] = [TimeWarnings(api, self._events, self.metrics)]
+        if settings.hold_time_limits:
+            self._duties.append(LimitHolder(api, self._events, self.metrics))
+        if settings.reclaim_idle:
+            self._duties.append(Reclaimer(api, self._events, self.metrics))
         self._fault = "it has not read the cluster yet"
         self.absent: list[str] = []
         # What was last logged as unreadable, by namespace.
         self._unreadable: dict[str, str] = {}
+        loops = {"follows the cluster": self._run, "writes Events": self._events.run}
+        loops |= {duty.name: partial(duty.run, self._is_up_to_date) for duty in self._duties}
         self._threads = [
-            threading.Thread(target=self._run, name="follows the cluster", daemon=True),
-            threading.Thread(target=self._events.run, name="writes Events", daemon=True),
-            threading.Thread(target=self._time_warnings.run, name="warns of limits", daemon=True),
+            threading.Thread(target=loop, name=name, daemon=True) for name, loop in loops.items()
         ]
-        if settings.hold_time_limits:
-            self._threads.append(
-                threading.Thread(target=self._limit_holder.run, name="holds limits", daemon=True)
-            )
-        if settings.reclaim_idle:
-            self._threads.append(
-                threading.Thread(target=self._reclaimer.run, name="reclaims quota", daemon=True)
-            )
 
     def start(self) -> None:
         for thread in self._threads:
@@ -102,19 +90,13 @@ class Monitor:
 
     @property
     def stopped_thread(self) -> str:
-        """This names a thread that has stopped, which only a restart cures.
-
-        It is empty while all run.
-        """
+        """A fault that only a restart cures, or nothing while every thread runs."""
         stopped = (thread for thread in self._threads if not thread.is_alive())
         return next((f"the thread that {thread.name} has stopped" for thread in stopped), "")
 
     @property
     def fault(self) -> str:
-        """This says why answers may be out of date, or cannot be written.
-
-        It is empty if all is well.
-        """
+        """Why answers may be out of date or cannot be written, or nothing if all is well."""
         return self.stopped_thread or self._fault or self._watches.fault or self._events.fault
 
     def _is_up_to_date(self) -> bool:
@@ -131,7 +113,7 @@ class Monitor:
                     if fault != self._fault:
                         log("cannot go on", "error", error=error)
             self._fault = fault
-            self.metrics.pause()
+            self.metrics.set_counting(False)
             time.sleep(_RETRY_SECONDS)
 
     def _follow(self) -> None:
@@ -144,9 +126,9 @@ class Monitor:
 
     def _take(self, state: ClusterState) -> None:
         while self._versions:
-            key, obj = self._versions.popleft()
-            with self._guard("cannot account for a Workload", namespace=key[0], name=key[1]):
-                self._ledger.enter(state, key, obj)
+            (namespace, name), obj = self._versions.popleft()
+            with self._guard("cannot account for a Workload", namespace=namespace, name=name):
+                self._ledger.enter(state, (namespace, name), obj)
         _require_rights(state)
         trees = set(map(state.hierarchy.tree_of, state.cluster_queues))
         changed, self._changed = self._changed, {}
@@ -156,7 +138,7 @@ class Monitor:
                 trees -= part.trees
         self.metrics.keep_only_trees(trees)
         if not self._watches.is_stale:
-            self.metrics.resume()
+            self.metrics.set_counting(True)
         self._events.has_all()
         if self._fault:
             log("up to date")
@@ -164,7 +146,7 @@ class Monitor:
         self.absent = list(absent_products(state))
 
     def _review(self, part: Part) -> bool:
-        """This gives False if the review failed."""
+        """Return False if the review failed."""
         with self._guard("cannot diagnose", trees=sorted(part.trees)):
             review = self._follower.review(part)
             for before, after in review.changes:
@@ -173,25 +155,23 @@ class Monitor:
                         self._report(part.state, after)
                 elif before:
                     self._events.forget(before.work)
-                    self._reclaimer.note(before.work, None)
-                    self._time_warnings.note(before.work, None)
-                    self._limit_holder.note(before.work, None)
+                    for duty in self._duties:
+                        duty.note(uid_of(before.work.obj), None)
             self.metrics.take(part, review)
             return True
         return False
 
     def _report(self, state: ClusterState, row: Diagnosis) -> None:
-        work, found = row.work, row.explanation
-        self._reclaimer.note(work, idle_spell(state, row))
-        self._time_warnings.note(work, row.time_limit)
-        self._limit_holder.note(work, held_limit(state, work))
+        work, answer = row.work, row.explanation
+        for duty in self._duties:
+            duty.note(uid_of(work.obj), duty.facts_of(state, row))
         if work.finished_at and state.taken_at - work.finished_at > RENEWED_AFTER:
             self._events.forget(work)
             return
         is_asked = self._settings.ask_ray and clusters_to_ask(state, work)
         self._events.want(
             work,
-            found and report_of(state, work, found, row.position, row.preemptor),
+            answer and report_of(state, work, answer, row.position, row.preemptor),
             has_ray_answered=not is_asked or bool(row.in_ray and not row.in_ray.failure),
         )
         fault = state.why_unreadable(work.workload) if work.workload else ""
@@ -208,14 +188,14 @@ class Monitor:
             self._versions.append((key, obj))
 
     def _tell(self, notice: str) -> None:
-        self.metrics.pause()
+        self.metrics.set_counting(False)
         log("connection", "warning", message=notice)
 
 
 def _require_rights(state: ClusterState) -> None:
-    """An answer from a part of the facts would reach tenants as if it were whole."""
+    """Refuse a part of the facts, whose answers would reach tenants as if they were whole."""
     for read, listing in state.listings.items():
-        # These only hint at where Kueue is, and the first try can be in the wrong namespace.
+        # The two only hint at where Kueue is, and the first try can be in the wrong namespace.
         is_hint = read.name in (SETTINGS_CONFIG_MAP, MUTATING_CONFIGURATION)
         if listing.hidden and not is_hint:
             which = "/".join(filter(None, [read.namespace, read.name]))

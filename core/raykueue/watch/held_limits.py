@@ -1,6 +1,5 @@
 """What the monitor does for a time limit that Kueue cannot hold by itself."""
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -30,11 +29,11 @@ class HeldLimit(NamedTuple):
         """Return the merge patches that its Workloads are due."""
         if not self.ends_at:
             return []
-        live = [it for it in self.work.workloads if it.is_active and not it.finished]
+        live = [own for own in self.work.workloads if own.is_active and not own.finished]
         if now >= self.ends_at:
             metadata = {"annotations": {LIMIT_REACHED_ANNOTATION: str(self.seconds)}}
             patch = {"metadata": metadata, "spec": {"active": False}}
-            return [(it, patch) for it in live if not self._is_left_to_kueue(it)]
+            return [(workload, patch) for workload in live if not self._is_left_to_kueue(workload)]
         promises = []
         for workload in live:
             if workload.admitted_at and workload.stops_at != self.ends_at:
@@ -78,7 +77,8 @@ def _limit_of_late_work(state: ClusterState, work: Work, workload: Workload) -> 
     """Return the limit that the webhook would have set, had the queue been there."""
     if not annotation(work.obj, UNJUDGED_ANNOTATION):
         return 0
-    default, most, *_ = state.hierarchy.policy_of(state.cluster_queue_name(workload))
+    policy = state.hierarchy.policy_of(state.cluster_queue_name(workload))
+    default, most = policy.default_limit, policy.max_limit
     if not default:
         return 0
     asked = workload.time_limit or deadline_of(work.obj) or default.seconds
@@ -87,7 +87,9 @@ def _limit_of_late_work(state: ClusterState, work: Work, workload: Workload) -> 
 
 def _spent_before(work: Work, current: Workload, limit: int) -> float:
     """Return the seconds for which the Workloads that this one followed were admitted."""
-    every = _since_last_reprieve(work.workloads)
+    # An admin who switches a Workload on again forgives the time of those before it.
+    reprieves = [own.created for own in work.workloads if own.limit_reached and own.is_active]
+    every = [own for own in work.workloads if not reprieves or own.created >= max(reprieves)]
     spent = 0.0
     for workload in every:
         if workload is current:
@@ -98,7 +100,7 @@ def _spent_before(work: Work, current: Workload, limit: int) -> float:
         if began := workload.admitted_at:
             ended = (workload.finished and workload.finished.since) or current.admitted_at or began
             spent += max(0, (min(ended, current.admitted_at or ended) - began).total_seconds())
-    if not current.admitted_at or any(map(_was_reprieved, every)):
+    if not current.admitted_at or reprieves:
         return spent
     # Pods can be older than these Workloads: Kueue's retention policy deletes finished ones, and a
     # job's cluster gets a new one when it is orphaned.
@@ -109,21 +111,11 @@ def _spent_before(work: Work, current: Workload, limit: int) -> float:
     return max(spent, (current.admitted_at - started).total_seconds())
 
 
-def _since_last_reprieve(workloads: Sequence[Workload]) -> list[Workload]:
-    """An admin who switches a Workload on again forgives the time of those before it."""
-    reprieves = [workload.created for workload in workloads if _was_reprieved(workload)]
-    return [it for it in workloads if not reprieves or it.created >= max(reprieves)]
-
-
-def _was_reprieved(workload: Workload) -> bool:
-    return bool(workload.limit_reached) and workload.is_active
-
-
 def _is_stopped_at_limit(workload: Workload) -> bool:
     return not workload.is_active and bool(workload.limit_reached or workload.reached_limit_at)
 
 
 def _started_at(cluster: Obj, *, is_admission: bool) -> datetime | None:
-    """Anyone can resume elastic work that waits, so only ready pods prove that it ran."""
+    # Anyone can resume elastic work that waits, so only ready pods prove that it ran.
     resumed = condition(cluster, "RayClusterSuspended", "False") if is_admission else {}
     return time_at(resumed or condition(cluster, "RayClusterProvisioned"), "lastTransitionTime")

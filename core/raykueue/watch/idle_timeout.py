@@ -1,13 +1,13 @@
-"""This module decides when the monitor warns an idle RayCluster, and takes its quota back."""
+"""When the monitor warns an idle RayCluster, and takes its quota back."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from raykueue.diagnosis.diagnoser import Diagnosis
-from raykueue.k8s.objects import Obj, text_at
+from raykueue.k8s.objects import Obj
 from raykueue.kueue.labels import RECLAIMED_ANNOTATION
 from raykueue.kueue.policies import Setting
-from raykueue.kueue.workloads import State, Workload, read_workload
+from raykueue.kueue.workloads import State, Workload
 from raykueue.ray.kinds import is_child
 from raykueue.ray.runtime.heads import Head, head_of
 from raykueue.ray.runtime.report import RayReport
@@ -15,12 +15,14 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 from raykueue.text import timestamp
 
-_LEAST_NOTICE = timedelta(minutes=1)
-_MOST_NOTICE = timedelta(minutes=30)
+
+def notice_of(wanted: timedelta) -> timedelta:
+    """Return how long before work is stopped its owner is warned."""
+    return max(timedelta(minutes=1), min(timedelta(minutes=30), wanted))
 
 
 class IdleSpell(NamedTuple):
-    """This is a RayCluster that is idle now, in a queue that has an idle timeout."""
+    """A RayCluster that is idle now, in a queue that has an idle timeout."""
 
     work: Work
     workload: Workload
@@ -31,8 +33,7 @@ class IdleSpell(NamedTuple):
 
     @property
     def notice(self) -> timedelta:
-        """Its owner has at least this long between the warning and the end."""
-        return max(_LEAST_NOTICE, min(_MOST_NOTICE, self.timeout / 4))
+        return notice_of(self.timeout / 4)
 
     @property
     def warns_at(self) -> datetime:
@@ -41,13 +42,10 @@ class IdleSpell(NamedTuple):
     def ends_at(self, warned_at: datetime) -> datetime:
         return max(self.since + self.timeout, warned_at + self.notice)
 
-    def continues(self, earlier: "IdleSpell") -> bool:
-        return (self.workload.uid, self.head, self.timeout, self.since) == (
-            earlier.workload.uid,
-            earlier.head,
-            earlier.timeout,
-            earlier.since,
-        )
+    @property
+    def identity(self) -> object:
+        """What stays the same for as long as a warning holds."""
+        return self.workload.uid, self.head, self.timeout, self.since
 
     def is_confirmed_by(self, report: RayReport) -> bool:
         return bool(report.idle_since and report.idle_since <= self.since)
@@ -65,21 +63,11 @@ class IdleSpell(NamedTuple):
             f"timeout of {self.setting.source}, so its Workload was deactivated."
         )
 
-    def deactivation(self, stored: Obj) -> Obj | None:
-        """This gives a merge patch for the Workload, or None if it has since left its quota.
-
-        The API server refuses the patch if the Workload changes again before that arrives.
-        """
-        workload = read_workload(stored)
-        was = self.workload.uid, self.workload.admitted_at, State.ADMITTED, None
-        if (workload.uid, workload.admitted_at, workload.state, workload.eviction) != was:
-            return None
-        note = f"{workload.generation + 1} {timestamp(self.since)}"
-        metadata = {
-            "resourceVersion": text_at(stored, "metadata", "resourceVersion"),
-            "annotations": {RECLAIMED_ANNOTATION: note},
-        }
-        return {"metadata": metadata, "spec": {"active": False}}
+    def deactivation(self, stored: Workload) -> Obj | None:
+        """Return a merge patch for the Workload, or None if it is being evicted already."""
+        notes = {RECLAIMED_ANNOTATION: f"{stored.generation + 1} {timestamp(self.since)}"}
+        patch = {"metadata": {"annotations": notes}, "spec": {"active": False}}
+        return None if stored.eviction else patch
 
 
 def idle_spell(state: ClusterState, row: Diagnosis) -> IdleSpell | None:

@@ -1,6 +1,4 @@
-"""This module decides what each of the monitor's Events says, and makes the object that is
-written.
-"""
+"""What each of the monitor's Events says, and the object that is written."""
 
 import shlex
 from datetime import datetime
@@ -27,14 +25,14 @@ from raykueue.text import printable, sentence, timestamp
 def report_of(
     state: ClusterState,
     work: Work,
-    found: Explanation,
+    answer: Explanation,
     position: int | None,
     preemptor: Identity | None,
 ) -> Report | None:
-    """It names nothing of another namespace, given an answer that is discreet."""
-    if not (found.cause and found.verdict):
+    """Return a report that names nothing of another namespace, given a discreet answer."""
+    if not (answer.cause and answer.verdict):
         return None
-    parts = [sentence(found.message)]
+    parts = [sentence(answer.message)]
     if position and work.waiting:
         parts.append(
             f"It is number {position} in ClusterQueue {state.cluster_queue_name(work.waiting)}."
@@ -47,10 +45,10 @@ def report_of(
         )
         seen = Reader(work.namespace).identity(preemptor)
         parts.append(f"It was preempted by {seen}, in ClusterQueue {theirs}.")
-    parts += map(str, found.assumptions)
+    parts += map(str, answer.assumptions)
     next_step = ""
-    if found.step:
-        next_step = NEXT_STEP + shlex.join(["kubectl", *step_for(work, found.step)])
+    if answer.step:
+        next_step = NEXT_STEP + shlex.join(["kubectl", *step_for(work, answer.step)])
     if len(next_step) >= LONGEST_REPORT // 2:
         next_step = ""
     message = printable(without_uids(" ".join(parts)))
@@ -58,7 +56,7 @@ def report_of(
     if len(message) > room:
         message = f"{message[: room - 3]}..."
     return Report(
-        found.cause, found.verdict, message + next_step, position, basis_of(work), state.taken_at
+        answer.cause, answer.verdict, message + next_step, position, basis_of(work), state.taken_at
     )
 
 
@@ -79,7 +77,7 @@ def event_of(report: Report, subject: Obj, count: int, first_at: datetime) -> Ob
 
 
 def plain_event(subject: Obj, reason: str, message: str, at: datetime, *, is_warning: bool) -> Obj:
-    """There is one for each object and reason, so that writing it twice does no harm."""
+    """Return the one Event of that object and reason, so that writing it twice does no harm."""
     stem = subject["name"][:180].rstrip("-.")
     return {
         "apiVersion": "v1",
