@@ -429,15 +429,16 @@ def test_readyz_fails_once_a_thread_has_stopped(installation):
     monitor.process.kill()
 
 
-def test_it_may_write_nothing_but_events(own_plane, installation):
-    account = "--as=system:serviceaccount:raykueue-system:raykueue-monitor"
-    rights = own_plane.kubectl("auth", "can-i", "--list", "--no-headers", account).stdout
-    writes = [
-        line.split()[0]
-        for line in rights.splitlines()
-        if re.search("create|patch|update|delete", line)
-    ]
-    assert [each for each in writes if not each.startswith("selfsubject")] == ["events"]
+def test_it_may_write_only_events_and_what_holds_time_limits(fresh_plane):
+    def writes(*values):
+        Installation(fresh_plane, ENABLED, *values).apply()
+        account = "--as=system:serviceaccount:raykueue-system:raykueue-monitor"
+        rights = fresh_plane.kubectl("auth", "can-i", "--list", "--no-headers", account).stdout
+        lines = (it for it in rights.splitlines() if re.search("create|patch|update|delete", it))
+        return {line.split()[0] for line in lines if not line.startswith("selfsubject")}
+
+    assert writes("--set=monitor.holdTimeLimits=false") == {"events"}
+    assert writes() == {"events", "workloads.kueue.x-k8s.io", "rayjobs.ray.io/status"}
 
 
 def test_it_survives_and_readyz_tells_the_truth():
