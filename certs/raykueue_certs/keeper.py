@@ -58,7 +58,6 @@ class Keeper:
                 namespace=self._namespace,
                 query={"fieldSelector": f"metadata.name={name}"},
                 on_change=lambda *_: self._changed.set(),
-                on_error=lambda resource, error: log("watch failed", "warning", error=error),
             ).start()
         threading.Thread(target=self._run, name="certificates", daemon=True).start()
 

@@ -106,7 +106,6 @@ class Controller:
             project,
             query={"labelSelector": labels},
             on_change=lambda *_: self._changed.set(),
-            on_error=lambda resource, error: log("watch failed", "warning", error=error),
         )
 
     def _pass(self) -> None:
@@ -156,14 +155,14 @@ class Controller:
         if self._peers.kuberay_namespaces:
             return self._peers
         bindings = (namespaces for informer in self._operators for namespaces in informer.values())
-        found = sorted(frozenset().union(*bindings))
-        if found != self._found_namespaces:
-            self._found_namespaces = found
-            if found:
-                log("found the KubeRay operator", namespaces=found)
+        namespaces = sorted(frozenset().union(*bindings))
+        if namespaces != self._found_namespaces:
+            self._found_namespaces = namespaces
+            if namespaces:
+                log("found the KubeRay operator", namespaces=namespaces)
             else:
                 log("cannot find the KubeRay operator", "warning", message=OPERATOR_NOT_FOUND)
-        return self._peers._replace(kuberay_namespaces=found)
+        return self._peers._replace(kuberay_namespaces=namespaces)
 
     def _attempt(self, plan: _Plan) -> None:
         owner = plan.owner

@@ -82,32 +82,21 @@ def closing_policy(namespace: str) -> Obj:
     When an owner is deleted, its policy goes at once, and its pods run on for their grace period.
     """
     labelled = {"matchExpressions": [{"key": proxy.POD_LABEL, "operator": "Exists"}]}
-    return {
-        "apiVersion": resources.NETWORK_POLICIES.api_version(),
-        "kind": resources.NETWORK_POLICIES.kind,
-        "metadata": {
-            "name": CLOSING_POLICY,
-            "namespace": namespace,
-            "labels": {MANAGED_BY_LABEL: MANAGER, OWNER_UID_LABEL: NO_OWNER},
-        },
-        "spec": {"podSelector": labelled, "policyTypes": ["Ingress"], "ingress": None},
-    }
+    policy = _labelled(NO_OWNER, resources.NETWORK_POLICIES, CLOSING_POLICY, namespace=namespace)
+    return policy | {"spec": {"podSelector": labelled, "policyTypes": ["Ingress"], "ingress": None}}
 
 
 def network_policy(owner: Owner, clusters: Sequence[str], peers: Peers) -> Obj:
     """It covers workers too, whose dashboard agent also takes jobs."""
     if owner.kind != "RayCluster" and owner.has_pod_labels:
-        key, values = proxy.POD_LABEL, [owner.names.stem]
+        own_pods = _selector(proxy.POD_LABEL, [owner.names.stem])
     else:
-        key = CLUSTER_LABEL
-        values = _or_placeholder(owner, clusters)
-    own_pods = {"matchExpressions": [{"key": key, "operator": "In", "values": values}]}
+        own_pods = _selector(CLUSTER_LABEL, _or_placeholder(owner, clusters))
     callers: list[Obj] = []
     if peers.kuberay_namespaces:
         operator = {"matchLabels": {"app.kubernetes.io/component": "kuberay-operator"}}
-        callers.append(
-            {"namespaceSelector": _namespaces(peers.kuberay_namespaces), "podSelector": operator}
-        )
+        namespaces = _selector(NAMESPACE_NAME_LABEL, peers.kuberay_namespaces)
+        callers.append({"namespaceSelector": namespaces, "podSelector": operator})
     if owner.kind == "RayJob":
         # Kubernetes gives every pod of a Job this label. KubeRay adds its own only from 1.7.
         callers.append({"podSelector": {"matchLabels": {JOB_NAME_LABEL: owner.name}}})
@@ -119,8 +108,10 @@ def network_policy(owner: Owner, clusters: Sequence[str], peers: Peers) -> Obj:
     if callers:
         rules.append({"from": callers, "ports": _tcp([owner.dashboard_port])})
     if peers.monitoring_namespaces:
-        scrapers = [{"namespaceSelector": _namespaces(peers.monitoring_namespaces)}]
-        rules.append({"from": scrapers, "ports": _tcp(owner.metrics_ports)})
+        scrapers = {
+            "namespaceSelector": _selector(NAMESPACE_NAME_LABEL, peers.monitoring_namespaces)
+        }
+        rules.append({"from": [scrapers], "ports": _tcp(owner.metrics_ports)})
     spec = {"podSelector": own_pods, "policyTypes": ["Ingress"], "ingress": rules}
     return _owned(owner, resources.NETWORK_POLICIES, owner.names.policy) | {"spec": spec}
 
@@ -132,13 +123,13 @@ def service_account(owner: Owner) -> Obj:
         "reference": {"kind": "Route", "name": owner.names.route},
     }
     notes = {"serviceaccounts.openshift.io/oauth-redirectreference.first": json.dumps(reference)}
-    return _owned(owner, resources.SERVICE_ACCOUNTS, owner.names.account, notes)
+    return _owned(owner, resources.SERVICE_ACCOUNTS, owner.names.account, annotations=notes)
 
 
 def token_secret(owner: Owner) -> Obj:
     """A pod can project only its own account's token, so the proxy's comes from a Secret."""
     notes = {"kubernetes.io/service-account.name": owner.names.account}
-    secret = _owned(owner, resources.SECRETS, owner.names.token_secret, notes)
+    secret = _owned(owner, resources.SECRETS, owner.names.token_secret, annotations=notes)
     return secret | {"type": "kubernetes.io/service-account-token"}
 
 
@@ -159,7 +150,9 @@ def service(owner: Owner, clusters: Sequence[str]) -> Obj:
             {"name": proxy.CONTAINER, "port": 443, "targetPort": proxy.CONTAINER, "protocol": "TCP"}
         ],
     }
-    return _owned(owner, resources.SERVICES, owner.names.service, notes) | {"spec": spec}
+    return _owned(owner, resources.SERVICES, owner.names.service, annotations=notes) | {
+        "spec": spec
+    }
 
 
 def route(owner: Owner) -> Obj:
@@ -179,7 +172,7 @@ def token_review_binding(owner: Owner) -> Obj:
     """No Ray object can own a cluster-scoped binding, so the controller sweeps it up itself."""
     group = resources.CLUSTER_ROLE_BINDINGS.group
     name = f"raykueue-dashboard:{owner.namespace}:{owner.names.stem}"
-    return _labelled(owner, resources.CLUSTER_ROLE_BINDINGS, {"name": name}) | {
+    return _labelled(owner.uid, resources.CLUSTER_ROLE_BINDINGS, name) | {
         "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": "system:auth-delegator"},
         "subjects": [
             {"kind": "ServiceAccount", "namespace": owner.namespace, "name": owner.names.account}
@@ -187,7 +180,7 @@ def token_review_binding(owner: Owner) -> Obj:
     }
 
 
-def _owned(owner: Owner, resource: Resource, name: str, annotations: Obj | None = None) -> Obj:
+def _owned(owner: Owner, resource: Resource, name: str, **metadata: object) -> Obj:
     reference = {
         "apiVersion": f"{resources.RAY_GROUP}/v1",
         "kind": owner.kind,
@@ -195,19 +188,13 @@ def _owned(owner: Owner, resource: Resource, name: str, annotations: Obj | None 
         "uid": owner.uid,
         "controller": True,
     }
-    metadata = {"name": name, "namespace": owner.namespace, "ownerReferences": [reference]}
-    return _labelled(
-        owner, resource, metadata | ({"annotations": annotations} if annotations else {})
-    )
+    metadata |= {"namespace": owner.namespace, "ownerReferences": [reference]}
+    return _labelled(owner.uid, resource, name, **metadata)
 
 
-def _labelled(owner: Owner, resource: Resource, metadata: Obj) -> Obj:
-    labels = {MANAGED_BY_LABEL: MANAGER, OWNER_UID_LABEL: owner.uid}
-    return {
-        "apiVersion": resource.api_version(),
-        "kind": resource.kind,
-        "metadata": metadata | {"labels": labels},
-    }
+def _labelled(owner_uid: str, resource: Resource, name: str, **metadata: object) -> Obj:
+    metadata |= {"name": name, "labels": {MANAGED_BY_LABEL: MANAGER, OWNER_UID_LABEL: owner_uid}}
+    return {"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": metadata}
 
 
 def _or_placeholder(owner: Owner, clusters: Sequence[str]) -> list[str]:
@@ -215,10 +202,8 @@ def _or_placeholder(owner: Owner, clusters: Sequence[str]) -> list[str]:
     return sorted(clusters) or [f"none.{owner.uid}"]
 
 
-def _namespaces(names: Sequence[str]) -> Obj:
-    return {
-        "matchExpressions": [{"key": NAMESPACE_NAME_LABEL, "operator": "In", "values": list(names)}]
-    }
+def _selector(key: str, values: Sequence[str]) -> Obj:
+    return {"matchExpressions": [{"key": key, "operator": "In", "values": list(values)}]}
 
 
 def _tcp(ports: Sequence[int]) -> list[Obj]:

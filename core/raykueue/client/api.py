@@ -50,12 +50,8 @@ class Api:
         return "/".join(["", *parts, resource.plural, quote(name, safe="")]).rstrip("/")
 
     def get(self, resource: Resource, namespace: str | None, name: str) -> Obj | None:
-        try:
-            return self.client.get(self.path(resource, namespace, name))
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        version = self.version(resource)
+        return self.client.find(self.path(resource, namespace, name, version)) if version else None
 
     def list(
         self,
@@ -119,16 +115,7 @@ class Api:
         with self._locks[api_version]:
             known = self._plurals.get(api_version)
             if known is None or (self._rediscovers and resource.plural not in known):
-                known = self._plurals[api_version] = self._discover(api_version)
+                served = list_at(self.client.find(f"/apis/{api_version}"), "resources")
+                known = frozenset(text_at(entry, "name").partition("/")[0] for entry in served)
+                self._plurals[api_version] = known
         return resource.plural in known
-
-    def _discover(self, api_version: str) -> frozenset[str]:
-        try:
-            document = self.client.get(f"/apis/{api_version}")
-        except ApiError as error:
-            if error.status == 404:
-                return frozenset()
-            raise
-        return frozenset(
-            text_at(served, "name").split("/")[0] for served in list_at(document, "resources")
-        )

@@ -3,7 +3,7 @@
 import ssl
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode
@@ -17,7 +17,7 @@ from websocket import WebSocket
 from raykueue import __version__
 from raykueue.client.flags import ConnectionFlags
 from raykueue.client.kubeconfig import Kubeconfig
-from raykueue.client.network import UNTRUSTED, failure_reason, proxy_for, websocket_proxy, within
+from raykueue.client.network import failure_reason, proxy_for, root_cause, websocket_proxy, within
 from raykueue.errors import ApiError, RaykueueError, Unreachable
 from raykueue.k8s.objects import Obj, list_at, map_at, text_at
 
@@ -68,17 +68,26 @@ class Client:
     def get(self, path: str, query: Query | None = None) -> Obj:
         return self.send("GET", path, None, query)
 
+    def find(self, path: str, absent: Container[int] = (404,)) -> Obj | None:
+        """Return what is at the path, or None if the answer has one of those statuses."""
+        try:
+            return self.get(path)
+        except ApiError as error:
+            if error.status in absent:
+                return None
+            raise
+
     def list(
         self, path: str, query: Query | None, keep: Callable[[Obj], T], parsed_as: type[Any] = dict
     ) -> Page[T]:
         """Items are parsed one at a time, as all of a long list would take gigabytes."""
         data = self._bytes("GET", path, None, query, {})
         try:
-            found = msgspec.json.decode(data, type=_List)
+            page = msgspec.json.decode(data, type=_List)
         except ValueError:
             raise self._stranger() from None
-        items = list(map(keep, map(msgspec.json.Decoder(parsed_as).decode, found.items or ())))
-        return Page(items, found.api_version.rpartition("/")[2], found.metadata)
+        items = list(map(keep, map(msgspec.json.Decoder(parsed_as).decode, page.items or ())))
+        return Page(items, page.api_version.rpartition("/")[2], page.metadata)
 
     def send(
         self,
@@ -92,19 +101,21 @@ class Client:
         return self._parsed(self._bytes(method, path, body, query, headers))
 
     def stream(self, path: str, query: Query, silence: float) -> Iterator[Obj]:
-        """This opens a watch at once, and gives its events.
+        """Open a watch at once, and return its events. It fails after `silence` seconds of none."""
+        return map(self._parsed, self.lines(path, query, silence, "application/json"))
 
-        It fails after `silence` seconds of none.
-        """
+    def lines(
+        self, path: str, query: Query, silence: float | None, accept: str = "*/*"
+    ) -> Iterator[bytes]:
+        """Open a request at once, and return the lines of its body as they arrive."""
         with self._failures_named("GET", path):
-            return self._events(path, self._open("GET", path, query, None, {}, silence))
+            response = self._open("GET", path, query, None, {"Accept": accept}, silence)
 
-    def lines(self, path: str, query: Query, silence: float | None) -> Iterator[bytes]:
-        """This gives a body of text line by line, as it arrives."""
-        with self._failures_named("GET", path):
-            response = self._open("GET", path, query, None, {"Accept": "*/*"}, silence)
-            with response:
+        def read() -> Iterator[bytes]:
+            with self._failures_named("GET", path), response:
                 yield from response
+
+        return read()
 
     def proxied(
         self, path: str, headers: Mapping[str, str], seconds: float
@@ -158,10 +169,6 @@ class Client:
         with self._failures_named(method, path):
             return within(self.request_timeout, lambda: self._open(*request).data)
 
-    def _events(self, path: str, response: urllib3.BaseHTTPResponse) -> Iterator[Obj]:
-        with self._failures_named("GET", path), response:
-            yield from map(self._parsed, response)
-
     def _parsed(self, data: bytes) -> Obj:
         try:
             return dict(orjson.loads(data))
@@ -180,7 +187,8 @@ class Client:
         tls = configuration.proxy_ssl_context = _take_certificates(configuration)
         with self._failures_named("GET", "/"):
             proxy = proxy_for(self.server, text_at(self._kubeconfig.cluster, "proxy-url"))
-            configuration.no_proxy, (configuration.proxy, configuration.proxy_headers) = "", proxy
+            configuration.proxy, configuration.proxy_headers = proxy
+            configuration.no_proxy = ""
             client = ApiClient(configuration)
         client.user_agent = f"raykueue/{__version__}"
         client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = tls
@@ -245,16 +253,14 @@ class Client:
         try:
             yield
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            reason = failure_reason(error)
-            if reason == "timed out":
+            if isinstance(root_cause(error), TimeoutError):
                 # Its other connections have probably gone silent too.
                 self._client.rest_client.close()
-            elif reason.startswith(UNTRUSTED):
+            elif isinstance(root_cause(error), ssl.SSLCertVerificationError):
                 # The cluster's CA may have been replaced, and its file with it.
                 self._expires = 0
-            raise Unreachable(
-                f"cannot reach the API server at {self.server}: {reason} ({method} {path})"
-            ) from None
+            reason = f"{failure_reason(error)} ({method} {path})"
+            raise Unreachable(f"cannot reach the API server at {self.server}: {reason}") from None
         except ValueError:
             # The library's message would quote the header, which may be the token.
             raise RaykueueError(

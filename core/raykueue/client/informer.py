@@ -10,8 +10,9 @@ from typing import Any, Generic, TypeVar
 from raykueue.client.api import Api, NotServed
 from raykueue.client.http import Query
 from raykueue.errors import ApiError, Unreachable
-from raykueue.k8s.objects import Obj, int_at, map_at, name_of, namespace_of, text_at
+from raykueue.k8s.objects import Obj, int_at, map_at, namespaced_name, text_at
 from raykueue.k8s.resources import Resource
+from raykueue.logs import log
 
 T = TypeVar("T")
 
@@ -20,6 +21,10 @@ WATCH_SECONDS = 30
 _RETRY_SECONDS = (0.25, 5.0)
 # After these, as after a lost connection, the watch is resumed and misses nothing.
 _PASSING_STATUSES = (429, 502, 503)
+
+
+def _log_failure(resource: Resource, error: Exception) -> None:
+    log("watch failed", "warning", resource=resource.full_name, error=error)
 
 
 class Informer(Generic[T]):
@@ -38,7 +43,7 @@ class Informer(Generic[T]):
         namespace: str | None = None,
         query: Query | None = None,
         on_change: Callable[[str, str], None] = lambda namespace, name: None,
-        on_error: Callable[[Resource, Exception], None] = lambda resource, error: None,
+        on_error: Callable[[Resource, Exception], None] = _log_failure,
         watch_seconds: int = WATCH_SECONDS,
     ) -> None:
         self.resource = resource
@@ -81,7 +86,7 @@ class Informer(Generic[T]):
         """
         self.stop()
         new = copy.copy(self)
-        new._store = {namespace: self.in_namespace(namespace) for namespace in self.namespaces()}
+        new._store = {namespace: self.in_namespace(namespace) for namespace in list(self._store)}
         new._stopped = threading.Event()
         new.tried = threading.Event()
         new.current = False
@@ -93,16 +98,13 @@ class Informer(Generic[T]):
     def in_namespace(self, namespace: str) -> dict[str, T]:
         return self._store.get(namespace, {}).copy()
 
-    def namespaces(self) -> list[str]:
-        return list(self._store)
-
     def values(self) -> list[T]:
         return list(self.by_key().values())
 
     def by_key(self) -> dict[tuple[str, str], T]:
         return {
             (namespace, name): value
-            for namespace in self.namespaces()
+            for namespace in list(self._store)
             for name, value in self.in_namespace(namespace).items()
         }
 
@@ -134,24 +136,22 @@ class Informer(Generic[T]):
 
     def _list(self) -> None:
         store: dict[str, dict[str, T]] = {}
-        version = ""
 
         def keep(obj: Obj) -> None:
-            namespace = namespace_of(obj)
-            name = name_of(obj)
+            namespace, name = namespaced_name(obj)
             # Keeping what has not changed spares a second copy of everything.
             old = self.get(namespace, name)
             new = self._project(obj)
             store.setdefault(namespace, {})[name] = old if old is not None and old == new else new
 
-        pages = self._api.pages(self.resource, self._namespace, self._query, keep, self._parsed_as)
-        for page in pages:
-            version = text_at(page.metadata, "resourceVersion")
-            self.version = page.version
+        *_, last = self._api.pages(
+            self.resource, self._namespace, self._query, keep, self._parsed_as
+        )
+        self.version = last.version
         self.failure = None
         self.has_gap = self.synced
         self._replace(store)
-        self._resource_version = version
+        self._resource_version = text_at(last.metadata, "resourceVersion")
         self.tried.set()
 
     def _replace(self, store: dict[str, dict[str, T]]) -> None:
@@ -196,8 +196,7 @@ class Informer(Generic[T]):
         return self.current
 
     def _record(self, obj: Obj, *, deleted: bool) -> None:
-        namespace = namespace_of(obj)
-        name = name_of(obj)
+        namespace, name = namespaced_name(obj)
         names = self._store.setdefault(namespace, {})
         if deleted:
             names.pop(name, None)

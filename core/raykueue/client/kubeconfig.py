@@ -89,13 +89,13 @@ class Kubeconfig:
     def _entry(self, section: str, name: str, *, required: bool = True) -> Obj:
         """The entry's paths are made absolute, as they are relative to the file that holds it."""
         merged = self._files.config
-        found = name and merged and merged[f"{section}s"].get_with_name(name, safe=True)
-        if not found:
+        node = name and merged and merged[f"{section}s"].get_with_name(name, safe=True)
+        if not node:
             if name and required:
                 raise RaykueueError(f'the kubeconfig has no {section} "{name}"')
             return {}
-        entry = map_at(found.value, section)
-        folder = Path(found.path).absolute().parent
+        entry = map_at(node.value, section)
+        folder = Path(node.path).absolute().parent
         entry = entry | {
             key: str(folder / entry[key]) for key in _FILE_FIELDS if text_at(entry, key)
         }
@@ -163,9 +163,7 @@ def _with_flags(cluster: Obj, user: Obj, flags: ConnectionFlags) -> tuple[Obj, O
 
 def _pod_namespace() -> str:
     with suppress(OSError):
-        return (
-            os.environ.get("POD_NAMESPACE") or _POD_TOKEN.with_name("namespace").read_text().strip()
-        )
+        return os.getenv("POD_NAMESPACE") or _POD_TOKEN.with_name("namespace").read_text().strip()
     return ""
 
 

@@ -16,8 +16,6 @@ import urllib3
 
 T = TypeVar("T")
 
-UNTRUSTED = "its certificate is not trusted"
-
 
 def proxy_for(url: str, chosen: str = "") -> tuple[str, dict[str, str]]:
     """This gives the proxy to use, if any, and the headers that log in to it.
@@ -91,16 +89,16 @@ def within(seconds: float | None, work: Callable[[], T]) -> T:
     return in_background(work).result(seconds) if seconds else work()
 
 
+def root_cause(error: BaseException) -> BaseException:
+    inner = error.__cause__ or next((arg for arg in error.args if isinstance(arg, Exception)), None)
+    return root_cause(inner) if inner else error
+
+
 def failure_reason(error: BaseException) -> str:
-    """This gives the innermost cause, without the object addresses that urllib3 puts in its
-    messages.
-    """
-    while inner := error.__cause__ or next(
-        (cause for cause in error.args if isinstance(cause, Exception)), None
-    ):
-        error = inner
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return f"{UNTRUSTED} ({error.verify_message})"
-    if isinstance(error, TimeoutError):
+    """Word the root cause, without the object addresses that urllib3 puts in its messages."""
+    cause = root_cause(error)
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({cause.verify_message})"
+    if isinstance(cause, TimeoutError):
         return "timed out"
-    return str(getattr(error, "strerror", None) or error)
+    return str(getattr(cause, "strerror", None) or cause)

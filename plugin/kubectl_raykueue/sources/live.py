@@ -50,15 +50,11 @@ class LiveSource(Source):
         return text_at(self.api.client.send("POST", path, review), "status", "userInfo", "username")
 
     def dry_run(self, resource: Resource, obj: Obj) -> Obj | ApiError:
-        api = self.api
-        obj = obj | {
-            "apiVersion": resource.api_version(api.version(resource) or ""),
-            "kind": resource.kind,
-        }
+        api_version = resource.api_version(self.api.version(resource) or "")
+        obj = obj | {"apiVersion": api_version, "kind": resource.kind}
         try:
-            return api.client.send(
-                "POST", api.path(resource, namespace_of(obj)), obj, {"dryRun": "All"}
-            )
+            path = self.api.path(resource, namespace_of(obj))
+            return self.api.client.send("POST", path, obj, {"dryRun": "All"})
         except ApiError as error:
             if error.status in (429, 503, 504):
                 raise
@@ -75,14 +71,10 @@ class LiveSource(Source):
 
     def _schemas_of(self, api_version: str) -> dict[tuple[str, str], Obj]:
         root = "apis" if "/" in api_version else "api"
-        try:
-            document = self.api.client.get(f"/openapi/v3/{root}/{api_version}")
-        except ApiError as error:
-            if error.status in (403, 404):
-                return {}
-            raise
+        document = self.api.client.find(f"/openapi/v3/{root}/{api_version}", absent=(403, 404))
         schemas = map_at(document, "components", "schemas")
-        found = {}
+        components = {"components": {"schemas": schemas}}
+        by_kind = {}
         for name, schema in schemas.items():
             if name.startswith(("io.k8s.api.", "io.k8s.apimachinery.")):
                 # The server does not hold its built-in kinds to this.
@@ -93,10 +85,8 @@ class LiveSource(Source):
                         field["enum"].append("")
             for described in list_at(schema, "x-kubernetes-group-version-kind"):
                 if map_at(schema, "properties").keys() - {"apiVersion", "kind", "metadata"}:
-                    found[api_version, described["kind"]] = schema | {
-                        "components": {"schemas": schemas}
-                    }
-        return found
+                    by_kind[api_version, described["kind"]] = schema | components
+        return by_kind
 
     def log_reader(self, namespace: str, log: LogSource, tail: int) -> ContainerReader | RayReader:
         if isinstance(log, RayLog):

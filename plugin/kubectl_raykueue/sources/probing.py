@@ -8,7 +8,7 @@ from urllib.parse import urljoin, urlsplit
 import urllib3
 from urllib3.contrib.socks import SOCKSProxyManager
 
-from raykueue.client.network import failure_reason, proxy_for, within
+from raykueue.client.network import failure_reason, proxy_for, root_cause, within
 from raykueue.errors import RaykueueError
 from raykueue.k8s.objects import Obj
 
@@ -37,9 +37,9 @@ def probe(url: str, tls: ssl.SSLContext, seconds: float | None) -> Answer:
         return within(seconds, lambda: _follow(url, tls, seconds))
     except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
         reason = failure_reason(error)
-        if "timed out" in reason:
+        if seconds and isinstance(root_cause(error), TimeoutError):
             reason = f"timed out, with no answer in {seconds:g} s"
-        elif "certificate is not trusted" in reason:
+        elif isinstance(root_cause(error), ssl.SSLCertVerificationError):
             reason += "; name its CA with --ca-file, or debug with --no-verify-tls"
         raise RaykueueError(f"{url}: {reason}") from None
 
