@@ -15,15 +15,12 @@ import orjson
 import webencodings
 import yaml
 
-from kubectl_raykueue.formats.go_yaml import GoLoader
+from kubectl_raykueue.formats.go_yaml import TOO_DEEP, GoLoader, PastLimit
 from raykueue.errors import RaykueueError
 from raykueue.k8s.objects import FieldPath, Obj, kind_of
 
 STDIN = "-"
-DEEPEST_NESTING = 100
-MOST_ALIASED_NODES = 1_000_000
 _MIB = 2**20
-_TOO_DEEP = f"nested deeper than the limit of {DEEPEST_NESTING} levels"
 # Files that were joined have their byte-order marks after it.
 _SEPARATOR = re.compile("^---(.*)(?:\n|\\Z)\ufeff?", re.MULTILINE)
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -70,15 +67,15 @@ class Document:
         node, trail = self.node, []
         for step in path:
             if isinstance(node, yaml.MappingNode):
-                found = [pair for pair in node.value if pair[0].value == step]
+                pairs = [pair for pair in node.value if pair[0].value == step]
             elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
-                found = [(item, item) for item in node.value[step : step + 1]]
+                pairs = [(item, item) for item in node.value[step : step + 1]]
             else:
-                found = []
-            if not found:
+                pairs = []
+            if not pairs:
                 break
-            trail.append(found[-1])
-            node = found[-1][1]
+            trail.append(pairs[-1])
+            _, node = pairs[-1]
         return trail
 
     def line_of(self, path: FieldPath) -> int:
@@ -143,23 +140,24 @@ def _line(part: Part, mark: Any) -> int:
 
 def _documents(file: str, text: str, *, rejoined: bool = False) -> list[Document]:
     documents = []
-    limits = _Limits(file)
+    aliased = 0
     for part in _parts(file, text):
-        # kubectl puts a replacement character for each byte that it cannot decode.
-        readable = _UNDECODED.sub("\ufffd", part.text)
         try:
-            limits.check(part, readable)
-            loader = GoLoader(readable)
+            # kubectl puts a replacement character for each byte that it cannot decode.
+            loader = GoLoader(_UNDECODED.sub("\ufffd", part.text), aliased)
             while loader.check_node() and (whole := loader.get_node()):
                 repeated, loader.repeated = loader.repeated, []
                 for node in _unjoined(whole) if rejoined else [whole]:
                     obj = loader.construct_document(node)
                     line = _line(part, node.start_mark)
                     documents.append(Document(file, obj, node, line, part, repeated))
+        except PastLimit as error:
+            raise BrokenFile(file, _line(part, error.mark), str(error)) from None
         except (yaml.YAMLError, ValueError) as error:
             if documents := _json_documents(file, text):
                 return documents
             raise _explained(file, part, error) from None
+        aliased = loader.aliased
     return documents
 
 
@@ -195,124 +193,63 @@ def _json_documents(file: str, text: str) -> list[Document]:
     line = 1
     try:
         text = _UNDECODED.sub("\ufffd", text)
-        while found := re.compile(r"\S").search(text, start):
-            line += text.count("\n", start, found.start())
-            _, start = json.JSONDecoder().raw_decode(text, found.start())
-            documents.append(Document(file, orjson.loads(text[found.start() : start]), None, line))
-            line += text.count("\n", found.start(), start)
+        while opening := re.compile(r"\S").search(text, start):
+            line += text.count("\n", start, opening.start())
+            _, start = json.JSONDecoder().raw_decode(text, opening.start())
+            documents.append(
+                Document(file, orjson.loads(text[opening.start() : start]), None, line)
+            )
+            line += text.count("\n", opening.start(), start)
     except (ValueError, RecursionError):
         return []
     return documents
-
-
-@dataclass
-class _OpenNode:
-    anchor: str | None
-    nodes_before: int
-    # The deepest level that anything within it has reached.
-    deepest: int
-
-
-class _Limits:
-    """They are checked on the stream of events, before anything is built or expanded."""
-
-    def __init__(self, file: str) -> None:
-        self._file = file
-        self._aliased = 0
-
-    def check(self, part: Part, text: str) -> None:
-        stack = [_OpenNode(None, 0, 0)]
-        nodes = 0
-        # The size and the depth of each.
-        anchored: dict[str | None, tuple[int, int]] = {}
-        for event in yaml.parse(text, yaml.CSafeLoader):
-            problem = ""
-            if isinstance(event, yaml.ScalarEvent):
-                nodes += 1
-            elif isinstance(event, yaml.CollectionStartEvent):
-                stack.append(_OpenNode(event.anchor, nodes, len(stack)))
-                nodes += 1
-            elif isinstance(event, yaml.CollectionEndEvent):
-                closed = stack.pop()
-                anchored[closed.anchor] = (
-                    nodes - closed.nodes_before,
-                    closed.deepest - len(stack) + 1,
-                )
-                stack[-1].deepest = max(stack[-1].deepest, closed.deepest)
-            elif isinstance(event, yaml.AliasEvent):
-                size, depth = anchored.get(event.anchor, (1, 0))
-                nodes = nodes + size
-                self._aliased = self._aliased + size
-                stack[-1].deepest = max(stack[-1].deepest, len(stack) - 1 + depth)
-                if any(open_node.anchor == event.anchor for open_node in stack):
-                    problem = f"the alias *{event.anchor} is inside its own anchor"
-                elif self._aliased > MOST_ALIASED_NODES:
-                    problem = f"aliases expand past the limit of {MOST_ALIASED_NODES:,} nodes"
-            if not problem and stack[-1].deepest > DEEPEST_NESTING:
-                problem = _TOO_DEEP
-            if problem:
-                raise BrokenFile(self._file, _line(part, event.start_mark), problem)
 
 
 def _explained(file: str, part: Part, error: Exception) -> BrokenFile:
     if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
         before = part.text.encode(errors="replace")[: getattr(error, "position", 0)]
         problem = f"not valid YAML: {str(error).splitlines()[0]}"
-        if "\0" in part.text:
-            problem = "it is not text, or is UTF-16 with no byte-order mark; save it as UTF-8"
+        if isinstance(error, yaml.reader.ReaderError):
+            problem = f"{error.reason}; if it is UTF-16 with no byte-order mark, save it as UTF-8"
         return BrokenFile(file, part.lines_before + before.count(b"\n") + 1, problem)
     line = _line(part, error.problem_mark)
     # The scanner reads ahead, and can reach a limit of its own before we see an event.
     if "nesting depth" in str(error.problem):
-        return BrokenFile(file, line, _TOO_DEEP)
+        return BrokenFile(file, line, TOO_DEEP)
     lines = part.text.split("\n")[: error.problem_mark.line + 1]
     for number, text in enumerate(lines, part.lines_before + 1):
         if re.match(r"\s*(- |[\w./-]+: +)?\{\{", text):
-            return BrokenFile(
-                file, number, "a template that was not rendered; run helm template first"
-            )
+            problem = "a template that was not rendered; run helm template first"
+            return BrokenFile(file, number, problem)
         if re.match("[ -]*[\t\xa0]", text) and number >= line - 1:
-            return BrokenFile(
-                file, number, "not valid YAML: it is indented with a tab or a no-break space"
-            )
+            problem = "not valid YAML: it is indented with a tab or a no-break space"
+            return BrokenFile(file, number, problem)
     context = error.context_mark
     start = f" ({error.context} from line {_line(part, context)})" if context else ""
     return BrokenFile(file, line, f"not valid YAML: {error.problem}{start}")
 
 
-def _unpacked(whole: Document) -> Iterator[Document]:
-    stack = [whole]
-    while stack:
-        document = stack.pop()
-        if document.obj is None:
-            continue
-        if not isinstance(document.obj, dict):
-            raise BrokenFile(document.file, document.first_line, "not a Kubernetes object")
-        kind = kind_of(document.obj)
-        items = document.obj.get("items")
-        if not (kind.endswith("List") and isinstance(items, list | None)):
-            yield document
-            continue
-        # The API server's own lists leave the kind off their items.
-        implied = {"apiVersion": document.obj.get("apiVersion"), "kind": kind.removesuffix("List")}
-        trail = document.trail(("items",))
-        repeated = dict[object, list[FieldPath]]()
-        for path in document.repeated_keys:
-            if len(path) > 2:
-                _, index, *within_item = path
-                repeated.setdefault(index, []).append(tuple(within_item))
-            else:
-                # A List's own are told of with its first item.
-                repeated.setdefault(0, []).append(path)
-        for index, item in reversed(list(enumerate(items or ()))):
-            node = trail[0][1].value[index] if trail else None
-            stack.append(
-                Document(
-                    document.file,
-                    implied | item if isinstance(item, dict) else item,
-                    node,
-                    _line(document.part, node.start_mark) if node else document.first_line,
-                    document.part,
-                    repeated.get(index, ()),
-                )
-            )
+def _unpacked(document: Document) -> Iterator[Document]:
+    if document.obj is None:
+        return
+    if not isinstance(document.obj, dict):
+        raise BrokenFile(document.file, document.first_line, "not a Kubernetes object")
+    kind = kind_of(document.obj)
+    items = document.obj.get("items")
+    if not (kind.endswith("List") and isinstance(items, list | None)):
+        yield document
+        return
+    # The API server's own lists leave the kind off their items.
+    implied = {"apiVersion": document.obj.get("apiVersion"), "kind": kind.removesuffix("List")}
+    trail = document.trail(("items",))
+    repeated = dict[object, list[FieldPath]]()
+    for path in document.repeated_keys:
+        # A List's own are told of with its first item.
+        _, index, *within_item = path if len(path) > 2 else ("items", 0, *path)
+        repeated.setdefault(index, []).append(tuple(within_item))
+    for index, item in enumerate(items or ()):
+        obj = implied | item if isinstance(item, dict) else item
+        node = trail[0][1].value[index] if trail else None
+        line = _line(document.part, node.start_mark) if node else document.first_line
+        own = repeated.get(index, ())
+        yield from _unpacked(Document(document.file, obj, node, line, document.part, own))

@@ -3,12 +3,16 @@
 import math
 import re
 from collections.abc import Hashable
+from itertools import chain
 from typing import Any
 
 import yaml
 
 from raykueue.k8s.objects import FieldPath
 
+_DEEPEST_NESTING = 100
+_MOST_ALIASED_NODES = 1_000_000
+TOO_DEEP = f"nested deeper than the limit of {_DEEPEST_NESTING} levels"
 _TAG = "tag:yaml.org,2002:"
 _PLAIN = "!plain"
 _MERGE = _TAG + "merge"
@@ -23,13 +27,24 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 
 
+class PastLimit(Exception):
+    """YAML that is valid, and too costly to expand."""
+
+    def __init__(self, problem: str, event: yaml.Event) -> None:
+        super().__init__(problem)
+        self.mark = event.start_mark
+
+
 class GoLoader(yaml.composer.Composer, yaml.CSafeLoader):
     """libyaml parses, and Python composes, because the composer in C cannot be overridden."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, aliased: int) -> None:
         yaml.CSafeLoader.__init__(self, text)
         yaml.composer.Composer.__init__(self)
         self._path: list[Any] = []
+        # How many nodes the file's aliases stand for so far.
+        self.aliased = aliased
+        self._extents: dict[yaml.Node, tuple[int, int]] = {}
         # The keys that one map has twice. The last one counts.
         self.repeated: list[FieldPath] = []
 
@@ -41,7 +56,11 @@ class GoLoader(yaml.composer.Composer, yaml.CSafeLoader):
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         event: Any = self.peek_event()
         if isinstance(event, yaml.AliasEvent):
-            return super().compose_node(parent, index)
+            node = super().compose_node(parent, index)
+            self._check_alias(event, node)
+            return node
+        if len(self._path) >= _DEEPEST_NESTING and isinstance(event, yaml.CollectionStartEvent):
+            raise PastLimit(TOO_DEEP, event)
         # An anchor may be given again, and then means the later node.
         self.anchors.pop(event.anchor, None)
         self._path.append(getattr(index, "value", index))
@@ -54,6 +73,29 @@ class GoLoader(yaml.composer.Composer, yaml.CSafeLoader):
                 seen.add(key)
         self._path.pop()
         return node
+
+    def _check_alias(self, alias: yaml.AliasEvent, node: yaml.Node) -> None:
+        if not node.end_mark:
+            raise PastLimit(f"the alias *{alias.anchor} is inside its own anchor", alias)
+        size, depth = self._extent(node)
+        self.aliased += size
+        if self.aliased > _MOST_ALIASED_NODES:
+            raise PastLimit(
+                f"aliases expand past the limit of {_MOST_ALIASED_NODES:,} nodes", alias
+            )
+        if len(self._path) + depth > _DEEPEST_NESTING:
+            raise PastLimit(TOO_DEEP, alias)
+
+    def _extent(self, node: yaml.Node) -> tuple[int, int]:
+        """Return how many nodes and how many levels it has once its aliases are expanded."""
+        if isinstance(node, yaml.ScalarNode):
+            return 1, 0
+        if node not in self._extents:
+            children = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+            extents = list(map(self._extent, children))
+            deepest = max((depth for _, depth in extents), default=0)
+            self._extents[node] = 1 + sum(size for size, _ in extents), 1 + deepest
+        return self._extents[node]
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         """Go merges where `<<` stands, so it overrules the keys before it."""

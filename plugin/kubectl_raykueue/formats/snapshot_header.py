@@ -29,15 +29,12 @@ def read_header(file: str, lists: Iterable[Obj]) -> Header:
     """Lists that follow one another add up."""
     header = Header()
     for raw in (listing[_HEADER] for listing in lists if _HEADER in listing):
-        if (number := dig(raw, "format")) not in (FORMAT, str(FORMAT)):
-            raise BrokenFile(
-                file, None, f"its format is {number!r:.40}, and this raykueue reads {FORMAT}"
-            )
         captured_at = time_at(raw, "capturedAt")
-        if raw.get("capturedAt") and not captured_at:
-            raise BrokenFile(
-                file, None, f"raykueue.capturedAt: {raw['capturedAt']!r:.40} is not a time"
-            )
+        if (number := dig(raw, "format")) not in (FORMAT, str(FORMAT)):
+            problem = f"its format is {number!r:.40}, and this raykueue reads {FORMAT}"
+            raise BrokenFile(file, None, problem)
+        if (written := raw.get("capturedAt")) and not captured_at:
+            raise BrokenFile(file, None, f"raykueue.capturedAt: {written!r:.40} is not a time")
         if not isinstance(raw.get("kinds"), list | None):
             raise BrokenFile(file, None, "raykueue.kinds: it must be a list")
         header.captured_at = max(filter(None, [captured_at, header.captured_at]), default=None)

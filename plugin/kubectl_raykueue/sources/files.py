@@ -30,14 +30,14 @@ def read_files(
 ) -> list[ManifestFile | BrokenFile]:
     """One broken file does not keep the others from being read."""
     files: list[ManifestFile | BrokenFile] = []
-    found = [
+    paths = dict.fromkeys(
         file for given in names for file in _expanded(given, recursive=recursive, notify=notify)
-    ]
-    if of_tools := [name for name in dict.fromkeys(found) if _is_of_a_tool(Path(name))]:
-        if any(_chart_of(Path(name)) for name in of_tools):
-            notify("a Helm chart is left out; check what `helm template` prints of it")
-        found = [name for name in found if name not in of_tools]
-    for name in dict.fromkeys(found):
+    )
+    if any(_is_of_a_chart(Path(name)) for name in paths):
+        notify("a Helm chart is left out; check what `helm template` prints of it")
+    for name in paths:
+        if _is_of_a_tool(Path(name)):
+            continue
         try:
             if name != STDIN and Path(name).is_dir():
                 hint = "" if recursive else "; -R looks in subfolders"
@@ -52,7 +52,7 @@ def read_files(
 def _is_of_a_tool(path: Path) -> bool:
     """Helm and kustomize read these, and kubectl does not."""
     is_values = re.fullmatch(r"(.*[-.])?values([-.].*)?", path.stem) and not _has_a_kind(path)
-    return path.stem.lower() == "kustomization" or bool(is_values or _chart_of(path))
+    return path.stem.lower() == "kustomization" or bool(is_values) or _is_of_a_chart(path)
 
 
 def _has_a_kind(path: Path) -> bool:
@@ -62,11 +62,10 @@ def _has_a_kind(path: Path) -> bool:
     return True
 
 
-def _chart_of(path: Path) -> Path | None:
-    """This finds the chart that it defines, or is a template of."""
+def _is_of_a_chart(path: Path) -> bool:
     folders = [folder.parent for folder in path.parents if folder.name in ("templates", "files")]
-    folders += [path.parent] * (path.name == "Chart.yaml")
-    return next((folder for folder in folders if (folder / "Chart.yaml").is_file()), None)
+    is_template = any((folder / "Chart.yaml").is_file() for folder in folders)
+    return is_template or (path.name == "Chart.yaml" and path.is_file())
 
 
 def _expanded(name: str, *, recursive: bool, notify: Callable[[str], None]) -> Iterator[str]:
