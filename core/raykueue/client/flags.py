@@ -1,8 +1,9 @@
 """This module has kubectl's connection flags."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class ConnectionFlags:
     as_uid: str | None = None
     # For a whole request, in seconds. 0 waits for ever.
     request_timeout: float | None = None
+
+    @classmethod
+    def taken_from(cls, values: dict[str, Any]) -> Self:
+        """Remove the connection flags from all that click has parsed, and return them."""
+        return cls(**{field.name: values.pop(field.name) for field in fields(cls)})
 
     @property
     def kubeconfig_files(self) -> list[Path]:

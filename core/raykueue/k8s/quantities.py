@@ -62,10 +62,7 @@ def _parse(text: str) -> int | None:
 
 
 def nanos_at(obj: Obj, *path: str | int) -> int | None:
-    """This gives the quantity at `path`, if set.
-
-    A bad one is reported with its object and field.
-    """
+    """Return the quantity at `path`, if set. A bad one is reported with its object and field."""
     value = dig(obj, *path)
     try:
         return None if value is None else parse_nanos(value)
@@ -151,6 +148,23 @@ def readable_amount(resource: str, amount: int) -> str:
             if abs(amount) >= size:
                 return f"{amount / size:.1f}".removesuffix(".0") + suffix
     return str(amount)
+
+
+def exact_figures(resource: str, figures: Mapping[str, int | None]) -> Obj:
+    return {
+        name: None if amount is None else format_amount(resource, amount)
+        for name, amount in figures.items()
+    }
+
+
+def readable_figures(
+    resource: str, figures: Mapping[str, int | None], headers: Mapping[str, str]
+) -> dict[str, str]:
+    """Return a cell for each figure that has a header, with a dash where it is not known."""
+    return {
+        header: "-" if (amount := figures[name]) is None else readable_amount(resource, amount)
+        for name, header in headers.items()
+    }
 
 
 def readable_nanos(nanos: int) -> str:

@@ -60,28 +60,27 @@ class Dashboard:
         } - {""}
 
     def entrances(self) -> list[Entrance]:
-        found = [*self._http_routes(), *self._routes(), *self._ingresses()]
-        return sorted(found, key=lambda address: not address.guarded)
+        every = [*self._http_routes(), *self._routes(), *self._ingresses()]
+        return sorted(every, key=lambda entrance: not entrance.guarded)
 
     def service_port(self) -> tuple[str, int] | None:
-        """This gives a Service that leads to the dashboard, with its port.
-
-        The one that is named after the object comes first, as it outlives a cluster.
-        """
-        for name in sorted(self._services, key=lambda name: name != f"{self._name}-head-svc"):
-            for port in list_at(self._services[name], "spec", "ports"):
-                if self._leads_to(name, dig(port, "port")) == "dashboard":
-                    return name, int_at(port, "port")
-        return None
+        """Return a Service that leads to the dashboard, with its port."""
+        # The one that is named after the object comes first, as it outlives a cluster.
+        names = sorted(self._services, key=lambda name: name != f"{self._name}-head-svc")
+        return next(((name, port) for name in names for port in self._dashboard_ports(name)), None)
 
     def open_services(self) -> Iterator[Obj]:
         for name, service in self._services.items():
             is_external = dig(service, "spec", "type") in ("NodePort", "LoadBalancer")
-            ports = list_at(service, "spec", "ports")
-            if is_external and any(
-                self._leads_to(name, dig(port, "port")) == "dashboard" for port in ports
-            ):
+            if is_external and self._dashboard_ports(name):
                 yield service
+
+    def _dashboard_ports(self, service: str) -> list[int]:
+        return [
+            int_at(port, "port")
+            for port in list_at(self._services[service], "spec", "ports")
+            if self._leads_to(service, dig(port, "port")) == "dashboard"
+        ]
 
     def _nearby(self, resource: resources.Resource) -> Iterator[Obj]:
         return (
@@ -113,14 +112,10 @@ class Dashboard:
                 yield Entrance(route, host, path, https=True, guarded=True)
                 continue
             for rule in list_at(route, "spec", "rules"):
-                own = (
-                    backend
-                    for backend in list_at(rule, "backendRefs")
-                    if self._is_here(route, backend)
-                )
                 targets = {
                     self._leads_to(text_at(backend, "name"), dig(backend, "port"))
-                    for backend in own
+                    for backend in list_at(rule, "backendRefs")
+                    if self._is_here(route, backend)
                 }
                 if targets - {None}:
                     path = _plain_path(text_at(rule, "matches", 0, "path", "value"))

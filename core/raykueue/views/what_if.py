@@ -109,17 +109,19 @@ def outcome_of(
     for workload in trial.state.workloads:
         if workload.state not in ENDED:
             before.setdefault(workload.owner, []).append(workload)
-    found = [
+    changes = [
         JobChange(job, None, after if after in ENDED else None, after)
         for job, after in unqueued.items()
         if job not in before
     ]
-    found += (
+    changes += (
         _job_change(trial, job, before.get(job, []), trial.jobs.get(job, []))
         for job in before.keys() | trial.jobs.keys()
     )
     return TrialOutcome(
-        sorted(found, key=lambda change: (change.job.namespace, change.job.name, change.job.kind)),
+        sorted(
+            changes, key=lambda change: (change.job.namespace, change.job.name, change.job.kind)
+        ),
         trial.simulation.log.events,
         sorted(trial.snapshot.queues),
         list(dict.fromkeys(workload.owner for workload in trial.simulation.loop)),

@@ -7,27 +7,18 @@ import click
 
 from kubectl_raykueue.cli import flags
 from raykueue import __version__
+from raykueue.client.flags import ConnectionFlags
 from raykueue.errors import RaykueueError
 from raykueue.k8s.quantities import BadQuantity
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]}, invoke_without_command=True)
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="raykueue")
-@click.pass_context
-def cli(context: click.Context) -> None:
+def cli() -> None:
     """See what Ray work is queued under Kueue and why, and who gets what share.
 
     It only reads: nothing is ever written to the cluster.
     """
-    if not context.invoked_subcommand:
-        click.echo(context.get_help())  # noqa: TID251
-
-
-@cli.command("help", hidden=True)
-@click.argument("name", required=False)
-def show_help(name: str | None) -> None:
-    with cli.make_context("kubectl raykueue", [name, "--help"] if name else []) as context:
-        cli.invoke(context)
 
 
 def _command(
@@ -35,10 +26,9 @@ def _command(
 ) -> None:
     def run(**values: Any) -> int:
         command = importlib.import_module(f"kubectl_raykueue.commands.{name}")
+        options = command.Options(connection=ConnectionFlags.taken_from(values), **values)
         try:
-            return int(
-                command.run(command.Options(connection=flags.take_connection(values), **values))
-            )
+            return int(command.run(options))
         except BadQuantity as error:
             raise RaykueueError(f"{values['snapshot'] or 'in the cluster'}: {error}") from None
 
@@ -54,7 +44,7 @@ _command(
     "STATE is Kueue's view and RAY is KubeRay's. A RayJob's or RayService's cluster is folded "
     "into its row.",
     ["-A", "rayjob/train -o wide", "--state Queued --sort-by gpu", "--watch"],
-    click.argument("reference", metavar="[[KIND/]NAME]...", nargs=-1),
+    flags.references,
     click.option("--ray", is_flag=True, help="Ask each head what runs, hangs or idles in Ray."),
     flags.output("wide", "name", "csv"),
     flags.work_listing,
@@ -85,7 +75,7 @@ _command(
     "Prints each change of cause. It waits for all the work, and the exit status is 1 if any of it "
     "cannot reach the goal, or when the time is up.",
     ["rayjob/train --for=finished --timeout=2h", "-l sweep=lr --for=running"],
-    click.argument("reference", metavar="[[KIND/]NAME]...", nargs=-1),
+    flags.references,
     click.option(
         "--for",
         "goal",
@@ -138,25 +128,23 @@ _command(
     "With -f, the Cohorts and ClusterQueues of those files are laid over the cluster's, to see "
     "what would start, what would be evicted, and how the shares would change.",
     ["", "research --resource nvidia.com/gpu", "-f proposed.yaml"],
-    click.argument("name", required=False),
-    click.option("--resource", multiple=True, help="Only this resource."),
-    click.option("--flavor", multiple=True, help="Only this flavor."),
+    click.argument("name", required=False, shell_complete=flags.suggest),
+    flags.quota_filter,
     flags.manifests,
     flags.settings,
     flags.output("wide", "name"),
     click.option("--no-headers", is_flag=True, help="Leave out the header row and the legend."),
-    click.option("-A", "--all-namespaces", is_flag=True, hidden=True, expose_value=False),
+    flags.ignored_all_namespaces,
 )
 _command(
     "capacity",
     "Does quota match the nodes, and who is on them?",
     "Sets each flavor's quota beside the ready nodes that have its labels.",
     ["", "--flavor a100 --resource nvidia.com/gpu"],
-    click.option("--resource", multiple=True, help="Only this resource."),
-    click.option("--flavor", multiple=True, help="Only this flavor."),
+    flags.quota_filter,
     flags.output(),
     click.option("--no-headers", is_flag=True, help="Leave out the header row and the notes."),
-    click.option("-A", "--all-namespaces", is_flag=True, hidden=True, expose_value=False),
+    flags.ignored_all_namespaces,
 )
 _command(
     "usage",
@@ -164,7 +152,7 @@ _command(
     "Counts the time for which quota was really held, each run of preempted work included. It says "
     "which period its source covers, and what that source cannot know. Dates are in UTC.",
     ["-A --since 7d", "-A --since 2026-11 --log monitor.log --by user", "-A -o html > usage.html"],
-    click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace."),
+    flags.all_namespaces,
     click.option("--since", help="Such as 7d, 2026-11-20, or 2026-11 for that month."),
     click.option("--until", help="The same. It takes in the whole of a day or a month."),
     click.option(
@@ -224,7 +212,7 @@ _command(
     ["", "--stuck-after 2h -o json"],
     flags.stuck_after,
     flags.output(),
-    click.option("-A", "--all-namespaces", is_flag=True, hidden=True, expose_value=False),
+    flags.ignored_all_namespaces,
 )
 _command(
     "dashboard",

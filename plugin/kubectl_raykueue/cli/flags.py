@@ -1,13 +1,12 @@
 """Several commands share these flags. Little is imported, to keep help and completion quick."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import click
 
-from raykueue.client.flags import ConnectionFlags
 from raykueue.errors import RaykueueError
 from raykueue.k8s.durations import STUCK_AFTER, parse_duration
 
@@ -40,10 +39,15 @@ def duration(context: click.Context, parameter: click.Parameter, text: str | Non
     return seconds
 
 
-def take_connection(values: dict[str, Any]) -> ConnectionFlags:
-    return ConnectionFlags(
-        **{field.name: values.pop(field.name) for field in fields(ConnectionFlags)}
-    )
+def suggest(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from kubectl_raykueue.cli.suggestions import suggestions
+
+    try:
+        names = suggestions(str(parameter.name), context.params, typed)
+    except (RaykueueError, click.UsageError):
+        # Anything on stderr would land in the middle of the user's prompt.
+        return []
+    return [name for name in names if name.startswith(typed)]
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -77,19 +81,18 @@ def output(*formats: str) -> Decorator:
     return click.option("-o", "--output", type=_Format(choices), metavar="FORMAT", help=help_text)
 
 
-def _connection(*names: str, **options: Any) -> Decorator:
-    return click.option(*names, cls=ConnectionOption, **options)
-
-
 FILE = click.Path(readable=False)
+_connection = partial(click.option, cls=ConnectionOption)
+_entry = partial(_connection, shell_complete=suggest)
+_suggested = partial(click.option, shell_complete=suggest)
 
 connection = together(
     click.option("--snapshot", type=FILE, help="Read a saved snapshot, not a cluster."),
-    _connection("-n", "--namespace", help="Namespace, in place of the context's."),
+    _entry("-n", "--namespace", help="Namespace, in place of the context's."),
     _connection("--kubeconfig", type=FILE, help="File to use alone, in place of KUBECONFIG."),
-    _connection("--context", help="Context to use."),
-    _connection("--cluster", help="Cluster entry to use."),
-    _connection("--user", help="User entry to use."),
+    _entry("--context", help="Context to use."),
+    _entry("--cluster", help="Cluster entry to use."),
+    _entry("--user", help="User entry to use."),
     _connection("-s", "--server", help="Address of the API server."),
     _connection("--token", help="Bearer token."),
     _connection("--as", "as_user", help="User to impersonate."),
@@ -105,9 +108,21 @@ connection = together(
     _connection("--cache-dir", hidden=True, expose_value=False),
 )
 
+all_namespaces = click.option(
+    "-A", "--all-namespaces", is_flag=True, help="Look in every namespace."
+)
+# For commands that look everywhere anyway.
+ignored_all_namespaces = click.option(
+    "-A", "--all-namespaces", is_flag=True, hidden=True, expose_value=False
+)
+
 selection = together(
-    click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace."),
-    click.option("-l", "--selector", help="Label selector, such as team=vision."),
+    all_namespaces, click.option("-l", "--selector", help="Label selector, such as team=vision.")
+)
+
+quota_filter = together(
+    click.option("--resource", multiple=True, help="Only this resource."),
+    _suggested("--flavor", multiple=True, help="Only this flavor."),
 )
 
 no_headers = click.option("--no-headers", is_flag=True, help="Leave out the header row.")
@@ -124,12 +139,10 @@ work_listing = together(
     selection,
     no_headers,
     stuck_after,
-    click.option("-q", "--queue", help="Only this LocalQueue or ClusterQueue."),
+    _suggested("-q", "--queue", help="Only this LocalQueue or ClusterQueue."),
     click.option("--mine", is_flag=True, help="Only what you submitted."),
-    click.option("--state", multiple=True, help="Only these states, such as Queued,Reserved."),
-    click.option(
-        "--sort-by", help="A column, such as age or gpu, or a path such as .metadata.name."
-    ),
+    _suggested("--state", multiple=True, help="Only these states, such as Queued,Reserved."),
+    _suggested("--sort-by", help="A column, such as age or gpu, or a path such as .metadata.name."),
     click.option("-w", "--watch", is_flag=True, help="Go on printing rows as they change."),
 )
 
@@ -137,7 +150,7 @@ manifests = together(
     click.option("-f", "--filename", "files", type=FILE, multiple=True, help="File, folder, or -."),
     click.option("-R", "--recursive", is_flag=True, help="Look in subfolders too."),
     click.option("--offline", is_flag=True, help="Use no cluster, only what is in the files."),
-    click.option("--mode", metavar="RULE=MODE", multiple=True, help="In place of the webhook's."),
+    _suggested("--mode", metavar="RULE=MODE", multiple=True, help="In place of the webhook's."),
     click.option("--default-weight", metavar="Q", help="In place of the webhook's."),
     click.option("--kueue-version", metavar="0.N[.N]", help="In place of the cluster's."),
     click.option("--feature-gates", metavar="NAME=BOOL,...", help="Kueue's, over the cluster's."),
@@ -151,4 +164,7 @@ settings = click.option(
     help="Change one field of a queue or cohort.",
 )
 
-reference = click.argument("reference", metavar="[KIND/]NAME", nargs=-1)
+reference = click.argument("reference", metavar="[KIND/]NAME", nargs=-1, shell_complete=suggest)
+references = click.argument(
+    "reference", metavar="[[KIND/]NAME]...", nargs=-1, shell_complete=suggest
+)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import click
 from msgspec.structs import replace
 
-from kubectl_raykueue.printing.terminal import notify
+from kubectl_raykueue.printing.terminal import notify, print_data
 from kubectl_raykueue.sources.source import Source
 from raykueue.client.flags import ConnectionFlags
 from raykueue.errors import RaykueueError
@@ -25,6 +25,7 @@ class ClusterOptions:
     connection: ConnectionFlags
     snapshot: str | None = None
     output: str | None = None
+    no_headers: bool = False
 
     def __post_init__(self) -> None:
         if (self.connection.as_groups or self.connection.as_uid) and not self.connection.as_user:
@@ -51,6 +52,9 @@ class ClusterOptions:
             lambda _, __, obj: on_object(obj or {}),
         )
 
+    def print_data(self, data: object) -> None:
+        print_data(data, self.output, with_headers=not self.no_headers)
+
     def namespace(self, source: Source) -> str:
         return self.connection.namespace or source.namespace
 
@@ -67,7 +71,6 @@ class ClusterOptions:
 class ListOptions(ClusterOptions):
     all_namespaces: bool
     selector: str | None
-    no_headers: bool = False
 
     def scope(self, source: Source) -> str | None:
         return None if self.all_namespaces else self.namespace(source)

@@ -77,8 +77,7 @@ def _value_at(text: str) -> Callable[[Diagnosis], Any]:
         raise click.UsageError(f"--sort-by: {error}") from None
 
     def value_of(row: Diagnosis) -> Any:
-        item = row.work.obj | row_item(row)
-        values = path.values(item, item)
+        values = [match.value for match in path.find(row.work.obj | row_item(row))]
         if len(values) > 1:
             raise RaykueueError(f"--sort-by: {text} has several values in {row.work.identity}")
         value = values[0] if values else None

@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from kubectl_raykueue.cli.flags import take_connection
 from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.cli.references import kind_named
 from kubectl_raykueue.cli.sorting import SORT_KEYS
+from raykueue.client.flags import ConnectionFlags
 from raykueue.k8s import resources
 from raykueue.k8s.objects import kind_of, list_at, name_of, text_at
 from raykueue.kueue.workloads import State
@@ -36,7 +36,7 @@ _LISTED = {
 
 def suggestions(subject: str, values: dict[str, Any], partial: str) -> list[str]:
     """`subject` is the name of the flag or argument being completed."""
-    flags = take_connection(values)
+    flags = ConnectionFlags.taken_from(values)
     if subject in ("context", "cluster", "user"):
         return _entry_names(flags.kubeconfig_files, subject)
     if subject not in _LISTED:
@@ -46,18 +46,18 @@ def suggestions(subject: str, values: dict[str, Any], partial: str) -> list[str]
     namespace = flags.namespace or source.namespace
     state = source.state(lambda _: (Read(resource, namespace) for resource in _LISTED[subject]))
     every = (item for resource in _LISTED[subject] for item in state.objects(resource).items())
-    found = [obj for (where, _), obj in every if where in ("", namespace)]
-    if subject != "reference":
-        return [name_of(obj) for obj in found]
-    found = [obj for obj in found if not has_ray_parent(obj)]
+    objects = [
+        obj for (where, _), obj in every if where in ("", namespace) and not has_ray_parent(obj)
+    ]
     typed_kind, slash, _ = partial.partition("/")
-    if slash:
-        kind = kind_named(typed_kind)
-        return [f"{typed_kind}/{name_of(obj)}" for obj in found if kind_of(obj) == kind]
-    if values["reference"]:
-        return [name_of(obj) for obj in found if kind_of(obj) == kind_named(values["reference"][0])]
-    with_kinds = [f"{kind_of(obj).lower()}/{name_of(obj)}" for obj in found] if partial else []
-    return [name_of(obj) for obj in found] + with_kinds
+    if subject == "reference" and (slash or values["reference"]):
+        kind = kind_named(typed_kind if slash else values["reference"][0])
+        prefix = f"{typed_kind}/" if slash else ""
+        return [prefix + name_of(obj) for obj in objects if kind_of(obj) == kind]
+    names = list(map(name_of, objects))
+    if subject == "reference" and partial:
+        names += (f"{kind_of(obj).lower()}/{name_of(obj)}" for obj in objects)
+    return names
 
 
 def _entry_names(files: Iterable[Path], section: str) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.printing.capacity import capacity_item, print_capacity
-from kubectl_raykueue.printing.terminal import no_resources, notify, print_data
+from kubectl_raykueue.printing.terminal import no_resources, notify
 from raykueue.errors import RaykueueError
 from raykueue.k8s import resources
 from raykueue.reads import needs
@@ -21,7 +21,6 @@ from raykueue.views.cohort_trees import QuotaFilter
 class Options(ClusterOptions):
     flavor: Sequence[str]
     resource: Sequence[str]
-    no_headers: bool
 
 
 def run(options: Options) -> int:
@@ -34,8 +33,7 @@ def run(options: Options) -> int:
             raise RaykueueError(f'there is no flavor "{name}"{did_you_mean(name, state.flavors)}')
     reports = list(capacity_reports(state, QuotaFilter(options.resource, options.flavor)))
     if options.output:
-        data = {"items": list(map(capacity_item, reports))}
-        print_data(data, options.output, with_headers=not options.no_headers)
+        options.print_data({"items": list(map(capacity_item, reports))})
     elif reports:
         print_capacity(reports, with_headers=not options.no_headers)
     notify([*unseen_by(state), *source.notices])

@@ -13,7 +13,7 @@ from kubectl_raykueue.formats.documents import Document
 from kubectl_raykueue.manifests.applying import Applied, apply
 from kubectl_raykueue.manifests.proposal import Proposal
 from kubectl_raykueue.printing.cohorts import TreePrinter, node_item
-from kubectl_raykueue.printing.terminal import is_data, no_resources, notify, print_data, say
+from kubectl_raykueue.printing.terminal import is_data, no_resources, notify, say
 from kubectl_raykueue.printing.what_if import WhatIf, print_what_if, what_if_data
 from raykueue.errors import RaykueueError
 from raykueue.k8s import resources
@@ -34,7 +34,6 @@ class Options(ManifestOptions):
     name: str | None
     resource: Sequence[str]
     flavor: Sequence[str]
-    no_headers: bool
     settings: Sequence[str]
 
 
@@ -69,11 +68,7 @@ def run(options: Options) -> int:
             "items": [node_item(trees, node, only) for node in nodes],
             "fairSharing": trees.fair_sharing,
         }
-        print_data(
-            data | (what_if_data(what_if) if what_if else {}),
-            options.output,
-            with_headers=not options.no_headers,
-        )
+        options.print_data(data | (what_if_data(what_if) if what_if else {}))
     elif options.output == "name":
         for node in nodes:
             if not node.implicit:
@@ -89,13 +84,8 @@ def run(options: Options) -> int:
     if not nodes:
         no_resources(None)
     results = applied.results if applied else ()
-    return int(
-        any(
-            result.has_errors
-            for result in results
-            if not is_ray(result.document.obj) and not result.stored
-        )
-    )
+    checked = (result for result in results if not (is_ray(result.document.obj) or result.stored))
+    return int(any(result.has_errors for result in checked))
 
 
 def _require_trees(state: ClusterState) -> None:
@@ -119,9 +109,8 @@ def _documents(options: Options) -> list[Document]:
     if options.offline and not options.files:
         raise click.UsageError("--offline has only what -f gives it")
     documents = changes.read_documents(options)
-    if options.files and not any(
-        kind.holds(document.obj) for document in documents for kind in _QUEUES
-    ):
+    has_queues = any(kind.holds(document.obj) for document in documents for kind in _QUEUES)
+    if options.files and not has_queues:
         names = ", ".join(options.files)
         raise RaykueueError(
             f"there is no Cohort or ClusterQueue in {names}, nor a LocalQueue or flavor"

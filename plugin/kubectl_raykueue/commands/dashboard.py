@@ -8,7 +8,7 @@ import click
 
 from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.cli.references import find_one, parse_reference
-from kubectl_raykueue.printing.terminal import notify, print_data, say, say_wrapped
+from kubectl_raykueue.printing.terminal import notify, say, say_wrapped
 from kubectl_raykueue.sources.probing import probe, tls_context
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.errors import RaykueueError
@@ -46,28 +46,25 @@ def run(options: Options) -> int:
     answer |= dict.fromkeys(("url", "via", "answers", "loginRequired", "message", "next"))
     answer |= _investigate(state, work, options)
     if options.output:
-        print_data(answer, options.output)
+        options.print_data(answer)
     else:
-        _print(answer)
+        if answer["url"]:
+            say(answer["url"])
+        if answer["answers"] is not False:
+            say_wrapped("", answer["message"])
+        if answer["next"]:
+            say("  ", answer["next"])
     notify([*unseen_by(state, rests_on_quota=not work.holds_quota), *diagnoser.notices])
     if answer["answers"] is False:
         raise RaykueueError(answer["message"])
     return 0
 
 
-def _print(answer: Obj) -> None:
-    if answer["url"]:
-        say(answer["url"])
-    if answer["answers"] is not False:
-        say_wrapped("", answer["message"])
-    if answer["next"]:
-        say("  ", answer["next"])
-
-
 def _investigate(state: ClusterState, work: Work, options: Options) -> Obj:
+    why = options.kubectl(["raykueue", "why", *work.target])
     if work.state in _NOT_STARTED:
         message = f"{describe(work.obj)} is {work.state}, so it has no dashboard yet. To see why:"
-        return {"message": message, "next": options.kubectl(["raykueue", "why", *work.target])}
+        return {"message": message, "next": why}
     if work.state in (State.FINISHED, State.FAILED) and not work.children:
         return {"message": f"{describe(work.obj)} has ended, and its cluster is gone."}
     if borrows_a_cluster(work.obj):
@@ -78,10 +75,10 @@ def _investigate(state: ClusterState, work: Work, options: Options) -> Obj:
         if url := url_of(state, entrance):
             return {"url": url, "via": describe(entrance.via)} | _knock(url, work, options)
         notify([f"{describe(entrance.via)} leads to the dashboard, but has no usable host yet"])
-    if not (found := service_to_forward(state, work)):
+    if not (forwarded := service_to_forward(state, work)):
         message = "Nothing exposes the dashboard, and its head has no Service for it. To see why:"
-        return {"message": message, "next": options.kubectl(["raykueue", "why", *work.target])}
-    service, port = found
+        return {"message": message, "next": why}
+    service, port = forwarded
     target = f"service/{service}", f"8265:{port}"
     return {
         "message": "Nothing exposes the dashboard. Run this, and open http://localhost:8265",
@@ -92,10 +89,8 @@ def _investigate(state: ClusterState, work: Work, options: Options) -> Obj:
 def _knock(url: str, work: Work, options: Options) -> Obj:
     tls = tls_context(verify=not options.no_verify_tls, ca_file=options.ca_file)
     if options.no_verify_tls:
-        notify(
-            ["--no-verify-tls: the certificate is not verified, so anyone could be answering"],
-            "warning: ",
-        )
+        risk = "the certificate is not verified, so anyone could be answering"
+        notify([f"--no-verify-tls: {risk}"], "warning: ")
     timeout = options.connection.request_timeout
     seconds = _DEFAULT_SECONDS if timeout is None else timeout
     try:
@@ -105,11 +100,8 @@ def _knock(url: str, work: Work, options: Options) -> Obj:
     if not asks_for_login and status >= 300:
         return {"answers": False, "message": f"{url} gave HTTP {status}; the head may not be ready"}
     # With Ray's own token, the page loads and then asks.
-    if asks_for_login or proxy.uses_token_auth(work.obj):
-        return {
-            "answers": True,
-            "loginRequired": True,
-            "message": "It answers, and a login is required.",
-        }
+    needs_login = asks_for_login or proxy.uses_token_auth(work.obj)
     message = "It answers with no login, so whoever reaches it can run code on the cluster."
-    return {"answers": True, "loginRequired": False, "message": message}
+    if needs_login:
+        message = "It answers, and a login is required."
+    return {"answers": True, "loginRequired": needs_login, "message": message}

@@ -3,8 +3,8 @@
 from functools import partial
 
 from kubectl_raykueue.cli.options import ListOptions
-from kubectl_raykueue.printing.queues import print_queues
-from kubectl_raykueue.printing.terminal import no_resources, notify
+from kubectl_raykueue.printing.queues import print_queues, queue_item
+from kubectl_raykueue.printing.terminal import is_data, no_resources, notify, say
 from raykueue.k8s import resources
 from raykueue.k8s.selectors import selects
 from raykueue.reads import needs
@@ -28,13 +28,20 @@ def run(options: Options) -> int:
         for (namespace, _), queue in sorted(state.local_queues.items())
         if scope in (None, namespace) and selects(selector, queue.labels)
     ]
-    print_queues(
-        list(queue_reports(state, queues)),
-        state.taken_at,
-        options.output,
-        with_namespace=not scope,
-        with_headers=not options.no_headers,
-    )
+    reports = list(queue_reports(state, queues))
+    if is_data(options.output):
+        options.print_data({"items": [queue_item(report, state.taken_at) for report in reports]})
+    elif options.output == "name":
+        for queue in queues:
+            say(f"localqueue.{resources.KUEUE_GROUP}/{queue.name}")
+    else:
+        print_queues(
+            reports,
+            state.taken_at,
+            wide=options.output == "wide",
+            with_namespace=not scope,
+            with_headers=not options.no_headers,
+        )
     notify([*unseen_by(state), *absent_products(state)])
     for namespace in sorted({local_queue.namespace for local_queue in queues}):
         if len(marked := state.queues_in(namespace).marked_default) > 1:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kubectl_raykueue.cli.options import ClusterOptions
-from kubectl_raykueue.printing.terminal import print_data, say
+from kubectl_raykueue.printing.terminal import say
 from raykueue import __version__
 from raykueue.k8s import resources
 from raykueue.state.listings import Read
@@ -35,5 +35,5 @@ def run(options: Options) -> int:
                 absent = "not in the snapshot" if versions is None else "not installed"
                 say(f"{title + ':':<14}", ", ".join(served[key] or [absent]))
     if options.output:
-        print_data({"plugin": __version__, **served}, options.output)
+        options.print_data({"plugin": __version__, **served})
     return 0

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from jsonpath_ng import JSONPath
 from jsonpath_ng.exceptions import JSONPathError
@@ -17,22 +17,12 @@ _ACTION = re.compile(r"""\{((?:"(?:\\.|[^"\\])*"|[^{}"])*)\}""")
 _ODD_KEY = re.compile(r"""("[^"]*"|'[^']*')|\.([\w-]+(?:(?:\\\.|/)[\w-]+)+)""")
 
 
-class Path(NamedTuple):
-    expression: JSONPath
-    is_absolute: bool
-
-    def values(self, current: object, root: object) -> list[Any]:
-        return [
-            match.value for match in self.expression.find(root if self.is_absolute else current)
-        ]
-
-
 class _Range(NamedTuple):
-    over: Path
+    over: JSONPath
     body: list["Part"]
 
 
-Part = str | Path | _Range
+Part: TypeAlias = str | JSONPath | _Range
 
 
 def parse_template(text: str) -> list[Part]:
@@ -57,18 +47,19 @@ def parse_template(text: str) -> list[Part]:
     return bodies[0]
 
 
-def filled(parts: Sequence[Part], current: object, root: object) -> Iterator[str]:
+def filled(parts: Sequence[Part], current: object) -> Iterator[str]:
     for part in parts:
         if isinstance(part, str):
             yield part
-        elif isinstance(part, Path):
-            yield " ".join(map(_as_text, part.values(current, root)))
+        elif isinstance(part, _Range):
+            # A match knows what it was found in, so `$` still leads to the top.
+            for match in part.over.find(current):
+                yield from filled(part.body, match)
         else:
-            for item in part.over.values(current, root):
-                yield from filled(part.body, item, root)
+            yield " ".join(_as_text(match.value) for match in part.find(current))
 
 
-def parse_columns(text: str) -> list[tuple[str, Path]]:
+def parse_columns(text: str) -> list[tuple[str, JSONPath]]:
     columns = [column.partition(":") for column in re.split(r",(?![^\[]*\])", text)]
     for header, _, path in columns:
         if not path:
@@ -76,16 +67,14 @@ def parse_columns(text: str) -> list[tuple[str, Path]]:
     return [(header, parse_path(path)) for header, _, path in columns]
 
 
-def parse_path(text: str) -> Path:
+def parse_path(text: str) -> JSONPath:
     """A path that stands alone may have braces around it."""
     return _path(text.strip().removeprefix("{").removesuffix("}"))
 
 
-def cell(path: Path, item: object) -> str:
-    return (
-        ",".join(_as_text(value) for value in path.values(item, item) if value is not None)
-        or "<none>"
-    )
+def cell(path: JSONPath, item: object) -> str:
+    texts = (_as_text(match.value) for match in path.find(item) if match.value is not None)
+    return ",".join(texts) or "<none>"
 
 
 def _literal(action: str) -> str:
@@ -95,7 +84,7 @@ def _literal(action: str) -> str:
         raise RaykueueError(f"{action} is not a quoted text") from None
 
 
-def _path(text: str) -> Path:
+def _path(text: str) -> JSONPath:
     steps = (text := text.strip()).lstrip("$@")
     if steps == ".":
         steps = ""
@@ -103,7 +92,7 @@ def _path(text: str) -> Path:
         steps = f".{steps}"
     steps = _ODD_KEY.sub(lambda key: key[1] or '."' + key[2].replace("\\", "") + '"', steps)
     try:
-        return Path(parse(f"${steps}"), text.startswith("$"))
+        return parse(("$" if text.startswith("$") else "@") + steps)
     except JSONPathError as error:
         raise RaykueueError(f"{text!r} is not a path: {error}") from None
 

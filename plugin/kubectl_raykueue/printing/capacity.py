@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from kubectl_raykueue.printing.terminal import Styled, Table, say, say_wrapped
+from kubectl_raykueue.printing.terminal import Styled, print_table, say, say_wrapped
 from raykueue.diagnosis.node_room import users_in_words
 from raykueue.k8s.objects import Obj
-from raykueue.k8s.quantities import format_amount, format_amounts, readable_amount
+from raykueue.k8s.quantities import exact_figures, format_amounts, readable_figures
 from raykueue.text import listed
 from raykueue.views.capacity import CapacityReport
 
@@ -24,46 +24,32 @@ _LEGEND = (
 
 
 def capacity_item(report: CapacityReport) -> Obj:
+    occupants = [
+        occupant.owner._asdict() | {"queued": occupant.is_queued, "requests": format_amounts(taken)}
+        for occupant, taken in sorted((report.occupants or {}).items())
+    ]
     return {
         "flavor": report.capacity.flavor.name,
         "nodes": len(report.capacity.nodes),
-        "resources": [_resource_item(report, resource) for resource in report.resources],
-        "occupants": _occupant_items(report),
+        "resources": [
+            {"name": name} | exact_figures(name, _amounts(report, name))
+            for name in report.resources
+        ],
+        "occupants": None if report.occupants is None else occupants,
         "sharesNodesWith": report.shares_nodes_with,
         "warning": report.capacity.shortage,
     }
 
 
-def _resource_item(report: CapacityReport, resource: str) -> Obj:
-    item: Obj = {"name": resource}
-    for field, amount in _amounts(report, resource).items():
-        item[field] = None if amount is None else format_amount(resource, amount)
-    return item
-
-
-def _occupant_items(report: CapacityReport) -> list[Obj] | None:
-    if report.occupants is None:
-        return None
-    return [
-        occupant.owner._asdict() | {"queued": occupant.is_queued, "requests": format_amounts(taken)}
-        for occupant, taken in sorted(report.occupants.items())
-    ]
-
-
 def print_capacity(reports: Sequence[CapacityReport], *, with_headers: bool) -> None:
-    Table(["FLAVOR", "NODES", "RESOURCE", *_COLUMNS.values()], with_headers=with_headers).print(
-        [
-            report.capacity.flavor.name,
-            str(len(report.capacity.nodes)),
-            name,
-            *(
-                "-" if amount is None else readable_amount(name, amount)
-                for amount in _amounts(report, name).values()
-            ),
-        ]
+    rows = [
+        {"FLAVOR": report.capacity.flavor.name, "NODES": str(len(report.capacity.nodes))}
+        | {"RESOURCE": name}
+        | readable_figures(name, _amounts(report, name), _COLUMNS)
         for report in reports
         for name in report.resources
-    )
+    ]
+    print_table(rows, with_headers=with_headers)
     if not with_headers:
         return
     say()
@@ -93,9 +79,8 @@ def _notes(report: CapacityReport) -> Iterator[str]:
     if report.shares_nodes_with:
         yield f"some of its nodes also count for {listed(report.shares_nodes_with)}"
     # Every node has daemons that take some CPU, so an accelerator says more.
-    for name in [resource for resource in report.resources if "/" in resource] or report.resources[
-        :1
-    ]:
+    accelerators = [name for name in report.resources if "/" in name]
+    for name in accelerators or report.resources[:1]:
         for is_queued, who in ((True, "queued work"), (False, "other pods")):
             if users := report.users(name, is_queued=is_queued):
                 yield f"{name} in use by {who}: {users_in_words(name, users)}"

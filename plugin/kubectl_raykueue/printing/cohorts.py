@@ -5,9 +5,22 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from kubectl_raykueue.printing.queues import backlog_data, oldest_text, pending_text, policy_data
-from kubectl_raykueue.printing.terminal import Styled, Table, Text, is_terminal, say, say_wrapped
+from kubectl_raykueue.printing.terminal import (
+    Styled,
+    Text,
+    is_terminal,
+    print_table,
+    say,
+    say_wrapped,
+)
 from raykueue.k8s.objects import Obj
-from raykueue.k8s.quantities import format_amount, format_nanos, readable_amount, readable_nanos
+from raykueue.k8s.quantities import (
+    exact_figures,
+    format_nanos,
+    readable_amount,
+    readable_figures,
+    readable_nanos,
+)
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.fair_sharing import INFINITE_SHARE
@@ -23,6 +36,18 @@ _LEGEND = (
     "served first. OLDEST is the longest wait so far. SUBTREE is its own quota and what its "
     "children lend. FREE is what could start now, borrowing included."
 )
+_COLUMNS = {
+    "nominal": "OWN",
+    "subtree": "SUBTREE",
+    "used": "USED",
+    "borrowed": "BORROWED",
+    "available": "FREE",
+}
+WIDE_COLUMNS = _COLUMNS | {
+    "maximum": "MAXIMUM",
+    "borrowingLimit": "MAY BORROW",
+    "lendingLimit": "MAY LEND",
+}
 
 # A node, and its name with the branches that lead to it.
 _Line = tuple[ResourceNode, str]
@@ -63,24 +88,22 @@ def node_item(trees: CohortTrees, node: ResourceNode, only: QuotaFilter) -> Obj:
         "policy": policy_data(trees.policy_of(node)),
         "notes": list(trees.remarks(node)),
         "resources": [
-            {
-                "flavor": key.flavor,
-                "name": key.resource,
-                **{
-                    name: None if amount is None else format_amount(key.resource, amount)
-                    for name, amount in figures_of(trees, node, key).items()
-                },
-            }
+            {"flavor": key.flavor, "name": key.resource}
+            | exact_figures(key.resource, figures_of(trees, node, key))
             for key in filter(only.keeps, node.flavor_resources)
         ],
     }
 
 
-def share_text(trees: CohortTrees, node: ResourceNode) -> str:
-    share = trees.shares.get(node)
-    if not (share and node.parent):
-        return ""
-    return "infinite" if share.weighted == INFINITE_SHARE else str(share.weighted)
+def share_cells(trees: CohortTrees, node: ResourceNode) -> dict[str, str]:
+    parts = trees.weight_parts.get(node)
+    weighted = trees.shares[node].weighted if node.parent and node in trees.shares else "-"
+    return {
+        "WEIGHT": "-" if node.implicit else readable_nanos(node.spec.weight_nanos),
+        "SIBLINGS": _percent(parts.of_siblings) if parts else "-",
+        "OVERALL": _percent(parts.overall) if parts else "-",
+        "SHARE": "infinite" if weighted == INFINITE_SHARE else str(weighted),
+    }
 
 
 def _borrowing_text(trees: CohortTrees, node: ResourceNode) -> str:
@@ -91,7 +114,7 @@ def _borrowing_text(trees: CohortTrees, node: ResourceNode) -> str:
     return f"{readable_amount(resource, borrowed)} {resource.rpartition('/')[2]}"
 
 
-def percent(fraction: float) -> str:
+def _percent(fraction: float) -> str:
     return "<1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"
 
 
@@ -123,34 +146,25 @@ class TreePrinter:
                 "no effect."
             )
         if self._left_out:
-            say(
-                "Only each tree's contended resources are shown. For the rest, use "
-                "--resource or -o wide."
-            )
+            shown = "Only each tree's contended resources are shown."
+            say(f"{shown} For the rest, use --resource or -o wide.")
         if self._with_headers:
             say_wrapped("", _LEGEND)
 
     def _print_shares(self, lines: Sequence[_Line]) -> None:
         trees = self._trees
-        rows: list[list[Text]] = []
-        for node, drawn in lines:
-            parts = trees.weight_parts.get(node)
-            rows.append(
-                [
-                    Styled(drawn, "bold" if node.kind == "Cohort" else ""),
-                    node.kind,
-                    "-" if node.implicit else readable_nanos(node.spec.weight_nanos),
-                    percent(parts.of_siblings) if parts else "-",
-                    percent(parts.overall) if parts else "-",
-                    share_text(trees, node) or "-",
-                    _borrowing_text(trees, node),
-                    pending_text(trees.pending[node], trees.backlogs.get(node)),
-                    oldest_text(trees.backlogs.get(node), trees.now),
-                ]
-            )
-        headers = ["NAME", "KIND", "WEIGHT", "SIBLINGS", "OVERALL", "SHARE"]
-        headers += ["BORROWS", "PENDING", "OLDEST"]
-        Table(headers, with_headers=self._with_headers).print(rows)
+        rows: list[dict[str, Text]] = [
+            {
+                "NAME": Styled(drawn, "bold" if node.kind == "Cohort" else ""),
+                "KIND": node.kind,
+                **share_cells(trees, node),
+                "BORROWS": _borrowing_text(trees, node),
+                "PENDING": pending_text(trees.pending[node], trees.backlogs.get(node)),
+                "OLDEST": oldest_text(trees.backlogs.get(node), trees.now),
+            }
+            for node, drawn in lines
+        ]
+        print_table(rows, with_headers=self._with_headers)
         for node, _ in lines:
             for remark in trees.remarks(node):
                 say_wrapped("* ", f"{node.name} {remark}.")
@@ -176,23 +190,18 @@ class TreePrinter:
         return sorted(keys, key=lambda key: ("/" not in key.resource, key.resource, key.flavor))
 
     def _print_quota(self, tops: Sequence[ResourceNode], key: FlavorResource) -> None:
-        headers = ["OWN", "SUBTREE", "USED", "BORROWED", "FREE"]
-        if self._wide:
-            headers += ["MAXIMUM", "MAY BORROW", "MAY LEND"]
-        rows = []
-        for node, drawn in (line for top in tops for line in _drawn(top, key)):
-            if _has(node, key):
-                amounts = list(figures_of(self._trees, node, key).values())[: len(headers)]
-                cells = (
-                    "-" if amount is None else readable_amount(key.resource, amount)
-                    for amount in amounts
-                )
-                rows.append([drawn, *cells, _bar(node, key) if is_terminal() else ""])
         title = f"{key.resource} on {key.flavor}"
-        if not self._with_headers:
-            rows = [[*row, title] for row in rows]
-            headers.append("")
-        Table([title, *headers, ""], with_headers=self._with_headers).print(rows)
+        columns = WIDE_COLUMNS if self._wide else _COLUMNS
+        rows = [
+            {title: drawn}
+            | readable_figures(key.resource, figures_of(self._trees, node, key), columns)
+            | {"": _bar(node, key) if is_terminal() else ""}
+            | ({} if self._with_headers else {"OF": title})
+            for top in tops
+            for node, drawn in _drawn(top, key)
+            if _has(node, key)
+        ]
+        print_table(rows, with_headers=self._with_headers)
         say()
 
 

@@ -1,20 +1,11 @@
 """This module gives rows of `queues`, as data and as columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
-from kubectl_raykueue.printing.terminal import (
-    Styled,
-    Table,
-    Text,
-    is_data,
-    print_data,
-    say,
-    say_wrapped,
-)
+from kubectl_raykueue.printing.terminal import Styled, Text, print_table, say_wrapped
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import format_amount, readable_amount
-from raykueue.k8s.resources import KUEUE_GROUP
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.policies import QueuePolicy
 from raykueue.text import age
@@ -25,37 +16,34 @@ from raykueue.views.queues import QueueReport
 def print_queues(
     rows: Sequence[QueueReport],
     now: datetime,
-    output: str | None,
     *,
+    wide: bool,
     with_namespace: bool,
     with_headers: bool,
 ) -> None:
-    if is_data(output):
-        print_data(
-            {"items": [_item(row) | backlog_data(row.backlog, now) for row in rows]},
-            output,
-            with_headers=with_headers,
-        )
-    elif output == "name":
-        for row in rows:
-            say(f"localqueue.{KUEUE_GROUP}/{row.queue.name}")
-    elif rows:
-        cells = [_cells(row, now) for row in rows]
-        sees_quota = any(row.available is not None for row in rows)
-        shown = {
-            "NAMESPACE": with_namespace,
-            "IN USE": output == "wide" or not sees_quota,
-            "FREE": sees_quota,
-        }
-        headers = [name for name in cells[0] if shown.get(name, True)]
-        Table(headers, with_headers=with_headers).print(
-            [row[name] for name in headers] for row in cells
-        )
-        for row in rows:
-            if with_headers and row.problem:
-                say_wrapped("* ", f"{row.queue.namespace}/{row.queue.name}: {row.problem.message}")
-            if with_headers and (policy := "; ".join(row.policy.in_words() if row.policy else ())):
-                say_wrapped("* ", f"{row.queue.namespace}/{row.queue.name} has {policy}.")
+    sees_quota = any(row.available is not None for row in rows)
+
+    def cells(row: QueueReport) -> Iterator[tuple[str, Text]]:
+        if with_namespace:
+            yield "NAMESPACE", row.queue.namespace
+        yield "NAME", row.queue.name
+        yield "DEFAULT", "yes" if row.is_default else "-"
+        yield "CLUSTERQUEUE", row.queue.cluster_queue
+        yield "ACTIVE", Styled("no", "red") if row.problem else "yes" if row.active else "unknown"
+        yield "PENDING", pending_text(row.pending, row.backlog)
+        yield "OLDEST", oldest_text(row.backlog, now)
+        yield "ADMITTED", str(row.queue.admitted)
+        if wide or not sees_quota:
+            yield "IN USE", _by_flavor({key: use for key, use in row.queue.reserved.items() if use})
+        if sees_quota:
+            yield "FREE", _by_flavor({} if row.problem else row.available or {})
+
+    print_table([dict(cells(row)) for row in rows], with_headers=with_headers)
+    for row in rows if with_headers else ():
+        if row.problem:
+            say_wrapped("* ", f"{row.queue.namespace}/{row.queue.name}: {row.problem.message}")
+        if policy := "; ".join(row.policy.in_words() if row.policy else ()):
+            say_wrapped("* ", f"{row.queue.namespace}/{row.queue.name} has {policy}.")
 
 
 def policy_data(policy: QueuePolicy | None) -> Obj | None:
@@ -79,7 +67,7 @@ def oldest_text(backlog: Backlog | None, now: datetime) -> str:
     return age(backlog.since if backlog else None, now)
 
 
-def _item(row: QueueReport) -> Obj:
+def queue_item(row: QueueReport, now: datetime) -> Obj:
     def quantities(amounts: Mapping[FlavorResource, int]) -> list[Obj]:
         return [
             {"flavor": flavor, "name": name, "quantity": format_amount(name, amount)}
@@ -99,22 +87,7 @@ def _item(row: QueueReport) -> Obj:
         "policy": policy_data(row.policy),
         "reserved": quantities(row.queue.reserved),
         "available": None if row.available is None else quantities(row.available),
-    }
-
-
-def _cells(row: QueueReport, now: datetime) -> dict[str, Text]:
-    active = "yes" if row.active else "unknown"
-    return {
-        "NAMESPACE": row.queue.namespace,
-        "NAME": row.queue.name,
-        "DEFAULT": "yes" if row.is_default else "-",
-        "CLUSTERQUEUE": row.queue.cluster_queue,
-        "ACTIVE": Styled("no", "red") if row.problem else active,
-        "PENDING": pending_text(row.pending, row.backlog),
-        "OLDEST": oldest_text(row.backlog, now),
-        "ADMITTED": str(row.queue.admitted),
-        "IN USE": _by_flavor({key: used for key, used in row.queue.reserved.items() if used}),
-        "FREE": _by_flavor({} if row.problem else row.available or {}),
+        **backlog_data(row.backlog, now),
     }
 
 

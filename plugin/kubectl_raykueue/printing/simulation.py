@@ -4,6 +4,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 
 from kubectl_raykueue.printing.terminal import Styled, Table, Text, say, say_wrapped
 from raykueue.diagnosis.preemption import REASONS
@@ -53,11 +54,11 @@ def moves_data(outcome: TrialOutcome) -> Obj:
 
 
 def print_simulation(outcome: TrialOutcome) -> None:
-    for before, event in zip([None, *outcome.events], outcome.events, strict=False):
-        if not before or before.round != event.round:
-            say(Styled("Once those have stopped:" if event.round else "At once:", "bold"))
-        style = "green" if event.type in STARTS else "red"
-        say_wrapped(Styled(f"  {event.type:<14}", style), _event_text(event))
+    for later, events in groupby(outcome.events, lambda event: event.round):
+        say(Styled("Once those have stopped:" if later else "At once:", "bold"))
+        for event in events:
+            style = "green" if event.type in STARTS else "red"
+            say_wrapped(Styled(f"  {event.type:<14}", style), _event_text(event))
     if outcome.events:
         say()
     if outcome.changes:
@@ -151,18 +152,14 @@ def event_item(event: Event, at: float = 0) -> Obj:
 
 
 def _queue_items(outcome: TrialOutcome) -> list[Obj]:
-    counts: Counter[tuple[str | None, str, State | None]] = Counter()
-    for change in outcome.changes:
-        counts.update([(change.cluster_queue, "before", change.before)])
-        counts.update([(change.cluster_queue, "after", change.after)])
+    before = Counter((change.cluster_queue, change.before) for change in outcome.changes)
+    after = Counter((change.cluster_queue, change.after) for change in outcome.changes)
+
+    def load(counts: Counter[tuple[str | None, State | None]], name: str) -> Obj:
+        running = sum(counts[name, state] for state in State if state.holds_quota)
+        return {"running": running, "pending": counts[name, State.QUEUED]}
+
     return [
-        {"name": name}
-        | {
-            when: {
-                "running": sum(counts[name, when, state] for state in State if state.holds_quota),
-                "pending": counts[name, when, State.QUEUED],
-            }
-            for when in ("before", "after")
-        }
+        {"name": name, "before": load(before, name), "after": load(after, name)}
         for name in outcome.queues
     ]

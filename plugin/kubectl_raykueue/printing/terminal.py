@@ -51,7 +51,7 @@ def width() -> int:
 
 def say(*parts: Text) -> None:
     colour = has_colour()
-    _write(_line((_painted(part, colour=colour) for part in parts), between=""))
+    _write(_line(_painted(part, colour=colour) for part in parts))
 
 
 def say_wrapped(lead: Text, text: str, hanging: str | None = None) -> None:
@@ -73,7 +73,7 @@ def say_wrapped(lead: Text, text: str, hanging: str | None = None) -> None:
 def notify(notices: Iterable[str], prefix: str = "notice: ") -> None:
     flush()
     for notice in notices:
-        _write(_line([_painted(prefix + notice, colour=False)], between=""), to_stderr=True)
+        _write(_line([_painted(prefix + notice, colour=False)]), to_stderr=True)
 
 
 def flush() -> None:
@@ -81,9 +81,8 @@ def flush() -> None:
 
 
 def no_resources(namespace: str | None) -> None:
-    notify(
-        [f"No resources found in {namespace} namespace." if namespace else "No resources found"], ""
-    )
+    where = f" in {namespace} namespace." if namespace else ""
+    notify([f"No resources found{where}"], "")
 
 
 class Table:
@@ -98,11 +97,11 @@ class Table:
 
     def print(self, rows: Iterable[Sequence[Text]]) -> None:
         lines: list[Sequence[Text]] = [*self._headers, *rows]
+        if not lines:
+            return
         colour = has_colour()
         # Most columns have few values, and each is worked out once.
-        columns = [set(cells) for cells in zip(*lines, strict=True)] or [
-            set() for _ in self._widths
-        ]
+        columns = [set(cells) for cells in zip(*lines, strict=True)]
         widths = [
             max([least, *map(_width_of, column)])
             for least, column in zip(self._widths, columns, strict=True)
@@ -116,6 +115,12 @@ class Table:
         ]
         shown = lines[len(self._headers) :] if is_aligned else lines
         _write(*(_line(map(getitem, padded, cells), between="  ") for cells in shown))
+
+
+def print_table(rows: Sequence[Mapping[str, Text]], *, with_headers: bool = True) -> None:
+    """Print rows whose keys are the headers, or nothing if there are none."""
+    if rows:
+        Table(list(rows[0]), with_headers=with_headers).print(list(row.values()) for row in rows)
 
 
 def is_data(output: str | None) -> bool:
@@ -136,7 +141,7 @@ def print_data(data: object, output: str | None, *, with_headers: bool = True) -
 
     if form == "jsonpath":
         # The values are escaped as they are filled in.
-        _write(_Safe("".join(jsonpath.filled(jsonpath.parse_template(template), plain, plain))))
+        _write(_Safe("".join(jsonpath.filled(jsonpath.parse_template(template), plain))))
     else:
         headers, paths = zip(*jsonpath.parse_columns(template), strict=True)
         items = plain.get("items", [plain])
@@ -187,7 +192,7 @@ def _coloured(escaped: str, style: str) -> _Safe:
     return _Safe(f"\x1b[{_CODES[style]}m{escaped}\x1b[0m" if style else escaped)
 
 
-def _line(parts: Iterable[_Safe], between: str) -> _Safe:
+def _line(parts: Iterable[_Safe], between: str = "") -> _Safe:
     return _Safe(between.join(parts).rstrip() + "\n")
 
 

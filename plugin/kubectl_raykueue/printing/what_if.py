@@ -3,28 +3,22 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kubectl_raykueue.printing.cohorts import figures_of, node_item, percent, share_text
+from kubectl_raykueue.printing.cohorts import WIDE_COLUMNS, figures_of, node_item, share_cells
 from kubectl_raykueue.printing.simulation import moves_data, print_moves
 from kubectl_raykueue.printing.terminal import Styled, say, say_wrapped
 from raykueue.k8s.objects import Obj
-from raykueue.k8s.quantities import format_amount, readable_amount, readable_nanos
+from raykueue.k8s.quantities import format_amount, readable_amount, readable_figures
 from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
 from raykueue.views.what_if import Excess, FitChange, TrialOutcome
 
-_WORDS = {
-    "nominal": "own",
-    "available": "free",
-    "borrowingLimit": "may borrow",
-    "lendingLimit": "may lend",
-}
 _HEADINGS = {
     "now": "Would then fit if alone, but other work goes first",
     "wait": "Would then wait",
     "never": "Could then never start",
 }
 
-# What is known of a node, by topic and then by name.
+# A node's cells, by topic and then by header.
 _Description = dict[str, dict[str, str]]
 
 
@@ -60,13 +54,7 @@ def what_if_data(answer: WhatIf) -> Obj:
         ],
         "fits": answer.fits
         and [
-            {
-                "kind": work.kind,
-                "namespace": work.namespace,
-                "name": work.name,
-                "before": was,
-                "after": will,
-            }
+            work.identity._asdict() | {"before": was, "after": will}
             for work, was, will in answer.fits
         ],
         "overLimit": [
@@ -121,35 +109,22 @@ def print_what_if(answer: WhatIf) -> None:
 def _described(trees: CohortTrees, node: ResourceNode | None, only: QuotaFilter) -> _Description:
     if not node:
         return {}
-    parts = trees.weight_parts.get(node)
-    description = {
-        "": {
-            "parent": node.spec.parent or "none",
-            "weight": "none" if node.implicit else readable_nanos(node.spec.weight_nanos),
-            "of siblings": percent(parts.of_siblings) if parts else "none",
-            "overall": percent(parts.overall) if parts else "none",
-            "share": share_text(trees, node) or "none",
-        }
-    }
+    topics = {"": {"PARENT": node.spec.parent or "-"} | share_cells(trees, node)}
     for key in filter(only.keeps, node.flavor_resources):
-        description[f"{key.resource} on {key.flavor}"] = {
-            _WORDS.get(name, name): "none"
-            if amount is None
-            else readable_amount(key.resource, amount)
-            for name, amount in figures_of(trees, node, key).items()
-        }
-    return description
+        cells = readable_figures(key.resource, figures_of(trees, node, key), WIDE_COLUMNS)
+        topics[f"{key.resource} on {key.flavor}"] = cells
+    return topics
 
 
 def _difference(before: dict[str, str], after: dict[str, str]) -> str:
-    if not after:
-        return "removed"
-    if not before:
-        return ", ".join(
-            f"{name} {value}" for name, value in after.items() if value not in ("none", "0")
-        )
-    return ", ".join(
-        f"{name} {before[name]} -> {value}"
-        for name, value in after.items()
-        if before[name] != value
-    )
+    def worded(cell: str) -> str:
+        return "none" if cell == "-" else cell
+
+    changes = []
+    for header, cell in after.items():
+        name = "of siblings" if header == "SIBLINGS" else header.lower()
+        if not before and cell not in ("-", "0"):
+            changes.append(f"{name} {cell}")
+        elif before and before[header] != cell:
+            changes.append(f"{name} {worded(before[header])} -> {worded(cell)}")
+    return ", ".join(changes) if after else "removed"

@@ -70,7 +70,8 @@ class Tree:
                 domain.index = index
         self.leaves = {leaf.key: leaf for leaf in self.levels[-1]}
         capacities = (leaf.capacity for leaf in self.levels[-1])
-        self.distinct_capacities = list({frozenset(it.items()): it for it in capacities}.values())
+        distinct = {frozenset(capacity.items()): capacity for capacity in capacities}
+        self.distinct_capacities = list(distinct.values())
 
 
 class Ledger:
