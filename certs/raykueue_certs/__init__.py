@@ -1,1 +1,1 @@
-"""This package issues, stores, rotates and publishes the webhook's certificates."""
+"""The webhook's certificates: issued, stored, rotated and published."""

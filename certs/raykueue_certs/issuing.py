@@ -1,4 +1,4 @@
-"""This module makes a CA and the serving certificates that it signs."""
+"""A CA, and the serving certificates that it signs."""
 
 import ipaddress
 from collections.abc import Iterable
@@ -36,9 +36,7 @@ class KeyPair:
 
     @classmethod
     def read(cls, certificate_pem: bytes, key_pem: bytes) -> "KeyPair | None":
-        """This gives the pair, or None unless the key is whole and belongs to the first
-        certificate.
-        """
+        """Return the pair, or None unless the key is whole and fits the first certificate."""
         try:
             certificate = x509.load_pem_x509_certificate(certificate_pem)
             key = serialization.load_pem_private_key(key_pem, password=None)
@@ -81,7 +79,7 @@ def new_leaf(ca: KeyPair, hosts: Iterable[str], now: datetime) -> KeyPair:
 
 
 def is_due(certificate: x509.Certificate, now: datetime) -> bool:
-    """Renewal comes with a third of the life left."""
+    """Return whether it is not valid yet, or has at most a third of its life left."""
     start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
     return not start <= now < end - (end - start) / 3
 

@@ -1,4 +1,4 @@
-"""Each replica's keeper renews the Secret, publishes its CA and serves its leaf.
+"""Each replica's keeper, which renews the Secret, publishes its CA and serves its leaf.
 
 There is no leader. Each write is guarded by a resourceVersion, and the loser reads again.
 """
@@ -39,9 +39,7 @@ class Keeper:
         self._settles_at = 0.0
 
     def start(self) -> None:
-        """This returns once a trusted certificate is being served, and goes on in the
-        background.
-        """
+        """Return once a trusted certificate is being served, and go on in the background."""
         while not self._serving.expires:
             try:
                 wait = self._step()
@@ -72,7 +70,7 @@ class Keeper:
             self._changed.wait(wait)
 
     def _step(self) -> float:
-        """This gives the seconds to wait before the next step."""
+        """Return the seconds to wait before the next step."""
         try:
             # In this order: a bundle that is newer than our Secret then makes `publish` conflict.
             trust = Trust(self._api)

@@ -1,4 +1,4 @@
-"""This module says what the certificate Secret should hold, given what it holds now.
+"""What the certificate Secret should hold, given what it holds now.
 
 `ca.crt` is the trust bundle: the signing CA, then any that it replaced within the last hour.
 `ca.key` is the signing CA's key. `tls.crt` and `tls.key` are what every replica serves.
@@ -17,7 +17,7 @@ OVERLAP = timedelta(hours=1)
 def renewed(
     data: Mapping[str, bytes], hosts: Collection[str], published: bytes, now: datetime
 ) -> dict[str, bytes]:
-    """The result equals `data` when nothing is due. `published` is what API servers trust today."""
+    """Return `data` with what is due renewed. `published` is what API servers trust today."""
     trusted = issuing.certificates_in(data.get("ca.crt", b""))
     ca = KeyPair.read(data.get("ca.crt", b""), data.get("ca.key", b""))
     if not ca or issuing.is_due(ca.certificate, now):

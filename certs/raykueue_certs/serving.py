@@ -1,4 +1,4 @@
-"""This module has a TLS context whose certificate can be replaced while it serves."""
+"""A TLS context whose certificate can be replaced while it serves."""
 
 import ssl
 import tempfile
@@ -24,7 +24,7 @@ class ServingCertificate:
         self._pair = (b"", b"")
 
     def serve(self, certificate: bytes, key: bytes) -> None:
-        """A pair that is not whole raises, and leaves the old one serving."""
+        """Serve the pair, or if it is not whole, raise and leave the old one serving."""
         if (certificate, key) == self._pair and self.expires:
             return
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -46,7 +46,7 @@ class ServingCertificate:
 
 
 def follow_directory(folder: Path, serving: ServingCertificate) -> None:
-    """This compares the files' contents, so it makes no difference how they are replaced."""
+    """Serve the folder's pair, and follow its contents however the files are replaced."""
 
     def load() -> None:
         try:

@@ -1,4 +1,4 @@
-"""This module reads and writes the `caBundle` of raykueue's two webhook configurations."""
+"""The `caBundle` of raykueue's two webhook configurations."""
 
 import base64
 from urllib.parse import urlsplit
@@ -11,7 +11,7 @@ FIELD_MANAGER = "raykueue-certificates"
 
 
 class Trust:
-    """This is the configurations as they were at one reading. Either may be absent."""
+    """The configurations as they were at one reading. Either may be absent."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -33,7 +33,7 @@ class Trust:
 
     @property
     def hosts(self) -> set[str]:
-        """This gives the names under which the API server will check our certificate."""
+        """The names under which the API server will check our certificate."""
         return {
             f"{service['name']}.{service['namespace']}.svc"
             if (service := client.get("service"))
@@ -42,10 +42,7 @@ class Trust:
         }
 
     def publish(self, bundle: bytes) -> bool:
-        """This tells whether the bundle had to change.
-
-        A write since the reading makes it conflict.
-        """
+        """Return whether the bundle had to change. A write since the reading is a conflict."""
         encoded = base64.b64encode(bundle).decode()
         changed = False
         for resource, configuration in self._configurations.items():

@@ -1,1 +1,1 @@
-"""This controller makes the resources around each dashboard's login proxy."""
+"""The controller of the resources around each dashboard's login proxy."""

@@ -1,4 +1,4 @@
-"""This module watches Ray objects and what was made for them, and decides whose turn it is."""
+"""The watch on Ray objects and what was made for them, which decides whose turn it is."""
 
 import threading
 import time
@@ -54,7 +54,7 @@ class _Made(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    """An owner needs no work for as long as this stays the same."""
+    """All that an owner's resources rest on. While it stays the same, they need no work."""
 
     owner: Owner
     clusters: tuple[str, ...]
@@ -193,7 +193,7 @@ class Controller:
                 self._done[owner.uid] = plan
 
     def _still_wanted(self, owner: Owner) -> bool:
-        """A long pass can outlast an owner, whose resources the garbage collector is removing."""
+        # A long pass can outlast an owner, whose resources the garbage collector is removing.
         informer = next(informer for informer in self._ray if informer.resource.kind == owner.kind)
         return bool(informer.get(owner.namespace, owner.name) == owner)
 

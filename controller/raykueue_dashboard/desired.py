@@ -1,4 +1,4 @@
-"""This module has the resources that one login proxy needs."""
+"""The resources that one login proxy needs."""
 
 import base64
 import json
@@ -27,7 +27,7 @@ _SERVE_PORTS = (8000, 9000)
 
 
 class Owner(NamedTuple):
-    """This is the little that is kept of a top-level Ray object that has a proxy."""
+    """The little that is kept of a top-level Ray object that has a proxy."""
 
     kind: str
     namespace: str
@@ -45,7 +45,7 @@ class Owner(NamedTuple):
 
 
 class Peers(NamedTuple):
-    """These are the namespaces from which some pods may reach a head without a login."""
+    """The namespaces from which some pods may reach a head without a login."""
 
     kuberay_namespaces: Sequence[str]
     monitoring_namespaces: Sequence[str]
@@ -77,7 +77,7 @@ def read_owner(obj: Obj) -> Owner:
 
 
 def closing_policy(namespace: str) -> Obj:
-    """It closes the pods that no owner's policy covers, so it has no owner itself.
+    """Return an ownerless policy that closes the pods that no owner's policy covers.
 
     When an owner is deleted, its policy goes at once, and its pods run on for their grace period.
     """
@@ -87,7 +87,7 @@ def closing_policy(namespace: str) -> Obj:
 
 
 def network_policy(owner: Owner, clusters: Sequence[str], peers: Peers) -> Obj:
-    """It covers workers too, whose dashboard agent also takes jobs."""
+    """Return a policy that covers workers too, whose dashboard agent also takes jobs."""
     if owner.kind != "RayCluster" and owner.has_pod_labels:
         own_pods = _selector(proxy.POD_LABEL, [owner.names.stem])
     else:
@@ -127,7 +127,7 @@ def service_account(owner: Owner) -> Obj:
 
 
 def token_secret(owner: Owner) -> Obj:
-    """A pod can project only its own account's token, so the proxy's comes from a Secret."""
+    # A pod can project only its own account's token, so the proxy's comes from a Secret.
     notes = {"kubernetes.io/service-account.name": owner.names.account}
     secret = _owned(owner, resources.SECRETS, owner.names.token_secret, annotations=notes)
     return secret | {"type": "kubernetes.io/service-account-token"}
@@ -169,7 +169,7 @@ def route(owner: Owner) -> Obj:
 
 
 def token_review_binding(owner: Owner) -> Obj:
-    """No Ray object can own a cluster-scoped binding, so the controller sweeps it up itself."""
+    # No Ray object can own a cluster-scoped binding, so the controller sweeps it up itself.
     group = resources.CLUSTER_ROLE_BINDINGS.group
     name = f"raykueue-dashboard:{owner.namespace}:{owner.names.stem}"
     return _labelled(owner.uid, resources.CLUSTER_ROLE_BINDINGS, name) | {

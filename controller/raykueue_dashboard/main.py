@@ -1,4 +1,4 @@
-"""This is the command line of `raykueue-dashboard-controller`."""
+"""The command line of `raykueue-dashboard-controller`."""
 
 import click
 

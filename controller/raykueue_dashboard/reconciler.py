@@ -1,4 +1,4 @@
-"""This module brings one owner's resources into line, and touches nothing that is not ours."""
+"""Writes that bring one owner's resources into line, and touch nothing that is not ours."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -39,7 +39,7 @@ class NameTaken(RaykueueError):
 
 
 def reconcile(api: Api, owner: Owner, clusters: Sequence[str], peers: Peers) -> bool:
-    """This tells whether anything was written.
+    """Return whether anything was written.
 
     The head cannot start without the Secrets, so a failure before them leaves nothing open.
     """
@@ -96,7 +96,7 @@ def _write(api: Api, wanted: Obj, existing: Obj | None) -> bool:
 
 
 def _is_ours(existing: Obj, wanted: Obj) -> bool:
-    """Either mark will do, so that one which was edited away can be restored."""
+    # Either mark will do, so that one which was edited away can be restored.
     uid = label(wanted, OWNER_UID_LABEL)
     by_reference = controller_of(existing).get("uid") == uid and any(
         dig(entry, "manager") == MANAGER
@@ -106,7 +106,7 @@ def _is_ours(existing: Obj, wanted: Obj) -> bool:
 
 
 def _contains(existing: Any, wanted: Any) -> bool:
-    """This tells whether an apply can be skipped. Selectors and rules must match exactly."""
+    """Return whether an apply can be skipped. Selectors and rules must match exactly."""
     if not (isinstance(wanted, dict) and isinstance(existing, dict)):
         return bool(existing == wanted)
     return all(

@@ -1,12 +1,12 @@
-"""These failures reach people as one line."""
+"""Failures that reach people as one line."""
 
 
 class RaykueueError(Exception):
-    """The message names the cause, and is shown without a traceback."""
+    """A failure whose message names the cause, and is shown without a traceback."""
 
 
 class ApiError(RaykueueError):
-    """The API server answered, and said no."""
+    """A refusal by the API server."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -14,12 +14,12 @@ class ApiError(RaykueueError):
 
 
 class Unreachable(RaykueueError):
-    """The API server gave no answer."""
+    """The lack of any answer from the API server."""
 
 
 class RayUnanswered(RaykueueError):
-    """A Ray head gave no usable answer. The message reads on from "Ray could not be asked, as"."""
+    """No usable answer from a Ray head. Its message follows "Ray could not be asked, as"."""
 
 
 class RayRefused(RayUnanswered):
-    """The user lacks a right or a token, so asking again would not help."""
+    """A missing right or token, so that asking again would not help."""

@@ -1,4 +1,4 @@
-"""The servers log one JSON object per line on stderr."""
+"""The servers' log: one JSON object per line on stderr."""
 
 import logging
 import sys

@@ -1,4 +1,4 @@
-"""On a server's command line, each flag is also a variable, and a wrong one costs one line."""
+"""A server's command line, on which each flag is also a variable and a mistake costs one line."""
 
 import signal
 import socket

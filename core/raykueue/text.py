@@ -1,4 +1,4 @@
-"""This module has helpers for wording, and guards terminals and logs from other people's text."""
+"""Helpers for wording, and guards for terminals and logs against other people's text."""
 
 import difflib
 import json
@@ -7,14 +7,14 @@ from datetime import UTC, datetime, timedelta
 
 
 def printable(text: str) -> str:
-    """This spells out control characters, so that they cannot move a cursor or forge a line."""
+    """Spell out control characters, so that they cannot move a cursor or forge a line."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def shown(value: object) -> str:
-    """This gives a value from a manifest, short, and with any invisible character spelt out."""
+    """Return a value from a manifest, short, and with any invisible character spelt out."""
     text = json.dumps(value, default=str)
     return text if len(text) <= 70 else f"{text[:67]}..."
 
@@ -36,13 +36,13 @@ def listed(names: Iterable[str], most: int = 10) -> str:
 
 
 def sentence(text: str) -> str:
-    """This gives another program's message, on one line and ended, so that more can follow it."""
+    """Return another program's message on one line and ended, so that more can follow it."""
     text = " ".join(text.split())
     return text if text.endswith((".", "?", "!")) else f"{text}."
 
 
 def capitalised(subject: object) -> str:
-    """Only the first letter changes, unlike with `str.capitalize`."""
+    """Change only the first letter, unlike `str.capitalize`."""
     text = str(subject)
     return text[:1].upper() + text[1:]
 
@@ -62,22 +62,22 @@ def age(since: datetime | None, now: datetime) -> str:
 
 
 def in_utc(moment: datetime) -> datetime:
-    """A time with no zone is taken to be in UTC already."""
+    """Return the time in UTC. One with no zone is taken to be in UTC already."""
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def timestamp(moment: datetime | None) -> str | None:
-    """This writes a time as Kubernetes does."""
+    """Write a time as Kubernetes does."""
     return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if moment else None
 
 
 def clock(moment: datetime) -> str:
-    """This gives the time of day where the reader is."""
+    """Return the time of day where the reader is."""
     return f"{moment.astimezone():%H:%M:%S}"
 
 
 def moment(at: datetime, now: datetime) -> str:
-    """The time is local and rounded up to the minute. It has the day if that is not today."""
+    """Return the local time, rounded up to the minute, with the day if that is not today."""
     local = (at + timedelta(seconds=59)).astimezone()
     is_today = local.date() == now.astimezone().date()
     return f"{local:%H:%M %Z}" if is_today else f"{local:%b %d %H:%M %Z}"

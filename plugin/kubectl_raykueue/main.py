@@ -1,4 +1,4 @@
-"""This is how `kubectl raykueue` starts, and how it ends."""
+"""The start and the end of `kubectl raykueue`."""
 
 import gc
 import io

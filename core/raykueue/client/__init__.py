@@ -1,1 +1,1 @@
-"""This package does all the I/O with a cluster, through the `kubernetes` package."""
+"""All the I/O with a cluster, through the `kubernetes` package."""

@@ -1,4 +1,4 @@
-"""This module finds the version at which a kind is served, and then reads and writes it."""
+"""Reads and writes of a kind, at the version at which it is served."""
 
 import threading
 from collections import defaultdict
@@ -22,7 +22,7 @@ class NotServed(ApiError):
 
 
 class Api:
-    """A long-running program sets `rediscovers`, so that it notices CRDs that come later."""
+    """An API server. With `rediscovers`, a long-running program notices CRDs that come later."""
 
     def __init__(self, client: Client, *, rediscovers: bool = False) -> None:
         self.client = client
@@ -61,10 +61,7 @@ class Api:
         keep: Callable[[Obj], T],
         parsed_as: type[Any] = dict,
     ) -> Page[T]:
-        """This gives one response of the API server.
-
-        `keep` gets each item, with its kind filled in.
-        """
+        """Return one response of the API server. `keep` gets each item, with its kind."""
         failure: ApiError = NotServed(resource)
         named = {"kind": resource.kind, "apiVersion": resource.api_version()}
         # Kubernetes leaves these two out of the items of its own kinds.
@@ -96,7 +93,7 @@ class Api:
         keep: Callable[[Obj], T],
         parsed_as: type[Any] = dict,
     ) -> Iterator[Page[T]]:
-        """A consistent list, a part at a time."""
+        """Yield a consistent list, a part at a time."""
         token = None
         while token != "":
             part = {**query, "limit": _PAGE_SIZE, "continue": token}
@@ -105,7 +102,7 @@ class Api:
             yield page
 
     def apply(self, resource: Resource, obj: Obj, manager: str) -> Obj:
-        """This is a server-side apply, which takes over the fields that it names."""
+        """Apply on the server, taking over the fields that the object names."""
         path = self.path(resource, obj["metadata"].get("namespace"), obj["metadata"]["name"])
         query = {"fieldManager": manager, "force": "true"}
         return self.client.send("PATCH", path, obj, query, "application/apply-patch+yaml")

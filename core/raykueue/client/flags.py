@@ -1,4 +1,4 @@
-"""This module has kubectl's connection flags."""
+"""kubectl's connection flags."""
 
 import os
 from dataclasses import dataclass, fields

@@ -1,4 +1,4 @@
-"""This module makes JSON requests through the `kubernetes` client. A failure names its request."""
+"""JSON requests through the `kubernetes` client. A failure names its request."""
 
 import ssl
 import threading
@@ -54,7 +54,7 @@ class _List(msgspec.Struct, rename="camel"):
 
 
 class Client:
-    """Without `--request-timeout`, a request fails once the server is silent for `silence`."""
+    """A client whose requests fail after `silence`, unless `--request-timeout` is given."""
 
     def __init__(self, flags: ConnectionFlags, silence: float = 30) -> None:
         self._kubeconfig = Kubeconfig(flags)
@@ -80,7 +80,7 @@ class Client:
     def list(
         self, path: str, query: Query | None, keep: Callable[[Obj], T], parsed_as: type[Any] = dict
     ) -> Page[T]:
-        """Items are parsed one at a time, as all of a long list would take gigabytes."""
+        # Items are parsed one at a time, as all of a long list would take gigabytes.
         data = self._bytes("GET", path, None, query, {})
         try:
             page = msgspec.json.decode(data, type=_List)
@@ -120,7 +120,7 @@ class Client:
     def proxied(
         self, path: str, headers: Mapping[str, str], seconds: float
     ) -> urllib3.BaseHTTPResponse:
-        """A tenant's program writes this reply, so it starts no redirect, retry or new login."""
+        """Get a reply that a tenant's program writes, with no redirect, retry or new login."""
         client = self._current()
         response: urllib3.BaseHTTPResponse = client.rest_client.pool_manager.request(
             "GET",
@@ -134,7 +134,7 @@ class Client:
         return response
 
     def websocket(self, path: str, seconds: float) -> WebSocket:
-        """The `kubernetes` package opens one too, but with no timeout and no impersonation."""
+        # The `kubernetes` package opens one too, but with no timeout and no impersonation.
         client = self._current()
         configuration = client.configuration
         options = {
@@ -269,7 +269,7 @@ class Client:
 
 
 def _take_certificates(configuration: Configuration) -> ssl.SSLContext | None:
-    """This moves the certificates into a TLS context, which all connections share.
+    """Move the certificates into a TLS context, which all connections share.
 
     Given the files too, urllib3 would load them into it while other threads use it, and that
     crashes OpenSSL (urllib3#3036).

@@ -1,4 +1,4 @@
-"""An informer is a local copy of one resource, kept up to date by list and watch."""
+"""A local copy of one resource, kept up to date by list and watch."""
 
 import copy
 import random
@@ -28,7 +28,7 @@ def _log_failure(resource: Resource, error: Exception) -> None:
 
 
 class Informer(Generic[T]):
-    """An informer holds `project(obj)` for each object, by namespace and name.
+    """A store of `project(obj)` for each object, by namespace and name.
 
     `on_change` gets the namespace and name of whatever changed, on the informer's own thread.
     """
@@ -80,10 +80,7 @@ class Informer(Generic[T]):
         self._stopped.set()
 
     def successor(self) -> "Informer[T]":
-        """This stops the informer.
-
-        Once started, its successor goes on from the same change on a new connection.
-        """
+        """Stop, and return an informer that goes on from this change on a new connection."""
         self.stop()
         new = copy.copy(self)
         new._store = {namespace: self.in_namespace(namespace) for namespace in list(self._store)}
@@ -166,7 +163,7 @@ class Informer(Generic[T]):
         self.heard_at = time.monotonic()
 
     def _watch(self) -> bool:
-        """This gives False if the watch ended early, as when a server shuts down."""
+        """Return False if the watch ended early, as when a server shuts down."""
         seconds = round(self._watch_seconds * random.uniform(1, 1.25))
         query = {
             **self._query,

@@ -1,6 +1,4 @@
-"""The `kubernetes` package reads the kubeconfig, and is corrected where kubectl chooses
-otherwise.
-"""
+"""The kubeconfig as the `kubernetes` package reads it, corrected where kubectl differs."""
 
 import base64
 import copy
@@ -52,7 +50,7 @@ class Kubeconfig:
         self.namespace = chosen or (_pod_namespace() if in_pod else "") or "default"
 
     def log_in(self) -> tuple[Configuration, float]:
-        """This gives a configuration with fresh credentials, and the time at which they run out."""
+        """Return a configuration with fresh credentials, and the time at which they run out."""
         configuration = Configuration()
         cluster = self.cluster
         try:
@@ -87,7 +85,7 @@ class Kubeconfig:
         return user, time.time() + _REREAD_SECONDS if is_renewed else math.inf
 
     def _entry(self, section: str, name: str, *, required: bool = True) -> Obj:
-        """The entry's paths are made absolute, as they are relative to the file that holds it."""
+        """Return the entry with absolute paths. They are relative to the file that holds it."""
         merged = self._files.config
         node = name and merged and merged[f"{section}s"].get_with_name(name, safe=True)
         if not node:
@@ -105,7 +103,7 @@ class Kubeconfig:
 
 
 def context_for(flags: ConnectionFlags, name: str) -> str | None:
-    """This gives the context of that name, or else the only one whose cluster has it."""
+    """Return the context of that name, or else the only one whose cluster has it."""
     config = _merged(flags).config
     entries = [entry.value for entry in config.value.get("contexts") or ()] if config else []
     contexts = {text_at(entry, "name"): text_at(entry, "context", "cluster") for entry in entries}
@@ -168,7 +166,7 @@ def _pod_namespace() -> str:
 
 
 def _run_plugin(plugin: Obj, cluster: Obj) -> tuple[Obj, float]:
-    """The library's loader logs a plugin's failure and carries on, which shows as a 403."""
+    # The library's loader logs a plugin's failure and carries on, which shows as a 403.
     name = f"the credential plugin {text_at(plugin, 'command')}"
     # The library hides a plugin's prompt unless stdout is a terminal, though it goes to stderr.
     is_first = threading.current_thread() is threading.main_thread()

@@ -1,6 +1,4 @@
-"""This module has proxies and deadlines as kubectl has them, and plain words for a failed
-connection.
-"""
+"""Proxies and deadlines as kubectl has them, and plain words for a failed connection."""
 
 import ipaddress
 import os
@@ -18,10 +16,7 @@ T = TypeVar("T")
 
 
 def proxy_for(url: str, chosen: str = "") -> tuple[str, dict[str, str]]:
-    """This gives the proxy to use, if any, and the headers that log in to it.
-
-    `chosen` beats NO_PROXY.
-    """
+    """Return the proxy, if any, and the headers that log in to it. `chosen` beats NO_PROXY."""
     target = urllib3.util.parse_url(url)
     exceptions = f"localhost,127.0.0.0/8,::1,{_variable('no_proxy')}".lower().split(",")
     if not chosen and not any(_covers(entry.strip(), target) for entry in exceptions):
@@ -36,7 +31,6 @@ def proxy_for(url: str, chosen: str = "") -> tuple[str, dict[str, str]]:
 
 
 def websocket_proxy(url: str) -> dict[str, object]:
-    """This gives a proxy from `proxy_for` as websocket-client takes it."""
     if not url:
         return {"http_no_proxy": ["*"]}
     proxy = urllib3.util.parse_url(url)
@@ -51,7 +45,7 @@ def websocket_proxy(url: str) -> dict[str, object]:
 
 
 def _variable(name: str) -> str:
-    """Python prefers the lower-case variable, and Go the upper-case one."""
+    # Python prefers the lower-case variable, and Go the upper-case one.
     return os.environ.get(name.upper()) or os.environ.get(name, "")
 
 
@@ -66,9 +60,7 @@ def _covers(entry: str, url: urllib3.util.Url) -> bool:
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """The work runs on a thread that does not hold up the program's exit, as an executor's
-    would.
-    """
+    """Run the work on a thread that, unlike an executor's, does not hold up the exit."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -82,10 +74,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
 
 def within(seconds: float | None, work: Callable[[], T]) -> T:
-    """This raises TimeoutError.
-
-    A socket's own timeout starts again with each byte that trickles in.
-    """
+    """Raise TimeoutError when time is up. A socket's timeout starts again with each byte."""
     return in_background(work).result(seconds) if seconds else work()
 
 

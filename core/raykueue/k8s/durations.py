@@ -1,4 +1,4 @@
-"""This module reads and writes durations as Go has them, such as `1h30m`, and days too."""
+"""Durations as Go has them, such as `1h30m`, and days too."""
 
 import re
 from datetime import timedelta
@@ -12,9 +12,7 @@ _LONGEST_SECONDS = 10**8
 
 
 def parse_duration(text: str) -> float | None:
-    """This gives seconds, which is also what a bare whole number means, or None if it is no
-    duration.
-    """
+    """Return the seconds of a duration or a bare whole number, or None if it is neither."""
     text += "s" if re.fullmatch("[0-9]+", text) else ""
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(text))
     return None if not text or _PART.sub("", text) or seconds > _LONGEST_SECONDS else seconds

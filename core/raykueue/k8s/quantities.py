@@ -1,7 +1,7 @@
-"""This module reads and writes Kubernetes quantities as exact integers.
+"""Kubernetes quantities as exact integers.
 
-The grammar and rounding are those of apimachinery's `resource.ParseQuantity`. The Python
-client's parser accepts `NaN` and `1K`, and goes through binary floats.
+The grammar and rounding are those of apimachinery's `resource.ParseQuantity`. The Python client's
+parser accepts `NaN` and `1K`, and goes through binary floats.
 """
 
 import re
@@ -38,7 +38,7 @@ class BadQuantity(RaykueueError):
 
 
 def parse_nanos(value: object) -> int:
-    """This gives a quantity in billionths, the finest that Kubernetes keeps."""
+    """Return a quantity in billionths, the finest that Kubernetes keeps."""
     nanos = _parse(str(value)) if isinstance(value, str | int | float) else None
     if nanos is None:
         raise BadQuantity(value)
@@ -71,7 +71,7 @@ def nanos_at(obj: Obj, *path: str | int) -> int | None:
 
 
 def resource_list_at(obj: Obj, *path: str | int) -> dict[str, int]:
-    """This gives a map of resource names to quantities, in billionths."""
+    """Return a map of resource names to quantities, in billionths."""
     quantities = {}
     for name, value in map_at(obj, *path).items():
         # Nearly all are well-formed text, and need no second walk down the path.
@@ -81,9 +81,7 @@ def resource_list_at(obj: Obj, *path: str | int) -> dict[str, int]:
 
 
 def capped_nanos_at(obj: Obj, *path: str | int) -> int | None:
-    """This reads quota and the like, which Kueue takes to be unlimited once it is too large to
-    count.
-    """
+    """Read quota and the like, which Kueue takes as unlimited once it is too large to count."""
     try:
         return nanos_at(obj, *path)
     except BadQuantity:
@@ -104,7 +102,7 @@ def amounts_at(obj: Obj, *path: str | int) -> dict[str, int]:
 
 
 def to_amount(resource: str, nanos: int) -> int:
-    """Kueue counts cpu in millicores and all else in whole units, rounded up."""
+    """Count as Kueue does: cpu in millicores and all else in whole units, rounded up."""
     return min(-(-nanos // _unit(resource)), MAX_INT64)
 
 
@@ -113,7 +111,7 @@ def to_nanos(resource: str, amount: int) -> int:
 
 
 def format_nanos(nanos: int) -> str:
-    """This gives the canonical decimal form: no fraction, and the largest suffix that is exact."""
+    """Return the canonical decimal form: no fraction, and the largest suffix that is exact."""
     if nanos == 0:
         return "0"
     suffix, power = next(
@@ -126,7 +124,6 @@ def format_nanos(nanos: int) -> str:
 
 @lru_cache(maxsize=4096)
 def format_amount(resource: str, amount: int) -> str:
-    """This gives an exact quantity string."""
     if amount and _is_bytes(resource):
         for suffix, size in reversed(_BINARY.items()):
             if amount % size == 0:
@@ -140,7 +137,7 @@ def format_amounts(amounts: Mapping[str, int]) -> dict[str, str]:
 
 @lru_cache(maxsize=4096)
 def readable_amount(resource: str, amount: int) -> str:
-    """People read `57.5` cores and `226.2Gi`, where the exact forms are `57500m` and `231624Mi`."""
+    """Return `57.5` or `226.2Gi`, where the exact forms are `57500m` and `231624Mi`."""
     if resource == "cpu":
         return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
     if _is_bytes(resource):

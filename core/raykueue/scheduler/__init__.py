@@ -1,3 +1,1 @@
-"""This is Kueue's scheduler and nothing else: its snapshot, flavor assignment, preemption and
-cycle.
-"""
+"""Kueue's scheduler and nothing else: its snapshot, flavor assignment, preemption and cycle."""

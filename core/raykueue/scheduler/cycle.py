@@ -1,4 +1,4 @@
-"""This is the middle of a cycle: the order of the nominated heads, and what becomes of each."""
+"""The middle of a cycle: the order of the nominated heads, and what becomes of each."""
 
 import heapq
 from collections.abc import Iterator, Sequence
@@ -32,13 +32,13 @@ class Entry(Struct, eq=False):
     info: WorkloadInfo
     assignment: Assignment
     outcome: Outcome = Outcome.INADMISSIBLE
-    # This says why it was skipped.
+    # Why it was skipped.
     obstacle: Obstacle | None = None
 
 
 class _Served(Struct):
     entries: list[Entry] = []
-    # Of those, these keep quota back, and these were admitted or preempt.
+    # Of those, the ones that keep quota back, and the ones that were admitted or preempt.
     reserving: list[Entry] = []
     starting: list[Entry] = []
 
@@ -51,7 +51,7 @@ class _Served(Struct):
 
 
 def process_entries(snapshot: Snapshot, entries: Sequence[Entry]) -> list[Entry]:
-    """This gives the entries in the order that they were served, each with its outcome.
+    """Return the entries in the order that they were served, each with its outcome.
 
     What an entry takes is kept from those after it, and the snapshot is then left as it was.
     """
@@ -70,9 +70,7 @@ def process_entries(snapshot: Snapshot, entries: Sequence[Entry]) -> list[Entry]
 def _process(
     snapshot: Snapshot, entry: Entry, served: _Served, victims: dict[WorkloadInfo, None]
 ) -> Usage | None:
-    """This sets the entry's outcome, adds its victims, and gives the quota that it keeps from
-    others.
-    """
+    """Set the entry's outcome, add its victims, and return the quota it keeps from others."""
     if entry.assignment.mode == Mode.NO_FIT:
         return None
     if not (entry.assignment.is_workable or entry.assignment.node_usage):
@@ -95,11 +93,11 @@ def _process(
 
 
 class Tournament:
-    """Kueue serves the entry that wins at each Cohort in turn, from its queue up to the root."""
+    """Kueue's choice of the entry that wins at each Cohort, from its queue up to the root."""
 
     def __init__(self, snapshot: Snapshot, entries: Sequence[Entry]) -> None:
         self._snapshot = snapshot
-        # This has the entry that each node above any would serve first.
+        # The entry that each node above any would serve first.
         self.winners: dict[ResourceNode, Entry] = {entry.info.queue: entry for entry in entries}
         # Each Cohort has a heap of its children, by rank and then by their order.
         self._rivals: dict[ResourceNode, list[tuple[tuple[object, ...], int]]] = {}
@@ -114,7 +112,7 @@ class Tournament:
             self._choose(cohort)
 
     def remove(self, served: Entry) -> None:
-        """Only the shares above the entry that won have moved."""
+        # Only the shares above the entry that won have moved.
         child: ResourceNode = served.info.queue
         del self.winners[child]
         while cohort := child.parent:
@@ -136,7 +134,7 @@ class Tournament:
 
 
 def _rank(snapshot: Snapshot, child: ResourceNode, entry: Entry) -> tuple[object, ...]:
-    """This ranks the entry against those of the child's siblings. Lower goes first."""
+    """Rank the entry against those of the child's siblings. Lower goes first."""
     info = entry.info
     assignment = entry.assignment
     features = snapshot.state.kueue.features
@@ -156,7 +154,7 @@ def _rank(snapshot: Snapshot, child: ResourceNode, entry: Entry) -> tuple[object
 
 
 def _in_order(snapshot: Snapshot, entries: Sequence[Entry]) -> Iterator[Entry]:
-    """Each entry is chosen only once the one before has been served, as that moves the shares."""
+    """Yield each entry only once the one before has been served, as that moves the shares."""
     if len(entries) < 2:
         yield from entries
     elif not snapshot.state.fair_sharing:
@@ -176,9 +174,7 @@ def _in_order(snapshot: Snapshot, entries: Sequence[Entry]) -> Iterator[Entry]:
 
 
 def _fits(snapshot: Snapshot, entry: Entry, victims: dict[WorkloadInfo, None]) -> tuple[bool, bool]:
-    """This tells whether it has its quota, and its nodes, once all this cycle's victims have
-    stopped.
-    """
+    """Return whether it has its quota, and its nodes, once this cycle's victims have stopped."""
     assignment, queue = entry.assignment, entry.info.queue
     leaving = victims | dict.fromkeys(victim for victim, _ in assignment.targets)
     if replaced := snapshot.replaced_by(entry.info):
@@ -189,7 +185,7 @@ def _fits(snapshot: Snapshot, entry: Entry, victims: dict[WorkloadInfo, None]) -
 
 
 def _reserves(entry: Entry) -> bool:
-    """A head that waits for its own quota keeps borrowers from it, unless it can evict any."""
+    # A head that waits for its own quota keeps borrowers from it, unless it can evict any.
     if entry.assignment.mode == Mode.NO_FIT or entry.assignment.is_workable:
         return False
     return entry.info.queue.spec.preemption.reclaim_within_cohort != Policy.ANY

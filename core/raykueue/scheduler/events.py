@@ -1,4 +1,4 @@
-"""This module says what the scheduler does to Workloads, and the record of it."""
+"""What the scheduler does to Workloads, and the record of it."""
 
 from collections.abc import Container, Mapping
 from enum import StrEnum
@@ -47,11 +47,10 @@ class EventLog:
             self._involving.setdefault(event.by, []).append(event)
 
     def involving(self, workload: Workload) -> list[Event]:
-        """This gives the events that befell the Workload, and those that it caused."""
+        """Return the events that befell the Workload, and those that it caused."""
         return self._involving.get(workload, [])
 
     def take(self) -> list[Event]:
-        """This gives all the events, and forgets them."""
         events = self.events
         self.events = []
         self._involving = {}

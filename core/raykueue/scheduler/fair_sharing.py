@@ -1,4 +1,4 @@
-"""This module has dominant resource shares, as in Kueue's `pkg/cache/scheduler/fair_sharing.go`."""
+"""Dominant resource shares, as in Kueue's `pkg/cache/scheduler/fair_sharing.go`."""
 
 import math
 from fractions import Fraction
@@ -19,13 +19,13 @@ class Share(NamedTuple):
 
     @property
     def weighted(self) -> int:
-        """This is what Kueue writes to `status.fairSharing.weightedShare`."""
+        """What Kueue writes to `status.fairSharing.weightedShare`."""
         is_infinite, value = self.rank
         return INFINITE_SHARE if is_infinite else min(math.ceil(value), MAX_INT64)
 
 
 def reported_share_of(node: ResourceNode, kueue: Features) -> Share:
-    """Old releases work in integers, and truncate."""
+    # Old releases work in integers, and truncate.
     return share_of(node, truncates=not kueue.has(Feature.ROUNDS_SHARES_UP))
 
 

@@ -1,4 +1,4 @@
-"""This is Kueue's `waitForPodsReady.blockAdmission`, under which work is admitted one at a time."""
+"""Kueue's `waitForPodsReady.blockAdmission`, under which work is admitted one at a time."""
 
 from raykueue.kueue.features import Feature
 from raykueue.scheduler.cache.snapshot import Snapshot
@@ -18,7 +18,7 @@ class PodsReadyGate:
 
     @property
     def awaited(self) -> WorkloadInfo | None:
-        """Nothing is admitted until the pods of this Workload are ready."""
+        """The Workload whose pods have to be ready before anything more is admitted."""
         return next(iter(self._unready), None)
 
     def add(self, info: WorkloadInfo) -> None:
@@ -26,7 +26,7 @@ class PodsReadyGate:
             self._unready[info] = None
 
     def remove(self, info: WorkloadInfo) -> bool:
-        """This tells whether the Workload was the awaited one."""
+        """Return whether the Workload was awaited."""
         was_awaited = info in self._unready
         self._unready.pop(info, None)
         return was_awaited

@@ -1,6 +1,4 @@
-"""This module has the pending queues, and which trees are due a cycle, as in Kueue's
-`pkg/cache/queue`.
-"""
+"""The pending queues, and which trees are due a cycle, as in Kueue's `pkg/cache/queue`."""
 
 from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
 from raykueue.scheduler.cache.snapshot import Snapshot
@@ -9,13 +7,13 @@ from raykueue.scheduler.queues import PendingQueue
 
 
 class QueueManager:
-    """It has the queues of only those cohort trees that were added."""
+    """The queues of only those cohort trees that were added."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self.trees: dict[ResourceNode, list[PendingQueue]] = {}
         self._queues: dict[QueueNode, PendingQueue] = {}
-        # These two are sets that keep their order.
+        # Two sets that keep their order.
         self._changed: dict[ResourceNode, None] = {}
         self._to_retry: dict[ResourceNode, None] = {}
 
@@ -32,20 +30,18 @@ class QueueManager:
         return [head for queue in self.trees[root] if (head := queue.head)]
 
     def notify(self, root: ResourceNode) -> None:
-        """This makes the tree due a cycle."""
+        """Make the tree due a cycle."""
         self._changed[root] = None
 
     def notify_all(self) -> None:
         self._changed |= dict.fromkeys(self.trees)
 
     def request_retry(self, root: ResourceNode) -> None:
-        """This has the work that was set aside in the tree tried again, as when quota comes
-        free.
-        """
+        """Have the tree's work that was set aside tried again, as when quota comes free."""
         self._to_retry[root] = None
 
     def take_due(self) -> list[ResourceNode]:
-        """This gives the trees that are due a cycle, and takes them off the list."""
+        """Return the trees that are due a cycle, and take them off the list."""
         due, self._changed = self._changed, {}
         # Kueue gathers changes for a second before it retries, so all other cycles come first.
         if not due:

@@ -1,6 +1,4 @@
-"""This module has a ClusterQueue's pending Workloads, as in Kueue's
-`pkg/cache/queue/cluster_queue.go`.
-"""
+"""A ClusterQueue's pending Workloads, as in Kueue's `pkg/cache/queue/cluster_queue.go`."""
 
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Sequence
@@ -16,7 +14,7 @@ _PLACE = attrgetter("place")
 
 
 class PendingQueue:
-    """Kueue sets work aside a shape at a time, so each shape has a line of its own here."""
+    """A queue with a line for each shape, as Kueue sets work aside a shape at a time."""
 
     def __init__(self, snapshot: Snapshot, node: QueueNode) -> None:
         self._snapshot = snapshot
@@ -95,18 +93,18 @@ class PendingQueue:
         self._sticky = info if self._keeps_preemptor_first else None
 
     def set_aside(self, info: WorkloadInfo) -> None:
-        """All the work of its shape goes with it, untried."""
+        """Set it aside, and with it all the work of its shape, untried."""
         self._aside.add(key := self._key(info))
         _take_out(self._firsts, self._lines[key][0])
 
     @property
     def firsts(self) -> Sequence[WorkloadInfo]:
-        """These become the head in turn, if each fails and `has_plain_order` holds."""
+        """The work that becomes the head in turn, if each fails and `has_plain_order` holds."""
         return self._firsts
 
     @property
     def has_plain_order(self) -> bool:
-        """This tells whether the head is simply the first in line."""
+        """Whether the head is simply the first in line."""
         return not (self._by_past_usage or (self._sticky and not self.is_set_aside(self._sticky)))
 
     def set_aside_first(self, count: int) -> None:

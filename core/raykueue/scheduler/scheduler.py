@@ -1,4 +1,4 @@
-"""This is one scheduling cycle in a cohort tree, as in Kueue's `pkg/scheduler/scheduler.go`."""
+"""One scheduling cycle in a cohort tree, as in Kueue's `pkg/scheduler/scheduler.go`."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -15,7 +15,7 @@ from raykueue.scheduler.queue_manager import QueueManager
 
 
 class Scheduler:
-    """`nominate` gives a head's flavors and victims, as `FlavorAssigner.assign` would."""
+    """A scheduler whose `nominate` answers for a head as `FlavorAssigner.assign` would."""
 
     def __init__(
         self,
@@ -31,9 +31,9 @@ class Scheduler:
         # Whatever it admits is newer than all that the state has.
         self.now = snapshot.state.taken_at + timedelta(seconds=2)
         self.pods_ready = PodsReadyGate(snapshot)
-        # These have been told to stop, and hold their quota until they have.
+        # Work that has been told to stop, and holds its quota until it has.
         self.stopping: dict[WorkloadInfo, None] = {}
-        # For each head that could have started at its last turn, this says who went first.
+        # For each head that could have started at its last turn, who went first.
         self.skipped: dict[WorkloadInfo, Obstacle] = {}
 
     def schedule(self, root: ResourceNode) -> None:
@@ -85,7 +85,7 @@ class Scheduler:
         self.stopping[info] = None
 
     def release(self, info: WorkloadInfo) -> None:
-        """This takes back any quota that it holds, as its pods are gone."""
+        """Take back any quota that it holds, as its pods are gone."""
         root = info.queue.root
         self._queues.notify(root)
         if not info.admission:

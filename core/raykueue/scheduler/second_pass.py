@@ -1,4 +1,4 @@
-"""Kueue places some work again after it has its quota: once its nodes come, or when one fails."""
+"""Kueue's second placement of work that has its quota: once its nodes come, or when one fails."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ from raykueue.state.admission_checks import sends_elsewhere
 
 
 def second_pass(snapshot: Snapshot, holder: WorkloadInfo) -> bool:
-    """This moves the holder's pods where Kueue would. It gives False if Kueue would evict it."""
+    """Move the holder's pods where Kueue would. Return False if Kueue would evict it."""
     if not holder.queue.has_topology:
         return True
     features = snapshot.state.kueue.features
@@ -37,7 +37,7 @@ def second_pass(snapshot: Snapshot, holder: WorkloadInfo) -> bool:
 
 
 def replace_node(snapshot: Snapshot, holder: WorkloadInfo) -> list[str] | None:
-    """This gives the nodes that take the pods of its unhealthy one, or None if there are none."""
+    """Return the nodes that take the pods of its unhealthy one, or None if there are none."""
     assert holder.admission
     lost = (holder.workload.unhealthy_nodes[0],)
     nodes: list[str] = []
@@ -67,7 +67,7 @@ def _on_topologies(snapshot: Snapshot, holder: WorkloadInfo) -> list[tuple[PodSe
 def _replacement(
     snapshot: Snapshot, flavor: ResourceFlavor, lost: PodSet, staying: Placement
 ) -> Request | None:
-    """The pods have to stay in the domain that was required, and to make their slice whole."""
+    # The pods have to stay in the domain that was required, and to make their slice whole.
     tree = snapshot.topologies.tree(flavor)
     if not staying.keys() <= tree.leaves.keys():
         return None
@@ -99,7 +99,6 @@ def _with_broken_slice(
 def _place(
     snapshot: Snapshot, holder: WorkloadInfo, request: Request
 ) -> dict[str, Placement] | None:
-    """This adds the pods to what the holder has."""
     topologies = snapshot.topologies
     placed = topologies.place(request, {}, as_if_empty=False)
     if isinstance(placed, int) or not holder.admission:

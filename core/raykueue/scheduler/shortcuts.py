@@ -1,4 +1,4 @@
-"""This module has the ways in which the model spares itself work that Kueue would do.
+"""The ways in which the model spares itself work that Kueue would do.
 
 Each gives just what the long way gives. A seeded test runs random clusters with each shortcut
 alone, and with none.

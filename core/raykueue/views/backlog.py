@@ -1,4 +1,4 @@
-"""This module says how much work waits in each queue, and for how long it has."""
+"""How much work waits in each queue, and for how long it has."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -19,9 +19,9 @@ class Backlog(NamedTuple):
 
 
 def backlog_of(state: ClusterState, waiting: Sequence[Workload], reported: int) -> Backlog | None:
-    """Kueue's own count, `reported`, lags, and leaves out the work of a stopped LocalQueue.
+    """Return the backlog, or None if `reported` shows that a saved list lacks some Workloads.
 
-    It serves only to show that a saved list lacks some Workloads, and the backlog is then unknown.
+    That is Kueue's own count. It serves for no more, as it lags and leaves out stopped LocalQueues.
     """
     if len(waiting) < reported and state.is_assumed_whole(resources.WORKLOADS):
         return None

@@ -1,4 +1,4 @@
-"""This module sets quota beside the nodes behind it. An autoscaler may add nodes later."""
+"""Quota beside the nodes behind it. An autoscaler may add nodes later."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,12 +29,12 @@ class FlavorCapacity(NamedTuple):
 
     @property
     def excess(self) -> Counter[str]:
-        """This is the quota that no node stands behind."""
+        """The quota that no node stands behind."""
         return Counter(self.quota) - self.allocatable
 
     @property
     def shortage(self) -> str | None:
-        """This tells of quota with which Kueue would admit work that then finds no node."""
+        """A warning of quota with which Kueue would admit work that then finds no node."""
         name = self.flavor.name
         labels = listed(f"{k}={v}" for k, v in self.flavor.node_labels.items())
         over = {key: self.quota[key] for key in self.excess}
@@ -53,7 +53,7 @@ class FlavorCapacity(NamedTuple):
 
     @property
     def largest_pod(self) -> Mapping[str, int]:
-        """This is all that is free on one node: the one with most GPUs left, and then most CPU."""
+        """All that is free on one node: the one with most GPUs left, and then most CPU."""
         rooms = (node.free for node in self.nodes if node.free.get("pods"))
         return max(
             rooms,
@@ -123,7 +123,7 @@ def _is_reserved(host: Host) -> bool:
 
 
 def shortages(snapshot: Snapshot, nodes: Nodes) -> Iterator[tuple[FlavorCapacity, str]]:
-    """This leaves out the flavors whose nodes are made on request, or are in another cluster."""
+    """Yield the shortages, but for flavors whose nodes are made on request or are elsewhere."""
     elsewhere = {
         flavor
         for queue in snapshot.queues.values()
@@ -137,7 +137,7 @@ def shortages(snapshot: Snapshot, nodes: Nodes) -> Iterator[tuple[FlavorCapacity
 
 
 def new_shortages(state: ClusterState) -> dict[str, str]:
-    """This gives, by flavor, the shortages that the state's proposed objects make or worsen."""
+    """Return, by flavor, the shortages that the state's proposed objects make or worsen."""
     if not (state.proposed and (nodes := nodes_in(state)).are_known):
         return {}
     current = replace(state, proposed=(), removed=())

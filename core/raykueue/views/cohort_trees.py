@@ -1,6 +1,4 @@
-"""This module has each node's figures in a cohort tree, and words where the figures would
-mislead.
-"""
+"""Each node's figures in a cohort tree, and words where the figures would mislead."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -36,7 +34,7 @@ class QuotaFilter(Struct, frozen=True):
 
 
 class WeightParts(NamedTuple):
-    """This is a weight as a fraction of its siblings' total, and of the whole tree."""
+    """A weight as a fraction of its siblings' total, and of the whole tree."""
 
     of_siblings: float
     overall: float
@@ -82,7 +80,7 @@ class CohortTrees:
             self.pending[node] = backlog.workloads
 
     def available(self, node: ResourceNode, key: FlavorResource) -> int | None:
-        """Under a cycle there is no root, and so nothing is available."""
+        """Return what could start now, or None under a cycle, which has no root."""
         if node.cycle:
             return None
         known = self._headrooms.setdefault(key, {})
@@ -90,7 +88,7 @@ class CohortTrees:
         return max(0, known[node])
 
     def tops(self, name: str | None) -> list[ResourceNode]:
-        """Drawing starts at these nodes: every root, or what has that name."""
+        """Return the nodes at which drawing starts: every root, or what has that name."""
         if not name:
             return self.snapshot.roots
         cohort = self.snapshot.cohorts.get(name)
@@ -102,7 +100,7 @@ class CohortTrees:
         return [node for node in (cohort, None if is_inside else queue) if node]
 
     def check(self, only: QuotaFilter) -> None:
-        """This raises an error if the filter names a resource or a flavor that no queue has."""
+        """Raise an error if the filter names a resource or a flavor that no queue has."""
         keys = {key for root in self.snapshot.roots for key in root.flavor_resources}
         for name in only.resources:
             if not any(map(QuotaFilter(resources=[name]).keeps, keys)):
@@ -151,9 +149,7 @@ class CohortTrees:
             yield "has weight 0: it keeps its own quota, but borrows last, and is preempted first"
 
     def _serves_next(self, cohort: ResourceNode) -> Iterator[str]:
-        """This is told only where there is a choice, and all the work that it is made among can be
-        seen.
-        """
+        """Name who is served next, if there is a choice and all of its rivals can be seen."""
         waiting = [
             node for node in cohort.children if node in self.backlogs and self.backlogs[node].since
         ]

@@ -1,4 +1,4 @@
-"""This module has the URLs at which a Ray object's dashboard is published."""
+"""The URLs at which a Ray object's dashboard is published."""
 
 import re
 from urllib.parse import quote
@@ -21,7 +21,7 @@ def dashboard_of(state: ClusterState, work: Work) -> Dashboard:
 
 
 def service_to_forward(state: ClusterState, work: Work) -> tuple[str, int] | None:
-    """Where Services are hidden, this gives the one that KubeRay makes for every cluster."""
+    """Return a Service and its port, or where Services are hidden, the one KubeRay makes."""
     if state.sees(resources.SERVICES, work.namespace):
         return dashboard_of(state, work).service_port()
     cluster = active_cluster_name(work.obj) or next(iter(work.cluster_names), "")

@@ -1,6 +1,4 @@
-"""This module says which HTTPRoutes, Routes, Ingresses and Services lead to a Ray object's
-dashboard.
-"""
+"""The HTTPRoutes, Routes, Ingresses and Services that lead to a Ray object's dashboard."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -44,7 +42,6 @@ class Entrance(NamedTuple):
 
 class Dashboard:
     def __init__(self, obj: Obj, cluster_names: Sequence[str], objects: Iterable[Obj]) -> None:
-        """`objects` are those to search, of any kind."""
         self._name = name_of(obj)
         self._namespace = namespace_of(obj)
         self._port = proxy.dashboard_port(obj)
@@ -90,7 +87,7 @@ class Dashboard:
         )
 
     def _leads_to(self, service: str, port: Any) -> str | None:
-        """This gives `dashboard`, `proxy`, or None for another Service or port, such as Serve's."""
+        """Return `dashboard`, `proxy`, or None for another Service or port, such as Serve's."""
         if service not in self._head_services:
             return None
         ports = list_at(self._services.get(service), "spec", "ports")
@@ -124,7 +121,7 @@ class Dashboard:
                     )
 
     def _is_labelled_for_us(self, route: Obj) -> bool:
-        """Anyone can write those labels, so backends that are all elsewhere overrule them."""
+        # Anyone can write those labels, so backends that are all elsewhere overrule them.
         rules = list_at(route, "spec", "rules")
         backends = [backend for rule in rules for backend in list_at(rule, "backendRefs")]
         return (
@@ -164,9 +161,7 @@ class Dashboard:
 
 
 class Exposures:
-    """These are the objects that could publish a dashboard, indexed so that many can be
-    looked up.
-    """
+    """The objects that could publish a dashboard, indexed for many look-ups."""
 
     def __init__(self, objects: Iterable[Obj]) -> None:
         self._nearby: dict[str, list[Obj]] = {}
@@ -176,7 +171,7 @@ class Exposures:
                 self._nearby.setdefault(namespace_of(obj), []).append(obj)
 
     def faults(self, obj: Obj, cluster_names: Sequence[str] = ()) -> Iterator[Fault]:
-        """This finds other objects that publish this one's dashboard with no login."""
+        """Yield a fault for each object that publishes this one's dashboard with no login."""
         nearby = self._nearby.get(namespace_of(obj))
         if not nearby or proxy.has_proxy(obj) or proxy.uses_token_auth(obj):
             return
@@ -207,5 +202,5 @@ def _is_one_host(host: Any) -> bool:
 
 
 def _plain_path(path: str) -> str:
-    """This cuts a path where a pattern starts, as in KubeRay's own `/NAME/(.*)`."""
+    """Cut a path where a pattern starts, as in KubeRay's own `/NAME/(.*)`."""
     return re.split(r"\.?[(*\[$]", path.removeprefix("^"))[0]

@@ -1,4 +1,4 @@
-"""This module says of each LocalQueue whether it takes work, what is free, and what waits."""
+"""Whether each LocalQueue takes work, what is free in it, and what waits."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

@@ -1,6 +1,4 @@
-"""This module says what a change does: to each job, and to queues that it leaves over their
-limits.
-"""
+"""What a change does: to each job, and to queues that it leaves over their limits."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -73,7 +71,7 @@ class Excess(NamedTuple):
 
 
 def fit_changes(before: ClusterState, after: ClusterState) -> Iterator[FitChange]:
-    """Each queued object is fitted alone."""
+    """Yield the queued work whose start changes, each fitted alone."""
     forecasters = Forecaster(before), Forecaster(after)
     for work in work_in(before, None):
         if work.waiting:
@@ -83,10 +81,7 @@ def fit_changes(before: ClusterState, after: ClusterState) -> Iterator[FitChange
 
 
 def excesses(among: Sequence[ResourceNode]) -> Iterator[Excess]:
-    """This finds nodes that use more than they may.
-
-    Kueue evicts nothing for that, but admits no more.
-    """
+    """Yield nodes that use more than they may. Kueue evicts nothing, but admits no more."""
     for node in among:
         if node.cycle:
             continue
@@ -101,7 +96,7 @@ def excesses(among: Sequence[ResourceNode]) -> Iterator[Excess]:
 def outcome_of(
     trial: Trial, unqueued: Mapping[Identity, State], left_out: Sequence[Identity]
 ) -> TrialOutcome:
-    """The trial must have settled.
+    """Return what a trial came to, once it has settled.
 
     `unqueued` is what was applied and got no Workload, and `left_out` what could not be applied.
     """
@@ -171,7 +166,7 @@ def _job_change(
 
 
 def _doubts(trial: Trial) -> Iterator[str]:
-    """This gives what could make Kueue do otherwise."""
+    """Yield what could make Kueue do otherwise."""
     snapshot, simulation = trial.snapshot, trial.simulation
     general = list(about_kueue(trial.state))
     yield from map(str, general)

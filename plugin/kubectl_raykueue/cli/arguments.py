@@ -1,4 +1,4 @@
-"""This module takes command lines as kubectl does, and puts them as click wants them."""
+"""Command lines as kubectl takes them, put as click wants them."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""kubectl gives `kubectl_complete-raykueue` the words so far, and reads one candidate a line."""
+"""Completion for kubectl, which gives the words so far and reads one candidate a line."""
 
 import sys
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""This module has the commands, their flags and their help. The work is in `commands`."""
+"""The commands, their flags and their help. The work is in `commands`."""
 
 import importlib
 from typing import Any

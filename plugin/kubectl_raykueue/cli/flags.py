@@ -1,4 +1,4 @@
-"""Several commands share these flags. Little is imported, to keep help and completion quick."""
+"""Flags that several commands share. Little is imported, to keep help and completion quick."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -16,7 +16,7 @@ _TEMPLATES = {"jsonpath=": "'{.items[*].name}'", "custom-columns=": "NAME:.name,
 
 
 class ConnectionOption(click.Option):
-    """These options are listed apart in help, after the command's own flags."""
+    """An option that help lists apart, after the command's own flags."""
 
 
 class Command(click.Command):
@@ -31,7 +31,7 @@ class Command(click.Command):
 
 
 def duration(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    """This takes a Go duration, or a whole number of seconds."""
+    """Return the seconds of a Go duration, or of a whole number."""
     if text is None:
         return None
     if (seconds := parse_duration(text)) is None:

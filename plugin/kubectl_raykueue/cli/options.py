@@ -1,4 +1,4 @@
-"""This module has the options that commands share, and what they lead to."""
+"""The options that commands share, and what they lead to."""
 
 import gc
 import re
@@ -32,7 +32,7 @@ class ClusterOptions:
             raise click.UsageError("--as-group and --as-uid need --as")
 
     def source(self) -> Source:
-        """Only the source that is used is imported, as `kubernetes` takes half a second."""
+        # Only the source that is used is imported, as `kubernetes` takes half a second.
         if self.snapshot:
             from kubectl_raykueue.sources.snapshot import SnapshotSource
 
@@ -42,7 +42,7 @@ class ClusterOptions:
         return LiveSource(self.connection)
 
     def watched_source(self, on_object: Callable[[Obj], None] = lambda obj: None) -> Source:
-        """`on_object` gets every version of every object, from another thread."""
+        """Return a source that gives `on_object` every version of each object, on a thread."""
         from kubectl_raykueue.sources.watched import WatchedSource
 
         gc.enable()
@@ -59,7 +59,7 @@ class ClusterOptions:
         return self.connection.namespace or source.namespace
 
     def kubectl(self, arguments: Sequence[str]) -> str | None:
-        """This gives a command to paste, which reaches the same cluster."""
+        """Return a command to paste, which reaches the same cluster."""
         chosen = () if self.snapshot else ("kubeconfig", "context", "cluster", "user", "server")
         flags = [
             f"--{name}={value}" for name in chosen if (value := getattr(self.connection, name))
@@ -115,7 +115,7 @@ class ManifestOptions(ClusterOptions):
         return source
 
     def rule_settings(self, state: ClusterState) -> RuleSettings:
-        """This gives the webhook's own settings, under those of the command line."""
+        """Return the webhook's own settings, under those of the command line."""
         settings = state.webhook.settings or RuleSettings()
         try:
             modes = {**settings.modes, **parse_modes(self.mode)}

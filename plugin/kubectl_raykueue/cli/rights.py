@@ -1,4 +1,4 @@
-"""This module keeps a next step within the rights of whoever asks."""
+"""Next steps, kept within the rights of whoever asks."""
 
 from kubectl_raykueue.sources.source import Access, Source
 from raykueue.assumptions import Assumed, Assumption

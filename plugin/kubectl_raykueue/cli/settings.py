@@ -1,4 +1,4 @@
-"""This module reads `--set`, and turns it into the objects that it would leave."""
+"""`--set`, and the objects that it would leave."""
 
 import math
 import re
@@ -33,7 +33,7 @@ _KINDS = {
 
 
 def combinations(flags: Sequence[str]) -> list[tuple[FieldSetting, ...]]:
-    """There is one for each way to take a value from every flag."""
+    """Return each way to take one value from every flag."""
     values = list(map(_parse, flags))
     if (count := math.prod(map(len, values))) > _MOST_POLICIES:
         raise click.UsageError(f"--set makes {count} policies, and the limit is {_MOST_POLICIES}")
@@ -74,7 +74,7 @@ def _parse(flag: str) -> list[FieldSetting]:
 
 
 def _value(path: str, text: str) -> object:
-    """A fraction stays text, as a quantity has to. So does all that is in the metadata."""
+    # A fraction stays text, as a quantity has to. So does all that is in the metadata.
     if text == "null" or not path.lstrip(".").startswith("metadata"):
         with suppress(orjson.JSONDecodeError):
             if isinstance(value := orjson.loads(text), int | None):

@@ -1,4 +1,4 @@
-"""This module sorts rows for `--sort-by`."""
+"""The order of rows under `--sort-by`."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -36,7 +36,7 @@ SORT_KEYS: dict[str, Callable[[Diagnosis], Any]] = {
 
 
 class SortOrder:
-    """An order goes by a column, or by a path into the JSON item or the Ray object."""
+    """An order by a column, or by a path into the JSON item or the Ray object."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -47,7 +47,7 @@ class SortOrder:
         self._value_of = column or _value_at(text)
 
     def sorted(self, state: ClusterState, rows: Sequence[Diagnosis]) -> list[Diagnosis]:
-        """Numbers come before texts, and rows with no value come last."""
+        """Return the rows with numbers before texts, and those with no value last."""
         if self._value_of is SORT_KEYS["gpu"]:
             names = gpu_names(state).counted
             return sorted(rows, key=lambda row: gpus(row.requests or {}, names))

@@ -1,4 +1,4 @@
-"""These values for shell completion take a look at the cluster, or at the rest of the plugin."""
+"""Values for shell completion that need the cluster, or the rest of the plugin."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -35,7 +35,7 @@ _LISTED = {
 
 
 def suggestions(subject: str, values: dict[str, Any], partial: str) -> list[str]:
-    """`subject` is the name of the flag or argument being completed."""
+    """Return values for `subject`, the flag or argument that is being completed."""
     flags = ConnectionFlags.taken_from(values)
     if subject in ("context", "cluster", "user"):
         return _entry_names(flags.kubeconfig_files, subject)

@@ -1,4 +1,4 @@
-"""`capacity` tells whether quota matches the nodes, and who is on them."""
+"""`capacity`: whether quota matches the nodes, and who is on them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

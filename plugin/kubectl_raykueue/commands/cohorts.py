@@ -1,4 +1,4 @@
-"""`cohorts` tells who has what quota and share, and what a change would do."""
+"""`cohorts`: who has what quota and share, and what a change would do."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

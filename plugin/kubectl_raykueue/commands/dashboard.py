@@ -1,4 +1,4 @@
-"""`dashboard` tells where a dashboard is, and whether it answers."""
+"""`dashboard`: where a dashboard is, and whether it answers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

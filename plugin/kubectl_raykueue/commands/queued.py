@@ -1,4 +1,4 @@
-"""`queued` tells what is waiting, and in what order."""
+"""`queued`: what is waiting, and in what order."""
 
 from kubectl_raykueue.cli.work_list import WorkList, WorkOptions
 

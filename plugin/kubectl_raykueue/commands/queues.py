@@ -1,4 +1,4 @@
-"""`queues` tells where a user can submit, which queue is the default, and what is free."""
+"""`queues`: where a user can submit, which queue is the default, and what is free."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""`status` tells what Ray work there is, and in what state."""
+"""`status`: what Ray work there is, and in what state."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

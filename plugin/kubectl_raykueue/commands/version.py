@@ -1,4 +1,4 @@
-"""`version` tells the versions of the plugin, and of Kueue's and KubeRay's APIs."""
+"""`version`: the versions of the plugin, and of Kueue's and KubeRay's APIs."""
 
 from dataclasses import dataclass
 

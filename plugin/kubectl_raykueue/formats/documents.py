@@ -1,6 +1,4 @@
-"""This module turns a file's bytes into objects as kubectl does, each with its place in the
-file.
-"""
+"""A file's objects as kubectl reads them, each with its place in the file."""
 
 import json
 import re
@@ -27,7 +25,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Part(NamedTuple):
-    """This is the text between two lines of `---`. kubectl parses each by itself."""
+    """The text between two lines of `---`, which kubectl parses by itself."""
 
     text: str
     # Where it starts in the file, and how many lines come before it.
@@ -56,14 +54,11 @@ class Document:
 
     @property
     def is_of_a_file(self) -> bool:
-        """One that is not, such as that of `--set`, is a whole object and has no lines."""
+        """False for one such as that of `--set`, which is a whole object and has no lines."""
         return self.first_line > 0
 
     def trail(self, path: FieldPath) -> list[tuple[yaml.Node, yaml.Node]]:
-        """This gives the key and value nodes along a path, as far as it exists.
-
-        An item is its own key.
-        """
+        """Return the key and value nodes along a path, as far as it goes. An item is its key."""
         node, trail = self.node, []
         for step in path:
             if isinstance(node, yaml.MappingNode):
@@ -99,10 +94,7 @@ def read_bytes(file: str, largest: int) -> bytes:
 
 
 def decoded(data: bytes) -> tuple[str, Any]:
-    """This gives the text, and its codec.
-
-    A byte that is not UTF-8 is kept, so that it can be written back.
-    """
+    """Return the text and its codec. A byte that is not UTF-8 is kept, to be written back."""
     text, encoding = webencodings.decode(data, webencodings.UTF8, "surrogateescape")
     return text, encoding.codec_info
 
@@ -115,10 +107,7 @@ def text_of(file: str, data: bytes) -> str:
 
 
 def saved_objects(file: str, data: bytes) -> tuple[list[Obj], list[Obj]]:
-    """This gives a snapshot's documents, and the objects in them.
-
-    JSON parses far faster as JSON.
-    """
+    """Return a snapshot's documents, and the objects in them. JSON parses far faster as JSON."""
     try:
         wholes = [Document(file, orjson.loads(data), None, 1)]
     except orjson.JSONDecodeError:
@@ -173,7 +162,7 @@ def _parts(file: str, text: str) -> Iterator[Part]:
 
 
 def _unjoined(node: yaml.Node) -> Iterator[yaml.Node]:
-    """`>>` joins documents with no `---`, so a key that comes again starts the next one."""
+    """Split at each key that comes again, as `>>` joins documents with no `---`."""
     if not isinstance(node, yaml.MappingNode):
         yield node
         return
@@ -187,7 +176,7 @@ def _unjoined(node: yaml.Node) -> Iterator[yaml.Node]:
 
 
 def _json_documents(file: str, text: str) -> list[Document]:
-    """kubectl also takes JSON that is no YAML: objects back to back, and surrogate escapes."""
+    """Parse the JSON that kubectl takes and YAML does not: back to back, or with surrogates."""
     documents = []
     start = 0
     line = 1

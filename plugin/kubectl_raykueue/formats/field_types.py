@@ -1,4 +1,4 @@
-"""This module finds slips in kinds and fields, which would otherwise read as absent."""
+"""Slips in kinds and fields, which would otherwise read as absent."""
 
 import re
 from functools import lru_cache
@@ -57,10 +57,7 @@ def misspelt_kind(obj: Obj) -> Fault | None:
 
 
 def correct_types(obj: Obj) -> Fault | None:
-    """This takes `"4"` for 4, in place, as that can mean nothing else.
-
-    Any other slip is a fault.
-    """
+    """Take `"4"` for 4, in place, as it can mean nothing else. Return any other slip."""
     if (fault := misspelt_kind(obj)) and fault.certain:
         return fault
     is_known = (group_of(obj), kind_of(obj)) in _EVERY_KIND

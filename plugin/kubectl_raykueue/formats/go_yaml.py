@@ -1,4 +1,4 @@
-"""This module makes PyYAML agree with kubectl's Go library where the two differ."""
+"""PyYAML, made to agree with kubectl's Go library where the two differ."""
 
 import math
 import re
@@ -36,7 +36,7 @@ class PastLimit(Exception):
 
 
 class GoLoader(yaml.composer.Composer, yaml.CSafeLoader):
-    """libyaml parses, and Python composes, because the composer in C cannot be overridden."""
+    """A loader that composes in Python, because the composer in C cannot be overridden."""
 
     def __init__(self, text: str, aliased: int) -> None:
         yaml.CSafeLoader.__init__(self, text)
@@ -98,7 +98,7 @@ class GoLoader(yaml.composer.Composer, yaml.CSafeLoader):
         return self._extents[node]
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        """Go merges where `<<` stands, so it overrules the keys before it."""
+        """Merge where `<<` stands, as Go does, so that it overrules the keys before it."""
         pairs = []
         for key, value in node.value:
             if key.tag != _MERGE:
@@ -120,7 +120,7 @@ class GoLoader(yaml.composer.Composer, yaml.CSafeLoader):
 
 
 class GoDumper(yaml.CSafeDumper):
-    """It also quotes text such as `y` and `12e3`, which only Go takes for something else."""
+    """A dumper that also quotes text such as `y` and `12e3`, which Go takes for other types."""
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
@@ -142,7 +142,7 @@ def _untyped(loader: GoLoader, node: yaml.Node) -> Any:
 
 
 def _plain(loader: GoLoader, node: yaml.Node) -> Any:
-    """This gives a number as it is once it has been turned into JSON, where `1e+06` is whole."""
+    """Return a scalar as it is once it has been turned into JSON, where `1e+06` is whole."""
     if not isinstance(text := node.value, str):
         return _untyped(loader, node)
     if text in _WORDS or text[0] not in "+-.0123456789":

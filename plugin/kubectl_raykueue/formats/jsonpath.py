@@ -1,4 +1,4 @@
-"""This is JSONPath as kubectl takes it, in `-o jsonpath`, `-o custom-columns` and `--sort-by`."""
+"""JSONPath as kubectl takes it, in `-o jsonpath`, `-o custom-columns` and `--sort-by`."""
 
 import json
 import re
@@ -68,7 +68,7 @@ def parse_columns(text: str) -> list[tuple[str, JSONPath]]:
 
 
 def parse_path(text: str) -> JSONPath:
-    """A path that stands alone may have braces around it."""
+    """Parse a path that stands alone, with or without braces."""
     return _path(text.strip().removeprefix("{").removesuffix("}"))
 
 

@@ -1,4 +1,4 @@
-"""The header of a snapshot says when it was taken and what was read."""
+"""A snapshot's header: when it was taken, and what was read."""
 
 from bisect import insort
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ class Header:
 
 
 def read_header(file: str, lists: Iterable[Obj]) -> Header:
-    """Lists that follow one another add up."""
+    """Add up the headers of Lists that follow one another."""
     header = Header()
     for raw in (listing[_HEADER] for listing in lists if _HEADER in listing):
         captured_at = time_at(raw, "capturedAt")

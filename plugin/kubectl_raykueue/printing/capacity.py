@@ -1,4 +1,4 @@
-"""This module gives the answer of `capacity`, as data and as text."""
+"""The answer of `capacity`, as data and as text."""
 
 from collections.abc import Iterator, Sequence
 

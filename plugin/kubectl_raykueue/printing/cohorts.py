@@ -1,4 +1,4 @@
-"""This module gives cohort trees as data and as text: for each its shares, and then its quota."""
+"""Cohort trees as data and as text: for each its shares, and then its quota."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -107,7 +107,7 @@ def share_cells(trees: CohortTrees, node: ResourceNode) -> dict[str, str]:
 
 
 def _borrowing_text(trees: CohortTrees, node: ResourceNode) -> str:
-    """This tells what the node borrows of the resource that its share goes by."""
+    """Say what the node borrows of the resource that its share goes by."""
     if not ((share := trees.shares.get(node)) and (resource := share.dominant_resource)):
         return "-"
     borrowed = sum(node.borrowed(key) for key in node.subtree if key.resource == resource)
@@ -210,7 +210,7 @@ def _has(node: ResourceNode, key: FlavorResource) -> bool:
 
 
 def _drawn(top: ResourceNode, key: FlavorResource | None = None) -> Iterator[_Line]:
-    """With a key, only the branches that have it are drawn."""
+    """Yield the tree's lines, or with a key only the branches that have it."""
     stack = [(top, "", "", 0)]
     while stack:
         node, trunk, branch, depth = stack.pop()
@@ -225,7 +225,7 @@ def _drawn(top: ResourceNode, key: FlavorResource | None = None) -> Iterator[_Li
 
 
 def _bar(node: ResourceNode, key: FlavorResource) -> Text:
-    """A bar shows the quota in use, and then what is borrowed or idle."""
+    """Draw the quota in use, and then what is borrowed or idle."""
     quota = node.subtree.get(key, 0)
     used = node.usage.get(key, 0)
     if used > quota:

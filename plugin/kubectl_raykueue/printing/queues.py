@@ -1,4 +1,4 @@
-"""This module gives rows of `queues`, as data and as columns."""
+"""The rows of `queues`, as data and as columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime

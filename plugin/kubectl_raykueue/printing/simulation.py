@@ -1,6 +1,4 @@
-"""This module says what Kueue would do, as data and as text: for `simulate`, and in brief for
-`cohorts -f`.
-"""
+"""What Kueue would do, as data and as text: for `simulate`, and in brief for `cohorts -f`."""
 
 from collections import Counter
 from collections.abc import Sequence

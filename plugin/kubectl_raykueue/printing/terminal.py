@@ -1,4 +1,4 @@
-"""Everything that is printed passes through here, so no control character gets out raw.
+"""The one way out for all that is printed, so that no control character gets out raw.
 
 ruff refuses `print` and the standard streams elsewhere in the plugin. Here `_write` takes only
 `_Safe` text, and mypy holds each caller to that.
@@ -55,7 +55,7 @@ def say(*parts: Text) -> None:
 
 
 def say_wrapped(lead: Text, text: str, hanging: str | None = None) -> None:
-    """Later lines start with `hanging`, or else line up under the first."""
+    """Print a paragraph whose later lines start with `hanging`, or line up under the first."""
     start = " " * _width_of(lead)
     first, *rest = textwrap.wrap(
         printable(text),
@@ -86,7 +86,7 @@ def no_resources(namespace: str | None) -> None:
 
 
 class Table:
-    """In a watch, rows come later. If one of them widens a column, the header is printed again."""
+    """A table that takes more rows in a watch, and repeats its header if a column widens."""
 
     def __init__(
         self, headers: Sequence[str], *, with_headers: bool = True, least: Mapping[str, int] = {}
@@ -128,7 +128,7 @@ def is_data(output: str | None) -> bool:
 
 
 def print_data(data: object, output: str | None, *, with_headers: bool = True) -> None:
-    """JSON and YAML escape everything but printable ASCII."""
+    # JSON and YAML escape everything but printable ASCII.
     form, _, template = (output or "json").partition("=")
     if form == "json":
         _write(_Safe(json.dumps(data, indent=2) + "\n"))
@@ -152,7 +152,7 @@ def print_data(data: object, output: str | None, *, with_headers: bool = True) -
 
 def print_csv(rows: Iterable[Iterable[object]]) -> None:
     def as_text(cell: str) -> str:
-        """A spreadsheet would run some texts as formulas."""
+        # A spreadsheet would run some texts as formulas.
         text = printable(cell.strip())
         return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
@@ -164,13 +164,13 @@ def print_csv(rows: Iterable[Iterable[object]]) -> None:
 
 
 def print_log(line: str) -> None:
-    """Tabs pass. A progress bar, which rewrites its line, gets a line for each state."""
+    """Print a line with its tabs, and each state of a progress bar on a line of its own."""
     for part in line.rstrip("\r\n").split("\r"):
         _write(_Safe("\t".join(map(printable, part.split("\t"))) + "\n"))
 
 
 def print_diff(lines: Iterable[str]) -> None:
-    """Tabs and line ends pass, so that `patch` can apply it."""
+    """Print a diff with its tabs and line ends, so that `patch` can apply it."""
     for line in lines:
         pieces = re.split("(\t|\r?\n|\ufeff)", line)
         text = "".join(piece if n % 2 else printable(piece) for n, piece in enumerate(pieces))

@@ -1,4 +1,4 @@
-"""This module gives the answer of `cohorts -f`, as data and as text."""
+"""The answer of `cohorts -f`, as data and as text."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

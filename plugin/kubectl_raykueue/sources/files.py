@@ -1,4 +1,4 @@
-"""This module reads the manifests that `-f` names."""
+"""The manifests that `-f` names."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -28,7 +28,7 @@ class ManifestFile(NamedTuple):
 def read_files(
     names: Sequence[str], *, recursive: bool, notify: Callable[[str], None]
 ) -> list[ManifestFile | BrokenFile]:
-    """One broken file does not keep the others from being read."""
+    """Return each file, or what is wrong with it, so that one does not spoil the others."""
     files: list[ManifestFile | BrokenFile] = []
     paths = dict.fromkeys(
         file for given in names for file in _expanded(given, recursive=recursive, notify=notify)
@@ -50,7 +50,7 @@ def read_files(
 
 
 def _is_of_a_tool(path: Path) -> bool:
-    """Helm and kustomize read these, and kubectl does not."""
+    """Return whether Helm or kustomize reads it, and kubectl does not."""
     is_values = re.fullmatch(r"(.*[-.])?values([-.].*)?", path.stem) and not _has_a_kind(path)
     return path.stem.lower() == "kustomization" or bool(is_values) or _is_of_a_chart(path)
 

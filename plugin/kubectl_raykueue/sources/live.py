@@ -1,4 +1,4 @@
-"""This source reads from an API server, in parallel."""
+"""A source that reads from an API server, in parallel."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -94,7 +94,7 @@ class LiveSource(Source):
         return ContainerReader(self.api, namespace, log, tail)
 
     def allows(self, access: Access) -> bool:
-        """This asks as `kubectl auth can-i` does. The API server stores no review."""
+        """Ask as `kubectl auth can-i` does. The API server stores no review."""
         named = {"group": access.resource.group, "resource": access.resource.plural}
         review = {
             "apiVersion": ACCESS_REVIEWS.api_version(),

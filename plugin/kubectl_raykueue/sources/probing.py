@@ -1,4 +1,4 @@
-"""This module knocks on a dashboard's door, with no credentials of any kind."""
+"""A request to a dashboard, with no credentials of any kind."""
 
 import re
 import ssl
@@ -45,7 +45,7 @@ def probe(url: str, tls: ssl.SSLContext, seconds: float | None) -> Answer:
 
 
 def _follow(url: str, tls: ssl.SSLContext, seconds: float | None) -> Answer:
-    """Redirects are followed only on the same host. One that leaves it is a login."""
+    """Follow redirects on the same host. One that leaves it is a login."""
     for _ in range(_MOST_REDIRECTS):
         proxy, login = proxy_for(url)
         options: Obj = {"ssl_context": tls, "cert_reqs": tls.verify_mode}

@@ -1,4 +1,4 @@
-"""A source turns what a command needs into a ClusterState. Reading ends before deciding begins."""
+"""Sources, which turn what a command needs into a ClusterState before anything is decided."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -28,7 +28,7 @@ class Access(NamedTuple):
 
 
 class Source:
-    """By itself, this is a source that knows nothing, as with `--offline`."""
+    """A source that by itself knows nothing, as with `--offline`."""
 
     # For a command that is given none.
     namespace = "default"
@@ -50,32 +50,26 @@ class Source:
         return NO_TIME
 
     def dry_run(self, resource: Resource, obj: Obj) -> Obj | ApiError | None:
-        """This gives the API server's answer to creating the object, or None where there is no
-        server.
-        """
+        """Return the API server's answer to creating the object, or None with no server."""
         return None
 
     def schemas(self, api_versions: Iterable[str]) -> dict[tuple[str, str], Obj]:
-        """This gives the cluster's own schemas, by API version and kind.
-
-        Only a live cluster has any.
-        """
+        """Return a live cluster's own schemas, by API version and kind."""
         return {}
 
     def user(self) -> str:
-        """This is the name by which the API server knows whoever asks."""
         raise RaykueueError("--mine needs a cluster, as a snapshot does not say who submitted what")
 
     def allows(self, access: Access) -> bool:
-        """This is False only where the user is known to lack that right."""
+        """Return False only where the user is known to lack that right."""
         return True
 
     def has_missed_changes(self) -> bool:
-        """A watch can miss some when the API server has been away for long, or has restarted."""
+        """Return whether a watch has a gap, as after the API server was away or restarted."""
         return False
 
     def states(self, *needs: Needs) -> Iterator[ClusterState]:
-        """A source that watches gives another after each change."""
+        """Yield a state, and if the source watches, another after each change."""
         yield self.state(*needs)
 
     def state(self, *needs: Needs) -> ClusterState:

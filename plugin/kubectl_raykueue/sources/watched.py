@@ -1,4 +1,4 @@
-"""This source reads from an API server over and over, for `--watch` and `wait`."""
+"""A source that follows an API server, for `--watch` and `wait`."""
 
 from collections.abc import Callable, Iterator
 

@@ -1,4 +1,4 @@
-"""This module remembers what each Workload would get of a snapshot, until that snapshot changes."""
+"""What each Workload would get of a snapshot, remembered until that snapshot changes."""
 
 from collections.abc import Hashable
 
@@ -12,7 +12,7 @@ from raykueue.scheduler.shortcuts import Shortcut
 
 
 class _Known:
-    """This is all that has been worked out for one generation of a snapshot."""
+    """All that has been worked out for one generation of a snapshot."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.generation = snapshot.generation
@@ -40,15 +40,15 @@ class Assignments:
         return bool(is_sound) and self._snapshot.sees_quota_of(info.queue)
 
     def may_fit(self, info: WorkloadInfo) -> bool:
-        """This is False only for work that is sure to fail, even by preempting."""
+        """Return False only for work that is sure to fail, even by preempting."""
         return not self._uses_bounds or self.bounds.ruled_out_at(info) is None
 
     def representative(self, info: WorkloadInfo) -> WorkloadInfo:
-        """This gives a job that fares as this one does, as long as neither preempts."""
+        """Return a job that fares as this one does, as long as neither preempts."""
         return self._current().equivalence.representative(info) if self._uses_equivalence else info
 
     def alone(self, info: WorkloadInfo, against: Against = Against.CLUSTER) -> Assignment:
-        """This gives what it would get if no other work were waiting."""
+        """Return what it would get if no other work were waiting."""
         known = self._current().assignments
         key = (info.queue, info.shape, info.rank, against)
         if key not in known or not self._remembers:
@@ -57,7 +57,7 @@ class Assignments:
         return known[key]
 
     def lacks_quota_everywhere(self, info: WorkloadInfo) -> bool:
-        """This tells whether it finds neither quota nor victims on any flavor.
+        """Return whether it finds neither quota nor victims on any flavor.
 
         It is rough: work that lacks accelerators speaks for all that asks for as many.
         """
@@ -77,13 +77,13 @@ class Assignments:
         return lacks
 
     def searches_for_ever(self, info: WorkloadInfo) -> bool:
-        """Kueue can lose its place among the flavors of a pod set group, and so never give up."""
+        # Kueue can lose its place among the flavors of a pod set group, and so never give up.
         if not (info.has_group and self.can_assign(info)):
             return False
         return all(attempt.resume for attempt in self._assigner(info, Against.CLUSTER).attempts())
 
     def nominate(self, head: WorkloadInfo) -> Assignment:
-        """This gives the head's next attempt, which goes on from the flavors that it tried last."""
+        """Return the head's next attempt, which goes on from the flavors that it tried last."""
         known = self._current().assignments
         key = (head, frozenset(head.resume.items()))
         if key not in known or not self._remembers:

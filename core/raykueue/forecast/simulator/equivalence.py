@@ -1,4 +1,4 @@
-"""Jobs of many sizes come down to a few, once what is plentiful is left out of account."""
+"""Jobs of many sizes, brought down to a few by leaving what is plentiful out of account."""
 
 from collections.abc import Hashable
 
@@ -9,7 +9,7 @@ from raykueue.scheduler.cache.workload_info import WorkloadInfo
 
 
 class Equivalence:
-    """Equivalent jobs get the same flavors and meet the same obstacles, if neither preempts.
+    """Classes of jobs that get the same flavors and meet the same obstacles, if none preempts.
 
     They may differ in a resource of which their queue has enough of its own on every flavor. That
     is often all but GPUs. It holds for as long as no work starts or stops.
@@ -21,7 +21,7 @@ class Equivalence:
         self._known: dict[WorkloadInfo, WorkloadInfo] = {}
 
     def representative(self, info: WorkloadInfo) -> WorkloadInfo:
-        """This gives the first equivalent job that was asked about."""
+        """Return the first equivalent job that was asked about."""
         # On a node every resource counts, and a scale-up depends on what it holds.
         if info.queue.has_topology or info.workload.replaces:
             return info
@@ -44,7 +44,7 @@ class Equivalence:
 
 
 def _unborrowed_everywhere(queue: QueueNode) -> dict[str, int]:
-    """This gives how much of each resource could start on any of its flavors with no borrowing."""
+    """Return how much of each resource could start on any of its flavors with no borrowing."""
 
     def unborrowed(flavor: str, resource: str) -> int:
         key = FlavorResource(flavor, resource)

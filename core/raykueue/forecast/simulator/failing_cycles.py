@@ -1,4 +1,4 @@
-"""This shortcut leaves out the cycles in which every head is sure to fail: most of a long replay.
+"""A shortcut past the cycles in which every head is sure to fail: most of a long replay.
 
 In such a cycle no head bears on another. The queues have to stay in step, though: which heads meet
 in a later cycle decides who goes first there, and who keeps quota back.
@@ -14,7 +14,7 @@ from raykueue.scheduler.scheduler import Scheduler
 
 
 class _Failure(IntEnum):
-    """This is what can be said of a head without trying it, from the most to the least."""
+    """What can be said of a head without trying it, from the most to the least."""
 
     # It fails in one cycle, and is set aside.
     AT_ONCE = auto()
@@ -25,7 +25,7 @@ class _Failure(IntEnum):
 
 
 class FailingCycles:
-    """This serves the queues of one tree, for as long as no work starts or stops."""
+    """The shortcut for the queues of one tree, for as long as no work starts or stops."""
 
     def __init__(
         self, scheduler: Scheduler, queues: Sequence[PendingQueue], bounds: FitBounds
@@ -33,11 +33,11 @@ class FailingCycles:
         self._scheduler = scheduler
         self._queues = queues
         self._bounds = bounds
-        # This was found further back, and may start. While it waits, no search need go that far.
+        # Work further back that may start. While it waits, no search need go that far.
         self._hopeful: tuple[PendingQueue, WorkloadInfo] | None = None
 
     def skip(self) -> None:
-        """This leaves the queues as the long way would have them at the next cycle that counts."""
+        """Leave the queues as the long way would have them at the next cycle that counts."""
         busy = [queue for queue in self._queues if queue.firsts]
         if not (cycles := self._count(busy)):
             return
@@ -50,7 +50,7 @@ class FailingCycles:
                 queue.set_aside_first(cycles)
 
     def _count(self, busy: Sequence[PendingQueue]) -> int:
-        """This counts how many heads of each queue can be set aside untried."""
+        """Return how many heads of each queue can be set aside untried."""
         for queue in busy:
             if not queue.has_plain_order:
                 return 0

@@ -1,4 +1,4 @@
-"""A bound on what preemption could free rules out much work without a search for victims."""
+"""Bounds on what preemption could free, which rule out much work with no search for victims."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,12 +9,12 @@ from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import WorkloadInfo
 
-# For each flavor of a resource group, this has the most of each resource that could be had.
+# For each flavor of a resource group, the most of each resource that could be had.
 _GroupBounds = list[list[tuple[str, int]]]
 
 
 class FitBounds:
-    """These hold for as long as no work starts or stops."""
+    """Bounds that hold for as long as no work starts or stops."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -22,9 +22,7 @@ class FitBounds:
         self._borrowers: dict[ResourceNode, list[QueueNode]] = {}
 
     def ruled_out_at(self, info: WorkloadInfo) -> tuple[int, int] | None:
-        """This gives the indexes of a pod set and of a resource group on no flavor of which it
-        fits.
-        """
+        """Return the indexes of a pod set, and of a resource group with no flavor it fits."""
         self._snapshot.effort += 1
         # A scale-up asks for less than its pod sets say, and so may partial admission.
         if info.workload.replaces:
@@ -43,7 +41,7 @@ class FitBounds:
         return None
 
     def lacking(self, info: WorkloadInfo) -> list[str]:
-        """Where it is ruled out, this names a resource that it lacks on each flavor."""
+        """Name a resource that it lacks on each flavor, if it is ruled out."""
         if not (ruled_out := self.ruled_out_at(info)):
             return []
         usage = info.pod_sets[ruled_out[0]].usage
@@ -68,7 +66,7 @@ class FitBounds:
         ]
 
     def _preemptible(self, queue: QueueNode, priority: int) -> Counter[FlavorResource]:
-        """This gives no less than all that work of this priority in this queue may preempt."""
+        """Return no less than all that work of this priority in this queue may preempt."""
         policies = queue.spec.preemption
         usage = Counter[FlavorResource]()
         if policies.within_cluster_queue != NEVER:

@@ -1,4 +1,4 @@
-"""This module has the Workloads of a simulation, each as the scheduler holds it."""
+"""The Workloads of a simulation, each as the scheduler holds it."""
 
 from raykueue.kueue.workloads import State, Workload
 from raykueue.scheduler.cache.admissibility import standing_obstacle
@@ -16,7 +16,7 @@ class KnownWorkloads:
             for queue in snapshot.queues.values()
             for holder in snapshot.holders_in(queue)
         }
-        # These had no quota at the start. They are by ClusterQueue.
+        # Work that had no quota at the start, by ClusterQueue.
         self.pending: dict[str, list[Workload]] = {}
         for workload in self._state.workloads:
             if workload.state == State.QUEUED:
@@ -24,7 +24,7 @@ class KnownWorkloads:
                 self.pending.setdefault(queue, []).append(workload)
 
     def info(self, workload: Workload) -> WorkloadInfo | None:
-        """This is None for work whose ClusterQueue is missing or hidden."""
+        """Return None for work whose ClusterQueue is missing or hidden."""
         if workload not in self.infos:
             if not (queue := self._snapshot.queues.get(self._state.cluster_queue_name(workload))):
                 return None
@@ -35,7 +35,7 @@ class KnownWorkloads:
         return not standing_obstacle(self._state, self._snapshot, workload)
 
     def waiting_under(self, root: ResourceNode) -> list[WorkloadInfo]:
-        """This gives the pending Workloads of that tree that were in line at the start."""
+        """Return the pending Workloads of that tree that were in line at the start."""
         pending = (
             workload for queue in root.queues for workload in self.pending.get(queue.name, ())
         )

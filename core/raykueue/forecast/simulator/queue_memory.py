@@ -1,4 +1,4 @@
-"""Kueue does not store what it remembers of its queues, but its messages give that away."""
+"""What Kueue remembers of its queues. It stores none of it, but its messages give it away."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ from raykueue.scheduler.queue_manager import QueueManager
 def restore_queues(
     queues: QueueManager, waiting: Iterable[WorkloadInfo], assignments: Assignments
 ) -> None:
-    """This puts the waiting work in line, and sets aside what Kueue has set aside."""
+    """Put the waiting work in line, and set aside what Kueue has set aside."""
     failed = []
     for info in sorted(waiting, key=lambda info: (info.queued_at, info.workload.uid)):
         queue, message = queues[info.queue], info.workload.message
@@ -27,7 +27,7 @@ def restore_queues(
 
 
 def _is_disproved(info: WorkloadInfo, assignments: Assignments) -> bool:
-    """Quota that comes free has Kueue try again, so a message that free quota belies is stale."""
+    # Quota that comes free has Kueue try again, so a message that free quota belies is stale.
     if not assignments.may_fit(info):
         return False
     now = assignments.alone(info, Against.FREE_QUOTA)

@@ -1,6 +1,4 @@
-"""A simulation runs Kueue's scheduler forward: cycles go on until nothing moves, then
-victims stop.
-"""
+"""Kueue's scheduler, run forward: cycles go on until nothing moves, and then victims stop."""
 
 import math
 from collections import Counter
@@ -32,11 +30,11 @@ _MOST_ROUNDS = 200
 
 
 class OutOfEffort(Exception):
-    """A simulation has used up its `most_effort`."""
+    """The end of a simulation that has used up its `most_effort`."""
 
 
 class Simulation:
-    """It runs only the cohort trees that are touched, or woken."""
+    """A run of only those cohort trees that are touched, or woken."""
 
     def __init__(self, state: ClusterState, shortcuts: Shortcut = Shortcut.ALL) -> None:
         self.state = state
@@ -46,7 +44,7 @@ class Simulation:
         self.log = EventLog()
         self.assignments = Assignments(self.snapshot, shortcuts)
         self.scheduler = Scheduler(self.snapshot, self.queues, self.log, self.assignments.nominate)
-        # These preempt each other in a circle, if that is how it ends.
+        # Workloads that preempt each other in a circle, if that is how it ends.
         self.loop: list[Workload] = []
         self.most_effort = math.inf
         # Past this much, it no longer keeps the queues in step. That is good only for estimates.
@@ -54,10 +52,7 @@ class Simulation:
         self._skips_cycles = Shortcut.FAILING_CYCLES in shortcuts
 
     def wake(self, root: ResourceNode, *, retry: bool = False) -> None:
-        """This sets up a tree's queues as Kueue would have them.
-
-        `retry` is for a change to the tree.
-        """
+        """Set up a tree's queues as Kueue would have them. `retry` is for a change to it."""
         if root not in self.queues.trees:
             self.queues.add_tree(root)
             restore_queues(self.queues, self.workloads.waiting_under(root), self.assignments)
@@ -92,7 +87,7 @@ class Simulation:
             self.scheduler.release(info)
 
     def delete(self, workload: Workload, reason: str | None = None) -> None:
-        """With a reason, its job stays, and so this is an eviction."""
+        """Delete the Workload. With a reason, its job stays, and so it is an eviction."""
         if info := self.workloads.info(workload):
             self.wake(info.queue.root, retry=True)
             self.withdraw(workload)
@@ -111,10 +106,7 @@ class Simulation:
         self._evict_if_told(info)
 
     def advance(self, now: datetime) -> None:
-        """This moves the clock.
-
-        From the first call on, pods are ready as soon as they are admitted.
-        """
+        """Move the clock. From the first call on, pods are ready once they are admitted."""
         if self.scheduler.pods_ready.is_on:
             self.scheduler.pods_ready.turn_off()
             self.queues.notify_all()
@@ -122,13 +114,13 @@ class Simulation:
         self.scheduler.now = max(self.scheduler.now, now)
 
     def abandon(self) -> None:
-        """This drops what is under way, so that other trees can still be run."""
+        """Drop what is under way, so that other trees can still be run."""
         self.queues.drop_due()
         self.scheduler.stopping.clear()
         self.log.take()
 
     def react(self) -> None:
-        """This does all that Kueue does while the victims still hold their quota."""
+        """Do all that Kueue does while the victims still hold their quota."""
         while due := self.queues.take_due():
             for root in due:
                 while self._run_until_an_event(root):
@@ -136,12 +128,12 @@ class Simulation:
             self.scheduler.now += timedelta(microseconds=1)
 
     def settle(self, *, keeps_false_starts: bool = False) -> None:
-        """This goes on until nothing moves, or until the same work is preempted again and again."""
+        """Go on until nothing moves, or until the same work is preempted again and again."""
         self.react()
         if not keeps_false_starts:
             self._undo_false_starts()
         stopping, events = self.scheduler.stopping, self.log.events
-        # For each state that the trees have been in, this is how many events came before it.
+        # For each state that the trees have been in, how many events came before it.
         seen: dict[_Holdings, int] = {}
         while stopping:
             holdings = self._holdings(stopping)
@@ -157,14 +149,14 @@ class Simulation:
             self.react()
 
     def stop(self, victims: Iterable[WorkloadInfo]) -> None:
-        """The victims' pods are gone, so they give their quota back and queue again."""
+        """Give back the quota of victims whose pods are gone, and queue them again."""
         for victim in victims:
             self.scheduler.release(victim)
             if self.workloads.is_in_line(victim.workload):
                 self.queues[victim.queue].push(victim)
 
     def _run_until_an_event(self, root: ResourceNode) -> bool:
-        """This tells whether work started or was preempted before the cycles began to repeat."""
+        """Return whether work started or was preempted before the cycles began to repeat."""
         failing = FailingCycles(self.scheduler, self.queues.trees[root], self.assignments.bounds)
         idle = _IdleCycles()
         events_before = len(self.log.events)
@@ -196,7 +188,7 @@ class Simulation:
         return _Holdings([*chain.from_iterable(map(self.snapshot.holders_under, roots))])
 
     def _undo_false_starts(self) -> None:
-        """Waiting work that is admitted and preempted in one breath never had a pod to stop."""
+        # Waiting work that is admitted and preempted in one breath never had a pod to stop.
         false_starts = [
             victim
             for victim in self.scheduler.stopping
@@ -221,7 +213,7 @@ class Simulation:
 
 
 def reason_to_evict(state: ClusterState, holder: WorkloadInfo) -> str | None:
-    """A queue that drains evicts all its work. One that holds evicts what is not admitted yet."""
+    # A queue that drains evicts all its work. One that holds evicts what is not admitted yet.
     workload = holder.workload
     local_queue = state.local_queues.get((workload.namespace, workload.queue))
     for kind, queue in (("LocalQueue", local_queue), ("ClusterQueue", holder.queue.spec)):
@@ -231,7 +223,7 @@ def reason_to_evict(state: ClusterState, holder: WorkloadInfo) -> str | None:
 
 
 class _Holdings:
-    """These are equal where the same work holds the same flavors, and the same is stopping."""
+    """A key that is equal where the same work holds the same flavors, and the same is stopping."""
 
     def __init__(self, holders: Sequence[WorkloadInfo]) -> None:
         self._holders = tuple(holders), tuple(map(attrgetter("evicted"), holders))
@@ -249,7 +241,7 @@ class _Holdings:
 
 
 class _IdleCycles:
-    """Kueue never stops trying some heads. A simulation stops once the cycles begin to repeat."""
+    """A watch for cycles that repeat, as Kueue never stops trying some heads."""
 
     def __init__(self) -> None:
         self._searches: set[Hashable] = set()

@@ -1,4 +1,4 @@
-"""A timeline is the scheduler with a clock: work arrives, runs for its time, and ends."""
+"""The scheduler with a clock: work arrives, runs for its time, and ends."""
 
 import heapq
 import itertools
@@ -19,7 +19,7 @@ _LAST_SECOND = 10**11
 
 
 class Timeline:
-    """Times are seconds from when the state was taken. Kueue's own reactions take none."""
+    """A clock in seconds from when the state was taken. Kueue's own reactions take none."""
 
     def __init__(self, simulation: Simulation, remaining: Remaining) -> None:
         self._simulation = simulation
@@ -28,7 +28,7 @@ class Timeline:
         self._turns = itertools.count()
 
     def include(self, root: ResourceNode) -> None:
-        """This takes in the work that is in the tree already."""
+        """Take in the work that is in the tree already."""
         simulation = self._simulation
         simulation.wake(root)
         for info in simulation.snapshot.holders_under(root):
@@ -38,7 +38,7 @@ class Timeline:
     def run(
         self, arrivals: Iterable[tuple[float, Workload]] = ()
     ) -> Iterator[tuple[float, list[Event]]]:
-        """This gives each instant at which something happens, with its events.
+        """Yield each instant at which something happens, with its events.
 
         `arrivals` are in order.
         """

@@ -1,6 +1,4 @@
-"""This module says what an attempt to admit a Workload comes to: its flavors, its nodes, and its
-victims.
-"""
+"""What an attempt to admit a Workload comes to: its flavors, its nodes, and its victims."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +14,7 @@ from raykueue.scheduler.preemption.search import Target
 
 
 class Mode(IntEnum):
-    """These go from worst to best."""
+    """How a Workload could start, from worst to best."""
 
     # It cannot start here, even by preempting.
     NO_FIT = auto()
@@ -30,8 +28,6 @@ class Mode(IntEnum):
 
 
 class Against(IntEnum):
-    """This is what an assignment is made against."""
-
     # The cluster as it is, with preemption.
     CLUSTER = auto()
     # The cluster as it is, evicting nobody.

@@ -1,4 +1,4 @@
-"""This module chooses flavors for a Workload, as Kueue's `pkg/scheduler/flavorassigner` does."""
+"""The choice of flavors for a Workload, as in Kueue's `pkg/scheduler/flavorassigner`."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -33,7 +33,7 @@ KnownClaims = dict[tuple[str, str, int], Claim]
 
 
 class _Option(NamedTuple):
-    """This is how a pod set would fare on one flavor of a resource group."""
+    """How a pod set would fare on one flavor of a resource group."""
 
     flavor: str
     mode: Mode = Mode.NO_FIT
@@ -45,7 +45,7 @@ class _Option(NamedTuple):
 
 
 class FlavorAssigner:
-    """Assigners for one queue, rank and `against` may share `claims` until the snapshot changes."""
+    """An assigner. Those of one queue, rank and `against` may share a generation's `claims`."""
 
     def __init__(
         self,
@@ -69,19 +69,19 @@ class FlavorAssigner:
         self._held_requests = held.requests if held and against != Against.IDLE_CLUSTER else {}
 
     def assign(self, resume: Resume) -> Assignment:
-        """This makes one attempt. Work that may start with fewer pods gets as many as it can."""
+        """Make one attempt. Work that may start with fewer pods gets as many as it can."""
         whole = self._assign(self._info.pod_sets, resume)
         if whole.is_workable:
             return whole
         return self._with_fewer_pods(resume) or whole
 
     def again(self, first: Assignment) -> Assignment:
-        """This makes another attempt with the same flavors, as things stand now."""
+        """Make another attempt with the same flavors, as things stand now."""
         self._fixed_flavors = first.flavors
         return self.assign({})
 
     def attempts(self) -> Iterator[Assignment]:
-        """After a failure Kueue tries again at once, each pod set going on from its last flavor."""
+        """Yield Kueue's attempts. After a failure, each pod set goes on from its last flavor."""
         tried: list[Resume] = [{}]
         while len(tried) <= _MOST_ATTEMPTS:
             assignment = self.assign(tried[-1])
@@ -91,9 +91,7 @@ class FlavorAssigner:
             tried.append(assignment.resume)
 
     def best(self, *, is_sure_to_fail: bool = False) -> Assignment:
-        """This gives the attempt that Kueue would act on, or else the first that can be
-        waited out.
-        """
+        """Return the attempt that Kueue would act on, or the first that can be waited out."""
         failed = []
         for assignment in self.attempts():
             if assignment.is_workable or (is_sure_to_fail and _can_wait(assignment)):
@@ -102,7 +100,7 @@ class FlavorAssigner:
         return next(filter(_can_wait, failed), failed[0])
 
     def _with_fewer_pods(self, resume: Resume) -> Assignment | None:
-        """This is Kueue's partial admission, which cuts every pod set in proportion."""
+        """Try Kueue's partial admission, which cuts every pod set in proportion."""
         pod_sets = self._info.pod_sets
         spare = [
             0 if pod_set.min_count is None else pod_set.count - pod_set.min_count
@@ -153,7 +151,7 @@ class FlavorAssigner:
             place_pods(snapshot, queue, assignment, as_if_empty=not assignment.targets)
 
     def _known_targets(self, search: Search) -> Sequence[Target] | None:
-        """A resource that fits, and that no node above would borrow, has no say in a search."""
+        # A resource that fits, and that no node above would borrow, has no say in a search.
         if len(search.lacking) != 1 or Shortcut.KNOWN_VICTIMS not in self._snapshot.shortcuts:
             return None
         [scarce] = search.lacking
@@ -167,10 +165,7 @@ class FlavorAssigner:
     def _assign_pod_sets(
         self, assignment: Assignment, members: Mapping[int, PodSet], resume: Resume
     ) -> bool:
-        """This adds one group of pod sets to the assignment, all on the same flavors.
-
-        If it cannot, this says why there and gives False.
-        """
+        """Add a group of pod sets, all on the same flavors, or note why not and return False."""
         index = min(members)
         pod_sets = list(members.values())
         for pod_set in pod_sets:
@@ -222,9 +217,9 @@ class FlavorAssigner:
         return True
 
     def _forgets_its_place(self, first: Mapping[str, int], wanted: Iterable[str]) -> bool:
-        """Kueue looks up where a group's search stopped under its first pod set, by one resource.
+        """Return whether the group tries the same flavor for ever.
 
-        If that pod set does not ask for it, the group tries the same flavor for ever.
+        Kueue looks up where its search stopped by one resource, which its first pod set may lack.
         """
         is_always_the_same = self._features.has(Feature.ORDERS_REQUESTS_BY_HASH)
         return is_always_the_same and min(wanted, key=_kueues_hash) not in first
@@ -250,9 +245,7 @@ class FlavorAssigner:
         start: int,
         taken: Counter[FlavorResource],
     ) -> list[_Option]:
-        """This tries them in order, until one is good enough for the queue's
-        `flavorFungibility`.
-        """
+        """Try them in order, until one is good enough for the queue's `flavorFungibility`."""
         pod_set = pod_sets[-1]
         fixed = self._fixed_flavors.get(pod_set.name, {})
         options = []
@@ -281,7 +274,7 @@ class FlavorAssigner:
         return option.mode >= enough and (fungibility.stops_at_borrowing or not option.height)
 
     def _preference(self, option: _Option | Claim) -> tuple[int, ...]:
-        """Higher is better. All that can start are alike at first, and then the queue chooses."""
+        """Rank it, higher first. All that can start are alike, and then the queue chooses."""
         can_start = min(option.mode, Mode.PREEMPT)
         if self._prefers_preemption:
             return can_start, -option.height, option.mode
@@ -298,7 +291,7 @@ class FlavorAssigner:
     def _mismatch(
         self, pod_set: PodSet, flavor: ResourceFlavor, group: ResourceGroup
     ) -> Cause | None:
-        """This says why the pod set may not use the flavor, however much quota there is."""
+        """Return why the pod set may not use the flavor, however much quota there is."""
         queue = self._queue
         if pod_set.topology and self._snapshot.has_topologies:
             if flavor.topology:
@@ -324,7 +317,7 @@ class FlavorAssigner:
         return None
 
     def _compared_keys(self, group: ResourceGroup) -> set[str]:
-        """Older releases hold against a flavor the labels that any other of its group has."""
+        # Older releases hold against a flavor the labels that any other of its group has.
         if self._features.has(Feature.SELECTS_BY_OWN_KEYS):
             return set()
         return {key for name in group.flavors for key in self._state.flavor(name).node_labels}
@@ -336,7 +329,7 @@ class FlavorAssigner:
         flavor: str,
         taken: Counter[FlavorResource],
     ) -> _Option:
-        """`taken` is what the earlier pod sets of the same Workload have been given."""
+        """Try the flavor, of which the Workload's earlier pod sets have been given `taken`."""
         self._snapshot.effort += 1
         worst = _FITS
         borrowing = 0
@@ -370,7 +363,7 @@ def _can_wait(failed: Assignment) -> bool:
 def _obstacles_in(
     options: Sequence[_Option], pod_set: PodSet, wanted: Mapping[str, int]
 ) -> list[Obstacle]:
-    """This gives one for each flavor, the nearest to fitting first."""
+    """Return one for each flavor, the nearest to fitting first."""
     obstacles = [option.obstacle for option in options if option.obstacle]
     if len(obstacles) > 1:
         obstacles.sort(key=_distance)
@@ -387,7 +380,7 @@ def _distance(obstacle: Obstacle) -> tuple[int, float]:
 
 
 def _kueues_hash(resource: str) -> int:
-    """This is the 64-bit FNV-1a hash, by which Kueue orders a pod set's requests."""
+    """Return the 64-bit FNV-1a hash, by which Kueue orders a pod set's requests."""
     value = 0xCBF29CE484222325
     for byte in resource.encode():
         value = (value ^ byte) * 0x100000001B3 % 2**64

@@ -1,6 +1,4 @@
-"""This module finds nodes for an assignment that has its flavors, where those are
-topology-aware.
-"""
+"""Nodes for an assignment that has its flavors, where those are topology-aware."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,7 +16,7 @@ from raykueue.scheduler.topology.topologies import Request
 
 
 def require_nodes(snapshot: Snapshot, queue: QueueNode, assignment: Assignment) -> None:
-    """This lowers the assignment's mode if its pods find no nodes now, or would find none ever."""
+    """Lower the assignment's mode if its pods find no nodes now, or would find none ever."""
     if assignment.mode == Mode.FIT:
         if not (crowded := place_pods(snapshot, queue, assignment)):
             return
@@ -34,7 +32,7 @@ def require_nodes(snapshot: Snapshot, queue: QueueNode, assignment: Assignment) 
 def without_one_topology(
     snapshot: Snapshot, queue: QueueNode, assignment: Assignment
 ) -> Obstacle | None:
-    """A pod set that is to be placed has to have just one topology-aware flavor."""
+    """Return an obstacle unless each pod set to place has just one topology-aware flavor."""
     state = snapshot.state
     may_mix = state.kueue.features.has(Feature.MIXES_TOPOLOGY_FLAVORS)
     for pod_set in assignment.pod_sets:
@@ -51,7 +49,7 @@ def without_one_topology(
 def place_pods(
     snapshot: Snapshot, queue: QueueNode, assignment: Assignment, *, as_if_empty: bool = False
 ) -> Obstacle | None:
-    """This fills in the assignment's placements, or else gives what is in their way."""
+    """Fill in the assignment's placements, or else return what is in their way."""
     topologies = snapshot.topologies
     assignment.placements = {}
     assignment.node_usage = Counter()
@@ -72,7 +70,7 @@ def place_pods(
 
 
 def grouped_requests(pod_sets: Sequence[tuple[PodSet, ResourceFlavor]]) -> Iterator[Request]:
-    """Of the two pod sets of a group, the smaller is the leader."""
+    """Yield a request for each group. Of its two pod sets, the smaller is the leader."""
     for group in in_groups([pod_set for pod_set, _ in pod_sets]):
         workers, *leaders = sorted(group.values(), key=lambda pod_set: -pod_set.count)
         yield Request(pod_sets[min(group)][1], workers, leaders[0] if leaders else None)

@@ -1,6 +1,4 @@
-"""This module says how a Workload would come by one resource on one flavor: Kueue's
-`fitsResourceQuota`.
-"""
+"""How a Workload would come by one resource on one flavor: Kueue's `fitsResourceQuota`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,11 +15,11 @@ from raykueue.scheduler.preemption.targets import find_targets
 class Claim(NamedTuple):
     key: FlavorResource
     mode: Mode
-    # This is the height of the lowest Cohort that has enough, and 0 if the queue itself has.
+    # The height of the lowest Cohort that has enough, and 0 if the queue itself has.
     height: int
     shortfall: Shortfall | None = None
     exceeds_maximum: bool = False
-    # These make room for this resource alone. It is None where no search was made.
+    # Victims that make room for this resource alone, or None where no search was made.
     targets: Sequence[Target] | None = None
 
 
@@ -42,7 +40,7 @@ def claim_quota(
         return Claim(key, Mode.NO_FIT, 0, shortfall)
     if against != Against.CLUSTER:
         return Claim(key, Mode.NO_CANDIDATES, height, shortfall)
-    # This is Kueue's preemption oracle: what would preempting for this resource alone take?
+    # Kueue's preemption oracle: what would preempting for this resource alone take?
     targets = find_targets(Search(snapshot, info, {key: size}, [key]))
     if not (victims := [victim for victim, _ in targets]):
         return Claim(key, Mode.NO_CANDIDATES, height, shortfall, targets=targets)

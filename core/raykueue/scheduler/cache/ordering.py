@@ -1,6 +1,4 @@
-"""This module has the order of pending Workloads in a ClusterQueue
-(`pkg/cache/queue/cluster_queue.go`).
-"""
+"""The order of pending Workloads in a ClusterQueue (`pkg/cache/queue/cluster_queue.go`)."""
 
 from datetime import datetime
 

@@ -1,5 +1,4 @@
-"""This module has Cohort trees and their quota, as in Kueue's
-`pkg/cache/scheduler/resource_node.go`.
+"""Cohort trees and their quota, as in Kueue's `pkg/cache/scheduler/resource_node.go`.
 
 Every figure is an integer for one flavor and resource. Nothing here recurses, so depth is free.
 """
@@ -17,7 +16,7 @@ _NO_QUOTA = ResourceQuota()
 
 
 class ResourceNode:
-    """A node is a Cohort or a ClusterQueue, in its place in a tree."""
+    """A Cohort or a ClusterQueue, in its place in a tree."""
 
     def __init__(self, spec: CohortMember) -> None:
         self.spec = spec
@@ -50,7 +49,7 @@ class ResourceNode:
 
     @cached_property
     def lendable(self) -> Counter[str]:
-        """This is what its children's shares are measured against."""
+        """What its children's shares are measured against."""
         total: Counter[str] = Counter()
         for (_, resource), amount in self.maximum.items():
             total[resource] = min(total[resource] + amount, MAX_INT64)
@@ -72,7 +71,7 @@ class ResourceNode:
     def headroom(
         self, key: FlavorResource, known: "Mapping[ResourceNode, int] | None" = None
     ) -> int:
-        """This is what could start now, borrowing included. It is negative after over-admission.
+        """Return what could start now, borrowing included. Over-admission makes it negative.
 
         `known` has it for nodes above, which spares the climb to the root.
         """
@@ -90,7 +89,7 @@ class ResourceNode:
             node, below = node.parent, below + (node.local_available(key) if node.local else 0)
 
     def ceiling(self, key: FlavorResource) -> int:
-        """This is the most that its borrowing limits allow, however much its root had."""
+        """Return the most that its borrowing limits allow, however much its root had."""
         most = MAX_INT64
         for node in reversed(list(self.lineage())):
             limit = node.quota(key).borrowing_limit
@@ -104,9 +103,7 @@ class ResourceNode:
     def borrowing_height(
         self, key: FlavorResource, size: int, *, as_if_idle: bool = False
     ) -> tuple[int, bool]:
-        """This gives the height of the lowest subtree that has room, and if that is below
-        the root.
-        """
+        """Return the height of the lowest subtree with room, and if that is below the root."""
         node: ResourceNode | None = self
         while node:
             used = 0 if as_if_idle else node.usage.get(key, 0)
@@ -137,14 +134,14 @@ class ResourceNode:
                 node = node.parent
 
     def lineage(self) -> "Iterator[ResourceNode]":
-        """This gives the node, then its ancestors."""
+        """Yield the node, then its ancestors."""
         node: ResourceNode | None = self
         while node:
             yield node
             node = node.parent
 
     def walk(self) -> "Iterator[ResourceNode]":
-        """This gives the node and all beneath it, each parent before its children."""
+        """Yield the node and all beneath it, each parent before its children."""
         stack = [self]
         while stack:
             node = stack.pop()
@@ -163,12 +160,12 @@ class QueueNode(ResourceNode):
 
     @cached_property
     def unlisted(self) -> list[FlavorResource]:
-        """This is what its cohort has, and it cannot borrow because it does not list it."""
+        """What its cohort has, and it cannot borrow because it does not list it."""
         return sorted(self.root.subtree.keys() - self.spec.quotas.keys())
 
 
 class QuotaTrees:
-    """A cycle is cut above its first Cohort by name, so that it can be walked."""
+    """The trees, with each cycle cut above its first Cohort by name so that it can be walked."""
 
     def __init__(self, cohorts: Iterable[Cohort], queues: Iterable[ClusterQueue]) -> None:
         self.cohorts = {cohort.name: ResourceNode(cohort) for cohort in cohorts}

@@ -1,6 +1,4 @@
-"""A snapshot is the scheduler's picture of a cluster: quota, nodes, and the work that holds
-them.
-"""
+"""The scheduler's picture of a cluster: quota, nodes, and the work that holds them."""
 
 import math
 from bisect import bisect_left, insort
@@ -40,9 +38,9 @@ class Snapshot(QuotaTrees):
         self.topologies = Topologies(state, remembers_room=Shortcut.KNOWN_ROOM in shortcuts)
         features = state.kueue.features
         self.has_topologies = features.has(Feature.TOPOLOGY_AWARE_SCHEDULING) or not features.known
-        # This counts the steps of every search. Unlike a clock, it is the same on every run.
+        # The steps of every search. Unlike a clock, it is the same on every run.
         self.effort = 0
-        # This rises whenever work starts or stops, or would be preempted differently.
+        # It rises whenever work starts or stops, or would be preempted differently.
         self.generation = 0
         self._holders: dict[QueueNode, dict[Key, WorkloadInfo]] = {
             queue: {} for queue in self.queues.values()
@@ -66,9 +64,7 @@ class Snapshot(QuotaTrees):
                 queue.has_only_topology = all(topologies)
 
     def sees_work_under(self, root: ResourceNode) -> bool:
-        """Where work is not seen, usage is as the ClusterQueues report it, and no victim can be
-        named.
-        """
+        """Return False where usage is as the queues report it, and no victim can be named."""
         return root not in self._partly_hidden_trees
 
     def sees_quota_of(self, queue: QueueNode) -> bool:
@@ -84,7 +80,7 @@ class Snapshot(QuotaTrees):
         return list(chain.from_iterable(map(self.holders_in, root.queues)))
 
     def replaced_by(self, info: WorkloadInfo) -> WorkloadInfo | None:
-        """For the scale-up of an elastic job, this is the Workload whose quota it takes over."""
+        """Return the Workload whose quota the scale-up of an elastic job takes over."""
         workload = info.workload
         if not workload.replaces:
             return None
@@ -120,7 +116,7 @@ class Snapshot(QuotaTrees):
         self._take(info.queue, info.admission.usage, info.admission.node_usage)
 
     def refund(self, info: WorkloadInfo) -> None:
-        """A search calls this to try the cluster without a holder, and then charges it again."""
+        """Take a holder's usage away, for a search that will `charge` it again."""
         assert info.admission
         self._give_back(info.queue, info.admission.usage, info.admission.node_usage)
 
@@ -154,11 +150,11 @@ class Snapshot(QuotaTrees):
         return not self.nodes_come_later(queue, [flavor.name])
 
     def nodes_come_later(self, queue: QueueNode, flavors: Iterable[str]) -> bool:
-        """This tells whether the nodes are made on request, or are in another cluster."""
+        """Return whether the nodes are made on request, or are in another cluster."""
         return bool(self.check_controllers(queue, flavors) & {MULTIKUEUE, PROVISIONING})
 
     def past_usage(self, info: WorkloadInfo) -> float:
-        """This gives what admission fair sharing holds against its LocalQueue. Lower goes first."""
+        """Return what admission fair sharing holds against its LocalQueue. Lower goes first."""
         state = self.state
         key = (info.workload.namespace, info.workload.queue)
         if not state.orders_by_past_usage(info.queue.spec) or key not in state.local_queues:
@@ -175,7 +171,7 @@ class Snapshot(QuotaTrees):
         return usage * NANO / local_queue.weight_nanos
 
     def add_entry_penalty(self, info: WorkloadInfo, usage: Usage) -> None:
-        """Admission counts against a LocalQueue at once, before its usage is next sampled."""
+        """Count an admission against its LocalQueue at once, before usage is next sampled."""
         local_queue = info.workload.namespace, info.workload.queue
         for (_, resource), amount in usage.items():
             self._entry_penalties[*local_queue, resource] += to_nanos(resource, amount)
@@ -217,7 +213,7 @@ class Snapshot(QuotaTrees):
                 self.add(WorkloadInfo(self.state, workload, queue, admission, evicted))
 
     def _add_hidden_usage(self) -> None:
-        """Where Workloads may be hidden, this charges what a queue reports beyond those seen."""
+        """Charge what a queue reports beyond the Workloads seen, where some may be hidden."""
         state = self.state
         live = (workload for workload in state.workloads if workload.state not in ENDED)
         counts = Counter(map(state.cluster_queue_name, live))
@@ -234,7 +230,7 @@ class Snapshot(QuotaTrees):
                 self._partly_hidden_trees.add(queue.root)
 
     def _on_nodes(self, workload: Workload, pod_set_name: str) -> Mapping[str, int]:
-        """This is what one pod takes of its node, where Kueue does not go by the charge."""
+        """Return what one pod takes of its node, where Kueue does not go by the charge."""
         if not self.state.kueue.features.has(Feature.COUNTS_NODES_BY_POD_SPEC):
             return {}
         pod_sets = self.state.prices.pod_sets(workload)

@@ -1,4 +1,4 @@
-"""This module has a Workload as the scheduler holds it: in a queue, with what it has been given."""
+"""A Workload as the scheduler holds it: in a queue, with what it has been given."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from datetime import datetime
@@ -49,10 +49,7 @@ class WorkloadInfo(Struct, eq=False, dict=True):
 
     @property
     def rank(self) -> Hashable:
-        """This is all of the Workload that decides whom it may preempt.
-
-        One policy also goes by age.
-        """
+        """All of the Workload that decides whom it may preempt. One policy also goes by age."""
         return self.priority, self.queued_at if self.queue.spec.preemption.goes_by_age else None
 
     @cached_property
@@ -61,7 +58,7 @@ class WorkloadInfo(Struct, eq=False, dict=True):
 
     @cached_property
     def accelerators(self) -> str:
-        """This is equal for Workloads that differ only in CPU, memory and the like."""
+        """A key that is equal for Workloads that differ only in CPU, memory and the like."""
         return " ".join(
             f"{pod_set.frame} {name} {size}"
             for pod_set in self.pod_sets
@@ -79,21 +76,18 @@ class WorkloadInfo(Struct, eq=False, dict=True):
 
     @cached_property
     def place(self) -> tuple[object, ...]:
-        """This is its place in its queue. No two places are equal."""
+        """Its place in its queue. No two places are equal."""
         return *queue_order(self.state, self.workload), self.workload.namespace, self.workload.name
 
     def reprioritise(self, workload: Workload) -> None:
-        """This takes a version of its Workload that differs only in priority."""
+        """Take a version of its Workload that differs only in priority."""
         self.workload = workload
         for cached in ("place", "shape"):
             vars(self).pop(cached, None)
 
     @cached_property
     def shape(self) -> Hashable:
-        """Shapes are equal for Workloads that flavor assignment cannot tell apart.
-
-        Text is quick to hash.
-        """
+        """A key, quick to hash, for Workloads that flavor assignment cannot tell apart."""
         return (
             f"{self.priority} {self.workload.replaces} "
             f"{' '.join(pod_set.outline for pod_set in self.pod_sets)}"

@@ -1,1 +1,1 @@
-"""This package says whom a Workload would evict, as in Kueue's `pkg/scheduler/preemption`."""
+"""Whom a Workload would evict, as in Kueue's `pkg/scheduler/preemption`."""

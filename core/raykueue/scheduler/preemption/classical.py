@@ -1,4 +1,4 @@
-"""This is preemption with fair sharing off, as in Kueue's `pkg/scheduler/preemption/classical`."""
+"""Preemption with fair sharing off, as in Kueue's `pkg/scheduler/preemption/classical`."""
 
 import heapq
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ from raykueue.scheduler.preemption.search import Reason, Search, Target
 
 
 class Ground(IntEnum):
-    """This is why a Workload is a candidate. Candidates are tried in this order."""
+    """Why a Workload is a candidate. Candidates are tried in this order."""
 
     # It borrows outside a subtree whose own quota has room for the preemptor.
     HIERARCHY = auto()
@@ -24,11 +24,11 @@ class Ground(IntEnum):
 
 
 class _Source(NamedTuple):
-    """This is a ClusterQueue that has candidates."""
+    """A ClusterQueue that has candidates."""
 
     queue: QueueNode
     ground: Ground
-    # This is the lowest node that both it and the preemptor are under.
+    # The lowest node that both it and the preemptor are under.
     common_ancestor: ResourceNode
 
 
@@ -64,7 +64,7 @@ def _candidates(search: Search, source: _Source) -> Iterator[tuple[WorkloadInfo,
 
 
 def _still_borrows(search: Search, source: _Source) -> bool:
-    """The victims that were taken so far may have ended its borrowing."""
+    # The victims that were taken so far may have ended its borrowing.
     below = takewhile(lambda node: node is not source.common_ancestor, source.queue.lineage())
     return all(map(search.is_borrowing, below))
 
@@ -101,7 +101,7 @@ def _borrowing_queues(search: Search, subtrees: Iterable[ResourceNode]) -> Itera
 
 
 def _attempts(search: Search, grounds: set[Ground]) -> list[bool]:
-    """Gives, for each attempt in turn, whether the preemptor may end up borrowing."""
+    """Return, for each attempt in turn, whether the preemptor may end up borrowing."""
     queue = search.preemptor.queue
     may_not_preempt_to_borrow = queue.spec.preemption.borrow_within_cohort == NEVER
     is_full = any(queue.usage.get(key, 0) >= queue.quota(key).nominal for key in search.lacking)

@@ -1,4 +1,4 @@
-"""This is preemption under fair sharing, as in Kueue's `pkg/scheduler/preemption/fairsharing`."""
+"""Preemption under fair sharing, as in Kueue's `pkg/scheduler/preemption/fairsharing`."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -46,7 +46,7 @@ def _candidates(search: Search) -> _Candidates:
 
 
 def _lowest_rank_to_lose(search: Search, own_candidates: Iterable[WorkloadInfo]) -> Rank | None:
-    """A sibling loses no work if its share is below the least that the preemptor's can come to."""
+    """Return the least that the preemptor's share can come to. No sibling below loses work."""
     if Shortcut.LOW_SHARES not in search.snapshot.shortcuts:
         return None
     own_queue = search.preemptor.queue
@@ -58,14 +58,14 @@ def _lowest_rank_to_lose(search: Search, own_candidates: Iterable[WorkloadInfo])
 
 
 def _reclaims(search: Search) -> bool:
-    """This tells whether shares do not count. The preemptor's usage has to have been added."""
+    """Return whether shares do not count. The preemptor's usage has to have been added."""
     features = search.snapshot.state.kueue.features
     is_within_nominal = not search.is_borrowing(search.preemptor.queue)
     return is_within_nominal and features.has(Feature.PREEMPTS_WITHIN_NOMINAL)
 
 
 def _first_strategy(search: Search, candidates: _Candidates, passed_over: _Candidates) -> bool:
-    """This takes victims until the preemptor fits, and tells whether it does."""
+    """Take victims until the preemptor fits, and return whether it does."""
     own_queue, state = search.preemptor.queue, search.snapshot.state
     by_final_share = state.config.preemption_strategies[0] == "LessThanOrEqualToFinalShare"
     reclaims = _reclaims(search)
@@ -98,7 +98,7 @@ def _first_strategy(search: Search, candidates: _Candidates, passed_over: _Candi
 
 
 def _second_strategy(search: Search, candidates: _Candidates) -> bool:
-    """This takes at most one more victim from each queue that starts with the higher share."""
+    """Take at most one more victim from each queue that starts with the higher share."""
     for queue in _by_highest_share(search, candidates):
         ours, theirs = _siblings_above(search.preemptor.queue, queue)
         candidate = candidates.pop(queue)[0]
@@ -109,7 +109,7 @@ def _second_strategy(search: Search, candidates: _Candidates) -> bool:
 
 
 def _by_highest_share(search: Search, candidates: _Candidates) -> Iterator[ResourceNode]:
-    """This gives, again and again, the queue that the highest shares lead to from the root."""
+    """Yield, again and again, the queue that the highest shares lead to from the root."""
     own_queue = search.preemptor.queue
     if not own_queue.parent:
         while candidates.get(own_queue):
@@ -152,7 +152,7 @@ def _borrows(node: ResourceNode) -> bool:
 
 
 def _siblings_above(ours: ResourceNode, theirs: ResourceNode) -> tuple[ResourceNode, ResourceNode]:
-    """This gives the two children of their lowest common Cohort that these queues are under."""
+    """Return the two children of their lowest common Cohort that these queues are under."""
     our_side = {node.parent: node for node in ours.lineage()}
     their_side = next(node for node in theirs.lineage() if node.parent in our_side)
     return our_side[their_side.parent], their_side

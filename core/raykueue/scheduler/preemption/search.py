@@ -1,4 +1,4 @@
-"""Classical and fair preemption share this search: the candidates, their order, and the victims."""
+"""The search that classical and fair preemption share: candidates, their order, and victims."""
 
 from collections.abc import Callable, Collection, Iterator
 from enum import StrEnum
@@ -37,7 +37,7 @@ def policy_allows(preemptor: WorkloadInfo, candidate: WorkloadInfo) -> bool:
 
 
 class _PastUsage:
-    """The higher goes first, within a ClusterQueue and between LocalQueues of different names."""
+    """A key by which the higher goes first, between LocalQueues of one ClusterQueue."""
 
     def __init__(self, info: WorkloadInfo, snapshot: Snapshot) -> None:
         self._queue = info.queue
@@ -54,7 +54,7 @@ class _PastUsage:
 
 
 class Search(Struct):
-    """A search for victims has to end in `fewest_targets` or `give_up`.
+    """A search for victims, which has to end in `fewest_targets` or `give_up`.
 
     Each victim is taken out of the snapshot as it is chosen, and those two put them all back.
     """
@@ -62,7 +62,7 @@ class Search(Struct):
     snapshot: Snapshot
     preemptor: WorkloadInfo
     usage: Usage
-    # These are the parts of `usage` that do not fit as things stand.
+    # The parts of `usage` that do not fit as things stand.
     lacking: Collection[FlavorResource]
     has_nodes: Callable[[], bool] = lambda: True
     _targets: list[Target] = []
@@ -71,7 +71,7 @@ class Search(Struct):
         return any(map(node.borrowed, self.lacking))
 
     def candidates_in(self, queue: QueueNode) -> Iterator[WorkloadInfo]:
-        """These come in `order`."""
+        """Yield the queue's candidates, in `order`."""
         policies = self.preemptor.queue.spec.preemption
         if queue is self.preemptor.queue and policies.within_cluster_queue == NEVER:
             return
@@ -85,7 +85,7 @@ class Search(Struct):
                 yield holder
 
     def order(self, candidate: WorkloadInfo) -> tuple[object, ...]:
-        """First come those that are stopping, then other queues', low priority, and the newest."""
+        """Put first those that are stopping, then other queues', low priority, and the newest."""
         is_running, priority, age, uid, _ = candidate.exposure
         past_usage = _PastUsage(candidate, self.snapshot) if self.snapshot.counts_past_usage else 0
         return is_running, candidate.queue is self.preemptor.queue, past_usage, priority, age, uid
@@ -104,7 +104,7 @@ class Search(Struct):
         return self.has_nodes()
 
     def fewest_targets(self, *, borrows: bool) -> list[Target]:
-        """This spares each victim that the later ones made unnecessary, and gives the rest."""
+        """Spare each victim that the later ones made unnecessary, and return the rest."""
         for target in reversed(self._targets[:-1]):
             self.snapshot.charge(target.victim)
             if self.fits(borrows=borrows):

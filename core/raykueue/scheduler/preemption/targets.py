@@ -1,4 +1,4 @@
-"""This module chooses between Kueue's two ways to find victims."""
+"""The choice between Kueue's two ways to find victims."""
 
 from raykueue.scheduler.preemption.classical import classical_targets
 from raykueue.scheduler.preemption.fair import fair_targets
@@ -6,7 +6,7 @@ from raykueue.scheduler.preemption.search import Search, Target
 
 
 def find_targets(search: Search) -> list[Target]:
-    """This gives a set from which no victim can be spared, or none if no set makes room."""
+    """Return a set from which no victim can be spared, or none if no set makes room."""
     queue, snapshot = search.preemptor.queue, search.snapshot
     if not (queue.spec.preemption.is_on and snapshot.sees_work_under(queue.root)):
         return []

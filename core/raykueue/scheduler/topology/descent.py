@@ -1,4 +1,4 @@
-"""This module chooses the domains for a pod set, from the level that it asks for down to hosts."""
+"""The choice of domains for a pod set, from the level that it asks for down to hosts."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class Share(NamedTuple):
 
 
 class _Space(NamedTuple):
-    """This is a domain's room, in the units that are being shared out."""
+    """A domain's room, in the units that are being shared out."""
 
     takes_leader: bool
     with_leader: int
@@ -31,7 +31,7 @@ class _Space(NamedTuple):
 
 
 def descend(rooms: Rooms, goal: Goal) -> list[Share] | int:
-    """This gives the shares of the lowest domains, or else how many pods there is room for."""
+    """Return the shares of the lowest domains, or else how many pods there is room for."""
     slice_level, size = rooms.shape.slices[0]
     has_leader = rooms.shape.leader is not None
 
@@ -113,10 +113,7 @@ def _share_out(
     *,
     has_leader: bool,
 ) -> list[Share]:
-    """This takes whole domains in turn, and for the last pods the one that they fill best.
-
-    It gives nothing if they do not all fit.
-    """
+    """Take whole domains, then the one the last pods fill best, or nothing unless all fit."""
     left = goal.pods // unit
     if has_leader:
         ordered = _leader_first(ordered, space, left)
@@ -144,7 +141,7 @@ def _share_out(
 def _leader_first(
     domains: Sequence[Domain], space: Callable[[Domain], _Space], needed: int
 ) -> list[Domain]:
-    """This moves to the front the first domain in which the leader leaves the others enough."""
+    """Move to the front the first domain in which the leader leaves the others enough."""
     spaces = list(map(space, domains))
     spare = sum(own.alone for own in spaces) - needed
     for index, own in enumerate(spaces):

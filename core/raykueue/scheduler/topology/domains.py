@@ -1,4 +1,4 @@
-"""This module has the domains of a flavor, such as racks and hosts, and what pods take of them."""
+"""The domains of a flavor, such as racks and hosts, and what pods take of them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,9 +9,9 @@ from raykueue.k8s.nodes import Node
 from raykueue.kueue.topologies import HOSTNAME
 from raykueue.state.nodes import Host, room_taken_by
 
-# This names a lowest domain. Flavors that share a host share its key.
+# The name of a lowest domain. Flavors that share a host share its key.
 LeafKey = tuple[str, ...]
-# This is what pods take of each resource in each lowest domain.
+# What pods take of each resource in each lowest domain.
 NodeUsage = Mapping[tuple[LeafKey, str], int]
 _LONGEST_LOG = 50_000
 
@@ -19,7 +19,7 @@ _LONGEST_LOG = 50_000
 class Domain(Struct, eq=False):
     values: tuple[str, ...]
     parent: "Domain | None"
-    # This is its place in its level, in the order of the values.
+    # Its place in its level, in the order of the values.
     index: int = 0
     children: "list[Domain]" = []
     # The rest is for the lowest level.
@@ -33,7 +33,7 @@ class Domain(Struct, eq=False):
 
     @property
     def name(self) -> tuple[str, ...]:
-        """This is how a placement names it."""
+        """Its name in a placement."""
         return self.values[-1:] if self.node else self.values
 
 
@@ -63,7 +63,7 @@ class Tree:
             # The pods that Kueue placed are counted through their Workloads.
             for pod in host.unplaced_pods:
                 leaf.capacity.subtract(room_taken_by(pod))
-        # These are from the top.
+        # From the top.
         self.levels = [[domains[path] for path in sorted(domains)] for domains in by_values]
         for level in self.levels:
             for index, domain in enumerate(level):
@@ -75,7 +75,7 @@ class Tree:
 
 
 class Ledger:
-    """It keeps what is taken of each lowest domain, and which of them have changed lately."""
+    """What is taken of each lowest domain, and which of them have changed lately."""
 
     def __init__(self) -> None:
         self.used: dict[LeafKey, dict[str, int]] = {}
@@ -97,5 +97,5 @@ class Ledger:
             self._forgotten, self._log = self.version, []
 
     def changed_since(self, version: int) -> set[LeafKey] | None:
-        """This gives None if it no longer knows."""
+        """Return None if it no longer knows."""
         return set(self._log[version - self._forgotten :]) if version >= self._forgotten else None

@@ -1,4 +1,4 @@
-"""This module counts how many pods of one shape each domain has room for."""
+"""How many pods of one shape each domain has room for."""
 
 from bisect import bisect_left, insort
 from collections.abc import Container, Hashable, Iterable, Mapping
@@ -11,18 +11,18 @@ Amounts = tuple[tuple[str, int], ...]
 
 class Shape(NamedTuple):
     pod: Amounts
-    # This is the one pod that is placed with them, where they are of a group.
+    # The one pod that is placed with them, where they are of a group.
     leader: Amounts | None
     # Each has the index of a level, and a size. Pods with no slices have slices of one, on hosts.
     slices: tuple[tuple[int, int], ...]
 
     def unit_at(self, level: int) -> int:
-        """A domain of that level takes pods in multiples of this."""
+        """Return the multiple in which a domain of that level takes pods."""
         return next((size for at, size in self.slices if level <= at), 1)
 
 
 class Room(NamedTuple):
-    """Where there is no leader, the counts with it are the same as those without."""
+    """A domain's counts. With no leader, those with it are the same as those without."""
 
     takes_leader: bool = False
     slices_with_leader: int = 0
@@ -36,7 +36,7 @@ _Rank = tuple[bool, int, int, int]
 
 
 class Rooms:
-    """After `refresh`, it is what a count from nothing would give."""
+    """The room in each domain. After `refresh`, it is what a count from nothing would give."""
 
     def __init__(
         self, tree: Tree, ledger: Ledger, shape: Shape, suitable: Container[Domain]
@@ -49,7 +49,7 @@ class Rooms:
         self._count_all()
 
     def refresh(self, shape: Shape) -> None:
-        """The shape has to be of the same `family` as the last."""
+        """Count again for a shape of the same `family` as the last."""
         changed = self._ledger.changed_since(self._version)
         is_new, self.shape = shape != self.shape, shape
         if changed is None:
@@ -65,7 +65,7 @@ class Rooms:
             }
 
     def tightest(self, level: int, slices: int) -> Domain | None:
-        """This gives the domain that has room for them all, and the least to spare."""
+        """Return the domain that has room for them all, and the least to spare."""
         ranks = self._ranks(level)
         index = bisect_left(ranks, (self.shape.leader is not None, slices))
         return self.tree.levels[level][ranks[index][-1]] if index < len(ranks) else None
@@ -84,14 +84,14 @@ class Rooms:
         self._version = self._ledger.version
         self.of: dict[Domain, Room] = {}
         self._ranked: dict[int, list[_Rank]] = {}
-        # These are in use and have devices to spare. On the rest, the whole family fares alike.
+        # Leaves in use, with devices to spare. On the rest, the whole family fares alike.
         self._partly_free: set[Domain] = set()
         for level in reversed(self.tree.levels):
             for domain in level:
                 self.of[domain] = self._count(domain)
 
     def _recount(self, domain: Domain) -> bool:
-        """This tells whether its room has changed."""
+        """Return whether its room has changed."""
         if (room := self._count(domain)) == self.of[domain]:
             return False
         if (ranks := self._ranked.get(domain.level)) is not None:
@@ -150,7 +150,7 @@ class Rooms:
 
 
 def family(shape: Shape, tree: Tree) -> Hashable:
-    """Shapes of one family ask for the same devices, and have the same room on any unused node."""
+    """Return a key for shapes with the same devices, and the same room on any unused node."""
     devices = [(name, size) for name, size in shape.pod if "/" in name]
     unused = (_room_in(capacity, {}, shape) for capacity in tree.distinct_capacities)
     return shape.slices, shape.leader is None, *devices, *unused
