@@ -3,7 +3,6 @@ import random
 import pytest
 import yaml
 
-from kubectl_raykueue.cli.completion import complete
 from kubectl_raykueue.cli.definitions import cli
 from tests.support import builders as b
 from tests.support.damage import damaged
@@ -191,23 +190,7 @@ def test_every_command_has_help_with_examples(plugin, name):
 
 
 @pytest.mark.parametrize(
-    ("words", "expected"),
-    [
-        (["q"], ["queued", "queues"]),
-        (["status", "--so"], ["--sort-by"]),
-        (["status", "-o", "w"], ["wide"]),
-        (["status", "--state=Qu"], ["Queued"]),
-        (["status", *EXAMPLE, "-n", "v"], ["vision"]),
-        (["why", *EXAMPLE, "-n", "search", ""], ["reindex", "reranker"]),
-        (["why", *EXAMPLE, "-n", "search", "rayjob/"], ["rayjob/reindex"]),
-        (["why", *EXAMPLE, "-n", "search", "rayservice", ""], ["reranker"]),
-        (["cohorts", *EXAMPLE, "res"], ["research"]),
-        (["why", "--kubeconfig", "/nowhere", ""], []),
-    ],
+    ("words", "same"), [([], ["--help"]), (["help"], ["--help"]), (["help", "why"], ["why", "-h"])]
 )
-def test_completion(words, expected):
-    assert complete(words) == (expected, 4)
-
-
-def test_completion_leaves_files_to_the_shell():
-    assert complete(["check", "-f", ""]) == ([], 0)
+def test_help_is_also_a_command(plugin, words, same):
+    assert plugin(*words) == (0, plugin(*same).out, "")

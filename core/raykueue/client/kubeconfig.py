@@ -108,7 +108,9 @@ def context_for(flags: ConnectionFlags, name: str) -> str | None:
     entries = [entry.value for entry in config.value.get("contexts") or ()] if config else []
     contexts = {text_at(entry, "name"): text_at(entry, "context", "cluster") for entry in entries}
     of_cluster = [context for context, cluster in contexts.items() if cluster == name]
-    return name if name in contexts else of_cluster[0] if len(of_cluster) == 1 else None
+    if name in contexts:
+        return name
+    return of_cluster[0] if len(of_cluster) == 1 else None
 
 
 def _merged(flags: ConnectionFlags) -> KubeConfigMerger:

@@ -20,12 +20,12 @@ def flags_taking_values(cli: click.Group) -> dict[str, bool]:
 
 
 def as_click_expects(cli: click.Group, arguments: Sequence[str]) -> list[str]:
-    """Rewrite what kubectl allows: flags before the command, `-o=json`, `--flag=true`, `help`."""
+    """Rewrite what kubectl allows: flags before the command, `-o=json`, and `--flag=true`."""
     takes_value = flags_taking_values(cli)
     command: list[str] = []
     words: list[str] = []
     is_value = False
-    for word in arguments or ["help"]:
+    for word in arguments or ["--help"]:
         assignment = None if is_value else _ASSIGNMENT.fullmatch(word)
         if assignment and assignment[1] in takes_value:
             flag, value = assignment.groups()
@@ -35,8 +35,6 @@ def as_click_expects(cli: click.Group, arguments: Sequence[str]) -> list[str]:
                 words.append(flag if value == "true" else word)
         elif command or is_value or word.startswith("-"):
             words.append(word)
-        elif word == "help":
-            words.append("--help")
         else:
             command = [word]
         is_value = not is_value and takes_value.get(word, False)

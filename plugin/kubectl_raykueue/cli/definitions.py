@@ -21,6 +21,17 @@ def cli() -> None:
     """
 
 
+@cli.command("help", hidden=True)
+@click.argument(
+    "name",
+    required=False,
+    shell_complete=lambda context, _, typed: cli.shell_complete(context.find_root(), typed),
+)
+def show_help(name: str | None) -> None:
+    with cli.make_context("kubectl raykueue", [name, "--help"] if name else ["--help"]) as context:
+        cli.invoke(context)
+
+
 def _command(
     name: str, summary: str, details: str, examples: list[str], *own: flags.Decorator
 ) -> None:

@@ -107,7 +107,7 @@ def _applied(proposal: Proposal) -> Applied:
 
 def _documents(options: Options) -> list[Document]:
     if options.offline and not options.files:
-        raise click.UsageError("--offline has only what -f gives it")
+        raise click.UsageError("--offline reads no cluster, so it needs files from -f")
     documents = changes.read_documents(options)
     has_queues = any(kind.holds(document.obj) for document in documents for kind in _QUEUES)
     if options.files and not has_queues:
@@ -126,5 +126,5 @@ def _fits(before: ClusterState, after: ClusterState) -> list[FitChange] | None:
             before.require(needed)
         return list(fit_changes(before, after))
     except RaykueueError as error:
-        notify([f"what this does to queued work is not known: {error}"])
+        notify([f"what the change does to queued work is not known: {error}"])
         return None

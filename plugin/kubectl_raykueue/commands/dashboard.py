@@ -70,7 +70,8 @@ def _investigate(state: ClusterState, work: Work, options: Options) -> Obj:
     if borrows_a_cluster(work.obj):
         host = f"raycluster/{text_at(work.obj, 'spec', 'clusterSelector', 'ray.io/cluster')}"
         step = options.kubectl(["raykueue", "dashboard", host, "-n", work.namespace])
-        return {"message": f"It runs on {host}, and shares that cluster's dashboard:", "next": step}
+        message = f"{describe(work.obj)} runs on {host}, and shares that cluster's dashboard:"
+        return {"message": message, "next": step}
     for entrance in dashboard_of(state, work).entrances():
         if url := url_of(state, entrance):
             return {"url": url, "via": describe(entrance.via)} | _knock(url, work, options)

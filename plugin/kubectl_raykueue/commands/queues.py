@@ -45,9 +45,8 @@ def run(options: Options) -> int:
     notify([*unseen_by(state), *absent_products(state)])
     for namespace in sorted({local_queue.namespace for local_queue in queues}):
         if len(marked := state.queues_in(namespace).marked_default) > 1:
-            notify(
-                [f"namespace {namespace} has several defaults, so none counts: {listed(marked)}"]
-            )
+            several = f"namespace {namespace} has several default queues"
+            notify([f"{several}, so none counts: {listed(marked)}"])
     if not queues:
         no_resources(scope)
     return 0

@@ -29,7 +29,8 @@ def print_queues(
         yield "NAME", row.queue.name
         yield "DEFAULT", "yes" if row.is_default else "-"
         yield "CLUSTERQUEUE", row.queue.cluster_queue
-        yield "ACTIVE", Styled("no", "red") if row.problem else "yes" if row.active else "unknown"
+        active = "yes" if row.active else "unknown"
+        yield "ACTIVE", Styled("no", "red") if row.problem else active
         yield "PENDING", pending_text(row.pending, row.backlog)
         yield "OLDEST", oldest_text(row.backlog, now)
         yield "ADMITTED", str(row.queue.admitted)

@@ -89,7 +89,7 @@ def print_moves(outcome: TrialOutcome) -> None:
 def print_loop(loop: Sequence[Identity]) -> None:
     if loop:
         say_wrapped(
-            Styled("It never settles. ", "red"),
+            Styled("Scheduling never settles. ", "red"),
             f"Kueue would preempt {listed(map(str, loop))} again and again, in a loop. "
             "A change to a priority, a quota or a preemption policy there can end it.",
             "",
