@@ -122,7 +122,7 @@ def outcome_of(
         list(dict.fromkeys(workload.owner for workload in trial.simulation.loop)),
         [
             *dict.fromkeys(_doubts(trial)),
-            *(f"{job} is queued, and is not counted here." for job in left_out),
+            *(f"raykueue cannot size {job}, so free quota may be overstated." for job in left_out),
         ],
         list(_lack_of_nodes(trial)),
     )
