@@ -32,7 +32,7 @@ lint: $(VENV)/.test
 bench: $(VENV)/.sandbox ## Measure against the references in docs/performance.md
 	@$(BIN)/python -m tests.benchmarks $(ONLY)
 
-manifests: $(VENV)/.sandbox ## Give the chart the version, and render manifests/install.yaml
+manifests: $(VENV)/.sandbox ## Give the chart the version and the rules, and render manifests/install.yaml
 	$(BIN)/python -m tests.support.sandbox.chart
 
 version: ## Print the version

@@ -8,8 +8,8 @@ import yaml
 
 from raykueue.k8s.applying import applied_over
 from raykueue.kueue.pod_set_edits import Difference
-from raykueue.rules import kuberay_spec
 from raykueue.rules.review import Review
+from raykueue.rules.work import kuberay_spec
 from raykueue.state.updates import difference_made
 from tests.support import builders as b
 from tests.support.sandbox.chart import ROOT

@@ -32,7 +32,7 @@ def test_the_commands_show_the_policy_and_the_time_left(plugin, saved):
         "why", "nb"
     )
     assert " ann 60m" in said("status", "-o", "wide")
-    assert "RayCluster team/next will never start" in said("doctor")
+    assert "RayCluster team/next: this will never start" in said("doctor")
     assert '"ann"' not in said("snapshot", "--with-messages")
 
 
@@ -143,3 +143,10 @@ def test_pods_that_a_finalizer_keeps_run_outside_quota(plugin, saved, minute, is
     pod = b.ray_pod(cluster, "worker", nodeName="node")
     said = plugin("doctor", "--snapshot", saved(*s.basics(), *set_up(), cluster, pod, whole=True))
     assert ("a finalizer keeps its pods" in " ".join(said.out.split())) == is_listed
+
+
+def test_doctor_judges_prebuilt_work_by_its_workload(plugin, saved):
+    large, workload = s.waiting("large", "team", 9)
+    large["metadata"]["labels"][labels.PREBUILT_KEY] = workload["metadata"]["name"]
+    snapshot = saved(*s.basics(), *set_up(), large, workload, whole=True)
+    assert "[never-starts]" in plugin("doctor", "--snapshot", snapshot).out

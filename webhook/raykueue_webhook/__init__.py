@@ -1,1 +1,1 @@
-"""This is the admission webhook."""
+"""The admission webhook."""

@@ -1,4 +1,4 @@
-"""This module has the AdmissionReview envelope. Every reply is built here."""
+"""The AdmissionReview envelope. Every reply is built here."""
 
 import base64
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""This module has the HTTP routes."""
+"""The HTTP routes."""
 
 import time
 import traceback
@@ -29,7 +29,7 @@ def create_app(reviewer: Reviewer, is_ready: Callable[[], bool]) -> FastAPI:
         return await answer("validate", review)
 
     async def answer(phase: str, review: AdmissionReview) -> AdmissionReply:
-        """A failure is never `allowed: false`, which would override a choice to fail open."""
+        # A failure is never `allowed: false`, which would override a choice to fail open.
         started = time.perf_counter()
         try:
             outcome = await reviewer.review(phase, review.request)

@@ -1,4 +1,4 @@
-"""uvicorn waits for ever on a client that never finishes its request, so this drops one."""
+"""A guard against clients that never finish a request, for which uvicorn would wait for ever."""
 
 import asyncio
 from typing import Any, ClassVar

@@ -1,4 +1,4 @@
-"""This module has the settings of `raykueue-webhook`, and puts its parts together."""
+"""The settings of `raykueue-webhook`, and the assembly of its parts."""
 
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,16 @@ from raykueue.client.informer import WATCH_SECONDS
 from raykueue.k8s import installation
 from raykueue.logs import log
 from raykueue.ray import proxy
-from raykueue.rules.settings import DEFAULT_MODES, RuleSettings, parse_modes, parse_weight
+from raykueue.rules.queues.fair_sharing_weight import parse_weight
+from raykueue.rules.review import RuleSettings
+from raykueue.rules.settings import DEFAULT_MODES, parse_modes
 from raykueue.server_cli import bound, parsed_by, run_server, setting
 from raykueue_certs.keeper import Keeper
 from raykueue_certs.serving import ServingCertificate, follow_directory
 from raykueue_webhook import metrics
 from raykueue_webhook.app import create_app
+from raykueue_webhook.caches import Caches
 from raykueue_webhook.connections import ImpatientProtocol
-from raykueue_webhook.facts import CachedFacts
 from raykueue_webhook.reviewer import Reviewer
 
 # The API server keeps idle connections for 90 s, and does not resend a POST that meets a close.
@@ -76,19 +78,20 @@ def serve(**flags: Any) -> None:
     api = Api(Client(ConnectionFlags(flags["kubeconfig"]), _API_SECONDS), rediscovers=True)
     listener = bound(flags["host"], flags["port"])
     certificate = ServingCertificate()
-    cache = CachedFacts(
+    caches = Caches(
         api, flags["kueue_namespace"], flags["kueue_config_map"], flags["watch_seconds"]
     )
     if flags["cert_dir"]:
         follow_directory(flags["cert_dir"], certificate)
     else:
         Keeper(api, flags["namespace"], certificate).start()
-    cache.start()
-    metrics.follow(cache.informers, certificate)
-    reviewer = Reviewer(api, cache, settings)
+    for informer in caches.informers:
+        informer.start()
+    metrics.follow(caches.informers, certificate)
+    reviewer = Reviewer(api, caches, settings)
     server: uvicorn.Server = uvicorn.Server(
         uvicorn.Config(
-            create_app(reviewer, lambda: cache.ready and not server.should_exit),
+            create_app(reviewer, lambda: caches.ready and not server.should_exit),
             ssl_context_factory=lambda *_: certificate.context,
             http=ImpatientProtocol,
             ws="none",

@@ -1,4 +1,4 @@
-"""This module has Prometheus metrics. No label takes a value that a caller chooses."""
+"""Prometheus metrics. No label takes a value that a caller chooses."""
 
 import time
 from functools import partial
@@ -7,8 +7,9 @@ from typing import Any
 from prometheus_client import Counter, Gauge, Histogram
 
 from raykueue.client.informer import Informer
-from raykueue.rules.engine import RULES, Outcome
-from raykueue.rules.settings import RuleSettings
+from raykueue.rules.engine import Outcome
+from raykueue.rules.registry import RULES
+from raykueue.rules.review import RuleSettings
 from raykueue_certs.serving import ServingCertificate
 
 LATENCY = Histogram(
@@ -49,5 +50,5 @@ def count(
     results |= dict.fromkeys(outcome.undecided, "undecided")
     results |= {error.rule: "denied" for error in outcome.errors}
     for rule in RULES:
-        if kind in rule.APPLIES_TO and settings.modes[rule.NAME] != "off":
-            _REVIEWS.labels(phase, kind, rule.NAME, results.get(rule.NAME, "allowed")).inc()
+        if kind in rule.kinds and rule.mode_in(settings) != "off":
+            _REVIEWS.labels(phase, kind, rule.name, results.get(rule.name, "allowed")).inc()

@@ -1,4 +1,4 @@
-"""The reviewer takes an admission request to an outcome, with its metrics and its log line."""
+"""The way from an admission request to an outcome, with its metrics and its log line."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,23 +13,12 @@ from raykueue.logs import log
 from raykueue.ray.kinds import KINDS
 from raykueue.rules import engine
 from raykueue.rules.engine import Outcome
-from raykueue.rules.review import Facts, Review
-from raykueue.rules.settings import RuleSettings
+from raykueue.rules.review import Review, RuleSettings
 from raykueue_webhook import metrics
 from raykueue_webhook.admission import Request
-from raykueue_webhook.facts import (
-    CachedFacts,
-    LiveFacts,
-    NeedsLiveQueues,
-    NeedsLiveRead,
-    live_queues,
-)
+from raykueue_webhook.caches import Caches
+from raykueue_webhook.facts import NeedsLiveQueues, NeedsLiveRead, WebhookFacts, live_queues
 from raykueue_webhook.shared_reads import SharedReads
-
-PHASES: dict[str, Callable[[Review], Outcome]] = {
-    "mutate": engine.mutate,
-    "validate": engine.validate,
-}
 
 _GROUPS = dict.fromkeys(KINDS, RAY_GROUP) | dict.fromkeys(
     ("Cohort", "ClusterQueue", "LocalQueue"), KUEUE_GROUP
@@ -40,13 +29,13 @@ _LIVE_SECONDS = 4
 
 
 class CannotDecide(Exception):
-    """This is answered with HTTP 500, which leaves the choice to the failure policy."""
+    """A failure that is answered with HTTP 500, which leaves the choice to the failure policy."""
 
 
 class Reviewer:
-    def __init__(self, api: Api, cache: CachedFacts, settings: RuleSettings) -> None:
+    def __init__(self, api: Api, caches: Caches, settings: RuleSettings) -> None:
         self._api = api
-        self._cache = cache
+        self._caches = caches
         self._settings = settings
         self._threads = ThreadPoolExecutor(_LIVE_READERS, "live-read")
         self._queue_lists = SharedReads(partial(live_queues, api), self._threads)
@@ -57,13 +46,14 @@ class Reviewer:
         if obj is None or not is_write or _GROUPS.get(kind) != request.kind.group:
             return Outcome({})
         try:
-            outcome = self._run(phase, request, self._cache)
+            outcome = self._run(phase, request, WebhookFacts(self._caches))
         except NeedsLiveRead as need:
             outcome = await self._run_live(phase, request, need)
         metrics.count(phase, kind, outcome, self._settings, is_dry_run=bool(request.dry_run))
         # A fault is a fault, whatever another rule would have said.
         if outcome.undecided and not outcome.errors:
-            raise CannotDecide("; ".join(f"{k}: {error}" for k, error in outcome.undecided.items()))
+            reasons = (f"{rule}: {error}" for rule, error in outcome.undecided.items())
+            raise CannotDecide("; ".join(reasons))
         if outcome.findings or not all(change.is_routine for change in outcome.changes):
             _log(request, outcome)
         return outcome
@@ -77,14 +67,14 @@ class Reviewer:
             async with asyncio.timeout(_LIVE_SECONDS):
                 if isinstance(need, NeedsLiveQueues):
                     queues = (await self._queue_lists.next(request.namespace)).result
-                facts = LiveFacts(self._api, self._cache, queues)
+                facts = WebhookFacts(self._caches, self._api, queues)
                 return await asyncio.wrap_future(
                     self._threads.submit(self._run, phase, request, facts)
                 )
         except TimeoutError:
             raise CannotDecide("the API server did not answer in time") from None
 
-    def _run(self, phase: str, request: Request, facts: Facts) -> Outcome:
+    def _run(self, phase: str, request: Request, facts: WebhookFacts) -> Outcome:
         kind = request.kind.kind
         # The rules go by the object's own kind, which a caller may have left out or forged.
         known = {"kind": kind}
@@ -100,11 +90,11 @@ class Reviewer:
             request.uid,
             request.user.username,
         )
-        return PHASES[phase](review)
+        return engine.mutate(review) if phase == "mutate" else engine.validate(review)
 
 
 def _log(request: Request, outcome: Outcome) -> None:
-    """Only rules and field paths are logged. Messages can quote values, so they stay out."""
+    """Log only rules and field paths. Messages can quote values, so they stay out."""
     errors = outcome.errors
     results = errors or outcome.changes or outcome.findings
     event = "changed" if outcome.changes else "warned"
@@ -116,6 +106,6 @@ def _log(request: Request, outcome: Outcome) -> None:
         name=display_name(outcome.obj),
         user=request.user.username,
         dryRun=bool(request.dry_run),
-        rules=list({change.rule: None for change in results}),
-        fields=[dotted(change.path) for change in results[:20] if change.path],
+        rules=list({result.rule: None for result in results}),
+        fields=[dotted(result.path) for result in results[:20] if result.path],
     )

@@ -1,4 +1,4 @@
-"""Reviews that need the same live read at about the same time share it."""
+"""Live reads that are shared by the reviews which need them at about the same time."""
 
 import asyncio
 from collections.abc import Callable
@@ -14,7 +14,7 @@ _PATIENCE_SECONDS = 1
 
 
 class SharedReads(Generic[T]):
-    """A read starts after all that share it have asked, so it shows all that was written before."""
+    """Reads that start after all who share one have asked, and so show all that came before."""
 
     def __init__(self, read: Callable[[str], T], threads: Executor) -> None:
         self._read = read
@@ -23,7 +23,7 @@ class SharedReads(Generic[T]):
         self._servers: dict[str, asyncio.Task[None]] = {}
 
     async def next(self, key: str) -> Future[T]:
-        """The future is done once the read has ended, well or badly."""
+        """Return the next read, once it has ended, well or badly."""
         turn: asyncio.Future[Future[T]] = asyncio.Future()
         self._askers.setdefault(key, []).append(turn)
         if key not in self._servers:

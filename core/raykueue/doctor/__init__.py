@@ -1,1 +1,1 @@
-"""This package has the audit behind `doctor`, and the lints of a set-up, which `check` runs too."""
+"""The audit behind `doctor`, and the lints of a set-up, which `check` runs too."""

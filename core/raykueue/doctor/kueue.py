@@ -1,4 +1,4 @@
-"""This module has checks of Kueue and KubeRay themselves."""
+"""Checks of Kueue and KubeRay themselves."""
 
 from collections.abc import Iterator
 
@@ -12,30 +12,22 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.text import listed
 
 
-def _presence(state: ClusterState, product: str, resource: Resource) -> Symptom:
+def _presence(state: ClusterState, product: str, resource: Resource) -> Iterator[Symptom]:
     versions = state.versions(resource)
     if versions is None:
         raise NotChecked(f"the snapshot has no {resource.kind}")
-    if not versions:
-        return Symptom(
-            "error",
-            f"{product} is not installed: the cluster serves no {resource.full_name}.",
-            f"Install {product}.",
-        )
-    return Symptom("ok", f"{product} serves {resource.group} {', '.join(versions)}.")
+    if versions:
+        yield Symptom("ok", f"{product} serves {resource.group} {', '.join(versions)}.")
+    else:
+        message = f"{product} is not installed: the cluster serves no {resource.full_name}."
+        yield Symptom("error", message, f"Install {product}.")
 
 
 def _kueue(state: ClusterState) -> Iterator[Symptom]:
-    down = kueue_is_down(state)
-    yield (
-        Symptom("error", down.message, down.step)
-        if down
-        else _presence(state, "Kueue", resources.LOCAL_QUEUES)
-    )
-
-
-def _kuberay(state: ClusterState) -> Iterator[Symptom]:
-    yield _presence(state, "KubeRay", resources.RAY_CLUSTERS)
+    if down := kueue_is_down(state):
+        yield Symptom("error", down.message, down.step)
+    else:
+        yield from _presence(state, "Kueue", resources.LOCAL_QUEUES)
 
 
 def _integrations(state: ClusterState) -> Iterator[Symptom]:
@@ -61,9 +53,11 @@ def _fair_sharing(state: ClusterState) -> Iterator[Symptom]:
         yield Symptom("warning", message, state.kueue.edit_config)
 
 
-CHECKS = [
-    Check("kueue", "", _kueue),
-    Check("kuberay", "", _kuberay),
-    Check("integrations", "Kueue manages RayClusters, RayJobs and RayServices.", _integrations),
-    Check("fair-sharing", "Fair sharing is on, or no weight needs it.", _fair_sharing),
-]
+def checks(state: ClusterState) -> list[Check]:
+    integrated = "Kueue manages RayClusters, RayJobs and RayServices."
+    return [
+        Check("kueue", "", _kueue(state)),
+        Check("kuberay", "", _presence(state, "KubeRay", resources.RAY_CLUSTERS)),
+        Check("integrations", integrated, _integrations(state)),
+        Check("fair-sharing", "Fair sharing is on, or no weight needs it.", _fair_sharing(state)),
+    ]

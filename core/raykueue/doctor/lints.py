@@ -1,6 +1,4 @@
-"""This module has set-ups that Kueue and KubeRay accept, and that do not do what their author
-meant.
-"""
+"""Set-ups that Kueue and KubeRay accept, and that do not do what their author meant."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -25,23 +23,28 @@ from raykueue.kueue.pod_sets import gpus, total_usage
 from raykueue.kueue.queue_validation import flavor_paths
 from raykueue.ray.footprint import templates_of
 from raykueue.ray.kinds import is_ray, ray_kind, worker_paths
-from raykueue.rules.review import Finding
+from raykueue.rules.review import Finding, Judge, Severity
 from raykueue.scheduler.cache.quota_tree import QueueNode, QuotaTrees, ResourceNode
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
 from raykueue.text import counted, nearest
 
-RULE = "setup"
-LONGEST_GPU_TTL = 300
+QUEUE_KINDS = (
+    resources.COHORTS,
+    resources.CLUSTER_QUEUES,
+    resources.LOCAL_QUEUES,
+    resources.FLAVORS,
+)
+_LONGEST_GPU_TTL = 300
 _GROUPS = ("spec", "resourceGroups")
 _MOST_HINTS = 50
 
 
 class Lints:
-    """A fault is an error where a queue is left inactive, and otherwise only a warning."""
+    """Findings on a set-up. Only one that leaves a queue inactive is an error."""
 
     def __init__(self, state: ClusterState, malformed: Sequence[Obj] = ()) -> None:
-        """`malformed` are inputs of which the state has at most an outline."""
+        # `malformed` are inputs of which the state has at most an outline.
         self._state = state
         self._malformed = malformed
         self._trees = QuotaTrees(state.cohorts.values(), state.cluster_queues.values())
@@ -49,19 +52,18 @@ class Lints:
         self._hints_left = _MOST_HINTS
 
     def faults(self, obj: Obj) -> Iterator[Finding]:
-        """This takes a queue, Cohort or flavor of the state, or queued Ray work."""
+        """Judge a queue, Cohort or flavor of the state, or queued Ray work."""
         if is_ray(obj):
             yield from _quota_leaks(self._state, obj)
             return
         yield from self.dangling(obj)
         node = self._node_of(obj)
-        if node and not node.cycle and node.root not in self._roots_of_unknown_quota:
-            found = (
-                self._queue_faults(node)
-                if isinstance(node, QueueNode)
-                else self._cohort_faults(node)
-            )
-            yield from found
+        if not node or node.cycle or node.root in self._roots_of_unknown_quota:
+            return
+        if isinstance(node, QueueNode):
+            yield from self._queue_faults(node)
+        else:
+            yield from self._cohort_faults(node)
 
     def _node_of(self, obj: Obj) -> ResourceNode | None:
         nodes = self._trees.cohorts if kind_of(obj) == "Cohort" else self._trees.queues
@@ -95,14 +97,12 @@ class Lints:
             lack = f'there is no {resource.kind} "{name}"{where}'
             effect = "this quota is unused" if kind_of(obj) == "Cohort" else "its queue is inactive"
             message = f"{lack}, {'so' if is_sure else 'and without one'} {effect}{hint}"
-            found = _warning("missing-object", path, message)
-            yield (
-                found._replace(severity="error") if is_sure and kind_of(obj) != "Cohort" else found
-            )
+            severity: Severity = "error" if is_sure and kind_of(obj) != "Cohort" else "warning"
+            yield Finding(severity, path, message, rule=Judge.SETUP, topic="missing-object")
 
     @cached_property
     def _used(self) -> dict[Resource, set[str]]:
-        """A near name that nothing in the input uses is taken for the one that was meant."""
+        """The names that the input uses. A near name that is not among them is the one meant."""
         used: dict[Resource, set[str]] = {}
         for obj in (*self._state.proposed, *self._malformed):
             for resource, path in references(obj):
@@ -110,9 +110,7 @@ class Lints:
         return used
 
     def _borrowers(self, root: ResourceNode) -> Counter[FlavorResource]:
-        """This counts the queues of a tree that could use more of each resource than their own
-        quota.
-        """
+        """Count, by resource, the queues of a tree that could use more than their own quota."""
         if root not in self._listed:
             quotas = (entry for queue in root.queues for entry in queue.spec.quotas.items())
             self._listed[root] = Counter(key for key, quota in quotas if quota.borrowing_limit != 0)
@@ -132,15 +130,10 @@ class Lints:
                 f"{readable_amount(key.resource, 2 * own[key])}; remove it, or use borrowingLimit"
             )
             yield _warning("doubled-quota", _GROUPS, message)
-        if node.root.queues and (
-            idle := [key for key in own if not self._borrowers(node.root)[key]]
-        ):
-            yield _warning(
-                "unused-quota",
-                _GROUPS,
-                "no ClusterQueue of its tree both lists and may borrow its "
-                f"{_amount(idle[-1], own[idle[-1]])}",
-            )
+        idle = [_amount(key, own[key]) for key in own if not self._borrowers(node.root)[key]]
+        if idle and node.root.queues:
+            message = f"no ClusterQueue of its tree both lists and may borrow its {idle[-1]}"
+            yield _warning("unused-quota", _GROUPS, message)
 
     def _queue_faults(self, queue: QueueNode) -> Iterator[Finding]:
         quotas = queue.spec.quotas
@@ -168,7 +161,8 @@ class Lints:
             key
             for key, quota in quotas.items()
             if quota.nominal > queue.local.get(key, 0)
-            and borrowers[key] > (quota.borrowing_limit != 0)
+            # The queue is itself among the borrowers, unless it may not borrow.
+            and borrowers[key] > (0 if quota.borrowing_limit == 0 else 1)
         ]
         reclaims = queue.spec.preemption.reclaim_within_cohort != NEVER
         if lent and not reclaims and not self._only_lends(queue):
@@ -179,7 +173,7 @@ class Lints:
             yield _warning("no-reclaim", ("spec", "preemption", "reclaimWithinCohort"), message)
 
     def _only_lends(self, queue: QueueNode) -> bool:
-        """A queue that nobody submits to has nothing to take back.
+        """Tell whether nobody submits to the queue, so that it has nothing to take back.
 
         Where no queue of its tree has a LocalQueue, those are in another file, or yet to come.
         """
@@ -199,10 +193,8 @@ def references(obj: Obj) -> Iterator[tuple[Resource, FieldPath]]:
     elif is_cohort_member(obj):
         yield from ((resources.FLAVORS, (*path, "name")) for path in flavor_paths(obj))
         checks = paths_in(obj, ("spec", "admissionChecksStrategy", "admissionChecks"))
-        for path in (
-            *((*path, "name") for path in checks),
-            *paths_in(obj, ("spec", "admissionChecks")),
-        ):
+        yield from ((resources.ADMISSION_CHECKS, (*path, "name")) for path in checks)
+        for path in paths_in(obj, ("spec", "admissionChecks")):
             yield resources.ADMISSION_CHECKS, path
 
 
@@ -217,7 +209,7 @@ def _quota_leaks(state: ClusterState, obj: Obj) -> Iterator[Finding]:
             )
             yield _warning("min-replicas", (*group, "minReplicas"), message)
     job = ray_kind(obj).job
-    if job and (ttl := int_at(obj, *job, "ttlSecondsAfterFinished")) > LONGEST_GPU_TTL:
+    if job and (ttl := int_at(obj, *job, "ttlSecondsAfterFinished")) > _LONGEST_GPU_TTL:
         pod_sets = state.prices.charge(namespace_of(obj), templates_of(obj, state.kueue.features))
         if held := gpus(
             total_usage(pod_set.usage for pod_set in pod_sets), gpu_names(state).counted
@@ -230,7 +222,7 @@ def _quota_leaks(state: ClusterState, obj: Obj) -> Iterator[Finding]:
 
 
 def _warning(topic: str, path: FieldPath, message: str) -> Finding:
-    return Finding("warning", path, message, rule=RULE, topic=topic)
+    return Finding("warning", path, message, rule=Judge.SETUP, topic=topic)
 
 
 def _amount(key: FlavorResource, size: int) -> str:

@@ -1,4 +1,4 @@
-"""This check sets raykueue's model beside what Kueue reports, to show how far it can be trusted."""
+"""raykueue's model beside what Kueue reports, to show how far it can be trusted."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,11 +14,11 @@ from raykueue.kueue.workloads import State
 from raykueue.scheduler.cache.quota_tree import QueueNode
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.fair_sharing import reported_share_of
-from raykueue.state.cluster_state import ClusterState
 from raykueue.text import listed
 
 
-def compare_with_kueue(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom]:
+def compare_with_kueue(diagnoser: Diagnoser) -> Iterator[Symptom]:
+    state = diagnoser.state
     for needed in (resources.WORKLOADS, resources.CLUSTER_QUEUES):
         state.require(needed)
     snapshot = diagnoser.forecaster.snapshot

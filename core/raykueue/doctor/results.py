@@ -1,6 +1,6 @@
-"""This module says what a check of `doctor` gives, and what several checks need."""
+"""What a check of `doctor` gives, and what several checks need."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from raykueue.errors import RaykueueError
@@ -28,7 +28,8 @@ class Check(NamedTuple):
     name: str
     # What to say when it finds nothing.
     all_clear: str
-    examine: Callable[[ClusterState], Iterable[Symptom]]
+    # A generator, so that a check which cannot be made fails only when its turn comes.
+    symptoms: Iterator[Symptom]
 
 
 def require_config(state: ClusterState) -> KueueConfig:
@@ -39,7 +40,7 @@ def require_config(state: ClusterState) -> KueueConfig:
 
 
 def unread(state: ClusterState, kinds: Sequence[Resource]) -> Iterator[Symptom]:
-    """This says which kinds could not be read, for a check that can still do part of its work."""
+    """Say which kinds could not be read, for a check that can still do part of its work."""
     if hidden := [resource for resource in kinds if not state.sees(resource)]:
         names = listed(resource.full_name for resource in hidden)
         reason = state.hidden(hidden[0])

@@ -1,9 +1,10 @@
-"""This module has checks of raykueue's own installation."""
+"""Checks of raykueue's own installation."""
 
 import base64
+import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from cryptography import x509
@@ -22,26 +23,31 @@ from raykueue.k8s.objects import FieldPath, Obj, dig, label, list_at, name_of, t
 from raykueue.k8s.resources import Resource
 from raykueue.kueue.cohorts import WEIGHT_PATH
 from raykueue.kueue.labels import QUEUE_LABEL_PATH
-from raykueue.rules.settings import RuleSettings
+from raykueue.rules.queues import fair_sharing_weight
+from raykueue.rules.review import Rule
+from raykueue.rules.settings import installed_mode, read_settings
+from raykueue.rules.work import default_queue
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import listed
 
 _REINSTALL = "Install or upgrade the chart, or apply manifests/install.yaml."
 _EXPIRY_NOTICE = timedelta(days=30)
 _PROBE_NAME = "raykueue-doctor-"
+# The API server's words for a webhook that failed, and for one that denied. It gives no code.
+_BLAMES_A_WEBHOOK = re.compile('(failed calling|admission) webhook "')
 
 
 class Probe(NamedTuple):
-    """This is an object to send as a dry run, and the field that a rule should fill in."""
+    """An object to send as a dry run, and the field that a rule should fill in."""
 
-    rule: str
+    rule: Rule
     resource: Resource
     obj: Obj
     path: FieldPath
 
 
 def _ours(state: ClusterState, resource: Resource) -> list[Obj]:
-    """Configurations are known by their hooks too, so that one which was renamed is still found."""
+    # Configurations are known by their hooks too, so that one which was renamed is still found.
     state.require(resource)
     return [
         configuration
@@ -52,9 +58,9 @@ def _ours(state: ClusterState, resource: Resource) -> list[Obj]:
 
 
 def _mutator(state: ClusterState) -> Obj:
-    if not (found := _ours(state, resources.MUTATING_WEBHOOKS)):
+    if not (configurations := _ours(state, resources.MUTATING_WEBHOOKS)):
         raise NotChecked("the webhook is not registered")
-    return found[0]
+    return configurations[0]
 
 
 def _logs(state: ClusterState) -> tuple[str, ...]:
@@ -62,12 +68,12 @@ def _logs(state: ClusterState) -> tuple[str, ...]:
 
 
 def is_absent(state: ClusterState) -> bool:
-    """The webhook is optional. This is True only where it is known not to be registered at all."""
+    """Return True only where the webhook, which is optional, is known not to be registered."""
     return all(state.sees(kind) and not _ours(state, kind) for kind in CONFIGURATIONS)
 
 
 def _without_it(state: ClusterState) -> Iterator[Symptom]:
-    if state.webhook.settings:
+    if read_settings(state.webhook.flags):
         message = "The webhook is installed and not registered, as after its off switch was used."
         yield Symptom("warning", message, _REINSTALL)
     elif bound := [
@@ -83,9 +89,8 @@ def _without_it(state: ClusterState) -> Iterator[Symptom]:
 def _registered(state: ClusterState) -> Iterator[Symptom]:
     for resource in CONFIGURATIONS:
         if not _ours(state, resource):
-            yield Symptom(
-                "error", f"raykueue has no {resource.kind}, so it is not registered.", _REINSTALL
-            )
+            message = f"raykueue has no {resource.kind}, so it is not registered."
+            yield Symptom("error", message, _REINSTALL)
 
 
 def _order(state: ClusterState) -> Iterator[Symptom]:
@@ -110,17 +115,15 @@ def _namespaces(state: ClusterState) -> Iterator[Symptom]:
         for name in namespaces_with_queues(state)
         if label(state.get(resources.NAMESPACES, name), OPT_OUT_LABEL) != "true"
     ]
-    if skipped := [
-        name for name in wanted if state.kueue_manages(name) and not state.webhook_sees(name, ours)
-    ]:
+    managed = set(filter(state.kueue_manages, wanted))
+    seen = {name for name in wanted if state.webhook_sees(name, ours)}
+    if skipped := sorted(managed - seen):
         message = (
             "Kueue manages namespaces that the webhook's selector leaves out, so unlabelled "
             f"work there runs outside quota: {listed(skipped)}."
         )
         yield Symptom("warning", message, "Widen the chart's namespaceSelector.")
-    if unmanaged := [
-        name for name in wanted if not state.kueue_manages(name) and state.webhook_sees(name, ours)
-    ]:
+    if unmanaged := sorted(seen - managed):
         message = (
             "Kueue's managedJobsNamespaceSelector leaves out namespaces that have LocalQueues, "
             f"so nothing there is queued: {listed(unmanaged)}."
@@ -130,9 +133,7 @@ def _namespaces(state: ClusterState) -> Iterator[Symptom]:
 
 def _ca(state: ClusterState) -> Iterator[Symptom]:
     _mutator(state)
-    for configuration in (
-        configuration for kind in CONFIGURATIONS for configuration in _ours(state, kind)
-    ):
+    for configuration in chain.from_iterable(_ours(state, kind) for kind in CONFIGURATIONS):
         name = name_of(configuration)
         hooks = list_at(configuration, "webhooks")
         for end in {_trusted_until(hook, state.taken_at) for hook in hooks}:
@@ -155,35 +156,36 @@ def _trusted_until(hook: Obj, now: datetime) -> datetime | None:
 
 
 def _dry_run(state: ClusterState, answer: Obj | ApiError | None) -> Iterator[Symptom]:
-    probe = _probe(state, _mutator(state))
+    probe = _probe(state)
     if answer is None:
         raise NotChecked("a dry run needs a cluster")
     lead = f"A server dry run of a {probe.resource.kind}"
     given = dig(answer, *probe.path)
     if isinstance(answer, ApiError):
-        if "webhook" not in str(answer):
+        if not _BLAMES_A_WEBHOOK.search(str(answer)):
             raise NotChecked(str(answer))
         yield Symptom("error", f"{lead} failed: {answer}", _logs(state))
         return
-    mode = (state.webhook.settings or RuleSettings()).modes[probe.rule]
+    rule, mode = probe.rule.name, installed_mode(state, probe.rule)
     if given not in (None, "default"):
         yield Symptom("ok", f"{lead} was defaulted to {given}.")
     elif mode != "enforce":
-        message = f"{lead} was not defaulted, because {probe.rule} is set to {mode}."
-        yield Symptom("warning", message, f"When you are ready, set modes.{probe.rule} to enforce.")
+        message = f"{lead} was not defaulted, because {rule} is set to {mode}."
+        yield Symptom("warning", message, f"When you are ready, set modes.{rule} to enforce.")
     else:
         yield Symptom("error", f"{lead} was not defaulted.", _logs(state))
 
 
 def probe_for(state: ClusterState) -> Probe | None:
     try:
-        return _probe(state, _mutator(state))
+        return _probe(state)
     except RaykueueError:
         return None
 
 
-def _probe(state: ClusterState, configuration: Obj) -> Probe:
-    """The probe avoids a queue named `default`, which Kueue would fill in without us."""
+def _probe(state: ClusterState) -> Probe:
+    configuration = _mutator(state)
+    # It avoids a queue named `default`, which Kueue would fill in without us.
     for namespace in namespaces_with_queues(state):
         if (
             state.webhook_sees(namespace, configuration)
@@ -193,20 +195,22 @@ def _probe(state: ClusterState, configuration: Obj) -> Probe:
             pod = {"spec": {"containers": [{"name": "ray-head", "image": "rayproject/ray"}]}}
             spec = {"headGroupSpec": {"rayStartParams": {}, "template": pod}}
             obj = {"metadata": {"generateName": _PROBE_NAME, "namespace": namespace}, "spec": spec}
-            return Probe("default-queue", resources.RAY_CLUSTERS, obj, QUEUE_LABEL_PATH)
+            return Probe(default_queue.RULE, resources.RAY_CLUSTERS, obj, QUEUE_LABEL_PATH)
     obj = {"metadata": {"generateName": _PROBE_NAME}, "spec": {"namespaceSelector": {}}}
-    return Probe("fair-sharing-weight", resources.CLUSTER_QUEUES, obj, WEIGHT_PATH)
+    return Probe(fair_sharing_weight.RULE, resources.CLUSTER_QUEUES, obj, WEIGHT_PATH)
 
 
 def checks(state: ClusterState, dry_run: Obj | ApiError | None) -> list[Check]:
     if is_absent(state):
         all_clear = "The webhook is not installed. It is optional, and the plugin works without it."
-        return [Check("webhook-registered", all_clear, _without_it)]
+        return [Check("webhook-registered", all_clear, _without_it(state))]
+    both = "Both webhook configurations are registered."
+    first = "No configuration of Kueue's sorts before raykueue's."
     alike = "The webhook and Kueue cover the same namespaces with queues."
     return [
-        Check("webhook-registered", "Both webhook configurations are registered.", _registered),
-        Check("webhook-order", "No configuration of Kueue's sorts before raykueue's.", _order),
-        Check("webhook-namespaces", alike, _namespaces),
-        Check("webhook-ca", "The webhook's CA is valid.", _ca),
-        Check("webhook-dry-run", "", partial(_dry_run, answer=dry_run)),
+        Check("webhook-registered", both, _registered(state)),
+        Check("webhook-order", first, _order(state)),
+        Check("webhook-namespaces", alike, _namespaces(state)),
+        Check("webhook-ca", "The webhook's CA is valid.", _ca(state)),
+        Check("webhook-dry-run", "", _dry_run(state, dry_run)),
     ]

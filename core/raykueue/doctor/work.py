@@ -1,9 +1,6 @@
-"""This module has checks of work that bypasses or wastes quota, of quota with no nodes, and of open
-dashboards.
-"""
+"""Checks of work that bypasses or wastes quota, of quota with no nodes, and of open dashboards."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from raykueue.causes import Cause, Trait
 from raykueue.diagnosis.admitted.ray_use import unanswered_in_words
@@ -13,13 +10,14 @@ from raykueue.diagnosis.outside_quota import why_unqueued
 from raykueue.diagnosis.queued.stuck import why_step
 from raykueue.doctor.results import Check, Symptom, unread
 from raykueue.k8s import resources
-from raykueue.k8s.objects import describe, dotted, is_deleting
+from raykueue.k8s.objects import describe, is_deleting
 from raykueue.kueue.labels import is_multikueue_copy
 from raykueue.kueue.workloads import State
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.operator import OPERATOR_NOT_FOUND, operator_namespaces
 from raykueue.ray.proxy import has_proxy, open_dashboard_faults
-from raykueue.rules import dashboard_auth
+from raykueue.rules.settings import installed_mode
+from raykueue.rules.work import dashboard_auth
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import InRay, in_ray
@@ -31,20 +29,24 @@ from raykueue.views.capacity import shortages
 from raykueue.views.dashboards import EXPOSING, Exposures
 
 
-def _outside_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom]:
+def _outside_quota(diagnoser: Diagnoser) -> Iterator[Symptom]:
+    state = diagnoser.state
     state.require(resources.WORKLOADS)
     for work in work_in(state, None):
         is_unqueued = work.state == State.UNMANAGED and not (
             borrows_a_cluster(work.obj) or is_deleting(work.obj)
         )
-        if found := diagnoser.outside_quota(work) or (
-            is_unqueued and f"runs outside quota: {why_unqueued(work.obj)}."
-        ):
-            yield Symptom("warning", f"{work.identity} {found}", ("raykueue", "why", *work.target))
+        step = "raykueue", "why", *work.target
+        if lapse := diagnoser.outside_quota(work):
+            yield Symptom("warning", f"{work.identity} {lapse}", step)
+        elif is_unqueued:
+            message = f"{work.identity} runs outside quota: {why_unqueued(work.obj)}."
+            yield Symptom("warning", message, step)
     yield from unread(state, resources.QUEUEABLE)
 
 
-def _wasted_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom]:
+def _wasted_quota(diagnoser: Diagnoser) -> Iterator[Symptom]:
+    state = diagnoser.state
     state.require(resources.WORKLOADS)
     seen_inside = {work.workload for work, inside in _inside(state) if not inside.failure}
     for workload in state.workloads:
@@ -52,13 +54,13 @@ def _wasted_quota(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom
         if (
             workload.holds_quota
             and diagnoser.patience.is_spent(since)
-            and (found := diagnoser.why_stuck(workload))
-            and not (found.cause == Cause.RAY_DEMAND_UNMET and workload in seen_inside)
+            and (why := diagnoser.why_stuck(workload))
+            and not (why.cause == Cause.RAY_DEMAND_UNMET and workload in seen_inside)
         ):
-            is_stopping = found.has(Trait.STOPPING)
+            is_stopping = why.has(Trait.STOPPING)
             message = (
                 f"{workload.owner} has held quota for {age(since, state.taken_at)} without "
-                f"{'stopping' if is_stopping else 'starting'} ({found.cause}): {found.message}"
+                f"{'stopping' if is_stopping else 'starting'} ({why.cause}): {why.message}"
             )
             yield Symptom("warning", message, why_step(workload))
 
@@ -74,13 +76,14 @@ def _time_limits(state: ClusterState) -> Iterator[Symptom]:
             yield Symptom("warning", f"{work.identity} {unheld_limit_in_words(limit)}", advice)
 
 
-def _inside_ray(diagnoser: Diagnoser, state: ClusterState) -> Iterator[Symptom]:
+def _inside_ray(diagnoser: Diagnoser) -> Iterator[Symptom]:
+    state = diagnoser.state
     unanswered = []
     for work, inside in _inside(state):
         if inside.failure:
             unanswered.append((work, inside.failure))
-        elif (found := diagnoser.diagnose(work).explanation) and found.is_from_ray:
-            message = f"{work.identity} ({found.cause}): {found.message}"
+        elif (why := diagnoser.diagnose(work).explanation) and why.is_from_ray:
+            message = f"{work.identity} ({why.cause}): {why.message}"
             yield Symptom("warning", message, ("raykueue", "why", *work.target))
     for failure in unanswered_in_words(unanswered):
         yield Symptom("warning", f"not checked: {failure}.", ("raykueue", "status", "-A", "--ray"))
@@ -96,14 +99,12 @@ def _nodes(state: ClusterState) -> Iterator[Symptom]:
     for needed in (resources.NODES, resources.FLAVORS, resources.CLUSTER_QUEUES):
         state.require(needed)
     nodes = nodes_in(state)
-    snapshot = Snapshot(state)
     if not nodes.are_known:
         yield Symptom("ok", "The cluster has no Node to compare quota with.")
         return
-    for capacity, message in shortages(snapshot, nodes):
-        yield Symptom(
-            "warning", message, ("raykueue", "capacity", "--flavor", capacity.flavor.name)
-        )
+    for capacity, message in shortages(Snapshot(state), nodes):
+        step = "raykueue", "capacity", "--flavor", capacity.flavor.name
+        yield Symptom("warning", message, step)
 
 
 def _dashboards(state: ClusterState) -> Iterator[Symptom]:
@@ -111,20 +112,16 @@ def _dashboards(state: ClusterState) -> Iterator[Symptom]:
     for work in work_in(state, None):
         others = exposures.faults(work.obj, work.cluster_names)
         # What KubeRay makes from a field is the same fault as that field.
-        for path, message, _ in list(open_dashboard_faults(work.obj)) or others:
-            where = ": ".join(filter(None, [describe(work.obj), dotted(path)]))
-            yield Symptom("warning", f"{where}: {message}.", ("edit", *work.target))
+        for fault in list(open_dashboard_faults(work.obj)) or others:
+            yield Symptom("warning", f"{describe(work.obj)}: {fault}.", ("edit", *work.target))
     yield from unread(state, EXPOSING)
     if must_find_operator(state):
         yield from _operator(state)
 
 
 def must_find_operator(state: ClusterState) -> bool:
-    """This tells whether dashboards get a login, and the chart was not told where the operator
-    runs.
-    """
-    settings = state.webhook.settings
-    is_on = settings and settings.modes[dashboard_auth.NAME] == "enforce"
+    """Tell whether dashboards get a login, and the chart was not told where the operator runs."""
+    is_on = installed_mode(state, dashboard_auth.RULE) == "enforce"
     has_logins = is_on or any(map(has_proxy, state.ray_objects(None)))
     return has_logins and not state.webhook.kuberay_namespace
 
@@ -138,17 +135,13 @@ def _operator(state: ClusterState) -> Iterator[Symptom]:
 
 
 def checks(diagnoser: Diagnoser) -> list[Check]:
+    state = diagnoser.state
+    unstuck = "No work holds quota while stuck starting or ending."
     return [
-        Check(
-            "outside-quota", "No Ray work runs outside quota.", partial(_outside_quota, diagnoser)
-        ),
-        Check(
-            "wasted-quota",
-            "No work holds quota while stuck starting or ending.",
-            partial(_wasted_quota, diagnoser),
-        ),
-        Check("time-limits", "Every time limit of running work holds.", _time_limits),
-        Check("inside-ray", "Nothing hangs or idles inside Ray.", partial(_inside_ray, diagnoser)),
-        Check("nodes", "All quota has nodes behind it.", _nodes),
-        Check("dashboards", "No dashboard is exposed without a login.", _dashboards),
+        Check("outside-quota", "No Ray work runs outside quota.", _outside_quota(diagnoser)),
+        Check("wasted-quota", unstuck, _wasted_quota(diagnoser)),
+        Check("time-limits", "Every time limit of running work holds.", _time_limits(state)),
+        Check("inside-ray", "Nothing hangs or idles inside Ray.", _inside_ray(diagnoser)),
+        Check("nodes", "All quota has nodes behind it.", _nodes(state)),
+        Check("dashboards", "No dashboard is exposed without a login.", _dashboards(state)),
     ]

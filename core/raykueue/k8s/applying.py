@@ -1,4 +1,4 @@
-"""This module says what the API server stores when `kubectl apply` meets an existing object."""
+"""What the API server stores when `kubectl apply` meets an existing object."""
 
 from contextlib import suppress
 
@@ -10,27 +10,26 @@ _OF_A_MANIFEST = ("name", "namespace", "labels", "annotations")
 
 
 def last_applied(obj: Obj) -> Obj | None:
-    """This gives the manifest that was last applied to the object, if kubectl recorded one."""
+    """Return the manifest that was last applied to the object, if kubectl recorded one."""
     with suppress(orjson.JSONDecodeError):
         return map_at(orjson.loads(annotation(obj, LAST_APPLIED)))
     return None
 
 
 def as_manifest(live: Obj) -> Obj:
-    """This gives the parts of a stored object that a manifest may have."""
+    """Return the parts of a stored object that a manifest may have."""
     metadata = map_at(live, "metadata")
     kept = {key: metadata[key] for key in _OF_A_MANIFEST if metadata.get(key)}
     if annotations := map_at(kept, "annotations"):
         kept["annotations"] = {
             key: text for key, text in annotations.items() if key != LAST_APPLIED
         }
-    return {key: live[key] for key in ("apiVersion", "kind", "spec") if key in live} | {
-        "metadata": kept
-    }
+    body = {key: live[key] for key in ("apiVersion", "kind", "spec") if key in live}
+    return body | {"metadata": kept}
 
 
 def applied_over(live: Obj, written: Obj, previous: Obj) -> Obj:
-    """This merges a manifest into a custom resource: maps by key, and lists as a whole.
+    """Merge a manifest into a custom resource: maps by key, and lists as a whole.
 
     A field that the manifest lacks is removed only if the `previous` manifest had it. The others
     were set by a webhook or a controller, and stay.

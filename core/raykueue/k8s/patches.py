@@ -1,4 +1,4 @@
-"""This module makes JSON patches that always apply.
+"""JSON patches that always apply.
 
 A patch that cannot be applied fails the user's write even under `failurePolicy: Ignore`, so each
 operation is worked out against the object as the earlier ones left it.
@@ -13,10 +13,7 @@ APPEND = -1
 
 
 class Edit(NamedTuple):
-    """An edit sets the value at a path, making missing parents.
-
-    A last key of APPEND extends a list.
-    """
+    """A value to set at a path, whose missing parents are made. APPEND extends a list."""
 
     path: FieldPath
     value: Any
@@ -27,7 +24,7 @@ class WrongShape(Exception):
 
 
 def apply_edits(obj: Obj, edits: Iterable[Edit]) -> tuple[Obj, list[Obj]]:
-    """This gives the edited object and the patch that makes it. The input is left as it was."""
+    """Return an edited copy of the object, and the patch that makes it."""
     operations: list[Obj] = []
     for path, value in edits:
         obj = _edited(obj, path, value, "", operations)

@@ -1,11 +1,11 @@
-"""This module has label selectors, node selector terms and the syntax of names."""
+"""Label selectors, node selector terms and the syntax of names."""
 
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from raykueue.errors import RaykueueError
-from raykueue.k8s.faults import Fault
+from raykueue.k8s.faults import Fault, none_of
 from raykueue.k8s.objects import FieldPath, Obj, list_at, map_at, paths_in, text_at
 from raykueue.text import shown
 
@@ -39,7 +39,7 @@ def is_subdomain(name: str) -> bool:
 
 
 def key_faults(path: FieldPath, key: object) -> Iterator[Fault]:
-    """This checks a label's or a taint's key, or a resource's name."""
+    """Check a label's or a taint's key, or a resource's name."""
     prefix, slash, name = str(key).rpartition("/")
     if not (_LABEL_NAME.fullmatch(name) and (is_subdomain(prefix) or not slash)):
         yield Fault(path, f"{shown(key)} must be {_LABEL_RULE}, after any domain and a slash")
@@ -61,11 +61,12 @@ def selector_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
         operator = text_at(obj, *term, "operator")
         values = list_at(obj, *term, "values")
         yield from key_faults((*term, "key"), text_at(obj, *term, "key"))
-        if operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
-            message = f"{shown(operator)} is none of In, NotIn, Exists and DoesNotExist"
-            yield Fault((*term, "operator"), message)
-        elif bool(values) != (needs := operator.endswith("In")):
-            yield Fault((*term, "values"), f"{operator} {'needs some' if needs else 'takes none'}")
+        if operator not in (known := ("In", "NotIn", "Exists", "DoesNotExist")):
+            yield none_of((*term, "operator"), operator, known)
+        elif bool(values) != (takes_values := operator in ("In", "NotIn")):
+            yield Fault(
+                (*term, "values"), f"{operator} {'needs some' if takes_values else 'takes none'}"
+            )
         for index, value in enumerate(values):
             yield from value_faults((*term, "values", index), value)
 
@@ -83,7 +84,7 @@ def selects(selector: Obj, labels: Mapping[str, Any]) -> bool:
 
 
 def namespace_labels_suffice(selector: Obj) -> bool:
-    """This tells whether a namespace's name alone decides the selector."""
+    """Tell whether a namespace's name alone decides the selector."""
     return all(
         text_at(requirement, "key") == NAMESPACE_NAME_LABEL
         for requirement in requirements_of(selector)
@@ -116,7 +117,7 @@ def compares(left: object, operator: str, right: object) -> bool:
 
 
 def parse_selector(text: str) -> Obj:
-    """This turns kubectl's `-l` syntax into a label selector."""
+    """Turn kubectl's `-l` syntax into a label selector."""
     requirements = []
     text = text.strip()
     position = 0

@@ -1,4 +1,4 @@
-"""A policy is an annotation of a ClusterQueue, or else of the nearest Cohort above it."""
+"""Policies: annotations of a ClusterQueue, or else of the nearest Cohort above it."""
 
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
@@ -50,7 +50,7 @@ class Setting(NamedTuple):
 
 
 class QueuePolicy(NamedTuple):
-    """This has the settings that are in force in a queue. Each is None if it limits nothing."""
+    """The settings that are in force in a queue. Each is None if it limits nothing."""
 
     default_limit: Setting | None = None
     max_limit: Setting | None = None
@@ -77,7 +77,7 @@ class QueuePolicy(NamedTuple):
 
 
 def policy_for(member: CohortMember | None, cohorts: Mapping[str, CohortMember]) -> QueuePolicy:
-    """The maximum is the default too, where there is none or a longer one."""
+    # The maximum is the default too, where there is none or a longer one.
     default, most, classes, idle = (setting_for(member, cohorts, key) for key in POLICY_ANNOTATIONS)
     default, most = (limit if limit and limit.seconds else None for limit in (default, most))
     if most and not (default and default.seconds <= most.seconds):

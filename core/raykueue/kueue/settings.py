@@ -1,4 +1,4 @@
-"""A setting gives one field of a queue or a cohort a value, as `--set` does."""
+"""Settings, each of which gives one field of a queue or a cohort a value, as `--set` does."""
 
 import json
 import re
@@ -26,7 +26,7 @@ class FieldSetting(NamedTuple):
         return f"{self.kind.lower()}/{self.name}:{self.path}={value}"
 
     def applied_to(self, obj: Obj) -> tuple[Obj, list[Obj]]:
-        """This gives the changed object, and the JSON patch that makes it."""
+        """Return the changed object, and the JSON patch that makes it."""
         try:
             path = self._resolved(obj)
             if self.value is not None:
@@ -62,7 +62,7 @@ class FieldSetting(NamedTuple):
 
 
 def removed_fields(before: Any, after: Any, path: str = "") -> Iterator[str]:
-    """This gives the paths that `after` lacks, as a setting would write them."""
+    """Yield the paths that `after` lacks, as a setting would write them."""
     if isinstance(before, list) and isinstance(after, list):
         before, after = _by_name(before), _by_name(after)
     elif isinstance(before, dict) and isinstance(after, dict):

@@ -1,4 +1,4 @@
-"""This module finds every place where an object sets a label, or names a pod's label."""
+"""Every place where an object sets the legacy label `rayNodeType`, or names it as a pod's."""
 
 import re
 from collections.abc import Iterator
@@ -8,6 +8,9 @@ from raykueue.k8s import resources
 from raykueue.k8s.objects import FieldPath, Obj, dig, group_of, kind_of, labels_of, map_at
 from raykueue.ray.app_wrappers import components
 from raykueue.ray.kinds import KINDS, is_ray
+
+LEGACY_KEY = "rayNodeType"
+CURRENT_KEY = "ray.io/node-type"
 
 # label, selector: the last step of the path is the key itself.
 # key: the value at the path is the key. field: the value names it through the downward API.
@@ -80,7 +83,9 @@ _SELECTING_SPECS = {
         "podTargetLabels": ["key"],
     },
 }
-# These read no label of a pod.
+SELECTING_KINDS = [kind for _, kind in _SELECTING_SPECS]
+_LEGACY_WORD = re.compile(rf"(?<![^\W_]){LEGACY_KEY}\b")
+# Fields that read no label of a pod.
 _NOT_READERS = (
     "metadata",
     "status",
@@ -93,83 +98,72 @@ _NOT_READERS = (
 )
 
 
-def uses_of(obj: Obj, key: str) -> list[LabelUse]:
-    """This takes a Ray object, or a kind that selects Ray's pods.
-
-    Selectors of nodes do not count.
-    """
+def uses_of(obj: Obj) -> list[LabelUse]:
+    """Return its uses in a Ray object, or in a kind that selects pods and not nodes."""
     if resources.APP_WRAPPERS.holds(obj):
         return [
             use._replace(path=(*path, *use.path))
             for path, inner in components(obj).items()
-            for use in uses_of(inner, key)
+            for use in uses_of(inner)
         ]
     if is_ray(obj):
         shape: Shape = _RAY_SHAPES[kind_of(obj)]
     else:
         shape = {"spec": _SELECTING_SPECS.get((group_of(obj), kind_of(obj)), {})}
-    return list(_search(obj, shape, (), key))
+    return list(_search(obj, shape, ()))
 
 
-def mentions_of(obj: Obj, key: str) -> list[FieldPath]:
-    """This finds where else it may read that label of Ray's pods, as in a relabeling or a
-    script.
-    """
-    if key not in repr(obj) or has_own_pods_labelled(obj, key):
+def mentions_of(obj: Obj) -> list[FieldPath]:
+    """Return where else it may read the label of Ray's pods, as in a relabeling or a script."""
+    if LEGACY_KEY not in repr(obj) or has_own_pods_labelled(obj):
         return []
-    known = {use.path for use in uses_of(obj, key)}
-    return [
-        path
-        for path in _occurrences(obj, (), re.compile(rf"(?<![^\W_]){key}\b"))
-        if path not in known
-    ]
+    known = {use.path for use in uses_of(obj)}
+    return [path for path in _occurrences(obj, ()) if path not in known]
 
 
-def has_own_pods_labelled(obj: Obj, key: str) -> bool:
-    """Pods that are not KubeRay's get no label in place of this one."""
+def has_own_pods_labelled(obj: Obj) -> bool:
+    # Pods that are not KubeRay's get no label in place of this one.
     pods = [map_at(obj, "spec", "template"), map_at(obj, "spec", "jobTemplate", "spec", "template")]
     if kind_of(obj) == "Pod":
         pods.append(obj)
-    return any(key in labels_of(pod) for pod in pods)
+    return any(LEGACY_KEY in labels_of(pod) for pod in pods)
 
 
-def _occurrences(value: Any, path: FieldPath, word: re.Pattern[str]) -> Iterator[FieldPath]:
+def _occurrences(value: Any, path: FieldPath) -> Iterator[FieldPath]:
     if isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _occurrences(item, (*path, index), word)
+            yield from _occurrences(item, (*path, index))
     elif isinstance(value, dict):
         for key, inner in value.items():
             if key in _NOT_READERS:
                 continue
-            if isinstance(key, str) and word.search(key):
+            if isinstance(key, str) and _LEGACY_WORD.search(key):
                 yield (*path, key)
             else:
-                yield from _occurrences(inner, (*path, key), word)
-    elif isinstance(value, str) and word.search(value):
+                yield from _occurrences(inner, (*path, key))
+    elif isinstance(value, str) and _LEGACY_WORD.search(value):
         yield path
 
 
-def _search(value: Any, shape: Shape, path: FieldPath, key: str) -> Iterator[LabelUse]:
+def _search(value: Any, shape: Shape, path: FieldPath) -> Iterator[LabelUse]:
     if type(shape) is dict:
         if type(value) is dict:
             for field, inner in shape.items():
                 if field in value:
-                    yield from _search(value[field], inner, (*path, field), key)
+                    yield from _search(value[field], inner, (*path, field))
     elif type(shape) is list:
         if type(value) is list:
             for index, item in enumerate(value):
-                yield from _search(item, shape[0], (*path, index), key)
+                yield from _search(item, shape[0], (*path, index))
     elif shape in ("label", "selector"):
-        if type(value) is dict and key in value:
-            yield LabelUse((*path, key), shape)
-    elif value == (key if shape == "key" else f"metadata.labels['{key}']"):
+        if type(value) is dict and LEGACY_KEY in value:
+            yield LabelUse((*path, LEGACY_KEY), shape)
+    elif value == (LEGACY_KEY if shape == "key" else f"metadata.labels['{LEGACY_KEY}']"):
         yield LabelUse(path, shape)
 
 
 def place_of(obj: Obj, path: FieldPath) -> tuple[str, ...]:
-    """This gives a path that stays the same when lists are reordered: groups go by name, others by
-    nothing.
-    """
+    """Return a path that survives reordering: groups go by name, and other items by nothing."""
     return tuple(
         str(dig(obj, *path[: depth + 1], "groupName")) if isinstance(step, int) else step
         for depth, step in enumerate(path)

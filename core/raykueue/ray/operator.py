@@ -1,4 +1,4 @@
-"""This module says where the KubeRay operator runs."""
+"""Where the KubeRay operator runs."""
 
 from raykueue.k8s.objects import Obj, list_at, name_of, text_at
 
@@ -10,8 +10,7 @@ _ROLE = "kuberay-operator"
 
 
 def operator_namespaces(binding: Obj) -> frozenset[str]:
-    """This gives the namespaces of the accounts to which this ClusterRoleBinding gives the
-    operator's role.
+    """Return the namespaces of the accounts to which the binding gives the operator's role.
 
     A tenant can copy the operator's labels and its Deployment, and cannot bind a ClusterRole. The
     binding's name alone would not do, as controllers make bindings that are named after tenants'
@@ -20,9 +19,6 @@ def operator_namespaces(binding: Obj) -> frozenset[str]:
     role = text_at(binding, "roleRef", "name")
     if _ROLE not in role or role != name_of(binding):
         return frozenset()
-    accounts = (
-        subject
-        for subject in list_at(binding, "subjects")
-        if text_at(subject, "kind") == "ServiceAccount"
-    )
+    subjects = list_at(binding, "subjects")
+    accounts = (subject for subject in subjects if text_at(subject, "kind") == "ServiceAccount")
     return frozenset(text_at(account, "namespace") for account in accounts) - {""}

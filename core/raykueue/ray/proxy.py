@@ -1,13 +1,11 @@
-"""This module has the login proxy in front of a Ray dashboard: its sidecar, and the names of its
-resources.
-"""
+"""The login proxy in front of a Ray dashboard: its sidecar, and the names of its resources."""
 
 import hashlib
 import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from raykueue.k8s.faults import Fault
+from raykueue.k8s.faults import Fault, forbidden
 from raykueue.k8s.objects import FieldPath, Obj, annotation, dig, kind_of, list_at, name_of, text_at
 from raykueue.ray.kinds import cluster_spec, group_paths, head_path, ray_kind
 
@@ -51,9 +49,7 @@ class ProxyNames(NamedTuple):
 
 
 def proxy_names(kind: str, name: str) -> ProxyNames:
-    """The names follow from the kind and name alone, so an annotation can be checked and not
-    trusted.
-    """
+    # They follow from the kind and name alone, so an annotation can be checked and not trusted.
     stem = name
     if kind != "RayCluster" or len(name) > _LONGEST_STEM or "." in name:
         stem = with_digest(name.replace(".", "-"), f"{kind}/{name}", _LONGEST_STEM)
@@ -104,15 +100,15 @@ def dashboard_port(obj: Obj) -> int:
 
 
 def open_dashboard_faults(obj: Obj) -> Iterator[Fault]:
-    """This gives ways in which the object publishes a dashboard that has no login."""
+    """Yield the ways in which the object publishes a dashboard that has no login."""
     if has_proxy(obj) or uses_token_auth(obj):
         return
     for path in publishing_fields(obj):
-        yield Fault(path, f"this {EXPOSED}")
+        yield forbidden(path, f"this {EXPOSED}")
 
 
 def publishing_fields(obj: Obj) -> list[FieldPath]:
-    """This gives the fields that have KubeRay publish the head's own ports outside the cluster."""
+    """Return the fields that have KubeRay publish the head's own ports outside the cluster."""
     head = head_path(obj)
     paths = [
         (*head, "enableIngress"),

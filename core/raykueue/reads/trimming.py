@@ -15,7 +15,6 @@ from raykueue.ray.label_uses import uses_of
 from raykueue.ray.validation.kuberay import first_refusal
 from raykueue.reads.fields import FIELDS
 from raykueue.reads.shapes import ANY_KEY, VALUE, Shape, cut_to, map_type, type_of
-from raykueue.rules.legacy_labels import LEGACY_KEY
 
 Trim = Callable[[Obj], Obj]
 
@@ -53,7 +52,7 @@ def shareable(obj: Obj, *, with_messages: bool, shape: Shape = None) -> Obj:
         return kept
     map_at(kept, "metadata", "annotations").pop(SUBMITTER_ANNOTATION, None)
     # `doctor` reports the legacy label also in places that are otherwise dropped.
-    for use in uses_of(obj, LEGACY_KEY):
+    for use in uses_of(obj):
         _copy(obj, kept, use.path)
     return kept if kept.get("status") else kept | _facts_of(obj)
 

@@ -1,1 +1,1 @@
-"""An admission rule takes an object and facts about the cluster, and gives changes and findings."""
+"""Admission rules, which take an object and facts, and give changes and findings."""

@@ -1,68 +1,28 @@
-"""This module says what a rule is given, and what it gives back."""
+"""What a rule is, what it is given, and what it gives back."""
 
-from collections.abc import Container, Mapping, Sequence
-from typing import Literal, NamedTuple, Protocol
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum, StrEnum, auto
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from raykueue.errors import RaykueueError
+from raykueue.k8s.faults import Fault
 from raykueue.k8s.objects import FieldPath, Obj, annotation, dotted
 from raykueue.k8s.patches import Edit
-from raykueue.k8s.resources import Resource
-from raykueue.kueue.cohorts import CohortMember
-from raykueue.kueue.features import Features
+from raykueue.k8s.quantities import NANO
 from raykueue.kueue.labels import WAIVER_ANNOTATION
-from raykueue.kueue.local_queues import NamespaceQueues
-from raykueue.kueue.policies import QueuePolicy
-from raykueue.kueue.workloads import Workload
-from raykueue.rules.settings import RuleSettings
+from raykueue.ray import proxy
+from raykueue.rules.facts import Facts, FactsUnavailable
 
 Severity = Literal["error", "warning"]
 
 
-class FactsUnavailable(RaykueueError):
-    """The cluster could not be asked. It never stands for "there is none"."""
-
-
-class Facts(Protocol):
-    """These are what rules may ask of the cluster. Each method may raise FactsUnavailable."""
-
-    def local_queues(self, namespace: str, *, confirmed: bool = False) -> NamespaceQueues:
-        """These may lag behind the cluster unless `confirmed`.
-
-        There are none where Kueue is absent.
-        """
-
-    def kueue_manages(self, namespace: str) -> bool:
-        """This is False only where Kueue's configuration is readable and leaves the
-        namespace out.
-        """
-
-    def kueue_features(self) -> Features: ...
-
-    def knows_kueue_config(self) -> bool: ...
-
-    def stored(self, resource: Resource, namespace: str, name: str) -> Obj | None: ...
-
-    def workloads(self, namespace: str, job_uid: str = "") -> Sequence[Workload]:
-        """Return the Workloads of that job, or else all of the namespace's."""
-
-    def cohort_parents(self) -> Mapping[str, str]:
-        """This gives the name of each Cohort object, with that of its parent or an empty one."""
-
-    def has_policies(self) -> bool:
-        """This tells whether any ClusterQueue or Cohort has a policy. It may lag."""
-
-    def policy_of(self, cluster_queue: str) -> QueuePolicy | None:
-        """Return None if there is no such ClusterQueue."""
-
-    def cohorts(self) -> Mapping[str, CohortMember]:
-        """These may lag behind the cluster."""
-
-    def why_it_never_starts(self, obj: Obj) -> str:
-        """This is empty unless the object's queue is known never to have enough for it."""
-
-    def serves_routes(self) -> bool: ...
+class RuleSettings(Struct, frozen=True):
+    # By name, for the rules that are not left in their default mode.
+    modes: Mapping[str, str] = {}
+    default_weight_nanos: int = NANO
+    proxy_image: str = proxy.DEFAULT_IMAGE
 
 
 class Review(Struct):
@@ -77,8 +37,17 @@ class Review(Struct):
     nonce: str = ""
     # Who writes it. Empty for a person whose name is not known, as in `check`.
     user: str = ""
-    # A snapshot keeps only some fields of the old object.
-    is_old_whole: bool = True
+
+
+class Judge(StrEnum):
+    """Who stands in the place of a rule, in a finding that `check` or `doctor` makes itself."""
+
+    INPUT = auto()
+    KUEUE = auto()
+    KUBERAY = auto()
+    RAY = auto()
+    SETUP = auto()
+    FIT = auto()
 
 
 class Finding(NamedTuple):
@@ -88,14 +57,18 @@ class Finding(NamedTuple):
     # It only says that mutation did not happen, which `warn` mode expects.
     backstop: bool = False
     rule: str = ""
-    # This tells it from others of its rule, where its field does not.
+    # What tells it from others of its rule, where its field does not.
     topic: str = ""
     # It foretells what becomes of a RayCronJob's runs.
     is_of_runs: bool = False
+    # It tells of a change that was made.
+    is_of_change: bool = False
+    # The fault that it reports, if any, with its code and subject.
+    fault: Fault | None = None
 
     @property
     def name(self) -> str:
-        """This stays the same when its wording or its place in a list changes."""
+        """The code by which it is waived, whatever its wording or its place in a list."""
         fields = [step.rpartition("/")[2] for step in self.path if isinstance(step, str)]
         return "/".join(filter(None, [self.rule, self.topic or "".join(fields[-1:])]))
 
@@ -104,6 +77,12 @@ class Finding(NamedTuple):
 
     def __str__(self) -> str:
         return f"{dotted(self.path)}: {self.message}" if self.path else self.message
+
+
+def advice(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Yield warnings as far as the facts allow, as none is worth failing a write for."""
+    with suppress(FactsUnavailable):
+        yield from findings
 
 
 def waivers_of(obj: Obj) -> set[str]:
@@ -115,7 +94,7 @@ def waivers_in(*texts: str) -> set[str]:
 
 
 class Change(NamedTuple):
-    """A change is a set of edits that are made together or not at all."""
+    """Edits that are made together or not at all."""
 
     path: FieldPath
     # Reads on from "raykueue would".
@@ -125,3 +104,31 @@ class Change(NamedTuple):
     rule: str = ""
     # It is made to all work and affects none, so it is worth no warning and no log line.
     is_routine: bool = False
+
+
+class Audit(Enum):
+    """What `doctor` lists of a rule's findings on the objects that exist."""
+
+    ERRORS = auto()
+    # Its warnings are of things that do not work, where those of other rules are only advice.
+    WARNINGS_TOO = auto()
+    # `doctor` has a check of its own for the subject.
+    NOTHING = auto()
+
+
+class Rule(Struct, frozen=True):
+    name: str
+    kinds: Collection[str]
+    validate: Callable[[Review], Iterable[Finding]]
+    mutate: Callable[[Review], Iterable[Change | Finding]] | None = None
+    default_mode: str = "enforce"
+    # It holds work to its queue's policy, and so it matters only where the webhook applies it.
+    is_of_policy: bool = False
+    # `check` finds the same faults in a way of its own, and does not run the rule.
+    check_has_its_own: bool = False
+    doctor_lists: Audit = Audit.ERRORS
+    # Its faults do harm in a namespace that the webhook skips, so `check` reports them there too.
+    counts_where_skipped: bool = False
+
+    def mode_in(self, settings: RuleSettings) -> str:
+        return settings.modes.get(self.name, self.default_mode)

@@ -1,37 +1,25 @@
-"""This module has the settings that rules run under, the same in the webhook and in the plugin."""
+"""The settings that rules run under, from flags or from the webhook's installation."""
 
-from collections.abc import Iterable, Mapping
-
-from msgspec import Struct, field
+from collections.abc import Iterable
+from functools import cache
 
 from raykueue.errors import RaykueueError
-from raykueue.k8s.quantities import NANO, BadQuantity, parse_nanos
-from raykueue.ray import proxy
+from raykueue.k8s import resources
+from raykueue.k8s.installation import OPT_OUT_LABEL
+from raykueue.k8s.objects import label
+from raykueue.kueue.local_queues import LocalQueue
+from raykueue.kueue.policies import QueuePolicy
+from raykueue.rules.queues.fair_sharing_weight import parse_weight
+from raykueue.rules.registry import RULES
+from raykueue.rules.review import Rule, RuleSettings
+from raykueue.rules.work import priority_class, time_limit
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.installations import RuleFlags
 from raykueue.text import did_you_mean
 
 MODES = ("enforce", "warn", "off")
 DEFAULT = "default"
-DEFAULT_MODES = {
-    "default-queue": "enforce",
-    "fair-sharing-weight": "enforce",
-    "legacy-labels": "enforce",
-    "cohort-structure": "enforce",
-    "kuberay-spec": "enforce",
-    "dashboard-auth": "off",
-    "queue-policy": "enforce",
-    "time-limit": "enforce",
-    "priority-class": "enforce",
-    "true-owner": "enforce",
-    "keeps-workload": "enforce",
-    "submitted-by": "enforce",
-    "never-starts": "enforce",
-}
-
-
-class RuleSettings(Struct, frozen=True):
-    modes: Mapping[str, str] = field(default_factory=DEFAULT_MODES.copy)
-    default_weight_nanos: int = NANO
-    proxy_image: str = proxy.DEFAULT_IMAGE
+DEFAULT_MODES = {rule.name: rule.default_mode for rule in RULES}
 
 
 def parse_modes(settings: Iterable[str]) -> dict[str, str]:
@@ -55,19 +43,34 @@ def parse_modes(settings: Iterable[str]) -> dict[str, str]:
     return modes
 
 
-def weight_problem(value: object) -> str | None:
+@cache
+def read_settings(flags: RuleFlags | None) -> RuleSettings | None:
+    """Return the installed webhook's settings, or None if they are hidden or cannot be read."""
     try:
-        nanos = parse_nanos(value)
-    except BadQuantity:
-        return f'{value!r:.40} is not a weight; use a quantity such as 2 or "0.5"'
-    if nanos < 0:
-        return f"a weight cannot be negative, and this is {value}"
-    if nanos == 1:
-        return f"a weight must be 0 or above 1e-9, and this is {value}"
-    return None
+        return flags and RuleSettings(
+            parse_modes([flags.mode]), parse_weight(flags.default_weight), flags.proxy_image
+        )
+    except RaykueueError:
+        return None
 
 
-def parse_weight(value: str) -> int:
-    if problem := weight_problem(value):
-        raise RaykueueError(problem)
-    return parse_nanos(value)
+def installed_mode(state: ClusterState, rule: Rule) -> str:
+    return rule.mode_in(read_settings(state.webhook.flags) or RuleSettings())
+
+
+def webhook_skips(state: ClusterState, namespace: str) -> bool:
+    """Return True only where the webhook is known not to be called for the namespace's objects."""
+    is_opted_out = label(state.get(resources.NAMESPACES, namespace), OPT_OUT_LABEL) == "true"
+    configuration = state.webhook.mutating_configuration
+    return bool(namespace) and (is_opted_out or not state.webhook_sees(namespace, configuration))
+
+
+def policy_applied_in(state: ClusterState, queue: LocalQueue) -> QueuePolicy:
+    """Return as much of a queue's policy as the webhook applies to work that is submitted to it."""
+    policy = state.hierarchy.policy_of(queue.cluster_queue)
+    is_skipped = webhook_skips(state, queue.namespace)
+    if is_skipped or installed_mode(state, time_limit.RULE) != "enforce":
+        policy = policy._replace(default_limit=None, max_limit=None)
+    if is_skipped or installed_mode(state, priority_class.RULE) != "enforce":
+        policy = policy._replace(priority_classes=None)
+    return policy

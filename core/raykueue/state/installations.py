@@ -1,12 +1,13 @@
-"""This module says how Kueue and raykueue's webhook are installed, as far as the user may see."""
+"""How Kueue and raykueue's webhook are installed, as far as the user may see."""
 
 import re
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from raykueue.errors import RaykueueError
 from raykueue.k8s import installation
+from raykueue.k8s.installation import KUEUE_CONFIG_MAP, KUEUE_NAMESPACE
 from raykueue.k8s.objects import (
     NO_TIME,
     Obj,
@@ -25,19 +26,23 @@ from raykueue.k8s.resources import CONFIG_MAPS, DEPLOYMENTS, LOCAL_QUEUES, MUTAT
 from raykueue.kueue.config import PODS_READY_SECONDS, KueueConfig, PodsReady, read_config
 from raykueue.kueue.features import Feature, Features, gates_in, release_in
 from raykueue.ray import proxy
-from raykueue.rules.settings import DEFAULT_MODES, RuleSettings, parse_modes, parse_weight
 from raykueue.state.listings import Key, Listings
 from raykueue.state.releases import VERSION_LABEL, assumed_release
 
 _IMAGE = re.compile(r"(.*/)?kueue(-rhel\d+)?([:@].*)?")
-_USUAL = installation.KUEUE_NAMESPACE, installation.KUEUE_CONFIG_MAP
+
+
+class RuleFlags(NamedTuple):
+    mode: str
+    default_weight: str
+    proxy_image: str
 
 
 class WebhookInstallation(Struct, frozen=True):
     # Empty if it is absent or hidden.
     mutating_configuration: Obj
     namespace: str
-    settings: RuleSettings | None
+    flags: RuleFlags | None
     kueue_config_map: Key
     # Empty unless the chart was told.
     kuberay_namespace: str
@@ -56,8 +61,9 @@ class KueueInstallation(Struct, frozen=True):
 
     @property
     def edit_config(self) -> tuple[str, ...]:
-        """These are the arguments with which kubectl edits Kueue's configuration."""
-        return "edit", f"configmap/{self.config_map[1]}", "-n", self.config_map[0]
+        """The arguments with which kubectl edits Kueue's configuration."""
+        namespace, name = self.config_map
+        return "edit", f"configmap/{name}", "-n", namespace
 
     @property
     def pods_ready(self) -> PodsReady | None:
@@ -88,21 +94,17 @@ def find_webhook(read: Listings) -> WebhookInstallation:
     def setting(name: str, default: str) -> str:
         return str(data.get(f"RAYKUEUE_{name}", default))
 
-    try:
-        settings = RuleSettings(
-            DEFAULT_MODES | parse_modes([setting("MODE", "")]),
-            parse_weight(setting("DEFAULT_WEIGHT", "1")),
-            setting("PROXY_IMAGE", proxy.DEFAULT_IMAGE),
-        )
-    except RaykueueError:
-        settings = None
-    kueue = setting("KUEUE_NAMESPACE", _USUAL[0]), setting("KUEUE_CONFIG_MAP", _USUAL[1])
+    flags = RuleFlags(
+        setting("MODE", ""),
+        setting("DEFAULT_WEIGHT", "1"),
+        setting("PROXY_IMAGE", proxy.DEFAULT_IMAGE),
+    )
+    kueue = (
+        setting("KUEUE_NAMESPACE", KUEUE_NAMESPACE),
+        setting("KUEUE_CONFIG_MAP", KUEUE_CONFIG_MAP),
+    )
     return WebhookInstallation(
-        configuration,
-        namespace,
-        settings if data else None,
-        kueue,
-        setting("KUBERAY_NAMESPACE", ""),
+        configuration, namespace, flags if data else None, kueue, setting("KUBERAY_NAMESPACE", "")
     )
 
 
@@ -136,10 +138,8 @@ def find_kueue(read: Listings) -> KueueInstallation:
 
 
 def _kueues_deployment(read: Listings, named_namespace: str) -> Obj:
-    """A tenant can make a Deployment that looks like Kueue's, but cannot make it the oldest."""
-    candidates = [
-        deployment for deployment in read.objects(DEPLOYMENTS).values() if _is_kueue(deployment)
-    ]
+    # A tenant can make a Deployment that looks like Kueue's, but cannot make it the oldest.
+    candidates = list(filter(_is_kueue, read.objects(DEPLOYMENTS).values()))
     trusted = [
         deployment for deployment in candidates if namespace_of(deployment) == named_namespace
     ]
@@ -167,7 +167,7 @@ def _is_kueue(deployment: Obj) -> bool:
 
 
 def _manager(deployment: Obj) -> Obj:
-    """Older releases run a proxy beside the manager."""
+    # Older releases run a proxy beside the manager.
     return min(
         _containers(deployment),
         key=lambda container: text_at(container, "name") != "manager",

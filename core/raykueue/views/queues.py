@@ -10,10 +10,10 @@ from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.local_queues import LocalQueue
 from raykueue.kueue.policies import QueuePolicy
 from raykueue.kueue.workloads import State, Workload
+from raykueue.rules.settings import policy_applied_in
 from raykueue.scheduler.cache.admissibility import queue_obstacle
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.facts import policy_applied_in
 from raykueue.state.sight import sees_tree_of
 from raykueue.views.backlog import Backlog, backlog_of
 

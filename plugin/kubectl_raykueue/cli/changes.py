@@ -1,6 +1,9 @@
-"""This module lays the files of `check`, `cohorts -f` and `simulate` over what a source has."""
+"""The files of `check`, `cohorts -f` and `simulate`, laid over what a source has."""
 
 from collections.abc import Iterator, Sequence
+
+import click
+from msgspec.structs import replace
 
 from kubectl_raykueue.cli.options import ManifestOptions
 from kubectl_raykueue.cli.settings import documents_for
@@ -11,15 +14,21 @@ from kubectl_raykueue.manifests.proposal import Proposal, placed
 from kubectl_raykueue.printing.terminal import notify
 from kubectl_raykueue.sources.files import read_files
 from kubectl_raykueue.sources.source import Source
+from raykueue.errors import RaykueueError
+from raykueue.forecast.forecaster import Start
 from raykueue.k8s import resources
 from raykueue.k8s.faults import Fault
-from raykueue.k8s.objects import Obj, describe, dotted, namespace_of, text_at
+from raykueue.k8s.objects import Obj, describe, namespace_of, text_at
 from raykueue.k8s.selectors import DNS_1123_LABEL
 from raykueue.kueue.settings import FieldSetting
 from raykueue.ray.app_wrappers import components
 from raykueue.ray.kinds import KINDS
 from raykueue.reads import needs
 from raykueue.reads.needs import Need, Needs
+from raykueue.rules.queues.fair_sharing_weight import parse_weight
+from raykueue.rules.review import Judge, RuleSettings
+from raykueue.rules.settings import parse_modes, read_settings
+from raykueue.rules.work import dashboard_auth
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden, Read
 from raykueue.text import listed, shown
@@ -34,7 +43,7 @@ _OF_EACH_TEAM = (
 
 
 def read_documents(options: ManifestOptions) -> list[Document]:
-    """A change cannot be judged from a part of it, so a file that is broken is an error."""
+    # A change cannot be judged from a part of it, so a file that is broken is an error.
     documents = []
     for file in read_files(
         options.files, recursive=options.recursive, notify=lambda notice: notify([notice])
@@ -60,7 +69,7 @@ def _validation_reads(documents: Sequence[Document]) -> list[Read]:
 def submission_needs(
     options: ManifestOptions, source: Source, documents: Sequence[Document]
 ) -> Needs:
-    """This reads what bears on the documents, in the namespaces that they would be applied to."""
+    """Read what bears on the documents, in the namespaces that they would be applied to."""
     own = options.namespace(source)
     objects = [placed(document.obj, own) for document in documents]
     objects = [obj for obj in objects if DNS_1123_LABEL.fullmatch(namespace_of(obj))]
@@ -74,7 +83,7 @@ def submission_needs(
 
 
 def needs_of(options: ManifestOptions, source: Source, documents: Sequence[Document]) -> Needs:
-    """A change to the queues can touch any work. Whoever may not read it all reads their own."""
+    # A change to the queues can touch any work. Whoever may not read it all reads their own.
     own_needs = submission_needs(options, source, documents)
     reads = [*_validation_reads(documents), *needs.work(None)]
 
@@ -95,7 +104,7 @@ def propose(
 ) -> Proposal:
     objects = {document: placed(document.obj, options.namespace(source)) for document in documents}
     schemas = source.schemas(text_at(obj, "apiVersion") for obj in _objects(documents))
-    proposal = Proposal(state, objects, options.rule_settings(state), schemas, others)
+    proposal = Proposal(state, objects, _rule_settings(options, state), schemas, others)
     chosen = options.connection.namespace
     for document, obj in objects.items():
         resource = resource_of(obj)
@@ -113,6 +122,17 @@ def propose(
     return proposal
 
 
+def _rule_settings(options: ManifestOptions, state: ClusterState) -> RuleSettings:
+    """Return the webhook's own settings, under those of the command line."""
+    settings = read_settings(state.webhook.flags) or RuleSettings()
+    try:
+        if options.default_weight is not None:
+            settings = replace(settings, default_weight_nanos=parse_weight(options.default_weight))
+        return replace(settings, modes={**settings.modes, **parse_modes(options.mode)})
+    except RaykueueError as error:
+        raise click.UsageError(str(error)) from None
+
+
 def propose_with(
     settings: Sequence[FieldSetting],
     options: ManifestOptions,
@@ -121,7 +141,7 @@ def propose_with(
     documents: Sequence[Document],
     others: Sequence[Obj] = (),
 ) -> Proposal:
-    """The settings change what the documents leave. Faults in either are errors."""
+    """Propose the documents, and then the settings over them. Faults in either are errors."""
     proposal = propose(options, source, state, documents, others)
     require_sound(proposal)
     if settings:
@@ -142,13 +162,11 @@ def removals(proposal: Proposal) -> list[str]:
 def require_sound(proposal: Proposal) -> None:
     errors = [
         BrokenFile(
-            document.file,
-            document.line_of(path),
-            f"{describe(document.obj)}: {dotted(path)}: {message}",
+            document.file, document.line_of(fault.path), f"{describe(document.obj)}: {fault}"
         )
         for document, faults in proposal.faults.items()
-        for path, message, certain in faults
-        if certain
+        for fault in faults
+        if fault.certain
     ]
     if errors:
         notify(map(str, errors[:-1]), "error: ")
@@ -161,14 +179,14 @@ def _objects(documents: Sequence[Document]) -> Iterator[Obj]:
 
 
 def findings_in(results: Sequence[CheckResult]) -> Iterator[str]:
-    """Findings on fit and on dashboards are left to the answer itself, and to `check`."""
+    # Findings on fit and on dashboards are left to the answer itself, and to `check`.
     for result in results:
         document = result.document
         result.waive(set())
         for finding in result.findings:
-            if finding.rule not in ("fit", "dashboard-auth"):
+            if finding.rule not in (Judge.FIT, dashboard_auth.RULE.name):
                 line = f":{document.line_of(finding.path)}" if document.is_of_a_file else ""
                 where = f"{document.file}{line}: {describe(document.obj)}"
                 yield f"{finding.severity}: {where}: {finding}"
-        if result.prediction and result.prediction.start in ("never", None):
+        if result.prediction and result.prediction.start in (Start.NEVER, None):
             yield f"notice: {describe(document.obj)}: {result.prediction.message}"

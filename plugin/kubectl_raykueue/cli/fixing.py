@@ -1,4 +1,4 @@
-"""`check --fix` writes a migration out, and `check --diff` shows it."""
+"""The migration that `check --fix` writes out, and that `check --diff` shows."""
 
 import os
 import stat
@@ -13,8 +13,7 @@ from kubectl_raykueue.printing.diff import diff_lines
 from kubectl_raykueue.printing.terminal import notify, print_diff
 from kubectl_raykueue.sources.files import ManifestFile
 from raykueue.k8s.objects import describe
-from raykueue.ray.label_uses import uses_of
-from raykueue.rules.legacy_labels import LEGACY_KEY
+from raykueue.ray.label_uses import LEGACY_KEY, uses_of
 from raykueue.text import counted
 
 Files = list[ManifestFile | BrokenFile]
@@ -23,12 +22,10 @@ _UNSAFE = f"its {LEGACY_KEY} cannot be edited safely, as when an anchor shares i
 
 
 def preview(files: Files) -> int:
-    """Like `git diff --exit-code`, it fails while there is something left to fix."""
-    notify(
-        (str(broken_file) for broken_file in files if isinstance(broken_file, BrokenFile)),
-        "error: ",
-    )
-    plans, is_left = _plan(files, unwritable=set())
+    # Like `git diff --exit-code`, it fails while there is something left to fix.
+    broken = [file for file in files if isinstance(file, BrokenFile)]
+    notify(map(str, broken), "error: ")
+    plans, is_left = _plan(files, in_place=False)
     for file, migration in plans:
         text, codec = decoded(file.data)
         has_mark = len(codec.encode(text, "surrogateescape")[0]) < len(file.data)
@@ -37,17 +34,12 @@ def preview(files: Files) -> int:
             Splice(start + len(mark), end + len(mark), new) for start, end, new in migration.splices
         ]
         print_diff(diff_lines(file.name, mark + text, moved))
-    return int(bool(is_left or plans or any(isinstance(file, BrokenFile) for file in files)))
+    return int(bool(is_left or plans or broken))
 
 
 def fix(files: Files) -> tuple[Files, bool]:
-    """This gives the files as they are afterwards, and whether anything had to be left."""
-    unwritable = {
-        file.name
-        for file in files
-        if isinstance(file, ManifestFile) and not _is_writable(file.name)
-    }
-    plans, is_left = _plan(files, unwritable)
+    """Return the files as they are afterwards, and whether anything had to be left."""
+    plans, is_left = _plan(files, in_place=True)
     fixed = {}
     # Selectors go first. Pods have both labels until theirs go, so a failure leaves no gap.
     for file, migration in sorted(plans, key=lambda plan: _drops_labels(plan[1])):
@@ -63,31 +55,20 @@ def fix(files: Files) -> tuple[Files, bool]:
             )
             is_left = True
             break
-        notify(
-            [
-                f"{file.name}: migrated {counted(sum(migration.done.values()), 'use')} of "
-                f"{LEGACY_KEY}"
-            ],
-            "",
-        )
+        uses = counted(sum(migration.done.values()), "use")
+        notify([f"{file.name}: migrated {uses} of {LEGACY_KEY}"], "")
         fixed[file.name] = ManifestFile(file.name, data, parse_documents(file.name, after))
-    return [
-        fixed.get(file.name, file) if isinstance(file, ManifestFile) else file for file in files
-    ], is_left
+    now = [fixed.get(file.name, file) if isinstance(file, ManifestFile) else file for file in files]
+    return now, is_left
 
 
-def _plan(files: Files, unwritable: set[str]) -> tuple[list[tuple[ManifestFile, Migration]], bool]:
+def _plan(files: Files, *, in_place: bool) -> tuple[list[tuple[ManifestFile, Migration]], bool]:
     sound = [file for file in files if isinstance(file, ManifestFile)]
-    unread = next(
-        (
-            f"the unreadable {broken_file.file}"
-            for broken_file in files
-            if isinstance(broken_file, BrokenFile)
-        ),
-        "",
-    )
+    broken = [file for file in files if isinstance(file, BrokenFile)]
+    unread = f"the unreadable {broken[0].file}" if broken else ""
+    unwritable = {file.name for file in sound if in_place and not _is_writable(file.name)}
     documents = [document for file in sound for document in file.documents]
-    users = [document for document in documents if uses_of(document.obj, LEGACY_KEY)]
+    users = [document for document in documents if uses_of(document.obj)]
     left: dict[Document, str] = {
         document: "its file cannot be replaced" for document in users if document.file in unwritable
     }
@@ -95,11 +76,8 @@ def _plan(files: Files, unwritable: set[str]) -> tuple[list[tuple[ManifestFile, 
         left = tied_down(documents, left, unread)
         plans = [(file, migrate(file, left)) for file in sound]
         done = {document for _, migration in plans for document in migration.done}
-        if not (
-            unsafe := [
-                document for document in users if document not in done and document not in left
-            ]
-        ):
+        unsafe = [document for document in users if document not in done and document not in left]
+        if not unsafe:
             break
         left |= dict.fromkeys(unsafe, _UNSAFE)
     notify(
@@ -108,15 +86,11 @@ def _plan(files: Files, unwritable: set[str]) -> tuple[list[tuple[ManifestFile, 
         for document in users
         if document in left
     )
-    return [plan for plan in plans if plan[1].done], bool(left)
+    return [(file, migration) for file, migration in plans if migration.done], bool(left)
 
 
 def _drops_labels(migration: Migration) -> bool:
-    return any(
-        use.role == "label"
-        for document in migration.done
-        for use in uses_of(document.obj, LEGACY_KEY)
-    )
+    return any(use.role == "label" for document in migration.done for use in uses_of(document.obj))
 
 
 def _is_writable(name: str) -> bool:

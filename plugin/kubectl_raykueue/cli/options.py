@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import click
-from msgspec.structs import replace
 
 from kubectl_raykueue.printing.terminal import notify, print_data
 from kubectl_raykueue.sources.source import Source
@@ -16,7 +15,6 @@ from raykueue.errors import RaykueueError
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.selectors import parse_selector
 from raykueue.kueue.features import OLDEST, gates_in, release_in
-from raykueue.rules.settings import RuleSettings, parse_modes, parse_weight
 from raykueue.state.cluster_state import ClusterState
 
 
@@ -113,14 +111,3 @@ class ManifestOptions(ClusterOptions):
             has_whole_objects=not self.snapshot,
         )
         return source
-
-    def rule_settings(self, state: ClusterState) -> RuleSettings:
-        """Return the webhook's own settings, under those of the command line."""
-        settings = state.webhook.settings or RuleSettings()
-        try:
-            modes = {**settings.modes, **parse_modes(self.mode)}
-            if self.default_weight is not None:
-                settings = replace(settings, default_weight_nanos=parse_weight(self.default_weight))
-        except RaykueueError as error:
-            raise click.UsageError(str(error)) from None
-        return replace(settings, modes=modes)

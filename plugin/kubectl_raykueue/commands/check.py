@@ -1,6 +1,4 @@
-"""`check` tells whether a manifest will be accepted, what it will cost, and whether it will
-start.
-"""
+"""`check`: whether a manifest will be accepted, what it will cost, and whether it will start."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,13 +44,13 @@ def run(options: Options) -> int:
     ]
     state = source.state(changes.submission_needs(options, source, documents))
     proposal = changes.propose(options, source, state, documents)
-    found = {result.document: result for result in apply(proposal, with_starts=True).results}
+    checked = {result.document: result for result in apply(proposal, with_starts=True).results}
     results: list[CheckResult] = []
     for file in files:
         if isinstance(file, BrokenFile):
             results.append(broken_file_result(file))
         else:
-            results += filter(None, map(found.get, file.documents))
+            results += filter(None, map(checked.get, file.documents))
     waived = waivers_in(*options.waive)
     for result in results:
         result.waive(waived)

@@ -1,4 +1,4 @@
-"""`doctor` tells whether the installation is sound, and what bypasses or wastes quota."""
+"""`doctor`: whether the installation is sound, and what bypasses or wastes quota."""
 
 from dataclasses import dataclass
 from datetime import timedelta

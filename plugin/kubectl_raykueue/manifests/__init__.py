@@ -1,1 +1,1 @@
-"""This package judges and fixes manifests before they are applied."""
+"""The judging and fixing of manifests before they are applied."""

@@ -1,6 +1,4 @@
-"""This module applies manifests to a cluster in thought, for `check`, `cohorts -f` and
-`simulate`.
-"""
+"""Manifests applied to a cluster in thought, for `check`, `cohorts -f` and `simulate`."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -52,7 +50,7 @@ def apply(
     *,
     with_starts: bool = False,
 ) -> Applied:
-    """Queues change first, then work is deleted, and then work is applied in its order."""
+    """Change the queues first, then delete work, and then apply work in its order."""
     results = list(
         filter(None, (check_document(document, proposal) for document in proposal.objects))
     )
@@ -155,12 +153,12 @@ def _is_cron_job(result: CheckResult) -> bool:
 
 
 def _is_only_tried(result: CheckResult) -> bool:
-    """A RayCronJob starts nothing when it is applied."""
+    # A RayCronJob starts nothing when it is applied.
     return result.is_refused or _is_cron_job(result)
 
 
 def _doubts(proposal: Proposal, trial: Trial) -> dict[Key, str]:
-    """This gives the LocalQueues and ClusterQueues whose work's fit would be a guess, and why."""
+    """Return the LocalQueues and ClusterQueues whose work's fit would be a guess, and why."""
     doubts: dict[Key, str] = {}
     for document, obj in proposal.objects.items():
         if document in proposal.replaced:
@@ -188,7 +186,7 @@ def _class_doubt(result: CheckResult, proposal: Proposal) -> str | None:
 
 
 def _missing_from_input(obj: Obj, proposal: Proposal) -> str | None:
-    """With no cluster, a ClusterQueue may name a flavor or a check that is in another file."""
+    # With no cluster, a ClusterQueue may name a flavor or a check that is in another file.
     if not (proposal.state.is_offline and resources.CLUSTER_QUEUES.holds(obj)):
         return None
     fault = next(proposal.lints.dangling(obj), None)
@@ -226,6 +224,6 @@ def _identity(obj: Obj) -> Identity:
 
 
 def _owner(obj: Obj) -> Identity:
-    """An export holds both a job and its Workload, and the two are one piece of work."""
+    # An export holds both a job and its Workload, and the two are one piece of work.
     owner = controller_of(obj)
     return Identity(text_at(owner, "kind"), namespace_of(obj), text_at(owner, "name"))

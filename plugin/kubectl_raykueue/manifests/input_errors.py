@@ -1,14 +1,12 @@
-"""This module says what the API server would refuse in a manifest, or what we would otherwise
-misread.
-"""
+"""What the API server would refuse in a manifest, or what we would otherwise misread."""
 
 from collections.abc import Iterator, Mapping
 
 from kubectl_raykueue.formats.field_types import misspelt_kind
 from kubectl_raykueue.manifests.schemas import known_schema, metadata_schema
-from kubectl_raykueue.manifests.validation import FRACTION, NO_FIELD, TWICE, schema_faults
+from kubectl_raykueue.manifests.validation import schema_faults
 from raykueue.k8s import resources
-from raykueue.k8s.faults import Fault
+from raykueue.k8s.faults import Code, Fault, required
 from raykueue.k8s.objects import (
     FieldPath,
     Obj,
@@ -46,7 +44,7 @@ def input_faults(obj: Obj, state: ClusterState, schemas: Schemas) -> list[Fault]
     if not (kind_of(obj) and text_at(obj, "apiVersion")):
         missing = "apiVersion" if kind_of(obj) else "kind"
         if "metadata" in obj or "spec" in obj:
-            return [Fault((missing,), "add it; kubectl refuses an object without one")]
+            return [required((missing,), "add it; kubectl refuses an object without one")]
         message = "skipped: with no apiVersion or kind, kubectl would refuse it"
         return [Fault((), message, certain=False)]
     is_published = (text_at(obj, "apiVersion"), kind_of(obj)) in schemas
@@ -78,9 +76,8 @@ def _not_served(obj: Obj, state: ClusterState) -> Fault | None:
         served = resource.versions[:1] if resource == resources.RAY_CRON_JOBS else resource.versions
     if version in served or (version == "v1alpha1" and resource == resources.TOPOLOGIES):
         return None
-    return Fault(
-        ("apiVersion",), f"{shown(version)} is not served; use {resource.api_version(served[0])}"
-    )
+    message = f"{shown(version)} is not served; use {resource.api_version(served[0])}"
+    return Fault(("apiVersion",), message, code=Code.NOT_SUPPORTED)
 
 
 def _served_by_kueue(resource: resources.Resource, kueue: Features) -> tuple[str, ...]:
@@ -106,7 +103,7 @@ def _metadata_faults(obj: Obj) -> Iterator[Fault]:
     name = name_of(obj)
     rule = "lower-case letters, digits and dashes"
     if is_ours and not (dig(obj, "metadata", "name") or dig(obj, "metadata", "generateName")):
-        yield Fault(("metadata", "name"), "add it; it is required")
+        yield required(("metadata", "name"), "add it; it is required")
     elif is_ours and name and not is_subdomain(name):
         yield Fault(("metadata", "name"), f"{shown(name)} is not a name of {rule}")
     if (namespace := namespace_of(obj)) and not DNS_1123_LABEL.fullmatch(namespace):
@@ -127,32 +124,30 @@ def _body_faults(obj: Obj, state: ClusterState, schemas: Schemas) -> Iterator[Fa
     # The server holds its built-in kinds to their types, and to little else in their schemas.
     is_built_in = "." not in group_of(obj) or group_of(obj).endswith(".k8s.io")
     for fault in schema_faults({key: obj[key] for key in obj if key not in _ENVELOPE}, schema):
-        is_fraction = fault.message.startswith(FRACTION)
+        is_fraction = fault.code == Code.UNQUOTED_FRACTION
         # raykueue's webhook puts a weight in quotes.
         is_weight = is_fraction and fault.path == WEIGHT_PATH and is_cohort_member(obj)
-        if is_weight or (is_built_in and (is_fraction or fault.message.endswith(TWICE))):
+        if is_weight or (is_built_in and (is_fraction or fault.code == Code.DUPLICATE)):
             continue
         if is_built_in and _may_be_left_out(obj, fault.path):
             continue
         if is_fraction and _is_rewritten(resource, state):
             message = f"{fault.message}, or only Kueue's webhook lets it in"
-            yield Fault(fault.path, message, certain=False)
-        elif may_be_newer and fault.message.startswith(NO_FIELD):
+            yield fault._replace(message=message, certain=False)
+        elif may_be_newer and fault.code == Code.UNKNOWN_FIELD:
             message = f"Kueue {release} may have this, but in {MODELLED} {fault.message}"
-            yield Fault(fault.path, message, certain=False)
+            yield fault._replace(message=message, certain=False)
         else:
             yield fault
 
 
 def _may_be_left_out(obj: Obj, path: FieldPath) -> bool:
-    """A CRD requires these of a pod's template, and Kubernetes takes them for empty in its own."""
+    # A CRD requires these of a pod's template, and Kubernetes takes them for empty in its own.
     return bool(path) and path[-1] in _EMPTY_BY_DEFAULT and dig(obj, *path) is None
 
 
 def _is_rewritten(resource: resources.Resource | None, state: ClusterState) -> bool:
-    """This tells whether Kueue's mutating webhook may write the object anew before it meets the
-    schema.
-    """
+    """Tell whether Kueue's webhook may write the object anew before it meets the schema."""
     if resource not in (*resources.QUEUEABLE, resources.CLUSTER_QUEUES, resources.WORKLOADS):
         return False
     hooks = (

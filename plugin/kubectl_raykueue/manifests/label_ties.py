@@ -1,6 +1,4 @@
-"""This module says which objects must keep `rayNodeType`, so that no selector is left without its
-pods.
-"""
+"""The objects that must keep `rayNodeType`, so that no selector is left without its pods."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
@@ -8,16 +6,22 @@ from typing import NamedTuple
 
 from kubectl_raykueue.formats.documents import Document
 from raykueue.k8s.objects import Obj, describe, dig, kind_of, labels_of, list_at, namespace_of
-from raykueue.ray.label_uses import LabelUse, has_own_pods_labelled, mentions_of, uses_of
-from raykueue.rules.legacy_labels import CURRENT_KEY, LEGACY_KEY
+from raykueue.ray.label_uses import (
+    CURRENT_KEY,
+    LEGACY_KEY,
+    LabelUse,
+    has_own_pods_labelled,
+    mentions_of,
+    uses_of,
+)
 
 _NODE_TYPES = {"headGroupSpec": "head", "workerGroupSpecs": "worker"}
-# These can select in other namespaces.
+# Kinds that can select in other namespaces.
 _FAR_REACHING = ("NetworkPolicy", "PodMonitor", "ServiceMonitor")
 
 
 class _Tie(NamedTuple):
-    """A tie is a value that is set, or selected. An empty namespace or value stands for any."""
+    """A value that is set, or selected. An empty namespace or value stands for any."""
 
     namespace: str
     value: str
@@ -30,7 +34,7 @@ class _Index:
         self._who: dict[tuple[str | None, str | None, bool], str] = {}
 
     def add(self, ties: Iterable[_Tie], who: str) -> None:
-        """Each is filed under None too, where a tie that fits any namespace or value finds it."""
+        # Each is filed under None too, where a tie that fits any namespace or value finds it.
         for namespace, value, of_services in ties:
             for key in product((namespace, None), (value, None), [of_services]):
                 self._who.setdefault(key, who)
@@ -48,10 +52,7 @@ class _Index:
 def tied_down(
     documents: Iterable[Document], left: Mapping[Document, str], unread: str
 ) -> dict[Document, str]:
-    """This gives all that must be left, each with the reason.
-
-    `unread` is a file that may hold selectors.
-    """
+    """Return all that must be left, and why. `unread` is a file that may hold selectors."""
     # Labels that KubeRay's own does not stand in for, and readers that go on reading the old key.
     odd_labels = _Index()
     old_readers = _Index()
@@ -62,27 +63,29 @@ def tied_down(
     for document in documents:
         obj = document.obj
         who = f"{describe(document.obj)} ({document.file}:{document.first_line})"
-        uses = uses_of(obj, LEGACY_KEY)
+        uses = uses_of(obj)
         odd_labels.add(_odd_labels(obj, uses), who)
-        if mentions_of(obj, LEGACY_KEY):
+        if mentions_of(obj):
             old_readers.add([_Tie(_reach(obj), "")], who)
         if uses:
             movable[document] = who, list(_labels(obj, uses)), list(_readers(obj, uses))
     for document, (_, _, readers) in movable.items():
-        reads_own = any(use.role == "field" for use in uses_of(document.obj, LEGACY_KEY))
+        uses = uses_of(document.obj)
+        reads_own = any(use.role == "field" for use in uses)
         if odd := next(
             (tie.value for tie in readers if tie.value not in ("", *_NODE_TYPES.values())), None
         ):
             left[document] = f'it selects the value "{odd}", which {CURRENT_KEY} never has'
         elif other := odd_labels.meeting(readers):
             left[document] = f"it selects the label of {other}, for which {CURRENT_KEY} is no match"
-        elif reads_own and any(_odd_labels(document.obj, uses_of(document.obj, LEGACY_KEY))):
+        elif reads_own and any(_odd_labels(document.obj, uses)):
             left[document] = f"its pods read the label, and {CURRENT_KEY} has another value"
     newly = list(left)
     # An object that keeps its labels keeps its selectors too, and those can hold others.
     while True:
         for document in newly:
-            old_readers.add(movable[document][2], movable[document][0])
+            who, _, readers = movable[document]
+            old_readers.add(readers, who)
         held = {
             document: f"{reader} may still select it by that label"
             for document, (_, labels, _) in movable.items()
@@ -106,7 +109,7 @@ def _labels(obj: Obj, uses: list[LabelUse]) -> Iterator[_Tie]:
 
 
 def _odd_labels(obj: Obj, uses: list[LabelUse]) -> Iterator[_Tie]:
-    if has_own_pods_labelled(obj, LEGACY_KEY):
+    if has_own_pods_labelled(obj):
         yield _Tie(namespace_of(obj), "")
     elif kind_of(obj) == "Service" and LEGACY_KEY in labels_of(obj):
         yield _Tie(namespace_of(obj), "", of_services=True)
@@ -124,11 +127,7 @@ def _readers(obj: Obj, uses: list[LabelUse]) -> Iterator[_Tie]:
         if role == "selector":
             yield _Tie(_reach(obj), str(dig(obj, *path)), of_services)
         elif role == "key":
-            values = (
-                list_at(obj, *path[:-1], "values")
-                if dig(obj, *path[:-1], "operator") in ("In", "NotIn")
-                else []
-            )
-            yield from (
-                _Tie(_reach(obj), str(selected), of_services) for selected in values or [""]
-            )
+            term = dig(obj, *path[:-1])
+            values = list_at(term, "values") if dig(term, "operator") in ("In", "NotIn") else []
+            for selected in values or [""]:
+                yield _Tie(_reach(obj), str(selected), of_services)

@@ -1,4 +1,4 @@
-"""This module migrates `rayNodeType` in a file's text, and leaves every other byte alone."""
+"""The migration of `rayNodeType` in a file's text, which leaves every other byte alone."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -11,8 +11,7 @@ import yaml
 from kubectl_raykueue.formats.documents import BrokenFile, Document, Part, parse_documents
 from kubectl_raykueue.sources.files import ManifestFile
 from raykueue.k8s.objects import FieldPath, Obj, dig
-from raykueue.ray.label_uses import LabelUse, uses_of
-from raykueue.rules.legacy_labels import CURRENT_KEY, LEGACY_KEY
+from raykueue.ray.label_uses import CURRENT_KEY, LEGACY_KEY, LabelUse, uses_of
 
 _LINE = re.compile("[^\r\n\x85\u2028\u2029]*(?:\r\n|[\r\n\x85\u2028\u2029]|\\Z)")
 _REST_OF_LINE = re.compile(r"[ \t]*(?:#[^\r\n]*)?(?:\r\n|\r|\n|\Z)")
@@ -36,7 +35,7 @@ class _Unsafe(Exception):
 
 
 def migrate(file: ManifestFile, left: Collection[Document]) -> Migration:
-    """An object is migrated whole or not at all, and must then read back as it was meant."""
+    """Migrate each object whole or not at all, and only if it reads back as it was meant."""
     migration = Migration([], {})
     for part, documents in groupby(file.documents, lambda document: document.part):
         splices, done = _migrate_part(part, list(documents), left)
@@ -48,7 +47,7 @@ def migrate(file: ManifestFile, left: Collection[Document]) -> Migration:
 
 def _migrate_part(part: Part, documents: list[Document], left: Collection[Document]) -> Migration:
     text = _Text(part.text)
-    uses = {document: uses_of(document.obj, LEGACY_KEY) for document in documents}
+    uses = {document: uses_of(document.obj) for document in documents}
     chosen: dict[Document, set[Splice]] = {}
     for document in documents:
         if uses[document] and document not in left:
@@ -160,7 +159,7 @@ def _migrated(obj: Obj, uses: Sequence[LabelUse]) -> Obj:
 
 
 def _replaced(parent: Any, path: FieldPath, role: str, *, drop: bool) -> Any:
-    """This copies along the path, since an alias may share it with a place that must not change."""
+    # It copies along the path, since an alias may share that with a place that must not change.
     key = path[0]
     copy = parent.copy()
     if len(path) > 1:
@@ -175,7 +174,7 @@ def _replaced(parent: Any, path: FieldPath, role: str, *, drop: bool) -> Any:
 
 
 def _comparable(value: Any) -> Any:
-    """`labels:` with nothing under it reads as null, which Kubernetes takes for empty."""
+    # `labels:` with nothing under it reads as null, which Kubernetes takes for empty.
     if isinstance(value, dict):
         return {key: _comparable(inner) for key, inner in value.items()} or None
     return [_comparable(item) for item in value] if isinstance(value, list) else value

@@ -1,6 +1,6 @@
-"""An input that cannot be read is still there, and what names it must not hear that it is missing.
+"""Outlines of inputs that cannot be read: their names, and where they hang among the queues.
 
-Its outline takes its place: its name, and where it hangs among the queues.
+Such an input is still there, and what names it must not hear that it is missing.
 """
 
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""A proposal is manifests laid over a cluster, and put through the webhook's rules."""
+"""Manifests laid over a cluster, and put through the webhook's rules."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from kubectl_raykueue.formats.documents import Document
 from kubectl_raykueue.manifests.input_errors import Schemas, input_faults, resource_of
 from kubectl_raykueue.manifests.outlines import outlines_of
-from kubectl_raykueue.manifests.validation import TWICE
 from raykueue.doctor.lints import Lints
 from raykueue.k8s import resources
 from raykueue.k8s.applying import applied_over, as_manifest, last_applied
+from raykueue.k8s.faults import Code
 from raykueue.k8s.objects import (
     Obj,
     group_of,
@@ -28,12 +28,13 @@ from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.kueue.settings import removed_fields
 from raykueue.ray.kinds import borrows_a_cluster, is_child, is_ray
-from raykueue.rules import engine, kuberay_spec, legacy_labels
+from raykueue.rules import engine
 from raykueue.rules.engine import Outcome
-from raykueue.rules.review import Review
-from raykueue.rules.settings import RuleSettings
+from raykueue.rules.facts import Facts
+from raykueue.rules.registry import RULES
+from raykueue.rules.review import Review, RuleSettings
+from raykueue.rules.settings import read_settings, webhook_skips
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.facts import StateFacts, webhook_skips
 from raykueue.state.updates import as_updated, namesake
 from raykueue.views.capacity import new_shortages
 from raykueue.views.dashboards import Exposures
@@ -68,14 +69,14 @@ _SETTINGS_ASSUMED = (
 
 
 def placed(obj: Obj, namespace: str) -> Obj:
-    """This puts the object in the namespace that kubectl would send it to."""
+    """Return the object in the namespace that kubectl would send it to."""
     is_global = any(resource.holds(obj) for resource in _CLUSTER_SCOPED)
     namespace = "" if is_global else namespace_of(obj) or namespace
     return obj | {"metadata": map_at(obj, "metadata") | {"namespace": namespace}}
 
 
 class Proposal:
-    """`others` are changes that come from no file."""
+    """Manifests over a cluster. `others` are changes that come from no file."""
 
     def __init__(
         self,
@@ -87,8 +88,7 @@ class Proposal:
     ) -> None:
         self._base = base
         self.objects = dict(objects)
-        # `check` has KubeRay's refusals as errors.
-        self._settings = replace(settings, modes={**settings.modes, kuberay_spec.NAME: "off"})
+        self._settings = settings
         self.exposures = Exposures(objects.values())
         self.faults = {document: input_faults(document.obj, base, schemas) for document in objects}
         sound = {
@@ -96,7 +96,7 @@ class Proposal:
             for document, obj in objects.items()
             if name_of(obj) and not self.is_malformed(document)
         }
-        # These are the fields that applying each document would take from its queue or cohort.
+        # The fields that applying each document would take from its queue or cohort.
         self.removed_fields: dict[Document, list[str]] = {}
         for document, obj in sound.items():
             if is_cohort_member(obj) and (old := self.stored(obj)) and document.is_of_a_file:
@@ -111,7 +111,7 @@ class Proposal:
         ]
         self.state = replace(base, proposed=[*base.proposed, *self._surroundings])
         self.lints = Lints(self.state, self.malformed)
-        self._facts = StateFacts(self.state)
+        self._facts = Facts(self.state)
         # The earlier document that each one replaces, where the two differ.
         self.replaced: dict[Document, Document] = {}
         latest: dict[tuple[str, ...], Document] = {}
@@ -127,22 +127,17 @@ class Proposal:
         return new_shortages(self.state)
 
     def is_malformed(self, document: Document) -> bool:
-        """This tells whether we might misread what it is or asks for.
-
-        A bad label does not change that.
-        """
+        """Tell whether we might misread what it is or asks for. A bad label does not count."""
         errors = (fault for fault in self.faults[document] if fault.certain)
-        return any(
-            fault.path[0] != "metadata" and not fault.message.endswith(TWICE) for fault in errors
-        )
+        return any(fault.path[0] != "metadata" and fault.code != Code.DUPLICATE for fault in errors)
 
     def stored(self, obj: Obj) -> Obj:
-        """This gives its namesake in the cluster, or an empty object."""
+        """Return its namesake in the cluster, or an empty object."""
         resource = resource_of(obj)
         return self._base.get(resource, name_of(obj), namespace_of(obj)) if resource else {}
 
     def admit(self, obj: Obj) -> Outcome:
-        """A Cohort, a ClusterQueue or a Ray object is an update where it exists."""
+        # A Cohort, a ClusterQueue or a Ray object is an update where it exists.
         old = None
         if is_cohort_member(obj):
             old = self.stored(obj) or None
@@ -150,33 +145,23 @@ class Proposal:
             old = live
             obj = as_updated(live, obj)
         namespace = namespace_of(obj)
-        settings = self._settings
+        rules = [rule for rule in RULES if not rule.check_has_its_own]
         if is_ray(obj) and webhook_skips(self.state, namespace):
             self.notices.append(
                 f"the webhook skips namespace {namespace}, so it defaults nothing there, and "
                 "applies no policy"
             )
-            # A legacy label does its harm whether or not it is denied.
-            kept = {legacy_labels.NAME: settings.modes[legacy_labels.NAME]}
-            settings = replace(settings, modes=dict.fromkeys(settings.modes, "off") | kept)
-        review = Review(
-            kind_of(obj),
-            namespace,
-            obj,
-            old,
-            self._facts,
-            settings,
-            is_old_whole=self._base.has_whole_objects,
-        )
-        outcome = engine.admit(review)
-        if (outcome.changes or outcome.errors) and not self._base.webhook.settings:
+            rules = [rule for rule in rules if rule.counts_where_skipped]
+        review = Review(kind_of(obj), namespace, obj, old, self._facts, self._settings)
+        outcome = engine.admit(review, rules)
+        if (outcome.changes or outcome.errors) and not read_settings(self._base.webhook.flags):
             self.notices.append(_SETTINGS_ASSUMED)
         if is_ray(obj) and not (old or outcome.errors or borrows_a_cluster(outcome.obj)):
             outcome.obj = self.with_kueue_default(outcome.obj)
         return outcome
 
     def with_kueue_default(self, obj: Obj) -> Obj:
-        """This is Kueue's own defaulting, for what raykueue's left alone."""
+        """Apply Kueue's own defaulting, to what raykueue's left alone."""
         namespace = namespace_of(obj)
         if (
             not (queue_of(obj) or is_child(obj))
@@ -189,7 +174,7 @@ class Proposal:
         return obj
 
     def defaulted(self) -> ClusterState:
-        """This gives the cluster once the webhook has given the proposal its weights."""
+        """Return the cluster once the webhook has given the proposal its weights."""
         objects = [
             self.admit(obj).obj if is_cohort_member(obj) else obj for obj in self._surroundings
         ]
@@ -197,7 +182,7 @@ class Proposal:
 
 
 def _as_applied(obj: Obj, old: Obj) -> Obj:
-    """`kubectl apply` removes only those fields that the last apply set."""
+    # `kubectl apply` removes only those fields that the last apply set.
     live = as_manifest(old)
     if live.get("apiVersion") != obj.get("apiVersion"):
         # The versions name a parent differently.

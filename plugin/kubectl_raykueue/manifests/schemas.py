@@ -1,4 +1,4 @@
-"""This module turns the short notation of `schemas.yaml` into the schemas that a CRD has."""
+"""The schemas that a CRD has, from the short notation of `schemas.yaml`."""
 
 from functools import cache
 from importlib.resources import files

@@ -1,4 +1,4 @@
-"""This module checks an object against its schema, as the API server does under `kubectl apply`."""
+"""Checks of an object against its schema, as the API server makes them under `kubectl apply`."""
 
 import re
 from collections.abc import Iterator
@@ -8,13 +8,9 @@ from typing import Any
 
 from jsonschema import Draft4Validator, ValidationError, validators
 
-from raykueue.k8s.faults import Fault
-from raykueue.k8s.objects import FieldPath, Obj, dig, list_at, map_at
+from raykueue.k8s.faults import Code, Fault
+from raykueue.k8s.objects import FieldPath, Obj, dig, list_at, map_at, text_at
 from raykueue.text import listed, nearest, shown
-
-FRACTION = "a fraction must be in quotes"
-TWICE = "is listed twice"
-NO_FIELD = "there is no field"
 
 # Between versions of Kueue's API. The first that the schema at hand has is the one to use.
 _RENAMED = (
@@ -43,16 +39,37 @@ _LIMITS = {
     "maximum": "it must be {} or less",
     "uniqueItems": "it has an item twice",
 }
+_OF_TYPES = ("type", "anyOf", "oneOf")
+# By the keyword of the schema that a value fails.
+_CODES = dict.fromkeys([*_LIMITS, "format"], Code.OUT_OF_RANGE) | {
+    "properties": Code.UNKNOWN_FIELD,
+    "required": Code.REQUIRED,
+    "enum": Code.NOT_SUPPORTED,
+    "x-kubernetes-list-map-keys": Code.DUPLICATE,
+}
 _MOST_FAULTS = 100
 
 
 def schema_faults(value: Any, schema: Obj, at: FieldPath = ()) -> Iterator[Fault]:
     for error in islice(_Validator(schema).iter_errors(value), _MOST_FAULTS):
-        yield Fault((*at, *error.absolute_path), _in_words(error))
+        path = (*at, *error.absolute_path)
+        if (
+            error.validator in _OF_TYPES
+            and type(error.instance) is float
+            and _is_quantity(error.schema)
+        ):
+            message = f'a fraction must be in quotes, as "{error.instance}"'
+            yield Fault(path, message, code=Code.UNQUOTED_FRACTION)
+        else:
+            yield Fault(path, _in_words(error), code=_CODES.get(str(error.validator), Code.INVALID))
+
+
+def _is_quantity(schema: object) -> bool:
+    return "KMGTPE" in text_at(schema, "pattern")
 
 
 def _properties(validator: Any, known: Obj, value: Any, schema: Obj) -> Iterator[ValidationError]:
-    """A null is dropped, and a field that the schema does not name is refused."""
+    # A null is dropped, and a field that the schema does not name is refused.
     if not isinstance(value, dict):
         return
     is_open = schema.get("x-kubernetes-preserve-unknown-fields") or "additionalProperties" in schema
@@ -60,7 +77,7 @@ def _properties(validator: Any, known: Obj, value: Any, schema: Obj) -> Iterator
         if inner is not None and key in known:
             yield from validator.descend(inner, known[key], path=key)
         elif inner is not None and not is_open:
-            yield ValidationError(f"{NO_FIELD} {shown(key)}{_hint(key, known)}", path=[key])
+            yield ValidationError(f"there is no field {shown(key)}{_hint(key, known)}", path=[key])
 
 
 def _entries(validator: Any, entry: Any, value: Any, schema: Obj) -> Iterator[ValidationError]:
@@ -87,7 +104,7 @@ def _keys(validator: Any, keys: list[str], value: Any, schema: Obj) -> Iterator[
         # A port is the only key with a default.
         key = repr([dig(item, key) or ("TCP" if key == "protocol" else None) for key in keys])
         if key in seen and dig(item, keys[0]) is not None:
-            yield ValidationError(f"{shown(item[keys[0]])} {TWICE}", path=[index, keys[0]])
+            yield ValidationError(f"{shown(item[keys[0]])} is listed twice", path=[index, keys[0]])
         seen.add(key)
 
 
@@ -101,7 +118,7 @@ def _pattern(validator: Any, pattern: str, value: Any, schema: Obj) -> Iterator[
     with suppress(re.error):
         if isinstance(value, str) and not re.search(pattern, value):
             form = f"of the form {pattern}"
-            if "KMGTPE" in pattern:
+            if _is_quantity(schema):
                 form = "a quantity, such as 2, 500m or 16Gi"
             elif pattern.startswith("^[a-z0-9]([-a-z0-9]*"):
                 form = "a name of lower-case letters, digits and dashes"
@@ -145,11 +162,9 @@ def _in_words(error: ValidationError) -> str:
         size = len(value) if isinstance(value, list | dict | str) else value
         limit = _LIMITS[keyword].format(wanted)
         return limit if keyword == "uniqueItems" else f"{limit}, not {size}"
-    if keyword not in ("type", "anyOf", "oneOf"):
+    if keyword not in _OF_TYPES:
         return error.message
     types = [wanted] if keyword == "type" else [dig(option, "type") for option in list_at(wanted)]
-    if type(value) is float and "KMGTPE" in str(dig(error.schema, "pattern")):
-        return f'{FRACTION}, as "{value}"'
     advice = ""
     if "string" in types and not isinstance(value, dict | list | None):
         advice = "; put it in quotes"

@@ -1,4 +1,4 @@
-"""This module gives the answer of `check`, as data and as text."""
+"""The answer of `check`, as data and as text."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ def result_item(result: CheckResult) -> Obj:
     document, prediction = result.document, result.prediction
     flavors = (prediction and prediction.flavors) or {}
     # What is refused is never queued, though it may still be known never to fit.
-    is_fitted = prediction and (prediction.start == "never" or not result.is_refused)
+    is_fitted = prediction and (prediction.start == Start.NEVER or not result.is_refused)
     return {
         "file": printable(document.file),
         "line": document.first_line or None,
@@ -122,7 +122,7 @@ def _print_result(result: CheckResult) -> None:
         _print_footprint(result)
     if prediction := result.prediction:
         style = _FIT_STYLES.get(prediction.start or "", "")
-        if prediction.start == "never":
+        if prediction.start == Start.NEVER:
             # The finding above has the reason.
             say(Styled("  Fit: never.", style))
         elif prediction.start:

@@ -1,4 +1,4 @@
-"""This module shows a migration as a unified diff."""
+"""A migration as a unified diff."""
 
 import re
 from bisect import bisect_right
@@ -13,7 +13,7 @@ _CONTEXT = 3
 
 
 class _Run(NamedTuple):
-    """These lines change together. `end` is the first line after them."""
+    """Lines that change together. `end` is the first line after them."""
 
     start: int
     end: int
@@ -21,7 +21,7 @@ class _Run(NamedTuple):
 
 
 def diff_lines(name: str, text: str, splices: Sequence[Splice]) -> Iterator[str]:
-    """It works from the edits, as difflib takes quadratic time on manifests that look alike."""
+    # It works from the edits, as difflib takes quadratic time on manifests that look alike.
     lines = _lines(text)
     offsets = list(accumulate(map(len, lines), initial=0))
     yield f"--- {printable(name)}\n"
@@ -60,7 +60,7 @@ def _runs(line_offsets: Sequence[int], splices: Sequence[Splice]) -> list[_Run]:
 
 
 def _hunks(runs: Sequence[_Run]) -> list[list[_Run]]:
-    """Runs share a hunk where their context would meet."""
+    # Runs share a hunk where their context would meet.
     hunks: list[list[_Run]] = []
     for run in runs:
         if hunks and run.start - hunks[-1][-1].end <= 2 * _CONTEXT:

@@ -1,4 +1,4 @@
-"""This module gives the answer of `doctor`, as text."""
+"""The answer of `doctor`, as text."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -13,20 +13,18 @@ _INDENT = " " * 9
 
 def print_findings(items: Sequence[Obj]) -> None:
     for check, group in groupby(items, key=lambda item: item["check"]):
-        found = list(group)
-        for item in found[:_MOST_PER_CHECK]:
+        symptoms = list(group)
+        for item in symptoms[:_MOST_PER_CHECK]:
             severity = Styled(f"{item['severity']:<9}", SEVERITY_STYLES[item["severity"]])
             say_wrapped(severity, f"{check}: {item['message']}")
             if item["next"]:
                 say(_INDENT, "Next: ", Styled(item["next"], "bold"))
-        if len(found) > _MOST_PER_CHECK:
+        if len(symptoms) > _MOST_PER_CHECK:
             say(
-                _INDENT, f"{check} has {len(found) - _MOST_PER_CHECK} more; -o json lists them all."
+                _INDENT,
+                f"{check} has {len(symptoms) - _MOST_PER_CHECK} more; -o json lists them all.",
             )
     severities = [item["severity"] for item in items]
     say()
-    say(
-        ", ".join(
-            counted(severities.count(severity), severity) for severity in ("error", "warning")
-        )
-    )
+    totals = (counted(severities.count(severity), severity) for severity in ("error", "warning"))
+    say(", ".join(totals))

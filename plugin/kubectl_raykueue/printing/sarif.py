@@ -1,4 +1,4 @@
-"""This module gives the findings of `check` as SARIF 2.1.0, which code scanning reads."""
+"""The findings of `check` as SARIF 2.1.0, which code scanning reads."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,14 +7,14 @@ from urllib.parse import quote
 from kubectl_raykueue.manifests.check_results import CheckResult
 from raykueue import __version__
 from raykueue.k8s.objects import Obj, describe, kind_of
-from raykueue.rules.review import Finding
+from raykueue.rules.review import Finding, Judge
 
-_RULES = {
-    "input": "The API server would refuse it, or read it otherwise than it was meant.",
-    "kueue": "Kueue would refuse it.",
-    "kuberay": "KubeRay would refuse it.",
-    "setup": "It is valid, and does not do what it seems to.",
-    "fit": "It would never start, or the forecast has a doubt.",
+_RULES: dict[str, str] = {
+    Judge.INPUT: "The API server would refuse it, or read it otherwise than it was meant.",
+    Judge.KUEUE: "Kueue would refuse it.",
+    Judge.KUBERAY: "KubeRay would refuse it.",
+    Judge.SETUP: "It is valid, and does not do what it seems to.",
+    Judge.FIT: "It would never start, or the forecast has a doubt.",
 }
 
 

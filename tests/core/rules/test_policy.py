@@ -9,9 +9,9 @@ from raykueue.k8s.objects import annotation, dotted, label
 from raykueue.kueue import labels
 from raykueue.ray.validation.kueue import validate_update_for_kueue
 from raykueue.rules import engine
-from raykueue.rules.review import Review
-from raykueue.rules.settings import DEFAULT_MODES, RuleSettings, parse_modes
-from raykueue.state.facts import StateFacts
+from raykueue.rules.facts import Facts
+from raykueue.rules.review import Review, RuleSettings
+from raykueue.rules.settings import DEFAULT_MODES, parse_modes
 from tests.support import builders as b
 from tests.support import scenes as s
 from tests.support.policies import (
@@ -36,7 +36,7 @@ COLLECTOR = "system:serviceaccount:kube-system:generic-garbage-collector"
 
 
 def admit(obj, old=None, user="ann", objects=None, modes=None):
-    facts = StateFacts(state_of(objects or set_up()))
+    facts = Facts(state_of(objects or set_up()))
     settings = RuleSettings(DEFAULT_MODES | (modes or {}))
     return engine.admit(Review(obj["kind"], "team", obj, old, facts, settings, user=user))
 
@@ -361,7 +361,7 @@ def test_the_class_that_kueue_defaults_is_nobodys_choice(installed, is_denied):
 
 
 def test_a_class_that_appears_after_mutation_is_kueues():
-    facts = StateFacts(state_of([*set_up(), b.kueue_config()]))
+    facts = Facts(state_of([*set_up(), b.kueue_config()]))
     review = Review("RayJob", "team", job("60", "default"), None, facts, RuleSettings())
     assert not engine.validate(review).errors
 
@@ -427,7 +427,7 @@ def test_nobody_can_choose_who_submitted_it(old, new, who):
 def test_a_false_note_is_denied_where_mutation_missed_it():
     obj = job("60", who="bob")
     review = Review(
-        "RayJob", "team", obj, None, StateFacts(state_of(set_up())), RuleSettings(), user="ann"
+        "RayJob", "team", obj, None, Facts(state_of(set_up())), RuleSettings(), user="ann"
     )
     assert denials(engine.validate(review)) == ["submitted-by"]
 

@@ -10,8 +10,10 @@ from raykueue.k8s.patches import Edit, apply_edits
 from raykueue.kueue.features import MODELLED, Features, Release
 from raykueue.kueue.local_queues import NamespaceQueues, QueueMark
 from raykueue.rules import engine
-from raykueue.rules.review import FactsUnavailable, Review
-from raykueue.rules.settings import DEFAULT_MODES, RuleSettings
+from raykueue.rules.facts import FactsUnavailable
+from raykueue.rules.review import Review, RuleSettings
+from raykueue.rules.settings import DEFAULT_MODES
+from raykueue.state.cluster_state import ClusterState
 from tests.support import builders as b
 from tests.support.damage import damaged
 
@@ -26,6 +28,7 @@ class Facts:
     cohorts: dict = field(default_factory=dict)
     managed: bool = True
     release: Release = MODELLED
+    state = ClusterState()
 
     def local_queues(self, namespace, confirmed=False):
         if self.queues is None:
@@ -46,9 +49,6 @@ class Facts:
 
     def cohort_parents(self):
         return {name: obj["spec"].get("parentName", "") for name, obj in self.cohorts.items()}
-
-    def has_policies(self):
-        return False
 
     def why_it_never_starts(self, obj):
         return ""

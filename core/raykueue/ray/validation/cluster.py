@@ -1,9 +1,19 @@
-"""This module says what KubeRay refuses in the spec of a cluster, whichever kind holds it."""
+"""What KubeRay refuses in the spec of a cluster, whichever kind holds it."""
 
 import re
 from collections.abc import Iterable, Iterator
 
-from raykueue.k8s.faults import Fault, faults_where
+from raykueue.k8s.faults import (
+    Code,
+    Fault,
+    conflict,
+    duplicate,
+    forbidden,
+    gated,
+    needs,
+    out_of_range,
+    required,
+)
 from raykueue.k8s.objects import (
     FieldPath,
     Obj,
@@ -22,11 +32,6 @@ from raykueue.ray.kinds import cluster_spec, group_paths, head_path, ray_kind, w
 from raykueue.ray.proxy import TOKEN_LOGIN_SINCE
 from raykueue.text import shown
 
-_GATED_FIELDS = {
-    "networkPolicy": "RayClusterNetworkPolicy",
-    "tlsOptions": "RayClusterMTLS",
-    "historyServerOptions": "RayClusterHistoryServer",
-}
 _AUTOSCALER_V2 = "RAY_enable_autoscaler_v2"
 _FAULT_TOLERANCE = "gcsFaultToleranceOptions"
 _TLS_VARIABLES = ("RAY_USE_TLS", "RAY_TLS_SERVER_CERT", "RAY_TLS_SERVER_KEY", "RAY_TLS_CA_CERT")
@@ -40,17 +45,16 @@ _COLLECTOR_VARIABLES = (
     "OWNER_NAME",
     "EVENTS_PORT",
 )
-# What each storage backend of the history collector needs. `A or B` is either.
+# What each storage backend of the history collector needs. One of each inner list will do.
 _BACKEND_VARIABLES = {
-    "GCS": ["GCS_BUCKET"],
-    "S3": ["S3_REGION"],
-    "ALIYUNOSS": ["OSS_BUCKET", "OSS_ENDPOINT", "OSS_REGION"],
-    "AZUREBLOB": ["AZURE_STORAGE_CONNECTION_STRING or AZURE_STORAGE_ACCOUNT_URL"],
-    "AZUREBLOB connection_string": ["AZURE_STORAGE_CONNECTION_STRING"],
-    "AZUREBLOB workload_identity": ["AZURE_STORAGE_ACCOUNT_URL"],
-    "AZUREBLOB default": ["AZURE_STORAGE_ACCOUNT_URL"],
+    "GCS": [["GCS_BUCKET"]],
+    "S3": [["S3_REGION"]],
+    "ALIYUNOSS": [["OSS_BUCKET"], ["OSS_ENDPOINT"], ["OSS_REGION"]],
+    "AZUREBLOB": [["AZURE_STORAGE_CONNECTION_STRING", "AZURE_STORAGE_ACCOUNT_URL"]],
+    "AZUREBLOB connection_string": [["AZURE_STORAGE_CONNECTION_STRING"]],
+    "AZUREBLOB workload_identity": [["AZURE_STORAGE_ACCOUNT_URL"]],
+    "AZUREBLOB default": [["AZURE_STORAGE_ACCOUNT_URL"]],
 }
-_SET_BY_KUBERAY = "remove it; KubeRay sets that itself"
 
 
 def validate_cluster_spec(obj: Obj) -> Iterator[Fault]:
@@ -58,21 +62,20 @@ def validate_cluster_spec(obj: Obj) -> Iterator[Fault]:
     spec = cluster_spec(obj)
     yield from (*_group_faults(obj), *_worker_faults(obj), *_autoscaler_faults(obj, at))
     yield from _fault_tolerance_faults(obj, at)
-    for field, faults in (
-        ("authOptions", _login_faults),
-        ("networkPolicy", _network_faults),
-        ("tlsOptions", _tls_faults),
-        ("historyServerOptions", _collector_faults),
+    for field, faults, gate in (
+        ("authOptions", _login_faults, None),
+        ("networkPolicy", _network_faults, "RayClusterNetworkPolicy"),
+        ("tlsOptions", _tls_faults, "RayClusterMTLS"),
+        ("historyServerOptions", _collector_faults, "RayClusterHistoryServer"),
     ):
         if spec.get(field) is not None:
             yield from faults(obj, (*at, field))
-            if field in _GATED_FIELDS:
-                yield _gated((*at, field), _GATED_FIELDS[field])
+            if gate:
+                yield gated((*at, field), gate)
 
 
-def _gated(path: FieldPath, gate: str) -> Fault:
-    message = f"needs KubeRay's feature gate {gate}, which is off by default"
-    return Fault(path, message, certain=False)
+def _set_by_kuberay(path: FieldPath) -> Fault:
+    return forbidden(path, "remove it; KubeRay sets that itself")
 
 
 def _ray_container(group: FieldPath) -> FieldPath:
@@ -92,18 +95,15 @@ def _mounts(obj: Obj, container: FieldPath, name: str, folder: str) -> list[Fiel
     return _named(obj, at, [name]) + _named(obj, at, [folder], "mountPath")
 
 
-def _faults_at(paths: Iterable[FieldPath], message: str) -> list[Fault]:
-    return [Fault(path, message) for path in paths]
-
-
 def _version_faults(obj: Obj, path: FieldPath, least: str) -> Iterator[Fault]:
     def numbers(text: str) -> list[int]:
-        found = re.match(r"\s*v?([0-9]{1,9}(\.[0-9]{1,9}){1,3})", text)
-        return [*map(int, found[1].split(".")), 0] if found else []
+        match = re.match(r"\s*v?([0-9]{1,9}(\.[0-9]{1,9}){1,3})", text)
+        return [*map(int, match[1].split(".")), 0] if match else []
 
     if numbers(version := text_at(cluster_spec(obj), "rayVersion")) < numbers(least)[:3]:
         given = f"is {shown(version)}" if version else "is not set"
-        yield Fault(path, f"it needs rayVersion {least} or later, and that {given}")
+        message = f"it needs rayVersion {least} or later, and that {given}"
+        yield Fault(path, message, code=Code.NEEDS, subject=f"rayVersion {least}")
 
 
 def _group_faults(obj: Obj) -> Iterator[Fault]:
@@ -111,13 +111,17 @@ def _group_faults(obj: Obj) -> Iterator[Fault]:
         containers = _ray_container(group)[:-1]
         flags = map_at(obj, *group, "rayStartParams")
         if not list_at(obj, *containers):
-            yield Fault(containers, "add a container")
+            yield required(containers, "add a container")
         if "labels" in flags:
-            yield Fault((*group, "rayStartParams", "labels"), "move it to the group's own labels")
+            yield forbidden(
+                (*group, "rayStartParams", "labels"), "move it to the group's own labels"
+            )
         if map_at(obj, *group, "resources") and any(
             map(flags.get, ("num-cpus", "num-gpus", "memory", "resources"))
         ):
-            yield Fault((*group, "resources"), "set resources here or in rayStartParams, not both")
+            yield forbidden(
+                (*group, "resources"), "set resources here or in rayStartParams, not both"
+            )
         yield from label_faults(obj, (*group, "labels"))
 
 
@@ -129,18 +133,19 @@ def _worker_faults(obj: Obj) -> Iterator[Fault]:
         most = int_at(obj, *group, "maxReplicas", default=2**31 - 1)
         for field in ("minReplicas", "maxReplicas", "replicas", "idleTimeoutSeconds"):
             if (value := int_at(obj, *group, field)) < 0:
-                yield Fault((*group, field), f"raise it from {value} to 0 or more")
-        yield from faults_where(
-            group,
-            (not name, "groupName", "give the group a name"),
-            (name and name in names, "groupName", f'rename it; another group is called "{name}"'),
-            (least > most >= 0, "minReplicas", f"lower it from {least} to maxReplicas, {most}"),
-            (
-                dig(obj, *group, "suspend") is True and autoscales(obj),
-                "suspend",
-                "remove it; an autoscaled group cannot be suspended",
-            ),
-        )
+                yield out_of_range((*group, field), f"raise it from {value} to 0 or more")
+        if not name:
+            yield required((*group, "groupName"), "give the group a name")
+        if name and name in names:
+            yield duplicate((*group, "groupName"), f'rename it; another group is called "{name}"')
+        if least > most >= 0:
+            yield out_of_range(
+                (*group, "minReplicas"), f"lower it from {least} to maxReplicas, {most}"
+            )
+        if dig(obj, *group, "suspend") is True and autoscales(obj):
+            yield forbidden(
+                (*group, "suspend"), "remove it; an autoscaled group cannot be suspended"
+            )
         names.add(name)
 
 
@@ -150,9 +155,9 @@ def _autoscaler_faults(obj: Obj, cluster: FieldPath) -> Iterator[Fault]:
     variables = _variables(obj, _ray_container(head_path(obj)), _AUTOSCALER_V2)
     turned_on = [path for path in variables if dig(obj, *path, "value") in ("1", "true")]
     if not autoscales(obj):
-        yield from _faults_at(turned_on, "it needs enableInTreeAutoscaling: true")
+        yield from (needs(path, "enableInTreeAutoscaling: true") for path in turned_on)
     elif version:
-        yield from _faults_at(variables, "remove it, as autoscalerOptions.version is set")
+        yield from (conflict(path, "autoscalerOptions.version") for path in variables)
     if version == "v2" and autoscales(obj):
         for group in group_paths(obj):
             restart_policy = *group, "template", "spec", "restartPolicy"
@@ -165,14 +170,12 @@ def _autoscaler_faults(obj: Obj, cluster: FieldPath) -> Iterator[Fault]:
         if version == "v2" or turned_on:
             continue
         if has_priority:
-            yield Fault((*group, "priority"), "it needs autoscalerOptions.version: v2")
+            yield needs((*group, "priority"), "autoscalerOptions.version: v2")
         if dig(obj, *group, "idleTimeoutSeconds") is not None:
-            yield Fault((*group, "idleTimeoutSeconds"), "it needs autoscalerOptions.version: v2")
+            yield needs((*group, "idleTimeoutSeconds"), "autoscalerOptions.version: v2")
     if int_at(obj, *options, "idleTimeoutSeconds") < 0:
-        yield Fault((*options, "idleTimeoutSeconds"), "make it 0 or more")
-    yield from _faults_at(
-        _variables(obj, options, "KUBERAY_GEN_AUTOSCALER_START_CMD"), _SET_BY_KUBERAY
-    )
+        yield out_of_range((*options, "idleTimeoutSeconds"), "make it 0 or more")
+    yield from map(_set_by_kuberay, _variables(obj, options, "KUBERAY_GEN_AUTOSCALER_START_CMD"))
 
 
 def _fault_tolerance_faults(obj: Obj, cluster: FieldPath) -> Iterator[Fault]:
@@ -186,40 +189,37 @@ def _fault_tolerance_faults(obj: Obj, cluster: FieldPath) -> Iterator[Fault]:
         paths = _variables(obj, head, variable)
         if dig(obj, *flags, flag):
             paths.append((*flags, flag))
-        return _faults_at(paths, f"move it to {_FAULT_TOLERANCE}.{field}")
+        return [forbidden(path, f"move it to {_FAULT_TOLERANCE}.{field}") for path in paths]
 
     yield from superseded("redis-username", "REDIS_USERNAME", "redisUsername")
-    if dig(obj, *at) is None:
-        if annotation(notes, "ray.io/ft-enabled").lower() != "true":
-            yield from superseded("", "RAY_REDIS_ADDRESS", "redisAddress")
+    has_options = dig(obj, *at) is not None
+    if has_options or annotation(notes, "ray.io/ft-enabled").lower() != "true":
+        yield from superseded("", "RAY_REDIS_ADDRESS", "redisAddress")
+    if not has_options:
         return
-    yield from superseded("", "RAY_REDIS_ADDRESS", "redisAddress")
     yield from superseded("redis-password", "REDIS_PASSWORD", "redisPassword")
     for key in ("ray.io/ft-enabled", "ray.io/external-storage-namespace"):
         if annotation(notes, key):
-            yield Fault(
-                ("metadata", "annotations", key), f"remove it, as {_FAULT_TOLERANCE} is set"
-            )
+            yield conflict(("metadata", "annotations", key), _FAULT_TOLERANCE)
     if dig(obj, *at, "backend") == "rocksdb":
         yield from _rocksdb_faults(obj, at, head)
     elif dig(obj, *at, "storage") is not None:
-        yield Fault((*at, "storage"), "it needs backend: rocksdb")
+        yield needs((*at, "storage"), "backend: rocksdb")
 
 
 def _rocksdb_faults(obj: Obj, at: FieldPath, head: FieldPath) -> Iterator[Fault]:
-    yield _gated((*at, "backend"), "GCSFaultToleranceEmbeddedStorage")
+    yield gated((*at, "backend"), "GCSFaultToleranceEmbeddedStorage")
     for field in ("redisAddress", "redisUsername", "redisPassword", "externalStorageNamespace"):
         if dig(obj, *at, field) not in (None, ""):
-            yield Fault((*at, field), "cannot be used with backend: rocksdb")
+            yield conflict((*at, field), "backend: rocksdb")
     storage = map_at(obj, *at, "storage")
     for field in ("size", "storageClassName", "accessModes"):
         if storage.get("claimName") and storage.get(field) not in (None, []):
-            yield Fault((*at, "storage", field), "cannot be used with claimName")
+            yield conflict((*at, "storage", field), "claimName")
     own = _variables(obj, head, "RAY_gcs_storage", "RAY_gcs_storage_path")
     own += _mounts(obj, head, "gcs-storage", "/data/gcs")
-    yield from _faults_at(
-        own + _named(obj, (*head[:-2], "volumes"), ["gcs-storage"]), _SET_BY_KUBERAY
-    )
+    own += _named(obj, (*head_path(obj), "template", "spec", "volumes"), ["gcs-storage"])
+    yield from map(_set_by_kuberay, own)
 
 
 def _login_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
@@ -232,9 +232,9 @@ def _login_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
     if has_token:
         yield from _version_faults(obj, kubernetes_login, "2.55.0")
     else:
-        yield Fault(kubernetes_login, "it needs mode: token")
+        yield needs(kubernetes_login, "mode: token")
     if text_at(obj, *at, "secretName"):
-        yield Fault((*at, "secretName"), "cannot be used with enableK8sTokenAuth")
+        yield conflict((*at, "secretName"), "enableK8sTokenAuth")
 
 
 def _network_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
@@ -243,7 +243,7 @@ def _network_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
     open_side = {"DenyAllEgress": "ingressRules", "DenyAllIngress": "egressRules"}.get(mode)
     for path in [(*at, "head"), (*at, "worker"), *own]:
         if open_side and list_at(obj, *path, open_side):
-            yield Fault((*path, open_side), f"remove them; {mode} leaves that direction open")
+            yield forbidden((*path, open_side), f"remove them; {mode} leaves that direction open")
     names = {text_at(obj, *path, "groupName"): path for path in worker_paths(obj)}
     for name, group in names.items():
         if not DNS_1123_LABEL.fullmatch(name):
@@ -259,24 +259,25 @@ def _tls_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
         return
     autoscaler = *ray_kind(obj).cluster, "autoscalerOptions"
     for container in (*map(_ray_container, group_paths(obj)), autoscaler):
-        yield from _faults_at(_variables(obj, container, *_TLS_VARIABLES), _SET_BY_KUBERAY)
-        yield from _faults_at(_mounts(obj, container, "ray-tls", "/etc/ray/tls"), _SET_BY_KUBERAY)
+        yield from map(_set_by_kuberay, _variables(obj, container, *_TLS_VARIABLES))
+        yield from map(_set_by_kuberay, _mounts(obj, container, "ray-tls", "/etc/ray/tls"))
 
 
 def _collector_faults(obj: Obj, history: FieldPath) -> Iterator[Fault]:
     at = *history, "collectorOptions"
     if not text_at(obj, *at, "image"):
-        yield Fault((*at, "image"), "add it")
+        yield required((*at, "image"), "add it")
     own = _variables(obj, at, *_COLLECTOR_VARIABLES)
     for group in group_paths(obj):
         own += _named(obj, _ray_container(group)[:-1], ["ray-history-collector"])
-    yield from _faults_at(own, _SET_BY_KUBERAY)
+    yield from map(_set_by_kuberay, own)
     env = {text_at(variable, "name"): variable for variable in list_at(obj, *at, "env")}
     if not (backend := text_at(env, "STORAGE_BACKEND", "value").upper()):
-        yield Fault((*at, "env"), "add STORAGE_BACKEND, with a literal value")
+        yield required((*at, "env"), "add STORAGE_BACKEND, with a literal value")
     login = text_at(env, "AZURE_STORAGE_AUTH_MODE", "value").strip().lower()
     for_any_login = _BACKEND_VARIABLES.get(backend, [])
-    for needed in _BACKEND_VARIABLES.get(f"{backend} {login}", for_any_login):
-        names = needed.split(" or ")
+    for names in _BACKEND_VARIABLES.get(f"{backend} {login}", for_any_login):
         if not any(dig(env, name, "value") or dig(env, name, "valueFrom") for name in names):
-            yield Fault((*at, "env"), f"add {needed}, which the backend {backend} needs")
+            yield required(
+                (*at, "env"), f"add {' or '.join(names)}, which the backend {backend} needs"
+            )

@@ -1,4 +1,4 @@
-"""This module says what the KubeRay operator refuses (`controllers/ray/utils/validation.go`).
+"""What the KubeRay operator refuses (`controllers/ray/utils/validation.go`).
 
 It does so after the object is stored, and so after Kueue has given it quota.
 """
@@ -11,7 +11,17 @@ from typing import NamedTuple
 import yaml
 
 from raykueue.k8s.durations import parse_duration
-from raykueue.k8s.faults import Fault, faults_where
+from raykueue.k8s.faults import (
+    Fault,
+    conflict,
+    duplicate,
+    forbidden,
+    gated,
+    needs,
+    none_of,
+    out_of_range,
+    required,
+)
 from raykueue.k8s.objects import (
     FACTS,
     FieldPath,
@@ -33,7 +43,7 @@ from raykueue.ray.kinds import head_path, ray_kind
 from raykueue.ray.pods import ORIGIN_LABEL
 from raykueue.ray.validation.cluster import validate_cluster_spec
 from raykueue.ray.validation.schedules import schedule_faults
-from raykueue.text import listed, shown
+from raykueue.text import shown
 
 GENERATED_SUFFIX_LENGTH = 5
 
@@ -52,7 +62,7 @@ class Refusal(NamedTuple):
 
 
 def first_refusal(obj: Obj) -> Refusal | None:
-    """For an object that was trimmed, this gives what was found while it was whole."""
+    """For an object that was trimmed, return what was found while it was whole."""
     if "refusal" in map_at(obj, FACTS):
         field, fix = (text_at(obj, FACTS, "refusal", key) for key in Refusal._fields)
         return Refusal(field, fix) if field else None
@@ -71,20 +81,19 @@ def validate_for_kuberay(obj: Obj) -> Iterator[Fault]:
         yield from validate_cluster_spec(obj)
     for at in dict.fromkeys([kind.job or ("spec",), kind.cluster]):
         if (manager := dig(obj, *at, "managedBy")) not in (None, *_OPERATORS):
-            yield Fault((*at, "managedBy"), f"{shown(manager)} is none of {listed(_OPERATORS)}")
+            yield none_of((*at, "managedBy"), manager, _OPERATORS)
     kubernetes_login = *kind.cluster, "authOptions", "enableK8sTokenAuth"
     if kind_of(obj) != "RayCluster" and dig(obj, *kubernetes_login) is True:
-        yield Fault(kubernetes_login, "only a RayCluster can use it")
+        yield forbidden(kubernetes_login, "only a RayCluster can use it")
     if kind_of(obj) == "RayService":
         yield from _service_faults(obj)
     elif kind_of(obj) == "RayCronJob":
         yield from schedule_faults(obj)
-        message = "needs KubeRay's feature gate RayCronJob, which is off by default"
-        yield Fault(("kind",), message, certain=False)
+        yield gated(("kind",), "RayCronJob")
     elif label(obj, ORIGIN_LABEL) in ("RayJob", "RayService") and dig(
         obj, "spec", "upgradeStrategy", "type"
     ):
-        yield Fault(("spec", "upgradeStrategy"), "remove it from a cluster that has a parent")
+        yield forbidden(("spec", "upgradeStrategy"), "remove it from a cluster that has a parent")
 
 
 def _name_faults(obj: Obj) -> Iterator[Fault]:
@@ -95,7 +104,9 @@ def _name_faults(obj: Obj) -> Iterator[Fault]:
         name = prefix + "x" * GENERATED_SUFFIX_LENGTH
     longest = ray_kind(obj).longest_name
     if len(name) > longest:
-        yield Fault(path, f"shorten the name from {len(name)} characters to at most {longest}")
+        yield out_of_range(
+            path, f"shorten the name from {len(name)} characters to at most {longest}"
+        )
     elif not DNS_1035_LABEL.fullmatch(name):
         yield Fault(path, "use a name of lower-case letters, digits and dashes, first a letter")
 
@@ -108,41 +119,27 @@ def _job_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
     suspended = job.get("suspend") is True
     retries = int_at(job, "backoffLimit") > 0
     is_sidecar = mode == "SidecarMode"
-    yield from faults_where(
-        at,
-        (suspended and not shuts_down, "suspend", "needs shutdownAfterJobFinishes: true"),
-        (suspended and selector, "suspend", "cannot be used with clusterSelector"),
-        (
-            int_at(job, "ttlSecondsAfterFinished") > 0 and not shuts_down,
-            "ttlSecondsAfterFinished",
-            "needs shutdownAfterJobFinishes: true",
-        ),
-        (
-            not selector and job.get("rayClusterSpec") is None,
-            "rayClusterSpec",
-            "add it, or a clusterSelector",
-        ),
-        (
-            selector and not text_at(selector, "ray.io/cluster"),
-            "clusterSelector",
-            "name the cluster under the key ray.io/cluster",
-        ),
-        (selector and is_sidecar, "clusterSelector", "cannot be used in SidecarMode"),
-        (selector and retries, "backoffLimit", "cannot be used with clusterSelector"),
-        (
-            mode == "InteractiveMode" and retries,
-            "backoffLimit",
-            "cannot be used in InteractiveMode",
-        ),
-        (
-            not _is_yaml_map(text_at(job, "runtimeEnvYAML")),
-            "runtimeEnvYAML",
-            "it is not a YAML map",
-        ),
-    )
+    if suspended and not shuts_down:
+        yield needs((*at, "suspend"), "shutdownAfterJobFinishes: true")
+    if suspended and selector:
+        yield conflict((*at, "suspend"), "clusterSelector")
+    if int_at(job, "ttlSecondsAfterFinished") > 0 and not shuts_down:
+        yield needs((*at, "ttlSecondsAfterFinished"), "shutdownAfterJobFinishes: true")
+    if not selector and job.get("rayClusterSpec") is None:
+        yield required((*at, "rayClusterSpec"), "add it, or a clusterSelector")
+    if selector and not text_at(selector, "ray.io/cluster"):
+        yield required((*at, "clusterSelector"), "name the cluster under the key ray.io/cluster")
+    if selector and is_sidecar:
+        yield conflict((*at, "clusterSelector"), "submissionMode: SidecarMode")
+    if selector and retries:
+        yield conflict((*at, "backoffLimit"), "clusterSelector")
+    if mode == "InteractiveMode" and retries:
+        yield conflict((*at, "backoffLimit"), "submissionMode: InteractiveMode")
+    if not _is_yaml_map(text_at(job, "runtimeEnvYAML")):
+        yield Fault((*at, "runtimeEnvYAML"), "it is not a YAML map")
     for field in ("submitterPodTemplate", "submitterConfig"):
         if is_sidecar and job.get(field) is not None:
-            yield Fault((*at, field), "cannot be used in SidecarMode")
+            yield conflict((*at, field), "submissionMode: SidecarMode")
     restarts = *head_path(obj), "template", "spec", "restartPolicy"
     if is_sidecar and text_at(obj, *restarts) not in ("", "Never"):
         yield Fault(restarts, "make it Never in SidecarMode")
@@ -153,14 +150,15 @@ def _job_faults(obj: Obj, at: FieldPath) -> Iterator[Fault]:
         ("preRunningDeadlineSeconds", 1),
     ):
         if (value := int_at(job, field, default=least)) < least:
-            yield Fault((*at, field), f"raise it from {value} to {least} or more")
+            yield out_of_range((*at, field), f"raise it from {value} to {least} or more")
 
 
 def _is_yaml_map(text: str) -> bool:
-    """It is only parsed, and nothing is built, as the webhook runs this on anyone's text."""
+    # It is only parsed, and nothing is built, as the webhook runs this on anyone's text.
     if len(text) > _LONGEST_RUNTIME_ENV:
         return True
     with suppress(yaml.YAMLError, ValueError):
+        # The stream's start and the document's come before the first node.
         first = list(yaml.parse(text, yaml.CSafeLoader))[2:3]
         return all(
             isinstance(event, yaml.MappingStartEvent)
@@ -181,87 +179,65 @@ def _deletion_faults(obj: Obj, job: FieldPath) -> Iterator[Fault]:
         if dig(obj, *at, outcome) is not None
     ]
     shuts_down = dig(obj, *job, "shutdownAfterJobFinishes") is True
-    yield from faults_where(
-        job,
-        (
-            rules and shuts_down,
-            "deletionStrategy",
-            "deletionRules cannot be used with shutdownAfterJobFinishes",
-        ),
-        (
-            len(endings) != (0 if rules else 2),
-            "deletionStrategy",
-            "give it either deletionRules, or both onSuccess and onFailure",
-        ),
-    )
+    if rules and shuts_down:
+        yield conflict(at, "shutdownAfterJobFinishes", "deletionRules")
+    if len(endings) != (0 if rules else 2):
+        yield Fault(at, "give it either deletionRules, or both onSuccess and onFailure")
     for path in (*endings, *rules):
         policy = text_at(obj, *path, "policy")
-        yield from faults_where(
-            path,
-            (not policy, "policy", "add it"),
-            (
-                policy in _DELETIONS[:2] and map_at(obj, *job, "clusterSelector"),
-                "policy",
-                f"{policy} cannot be used with clusterSelector",
-            ),
-            (
-                policy == "DeleteWorkers" and autoscales(obj),
-                "policy",
-                f"{policy} cannot be used with autoscaling",
-            ),
-            (
-                policy == "DeleteNone" and shuts_down and path in endings,
-                "policy",
-                f"{policy} cannot be used with shutdownAfterJobFinishes",
-            ),
-        )
+        if not policy:
+            yield required((*path, "policy"), "add it")
+        if policy in ("DeleteWorkers", "DeleteCluster") and map_at(obj, *job, "clusterSelector"):
+            yield conflict((*path, "policy"), "clusterSelector", policy)
+        if policy == "DeleteWorkers" and autoscales(obj):
+            yield conflict((*path, "policy"), "autoscaling", policy)
+        if policy == "DeleteNone" and shuts_down and path in endings:
+            yield conflict((*path, "policy"), "shutdownAfterJobFinishes", policy)
     yield from _rule_faults(obj, rules)
 
 
 def _rule_faults(obj: Obj, rules: list[FieldPath]) -> Iterator[Fault]:
-    times: dict[tuple[str, str], dict[str, tuple[int, FieldPath]]] = {}
+    ttls: dict[tuple[str, str], dict[str, FieldPath]] = {}
     for path in rules:
         when = map_at(obj, *path, "condition")
         policy = text_at(obj, *path, "policy")
         key = text_at(when, "jobStatus"), text_at(when, "jobDeploymentStatus")
         if all(key) or not any(key):
             yield Fault((*path, "condition"), "give it either jobStatus or jobDeploymentStatus")
-        elif policy in times.setdefault(key, {}):
-            yield Fault(path, "another rule has the same policy and condition")
+        elif policy in ttls.setdefault(key, {}):
+            yield duplicate(path, "another rule has the same policy and condition")
         else:
-            times[key][policy] = int_at(when, "ttlSeconds"), (*path, "condition", "ttlSeconds")
-    for by_policy in times.values():
+            ttls[key][policy] = (*path, "condition", "ttlSeconds")
+    for by_policy in ttls.values():
         for less, more in pairwise(deletion for deletion in _DELETIONS if deletion in by_policy):
-            if by_policy[more][0] < by_policy[less][0]:
-                yield Fault(by_policy[more][1], f"{more} cannot come sooner than {less}")
+            if int_at(obj, *by_policy[more]) < int_at(obj, *by_policy[less]):
+                yield out_of_range(by_policy[more], f"{more} cannot come sooner than {less}")
 
 
 def _service_faults(obj: Obj) -> Iterator[Fault]:
     name = *head_path(obj), "headService", "metadata", "name"
     if text_at(obj, *name):
-        yield Fault(name, "remove it; a RayService names its own head Service")
+        yield forbidden(name, "remove it; a RayService names its own head Service")
     if (timeout := annotation(obj, _TIMEOUT)) and not parse_duration(timeout):
         message = f"{shown(timeout)} is not a duration above 0, such as 10m or 600"
         yield Fault(("metadata", "annotations", _TIMEOUT), message)
     if int_at(obj, *(delay := ("spec", "rayClusterDeletionDelaySeconds"))) < 0:
-        yield Fault(delay, "make it 0 or more")
-    at = "spec", "upgradeStrategy"
+        yield out_of_range(delay, "make it 0 or more")
+    at: FieldPath = "spec", "upgradeStrategy"
     if (kind := dig(obj, *at, "type")) not in (None, *_UPGRADES):
-        yield Fault((*at, "type"), f"{shown(kind)} is none of {listed(_UPGRADES)}")
+        yield none_of((*at, "type"), kind, _UPGRADES)
     if kind != _INCREMENTAL:
         return
     if not autoscales(obj):
-        yield Fault((*at, "type"), "it needs enableInTreeAutoscaling: true")
-    options = map_at(obj, *at, "clusterUpgradeOptions")
+        yield needs((*at, "type"), "enableInTreeAutoscaling: true")
+    at = *at, "clusterUpgradeOptions"
+    options = map_at(obj, *at)
     surge = int_at(options, "maxSurgePercent", default=100)
-    yield from faults_where(
-        (*at, "clusterUpgradeOptions"),
-        (not 0 <= surge <= 100, "maxSurgePercent", f"{surge} is not from 0 to 100"),
-        (
-            not 0 <= int_at(options, "stepSizePercent", default=-1) <= surge,
-            "stepSizePercent",
-            "set it to between 0 and maxSurgePercent",
-        ),
-        (int_at(options, "intervalSeconds") <= 0, "intervalSeconds", "set it to 1 or more"),
-        (not text_at(options, "gatewayClassName"), "gatewayClassName", "add it"),
-    )
+    if not 0 <= surge <= 100:
+        yield out_of_range((*at, "maxSurgePercent"), f"{surge} is not from 0 to 100")
+    if not 0 <= int_at(options, "stepSizePercent", default=-1) <= surge:
+        yield out_of_range((*at, "stepSizePercent"), "set it to between 0 and maxSurgePercent")
+    if int_at(options, "intervalSeconds") <= 0:
+        yield out_of_range((*at, "intervalSeconds"), "set it to 1 or more")
+    if not text_at(options, "gatewayClassName"):
+        yield required((*at, "gatewayClassName"), "add it")

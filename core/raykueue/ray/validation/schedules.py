@@ -1,11 +1,11 @@
-"""This module reads a schedule as Go's `robfig/cron` does. Python's parsers accept more."""
+"""Schedules, read as Go's `robfig/cron` reads them. Python's parsers accept more."""
 
 import re
 from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
 from raykueue.k8s.durations import parse_duration
-from raykueue.k8s.faults import Fault
+from raykueue.k8s.faults import Fault, forbidden
 from raykueue.k8s.objects import Obj, dig, text_at
 from raykueue.text import shown
 
@@ -21,7 +21,7 @@ def schedule_faults(cron_job: Obj) -> Iterator[Fault]:
     schedule = text_at(cron_job, "spec", "schedule")
     zone = dig(cron_job, "spec", "timeZone")
     if "TZ" in schedule:
-        yield Fault(("spec", "schedule"), "move its time zone to spec.timeZone")
+        yield forbidden(("spec", "schedule"), "move its time zone to spec.timeZone")
     elif not _is_schedule(schedule):
         message = f'{shown(schedule)} is not a schedule, such as "0 3 * * 1-5"; Sunday is 0'
         yield Fault(("spec", "schedule"), message)

@@ -1,4 +1,4 @@
-"""This module finds what Ray, or Kubernetes' rules for pods, will refuse only after admission."""
+"""What Ray, or Kubernetes' rules for pods, will refuse only after admission."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from functools import cache
 
 import yaml
 
-from raykueue.k8s.faults import Fault
+from raykueue.k8s.faults import Fault, out_of_range, required
 from raykueue.k8s.objects import FieldPath, Obj, dig, int_at, list_at, map_at, paths_in, text_at
 from raykueue.k8s.quantities import NANO, format_nanos, nanos_at, resource_list_at
 from raykueue.ray.footprint import submission_mode
@@ -25,7 +25,7 @@ from raykueue.ray.runtime.logical_resources import (
 from raykueue.text import counted, shown
 
 _WHOLE_NUMBERS = ("num-cpus", "num-gpus", "memory", "object-store-memory")
-# This is Ray's `OBJECT_STORE_MINIMUM_MEMORY_BYTES`.
+# Ray's `OBJECT_STORE_MINIMUM_MEMORY_BYTES`.
 _LEAST_OBJECT_STORE = 75 * 2**20
 _TPU = "google.com/tpu"
 _TPU_TOPOLOGY = "cloud.google.com/gke-tpu-topology"
@@ -37,7 +37,7 @@ _MOST_ENTRIES = 100
 
 
 def validate_start(obj: Obj, default_limits: Container[str]) -> Iterator[Fault]:
-    """`default_limits` are the resources for which a LimitRange gives containers a limit."""
+    """Yield faults, given the resources for which a LimitRange gives containers a limit."""
     job = ray_kind(obj).job
     groups = group_paths(obj) if cluster_spec(obj) else []
     for group in groups:
@@ -74,14 +74,14 @@ def _device_faults(
                     yield Fault(path, message)
                 elif name not in limits and name not in default_limits:
                     same = f"set the same {format_nanos(size)} under limits"
-                    yield Fault(path, f"{refused} a device needs a limit; {same}")
+                    yield required(path, f"{refused} a device needs a limit; {same}")
                 elif requests.get(name, size) < size:
                     message = f"{refused} a device's request has to equal its limit"
                     yield Fault((*at, "requests", name), f"{message}, {format_nanos(size)}")
 
 
 def _is_device(resource: str) -> bool:
-    """Kubernetes calls these extended resources."""
+    # Kubernetes calls these extended resources.
     return "/" in resource and "kubernetes.io/" not in resource
 
 
@@ -129,12 +129,12 @@ def _start_param_faults(obj: Obj, group: FieldPath) -> Iterator[Fault]:
     store = numbers.get("object-store-memory", _LEAST_OBJECT_STORE)
     if 0 < store < _LEAST_OBJECT_STORE:
         message = f"it is in bytes, and Ray needs at least {_LEAST_OBJECT_STORE}, {exits}"
-        yield Fault((*at, "object-store-memory"), message)
+        yield out_of_range((*at, "object-store-memory"), message)
     elif "object-store-memory" in numbers and memory and store * NANO > memory:
         message = (
             "it is more than the container's memory limit, and Ray exits if it sees that limit"
         )
-        yield Fault((*at, "object-store-memory"), message, certain=False)
+        yield out_of_range((*at, "object-store-memory"), message, certain=False)
     gpus = counted_gpus(map_at(obj, *container))
     if 0 < gpus < numbers.get("num-gpus", 0):
         message = f"the container has only {gpus:g}, so Ray gives tasks GPUs that are not there"
@@ -201,13 +201,13 @@ def _is_local(folder: str) -> bool:
 
 class _Loader(yaml.SafeLoader):
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        """Merges of merges would otherwise repeat the same keys exponentially often."""
+        # Merges of merges would otherwise repeat the same keys exponentially often.
         super().flatten_mapping(node)
         node.value = list(dict.fromkeys(reversed(node.value)))[::-1]
 
 
 def _parsed(text: str) -> object:
-    """KubeRay's own refusal of text that is no YAML is reported elsewhere."""
+    # KubeRay's own refusal of text that is no YAML is reported elsewhere.
     with suppress(yaml.YAMLError, ValueError, RecursionError):
         return yaml.load(text, _Loader) if text else None
     return None

@@ -1,11 +1,11 @@
-"""This module says which topology annotations Kueue refuses on a Ray object's pod templates."""
+"""The topology annotations that Kueue refuses on a Ray object's pod templates."""
 
 import re
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from raykueue.k8s.faults import Fault, faults_where
+from raykueue.k8s.faults import Fault, duplicate, forbidden, out_of_range, required
 from raykueue.k8s.objects import FieldPath, Obj, map_at
 from raykueue.k8s.selectors import key_faults
 from raykueue.kueue.features import Feature, Features
@@ -59,7 +59,7 @@ def _level_faults(pod_set: _PodSet) -> Iterator[Fault]:
     path, notes = pod_set.path, pod_set.notes
     given = [key for key in (REQUIRED, PREFERRED, UNCONSTRAINED) if key in notes]
     for key in given[1:]:
-        yield Fault((*path, key), f"remove it, or remove {given[0]}")
+        yield forbidden((*path, key), f"remove it, or remove {given[0]}")
     for key in (REQUIRED, PREFERRED, SLICE_LEVEL):
         if key in notes:
             yield from key_faults((*path, key), notes[key])
@@ -67,19 +67,20 @@ def _level_faults(pod_set: _PodSet) -> Iterator[Fault]:
         yield Fault((*path, UNCONSTRAINED), 'make it "true" or "false"')
 
 
-def _slice_faults(pod_set: _PodSet) -> list[Fault]:
+def _slice_faults(pod_set: _PodSet) -> Iterator[Fault]:
     notes = pod_set.notes
     has_level, has_size = SLICE_LEVEL in notes, SLICE_SIZE in notes
     size = (
         int(notes[SLICE_SIZE]) if re.fullmatch(r"\+?[0-9]{1,9}", notes.get(SLICE_SIZE, "")) else 0
     )
-    return faults_where(
-        pod_set.path,
-        (has_level and not has_size, SLICE_LEVEL, f"add {SLICE_SIZE}"),
-        (has_size and not has_level, SLICE_SIZE, f"add {SLICE_LEVEL}"),
-        (has_size and size < 1, SLICE_SIZE, "make it a positive integer"),
-        (size > pod_set.pods, SLICE_SIZE, _at_most(pod_set)),
-    )
+    if has_level and not has_size:
+        yield required((*pod_set.path, SLICE_LEVEL), f"add {SLICE_SIZE}")
+    if has_size and not has_level:
+        yield required((*pod_set.path, SLICE_SIZE), f"add {SLICE_LEVEL}")
+    if has_size and size < 1:
+        yield out_of_range((*pod_set.path, SLICE_SIZE), "make it a positive integer")
+    if size > pod_set.pods:
+        yield out_of_range((*pod_set.path, SLICE_SIZE), _at_most(pod_set))
 
 
 def _layer_faults(pod_set: _PodSet, kueue: Features) -> Iterator[Fault]:
@@ -88,18 +89,18 @@ def _layer_faults(pod_set: _PodSet, kueue: Features) -> Iterator[Fault]:
     if not kueue.has(Feature.TAS_MULTI_LAYER):
         # A release from before that gate ignores the annotation.
         message = f"remove it; this Kueue has {Feature.TAS_MULTI_LAYER.gate} off"
-        yield Fault(path, message, certain=kueue.has(Feature.KNOWS_SLICE_LAYERS))
+        yield forbidden(path, message, certain=kueue.has(Feature.KNOWS_SLICE_LAYERS))
     elif pod_set.notes.keys() & {SLICE_LEVEL, SLICE_SIZE}:
-        yield Fault(path, f"remove it, or remove {SLICE_LEVEL} and {SLICE_SIZE}")
+        yield forbidden(path, f"remove it, or remove {SLICE_LEVEL} and {SLICE_SIZE}")
     elif not 1 <= len(layers) <= _MOST_LAYERS or min(sizes) < 1:
         shape = '{"topology": LABEL, "size": PODS}'
         yield Fault(path, f"make it a JSON list of 1 to {_MOST_LAYERS} layers, each {shape}")
     elif len({layer.level for layer in layers}) < len(layers):
-        yield Fault(path, "name each topology only once")
+        yield duplicate(path, "name each topology only once")
     elif any(outer % inner for outer, inner in pairwise(sizes)):
         yield Fault(path, "make each size divide the one before it")
     elif sizes[0] > pod_set.pods:
-        yield Fault(path, _at_most(pod_set))
+        yield out_of_range(path, _at_most(pod_set))
     else:
         for layer in layers:
             yield from key_faults(path, layer.level)
@@ -110,16 +111,15 @@ def _at_most(pod_set: _PodSet) -> str:
 
 
 def _member_faults(name: str, members: list[_PodSet]) -> Iterator[Fault]:
-    for path, notes, *_ in members:
-        yield from faults_where(
-            path,
-            (re.fullmatch("[0-9]{1,19}", name), GROUP, "make it a name, and not a number"),
-            (notes.keys() & {SLICE_LEVEL, SLICE_SIZE, LAYERS}, GROUP, "remove it, or the slices"),
-        )
+    for member in members:
+        if re.fullmatch("[0-9]{1,19}", name):
+            yield Fault((*member.path, GROUP), "make it a name, and not a number")
+        if member.notes.keys() & {SLICE_LEVEL, SLICE_SIZE, LAYERS}:
+            yield forbidden((*member.path, GROUP), "remove it, or the slices")
 
 
 def _pair_faults(name: str, members: list[_PodSet]) -> Iterator[Fault]:
-    """A pod set group is a leader of one pod and its workers, which ask for the same level."""
+    # A pod set group is a leader of one pod and its workers, which ask for the same level.
     path = (*members[-1].path, GROUP)
     levels = {(member.notes.get(REQUIRED), member.notes.get(PREFERRED)) for member in members}
     if len(members) != 2:

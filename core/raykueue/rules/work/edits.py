@@ -45,7 +45,7 @@ def may_have_pods(obj: Obj) -> bool:
 
 
 def holds_quota(review: Review, old: Obj) -> bool:
-    """Anyone can suspend admitted work for a moment, so only its Workload can tell."""
+    # Anyone can suspend admitted work for a moment, so only its Workload can tell.
     if has_ended(old):
         return False
     workloads = review.facts.workloads
@@ -81,5 +81,5 @@ def _differs_for_kueue(review: Review, old: Obj) -> bool:
     if is_elastic(old):
         # Kueue scales it in place, for as long as it has the same groups.
         return {template.name for template in before} != {template.name for template in after}
-    made = difference(before, after, is_whole=review.is_old_whole, is_admitted=True)
-    return made != Difference.NONE
+    is_whole = review.facts.state.has_whole_objects
+    return difference(before, after, is_whole=is_whole, is_admitted=True) != Difference.NONE

@@ -1,34 +1,23 @@
-"""The rule `cohort-structure` refuses cycles, and warns of mistakes that Kueue takes silently."""
+"""A rule that refuses cycles of Cohorts, and warns of mistakes that Kueue takes silently."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from raykueue.k8s.objects import dig, name_of
 from raykueue.kueue.cohorts import cycle_above, cycle_path, parent_of, parent_path
-from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
+from raykueue.rules.review import Audit, Finding, Review, Rule, advice
 from raykueue.text import nearest
-
-NAME = "cohort-structure"
-APPLIES_TO = frozenset(("Cohort", "ClusterQueue"))
 
 _SELECTOR_PATH = ("spec", "namespaceSelector")
 _TYPO_LIKENESS = 0.75
-
-
-def mutate(review: Review) -> Iterator[Change | Finding]:
-    return iter(())
 
 
 def validate(review: Review) -> Iterator[Finding]:
     obj, old = review.obj, review.old
     parent = parent_of(obj)
     if parent and parent != parent_of(old or {}):
-        if review.kind == "Cohort":
-            yield from _parent_findings(review, parent)
-        else:
-            # A ClusterQueue cannot close a cycle, so it has only warnings to lose.
-            with suppress(FactsUnavailable):
-                yield from _parent_findings(review, parent)
+        findings = _parent_findings(review, parent)
+        # A ClusterQueue cannot close a cycle, so it has only warnings to lose.
+        yield from findings if review.kind == "Cohort" else advice(findings)
     had_selector = old is None or dig(old, *_SELECTOR_PATH) is not None
     if review.kind == "ClusterQueue" and had_selector and dig(obj, *_SELECTOR_PATH) is None:
         message = "without one, this ClusterQueue admits nobody; {} selects every namespace"
@@ -56,3 +45,8 @@ def _parent_findings(review: Review, parent: str) -> Iterator[Finding]:
     ):
         message = f'no Cohort "{parent}", so this starts a separate tree; did you mean "{meant}"?'
         yield Finding("warning", path, message)
+
+
+RULE = Rule(
+    "cohort-structure", ("Cohort", "ClusterQueue"), validate, doctor_lists=Audit.WARNINGS_TOO
+)

@@ -1,4 +1,4 @@
-"""On OpenShift, the rule `dashboard-auth` puts a new Ray cluster's dashboard behind a login."""
+"""A rule for OpenShift, which puts a new Ray cluster's dashboard behind a login."""
 
 import hashlib
 from collections.abc import Iterator
@@ -18,10 +18,7 @@ from raykueue.k8s.patches import APPEND, Edit
 from raykueue.ray import proxy
 from raykueue.ray.kinds import group_paths, has_ray_parent, head_path
 from raykueue.ray.validation.kuberay import GENERATED_SUFFIX_LENGTH
-from raykueue.rules.review import Change, Finding, Review
-
-NAME = "dashboard-auth"
-APPLIES_TO = frozenset(("RayCluster", "RayJob", "RayService"))
+from raykueue.rules.review import Change, Finding, Review, Rule
 
 _ANNOTATION_PATH = ("metadata", "annotations", proxy.NAME_ANNOTATION)
 # The API server's own alphabet and length limit for generated names.
@@ -58,16 +55,14 @@ def validate(review: Review) -> Iterator[Finding]:
         image = text_at(_find(obj, "containers", proxy.CONTAINER)[1], "image")
         parts = _new_parts(obj, review.namespace, image)
     else:
-        if old is not None and annotation(obj, proxy.NAME_ANNOTATION) not in (
-            "",
-            annotation(old, proxy.NAME_ANNOTATION),
-        ):
+        stem = annotation(obj, proxy.NAME_ANNOTATION)
+        if old is not None and stem not in ("", annotation(old, proxy.NAME_ANNOTATION)):
             yield Finding("error", _ANNOTATION_PATH, _ONLY_OURS)
         return
     yield from _alterations(review, stem, parts)
-    had = set(_ways_around(old)) if old and proxy.has_proxy(old) else set()
+    had = dict(_ways_around(old)) if old and proxy.has_proxy(old) else {}
     for path, message in _ways_around(obj):
-        if (path, message) not in had:
+        if path not in had:
             yield Finding("error", path, message)
 
 
@@ -97,9 +92,9 @@ def _injecting(review: Review) -> list[Edit]:
     if annotation(obj, proxy.NAME_ANNOTATION) != stem:
         edits.append(Edit(_ANNOTATION_PATH, stem))
     for field, part in _new_parts(obj, review.namespace, review.settings.proxy_image):
-        path, found = _find(obj, field, part["name"])
+        path, given = _find(obj, field, part["name"])
         is_ray_container = field == "containers" and path[-1] == 0
-        if found != part and not is_ray_container:
+        if given != part and not is_ray_container:
             edits.append(Edit(path, part))
     return edits + _labelling(obj, stem)
 
@@ -109,15 +104,15 @@ def _labelling(obj: Obj, stem: str) -> list[Edit]:
 
 
 def _restoring(obj: Obj, old: Obj) -> list[Edit]:
-    """`kubectl apply` replaces lists whole, so the user's own file drops what was injected."""
+    # `kubectl apply` replaces lists whole, so the user's own file drops what was injected.
     if not list_at(obj, *proxy.pod_path(obj), "containers"):
         return []
     edits = []
     if not annotation(obj, proxy.NAME_ANNOTATION):
         edits.append(Edit(_ANNOTATION_PATH, annotation(old, proxy.NAME_ANNOTATION)))
     for field, part in _parts_in(old):
-        path, found = _find(obj, field, part["name"])
-        if found is None:
+        path, given = _find(obj, field, part["name"])
+        if given is None:
             edits.append(Edit(path, part))
     if proxy.has_pod_labels(old):
         edits += _labelling(obj, annotation(old, proxy.NAME_ANNOTATION))
@@ -138,11 +133,11 @@ def _alterations(review: Review, stem: str, parts: _Parts) -> Iterator[Finding]:
     elif proxy.has_pod_labels(obj):
         # The NetworkPolicy would go by the label, which the pods that already run do not have.
         yield Finding("error", proxy.pod_label_paths(obj)[0], _ONLY_OURS)
-    if any(found is None for _, found, _ in checks):
+    if any(given is None for _, given, _ in checks):
         message = "raykueue's mutating webhook did not add the dashboard's login proxy; try again"
         yield Finding("error", proxy.pod_path(obj), message, backstop=True)
-    for path, found, expected in checks:
-        if found is not None and found != expected:
+    for path, given, expected in checks:
+        if given is not None and given != expected:
             message = (
                 "this belongs to the dashboard's login proxy and cannot be changed; "
                 "leave it out, and raykueue fills it in"
@@ -183,7 +178,7 @@ def _parts_in(obj: Obj) -> _Parts:
 
 
 def _find(obj: Obj, field: str, name: str) -> tuple[FieldPath, Obj | None]:
-    """This gives the item of that name and its path, or None and the path at which to add it."""
+    """Return the path of the item of that name and the item, or where to add it and None."""
     at = (*proxy.pod_path(obj), field)
     for path in paths_in(obj, at):
         if dig(obj, *path, "name") == name:
@@ -194,3 +189,8 @@ def _find(obj: Obj, field: str, name: str) -> tuple[FieldPath, Obj | None]:
 def _suffix(nonce: str) -> str:
     digest = hashlib.sha256(nonce.encode()).digest()[:GENERATED_SUFFIX_LENGTH]
     return "".join(_SUFFIX_ALPHABET[byte % len(_SUFFIX_ALPHABET)] for byte in digest)
+
+
+RULE = Rule(
+    "dashboard-auth", ("RayCluster", "RayJob", "RayService"), validate, mutate, default_mode="off"
+)

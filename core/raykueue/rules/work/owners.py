@@ -37,7 +37,7 @@ def parent_of(review: Review, child: Obj) -> Obj:
 
 
 def has_forged_owner(review: Review) -> bool:
-    """An owner is true if an operator wrote it, or else if that owner names this object."""
+    # An owner is true if an operator wrote it, or else if that owner names this object.
     obj = review.obj
     if not (review.user and is_child(obj) and gains_an_owner(review)) or is_by_operator(review):
         return False

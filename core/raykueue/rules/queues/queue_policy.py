@@ -1,7 +1,6 @@
-"""The rule `queue-policy` keeps the policy of a ClusterQueue or a Cohort readable and sound."""
+"""A rule that keeps the policy of a ClusterQueue or a Cohort readable and sound."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from raykueue.k8s.durations import format_duration
 from raykueue.k8s.objects import Obj, dig, name_of, text_at
@@ -10,22 +9,13 @@ from raykueue.kueue import labels
 from raykueue.kueue.cohorts import parent_of
 from raykueue.kueue.policies import ANY_CLASS, NONE, Setting, setting_for
 from raykueue.kueue.workloads import State
-from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
+from raykueue.rules.review import Finding, Review, Rule, advice
 from raykueue.text import counted, shown
-
-NAME = "queue-policy"
-APPLIES_TO = frozenset(("Cohort", "ClusterQueue", "LocalQueue"))
-
-
-def mutate(review: Review) -> Iterator[Change | Finding]:
-    return iter(())
 
 
 def validate(review: Review) -> Iterator[Finding]:
     if review.kind == "LocalQueue":
-        # A warning is never worth failing a write for.
-        with suppress(FactsUnavailable):
-            yield from _work_that_came_first(review)
+        yield from advice(_work_that_came_first(review))
         return
     own, before = _settings(review, review.obj), _settings(review, review.old or {})
     changed = {key for key in own if own[key] != before.get(key)}
@@ -35,7 +25,7 @@ def validate(review: Review) -> Iterator[Finding]:
     default = own.get(labels.DEFAULT_LIMIT_ANNOTATION)
     if not (default and changed & {labels.DEFAULT_LIMIT_ANNOTATION, labels.MAX_LIMIT_ANNOTATION}):
         return
-    cohorts = review.facts.cohorts()
+    cohorts = review.facts.state.cohorts
     key = labels.MAX_LIMIT_ANNOTATION
     most = own.get(key) or setting_for(cohorts.get(parent_of(review.obj)), cohorts, key)
     if most and 0 < most.seconds < default.seconds:
@@ -48,16 +38,18 @@ def validate(review: Review) -> Iterator[Finding]:
 
 def _work_that_came_first(review: Review) -> Iterator[Finding]:
     facts, name = review.facts, name_of(review.obj)
-    if review.old is not None or not review.user or not facts.has_policies():
+    if review.old is not None or not review.user or not facts.state.hierarchy.has_policies:
         return
     policy = facts.policy_of(text_at(review.obj, "spec", "clusterQueue"))
     if not (policy and policy.binds_work):
         return
-    workloads = facts.workloads(review.namespace)
-    if waiting := sum(it.queue == name and it.state == State.QUEUED for it in workloads):
+    states = [
+        workload.state for workload in facts.workloads(review.namespace) if workload.queue == name
+    ]
+    if waiting := states.count(State.QUEUED):
         message = (
             f"this queue's policy has not judged {counted(waiting, 'Workload')} that came before "
-            "it; kubectl raykueue doctor lists any that break it"
+            "the queue; kubectl raykueue doctor lists any that break the policy"
         )
         yield Finding("warning", (), message, topic="unjudged")
 
@@ -85,3 +77,6 @@ def _problem(key: str, setting: Setting) -> str:
     if key == labels.IDLE_TIMEOUT_ANNOTATION:
         return "" if setting.duration else f"is not a duration of 1m or more, such as 2h, or {NONE}"
     return "" if setting.seconds else f"is not a duration, such as 8h or 2d, or {NONE}"
+
+
+RULE = Rule("queue-policy", ("Cohort", "ClusterQueue", "LocalQueue"), validate)

@@ -1,4 +1,4 @@
-"""The rule `priority-class` lets work name only the classes that its queue allows."""
+"""A rule that lets work name only the priority classes that its queue allows."""
 
 from collections.abc import Iterator, Mapping
 
@@ -7,13 +7,10 @@ from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import PRIORITY_CLASS_LABEL, queue_of
 from raykueue.kueue.policies import QueuePolicy
 from raykueue.ray.kinds import group_paths, is_child, ray_kind
-from raykueue.rules.governance import is_judged_as_new, policy_in, policy_over
-from raykueue.rules.owners import is_by_operator
-from raykueue.rules.review import Change, Finding, Review
+from raykueue.rules.review import Change, Finding, Review, Rule
+from raykueue.rules.work.governance import is_judged_as_new, policy_in, policy_over
+from raykueue.rules.work.owners import is_by_operator
 from raykueue.text import listed, shown
-
-NAME = "priority-class"
-APPLIES_TO = frozenset(("RayJob", "RayCluster", "RayService"))
 
 _LABEL = ("metadata", "labels", PRIORITY_CLASS_LABEL)
 _KUEUES_DEFAULT = "default"
@@ -23,13 +20,13 @@ def mutate(review: Review) -> Iterator[Change | Finding]:
     """Judge the class `default` now, as after Kueue's webhook nobody can tell who named it."""
     facts = review.facts
     is_named = review.old is None and text_at(review.obj, *_LABEL) == _KUEUES_DEFAULT
-    if is_named and facts.knows_kueue_config() and not _kueue_defaults(review):
+    if is_named and facts.state.kueue.config and not _kueue_defaults(review):
         yield from _forbidden({_LABEL: _KUEUES_DEFAULT}, policy_over(review, review.obj))
 
 
 def validate(review: Review) -> Iterator[Finding]:
     obj, old = review.obj, review.old
-    if not (review.facts.has_policies() and (named := _classes_in(obj))):
+    if not (review.facts.state.hierarchy.has_policies and (named := _classes_in(obj))):
         return
     before = [] if is_judged_as_new(review) else list(_classes_in(old or {}).values())
     judged = {
@@ -66,10 +63,15 @@ def _forbidden(named: Mapping[FieldPath, str], policy: QueuePolicy) -> Iterator[
 
 
 def _classes_in(obj: Obj) -> dict[FieldPath, str]:
-    """These come in the order in which Kueue looks for one."""
+    """Return the classes that it names, in the order in which Kueue looks for one."""
     templates = [(*group, "template") for group in group_paths(obj)]
     if job := ray_kind(obj).job:
         templates.append((*job, "submitterPodTemplate"))
     paths: list[FieldPath] = [_LABEL]
     paths += ((*template, "spec", "priorityClassName") for template in templates)
     return {path: name for path in paths if (name := text_at(obj, *path))}
+
+
+RULE = Rule(
+    "priority-class", ("RayJob", "RayCluster", "RayService"), validate, mutate, is_of_policy=True
+)

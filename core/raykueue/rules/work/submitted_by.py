@@ -1,4 +1,4 @@
-"""The rule `submitted-by` notes who created a Ray object, and lets nobody say otherwise."""
+"""A rule that notes who created a piece of work, and lets nobody say otherwise."""
 
 from collections.abc import Iterator
 
@@ -6,13 +6,11 @@ from raykueue.k8s.objects import annotation, map_at
 from raykueue.k8s.patches import Edit
 from raykueue.kueue.labels import SUBMITTER_ANNOTATION
 from raykueue.ray.kinds import has_ray_parent, is_child
-from raykueue.rules.owners import has_forged_owner, is_by_operator, parent_of
-from raykueue.rules.review import Change, Finding, Review
-
-NAME = "submitted-by"
-APPLIES_TO = frozenset(("RayJob", "RayCluster", "RayService"))
+from raykueue.rules.review import Change, Finding, Review, Rule
+from raykueue.rules.work.owners import has_forged_owner, is_by_operator, parent_of
 
 _PATH = ("metadata", "annotations", SUBMITTER_ANNOTATION)
+_IGNORED = f"raykueue ignored {SUBMITTER_ANNOTATION}, which it sets itself"
 
 
 def mutate(review: Review) -> Iterator[Change | Finding]:
@@ -22,12 +20,12 @@ def mutate(review: Review) -> Iterator[Change | Finding]:
     others = dict(map_at(review.obj, *_PATH[:-1]))
     is_overruled = others.pop(SUBMITTER_ANNOTATION, None) is not None
     edit = Edit(_PATH, submitter) if submitter else Edit(_PATH[:-1], others)
-    warnings = [f"raykueue ignored {SUBMITTER_ANNOTATION}, which it sets itself"] * is_overruled
+    warnings = [_IGNORED] if is_overruled else []
     yield Change(_PATH, "note who submitted it", [edit], warnings, is_routine=not is_overruled)
 
 
 def validate(review: Review) -> Iterator[Finding]:
-    """Work that the mutating webhook has missed may have no note, but not a false one."""
+    # Work that the mutating webhook has missed may have no note, but not a false one.
     given = annotation(review.obj, SUBMITTER_ANNOTATION)
     if given and _submitter(review) not in (None, given):
         yield Finding("error", _PATH, "only raykueue sets this; remove it", backstop=True)
@@ -50,3 +48,6 @@ def _submitter(review: Review) -> str | None:
     if has_forged_owner(review):
         return review.user
     return annotation(parent_of(review, obj), SUBMITTER_ANNOTATION)
+
+
+RULE = Rule("submitted-by", ("RayJob", "RayCluster", "RayService"), validate, mutate)

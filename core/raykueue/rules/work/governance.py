@@ -5,8 +5,8 @@ from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import UNJUDGED_ANNOTATION, prebuilt_workload_of, queue_of
 from raykueue.kueue.policies import QueuePolicy
 from raykueue.ray.kinds import borrows_a_cluster, is_child, is_suspended
-from raykueue.rules.owners import is_being_orphaned, is_by_operator
 from raykueue.rules.review import Review
+from raykueue.rules.work.owners import is_being_orphaned, is_by_operator
 
 _NO_POLICY = QueuePolicy()
 
@@ -18,7 +18,7 @@ def governing_queue(review: Review, obj: Obj) -> str | None:
 
 
 def queues_labelled_work(review: Review) -> bool:
-    """Before v0.15, Kueue queues work that has the label in any namespace."""
+    # Before v0.15, Kueue queues work that has the label in any namespace.
     is_selective = review.facts.kueue_features().has(Feature.SELECTOR_COVERS_LABELLED_JOBS)
     return not is_selective or review.facts.kueue_manages(review.namespace)
 
@@ -37,7 +37,7 @@ def is_judged_as_new(review: Review) -> bool:
 
 
 def stays_suspended(review: Review) -> bool:
-    """Only then does Kueue let an update change the time limit."""
+    # Only then does Kueue let an update change the time limit.
     return review.old is not None and is_suspended(review.old) and is_suspended(review.obj)
 
 
@@ -65,7 +65,9 @@ def _owners_part(obj: Obj) -> tuple[Obj, Obj, Obj]:
 
 def lacks_its_queue(review: Review) -> bool:
     queue = governing_queue(review, review.obj)
-    return bool(queue and review.facts.has_policies() and _policy_in(review, queue) is None)
+    return bool(
+        queue and review.facts.state.hierarchy.has_policies and _policy_in(review, queue) is None
+    )
 
 
 def policy_over(review: Review, obj: Obj) -> QueuePolicy:
@@ -79,7 +81,9 @@ def policy_over(review: Review, obj: Obj) -> QueuePolicy:
 
 
 def policy_in(review: Review, local_queue: str) -> QueuePolicy:
-    if not (local_queue and review.facts.has_policies() and queues_labelled_work(review)):
+    if not (
+        local_queue and review.facts.state.hierarchy.has_policies and queues_labelled_work(review)
+    ):
         return _NO_POLICY
     return _policy_in(review, local_queue) or _NO_POLICY
 

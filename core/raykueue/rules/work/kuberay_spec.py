@@ -1,4 +1,4 @@
-"""The rule `kuberay-spec` warns of what the API server stores and KubeRay will not run."""
+"""A rule that warns of what the API server stores and KubeRay will not run."""
 
 from collections.abc import Iterator
 
@@ -6,18 +6,11 @@ from raykueue.k8s.objects import Obj, dig
 from raykueue.ray.kinds import KINDS, cron_job_of, has_ray_parent
 from raykueue.ray.status import has_ended, why_it_will_not_run_again
 from raykueue.ray.validation.kuberay import validate_for_kuberay
-from raykueue.rules.review import Change, Finding, Review
-
-NAME = "kuberay-spec"
-APPLIES_TO = frozenset(KINDS)
-
-
-def mutate(review: Review) -> Iterator[Change | Finding]:
-    return iter(())
+from raykueue.rules.review import Finding, Review, Rule
 
 
 def validate(review: Review) -> Iterator[Finding]:
-    """It only warns, as another release of KubeRay may take the object."""
+    """Only warn, as another release of KubeRay may take the object."""
     obj, old = review.obj, review.old
     if has_ray_parent(obj) or cron_job_of(obj):
         return
@@ -31,8 +24,11 @@ def validate(review: Review) -> Iterator[Finding]:
 
 
 def _is_applied_again(obj: Obj, old: Obj) -> bool:
-    """Someone who only changes its labels, annotations or finalizers expects no run."""
+    # Someone who only changes its labels, annotations or finalizers expects no run.
     if obj.get("spec") != old.get("spec"):
         return True
     marks = ("labels", "annotations", "finalizers", "ownerReferences")
     return all(dig(obj, "metadata", key) == dig(old, "metadata", key) for key in marks)
+
+
+RULE = Rule("kuberay-spec", KINDS, validate, check_has_its_own=True)

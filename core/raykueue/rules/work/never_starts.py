@@ -1,24 +1,18 @@
-"""The rule `never-starts` warns of work that its queue could not hold even if it were idle."""
+"""A rule that warns of work which its queue could not hold even if it were idle."""
 
 from collections.abc import Iterator
 
 from raykueue.k8s.objects import map_at
-from raykueue.ray.kinds import cluster_spec, is_suspended
-from raykueue.rules.governance import governing_queue, has_moved
-from raykueue.rules.review import Change, Finding, Review
-
-NAME = "never-starts"
-APPLIES_TO = frozenset(("RayJob", "RayCluster", "RayService"))
-
-
-def mutate(review: Review) -> Iterator[Change | Finding]:
-    return iter(())
+from raykueue.kueue.labels import queue_of
+from raykueue.ray.kinds import borrows_a_cluster, cluster_spec, is_child, is_suspended
+from raykueue.rules.review import Audit, Finding, Review, Rule
+from raykueue.rules.work.governance import has_moved
 
 
 def validate(review: Review) -> Iterator[Finding]:
-    """It only warns, as the quota may be raised."""
+    """Only warn, as the quota may be raised."""
     obj, old = review.obj, review.old or {}
-    if not governing_queue(review, obj):
+    if not queue_of(obj) or is_child(obj) or borrows_a_cluster(obj):
         return
     # Kueue itself edits the pods when it starts or stops the work.
     if not has_moved(review) and (
@@ -28,3 +22,12 @@ def validate(review: Review) -> Iterator[Finding]:
     metadata = map_at(obj, "metadata") | {"namespace": review.namespace}
     if reason := review.facts.why_it_never_starts(obj | {"metadata": metadata}):
         yield Finding("warning", (), f"this will never start. {reason}")
+
+
+RULE = Rule(
+    "never-starts",
+    ("RayJob", "RayCluster", "RayService"),
+    validate,
+    check_has_its_own=True,
+    doctor_lists=Audit.WARNINGS_TOO,
+)

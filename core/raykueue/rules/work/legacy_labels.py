@@ -1,25 +1,19 @@
-"""The rule `legacy-labels` guards against `rayNodeType`, which `ray.io/node-type` has replaced."""
+"""A rule against the label `rayNodeType`, which `ray.io/node-type` has replaced."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from raykueue.k8s.objects import FieldPath, Obj, dig, map_at
 from raykueue.ray.kinds import KINDS, cron_job_of, group_paths, is_child, is_ray
-from raykueue.ray.label_uses import LabelUse, place_of, uses_of
-from raykueue.rules.review import Change, Finding, Review, Severity
-
-NAME = "legacy-labels"
-# The webhook is sent only the Ray kinds. `check` brings the others.
-APPLIES_TO = frozenset(
-    (*KINDS, "Service", "NetworkPolicy", "PodDisruptionBudget", "PodMonitor", "ServiceMonitor")
+from raykueue.ray.label_uses import (
+    CURRENT_KEY,
+    LEGACY_KEY,
+    SELECTING_KINDS,
+    LabelUse,
+    place_of,
+    uses_of,
 )
-
-LEGACY_KEY = "rayNodeType"
-CURRENT_KEY = "ray.io/node-type"
-
-
-def mutate(review: Review) -> Iterator[Change | Finding]:
-    return iter(())
+from raykueue.rules.review import Finding, Review, Rule, Severity
 
 
 def validate(review: Review) -> Iterator[Finding]:
@@ -27,12 +21,10 @@ def validate(review: Review) -> Iterator[Finding]:
     # Refusing what a controller copies from an older parent would stall that parent.
     inherited = is_child(obj) or cron_job_of(obj) is not None
     severity: Severity = "warning" if inherited else "error"
-    if uses := uses_of(obj, LEGACY_KEY):
-        before = (
-            Counter(place_of(old, use.path) for use in uses_of(old, LEGACY_KEY)) if old else None
-        )
+    if uses := uses_of(obj):
+        before = Counter(place_of(old, use.path) for use in uses_of(old)) if old else Counter()
         for use in uses:
-            if before and before[place := place_of(obj, use.path)] > 0:
+            if before[place := place_of(obj, use.path)] > 0:
                 before[place] -= 1
             else:
                 yield Finding(severity, use.path, _fix_for(obj, use))
@@ -56,3 +48,7 @@ def _ignored_labels(obj: Obj) -> Iterator[FieldPath]:
             for key in (CURRENT_KEY, "ray.io/group", "ray.io/cluster"):
                 if key in labels:
                     yield (*at, key)
+
+
+# The webhook is sent only the Ray kinds. `check` brings the others.
+RULE = Rule("legacy-labels", (*KINDS, *SELECTING_KINDS), validate, counts_where_skipped=True)

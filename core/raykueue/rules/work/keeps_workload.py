@@ -1,4 +1,4 @@
-"""The rule `keeps-workload` denies an edit that would leave pods running with no Workload."""
+"""A rule that denies an edit which would leave pods running with no Workload."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,8 @@ from raykueue.kueue.labels import (
 from raykueue.ray.kinds import is_child
 from raykueue.ray.status import awaits_job_id
 from raykueue.ray.validation.kuberay import validate_for_kuberay
-from raykueue.rules.edits import (
+from raykueue.rules.review import Finding, Review, Rule
+from raykueue.rules.work.edits import (
     ANEW,
     as_stored,
     holds_quota,
@@ -26,16 +27,8 @@ from raykueue.rules.edits import (
     may_have_pods,
     old_api_hint,
 )
-from raykueue.rules.governance import governing_queue, policy_over, queues_labelled_work
-from raykueue.rules.owners import gains_an_owner, hides_behind_other_work, is_by_operator
-from raykueue.rules.review import Change, Finding, Review
-
-NAME = "keeps-workload"
-APPLIES_TO = frozenset(("RayJob", "RayCluster", "RayService"))
-
-
-def mutate(review: Review) -> Iterator[Change | Finding]:
-    return iter(())
+from raykueue.rules.work.governance import governing_queue, policy_over, queues_labelled_work
+from raykueue.rules.work.owners import gains_an_owner, hides_behind_other_work, is_by_operator
 
 
 def validate(review: Review) -> Iterator[Finding]:
@@ -61,11 +54,11 @@ def _faults(review: Review, old: Obj) -> Iterator[Finding]:
 
 
 def _lost_labels(review: Review, old: Obj) -> Iterator[Finding]:
-    """A child that loses its owner is queued, and limited, by the labels that it inherited."""
+    # A child that loses its owner is queued, and limited, by the labels that it inherited.
     if resources.RAY_JOBS.holds(controller_of(old)):
         for key in (QUEUE_LABEL, MAX_EXECUTION_LABEL):
             if label(old, key) and label(review.obj, key) != label(old, key):
-                message = "it has this from its RayJob, so it cannot be changed here"
+                message = "this label comes from its RayJob, so it cannot be changed here"
                 yield Finding("error", ("metadata", "labels", key), message)
 
 
@@ -94,7 +87,7 @@ def _escapes(review: Review, old: Obj) -> Iterator[Finding]:
 
 
 def _refusals(review: Review, old: Obj) -> Iterator[Finding]:
-    """KubeRay does nothing more for an object that it refuses, and so never stops its pods."""
+    # KubeRay does nothing more for an object that it refuses, and so never stops its pods.
     if not (faults := list(validate_for_kuberay(review.obj))):
         return
     known = set(validate_for_kuberay(old))
@@ -106,3 +99,6 @@ def _refusals(review: Review, old: Obj) -> Iterator[Finding]:
             refuses = "would refuse" if fault.certain else "may refuse"
             message = f"KubeRay {refuses} this, and leave the pods running: {fault.message}"
             yield Finding("error", fault.path, message + old_api_hint(review))
+
+
+RULE = Rule("keeps-workload", ("RayJob", "RayCluster", "RayService"), validate)

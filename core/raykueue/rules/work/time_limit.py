@@ -1,4 +1,4 @@
-"""The rule `time-limit` gives work its queue's time limit, and keeps edits from lifting it."""
+"""A rule that gives work its queue's time limit, and keeps edits from lifting it."""
 
 import math
 from collections.abc import Iterator
@@ -24,8 +24,15 @@ from raykueue.kueue.policies import QueuePolicy, Setting
 from raykueue.ray.footprint import REDIS_FINALIZER, is_fault_tolerant, submission_mode
 from raykueue.ray.kinds import group_paths, is_child
 from raykueue.ray.status import deadline_of, has_ended
-from raykueue.rules.edits import ANEW, as_stored, loses_its_workload, may_have_pods, old_api_hint
-from raykueue.rules.governance import (
+from raykueue.rules.review import Change, Finding, Review, Rule
+from raykueue.rules.work.edits import (
+    ANEW,
+    as_stored,
+    loses_its_workload,
+    may_have_pods,
+    old_api_hint,
+)
+from raykueue.rules.work.governance import (
     has_moved,
     is_first_edit_in_queue,
     is_judged_as_new,
@@ -34,11 +41,7 @@ from raykueue.rules.governance import (
     policy_over,
     stays_suspended,
 )
-from raykueue.rules.owners import is_being_orphaned, is_by_operator
-from raykueue.rules.review import Change, Finding, Review
-
-NAME = "time-limit"
-APPLIES_TO = frozenset(("RayJob", "RayCluster"))
+from raykueue.rules.work.owners import is_being_orphaned, is_by_operator
 
 _LABEL = ("metadata", "labels", MAX_EXECUTION_LABEL)
 _DEADLINE = ("spec", "activeDeadlineSeconds")
@@ -55,7 +58,7 @@ _LONGEST_TIME_TO_GO = 600
 
 
 def mutate(review: Review) -> Iterator[Change | Finding]:
-    if not review.facts.has_policies():
+    if not review.facts.state.hierarchy.has_policies:
         return
     yield from _marking(review)
     policy = policy_over(review, review.obj)
@@ -120,7 +123,7 @@ def _follows_its_deadline(review: Review, default: Setting) -> bool:
 
 
 def _bounding_the_wait(review: Review, limit: int) -> Iterator[Change]:
-    """KubeRay does not suspend a job that waits for its jobId. Only this deadline ends it."""
+    # KubeRay does not suspend a job that waits for its jobId. Only this deadline ends it.
     old = review.old or {}
     given = int_at(review.obj, *_PRE_RUNNING_DEADLINE)
     before = int_at(old, *_PRE_RUNNING_DEADLINE)
@@ -136,7 +139,7 @@ def _bounding_the_wait(review: Review, limit: int) -> Iterator[Change]:
 
 def validate(review: Review) -> Iterator[Finding]:
     obj = review.obj
-    if not review.facts.has_policies() or (review.old is None and has_ended(obj)):
+    if not review.facts.state.hierarchy.has_policies or (review.old is None and has_ended(obj)):
         return
     yield from _edits_of_a_jobs_cluster(review)
     policy = policy_over(review, obj)
@@ -160,7 +163,7 @@ def validate(review: Review) -> Iterator[Finding]:
 
 
 def _is_judged(review: Review, old: Obj) -> bool:
-    """An update that leaves the work in its queue, and gives it no more time, is not."""
+    # An update that leaves the work in its queue, and gives it no more time, is not judged.
     if is_judged_as_new(review):
         return True
     obj = review.obj
@@ -198,7 +201,7 @@ def _beyond_the_policy(review: Review, default: Setting, most: Setting | None) -
 
 
 def _lingering(review: Review, old: Obj, policy: QueuePolicy) -> Iterator[Finding]:
-    """Pods that stay once Kueue has freed their quota count toward the limit, past a short time."""
+    # Pods that stay once Kueue has freed their quota count toward the limit, past a short time.
     path, seconds = _time_to_go(review.obj)
     limit = labelled_limit(review.obj)
     if not (limit and seconds):
@@ -238,7 +241,7 @@ def _free_time_to_go(limit: int) -> int:
 
 
 def _edits_of_a_jobs_cluster(review: Review) -> Iterator[Finding]:
-    """KubeRay stops a job by deleting its cluster, and many an edit would keep the pods."""
+    # KubeRay stops a job by deleting its cluster, and many an edit would keep the pods.
     obj, old = review.obj, review.old
     if old is None or not labelled_limit(old) or is_by_operator(review):
         return
@@ -266,3 +269,6 @@ def _fixed_part(cluster: Obj) -> object:
         for group in list_at(cluster, "spec", "workerGroupSpecs")
     ]
     return without_defaults(map_at(cluster, "spec") | {"workerGroupSpecs": groups, "suspend": None})
+
+
+RULE = Rule("time-limit", ("RayJob", "RayCluster"), validate, mutate, is_of_policy=True)

@@ -1,7 +1,6 @@
-"""The rule `default-queue` sees that no Ray work starts outside a queue by accident."""
+"""A rule that keeps Ray work from starting outside a queue by accident."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from raykueue.k8s.faults import Fault
@@ -17,16 +16,13 @@ from raykueue.kueue.labels import (
 )
 from raykueue.ray.kinds import KINDS, borrows_a_cluster, cron_job_of, is_child, ray_kind
 from raykueue.ray.validation.kueue import missing_start_parameters, validate_for_kueue
-from raykueue.rules.governance import queues_labelled_work
-from raykueue.rules.review import Change, FactsUnavailable, Finding, Review
+from raykueue.rules.review import Audit, Change, Finding, Review, Rule, advice
+from raykueue.rules.work.governance import queues_labelled_work
 from raykueue.text import did_you_mean, listed
-
-NAME = "default-queue"
-APPLIES_TO = frozenset((*KINDS, "LocalQueue"))
 
 
 class Choice(NamedTuple):
-    """With neither a queue nor a refusal, the object is left alone."""
+    """A queue or a refusal. With neither, the object is left alone."""
 
     queue: str = ""
     refusal: str = ""
@@ -41,11 +37,11 @@ def mutate(review: Review) -> Iterator[Change | Finding]:
         if _drops_label(review, review.old):
             yield _restoration(obj, review.old)
         return
-    choice = choose_queue(review)
+    choice = _choose_queue(review)
     if choice.queue:
         warnings = [
-            f"raykueue chose queue {choice.queue}; Kueue will refuse {dotted(path)}: {fix}"
-            for path, fix, _ in _kueues_refusals(review)
+            f"raykueue chose queue {choice.queue}; Kueue will refuse {fault}"
+            for fault in _kueues_refusals(review)
         ]
         edits = [Edit(QUEUE_LABEL_PATH, choice.queue)]
         edits += (Edit(path, {}) for path in missing_start_parameters(obj))
@@ -58,9 +54,9 @@ def mutate(review: Review) -> Iterator[Change | Finding]:
 def validate(review: Review) -> Iterator[Finding]:
     obj, old = review.obj, review.old
     if review.kind == "LocalQueue":
-        yield from _advice(_second_default(review))
+        yield from advice(_second_default(review))
     elif review.kind == "RayCronJob":
-        yield from _advice(_cron_job_advice(review))
+        yield from advice(_cron_job_advice(review))
     elif is_child(obj):
         if old is None and not review.user.startswith("system:serviceaccount:"):
             owner = controller_of(obj)
@@ -71,11 +67,11 @@ def validate(review: Review) -> Iterator[Finding]:
             yield Finding("warning", ("metadata", "ownerReferences"), message)
     elif queue_of(obj):
         if old is None or queue_of(old) != queue_of(obj):
-            yield from _advice(_label_advice(review))
+            yield from advice(_label_advice(review))
     elif old is not None and _drops_label(review, old):
         yield _missed(queue_of(old))
     elif old is None or borrows_a_cluster(old):
-        choice = choose_queue(review)
+        choice = _choose_queue(review)
         if choice.refusal:
             yield Finding("error", QUEUE_LABEL_PATH, choice.refusal)
         elif choice.queue and old is None:
@@ -88,8 +84,8 @@ def validate(review: Review) -> Iterator[Finding]:
             yield Finding("error", QUEUE_LABEL_PATH, message)
 
 
-def choose_queue(review: Review) -> Choice:
-    """This chooses for a top-level object that has no queue label."""
+def _choose_queue(review: Review) -> Choice:
+    """Choose for a top-level object that has no queue label."""
     facts, namespace = review.facts, review.namespace
     if borrows_a_cluster(review.obj) or not facts.kueue_manages(namespace):
         return Choice()
@@ -147,12 +143,6 @@ def _missed(queue: str) -> Finding:
     return Finding("error", QUEUE_LABEL_PATH, message, backstop=True)
 
 
-def _advice(findings: Iterator[Finding]) -> Iterator[Finding]:
-    """A warning is never worth failing a write for."""
-    with suppress(FactsUnavailable):
-        yield from findings
-
-
 def _label_advice(review: Review) -> Iterator[Finding]:
     facts = review.facts
     namespace = review.namespace
@@ -173,14 +163,15 @@ def _cron_job_advice(review: Review) -> Iterator[Finding]:
     obj, old = review.obj, review.old
     if old is not None and old.get("spec") == obj.get("spec") and queue_of(old) == queue_of(obj):
         return
-    choice = Choice(queue_of(obj)) if queue_of(obj) else choose_queue(review)
+    choice = Choice(queue_of(obj)) if queue_of(obj) else _choose_queue(review)
     if choice.refusal:
         yield Finding(
             "warning", (), f"every run will be refused: {choice.refusal}", is_of_runs=True
         )
     elif choice.queue and queues_labelled_work(review):
-        for path, fix, _ in _kueues_refusals(review):
-            yield Finding("warning", path, f"Kueue will refuse every run; {fix}", is_of_runs=True)
+        for fault in _kueues_refusals(review):
+            message = f"Kueue will refuse every run; {fault.message}"
+            yield Finding("warning", fault.path, message, is_of_runs=True)
     if queue_of(obj):
         yield from _label_advice(review)
     for part in ("labels", "annotations"):
@@ -199,3 +190,6 @@ def _second_default(review: Review) -> Iterator[Finding]:
             "with several, unlabelled Ray objects are refused"
         )
         yield Finding("warning", (), message)
+
+
+RULE = Rule("default-queue", (*KINDS, "LocalQueue"), validate, mutate, doctor_lists=Audit.NOTHING)

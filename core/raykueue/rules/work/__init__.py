@@ -1,0 +1,1 @@
+"""The rules for work, and what they share."""
