@@ -14,6 +14,7 @@ from raykueue.client.ray.asking import RayPoller
 from raykueue.errors import ApiError, Unreachable
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.resources import QUEUE_VISIBILITY, QUEUEABLE, Resource
+from raykueue.kinds.registry import OTHER_RESOURCES
 from raykueue.reads.needs import Needs, gather
 from raykueue.reads.trimming import Trim, parsed_as
 from raykueue.state.cluster_state import ClusterState
@@ -69,9 +70,10 @@ class Watches:
 
     @property
     def has_gap(self) -> bool:
-        """Whether `on_change` may have missed a version of a Ray object."""
+        """Whether `on_change` may have missed a version of some work."""
         informers = list(self._informers.values())
-        return any(informer.has_gap for informer in informers if informer.resource in QUEUEABLE)
+        of_work = *QUEUEABLE, *OTHER_RESOURCES
+        return any(informer.has_gap for informer in informers if informer.resource in of_work)
 
     @property
     def fault(self) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from raykueue.assumptions import Assumption
 from raykueue.causes import Cause, Trait, Verdict, cause_named, verdict_named
-from raykueue.diagnosis.admitted import inside_ray, kuberay, stopping
+from raykueue.diagnosis.admitted import inside_ray, kuberay, other_kinds, stopping
 from raykueue.diagnosis.admitted.checks import pending_checks
 from raykueue.diagnosis.admitted.walk import ChainWalker
 from raykueue.diagnosis.explanation import DESCRIBE, Explanation, Patience
@@ -35,6 +35,7 @@ from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import InRay, in_ray
+from raykueue.state.other_work import other_work
 from raykueue.state.time_limits import TimeLimit, time_limit_of
 from raykueue.state.work import Work, joined_work, pod_sets_of
 from raykueue.text import counted, sentence
@@ -180,7 +181,7 @@ class Diagnoser:
         if workload.uid in self.untroubled:
             return None
         work = self._work_of.get(workload)
-        if not work and (noted := self._noted_as_stuck(workload)):
+        if (not work or work.is_stand_in) and (noted := self._noted_as_stuck(workload)):
             return noted
         reader = self._reader(workload.namespace)
         found = self._explain(work, None) if work else self._held_up(workload, None, reader)
@@ -202,16 +203,28 @@ class Diagnoser:
         return None if is_working else found
 
     def requests(self, work: Work, workload: Workload | None) -> dict[str, int] | None:
-        state = self.state
         try:
-            given = workload.assignments if workload and workload.admitting_queue else {}
-            if given and (held := total_usage([assignment.usage for assignment in given.values()])):
-                return held
-            pod_sets = pod_sets_of(state, work, workload)
+            alike: Sequence[Workload | None] = work.alike(workload) if workload else [None]
+            each = [self._requests_of(work, one) for one in alike]
         except BadQuantity as error:
             self.notices[str(error)] = None
             return None
-        return total_usage([pod_set.usage for pod_set in pod_sets]) if pod_sets else None
+        if len(each) == 1:
+            return each[0]
+        return total_usage(list(filter(None, each)))
+
+    def _requests_of(self, work: Work, workload: Workload | None) -> dict[str, int] | None:
+        given = workload.assignments if workload and workload.admitting_queue else {}
+        if given and (held := total_usage([assignment.usage for assignment in given.values()])):
+            return held
+        pod_sets = pod_sets_of(self.state, work, workload)
+        if not pod_sets:
+            return None
+        total = total_usage([pod_set.usage for pod_set in pod_sets])
+        if workload or not work.adapter.has_replicas:
+            return total
+        count = work.adapter.workload_count(work.obj)
+        return {name: amount * count for name, amount in total.items()}
 
     def _cluster_queue_of(self, work: Work) -> str:
         if work.workload and work.workload.admitting_queue:
@@ -220,6 +233,8 @@ class Diagnoser:
         return local_queue.cluster_queue if local_queue else ""
 
     def _workers_of(self, work: Work) -> tuple[int, int] | None:
+        if not work.is_ray:
+            return self.chains.of(work).pods_up
         if work.clusters:
             return work.workers
         # Where its clusters are hidden or elsewhere, only its own status can tell.
@@ -246,7 +261,13 @@ class Diagnoser:
 
     @cached_property
     def _work_of(self) -> dict[Workload, Work]:
-        return {work.workload: work for work in joined_work(self.state, None) if work.workload}
+        # Ray's own comes last, as it has more to say than an AppWrapper around it.
+        found = {
+            workload: work for work in other_work(self.state, None) for workload in work.workloads
+        }
+        return found | {
+            work.workload: work for work in joined_work(self.state, None) if work.workload
+        }
 
     def _reader(self, namespace: str) -> Reader:
         return Reader(namespace if self._is_discreet else None)
@@ -260,19 +281,21 @@ class Diagnoser:
         except BadQuantity as error:
             self.notices[str(error)] = None
             return Explanation(None, f"raykueue cannot judge it. {sentence(str(error))}", DESCRIBE)
+        found = found and other_kinds.with_a_step_that_works(work, found)
         return found and found._replace(step=reader.step(found.step))
 
     def _first_cause(
         self, work: Work, waiting: Workload | None, reader: Reader
     ) -> Explanation | None:
         workload = work.workload
-        found = (
-            stopping.deletion(work, self.patience)
-            or kuberay.refused(work, self.chains)
-            or kuberay.job_failure(work)
-        )
-        if found or work.state in ENDED or (found := kuberay.service_timeout(work)):
+        found = stopping.deletion(work, self.patience) or self._fault_of_its_kind(work)
+        if found or work.state in ENDED:
             return found
+        if waiting and work.adapter.has_replicas and work.holds_quota:
+            # A replica that runs badly matters more than one that waits.
+            found = self._walker.explain(self.chains.of(work), reader)
+            if found and found.verdict != Verdict.WAIT:
+                return found
         if waiting:
             if work.state == State.QUEUED:
                 found = kuberay.stuck_upgrade(work)
@@ -295,6 +318,16 @@ class Diagnoser:
         else:
             found = kuberay.stuck_upgrade(work)
         return found or self._walker.explain(self.chains.of(work), reader)
+
+    def _fault_of_its_kind(self, work: Work) -> Explanation | None:
+        if not work.is_ray:
+            return (
+                other_kinds.failure(work, self.chains, self.patience)
+                or other_kinds.incomplete_group(work, self.patience)
+                or other_kinds.refusal(work, self.chains)
+            )
+        found = kuberay.refused(work, self.chains) or kuberay.job_failure(work)
+        return found or (None if work.state in ENDED else kuberay.service_timeout(work))
 
     def _held_up(self, workload: Workload, work: Work | None, reader: Reader) -> Explanation | None:
         if found := stopping.eviction(self.state, workload, work, self.patience, reader):

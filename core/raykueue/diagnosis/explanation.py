@@ -89,9 +89,11 @@ class Patience(NamedTuple):
 
 def step_for(work: Work, step: Step) -> Step:
     """Put the work's kind, name and namespace where the step has `THIS`."""
+    is_ours = step[:1] == ("raykueue",)
+    target = (work.reference, "-n", work.namespace) if is_ours else work.target
     words: list[str] = []
     for word in step:
-        words += work.target if word == THIS else [word]
+        words += target if word == THIS else [word]
     return tuple(words)
 
 

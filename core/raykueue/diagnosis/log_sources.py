@@ -8,14 +8,13 @@ from raykueue.k8s.objects import is_deleting, name_of, text_at
 from raykueue.k8s.pods import Pod
 from raykueue.kueue.workloads import ENDED, State
 from raykueue.ray.footprint import submission_mode
+from raykueue.ray.pods import SUBMITTER_CONTAINER
 from raykueue.ray.runtime.heads import Head, head_of
 from raykueue.ray.status import active_cluster_name, job_status
 from raykueue.state.chains import Chain
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import clusters_of
 from raykueue.state.work import Work
-
-_SIDECAR = "ray-job-submitter"
 
 
 class RayLog(NamedTuple):
@@ -32,6 +31,8 @@ def log_sources(state: ClusterState, chain: Chain, row: Diagnosis) -> list[LogSo
     work = chain.work
     if row.explanation and row.explanation.log:
         return [row.explanation.log]
+    if not work.is_ray:
+        return _log_of(_main_pod(chain))
     clusters = sorted(
         clusters_of(state, work),
         key=lambda cluster: name_of(cluster) != active_cluster_name(work.obj),
@@ -42,7 +43,7 @@ def log_sources(state: ClusterState, chain: Chain, row: Diagnosis) -> list[LogSo
         return [*([RayLog(head)] if head and work.kind == "RayCluster" else []), *of_head]
     sources: list[LogSource] = []
     if submission_mode(work.obj) == "SidecarMode":
-        sources += _log_of(chain.head, _SIDECAR)
+        sources += _log_of(chain.head, SUBMITTER_CONTAINER)
     else:
         sources += _log_of(chain.submitter)
     job_id = text_at(work.obj, "status", "jobId")
@@ -67,6 +68,10 @@ def why_no_output(row: Diagnosis) -> str:
         if work.evictions and work.state != State.ADMITTED:
             return f"is {standing}, and the output of its last run went with its pods."
         return f"is {standing}, and has no output yet. With -f, this command waits for it."
+    if not work.is_ray:
+        return (
+            "has ended, and its pods are gone, so only a log collector can still have its output."
+        )
     job_id = text_at(work.obj, "status", "jobId") or "ID"
     keeps = (
         "Its submitter's pod had a copy, and is gone too."
@@ -78,6 +83,12 @@ def why_no_output(row: Diagnosis) -> str:
         f"/tmp/ray/session_latest/logs/job-driver-{job_id}.log, so only a log collector can still "
         f"have it. {keeps} spec.ttlSecondsAfterFinished keeps a cluster for longer."
     )
+
+
+def _main_pod(chain: Chain) -> Pod | None:
+    """Return the first by name of the pods that have started: rank 0, or the leader or master."""
+    started = [pod for pod in chain.pods if _log_of(pod)]
+    return min(started, key=lambda pod: (pod.has_ended, pod.name), default=None)
 
 
 def _log_of(pod: Pod | None, name: str = "") -> list[LogSource]:

@@ -70,7 +70,7 @@ def _way_to_be_ready(state: ClusterState, chain: Chain, workload: Workload) -> s
         f"an admin raises Kueue's waitForPodsReady.timeout{f' from {timeout}' if timeout else ''}"
     )
     if not any(pod.unschedulable for pod in chain.pods):
-        has_pods = chain.ray_pods and workload.holds_quota
+        has_pods = chain.members and workload.holds_quota
         nodes = "" if has_pods else "its pods find nodes, or "
         return f"That ends once {nodes}it starts faster, or {longer}."
     given = listed(workload.flavors)

@@ -20,7 +20,8 @@ from raykueue.kueue.workloads import Workload
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import in_ray
-from raykueue.state.work import Work, joined_work
+from raykueue.state.other_work import all_work
+from raykueue.state.work import Work
 
 # The API server drops an Event an hour after its last write.
 RENEWED_AFTER = timedelta(minutes=30)
@@ -96,7 +97,7 @@ def read_report(event: Obj, now: datetime) -> Report | None:
 
 def report_on(state: ClusterState, chains: Chains, work: Work) -> Report | None:
     """Return the monitor's last word, if it still holds and the user's rights fall short."""
-    events = chains.reports_on(work.obj)
+    events = chains.reports_on(work.subject)
     if not (events and state.falls_short):
         return None
     reports = (read_report(event, state.taken_at) for event in events)
@@ -122,7 +123,7 @@ class ReportedPositions:
         self._order = order
         self._reports = {
             work.waiting: report
-            for work in joined_work(state, None)
+            for work in all_work(state, None)
             if work.waiting and (report := report_on(state, chains, work))
         }
         self._last_start: dict[str, datetime] = {}

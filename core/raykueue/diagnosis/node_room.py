@@ -13,6 +13,7 @@ from raykueue.k8s import resources
 from raykueue.k8s.objects import annotation, controller_of, label, text_at, uid_of
 from raykueue.k8s.pods import Pod
 from raykueue.k8s.quantities import readable_amount, readable_amounts
+from raykueue.kinds.pods import parent_of
 from raykueue.kueue.flavors import ResourceFlavor
 from raykueue.kueue.labels import WORKLOAD_ANNOTATION
 from raykueue.kueue.pod_sets import PodSet, total_usage
@@ -93,9 +94,8 @@ class Occupants:
         )
         if known := next(filter(None, map(self._known.get, keys)), None):
             return known
-        identity = Identity(
-            text_at(owner, "kind") or "Pod", namespace, text_at(owner, "name") or pod.name
-        )
+        kind, name = parent_of(pod.obj) or (text_at(owner, "kind"), text_at(owner, "name"))
+        identity = Identity(kind or "Pod", namespace, name or pod.name)
         is_marked = bool(workload or label(pod.obj, "kueue.x-k8s.io/podset"))
         return Occupant(
             identity, is_marked and not self._state.sees(resources.WORKLOADS, namespace)

@@ -1,4 +1,4 @@
-"""Why a Ray object has no Workload."""
+"""Why work has no Workload."""
 
 import json
 from datetime import datetime, timedelta
@@ -25,7 +25,6 @@ from raykueue.k8s.objects import (
 )
 from raykueue.k8s.patches import Edit, apply_edits
 from raykueue.kinds.registry import adapter_for
-from raykueue.kueue.config import framework_of
 from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import State
@@ -42,10 +41,14 @@ KUEUE_ACTS_WITHIN = timedelta(seconds=60)
 def explain_unqueued(state: ClusterState, work: Work) -> Explanation | None:
     obj = work.obj
     suspended = work.state == State.SUSPENDED
-    if borrows_a_cluster(obj) or is_child(obj):
+    if work.is_ray and (borrows_a_cluster(obj) or is_child(obj)):
         return None
+    if suspended and not work.adapter.workload_count(obj):
+        message = "It has no replicas, so it asks for no quota until it is scaled up."
+        step = "scale", THIS, "--replicas=1"
+        return Explanation(Cause.SUSPENDED_BY_USER, message, step)
     if not queue_of(obj) and not (suspended and _takes_unlabelled(state, work.namespace)):
-        return _suspended_by_user(obj) if suspended else None
+        return _suspended_by_user(obj) if suspended and work.adapter.suspend_fields else None
     if state.versions(resources.WORKLOADS) == ():
         message = "Kueue is not installed, so nothing acts on its queue label."
         return Explanation(Cause.KUEUE_NOT_RUNNING, message, DOCTOR)
@@ -55,10 +58,11 @@ def explain_unqueued(state: ClusterState, work: Work) -> Explanation | None:
         return None
     if found := priority_problem(state, obj) or kueue_is_down(state):
         return found
-    found = kueue_is_late(state, "It is suspended, and Kueue has made no Workload", created_at(obj))
+    held = "Its pods are gated" if work.adapter.has_gated_pods else "It is suspended"
+    found = kueue_is_late(state, f"{held}, and Kueue has made no Workload", created_at(obj))
     if found.verdict == Verdict.ASK_ADMIN and state.kueue_manages(work.namespace) is None:
         message = (
-            "It is suspended, and Kueue has made no Workload. Kueue is not running, or does not "
+            f"{held}, and Kueue has made no Workload. Kueue is not running, or does not "
             "manage this namespace or kind; its configuration is hidden from you."
         )
         return Explanation(Cause.NO_WORKLOAD, message, DOCTOR)
@@ -74,7 +78,7 @@ def out_of_reach(state: ClusterState, obj: Obj) -> Explanation | None:
     step = state.kueue.edit_config
     if not state.kueue.queues_kind(kind):
         message = (
-            f"Kueue does not manage {kind}s: {framework_of(kind)} is not in its "
+            f"Kueue does not manage {kind}s: {adapter_for(obj).framework} is not in its "
             "integrations.frameworks."
         )
         return Explanation(Cause.KIND_NOT_MANAGED, message, step)

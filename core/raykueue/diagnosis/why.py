@@ -1,5 +1,6 @@
 """The whole answer for one piece of work: its diagnosis, and the other work that bears on it."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -80,7 +81,7 @@ def why(diagnoser: Diagnoser, work: Work) -> Why:
     )
     if not waiting:
         return answer
-    ahead = [workload.owner for workload in forecaster.order.ahead_of(waiting)]
+    ahead = list(dict.fromkeys(each.owner for each in forecaster.order.ahead_of(waiting)))
     answer = answer._replace(ahead=ahead, no_time=diagnoser.no_times.get(waiting))
     if not found:
         return answer
@@ -118,7 +119,7 @@ def _with_forecast(
         if any(holder.workload.state == State.RESERVED for holder in ending):
             answer = answer._replace(no_time=answer.no_time or NoTime.CHECKS)
         answer = answer._replace(
-            must_end=[info.workload.owner for info in ending],
+            must_end=list(dict.fromkeys(info.workload.owner for info in ending)),
             cannot_preempt=None
             if obstacle.blocker
             else why_not_preempt(forecaster, info, obstacle),
@@ -133,12 +134,14 @@ def _holders(diagnoser: Diagnoser, diagnosis: Diagnosis) -> list[tuple[Workload,
         return []
     node = diagnoser.forecaster.snapshot.queues.get(own)
     queues = {queue.name for queue in node.root.queues} if node else {own}
-    holders = [
-        (workload, amount)
-        for workload in diagnoser.state.workloads
-        if workload.holds_quota and workload.admitting_queue in queues
-        if (amount := workload.usage[FlavorResource(shortfall.flavor, shortfall.resource)])
-    ]
+    # The replicas of a Deployment are one holder.
+    firsts: dict[object, Workload] = {}
+    amounts = Counter[Workload]()
+    for workload in diagnoser.state.workloads:
+        if workload.holds_quota and workload.admitting_queue in queues:
+            first = firsts.setdefault((workload.owner, workload.admitting_queue), workload)
+            amounts[first] += workload.usage[FlavorResource(shortfall.flavor, shortfall.resource)]
+    holders = (+amounts).items()
     return sorted(
         holders, key=lambda entry: (entry[0].admitting_queue != own, -entry[1], entry[0].owner)
     )
@@ -167,15 +170,22 @@ def _sentences(
 def _message(work: Work, found: Explanation, said: str) -> str:
     message = found.message
     if work.waiting and work.waiting is not work.workload and found.cause != Cause.RAY_DEMAND_UNMET:
-        message = f"It is admitted, and a scale-up waits. {message}"
+        message = f"{_what_waits(work, work.waiting)} {message}"
     if said and said not in message and not cause_in(said):
         message += f" Kueue says: {said}"
     return message
 
 
+def _what_waits(work: Work, waiting: Workload) -> str:
+    if not work.adapter.has_replicas:
+        return "It is admitted, and a scale-up waits."
+    total, left = len(work.workloads), len(work.alike(waiting))
+    return f"Kueue has admitted {total - left} of its {total} replicas, and this is about the next."
+
+
 def _untroubled(chain: Chain) -> str:
     work = chain.work
-    if work.state == State.UNMANAGED and borrows_a_cluster(work.obj):
+    if work.state == State.UNMANAGED and work.is_ray and borrows_a_cluster(work.obj):
         return "It runs on an existing cluster, and Kueue does not queue such jobs."
     message = _UNTROUBLED[work.state]
     if work.state in ENDED:
@@ -183,7 +193,7 @@ def _untroubled(chain: Chain) -> str:
         said = job_status(work.obj).message or (ending.message if ending else "")
         return f"{message} {read_output(said).summary}".strip()
     if work.state == State.ADMITTED and not work.status.has_ended:
-        return f"{message} {_in_ray(chain)}"
+        return f"{message} {_in_ray(chain) if work.is_ray else _by_its_pods(chain)}".strip()
     return message
 
 
@@ -197,8 +207,19 @@ def _in_ray(chain: Chain) -> str:
         return "KubeRay does not report it as running yet."
     # KubeRay 1.1 counts only the workers that run, so the pods have to show which are ready.
     _, wanted = chain.work.workers or (0, 0)
-    workers = (pod for pod in chain.ray_pods if pod_set_of(pod) != HEAD)
+    workers = (pod for pod in chain.members if pod_set_of(pod) != HEAD)
     ready = sum(bool(pod.ready) for pod in workers)
-    if chain.ray_pods and ready < wanted:
+    if chain.members and ready < wanted:
         return f"It is running, with only {ready} of its {counted(wanted, 'worker')} ready."
+    return "It is running."
+
+
+def _by_its_pods(chain: Chain) -> str:
+    if not chain.pods_up:
+        return "It is running." if chain.is_running else ""
+    ready, wanted = chain.pods_up
+    if not ready:
+        return "None of its pods is ready yet."
+    if ready < wanted:
+        return f"It is running, with only {ready} of its {counted(wanted, 'pod')} ready."
     return "It is running."

@@ -7,7 +7,6 @@ from raykueue.doctor.results import Check, NotChecked, Symptom, require_config
 from raykueue.k8s import resources
 from raykueue.k8s.quantities import NANO
 from raykueue.k8s.resources import Resource
-from raykueue.kueue.config import framework_of
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import listed
 
@@ -36,7 +35,7 @@ def _integrations(state: ClusterState) -> Iterator[Symptom]:
         if not state.kueue.queues_kind(resource.kind):
             message = (
                 f"Kueue does not manage {resource.kind}s, so they run outside quota: "
-                f"{framework_of(resource.kind)} is not in its integrations.frameworks."
+                f"{resource.group}/{resource.kind.lower()} is not in its integrations.frameworks."
             )
             is_service = resource == resources.RAY_SERVICES
             yield Symptom("warning" if is_service else "error", message, state.kueue.edit_config)

@@ -92,6 +92,15 @@ class Pod(Struct, frozen=True, eq=False, dict=True):
         return (self.takes_room or self.phase == "Running") and not self.is_deleting
 
     @property
+    def is_up(self) -> bool:
+        return self.phase == "Running" and not (self.unready or self.is_deleting)
+
+    @property
+    def ended_at(self) -> datetime | None:
+        exits = (container.exit.at for container in self.containers if container.exit)
+        return max(filter(None, exits), default=None) if self.has_ended else None
+
+    @property
     def has_address(self) -> bool:
         return bool(text_at(self.obj, "status", "podIP"))
 

@@ -73,6 +73,10 @@ QUEUE_VISIBILITY = Resource(
     "PendingWorkload", f"visibility.{KUEUE_GROUP}", "localqueues", ("v1beta2", "v1beta1")
 )
 APP_WRAPPERS = Resource("AppWrapper", "workload.codeflare.dev", "appwrappers", ("v1beta2",))
+JOB_SETS = Resource("JobSet", "jobset.x-k8s.io", "jobsets", ("v1alpha2",))
+PYTORCH_JOBS = Resource("PyTorchJob", "kubeflow.org", "pytorchjobs")
+TRAIN_JOBS = Resource("TrainJob", "trainer.kubeflow.org", "trainjobs", ("v1alpha1",))
+LEADER_WORKER_SETS = Resource("LeaderWorkerSet", "leaderworkerset.x-k8s.io", "leaderworkersets")
 
 NAMESPACES = _built_in("Namespace", "", "namespaces", namespaced=False)
 CONFIG_MAPS = _built_in("ConfigMap", "", "configmaps")
@@ -86,6 +90,8 @@ JOBS = _built_in("Job", "batch", "jobs")
 RESOURCE_QUOTAS = _built_in("ResourceQuota", "", "resourcequotas")
 LIMIT_RANGES = _built_in("LimitRange", "", "limitranges")
 DEPLOYMENTS = _built_in("Deployment", "apps", "deployments")
+STATEFUL_SETS = _built_in("StatefulSet", "apps", "statefulsets")
+CRON_JOBS = _built_in("CronJob", "batch", "cronjobs")
 RUNTIME_CLASSES = _built_in("RuntimeClass", "node.k8s.io", "runtimeclasses", namespaced=False)
 PRIORITY_CLASSES = _built_in(
     "PriorityClass", "scheduling.k8s.io", "priorityclasses", namespaced=False

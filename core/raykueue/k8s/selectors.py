@@ -15,6 +15,7 @@ DNS_1035_LABEL = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
 DNS_1123_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 DNS_SUBDOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 MAX_LABEL_VALUE = 63
+_MOST_VALUES = 50
 _LABEL_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _LABEL_RULE = "at most 63 letters, digits, dashes, underscores and dots, first and last not a sign"
 
@@ -136,3 +137,11 @@ def parse_selector(text: str) -> Obj:
             requirements.append({"key": term["key"], "operator": operator})
         position = term.end()
     return {"matchExpressions": requirements}
+
+
+def one_of(key: str, values: set[str]) -> str:
+    """Return a selector for these values, or for any value where they would make it too long."""
+    is_short = len(values) <= _MOST_VALUES and all(
+        len(value) <= MAX_LABEL_VALUE for value in values
+    )
+    return f"{key} in ({','.join(sorted(values))})" if is_short else key

@@ -4,7 +4,16 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from raykueue.k8s.objects import FieldPath, Obj, dig, kind_of, name_of
+from raykueue.k8s.objects import (
+    Condition,
+    FieldPath,
+    Obj,
+    dig,
+    kind_of,
+    name_of,
+    read_condition,
+    target_of,
+)
 from raykueue.k8s.resources import Resource
 from raykueue.kueue.features import Features
 from raykueue.kueue.pod_sets import Template
@@ -21,6 +30,19 @@ class Status(NamedTuple):
     has_succeeded: bool = False
     has_failed: bool = False
     ended_at: datetime | None = None
+    # Why it has failed, or why its pods cannot be made.
+    failure: Condition | None = None
+    refusal: str = ""
+
+
+class Deadline(NamedTuple):
+    """A limit that the kind's own operator holds it to."""
+
+    seconds: int
+    # When this attempt began, how many have failed, and how many more may follow.
+    began: datetime | None = None
+    failures: int = 0
+    retries: int = 0
 
 
 class Maker(NamedTuple):
@@ -39,17 +61,36 @@ class Adapter:
     serves = False
     # Deactivating its Workload stops it, and keeps it for later.
     is_reclaimable = False
+    # Its pod templates can be changed once it exists.
+    is_editable = False
+    # Kueue gates its pods, and does not suspend it.
+    has_gated_pods = False
+    # Something makes its pods again after an eviction.
+    survives_eviction = True
+    # Each replica is a Workload of its own.
+    has_replicas = False
+    # The label by which its pods name it, if there is one.
+    pod_label = ""
     # The fields that hold it back.
     suspend_fields: Sequence[FieldPath] = (("spec", "suspend"),)
 
     def __init__(self, resource: Resource) -> None:
         self.resource = resource
+        self.kind = resource.kind
+        # Its name in Kueue's `integrations.frameworks`.
+        self.framework = f"{resource.group}/{resource.kind.lower()}"
 
     def is_suspended(self, obj: Obj) -> bool:
         return any(dig(obj, *path) is True for path in self.suspend_fields)
 
     def status(self, obj: Obj) -> Status:
         return Status()
+
+    def deadline(self, obj: Obj) -> Deadline | None:
+        return None
+
+    def kubectl_target(self, obj: Obj) -> tuple[str, ...]:
+        return target_of(obj)
 
     def pod_templates(self, obj: Obj) -> list[FieldPath]:
         """Return where its pod templates are, in the order in which Kueue looks for a priority."""
@@ -59,9 +100,27 @@ class Adapter:
         """Return the pod sets that Kueue would make of it, or none if that is not known."""
         return []
 
+    def workload_count(self, obj: Obj) -> int:
+        """Return how many Workloads Kueue makes, each with those pod sets."""
+        return 1
+
     def clusters(self, obj: Obj, children: Sequence[Obj]) -> Sequence[Obj]:
         """Return the RayClusters that it runs on, and that are its own."""
         return children
 
     def pod_makers(self, obj: Obj, children: Sequence[Obj]) -> list[Maker]:
         return [Maker(kind_of(obj), name_of(obj))]
+
+
+def status_by_conditions(obj: Obj, succeeded: str, *, is_running: bool) -> Status:
+    """Return the status of a kind that ends with that condition, or with `Failed`."""
+    success, failure = read_condition(obj, succeeded), read_condition(obj, "Failed")
+    if not (ending := failure or success):
+        return Status(is_running=is_running)
+    return Status(
+        has_ended=True,
+        has_succeeded=not failure,
+        has_failed=bool(failure),
+        ended_at=ending.since,
+        failure=failure,
+    )

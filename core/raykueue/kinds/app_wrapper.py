@@ -13,10 +13,11 @@ from raykueue.k8s.objects import (
     kind_of,
     list_at,
     name_of,
+    read_condition,
     text_at,
 )
-from raykueue.kinds.adapter import Adapter
-from raykueue.kinds.job import job_template
+from raykueue.kinds.adapter import Adapter, Status
+from raykueue.kinds.job import pods_at_once
 from raykueue.kueue.features import Features
 from raykueue.kueue.pod_sets import Template, read_template
 from raykueue.ray.app_wrappers import components
@@ -27,6 +28,19 @@ _NOT_MODELLED = ("JobSet", "PyTorchJob")
 
 
 class AppWrapper(Adapter):
+    pod_label = "workload.codeflare.dev/appwrapper"
+
+    def status(self, obj: Obj) -> Status:
+        phase = text_at(obj, "status", "phase")
+        failure = read_condition(obj, "Unhealthy") if phase == "Failed" else None
+        return Status(
+            is_running=phase == "Running" and bool(read_condition(obj, "PodsReady")),
+            has_ended=phase in ("Succeeded", "Failed"),
+            has_succeeded=phase == "Succeeded",
+            has_failed=phase == "Failed",
+            failure=failure,
+        )
+
     def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
         return _templates(obj)
 
@@ -59,7 +73,7 @@ def _inferred(obj: Obj) -> Iterator[tuple[FieldPath, int]]:
             if dig(obj, *group, "template"):
                 yield (*group, "template"), int_at(obj, *group, "replicas", default=1)
     elif resources.JOBS.holds(obj):
-        yield ("spec", "template"), job_template(obj).count
+        yield ("spec", "template"), pods_at_once(obj)
     elif group_of(obj) == "apps" and kind_of(obj) in ("Deployment", "StatefulSet"):
         yield ("spec", "template"), int_at(obj, "spec", "replicas", default=1)
     elif resources.PODS.holds(obj):

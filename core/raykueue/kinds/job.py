@@ -1,28 +1,39 @@
-"""A batch Job (`pkg/controller/jobs/job`)."""
+"""A batch Job (`pkg/controller/jobs/job`), which may be a run of a CronJob."""
 
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from raykueue.k8s.objects import FieldPath, Obj, annotation, int_at
-from raykueue.kinds.adapter import Adapter
+from raykueue.k8s.objects import FieldPath, Obj, annotation, int_at, time_at
+from raykueue.kinds.adapter import Adapter, Deadline, Status, status_by_conditions
 from raykueue.kueue.features import Features
+from raykueue.kueue.labels import MIN_PARALLELISM_ANNOTATION
 from raykueue.kueue.pod_sets import Template, read_template
+from raykueue.ray.pods import JOB_NAME_LABEL
 
 
 class Job(Adapter):
+    pod_label = JOB_NAME_LABEL
+
+    def status(self, obj: Obj) -> Status:
+        return status_by_conditions(obj, "Complete", is_running=int_at(obj, "status", "ready") > 0)
+
+    def deadline(self, obj: Obj) -> Deadline | None:
+        # It counts from the last time that the Job was resumed, over all of its pods.
+        seconds = int_at(obj, "spec", "activeDeadlineSeconds")
+        began = None if self.is_suspended(obj) else time_at(obj, "status", "startTime")
+        return Deadline(seconds, began) if seconds > 0 else None
+
     def pod_templates(self, obj: Obj) -> list[FieldPath]:
         return [("spec", "template")]
 
     def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
-        return [job_template(obj)]
+        least = annotation(obj, MIN_PARALLELISM_ANNOTATION)
+        template = read_template(obj, ("spec", "template"), "main", pods_at_once(obj))
+        is_number = least.isdecimal() and len(least) < 10
+        return [replace(template, min_count=int(least) if is_number else None)]
 
 
-def job_template(job: Obj) -> Template:
+def pods_at_once(job: Obj) -> int:
     count = int_at(job, "spec", "parallelism", default=1)
-    count = min(count, int_at(job, "spec", "completions", default=count))
-    least = annotation(job, "kueue.x-k8s.io/job-min-parallelism")
-    template = read_template(job, ("spec", "template"), "main", count)
-    return replace(
-        template, min_count=int(least) if least.isdecimal() and len(least) < 10 else None
-    )
+    return min(count, int_at(job, "spec", "completions", default=count))

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from raykueue.k8s.objects import FieldPath, Obj, name_of
-from raykueue.kinds.adapter import Adapter, Maker, Status
+from raykueue.k8s.objects import FieldPath, Obj, int_at, name_of, namespace_of
+from raykueue.kinds.adapter import Adapter, Deadline, Maker, Status
 from raykueue.kueue.features import Features
 from raykueue.kueue.pod_sets import Template
 from raykueue.ray.footprint import templates_of
@@ -13,6 +13,10 @@ from raykueue.ray.status import has_ended, has_succeeded, job_status, ray_status
 
 class _Ray(Adapter):
     runs_to_an_end = False
+    is_editable = True
+
+    def kubectl_target(self, obj: Obj) -> tuple[str, ...]:
+        return f"{self.kind.lower()}/{name_of(obj)}", "-n", namespace_of(obj)
 
     def status(self, obj: Obj) -> Status:
         return Status(ray_status(obj), reports_running(obj))
@@ -46,6 +50,14 @@ class RayJob(_Ray):
             has_succeeded=has_succeeded(obj),
             has_failed=status.deployment == "Failed",
             ended_at=status.ended_at,
+        )
+
+    def deadline(self, obj: Obj) -> Deadline | None:
+        # KubeRay retries a failure, with the deadline anew, and never a deadline that has passed.
+        seconds, status = int_at(obj, "spec", "activeDeadlineSeconds"), job_status(obj)
+        retries = max(0, int_at(obj, "spec", "backoffLimit") - status.failures)
+        return (
+            Deadline(seconds, status.started_at, status.failures, retries) if seconds > 0 else None
         )
 
     def pod_makers(self, obj: Obj, children: Sequence[Obj]) -> list[Maker]:

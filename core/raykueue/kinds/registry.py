@@ -6,18 +6,32 @@ from raykueue.k8s.resources import Resource
 from raykueue.kinds.adapter import Adapter
 from raykueue.kinds.app_wrapper import AppWrapper
 from raykueue.kinds.job import Job
+from raykueue.kinds.pods import PlainPod, PodGroup
 from raykueue.kinds.ray import RayCluster, RayJob, RayService
+from raykueue.kinds.serving import Deployment, LeaderWorkerSet, StatefulSet
+from raykueue.kinds.training import JobSet, PyTorchJob, TrainJob
 from raykueue.kinds.workload import BareWorkload
 
-ADAPTERS = (
+RAY_ADAPTERS = (
     RayCluster(resources.RAY_CLUSTERS),
     RayJob(resources.RAY_JOBS),
     RayService(resources.RAY_SERVICES),
-    Job(resources.JOBS),
-    AppWrapper(resources.APP_WRAPPERS),
-    BareWorkload(resources.WORKLOADS),
 )
-_BY_KIND = {adapter.resource.kind: adapter for adapter in ADAPTERS}
+OTHER_ADAPTERS = (
+    Job(resources.JOBS),
+    PlainPod(resources.PODS),
+    PodGroup(resources.PODS),
+    Deployment(resources.DEPLOYMENTS),
+    StatefulSet(resources.STATEFUL_SETS),
+    LeaderWorkerSet(resources.LEADER_WORKER_SETS),
+    JobSet(resources.JOB_SETS),
+    PyTorchJob(resources.PYTORCH_JOBS),
+    TrainJob(resources.TRAIN_JOBS),
+    AppWrapper(resources.APP_WRAPPERS),
+)
+ADAPTERS = (*RAY_ADAPTERS, *OTHER_ADAPTERS, BareWorkload(resources.WORKLOADS))
+OTHER_RESOURCES = tuple(dict.fromkeys(adapter.resource for adapter in OTHER_ADAPTERS))
+_BY_KIND = {adapter.kind: adapter for adapter in ADAPTERS}
 
 
 def adapter_named(kind: str) -> Adapter | None:

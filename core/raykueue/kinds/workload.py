@@ -10,6 +10,8 @@ from raykueue.kueue.workloads import read_workload
 
 
 class BareWorkload(Adapter):
+    is_editable = True
+
     def pod_templates(self, obj: Obj) -> list[FieldPath]:
         return [(*pod_set, "template") for pod_set in paths_in(obj, ("spec", "podSets"))]
 

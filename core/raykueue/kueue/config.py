@@ -25,12 +25,12 @@ PODS_READY_SECONDS = 1800
 _STRATEGIES = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
 
 
-def framework_of(kind: str) -> str:
-    group = {"Job": "batch", "AppWrapper": "workload.codeflare.dev"}.get(kind, "ray.io")
-    return f"{group}/{kind.lower()}"
-
-
-_SHIPPED_KINDS = ("Job", "AppWrapper", "RayCluster", "RayJob", "RayService")
+_SHIPPED_FRAMEWORKS = (
+    *("batch/job", "pod", "deployment", "statefulset"),
+    *("ray.io/rayjob", "ray.io/raycluster", "ray.io/rayservice"),
+    *("jobset.x-k8s.io/jobset", "leaderworkerset.x-k8s.io/leaderworkerset"),
+    *("kubeflow.org/mpijob", "trainer.kubeflow.org/trainjob", "workload.codeflare.dev/appwrapper"),
+)
 
 
 class Transformation(Struct, frozen=True):
@@ -67,7 +67,7 @@ class KueueConfig(Struct, frozen=True):
     """With no arguments, this is the configuration that Kueue ships with."""
 
     namespace: str = ""
-    frameworks: frozenset[str] = frozenset(map(framework_of, _SHIPPED_KINDS))
+    frameworks: frozenset[str] = frozenset(_SHIPPED_FRAMEWORKS)
     managed_namespaces: Obj = {}
     manages_unlabelled: bool = False
     fair_sharing: bool = False
@@ -87,9 +87,6 @@ class KueueConfig(Struct, frozen=True):
     # The keys are DeviceClasses.
     device_mappings: Mapping[str, DeviceMapping] = {}
     feature_gates: Mapping[str, bool] = {}
-
-    def integrates(self, kind: str) -> bool:
-        return framework_of(kind) in self.frameworks
 
 
 def read_config(config_map: Obj) -> KueueConfig | None:

@@ -20,6 +20,17 @@ DEFAULT_QUEUE_ANNOTATION = "kueue.x-k8s.io/default-queue"
 REPLACES_ANNOTATION = "kueue.x-k8s.io/workload-slice-replacement-for"
 # A pod names its Workload.
 WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
+# Kueue puts the first on each pod of work that it starts, and the second on a pod that it gates.
+POD_SET_LABEL = "kueue.x-k8s.io/podset"
+MANAGED_LABEL = "kueue.x-k8s.io/managed"
+ADMISSION_GATE = "kueue.x-k8s.io/admission"
+# A label, or from Kueue v0.18 an annotation.
+POD_GROUP_KEY = "kueue.x-k8s.io/pod-group-name"
+GROUP_SIZE_ANNOTATION = "kueue.x-k8s.io/pod-group-total-count"
+FAST_ADMISSION_ANNOTATION = "kueue.x-k8s.io/pod-group-fast-admission"
+SERVING_ANNOTATION = "kueue.x-k8s.io/pod-group-serving"
+RETRIABLE_ANNOTATION = "kueue.x-k8s.io/retriable-in-group"
+MIN_PARALLELISM_ANNOTATION = "kueue.x-k8s.io/job-min-parallelism"
 CHILD_WEIGHT_ANNOTATION = "raykueue.io/default-child-weight"
 IDLE_TIMEOUT_ANNOTATION = "raykueue.io/idle-timeout"
 DEFAULT_LIMIT_ANNOTATION = "raykueue.io/default-time-limit"

@@ -97,6 +97,8 @@ EVICTION_REASONS = (
     "DeactivatedDueToMaximumExecutionTimeExceeded",
     "DeactivatedDueToRequeuingLimitExceeded",
 )
+# No API server has this kind. Pods that share a group's name are queued as one.
+POD_GROUP = "PodGroup"
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 
 
@@ -169,6 +171,16 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
     @property
     def target(self) -> tuple[str, ...]:
         return f"workloads.kueue.x-k8s.io/{self.name}", "-n", self.namespace
+
+    @property
+    def owner_reference(self) -> Obj:
+        return _owner_of(self._obj)
+
+    @property
+    def pod_names(self) -> list[str]:
+        """The pods that it stands for, where Kueue queues pods and not what makes them."""
+        owners = list_at(self._obj, "metadata", "ownerReferences")
+        return [text_at(owner, "name") for owner in owners if text_at(owner, "kind") == "Pod"]
 
     @property
     def waiting_since(self) -> datetime:
@@ -372,6 +384,16 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         }
 
     @property
+    def pods_wanted(self) -> int:
+        """How many pods it has yet to see to their end, at once."""
+        given = self.pod_counts
+        pod_sets = list_at(self._obj, "spec", "podSets")
+        return sum(
+            min(self._pods_left(pod_set), given.get(text_at(pod_set, "name"), 1))
+            for pod_set in pod_sets
+        )
+
+    @property
     def flavors(self) -> list[str]:
         return sorted({flavor for flavor, _ in self.usage})
 
@@ -519,7 +541,7 @@ def _requested_in(pod_spec: Obj) -> set[str]:
 def read_workload(obj: Obj) -> Workload:
     namespace = namespace_of(obj)
     name = name_of(obj)
-    owner = controller_of(obj)
+    owner = _owner_of(obj)
     spec = map_at(obj, "spec")
     notes = map_at(obj, "metadata", "annotations")
     held = true_conditions(obj)
@@ -552,6 +574,17 @@ def read_workload(obj: Obj) -> Workload:
         time_limit=int_at(spec, "maximumExecutionTimeSeconds"),
         _obj=obj,
     )
+
+
+def _owner_of(workload: Obj) -> Obj:
+    """Return the reference to its job. A group's Workload has its pods as its owners."""
+    if controller := controller_of(workload):
+        return controller
+    owners = {
+        text_at(owner, "kind"): owner for owner in list_at(workload, "metadata", "ownerReferences")
+    }
+    of_pods = {"apiVersion": "v1", "kind": POD_GROUP} if "Pod" in owners else {}
+    return owners.get("LeaderWorkerSet") or owners.get("StatefulSet") or of_pods
 
 
 def _state(obj: Obj, finished: Condition | None) -> State:

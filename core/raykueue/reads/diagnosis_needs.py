@@ -10,31 +10,36 @@ from raykueue.forecast.forecaster import Forecaster, Start
 from raykueue.k8s import resources
 from raykueue.k8s.installation import MONITOR
 from raykueue.k8s.objects import uid_of
-from raykueue.k8s.selectors import MAX_LABEL_VALUE
+from raykueue.k8s.selectors import one_of
 from raykueue.kueue.workloads import State, Workload
 from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import has_ray_parent, is_suspended
 from raykueue.ray.pods import CLUSTER_LABEL, JOB_NAME_LABEL, ORIGIN_LABEL
 from raykueue.ray.runtime.heads import head_of
-from raykueue.reads import needs
+from raykueue.reads import needs, other_kinds
 from raykueue.reads.installations import kueue_reads
 from raykueue.reads.needs import AskRay, Need
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import clusters_to_ask
 from raykueue.state.listings import Read
+from raykueue.state.other_work import known_work
 from raykueue.state.sight import sees_workloads_of
-from raykueue.state.work import Work, joined_work
+from raykueue.state.work import Work
 
-# Past this many, names make a request too long, and only troubled work is looked into.
+# Past this many, only troubled work is looked into.
 _MOST_NAMES = 50
 _WARNINGS = f"type=Warning,source!={MONITOR}"
 
-# Picks the work in question from all that is in scope.
+# Picks the work in question from all that is in scope, of any kind and queued or not.
 Choice = Callable[[list[Work]], list[Work]]
 
 
-def diagnosis(state: ClusterState, scope: str | None, choose: Choice = list) -> Iterator[Read]:
+def only_ray(every: list[Work]) -> list[Work]:
+    return [work for work in every if work.is_ray]
+
+
+def diagnosis(state: ClusterState, scope: str | None, choose: Choice = only_ray) -> Iterator[Read]:
     yield from needs.work(scope)
     yield Read(resources.LOCAL_QUEUES, scope)
     workloads = [workload for workload in state.workloads if scope in (None, workload.namespace)]
@@ -49,16 +54,18 @@ def diagnosis(state: ClusterState, scope: str | None, choose: Choice = list) -> 
         for obj in state.ray_objects(scope)
         if uid_of(obj) not in queued and not has_ray_parent(obj)
     ]
-    if waiting or unqueued or not scope:
+    every = known_work(state, scope)
+    asked = choose(every)
+    unqueued_others = [work for work in asked if not (work.is_ray or work.workloads)]
+    if waiting or unqueued or unqueued_others or not scope:
         yield from needs.quota(state, scope)
         yield from needs.pricing(state, scope)
     if any(workload.state == State.RESERVED for workload in workloads):
         yield from needs.admission_checks(state, scope)
-    if any(map(is_suspended, unqueued)):
+    if unqueued_others or any(map(is_suspended, unqueued)):
         yield from (Read(resource, quiet=True) for resource in needs.PRIORITY_CLASSES)
-    every = joined_work(state, scope)
-    asked = choose(every)
     if any(work.waiting for work in asked):
+        yield from other_kinds.deployments_behind(state, scope)
         asked += (work for work in every if work.holds_quota and _is_troubled(work))
     yield from chains(state, asked)
     if waiting:
@@ -102,10 +109,10 @@ def followed(state: ClusterState, scope: str | None) -> Iterator[Read]:
     )
 
 
-def inside_ray(state: ClusterState, scope: str | None, choose: Choice = list) -> Iterator[Need]:
+def inside_ray(state: ClusterState, scope: str | None, choose: Choice = only_ray) -> Iterator[Need]:
     clusters = (
         cluster
-        for work in choose(joined_work(state, scope))
+        for work in choose(known_work(state, scope))
         for cluster in clusters_to_ask(state, work)
     )
     yield AskRay(frozenset(filter(None, map(head_of, clusters))))
@@ -119,21 +126,23 @@ def reports(state: ClusterState, scope: str | None) -> Iterator[Read]:
 def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
     """Yield one request for each kind, however much work there is. Pods go by label."""
     live = list(filter(_may_have_pods, asked))
+    if others := [work for work in live if not work.is_ray]:
+        yield from other_kinds.pods_of(others, _scope_of(others))
     troubled = list(filter(_is_troubled, live))
     looked_into = troubled if len(live) > _MOST_NAMES else live
     if clustered := [work for work in looked_into if work.clusters]:
         names = {name for work in clustered for name in work.cluster_names}
-        yield Read(resources.PODS, _scope_of(clustered), labels=_one_of(CLUSTER_LABEL, names))
-    if jobs := [work for work in live if submission_mode(work.obj) == "K8sJobMode"]:
+        yield Read(resources.PODS, _scope_of(clustered), labels=one_of(CLUSTER_LABEL, names))
+    if jobs := [work for work in live if work.is_ray and submission_mode(work.obj) == "K8sJobMode"]:
         scope = _scope_of(jobs)
         names = {work.name for work in jobs}
-        yield Read(resources.PODS, scope, labels=_one_of(JOB_NAME_LABEL, names))
+        yield Read(resources.PODS, scope, labels=one_of(JOB_NAME_LABEL, names))
         if len(jobs) == 1:
             yield Read(resources.JOBS, scope, fields=f"metadata.name={jobs[0].name}", quiet=True)
         else:
             yield Read(resources.JOBS, scope, labels=f"{ORIGIN_LABEL}=RayJob", quiet=True)
     unseen_by_kuberay = [
-        work for work in asked if work.kind != "RayCluster" and not work.status.word
+        work for work in asked if work.is_ray and work.kind != "RayCluster" and not work.status.word
     ]
     if suspects := troubled + jobs + unseen_by_kuberay:
         yield Read(resources.EVENTS, _scope_of(suspects), fields=_WARNINGS, quiet=True)
@@ -150,14 +159,16 @@ def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
 def pods_that_may_have_ended(asked: Sequence[Work]) -> Iterator[Read]:
     """A diagnosis does without the submitter of a job that is over, and its log does not."""
     for work in asked:
-        if submission_mode(work.obj) == "K8sJobMode":
-            yield Read(resources.PODS, work.namespace, labels=_one_of(JOB_NAME_LABEL, {work.name}))
+        if not work.is_ray:
+            yield from other_kinds.pods_of([work], work.namespace)
+        elif submission_mode(work.obj) == "K8sJobMode":
+            yield Read(resources.PODS, work.namespace, labels=one_of(JOB_NAME_LABEL, {work.name}))
 
 
 def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Need]:
     yield from diagnosis(state, namespace, choose)
     yield from inside_ray(state, namespace, choose)
-    asked = choose(joined_work(state, namespace))
+    asked = choose(known_work(state, namespace))
     for workload in (work.workload for work in asked if work.workload):
         yield Read(
             resources.EVENTS, namespace, fields=f"involvedObject.name={workload.name}", quiet=True
@@ -189,6 +200,7 @@ def work_ahead(state: ClusterState, scope: str | None) -> Iterator[Read]:
 def everything(state: ClusterState) -> Iterator[Read]:
     """A snapshot reads all this, as any question may be asked of it later."""
     yield from (*diagnosis(state, None, lambda _: []), *needs.occupied_nodes(state))
+    yield from other_kinds.objects(state, None)
     yield from (*_links(None), *needs.admission_checks(state, None))
     yield Read(resources.EVENTS, fields="involvedObject.kind=Workload", quiet=True)
 
@@ -196,6 +208,7 @@ def everything(state: ClusterState) -> Iterator[Read]:
 def _links(scope: str | None) -> Iterator[Read]:
     yield from (Read(resources.PODS, scope, labels=key) for key in (CLUSTER_LABEL, JOB_NAME_LABEL))
     yield Read(resources.JOBS, scope, labels=f"{ORIGIN_LABEL}=RayJob", quiet=True)
+    yield from other_kinds.every_pod(scope)
     for fields in (_WARNINGS, *(f"reason={reason}" for reason in SCALE_UP_REASONS)):
         yield Read(resources.EVENTS, scope, fields=fields, quiet=True)
 
@@ -210,6 +223,9 @@ def _positions(local_queues: set[tuple[str, str]]) -> Iterator[Read]:
 
 def _may_have_pods(work: Work) -> bool:
     may_run = work.holds_quota or work.state == State.UNMANAGED
+    if not work.is_ray:
+        # The pods of a job that has failed show why.
+        return may_run or work.state == State.FAILED or work.adapter.has_gated_pods
     return may_run or not all(map(is_suspended, work.clusters))
 
 
@@ -236,6 +252,8 @@ def _rests_on_others(state: ClusterState, workloads: Sequence[Workload]) -> bool
 
 
 def _is_troubled(work: Work) -> bool:
+    if not work.is_ray:
+        return not (work.workloads and all(each.pods_ready for each in work.workloads))
     if not work.status.is_running:
         return True
     ready, wanted = work.workers or (0, 0)
@@ -262,8 +280,3 @@ def _may_wait_for_a_handover(state: ClusterState, unplaced: Sequence[Work]) -> b
 def _scope_of(among: Sequence[Work]) -> str | None:
     namespaces = {work.namespace for work in among}
     return namespaces.pop() if len(namespaces) == 1 else None
-
-
-def _one_of(key: str, values: set[str]) -> str:
-    is_short = len(values) <= _MOST_NAMES and all(len(value) <= MAX_LABEL_VALUE for value in values)
-    return f"{key} in ({','.join(sorted(values))})" if is_short else key

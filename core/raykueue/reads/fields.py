@@ -14,6 +14,7 @@ import yaml
 
 from raykueue.k8s import installation
 from raykueue.k8s.objects import FACTS, LAST_APPLIED, Obj, text_at
+from raykueue.kinds.registry import OTHER_ADAPTERS
 from raykueue.kueue import labels, topologies
 from raykueue.kueue.config import CONFIG_KEY
 from raykueue.kueue.features import gates_in
@@ -21,7 +22,7 @@ from raykueue.kueue.messages import is_kueues_condition, is_kueues_event
 from raykueue.ray.proxy import NAME_ANNOTATION
 from raykueue.ray.runtime.logical_resources import OWN_COMMAND_ANNOTATION, RAY_START, VARIABLES
 from raykueue.reads.shapes import ANY_KEY, VALUE, Message, Named, Shape, cut_to, values
-from raykueue.state.releases import OPERATOR_LABEL, VERSION_LABEL
+from raykueue.state.releases import VERSION_LABEL
 
 _TEXTS = {ANY_KEY: VALUE}
 _REQUIREMENTS = [values("key operator") | {"values": [VALUE]}]
@@ -87,10 +88,36 @@ _CONTAINER_STATUSES = [
 ]
 _POD_LABELS = values(
     "ray.io/cluster ray.io/group ray.io/node-type ray.io/originated-from-crd "
-    "ray.io/originated-from-cr-name batch.kubernetes.io/job-name kueue.x-k8s.io/podset"
+    "ray.io/originated-from-cr-name pod-template-hash"
+) | dict.fromkeys(
+    (
+        *(adapter.pod_label for adapter in OTHER_ADAPTERS if adapter.pod_label),
+        labels.POD_SET_LABEL,
+        labels.MANAGED_LABEL,
+        labels.QUEUE_LABEL,
+        labels.PRIORITY_CLASS_LABEL,
+        labels.MAX_EXECUTION_LABEL,
+    ),
+    VALUE,
+)
+# Those of any kind of work.
+_WORK_ANNOTATIONS = (
+    labels.ELASTIC_ANNOTATION,
+    labels.ADMISSION_GATES_ANNOTATION,
+    labels.WAIVER_ANNOTATION,
+    labels.PREBUILT_KEY,
+    labels.UNJUDGED_ANNOTATION,
+    # A snapshot leaves this one out.
+    labels.SUBMITTER_ANNOTATION,
 )
 _POD = _object(
+    *_WORK_ANNOTATIONS,
     labels.WORKLOAD_ANNOTATION,
+    labels.POD_GROUP_KEY,
+    labels.GROUP_SIZE_ANNOTATION,
+    labels.FAST_ADMISSION_ANNOTATION,
+    labels.SERVING_ANNOTATION,
+    labels.RETRIABLE_ANNOTATION,
     *_TOPOLOGY_ANNOTATIONS,
     labels=_POD_LABELS,
     spec=_POD_SPEC | {"nodeName": VALUE, "schedulingGates": [values("name")]},
@@ -105,7 +132,7 @@ _POD = _object(
     },
 )
 _CONTAINER_SIZES = [{"resources": _RESOURCES, "restartPolicy": VALUE}]
-# Of a pod that is no part of the Ray work in question, only its owner and its size matter.
+# Of a pod that is no part of the work in question, only its owner and its size matter.
 OTHER_POD = _POD | {
     "spec": {
         "nodeName": VALUE,
@@ -171,18 +198,7 @@ _SERVICE_SIDE = {
     "rayClusterStatus": _WORKER_COUNTS,
     "applicationStatuses": {ANY_KEY: _SERVE_APPLICATION},
 }
-_RAY_ANNOTATIONS = (
-    labels.ELASTIC_ANNOTATION,
-    labels.ADMISSION_GATES_ANNOTATION,
-    NAME_ANNOTATION,
-    "ray.io/ft-enabled",
-    OWN_COMMAND_ANNOTATION,
-    labels.WAIVER_ANNOTATION,
-    labels.PREBUILT_KEY,
-    labels.UNJUDGED_ANNOTATION,
-    # A snapshot leaves this one out.
-    labels.SUBMITTER_ANNOTATION,
-)
+_RAY_ANNOTATIONS = *_WORK_ANNOTATIONS, NAME_ANNOTATION, "ray.io/ft-enabled", OWN_COMMAND_ANNOTATION
 _SHAPES = [{"resources": _TEXTS, "count": VALUE, "actor": Message()}]
 _RAY = {
     "RayCluster": _object(
@@ -417,8 +433,10 @@ def _feature_gates(words: Any) -> list[str] | None:
     return [f"--feature-gates={settings}"] if gates else None
 
 
-_MANAGER_POD = {
-    "containers": [values("name image") | {"command": _feature_gates, "args": _feature_gates}],
+_FLAGS = {"command": _feature_gates, "args": _feature_gates}
+# Kueue's own Deployment shows its release, its gates and its ConfigMap.
+_DEPLOYED_POD = _POD_SPEC | {
+    "containers": [_CONTAINERS[0] | _FLAGS],
     "volumes": [{"configMap": values("name")}],
 }
 _WEBHOOK_SETTINGS = values(
@@ -434,11 +452,6 @@ _TELLING_FIELDS = {"properties": {"podSets": values("maxItems"), "preemptionGate
 _WORKLOAD_SCHEMA = {"openAPIV3Schema": {"properties": {"spec": _TELLING_FIELDS}}}
 _INSTALLATIONS = {
     "ConfigMap": _object(labels={}, data=_WEBHOOK_SETTINGS | {CONFIG_KEY: _kueue_config}),
-    "Deployment": _object(
-        labels=values(f"{VERSION_LABEL} {OPERATOR_LABEL}"),
-        spec={"template": {"spec": _MANAGER_POD}},
-        status=values("availableReplicas"),
-    ),
     "CustomResourceDefinition": _object(
         labels=values(VERSION_LABEL),
         spec={"versions": [values("name storage") | {"schema": _WORKLOAD_SCHEMA}]},
@@ -448,6 +461,52 @@ _INSTALLATIONS = {
     "ClusterRoleBinding": _object(
         labels={}, roleRef=values("name"), subjects=[values("kind namespace")]
     ),
+}
+
+# The other kinds of work.
+
+_ENDINGS = {"conditions": _conditions(Message())}
+_BATCH_SPEC = values("parallelism completions") | {"template": _TEMPLATE}
+_SERVING_STATUS = _ENDINGS | values("readyReplicas availableReplicas")
+_REPLICAS = {"replicas": VALUE, "template": _TEMPLATE}
+
+
+def _work(spec: dict[str, Shape], status: Shape, *annotations: str) -> Shape:
+    spec = spec | values("suspend managedBy")
+    return _object(*_WORK_ANNOTATIONS, *annotations, spec=spec, status=status)
+
+
+_OTHER_WORK = {
+    "Job": _work(
+        _BATCH_SPEC | values("activeDeadlineSeconds"),
+        _ENDINGS | values("ready startTime"),
+        labels.MIN_PARALLELISM_ANNOTATION,
+    ),
+    "Deployment": _work(
+        {"replicas": VALUE, "template": _TEMPLATE | {"spec": _DEPLOYED_POD}}, _SERVING_STATUS
+    ),
+    "StatefulSet": _work(_REPLICAS, _SERVING_STATUS),
+    "LeaderWorkerSet": _work(
+        {
+            "replicas": VALUE,
+            "leaderWorkerTemplate": {
+                "size": VALUE,
+                "leaderTemplate": _TEMPLATE,
+                "workerTemplate": _TEMPLATE,
+            },
+        },
+        _SERVING_STATUS,
+    ),
+    "JobSet": _work(
+        {"replicatedJobs": [values("name replicas") | {"template": {"spec": _BATCH_SPEC}}]},
+        _ENDINGS | {"replicatedJobsStatus": [values("ready")]},
+    ),
+    "PyTorchJob": _work(
+        {"runPolicy": values("suspend managedBy"), "pytorchReplicaSpecs": {ANY_KEY: _REPLICAS}},
+        _ENDINGS,
+    ),
+    "TrainJob": _work({}, _ENDINGS | {"jobsStatus": [values("ready")]}),
+    "AppWrapper": _work({}, _ENDINGS | values("phase")),
 }
 
 # The ways to a dashboard.
@@ -519,7 +578,6 @@ _EXACTLY: dict[str, Any] = values("deviceClassName count allocationMode adminAcc
 _DEVICES = _EXACTLY | {"exactly": _EXACTLY, "firstAvailable": [{}]}
 _KUBERNETES = {
     "Pod": _POD,
-    "Job": _object(labels={}, spec=values("suspend")),
     "Event": _object(
         installation.AS_OF_ANNOTATION,
         installation.BASIS_ANNOTATION,
@@ -546,4 +604,6 @@ _KUBERNETES = {
     "PriorityClass": _object(labels={}, **values("value globalDefault")),
 }
 
-FIELDS: dict[str, dict[str, Shape]] = _RAY | _KUEUE | _INSTALLATIONS | _ENTRANCES | _KUBERNETES
+FIELDS: dict[str, dict[str, Shape]] = (
+    _RAY | _OTHER_WORK | _KUEUE | _INSTALLATIONS | _ENTRANCES | _KUBERNETES
+)

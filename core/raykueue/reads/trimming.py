@@ -48,9 +48,9 @@ def shareable(obj: Obj, *, with_messages: bool, shape: Shape = None) -> Obj:
     """
     kind = kind_of(obj)
     kept: Obj = cut_to(shape or FIELDS[kind], obj, with_messages=with_messages)
+    map_at(kept, "metadata", "annotations").pop(SUBMITTER_ANNOTATION, None)
     if kind not in KINDS:
         return kept
-    map_at(kept, "metadata", "annotations").pop(SUBMITTER_ANNOTATION, None)
     # `doctor` reports the legacy label also in places that are otherwise dropped.
     for use in uses_of(obj):
         _copy(obj, kept, use.path)

@@ -13,6 +13,7 @@ from raykueue.k8s.installation import MONITOR
 from raykueue.k8s.objects import (
     NO_TIME,
     Obj,
+    annotation,
     condition,
     controller_of,
     created_at,
@@ -28,6 +29,10 @@ from raykueue.k8s.objects import (
 )
 from raykueue.k8s.pods import Pod
 from raykueue.kinds.adapter import Maker
+from raykueue.kinds.pods import group_name, is_gated, parent_of
+from raykueue.kinds.registry import OTHER_ADAPTERS
+from raykueue.kueue.labels import WORKLOAD_ANNOTATION
+from raykueue.kueue.workloads import ENDED, POD_GROUP
 from raykueue.ray.footprint import HEAD, submission_mode
 from raykueue.ray.pods import CLUSTER_LABEL, JOB_NAME_LABEL, ORIGIN_LABEL, is_ray_node, pod_set_of
 from raykueue.ray.status import current_cluster, job_status
@@ -57,19 +62,19 @@ class Chain(NamedTuple):
     work: Work
     # Empty if there is none, or it is hidden.
     job: Obj
-    # The heads come first.
-    ray_pods: Sequence[Pod]
+    # All but the submitter. Ray's heads come first.
+    members: Sequence[Pod]
     # The newest pod of the Job. Those before it have failed, and were replaced.
     submitter: Pod | None
 
     @property
     def pods(self) -> list[Pod]:
-        return [*self.ray_pods, *filter(None, [self.submitter])]
+        return [*self.members, *filter(None, [self.submitter])]
 
     @property
     def head(self) -> Pod | None:
         """The newest head pod."""
-        return _newest(pod for pod in self.ray_pods if pod_set_of(pod) == HEAD)
+        return _newest(pod for pod in self.members if pod_set_of(pod) == HEAD)
 
     @property
     def links(self) -> list[Obj]:
@@ -81,11 +86,32 @@ class Chain(NamedTuple):
 
     @property
     def is_running(self) -> bool:
+        if not self.work.is_ray:
+            return self._has_a_pod_up
         # KubeRay calls a job running as soon as it has made the Job that is to submit it.
         is_unsubmitted = self.submitter and self.submitter.phase == "Pending"
         if not self.work.status.is_running or is_unsubmitted:
             return False
         return not (self.head_down_since or self.head_replaced_at)
+
+    @property
+    def pods_up(self) -> tuple[int, int] | None:
+        """The ready and the wanted pods of work that is not Ray's, unless that cannot be told."""
+        work = self.work
+        live = [workload for workload in work.workloads if workload.state not in ENDED]
+        if not live or (work.holds_quota and not self.members):
+            return None
+        wanted = sum(workload.pods_wanted for workload in live)
+        return sum(pod.is_up for pod in self.members), wanted
+
+    @property
+    def _has_a_pod_up(self) -> bool:
+        work = self.work
+        if self.members:
+            return any(pod.is_up for pod in self.members)
+        return work.status.is_running or any(
+            each.holds_quota and each.pods_ready for each in work.workloads
+        )
 
     @property
     def head_down_since(self) -> datetime | None:
@@ -121,6 +147,8 @@ class Chains:
                 self._pods.setdefault((pod.namespace, *maker), []).append(pod)
 
     def of(self, work: Work) -> Chain:
+        if not work.is_ray:
+            return Chain(work, {}, self._current_pods(work), None)
         pods = [pod for cluster in work.clusters for pod in self.pods_of(cluster)]
         pods.sort(key=lambda pod: (pod_set_of(pod) != HEAD, pod.name))
         job = self._state.get(resources.JOBS, work.name, work.namespace)
@@ -134,6 +162,36 @@ class Chains:
             if not (job and owner_uids(pod.obj)) or uid_of(job) in owner_uids(pod.obj)
         )
         return Chain(work, job, pods, _newest(submitters))
+
+    def every_pod_of(self, work: Work) -> list[Pod]:
+        """Return the pods of work that is not Ray's, with those that have been replaced."""
+        found = (self._by_any_maker.get((work.namespace, maker), ()) for maker in work.pod_makers)
+        pods = {pod for of_maker in found for pod in of_maker if not _is_of_a_namesake(pod, work)}
+        return sorted(pods, key=lambda pod: (pod.name, pod.created))
+
+    def _current_pods(self, work: Work) -> list[Pod]:
+        pods = self.every_pod_of(work)
+        newest = max((pod.created for pod in pods), default=NO_TIME)
+        return [
+            pod
+            for pod in pods
+            # A failed pod has been made up for once another has been made since.
+            if not (
+                pod.phase == "Failed"
+                and newest > pod.created
+                and newest >= (pod.ended_at or pod.created)
+            )
+            # A replica that waits for quota is answered from its Workload.
+            and not (work.waiting and is_gated(pod))
+        ]
+
+    @cached_property
+    def _by_any_maker(self) -> dict[tuple[str, Maker], list[Pod]]:
+        pods: dict[tuple[str, Maker], list[Pod]] = {}
+        for pod in self._state.pods.values():
+            for maker in makers_of(pod):
+                pods.setdefault((pod.namespace, maker), []).append(pod)
+        return pods
 
     def pods_of(self, cluster: Obj) -> Sequence[Pod]:
         return self._pods.get((namespace_of(cluster), "RayCluster", name_of(cluster)), ())
@@ -196,3 +254,30 @@ def maker_of(pod: Pod) -> Maker | None:
     if not name and label(pod.obj, ORIGIN_LABEL) == "RayJob":
         name = label(pod.obj, "ray.io/originated-from-cr-name")
     return Maker("Job", name) if name else None
+
+
+def makers_of(pod: Pod) -> set[Maker]:
+    """Return all that the pod names as having made it, at any level, and the pod itself."""
+    obj, owner = pod.obj, controller_of(pod.obj)
+    makers = {
+        Maker("Pod", pod.name),
+        Maker(POD_GROUP, group_name(obj)),
+        Maker("Workload", annotation(obj, WORKLOAD_ANNOTATION)),
+        Maker(text_at(owner, "kind"), text_at(owner, "name")),
+        *(
+            Maker(each.kind, label(obj, each.pod_label))
+            for each in OTHER_ADAPTERS
+            if each.pod_label
+        ),
+        *filter(None, [maker_of(pod), parent_of(obj)]),
+    }
+    return {maker for maker in makers if maker.name}
+
+
+def _is_of_a_namesake(pod: Pod, work: Work) -> bool:
+    owner = controller_of(pod.obj)
+    return (
+        owner.get("kind") == work.kind
+        and not work.is_stand_in
+        and owner.get("uid") != uid_of(work.obj)
+    )

@@ -14,6 +14,7 @@ from raykueue.k8s.nodes import Node, read_node
 from raykueue.k8s.objects import NO_TIME, Obj, annotation, controller_of, labels_of, list_at, map_at
 from raykueue.k8s.pods import Pod, read_pod
 from raykueue.k8s.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
+from raykueue.kinds.pods import group_name, group_of_pods, parent_of
 from raykueue.kinds.registry import adapter_named
 from raykueue.kueue.cluster_queues import ClusterQueue, read_cluster_queue
 from raykueue.kueue.cohorts import Cohort, read_cohort
@@ -23,7 +24,7 @@ from raykueue.kueue.flavors import ResourceFlavor, read_flavor
 from raykueue.kueue.hierarchy import Hierarchy
 from raykueue.kueue.labels import SUBMITTER_ANNOTATION
 from raykueue.kueue.local_queues import LocalQueue, NamespaceQueues, QueueMark, read_local_queue
-from raykueue.kueue.workloads import Identity, Workload, read_workload
+from raykueue.kueue.workloads import POD_GROUP, Identity, Workload, read_workload
 from raykueue.ray.kinds import has_ray_parent
 from raykueue.ray.runtime.report import RayAnswers
 from raykueue.state.installations import (
@@ -127,7 +128,9 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         """Each Workload has its top-level object as its owner, even where a child cluster stands
         between.
         """
-        basis = resources.RAY_CLUSTERS, resources.WORKLOADS
+        basis = [resources.RAY_CLUSTERS, resources.WORKLOADS]
+        if self._has_queued_pods:
+            basis.append(resources.PODS)
         return self.derived(Workload, basis, self._owned_workloads)
 
     @property
@@ -146,12 +149,30 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
             for key, obj in self.objects(resources.RAY_CLUSTERS).items()
             if has_ray_parent(obj) and (owner := controller_of(obj))
         }
+        if self._has_queued_pods:
+            parents |= self._parents_of_queued_pods()
         return [
             replace(workload, owner=parents[workload.owner])
             if workload.owner in parents
             else workload
             for workload in self.workloads_as_stored
         ]
+
+    @property
+    def _has_queued_pods(self) -> bool:
+        def look() -> bool:
+            return any(each.owner.kind in ("Pod", POD_GROUP) for each in self.workloads_as_stored)
+
+        return self.derived("has_queued_pods", [resources.WORKLOADS], look)
+
+    def _parents_of_queued_pods(self) -> dict[Identity, Identity]:
+        return {
+            workload.owner: Identity(parent.kind, workload.namespace, parent.name)
+            for workload in self.workloads_as_stored
+            if workload.owner.kind in ("Pod", POD_GROUP)
+            for name in workload.pod_names[:1]
+            if (parent := parent_of(self.get(resources.PODS, name, workload.namespace)))
+        }
 
     @cached_property
     def kueue_last_acted_at(self) -> datetime:
@@ -193,8 +214,19 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
 
     def job(self, identity: Identity) -> Obj:
         """Return an empty object for one that was not read."""
-        adapter = adapter_named(identity.kind)
-        return self.get(adapter.resource, identity.name, identity.namespace) if adapter else {}
+        kind, namespace, name = identity
+        if kind == POD_GROUP:
+            return self.pod_groups.get((namespace, name), {})
+        adapter = adapter_named(kind)
+        return self.get(adapter.resource, name, namespace) if adapter else {}
+
+    @cached_property
+    def pod_groups(self) -> Mapping[Key, Obj]:
+        groups: dict[Key, list[Obj]] = {}
+        for (namespace, _), pod in self.objects(resources.PODS).items():
+            if (name := group_name(pod)) and not parent_of(pod):
+                groups.setdefault((namespace, name), []).append(pod)
+        return {key: group_of_pods(pods) for key, pods in groups.items()}
 
     def submitter_of(self, job: Identity) -> str:
         return annotation(self.job(job), SUBMITTER_ANNOTATION)

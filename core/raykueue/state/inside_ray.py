@@ -49,7 +49,8 @@ class InRay(NamedTuple):
 
 
 def clusters_to_ask(state: ClusterState, work: Work) -> list[Obj]:
-    if work.state not in (State.ADMITTED, State.UNMANAGED, State.UNKNOWN) or work.is_remote:
+    may_run = work.state in (State.ADMITTED, State.UNMANAGED, State.UNKNOWN)
+    if not (work.is_ray and may_run) or work.is_remote:
         return []
     if work.status.has_ended or (work.workload and work.workload.eviction):
         return []

@@ -22,7 +22,8 @@ from raykueue.k8s.objects import (
     namespaced_name,
     text_at,
 )
-from raykueue.k8s.resources import CONFIG_MAPS, DEPLOYMENTS, LOCAL_QUEUES, MUTATING_WEBHOOKS
+from raykueue.k8s.resources import CONFIG_MAPS, DEPLOYMENTS, LOCAL_QUEUES, MUTATING_WEBHOOKS, PODS
+from raykueue.kinds.registry import ADAPTERS, adapter_named
 from raykueue.kueue.config import PODS_READY_SECONDS, KueueConfig, PodsReady, read_config
 from raykueue.kueue.features import Feature, Features, gates_in, release_in
 from raykueue.ray import proxy
@@ -79,9 +80,15 @@ class KueueInstallation(Struct, frozen=True):
         return given
 
     def queues_kind(self, kind: str) -> bool:
+        """Return True too for a kind with no adapter, which Kueue may have been taught."""
         # Before Kueue knew RayServices, it queued their clusters, which inherit their labels.
         by_child = kind == "RayService" and not self.features.has(Feature.RAY_SERVICE)
-        return (self.config or KueueConfig()).integrates("RayCluster" if by_child else kind)
+        adapter = adapter_named("RayCluster" if by_child else kind)
+        frameworks = (self.config or KueueConfig()).frameworks
+        if adapter and adapter.resource == PODS:
+            # Each integration that gates pods turns the one for plain pods on.
+            return any(each.framework in frameworks for each in ADAPTERS if each.has_gated_pods)
+        return not adapter or adapter.framework in frameworks
 
 
 def find_webhook(read: Listings) -> WebhookInstallation:

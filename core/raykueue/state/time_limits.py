@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from raykueue.k8s.objects import Obj, int_at
+from raykueue.kinds.registry import adapter_for
 from raykueue.kueue.labels import is_elastic, labelled_limit
 from raykueue.kueue.workloads import Workload
 from raykueue.ray.status import deadline_of, job_status, may_await_job_id
@@ -51,7 +52,7 @@ class _End(NamedTuple):
 def time_limit_of(state: ClusterState, workload: Workload) -> TimeLimit | None:
     """Return the first thing that will end the work, or else the limit that nothing holds."""
     job = _job_of(state, workload)
-    if not (workload.time_limit or workload.stops_at or job.get("kind") == "RayJob"):
+    if not (workload.time_limit or workload.stops_at or job.get("kind") in ("RayJob", "Job")):
         return None
     ends = list(_ends(job, workload))
     if not ends:
@@ -99,19 +100,18 @@ def _ends(job: Obj, workload: Workload) -> Iterator[_End]:
     if began and workload.stops_at:
         seconds = max(1, int((workload.stops_at - began).total_seconds()))
         yield _End(seconds, seconds, Stopper.MONITOR)
-    status = job_status(job)
-    attempt_began, failures = status.started_at, status.failures
+    deadline = adapter_for(job).deadline(job) if job else None
+    attempt_began = deadline.began if deadline else job_status(job).started_at
     delay = max(0, int((attempt_began - began).total_seconds())) if began and attempt_began else 0
     ends = []
     if workload.time_limit and not _scales(job, workload):
         left = max(1, workload.time_limit - workload.time_used)
         ends.append(_End(left, left, Stopper.KUEUE))
-    if (deadline := int_at(job, "spec", "activeDeadlineSeconds")) > 0:
-        retries = max(0, int_at(job, "spec", "backoffLimit") - failures)
+    if deadline:
         if not attempt_began:
-            delay = failures * deadline
-        # KubeRay retries a failure, with the deadline anew, and never a deadline that has passed.
-        ends.append(_End(delay + deadline, delay + deadline * (1 + retries), Stopper.DEADLINE))
+            delay = deadline.failures * deadline.seconds
+        longest = deadline.seconds * (1 + deadline.retries)
+        ends.append(_End(delay + deadline.seconds, delay + longest, Stopper.DEADLINE))
     ends = [end for end in ends if end.first < LONGEST_LIMIT]
     if not may_await_job_id(job):
         yield from ends

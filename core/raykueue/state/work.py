@@ -1,4 +1,4 @@
-"""A piece of work is a top-level Ray object, joined with its children and its Workloads."""
+"""A piece of work is a top-level object, joined with its children and its Workloads."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -13,16 +13,17 @@ from raykueue.k8s.objects import (
     annotation,
     controller_of,
     kind_of,
+    map_at,
     name_of,
     namespace_of,
     text_at,
     uid_of,
 )
 from raykueue.kinds.adapter import Adapter, Maker, Status
-from raykueue.kinds.registry import adapter_for
+from raykueue.kinds.registry import RAY_ADAPTERS, adapter_for
 from raykueue.kueue.labels import SUBMITTER_ANNOTATION, queue_of
 from raykueue.kueue.pod_sets import PodSet
-from raykueue.kueue.workloads import ENDED, MULTIKUEUE, Identity, State, Workload
+from raykueue.kueue.workloads import ENDED, MULTIKUEUE, POD_GROUP, Identity, State, Workload
 from raykueue.ray.kinds import is_child
 from raykueue.ray.status import worker_counts
 from raykueue.state.cluster_state import ClusterState
@@ -42,6 +43,8 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     # The one that waits for quota: the same one, or the scale-up of an elastic job.
     waiting: Workload | None
     workloads: Sequence[Workload]
+    # Its object is hidden, gone or of a kind with no adapter, so `obj` is made from its Workload.
+    is_stand_in: bool = False
 
     @property
     def identity(self) -> Identity:
@@ -53,7 +56,25 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def target(self) -> tuple[str, ...]:
-        return self.reference, "-n", self.namespace
+        """The arguments by which kubectl is told to act on it."""
+        return self.adapter.kubectl_target(self.obj)
+
+    @property
+    def is_ray(self) -> bool:
+        return self.adapter in RAY_ADAPTERS
+
+    @property
+    def is_under_kueue(self) -> bool:
+        return bool(self.workloads or self.queue)
+
+    @property
+    def subject(self) -> Obj:
+        """The object that an Event about it names. A pod group has its first pod."""
+        return (
+            map_at(self.obj, "pods", 0)
+            if self.kind == POD_GROUP and not self.is_stand_in
+            else self.obj
+        )
 
     @property
     def submitter(self) -> str:
@@ -77,7 +98,16 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def pod_makers(self) -> list[Maker]:
-        return self.adapter.pod_makers(self.obj, self.children)
+        makers = self.adapter.pod_makers(self.obj, self.children)
+        if self.is_ray:
+            return makers
+        return [*makers, *(Maker("Workload", workload.name) for workload in self.workloads)]
+
+    def alike(self, workload: Workload) -> Sequence[Workload]:
+        """Return that Workload, and those of its other replicas that are as far on."""
+        if not self.adapter.has_replicas:
+            return [workload]
+        return [each for each in self.workloads if each.holds_quota == workload.holds_quota]
 
     @cached_property
     def status(self) -> Status:
@@ -96,7 +126,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def workers(self) -> tuple[int, int] | None:
         """The ready and the wanted workers of its own clusters."""
-        return worker_counts(self.obj, self.children)
+        return worker_counts(self.obj, self.children) if self.is_ray else None
 
     @property
     def evictions(self) -> int:
@@ -163,7 +193,7 @@ def _join(state: ClusterState, scope: str | None) -> list[Work]:
         own_children = children.get((namespace, own_uid), [])
         uids = own_uid, *map(uid_of, own_children), parent_uid
         workloads = [workload for uid in uids for workload in owned.get((namespace, uid), ())]
-        found.append(_joined(state, obj, own_children, workloads))
+        found.append(work_of(state, obj, own_children, workloads))
     return sorted(found, key=attrgetter("namespace", "name", "kind"))
 
 
@@ -175,26 +205,44 @@ def pod_sets_of(state: ClusterState, work: Work, workload: Workload | None) -> S
     )
 
 
-def _joined(
-    state: ClusterState, obj: Obj, children: Sequence[Obj], workloads: Sequence[Workload]
+def work_of(
+    state: ClusterState,
+    obj: Obj,
+    children: Sequence[Obj],
+    workloads: Sequence[Workload],
+    *,
+    is_stand_in: bool = False,
 ) -> Work:
     adapter = adapter_for(obj)
-    workload = _deciding(workloads)
+    deciding = _first_replica if adapter.has_replicas else _deciding
+    if adapter.has_replicas:
+        # A replica that has ended is replaced, and says nothing of the whole.
+        workloads = [workload for workload in workloads if workload.state not in ENDED]
+    workload = deciding(workloads)
     waiting = None
     if workload:
         current = workload.state
         if current == State.QUEUED:
             waiting = workload
         elif workload.holds_quota:
-            waiting = _deciding(
-                workload for workload in workloads if workload.state == State.QUEUED
-            )
+            waiting = deciding(workload for workload in workloads if workload.state == State.QUEUED)
+        elif (
+            current == State.FINISHED
+            and kind_of(obj) == POD_GROUP
+            and adapter.status(obj).has_failed
+        ):
+            # Kueue calls a group finished once all of its pods have ended, however they did.
+            current = State.FAILED
     elif not state.sees(resources.WORKLOADS, namespace_of(obj)):
         current = State.UNKNOWN
     elif (status := adapter.status(obj)).has_ended:
         current = State.FAILED if status.has_failed else State.FINISHED
     else:
-        current = State.SUSPENDED if adapter.is_suspended(obj) else State.UNMANAGED
+        # A queued Deployment has no Workload until it has a pod.
+        is_held = adapter.is_suspended(obj) or (
+            adapter.serves and adapter.has_gated_pods and queue_of(obj) and not status.is_running
+        )
+        current = State.SUSPENDED if is_held else State.UNMANAGED
     return Work(
         obj,
         adapter,
@@ -206,6 +254,7 @@ def _joined(
         workload,
         waiting,
         workloads,
+        is_stand_in,
     )
 
 
@@ -226,3 +275,10 @@ def _deciding(workloads: Iterable[Workload]) -> Workload | None:
         if not workload.finished or workload.finished.reason != "WorkloadSliceReplaced"
     ]
     return current[0] if len(current) == 1 else max(current, key=rank, default=None)
+
+
+def _first_replica(workloads: Iterable[Workload]) -> Workload | None:
+    def rank(workload: Workload) -> tuple[bool, bool, datetime]:
+        return not workload.holds_quota, bool(workload.eviction), workload.created
+
+    return min(workloads, key=rank, default=None)

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from raykueue.k8s import resources
 from raykueue.k8s.pods import read_pod
 from raykueue.k8s.resources import Resource
+from raykueue.kinds.registry import OTHER_RESOURCES
 from raykueue.kueue.workloads import read_workload
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
 
 _LINKS = (
     *resources.QUEUEABLE,
-    resources.PODS,
-    resources.JOBS,
+    *OTHER_RESOURCES,
     resources.EVENTS,
 )
 _OF_A_NAMESPACE = (
@@ -28,7 +28,6 @@ _OF_A_NAMESPACE = (
     resources.PROVISIONING_REQUESTS,
 )
 _OF_KUEUE = (
-    resources.DEPLOYMENTS,
     resources.CONFIG_MAPS,
     resources.MUTATING_WEBHOOKS,
     resources.CRDS,
@@ -148,6 +147,8 @@ def _part(state: ClusterState, nodes: set[_Node], queues_by_tree: dict[str, list
     namespaces = {node.namespace for node in nodes if node.namespace}
     trees = {node.tree for node in nodes if node.tree}
     only = dict.fromkeys((*_LINKS, *_OF_A_NAMESPACE, resources.WORKLOADS), namespaces)
+    # Kueue's own is among these.
+    del only[resources.DEPLOYMENTS]
     if _linked_trees(state) & trees:
         # Anybody's pods take room on the nodes.
         del only[resources.PODS]

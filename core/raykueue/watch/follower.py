@@ -9,6 +9,7 @@ from raykueue.causes import Cause, Trait, Verdict
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME, uid_of
+from raykueue.kinds.registry import OTHER_RESOURCES
 from raykueue.kueue.workloads import ENDED, State
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import in_ray
@@ -18,6 +19,7 @@ from raykueue.watch.changes import Part, Touched, parts_of, touched_between
 
 # How often work is looked at whose verdict time alone can change.
 _TICK = timedelta(seconds=10)
+_OF_WORK = *resources.QUEUEABLE, *OTHER_RESOURCES
 
 
 class Change(NamedTuple):
@@ -54,9 +56,11 @@ class Follower:
         stuck_after: timedelta,
         *,
         is_discreet: bool = False,
+        work_in: Callable[[ClusterState, str | None], list[Work]] = joined_work,
         guard: Callable[[Work], AbstractContextManager[object]] = nullcontext,
     ) -> None:
         self._guard = guard
+        self._work_in = work_in
         self._scope = scope
         self._stuck_after = stuck_after
         self._is_discreet = is_discreet
@@ -74,7 +78,7 @@ class Follower:
         self._touched = touched
         self._is_tick = state.taken_at - self._ticked_at >= _TICK
         if touched.everything:
-            every = (key[0] for resource in resources.QUEUEABLE for key in state.objects(resource))
+            every = (key[0] for resource in _OF_WORK for key in state.objects(resource))
             touched.whole_namespaces = {*every, *self._followed}
             touched.whole_namespaces |= {
                 workload.namespace for workload in state.workloads_as_stored
@@ -98,7 +102,7 @@ class Follower:
         scope = min(namespaces) if len(namespaces) == 1 and not stirred else self._scope
         present = {
             uid_of(work.obj): work
-            for work in joined_work(state, scope)
+            for work in self._work_in(state, scope)
             if work.namespace in namespaces
         }
         changes = []
@@ -114,9 +118,9 @@ class Follower:
                 followed = self._follow(diagnoser, work)
                 changes.append(self._replace(work.namespace, uid, followed, state, stirred))
         if stirred:
-            for work in joined_work(state, self._scope):
+            for work in self._work_in(state, self._scope):
                 uid = uid_of(work.obj)
-                if not work.waiting or uid in diagnosed:
+                if not work.waiting or uid in diagnosed or work.namespace not in part.namespaces:
                     continue
                 if state.hierarchy.tree_of(state.cluster_queue_name(work.waiting)) in stirred:
                     followed = self._follow(diagnoser, work)

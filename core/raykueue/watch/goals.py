@@ -39,7 +39,12 @@ def is_reached(goal: Goal, chain: Chain) -> bool:
 def awaits_kueue(state: ClusterState, work: Work) -> bool:
     """Tell whether the work has been edited, and its Workload is still the old one."""
     workload = work.workload
-    if not workload or work.state in ENDED or work.status.has_ended or is_deleting(work.obj):
+    if (
+        not (workload and work.is_ray)
+        or work.state in ENDED
+        or work.status.has_ended
+        or is_deleting(work.obj)
+    ):
         return False
     if queue_of(work.obj) not in ("", workload.queue) and work.waiting and not workload.eviction:
         return True

@@ -14,7 +14,7 @@ from raykueue.k8s.installation import (
     POSITION_ANNOTATION,
     VERDICT_ANNOTATION,
 )
-from raykueue.k8s.objects import Obj, uid_of
+from raykueue.k8s.objects import Obj, kind_of, name_of, uid_of
 from raykueue.kueue.messages import without_uids
 from raykueue.kueue.workloads import Identity
 from raykueue.state.cluster_state import ClusterState
@@ -61,7 +61,9 @@ def report_of(
 
 
 def about(work: Work) -> Obj:
-    return work.identity._asdict() | {"apiVersion": work.obj["apiVersion"], "uid": uid_of(work.obj)}
+    obj = work.subject
+    named = {"kind": kind_of(obj), "namespace": work.namespace, "name": name_of(obj)}
+    return named | {"apiVersion": obj["apiVersion"], "uid": uid_of(obj)}
 
 
 def event_of(report: Report, subject: Obj, count: int, first_at: datetime) -> Obj:

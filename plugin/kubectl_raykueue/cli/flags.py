@@ -140,6 +140,7 @@ work_listing = together(
     no_headers,
     stuck_after,
     _suggested("-q", "--queue", help="Only this LocalQueue or ClusterQueue."),
+    click.option("--all-kinds", is_flag=True, help="All work under Kueue, and not only Ray's."),
     click.option("--mine", is_flag=True, help="Only what you submitted."),
     _suggested("--state", multiple=True, help="Only these states, such as Queued,Reserved."),
     _suggested("--sort-by", help="A column, such as age or gpu, or a path such as .metadata.name."),

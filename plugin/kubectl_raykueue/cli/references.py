@@ -1,7 +1,6 @@
-"""Ray objects are named on the command line as kubectl allows, or by a pod or Workload of
-theirs.
-"""
+"""Work is named on the command line as kubectl allows, or by a part of it, such as a pod."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,24 +8,38 @@ import click
 
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.errors import RaykueueError
-from raykueue.k8s.resources import PODS, QUEUEABLE, WORKLOADS
-from raykueue.state.chains import maker_of
+from raykueue.k8s.objects import NO_TIME, controller_of, created_at, group_of, uid_of
+from raykueue.k8s.resources import CRON_JOBS, JOBS, PODS, WORKLOADS, Resource
+from raykueue.kinds.registry import ADAPTERS
+from raykueue.kueue.workloads import POD_GROUP, Identity
+from raykueue.ray.kinds import KINDS
+from raykueue.reads import other_kinds
+from raykueue.state.chains import makers_of
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
+from raykueue.state.other_work import other_work
 from raykueue.state.work import Work, joined_work, work_in
 from raykueue.text import did_you_mean
 
-_RESOURCES = {resource.kind: resource for resource in (*QUEUEABLE, WORKLOADS, PODS)}
-_KINDS = {
-    f"{name}{suffix}": resource.kind
-    for resource in _RESOURCES.values()
-    for name in (resource.kind.lower(), resource.plural)
+_RESOURCES = {adapter.kind: adapter.resource for adapter in ADAPTERS} | {"CronJob": CRON_JOBS}
+_SHORT_NAMES = {
+    **{"po": "Pod", "wl": "Workload", "kwl": "Workload", "deploy": "Deployment"},
+    **{"sts": "StatefulSet", "cj": "CronJob", "lws": "LeaderWorkerSet", "aw": "AppWrapper"},
+}
+_KINDS = _SHORT_NAMES | {
+    f"{name}{suffix}": kind
+    for kind, resource in _RESOURCES.items()
+    for name in (kind.lower(), f"{kind.lower()}s")
     for suffix in ("", f".{resource.group}", *(f".{v}.{resource.group}" for v in resource.versions))
-} | {"po": "Pod", "wl": "Workload", "kwl": "Workload"}
+}
+_KIND = re.compile(r"[A-Za-z][-A-Za-z0-9.]*")
+_NAME = re.compile(r"[-a-z0-9.]+")
+# A lone word that names one of these is the name of something.
+_PARTS = ("Pod", "Workload")
 
 
 class Reference(NamedTuple):
-    """An empty kind or name stands for any."""
+    """An empty kind or name stands for any. A kind with no adapter is as it was typed."""
 
     kind: str
     name: str
@@ -41,7 +54,7 @@ def parse_references(words: Sequence[str]) -> list[Reference]:
     kind = kind_named(words[0]) if words else ""
     if kind and len(words) > 1:
         return [Reference(kind, name) for name in words[1:]]
-    if kind and _RESOURCES[kind] in QUEUEABLE:
+    if kind and kind not in _PARTS:
         return [Reference(kind, "")]
     return [_parse(word) for word in words]
 
@@ -54,29 +67,37 @@ def parse_reference(words: Sequence[str]) -> Reference:
     return references[0]
 
 
-def pod_reads(
+def reads_for(
     state: ClusterState, scope: str | None, references: Sequence[Reference]
 ) -> Iterator[Read]:
-    """A bare name is tried as a pod's only once it is known to be nothing else."""
-    if not (scope and references and Read(WORKLOADS, scope) in state.listings):
+    """Yield the other kinds, once a reference is known not to be to a Ray object alone."""
+    if not (references and Read(WORKLOADS, scope) in state.listings):
         return
-    every = joined_work(state, scope)
-    for reference in references:
-        is_read = state.get(PODS, reference.name, scope)
-        if reference.kind in ("", "Pod") and (is_read or not matching(state, [reference], every)):
-            yield Read(PODS, scope, reference.name, quiet=True)
+    ray = joined_work(state, scope)
+    for kind, name in references:
+        if kind in KINDS or any(work.name == name and not kind for work in ray):
+            continue
+        if kind not in ("", *_PARTS) or not matching(state, [Reference(kind, name)], ray):
+            yield from other_kinds.objects(state, scope)
+        # It may have no queue, or be a part of other work.
+        for resource in _places_to_look(kind) if _NAME.fullmatch(name) else ():
+            yield Read(resource, scope, fields=f"metadata.name={name}", quiet=True)
 
 
 def matching(
     state: ClusterState, references: Sequence[Reference], every: Sequence[Work]
 ) -> list[Work]:
-    """Where nothing is named, all the work matches."""
+    """Return the work that is named, or all of it where nothing is."""
     found: dict[Work, None] = {}
     for kind, name in references or [Reference("", "")]:
-        own = [work for work in every if kind in ("", work.kind) and name in ("", work.name)]
-        found |= dict.fromkeys(
-            own or (work for work in every if _has_part(state, work, kind, name))
-        )
+        own = [work for work in every if _is_of(kind, work) and name in ("", work.name)]
+        if kind and not name:
+            own = [work for work in own if work.is_ray or work.is_under_kueue]
+        elif name and not kind:
+            # A script that names a Ray object goes on finding it beside a Job of the same name.
+            own = _rays_first(own)
+        parts = (work for work in every if _has_part(state, work, kind, name))
+        found |= dict.fromkeys(own or _rays_first(list(parts)))
     return list(found)
 
 
@@ -86,45 +107,91 @@ def find_work(
     state, (kind, name) = diagnoser.state, reference
     found = matching(state, [reference], every)
     for work in found:
-        if name not in ("", work.name):
+        if name not in ("", work.name) and kind != "CronJob":
             diagnoser.notices[f"{name} belongs to {work.reference}, which is shown"] = None
     if found or not name:
         return found
+    where = f" in namespace {scope}" if scope else ""
+    if kind and kind not in _RESOURCES:
+        known = {*_KINDS, *(work.kind.lower() for work in every)}
+        hint = did_you_mean(kind, known)
+        raise RaykueueError(f"no Workload{where} belongs to {kind}/{name}{hint}")
+    if kind == "CronJob":
+        raise RaykueueError(f'CronJob "{name}" has no run under Kueue{where}')
     for resource in (WORKLOADS, PODS):
         if kind in ("", resource.kind) and state.get(resource, name, scope or ""):
-            raise RaykueueError(f'{resource.kind} "{name}" belongs to no Ray object that you see')
-    if kind and (kind != "Pod" or state.hidden(PODS)):
+            raise RaykueueError(f'{resource.kind} "{name}" belongs to no work that you can see')
+    if kind and (kind in (*KINDS, "Workload") or state.hidden(_RESOURCES[kind])):
         state.require(_RESOURCES[kind], scope)
-    where = f" in namespace {scope}" if scope else ""
-    hint = did_you_mean(name, (work.name for work in every if kind in ("", work.kind)))
+    hint = did_you_mean(name, (work.name for work in every if _is_of(kind, work)))
     if namesake := next((work for work in every if work.name == name), None):
         hint = f'; did you mean "{namesake.reference}"?'
-    raise RaykueueError(f'{kind or "Ray object"} "{name}" not found{where}{hint}')
+    raise RaykueueError(f'{kind or "work"} "{name}" not found{where}{hint}')
+
+
+def nameable_work(
+    state: ClusterState, scope: str | None, references: Sequence[Reference]
+) -> list[Work]:
+    """Return the work that these could name. Only a name of Ray's needs the right to read Ray."""
+    others = other_work(state, scope) if references else []
+    is_of_others = references and all(
+        matching(state, [each], others) or each.kind not in ("", *KINDS) for each in references
+    )
+    return [*(joined_work if is_of_others else work_in)(state, scope), *others]
 
 
 def find_one(diagnoser: Diagnoser, namespace: str, reference: Reference) -> Work:
-    found = find_work(diagnoser, namespace, work_in(diagnoser.state, namespace), reference)
+    every = nameable_work(diagnoser.state, namespace, [reference])
+    found = find_work(diagnoser, namespace, every, reference)
+    if reference.kind == "CronJob":
+        newest = max(found, key=lambda run: created_at(run.obj) or NO_TIME)
+        diagnoser.notices[f"{newest.reference} is the newest run of {reference.name}"] = None
+        return newest
     if len(found) > 1:
         choices = " or ".join(work.reference for work in found)
         raise RaykueueError(f'"{reference.name}" is ambiguous; say {choices}')
     return found[0]
 
 
+def _rays_first(found: list[Work]) -> list[Work]:
+    return [work for work in found if work.is_ray] or found
+
+
+def _places_to_look(kind: str) -> list[Resource]:
+    if not kind:
+        return [PODS, JOBS]
+    is_stored = kind in _RESOURCES and kind not in (POD_GROUP, "CronJob", "Workload")
+    return [_RESOURCES[kind]] if is_stored else []
+
+
+def _is_of(kind: str, work: Work) -> bool:
+    if kind in ("", *_RESOURCES):
+        return kind in ("", work.kind)
+    name, _, group = kind.partition(".")
+    singular = work.kind.lower()
+    plurals = f"{singular}s", f"{singular}es", f"{singular[:-1]}ies"
+    return name in (singular, *plurals) and (not group or group.endswith(group_of(work.obj)))
+
+
 def _has_part(state: ClusterState, work: Work, kind: str, name: str) -> bool:
+    if kind == "CronJob":
+        owner = controller_of(work.obj)
+        return owner.get("kind") == kind and name in ("", owner.get("name")) and work.is_under_kueue
     pod = state.pods.get((work.namespace, name))
+    owner = controller_of(state.job(Identity(kind or "Job", work.namespace, name)))
     parts = {
         "RayCluster": name in work.cluster_names,
         "Workload": any(workload.name == name for workload in work.workloads),
-        "Pod": bool(pod and maker_of(pod) in work.pod_makers),
+        "Pod": bool(pod and not makers_of(pod).isdisjoint(work.pod_makers)),
     }
-    return parts.get(kind, False) if kind else any(parts.values())
+    is_its_child = bool(owner) and owner.get("uid") == uid_of(work.obj)
+    return is_its_child or (parts.get(kind, False) if kind else any(parts.values()))
 
 
 def _parse(word: str) -> Reference:
     kind, slash, name = word.rpartition("/")
-    if slash and not kind_named(kind):
-        hint = did_you_mean(kind.lower(), _KINDS) or "; use raycluster, rayjob or rayservice"
-        raise click.UsageError(f'"{kind}" is not a kind that Kueue queues{hint}')
+    if slash and not _KIND.fullmatch(kind):
+        raise click.UsageError(f'"{kind}" is not the name of a kind; write it as KIND/NAME')
     if not name:
         raise click.UsageError(f'"{word}" has no name in it')
-    return Reference(kind_named(kind), name)
+    return Reference(kind_named(kind) or kind.lower(), name)

@@ -8,10 +8,10 @@ from functools import partial
 import click
 
 from kubectl_raykueue.cli.options import ListOptions
-from kubectl_raykueue.cli.references import Reference, find_work, matching, pod_reads
+from kubectl_raykueue.cli.references import Reference, find_work, matching, nameable_work, reads_for
 from kubectl_raykueue.cli.sorting import SortOrder
 from kubectl_raykueue.printing.terminal import is_data, no_resources, notify
-from kubectl_raykueue.printing.work import QUEUED, STATUS, RowPrinter, row_item
+from kubectl_raykueue.printing.work import QUEUED, STATUS, RowPrinter, other_work_in_words, row_item
 from kubectl_raykueue.progress import counting
 from raykueue.assumptions import Assumption
 from raykueue.diagnosis.admitted.ray_use import unanswered_in_words
@@ -20,13 +20,14 @@ from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, labels_of, uid_of
 from raykueue.k8s.selectors import selects
 from raykueue.kueue.workloads import State
-from raykueue.reads import diagnosis_needs
+from raykueue.reads import diagnosis_needs, other_kinds
 from raykueue.reads.needs import Need
 from raykueue.reads.trimming import trim_for_watch, whole
 from raykueue.scheduler.cache.ordering import queue_order
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.other_work import all_work, known_work, others_workloads, without_wrapped
 from raykueue.state.sight import absent_products, pod_sets_behind, unseen_by
-from raykueue.state.work import Work, joined_work, work_in
+from raykueue.state.work import Work, joined_work
 from raykueue.text import age, counted, listed
 from raykueue.watch.follower import Follower
 
@@ -38,6 +39,7 @@ class WorkOptions(ListOptions):
     sort_by: str | None
     watch: bool
     mine: bool
+    all_kinds: bool
     stuck_after: timedelta
 
     def __post_init__(self) -> None:
@@ -84,6 +86,7 @@ class WorkList:
         self._printer = RowPrinter(
             columns, options.output, with_headers=not options.no_headers, is_watch=options.watch
         )
+        self._is_table = options.output in (None, "wide")
         self._told: set[str] = set()
 
     def run(self) -> int:
@@ -104,10 +107,12 @@ class WorkList:
         )
         if not rows:
             no_resources(self._scope)
+        if not rows or self._is_table:
+            notify(self._left_out(state))
         return 0
 
     def _watch(self) -> None:
-        follower = Follower(self._scope, self._options.stuck_after)
+        follower = Follower(self._scope, self._options.stuck_after, work_in=self._listed)
         printed = dict[str, Diagnosis]()
         for number, state in enumerate(self._source.states(self._watch_needs)):
             if not number:
@@ -128,11 +133,15 @@ class WorkList:
                 events.append((row, "MODIFIED" if uid_of(row.work.obj) in printed else "ADDED"))
                 printed[uid_of(row.work.obj)] = row
             self._printer.print_changes(events, state)
-            notices += (*_assumed(rows), *_unanswered(rows))
+            notices += (
+                *_assumed(rows),
+                *_unanswered(rows),
+                *(self._left_out(state) if self._is_table and not number else ()),
+            )
             self._notify(state, [*notices, *(() if number else _from_monitor(state, rows))])
 
     def _needs(self, state: ClusterState) -> Iterator[Need]:
-        yield from pod_reads(state, self._scope, self._references)
+        yield from self._other_needs(state)
         if self._has_starts:
             yield from diagnosis_needs.work_ahead(state, self._scope)
         yield from diagnosis_needs.diagnosis(state, self._scope, partial(self._chosen, state))
@@ -143,20 +152,55 @@ class WorkList:
             *diagnosis_needs.followed(state, self._scope),
             *diagnosis_needs.reports(state, self._scope),
             *self._ray_needs(state),
+            *self._other_needs(state),
         )
         if self._has_starts:
             yield from diagnosis_needs.work_ahead(state, self._scope)
+
+    def _other_needs(self, state: ClusterState) -> Iterator[Need]:
+        yield from reads_for(state, self._scope, self._references)
+        if self._options.all_kinds:
+            yield from other_kinds.objects(state, self._scope)
+
+    def _listed(self, state: ClusterState, scope: str | None) -> list[Work]:
+        if self._references:
+            return known_work(state, scope)
+        if self._options.all_kinds:
+            return without_wrapped(all_work(state, scope))
+        return joined_work(state, scope)
+
+    def _left_out(self, state: ClusterState) -> list[str]:
+        """Return what there is to say of the other kinds, where they are not listed."""
+        options = self._options
+        if options.all_kinds or self._references:
+            return []
+        shown = {
+            workload for work in joined_work(state, self._scope) for workload in work.workloads
+        }
+        workloads = [
+            workload
+            for workload in others_workloads(state, self._scope)
+            if workload not in shown
+            and options.queue in (None, workload.queue, state.cluster_queue_name(workload))
+        ]
+        return list(other_work_in_words(state, workloads, only_waiting=self._only_waiting))
 
     def _ray_needs(self, state: ClusterState) -> Iterator[Need]:
         if self._asks_ray:
             yield from diagnosis_needs.inside_ray(state, self._scope, partial(self._chosen, state))
 
     def _chosen(self, state: ClusterState, every: list[Work]) -> list[Work]:
-        named = matching(state, self._references, every) if self._references else every
+        if self._references:
+            named = matching(state, self._references, every)
+        else:
+            named = self._listed(state, self._scope)
         return list(filter(self._is_wanted, named))
 
     def _named(self, diagnoser: Diagnoser) -> list[Work]:
-        every = work_in(diagnoser.state, self._scope)
+        if self._options.all_kinds and not self._references:
+            diagnoser.state.require(resources.WORKLOADS, self._scope)
+            return self._listed(diagnoser.state, self._scope)
+        every = nameable_work(diagnoser.state, self._scope, self._references)
         if every and self._only_waiting:
             # An empty list would say that nothing waits.
             diagnoser.state.require(resources.WORKLOADS, self._scope)
@@ -218,7 +262,7 @@ class WorkList:
         write_trace(state, workloads, with_headers=not options.no_headers)
 
     def _notify(self, state: ClusterState, own: Sequence[str]) -> None:
-        every = joined_work(state, self._scope)
+        every = self._listed(state, self._scope)
         awaits_quota = not state.sees(resources.WORKLOADS, self._scope) or any(
             work.waiting or work.state == State.SUSPENDED for work in every
         )

@@ -7,7 +7,7 @@ from functools import partial
 import click
 
 from kubectl_raykueue.cli.options import ClusterOptions
-from kubectl_raykueue.cli.references import find_one, matching, parse_reference, pod_reads
+from kubectl_raykueue.cli.references import find_one, matching, parse_reference, reads_for
 from kubectl_raykueue.printing.terminal import flush, notify, print_log
 from kubectl_raykueue.sources.live import LiveSource
 from kubectl_raykueue.sources.logs import ContainerReader, RayReader
@@ -20,7 +20,8 @@ from raykueue.k8s.objects import uid_of
 from raykueue.reads import diagnosis_needs
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
-from raykueue.state.work import Work, joined_work
+from raykueue.state.other_work import known_work
+from raykueue.state.work import Work
 from raykueue.watch.goals import Goal, why_unreachable
 
 
@@ -78,16 +79,16 @@ class _Logs:
 
     def _needs(self, state: ClusterState) -> Iterator[Read]:
         choose = partial(matching, state, [self._reference])
-        yield from pod_reads(state, self._namespace, [self._reference])
+        yield from reads_for(state, self._namespace, [self._reference])
         yield from diagnosis_needs.diagnosis(state, self._namespace, choose)
         yield from diagnosis_needs.pods_that_may_have_ended(
-            choose(joined_work(state, self._namespace))
+            choose(known_work(state, self._namespace))
         )
 
     def _work(self, diagnoser: Diagnoser) -> Work | None:
         if not self._uid:
             self._uid = uid_of(find_one(diagnoser, self._namespace, self._reference).obj)
-        every = joined_work(diagnoser.state, self._namespace)
+        every = known_work(diagnoser.state, self._namespace)
         return next((work for work in every if uid_of(work.obj) == self._uid), None)
 
     def _print_first(self, sources: Sequence[LogSource]) -> list[str]:
@@ -140,7 +141,7 @@ class _Logs:
         if self._printed:
             return
         if row.explanation and row.explanation.output:
-            notify(["these are the last lines of its output, which KubeRay has kept"])
+            notify(["these are the last lines of its output, which its status has kept"])
             for line in row.explanation.output:
                 print_log(line)
         if state.hidden(resources.PODS) and not row.work.waiting:

@@ -9,7 +9,13 @@ from datetime import UTC, datetime, timedelta
 import click
 
 from kubectl_raykueue.cli.options import ListOptions
-from kubectl_raykueue.cli.references import find_work, matching, parse_references, pod_reads
+from kubectl_raykueue.cli.references import (
+    find_work,
+    matching,
+    nameable_work,
+    parse_references,
+    reads_for,
+)
 from kubectl_raykueue.printing.terminal import flush, notify, say
 from raykueue.causes import Cause
 from raykueue.diagnosis.admitted.output import read_output
@@ -19,15 +25,16 @@ from raykueue.errors import RaykueueError
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME, Obj, labels_of, text_at, uid_of
 from raykueue.k8s.selectors import selects
+from raykueue.kinds.registry import adapter_for
 from raykueue.kueue.workloads import ENDED
-from raykueue.ray.status import has_ended, has_succeeded
 from raykueue.reads import diagnosis_needs
+from raykueue.reads.diagnosis_needs import only_ray
 from raykueue.reads.needs import Need
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.chains import Chain
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.sight import unseen_by
-from raykueue.state.work import Work, work_in
+from raykueue.state.work import Work
 from raykueue.text import age, clock, listed, timestamp
 from raykueue.watch.goals import Goal, awaits_kueue, is_reached, why_unreachable
 
@@ -79,7 +86,7 @@ class _Waiter:
         # When Ray was first seen to keep each waiting for what it can never have.
         self._hung_at: dict[str, datetime] = {}
         self._told: set[str] = set()
-        # KubeRay can delete a job the moment that it ends.
+        # A job can be deleted the moment that it ends.
         self._ended: dict[str, Obj] = {}
         self._looks_once = bool(options.snapshot) or options.timeout == 0
         self._source = options.source() if self._looks_once else options.watched_source(self._note)
@@ -90,7 +97,7 @@ class _Waiter:
         """Return once nothing is left to wait for, or the source has no more states."""
         for state in self._source.states(self._needs):
             diagnoser = Diagnoser(state, self._options.stuck_after)
-            every = work_in(state, self._scope)
+            every = nameable_work(state, self._scope, self._references)
             if self._awaited is None:
                 self._awaited = {uid_of(work.obj): work for work in self._find(diagnoser, every)}
                 self.total = len(self._awaited)
@@ -158,11 +165,14 @@ class _Waiter:
     def _needs(self, state: ClusterState) -> Iterator[Need]:
         def choose(every: list[Work]) -> list[Work]:
             if self._awaited is None:
-                return self._selected(matching(state, self._references, every))
+                return self._selected(
+                    matching(
+                        state, self._references, every if self._references else only_ray(every)
+                    )
+                )
             return [work for work in every if uid_of(work.obj) in self._awaited]
 
-        if self._awaited is None:
-            yield from pod_reads(state, self._scope, self._references)
+        yield from reads_for(state, self._scope, self._references)
         yield from diagnosis_needs.diagnosis(state, self._scope, choose)
         if self._goal != Goal.ADMITTED:
             yield from diagnosis_needs.inside_ray(state, self._scope, choose)
@@ -179,7 +189,7 @@ class _Waiter:
         if not (
             found := self._selected([work for selection in named or [every] for work in selection])
         ):
-            raise RaykueueError("no Ray object matches, so there is nothing to wait for")
+            raise RaykueueError("no work matches, so there is nothing to wait for")
         return found
 
     def _has_arrived(self, diagnoser: Diagnoser, work: Work) -> bool:
@@ -227,12 +237,13 @@ class _Waiter:
         return state.taken_at - self._edited_at[uid] < _EDIT_SEEN_WITHIN
 
     def _note(self, obj: Obj) -> None:
-        if has_ended(obj) and uid_of(obj) in (self._awaited or ()):
+        if uid_of(obj) in (self._awaited or ()) and adapter_for(obj).status(obj).has_ended:
             self._ended[uid_of(obj)] = obj
 
     def _ended_well(self, work: Work) -> bool:
         last = self._ended.get(uid_of(work.obj), {})
-        if has_succeeded(last):
+        status = work.adapter.status(last)
+        if status.has_succeeded:
             return True
         if not last and self._source.has_missed_changes():
             raise _WillNotBe(
@@ -241,7 +252,8 @@ class _Waiter:
             )
         message = f"{work.reference} was deleted before it was {self._goal}."
         if last:
-            message += f" It had failed. {read_output(text_at(last, 'status', 'message')).summary}"
+            said = status.failure.message if status.failure else text_at(last, "status", "message")
+            message += f" It had failed. {read_output(said).summary}"
         raise _WillNotBe(message.strip())
 
 

@@ -12,7 +12,7 @@ from kubectl_raykueue.cli.references import (
     find_one,
     matching,
     parse_reference,
-    pod_reads,
+    reads_for,
 )
 from kubectl_raykueue.cli.rights import within_rights
 from kubectl_raykueue.printing.terminal import Styled, notify, print_data, say
@@ -73,7 +73,7 @@ def _ask(options: Options, reference: Reference) -> _Asked:
     source.trim = trim_for_watch
 
     def needs(state: ClusterState) -> Iterator[Need]:
-        yield from pod_reads(state, namespace, [reference])
+        yield from reads_for(state, namespace, [reference])
         yield from diagnosis_needs.why(state, namespace, partial(matching, state, [reference]))
 
     state = source.state(needs)

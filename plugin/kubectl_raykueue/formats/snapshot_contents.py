@@ -23,14 +23,15 @@ from raykueue.k8s.objects import (
 )
 from raykueue.k8s.pods import read_pod
 from raykueue.k8s.resources import Resource
+from raykueue.kinds.registry import OTHER_RESOURCES
 from raykueue.ray.operator import operator_namespaces
 from raykueue.reads.fields import OTHER_POD
 from raykueue.reads.trimming import shareable
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
+from raykueue.state.other_work import all_work
 from raykueue.state.releases import OPERATOR_LABEL
-from raykueue.state.work import joined_work
 
 # In other namespaces, these still bear on a team's place in line.
 SHARED = (
@@ -56,8 +57,11 @@ class _Contents:
         self._state = state
         self._namespace = namespace
         self._with_messages = with_messages
-        chains = map(Chains(state).of, joined_work(state, namespace))
-        self._ray_parts = {uid_of(obj) for chain in chains for obj in chain.objects}
+        chains, every = Chains(state), all_work(state, namespace)
+        self._parts = {uid_of(obj) for work in every for obj in chains.of(work).objects}
+        # Pods that were replaced show how a job failed, and those that are gated whose they are.
+        others = (work for work in every if not work.is_ray)
+        self._parts |= {uid_of(pod.obj) for work in others for pod in chains.every_pod_of(work)}
         self._stuck = self._stuck_elsewhere() if namespace else {}
 
     def header(self) -> Obj:
@@ -82,7 +86,7 @@ class _Contents:
                 yield shareable(report, with_messages=self._with_messages)
 
     def _item(self, resource: Resource, obj: Obj) -> Obj | None:
-        if resource == resources.PODS and uid_of(obj) not in self._ray_parts:
+        if resource == resources.PODS and uid_of(obj) not in self._parts:
             if read_pod(obj).takes_room and self._state.sees(resources.NODES):
                 return shareable(obj, with_messages=False, shape=OTHER_POD)
             return None
@@ -100,15 +104,19 @@ class _Contents:
         match resource:
             case resources.EVENTS:
                 about = map_at(obj, "involvedObject")
-                return about.get("kind") == "Workload" or about.get("uid") in self._ray_parts
+                return about.get("kind") == "Workload" or about.get("uid") in self._parts
             case resources.CONFIG_MAPS:
                 is_ours = name_of(obj) == installation.SETTINGS_CONFIG_MAP
                 return is_ours or namespaced_name(obj) == kueue.config_map
             case resources.DEPLOYMENTS:
-                return obj is kueue.deployment or label(obj, OPERATOR_LABEL).startswith("kueue")
+                return self._is_kueues(obj) or uid_of(obj) in self._parts
             case resources.CLUSTER_ROLE_BINDINGS:
                 return bool(operator_namespaces(obj))
-        return True
+        return resource not in OTHER_RESOURCES or uid_of(obj) in self._parts
+
+    def _is_kueues(self, deployment: Obj) -> bool:
+        is_its_operator = label(deployment, OPERATOR_LABEL).startswith("kueue")
+        return deployment is self._state.kueue.deployment or is_its_operator
 
     def _stuck_elsewhere(self) -> dict[Key, Obj]:
         """Work that waits behind stuck work has another verdict, so that fact has to be kept."""

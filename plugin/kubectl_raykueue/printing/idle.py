@@ -5,8 +5,8 @@ from datetime import datetime
 
 from kubectl_raykueue.printing.figures import marked
 from kubectl_raykueue.printing.terminal import Table, is_data, notify, print_data, say
-from kubectl_raykueue.printing.work import NONE, kubectl_name
-from raykueue.k8s.objects import Obj
+from kubectl_raykueue.printing.work import NONE
+from raykueue.k8s.objects import Obj, target_of
 from raykueue.k8s.quantities import format_amounts, readable_amount
 from raykueue.text import age, counted, listed, timestamp
 from raykueue.views.idle import Idler, IdleWork
@@ -33,7 +33,7 @@ def print_idle(
         print_data(data, output, with_headers=with_headers)
     elif output == "name":
         for idler in found.idlers:
-            say(kubectl_name(idler.work))
+            say(target_of(idler.work.obj)[0])
     elif found.idlers:
         rows = [_cells(idler, now, with_namespace=with_namespace) for idler in found.idlers]
         Table(list(rows[0]), with_headers=with_headers).print(list(row.values()) for row in rows)

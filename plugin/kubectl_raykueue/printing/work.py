@@ -1,6 +1,6 @@
 """Rows of `status` and `queued`, as data and as columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from math import ceil
 
@@ -9,16 +9,16 @@ from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.ray_use import main_use
 from raykueue.diagnosis.diagnoser import Diagnosis
 from raykueue.forecast.expected_starts import ExpectedStart
-from raykueue.k8s.objects import Obj, created_at, text_at
+from raykueue.k8s.objects import Obj, created_at, target_of, text_at
 from raykueue.k8s.quantities import format_amounts, readable_amount
-from raykueue.k8s.resources import RAY_GROUP
-from raykueue.kueue.pod_sets import gpus
-from raykueue.kueue.workloads import State
+from raykueue.kinds.pods import members
+from raykueue.kueue.pod_sets import gpus, total_usage
+from raykueue.kueue.workloads import POD_GROUP, State, Workload
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
 from raykueue.state.inside_ray import InRay
 from raykueue.state.work import Work
-from raykueue.text import age, clock, timestamp
+from raykueue.text import age, clock, counted, timestamp
 
 NONE = "-"
 STATE_STYLES = {
@@ -118,8 +118,35 @@ def _ray_cell(inside: InRay | None, now: datetime) -> str:
     return f"{used:g}/{total:g}-{name}"
 
 
-def kubectl_name(work: Work) -> str:
-    return f"{work.kind.lower()}.{RAY_GROUP}/{work.name}"
+def kubectl_names(work: Work) -> list[str]:
+    """Return what `kubectl delete` would take. A pod group is its pods."""
+    if work.kind == POD_GROUP:
+        known = [pod.name for pod in members(work.obj)]
+        names = known or (work.workload.pod_names if work.workload else [])
+        return [f"pod/{name}" for name in names]
+    return [target_of(work.obj)[0]]
+
+
+def other_work_in_words(
+    state: ClusterState, workloads: Sequence[Workload], *, only_waiting: bool
+) -> Iterator[str]:
+    waiting = sum(workload.state == State.QUEUED for workload in workloads)
+    holders = [] if only_waiting else [each for each in workloads if each.holds_quota]
+    held = total_usage([given.usage for each in holders for given in each.assignments.values()])
+    parts = []
+    if holders:
+        count = gpus(held, gpu_names(state).counted)
+        parts.append(
+            f"{len(holders)} admitted" + (f" with {counted(count, 'GPU')}" if count else "")
+        )
+    if waiting:
+        parts.append(f"{waiting} waiting")
+    if parts:
+        total = counted(len(holders) + waiting, "Workload")
+        yield (
+            f"this lists Ray only, and leaves out {total} of other kinds ({', '.join(parts)}); "
+            "add --all-kinds"
+        )
 
 
 def start_item(start: ExpectedStart | None) -> Obj | None:
@@ -192,7 +219,7 @@ _CELLS: dict[str, Callable[[Diagnosis], Text | None]] = {
 _WATCH_WIDTHS = {
     "EVENT": len("MODIFIED"),
     "NAMESPACE": 16,
-    "KIND": len("RayCluster"),
+    "KIND": len("StatefulSet"),
     "NAME": 24,
     "STATE": max(map(len, State)),
     "RAY": len("ValidationFailed"),
@@ -240,8 +267,8 @@ class RowPrinter:
             print_data({"items": items}, self._output, with_headers=self._with_headers)
             self._with_headers = False
         elif self._output == "name":
-            for row in rows:
-                say(kubectl_name(row.work))
+            for name in (name for row in rows for name in kubectl_names(row.work)):
+                say(name)
         elif rows:
             if not self._is_watch and any(it.time_limit and it.time_limit.ends_at for it in rows):
                 self._columns = [*self._columns, "TIME-LEFT"]

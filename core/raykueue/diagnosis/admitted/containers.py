@@ -9,7 +9,7 @@ from raykueue.diagnosis.explanation import LOGS, ContainerLog, Explanation, Pati
 from raykueue.k8s.pods import Container, Pod
 from raykueue.ray.footprint import HEAD, SUBMITTER
 from raykueue.ray.phrases import Phrase
-from raykueue.ray.pods import pod_set_of
+from raykueue.ray.pods import is_made_by_kuberay, pod_set_of
 from raykueue.text import age, counted
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -22,6 +22,8 @@ _WAITER = "wait-gcs-ready"
 
 
 def pod_in_words(pod: Pod) -> str:
+    if not is_made_by_kuberay(pod):
+        return f"pod {pod.name}"
     name = pod_set_of(pod)
     if name in (HEAD, SUBMITTER):
         return f"{name} pod {pod.name}"
@@ -40,7 +42,7 @@ def container_faults(pod: Pod, patience: Patience) -> Iterator[Explanation]:
     if pod.phase == "Failed":
         said = pod.message or pod.reason
         cause = Cause.OUT_OF_MEMORY if Phrase.NODE_SHORT_OF_MEMORY in said else Cause.POD_CRASHING
-        # KubeRay, or the submitter's Job, makes another pod.
+        # Its controller makes another pod.
         message = f"The {pod_in_words(pod)} has failed. {said}".strip()
         yield Explanation(cause, message, inspect(pod), may_pass=True)
 

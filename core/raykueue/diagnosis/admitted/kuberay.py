@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from raykueue.causes import Cause, Verdict
+from raykueue.causes import Cause
 from raykueue.diagnosis.admitted.output import read_output
+from raykueue.diagnosis.admitted.refusals import pods_refused
 from raykueue.diagnosis.explanation import DELETE, DESCRIBE, EDIT, LOGS, Explanation, Step
 from raykueue.k8s.objects import (
     Obj,
@@ -12,7 +13,6 @@ from raykueue.k8s.objects import (
     int_at,
     map_at,
     name_of,
-    namespace_of,
     target_of,
     text_at,
 )
@@ -61,7 +61,7 @@ def refused(work: Work, chains: Chains) -> Explanation | None:
 def refusal_in(link: Obj, events: Sequence[Event]) -> Explanation | None:
     """`events` are those of the link since anything was last made."""
     if is_ray(link) and (said := _why_it_has_no_pods(link)):
-        return _pods_refused(link, said)
+        return pods_refused(link, said)
     for _, reason, message, *_ in reversed(events):
         if reason in _INVALID:
             return _invalid(
@@ -72,7 +72,7 @@ def refusal_in(link: Obj, events: Sequence[Event]) -> Explanation | None:
             message = f"Ray refuses its Serve config: {read_output(message).summary}"
             return Explanation(Cause.SERVE_DEPLOY_FAILED, message, EDIT, may_pass=True)
         if reason in _POD_REFUSALS:
-            return _pods_refused(link, message)
+            return pods_refused(link, message)
         if reason.startswith(_OTHER_REFUSALS):
             message = f"KubeRay cannot go on with {describe(link)}: {message}"
             return Explanation(Cause.KUBERAY_BLOCKED, message, ("describe", *target_of(link)))
@@ -167,12 +167,3 @@ def _invalid(message: str, *, is_of_name: bool) -> Explanation:
     if is_of_name:
         message = f"{sentence(message)} A name cannot be edited. {_AGAIN} under another."
     return Explanation(Cause.VALIDATION_FAILED, message, DELETE if is_of_name else EDIT)
-
-
-def _pods_refused(link: Obj, said: str) -> Explanation:
-    message = f"The API server refuses the pods of {describe(link)}: {sentence(said)}"
-    if Phrase.OVER_RESOURCE_QUOTA not in said:
-        return Explanation(Cause.POD_CREATION_REFUSED, message, EDIT)
-    message += " That is a ResourceQuota, which Kueue does not count."
-    step = "describe", "resourcequotas", "-n", namespace_of(link)
-    return Explanation(Cause.POD_CREATION_REFUSED, message, step, other_verdict=Verdict.ASK_ADMIN)

@@ -16,7 +16,8 @@ from raykueue.text import listed, sentence
 
 
 def deletion(work: Work, patience: Patience) -> Explanation | None:
-    if not is_deleting(work.obj):
+    is_evicted_pod = not work.adapter.survives_eviction and work.holds_quota and work.evictions
+    if not is_deleting(work.obj) or is_evicted_pod:
         return None
     held = ", and holds its quota until it is gone" if work.holds_quota else ""
     message = f"It is being deleted{held}.{_finalizers([work.obj, *work.children])}"
@@ -34,6 +35,14 @@ def eviction(
         message = f"It was evicted, and does not stop: {said} {stuck.message}"
         return Explanation(
             Cause.BEING_EVICTED, message, stuck.step, other_verdict=Verdict.CHANGE_JOB
+        )
+    if work and not work.adapter.survives_eviction:
+        message = f"Kueue is deleting its pods, and nothing makes a plain pod again: {said}"
+        return Explanation(
+            Cause.BEING_EVICTED,
+            message,
+            ("describe", *workload.target),
+            other_verdict=Verdict.CHANGE_JOB,
         )
     message = (
         "It is being stopped, and will be queued again: "

@@ -15,6 +15,7 @@ from raykueue.diagnosis.explanation import DESCRIBE, THIS, Explanation, Patience
 from raykueue.diagnosis.node_room import Occupants
 from raykueue.diagnosis.readers import Reader
 from raykueue.diagnosis.unqueued import KUEUE_ACTS_WITHIN, kueue_is_down
+from raykueue.k8s import resources
 from raykueue.k8s.objects import (
     NO_TIME,
     Obj,
@@ -36,6 +37,7 @@ from raykueue.ray.phrases import Phrase
 from raykueue.state.chains import Chain, Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import in_ray
+from raykueue.state.work import Work
 from raykueue.text import age, listed, sentence
 
 
@@ -59,7 +61,8 @@ class ChainWalker:
         work = chain.work
         if work.state == State.ADMITTED and not work.is_remote:
             yield self._still_suspended(chain)
-        yield from (self._refusal(chain, link) for link in chain.links)
+        if work.is_ray:
+            yield from (self._refusal(chain, link) for link in chain.links)
         pods = [pod for pod in chain.pods if not pod.is_deleting]
         unplaced = [pod for pod in pods if pod.unschedulable]
         for pod in chain.pods:
@@ -74,7 +77,12 @@ class ChainWalker:
             if pod.phase != "Running":
                 yield self._unstarted(chain, pod, len(unplaced) - 1, reader)
                 yield waits_for_head(pod, chain.head, self._patience)
-        yield lost_head
+        if work.is_ray:
+            yield lost_head
+            yield from self._faults_in_ray(chain)
+
+    def _faults_in_ray(self, chain: Chain) -> Iterator[Explanation | None]:
+        work = chain.work
         inside = in_ray(self._state, work)
         yield inside_ray.entrypoint_that_waits(work, inside)
         yield from inside_ray.serve_failures(work, inside)
@@ -92,8 +100,11 @@ class ChainWalker:
         work = chain.work
         since = _last_progress(chain)
         children = [child for child in work.children if not is_deleting(child)]
-        if work.is_suspended:
-            message = "Kueue has admitted it and has not resumed it, so KubeRay may not start it."
+        if work.is_suspended and not work.adapter.has_gated_pods:
+            operator = "KubeRay" if work.is_ray else "its controller"
+            message = (
+                f"Kueue has admitted it and has not resumed it, so {operator} may not start it."
+            )
             found = kueue_is_down(self._state) or Explanation(
                 Cause.STILL_SUSPENDED,
                 message,
@@ -138,11 +149,14 @@ class ChainWalker:
             return None
         if not self._patience.is_spent(since := _last_progress(chain)):
             return None
+        if not (work.is_ray or chain.pods or self._sees_that_it_has_no_pods(work)):
+            return None
         lead = (
             "It holds its quota, is not running, and has made no progress for "
             f"{age(since, self._patience.now)}."
         )
-        late = next((pod for pod in chain.pods if not pod.ready), None)
+        unready = (pod for pod in chain.pods if not pod.ready)
+        late = next((pod for pod in unready if work.is_ray or pod.phase != "Succeeded"), None)
         heads = (read_condition(cluster, "HeadPodReady", "False") for cluster in work.clusters)
         if work.workload and work.workload.remote_cluster:
             said = f"Look for the cause on cluster {work.workload.remote_cluster}."
@@ -154,6 +168,8 @@ class ChainWalker:
                 each.waiting.reason for each in late.containers if each.waiting and not each.is_init
             )
             said = f"The {pod_in_words(late)} is {next(filter(None, reasons), 'not ready')}."
+        elif not work.is_ray:
+            said = "It has no pods, so its controller may not be running."
         elif not map_at(work.obj, "status"):
             said = "KubeRay has written no status, so its operator may not be running."
         elif head := next(filter(None, heads), None):
@@ -169,6 +185,10 @@ class ChainWalker:
         return Explanation(
             Cause.START_STALLED, f"{lead} {said}", inspect(late) if late else DESCRIBE
         )
+
+    def _sees_that_it_has_no_pods(self, work: Work) -> bool:
+        """Pods are read along with the object, and a kind with no adapter may mark them any way."""
+        return not (work.is_stand_in or work.is_remote or self._state.hidden(resources.PODS))
 
 
 def _suspended_link(link: Obj) -> Explanation:
@@ -186,6 +206,10 @@ def _last_progress(chain: Chain) -> datetime:
     """A pod that is made again and again is no progress, but one that becomes ready is."""
     times = [_admitted(chain), *map(created_at, chain.links[1:])]
     times += (pod.ready.since for pod in chain.pods if pod.ready)
+    if not chain.work.is_ray:
+        # A Job runs its pods one after another.
+        times += (pod.ended_at for pod in chain.pods if pod.phase == "Succeeded")
+        return max(filter(None, times))
     # Work that ran and lost its head gets the same time to recover as a start does.
     times += (
         time_at(condition(cluster, "HeadPodReady", "False"), "lastTransitionTime")

@@ -10,7 +10,6 @@ from raykueue.forecast.forecaster import Forecast, Forecaster
 from raykueue.forecast.simulator.simulation import Simulation
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import State, Workload
-from raykueue.ray.kinds import KINDS
 from raykueue.scheduler.assigning.assignment import Against, Mode
 from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.obstacles import Shortfall
@@ -142,6 +141,6 @@ def _holds_any(holder: Workload, lacking: Set[FlavorResource]) -> bool:
 
 def why_step(workload: Workload) -> Step:
     kind, namespace, name = workload.owner
-    if kind in KINDS and not workload.deleted_at:
+    if not workload.deleted_at:
         return "raykueue", "why", f"{kind.lower()}/{name}", "-n", namespace
     return "describe", *workload.target

@@ -1,0 +1,77 @@
+"""JobSet, and Kubeflow's PyTorchJob and TrainJob (`pkg/controller/jobs`)."""
+
+from collections.abc import Sequence
+
+from raykueue.k8s.objects import (
+    FieldPath,
+    Obj,
+    condition,
+    int_at,
+    list_at,
+    map_at,
+    paths_in,
+    text_at,
+)
+from raykueue.kinds.adapter import Adapter, Status, status_by_conditions
+from raykueue.kinds.job import pods_at_once
+from raykueue.kueue.features import Features
+from raykueue.kueue.pod_sets import Template, read_template
+
+_JOB_SET_LABEL = "jobset.sigs.k8s.io/jobset-name"
+_JOB_TEMPLATE = "template", "spec", "template"
+
+
+class JobSet(Adapter):
+    pod_label = _JOB_SET_LABEL
+
+    def status(self, obj: Obj) -> Status:
+        jobs = list_at(obj, "status", "replicatedJobsStatus")
+        is_running = any(int_at(job, "ready") for job in jobs)
+        return status_by_conditions(obj, "Completed", is_running=is_running)
+
+    def pod_templates(self, obj: Obj) -> list[FieldPath]:
+        return [(*job, *_JOB_TEMPLATE) for job in paths_in(obj, ("spec", "replicatedJobs"))]
+
+    def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
+        return [
+            read_template(
+                obj,
+                (*job, *_JOB_TEMPLATE),
+                text_at(obj, *job, "name").lower(),
+                int_at(obj, *job, "replicas", default=1)
+                * pods_at_once(map_at(obj, *job, "template")),
+            )
+            for job in paths_in(obj, ("spec", "replicatedJobs"))
+        ]
+
+
+class PyTorchJob(Adapter):
+    pod_label = "training.kubeflow.org/job-name"
+    suspend_fields = (("spec", "runPolicy", "suspend"),)
+
+    def status(self, obj: Obj) -> Status:
+        return status_by_conditions(obj, "Succeeded", is_running=bool(condition(obj, "Running")))
+
+    def pod_templates(self, obj: Obj) -> list[FieldPath]:
+        return [(*path, "template") for path in _replica_specs(obj).values()]
+
+    def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
+        return [
+            read_template(obj, (*path, "template"), name, int_at(obj, *path, "replicas", default=1))
+            for name, path in _replica_specs(obj).items()
+        ]
+
+
+class TrainJob(Adapter):
+    """Its pods are those of a JobSet of the same name, which is made from its runtime."""
+
+    pod_label = _JOB_SET_LABEL
+
+    def status(self, obj: Obj) -> Status:
+        is_running = any(int_at(job, "ready") for job in list_at(obj, "status", "jobsStatus"))
+        return status_by_conditions(obj, "Complete", is_running=is_running)
+
+
+def _replica_specs(job: Obj) -> dict[str, FieldPath]:
+    paths = {role.lower(): ("spec", "pytorchReplicaSpecs", role) for role in ("Master", "Worker")}
+    return {name: path for name, path in paths.items() if map_at(job, *path)}
