@@ -239,7 +239,7 @@ class EventWriter:
 
 
 def _key_of(work: Work) -> _Key:
-    return work.namespace, uid_of(work.obj)
+    return work.namespace, uid_of(work.subject)
 
 
 def _gist(report: Report | None) -> object:

@@ -11,7 +11,7 @@ from raykueue.forecast.run_times import ran_for, was_replaced
 from raykueue.history.spans import Step, spans_between, total
 from raykueue.k8s.objects import Obj
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.kueue.workloads import State, Workload, read_workload
+from raykueue.kueue.workloads import Identity, State, Workload, read_workload
 from raykueue.logs import log
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
@@ -33,6 +33,8 @@ class _Account:
     is_closed: bool = False
     # The job may be gone by the time that its run is logged.
     user: str = ""
+    # The Deployment or the like whose pod it stands for.
+    parent: Identity | None = None
     # Of the last run that was logged, or that had ended before the monitor started.
     last_start: datetime | None = None
     last_end: datetime | None = None
@@ -73,7 +75,8 @@ class Ledger:
             account = self._accounts[key] = self._open(obj, workload)
             _begin_run(account, workload)
         account.obj = obj
-        account.user = account.user or state.submitter_of(workload.owner)
+        account.parent = account.parent or state.parent_of_pods(workload)
+        account.user = account.user or state.submitter_of(account.parent or workload.owner)
         if workload.finished:
             self._log_run(state, account, workload, None)
         is_stopped = workload.state == State.DEACTIVATED and not workload.admitting_queue
@@ -104,6 +107,7 @@ class Ledger:
     ) -> None:
         """Log a run, given the last version of the Workload that had its admission."""
         now = datetime.now(UTC)
+        workload = replace(workload, owner=account.parent or workload.owner)
         is_dated = end and workload.reserved_at and workload.reserved_at <= end <= now
         run = current_run(state, workload, end if end and is_dated else now)
         if not run or run.start == account.last_start:
@@ -137,6 +141,7 @@ class Ledger:
         is_scale_up = (workload.namespace, workload.replaces) in self._accounts
         if was_closed or was_replaced(workload) or (is_scale_up and not workload.admitted_at):
             return
+        workload = replace(workload, owner=account.parent or workload.owner)
         began = workload.admitted_at
         seconds = ran_for(workload, datetime.now(UTC))
         if seconds is None and not workload.eviction:

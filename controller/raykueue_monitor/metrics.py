@@ -17,6 +17,7 @@ from raykueue.causes import Cause
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.k8s.objects import created_at, uid_of
 from raykueue.k8s.quantities import NANO, to_nanos
+from raykueue.kinds.registry import adapter_named
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import EVICTION_REASONS, State, Workload
 from raykueue.logs import log
@@ -25,12 +26,14 @@ from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.fair_sharing import INFINITE_SHARE, reported_share_of
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.work import Work
 from raykueue.watch.changes import Part
 from raykueue.watch.follower import Review
 from raykueue_monitor.meters import Meters, Series
 
 _TEAM = "cluster_queue", "namespace"
 _WHY = *_TEAM, "cause", "verdict"
+_OF_KIND = *_WHY, "kind"
 _HELD = (*_TEAM, "flavor", "resource")
 _OWNED = ("cluster_queue", "flavor", "resource")
 # Each name has raykueue_ before it. docs/monitor.md says more of each.
@@ -47,6 +50,11 @@ FAMILIES = {
     "ray_idle_oldest_seconds": (_WHY, "The longest that one has been so."),
     "ray_unanswered_work": (_WHY, "Ray work whose head cannot be asked."),
     "ray_unanswered_oldest_seconds": (_WHY, "The longest that one has been so."),
+    "other_waiting_work": (_OF_KIND, "Work of other kinds that waits for quota, or a Workload."),
+    "other_waiting_oldest_seconds": (_OF_KIND, "The longest of those waits."),
+    "other_not_running_work": (_OF_KIND, "Work of other kinds that holds quota and does not run."),
+    "other_not_running_oldest_seconds": (_OF_KIND, "The longest that one has been so."),
+    "other_idle_resource_seconds_total": (_HELD, "Quota held by that work meanwhile."),
     "idle_reclaims_total": (_TEAM, "RayClusters that were deactivated for being idle."),
     "ray_idle_resource_seconds_total": (_HELD, "Quota held while Ray runs nothing."),
     "looping_work": (_TEAM, "Workloads that were preempted three times in the last half hour."),
@@ -72,10 +80,13 @@ class _Standing(NamedTuple):
     """How one piece of work counts in the metrics."""
 
     team: tuple[str, str]
-    why: tuple[str, str]
+    # Its cause and verdict, and its kind unless it is Ray's.
+    why: tuple[str, ...]
     # Since when it has been waiting, podless, or whatever else has an `_oldest_seconds`.
     since: dict[str, datetime]
     outside_quota: Mapping[str, int]
+    # What the names of its metrics begin with.
+    prefix: str = ""
 
 
 class Metrics(Collector):
@@ -96,6 +107,8 @@ class Metrics(Collector):
             for before, after in changes:
                 uid = uid_of(next(filter(None, (after, before))).work.obj)
                 last = self._standings.pop(uid, None)
+                if after and _wraps_ray(diagnoser, after.work):
+                    after = None
                 standing = after and _standing(diagnoser, after, last, is_known=bool(before))
                 if standing and (standing.since or standing.outside_quota):
                     self._standings[uid] = standing
@@ -169,10 +182,10 @@ class Metrics(Collector):
     def _of_work(self) -> dict[Series, float]:
         values = defaultdict[Series, float](float)
         now = datetime.now(UTC)
-        for team, why, since, outside_quota in self._standings.values():
+        for team, why, since, outside_quota, prefix in self._standings.values():
             for name, at in since.items():
-                values[f"{name}_work", *team, *why] += 1
-                oldest = f"{name}_oldest_seconds", *team, *why
+                values[f"{prefix}{name}_work", *team, *why] += 1
+                oldest = f"{prefix}{name}_oldest_seconds", *team, *why
                 values[oldest] = max(values[oldest], (now - at).total_seconds())
             for resource, amount in outside_quota.items():
                 values["outside_quota", *team, resource] += _units(resource, amount)
@@ -196,8 +209,12 @@ def _standing(
         )
     if work.holds_quota and work.workload:
         chain = diagnoser.chains.of(work)
+        # Of a kind with no adapter, it may only be that its pods cannot be found.
+        is_unknown = not (
+            work.is_ray or chain.pods or work.adapter.pod_label or work.adapter.has_gated_pods
+        )
         lacks = {
-            "not_running": not chain.is_running,
+            "not_running": not (chain.is_running or is_unknown),
             "podless": not (work.is_remote or any(pod.is_running for pod in chain.pods)),
         }
         # Work that we saw running has lost its pods only now.
@@ -215,13 +232,27 @@ def _standing(
         since["ray_idle"] = inside.idle_since
     verdict = row.explanation and row.explanation.verdict
     team, why = (row.cluster_queue or "", work.namespace), (row.cause or "", verdict or "")
+    if not work.is_ray:
+        # A tenant can give a Workload an owner of any kind, and each would be a series.
+        kind = work.kind if adapter_named(work.kind) else "Other"
+        since.pop("podless", None)
+        return _Standing(team, (*why, kind), since, {}, "other_")
     return _Standing(team, why, since, row.outside_quota.amounts if row.outside_quota else {})
+
+
+def _wraps_ray(diagnoser: Diagnoser, work: Work) -> bool:
+    """Tell whether it is an AppWrapper whose Ray object is counted in its place."""
+    return bool(not work.is_ray and work.workload and diagnoser.is_rays(work.workload))
 
 
 def _waste(row: Diagnosis, standing: _Standing) -> dict[Series, float]:
     workload = row.work.workload
     if workload and "not_running" in standing.since:
-        return dict(_held("idle", workload))
+        rates = defaultdict[Series, float](float)
+        for replica in row.work.alike(workload):
+            for series, rate in _held(f"{standing.prefix}idle", replica):
+                rates[series] += rate
+        return rates
     if workload and "ray_idle" in standing.since:
         reclaims = "idle_reclaims_total", workload.admitting_queue, workload.namespace
         return {reclaims: 0, **dict(_held("ray_idle", workload))}

@@ -18,12 +18,13 @@ from raykueue.k8s.installation import MUTATING_CONFIGURATION, SETTINGS_CONFIG_MA
 from raykueue.k8s.objects import Obj, uid_of
 from raykueue.k8s.resources import Resource
 from raykueue.logs import log
-from raykueue.reads import diagnosis_needs
+from raykueue.reads import diagnosis_needs, other_kinds
 from raykueue.reads.needs import Needs
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import clusters_to_ask
 from raykueue.state.listings import Key
+from raykueue.state.other_work import all_work
 from raykueue.state.sight import absent_products
 from raykueue.state.work import Work
 from raykueue.watch.changes import Part
@@ -65,7 +66,7 @@ class Monitor:
         self.metrics = Metrics(lambda: not self.fault)
         self._guard = self.metrics.guard
         self._follower = Follower(
-            None, settings.stuck_after, is_discreet=True, guard=self._guard_work
+            None, settings.stuck_after, is_discreet=True, work_in=all_work, guard=self._guard_work
         )
         self._ledger = Ledger(self.metrics)
         self._events = EventWriter(api, self._is_up_to_date, self.metrics)
@@ -118,7 +119,10 @@ class Monitor:
 
     def _follow(self) -> None:
         self._events.recall()
-        needs: list[Needs] = [partial(diagnosis_needs.followed, scope=None)]
+        needs: list[Needs] = [
+            partial(diagnosis_needs.followed, scope=None),
+            partial(other_kinds.objects, scope=None),
+        ]
         if self._settings.ask_ray:
             needs.append(partial(diagnosis_needs.inside_ray, scope=None))
         for state in self._watches.states(needs):
@@ -150,6 +154,8 @@ class Monitor:
         with self._guard("cannot diagnose", trees=sorted(part.trees)):
             review = self._follower.review(part)
             for before, after in review.changes:
+                if before and after and uid_of(before.work.subject) != uid_of(after.work.subject):
+                    self._events.forget(before.work)
                 if after:
                     with self._guard_work(after.work):
                         self._report(part.state, after)

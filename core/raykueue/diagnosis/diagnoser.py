@@ -202,6 +202,9 @@ class Diagnoser:
         )
         return None if is_working else found
 
+    def is_rays(self, workload: Workload) -> bool:
+        return workload in self._work_of and self._work_of[workload].is_ray
+
     def requests(self, work: Work, workload: Workload | None) -> dict[str, int] | None:
         try:
             alike: Sequence[Workload | None] = work.alike(workload) if workload else [None]

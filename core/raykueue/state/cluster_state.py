@@ -150,7 +150,11 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
             if has_ray_parent(obj) and (owner := controller_of(obj))
         }
         if self._has_queued_pods:
-            parents |= self._parents_of_queued_pods()
+            parents |= {
+                workload.owner: parent
+                for workload in self.workloads_as_stored
+                if (parent := self.parent_of_pods(workload))
+            }
         return [
             replace(workload, owner=parents[workload.owner])
             if workload.owner in parents
@@ -165,14 +169,11 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
 
         return self.derived("has_queued_pods", [resources.WORKLOADS], look)
 
-    def _parents_of_queued_pods(self) -> dict[Identity, Identity]:
-        return {
-            workload.owner: Identity(parent.kind, workload.namespace, parent.name)
-            for workload in self.workloads_as_stored
-            if workload.owner.kind in ("Pod", POD_GROUP)
-            for name in workload.pod_names[:1]
-            if (parent := parent_of(self.get(resources.PODS, name, workload.namespace)))
-        }
+    def parent_of_pods(self, workload: Workload) -> Identity | None:
+        """Return the Deployment or the like whose pods it stands for, if they were read."""
+        names = workload.pod_names if workload.owner.kind in ("Pod", POD_GROUP) else []
+        parent = names and parent_of(self.get(resources.PODS, names[0], workload.namespace))
+        return Identity(parent.kind, workload.namespace, parent.name) if parent else None
 
     @cached_property
     def kueue_last_acted_at(self) -> datetime:

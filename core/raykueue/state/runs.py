@@ -62,7 +62,10 @@ def runs_of(state: ClusterState, workload: Workload) -> Iterator[Run]:
 
 
 def _run(state: ClusterState, workload: Workload, start: datetime, end: datetime) -> Run:
-    job = next(iter(workload.owner_uids), "") or workload.uid or str(workload.owner)
+    # Pods come and go as owners, while the work that they are of stays the same.
+    is_of_pods = workload.pod_names and workload.owner.kind != "Pod"
+    uid = "" if is_of_pods else next(iter(workload.owner_uids), workload.uid)
+    job = uid or str(workload.owner)
     queue, user = state.cluster_queue_name(workload), state.submitter_of(workload.owner)
     return Run(job, workload.namespace, queue, user, start, end, {})
 

@@ -16,12 +16,13 @@ from raykueue.errors import RaykueueError
 from raykueue.history.runs import Run
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME
-from raykueue.reads import needs
+from raykueue.reads import needs, other_kinds
 from raykueue.reads.installations import kueue_reads
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
 from raykueue.state.listings import Hidden, Read
+from raykueue.state.other_work import others_workloads
 from raykueue.state.runs import runs_of
 from raykueue.text import counted, listed, timestamp
 from raykueue.views.usage import Period, Report, usage_in
@@ -83,6 +84,9 @@ def _read(options: Options) -> tuple[ClusterState, str | None]:
             if is_only_source:
                 yield from (*needs.work(scope), *needs.quota(state, scope))
                 yield from (Read(resources.WORKLOADS, quiet=True), *needs.pricing(state, scope))
+                # They say who submitted them, and which pods are of one Deployment.
+                if others_workloads(state, scope):
+                    yield from other_kinds.objects(state, scope)
 
         return source.state(reads), scope
     except RaykueueError as error:
