@@ -108,7 +108,7 @@ class Cluster:
         for team in (self.lab, self.prod):
             kubectl(
                 "delete",
-                "rayjobs,rayservices,rayclusters",
+                "rayjobs,rayservices,rayclusters,jobs,deployments,statefulsets,pods,workloads",
                 "--all",
                 "-n",
                 team,

@@ -186,7 +186,8 @@ def awaits_job_id(obj: Obj) -> bool:
 def may_await_job_id(obj: Obj) -> bool:
     """Tell whether it waits for its jobId, or will once its cluster is up."""
     return (
-        text_at(obj, "spec", "submissionMode") == "InteractiveMode"
+        kind_of(obj) == "RayJob"
+        and text_at(obj, "spec", "submissionMode") == "InteractiveMode"
         and not text_at(obj, "spec", "jobId")
         and _deployment_status(obj) != "Running"
     )

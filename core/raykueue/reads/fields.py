@@ -97,6 +97,7 @@ _POD_LABELS = values(
         labels.QUEUE_LABEL,
         labels.PRIORITY_CLASS_LABEL,
         labels.MAX_EXECUTION_LABEL,
+        labels.MULTIKUEUE_ORIGIN_LABEL,
     ),
     VALUE,
 )

@@ -64,8 +64,9 @@ def held_limit(state: ClusterState, work: Work) -> HeldLimit | None:
     seconds = _limit_of_late_work(state, work, workload) or workload.time_limit
     needs_help = seconds != workload.time_limit or is_elastic(obj) or may_await_job_id(obj)
     # The cluster that it was submitted to holds a copy to its limit.
-    is_copy = is_multikueue_copy(obj, state.kueue.features)
-    if is_copy or not (needs_help and 0 < seconds < LONGEST_LIMIT):
+    if not (needs_help and 0 < seconds < LONGEST_LIMIT) or is_multikueue_copy(
+        obj, state.kueue.features
+    ):
         return None
     left = timedelta(seconds=seconds - workload.time_used - _spent_before(work, workload, seconds))
     if workload.admitted_at:

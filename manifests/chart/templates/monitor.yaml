@@ -65,7 +65,8 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
-  # Both are kinds of work. Kueue's own Deployment also gives its release and its gates, and says whether it is up.
+  # Both are kinds of work. Kueue's own Deployment also gives its release and its gates,
+  # and says whether it is up.
   - apiGroups: [apps]
     resources: [deployments, statefulsets]
     verbs: [list, watch]

@@ -14,13 +14,14 @@ from raykueue.reads.fields import FIELDS
 from raykueue.reads.shapes import ANY_KEY
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.nodes import nodes_in
+from raykueue.state.other_work import all_work
 from raykueue.state.runs import runs_of
 from raykueue.state.work import joined_work
 from raykueue.views.capacity import flavor_capacities
 from raykueue.views.queues import queue_reports
 from raykueue.watch.goals import Goal, is_reached
 from raykueue.watch.held_limits import held_limit
-from tests.core.reads.test_trimming import CLUSTERS
+from tests.core.reads.test_trimming import CASES, CLUSTERS
 from tests.support.states import state_of
 
 RAY = [resource.kind for resource in QUEUEABLE]
@@ -79,7 +80,7 @@ def read_by(answer, objects):
 
 def every_answer(state):
     diagnoser = Diagnoser(state)
-    for work in joined_work(state, None):
+    for work in all_work(state, None):
         why(diagnoser, work)
         held_limit(state, work)
         is_reached(Goal.FINISHED, diagnoser.chains.of(work))
@@ -89,7 +90,11 @@ def every_answer(state):
     list(flavor_capacities(state, nodes_in(state)))
 
 
-@pytest.mark.parametrize("cluster", CLUSTERS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.parametrize(
+    "cluster",
+    [*CLUSTERS, CASES / "real/mixed.json"],
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
 def test_answers_read_only_the_fields_of_the_table(cluster):
     _, objects = saved_objects(str(cluster), read_bytes(str(cluster), 2**30))
     assert read_by(every_answer, objects) == set()

@@ -1,0 +1,206 @@
+"""Answers about work that is not Ray's."""
+
+import json
+
+import pytest
+
+from tests.support import builders as b
+from tests.support import other_kinds as k
+from tests.support import scenes as s
+from tests.support.sandbox.chart import ROOT
+
+MIXED = ROOT / "tests/cases/real/mixed.json"
+MADE = "2026-01-01T00:00:00Z"
+POD = s.gpu_pod()
+RUNNING = {"phase": "Running", "conditions": [b.condition("Ready")]}
+UNPULLED = {
+    "phase": "Pending",
+    "containerStatuses": [
+        {"name": "ray", "image": "x", "state": {"waiting": {"reason": "InvalidImageName"}}}
+    ],
+}
+
+
+def crashed(at):
+    ending = {"exitCode": 3, "finishedAt": at}
+    return {
+        "phase": "Failed",
+        "containerStatuses": [{"name": "ray", "state": {"terminated": ending}}],
+    }
+
+
+@pytest.fixture
+def mixed(plugin):
+    return lambda *command: plugin(*command, "-n", "team-c", "--snapshot", MIXED)
+
+
+@pytest.fixture
+def why(plugin, saved):
+    def ask(reference, *objects):
+        path = saved(*s.basics(), *s.team("lab", 4), *objects, whole=True)
+        ran = plugin("why", reference, "-n", "lab", "-o", "json", "--snapshot", path)
+        assert ran.status == 0, ran.err
+        return json.loads(ran.out)
+
+    return ask
+
+
+def made(obj, at=MADE):
+    return b.with_metadata(
+        obj, creationTimestamp=at, uid=f"{obj['kind']}-{obj['metadata']['name']}"
+    )
+
+
+def admitted(owner):
+    status = b.admitted("lab", usage={b.GPU: 1})
+    status["admission"]["podSetAssignments"][0]["flavors"] = {b.GPU: "a100"}
+    return made(b.workload(owner, status=status, requests={b.GPU: "1"}))
+
+
+def pod_with(name, labels, status, at=MADE, notes=None):
+    spec = POD["spec"] | {"nodeName": "n"}
+    return made(b.make("v1", "Pod", name, "lab", labels, notes, spec=spec, status=status), at)
+
+
+@pytest.mark.parametrize(
+    ("reference", "work", "cause"),
+    [
+        ("job/sweep", "Job sweep", "WaitingForQuota"),
+        ("jobs.batch/toobig", "Job toobig", "ExceedsMaxQuota"),
+        ("typo", "Job typo", "LocalQueueMissing"),
+        ("workload/job-sweep-d292c", "Job sweep", "WaitingForQuota"),
+        ("podgroup/half", "PodGroup half", "PodGroupIncomplete"),
+        ("half-0", "PodGroup half", "PodGroupIncomplete"),
+        ("pod/mpi-1", "PodGroup mpi", None),
+        ("deploy/infer", "Deployment infer", None),
+        ("pod/infer-54fcb48db8-6bm5j", "Deployment infer", None),
+        ("wl/statefulset-notebook-dcc5e", "StatefulSet notebook", None),
+        ("etl-snt52", "Job etl", None),
+    ],
+)
+def test_work_is_found_by_any_of_its_parts(mixed, reference, work, cause):
+    said = json.loads(mixed("why", reference, "-o", "json").out)
+    assert (f"{said['kind']} {said['name']}", said["cause"]) == (work, cause)
+
+
+def test_holders_are_named_as_their_owners_know_them(mixed):
+    holders = json.loads(mixed("why", "cray", "-o", "json").out)["holders"]
+    assert [(each["kind"], each["name"], each["amount"]) for each in holders[:4]] == [
+        ("Deployment", "infer", "2"),
+        ("PodGroup", "mpi", "2"),
+        ("Job", "etl", "1"),
+        ("StatefulSet", "notebook", "1"),
+    ]
+
+
+def test_a_list_has_ray_alone_and_says_what_it_leaves_out(mixed):
+    assert mixed("status", "-o", "name").out == "rayjob.ray.io/cray\n"
+    assert "8 Workloads of other kinds (5 admitted with 6 GPUs, 3 waiting)" in mixed("status").err
+    assert "3 Workloads of other kinds (3 waiting)" in mixed("queued").err
+    assert "--all-kinds" in mixed("status", "--state", "Admitted", "-o", "name").err
+
+
+def test_all_kinds_fill_the_places_in_line(mixed):
+    rows = mixed("queued", "--all-kinds", "-o", "json").items
+    places = [(row["name"], row["position"]) for row in rows]
+    assert places == [("toobig", 1), ("sweep", 2), ("cray", 3), ("typo", None)]
+    names = mixed("status", "--all-kinds", "--state", "Admitted", "-o", "name").out.split()
+    assert names == [
+        *("job.batch/etl", "deployment.apps/infer", "pod/mpi-0", "pod/mpi-1"),
+        "statefulset.apps/notebook",
+    ]
+
+
+def test_a_snapshot_keeps_their_answers_and_no_unqueued_work(plugin, mixed, tmp_path):
+    (path := tmp_path / "again.json").write_text(plugin("snapshot", "--snapshot", MIXED).out)
+    again = plugin("status", "--all-kinds", "-n", "team-c", "-o", "json", "--snapshot", path)
+    unsigned = [
+        row | {"submittedBy": None} for row in mixed("status", "--all-kinds", "-o", "json").items
+    ]
+    assert again.items == unsigned
+    kept = {(obj["kind"], obj["metadata"]["name"]) for obj in json.loads(path.read_text())["items"]}
+    assert kept.isdisjoint({("Job", "noqueue"), ("Deployment", "raykueue-monitor")})
+    assert "9999" not in json.dumps(
+        [obj.get("spec") for obj in json.loads(path.read_text())["items"]]
+    )
+
+
+@pytest.mark.parametrize(
+    ("version", "kind", "label"),
+    [
+        ("batch/v1", "Job", "batch.kubernetes.io/job-name"),
+        ("jobset.x-k8s.io/v1alpha2", "JobSet", "jobset.sigs.k8s.io/jobset-name"),
+        ("kubeflow.org/v1", "PyTorchJob", "training.kubeflow.org/job-name"),
+        ("trainer.kubeflow.org/v1alpha1", "TrainJob", "jobset.sigs.k8s.io/jobset-name"),
+        ("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkerset.sigs.k8s.io/name"),
+        ("workload.codeflare.dev/v1beta2", "AppWrapper", "workload.codeflare.dev/appwrapper"),
+    ],
+)
+@pytest.mark.parametrize("is_read", [True, False])
+def test_each_adapter_finds_its_pods(why, version, kind, label, is_read):
+    obj = made(b.make(version, kind, "train", "lab", {b.QUEUE: "main"}, spec={}))
+    pods = pod_with("ours", {label: "train"}, UNPULLED), pod_with("a", {label: "other"}, RUNNING)
+    said = why(f"{kind.lower()}/train", *([obj] if is_read else []), admitted(obj), *pods)
+    assert (said["kind"], said["cause"]) == (kind, "ImagePullFailed")
+    assert said["next"] == "kubectl describe pod/ours -n lab"
+
+
+@pytest.mark.parametrize("reference", ["proxy/a", "proxies/a", "proxy.example.com/a", "a"])
+def test_a_custom_kind_is_answered_from_its_workload(why, reference):
+    obj = made(b.make("example.com/v1", "Proxy", "a", "lab"))
+    pod = pod_with("p", {}, UNPULLED, notes={"kueue.x-k8s.io/workload": "proxy-a"})
+    assert why(reference, admitted(obj), pod)["cause"] == "ImagePullFailed"
+    # Its pods may only be marked in a way that is not known.
+    assert why(reference, admitted(obj))["cause"] is None
+
+
+def test_a_pod_that_has_been_replaced_is_not_blamed(why):
+    [job] = map(made, k.job("etl", "lab", POD))
+    labels = {"batch.kubernetes.io/job-name": "etl"}
+    first = pod_with("first", labels, crashed("2026-01-01T00:10:00Z"))
+    second = pod_with("second", labels, RUNNING, "2026-01-01T00:10:10Z")
+    assert why("job/etl", job, admitted(job), first)["cause"] == "PodCrashing"
+    assert why("job/etl", job, admitted(job), first, second)["cause"] is None
+
+
+def test_a_cron_job_is_answered_by_its_newest_run(why):
+    cron = made(b.make("batch/v1", "CronJob", "nightly", "lab"))
+    runs = [
+        b.owned_by(made(k.job(name, "lab", POD)[0], at), cron)
+        for name, at in (("nightly-2", "2026-01-01T00:30:00Z"), ("nightly-1", MADE))
+    ]
+    assert why("cronjob/nightly", *runs, *map(admitted, runs))["name"] == "nightly-2"
+
+
+def test_a_job_that_is_too_large_is_not_told_to_make_an_edit_that_is_refused(why):
+    [job] = map(made, k.job("etl", "lab", POD, suspend=True))
+    said = why("job/etl", job, made(b.workload(job, requests={b.GPU: "9"})))
+    assert (said["cause"], said["next"]) == (
+        "ExceedsMaxQuota",
+        "kubectl delete job.batch/etl -n lab",
+    )
+
+
+def test_a_jobs_deadline_is_not_multiplied_by_its_retries(why):
+    [job] = map(made, k.job("etl", "lab", POD, activeDeadlineSeconds=7200, backoffLimit=6))
+    job["status"] = {"startTime": MADE, "ready": 1}
+    holder = admitted(job)
+    assert why("job/etl", job, holder)["timeLimit"] == {
+        "seconds": 7200,
+        "endsAt": "2026-01-01T02:00:00Z",
+    }
+    start = why("raycluster/next", job, holder, *s.waiting("next", "lab", 4))["expectedStart"]
+    assert (start["at"], start["kind"]) == ("2026-01-01T02:00:00Z", "bound")
+
+
+def test_work_behind_a_stuck_job_is_told_so(why):
+    [job] = map(made, k.job("etl", "lab", POD))
+    pod = pod_with("p", {"batch.kubernetes.io/job-name": "etl"}, UNPULLED)
+    said = why("raycluster/next", job, admitted(job), pod, *s.waiting("next", "lab", 4))
+    assert (said["verdict"], said["next"]) == ("ask-admin", "kubectl raykueue why job/etl -n lab")
+
+
+def test_a_deployment_that_is_scaled_to_nothing_is_not_waited_for(why):
+    [deployment] = map(made, k.deployment("infer", "lab", POD, 0))
+    said = why("deploy/infer", deployment)
+    assert (said["state"], said["cause"]) == ("Suspended", "SuspendedByUser")
