@@ -84,7 +84,11 @@ class LimitHolder(Duty[HeldLimit]):
         if uid_of(job) == uid_of(work.obj) and awaits_job_id(job) and is_suspended(job):
             path = f"{self._api.path(RAY_JOBS, work.namespace, work.name)}/status"
             if _patch(self._api, path, job, {"status": {"jobDeploymentStatus": "Suspending"}}):
-                log("stopped at its time limit", namespace=work.namespace, name=work.name)
+                log(
+                    "stopped a job that waited for its jobId",
+                    namespace=work.namespace,
+                    name=work.name,
+                )
 
 
 class Reclaimer(Duty[IdleSpell]):

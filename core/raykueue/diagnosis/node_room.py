@@ -15,12 +15,12 @@ from raykueue.k8s.pods import Pod
 from raykueue.k8s.quantities import readable_amount, readable_amounts
 from raykueue.kinds.pods import parent_of
 from raykueue.kueue.flavors import ResourceFlavor
-from raykueue.kueue.labels import WORKLOAD_ANNOTATION
+from raykueue.kueue.labels import POD_SET_LABEL, WORKLOAD_ANNOTATION
 from raykueue.kueue.pod_sets import PodSet, total_usage
 from raykueue.kueue.workloads import Identity
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import Flavors, WorkloadInfo
-from raykueue.state.chains import maker_of
+from raykueue.state.chains import maker_of, makers_of
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Host, Nodes, nodes_in
 from raykueue.state.work import joined_work
@@ -48,7 +48,7 @@ class Occupants:
     def on(self, nodes: Iterable[Host]) -> dict[Occupant, Counter[str]]:
         taken: dict[Occupant, Counter[str]] = {}
         for pod, requests in (resource for node in nodes for resource in node.taken):
-            taken.setdefault(self._of(pod), Counter()).update(requests)
+            taken.setdefault(self.of(pod), Counter()).update(requests)
         return taken
 
     def stopping_in_way_of(
@@ -61,7 +61,7 @@ class Occupants:
             stopping = [
                 (owner, taken)
                 for pod, taken in node.taken
-                if any(map(taken.get, short)) and (owner := self._if_stopping(pod))
+                if any(map(taken.get, short)) and (owner := self.if_stopping(pod))
             ]
             if not _lacking(
                 requests, [total_usage([node.free, *(taken for _, taken in stopping)])]
@@ -69,10 +69,10 @@ class Occupants:
                 return [owner for owner, _ in stopping]
         return []
 
-    def _if_stopping(self, pod: Pod) -> Identity | None:
+    def if_stopping(self, pod: Pod) -> Identity | None:
         """The pods of evicted work outlive their cluster by a moment, with no sign on them."""
         evicted = self._evicted.get((pod.namespace, annotation(pod.obj, WORKLOAD_ANNOTATION)))
-        return evicted or (self._of(pod).owner if pod.is_deleting else None)
+        return evicted or (self.of(pod).owner if pod.is_deleting else None)
 
     @cached_property
     def _evicted(self) -> dict[tuple[str, str], Identity]:
@@ -82,7 +82,7 @@ class Occupants:
             if workload.eviction
         }
 
-    def _of(self, pod: Pod) -> Occupant:
+    def of(self, pod: Pod) -> Occupant:
         namespace = pod.namespace
         owner = controller_of(pod.obj)
         workload = annotation(pod.obj, WORKLOAD_ANNOTATION)
@@ -94,12 +94,24 @@ class Occupants:
         )
         if known := next(filter(None, map(self._known.get, keys)), None):
             return known
+        # Without topology-aware scheduling, Kueue does not name the Workload on a pod.
+        by_label = (
+            self._holders.get(Identity(kind, namespace, name))
+            for kind, name in sorted(makers_of(pod))
+        )
+        if known := next(filter(None, by_label), None):
+            return known
         kind, name = parent_of(pod.obj) or (text_at(owner, "kind"), text_at(owner, "name"))
         identity = Identity(kind or "Pod", namespace, name or pod.name)
-        is_marked = bool(workload or label(pod.obj, "kueue.x-k8s.io/podset"))
+        is_marked = bool(workload or label(pod.obj, POD_SET_LABEL))
         return Occupant(
             identity, is_marked and not self._state.sees(resources.WORKLOADS, namespace)
         )
+
+    @cached_property
+    def _holders(self) -> dict[Identity, Occupant]:
+        holding = (workload.owner for workload in self._state.workloads if workload.holds_quota)
+        return {owner: Occupant(owner, is_queued=True) for owner in holding}
 
     @cached_property
     def _known(self) -> dict[object, Occupant]:

@@ -19,7 +19,9 @@ from raykueue.k8s.quantities import readable_amount
 from raykueue.k8s.resources import Resource
 from raykueue.kueue.cluster_queues import NEVER
 from raykueue.kueue.cohorts import FlavorResource, is_cohort_member
+from raykueue.kueue.labels import PRIORITY_CLASSES_ANNOTATION
 from raykueue.kueue.pod_sets import gpus, total_usage
+from raykueue.kueue.policies import ANY_CLASS, Setting
 from raykueue.kueue.queue_validation import flavor_paths
 from raykueue.ray.footprint import templates_of
 from raykueue.ray.kinds import is_ray, ray_kind, worker_paths
@@ -27,7 +29,7 @@ from raykueue.rules.review import Finding, Judge, Severity
 from raykueue.scheduler.cache.quota_tree import QueueNode, QuotaTrees, ResourceNode
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
-from raykueue.text import counted, nearest
+from raykueue.text import counted, did_you_mean, nearest, shown
 
 QUEUE_KINDS = (
     resources.COHORTS,
@@ -57,6 +59,7 @@ class Lints:
             yield from _quota_leaks(self._state, obj)
             return
         yield from self.dangling(obj)
+        yield from _unknown_classes(self._state, obj)
         node = self._node_of(obj)
         if not node or node.cycle or node.root in self._roots_of_unknown_quota:
             return
@@ -227,3 +230,15 @@ def _warning(topic: str, path: FieldPath, message: str) -> Finding:
 
 def _amount(key: FlavorResource, size: int) -> str:
     return f"{readable_amount(key.resource, size)} {key.resource} of flavor {key.flavor}"
+
+
+def _unknown_classes(state: ClusterState, obj: Obj) -> Iterator[Finding]:
+    kinds = resources.WORKLOAD_PRIORITY_CLASSES, resources.PRIORITY_CLASSES
+    if not (is_cohort_member(obj) and all(map(state.sees, kinds))):
+        return
+    known = {name for kind in kinds for _, name in state.objects(kind)}
+    path = "metadata", "annotations", PRIORITY_CLASSES_ANNOTATION
+    for name in Setting(text_at(obj, *path), "").classes:
+        if name not in (*known, ANY_CLASS):
+            message = f"there is no priority class {shown(name)}{did_you_mean(name, known)}"
+            yield _warning("missing-class", path, message)

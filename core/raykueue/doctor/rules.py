@@ -9,16 +9,18 @@ from raykueue.doctor.webhook import is_absent
 from raykueue.k8s import resources
 from raykueue.k8s.objects import (
     Obj,
+    annotation,
     describe,
     kind_of,
     name_of,
     namespace_of,
     namespaced_name,
     target_of,
+    uid_of,
 )
 from raykueue.k8s.quantities import BadQuantity
 from raykueue.kueue.cohorts import cycle_path
-from raykueue.kueue.labels import DEFAULT_QUEUE_ANNOTATION
+from raykueue.kueue.labels import DEFAULT_QUEUE_ANNOTATION, UNJUDGED_ANNOTATION
 from raykueue.kueue.workloads import ENDED
 from raykueue.ray.status import has_ended
 from raykueue.rules import engine
@@ -26,12 +28,21 @@ from raykueue.rules.facts import Facts
 from raykueue.rules.registry import RULES
 from raykueue.rules.review import Audit, Finding, Judge, Review, Rule, RuleSettings, waivers_of
 from raykueue.rules.settings import installed_mode, webhook_skips
+from raykueue.rules.work import default_queue, time_limit
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import joined_work
 from raykueue.text import listed
 
-_RULED_BESIDES_WORK = (resources.RAY_CRON_JOBS, resources.COHORTS, resources.CLUSTER_QUEUES)
+_RULED_BESIDES_WORK = (
+    resources.RAY_CRON_JOBS,
+    resources.COHORTS,
+    resources.CLUSTER_QUEUES,
+    resources.LOCAL_QUEUES,
+)
+_HAS_STARTED = (
+    "It has started, so Kueue refuses that change. Let it end, or delete it and submit it again."
+)
 
 
 def _rules(state: ClusterState) -> Iterator[Symptom]:
@@ -40,6 +51,8 @@ def _rules(state: ClusterState) -> Iterator[Symptom]:
     under_cycles = {(node.kind, node.name) for node in Snapshot(state).walk() if node.cycle}
     in_full = {rule.name for rule in RULES if rule.doctor_lists == Audit.WARNINGS_TOO}
     by_rule: dict[str, list[Symptom]] = {rule.name: [] for rule in RULES}
+    of_policy = {rule.name for rule in RULES if rule.is_of_policy}
+    started = {uid_of(work.obj) for work in joined_work(state, None) if work.holds_quota}
     others = (obj for kind in _RULED_BESIDES_WORK for obj in state.objects(kind).values())
     for obj in (*sorted(state.ray_objects(None), key=namespaced_name), *others):
         review = Review(kind_of(obj), namespace_of(obj), obj, None, facts, RuleSettings())
@@ -50,16 +63,27 @@ def _rules(state: ClusterState) -> Iterator[Symptom]:
             else:
                 matters = finding.severity == "error" or finding.is_of_runs
             if matters:
-                by_rule[finding.rule] += _unless_waived(obj, finding, finding.rule)
+                is_fixed = finding.rule in of_policy and uid_of(obj) in started
+                symptoms = _unless_waived(obj, finding, finding.rule)
+                by_rule[finding.rule] += (
+                    symptom._replace(step=_HAS_STARTED) if is_fixed else symptom
+                    for symptom in symptoms
+                )
     yield from chain(*by_rule.values(), unread(state, resources.QUEUEABLE + _RULED_BESIDES_WORK))
 
 
 def _rules_for(state: ClusterState, obj: Obj) -> list[Rule]:
     is_exempt = has_ended(obj) or webhook_skips(state, namespace_of(obj))
+    # The monitor holds work that came before its queue to the limit that it would have got.
+    is_held = annotation(obj, UNJUDGED_ANNOTATION) and any(
+        (workload.stops_at or workload.limit_reached) and uid_of(obj) in workload.owner_uids
+        for workload in state.workloads
+    )
     return [
         rule
         for rule in RULES
         if rule.doctor_lists != Audit.NOTHING
+        and not (is_held and rule is time_limit.RULE)
         and not (rule.is_of_policy and (is_exempt or installed_mode(state, rule) == "off"))
     ]
 
@@ -88,11 +112,13 @@ def _unless_waived(obj: Obj, finding: Finding, name: str) -> Iterator[Symptom]:
 
 def _default_queues(state: ClusterState) -> Iterator[Symptom]:
     for namespace in namespaces_with_queues(state):
-        if state.kueue_manages(namespace) is False:
+        if state.kueue_manages(namespace) is False or webhook_skips(state, namespace):
             continue
         queues = state.queues_in(namespace)
         annotate = "annotate", "--overwrite", "-n", namespace, "localqueue"
-        lead = f"Unlabelled Ray work is refused in namespace {namespace}, which has"
+        is_enforced = installed_mode(state, default_queue.RULE) == "enforce"
+        fate = "is refused" if is_enforced else "gets no queue"
+        lead = f"Unlabelled Ray work {fate} in namespace {namespace}, which has"
         if is_absent(state):
             # Kueue itself goes only by the name.
             if "default" not in queues.names and not state.config.manages_unlabelled:

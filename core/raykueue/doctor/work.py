@@ -6,13 +6,16 @@ from raykueue.causes import Cause, Trait
 from raykueue.diagnosis.admitted.ray_use import unanswered_in_words
 from raykueue.diagnosis.deadlines import unheld_limit_in_words
 from raykueue.diagnosis.diagnoser import Diagnoser
+from raykueue.diagnosis.node_room import Occupants
 from raykueue.diagnosis.outside_quota import why_unqueued
 from raykueue.diagnosis.queued.stuck import why_step
 from raykueue.doctor.results import Check, Symptom, unread
 from raykueue.k8s import resources
-from raykueue.k8s.objects import describe, is_deleting
-from raykueue.kueue.labels import is_multikueue_copy
-from raykueue.kueue.workloads import State
+from raykueue.k8s.objects import describe, is_deleting, label
+from raykueue.k8s.pods import Pod
+from raykueue.kueue.labels import POD_SET_LABEL, is_multikueue_copy
+from raykueue.kueue.pod_sets import gpus
+from raykueue.kueue.workloads import Identity, State
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.operator import OPERATOR_NOT_FOUND, operator_namespaces
 from raykueue.ray.proxy import has_proxy, open_dashboard_faults
@@ -20,11 +23,13 @@ from raykueue.rules.settings import installed_mode
 from raykueue.rules.work import dashboard_auth
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.gpu_names import gpu_names
 from raykueue.state.inside_ray import InRay, in_ray
-from raykueue.state.nodes import nodes_in
+from raykueue.state.nodes import nodes_in, room_taken_by
+from raykueue.state.other_work import all_work
 from raykueue.state.time_limits import time_limit_of
 from raykueue.state.work import Work, work_in
-from raykueue.text import age
+from raykueue.text import age, counted
 from raykueue.views.capacity import shortages
 from raykueue.views.dashboards import EXPOSING, Exposures
 
@@ -42,15 +47,42 @@ def _outside_quota(diagnoser: Diagnoser) -> Iterator[Symptom]:
         elif is_unqueued:
             message = f"{work.identity} runs outside quota: {why_unqueued(work.obj)}."
             yield Symptom("warning", message, step)
+    yield from _other_pods_outside_quota(state)
     yield from unread(state, resources.QUEUEABLE)
+
+
+def _other_pods_outside_quota(state: ClusterState) -> Iterator[Symptom]:
+    """Yield for pods that Kueue once started, and for GPUs in a namespace that has queues."""
+    with_queues = {namespace for namespace, _ in state.local_queues}
+    of_ray = {work.identity for work in work_in(state, None)}
+    occupants, names = Occupants(state), gpu_names(state).counted
+    outside: dict[Identity, list[Pod]] = {}
+    for pod in state.pods.values():
+        if not (pod.namespace in with_queues and pod.takes_room) or pod.is_deleting:
+            continue
+        owner, is_queued = occupants.of(pod)
+        counts = label(pod.obj, POD_SET_LABEL) or gpus(room_taken_by(pod), names)
+        if counts and not (is_queued or owner in of_ray or occupants.if_stopping(pod)):
+            outside.setdefault(owner, []).append(pod)
+    for owner, pods in sorted(outside.items()):
+        count = sum(gpus(room_taken_by(pod), names) for pod in pods)
+        what = counted(len(pods), "pod") + (f" with {counted(count, 'GPU')}" if count else "")
+        was_queued = label(pods[0].obj, POD_SET_LABEL)
+        why = "its pods have outlived their Workload" if was_queued else "Kueue does not queue it"
+        message = f"{owner} runs {what} outside quota: {why}."
+        yield Symptom("warning", message, ("describe", *pods[0].target))
 
 
 def _wasted_quota(diagnoser: Diagnoser) -> Iterator[Symptom]:
     state = diagnoser.state
     state.require(resources.WORKLOADS)
     seen_inside = {work.workload for work, inside in _inside(state) if not inside.failure}
+    # The replicas of a Deployment have one finding.
+    listed_already: set[Identity] = set()
     for workload in state.workloads:
         since = workload.reserved_at or workload.deleted_at
+        if workload.owner in listed_already:
+            continue
         if (
             workload.holds_quota
             and diagnoser.patience.is_spent(since)
@@ -62,13 +94,14 @@ def _wasted_quota(diagnoser: Diagnoser) -> Iterator[Symptom]:
                 f"{workload.owner} has held quota for {age(since, state.taken_at)} without "
                 f"{'stopping' if is_stopping else 'starting'} ({why.cause}): {why.message}"
             )
+            listed_already.add(workload.owner)
             yield Symptom("warning", message, why_step(workload))
 
 
 def _time_limits(state: ClusterState) -> Iterator[Symptom]:
     state.require(resources.WORKLOADS)
     advice = "Install the monitor with monitor.holdTimeLimits on, and see that it is ready."
-    for work in work_in(state, None):
+    for work in all_work(state, None):
         if not (workload := work.workload) or is_multikueue_copy(work.obj, state.kueue.features):
             continue
         limit = time_limit_of(state, workload)
@@ -138,7 +171,7 @@ def checks(diagnoser: Diagnoser) -> list[Check]:
     state = diagnoser.state
     unstuck = "No work holds quota while stuck starting or ending."
     return [
-        Check("outside-quota", "No Ray work runs outside quota.", _outside_quota(diagnoser)),
+        Check("outside-quota", "No work runs outside quota.", _outside_quota(diagnoser)),
         Check("wasted-quota", unstuck, _wasted_quota(diagnoser)),
         Check("time-limits", "Every time limit of running work holds.", _time_limits(state)),
         Check("inside-ray", "Nothing hangs or idles inside Ray.", _inside_ray(diagnoser)),

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from raykueue.doctor import work
 from raykueue.k8s import resources
 from raykueue.k8s.installation import CONFIGURATIONS
-from raykueue.reads import diagnosis_needs, needs
+from raykueue.reads import diagnosis_needs, needs, other_kinds
 from raykueue.reads.installations import webhook_reads
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
-from raykueue.state.work import joined_work
+from raykueue.state.other_work import all_work
 from raykueue.views.dashboards import EXPOSING
 
 
@@ -17,8 +17,11 @@ def audit_reads(state: ClusterState) -> Iterator[Read]:
     yield from (*needs.work(None), *needs.quota(state, None), *webhook_reads(state))
     yield from (*needs.pricing(state, None), *needs.scheduling(state, [None]))
     yield from needs.admission_checks(state, None)
-    yield from (*diagnosis_needs.chains(state, joined_work(state, None)), needs.NODES)
-    yield from (Read(resource, quiet=True) for resource in needs.NAMED_BY_QUEUES)
+    yield from (*diagnosis_needs.chains(state, all_work(state, None)), *needs.occupied_nodes(state))
+    yield from other_kinds.objects(state, None)
+    yield from (
+        Read(resource, quiet=True) for resource in (*needs.NAMED_BY_QUEUES, *needs.PRIORITY_CLASSES)
+    )
     yield from map(
         Read, (resources.RAY_CRON_JOBS, resources.NAMESPACES, *CONFIGURATIONS, *EXPOSING)
     )

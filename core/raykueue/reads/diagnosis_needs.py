@@ -11,6 +11,7 @@ from raykueue.k8s import resources
 from raykueue.k8s.installation import MONITOR
 from raykueue.k8s.objects import uid_of
 from raykueue.k8s.selectors import one_of
+from raykueue.kueue.labels import QUEUE_LABEL
 from raykueue.kueue.workloads import State, Workload
 from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import has_ray_parent, is_suspended
@@ -191,7 +192,10 @@ def work_ahead(state: ClusterState, scope: str | None) -> Iterator[Read]:
         return
     yield from needs.scheduling(state, [scope])
     queues = set(needs.neighbours(state, {scope}))
-    rivals = (other for other in state.workloads if state.cluster_queue_name(other) in queues)
+    rivals = [other for other in state.workloads if state.cluster_queue_name(other) in queues]
+    with_jobs = {workload.namespace for workload in rivals if workload.owner.kind == "Job"}
+    for namespace in needs.scopes_for(with_jobs):
+        yield Read(resources.JOBS, namespace, labels=QUEUE_LABEL, quiet=True)
     others = {workload.namespace for workload in rivals} - {scope}
     for namespace in needs.scopes_for(others, calls_for_each=len(resources.QUEUEABLE)):
         yield from (Read(resource, namespace, quiet=True) for resource in resources.QUEUEABLE)

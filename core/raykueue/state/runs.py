@@ -29,8 +29,8 @@ def current_run(state: ClusterState, workload: Workload, until: datetime) -> Run
     """Return the run that its admission is of, whether or not that has ended."""
     if not (workload.admitting_queue and (start := workload.reserved_at or workload.admitted_at)):
         return None
-    endings = workload.finished, workload.eviction if _is_deactivated(workload) else None
-    end = min([until, *(ending.since for ending in endings if ending and ending.since)])
+    endings = until, workload.finished and workload.finished.since, _deactivated_at(workload)
+    end = min(filter(None, endings))
     earlier = workload.time_used + _cleared_seconds(workload)
     waited = (start - workload.created).total_seconds() - earlier
     has_shrunk = workload.admitted_usage != workload.usage
@@ -70,10 +70,13 @@ def _run(state: ClusterState, workload: Workload, start: datetime, end: datetime
     return Run(job, workload.namespace, queue, user, start, end, {})
 
 
-def _is_deactivated(workload: Workload) -> bool:
-    """Return whether its eviction freed its quota at once, and not when its pods had stopped."""
-    reason = workload.eviction.reason if workload.eviction else ""
-    return workload.state == State.DEACTIVATED or reason.startswith("Deactivated")
+def _deactivated_at(workload: Workload) -> datetime | None:
+    """Return when it was switched off, which frees its quota before its pods have stopped."""
+    eviction = workload.eviction
+    if eviction and eviction.reason.startswith("Deactivated"):
+        return eviction.since
+    # Work that was being evicted already keeps the reason and the time of that eviction.
+    return workload.reached_limit_at if workload.state == State.DEACTIVATED else None
 
 
 def _cleared_seconds(workload: Workload) -> float:
@@ -125,8 +128,7 @@ def _earlier_runs(state: ClusterState, workload: Workload, current: Run | None) 
     is_dated = workload.counts_evictions and end == min(released or latest, latest)
     is_dated &= not (workload.admitted_at and workload.was_requeued_late)
     start = _before(end, seconds + (cleared if current else 0))
-    evicted = workload.eviction.since if workload.eviction and not current else None
-    if evicted and _is_deactivated(workload):
+    if not current and (evicted := _deactivated_at(workload)):
         # Kueue frees the quota at once, though it counts the time until the pods have stopped.
         end = max(start, min(end, evicted))
 

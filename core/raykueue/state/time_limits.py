@@ -14,6 +14,8 @@ from raykueue.state.cluster_state import ClusterState
 
 # A longer limit is as good as none, and may lie beyond the last date that there is.
 LONGEST_LIMIT = timedelta(days=3650).total_seconds()
+# Its promise stays on the Workload when the monitor itself has gone.
+_MONITOR_ACTS_WITHIN = timedelta(seconds=15)
 
 
 class Stopper(Enum):
@@ -54,7 +56,7 @@ def time_limit_of(state: ClusterState, workload: Workload) -> TimeLimit | None:
     job = _job_of(state, workload)
     if not (workload.time_limit or workload.stops_at or job.get("kind") in ("RayJob", "Job")):
         return None
-    ends = list(_ends(job, workload))
+    ends = list(_ends(job, workload, state.taken_at))
     if not ends:
         if not 0 < workload.time_limit < LONGEST_LIMIT:
             return None
@@ -68,7 +70,7 @@ def time_limit_of(state: ClusterState, workload: Workload) -> TimeLimit | None:
 
 def longest_run(state: ClusterState, workload: Workload) -> int | None:
     """Return the most seconds for which the Workload can hold quota from its admission."""
-    ends = _ends(_job_of(state, workload), workload)
+    ends = _ends(_job_of(state, workload), workload, state.taken_at)
     return min((end.last for end in ends if end.last is not None), default=None)
 
 
@@ -95,9 +97,9 @@ def _scales(job: Obj, workload: Workload) -> bool:
     return workload.is_elastic or is_elastic(job)
 
 
-def _ends(job: Obj, workload: Workload) -> Iterator[_End]:
+def _ends(job: Obj, workload: Workload, now: datetime) -> Iterator[_End]:
     began = _running_since(workload)
-    if began and workload.stops_at:
+    if began and workload.stops_at and now - workload.stops_at < _MONITOR_ACTS_WITHIN:
         seconds = max(1, int((workload.stops_at - began).total_seconds()))
         yield _End(seconds, seconds, Stopper.MONITOR)
     deadline = adapter_for(job).deadline(job) if job else None

@@ -45,9 +45,7 @@ class HeldLimit(NamedTuple):
 
     @property
     def ignores_its_suspension(self) -> bool:
-        work = self.work
-        is_told_to_stop = work.state == State.DEACTIVATED and work.is_suspended
-        return is_told_to_stop and awaits_job_id(work.obj) and not work.is_remote
+        return _ignores_its_suspension(self.work)
 
     def _is_left_to_kueue(self, workload: Workload) -> bool:
         if not (workload.admitted_at and workload.time_limit and self.ends_at):
@@ -57,7 +55,7 @@ class HeldLimit(NamedTuple):
 
 
 def held_limit(state: ClusterState, work: Work) -> HeldLimit | None:
-    """Return None for work with no limit, or with one that Kueue holds."""
+    """Return None for work that Kueue and KubeRay stop by themselves."""
     workload, obj = work.workload, work.obj
     if not workload or workload.finished or work.adapter.serves:
         return None
@@ -67,11 +65,16 @@ def held_limit(state: ClusterState, work: Work) -> HeldLimit | None:
     if not (needs_help and 0 < seconds < LONGEST_LIMIT) or is_multikueue_copy(
         obj, state.kueue.features
     ):
-        return None
+        return HeldLimit(work, 0, None) if _ignores_its_suspension(work) else None
     left = timedelta(seconds=seconds - workload.time_used - _spent_before(work, workload, seconds))
     if workload.admitted_at:
         return HeldLimit(work, seconds, workload.admitted_at + left)
     return HeldLimit(work, seconds, None if left > timedelta() else workload.created)
+
+
+def _ignores_its_suspension(work: Work) -> bool:
+    is_stopped = work.state == State.DEACTIVATED or (work.workload and work.workload.eviction)
+    return bool(is_stopped and work.is_suspended and awaits_job_id(work.obj) and not work.is_remote)
 
 
 def _limit_of_late_work(state: ClusterState, work: Work, workload: Workload) -> int:

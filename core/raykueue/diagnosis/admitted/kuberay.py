@@ -16,6 +16,7 @@ from raykueue.k8s.objects import (
     target_of,
     text_at,
 )
+from raykueue.kueue.labels import MAX_EXECUTION_LABEL, labelled_limit
 from raykueue.kueue.workloads import State
 from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import borrows_a_cluster, is_ray, is_suspended
@@ -102,7 +103,14 @@ def job_failure(work: Work) -> Explanation | None:
         field = (
             "activeDeadlineSeconds" if reason == "DeadlineExceeded" else "preRunningDeadlineSeconds"
         )
-        message = f"It ran out of time. {said} Raise spec.{field}, and submit it again."
+        # The webhook keeps this deadline within the time limit.
+        is_the_limit = int_at(work.obj, "spec", field) == labelled_limit(work.obj)
+        setting = (
+            f"the label {MAX_EXECUTION_LABEL}"
+            if is_the_limit and reason != "DeadlineExceeded"
+            else f"spec.{field}"
+        )
+        message = f"It ran out of time. {said} Raise {setting}, and submit it again."
         return Explanation(Cause.DEADLINE_EXCEEDED, message, DESCRIBE)
     step = _log_of(work) if reason in ("AppFailed", "SubmissionFailed") else DESCRIBE
     lead = "It was stopped in Ray." if status.in_ray == "STOPPED" else "It has failed."

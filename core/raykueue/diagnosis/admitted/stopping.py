@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.kuberay import stuck_upgrade
-from raykueue.diagnosis.explanation import DESCRIBE, WATCH, Explanation, Patience
+from raykueue.diagnosis.explanation import DELETE, DESCRIBE, WATCH, Explanation, Patience
 from raykueue.diagnosis.history import with_names
 from raykueue.diagnosis.readers import Reader
+from raykueue.diagnosis.unqueued import KUEUE_ACTS_WITHIN
 from raykueue.k8s.objects import Obj, describe, finalizers_of, is_deleting, time_at
 from raykueue.kueue.workloads import Workload
 from raykueue.ray.footprint import REDIS_FINALIZER
+from raykueue.ray.status import awaits_job_id
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 from raykueue.text import listed, sentence
@@ -36,6 +38,14 @@ def eviction(
         return Explanation(
             Cause.BEING_EVICTED, message, stuck.step, other_verdict=Verdict.CHANGE_JOB
         )
+    is_late = patience.within(KUEUE_ACTS_WITHIN).is_spent(workload.eviction.since)
+    if work and awaits_job_id(work.obj) and is_late:
+        message = (
+            f"It was evicted, and does not stop: {said} KubeRay does not suspend a job that waits "
+            "for its jobId, and raykueue-monitor has not done so. It holds its quota until it is "
+            "deleted, or reaches a time limit."
+        )
+        return Explanation(Cause.BEING_EVICTED, message, DELETE, other_verdict=Verdict.CHANGE_JOB)
     if work and not work.adapter.survives_eviction:
         message = f"Kueue is deleting its pods, and nothing makes a plain pod again: {said}"
         return Explanation(

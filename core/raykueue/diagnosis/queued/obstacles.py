@@ -37,13 +37,15 @@ def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Expla
             return Explanation(cause, unmapped_in_words(obstacle.details), state.kueue.edit_config)
         case Cause.BLOCKED_BY_QUEUE_HEAD:
             return _blocked(state, state.cluster_queue_name(workload), blocker)
-        case Cause.DEACTIVATED if workload.limit_reached or says_its_time_ran_out(evicted):
+        case Cause.DEACTIVATED if (
+            workload.limit_reached or workload.reached_limit_at or says_its_time_ran_out(evicted)
+        ):
             seconds = workload.limit_reached or workload.time_limit
             limit = f" of {seconds} seconds" if seconds else ""
             stopper = "raykueue-monitor" if workload.limit_reached else "Kueue"
             message = (
                 f"{stopper} stopped it at its time limit{limit}. Raise the label "
-                f"{MAX_EXECUTION_LABEL}, and submit it again."
+                f"{MAX_EXECUTION_LABEL} as far as its queue allows, and submit it again."
             )
             return Explanation(cause, message, DELETE, other_verdict=Verdict.CHANGE_JOB)
         case Cause.DEACTIVATED:

@@ -3,17 +3,21 @@
 from collections.abc import Iterator
 
 from raykueue.k8s.durations import format_duration
-from raykueue.k8s.objects import Obj, dig, name_of, text_at
+from raykueue.k8s.objects import Obj, dig, map_at, name_of, text_at
 from raykueue.k8s.selectors import DNS_SUBDOMAIN
 from raykueue.kueue import labels
 from raykueue.kueue.cohorts import parent_of
 from raykueue.kueue.policies import ANY_CLASS, NONE, Setting, setting_for
 from raykueue.kueue.workloads import State
-from raykueue.rules.review import Finding, Review, Rule, advice
-from raykueue.text import counted, shown
+from raykueue.rules.review import Audit, Finding, Review, Rule, advice
+from raykueue.text import counted, did_you_mean, shown
+
+_OUR_PREFIX = "raykueue.io"
+_KNOWN = *labels.POLICY_ANNOTATIONS, labels.CHILD_WEIGHT_ANNOTATION, labels.WAIVER_ANNOTATION
 
 
 def validate(review: Review) -> Iterator[Finding]:
+    yield from _without_effect(review)
     if review.kind == "LocalQueue":
         yield from advice(_work_that_came_first(review))
         return
@@ -34,6 +38,19 @@ def validate(review: Review) -> Iterator[Finding]:
             f"{format_duration(most.seconds)}, which {most.source} sets"
         )
         yield Finding("error", _path(labels.DEFAULT_LIMIT_ANNOTATION), message)
+
+
+def _without_effect(review: Review) -> Iterator[Finding]:
+    before = map_at(review.old, "metadata", "annotations")
+    for key in sorted(map_at(review.obj, "metadata", "annotations").keys() - before.keys()):
+        prefix, _, name = key.rpartition("/")
+        if key in labels.POLICY_ANNOTATIONS and review.kind == "LocalQueue":
+            message = "this has no effect on a LocalQueue; put it on its ClusterQueue"
+            yield Finding("warning", _path(key), message, topic="misplaced")
+        elif prefix == _OUR_PREFIX and key not in _KNOWN:
+            names = (known.rpartition("/")[2] for known in _KNOWN)
+            message = f"raykueue has no such setting{did_you_mean(name, names)}"
+            yield Finding("warning", _path(key), message, topic="unknown")
 
 
 def _work_that_came_first(review: Review) -> Iterator[Finding]:
@@ -79,4 +96,9 @@ def _problem(key: str, setting: Setting) -> str:
     return "" if setting.seconds else f"is not a duration, such as 8h or 2d, or {NONE}"
 
 
-RULE = Rule("queue-policy", ("Cohort", "ClusterQueue", "LocalQueue"), validate)
+RULE = Rule(
+    "queue-policy",
+    ("Cohort", "ClusterQueue", "LocalQueue"),
+    validate,
+    doctor_lists=Audit.WARNINGS_TOO,
+)

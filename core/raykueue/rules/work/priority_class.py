@@ -10,7 +10,7 @@ from raykueue.ray.kinds import group_paths, is_child, ray_kind
 from raykueue.rules.review import Change, Finding, Review, Rule
 from raykueue.rules.work.governance import is_judged_as_new, policy_in, policy_over
 from raykueue.rules.work.owners import is_by_operator
-from raykueue.text import listed, shown
+from raykueue.text import shown
 
 _LABEL = ("metadata", "labels", PRIORITY_CLASS_LABEL)
 _KUEUES_DEFAULT = "default"
@@ -55,7 +55,9 @@ def _kueue_defaults(review: Review) -> bool:
 def _forbidden(named: Mapping[FieldPath, str], policy: QueuePolicy) -> Iterator[Finding]:
     if not (allowed := policy.priority_classes):
         return
-    fix = f"use {listed(allowed.classes)}, or none" if allowed.classes else "remove it"
+    fix = (
+        f"use {' or '.join(allowed.classes[:10])}, or remove it" if allowed.classes else "remove it"
+    )
     for path, name in named.items():
         if name not in allowed.classes:
             message = f"{allowed.source} does not allow the priority class {shown(name)}; {fix}"

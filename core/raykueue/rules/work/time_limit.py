@@ -110,7 +110,8 @@ def _labelling(review: Review, default: Setting, most: Setting | None) -> Change
         f"Kueue will stop this after {length}, which is {basis}; to choose your own, set the "
         f"label {MAX_EXECUTION_LABEL}"
     )
-    action = f"set a time limit of {length}, from {default.source}"
+    source = "its activeDeadlineSeconds" if deadline else default.source
+    action = f"set a time limit of {length}, from {source}"
     return Change(_LABEL, action, [Edit(_LABEL, str(seconds))], [told])
 
 
@@ -179,20 +180,26 @@ def _beyond_the_policy(review: Review, default: Setting, most: Setting | None) -
     limit, deadline = labelled_limit(obj), deadline_of(obj)
     can_be_labelled = review.old is None or stays_suspended(review)
     if most and (limit or deadline) > most.seconds:
-        has_retries = not limit and deadline != int_at(obj, *_DEADLINE)
+        attempts = 1 if limit else deadline // int_at(obj, *_DEADLINE)
+        has_retries = attempts > 1
+        each = f" for each of its {attempts} attempts, or for fewer retries" if has_retries else ""
         message = (
             f"it asks{', with its retries,' if has_retries else ''} for "
             f"{format_duration(limit or deadline)}, and {most.source} allows "
-            f"{format_duration(most.seconds)} at most; ask for {most.seconds} seconds or fewer"
+            f"{format_duration(most.seconds)} at most; ask for {most.seconds // attempts} "
+            f"seconds or fewer{each}"
         )
         yield Finding("error", _LABEL if limit else _DEADLINE, message)
-    elif not limit and can_be_labelled:
+    elif MAX_EXECUTION_LABEL in labels_of(obj):
+        # Kueue refuses a label that is no positive number, and says so.
+        return
+    elif can_be_labelled:
         message = (
             f"it has no time limit, and {default.source} wants one; add "
             f"\"{MAX_EXECUTION_LABEL}: '{deadline or default.seconds}'\" under metadata.labels"
         )
         yield Finding("error", _LABEL, message, backstop=True)
-    elif not limit and (has_moved(review) or not deadline):
+    elif has_moved(review) or not deadline:
         message = (
             f"{default.source} wants a time limit, and Kueue lets none be added to work that has "
             f"started; {ANEW}{old_api_hint(review)}"
@@ -220,10 +227,12 @@ def _lingering(review: Review, old: Obj, policy: QueuePolicy) -> Iterator[Findin
         return
     allowed = max(0, most.seconds - limit) + _free_time_to_go(most.seconds)
     if seconds > allowed:
+        would_fit = seconds < most.seconds + _free_time_to_go(most.seconds)
+        shorter = f", or lower the label {MAX_EXECUTION_LABEL}" if would_fit else ""
         message = (
             f"its pods could stay for {format_duration(seconds)} past its time limit of "
             f"{format_duration(limit)}, and {most.source} allows {format_duration(most.seconds)} "
-            f"in all; make this {allowed} at most, or lower the label {MAX_EXECUTION_LABEL}"
+            f"in all; make this {allowed} at most{shorter}"
         )
         yield Finding("error", path, message)
 
