@@ -53,6 +53,8 @@ def test_a_real_workload_that_was_preempted_twice(plugin):
         (twice(limit=35).admit(40).reach_limit(45), 35, 30),
         (twice(limit=35).admit(40).reach_limit(45).release(48), 35, 30),
         (Life(limit=35).admit(5).reach_limit(40).release(42), 35, 0),
+        (Life(limit=35).admit(5).evict(6).reach_limit_while_stopping(40), 35, 35),
+        (Life(limit=35).admit(5).evict(6).reach_limit_while_stopping(40).release(40), 35, 35),
     ],
 )
 def test_every_run_is_counted_and_none_is_marked(ask, life, minutes, lost):

@@ -12,7 +12,7 @@ import pytest
 
 from raykueue.k8s.objects import condition, dig, label, name_of
 from raykueue.kueue import labels
-from tests.e2e.cluster import RAY_IMAGE, Job, kubectl, plugin
+from tests.e2e.cluster import RAY_IMAGE, Job, kubectl, plugin, ray_work
 from tests.support import builders as b
 from tests.support.random_edits import random_edit
 from tests.support.sandbox.processes import wait_for
@@ -223,3 +223,15 @@ def test_without_the_monitors_right_no_time_is_shown_that_may_not_hold(limited, 
     # The webhook alone holds this one.
     assert waiting.status()["timeLimit"]["endsAt"]
     wait_for(lambda: not in_use(lab), seconds=began + LIMIT + SLACK - time.monotonic())
+
+
+def test_the_monitor_stops_a_waiting_job_that_is_preempted(limited, lab):
+    limited.helm("upgrade", monitor={"enabled": True})
+    waiting = ray_work("RayJob", "borrower", lab, cpu="900m", submissionMode="InteractiveMode")
+    waiting.apply()
+    waiting.until(jobDeploymentStatus="Waiting")
+    rival = ray_work("RayCluster", "rival", limited.prod, cpu="300m")
+    rival.apply()
+    # That is well before its time limit.
+    wait_for(lambda: rival.status()["state"] == "Admitted", seconds=SLACK)
+    assert waiting.standing()[:2] == ("Queued", "WaitingForQuota")

@@ -72,6 +72,12 @@ class Life:
         self.spec["active"] = False
         return self.evict(minute, "Deactivated", LIMIT)
 
+    def reach_limit_while_stopping(self, minute):
+        """Kueue switches it off, and leaves the reason of the eviction as it is."""
+        self.spec["active"] = False
+        self._set("DeactivationTarget", True, minute, LIMIT)
+        return self
+
     def resume(self):
         self.spec["active"] = True
         return self

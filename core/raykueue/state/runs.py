@@ -134,8 +134,13 @@ def _earlier_runs(state: ClusterState, workload: Workload, current: Run | None) 
 
     run = _with_earlier_size(state, workload, _run(state, workload, start, end))
     if is_at_limit and not current:
-        yield run._replace(is_partial=run.is_partial or workload.has_checks)
+        # It can reach its limit while a preemption is still stopping it.
+        was_preempted = bool(workload.eviction and workload.eviction.reason == "Preempted")
+        yield run._replace(
+            is_partial=run.is_partial or workload.has_checks, was_preempted=was_preempted
+        )
         evictions -= 1
+        preemptions -= was_preempted
         if not (cleared or evictions > 0):
             return
         # A limit that Kueue applied late hides as much of the earlier runs.

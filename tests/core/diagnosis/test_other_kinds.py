@@ -189,7 +189,6 @@ def test_a_jobs_deadline_is_not_multiplied_by_its_retries(why):
         "seconds": 7200,
         "endsAt": "2026-01-01T02:00:00Z",
     }
-    print(why("raycluster/next", job, holder, *s.waiting("next", "lab", 4)))
     start = why("raycluster/next", job, holder, *s.waiting("next", "lab", 4))["expectedStart"]
     assert (start["at"], start["kind"]) == ("2026-01-01T02:00:00Z", "bound")
 

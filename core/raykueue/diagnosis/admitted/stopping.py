@@ -46,18 +46,10 @@ def eviction(
             "deleted, or reaches a time limit."
         )
         return Explanation(Cause.BEING_EVICTED, message, DELETE, other_verdict=Verdict.CHANGE_JOB)
+    lead = "It is being stopped, and will be queued again"
     if work and not work.adapter.survives_eviction:
-        message = f"Kueue is deleting its pods, and nothing makes a plain pod again: {said}"
-        return Explanation(
-            Cause.BEING_EVICTED,
-            message,
-            ("describe", *workload.target),
-            other_verdict=Verdict.CHANGE_JOB,
-        )
-    message = (
-        "It is being stopped, and will be queued again: "
-        f"{said}{_finalizers(work.children if work else ())}"
-    )
+        lead = "Kueue is deleting its pods, and nothing makes a plain pod again"
+    message = f"{lead}: {said}{_finalizers(work.children if work else ())}"
     since = workload.eviction.since
     step = ("describe", *workload.target) if patience.is_spent(since) else WATCH
     return patience.judge(Explanation(Cause.BEING_EVICTED, message, step), since)
