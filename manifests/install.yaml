@@ -315,7 +315,7 @@ spec:
               - ALL
             readOnlyRootFilesystem: true
           args:
-            - "--host=0.0.0.0"
+            - "--host="
             - --port=9443
             - --namespace=raykueue-system
             - --drain-seconds=10

@@ -16,6 +16,23 @@ tests:
       - expr: count by (namespace, cluster_queue) (ALERTS{alertname="RayWorkCannotStart", alertstate="firing"})
         eval_time: 25m
         exp_samples: [{labels: '{cluster_queue="a", namespace="a"}', value: 1}]
+  - name: other kinds that only wait or start are no fault
+    interval: 1m
+    input_series:
+      - series: 'raykueue_other_waiting_oldest_seconds{cluster_queue="a", namespace="a", kind="Job", cause="ExceedsMaxQuota", verdict="change-job"}'
+        values: 0+60x50
+      - series: 'raykueue_other_waiting_oldest_seconds{cluster_queue="b", namespace="b", kind="Job", cause="WaitingForQuota", verdict="wait"}'
+        values: 9000+60x50
+      - series: 'raykueue_other_not_running_oldest_seconds{cluster_queue="c", namespace="c", kind="Job", cause="ImagePullFailed", verdict="change-job"}'
+        values: 0+60x50
+      - series: 'raykueue_other_not_running_oldest_seconds{cluster_queue="d", namespace="d", kind="Job", cause="AdmissionCheckPending", verdict="wait"}'
+        values: 9000+60x50
+    promql_expr_test:
+      - expr: count by (namespace, alertname) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="KueueWorkCannotStart", namespace="a"}', value: 1}
+          - {labels: '{alertname="KueueQuotaHeldByStuckWork", namespace="c"}', value: 1}
   - name: a team that always has some job starting is no fault
     interval: 1m
     input_series:

@@ -33,7 +33,7 @@ def test_kinds_are_accepted_as_by_kubectl(plugin, words):
         ("why twin -n legal", 1, "raycluster/twin or rayjob/twin"),
         ("why twim -n legal", 1, 'did you mean "twin"'),
         ("why rayservice/twin -n legal", 1, 'did you mean "raycluster/twin"'),
-        ("why rayjb/twin", 2, 'did you mean "rayjob"'),
+        ("why rayjb/twin", 1, 'did you mean "rayjob"'),
         ("why", 2, "name one object"),
         ("status --state Sleepy", 2, "Sleepy"),
         ("status --sort-by gpuu", 2, 'did you mean "gpu"'),

@@ -18,7 +18,7 @@ from raykueue.errors import ApiError
 from raykueue.k8s import resources
 from raykueue.text import timestamp
 from tests.support import builders as b
-from tests.support import odd_objects
+from tests.support import odd_objects, other_kinds
 from tests.support import scenes as s
 from tests.support.sandbox import chart, crds, store
 from tests.support.sandbox.binaries import prometheus
@@ -103,6 +103,28 @@ def alone(name, gpus, **spec):
     *own, queue = s.team(name, gpus, **spec)
     del queue["spec"]["cohortName"]
     return [*own, queue]
+
+
+def test_other_kinds_get_events_and_metrics_of_their_own(own_plane, monitor):
+    plane = own_plane
+    plane.apply(*alone("mixed", 1))
+    [job] = other_kinds.job("big", "mixed", s.gpu_pod(), suspend=True)
+    store.create(plane, b.workload(store.create(plane, job), requests={b.GPU: "2"}))
+    first, second = other_kinds.pod_group("half", "mixed", s.gpu_pod(), 2)
+    for pod in (first, second):
+        pod["spec"]["schedulingGates"] = [{"name": "kueue.x-k8s.io/admission"}]
+    store.create(plane, first)
+
+    assert event_for(plane, "mixed", "big", "ExceedsMaxQuota")["involvedObject"]["kind"] == "Job"
+    assert "1 of its 2 pods" in event_for(plane, "mixed", "half-0", "PodGroupIncomplete")["message"]
+    for kind in ("Job", "PodGroup"):
+        wait_for(
+            lambda kind=kind: total(monitor, "other_waiting_work", '"mixed"', f'"{kind}"') == 1
+        )
+    assert total(monitor, "waiting_work", '"mixed"') == 0
+
+    store.create(plane, second)
+    wait_for(lambda: not total(monitor, "other_waiting_work", '"mixed"', "PodGroupIncomplete"))
 
 
 def test_a_tenant_gets_the_answers_of_an_admin(fresh_plane):

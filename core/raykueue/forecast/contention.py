@@ -30,7 +30,16 @@ def must_end(snapshot: Snapshot, info: WorkloadInfo, obstacle: Obstacle) -> list
         is_on_flavor = any(key.flavor == obstacle.flavor for key in usage)
         is_entitled = holder.queue is not info.queue and not holder.queue.borrowed(lacking)
         size = usage.get(lacking, 0) or sum(holder.admission.node_usage.values())
-        return not is_on_flavor, not holder.evicted, is_entitled, -size, holder.workload.owner
+        # Nobody ends one replica to make room for another.
+        is_its_own = holder.workload.owner == info.workload.owner
+        return (
+            not is_on_flavor,
+            not holder.evicted,
+            is_its_own,
+            is_entitled,
+            -size,
+            holder.workload.owner,
+        )
 
     def fits_without(leaving: Sequence[WorkloadInfo]) -> bool:
         with snapshot.without(leaving):

@@ -60,6 +60,8 @@ class Pod(Struct, frozen=True, eq=False, dict=True):
     name: str
     node: str
     phase: str
+    # What it does for its work, where its own labels do not say.
+    role: str = ""
 
     @property
     def target(self) -> tuple[str, ...]:

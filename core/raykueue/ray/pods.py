@@ -2,7 +2,6 @@
 
 from raykueue.k8s.objects import label
 from raykueue.k8s.pods import Pod
-from raykueue.kueue.labels import POD_SET_LABEL
 from raykueue.ray.footprint import HEAD, SUBMITTER
 
 CLUSTER_LABEL = "ray.io/cluster"
@@ -27,11 +26,3 @@ def is_ray_node(pod: Pod) -> bool:
         bool(label(pod.obj, CLUSTER_LABEL))
         and label(pod.obj, "ray.io/node-type") != "redis-cleanup"
     )
-
-
-def is_made_by_kuberay(pod: Pod) -> bool:
-    """Tell whether it is a Ray node or a submitter, which has had no one mark in all releases."""
-    is_submitter = (
-        pod.main_container == SUBMITTER_CONTAINER or label(pod.obj, POD_SET_LABEL) == SUBMITTER
-    )
-    return bool(label(pod.obj, CLUSTER_LABEL) or label(pod.obj, ORIGIN_LABEL) or is_submitter)

@@ -8,6 +8,8 @@ from functools import cached_property
 from itertools import filterfalse
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from raykueue.k8s import resources
 from raykueue.k8s.installation import MONITOR
 from raykueue.k8s.objects import (
@@ -33,7 +35,7 @@ from raykueue.kinds.pods import group_name, is_gated, parent_of
 from raykueue.kinds.registry import OTHER_ADAPTERS
 from raykueue.kueue.labels import WORKLOAD_ANNOTATION
 from raykueue.kueue.workloads import ENDED, POD_GROUP
-from raykueue.ray.footprint import HEAD, submission_mode
+from raykueue.ray.footprint import HEAD, SUBMITTER, submission_mode
 from raykueue.ray.pods import CLUSTER_LABEL, JOB_NAME_LABEL, ORIGIN_LABEL, is_ray_node, pod_set_of
 from raykueue.ray.status import current_cluster, job_status
 from raykueue.state.cluster_state import ClusterState
@@ -161,7 +163,8 @@ class Chains:
             for pod in self._pods.get((work.namespace, "Job", work.name), ())
             if not (job and owner_uids(pod.obj)) or uid_of(job) in owner_uids(pod.obj)
         )
-        return Chain(work, job, pods, _newest(submitters))
+        newest = _newest(submitters)
+        return Chain(work, job, pods, newest and replace(newest, role=SUBMITTER))
 
     def every_pod_of(self, work: Work) -> list[Pod]:
         """Return the pods of work that is not Ray's, with those that have been replaced."""

@@ -10,6 +10,7 @@ from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME, uid_of
 from raykueue.kinds.registry import OTHER_RESOURCES
+from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import ENDED, State
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import in_ray
@@ -19,7 +20,6 @@ from raykueue.watch.changes import Part, Touched, parts_of, touched_between
 
 # How often work is looked at whose verdict time alone can change.
 _TICK = timedelta(seconds=10)
-_OF_WORK = *resources.QUEUEABLE, *OTHER_RESOURCES
 
 
 class Change(NamedTuple):
@@ -78,8 +78,14 @@ class Follower:
         self._touched = touched
         self._is_tick = state.taken_at - self._ticked_at >= _TICK
         if touched.everything:
-            every = (key[0] for resource in _OF_WORK for key in state.objects(resource))
-            touched.whole_namespaces = {*every, *self._followed}
+            every = (key[0] for resource in resources.QUEUEABLE for key in state.objects(resource))
+            touched.whole_namespaces = {*every, *self._followed, *filter(None, [self._scope])}
+            touched.whole_namespaces |= {
+                key[0]
+                for resource in OTHER_RESOURCES
+                for key, obj in state.objects(resource).items()
+                if queue_of(obj)
+            }
             touched.whole_namespaces |= {
                 workload.namespace for workload in state.workloads_as_stored
             }

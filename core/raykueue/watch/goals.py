@@ -26,12 +26,17 @@ def is_reached(goal: Goal, chain: Chain) -> bool:
     work = chain.work
     # Its admission, and KubeRay's status, outlive an eviction by a moment.
     is_evicted = bool(work.workload and work.workload.eviction)
+    if work.adapter.has_replicas and work.waiting:
+        return False
     if goal == Goal.ADMITTED:
         failed_after_admission = work.state == State.FAILED and work.admitted_at
         was_admitted = work.state in (State.ADMITTED, State.FINISHED) or failed_after_admission
         return bool(work.workload and was_admitted) and not is_evicted
     if work.state == State.FINISHED or work.status.has_succeeded:
         return True
+    ready, wanted = (chain.pods_up if work.adapter.serves and not work.is_ray else None) or (0, 0)
+    if ready < wanted:
+        return False
     may_run = work.state in (State.ADMITTED, State.UNMANAGED, State.UNKNOWN) and not is_evicted
     return goal == Goal.RUNNING and may_run and chain.is_running
 

@@ -8,6 +8,20 @@ groups:
         annotations:
           summary: Ray work in {{ $labels.namespace }} will not start until someone acts ({{ $labels.cause }}).
           description: Run kubectl raykueue status -n {{ $labels.namespace }}, and then why on the work that has this cause.
+      - alert: KueueWorkCannotStart
+        expr: max by (cluster_queue, namespace, kind, cause) (raykueue_other_waiting_oldest_seconds{verdict=~"change-job|ask-admin"}) > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A {{ $labels.kind }} in {{ $labels.namespace }} will not start until someone acts ({{ $labels.cause }}).
+          description: Run kubectl raykueue status --all-kinds -n {{ $labels.namespace }}, and then why on the work that has this cause.
+      - alert: KueueQuotaHeldByStuckWork
+        expr: max by (cluster_queue, namespace, kind) (raykueue_other_not_running_oldest_seconds{verdict=~"change-job|ask-admin"}) > 1800
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A {{ $labels.kind }} in {{ $labels.namespace }} has held quota of {{ $labels.cluster_queue }} for over half an hour with no pod ready.
+          description: Run kubectl raykueue doctor, which names the work and its cause.
       - alert: RayQuotaHeldWithNoPods
         expr: max by (cluster_queue, namespace) (raykueue_podless_oldest_seconds) > 1800
         for: 5m

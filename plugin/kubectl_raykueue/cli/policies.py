@@ -69,22 +69,23 @@ def offer_suggestions(
 
 def _scores(states: Sequence[ClusterState], jobs: Sequence[TracedJob]) -> list[Score]:
     workers = max(1, min(len(states), os.cpu_count() or 1))
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin) as pool:
-        try:
-            futures = [
-                pool.submit(_score, _to_send(state), jobs, gpu_names(state).counted)
-                for state in states
-            ]
-            return [future.result() for future in progress.counting(futures, "Replaying policy")]
-        except BrokenProcessPool:
-            raise RaykueueError(
-                "a process that replays a policy was killed, as when memory runs out"
-            ) from None
-        except BaseException:
-            # Leaving the pool would wait for every replay.
-            for worker in multiprocessing.active_children():
-                worker.terminate()
-            raise
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin)
+    try:
+        futures = [
+            pool.submit(_score, _to_send(state), jobs, gpu_names(state).counted) for state in states
+        ]
+        scores = [future.result() for future in progress.counting(futures, "Replaying policy")]
+    except BrokenProcessPool:
+        raise RaykueueError(
+            "a process that replays a policy was killed, as when memory runs out"
+        ) from None
+    except BaseException:
+        # A shutdown would wait for every replay, and fails if a signal cut the pool's start short.
+        for worker in multiprocessing.active_children():
+            worker.terminate()
+        raise
+    pool.shutdown()
+    return scores
 
 
 def _to_send(state: ClusterState) -> ClusterState:

@@ -187,7 +187,7 @@ def test_a_child_that_was_exported_and_applied_again(plugin, saved):
 def test_doctor_finds_what_runs_outside_quota(plugin):
     items = plugin("doctor", "--snapshot", RUNNING, "-o", "json").items
     found = [each["message"].split()[1] for each in items if each["check"] == "outside-quota"]
-    assert found == ["audio/embed-19", "docs/train-20", "ranking/eval-24"]
+    assert found == ["audio/embed-19", "docs/train-20", "ranking/eval-24", "legal/notebook"]
 
 
 @pytest.mark.parametrize(
@@ -203,12 +203,11 @@ def test_a_pod_or_a_workload_stands_for_its_work(plugin, name):
     assert ask(plugin, RUNNING, name, "speech")["name"] == "distill-7"
 
 
-@pytest.mark.parametrize(
-    ("name", "words"), [("notebook", "belongs to no Ray object"), ("pod/absent", "not found")]
-)
-def test_a_pod_of_no_work(plugin, name, words):
-    ran = plugin("why", name, "-n", "legal", "--snapshot", RUNNING)
-    assert (ran.status, words in ran.err) == (1, True)
+def test_a_pod_that_kueue_does_not_queue_is_work_of_its_own(plugin):
+    answer = ask(plugin, RUNNING, "notebook", "legal")
+    assert (answer["kind"], answer["state"]) == ("Pod", "Unmanaged")
+    ran = plugin("why", "pod/absent", "-n", "legal", "--snapshot", RUNNING)
+    assert (ran.status, "not found" in ran.err) == (1, True)
 
 
 @pytest.mark.parametrize(

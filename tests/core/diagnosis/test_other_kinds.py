@@ -204,3 +204,13 @@ def test_a_deployment_that_is_scaled_to_nothing_is_not_waited_for(why):
     [deployment] = map(made, k.deployment("infer", "lab", POD, 0))
     said = why("deploy/infer", deployment)
     assert (said["state"], said["cause"]) == ("Suspended", "SuspendedByUser")
+
+
+@pytest.mark.parametrize(("waits", "status"), [(False, 0), (True, 1)])
+def test_wait_is_for_every_replica(plugin, tmp_path, waits, status):
+    cluster = json.loads(MIXED.read_text())
+    [last] = [each for each in cluster["items"] if "-wh6m5-" in each["metadata"]["name"]]
+    last["status"] = {} if waits else last["status"]
+    (path := tmp_path / "cluster.json").write_text(json.dumps(cluster))
+    ran = plugin("wait", "deploy/infer", "-n", "team-c", "--for=admitted", "--snapshot", path)
+    assert ran.status == status

@@ -83,7 +83,7 @@ def test_new_work_gets_the_limit_in_force(cohort, queue, obj, limit):
         (job(activeDeadlineSeconds=20000, backoffLimit=1), "with its retries"),
         (
             job(priority="high"),
-            'Cohort top does not allow the priority class "high"; use low, normal',
+            'Cohort top does not allow the priority class "high"; use low or normal',
         ),
         (job("28800", ttlSecondsAfterFinished=601), "make this 600 at most"),
         (job(pods="high"), "priorityClassName: Cohort top does not allow"),

@@ -9,7 +9,7 @@ from raykueue.diagnosis.explanation import LOGS, ContainerLog, Explanation, Pati
 from raykueue.k8s.pods import Container, Pod
 from raykueue.ray.footprint import HEAD, SUBMITTER
 from raykueue.ray.phrases import Phrase
-from raykueue.ray.pods import is_made_by_kuberay, pod_set_of
+from raykueue.ray.pods import is_ray_node, pod_set_of
 from raykueue.text import age, counted
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -22,9 +22,7 @@ _WAITER = "wait-gcs-ready"
 
 
 def pod_in_words(pod: Pod) -> str:
-    if not is_made_by_kuberay(pod):
-        return f"pod {pod.name}"
-    name = pod_set_of(pod)
+    name = pod_set_of(pod) if is_ray_node(pod) else pod.role
     if name in (HEAD, SUBMITTER):
         return f"{name} pod {pod.name}"
     return f"pod {pod.name}" + (f" of group {name}" if name else "")

@@ -77,7 +77,8 @@ def incomplete_group(work: Work, patience: Patience) -> Explanation | None:
     if workload.eviction:
         message = (
             f"{lack}, as Kueue deleted its pods when it evicted it. Nothing makes a plain pod "
-            "again, so it is not in line. Create its pods again, or delete its Workload to end it."
+            "again, so it is not in line. Create new pods under other names, or delete its "
+            "Workload to end it."
         )
         return Explanation(Cause.POD_GROUP_INCOMPLETE, message, ("delete", *workload.target))
     fault = _last_fault(pods, patience)
