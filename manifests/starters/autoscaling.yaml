@@ -36,6 +36,9 @@ spec:
       rayStartParams: {}
       template:
         spec:
+          # Kueue adds this gate on creation, and refuses a second `kubectl apply` that lacks it.
+          schedulingGates:
+            - name: kueue.x-k8s.io/elastic-job
           containers:
             - name: ray-worker
               image: rayproject/ray:2.52.0-gpu

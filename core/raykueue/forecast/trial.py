@@ -15,9 +15,12 @@ from raykueue.scheduler.assigning.assignment import Against, Mode
 from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.cycle import Entry, Outcome, process_entries
-from raykueue.state.arrivals import priority_class, workload_for
+from raykueue.state.arrivals import as_built, priority_class, workload_for
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.updates import difference_made
+
+# No more new replicas of one object are tried.
+MOST_REPLICAS = 500
 
 
 class Trial(Forecaster):
@@ -30,6 +33,8 @@ class Trial(Forecaster):
         self._applied: dict[Workload, Obj] = {}
         # The Workloads of each job that has not ended. An elastic job can have two.
         self.jobs: dict[Identity, list[Workload]] = {}
+        # How many replicas each job has beyond those.
+        self.untried: dict[Identity, int] = {}
         for workload in state.workloads:
             if workload.state not in ENDED:
                 self.jobs.setdefault(workload.owner, []).append(workload)
@@ -81,9 +86,7 @@ class Trial(Forecaster):
         differences = {old: self._difference(obj, old, new) for old in existing}
         for old in sorted(existing, key=self.would_hold_quota):
             if differences[old] == Difference.NONE:
-                resource, name = priority_class(obj)
-                is_known = self.state.sees(resource) or self.state.get(resource, name)
-                return self._reprioritise(old, new.priority if is_known else old.priority), False
+                return self._kept(obj, old, new), False
         for old in list(existing):
             if not self.would_hold_quota(old):
                 # Kueue edits a waiting Workload in place, so it keeps its turn.
@@ -98,6 +101,32 @@ class Trial(Forecaster):
         self.jobs.setdefault(new.owner, []).append(new)
         self._applied[new] = obj
         return new, True
+
+    def make_way_for_replicas(self, obj: Obj, count: int) -> tuple[list[Workload], list[Workload]]:
+        """Return the Workloads that an applied object keeps, and those still to be submitted."""
+        model = self.arrival(obj)
+        existing = self.jobs.setdefault(model.owner, [])
+        earlier = list(existing) if name_of(obj) else []
+        kept: list[Workload] = []
+        # A scale-down takes the replicas that wait first.
+        for old in sorted(earlier, key=self.would_hold_quota, reverse=True):
+            is_same = self._difference(obj, old, model) == Difference.NONE
+            if is_same and len(kept) < count:
+                kept.append(self._kept(obj, old, model))
+                continue
+            is_replaced = not is_same and count and self.would_hold_quota(old)
+            self.simulation.delete(old, reason="OutOfSync" if is_replaced else None)
+            existing.remove(old)
+        new = [self.arrival(obj) for _ in range(min(count - len(kept), MOST_REPLICAS))]
+        existing += new
+        self._applied |= dict.fromkeys(new, obj)
+        self.untried[model.owner] = count - len(kept) - len(new)
+        return kept, new
+
+    def _kept(self, obj: Obj, old: Workload, new: Workload) -> Workload:
+        resource, name = priority_class(as_built(self.state, obj))
+        is_known = self.state.sees(resource) or self.state.get(resource, name)
+        return self._reprioritise(old, new.priority if is_known else old.priority)
 
     def _difference(self, obj: Obj, old: Workload, new: Workload) -> Difference:
         if old.queue != new.queue:

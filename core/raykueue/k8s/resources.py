@@ -76,6 +76,16 @@ APP_WRAPPERS = Resource("AppWrapper", "workload.codeflare.dev", "appwrappers", (
 JOB_SETS = Resource("JobSet", "jobset.x-k8s.io", "jobsets", ("v1alpha2",))
 PYTORCH_JOBS = Resource("PyTorchJob", "kubeflow.org", "pytorchjobs")
 TRAIN_JOBS = Resource("TrainJob", "trainer.kubeflow.org", "trainjobs", ("v1alpha1",))
+TRAINING_RUNTIMES = Resource(
+    "TrainingRuntime", TRAIN_JOBS.group, "trainingruntimes", TRAIN_JOBS.versions
+)
+CLUSTER_TRAINING_RUNTIMES = Resource(
+    "ClusterTrainingRuntime",
+    TRAIN_JOBS.group,
+    "clustertrainingruntimes",
+    TRAIN_JOBS.versions,
+    namespaced=False,
+)
 LEADER_WORKER_SETS = Resource("LeaderWorkerSet", "leaderworkerset.x-k8s.io", "leaderworkersets")
 
 NAMESPACES = _built_in("Namespace", "", "namespaces", namespaced=False)

@@ -1,9 +1,10 @@
 """All that is particular to a kind of work, as in Kueue's `GenericJob`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from raykueue.k8s.faults import Fault
 from raykueue.k8s.objects import (
     Condition,
     FieldPath,
@@ -13,6 +14,7 @@ from raykueue.k8s.objects import (
     name_of,
     read_condition,
     target_of,
+    text_at,
 )
 from raykueue.k8s.resources import Resource
 from raykueue.kueue.features import Features
@@ -52,6 +54,14 @@ class Maker(NamedTuple):
     name: str
 
 
+class Blueprint(NamedTuple):
+    """Another object, from which the work's pods are made."""
+
+    resource: Resource
+    name: str
+    namespace: str
+
+
 class Adapter:
     """The defaults are what holds for a kind of which nothing more is known."""
 
@@ -69,6 +79,8 @@ class Adapter:
     survives_eviction = True
     # Each replica is a Workload of its own.
     has_replicas = False
+    # A change to its template replaces its pods in turn, and each new one is queued.
+    rolls_out = False
     # The label by which its pods name it, if there is one.
     pod_label = ""
     # The fields that hold it back.
@@ -103,6 +115,27 @@ class Adapter:
     def workload_count(self, obj: Obj) -> int:
         """Return how many Workloads Kueue makes, each with those pod sets."""
         return 1
+
+    def pod_priority_class(self, obj: Obj) -> str:
+        """Return the PriorityClass that counts where it names no WorkloadPriorityClass."""
+        paths = self.pod_templates(obj)
+        names = (text_at(obj, *path, "spec", "priorityClassName") for path in paths)
+        return next(filter(None, names), "")
+
+    def as_queued(self, obj: Obj) -> Obj:
+        """Return it with the labels that Kueue goes by as its own."""
+        return obj
+
+    def blueprint(self, obj: Obj) -> Blueprint | None:
+        return None
+
+    def built_from(self, obj: Obj, blueprint: Obj) -> Obj:
+        """Return the object, of any kind, whose pod sets Kueue takes for its own."""
+        return obj
+
+    def refusals(self, obj: Obj, live: Obj, kueue: Features) -> Iterable[Fault]:
+        """Return what Kueue refuses in this kind alone. `live` is what it updates, if anything."""
+        return ()
 
     def clusters(self, obj: Obj, children: Sequence[Obj]) -> Sequence[Obj]:
         """Return the RayClusters that it runs on, and that are its own."""

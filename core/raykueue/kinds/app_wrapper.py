@@ -3,16 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from raykueue.k8s import resources
 from raykueue.k8s.objects import (
     FieldPath,
     Obj,
     dig,
+    display_name,
     group_of,
     int_at,
     kind_of,
     list_at,
-    name_of,
+    map_at,
+    paths_in,
     read_condition,
     text_at,
 )
@@ -23,8 +27,8 @@ from raykueue.kueue.pod_sets import Template, read_template
 from raykueue.ray.app_wrappers import components
 from raykueue.ray.kinds import group_paths, is_ray
 
-# These make pods in ways of their own, so nothing can be said unless their pod sets are declared.
-_NOT_MODELLED = ("JobSet", "PyTorchJob")
+# Kueue's copy of a wrapped pod lacks these, so it charges nothing for them.
+_DROPPED = ("resources", "runtimeClassName", "resourceClaims")
 
 
 class AppWrapper(Adapter):
@@ -41,11 +45,17 @@ class AppWrapper(Adapter):
             failure=failure,
         )
 
+    def pod_templates(self, obj: Obj) -> list[FieldPath]:
+        return [path for path, _ in _counted(obj)]
+
     def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
-        return _templates(obj)
+        return [
+            _as_copied(read_template(obj, path, f"{display_name(obj)}-{index}", count))
+            for index, (path, count) in enumerate(_counted(obj))
+        ]
 
 
-def _templates(wrapper: Obj) -> list[Template]:
+def _counted(wrapper: Obj) -> list[tuple[FieldPath, int]]:
     found: list[tuple[FieldPath, int]] = []
     for path, obj in components(wrapper).items():
         if declared := list_at(wrapper, *path[:-1], "podSets"):
@@ -56,14 +66,19 @@ def _templates(wrapper: Obj) -> list[Template]:
                 )
                 for pod_set in declared
             )
-        elif kind_of(obj) in _NOT_MODELLED:
-            return []
         else:
             found += (((*path, *inner), count) for inner, count in _inferred(obj))
-    return [
-        read_template(wrapper, path, f"{name_of(wrapper)}-{index}", count)
-        for index, (path, count) in enumerate(found)
-    ]
+    return [(path, count) for path, count in found if map_at(wrapper, *path, "spec")]
+
+
+def _as_copied(template: Template) -> Template:
+    """Return it as `GetPodTemplateSpec` does, which also takes a sidecar for an init container."""
+    return replace(
+        template,
+        spec={key: value for key, value in template.spec.items() if key not in _DROPPED},
+        init_containers=[(container, False) for container, _ in template.init_containers],
+        pod_level=None,
+    )
 
 
 def _inferred(obj: Obj) -> Iterator[tuple[FieldPath, int]]:
@@ -78,6 +93,15 @@ def _inferred(obj: Obj) -> Iterator[tuple[FieldPath, int]]:
         yield ("spec", "template"), int_at(obj, "spec", "replicas", default=1)
     elif resources.PODS.holds(obj):
         yield (), 1
+    elif resources.JOB_SETS.holds(obj):
+        for job in paths_in(obj, ("spec", "replicatedJobs")):
+            each = pods_at_once(map_at(obj, *job, "template"))
+            count = int_at(obj, *job, "replicas", default=1) * each
+            yield (*job, "template", "spec", "template"), count
+    elif resources.PYTORCH_JOBS.holds(obj):
+        for role in ("Master", "Worker"):
+            replicas = "spec", "pytorchReplicaSpecs", role
+            yield (*replicas, "template"), int_at(obj, *replicas, "replicas", default=1)
 
 
 def _steps(path: str) -> FieldPath:

@@ -1,15 +1,27 @@
 """A batch Job (`pkg/controller/jobs/job`), which may be a run of a CronJob."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from raykueue.k8s.objects import FieldPath, Obj, annotation, int_at, time_at
+from raykueue.k8s.faults import Fault, out_of_range
+from raykueue.k8s.objects import (
+    FieldPath,
+    Obj,
+    annotation,
+    display_name,
+    int_at,
+    map_at,
+    namespace_of,
+    time_at,
+)
 from raykueue.kinds.adapter import Adapter, Deadline, Status, status_by_conditions
 from raykueue.kueue.features import Features
 from raykueue.kueue.labels import MIN_PARALLELISM_ANNOTATION
 from raykueue.kueue.pod_sets import Template, read_template
 from raykueue.ray.pods import JOB_NAME_LABEL
+
+JOB_TEMPLATE = "spec", "jobTemplate"
 
 
 class Job(Adapter):
@@ -32,6 +44,28 @@ class Job(Adapter):
         template = read_template(obj, ("spec", "template"), "main", pods_at_once(obj))
         is_number = least.isdecimal() and len(least) < 10
         return [replace(template, min_count=int(least) if is_number else None)]
+
+    def refusals(self, obj: Obj, live: Obj, kueue: Features) -> Iterator[Fault]:
+        if annotation(obj, MIN_PARALLELISM_ANNOTATION):
+            [template] = self.pod_sets(obj, kueue)
+            if not 0 < (template.min_count or 0) < template.count:
+                path = "metadata", "annotations", MIN_PARALLELISM_ANNOTATION
+                message = f"make it above 0 and below the {template.count} that run at once"
+                yield out_of_range(path, message)
+
+
+def run_of_cron_job(cron_job: Obj) -> Obj:
+    """Return the Job that it makes, which has the labels of its template and none of its own."""
+    template = map_at(cron_job, *JOB_TEMPLATE)
+    # Kubernetes adds the scheduled time, in minutes.
+    named = {"name": f"{display_name(cron_job)}-00000000", "namespace": namespace_of(cron_job)}
+    metadata = map_at(template, "metadata") | named
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": metadata,
+        "spec": map_at(template, "spec"),
+    }
 
 
 def pods_at_once(job: Obj) -> int:

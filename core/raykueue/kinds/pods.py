@@ -1,9 +1,10 @@
 """A plain Pod, and pods that are queued as a group (`pkg/controller/jobs/pod`)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from raykueue.k8s.faults import Fault, required
 from raykueue.k8s.objects import (
     NO_TIME,
     FieldPath,
@@ -23,6 +24,7 @@ from raykueue.k8s.objects import (
 from raykueue.k8s.pods import Pod, read_pod
 from raykueue.k8s.resources import Resource
 from raykueue.kinds.adapter import Adapter, Maker, Status
+from raykueue.kinds.pod_defaults import read_as_pod
 from raykueue.kinds.serving import LEADER_WORKER_SET_LABEL
 from raykueue.kueue.features import Features
 from raykueue.kueue.labels import (
@@ -32,7 +34,7 @@ from raykueue.kueue.labels import (
     POD_GROUP_KEY,
     RETRIABLE_ANNOTATION,
 )
-from raykueue.kueue.pod_sets import Template, read_template
+from raykueue.kueue.pod_sets import Template
 from raykueue.kueue.workloads import POD_GROUP
 from raykueue.text import timestamp
 
@@ -57,7 +59,12 @@ class PlainPod(Adapter):
         return [()]
 
     def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
-        return [read_template(obj, (), "main", 1)]
+        return [read_as_pod(obj, (), "main", 1)]
+
+    def refusals(self, obj: Obj, live: Obj, kueue: Features) -> Iterator[Fault]:
+        if group_name(obj) and not group_size(obj):
+            path = "metadata", "annotations", GROUP_SIZE_ANNOTATION
+            yield required(path, "set it to the number of pods in the group")
 
 
 class PodGroup(PlainPod):
@@ -95,11 +102,11 @@ class PodGroup(PlainPod):
             if text_at(obj, *path, "status", "phase") != "Failed"
         ]
         if is_admitted_fast(obj):
-            return [read_template(obj, path, "main", group_size(obj)) for path in paths[:1]]
+            return [read_as_pod(obj, path, "main", group_size(obj)) for path in paths[:1]]
         # Kueue makes one pod set of the pods that are alike, and names it by a hash.
         roles: dict[str, Template] = {}
         for path in paths:
-            pod = read_template(obj, path, text_at(obj, *path, "metadata", "name"), 1)
+            pod = read_as_pod(obj, path, text_at(obj, *path, "metadata", "name"), 1)
             shape = _role_of(pod)
             roles[shape] = (
                 replace(roles[shape], count=roles[shape].count + 1) if shape in roles else pod
@@ -163,7 +170,9 @@ def _role_of(pod: Template) -> str:
     requests = [container.requests for container in pod.containers]
     requests += [container.requests for container, _ in pod.init_containers]
     placing = ("nodeSelector", "affinity", "tolerations", "runtimeClassName", "resourceClaims")
-    return repr((requests, pod.pod_level, pod.overhead, [pod.spec.get(key) for key in placing]))
+    fields = [pod.spec.get(key) for key in (*placing, "priorityClassName")]
+    sizes = [sorted(each.items()) for each in requests]
+    return repr((sizes, pod.pod_level, pod.overhead, fields))
 
 
 def _status(pods: Sequence[Pod], *, has_ended: bool, needed: int) -> Status:

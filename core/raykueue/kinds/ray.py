@@ -1,13 +1,15 @@
 """RayCluster, RayJob and RayService."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from raykueue.k8s.objects import FieldPath, Obj, int_at, name_of, namespace_of
+from raykueue.k8s.faults import Fault, required
+from raykueue.k8s.objects import FieldPath, Obj, int_at, list_at, name_of, namespace_of
 from raykueue.kinds.adapter import Adapter, Deadline, Maker, Status
-from raykueue.kueue.features import Features
+from raykueue.kueue.features import Feature, Features
+from raykueue.kueue.labels import ELASTIC_ANNOTATION, is_elastic
 from raykueue.kueue.pod_sets import Template
 from raykueue.ray.footprint import templates_of
-from raykueue.ray.kinds import KINDS, group_paths
+from raykueue.ray.kinds import KINDS, group_paths, worker_paths
 from raykueue.ray.status import has_ended, has_succeeded, job_status, ray_status, reports_running
 
 
@@ -36,6 +38,20 @@ class RayCluster(_Ray):
 
     def clusters(self, obj: Obj, children: Sequence[Obj]) -> Sequence[Obj]:
         return [obj]
+
+    def refusals(self, obj: Obj, live: Obj, kueue: Features) -> Iterator[Fault]:
+        is_gated = kueue.has(Feature.ELASTIC_JOBS) and kueue.has(Feature.ELASTIC_RAY_CLUSTER)
+        if not (is_gated and is_elastic(live) and is_elastic(obj)):
+            return
+        # The gate has the annotation's name. The head is in no list, and so keeps its own.
+        for group in worker_paths(obj):
+            path = *group, "template", "spec", "schedulingGates"
+            if {"name": ELASTIC_ANNOTATION} not in list_at(obj, *path):
+                message = (
+                    f"add `- name: {ELASTIC_ANNOTATION}`; an elastic cluster must keep this gate, "
+                    "which Kueue adds only on creation, and applying again drops it"
+                )
+                yield required(path, message)
 
 
 class RayJob(_Ray):

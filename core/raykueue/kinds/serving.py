@@ -1,11 +1,14 @@
 """Deployment, StatefulSet and LeaderWorkerSet. Kueue gates their pods, and they never finish."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from raykueue.k8s.objects import FieldPath, Obj, condition, dig, int_at, text_at
+from raykueue.k8s.faults import Fault, immutable
+from raykueue.k8s.objects import FieldPath, Obj, condition, dig, int_at, labels_of, map_at, text_at
 from raykueue.k8s.resources import Resource
 from raykueue.kinds.adapter import Adapter, Status
+from raykueue.kinds.pod_defaults import read_as_pod
 from raykueue.kueue.features import Features
+from raykueue.kueue.labels import MAX_EXECUTION_LABEL, QUEUE_LABEL_PATH, queue_of
 from raykueue.kueue.pod_sets import Template, read_template
 
 LEADER_WORKER_SET_LABEL = "leaderworkerset.sigs.k8s.io/name"
@@ -31,16 +34,36 @@ class _Serving(Adapter):
     def pod_templates(self, obj: Obj) -> list[FieldPath]:
         return [("spec", "template")]
 
+    def refusals(self, obj: Obj, live: Obj, kueue: Features) -> Iterator[Fault]:
+        if not queue_of(live):
+            return
+        if self.status(live).is_running and queue_of(obj) != queue_of(live):
+            message = f'it cannot change while pods are ready; keep it at "{queue_of(live)}"'
+            yield immutable(QUEUE_LABEL_PATH, message)
+        if self.rolls_out:
+            return
+        for path in self.pod_templates(obj):
+            if _requests(obj, path) != _requests(live, path):
+                message = "its requests cannot change; delete the object and apply it again"
+                yield immutable((*path, "spec"), message)
+
 
 class Deployment(_Serving):
     has_replicas = True
+    rolls_out = True
 
     def __init__(self, resource: Resource) -> None:
         super().__init__(resource)
         self.framework = "deployment"
 
     def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
-        return [read_template(obj, ("spec", "template"), "main", 1)]
+        return [read_as_pod(obj, ("spec", "template"), "main", 1)]
+
+    def as_queued(self, obj: Obj) -> Obj:
+        # Kueue queues its pods, and hands them its queue and its class, but not its time limit.
+        own = {key: text for key, text in labels_of(obj).items() if key != MAX_EXECUTION_LABEL}
+        labels = labels_of(map_at(obj, "spec", "template")) | (own if queue_of(obj) else {})
+        return obj | {"metadata": map_at(obj, "metadata") | {"labels": labels}}
 
     def workload_count(self, obj: Obj) -> int:
         return _replicas(obj)
@@ -56,6 +79,13 @@ class StatefulSet(_Serving):
 
     def workload_count(self, obj: Obj) -> int:
         return min(1, _replicas(obj))
+
+    def refusals(self, obj: Obj, live: Obj, kueue: Features) -> Iterator[Fault]:
+        yield from super().refusals(obj, live, kueue)
+        before, after = _replicas(live), _replicas(obj)
+        if queue_of(live) and before and after not in (0, before):
+            message = f"it can change only to or from 0; keep it at {before}, or scale to 0 first"
+            yield immutable(("spec", "replicas"), message)
 
 
 class LeaderWorkerSet(_Serving):
@@ -82,3 +112,7 @@ class LeaderWorkerSet(_Serving):
 
 def _replicas(obj: Obj) -> int:
     return max(0, int_at(obj, "spec", "replicas", default=1))
+
+
+def _requests(obj: Obj, path: FieldPath) -> list[dict[str, int]]:
+    return [container.requests for container in read_template(obj, path, "", 1).containers]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from raykueue.k8s import resources
 from raykueue.k8s.objects import (
     FieldPath,
     Obj,
@@ -9,11 +10,13 @@ from raykueue.k8s.objects import (
     int_at,
     list_at,
     map_at,
+    namespace_of,
     paths_in,
     text_at,
 )
-from raykueue.kinds.adapter import Adapter, Status, status_by_conditions
+from raykueue.kinds.adapter import Adapter, Blueprint, Status, status_by_conditions
 from raykueue.kinds.job import pods_at_once
+from raykueue.kinds.training_runtimes import job_set_of
 from raykueue.kueue.features import Features
 from raykueue.kueue.pod_sets import Template, read_template
 
@@ -61,6 +64,10 @@ class PyTorchJob(Adapter):
             for name, path in _replica_specs(obj).items()
         ]
 
+    def pod_priority_class(self, obj: Obj) -> str:
+        own = text_at(obj, "spec", "runPolicy", "schedulingPolicy", "priorityClass")
+        return own or super().pod_priority_class(obj)
+
 
 class TrainJob(Adapter):
     """Its pods are those of a JobSet of the same name, which is made from its runtime."""
@@ -70,6 +77,15 @@ class TrainJob(Adapter):
     def status(self, obj: Obj) -> Status:
         is_running = any(int_at(job, "ready") for job in list_at(obj, "status", "jobsStatus"))
         return status_by_conditions(obj, "Complete", is_running=is_running)
+
+    def blueprint(self, obj: Obj) -> Blueprint:
+        name = text_at(obj, "spec", "runtimeRef", "name")
+        if text_at(obj, "spec", "runtimeRef", "kind") == resources.TRAINING_RUNTIMES.kind:
+            return Blueprint(resources.TRAINING_RUNTIMES, name, namespace_of(obj))
+        return Blueprint(resources.CLUSTER_TRAINING_RUNTIMES, name, "")
+
+    def built_from(self, obj: Obj, blueprint: Obj) -> Obj:
+        return job_set_of(obj, blueprint)
 
 
 def _replica_specs(job: Obj) -> dict[str, FieldPath]:

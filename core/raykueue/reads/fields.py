@@ -503,7 +503,11 @@ _OTHER_WORK = {
         _ENDINGS | {"replicatedJobsStatus": [values("ready")]},
     ),
     "PyTorchJob": _work(
-        {"runPolicy": values("suspend managedBy"), "pytorchReplicaSpecs": {ANY_KEY: _REPLICAS}},
+        {
+            "runPolicy": values("suspend managedBy")
+            | {"schedulingPolicy": values("priorityClass")},
+            "pytorchReplicaSpecs": {ANY_KEY: _REPLICAS},
+        },
         _ENDINGS,
     ),
     "TrainJob": _work({}, _ENDINGS | {"jobsStatus": [values("ready")]}),

@@ -169,13 +169,13 @@ def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]
         )
     yield from (*scheduling(state, namespaces), NODES)
     # Their deadlines say when there will be room.
-    holders = {
-        workload.namespace
-        for workload in state.workloads
-        if workload.owner.kind == "RayJob" and workload.state not in ENDED
-    }
-    for scope in scopes_for(holders):
-        yield Read(resources.RAY_JOBS, scope, quiet=True)
+    for resource in (resources.RAY_JOBS, resources.JOBS):
+        holders = {
+            workload.namespace
+            for workload in state.workloads
+            if workload.owner.kind == resource.kind and workload.state not in ENDED
+        }
+        yield from (Read(resource, scope, quiet=True) for scope in scopes_for(holders))
 
 
 def scopes_for(namespaces: set[str], calls_for_each: int = 1) -> Sequence[str | None]:

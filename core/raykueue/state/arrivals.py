@@ -18,47 +18,17 @@ from raykueue.k8s.objects import (
     text_at,
 )
 from raykueue.k8s.resources import Resource
-from raykueue.kinds.registry import adapter_for, has_adapter
-from raykueue.kueue.labels import ADMISSION_GATES_ANNOTATION, PRIORITY_CLASS_LABEL, queue_of
+from raykueue.kinds.registry import adapter_for
+from raykueue.kueue.labels import (
+    ADMISSION_GATES_ANNOTATION,
+    MANAGED_LABEL,
+    PRIORITY_CLASS_LABEL,
+    queue_of,
+)
 from raykueue.kueue.pod_sets import Template
 from raykueue.kueue.workloads import Identity, Workload, read_workload
-from raykueue.ray.kinds import is_ray
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.time_limits import longest_run_of_new
-
-_OTHER_JOBS = (
-    "JAXJob",
-    "JobSet",
-    "LeaderWorkerSet",
-    "MPIJob",
-    "PaddleJob",
-    "PyTorchJob",
-    "SparkApplication",
-    "TFJob",
-    "TrainJob",
-    "XGBoostJob",
-)
-_NEVER_QUEUED = ("CronJob", "DaemonSet")
-
-
-def is_plain_work(obj: Obj) -> bool:
-    return has_adapter(obj) and not is_ray(obj)
-
-
-def is_other_work(obj: Obj) -> bool:
-    """Tell whether Kueue may queue it, though its pod sets are not known here.
-
-    Kueue can be taught any kind, so whatever else has a queue label and pods counts too.
-    """
-    if is_ray(obj) or is_plain_work(obj) or kind_of(obj) in _NEVER_QUEUED:
-        return False
-    return kind_of(obj) in _OTHER_JOBS or (bool(queue_of(obj)) and _has_pods(obj.get("spec")))
-
-
-def _has_pods(value: object) -> bool:
-    if isinstance(value, dict):
-        return "containers" in value or any(map(_has_pods, value.values()))
-    return isinstance(value, list) and any(map(_has_pods, value))
 
 
 def workload_for(state: ClusterState, obj: Obj, number: int = 0) -> Workload:
@@ -100,17 +70,35 @@ def priority_class(obj: Obj) -> tuple[Resource, str]:
     if name := label(obj, PRIORITY_CLASS_LABEL) or text_at(reference, "name"):
         is_pods = text_at(reference, "kind") == resources.PRIORITY_CLASSES.kind
         return resources.PRIORITY_CLASSES if is_pods else resources.WORKLOAD_PRIORITY_CLASSES, name
-    templates = adapter_for(obj).pod_templates(obj)
-    names = (text_at(obj, *template, "spec", "priorityClassName") for template in templates)
-    return resources.PRIORITY_CLASSES, next(filter(None, names), "")
+    return resources.PRIORITY_CLASSES, adapter_for(obj).pod_priority_class(obj)
 
 
 def templates_for(state: ClusterState, obj: Obj) -> Sequence[Template]:
-    return adapter_for(obj).pod_sets(obj, state.kueue.features)
+    built = as_built(state, obj)
+    return adapter_for(built).pod_sets(built, state.kueue.features)
+
+
+def sees_queued_pods(state: ClusterState, namespace: str) -> bool:
+    """Tell whether the pods that Kueue gates were read."""
+    return state.sees(resources.PODS, namespace) or any(
+        read.resource == resources.PODS
+        and read.labels == MANAGED_LABEL
+        and read.namespace in (None, namespace)
+        and not listing.hidden
+        for read, listing in state.listings.items()
+    )
+
+
+def as_built(state: ClusterState, obj: Obj) -> Obj:
+    """Return what Kueue builds of it and its blueprint, or else the object itself."""
+    adapter = adapter_for(obj)
+    blueprint = adapter.blueprint(obj)
+    found = state.get(*blueprint) if blueprint else {}
+    return adapter.built_from(obj, found) if found else obj
 
 
 def _priority_by_class(state: ClusterState, obj: Obj) -> int:
-    resource, name = priority_class(obj)
+    resource, name = priority_class(as_built(state, obj))
     if name:
         return int_at(state.get(resource, name), "value")
     classes = state.objects(resource).values()

@@ -17,18 +17,26 @@ from raykueue.forecast.assumptions import assumptions
 from raykueue.forecast.expected_starts import ExpectedStart
 from raykueue.forecast.forecaster import Forecast, Start, Victim
 from raykueue.forecast.trial import Trial
-from raykueue.k8s.objects import Obj, int_at, text_at
+from raykueue.k8s.objects import Obj, int_at, kind_of, text_at
+from raykueue.kinds.registry import OTHER_ADAPTERS, adapter_for
 from raykueue.kueue.labels import is_elastic
-from raykueue.kueue.pod_sets import PodSet, scaled
+from raykueue.kueue.pod_set_edits import Difference
+from raykueue.kueue.pod_sets import PodSet, scaled, total_usage
 from raykueue.kueue.workloads import Workload
 from raykueue.ray.kinds import is_ray, is_suspended, worker_paths
-from raykueue.ray.status import has_ended, why_it_will_not_run_again
+from raykueue.ray.status import why_it_will_not_run_again
 from raykueue.scheduler.cache.workload_info import Flavors
 from raykueue.scheduler.events import EventType
+from raykueue.state.arrivals import as_built, sees_queued_pods
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import nodes_in
-from raykueue.state.updates import has_uncompared_fields, namesake
+from raykueue.state.updates import difference_made, has_uncompared_fields, namesake
 from raykueue.text import counted
+
+_HAS_ENDED = (
+    "has ended already, and applying it again does not run it; delete it first, or rename it"
+)
+_NO_REPLICAS = "It has no replicas, so it asks for no quota until it is scaled up."
 
 
 class Alternative(NamedTuple):
@@ -40,6 +48,13 @@ class Alternative(NamedTuple):
     pods: int | None = None
 
 
+class Replicas(NamedTuple):
+    """How many of an object's replicas would hold quota, where each is queued by itself."""
+
+    starting: int
+    wanted: int
+
+
 class Prediction(NamedTuple):
     start: Start | None
     message: str
@@ -49,6 +64,7 @@ class Prediction(NamedTuple):
     victims: Sequence[Victim] = ()
     alternatives: Sequence[Alternative] = ()
     expected_start: ExpectedStart | None = None
+    replicas: Replicas | None = None
 
 
 class Submission(NamedTuple):
@@ -63,6 +79,8 @@ class Submission(NamedTuple):
     # Of one that was only tried.
     forecast: Forecast | None = None
     is_elastic: bool = False
+    # The Workloads of all its replicas that were tried, if it has several.
+    replicas: Sequence[Workload] = ()
 
 
 class Submissions:
@@ -76,9 +94,10 @@ class Submissions:
         """Return a prediction if Kueue would make no Workload, and None if it has no queue."""
         trial = self._trial
         state = self._state
-        if has_ended(live := namesake(state, obj)):
-            message = f"It {why_it_will_not_run_again(live)}."
-            return Prediction(Start.NEVER, message, Cause.ALREADY_ENDED)
+        adapter, live = adapter_for(obj), namesake(state, obj)
+        if live and adapter.status(live).has_ended:
+            why = why_it_will_not_run_again(live) if is_ray(live) else _HAS_ENDED
+            return Prediction(Start.NEVER, f"It {why}.", Cause.ALREADY_ENDED)
         workload = self._trial.arrival(obj)
         pod_sets = state.prices.pod_sets(workload)
         if not (workload.queue or any(pod_set.faults for pod_set in pod_sets)):
@@ -89,18 +108,31 @@ class Submissions:
             return Prediction(
                 None, "It runs outside quota.", unmanaged.cause, None, [unmanaged.message]
             )
-        if (priority := priority_problem(state, obj)) and priority.cause:
+        if (priority := priority_problem(state, as_built(state, obj))) and priority.cause:
             return Prediction(Start.NEVER, priority.message, priority.cause)
         notes = [priority.message] if priority and not state.is_offline else []
+        count = adapter.workload_count(obj)
+        if not count:
+            if not only_try:
+                trial.make_way_for_replicas(obj, 0)
+            return Prediction(None, _NO_REPLICAS, Cause.SUSPENDED_BY_USER)
         if only_try:
             return Submission(workload, notes, [], trial.alone(workload), is_elastic(obj))
+        if adapter.has_replicas:
+            return self._apply_replicas(obj, count, workload, notes)
+        is_fixed = self._cannot_be_updated(obj, workload)
         running = [
             sibling
             for sibling in trial.jobs.get(workload.owner, ())
             if sibling.holds_quota and trial.would_hold_quota(sibling)
         ]
         workload, is_new = trial.make_way(obj)
-        if not all(map(trial.would_hold_quota, running)):
+        if is_fixed:
+            notes.append(
+                f"It is in the cluster already, and such a change cannot be applied to a "
+                f"{kind_of(obj)}. This is the answer if you delete it first."
+            )
+        elif not all(map(trial.would_hold_quota, running)):
             notes.append(
                 "It is running, and for this change Kueue would stop it and queue it anew."
             )
@@ -114,7 +146,89 @@ class Submissions:
             self._alternatives.clear()
         return Submission(workload, notes, alternatives, is_elastic=is_elastic(obj))
 
+    def _cannot_be_updated(self, obj: Obj, new: Workload) -> bool:
+        adapter = adapter_for(obj)
+        if adapter.is_editable or adapter not in OTHER_ADAPTERS:
+            return False
+        return any(
+            (old.holds_quota and old.queue != new.queue)
+            or difference_made(self._state, obj, old) == Difference.PODS
+            for old in self._trial.jobs.get(new.owner, ())
+            if old.pod_sets is None and not old.on_hold
+        )
+
+    def _apply_replicas(
+        self, obj: Obj, count: int, model: Workload, notes: list[str]
+    ) -> Submission:
+        trial, state = self._trial, self._state
+        was_running = any(each.holds_quota for each in trial.jobs.get(model.owner, ()))
+        kept, new = trial.make_way_for_replicas(obj, count)
+        if was_running and not kept:
+            notes.append(
+                "It is running, and this change replaces its pods. The answer counts the old ones "
+                "as gone, though a rolling update needs room for a new pod before it stops one."
+            )
+        is_unseen = adapter_for(obj).rolls_out and not sees_queued_pods(state, model.namespace)
+        if is_unseen and namesake(state, obj):
+            notes.append("Its pods could not be read, so those that run are counted against it.")
+        alternatives = self._instead(obj, new[0]) if new and count == 1 else []
+        for workload in new:
+            trial.submit(workload)
+        self._alternatives.clear()
+        every = [*kept, *new]
+        return Submission(every[0], notes, alternatives, replicas=every if count > 1 else ())
+
+    def awaited(self, turn: Submission) -> Workload:
+        """Return its Workload, or that of the first of its replicas that has to wait."""
+        waiting = (each for each in turn.replicas if not self._has_started(each))
+        return next(waiting, turn.replicas[-1] if turn.replicas else turn.workload)
+
+    def _has_started(self, workload: Workload) -> bool:
+        return self._trial.would_hold_quota(workload) or bool(self._trial.started(workload))
+
     def prediction(self, turn: Submission) -> Prediction:
+        if not turn.replicas:
+            return self._of_one(turn)
+        trial = self._trial
+        # This lets Kueue finish with all of them.
+        trial.forecast(turn.workload)
+        awaited = self.awaited(turn)
+        found = self._of_one(turn._replace(workload=awaited))
+        if found.start not in (Start.NOW, Start.WAIT):
+            return found
+        wanted = len(turn.replicas) + trial.untried[awaited.owner]
+        starting = sum(map(self._has_started, turn.replicas))
+        starts = list(filter(None, map(trial.started, turn.replicas)))
+        victims = list(dict.fromkeys(victim for start in starts for victim in start.victims))
+        found = found._replace(replicas=Replicas(starting, wanted), victims=victims)
+        queue = f"ClusterQueue {self._state.cluster_queue_name(awaited)}"
+        cost = f", by evicting {victims_in_words(victims)}" if victims else ""
+        if starting == wanted:
+            if not victims:
+                return found._replace(
+                    message=f"{found.message} That goes for all {wanted} replicas."
+                )
+            return found._replace(message=f"All {wanted} replicas start in {queue}{cost}.")
+        lead = f"{starting or 'None'} of its {wanted} replicas would have quota now{cost}."
+        if (most := self._most_at_once(awaited)) is not None and most < wanted:
+            message = f"{lead} {queue} has room for at most {most}, even with nothing else in it."
+            return found._replace(start=Start.NEVER, cause=Cause.EXCEEDS_MAX_QUOTA, message=message)
+        if found.start == Start.NOW:
+            message = f"Its first {starting} replicas fit {queue}{cost}, and no more are tried."
+            return found._replace(start=None, message=message, replicas=None)
+        return found._replace(message=f"{lead} The next one waits. {found.message}")
+
+    def _most_at_once(self, replica: Workload) -> int | None:
+        """Return a number of such replicas that its queue can never exceed, if one is known."""
+        info = self._trial.info(replica)
+        if not info or (self._state.is_offline and info.queue.root.implicit):
+            return None
+        usage = total_usage(pod_set.usage for pod_set in info.pod_sets)
+        quota = total_usage({name: most} for (_, name), most in info.queue.maximum.items())
+        bounds = (quota[name] // size for name, size in usage.items() if size and name in quota)
+        return min(bounds, default=None)
+
+    def _of_one(self, turn: Submission) -> Prediction:
         trial = self._trial
         state = self._state
         workload = turn.workload
@@ -141,7 +255,7 @@ class Submissions:
             else ""
         )
         if forecast.start == Start.NOW:
-            message = self._starts(workload, forecast) + basis
+            message = " ".join([self._starts(workload, forecast), *self._in_part(workload)]) + basis
             return Prediction(Start.NOW, message, None, forecast.flavors, notes, forecast.victims)
         if not forecast.obstacle:
             lack = "are not in the input" if state.is_offline else "could not be read"
@@ -163,6 +277,20 @@ class Submissions:
         if forecast.victims:
             return f"It starts in {queue} by evicting {victims_in_words(forecast.victims)}."
         return f"It fits {queue} {'on an idle cluster' if self._state.is_offline else 'now'}."
+
+    def _in_part(self, workload: Workload) -> Iterator[str]:
+        info = self._trial.info(workload)
+        if not (info and info.admission) or workload.holds_quota:
+            return
+        for pod_set in info.pod_sets:
+            given = info.admission.requests.get(pod_set.name, {})
+            counts = (
+                pod_set.count * given[name] // size
+                for name, size in pod_set.usage.items()
+                if pod_set.min_count and size and name in given
+            )
+            if (count := min(counts, default=pod_set.count)) < pod_set.count:
+                yield f"Kueue admits it in part, with {count} of its {pod_set.count} pods."
 
     def _afterwards(self, workload: Workload) -> Iterator[str]:
         simulation = self._trial.simulation

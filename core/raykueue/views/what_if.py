@@ -9,6 +9,7 @@ from raykueue.forecast.assumptions import about_kueue, assumptions
 from raykueue.forecast.forecaster import Forecaster, Start
 from raykueue.forecast.trial import Trial
 from raykueue.k8s.objects import NO_TIME
+from raykueue.kinds.registry import adapter_named
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import ENDED, Identity, State, Workload
 from raykueue.scheduler.cache.quota_tree import ResourceNode
@@ -17,6 +18,7 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import nodes_in
 from raykueue.state.work import Work, work_in
 from raykueue.views.capacity import new_shortages
+from raykueue.views.submissions import Replicas
 
 
 class JobChange(NamedTuple):
@@ -32,6 +34,8 @@ class JobChange(NamedTuple):
     stops: Sequence[Event] = ()
     # Why it waits at the end.
     cause: Cause | None = None
+    # At the end, if it has several that are each queued by themselves.
+    replicas: Replicas | None = None
 
 
 class TrialOutcome(NamedTuple):
@@ -123,8 +127,13 @@ def outcome_of(
         [
             *dict.fromkeys(_doubts(trial)),
             *(f"raykueue cannot size {job}, so free quota may be overstated." for job in left_out),
+            *(
+                f"The last {count} replicas of {job} are not tried, and are counted as waiting."
+                for job, count in trial.untried.items()
+                if count
+            ),
         ],
-        list(_lack_of_nodes(trial)),
+        list(dict.fromkeys(_lack_of_nodes(trial))),
     )
 
 
@@ -153,6 +162,8 @@ def _job_change(
     waiting = [workload for workload in after if not trial.would_hold_quota(workload)]
     obstacle = trial.left_waiting(waiting[0]).obstacle if waiting else None
     named = new or old
+    has_replicas = (adapter := adapter_named(job.kind)) and adapter.has_replicas
+    wanted = len(after) + trial.untried.get(job, 0)
     return JobChange(
         job,
         (named and trial.state.cluster_queue_name(named)) or None,
@@ -162,6 +173,7 @@ def _job_change(
         starts[-1] if starts and state and state.holds_quota else None,
         stops,
         obstacle.cause if obstacle else None,
+        Replicas(len(after) - len(waiting), wanted) if has_replicas and wanted > 1 else None,
     )
 
 

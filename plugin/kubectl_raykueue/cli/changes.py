@@ -20,10 +20,12 @@ from raykueue.k8s import resources
 from raykueue.k8s.faults import Fault
 from raykueue.k8s.objects import Obj, describe, namespace_of, text_at
 from raykueue.k8s.selectors import DNS_1123_LABEL
+from raykueue.kinds.registry import OTHER_ADAPTERS, adapter_for
+from raykueue.kueue.labels import MANAGED_LABEL
 from raykueue.kueue.settings import FieldSetting
 from raykueue.ray.app_wrappers import components
 from raykueue.ray.kinds import KINDS
-from raykueue.reads import needs
+from raykueue.reads import needs, other_kinds
 from raykueue.reads.needs import Need, Needs
 from raykueue.rules.queues.fair_sharing_weight import parse_weight
 from raykueue.rules.review import Judge, RuleSettings
@@ -71,24 +73,53 @@ def submission_needs(
 ) -> Needs:
     """Read what bears on the documents, in the namespaces that they would be applied to."""
     own = options.namespace(source)
-    objects = [placed(document.obj, own) for document in documents]
-    objects = [obj for obj in objects if DNS_1123_LABEL.fullmatch(namespace_of(obj))]
+    objects = _in_namespaces(documents, own)
     namespaces = sorted(set(map(namespace_of, objects))) or [own]
     reads = _validation_reads(documents)
     # Any of them may be in the cluster already.
     for kind in KINDS.values():
         used = {namespace_of(obj) for obj in objects if kind.resource.holds(obj)}
         reads += (Read(kind.resource, scope, quiet=True) for scope in needs.scopes_for(used))
-    return lambda state: [*reads, *needs.submission(state, namespaces)]
+    reads += _other_work_reads(objects)
+    return lambda state: [
+        *reads,
+        *needs.submission(state, namespaces),
+        *other_kinds.deployments_behind(state, own),
+    ]
+
+
+def _in_namespaces(documents: Sequence[Document], own: str) -> list[Obj]:
+    objects = (placed(document.obj, own) for document in documents)
+    return [obj for obj in objects if DNS_1123_LABEL.fullmatch(namespace_of(obj))]
+
+
+def _other_work_reads(objects: Sequence[Obj]) -> Iterator[Read]:
+    """Yield the namesakes of work that is not Ray's, its gated pods, and what it is made from."""
+    used: dict[Read, set[str]] = {}
+    for obj in objects:
+        if (adapter := adapter_for(obj)) not in OTHER_ADAPTERS:
+            continue
+        reads = [Read(resources.PODS, labels=MANAGED_LABEL)] if adapter.has_gated_pods else []
+        if adapter.resource != resources.PODS:
+            reads.append(Read(adapter.resource))
+        if blueprint := adapter.blueprint(obj):
+            reads.append(Read(blueprint.resource))
+        for read in reads:
+            used.setdefault(read, set()).add(namespace_of(obj))
+    for read, namespaces in used.items():
+        for scope in needs.scopes_for(namespaces) if read.resource.namespaced else [None]:
+            yield Read(read.resource, scope, labels=read.labels, quiet=True)
 
 
 def needs_of(options: ManifestOptions, source: Source, documents: Sequence[Document]) -> Needs:
     # A change to the queues can touch any work. Whoever may not read it all reads their own.
     own_needs = submission_needs(options, source, documents)
     reads = [*_validation_reads(documents), *needs.work(None)]
+    reads += _other_work_reads(_in_namespaces(documents, options.namespace(source)))
 
     def everywhere(state: ClusterState) -> Iterator[Need]:
         yield from (*reads, *needs.usage(state, None), *needs.submission(state, ()))
+        yield from other_kinds.deployments_behind(state, None)
         if any(state.hidden(resource) == Hidden.FORBIDDEN for resource in _OF_EACH_TEAM):
             yield from own_needs(state)
 

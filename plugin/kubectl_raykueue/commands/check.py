@@ -64,7 +64,7 @@ def run(options: Options) -> int:
     hidden = unseen_by(proposal.state, chain(charged, waiting_pod_sets(proposal.state)))
     notify(dict.fromkeys([*hidden, *proposal.notices, *source.notices]))
     if not any(result.document.obj for result in results):
-        notify(["the input has no Ray or Kueue object"])
+        notify(["the input has no Ray or Kueue object, and no work that Kueue queues"])
     return int(
         is_left
         or any(result.findings if options.strict else result.has_errors for result in results)

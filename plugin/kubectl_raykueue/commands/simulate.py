@@ -27,7 +27,17 @@ from raykueue.text import did_you_mean, listed
 from raykueue.views.what_if import outcome_of
 
 _QUEUES = (resources.LOCAL_QUEUES, resources.CLUSTER_QUEUES, resources.COHORTS)
-_SHORT_NAMES = {"lq": "localqueue", "cq": "clusterqueue", "wl": "workload", "kwl": "workload"}
+_SHORT_NAMES = {
+    "lq": "localqueue",
+    "cq": "clusterqueue",
+    "wl": "workload",
+    "kwl": "workload",
+    "po": "pod",
+    "deploy": "deployment",
+    "sts": "statefulset",
+    "lws": "leaderworkerset",
+    "aw": "appwrapper",
+}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kubectl_raykueue.formats.documents import Document
-from kubectl_raykueue.manifests.check_results import CheckResult, check_document
+from kubectl_raykueue.manifests.check_results import CheckResult
+from kubectl_raykueue.manifests.checks import check_documents
 from kubectl_raykueue.manifests.proposal import Proposal
 from raykueue.causes import Cause, End
 from raykueue.doctor.lints import references
@@ -26,9 +27,10 @@ from raykueue.k8s.objects import (
     namespaced_name,
     text_at,
 )
+from raykueue.kinds.adapter import Status
+from raykueue.kinds.registry import adapter_for
 from raykueue.kueue.labels import PRIORITY_CLASS_LABEL
-from raykueue.kueue.workloads import Identity, State
-from raykueue.ray.status import has_ended, has_succeeded
+from raykueue.kueue.workloads import Identity, State, read_workload
 from raykueue.state.listings import Key
 from raykueue.text import listed, sentence
 from raykueue.views.submissions import Prediction, Submission, Submissions
@@ -51,11 +53,10 @@ def apply(
     with_starts: bool = False,
 ) -> Applied:
     """Change the queues first, then delete work, and then apply work in its order."""
-    results = list(
-        filter(None, (check_document(document, proposal) for document in proposal.objects))
-    )
+    results = check_documents(proposal)
     state = replace(proposal.defaulted(), removed=deleted_queues)
     given = set(map(_identity, proposal.objects.values()))
+    given |= {_identity(result.stored) for result in results if result.stored and result.member}
 
     def play() -> tuple[Trial, Submissions, list[tuple[CheckResult, Submission | Prediction]]]:
         trial = Trial(state)
@@ -66,7 +67,8 @@ def apply(
         turns = [
             (
                 result,
-                submissions.apply(result.stored, only_try=_is_only_tried(result))
+                result.barred
+                or submissions.apply(result.stored, only_try=_is_only_tried(result))
                 or result.without_queue,
             )
             for result in results
@@ -87,7 +89,7 @@ def apply(
         local = trial.state.local_queues.get((result.namespace, result.local_queue))
         keys = (result.namespace, result.local_queue), ("", local.cluster_queue if local else "")
         doubt = next(filter(None, map(doubts.get, keys)), None) or _class_doubt(result, proposal)
-        if doubt and not has_ended(result.stored or {}):
+        if doubt and not _status(result).has_ended:
             turn = Prediction(None, doubt)
         prediction = submissions.prediction(turn) if isinstance(turn, Submission) else turn
         if prediction.start == Start.NOW and (
@@ -106,7 +108,7 @@ def apply(
             and (prediction.cause and prediction.cause.end == End.WITH_ROOM)
             and not turn.forecast
         ):
-            waiting[turn.workload] = result, prediction
+            waiting[submissions.awaited(turn)] = result, prediction
     starts = (
         expected_starts(trial.simulation, lambda: play()[0].simulation, list(waiting))
         if with_starts
@@ -121,8 +123,14 @@ def apply(
 
 def _state_with_no_workload(result: CheckResult, prediction: Prediction) -> State:
     if prediction.cause == Cause.ALREADY_ENDED:
-        return State.FINISHED if has_succeeded(result.stored or {}) else State.FAILED
-    return State.SUSPENDED if prediction.start else State.UNMANAGED
+        return State.FINISHED if _status(result).has_succeeded else State.FAILED
+    is_held = prediction.cause in (Cause.SUSPENDED_BY_USER, Cause.POD_GROUP_INCOMPLETE)
+    return State.SUSPENDED if prediction.start or is_held else State.UNMANAGED
+
+
+def _status(result: CheckResult) -> Status:
+    obj = result.stored or {}
+    return adapter_for(obj).status(obj)
 
 
 def _left_out_before(
@@ -149,11 +157,12 @@ def _named(result: CheckResult) -> Identity:
 
 
 def _is_cron_job(result: CheckResult) -> bool:
-    return resources.RAY_CRON_JOBS.holds(result.document.obj)
+    kinds = resources.RAY_CRON_JOBS, resources.CRON_JOBS
+    return any(kind.holds(result.document.obj) for kind in kinds)
 
 
 def _is_only_tried(result: CheckResult) -> bool:
-    # A RayCronJob starts nothing when it is applied.
+    # A CronJob or a RayCronJob starts nothing when it is applied.
     return result.is_refused or _is_cron_job(result)
 
 
@@ -225,5 +234,7 @@ def _identity(obj: Obj) -> Identity:
 
 def _owner(obj: Obj) -> Identity:
     # An export holds both a job and its Workload, and the two are one piece of work.
+    if resources.WORKLOADS.holds(obj) and (job := read_workload(obj).owner) != _identity(obj):
+        return job
     owner = controller_of(obj)
     return Identity(text_at(owner, "kind"), namespace_of(obj), text_at(owner, "name"))

@@ -53,6 +53,7 @@ _CLUSTER_SCOPED = (
     resources.MULTIKUEUE_CONFIGS,
     resources.DEVICE_CLASSES,
     resources.NODES,
+    resources.CLUSTER_TRAINING_RUNTIMES,
 )
 # The kinds in an input that change the answer for other objects.
 _SURROUNDINGS = (
@@ -62,6 +63,7 @@ _SURROUNDINGS = (
     resources.CLAIM_TEMPLATES,
     resources.CONFIG_MAPS,
     resources.RAY_CRON_JOBS,
+    resources.TRAINING_RUNTIMES,
 )
 _SETTINGS_ASSUMED = (
     "the webhook's settings could not be read; assuming the defaults where no flag sets one"
@@ -137,7 +139,7 @@ class Proposal:
         return self._base.get(resource, name_of(obj), namespace_of(obj)) if resource else {}
 
     def admit(self, obj: Obj) -> Outcome:
-        # A Cohort, a ClusterQueue or a Ray object is an update where it exists.
+        # A Cohort, a ClusterQueue or any work is an update where it exists.
         old = None
         if is_cohort_member(obj):
             old = self.stored(obj) or None
@@ -146,7 +148,7 @@ class Proposal:
             obj = as_updated(live, obj)
         namespace = namespace_of(obj)
         rules = [rule for rule in RULES if not rule.check_has_its_own]
-        if is_ray(obj) and webhook_skips(self.state, namespace):
+        if (is_ray(obj) or queue_of(obj)) and webhook_skips(self.state, namespace):
             self.notices.append(
                 f"the webhook skips namespace {namespace}, so it defaults nothing there, and "
                 "applies no policy"

@@ -58,6 +58,9 @@ def result_item(result: CheckResult) -> Obj:
             for pod_set in result.pod_sets
         ]
         or None,
+        "workloads": result.replicas if result.pod_sets else None,
+        "podGroup": result.pod_group or None,
+        "replicas": prediction.replicas._asdict() if prediction and prediction.replicas else None,
         "fit": prediction.start if prediction and is_fitted else None,
         "cause": prediction.cause if prediction and is_fitted else None,
         "message": prediction and prediction.message,
@@ -118,20 +121,26 @@ def _print_result(result: CheckResult) -> None:
         )
     for change in result.changes:
         say(f"  raykueue will {change.action}.")
+    if result.pod_group and result.pod_sets:
+        say(f"  Kueue queues it with the rest of pod group {result.pod_group}, as one:")
+    if result.pod_sets and result.replicas > 1:
+        say(f"  Kueue queues each of its {result.replicas} replicas by itself, as:")
     if result.pod_sets:
         _print_footprint(result)
     if prediction := result.prediction:
         style = _FIT_STYLES.get(prediction.start or "", "")
         if prediction.start == Start.NEVER:
             # The finding above has the reason.
-            say(Styled("  Fit: never.", style))
+            is_partial = prediction.replicas and prediction.replicas.starting
+            say(Styled(f"  Fit: never{' in full' if is_partial else ''}.", style))
         elif prediction.start:
             lead = "Fit, once the errors are fixed" if result.is_refused else "Fit"
             say_wrapped(Styled(f"  {lead}: {prediction.start}. ", style), prediction.message, "  ")
         else:
             say_wrapped("  Fit: not known. ", prediction.message, "  ")
         if prediction.expected_start:
-            say_wrapped("  ", f"It would start {prediction.expected_start.message}.")
+            who = "The next replica" if prediction.replicas else "It"
+            say_wrapped("  ", f"{who} would start {prediction.expected_start.message}.")
         if prediction.alternatives:
             ways = ", or ".join(
                 alternative.message for alternative in prediction.alternatives[:_MOST_ALTERNATIVES]

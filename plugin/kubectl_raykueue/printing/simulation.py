@@ -24,6 +24,7 @@ def simulation_data(outcome: TrialOutcome) -> Obj:
                 "waited": change.waited,
                 "evictions": len(change.stops),
                 "cause": change.cause,
+                "replicas": change.replicas._asdict() if change.replicas else None,
             }
             for change in outcome.changes
         ],
@@ -54,21 +55,29 @@ def moves_data(outcome: TrialOutcome) -> Obj:
 def print_simulation(outcome: TrialOutcome) -> None:
     for later, events in groupby(outcome.events, lambda event: event.round):
         say(Styled("Once those have stopped:" if later else "At once:", "bold"))
-        for event in events:
-            style = "green" if event.type in STARTS else "red"
-            say_wrapped(Styled(f"  {event.type:<14}", style), _event_text(event))
+        # The replicas of one object share a line.
+        lines = Counter((event.type, _event_text(event)) for event in events)
+        for (what, text), count in lines.items():
+            style = "green" if what in STARTS else "red"
+            times = f" ({count} times)" if count > 1 else ""
+            say_wrapped(Styled(f"  {what:<14}", style), text + times)
     if outcome.events:
         say()
     if outcome.changes:
         headers = ["NAMESPACE", "KIND", "NAME", "CLUSTERQUEUE", "BEFORE", "AFTER", "CAUSE"]
         Table(headers).print(map(_row, outcome.changes))
         say()
-    waiting = sum(change.after == State.QUEUED for change in outcome.changes)
+    waiting = sum(map(_waits, outcome.changes))
     say(
         f"{len(outcome.started)} would start, {len(outcome.evicted)} would be evicted, and "
         f"{waiting} would be left waiting."
     )
     _print_warnings(outcome)
+
+
+def _waits(change: JobChange) -> bool:
+    is_short = change.replicas and 0 < change.replicas.starting < change.replicas.wanted
+    return change.after == State.QUEUED or bool(is_short)
 
 
 def print_moves(outcome: TrialOutcome) -> None:
@@ -104,6 +113,8 @@ def _print_warnings(outcome: TrialOutcome) -> None:
 
 def _row(change: JobChange) -> Sequence[Text]:
     after = change.after or "deleted"
+    if change.replicas and change.replicas.starting:
+        after += f" ({change.replicas.starting} of {change.replicas.wanted})"
     if change.stops and change.after and change.after.holds_quota:
         after += f" after {counted(len(change.stops), 'eviction')}"
     style = "green" if change.start else ""

@@ -78,9 +78,10 @@ def test_an_object_in_the_cluster_is_not_counted_against_itself(ask, gpus, annot
         *s.running("mine", "a", 4, annotations=annotations),
         *s.running("other", "a", 2),
     )
-    [item] = ask("check", *cluster, files=[s.cluster("mine", "a", gpus, annotations=annotations)])[
-        "items"
-    ]
+    mine = s.cluster("mine", "a", gpus, annotations=annotations)
+    for group in mine["spec"]["workerGroupSpecs"] if annotations else ():
+        group["template"]["spec"]["schedulingGates"] = [{"name": "kueue.x-k8s.io/elastic-job"}]
+    [item] = ask("check", *cluster, files=[mine])["items"]
     assert (item["fit"], any("would stop it" in it["message"] for it in item["findings"])) == (
         fit,
         stops,
