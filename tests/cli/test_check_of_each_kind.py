@@ -10,7 +10,6 @@ from tests.support import other_kinds as o
 from tests.support import training as t
 from tests.support.charges import CHARGES, ONE, TWO, cron_job
 
-PRIORITY = "kueue.x-k8s.io/priority-class"
 EVERY_FRAMEWORK = sorted({adapter.framework for adapter in (*RAY_ADAPTERS, *OTHER_ADAPTERS)})
 GPU = b.pod_template()
 GPU["spec"]["containers"][0]["resources"]["limits"] = {"nvidia.com/gpu": "2"}

@@ -116,7 +116,7 @@ def amounts(quantities):
 def charged_by_kueue(workload):
     status = workload.get("status", {})
     given = [
-        (each["name"], each["resourceUsage"])
+        (each["name"], each.get("resourceUsage", {}))
         for each in list_at(status, "admission", "podSetAssignments")
     ]
     asked = [
