@@ -1,9 +1,11 @@
 """`check` and `simulate` of work that is not Ray's."""
 
 import copy
+import json
 
 import pytest
 
+from raykueue.k8s.objects import LAST_APPLIED
 from raykueue.kinds.registry import OTHER_ADAPTERS, RAY_ADAPTERS
 from tests.support import builders as b
 from tests.support import other_kinds as o
@@ -284,3 +286,18 @@ def test_an_elastic_cluster_needs_its_gate_to_be_applied_again(check):
     )
     assert names(*check([elastic])) == []
     assert names(*check([elastic], [*cluster(), stored(elastic)])) == ["kueue/schedulingGates"]
+
+
+@pytest.mark.parametrize(
+    ("change", "is_kept"),
+    [({}, True), ({"imagePullPolicy": "Always"}, True), ({"args": ["--new"]}, False)],
+    ids=["its manifest", "its export", "new arguments"],
+)
+def test_the_servers_defaults_are_no_change(check, change, is_kept):
+    [written] = copy.deepcopy(o.deployment("web", "team", TWO))
+    live, *rest = running_deployment(1)
+    live["metadata"]["annotations"] = {LAST_APPLIED: json.dumps(written)}
+    live["spec"]["template"]["spec"]["containers"][0]["imagePullPolicy"] = "Always"
+    written["spec"]["template"]["spec"]["containers"][0] |= change
+    [item] = check([written], [*cluster(2), live, *rest])
+    assert (not item["findings"]) == is_kept

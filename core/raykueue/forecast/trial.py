@@ -117,6 +117,9 @@ class Trial(Forecaster):
             is_replaced = not is_same and count and self.would_hold_quota(old)
             self.simulation.delete(old, reason="OutOfSync" if is_replaced else None)
             existing.remove(old)
+        if len(kept) < len(earlier):
+            # Work that waits already has the first claim on what they held.
+            self.simulation.react()
         new = [self.arrival(obj) for _ in range(min(count - len(kept), MOST_REPLICAS))]
         existing += new
         self._applied |= dict.fromkeys(new, obj)

@@ -76,13 +76,9 @@ def _difference_in_charge(state: ClusterState, obj: Obj, workload: Workload) -> 
     old, new = workload.templates(as_asked=True), templates_for(state, obj)
     if workload.on_hold and not workload.holds_quota:
         return Difference.PODS
-    written = last_applied(namesake(state, obj))
     if adapter.rolls_out or not adapter.has_gated_pods:
-        if written and (before := templates_for(state, written)):
-            made = difference(before, new, is_whole=True, is_admitted=True)
-            if made == Difference.PODS:
-                return made
-        elif not _images(new) <= _images(old):
+        has_changed = _differs_from_record(state, obj)
+        if has_changed or (has_changed is None and not _images(new) <= _images(old)):
             return Difference.PODS
     # A webhook may have added a container to each pod, which is no change of its owner's.
     names = {container.name for template in new for container in template.containers}
@@ -94,6 +90,20 @@ def _difference_in_charge(state: ClusterState, obj: Obj, workload: Workload) -> 
     if held.keys() != wanted.keys():
         return Difference.PODS
     return Difference.NONE if held == wanted else Difference.POD_COUNTS
+
+
+def _differs_from_record(state: ClusterState, obj: Obj) -> bool | None:
+    """Tell whether its containers differ from those last applied, if kubectl recorded them."""
+    live = namesake(state, obj)
+    if not (written := last_applied(live)):
+        return None
+    new = templates_for(state, obj)
+    # An export is as the stored object is, and not as its record.
+    return all(
+        difference(templates_for(state, old), new, is_whole=True, is_admitted=True)
+        == Difference.PODS
+        for old in (written, live)
+    )
 
 
 def _images(templates: Sequence[Template]) -> set[tuple[str, str]]:

@@ -120,7 +120,9 @@ class Submissions:
             return Submission(workload, notes, [], trial.alone(workload), is_elastic(obj))
         if adapter.has_replicas:
             return self._apply_replicas(obj, count, workload, notes)
-        is_fixed = self._cannot_be_updated(obj, workload)
+        if is_fixed := self._cannot_be_updated(obj, workload):
+            trial.delete(workload.owner)
+            trial.simulation.react()
         running = [
             sibling
             for sibling in trial.jobs.get(workload.owner, ())
@@ -216,7 +218,8 @@ class Submissions:
         if found.start == Start.NOW:
             message = f"Its first {starting} replicas fit {queue}{cost}, and no more are tried."
             return found._replace(start=None, message=message, replicas=None)
-        return found._replace(message=f"{lead} The next one waits. {found.message}")
+        which = "next" if starting else "first"
+        return found._replace(message=f"{lead} The {which} one waits. {found.message}")
 
     def _most_at_once(self, replica: Workload) -> int | None:
         """Return a number of such replicas that its queue can never exceed, if one is known."""

@@ -114,6 +114,8 @@ def _check_queued(result: CheckResult, obj: Obj, state: ClusterState) -> None:
         _leave_out(result, f"Its {lack}, so it cannot be charged. Give that with -f too.")
         return
     result.charge(obj, state)
+    if not (any(pod_set.parts for pod_set in result.pod_sets) or resources.WORKLOADS.holds(obj)):
+        result.stored, result.pod_sets = None, ()
     if result.pod_sets and resources.PODS.holds(obj) and group_name(obj):
         result.member, result.pod_group = obj, group_name(obj)
         result.stored, result.pod_sets = None, ()
