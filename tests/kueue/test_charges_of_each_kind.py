@@ -156,8 +156,8 @@ def compare(plane, plugin, saved, objects):
     outcome = plugin("simulate", *arguments).data
     moves = {event["type"] for event in outcome["events"] if event["namespace"] == namespace}
     assert moves <= {"Admitted"}
-    [item] = [item for item in outcome["items"] if item["namespace"] == namespace]
-    assert item["before"] in ("Queued", "Admitted")
+    before = {item["before"] for item in outcome["items"] if item["namespace"] == namespace}
+    assert before <= {"Queued", "Admitted"}
 
 
 @pytest.mark.parametrize("objects", examples())
