@@ -64,6 +64,12 @@ def cron_job(job, labels=None):
     return b.make("batch/v1", "CronJob", "nightly", "team", labels, spec=spec)
 
 
+def _job_labelled_in_its_template():
+    [job] = o.job("job", "team", TWO, 2, queue=None)
+    job["spec"]["template"]["metadata"] = {"labels": {b.QUEUE: "main"}}
+    return [job]
+
+
 def _labelled_in_its_template():
     [deployment] = o.deployment("web", "team", TWO, 2, queue=None)
     deployment["spec"]["template"]["metadata"]["labels"][b.QUEUE] = "main"
@@ -72,6 +78,7 @@ def _labelled_in_its_template():
 
 CHARGES = {
     "job": Charge(o.job("job", "team", TWO, 5, completions=3), [(3, 6)]),
+    "job labelled in its template": Charge(_job_labelled_in_its_template(), [(2, 4)]),
     "job with a sidecar": Charge(o.job("job", "team", _WITH_SIDECAR), [(1, 3)]),
     "job under a LimitRange": Charge([_DEFAULTS, *o.job("job", "team", _LIMITED)], [(1, 1)]),
     "cron job": Charge([cron_job(*o.job("job", "team", TWO, 2))], [(2, 4)]),

@@ -122,6 +122,10 @@ class Adapter:
         names = (text_at(obj, *path, "spec", "priorityClassName") for path in paths)
         return next(filter(None, names), "")
 
+    def as_defaulted(self, obj: Obj) -> Obj:
+        """Return it with the labels that the API server gives it before any webhook sees it."""
+        return obj
+
     def as_queued(self, obj: Obj) -> Obj:
         """Return it with the labels that Kueue goes by as its own."""
         return obj

@@ -11,6 +11,7 @@ from raykueue.k8s.objects import (
     annotation,
     display_name,
     int_at,
+    labels_of,
     map_at,
     namespace_of,
     time_at,
@@ -44,6 +45,10 @@ class Job(Adapter):
         template = read_template(obj, ("spec", "template"), "main", pods_at_once(obj))
         is_number = least.isdecimal() and len(least) < 10
         return [replace(template, min_count=int(least) if is_number else None)]
+
+    def as_defaulted(self, obj: Obj) -> Obj:
+        labels = labels_of(obj) or labels_of(map_at(obj, "spec", "template"))
+        return obj | {"metadata": map_at(obj, "metadata") | {"labels": labels}} if labels else obj
 
     def refusals(self, obj: Obj, live: Obj, kueue: Features) -> Iterator[Fault]:
         if annotation(obj, MIN_PARALLELISM_ANNOTATION):

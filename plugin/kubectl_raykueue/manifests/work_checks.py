@@ -67,6 +67,7 @@ def _check_cron_job(result: CheckResult, written: Obj, proposal: Proposal) -> No
 def _check_submission(result: CheckResult, written: Obj, proposal: Proposal, why: str = "") -> None:
     state = proposal.state
     live = namesake(state, written)
+    written = written if live else adapter_for(written).as_defaulted(written)
     is_of_kueue = is_queued_kind(written, state)
     # Kueue gives the queue `default` to new work, and the rules then hold for it.
     obj = proposal.with_kueue_default(written) if is_of_kueue and not live else written
