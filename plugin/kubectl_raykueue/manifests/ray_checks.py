@@ -25,7 +25,7 @@ from raykueue.state.admission_checks import sends_elsewhere
 from raykueue.state.updates import namesake
 from raykueue.views.submissions import Prediction
 
-_QUEUE_UNKNOWN = Prediction(None, "Its queue is not known.")
+QUEUE_UNKNOWN = Prediction(None, "Its queue is not known.")
 
 
 def check_ray(result: CheckResult, written: Obj, proposal: Proposal, *, is_sound: bool) -> None:
@@ -74,7 +74,7 @@ def _check_submission(
             result.add_faults(Judge.KUEUE, adapter_for(obj).refusals(obj, live, kueue))
     for fault in [*open_dashboard_faults(obj), *proposal.exposures.faults(obj)]:
         result.add(dashboard_auth.RULE.name, "warning", fault.path, fault.message)
-    result.without_queue = _QUEUE_UNKNOWN if awaits_queue else OUTSIDE_QUOTA
+    result.without_queue = QUEUE_UNKNOWN if awaits_queue else OUTSIDE_QUOTA
     if is_sound:
         result.charge(obj, proposal.state)
     is_told = any(finding.rule == default_queue.RULE.name for finding in result.findings)

@@ -11,7 +11,7 @@ from kubectl_raykueue.manifests.outside_quota import (
     warn_of_gpus,
 )
 from kubectl_raykueue.manifests.proposal import Proposal
-from kubectl_raykueue.manifests.ray_checks import check_ray
+from kubectl_raykueue.manifests.ray_checks import QUEUE_UNKNOWN, check_ray
 from raykueue.causes import Cause
 from raykueue.forecast.forecaster import Start
 from raykueue.k8s import resources
@@ -92,6 +92,10 @@ def _check_submission(result: CheckResult, written: Obj, proposal: Proposal, why
         _check_queued(result, queued, state)
     elif resources.WORKLOADS.holds(obj):
         return
+    elif state.is_offline and _wraps_ray(obj):
+        # Offline, Ray is taken to be bound for a queue.
+        result.without_queue = QUEUE_UNKNOWN
+        result.charge(obj, state)
     elif is_of_kueue and state.config.manages_unlabelled and state.kueue_manages(result.namespace):
         if not live:
             result.add_prediction(_HELD)
@@ -134,10 +138,13 @@ def _leave_out(result: CheckResult, message: str) -> None:
     result.add_prediction(Prediction(None, message, assumptions=[_NOT_COUNTED]))
 
 
+def _wraps_ray(obj: Obj) -> bool:
+    return any(map(is_ray, components(obj).values()))
+
+
 def _check_unqueued(result: CheckResult, obj: Obj, state: ClusterState, why: str) -> None:
     result.charge(obj, state)
-    wraps_ray = any(map(is_ray, components(obj).values()))
-    if not (warn_of_gpus(result, obj, state, why) or wraps_ray):
+    if not (warn_of_gpus(result, obj, state, why) or _wraps_ray(obj)):
         result.stored, result.pod_sets = None, ()
     elif result.stored and queue_of(obj):
         result.stored = None
