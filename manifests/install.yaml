@@ -104,10 +104,11 @@ rules:
   - apiGroups: [ray.io]
     resources: [raycronjobs, rayjobs, rayservices, rayclusters]
     verbs: [get]
-  # Only its Workload tells whether suspended work still holds quota.
+  # Only its Workload tells whether suspended work still holds quota, and what a new pod of a
+  # group has to match.
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
-    verbs: [list]
+    verbs: [get, list]
   # It tells Kueue's release.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -116,6 +117,14 @@ rules:
   - apiGroups: [workload.codeflare.dev]
     resources: [appwrappers]
     verbs: [get]
+  # Only its owner tells whether a Job or a pod is work in itself, or a part of other work.
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
+  - {apiGroups: [kubeflow.org], resources: [mpijobs], verbs: [get]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [get]}
+  # Kubernetes writes the cluster's default class into each pod that names none.
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
@@ -126,7 +135,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
-    resourceNames: [0-raykueue]
+    resourceNames: [0-raykueue, zz-raykueue]
     verbs: [get, list, watch, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
@@ -395,6 +404,103 @@ webhooks:
 ---
 # Source: raykueue/templates/configurations.yaml
 apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+# The name must sort after Kueue's, which gives the queue `default` to work that names none.
+metadata:
+  name: zz-raykueue
+  labels:
+    app.kubernetes.io/name: raykueue
+    app.kubernetes.io/version: "0.2.0"
+  annotations:
+    raykueue.io/namespace: "raykueue-system"
+    # Argo CD applies these last and deletes them first.
+    argocd.argoproj.io/sync-wave: "1"
+    # AKS would add its own terms to namespaceSelector, and the next upgrade would conflict with them.
+    admissions.enforcer/disabled: "true"
+webhooks:
+  - name: other-work.raykueue.io
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: ["batch"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["jobs"]}
+      - {apiGroups: ["apps"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["deployments","statefulsets"]}
+      - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["jobsets"]}
+      - {apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["leaderworkersets"]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["jaxjobs","mpijobs","paddlejobs","pytorchjobs","tfjobs","xgboostjobs"]}
+      - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["trainjobs"]}
+      - {apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["sparkapplications"]}
+      - {apiGroups: ["workload.codeflare.dev"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["appwrappers"]}
+    objectSelector:
+      matchExpressions:
+        - {key: kueue.x-k8s.io/queue-name, operator: Exists}
+    matchConditions:
+      - name: not-being-deleted
+        expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: raykueue-webhook
+        namespace: "raykueue-system"
+        path: /mutate
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","kube-public","kube-node-lease","kueue-system","raykueue-system"]
+        - key: raykueue.io/ignore
+          operator: NotIn
+          values: ["true"]
+  - name: pods.raykueue.io
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: [pods]}
+    objectSelector:
+      matchExpressions:
+        - {key: kueue.x-k8s.io/queue-name, operator: Exists}
+    matchConditions:
+      - name: not-being-deleted
+        expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+      - name: new-or-relabelled
+        expression: >-
+          oldObject == null ||
+          ['queue-name', 'priority-class', 'max-exec-time-seconds', 'managed', 'prebuilt-workload-name']
+          .map(name, 'kueue.x-k8s.io/' + name)
+          .exists(k,
+          (has(object.metadata.labels) && k in object.metadata.labels ? object.metadata.labels[k] : '') !=
+          (has(oldObject.metadata.labels) && k in oldObject.metadata.labels ? oldObject.metadata.labels[k] : '')) ||
+          ['raykueue.io/submitted-by', 'raykueue.io/awaits-policy', 'kueue.x-k8s.io/prebuilt-workload-name']
+          .exists(k,
+          (has(object.metadata.annotations) && k in object.metadata.annotations ? object.metadata.annotations[k] : '') !=
+          (has(oldObject.metadata.annotations) && k in oldObject.metadata.annotations ? oldObject.metadata.annotations[k] : ''))
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: raykueue-webhook
+        namespace: "raykueue-system"
+        path: /mutate
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","kube-public","kube-node-lease","kueue-system","raykueue-system"]
+        - key: raykueue.io/ignore
+          operator: NotIn
+          values: ["true"]
+---
+# Source: raykueue/templates/configurations.yaml
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: raykueue
@@ -484,6 +590,167 @@ webhooks:
     admissionReviewVersions: [v1]
     sideEffects: None
     timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: raykueue-webhook
+        namespace: "raykueue-system"
+        path: /validate
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","kube-public","kube-node-lease","kueue-system","raykueue-system"]
+        - key: raykueue.io/ignore
+          operator: NotIn
+          values: ["true"]
+  - name: new-other-work.raykueue.io
+    failurePolicy: Fail
+    rules:
+      - {apiGroups: ["batch"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE], resources: ["jobs"]}
+      - {apiGroups: ["apps"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE], resources: ["deployments","statefulsets"]}
+      - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE], resources: ["jobsets"]}
+      - {apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE], resources: ["leaderworkersets"]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE], resources: ["jaxjobs","mpijobs","paddlejobs","pytorchjobs","tfjobs","xgboostjobs"]}
+      - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE], resources: ["trainjobs"]}
+      - {apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE], resources: ["sparkapplications"]}
+      - {apiGroups: ["workload.codeflare.dev"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE], resources: ["appwrappers"]}
+    objectSelector:
+      matchExpressions:
+        - {key: kueue.x-k8s.io/queue-name, operator: Exists}
+    matchConditions:
+      - name: top-level
+        expression: >-
+          !(has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o,
+          has(o.controller) && o.controller && o.kind != 'CronJob'))
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: raykueue-webhook
+        namespace: "raykueue-system"
+        path: /validate
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","kube-public","kube-node-lease","kueue-system","raykueue-system"]
+        - key: raykueue.io/ignore
+          operator: NotIn
+          values: ["true"]
+  - name: existing-other-work.raykueue.io
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: ["batch"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["jobs"]}
+      - {apiGroups: ["apps"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["deployments","statefulsets"]}
+      - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["jobsets"]}
+      - {apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["leaderworkersets"]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["jaxjobs","mpijobs","paddlejobs","pytorchjobs","tfjobs","xgboostjobs"]}
+      - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["trainjobs"]}
+      - {apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["sparkapplications"]}
+      - {apiGroups: ["workload.codeflare.dev"], apiVersions: ["*"], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: ["appwrappers"]}
+    objectSelector:
+      matchExpressions:
+        - {key: kueue.x-k8s.io/queue-name, operator: Exists}
+    matchConditions:
+      - name: not-being-deleted
+        expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+      - name: update-or-part
+        expression: >-
+          request.operation == 'UPDATE' ||
+          (has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o,
+          has(o.controller) && o.controller && o.kind != 'CronJob'))
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: raykueue-webhook
+        namespace: "raykueue-system"
+        path: /validate
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","kube-public","kube-node-lease","kueue-system","raykueue-system"]
+        - key: raykueue.io/ignore
+          operator: NotIn
+          values: ["true"]
+  - name: pods.raykueue.io
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: [pods]}
+    objectSelector:
+      matchExpressions:
+        - {key: kueue.x-k8s.io/queue-name, operator: Exists}
+    matchConditions:
+      - name: not-being-deleted
+        expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+      - name: new-or-relabelled
+        expression: >-
+          oldObject == null ||
+          ['queue-name', 'priority-class', 'max-exec-time-seconds', 'managed', 'prebuilt-workload-name']
+          .map(name, 'kueue.x-k8s.io/' + name)
+          .exists(k,
+          (has(object.metadata.labels) && k in object.metadata.labels ? object.metadata.labels[k] : '') !=
+          (has(oldObject.metadata.labels) && k in oldObject.metadata.labels ? oldObject.metadata.labels[k] : '')) ||
+          ['raykueue.io/submitted-by', 'raykueue.io/awaits-policy', 'kueue.x-k8s.io/prebuilt-workload-name']
+          .exists(k,
+          (has(object.metadata.annotations) && k in object.metadata.annotations ? object.metadata.annotations[k] : '') !=
+          (has(oldObject.metadata.annotations) && k in oldObject.metadata.annotations ? oldObject.metadata.annotations[k] : ''))
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: raykueue-webhook
+        namespace: "raykueue-system"
+        path: /validate
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","kube-public","kube-node-lease","kueue-system","raykueue-system"]
+        - key: raykueue.io/ignore
+          operator: NotIn
+          values: ["true"]
+  # These have no queue of their own, and what they make may have one.
+  - name: templates.raykueue.io
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: [cronjobs]}
+      - {apiGroups: [apps], apiVersions: [v1], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: [deployments, statefulsets]}
+    matchConditions:
+      - name: not-being-deleted
+        expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+      - name: cron-job-or-queued-by-its-pods
+        expression: >-
+          request.kind.kind == 'CronJob' ||
+          (!(has(object.metadata.labels) && 'kueue.x-k8s.io/queue-name' in object.metadata.labels) &&
+          has(object.spec.template.metadata.labels) &&
+          'kueue.x-k8s.io/queue-name' in object.spec.template.metadata.labels)
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 2
     clientConfig:
       service:
         name: raykueue-webhook

@@ -48,7 +48,7 @@ class Keeper:
                 wait = _RETRY_SECONDS
             if not self._serving.expires:
                 time.sleep(wait)
-        for resource, name in {**CONFIGURATIONS, SECRETS: installation.CERTIFICATE_SECRET}.items():
+        for name, resource in {**CONFIGURATIONS, installation.CERTIFICATE_SECRET: SECRETS}.items():
             Informer(
                 self._api,
                 resource,

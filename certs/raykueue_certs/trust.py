@@ -1,23 +1,23 @@
-"""The `caBundle` of raykueue's two webhook configurations."""
+"""The `caBundle` of raykueue's webhook configurations."""
 
 import base64
 from urllib.parse import urlsplit
 
 from raykueue.client.api import Api
 from raykueue.k8s.installation import CONFIGURATIONS
-from raykueue.k8s.objects import list_at, map_at, name_of, text_at
+from raykueue.k8s.objects import list_at, map_at, text_at
 
 FIELD_MANAGER = "raykueue-certificates"
 
 
 class Trust:
-    """The configurations as they were at one reading. Either may be absent."""
+    """The configurations as they were at one reading. Any may be absent."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
         self._configurations = {
-            resource: configuration
-            for resource, name in CONFIGURATIONS.items()
+            name: configuration
+            for name, resource in CONFIGURATIONS.items()
             if (configuration := api.get(resource, None, name))
         }
         self._clients = [
@@ -45,7 +45,7 @@ class Trust:
         """Return whether the bundle had to change. A write since the reading is a conflict."""
         encoded = base64.b64encode(bundle).decode()
         changed = False
-        for resource, configuration in self._configurations.items():
+        for name, configuration in self._configurations.items():
             hooks = list_at(configuration, "webhooks")
             if all(text_at(hook, "clientConfig", "caBundle") == encoded for hook in hooks):
                 continue
@@ -56,7 +56,7 @@ class Trust:
                     {"name": hook["name"], "clientConfig": {"caBundle": encoded}} for hook in hooks
                 ],
             }
-            path = self._api.path(resource, None, name_of(configuration))
+            path = self._api.path(CONFIGURATIONS[name], None, name)
             query = {"fieldManager": FIELD_MANAGER}
             self._api.client.send(
                 "PATCH", path, patch, query, "application/strategic-merge-patch+json"

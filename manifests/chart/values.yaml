@@ -25,6 +25,10 @@ defaultWeight: "1"
 # those labelled raykueue.io/ignore=true are always left out.
 namespaceSelector: {}
 
+# Kinds of your own that Kueue queues, and that a queue's policy is to hold for, each as
+# {group: example.com, resource: trainingruns}. Those that Kueue ships with are always covered.
+customKinds: []
+
 kueue:
   namespace: kueue-system
   configMap: kueue-manager-config
@@ -59,7 +63,7 @@ podDisruptionBudget:
   maxUnavailable: 1
 service:
   annotations: {}
-# On both webhook configurations.
+# On all three webhook configurations.
 webhookAnnotations: {}
 
 # For every object, or for every pod.

@@ -8,6 +8,7 @@ from raykueue.k8s import installation, resources
 from raykueue.k8s.objects import labels_of
 from raykueue.k8s.selectors import selects
 from raykueue.rules.settings import DEFAULT_MODES, parse_modes
+from raykueue.rules.work import other_kinds
 from tests.support import builders as b
 from tests.support.sandbox import chart, store
 from tests.support.sandbox.installation import Installation
@@ -169,16 +170,50 @@ def test_each_service_monitor_scrapes_its_own_service():
 
 @pytest.mark.parametrize(
     "value",
-    ["port=443", "modes.default-queue=loud", "modes.typo=warn", "defaultWeight=-1", "replica=3"],
+    [
+        *(
+            "port=443",
+            "modes.default-queue=loud",
+            "modes.typo=warn",
+            "defaultWeight=-1",
+            "replica=3",
+        ),
+        "customKinds[0].group=example.com,customKinds[0].resource=*",
+        "customKinds[0].group=,customKinds[0].resource=secrets",
+    ],
 )
 def test_the_schema_refuses_wrong_values(value):
     with pytest.raises(subprocess.CalledProcessError):
         chart.render(f"--set={value}")
 
 
+@pytest.mark.parametrize(
+    ("modes", "failure"),
+    [
+        ("modes.default=enforce", "Fail"),
+        ("modes.default=warn,modes.default-queue=enforce", "Ignore"),
+        ("modes.default=warn,modes.priority-class=enforce", "Fail"),
+        ("modes.time-limit=off,modes.priority-class=warn", "Ignore"),
+    ],
+)
+def test_other_kinds_fail_closed_only_if_a_policy_is_enforced(modes, failure):
+    hooks = rendered(f"--set={modes}")["ValidatingWebhookConfiguration", "raykueue"]["webhooks"]
+    policies = {hook["name"]: hook["failurePolicy"] for hook in hooks}
+    assert policies["new-other-work.raykueue.io"] == failure
+    assert policies["pods.raykueue.io"] == "Ignore"
+
+
+def test_the_chart_sends_each_kind_that_the_rules_know():
+    hooks = rendered()["MutatingWebhookConfiguration", installation.LATE_CONFIGURATION]["webhooks"]
+    rules = [rule for hook in hooks for rule in hook["rules"]]
+    sent = {(rule["apiGroups"][0], plural) for rule in rules for plural in rule["resources"]}
+    known = {(group, f"{kind.lower()}s") for kind, group in other_kinds.GROUPS.items()}
+    assert sent == known - {("", "podgroups")}
+
+
 def bundles(plane):
-    names = {resources.MUTATING_WEBHOOKS: "0-raykueue", resources.VALIDATING_WEBHOOKS: "raykueue"}
-    found = (plane.api.get(resource, None, name) for resource, name in names.items())
+    names = installation.CONFIGURATIONS
+    found = (plane.api.get(resource, None, name) for name, resource in names.items())
     return [
         hook["clientConfig"].get("caBundle") for each in found if each for hook in each["webhooks"]
     ]

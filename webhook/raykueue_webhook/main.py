@@ -71,7 +71,7 @@ _API_SECONDS = 10
     help="How often watches are renewed, and so how soon a silent one is noticed.",
 )
 def serve(**flags: Any) -> None:
-    """Default and guard Ray objects, Cohorts and ClusterQueues as they are written."""
+    """Default and guard queued work, Cohorts and ClusterQueues as they are written."""
     settings = RuleSettings(
         DEFAULT_MODES | flags["mode"], flags["default_weight"], flags["proxy_image"]
     )

@@ -7,22 +7,27 @@ from functools import cache, partial
 
 from raykueue.client.api import Api
 from raykueue.k8s.objects import display_name, dotted
-from raykueue.k8s.resources import KUEUE_GROUP, RAY_GROUP
+from raykueue.k8s.resources import CRON_JOBS, KUEUE_GROUP, RAY_GROUP
+from raykueue.kueue.labels import queue_of
 from raykueue.kueue.local_queues import NamespaceQueues
 from raykueue.logs import log
 from raykueue.ray.kinds import KINDS
 from raykueue.rules import engine
 from raykueue.rules.engine import Outcome
 from raykueue.rules.review import Review, RuleSettings
+from raykueue.rules.work import other_kinds
 from raykueue_webhook import metrics
 from raykueue_webhook.admission import Request
 from raykueue_webhook.caches import Caches
 from raykueue_webhook.facts import NeedsLiveQueues, NeedsLiveRead, WebhookFacts, live_queues
 from raykueue_webhook.shared_reads import SharedReads
 
-_GROUPS = dict.fromkeys(KINDS, RAY_GROUP) | dict.fromkeys(
-    ("Cohort", "ClusterQueue", "LocalQueue"), KUEUE_GROUP
-)
+_GROUPS = {
+    **dict.fromkeys(KINDS, RAY_GROUP),
+    **dict.fromkeys(("Cohort", "ClusterQueue", "LocalQueue"), KUEUE_GROUP),
+    **other_kinds.GROUPS,
+    CRON_JOBS.kind: CRON_JOBS.group,
+}
 _LIVE_READERS = 16
 # Within the five seconds that the chart has the API server wait.
 _LIVE_SECONDS = 4
@@ -41,9 +46,9 @@ class Reviewer:
         self._queue_lists = SharedReads(partial(live_queues, api), self._threads)
 
     async def review(self, phase: str, request: Request) -> Outcome:
-        kind, obj = request.kind.kind, request.obj
+        kind, obj = _ruled_kind(request), request.obj
         is_write = request.operation in ("CREATE", "UPDATE") and not request.sub_resource
-        if obj is None or not is_write or _GROUPS.get(kind) != request.kind.group:
+        if obj is None or not is_write or not kind:
             return Outcome({})
         try:
             outcome = self._run(phase, request, WebhookFacts(self._caches))
@@ -75,7 +80,7 @@ class Reviewer:
             raise CannotDecide("the API server did not answer in time") from None
 
     def _run(self, phase: str, request: Request, facts: WebhookFacts) -> Outcome:
-        kind = request.kind.kind
+        kind = _ruled_kind(request)
         # The rules go by the object's own kind, which a caller may have left out or forged.
         known = {"kind": kind}
         obj = (request.obj or {}) | known
@@ -91,6 +96,15 @@ class Reviewer:
             request.user.username,
         )
         return engine.mutate(review) if phase == "mutate" else engine.validate(review)
+
+
+def _ruled_kind(request: Request) -> str:
+    """Return the name by which the rules know its kind, or nothing if they do not."""
+    if _GROUPS.get(request.kind.kind) == request.kind.group:
+        return request.kind.kind
+    # Only the chart's `customKinds` has any other kind sent here.
+    is_queued = queue_of(request.obj or {}) or queue_of(request.old or {})
+    return other_kinds.CUSTOM if is_queued else ""
 
 
 def _log(request: Request, outcome: Outcome) -> None:

@@ -20,7 +20,7 @@ from raykueue.k8s.objects import (
 )
 from raykueue.k8s.quantities import BadQuantity
 from raykueue.kueue.cohorts import cycle_path
-from raykueue.kueue.labels import DEFAULT_QUEUE_ANNOTATION, UNJUDGED_ANNOTATION
+from raykueue.kueue.labels import DEFAULT_QUEUE_ANNOTATION, UNJUDGED_ANNOTATION, queue_of
 from raykueue.kueue.workloads import ENDED
 from raykueue.ray.status import has_ended
 from raykueue.rules import engine
@@ -31,7 +31,8 @@ from raykueue.rules.settings import installed_mode, webhook_skips
 from raykueue.rules.work import default_queue, time_limit
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.work import joined_work
+from raykueue.state.other_work import all_work
+from raykueue.state.work import Work, joined_work
 from raykueue.text import listed
 
 _RULED_BESIDES_WORK = (
@@ -43,6 +44,9 @@ _RULED_BESIDES_WORK = (
 _HAS_STARTED = (
     "It has started, so Kueue refuses that change. Let it end, or delete it and submit it again."
 )
+_HAS_ITS_CLASS = "It has started. Let it end, or delete it and submit it again."
+_SERVES = "It is running, and does not end by itself. Delete it and submit it again."
+_IS_FIXED = "Its pods cannot be changed in place. Delete it and submit it again."
 
 
 def _rules(state: ClusterState) -> Iterator[Symptom]:
@@ -52,9 +56,10 @@ def _rules(state: ClusterState) -> Iterator[Symptom]:
     in_full = {rule.name for rule in RULES if rule.doctor_lists == Audit.WARNINGS_TOO}
     by_rule: dict[str, list[Symptom]] = {rule.name: [] for rule in RULES}
     of_policy = {rule.name for rule in RULES if rule.is_of_policy}
-    started = {uid_of(work.obj) for work in joined_work(state, None) if work.holds_quota}
+    every = {uid_of(work.obj): work for work in all_work(state, None)}
+    queued = [work.obj for work in every.values() if _is_judged_beside_ray(work)]
     others = (obj for kind in _RULED_BESIDES_WORK for obj in state.objects(kind).values())
-    for obj in (*sorted(state.ray_objects(None), key=namespaced_name), *others):
+    for obj in (*sorted(state.ray_objects(None), key=namespaced_name), *queued, *others):
         review = Review(kind_of(obj), namespace_of(obj), obj, None, facts, RuleSettings())
         for finding in engine.validate(review, _rules_for(state, obj)).findings:
             if finding.rule in in_full:
@@ -63,13 +68,33 @@ def _rules(state: ClusterState) -> Iterator[Symptom]:
             else:
                 matters = finding.severity == "error" or finding.is_of_runs
             if matters:
-                is_fixed = finding.rule in of_policy and uid_of(obj) in started
-                symptoms = _unless_waived(obj, finding, finding.rule)
+                work = every.get(uid_of(obj)) if finding.rule in of_policy else None
                 by_rule[finding.rule] += (
-                    symptom._replace(step=_HAS_STARTED) if is_fixed else symptom
-                    for symptom in symptoms
+                    symptom._replace(step=_step_for(work, finding)) if work else symptom
+                    for symptom in _unless_waived(obj, finding, finding.rule)
                 )
     yield from chain(*by_rule.values(), unread(state, resources.QUEUEABLE + _RULED_BESIDES_WORK))
+
+
+def _is_judged_beside_ray(work: Work) -> bool:
+    has_ended = work.state in ENDED or work.status.has_ended
+    return not (work.is_ray or work.is_stand_in or has_ended) and bool(queue_of(work.obj))
+
+
+def _step_for(work: Work, finding: Finding) -> tuple[str, ...] | str:
+    """Return a way to bring work under its queue's policy that Kueue and Kubernetes allow."""
+    if work.holds_quota and work.adapter.serves:
+        return _SERVES
+    if work.holds_quota:
+        # Some releases of Kueue let the class of running work change, and none its limit.
+        return _HAS_STARTED if finding.rule == time_limit.RULE.name else _HAS_ITS_CLASS
+    if work.is_ray:
+        return "edit", *target_of(work.obj)
+    if work.adapter.has_gated_pods and not work.adapter.serves and not work.is_suspended:
+        # It was evicted, and its pods cannot be gated again.
+        return _IS_FIXED
+    is_label = finding.path[:2] == ("metadata", "labels")
+    return ("edit", *work.target) if is_label else _IS_FIXED
 
 
 def _rules_for(state: ClusterState, obj: Obj) -> list[Rule]:

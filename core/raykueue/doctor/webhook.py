@@ -18,7 +18,7 @@ from raykueue.doctor.results import (
 )
 from raykueue.errors import ApiError, RaykueueError
 from raykueue.k8s import installation, resources
-from raykueue.k8s.installation import CONFIGURATIONS, OPT_OUT_LABEL
+from raykueue.k8s.installation import CONFIGURATION_KINDS, CONFIGURATIONS, OPT_OUT_LABEL
 from raykueue.k8s.objects import FieldPath, Obj, dig, label, list_at, name_of, text_at
 from raykueue.k8s.resources import Resource
 from raykueue.kueue.cohorts import WEIGHT_PATH
@@ -32,6 +32,7 @@ from raykueue.text import listed
 
 _REINSTALL = "Install or upgrade the chart, or apply manifests/install.yaml."
 _EXPIRY_NOTICE = timedelta(days=30)
+_LATE_HOOK = "other-work.raykueue.io"
 _PROBE_NAME = "raykueue-doctor-"
 # The API server's words for a webhook that failed, and for one that denied. It gives no code.
 _BLAMES_A_WEBHOOK = re.compile('(failed calling|admission) webhook "')
@@ -52,15 +53,25 @@ def _ours(state: ClusterState, resource: Resource) -> list[Obj]:
     return [
         configuration
         for configuration in state.objects(resource).values()
-        if name_of(configuration) == CONFIGURATIONS[resource]
+        if CONFIGURATIONS.get(name_of(configuration)) == resource
         or text_at(configuration, "webhooks", 0, "name").endswith(".raykueue.io")
     ]
 
 
+def _is_late(configuration: Obj) -> bool:
+    return _LATE_HOOK in _hook_names(configuration)
+
+
+def _hook_names(configuration: Obj) -> list[str]:
+    return [text_at(hook, "name") for hook in list_at(configuration, "webhooks")]
+
+
 def _mutator(state: ClusterState) -> Obj:
-    if not (configurations := _ours(state, resources.MUTATING_WEBHOOKS)):
-        raise NotChecked("the webhook is not registered")
-    return configurations[0]
+    """Return the configuration for Ray's kinds and for queues."""
+    for configuration in _ours(state, resources.MUTATING_WEBHOOKS):
+        if not _is_late(configuration):
+            return configuration
+    raise NotChecked("the webhook is not registered")
 
 
 def _logs(state: ClusterState) -> tuple[str, ...]:
@@ -69,7 +80,7 @@ def _logs(state: ClusterState) -> tuple[str, ...]:
 
 def is_absent(state: ClusterState) -> bool:
     """Return True only where the webhook, which is optional, is known not to be registered."""
-    return all(state.sees(kind) and not _ours(state, kind) for kind in CONFIGURATIONS)
+    return all(state.sees(kind) and not _ours(state, kind) for kind in CONFIGURATION_KINDS)
 
 
 def _without_it(state: ClusterState) -> Iterator[Symptom]:
@@ -87,23 +98,38 @@ def _without_it(state: ClusterState) -> Iterator[Symptom]:
 
 
 def _registered(state: ClusterState) -> Iterator[Symptom]:
-    for resource in CONFIGURATIONS:
-        if not _ours(state, resource):
-            message = f"raykueue has no {resource.kind}, so it is not registered."
+    for resource in CONFIGURATION_KINDS:
+        if all(map(_is_late, _ours(state, resource))):
+            message = f"raykueue has no {resource.kind} for Ray's kinds, so it is not registered."
             yield Symptom("error", message, _REINSTALL)
+    has_policies = state.hierarchy.has_policies
+    if has_policies and not any(map(_is_late, _ours(state, resources.MUTATING_WEBHOOKS))):
+        message = (
+            f"raykueue has no MutatingWebhookConfiguration {installation.LATE_CONFIGURATION}, so "
+            "Jobs, Pods and the other kinds that are not Ray's get no time limit."
+        )
+        yield Symptom("warning", message, _REINSTALL)
 
 
 def _order(state: ClusterState) -> Iterator[Symptom]:
-    ours = _mutator(state)
+    first = name_of(_mutator(state))
+    late = list(map(name_of, filter(_is_late, _ours(state, resources.MUTATING_WEBHOOKS))))
     for other in state.objects(resources.MUTATING_WEBHOOKS).values():
-        hooks = (text_at(hook, "name") for hook in list_at(other, "webhooks"))
-        is_kueues = "kueue-mutating" in name_of(other) or "mrayjob.kb.io" in hooks
-        if is_kueues and name_of(other) < name_of(ours):
+        name = name_of(other)
+        if not ("kueue-mutating" in name or "mrayjob.kb.io" in _hook_names(other)):
+            continue
+        if name < first:
             message = (
-                f"Kueue's {name_of(other)} sorts before {name_of(ours)}, so Kueue does not see the "
+                f"Kueue's {name} sorts before {first}, so Kueue does not see the "
                 "queue label in time, and pods can start outside quota."
             )
             yield Symptom("error", message, "Rename one of them, so that raykueue's sorts first.")
+        elif late and name > max(late):
+            message = (
+                f"Kueue's {name} sorts after {max(late)}, so Jobs and Pods that Kueue gives the "
+                "queue default get no time limit from raykueue."
+            )
+            yield Symptom("error", message, "Rename one of them, so that Kueue's sorts first.")
 
 
 def _namespaces(state: ClusterState) -> Iterator[Symptom]:
@@ -133,7 +159,7 @@ def _namespaces(state: ClusterState) -> Iterator[Symptom]:
 
 def _ca(state: ClusterState) -> Iterator[Symptom]:
     _mutator(state)
-    for configuration in chain.from_iterable(_ours(state, kind) for kind in CONFIGURATIONS):
+    for configuration in chain.from_iterable(_ours(state, kind) for kind in CONFIGURATION_KINDS):
         name = name_of(configuration)
         hooks = list_at(configuration, "webhooks")
         for end in {_trusted_until(hook, state.taken_at) for hook in hooks}:
@@ -204,12 +230,12 @@ def checks(state: ClusterState, dry_run: Obj | ApiError | None) -> list[Check]:
     if is_absent(state):
         all_clear = "The webhook is not installed. It is optional, and the plugin works without it."
         return [Check("webhook-registered", all_clear, _without_it(state))]
-    both = "Both webhook configurations are registered."
-    first = "No configuration of Kueue's sorts before raykueue's."
+    registered = "The webhook is registered."
+    in_order = "The configurations of raykueue and Kueue sort in the right order."
     alike = "The webhook and Kueue cover the same namespaces with queues."
     return [
-        Check("webhook-registered", both, _registered(state)),
-        Check("webhook-order", first, _order(state)),
+        Check("webhook-registered", registered, _registered(state)),
+        Check("webhook-order", in_order, _order(state)),
         Check("webhook-namespaces", alike, _namespaces(state)),
         Check("webhook-ca", "The webhook's CA is valid.", _ca(state)),
         Check("webhook-dry-run", "", _dry_run(state, dry_run)),

@@ -13,8 +13,16 @@ SETTINGS_CONFIG_MAP = "raykueue-settings"
 # The API server calls mutating configurations in name order, and Kueue only suspends an object
 # that already has its queue label. So this name must sort before Kueue's.
 MUTATING_CONFIGURATION = "0-raykueue"
-CONFIGURATIONS = {MUTATING_WEBHOOKS: MUTATING_CONFIGURATION, VALIDATING_WEBHOOKS: "raykueue"}
-# On both configurations, so that the plugin finds the settings wherever the chart was installed.
+# Other kinds are sent only if they have that label, which Kueue may be the one to give. So this
+# name must sort after Kueue's.
+LATE_CONFIGURATION = "zz-raykueue"
+CONFIGURATIONS = {
+    MUTATING_CONFIGURATION: MUTATING_WEBHOOKS,
+    LATE_CONFIGURATION: MUTATING_WEBHOOKS,
+    "raykueue": VALIDATING_WEBHOOKS,
+}
+CONFIGURATION_KINDS = (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)
+# On each configuration, so that the plugin finds the settings wherever the chart was installed.
 NAMESPACE_ANNOTATION = "raykueue.io/namespace"
 # On a namespace that the webhook is to skip.
 OPT_OUT_LABEL = "raykueue.io/ignore"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from raykueue.doctor import work
 from raykueue.k8s import resources
-from raykueue.k8s.installation import CONFIGURATIONS
+from raykueue.k8s.installation import CONFIGURATION_KINDS
 from raykueue.reads import diagnosis_needs, needs, other_kinds
 from raykueue.reads.installations import webhook_reads
 from raykueue.state.cluster_state import ClusterState
@@ -23,7 +23,7 @@ def audit_reads(state: ClusterState) -> Iterator[Read]:
         Read(resource, quiet=True) for resource in (*needs.NAMED_BY_QUEUES, *needs.PRIORITY_CLASSES)
     )
     yield from map(
-        Read, (resources.RAY_CRON_JOBS, resources.NAMESPACES, *CONFIGURATIONS, *EXPOSING)
+        Read, (resources.RAY_CRON_JOBS, resources.NAMESPACES, *CONFIGURATION_KINDS, *EXPOSING)
     )
     if work.must_find_operator(state):
         yield Read(resources.CLUSTER_ROLE_BINDINGS)

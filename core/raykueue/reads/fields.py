@@ -511,7 +511,9 @@ _OTHER_WORK = {
         _ENDINGS,
     ),
     "TrainJob": _work({}, _ENDINGS | {"jobsStatus": [values("ready")]}),
-    "AppWrapper": _work({}, _ENDINGS | values("phase")),
+    "AppWrapper": _work(
+        {"components": [{"template": values("apiVersion kind")}]}, _ENDINGS | values("phase")
+    ),
 }
 
 # The ways to a dashboard.

@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from raykueue.k8s.objects import Obj, is_deleting
+from raykueue.k8s.objects import FieldPath, Obj, is_deleting, kind_of
 from raykueue.k8s.patches import Edit, WrongShape, apply_edits
+from raykueue.k8s.resources import CRON_JOBS
 from raykueue.kueue.labels import QUEUE_LABEL_PATH, is_multikueue_copy, queue_of
 from raykueue.ray.kinds import path_in_cron_job, run_of
 from raykueue.rules.facts import FactsUnavailable
 from raykueue.rules.registry import RULES
 from raykueue.rules.review import Change, Finding, Review, Rule, waivers_of
+from raykueue.rules.work import other_kinds
 
 
 class Outcome(Struct):
@@ -35,7 +37,7 @@ def mutate(review: Review) -> Outcome:
 
 def validate(review: Review, rules: Sequence[Rule] = RULES) -> Outcome:
     outcome = _run(review, rules, mutating=False)
-    if review.kind == "RayCronJob":
+    if review.kind in ("RayCronJob", CRON_JOBS.kind):
         outcome.findings += _denials_of_runs(review, rules)
     return outcome
 
@@ -46,21 +48,32 @@ def _denials_of_runs(review: Review, rules: Sequence[Rule]) -> Iterator[Finding]
     is_same = old.get("spec") == cron_job.get("spec") and queue_of(old) == queue_of(cron_job)
     if is_same or is_deleting(cron_job) or not review.facts.state.hierarchy.has_policies:
         return
-    run = run_of(cron_job)
-    if queue := queue_of(cron_job):
-        run = apply_edits(run, [Edit(QUEUE_LABEL_PATH, queue)])[0]
-    # The RayCronJob is not stored yet, so the run must not be taken to inherit from it.
-    run["metadata"].pop("ownerReferences")
+    run = _run_of_ray(cron_job) if review.is_of_ray else other_kinds.run_of(cron_job)
     of_policy = {rule.name for rule in rules if rule.is_of_policy}
-    for error in admit(replace(review, kind="RayJob", obj=run, old=None, user=""), rules).errors:
+    for error in admit(
+        replace(review, kind=kind_of(run), obj=run, old=None, user=""), rules
+    ).errors:
         warning = error._replace(
             severity="warning",
-            path=path_in_cron_job(error.path),
+            path=_path_in_cron_job(review, error.path),
             message=f"every run will be denied: {error.message}",
             is_of_runs=True,
         )
         if error.rule in of_policy and not warning.is_waived_by(waivers_of(cron_job)):
             yield warning
+
+
+def _run_of_ray(cron_job: Obj) -> Obj:
+    run = run_of(cron_job)
+    if queue := queue_of(cron_job):
+        run = apply_edits(run, [Edit(QUEUE_LABEL_PATH, queue)])[0]
+    # The RayCronJob is not stored yet, so the run must not be taken to inherit from it.
+    run["metadata"].pop("ownerReferences")
+    return run
+
+
+def _path_in_cron_job(review: Review, path: FieldPath) -> FieldPath:
+    return path_in_cron_job(path) if review.is_of_ray else ("spec", "jobTemplate", *path)
 
 
 def admit(review: Review, rules: Sequence[Rule] = RULES) -> Outcome:

@@ -13,6 +13,7 @@ from raykueue.k8s.patches import Edit
 from raykueue.k8s.quantities import NANO
 from raykueue.kueue.labels import WAIVER_ANNOTATION
 from raykueue.ray import proxy
+from raykueue.ray.kinds import KINDS
 from raykueue.rules.facts import Facts, FactsUnavailable
 
 Severity = Literal["error", "warning"]
@@ -38,6 +39,10 @@ class Review(Struct):
     # Who writes it. Empty for a person whose name is not known, as in `check`.
     user: str = ""
 
+    @property
+    def is_of_ray(self) -> bool:
+        return self.kind in KINDS
+
 
 class Judge(StrEnum):
     """Who stands in the place of a rule, in a finding that `check` or `doctor` makes itself."""
@@ -59,7 +64,7 @@ class Finding(NamedTuple):
     rule: str = ""
     # What tells it from others of its rule, where its field does not.
     topic: str = ""
-    # It foretells what becomes of a RayCronJob's runs.
+    # It foretells what becomes of a cron job's runs.
     is_of_runs: bool = False
     # It tells of a change that was made.
     is_of_change: bool = False

@@ -76,7 +76,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The raykueue webhook is failing, so new Ray work may be refused.
-          description: Run kubectl raykueue doctor. To turn the webhook off, delete validatingwebhookconfiguration/raykueue and mutatingwebhookconfiguration/0-raykueue.
+          description: Run kubectl raykueue doctor. To turn the webhook off, delete validatingwebhookconfiguration/raykueue, mutatingwebhookconfiguration/0-raykueue and mutatingwebhookconfiguration/zz-raykueue.
       - alert: RaykueueCertificateExpiring
         # cert-manager renews 30 days before, unless it is told otherwise, and the webhook sooner.
         expr: min(raykueue_certificate_expiry_timestamp_seconds > 0) - time() < 14 * 86400

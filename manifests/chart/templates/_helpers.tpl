@@ -171,13 +171,16 @@ annotations:
   {{- end }}
 {{- end }}
 
-{{/* Takes the root context and a route. caBundle is left out, so that an upgrade keeps it. */}}
+{{/*
+Takes the root context, a route, and perhaps a timeout. caBundle is left out, so that an upgrade
+keeps it.
+*/}}
 {{- define "raykueue.hook" -}}
 {{- $root := index . 0 -}}
 {{- $system := list "kube-system" "kube-public" "kube-node-lease" $root.Values.kueue.namespace $root.Release.Namespace -}}
 admissionReviewVersions: [v1]
 sideEffects: None
-timeoutSeconds: 5
+timeoutSeconds: {{ slice . 2 | first | default 5 }}
 clientConfig:
   service:
     name: raykueue-webhook

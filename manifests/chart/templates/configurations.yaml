@@ -16,6 +16,19 @@ webhooks:
     {{- include "raykueue.hook" (list . "/mutate") | nindent 4 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+# The name must sort after Kueue's, which gives the queue `default` to work that names none.
+metadata: {{- include "raykueue.configurationMetadata" (list . "zz-raykueue") | nindent 2 }}
+webhooks:
+  - name: other-work.raykueue.io
+    failurePolicy: Ignore
+    {{- include "raykueue.otherKinds" (list . "[CREATE, UPDATE]") | nindent 4 }}
+    matchConditions: {{- include "raykueue.notBeingDeleted" . | nindent 6 }}
+    {{- include "raykueue.hook" (list . "/mutate") | nindent 4 }}
+  - name: pods.raykueue.io
+    {{- include "raykueue.podHook" (list . "/mutate") | nindent 4 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {{- include "raykueue.configurationMetadata" (list . "raykueue") | nindent 2 }}
 webhooks:
@@ -54,3 +67,39 @@ webhooks:
           (has(object.metadata.annotations) &&
           'kueue.x-k8s.io/default-queue' in object.metadata.annotations)
     {{- include "raykueue.hook" (list . "/validate") | nindent 4 }}
+  - name: new-other-work.raykueue.io
+    failurePolicy: {{ include "raykueue.policyFailure" . }}
+    {{- include "raykueue.otherKinds" (list . "[CREATE]") | nindent 4 }}
+    matchConditions:
+      - name: top-level
+        expression: >-
+          {{- printf "!(%s)" (include "raykueue.mayBeAPart" .) | nindent 10 }}
+    {{- include "raykueue.hook" (list . "/validate") | nindent 4 }}
+  - name: existing-other-work.raykueue.io
+    failurePolicy: Ignore
+    {{- include "raykueue.otherKinds" (list . "[CREATE, UPDATE]") | nindent 4 }}
+    matchConditions:
+      {{- include "raykueue.notBeingDeleted" . | nindent 6 }}
+      - name: update-or-part
+        expression: >-
+          {{- printf "request.operation == 'UPDATE' ||\n(%s)" (include "raykueue.mayBeAPart" .) | nindent 10 }}
+    {{- include "raykueue.hook" (list . "/validate") | nindent 4 }}
+  - name: pods.raykueue.io
+    {{- include "raykueue.podHook" (list . "/validate") | nindent 4 }}
+  # These have no queue of their own, and what they make may have one.
+  - name: templates.raykueue.io
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: [cronjobs]}
+      - {apiGroups: [apps], apiVersions: [v1], scope: Namespaced,
+        operations: [CREATE, UPDATE], resources: [deployments, statefulsets]}
+    matchConditions:
+      {{- include "raykueue.notBeingDeleted" . | nindent 6 }}
+      - name: cron-job-or-queued-by-its-pods
+        expression: >-
+          request.kind.kind == 'CronJob' ||
+          (!(has(object.metadata.labels) && 'kueue.x-k8s.io/queue-name' in object.metadata.labels) &&
+          has(object.spec.template.metadata.labels) &&
+          'kueue.x-k8s.io/queue-name' in object.spec.template.metadata.labels)
+    {{- include "raykueue.hook" (list . "/validate" 2) | nindent 4 }}

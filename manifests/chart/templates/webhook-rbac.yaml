@@ -16,10 +16,11 @@ rules:
   - apiGroups: [ray.io]
     resources: [raycronjobs, rayjobs, rayservices, rayclusters]
     verbs: [get]
-  # Only its Workload tells whether suspended work still holds quota.
+  # Only its Workload tells whether suspended work still holds quota, and what a new pod of a
+  # group has to match.
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
-    verbs: [list]
+    verbs: [get, list]
   # It tells Kueue's release.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -28,6 +29,14 @@ rules:
   - apiGroups: [workload.codeflare.dev]
     resources: [appwrappers]
     verbs: [get]
+  # Only its owner tells whether a Job or a pod is work in itself, or a part of other work.
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
+  - {apiGroups: [kubeflow.org], resources: [mpijobs], verbs: [get]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [get]}
+  # Kubernetes writes the cluster's default class into each pod that names none.
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
@@ -39,7 +48,7 @@ rules:
   {{- if not .Values.certManager.enabled }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
-    resourceNames: [0-raykueue]
+    resourceNames: [0-raykueue, zz-raykueue]
     verbs: [get, list, watch, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]

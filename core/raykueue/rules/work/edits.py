@@ -16,7 +16,7 @@ _WITHOUT_PODS = (None, "suspended", "Suspended", "ValidationFailed")
 
 
 def _is_through_old_api(review: Review) -> bool:
-    return review.old is not None and version_of(review.old) == "v1alpha1"
+    return review.is_of_ray and version_of(review.old or {}) == "v1alpha1"
 
 
 def old_api_hint(review: Review) -> str:

@@ -1,4 +1,4 @@
-"""Which policy governs a Ray object, and when a write is judged by it."""
+"""Which policy governs a piece of work, and when a write is judged by it."""
 
 from raykueue.k8s.objects import Obj, annotation, labels_of, map_at
 from raykueue.kueue.features import Feature
@@ -6,14 +6,21 @@ from raykueue.kueue.labels import UNJUDGED_ANNOTATION, prebuilt_workload_of, que
 from raykueue.kueue.policies import QueuePolicy
 from raykueue.ray.kinds import borrows_a_cluster, is_child, is_suspended
 from raykueue.rules.review import Review
+from raykueue.rules.work import other_kinds, parts
 from raykueue.rules.work.owners import is_being_orphaned, is_by_operator
 
 _NO_POLICY = QueuePolicy()
 
 
 def governing_queue(review: Review, obj: Obj) -> str | None:
-    """Return its LocalQueue's name, or None for an object that Kueue makes no Workload of."""
+    """Return its LocalQueue's name, or None for an object that Kueue makes no Workload of.
+
+    One of another kind than Ray's may still be a part of other work, which takes a read to tell.
+    """
     is_prebuilt = prebuilt_workload_of(obj, review.facts.kueue_features())
+    if not review.is_of_ray:
+        is_queued = parts.kueue_queues_kind(review, obj) and not is_prebuilt
+        return other_kinds.queue_named_by(obj) if is_queued else None
     return None if is_child(obj) or borrows_a_cluster(obj) or is_prebuilt else queue_of(obj)
 
 
@@ -27,18 +34,21 @@ def has_moved(review: Review) -> bool:
     """Tell whether the write puts the object in a queue, as a creation does."""
     if review.old is None:
         return True
-    return governing_queue(review, review.old) != governing_queue(review, review.obj)
+    if governing_queue(review, review.old) != governing_queue(review, review.obj):
+        return True
+    return not review.is_of_ray and parts.is_cut_loose(review, review.old)
 
 
 def is_judged_as_new(review: Review) -> bool:
     if has_moved(review):
-        return not is_being_orphaned(review)
+        return not (review.is_of_ray and is_being_orphaned(review))
     return is_first_edit_in_queue(review)
 
 
 def stays_suspended(review: Review) -> bool:
     # Only then does Kueue let an update change the time limit.
-    return review.old is not None and is_suspended(review.old) and is_suspended(review.obj)
+    waits = is_suspended if review.is_of_ray else other_kinds.is_suspended
+    return review.old is not None and waits(review.old) and waits(review.obj)
 
 
 def is_first_edit_in_queue(review: Review) -> bool:
@@ -66,8 +76,15 @@ def _owners_part(obj: Obj) -> tuple[Obj, Obj, Obj]:
 def lacks_its_queue(review: Review) -> bool:
     queue = governing_queue(review, review.obj)
     return bool(
-        queue and review.facts.state.hierarchy.has_policies and _policy_in(review, queue) is None
+        queue
+        and review.facts.state.hierarchy.has_policies
+        and _policy_in(review, queue) is None
+        and not _is_part(review, review.obj)
     )
+
+
+def _is_part(review: Review, obj: Obj) -> bool:
+    return not review.is_of_ray and parts.is_part(review, obj)
 
 
 def policy_over(review: Review, obj: Obj) -> QueuePolicy:
@@ -75,9 +92,10 @@ def policy_over(review: Review, obj: Obj) -> QueuePolicy:
         return _NO_POLICY
     kueue = review.facts.kueue_features()
     if not queue and review.old is None and kueue.has(Feature.LOCAL_QUEUE_DEFAULTING):
-        # Kueue's own webhook comes next, and gives it this one.
+        # Kueue's own webhook has yet to see it, and gives it this one.
         queue = "default"
-    return policy_in(review, queue)
+    policy = policy_in(review, queue)
+    return _NO_POLICY if policy.binds_work and _is_part(review, obj) else policy
 
 
 def policy_in(review: Review, local_queue: str) -> QueuePolicy:

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from raykueue.k8s.objects import annotation, map_at
 from raykueue.k8s.patches import Edit
-from raykueue.kueue.labels import SUBMITTER_ANNOTATION
+from raykueue.kueue.labels import SUBMITTER_ANNOTATION, queue_of
 from raykueue.ray.kinds import has_ray_parent, is_child
 from raykueue.rules.review import Change, Finding, Review, Rule
+from raykueue.rules.work.other_kinds import OTHER_KINDS, is_pod, serves
 from raykueue.rules.work.owners import has_forged_owner, is_by_operator, parent_of
+from raykueue.rules.work.parts import may_be_a_part
 
 _PATH = ("metadata", "annotations", SUBMITTER_ANNOTATION)
 _IGNORED = f"raykueue ignored {SUBMITTER_ANNOTATION}, which it sets itself"
@@ -36,6 +38,8 @@ def _submitter(review: Review) -> str | None:
     obj = review.obj
     if not review.user:
         return None
+    if not review.is_of_ray:
+        return _submitter_of_another_kind(review)
     if review.old is not None:
         return annotation(review.old, SUBMITTER_ANNOTATION)
     if not is_child(obj):
@@ -50,4 +54,15 @@ def _submitter(review: Review) -> str | None:
     return annotation(parent_of(review, obj), SUBMITTER_ANNOTATION)
 
 
-RULE = Rule("submitted-by", ("RayJob", "RayCluster", "RayService"), validate, mutate)
+def _submitter_of_another_kind(review: Review) -> str | None:
+    obj, old = review.obj, review.old or {}
+    # The webhook sees it only while it is in a queue, so a note from before may say anything.
+    if queue_of(old):
+        return annotation(old, SUBMITTER_ANNOTATION)
+    is_made = may_be_a_part(obj) or (is_pod(obj) and serves(obj))
+    if not queue_of(obj) or (is_made and not annotation(obj, SUBMITTER_ANNOTATION)):
+        return None
+    return review.user
+
+
+RULE = Rule("submitted-by", ("RayJob", "RayCluster", "RayService", *OTHER_KINDS), validate, mutate)

@@ -11,6 +11,7 @@ from raykueue.k8s.objects import (
     controller_of,
     finalizers_of,
     int_at,
+    kind_of,
     label,
     labels_of,
     list_at,
@@ -18,13 +19,15 @@ from raykueue.k8s.objects import (
 )
 from raykueue.k8s.patches import Edit
 from raykueue.k8s.resources import RAY_JOBS
+from raykueue.kinds.registry import adapter_for
 from raykueue.kueue.labels import MAX_EXECUTION_LABEL, UNJUDGED_ANNOTATION, labelled_limit, queue_of
 from raykueue.kueue.pod_set_edits import without_defaults
 from raykueue.kueue.policies import QueuePolicy, Setting
 from raykueue.ray.footprint import REDIS_FINALIZER, is_fault_tolerant, submission_mode
-from raykueue.ray.kinds import group_paths, is_child
+from raykueue.ray.kinds import KINDS, group_paths, is_child
 from raykueue.ray.status import deadline_of, has_ended
 from raykueue.rules.review import Change, Finding, Review, Rule
+from raykueue.rules.work import other_kinds
 from raykueue.rules.work.edits import (
     ANEW,
     as_stored,
@@ -42,6 +45,7 @@ from raykueue.rules.work.governance import (
     stays_suspended,
 )
 from raykueue.rules.work.owners import is_being_orphaned, is_by_operator
+from raykueue.rules.work.parts import workload_joined
 
 _LABEL = ("metadata", "labels", MAX_EXECUTION_LABEL)
 _DEADLINE = ("spec", "activeDeadlineSeconds")
@@ -58,18 +62,37 @@ _LONGEST_TIME_TO_GO = 600
 
 
 def mutate(review: Review) -> Iterator[Change | Finding]:
-    if not review.facts.state.hierarchy.has_policies:
+    if not _may_be_limited(review):
         return
     yield from _marking(review)
     policy = policy_over(review, review.obj)
     if not policy.default_limit:
         return
     limit = labelled_limit(review.obj)
+    if workload := workload_joined(review):
+        # Kueue would delete the Workload, and end the group, for a pod with another limit.
+        if workload.time_limit and not limit:
+            edits = [Edit(_LABEL, str(workload.time_limit))]
+            yield Change(_LABEL, "give it the time limit of its group", edits)
+        return
     if change := _labelling(review, policy.default_limit, policy.max_limit):
         limit = int(change.edits[0].value)
         yield change
-    if limit and submission_mode(review.obj) == "InteractiveMode":
+    if limit and review.is_of_ray and submission_mode(review.obj) == "InteractiveMode":
         yield from _bounding_the_wait(review, limit)
+
+
+def _may_be_limited(review: Review) -> bool:
+    if not review.facts.state.hierarchy.has_policies:
+        return False
+    return review.is_of_ray or not other_kinds.serves(review.obj)
+
+
+def _deadline(obj: Obj) -> int:
+    if kind_of(obj) in KINDS:
+        return deadline_of(obj)
+    deadline = adapter_for(obj).deadline(obj)
+    return deadline.seconds if deadline else 0
 
 
 def _marking(review: Review) -> Iterator[Change]:
@@ -98,7 +121,7 @@ def _labelling(review: Review, default: Setting, most: Setting | None) -> Change
         return None
     if not (has_label or _is_judged(review, old or {})):
         return None
-    if not (deadline := deadline_of(obj)):
+    if not (deadline := _deadline(obj)):
         seconds, basis = default.seconds, f"the default time limit of {default.source}"
     elif most and deadline > most.seconds and not has_label:
         # Validation says so, of the field that its owner wrote.
@@ -118,9 +141,9 @@ def _labelling(review: Review, default: Setting, most: Setting | None) -> Change
 def _follows_its_deadline(review: Review, default: Setting) -> bool:
     """Tell whether the deadline changes, and the label is still the one that this rule chose."""
     obj, old = review.obj, review.old
-    if old is None or deadline_of(obj) in (0, deadline_of(old)):
+    if old is None or _deadline(obj) in (0, _deadline(old)):
         return False
-    return labelled_limit(obj) == labelled_limit(old) == (deadline_of(old) or default.seconds)
+    return labelled_limit(obj) == labelled_limit(old) == (_deadline(old) or default.seconds)
 
 
 def _bounding_the_wait(review: Review, limit: int) -> Iterator[Change]:
@@ -140,11 +163,14 @@ def _bounding_the_wait(review: Review, limit: int) -> Iterator[Change]:
 
 def validate(review: Review) -> Iterator[Finding]:
     obj = review.obj
-    if not review.facts.state.hierarchy.has_policies or (review.old is None and has_ended(obj)):
+    if not _may_be_limited(review) or (review.old is None and has_ended(obj)):
         return
-    yield from _edits_of_a_jobs_cluster(review)
+    if review.is_of_ray:
+        yield from _edits_of_a_jobs_cluster(review)
     policy = policy_over(review, obj)
     if not policy.default_limit:
+        return
+    if (workload := workload_joined(review)) and workload.time_limit == labelled_limit(obj):
         return
     old = as_stored(review)
     if _is_judged(review, old):
@@ -153,13 +179,13 @@ def validate(review: Review) -> Iterator[Finding]:
     if not labelled_limit(old) or has_moved(review) or is_by_operator(review):
         return
     length = format_duration(labelled_limit(old))
-    if policy.max_limit and loses_its_workload(review, old):
+    if policy.max_limit and review.is_of_ray and loses_its_workload(review, old):
         message = (
             f"Kueue would give it a new Workload for this change, and its time limit of {length} "
             f"would start again; {ANEW}{old_api_hint(review)}"
         )
         yield Finding("error", ("spec",), message, topic="restart")
-    elif deadline_of(obj) > max(deadline_of(old), labelled_limit(obj)):
+    elif _deadline(obj) > max(_deadline(old), labelled_limit(obj)):
         yield Finding("warning", _DEADLINE, f"Kueue still stops it after {length}, its time limit")
 
 
@@ -172,12 +198,12 @@ def _is_judged(review: Review, old: Obj) -> bool:
 
 
 def _longest(obj: Obj) -> float:
-    return labelled_limit(obj) or deadline_of(obj) or math.inf
+    return labelled_limit(obj) or _deadline(obj) or math.inf
 
 
 def _beyond_the_policy(review: Review, default: Setting, most: Setting | None) -> Iterator[Finding]:
     obj = review.obj
-    limit, deadline = labelled_limit(obj), deadline_of(obj)
+    limit, deadline = labelled_limit(obj), _deadline(obj)
     can_be_labelled = review.old is None or stays_suspended(review)
     if most and (limit or deadline) > most.seconds:
         attempts = 1 if limit else deadline // int_at(obj, *_DEADLINE)
@@ -192,6 +218,9 @@ def _beyond_the_policy(review: Review, default: Setting, most: Setting | None) -
         yield Finding("error", _LABEL if limit else _DEADLINE, message)
     elif MAX_EXECUTION_LABEL in labels_of(obj):
         # Kueue refuses a label that is no positive number, and says so.
+        return
+    elif can_be_labelled and review.user and other_kinds.is_pod(obj):
+        # The mutating hook did not answer, and no pod is refused for an outage.
         return
     elif can_be_labelled:
         message = (
@@ -216,7 +245,8 @@ def _lingering(review: Review, old: Obj, policy: QueuePolicy) -> Iterator[Findin
     if not is_judged_as_new(review):
         if seconds <= _time_to_go(old)[1] and limit <= labelled_limit(old):
             return
-        if may_have_pods(old) and seconds > (allowed := _free_time_to_go(limit)):
+        has_pods = may_have_pods(old) if review.is_of_ray else not other_kinds.is_suspended(old)
+        if has_pods and seconds > (allowed := _free_time_to_go(limit)):
             message = (
                 f"its pods could stay for {format_duration(seconds)} past its time limit; now "
                 f"that it has started, this can be raised to {allowed} at most"
@@ -239,10 +269,13 @@ def _lingering(review: Review, old: Obj, policy: QueuePolicy) -> Iterator[Findin
 
 def _time_to_go(obj: Obj) -> tuple[FieldPath, int]:
     """Return the longest of the settings that keep pods after their work has ended."""
-    graces = [
-        (*group, "template", "spec", "terminationGracePeriodSeconds") for group in group_paths(obj)
-    ]
-    return max(((path, int_at(obj, *path)) for path in (_TTL, *graces)), key=lambda pair: pair[1])
+    if kind_of(obj) in KINDS:
+        paths, templates = [_TTL], [(*group, "template") for group in group_paths(obj)]
+    else:
+        paths, templates = [], adapter_for(obj).pod_templates(obj)
+    graces = [(*template, "spec", "terminationGracePeriodSeconds") for template in templates]
+    times = ((path, int_at(obj, *path)) for path in (*paths, *graces))
+    return max(times, key=lambda pair: pair[1], default=((), 0))
 
 
 def _free_time_to_go(limit: int) -> int:
@@ -280,4 +313,5 @@ def _fixed_part(cluster: Obj) -> object:
     return without_defaults(map_at(cluster, "spec") | {"workerGroupSpecs": groups, "suspend": None})
 
 
-RULE = Rule("time-limit", ("RayJob", "RayCluster"), validate, mutate, is_of_policy=True)
+_KINDS = "RayJob", "RayCluster", *other_kinds.OTHER_KINDS
+RULE = Rule("time-limit", _KINDS, validate, mutate, is_of_policy=True)
