@@ -36,7 +36,8 @@ def test_install_yaml_is_rendered_from_the_chart():
 
 def test_only_new_work_fails_closed_and_only_while_a_rule_enforces():
     assert [name for name, policy in policies(rendered()).items() if policy == "Fail"] == [
-        "new-ray-work.raykueue.io"
+        "new-ray-work.raykueue.io",
+        "new-other-work.raykueue.io",
     ]
     objects = rendered(
         "--set=modes.default-queue=warn,modes.fair-sharing-weight=warn",

@@ -1,6 +1,6 @@
 """Checks of existing objects against what the webhook guards in new ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from raykueue.doctor.lints import QUEUE_KINDS, Lints
@@ -18,9 +18,17 @@ from raykueue.k8s.objects import (
     target_of,
     uid_of,
 )
+from raykueue.k8s.patches import Edit, apply_edits
 from raykueue.k8s.quantities import BadQuantity
+from raykueue.kinds.registry import has_adapter
 from raykueue.kueue.cohorts import cycle_path
-from raykueue.kueue.labels import DEFAULT_QUEUE_ANNOTATION, UNJUDGED_ANNOTATION, queue_of
+from raykueue.kueue.labels import (
+    DEFAULT_QUEUE_ANNOTATION,
+    MAX_EXECUTION_LABEL,
+    PRIORITY_CLASS_LABEL,
+    UNJUDGED_ANNOTATION,
+    queue_of,
+)
 from raykueue.kueue.workloads import ENDED
 from raykueue.ray.status import has_ended
 from raykueue.rules import engine
@@ -57,7 +65,7 @@ def _rules(state: ClusterState) -> Iterator[Symptom]:
     by_rule: dict[str, list[Symptom]] = {rule.name: [] for rule in RULES}
     of_policy = {rule.name for rule in RULES if rule.is_of_policy}
     every = {uid_of(work.obj): work for work in all_work(state, None)}
-    queued = [work.obj for work in every.values() if _is_judged_beside_ray(work)]
+    queued = [*_other_work(every.values()), *state.objects(resources.CRON_JOBS).values()]
     others = (obj for kind in _RULED_BESIDES_WORK for obj in state.objects(kind).values())
     for obj in (*sorted(state.ray_objects(None), key=namespaced_name), *queued, *others):
         review = Review(kind_of(obj), namespace_of(obj), obj, None, facts, RuleSettings())
@@ -76,9 +84,18 @@ def _rules(state: ClusterState) -> Iterator[Symptom]:
     yield from chain(*by_rule.values(), unread(state, resources.QUEUEABLE + _RULED_BESIDES_WORK))
 
 
-def _is_judged_beside_ray(work: Work) -> bool:
-    has_ended = work.state in ENDED or work.status.has_ended
-    return not (work.is_ray or work.is_stand_in or has_ended) and bool(queue_of(work.obj))
+def _other_work(every: Iterable[Work]) -> Iterator[Obj]:
+    for work in every:
+        if work.is_ray or work.state in ENDED or work.status.has_ended or not queue_of(work.obj):
+            continue
+        if not work.is_stand_in:
+            yield work.obj
+        elif work.workload and not has_adapter(work.obj):
+            # Its Workload shows the labels that it has.
+            limit, name = work.workload.time_limit, work.workload.priority_class
+            shown = {MAX_EXECUTION_LABEL: str(limit or ""), PRIORITY_CLASS_LABEL: name}
+            edits = [Edit(("metadata", "labels", key), it) for key, it in shown.items() if it]
+            yield apply_edits(work.obj, edits)[0]
 
 
 def _step_for(work: Work, finding: Finding) -> tuple[str, ...] | str:

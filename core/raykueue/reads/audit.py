@@ -25,6 +25,9 @@ def audit_reads(state: ClusterState) -> Iterator[Read]:
     yield from map(
         Read, (resources.RAY_CRON_JOBS, resources.NAMESPACES, *CONFIGURATION_KINDS, *EXPOSING)
     )
+    if state.hierarchy.has_policies:
+        # Nobody sees the denials of their runs.
+        yield Read(resources.CRON_JOBS, quiet=True)
     if work.must_find_operator(state):
         yield Read(resources.CLUSTER_ROLE_BINDINGS)
     yield from (

@@ -486,6 +486,16 @@ _OTHER_WORK = {
     "Deployment": _work(
         {"replicas": VALUE, "template": _TEMPLATE | {"spec": _DEPLOYED_POD}}, _SERVING_STATUS
     ),
+    "CronJob": _object(
+        labels.WAIVER_ANNOTATION,
+        labels={},
+        spec={
+            "jobTemplate": {
+                "metadata": {"labels": _TEXTS},
+                "spec": _BATCH_SPEC | values("activeDeadlineSeconds"),
+            }
+        },
+    ),
     "StatefulSet": _work(_REPLICAS, _SERVING_STATUS),
     "LeaderWorkerSet": _work(
         {

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from raykueue.k8s.objects import FieldPath, Obj, is_deleting, kind_of
 from raykueue.k8s.patches import Edit, WrongShape, apply_edits
 from raykueue.k8s.resources import CRON_JOBS
-from raykueue.kueue.labels import QUEUE_LABEL_PATH, is_multikueue_copy, queue_of
+from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.ray.kinds import path_in_cron_job, run_of
 from raykueue.rules.facts import FactsUnavailable
 from raykueue.rules.registry import RULES
 from raykueue.rules.review import Change, Finding, Review, Rule, waivers_of
-from raykueue.rules.work import other_kinds
+from raykueue.rules.work import other_kinds, parts
 
 
 class Outcome(Struct):
@@ -98,7 +98,7 @@ def _run(review: Review, rules: Sequence[Rule], *, mutating: bool) -> Outcome:
     if review.old is not None and (is_deleting(review.old) or is_deleting(review.obj)):
         return outcome
     # A change would put a copy out of step with its Workload, and MultiKueue would end both.
-    is_copy = is_multikueue_copy(review.obj, review.facts.kueue_features())
+    is_copy = parts.is_copy(review, review.obj)
     for rule in rules:
         mode = rule.mode_in(review.settings)
         phase = rule.mutate if mutating else rule.validate

@@ -176,3 +176,31 @@ def test_doctor_lists_work_that_breaks_the_policy(plugin, saved):
     text = " ".join(out.split())
     assert text.count("rules: Job team/work") == text.count("delete it and submit it again") == 2
     assert "rules: Deployment" not in text
+
+
+def test_doctor_lists_a_cron_job_and_a_kind_with_no_adapter(plugin, saved):
+    job = one(k.job, labels=URGENT)
+    template = {"metadata": job["metadata"], "spec": job["spec"]}
+    cron_job = b.make("batch/v1", "CronJob", "nightly", "team", spec={"jobTemplate": template})
+    training = b.with_metadata(queued("kubeflow.org/v1", "TFJob"), uid="1")
+    workload = b.workload(training, maximumExecutionTimeSeconds=99999)
+    out = plugin("doctor", "--snapshot", saved(*set_up(), cron_job, workload, whole=True)).out
+    assert "rules: CronJob team/nightly" in out
+    assert "rules: TFJob team/work" in out
+
+
+def test_admitted_work_stays_under_its_policy():
+    old = b.with_metadata(admit(one(k.job, suspend=True)).obj, uid="1")
+    for labels in ({b.QUEUE: "free"}, {b.QUEUE: None}, {PREBUILT_KEY: "work"}):
+        moved = patched(old, metadata(labels=labels))
+        assert admit(moved, old, beside=[b.workload(old, status=b.admitted())]).errors
+    assert not admit(patched(old, metadata(labels={b.QUEUE: "free"})), old).errors
+
+
+def test_only_multikueue_makes_a_copy_of_what_serves():
+    labels = URGENT | {PREBUILT_KEY: "w", MULTIKUEUE_ORIGIN_LABEL: "hub"}
+    copy = b.with_metadata(one(k.stateful_set, labels=labels), annotations={WHO: "bob"})
+    outcome = admit(copy, user="system:serviceaccount:kueue-system:multikueue-sa")
+    assert (outcome.patch, outcome.errors) == ([], [])
+    assert annotation(admit(copy).obj, WHO) == "ann"
+    assert admit(copy).errors

@@ -19,7 +19,8 @@ def governing_queue(review: Review, obj: Obj) -> str | None:
     """
     is_prebuilt = prebuilt_workload_of(obj, review.facts.kueue_features())
     if not review.is_of_ray:
-        is_queued = parts.kueue_queues_kind(review, obj) and not is_prebuilt
+        is_exempt = (is_prebuilt and parts.can_be_prebuilt(obj)) or parts.is_copy(review, obj)
+        is_queued = parts.kueue_queues_kind(review, obj) and not is_exempt
         return other_kinds.queue_named_by(obj) if is_queued else None
     return None if is_child(obj) or borrows_a_cluster(obj) or is_prebuilt else queue_of(obj)
 

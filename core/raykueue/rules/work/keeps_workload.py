@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from raykueue.k8s import resources
-from raykueue.k8s.objects import Obj, controller_of, label, map_at
+from raykueue.k8s.objects import Obj, controller_of, label, map_at, uid_of
 from raykueue.kueue.labels import (
     MAX_EXECUTION_LABEL,
     MULTIKUEUE_ORIGIN_LABEL,
@@ -28,13 +28,15 @@ from raykueue.rules.work.edits import (
     old_api_hint,
 )
 from raykueue.rules.work.governance import governing_queue, policy_over, queues_labelled_work
+from raykueue.rules.work.other_kinds import OTHER_KINDS, serves
 from raykueue.rules.work.owners import gains_an_owner, hides_behind_other_work, is_by_operator
 
 
 def validate(review: Review) -> Iterator[Finding]:
     if review.old is None or not queue_of(review.old) or is_by_operator(review):
         return
-    findings = list(_faults(review, as_stored(review)))
+    faults = _faults if review.is_of_ray else _faults_of_another_kind
+    findings = list(faults(review, as_stored(review)))
     if findings and queues_labelled_work(review):
         yield from findings
 
@@ -53,6 +55,32 @@ def _faults(review: Review, old: Obj) -> Iterator[Finding]:
         yield from _refusals(review, old)
 
 
+def _faults_of_another_kind(review: Review, old: Obj) -> Iterator[Finding]:
+    # These are Kueue's own affair, except where they would get around a policy.
+    queue = governing_queue(review, review.obj)
+    if serves(old) or queue == governing_queue(review, old):
+        return
+    if not policy_over(review, old).binds_work:
+        return
+    yield from _second_workload(review)
+    if queue_of(review.obj) != queue_of(old) and any(
+        workload.holds_quota for workload in review.facts.workloads(review.namespace, uid_of(old))
+    ):
+        yield _stays_in_its_queue(old)
+
+
+def _second_workload(review: Review) -> Iterator[Finding]:
+    if prebuilt_workload_of(review.obj, review.facts.kueue_features()):
+        part = "labels" if label(review.obj, PREBUILT_KEY) else "annotations"
+        message = "this work has a Workload already, which would be left behind; remove this"
+        yield Finding("error", ("metadata", part, PREBUILT_KEY), message)
+
+
+def _stays_in_its_queue(old: Obj) -> Finding:
+    message = f"its Workload would stay in queue {queue_of(old)}; to move it, {ANEW}"
+    return Finding("error", QUEUE_LABEL_PATH, message)
+
+
 def _lost_labels(review: Review, old: Obj) -> Iterator[Finding]:
     # A child that loses its owner is queued, and limited, by the labels that it inherited.
     if resources.RAY_JOBS.holds(controller_of(old)):
@@ -68,16 +96,12 @@ def _escapes(review: Review, old: Obj) -> Iterator[Finding]:
     if map_at(obj, "spec", "clusterSelector") and not map_at(old, "spec", "clusterSelector"):
         message = f"{ignored}; to run on an existing cluster, {ANEW}"
         yield Finding("error", ("spec", "clusterSelector"), message)
-    if prebuilt_workload_of(obj, review.facts.kueue_features()):
-        part = "labels" if label(obj, PREBUILT_KEY) else "annotations"
-        message = "this work has a Workload already, which would be left behind; remove this"
-        yield Finding("error", ("metadata", part, PREBUILT_KEY), message)
+    yield from _second_workload(review)
     if (is_child(obj) and gains_an_owner(review)) or hides_behind_other_work(review):
         yield Finding("error", ("metadata", "ownerReferences"), f"{ignored}; remove this owner")
     is_moved = queue_of(obj) not in ("", queue_of(old))
     if is_moved and policy_over(review, old).binds_work and holds_quota(review, old):
-        message = f"its Workload would stay in queue {queue_of(old)}; to move it, {ANEW}"
-        yield Finding("error", QUEUE_LABEL_PATH, message)
+        yield _stays_in_its_queue(old)
     if awaits_job_id(old) and loses_its_workload(review, old):
         message = (
             "Kueue would delete its Workload for this change, and KubeRay does not stop a job "
@@ -101,4 +125,4 @@ def _refusals(review: Review, old: Obj) -> Iterator[Finding]:
             yield Finding("error", fault.path, message + old_api_hint(review))
 
 
-RULE = Rule("keeps-workload", ("RayJob", "RayCluster", "RayService"), validate)
+RULE = Rule("keeps-workload", ("RayJob", "RayCluster", "RayService", *OTHER_KINDS), validate)

@@ -3,11 +3,17 @@
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, controller_of, is_deleting, kind_of, label, text_at, uid_of
 from raykueue.kinds.pods import group_name, parent_of
-from raykueue.kinds.registry import adapter_named
-from raykueue.kueue.labels import MANAGED_LABEL, queue_of
+from raykueue.kinds.registry import adapter_for, adapter_named
+from raykueue.kueue.labels import (
+    MANAGED_LABEL,
+    MULTIKUEUE_ORIGIN_LABEL,
+    is_multikueue_copy,
+    queue_of,
+)
 from raykueue.kueue.workloads import Workload, read_workload
 from raykueue.rules.review import Review
 from raykueue.rules.work.other_kinds import MPI_JOBS, classes_in, is_pod, queue_named_by
+from raykueue.rules.work.owners import is_by_operator
 
 # These make objects of kinds that Kueue queues, and may do so before they have a Workload.
 _MAKERS = (
@@ -28,6 +34,20 @@ _MOST_ANCESTORS = 10
 def kueue_queues_kind(review: Review, obj: Obj) -> bool:
     kueue = review.facts.state.kueue
     return not kueue.config or kueue.queues_kind(kind_of(obj))
+
+
+def can_be_prebuilt(obj: Obj) -> bool:
+    """Kueue reads no prebuilt Workload from a kind whose pods it queues in its place."""
+    return is_pod(obj) or not adapter_for(obj).has_gated_pods
+
+
+def is_copy(review: Review, obj: Obj) -> bool:
+    """Tell whether MultiKueue has made it, of work on another cluster."""
+    if can_be_prebuilt(obj):
+        return is_multikueue_copy(obj, review.facts.kueue_features())
+    # Anyone could run one of these with the label, so only its writer can tell.
+    is_trusted = not review.user or is_by_operator(review)
+    return is_trusted and bool(label(obj, MULTIKUEUE_ORIGIN_LABEL))
 
 
 def may_be_a_part(obj: Obj) -> bool:
