@@ -8,6 +8,7 @@ import re
 import pytest
 
 from raykueue.k8s import resources
+from raykueue.kueue.labels import DEFAULT_LIMIT_ANNOTATION
 from raykueue.reads.fields import FIELDS
 from raykueue.reads.shapes import ANY_KEY, VALUE, Message
 from tests.support import builders as b
@@ -82,6 +83,8 @@ def joined(objects):
     first["Deployment"]["metadata"]["name"] = "kueue-controller-manager"
     first["ConfigMap"]["metadata"] |= {"name": "raykueue-settings", "namespace": "raykueue-system"}
     first["ConfigMap"]["data"]["RAYKUEUE_MODE"] = "dashboard-auth=enforce"
+    # CronJobs are read only where a queue has a policy.
+    first["ClusterQueue"]["metadata"]["annotations"][DEFAULT_LIMIT_ANNOTATION] = "1h"
     binding = first["ClusterRoleBinding"]
     binding["metadata"]["name"] = binding["roleRef"]["name"] = "kuberay-operator"
     binding["subjects"][0]["kind"] = "ServiceAccount"
