@@ -7,6 +7,8 @@ class Verdict(StrEnum):
     WAIT = "wait"
     CHANGE_JOB = "change-job"
     ASK_ADMIN = "ask-admin"
+    # It has ended through no fault of its own.
+    SUBMIT_AGAIN = "submit-again"
 
 
 class End(Enum):
@@ -54,7 +56,7 @@ class Trait(Flag):
     UNUSED = auto()
 
 
-_WAIT, _OWNER, _ADMIN = Verdict
+_WAIT, _OWNER, _ADMIN, _AGAIN = Verdict
 
 
 class Cause(StrEnum):
@@ -127,6 +129,10 @@ class Cause(StrEnum):
     RAY_DEMAND_UNMET = "RayDemandUnmet", _OWNER, End.NEVER, Seen.RAY, Trait.NONE
     RAY_IDLE = "RayIdle", _OWNER, End.MAYBE, Seen.RAY, Trait.NONE
     HEAD_LOST = "HeadLost", _OWNER, End.MAYBE_IF_ADMINS, Seen.OWN, Trait.NONE
+    RAY_CLUSTER_MISSING = "RayClusterMissing", _OWNER, End.MAYBE, Seen.OWN, Trait.NONE
+    HELD_AFTER_ENDING = "HeldAfterEnding", _OWNER, End.MAYBE, Seen.OWN, Trait.UNUSED
+    POD_EVICTED = "PodEvicted", _AGAIN, End.MAYBE, Seen.OWN, Trait.NONE
+    POD_REJECTED = "PodRejected", _ADMIN, End.MAYBE, Seen.OWN, Trait.NONE
     LOCAL_QUEUE_STOPPED = "LocalQueueStopped", _ADMIN, End.MAYBE, Seen.OWN, Trait.PAUSE
     CLUSTER_QUEUE_MISSING = "ClusterQueueMissing", _ADMIN, End.BY_A_FIX, Seen.CLUSTER, Trait.NONE
     CLUSTER_QUEUE_STOPPED = "ClusterQueueStopped", _ADMIN, End.MAYBE, Seen.CLUSTER, Trait.PAUSE

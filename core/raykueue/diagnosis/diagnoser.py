@@ -9,6 +9,7 @@ from raykueue.assumptions import Assumption
 from raykueue.causes import Cause, Trait, Verdict, cause_named, verdict_named
 from raykueue.diagnosis.admitted import inside_ray, kuberay, other_kinds, stopping
 from raykueue.diagnosis.admitted.checks import pending_checks
+from raykueue.diagnosis.admitted.first_causes import behind_failure
 from raykueue.diagnosis.admitted.walk import ChainWalker
 from raykueue.diagnosis.explanation import DESCRIBE, Explanation, Patience
 from raykueue.diagnosis.history import preemptor
@@ -30,11 +31,12 @@ from raykueue.k8s.objects import FACTS, map_at, text_at
 from raykueue.k8s.quantities import BadQuantity
 from raykueue.kueue.pod_sets import total_usage
 from raykueue.kueue.workloads import ENDED, Identity, State, Workload
-from raykueue.ray.status import worker_counts
+from raykueue.ray.status import job_status, worker_counts
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import InRay, in_ray
+from raykueue.state.mishaps import mishaps_of
 from raykueue.state.other_work import other_work
 from raykueue.state.time_limits import TimeLimit, time_limit_of
 from raykueue.state.work import Work, joined_work, pod_sets_of
@@ -292,7 +294,14 @@ class Diagnoser:
     ) -> Explanation | None:
         workload = work.workload
         found = stopping.deletion(work, self.patience) or self._fault_of_its_kind(work)
+        if found and found.cause == Cause.JOB_FAILED:
+            ended_at = (
+                job_status(work.obj).ended_in_ray_at or work.finished_at or self.state.taken_at
+            )
+            return behind_failure(found, mishaps_of(self.state, self.chains, work), ended_at)
         if found or work.state in ENDED:
+            return found
+        if found := stopping.held_after_ending(self.state, work, self.patience):
             return found
         if waiting and work.adapter.has_replicas and work.holds_quota:
             # A replica that runs badly matters more than one that waits.
@@ -329,7 +338,11 @@ class Diagnoser:
                 or other_kinds.incomplete_group(work, self.patience)
                 or other_kinds.refusal(work, self.chains)
             )
-        found = kuberay.refused(work, self.chains) or kuberay.job_failure(work)
+        found = (
+            kuberay.refused(work, self.chains)
+            or kuberay.missing_cluster(self.state, work, self.chains)
+            or kuberay.job_failure(work)
+        )
         return found or (None if work.state in ENDED else kuberay.service_timeout(work))
 
     def _held_up(self, workload: Workload, work: Work | None, reader: Reader) -> Explanation | None:

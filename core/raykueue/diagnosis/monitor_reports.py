@@ -31,7 +31,7 @@ _CLOCK_SKEW = timedelta(minutes=2)
 LONGEST_REPORT = 1024
 NEXT_STEP = " Next: "
 _QUOTA = (resources.WORKLOADS, resources.CLUSTER_QUEUES, resources.COHORTS, resources.FLAVORS)
-_STEPS = {Verdict.WAIT: WATCH, Verdict.CHANGE_JOB: EDIT, Verdict.ASK_ADMIN: DESCRIBE}
+_STEPS = {Verdict.WAIT: WATCH, Verdict.CHANGE_JOB: EDIT}
 
 
 class Report(NamedTuple):
@@ -72,7 +72,7 @@ class Report(NamedTuple):
             return own
         # Anyone in the namespace can write an Event, so its next step is never offered to paste.
         reported = Explanation(
-            self.cause, self.finding, _STEPS[self.verdict], other_verdict=self.verdict
+            self.cause, self.finding, _STEPS.get(self.verdict, DESCRIBE), other_verdict=self.verdict
         )
         if not own or (own.cause, own.verdict) != (self.cause, self.verdict):
             return reported

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from raykueue.assumptions import QUOTA_ALONE, Assumption
 from raykueue.causes import Cause, Verdict
+from raykueue.diagnosis.admitted.first_causes import restarts_in_words
 from raykueue.diagnosis.admitted.output import read_output
 from raykueue.diagnosis.admitted.ray_use import use_in_words
 from raykueue.diagnosis.deadlines import what_kueue_will_do
@@ -28,6 +29,7 @@ from raykueue.ray.pods import pod_set_of
 from raykueue.ray.status import job_status
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.chains import Chain
+from raykueue.state.mishaps import mishaps_of
 from raykueue.state.work import Work
 from raykueue.text import counted, sentence
 
@@ -154,6 +156,9 @@ def _sentences(
     yield _message(work, found, kueue_says) if found else _untroubled(diagnoser.chains.of(work))
     if diagnosis.in_ray and (not found or found.is_from_ray or work.waiting):
         yield from use_in_words(diagnoser.state, work, diagnosis.in_ray)
+    if not found and (work.holds_quota or work.state == State.UNMANAGED):
+        mishaps = mishaps_of(diagnoser.state, diagnoser.chains, work)
+        yield from restarts_in_words(diagnoser.chains.of(work), mishaps)
     yield from what_kueue_will_do(diagnoser, diagnosis)
     if work.workload and work.workload.remote_cluster:
         yield (

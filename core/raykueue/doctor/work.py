@@ -9,10 +9,13 @@ from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.diagnosis.node_room import Occupants
 from raykueue.diagnosis.outside_quota import why_unqueued
 from raykueue.diagnosis.queued.stuck import why_step
+from raykueue.doctor.nodes import node_symptoms
 from raykueue.doctor.results import Check, Symptom, unread
 from raykueue.k8s import resources
-from raykueue.k8s.objects import describe, is_deleting, label
+from raykueue.k8s.installation import MONITOR
+from raykueue.k8s.objects import describe, int_at, is_deleting, label, target_of
 from raykueue.k8s.pods import Pod
+from raykueue.kinds.pods import parent_of
 from raykueue.kueue.labels import POD_SET_LABEL, is_multikueue_copy
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import Identity, State
@@ -21,16 +24,14 @@ from raykueue.ray.operator import OPERATOR_NOT_FOUND, operator_namespaces
 from raykueue.ray.proxy import has_proxy, open_dashboard_faults
 from raykueue.rules.settings import installed_mode
 from raykueue.rules.work import dashboard_auth
-from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
 from raykueue.state.inside_ray import InRay, in_ray
-from raykueue.state.nodes import nodes_in, room_taken_by
+from raykueue.state.nodes import room_taken_by
 from raykueue.state.other_work import all_work
 from raykueue.state.time_limits import time_limit_of
 from raykueue.state.work import Work, work_in
 from raykueue.text import age, counted
-from raykueue.views.capacity import shortages
 from raykueue.views.dashboards import EXPOSING, Exposures
 
 
@@ -90,9 +91,10 @@ def _wasted_quota(diagnoser: Diagnoser) -> Iterator[Symptom]:
             and not (why.cause == Cause.RAY_DEMAND_UNMET and workload in seen_inside)
         ):
             is_stopping = why.has(Trait.STOPPING)
+            lack = "stopping" if is_stopping or why.cause == Cause.HELD_AFTER_ENDING else "starting"
             message = (
                 f"{workload.owner} has held quota for {age(since, state.taken_at)} without "
-                f"{'stopping' if is_stopping else 'starting'} ({why.cause}): {why.message}"
+                f"{lack} ({why.cause}): {why.message}"
             )
             listed_already.add(workload.owner)
             yield Symptom("warning", message, why_step(workload))
@@ -128,16 +130,28 @@ def _inside(state: ClusterState) -> Iterator[tuple[Work, InRay]]:
             yield work, inside
 
 
-def _nodes(state: ClusterState) -> Iterator[Symptom]:
-    for needed in (resources.NODES, resources.FLAVORS, resources.CLUSTER_QUEUES):
-        state.require(needed)
-    nodes = nodes_in(state)
-    if not nodes.are_known:
-        yield Symptom("ok", "The cluster has no Node to compare quota with.")
-        return
-    for capacity, message in shortages(Snapshot(state), nodes):
-        step = "raykueue", "capacity", "--flavor", capacity.flavor.name
-        yield Symptom("warning", message, step)
+def _monitor(state: ClusterState) -> Iterator[Symptom]:
+    namespace = state.webhook.namespace
+    if not (monitor := state.get(resources.DEPLOYMENTS, MONITOR, namespace)):
+        state.require(resources.DEPLOYMENTS, namespace)
+        yield Symptom("ok", "The monitor is not installed.")
+    elif not int_at(monitor, "status", "availableReplicas"):
+        own = (
+            pod
+            for pod in state.pods.values()
+            if pod.namespace == namespace and parent_of(pod.obj) == ("Deployment", MONITOR)
+        )
+        dead = [
+            pod.node
+            for pod in own
+            if pod.node in state.nodes and not state.nodes[pod.node].is_ready
+        ]
+        where = f" Its pod is on node {dead[0]}, which is not ready." if dead else ""
+        message = (
+            "The monitor is down, so Events and metrics are out of date, and it holds no time "
+            f"limit.{where}"
+        )
+        yield Symptom("warning", message, ("describe", *target_of(monitor)))
 
 
 def _dashboards(state: ClusterState) -> Iterator[Symptom]:
@@ -175,6 +189,7 @@ def checks(diagnoser: Diagnoser) -> list[Check]:
         Check("wasted-quota", unstuck, _wasted_quota(diagnoser)),
         Check("time-limits", "Every time limit of running work holds.", _time_limits(state)),
         Check("inside-ray", "Nothing hangs or idles inside Ray.", _inside_ray(diagnoser)),
-        Check("nodes", "All quota has nodes behind it.", _nodes(state)),
+        Check("nodes", "All quota has nodes behind it.", node_symptoms(state)),
+        Check("monitor", "The monitor is ready.", _monitor(state)),
         Check("dashboards", "No dashboard is exposed without a login.", _dashboards(state)),
     ]

@@ -1,10 +1,20 @@
 """A node, as its kubelet and its admins have left it."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 from msgspec import Struct
 
-from raykueue.k8s.objects import Obj, condition, dig, labels_of, list_at, map_at, name_of
+from raykueue.k8s.objects import (
+    Obj,
+    condition,
+    dig,
+    labels_of,
+    list_at,
+    map_at,
+    name_of,
+    read_condition,
+)
 from raykueue.k8s.quantities import amount_at
 
 
@@ -15,10 +25,12 @@ class Node(Struct, frozen=True, eq=False):
     allocatable: Mapping[str, int]
     is_ready: bool
     is_cordoned: bool
+    down_since: datetime | None = None
 
 
 def read_node(obj: Obj) -> Node:
     path = "status", "allocatable"
+    down = read_condition(obj, "Ready", "Unknown") or read_condition(obj, "Ready", "False")
     return Node(
         name=name_of(obj),
         labels=labels_of(obj),
@@ -26,4 +38,5 @@ def read_node(obj: Obj) -> Node:
         allocatable={name: amount_at(obj, (*path, name), name) or 0 for name in map_at(obj, *path)},
         is_ready=bool(condition(obj, "Ready")),
         is_cordoned=dig(obj, "spec", "unschedulable") is True,
+        down_since=down and down.since,
     )

@@ -23,6 +23,9 @@ from raykueue.k8s.objects import (
     time_at,
 )
 
+# How the reasons begin with which a kubelet refuses a pod that the scheduler has sent it.
+REJECTIONS = ("UnexpectedAdmissionError", "TopologyAffinityError", "SMTAlignmentError", "OutOf")
+
 
 class Exit(NamedTuple):
     code: int

@@ -45,6 +45,7 @@ class JobStatus(Struct, frozen=True):
     started_at: datetime | None = None
     submitted_at: datetime | None = None
     ended_at: datetime | None = None
+    ended_in_ray_at: datetime | None = None
 
     @property
     def runs_in_ray(self) -> bool:
@@ -67,6 +68,7 @@ def job_status(obj: Obj) -> JobStatus:
         started_at=time_at(status, "startTime"),
         submitted_at=time_at(status, "rayJobInfo", "startTime"),
         ended_at=time_at(status, "endTime"),
+        ended_in_ray_at=time_at(status, "rayJobInfo", "endTime"),
     )
 
 

@@ -19,6 +19,7 @@ def audit_reads(state: ClusterState) -> Iterator[Read]:
     yield from needs.admission_checks(state, None)
     yield from (*diagnosis_needs.chains(state, all_work(state, None)), *needs.occupied_nodes(state))
     yield from other_kinds.objects(state, None)
+    yield Read(resources.DEPLOYMENTS, state.webhook.namespace, quiet=True)
     yield from (
         Read(resource, quiet=True) for resource in (*needs.NAMED_BY_QUEUES, *needs.PRIORITY_CLASSES)
     )

@@ -4,12 +4,13 @@ As in `needs.py`, each function is called for each round.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
 
 from raykueue.diagnosis.admitted.scheduling import SCALE_UP_REASONS, may_be_a_handover
 from raykueue.forecast.forecaster import Forecaster, Start
 from raykueue.k8s import resources
 from raykueue.k8s.installation import MONITOR
-from raykueue.k8s.objects import uid_of
+from raykueue.k8s.objects import NO_TIME, uid_of
 from raykueue.k8s.selectors import one_of
 from raykueue.kueue.labels import QUEUE_LABEL
 from raykueue.kueue.workloads import State, Workload
@@ -24,12 +25,14 @@ from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import clusters_to_ask
 from raykueue.state.listings import Read
+from raykueue.state.mishaps import NORMAL_REASONS, cluster_names
 from raykueue.state.other_work import known_work
 from raykueue.state.sight import sees_workloads_of
 from raykueue.state.work import Work
 
 # Past this many, only troubled work is looked into.
 _MOST_NAMES = 50
+_EVENTS_LAST = timedelta(hours=2)
 _WARNINGS = f"type=Warning,source!={MONITOR}"
 
 # Picks the work in question from all that is in scope, of any kind and queued or not.
@@ -147,6 +150,14 @@ def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
     ]
     if suspects := troubled + jobs + unseen_by_kuberay:
         yield Read(resources.EVENTS, _scope_of(suspects), fields=_WARNINGS, quiet=True)
+    just_failed = [
+        work
+        for work in asked
+        if work.state == State.FAILED
+        and state.taken_at - (work.finished_at or NO_TIME) < _EVENTS_LAST
+    ]
+    if hurt := troubled + just_failed:
+        yield from _traces_of_mishaps(hurt)
     if unplaced := _unplaced(state, live):
         yield needs.NODES
         for reason in SCALE_UP_REASONS:
@@ -154,6 +165,18 @@ def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
         if _may_wait_for_a_handover(state, unplaced):
             yield from needs.occupied_nodes(state)
     elif any(pod.takes_room and not pod.ready for pod in state.pods.values()):
+        yield needs.NODES
+
+
+def _traces_of_mishaps(hurt: Sequence[Work]) -> Iterator[Read]:
+    scope = _scope_of(hurt)
+    for fields in (_WARNINGS, *(f"reason={reason}" for reason in NORMAL_REASONS)):
+        yield Read(resources.EVENTS, scope, fields=fields, quiet=True)
+    # The pods on a dead node outlive their cluster.
+    failed = [work for work in hurt if work.state == State.FAILED]
+    if names := {name for work in failed for name in cluster_names(work)}:
+        yield Read(resources.PODS, scope, labels=one_of(CLUSTER_LABEL, names), quiet=True)
+    if failed:
         yield needs.NODES
 
 
@@ -174,6 +197,8 @@ def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Need]:
         yield Read(
             resources.EVENTS, namespace, fields=f"involvedObject.name={workload.name}", quiet=True
         )
+    if started := [work for work in asked if work.holds_quota or work.state == State.UNMANAGED]:
+        yield from (*_traces_of_mishaps(started), needs.NODES)
     if _unplaced(state, asked):
         yield from needs.occupied_nodes(state)
     # Running work is at risk from what waits in other queues, and waiting work waits for it.
@@ -213,7 +238,10 @@ def _links(scope: str | None) -> Iterator[Read]:
     yield from (Read(resources.PODS, scope, labels=key) for key in (CLUSTER_LABEL, JOB_NAME_LABEL))
     yield Read(resources.JOBS, scope, labels=f"{ORIGIN_LABEL}=RayJob", quiet=True)
     yield from other_kinds.every_pod(scope)
-    for fields in (_WARNINGS, *(f"reason={reason}" for reason in SCALE_UP_REASONS)):
+    for fields in (
+        _WARNINGS,
+        *(f"reason={reason}" for reason in (*SCALE_UP_REASONS, *NORMAL_REASONS)),
+    ):
         yield Read(resources.EVENTS, scope, fields=fields, quiet=True)
 
 

@@ -220,7 +220,7 @@ _RAY = {
             **values(
                 "jobDeploymentStatus jobStatus reason startTime endTime failed rayClusterName"
             ),
-            "rayJobInfo": values("startTime"),
+            "rayJobInfo": values("startTime endTime"),
             "message": Message(),
             "rayClusterStatus": _WORKER_COUNTS,
         },
@@ -601,15 +601,15 @@ _KUBERNETES = {
         installation.VERDICT_ANNOTATION,
         installation.POSITION_ANNOTATION,
         labels={},
-        **values("reason type lastTimestamp eventTime"),
+        **values("reason type count lastTimestamp eventTime"),
         message=Message(_is_a_schedulers_event),
         involvedObject=values("kind name uid"),
-        source=values("component"),
-        series=values("lastObservedTime"),
+        source=values("component host"),
+        series=values("count lastObservedTime"),
     ),
     "Node": _object(
         spec={"unschedulable": VALUE, "taints": _TAINTS},
-        status={"allocatable": _TEXTS, "conditions": [values("type status")]},
+        status={"allocatable": _TEXTS, "conditions": [values("type status lastTransitionTime")]},
     ),
     "Namespace": _object(),
     "LimitRange": _object(labels={}, spec={"limits": [values("type") | _LIMITS]}),

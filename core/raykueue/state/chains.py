@@ -19,6 +19,7 @@ from raykueue.k8s.objects import (
     condition,
     controller_of,
     created_at,
+    int_at,
     kind_of,
     label,
     map_at,
@@ -58,6 +59,9 @@ class Event(NamedTuple):
     message: str
     is_warning: bool
     uid: str
+    times: int = 1
+    # The node whose kubelet wrote it.
+    host: str = ""
 
 
 class Chain(NamedTuple):
@@ -205,6 +209,23 @@ class Chains:
         created = (every and created_at(obj)) or NO_TIME
         return sorted(event for event in every if event.uid == uid_of(obj) or event.at >= created)
 
+    def events_named(self, namespace: str, kind: str, name: str) -> list[Event]:
+        """Return those of an object that may be gone."""
+        return sorted(self._events.get((namespace, kind, name), ()))
+
+    def pods_with_events(self, namespace: str, stem: str) -> Sequence[str]:
+        """Return the names that begin with that stem and a dash, of pods that may be gone."""
+        return self._pod_names.get((namespace, stem), ())
+
+    @cached_property
+    def _pod_names(self) -> dict[tuple[str, str], list[str]]:
+        names: dict[tuple[str, str], list[str]] = {}
+        for namespace, kind, name in self._events:
+            stem = name if kind == "Pod" else ""
+            while stem := stem.rpartition("-")[0]:
+                names.setdefault((namespace, stem), []).append(name)
+        return names
+
     def reports_on(self, obj: Obj) -> Sequence[Obj]:
         """Return the monitor's Events. They are answers, and so never count as evidence."""
         return self._reports.get((namespace_of(obj), uid_of(obj)), ())
@@ -229,6 +250,8 @@ class Chains:
                 text_at(obj, "message"),
                 obj.get("type") == "Warning",
                 text_at(about, "uid"),
+                max(1, int_at(obj, "series", "count"), int_at(obj, "count")),
+                text_at(obj, "source", "host"),
             )
             events.setdefault(
                 (namespace_of(obj), text_at(about, "kind"), text_at(about, "name")), []

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from raykueue.diagnosis.node_room import Occupant, Occupants, users_of
+from raykueue.k8s.nodes import Node
 from raykueue.k8s.objects import text_at
 from raykueue.k8s.quantities import readable_amounts
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.flavors import ResourceFlavor
-from raykueue.kueue.pod_sets import gpus
+from raykueue.kueue.pod_sets import gpus, is_gpu, total_usage
 from raykueue.kueue.workloads import Identity
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
@@ -91,6 +93,8 @@ class CapacityReport(NamedTuple):
     # None where pods are hidden.
     occupants: Mapping[Occupant, Counter[str]] | None
     shares_nodes_with: Sequence[str]
+    # Its nodes that are cordoned or not ready, with the work that is still on each.
+    out: Mapping[Node, Mapping[Occupant, Counter[str]]]
 
     def users(self, resource: str, *, is_queued: bool) -> dict[Identity, int]:
         return users_of(self.occupants or {}, resource, is_queued=is_queued)
@@ -114,6 +118,11 @@ def capacity_reports(state: ClusterState, only: QuotaFilter) -> Iterator[Capacit
                     for other in every
                     if other is not capacity and not own.isdisjoint(other.nodes)
                 ],
+                {
+                    node: occupants.on([occupants.nodes.every[node.name]])
+                    for node in occupants.nodes.out
+                    if node.labels.items() >= capacity.flavor.node_labels.items()
+                },
             )
 
 
@@ -134,6 +143,39 @@ def shortages(snapshot: Snapshot, nodes: Nodes) -> Iterator[tuple[FlavorCapacity
         if capacity.shortage and capacity.flavor.name not in elsewhere:
             unless = "Unless an autoscaler adds nodes, admitted work can be left with none."
             yield capacity, f"{capacity.shortage} {unless}"
+
+
+def promised_twice(snapshot: Snapshot, nodes: Nodes) -> Iterator[str]:
+    """Yield a warning for flavors that each fit their nodes, and together do not."""
+    groups: list[list[FlavorCapacity]] = []
+    for capacity in flavor_capacities(snapshot.state, nodes):
+        own = set(capacity.nodes)
+        meeting = [
+            group for group in groups if any(own.intersection(other.nodes) for other in group)
+        ]
+        groups = [group for group in groups if not any(group is met for met in meeting)]
+        groups.append([*chain(*meeting), capacity])
+    for group in groups:
+        hosts = {host for capacity in group for host in capacity.nodes}
+        there = total_usage(host.allocatable for host in hosts)
+        for name, amount in total_usage(capacity.quota for capacity in group).items():
+            sharing = [capacity for capacity in group if capacity.quota.get(name)]
+            # Kueue counts the room itself for a flavor with a topology, and admits no more.
+            is_counted = all(capacity.flavor.topology for capacity in sharing)
+            is_new = not any(name in capacity.excess for capacity in sharing)
+            if (
+                is_gpu(name)
+                and len(sharing) > 1
+                and is_new
+                and not is_counted
+                and amount > there.get(name, 0)
+            ):
+                yield (
+                    f"Flavors {listed(capacity.flavor.name for capacity in sharing)} share nodes, "
+                    f"and together promise {amount} {name} "
+                    f"on the same {there.get(name, 0)}. Work that Kueue admits can find no node. "
+                    "Give each flavor nodes of its own, or split the quota."
+                )
 
 
 def new_shortages(state: ClusterState) -> dict[str, str]:

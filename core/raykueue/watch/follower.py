@@ -12,9 +12,11 @@ from raykueue.k8s.objects import NO_TIME, uid_of
 from raykueue.kinds.registry import OTHER_RESOURCES
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import ENDED, State
+from raykueue.ray.status import job_status
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import in_ray
 from raykueue.state.listings import Key
+from raykueue.state.mishaps import mishaps_of
 from raykueue.state.work import Work, joined_work
 from raykueue.watch.changes import Part, Touched, parts_of, touched_between
 
@@ -167,6 +169,7 @@ class Follower:
             (row.cause and row.cause.has(Trait.TIMED))
             or (work.waiting and (not row.cause or (found and found.model_differs)))
             or (is_started and (not is_running or (found and not work.waiting)))
+            or (work.holds_quota and job_status(work.obj).in_ray == "SUCCEEDED")
             or (work.state not in ENDED and row.cause == Cause.BEING_EVICTED)
         ):
             self._restless[uid] = work.namespace
@@ -220,4 +223,6 @@ def _inputs(diagnoser: Diagnoser, work: Work) -> object:
     chain = diagnoser.chains.of(work)
     objects = chain.objects
     events = (event for obj in objects for event in diagnoser.chains.events_of(obj))
-    return *objects, *work.workloads, *events, in_ray(diagnoser.state, work)
+    # These have the Events of pods that are gone, and the state of their nodes.
+    mishaps = () if chain.is_running else mishaps_of(diagnoser.state, diagnoser.chains, work)
+    return *objects, *work.workloads, *events, *mishaps, in_ray(diagnoser.state, work)

@@ -72,6 +72,8 @@ def why_unreachable(goal: Goal, chain: Chain, row: Diagnosis) -> str | None:
         return None
     if found.cause == Cause.BEING_DELETED:
         return found.message
+    if work.state == State.FAILED or work.status.has_failed:
+        return f"{found.cause}: {found.message}"
     # A running job outlives a broken worker, or a scale-up that can never fit.
     survives = goal == Goal.FINISHED and chain.is_running and found.cause.end != End.NEVER
     may_pass = (

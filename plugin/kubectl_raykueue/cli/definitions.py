@@ -158,6 +158,16 @@ _command(
     flags.ignored_all_namespaces,
 )
 _command(
+    "nodes",
+    "What state is each node in, and whose work is on it?",
+    "Lists cordoned and dead nodes too. With a name, it lists all the work on that node.",
+    ["", "node-1"],
+    flags.node,
+    flags.output(),
+    flags.no_headers,
+    flags.ignored_all_namespaces,
+)
+_command(
     "usage",
     "Who used what?",
     "Counts the time for which quota was really held, each run of preempted work included. It says "

@@ -169,3 +169,4 @@ reference = click.argument("reference", metavar="[KIND/]NAME", nargs=-1, shell_c
 references = click.argument(
     "reference", metavar="[[KIND/]NAME]...", nargs=-1, shell_complete=suggest
 )
+node = click.argument("node", required=False, metavar="[NAME]", shell_complete=suggest)

@@ -18,9 +18,15 @@ _VERBS = {
     "label": "patch",
     "annotate": "patch",
     "scale": "patch",
+    "taint": "patch",
+    "uncordon": "patch",
 }
 # What the plugin's own commands cannot do without. The others make do with what they get.
-_LISTED = {"capacity": resources.NODES, "cohorts": resources.CLUSTER_QUEUES}
+_LISTED = {
+    "capacity": resources.NODES,
+    "nodes": resources.NODES,
+    "cohorts": resources.CLUSTER_QUEUES,
+}
 
 
 def within_rights(source: Source, answer: Why) -> Why:

@@ -29,6 +29,7 @@ _LISTED = {
     "namespace": [resources.NAMESPACES],
     "queue": [resources.LOCAL_QUEUES, resources.CLUSTER_QUEUES],
     "name": [resources.COHORTS, resources.CLUSTER_QUEUES],
+    "node": [resources.NODES],
     "flavor": [resources.FLAVORS],
     "reference": list(resources.QUEUEABLE),
 }

@@ -27,9 +27,10 @@ from raykueue.kinds.registry import OTHER_RESOURCES
 from raykueue.ray.operator import operator_namespaces
 from raykueue.reads.fields import OTHER_POD
 from raykueue.reads.trimming import shareable
-from raykueue.state.chains import Chains
+from raykueue.state.chains import Chains, maker_of
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
+from raykueue.state.mishaps import names_with_traces
 from raykueue.state.other_work import all_work
 from raykueue.state.releases import OPERATOR_LABEL
 
@@ -62,6 +63,15 @@ class _Contents:
         # Pods that were replaced show how a job failed, and those that are gated whose they are.
         others = (work for work in every if not work.is_ray)
         self._parts |= {uid_of(pod.obj) for work in others for pod in chains.every_pod_of(work)}
+        # Pods and clusters that are gone have left Events, and those on a dead node remain.
+        self._traces = {
+            (work.namespace, name) for work in every for name in names_with_traces(chains, work)
+        }
+        self._parts |= {
+            uid_of(pod.obj)
+            for key, pod in state.pods.items()
+            if key in self._traces and maker_of(pod)
+        }
         self._stuck = self._stuck_elsewhere() if namespace else {}
 
     def header(self) -> Obj:
@@ -104,12 +114,19 @@ class _Contents:
         match resource:
             case resources.EVENTS:
                 about = map_at(obj, "involvedObject")
-                return about.get("kind") == "Workload" or about.get("uid") in self._parts
+                is_a_trace = (namespace_of(obj), about.get("name")) in self._traces
+                return (
+                    about.get("kind") == "Workload" or about.get("uid") in self._parts or is_a_trace
+                )
             case resources.CONFIG_MAPS:
                 is_ours = name_of(obj) == installation.SETTINGS_CONFIG_MAP
                 return is_ours or namespaced_name(obj) == kueue.config_map
             case resources.DEPLOYMENTS:
-                return self._is_kueues(obj) or uid_of(obj) in self._parts
+                return (
+                    self._is_kueues(obj)
+                    or name_of(obj) == installation.MONITOR
+                    or uid_of(obj) in self._parts
+                )
             case resources.CLUSTER_ROLE_BINDINGS:
                 return bool(operator_namespaces(obj))
         return resource not in OTHER_RESOURCES or uid_of(obj) in self._parts

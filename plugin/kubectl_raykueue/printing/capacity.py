@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kubectl_raykueue.printing.terminal import Styled, print_table, say, say_wrapped
-from raykueue.diagnosis.node_room import users_in_words
+from raykueue.diagnosis.node_room import users_in_words, users_of
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import exact_figures, format_amounts, readable_figures
 from raykueue.text import listed
@@ -37,6 +37,7 @@ def capacity_item(report: CapacityReport) -> Obj:
         ],
         "occupants": None if report.occupants is None else occupants,
         "sharesNodesWith": report.shares_nodes_with,
+        "nodesOut": [node.name for node in report.out],
         "warning": report.capacity.shortage,
     }
 
@@ -84,3 +85,11 @@ def _notes(report: CapacityReport) -> Iterator[str]:
         for is_queued, who in ((True, "queued work"), (False, "other pods")):
             if users := report.users(name, is_queued=is_queued):
                 yield f"{name} in use by {who}: {users_in_words(name, users)}"
+    for node, taken in report.out.items():
+        name = (accelerators or report.resources)[0]
+        users = users_of(taken, name, is_queued=True) | users_of(taken, name, is_queued=False)
+        still = f"; {name} still in use there: {users_in_words(name, users)}" if users else ""
+        yield (
+            f"node {node.name} is {'cordoned' if node.is_ready else 'not ready'}, and is not "
+            f"counted{still}"
+        )

@@ -1,16 +1,17 @@
 """Why the containers of a pod that has a node do not run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from raykueue.causes import Cause
 from raykueue.diagnosis.admitted.output import read_output
-from raykueue.diagnosis.explanation import LOGS, ContainerLog, Explanation, Patience, Step
-from raykueue.k8s.pods import Container, Pod
+from raykueue.diagnosis.explanation import EDIT, LOGS, ContainerLog, Explanation, Patience, Step
+from raykueue.k8s.pods import REJECTIONS, Container, Pod
 from raykueue.ray.footprint import HEAD, SUBMITTER
 from raykueue.ray.phrases import Phrase
 from raykueue.ray.pods import is_ray_node, pod_set_of
-from raykueue.text import age, counted
+from raykueue.state.chains import Event
+from raykueue.text import age, counted, sentence
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _CONFIG_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
@@ -18,6 +19,9 @@ _CONFIG_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "RunCo
 RETRIED_FOR = timedelta(minutes=5)
 # With the kubelet's back-off, this many restarts take about as long.
 _RESTARTS = 5
+# The exit codes of SIGKILL and SIGTERM.
+_KILLED = (137, 143)
+_PROBES = {Phrase.LIVENESS_FAILED: "livenessProbe", Phrase.STARTUP_FAILED: "startupProbe"}
 _WAITER = "wait-gcs-ready"
 
 
@@ -32,17 +36,48 @@ def inspect(pod: Pod) -> Step:
     return "describe", *pod.target
 
 
-def container_faults(pod: Pod, patience: Patience) -> Iterator[Explanation]:
+def container_faults(
+    pod: Pod, patience: Patience, events: Sequence[Event] = ()
+) -> Iterator[Explanation]:
     is_new = not patience.within(RETRIED_FOR).is_spent(pod.created)
     for container in pod.containers:
-        if found := _unstartable(pod, container, is_new=is_new) or _crashed(pod, container):
+        if found := _unstartable(pod, container, is_new=is_new):
             yield found
+        elif found := _crashed(pod, container):
+            yield _killed_by_a_probe(found, container, events) or found
     if pod.phase == "Failed":
-        said = pod.message or pod.reason
-        cause = Cause.OUT_OF_MEMORY if Phrase.NODE_SHORT_OF_MEMORY in said else Cause.POD_CRASHING
-        # Its controller makes another pod.
-        message = f"The {pod_in_words(pod)} has failed. {said}".strip()
-        yield Explanation(cause, message, inspect(pod), may_pass=True)
+        yield _failed(pod)
+
+
+def _failed(pod: Pod) -> Explanation:
+    said = pod.message or pod.reason
+    if pod.reason.startswith(REJECTIONS):
+        message = (
+            f"The kubelet of node {pod.node} refused the {pod_in_words(pod)}: {sentence(said)}"
+        )
+        return Explanation(Cause.POD_REJECTED, message, ("describe", f"node/{pod.node}"))
+    cause = Cause.OUT_OF_MEMORY if Phrase.NODE_SHORT_OF_MEMORY in said else Cause.POD_CRASHING
+    # Its controller makes another pod.
+    message = f"The {pod_in_words(pod)} has failed. {said}".strip()
+    return Explanation(cause, message, inspect(pod), may_pass=True)
+
+
+def _killed_by_a_probe(
+    crash: Explanation, container: Container, events: Sequence[Event]
+) -> Explanation | None:
+    last = container.exit or container.previous_exit
+    if crash.cause != Cause.POD_CRASHING or not (last and last.code in _KILLED):
+        return None
+    for event in reversed(events):
+        probe = next((name for phrase, name in _PROBES.items() if phrase in event.message), "")
+        is_of_this_run = not last.at or event.at > last.at - RETRIED_FOR
+        if event.reason == "Unhealthy" and probe and is_of_this_run:
+            message = (
+                f"{crash.message} The kubelet kills it because its {probe} fails: "
+                f"{sentence(event.message)}"
+            )
+            return crash._replace(message=message, step=EDIT)
+    return None
 
 
 def waits_for_head(pod: Pod, head: Pod | None, patience: Patience) -> Explanation | None:

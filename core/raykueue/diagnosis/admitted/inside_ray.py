@@ -20,7 +20,7 @@ from raykueue.k8s.objects import Obj, dotted, int_at, map_at, name_of, text_at
 from raykueue.ray.footprint import autoscales
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.phrases import REPLICA_DEMAND
-from raykueue.ray.runtime.demands import has_more_than_its_spec, unmet_demand
+from raykueue.ray.runtime.demands import has_more_than_its_spec, pinned_node, unmet_demand
 from raykueue.ray.runtime.logical_resources import (
     Offer,
     amounts_in,
@@ -64,6 +64,14 @@ def hang(work: Work, inside: InRay | None) -> Explanation | None:
             # Ray does not say whose demand it is.
             lead = f"It shares RayCluster {name_of(cluster)}, where some job hangs."
             return Explanation(None, f"{lead} {message}", LOGS)
+        if node := pinned_node(cluster, report):
+            advice = (
+                f"It is pinned to the one Ray node {node}, so a smaller request would not help. "
+                "That is often the head, where the driver runs. Give that pod what the bundle "
+                "asks for, or run the driver on a worker that has it."
+            )
+            step = DELETE if work.adapter.runs_to_an_end else EDIT
+            return Explanation(Cause.RAY_DEMAND_UNMET, f"{message} {advice}", step)
         if work.adapter.runs_to_an_end:
             advice = "Delete the job, and submit it again with a smaller request or larger pods."
             return Explanation(Cause.RAY_DEMAND_UNMET, f"{message} {advice}", DELETE)

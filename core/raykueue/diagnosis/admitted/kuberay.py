@@ -6,6 +6,7 @@ from raykueue.causes import Cause
 from raykueue.diagnosis.admitted.output import read_output
 from raykueue.diagnosis.admitted.refusals import pods_refused
 from raykueue.diagnosis.explanation import DELETE, DESCRIBE, EDIT, LOGS, Explanation, Step
+from raykueue.k8s import resources
 from raykueue.k8s.objects import (
     Obj,
     condition,
@@ -17,15 +18,18 @@ from raykueue.k8s.objects import (
     text_at,
 )
 from raykueue.kueue.labels import MAX_EXECUTION_LABEL, labelled_limit
-from raykueue.kueue.workloads import State
+from raykueue.kueue.workloads import ENDED, State
 from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import borrows_a_cluster, is_ray, is_suspended
 from raykueue.ray.phrases import Phrase
+from raykueue.ray.pods import CLUSTER_LABEL
 from raykueue.ray.status import JOB_FAILURES, active_cluster_name, job_status, validation_failure
 from raykueue.ray.validation.kuberay import first_refusal
 from raykueue.state.chains import Chains, Event
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.inside_ray import clusters_of
 from raykueue.state.work import Work
-from raykueue.text import counted, sentence
+from raykueue.text import counted, did_you_mean, sentence, shown
 
 _AGAIN = "Delete it, and submit it again"
 _POD_REFUSALS = (
@@ -39,7 +43,7 @@ _INVALID = [
     for kind in ("Cluster", "Job", "Service")
     for part in ("Spec", "Metadata")
 ]
-_OTHER_REFUSALS = ("FailedToCreate", "RayClusterNotFound", "AutoscalerServiceAccountNotFound")
+_OTHER_REFUSALS = ("FailedToCreate", "AutoscalerServiceAccountNotFound")
 
 
 def refused(work: Work, chains: Chains) -> Explanation | None:
@@ -59,6 +63,21 @@ def refused(work: Work, chains: Chains) -> Explanation | None:
     return None
 
 
+def missing_cluster(state: ClusterState, work: Work, chains: Chains) -> Explanation | None:
+    if not borrows_a_cluster(work.obj) or work.state in ENDED or clusters_of(state, work):
+        return None
+    is_said = any(event.reason == "RayClusterNotFound" for event in chains.events_of(work.obj))
+    if not (is_said or state.sees(resources.RAY_CLUSTERS, work.namespace)):
+        return None
+    name = text_at(work.obj, "spec", "clusterSelector", CLUSTER_LABEL)
+    others = (key[1] for key in state.objects(resources.RAY_CLUSTERS) if key[0] == work.namespace)
+    message = (
+        f"Its clusterSelector names RayCluster {shown(name)}, and namespace {work.namespace} has "
+        f"none of that name{did_you_mean(name, others) or '.'}"
+    )
+    return Explanation(Cause.RAY_CLUSTER_MISSING, message, EDIT)
+
+
 def refusal_in(link: Obj, events: Sequence[Event]) -> Explanation | None:
     """`events` are those of the link since anything was last made."""
     if is_ray(link) and (said := _why_it_has_no_pods(link)):
@@ -74,6 +93,11 @@ def refusal_in(link: Obj, events: Sequence[Event]) -> Explanation | None:
             return Explanation(Cause.SERVE_DEPLOY_FAILED, message, EDIT, may_pass=True)
         if reason in _POD_REFUSALS:
             return pods_refused(link, message)
+        if reason == "FailedToCreateRayJobSubmitter" and Phrase.IS_INVALID in message:
+            message = (
+                f"The API server refuses the Job made from its submitterPodTemplate: {message}"
+            )
+            return Explanation(Cause.POD_CREATION_REFUSED, f"{sentence(message)} {_AGAIN}.", DELETE)
         if reason.startswith(_OTHER_REFUSALS):
             message = f"KubeRay cannot go on with {describe(link)}: {message}"
             return Explanation(Cause.KUBERAY_BLOCKED, message, ("describe", *target_of(link)))

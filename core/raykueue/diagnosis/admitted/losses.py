@@ -5,14 +5,19 @@ from datetime import timedelta
 
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.containers import inspect, pod_in_words
-from raykueue.diagnosis.explanation import DELETE, DESCRIBE, Explanation, Patience
+from raykueue.diagnosis.explanation import DELETE, DESCRIBE, Explanation, Patience, Step
 from raykueue.k8s.pods import Pod
 from raykueue.state.chains import Chain, Event
 from raykueue.state.cluster_state import ClusterState
-from raykueue.text import age, timestamp
+from raykueue.text import timestamp
 
 # A pod's deletion time is the end of its grace period, and a live kubelet is done soon after.
 _STOPS_WITHIN = timedelta(minutes=2)
+HOW_TO_FREE = (
+    "An admin frees its pods with the taint out-of-service. Do that only if the machine is really "
+    "off, as pods that still run there could corrupt their volumes, and remove the taint once it "
+    "is back."
+)
 
 
 def lost_node(
@@ -36,14 +41,18 @@ def lost_node(
     if not is_down:
         return None
     message = f"Node {name} is not ready, and the {pod_in_words(pod)} is lost with it."
-    if not is_overdue:
+    if not pod.is_deleting:
         message += " Kubernetes evicts the pod unless the node comes back."
         return patience.judge(Explanation(Cause.NODE_LOST, message, inspect(pod)), since)
     message += (
-        f" That pod has been gone for {age(since, patience.now)}, and stays in Terminating until "
-        "the node comes back or an admin deletes it. The work holds quota for it meanwhile."
+        " Kubernetes has evicted the pod, which stays in Terminating for as long as its node is "
+        f"silent, so nothing replaces it and the work holds quota for it. {HOW_TO_FREE}"
     )
-    return Explanation(Cause.NODE_LOST, message, ("describe", f"node/{name}"))
+    return Explanation(Cause.NODE_LOST, message, out_of_service(name))
+
+
+def out_of_service(node: str) -> Step:
+    return "taint", f"node/{node}", "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
 
 
 def lost_head(chain: Chain, patience: Patience) -> Explanation | None:

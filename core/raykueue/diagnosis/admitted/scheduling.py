@@ -9,11 +9,12 @@ from raykueue.diagnosis.admitted.containers import RETRIED_FOR, inspect, pod_in_
 from raykueue.diagnosis.explanation import EDIT, WATCH, Explanation, Patience
 from raykueue.diagnosis.node_room import Occupants, too_large, too_little_room
 from raykueue.diagnosis.readers import Reader
-from raykueue.k8s.objects import map_at
+from raykueue.k8s.objects import map_at, text_at
 from raykueue.k8s.pods import Pod
+from raykueue.kueue.topologies import HOSTNAME
 from raykueue.ray.phrases import Phrase
 from raykueue.state.chains import Event
-from raykueue.state.nodes import requests_of
+from raykueue.state.nodes import Nodes, requests_of
 from raykueue.text import listed, sentence
 
 # Of the Events by which Cluster Autoscaler and Karpenter promise a pod a node.
@@ -89,6 +90,8 @@ def unschedulable(
     if not nodes.are_known:
         return unexplained
     if not (suitable := nodes.suiting(map_at(pod.obj, "spec"))):
+        if found := _only_node_is_out(lead, pod, nodes):
+            return found
         message = f"{lead} No ready node suits its node selector, affinity and tolerations. {said}"
         return Explanation(Cause.PODS_UNSCHEDULABLE, message, inspect(pod))
     if fault := too_large(requests, suitable):
@@ -102,6 +105,23 @@ def unschedulable(
     if nodes.sees_pods and (lack := too_little_room(requests, suitable, occupants, reader)):
         return Explanation(Cause.PODS_UNSCHEDULABLE, f"{lead} {lack}", ("raykueue", "capacity"))
     return unexplained
+
+
+def _only_node_is_out(lead: str, pod: Pod, nodes: Nodes) -> Explanation | None:
+    """Explain a pod that names one node, as topology-aware scheduling has it do."""
+    name = text_at(pod.obj, "spec", "nodeSelector", HOSTNAME)
+    node = next(
+        (node for node in nodes.out if name and node.labels.get(HOSTNAME, node.name) == name), None
+    )
+    if not node:
+        return None
+    message = (
+        f"{lead} It may run only on node {node.name}, which is "
+        f"{'cordoned' if node.is_ready else 'not ready'}. "
+        "Where Kueue chose that node, it chooses another only when it admits the work again."
+    )
+    step = ("uncordon", f"node/{node.name}") if node.is_ready else ("describe", f"node/{node.name}")
+    return Explanation(Cause.PODS_UNSCHEDULABLE, message, step)
 
 
 def may_be_a_handover(pod: Pod, now: datetime) -> bool:

@@ -1,6 +1,7 @@
 """Work that has been told to stop, and has not."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.kuberay import stuck_upgrade
@@ -11,10 +12,13 @@ from raykueue.diagnosis.unqueued import KUEUE_ACTS_WITHIN
 from raykueue.k8s.objects import Obj, describe, finalizers_of, is_deleting, time_at
 from raykueue.kueue.workloads import Workload
 from raykueue.ray.footprint import REDIS_FINALIZER
-from raykueue.ray.status import awaits_job_id
+from raykueue.ray.status import awaits_job_id, job_status
 from raykueue.state.cluster_state import ClusterState
+from raykueue.state.inside_ray import in_ray
 from raykueue.state.work import Work
-from raykueue.text import listed, sentence
+from raykueue.text import age, listed, sentence
+
+_LETS_GO_WITHIN = timedelta(minutes=5)
 
 
 def deletion(work: Work, patience: Patience) -> Explanation | None:
@@ -25,6 +29,27 @@ def deletion(work: Work, patience: Patience) -> Explanation | None:
     message = f"It is being deleted{held}.{_finalizers([work.obj, *work.children])}"
     found = Explanation(Cause.BEING_DELETED, message, DESCRIBE)
     return patience.judge(found, time_at(work.obj, "metadata", "deletionTimestamp"))
+
+
+def held_after_ending(state: ClusterState, work: Work, patience: Patience) -> Explanation | None:
+    status = job_status(work.obj)
+    if not (work.holds_quota and (status.in_ray == "SUCCEEDED" or work.status.has_ended)):
+        return None
+    inside = in_ray(state, work)
+    idle = [report.idle_since for _, report in inside.reports] if inside else []
+    since = work.status.ended_at or status.ended_in_ray_at or next(iter(idle), None)
+    if not patience.within(_LETS_GO_WITHIN).is_spent(since):
+        return None
+    lead = f"It ended {age(since, patience.now)} ago, and still holds its quota"
+    if work.status.has_ended:
+        message = f"{lead}, as Kueue has not finished its Workload."
+        step = "get", "pods", "-n", state.kueue.config_map[0]
+        return Explanation(Cause.HELD_AFTER_ENDING, message, step, other_verdict=Verdict.ASK_ADMIN)
+    message = (
+        f"{lead}. It has succeeded in Ray, and KubeRay waits for its submitter to exit. Save its "
+        "output if you need it, and delete it."
+    )
+    return Explanation(Cause.HELD_AFTER_ENDING, message, DELETE)
 
 
 def eviction(

@@ -11,6 +11,8 @@ from raykueue.diagnosis.admitted.containers import (
     pod_in_words,
     waits_for_head,
 )
+from raykueue.diagnosis.admitted.first_causes import pods_that_keep_going
+from raykueue.diagnosis.admitted.output import read_output
 from raykueue.diagnosis.explanation import DESCRIBE, THIS, Explanation, Patience
 from raykueue.diagnosis.node_room import Occupants
 from raykueue.diagnosis.readers import Reader
@@ -34,9 +36,11 @@ from raykueue.k8s.pods import Pod
 from raykueue.kueue.workloads import State
 from raykueue.ray.kinds import is_suspended
 from raykueue.ray.phrases import Phrase
+from raykueue.ray.status import job_status
 from raykueue.state.chains import Chain, Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import in_ray
+from raykueue.state.mishaps import mishaps_of
 from raykueue.state.work import Work
 from raykueue.text import age, listed, sentence
 
@@ -69,11 +73,15 @@ class ChainWalker:
             yield losses.lost_node(
                 self._state, pod, self._chains.events_of(pod.obj), self._patience
             )
+        ready, wanted = (work.workers if work.is_ray else chain.pods_up) or (0, 0)
+        if not chain.is_running or ready < wanted:
+            mishaps = mishaps_of(self._state, self._chains, work)
+            yield pods_that_keep_going(chain, mishaps, self._patience)
         lost_head = losses.lost_head(chain, self._patience)
         for pod in pods:
             # The workers and the submitter exit when the head goes, through no fault of theirs.
             if not lost_head or pod is chain.head:
-                yield from container_faults(pod, self._patience)
+                yield from container_faults(pod, self._patience, self._chains.events_of(pod.obj))
             if pod.phase != "Running":
                 yield self._unstarted(chain, pod, len(unplaced) - 1, reader)
                 yield waits_for_head(pod, chain.head, self._patience)
@@ -170,6 +178,8 @@ class ChainWalker:
             said = f"The {pod_in_words(late)} is {next(filter(None, reasons), 'not ready')}."
         elif not work.is_ray:
             said = "It has no pods, so its controller may not be running."
+        elif (status := job_status(work.obj)).in_ray == "PENDING" and status.message:
+            said = f"Ray says: {read_output(status.message).summary}"
         elif not map_at(work.obj, "status"):
             said = "KubeRay has written no status, so its operator may not be running."
         elif head := next(filter(None, heads), None):

@@ -44,6 +44,18 @@ def unmet_demand(cluster: Obj, report: RayReport) -> str | None:
     return None
 
 
+def pinned_node(cluster: Obj, report: RayReport) -> str:
+    """Return the node that an unmet demand names, where other nodes have all else that it asks."""
+    offers = _possible_nodes(cluster, report.nodes)
+    bundles = (shape for group in report.pending_groups for shape in group.bundles)
+    for demand in (shape.resources for shape in (*report.demands, *bundles)):
+        pins = [name for name in demand if name.startswith("node:")]
+        rest = {name: size for name, size in demand.items() if name not in pins}
+        if pins and why_no_pod_has(offers, demand) and not why_no_pod_has(offers, rest):
+            return pins[0].removeprefix("node:")
+    return ""
+
+
 def has_more_than_its_spec(cluster: Obj, report: RayReport) -> bool:
     """Return whether Ray has found what the spec does not show, such as a GPU with no limit."""
     planned = offers_of(cluster)

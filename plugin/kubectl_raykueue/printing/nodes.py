@@ -1,0 +1,82 @@
+"""The answer of `nodes`, as data and as text."""
+
+from collections.abc import Sequence
+
+from kubectl_raykueue.printing.terminal import Styled, Text, print_table, say
+from raykueue.k8s.objects import Obj
+from raykueue.k8s.quantities import format_amounts, readable_amount
+from raykueue.kueue.pod_sets import gpus
+from raykueue.text import listed, timestamp
+from raykueue.views.nodes import NodeReport
+
+_MOST_NAMED = 4
+
+
+def node_item(report: NodeReport) -> Obj:
+    node = report.host.node
+    work = [
+        occupant.owner._asdict() | {"queued": occupant.is_queued, "requests": format_amounts(taken)}
+        for occupant, taken in (report.work or {}).items()
+    ]
+    is_known = report.work is not None
+    return {
+        "name": node.name,
+        "ready": node.is_ready,
+        "notReadySince": timestamp(node.down_since),
+        "cordoned": node.is_cordoned,
+        "allocatable": format_amounts(node.allocatable),
+        "free": format_amounts(report.host.free) if is_known else None,
+        "work": work if is_known else None,
+    }
+
+
+def print_nodes(reports: Sequence[NodeReport], *, with_headers: bool) -> None:
+    print_table(list(map(_row, reports)), with_headers=with_headers)
+
+
+def print_work_on(report: NodeReport) -> None:
+    if not report.work:
+        return
+    say()
+    print_table(
+        [
+            {"NAMESPACE": occupant.owner.namespace, "KIND": occupant.owner.kind}
+            | {"NAME": occupant.owner.name, "QUEUED": "yes" if occupant.is_queued else "no"}
+            | {"PODS": str(taken["pods"]), "CPU": readable_amount("cpu", taken["cpu"])}
+            | {"MEMORY": readable_amount("memory", taken["memory"]), "GPU": str(gpus(taken))}
+            for occupant, taken in report.work.items()
+        ],
+        with_headers=True,
+    )
+
+
+def _row(report: NodeReport) -> dict[str, Text]:
+    host, node = report.host, report.host.node
+    words = ["Ready" if node.is_ready else "NotReady"]
+    words += ["Cordoned"] if node.is_cordoned else []
+    colour = "red" if not node.is_ready else "yellow" if node.is_cordoned else ""
+    total = gpus(node.allocatable)
+    row: dict[str, Text] = {
+        "NAME": node.name,
+        "STATE": Styled(",".join(words), colour),
+        "GPUS": str(total),
+        "IN-USE": "-",
+        "FREE": "-",
+        "WORK": "-",
+    }
+    if report.work is None:
+        return row
+    used = sum(map(gpus, report.work.values()))
+    ranked = sorted(report.work.items(), key=lambda pair: -gpus(pair[1]))
+    names = (
+        f"{occupant.owner.namespace}/{occupant.owner.kind.lower()}/{occupant.owner.name}"
+        + (f" ({gpus(taken)})" if gpus(taken) else "")
+        for occupant, taken in ranked
+        if occupant.is_queued or gpus(taken)
+    )
+    takes_pods = node.is_ready and not node.is_cordoned
+    return row | {
+        "IN-USE": str(used),
+        "FREE": str(gpus(host.free) if takes_pods else 0),
+        "WORK": listed(names, _MOST_NAMED) or "-",
+    }
