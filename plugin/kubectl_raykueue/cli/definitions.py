@@ -211,11 +211,13 @@ _command(
     [
         "-f quota.yaml -f sweep/",
         "--delete rayjob/train -n vision",
+        "--drain node-1",
         "--trace month.csv --set cq/vision:fairSharing.weight=1,2,4",
         "--trace monitor.log --suggest",
     ],
     flags.manifests,
     click.option("--delete", metavar="KIND/NAME", multiple=True, help="Work or a queue to delete."),
+    click.option("--drain", metavar="NODE,...", multiple=True, help="What draining these costs."),
     flags.settings,
     click.option("--trace", type=flags.FILE, help="CSV, sacct's output or a log to replay."),
     click.option("--columns", metavar="FIELD=COLUMN,...", multiple=True, help="Of any other CSV."),

@@ -8,6 +8,7 @@ from itertools import chain
 import click
 
 from kubectl_raykueue.cli import changes
+from kubectl_raykueue.cli.draining import simulate_drain
 from kubectl_raykueue.cli.options import ManifestOptions
 from kubectl_raykueue.cli.settings import combinations, only_combination
 from kubectl_raykueue.formats.documents import Document
@@ -49,11 +50,14 @@ class Options(ManifestOptions):
     per: str | None
     policy: Sequence[str]
     suggest: bool
+    drain: Sequence[str]
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.offline and (self.delete or not self.files):
             raise click.UsageError("--offline has only what -f gives it, and nothing to delete")
+        if self.drain and (self.files or self.delete or self.settings or self.trace):
+            raise click.UsageError("--drain cannot be used with -f, --delete, --set or --trace")
         for_a_trace = {
             "--columns": self.columns,
             "--per": self.per,
@@ -142,6 +146,8 @@ class _Run:
 
 
 def run(options: Options) -> int:
+    if options.drain:
+        return simulate_drain(options, options.drain)
     if options.trace:
         return _replay(options, options.trace)
     settings = only_combination(options.settings)

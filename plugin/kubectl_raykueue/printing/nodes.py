@@ -40,10 +40,16 @@ def print_work_on(report: NodeReport) -> None:
     say()
     print_table(
         [
-            {"NAMESPACE": occupant.owner.namespace, "KIND": occupant.owner.kind}
-            | {"NAME": occupant.owner.name, "QUEUED": "yes" if occupant.is_queued else "no"}
-            | {"PODS": str(taken["pods"]), "CPU": readable_amount("cpu", taken["cpu"])}
-            | {"MEMORY": readable_amount("memory", taken["memory"]), "GPU": str(gpus(taken))}
+            {
+                "NAMESPACE": occupant.owner.namespace,
+                "KIND": occupant.owner.kind,
+                "NAME": occupant.owner.name,
+                "QUEUED": "yes" if occupant.is_queued else "no",
+                "PODS": str(taken["pods"]),
+                "CPU": readable_amount("cpu", taken["cpu"]),
+                "MEMORY": readable_amount("memory", taken["memory"]),
+                "GPU": str(gpus(taken)),
+            }
             for occupant, taken in report.work.items()
         ],
         with_headers=True,

@@ -1,0 +1,150 @@
+"""What draining some nodes would stop, what that would lose, and where it could go on.
+
+A drain evicts pods and leaves their Workloads admitted, so Kueue's scheduler plays no part.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from raykueue.diagnosis.node_room import Occupant, Occupants
+from raykueue.k8s.objects import NO_TIME, map_at
+from raykueue.k8s.pods import Pod
+from raykueue.kinds.registry import adapter_named
+from raykueue.kueue.pod_sets import gpus
+from raykueue.kueue.topologies import HOSTNAME
+from raykueue.kueue.workloads import Identity
+from raykueue.ray.footprint import HEAD
+from raykueue.ray.pods import is_ray_node, pod_set_of
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.nodes import Host, Nodes, room_taken_by
+from raykueue.state.time_limits import time_limit_of
+
+
+class Elsewhere(StrEnum):
+    """Whether its pods would start on other nodes."""
+
+    YES = "yes"
+    NO_ROOM = "no-room"
+    # Its pods name the node, as they do once Kueue has placed them by topology.
+    PINNED = "pinned"
+    NOT_REMADE = "not-remade"
+
+
+class Stopped(NamedTuple):
+    occupant: Occupant
+    cluster_queue: str
+    pods: Sequence[Pod]
+    loses_its_head: bool
+    # What the stopped pods have used, and all of its pods, as the rest may have to begin again too.
+    lost_gpu_hours: float
+    most_lost_gpu_hours: float
+    elsewhere: Elsewhere
+    ends_by: datetime | None
+
+
+class Drain(NamedTuple):
+    nodes: Sequence[str]
+    stopped: Sequence[Stopped]
+
+    @property
+    def empty_by(self) -> datetime | None:
+        """When the last of the work ends by itself. None if some has no time limit."""
+        ends = [work.ends_by for work in self.stopped]
+        return max(filter(None, ends)) if ends and all(ends) else None
+
+
+def drain_of(state: ClusterState, names: Collection[str]) -> Drain:
+    occupants = Occupants(state)
+    pods_of: dict[Occupant, list[Pod]] = {}
+    for host in occupants.nodes.every.values():
+        for pod in host.pods:
+            if not pod.is_deleting:
+                pods_of.setdefault(occupants.of(pod), []).append(pod)
+    hit = {
+        occupant: stopped
+        for occupant, pods in sorted(pods_of.items())
+        # A drain leaves a DaemonSet's pods and a node's own.
+        if occupant.owner.kind not in ("DaemonSet", "Node")
+        if (stopped := [pod for pod in pods if pod.node in names])
+    }
+    unplaced = _left_without_room(occupants.nodes, names, hit)
+    stopped = [
+        _stopped(state, occupant, pods, pods_of[occupant], unplaced)
+        for occupant, pods in hit.items()
+        if occupant.is_queued or any(gpus(room_taken_by(pod)) for pod in pods)
+    ]
+    return Drain(sorted(names), stopped)
+
+
+def _left_without_room(
+    nodes: Nodes, names: Collection[str], hit: Mapping[Occupant, Sequence[Pod]]
+) -> set[Pod]:
+    """Place the largest pods first, each on the fullest node that holds it."""
+    free: dict[Host, Counter[str]] = {}
+    remade = (pod for occupant, pods in hit.items() if _is_remade(occupant.owner) for pod in pods)
+    unplaced = set()
+    for pod in sorted(remade, key=lambda pod: _size(room_taken_by(pod)), reverse=True):
+        requests = Counter(room_taken_by(pod))
+        suiting = (
+            host for host in nodes.suiting(map_at(pod.obj, "spec")) if host.node.name not in names
+        )
+        rooms = [free.setdefault(host, Counter(host.free)) for host in suiting]
+        if holding := [room for room in rooms if room >= requests]:
+            min(holding, key=_size).subtract(requests)
+        else:
+            unplaced.add(pod)
+    return unplaced
+
+
+def _stopped(
+    state: ClusterState,
+    occupant: Occupant,
+    pods: Sequence[Pod],
+    every: Sequence[Pod],
+    unplaced: set[Pod],
+) -> Stopped:
+    owner = occupant.owner
+    holding = [each for each in state.workloads if each.owner == owner and each.holds_quota]
+    limits = [time_limit_of(state, workload) for workload in holding]
+    ends = [limit and limit.ends_at for limit in limits]
+    adapter = adapter_named(owner.kind)
+    loses_its_head = any(is_ray_node(pod) and pod_set_of(pod) == HEAD for pod in pods)
+    # What serves requests has no progress to lose.
+    most = 0 if adapter and adapter.serves else _gpu_hours(every, state.taken_at)
+    lost = most if loses_its_head else min(most, _gpu_hours(pods, state.taken_at))
+    homeless = unplaced.intersection(pods)
+    if not _is_remade(owner):
+        elsewhere = Elsewhere.NOT_REMADE
+    elif any(HOSTNAME in map_at(pod.obj, "spec", "nodeSelector") for pod in homeless):
+        elsewhere = Elsewhere.PINNED
+    else:
+        elsewhere = Elsewhere.NO_ROOM if homeless else Elsewhere.YES
+    return Stopped(
+        occupant,
+        holding[0].admitting_queue if holding else "",
+        pods,
+        loses_its_head,
+        lost,
+        most,
+        elsewhere,
+        max(filter(None, ends)) if ends and all(ends) else None,
+    )
+
+
+def _is_remade(owner: Identity) -> bool:
+    adapter = adapter_named(owner.kind)
+    return not adapter or adapter.survives_eviction
+
+
+def _size(amounts: Mapping[str, int]) -> tuple[int, int, int]:
+    return gpus(amounts), amounts.get("cpu", 0), amounts.get("memory", 0)
+
+
+def _gpu_hours(pods: Sequence[Pod], now: datetime) -> float:
+    dated = (pod for pod in pods if NO_TIME < pod.created < now)
+    return (
+        sum(gpus(room_taken_by(pod)) * (now - pod.created).total_seconds() for pod in dated) / 3600
+    )

@@ -1,0 +1,113 @@
+"""The answer of `simulate --drain`, as data and as text."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from kubectl_raykueue.printing.terminal import print_table, say, say_wrapped
+from raykueue.causes import Cause
+from raykueue.k8s.objects import Obj
+from raykueue.kueue.workloads import State
+from raykueue.text import age, counted, listed, timestamp
+from raykueue.views.drain import Drain, Elsewhere, Stopped
+
+_FATES = {
+    Elsewhere.NO_ROOM: (
+        "would keep its quota, and have pods that no other node has room for, unless an "
+        "autoscaler adds one"
+    ),
+    Elsewhere.PINNED: (
+        "would keep its quota, and have pods that may run only on the drained node, as when Kueue "
+        "has placed them by topology. Have Kueue admit it again, by switching its Workload off and "
+        "on"
+    ),
+    Elsewhere.NOT_REMADE: "would not start again, as nothing makes a plain pod a second time",
+}
+_LIMITS = (
+    "The hours are what the pods have used so far, and work that saves checkpoints loses less. "
+    "Volumes, pod affinities and disruption budgets are not looked at."
+)
+
+
+def drain_data(drain: Drain) -> Obj:
+    return {
+        "items": list(map(_item, drain.stopped)),
+        "events": [],
+        "queues": [],
+        "settled": True,
+        "loop": [],
+        "notes": [*_fates(drain), _LIMITS],
+        "drain": {
+            "nodes": drain.nodes,
+            "lostGpuHours": round(sum(work.lost_gpu_hours for work in drain.stopped), 6),
+            "emptyBy": timestamp(drain.empty_by),
+        },
+    }
+
+
+def print_drain(drain: Drain, now: datetime) -> None:
+    nodes = listed(drain.nodes)
+    if not drain.stopped:
+        say(f"No queued work and no pod with a GPU is on {nodes}.")
+        return
+    print_table(
+        [
+            {
+                "NAMESPACE": work.occupant.owner.namespace,
+                "KIND": work.occupant.owner.kind,
+                "NAME": work.occupant.owner.name,
+                "PODS STOPPED": f"{len(work.pods)}{', with its head' if work.loses_its_head else ''}",
+                "LOST GPU-HOURS": _range(work.lost_gpu_hours, work.most_lost_gpu_hours),
+                "ELSEWHERE": work.elsewhere,
+                "TIME-LEFT": age(now, work.ends_by) if work.ends_by else "-",
+            }
+            for work in drain.stopped
+        ],
+        with_headers=True,
+    )
+    say()
+    lost = sum(work.lost_gpu_hours for work in drain.stopped)
+    most = sum(work.most_lost_gpu_hours for work in drain.stopped)
+    say_wrapped(
+        "",
+        f"Draining {nodes} now stops {counted(len(drain.stopped), 'job')}, and loses {_range(lost, most)} GPU-hours. {_if_left(drain)}",
+    )
+    for note in (*_fates(drain), _LIMITS):
+        say_wrapped("* ", note)
+
+
+def _item(work: Stopped) -> Obj:
+    before = State.ADMITTED if work.occupant.is_queued else State.UNMANAGED
+    causes = {Elsewhere.YES: None, Elsewhere.NOT_REMADE: Cause.POD_EVICTED}
+    return work.occupant.owner._asdict() | {
+        "clusterQueue": work.cluster_queue or None,
+        "before": before,
+        "after": State.FAILED if work.elsewhere == Elsewhere.NOT_REMADE else before,
+        "waited": None,
+        "evictions": 1,
+        "cause": causes.get(work.elsewhere, Cause.PODS_UNSCHEDULABLE),
+        "pods": [pod.name for pod in work.pods],
+        "losesItsHead": work.loses_its_head,
+        "lostGpuHours": round(work.lost_gpu_hours, 6),
+        "mostLostGpuHours": round(work.most_lost_gpu_hours, 6),
+        "elsewhere": work.elsewhere,
+        "endsBy": timestamp(work.ends_by),
+    }
+
+
+def _fates(drain: Drain) -> Iterator[str]:
+    for work in drain.stopped:
+        if work.loses_its_head:
+            yield f"{work.occupant.owner} would lose its head, and with it all that runs in Ray."
+        if work.elsewhere in _FATES:
+            yield f"{work.occupant.owner} {_FATES[work.elsewhere]}."
+
+
+def _if_left(drain: Drain) -> str:
+    if drain.empty_by:
+        return f"If you only cordon, all of it has ended by {timestamp(drain.empty_by)}."
+    endless = listed(str(work.occupant.owner) for work in drain.stopped if not work.ends_by)
+    return f"Waiting may never empty it, as there is no time limit on {endless}."
+
+
+def _range(least: float, most: float) -> str:
+    return " to ".join(dict.fromkeys(f"{hours:.1f}" for hours in (least, most)))
