@@ -5,16 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from raykueue.k8s.objects import (
-    Obj,
-    condition,
-    dig,
-    labels_of,
-    list_at,
-    map_at,
-    name_of,
-    read_condition,
-)
+from raykueue.k8s.objects import Obj, condition, dig, labels_of, list_at, map_at, name_of, time_at
 from raykueue.k8s.quantities import amount_at
 
 
@@ -30,7 +21,7 @@ class Node(Struct, frozen=True, eq=False):
 
 def read_node(obj: Obj) -> Node:
     path = "status", "allocatable"
-    down = read_condition(obj, "Ready", "Unknown") or read_condition(obj, "Ready", "False")
+    down = condition(obj, "Ready", "Unknown") or condition(obj, "Ready", "False")
     return Node(
         name=name_of(obj),
         labels=labels_of(obj),
@@ -38,5 +29,5 @@ def read_node(obj: Obj) -> Node:
         allocatable={name: amount_at(obj, (*path, name), name) or 0 for name in map_at(obj, *path)},
         is_ready=bool(condition(obj, "Ready")),
         is_cordoned=dig(obj, "spec", "unschedulable") is True,
-        down_since=down and down.since,
+        down_since=time_at(down, "lastTransitionTime"),
     )

@@ -5,16 +5,18 @@ A drain evicts pods and leaves their Workloads admitted, so Kueue's scheduler pl
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
 from raykueue.diagnosis.node_room import Occupant, Occupants
-from raykueue.k8s.objects import NO_TIME, map_at
+from raykueue.k8s.objects import NO_TIME, Obj, label, map_at
 from raykueue.k8s.pods import Pod
+from raykueue.kinds.pods import group_name
 from raykueue.kinds.registry import adapter_named
+from raykueue.kueue.labels import MANAGED_LABEL
 from raykueue.kueue.pod_sets import gpus
-from raykueue.kueue.topologies import HOSTNAME
+from raykueue.kueue.topologies import HOSTNAME, request_in_annotations
 from raykueue.kueue.workloads import Identity
 from raykueue.ray.footprint import HEAD
 from raykueue.ray.pods import is_ray_node, pod_set_of
@@ -64,11 +66,11 @@ def drain_of(state: ClusterState, names: Collection[str]) -> Drain:
             if not pod.is_deleting:
                 pods_of.setdefault(occupants.of(pod), []).append(pod)
     hit = {
-        occupant: stopped
+        occupant: on_them
         for occupant, pods in sorted(pods_of.items())
         # A drain leaves a DaemonSet's pods and a node's own.
         if occupant.owner.kind not in ("DaemonSet", "Node")
-        if (stopped := [pod for pod in pods if pod.node in names])
+        if (on_them := [pod for pod in pods if pod.node in names])
     }
     unplaced = _left_without_room(occupants.nodes, names, hit)
     stopped = [
@@ -89,7 +91,7 @@ def _left_without_room(
     for pod in sorted(remade, key=lambda pod: _size(room_taken_by(pod)), reverse=True):
         requests = Counter(room_taken_by(pod))
         suiting = (
-            host for host in nodes.suiting(map_at(pod.obj, "spec")) if host.node.name not in names
+            host for host in nodes.suiting(_spec_when_remade(pod)) if host.node.name not in names
         )
         rooms = [free.setdefault(host, Counter(host.free)) for host in suiting]
         if holding := [room for room in rooms if room >= requests]:
@@ -112,13 +114,14 @@ def _stopped(
     ends = [limit and limit.ends_at for limit in limits]
     adapter = adapter_named(owner.kind)
     loses_its_head = any(is_ray_node(pod) and pod_set_of(pod) == HEAD for pod in pods)
+    began = min(filter(None, (workload.admitted_at for workload in holding)), default=None)
     # What serves requests has no progress to lose.
-    most = 0 if adapter and adapter.serves else _gpu_hours(every, state.taken_at)
-    lost = most if loses_its_head else min(most, _gpu_hours(pods, state.taken_at))
+    most = 0 if adapter and adapter.serves else _gpu_hours(every, state.taken_at, began)
+    lost = most if loses_its_head else min(most, _gpu_hours(pods, state.taken_at, None))
     homeless = unplaced.intersection(pods)
     if not _is_remade(owner):
         elsewhere = Elsewhere.NOT_REMADE
-    elif any(HOSTNAME in map_at(pod.obj, "spec", "nodeSelector") for pod in homeless):
+    elif any(HOSTNAME in map_at(_spec_when_remade(pod), "nodeSelector") for pod in homeless):
         elsewhere = Elsewhere.PINNED
     else:
         elsewhere = Elsewhere.NO_ROOM if homeless else Elsewhere.YES
@@ -134,6 +137,19 @@ def _stopped(
     )
 
 
+def _spec_when_remade(pod: Pod) -> Obj:
+    """A Deployment's next pod has a Workload of its own, for which Kueue chooses a node anew."""
+    spec = map_at(pod.obj, "spec")
+    if not (label(pod.obj, MANAGED_LABEL) and request_in_annotations(pod.obj)) or group_name(
+        pod.obj
+    ):
+        return spec
+    selector = {
+        key: value for key, value in map_at(spec, "nodeSelector").items() if key != HOSTNAME
+    }
+    return spec | {"nodeSelector": selector}
+
+
 def _is_remade(owner: Identity) -> bool:
     adapter = adapter_named(owner.kind)
     return not adapter or adapter.survives_eviction
@@ -143,8 +159,10 @@ def _size(amounts: Mapping[str, int]) -> tuple[int, int, int]:
     return gpus(amounts), amounts.get("cpu", 0), amounts.get("memory", 0)
 
 
-def _gpu_hours(pods: Sequence[Pod], now: datetime) -> float:
-    dated = (pod for pod in pods if NO_TIME < pod.created < now)
-    return (
-        sum(gpus(room_taken_by(pod)) * (now - pod.created).total_seconds() for pod in dated) / 3600
+def _gpu_hours(pods: Sequence[Pod], now: datetime, since: datetime | None) -> float:
+    """Count from that time, or else from when each pod was made."""
+    starts = ((pod, since or pod.created) for pod in pods)
+    hours = (
+        (pod, (now - start) / timedelta(hours=1)) for pod, start in starts if NO_TIME < start < now
     )
+    return sum(gpus(room_taken_by(pod)) * length for pod, length in hours)

@@ -11,16 +11,12 @@ from raykueue.text import age, counted, listed, timestamp
 from raykueue.views.drain import Drain, Elsewhere, Stopped
 
 _FATES = {
-    Elsewhere.NO_ROOM: (
-        "would keep its quota, and have pods that no other node has room for, unless an "
-        "autoscaler adds one"
-    ),
+    Elsewhere.NO_ROOM: "No other node has room for the pods of {}, unless an autoscaler adds one.",
     Elsewhere.PINNED: (
-        "would keep its quota, and have pods that may run only on the drained node, as when Kueue "
-        "has placed them by topology. Have Kueue admit it again, by switching its Workload off and "
-        "on"
+        "The pods of {} may run only on the node that they are on. Where Kueue chose it by "
+        "topology, it chooses another once the Workload is switched off and on."
     ),
-    Elsewhere.NOT_REMADE: "would not start again, as nothing makes a plain pod a second time",
+    Elsewhere.NOT_REMADE: "Nothing makes the plain pods of {} a second time.",
 }
 _LIMITS = (
     "The hours are what the pods have used so far, and work that saves checkpoints loses less. "
@@ -55,7 +51,8 @@ def print_drain(drain: Drain, now: datetime) -> None:
                 "NAMESPACE": work.occupant.owner.namespace,
                 "KIND": work.occupant.owner.kind,
                 "NAME": work.occupant.owner.name,
-                "PODS STOPPED": f"{len(work.pods)}{', with its head' if work.loses_its_head else ''}",
+                "PODS STOPPED": str(len(work.pods))
+                + (", with its head" if work.loses_its_head else ""),
                 "LOST GPU-HOURS": _range(work.lost_gpu_hours, work.most_lost_gpu_hours),
                 "ELSEWHERE": work.elsewhere,
                 "TIME-LEFT": age(now, work.ends_by) if work.ends_by else "-",
@@ -67,10 +64,8 @@ def print_drain(drain: Drain, now: datetime) -> None:
     say()
     lost = sum(work.lost_gpu_hours for work in drain.stopped)
     most = sum(work.most_lost_gpu_hours for work in drain.stopped)
-    say_wrapped(
-        "",
-        f"Draining {nodes} now stops {counted(len(drain.stopped), 'job')}, and loses {_range(lost, most)} GPU-hours. {_if_left(drain)}",
-    )
+    cost = f"stops {counted(len(drain.stopped), 'job')}, and loses {_range(lost, most)} GPU-hours"
+    say_wrapped("", f"Draining {nodes} now {cost}. {_if_left(drain)}")
     for note in (*_fates(drain), _LIMITS):
         say_wrapped("* ", note)
 
@@ -95,11 +90,11 @@ def _item(work: Stopped) -> Obj:
 
 
 def _fates(drain: Drain) -> Iterator[str]:
-    for work in drain.stopped:
-        if work.loses_its_head:
-            yield f"{work.occupant.owner} would lose its head, and with it all that runs in Ray."
-        if work.elsewhere in _FATES:
-            yield f"{work.occupant.owner} {_FATES[work.elsewhere]}."
+    if beheaded := [str(work.occupant.owner) for work in drain.stopped if work.loses_its_head]:
+        yield f"All that runs in Ray is lost with the head of {listed(beheaded)}."
+    for fate, words in _FATES.items():
+        if names := [str(work.occupant.owner) for work in drain.stopped if work.elsewhere == fate]:
+            yield words.format(listed(names))
 
 
 def _if_left(drain: Drain) -> str:
@@ -110,4 +105,4 @@ def _if_left(drain: Drain) -> str:
 
 
 def _range(least: float, most: float) -> str:
-    return " to ".join(dict.fromkeys(f"{hours:.1f}" for hours in (least, most)))
+    return " to ".join(dict.fromkeys(f"{hours:.2f}" for hours in (least, most)))
