@@ -39,15 +39,24 @@ def test_a_node_that_does_not_exist(plugin, command):
     assert (ran.status, 'did you mean "node-1"' in ran.err) == (1, True)
 
 
-def test_a_drain_knows_what_kueue_has_pinned_and_when_the_node_empties(plugin):
+def test_a_drain_says_who_can_move_and_when_the_node_empties(plugin):
     said = json.loads(
         plugin("simulate", "--drain", "node-1", "-o", "json", "--snapshot", CORDONED).out
     )
     assert [(item["name"], item["elsewhere"]) for item in said["items"]] == [
         ("plain", "yes"),
-        ("tas", "pinned"),
+        ("tas", "yes"),
     ]
     assert said["drain"]["emptyBy"] == "2026-12-31T18:20:48Z"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "flags", "fate"),
+    [("node-0,node-1", [], "requeued"), ("node-1", ["--kueue-version=0.16.2"], "pinned")],
+)
+def test_kueue_replaces_one_node_and_only_from_its_release_0_17(plugin, nodes, flags, fate):
+    rows = plugin("simulate", "--drain", nodes, *flags, "-o", "json", "--snapshot", CORDONED).items
+    assert [row["elsewhere"] for row in rows if row["name"] == "tas"] == [fate]
 
 
 def test_drained_pods_share_the_room_that_is_left(plugin, saved):
@@ -75,7 +84,7 @@ def test_drained_pods_share_the_room_that_is_left(plugin, saved):
             "nodes",
             "Node node-1 has not been ready for 6m, and has pods of",
         ),
-        ("worker-node-lost.json", "nodes", "taint node/node-1 node.kubernetes.io/out-of-service"),
+        ("worker-node-lost.json", "nodes", "taint nodes node-1 node.kubernetes.io/out-of-service"),
         ("restarted-thrice.json", "nodes", "promise 48 nvidia.com/gpu on the same 24"),
         ("monitor-down.json", "monitor", "on node node-2, which is not ready"),
         ("succeeded-submitter-hangs.json", "wasted-quota", "HeldAfterEnding"),

@@ -67,6 +67,8 @@ def only_on(pod, names):
         for key in ("unreachable", "not-ready")
     ]
     pod["terminationGracePeriodSeconds"] = 2
+    # On a busy machine, KubeRay's own probe would kill a healthy Ray.
+    pod["containers"][0]["livenessProbe"] = {"exec": {"command": ["true"]}, "timeoutSeconds": 60}
 
 
 def running_job(cluster, queue, head_on, worker_on=None):
@@ -106,7 +108,7 @@ def switched_off(node):
         yield
     finally:
         switch.unlink()
-        kubectl("taint", f"node/{node}", "node.kubernetes.io/out-of-service-", check=False)
+        kubectl("taint", "nodes", node, "node.kubernetes.io/out-of-service-", check=False)
         kubectl("wait", "--for=condition=Ready", f"node/{node}", "--timeout=180s")
 
 
@@ -117,19 +119,28 @@ def test_a_drain_does_what_was_foretold(cluster, nodes, queue):
     assert ("RayJob", "train") in [(each["kind"], each["name"]) for each in listed]
     [foretold] = json.loads(plugin("simulate", "--drain", node, "-o", "json").stdout)["items"]
     plugin("simulate", "--drain", node)
-    assert foretold["elsewhere"] == ("yes" if queue == "main" else "pinned")
+    assert foretold["elsewhere"] == "yes"
     try:
         kubectl("drain", node, "--delete-emptydir-data", "--force", "--pod-selector=ray.io/cluster")
-        if foretold["elsewhere"] == "yes":
-            wait_for(lambda: set(workers_of(job)) == set(nodes[1:]) - {node}, seconds=60)
-            said = why_once(job, lambda said: said["workers"]["ready"] and not said["cause"], 180)
-            assert f"node {node} was drained" in said["message"]
-        else:
-            said = why_once(job, lambda said: said["cause"] == "PodsUnschedulable", 120)
-            assert f"only on node {node}, which is cordoned" in said["message"]
-            assert workers_of(job) == [None]
+        wait_for(lambda: set(workers_of(job)) == set(nodes[1:]) - {node}, seconds=60)
+        said = why_once(job, lambda said: said["workers"]["ready"] and not said["cause"], 180)
+        assert (f"node {node} was drained" in said["message"], said["evictions"]) == (True, 0)
     finally:
         kubectl("uncordon", node)
+
+
+def test_a_drain_with_nowhere_to_go(cluster, nodes, queue):
+    job = running_job(cluster, queue, nodes[:1], nodes[1:2])
+    [foretold] = json.loads(plugin("simulate", "--drain", nodes[1], "-o", "json").stdout)["items"]
+    assert foretold["elsewhere"] == ("no-room" if queue == "main" else "requeued")
+    try:
+        kubectl(
+            "drain", nodes[1], "--delete-emptydir-data", "--force", "--pod-selector=ray.io/cluster"
+        )
+        expected = foretold["after"], foretold["cause"] or "TopologyUnavailable"
+        why_once(job, lambda said: (said["state"], said["cause"]) == expected, 120)
+    finally:
+        kubectl("uncordon", nodes[1])
 
 
 @needs_a_switch

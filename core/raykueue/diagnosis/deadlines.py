@@ -97,7 +97,7 @@ def _unhealthy_node(state: ClusterState, workload: Workload) -> Iterator[str]:
     fate = "evicts it" if fails_fast else "goes on looking"
     if not (info and any(map(forecaster.snapshot.topologies.can_place_on, flavors))):
         yield f"{lead}. It moves those pods to another node, and {fate} if none has room."
-    elif (others := replace_node(forecaster.snapshot, info)) is None:
+    elif (others := replace_node(forecaster.snapshot, info, nodes[0])) is None:
         yield f"{lead}. No other node that the topology allows has room, so Kueue {fate}."
     elif others:
         yield f"{lead}, and moves those pods to {listed(others)}."

@@ -88,6 +88,7 @@ class Feature(Enum):
     TAS_MULTI_LAYER = "TASMultiLayerTopology", "0.19.0"
     TAS_RECOMPUTES = "TASRecomputeAssignmentWithinSchedulingCycle", "0.17.6 0.18.2"
     TAS_REPLACES_NODES = "TASFailedNodeReplacement", "0.14.0"
+    TAS_REPLACES_TAINTED_NODES = "TASReplaceNodeOnNodeTaints", "0.17.0"
     TAS_FAILS_FAST = "TASFailedNodeReplacementFailFast", "0.14.0"
     PRESERVES_SCAN = "FlavorFungibilityPreserveScanProgress", "0.18.5 0.19.1"
     RETENTION = "ObjectRetentionPolicies", "0.13.0"

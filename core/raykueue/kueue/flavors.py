@@ -56,6 +56,13 @@ def matches_affinity(
     return _selects(pod_spec, flavor.node_labels, None, more_keys)
 
 
+def joined(flavors: Sequence[ResourceFlavor]) -> ResourceFlavor:
+    """Kueue gives a pod the node labels and tolerations of all its flavors."""
+    labels = {key: value for flavor in flavors for key, value in flavor.node_labels.items()}
+    tolerations = tuple(toleration for flavor in flavors for toleration in flavor.tolerations)
+    return ResourceFlavor("", labels, tolerations=tolerations)
+
+
 def suits_node(pod_spec: Obj, flavor: ResourceFlavor, node: Node) -> bool:
     is_repelled = untolerated_taint(pod_spec, flavor, node.taints)
     return not is_repelled and _selects(pod_spec, node.labels, node.name)

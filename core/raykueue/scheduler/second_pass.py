@@ -23,7 +23,7 @@ def second_pass(snapshot: Snapshot, holder: WorkloadInfo) -> bool:
     features = snapshot.state.kueue.features
     workload = holder.workload
     if workload.unhealthy_nodes and features.has(Feature.TAS_REPLACES_NODES):
-        is_replaced = replace_node(snapshot, holder) is not None
+        is_replaced = replace_node(snapshot, holder, holder.workload.unhealthy_nodes[0]) is not None
         return is_replaced or not features.has(Feature.TAS_FAILS_FAST)
     if not (workload.unready_checks or sends_elsewhere(snapshot.state, holder.queue.name)):
         delayed = [
@@ -36,10 +36,10 @@ def second_pass(snapshot: Snapshot, holder: WorkloadInfo) -> bool:
     return True
 
 
-def replace_node(snapshot: Snapshot, holder: WorkloadInfo) -> list[str] | None:
-    """Return the nodes that take the pods of its unhealthy one, or None if there are none."""
+def replace_node(snapshot: Snapshot, holder: WorkloadInfo, node: str) -> list[str] | None:
+    """Return the nodes that take its pods from that one, or None if there are none."""
     assert holder.admission
-    lost = (holder.workload.unhealthy_nodes[0],)
+    lost = (node,)
     nodes: list[str] = []
     for pod_set, flavor in _on_topologies(snapshot, holder):
         staying = dict(holder.admission.placements.get(pod_set.name, {}))

@@ -1,28 +1,36 @@
 """What draining some nodes would stop, what that would lose, and where it could go on.
 
-A drain evicts pods and leaves their Workloads admitted, so Kueue's scheduler plays no part.
+A drain evicts pods and leaves their Workloads admitted. Kueue acts only on those that it placed.
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from raykueue.diagnosis.node_room import Occupant, Occupants
+from raykueue.forecast.forecaster import Forecaster
+from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME, Obj, label, map_at
 from raykueue.k8s.pods import Pod
 from raykueue.kinds.pods import group_name
 from raykueue.kinds.registry import adapter_named
+from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import MANAGED_LABEL
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.topologies import HOSTNAME, request_in_annotations
 from raykueue.kueue.workloads import Identity
 from raykueue.ray.footprint import HEAD
 from raykueue.ray.pods import is_ray_node, pod_set_of
+from raykueue.scheduler.second_pass import replace_node
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Host, Nodes, room_taken_by
 from raykueue.state.time_limits import time_limit_of
+
+_REPLACES_CORDONED_NODES = (Feature.TAS_REPLACES_NODES, Feature.TAS_REPLACES_TAINTED_NODES)
 
 
 class Elsewhere(StrEnum):
@@ -30,7 +38,9 @@ class Elsewhere(StrEnum):
 
     YES = "yes"
     NO_ROOM = "no-room"
-    # Its pods name the node, as they do once Kueue has placed them by topology.
+    # Kueue placed it, and cannot move just those pods, so it evicts it all.
+    REQUEUED = "requeued"
+    # Its pods name the node, and Kueue does not choose another.
     PINNED = "pinned"
     NOT_REMADE = "not-remade"
 
@@ -72,13 +82,52 @@ def drain_of(state: ClusterState, names: Collection[str]) -> Drain:
         if occupant.owner.kind not in ("DaemonSet", "Node")
         if (on_them := [pod for pod in pods if pod.node in names])
     }
-    unplaced = _left_without_room(occupants.nodes, names, hit)
+    moved = dict(_moved_by_kueue(state, names, {occupant.owner for occupant in hit}))
+    others = {occupant: pods for occupant, pods in hit.items() if occupant.owner not in moved}
+    unplaced = _left_without_room(occupants.nodes, names, others)
     stopped = [
-        _stopped(state, occupant, pods, pods_of[occupant], unplaced)
+        _stopped(
+            state,
+            occupant,
+            pods,
+            pods_of[occupant],
+            moved.get(occupant.owner) or _fate(occupant.owner, unplaced.intersection(pods)),
+        )
         for occupant, pods in hit.items()
         if occupant.is_queued or any(gpus(room_taken_by(pod)) for pod in pods)
     ]
     return Drain(sorted(names), stopped)
+
+
+def _moved_by_kueue(
+    state: ClusterState, names: Collection[str], hit: set[Identity]
+) -> Iterator[tuple[Identity, Elsewhere]]:
+    """Kueue replaces one cordoned node of work that it has placed by topology, and never two."""
+    if not all(map(state.kueue.features.has, _REPLACES_CORDONED_NODES)):
+        return
+    forecaster = Forecaster(
+        replace(state, removed=[state.get(resources.NODES, name) for name in names])
+    )
+    for workload in state.workloads:
+        if workload.owner not in hit or not workload.holds_quota or not _is_remade(workload.owner):
+            continue
+        hosts = {
+            domain[-1] for given in workload.assignments.values() for domain in given.placement
+        }
+        lost = sorted(hosts.intersection(names))
+        # The Workload of a single pod ends with it.
+        is_placed_anew = workload.owner_reference.get("kind") == "Pod"
+        if lost and not is_placed_anew and (info := forecaster.info(workload)):
+            is_moved = len(lost) == 1 and replace_node(forecaster.snapshot, info, lost[0])
+            yield workload.owner, Elsewhere.YES if is_moved else Elsewhere.REQUEUED
+
+
+def _fate(owner: Identity, homeless: set[Pod]) -> Elsewhere:
+    if not _is_remade(owner):
+        return Elsewhere.NOT_REMADE
+    if any(HOSTNAME in map_at(_spec_when_remade(pod), "nodeSelector") for pod in homeless):
+        return Elsewhere.PINNED
+    return Elsewhere.NO_ROOM if homeless else Elsewhere.YES
 
 
 def _left_without_room(
@@ -106,7 +155,7 @@ def _stopped(
     occupant: Occupant,
     pods: Sequence[Pod],
     every: Sequence[Pod],
-    unplaced: set[Pod],
+    elsewhere: Elsewhere,
 ) -> Stopped:
     owner = occupant.owner
     holding = [each for each in state.workloads if each.owner == owner and each.holds_quota]
@@ -117,14 +166,8 @@ def _stopped(
     began = min(filter(None, (workload.admitted_at for workload in holding)), default=None)
     # What serves requests has no progress to lose.
     most = 0 if adapter and adapter.serves else _gpu_hours(every, state.taken_at, began)
-    lost = most if loses_its_head else min(most, _gpu_hours(pods, state.taken_at, None))
-    homeless = unplaced.intersection(pods)
-    if not _is_remade(owner):
-        elsewhere = Elsewhere.NOT_REMADE
-    elif any(HOSTNAME in map_at(_spec_when_remade(pod), "nodeSelector") for pod in homeless):
-        elsewhere = Elsewhere.PINNED
-    else:
-        elsewhere = Elsewhere.NO_ROOM if homeless else Elsewhere.YES
+    loses_all = loses_its_head or elsewhere == Elsewhere.REQUEUED
+    lost = most if loses_all else min(most, _gpu_hours(pods, state.taken_at, None))
     return Stopped(
         occupant,
         holding[0].admitting_queue if holding else "",

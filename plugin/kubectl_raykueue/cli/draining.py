@@ -38,5 +38,6 @@ def simulate_drain(options: ClusterOptions, flags: Sequence[str]) -> int:
 
 
 def _needs(state: ClusterState) -> Iterator[Read]:
-    yield from (*needs.occupied_nodes(state), *needs.work(None))
+    yield from (*needs.occupied_nodes(state), *needs.work(None), *needs.quota(state, None))
+    yield from (*needs.pricing(state, None), *needs.scheduling(state, [None]))
     yield Read(resources.JOBS, labels=QUEUE_LABEL, quiet=True)

@@ -16,6 +16,7 @@ _FATES = {
         "The pods of {} may run only on the node that they are on. Where Kueue chose it by "
         "topology, it chooses another once the Workload is switched off and on."
     ),
+    Elsewhere.REQUEUED: "Kueue cannot move the pods of {}, so it evicts and queues it again.",
     Elsewhere.NOT_REMADE: "Nothing makes the plain pods of {} a second time.",
 }
 _LIMITS = (
@@ -72,14 +73,18 @@ def print_drain(drain: Drain, now: datetime) -> None:
 
 def _item(work: Stopped) -> Obj:
     before = State.ADMITTED if work.occupant.is_queued else State.UNMANAGED
-    causes = {Elsewhere.YES: None, Elsewhere.NOT_REMADE: Cause.POD_EVICTED}
+    after, cause = {
+        Elsewhere.YES: (before, None),
+        Elsewhere.REQUEUED: (State.QUEUED, None),
+        Elsewhere.NOT_REMADE: (State.FAILED, Cause.POD_EVICTED),
+    }.get(work.elsewhere, (before, Cause.PODS_UNSCHEDULABLE))
     return work.occupant.owner._asdict() | {
         "clusterQueue": work.cluster_queue or None,
         "before": before,
-        "after": State.FAILED if work.elsewhere == Elsewhere.NOT_REMADE else before,
+        "after": after,
         "waited": None,
         "evictions": 1,
-        "cause": causes.get(work.elsewhere, Cause.PODS_UNSCHEDULABLE),
+        "cause": cause,
         "pods": [pod.name for pod in work.pods],
         "losesItsHead": work.loses_its_head,
         "lostGpuHours": round(work.lost_gpu_hours, 6),

@@ -52,7 +52,7 @@ def lost_node(
 
 
 def out_of_service(node: str) -> Step:
-    return "taint", f"node/{node}", "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+    return "taint", "nodes", node, "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
 
 
 def lost_head(chain: Chain, patience: Patience) -> Explanation | None:

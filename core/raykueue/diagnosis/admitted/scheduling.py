@@ -118,7 +118,8 @@ def _only_node_is_out(lead: str, pod: Pod, nodes: Nodes) -> Explanation | None:
     message = (
         f"{lead} It may run only on node {node.name}, which is "
         f"{'cordoned' if node.is_ready else 'not ready'}. "
-        "Where Kueue chose that node, it chooses another only when it admits the work again."
+        "Before v0.17, Kueue leaves a pod that it has placed on a cordoned node until it admits "
+        "the work again."
     )
     step = ("uncordon", f"node/{node.name}") if node.is_ready else ("describe", f"node/{node.name}")
     return Explanation(Cause.PODS_UNSCHEDULABLE, message, step)

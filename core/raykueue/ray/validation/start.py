@@ -22,6 +22,7 @@ from raykueue.ray.runtime.logical_resources import (
     unmet_entrypoint,
     why_no_pod_has,
 )
+from raykueue.ray.validation.images import unpullable_images, versions_that_differ
 from raykueue.text import counted, shown
 
 _WHOLE_NUMBERS = ("num-cpus", "num-gpus", "memory", "object-store-memory")
@@ -45,13 +46,29 @@ def validate_start(obj: Obj, default_limits: Container[str]) -> Iterator[Fault]:
         yield from _tpu_faults(obj, group)
         if not starts_ray_itself(obj, group):
             yield from _start_param_faults(obj, group)
+    templates = [(*group, "template") for group in groups]
+    yield from versions_that_differ(obj, groups)
     if job:
+        templates.append((*job, "submitterPodTemplate"))
+        yield from _submitter_faults(obj, templates[-1])
         yield from _device_faults(obj, (*job, "submitterPodTemplate"), default_limits)
         yield from _working_dir_faults(obj, job)
+    yield from unpullable_images(obj, templates)
     if unmet := unmet_entrypoint(obj):
         path, lack = unmet
         yield Fault(path, f"the entrypoint asks for {lack}, so the job would never begin")
     yield from _serve_faults(obj)
+
+
+def _submitter_faults(obj: Obj, template: FieldPath) -> Iterator[Fault]:
+    path = *template, "spec", "restartPolicy"
+    is_used = submission_mode(obj) == "K8sJobMode" and map_at(obj, *template)
+    if is_used and text_at(obj, *path) not in ("Never", "OnFailure"):
+        message = (
+            "the API server would refuse the submitter's Job once the cluster is up; set this to "
+            "Never"
+        )
+        yield Fault(path, message)
 
 
 def _device_faults(
