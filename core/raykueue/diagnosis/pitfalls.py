@@ -8,10 +8,17 @@ from raykueue.k8s.quantities import readable_amount, readable_amounts
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.flavors import joined
 from raykueue.kueue.pod_sets import gpus
+from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import Flavors, WorkloadInfo
 from raykueue.state.admission_checks import PROVISIONING, controller_of_check, parameters_of
 from raykueue.state.nodes import Host, Nodes
 from raykueue.text import listed
+
+# It reads on from a comma.
+SERVICE_GETS_STUCK = (
+    "Kueue takes its Workload away for a change to its pods, while KubeRay keeps the old cluster "
+    "serving outside quota and never starts the new one; submit the new version under another name"
+)
 
 
 def unprovisioned(info: WorkloadInfo, flavors: Flavors) -> Iterator[str]:
@@ -48,9 +55,12 @@ def unable_to_grow(info: WorkloadInfo, flavors: Flavors) -> Iterator[str]:
                 break
 
 
-def no_room_now(nodes: Nodes, info: WorkloadInfo, flavors: Flavors) -> Iterator[str]:
+def no_room_now(
+    nodes: Nodes, snapshot: Snapshot, info: WorkloadInfo, flavors: Flavors
+) -> Iterator[str]:
     """Kueue goes by quota, and admits pods though the nodes' free room is in small pieces."""
-    if not (nodes.are_known and nodes.sees_pods):
+    used = {flavor for by_resource in flavors.values() for flavor in by_resource.values()}
+    if not (nodes.are_known and nodes.sees_pods) or snapshot.nodes_come_later(info.queue, used):
         return
     free: dict[Host, Counter[str]] = {}
     for pod_set in sorted(info.pod_sets, key=lambda pod_set: -gpus(pod_set.per_pod)):

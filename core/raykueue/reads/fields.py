@@ -227,7 +227,8 @@ _RAY = {
     ),
     "RayService": _object(
         *_RAY_ANNOTATIONS,
-        spec=values("suspend managedBy") | {"rayClusterConfig": _CLUSTER_SPEC},
+        spec=values("suspend managedBy")
+        | {"rayClusterConfig": _CLUSTER_SPEC, "upgradeStrategy": values("type")},
         status={
             **values("serviceStatus observedGeneration"),
             "conditions": _conditions(Message()),

@@ -167,7 +167,7 @@ def submission(state: ClusterState, namespaces: Sequence[str]) -> Iterator[Read]
             Read(resource, scope, quiet=True)
             for resource in (resources.RAY_CRON_JOBS, resources.WORKLOADS)
         )
-    yield from (*scheduling(state, namespaces), NODES)
+    yield from (*scheduling(state, namespaces), *occupied_nodes(state))
     # Their deadlines say when there will be room.
     for resource in (resources.RAY_JOBS, resources.JOBS):
         holders = {

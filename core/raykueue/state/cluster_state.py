@@ -11,7 +11,16 @@ from msgspec.structs import replace
 
 from raykueue.k8s import resources
 from raykueue.k8s.nodes import Node, read_node
-from raykueue.k8s.objects import NO_TIME, Obj, annotation, controller_of, labels_of, list_at, map_at
+from raykueue.k8s.objects import (
+    NO_TIME,
+    Obj,
+    annotation,
+    controller_of,
+    dig,
+    labels_of,
+    list_at,
+    map_at,
+)
 from raykueue.k8s.pods import Pod, read_pod
 from raykueue.k8s.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
 from raykueue.kinds.pods import group_name, group_of_pods, parent_of
@@ -191,6 +200,10 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         return claimed | {
             workload.uid: workload.owner for workload in self.workloads if workload.uid
         }
+
+    def is_whole(self, obj: Obj) -> bool:
+        """Tell whether it has all its fields, as in the saved output of `kubectl get`."""
+        return bool(obj and (self.has_whole_objects or dig(obj, "metadata", "resourceVersion")))
 
     def flavor(self, name: str) -> ResourceFlavor:
         """A flavor that was not read is taken to have no taints and no node labels."""

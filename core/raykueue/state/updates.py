@@ -65,7 +65,7 @@ def difference_made(state: ClusterState, obj: Obj, workload: Workload) -> Differ
         return _difference_in_charge(state, obj, workload)
     live = namesake(state, obj)
     old = templates_for(state, live) if live else workload.templates(as_asked=True)
-    is_whole = bool(live) and state.has_whole_objects
+    is_whole = state.is_whole(live)
     is_admitted = workload.state != State.QUEUED
     return difference(old, templates_for(state, obj), is_whole=is_whole, is_admitted=is_admitted)
 
@@ -133,7 +133,7 @@ def has_outgrown(state: ClusterState, obj: Obj, workload: Workload) -> bool:
 
 def has_uncompared_fields(state: ClusterState, obj: Obj) -> bool:
     """Tell whether its containers set something that Kueue compares and the state lacks."""
-    if state.has_whole_objects and namesake(state, obj):
+    if state.is_whole(namesake(state, obj)):
         return False
     return any(
         container_settings(template, is_whole=True) != container_settings(template, is_whole=False)

@@ -9,7 +9,12 @@ from msgspec.structs import replace
 from raykueue.assumptions import QUOTA_ALONE
 from raykueue.causes import Cause, Trait
 from raykueue.diagnosis.node_room import pods_with_no_node
-from raykueue.diagnosis.pitfalls import unable_to_grow, unprovisioned
+from raykueue.diagnosis.pitfalls import (
+    SERVICE_GETS_STUCK,
+    no_room_now,
+    unable_to_grow,
+    unprovisioned,
+)
 from raykueue.diagnosis.preemption import victims_in_words
 from raykueue.diagnosis.queued.obstacles import explain
 from raykueue.diagnosis.unqueued import out_of_reach, priority_problem
@@ -128,6 +133,15 @@ class Submissions:
             for sibling in trial.jobs.get(workload.owner, ())
             if sibling.holds_quota and trial.would_hold_quota(sibling)
         ]
+        if (
+            running
+            and is_ray(obj)
+            and adapter.serves
+            and _replaces_its_workload(state, obj, running)
+        ):
+            return Prediction(
+                Start.NEVER, f"It is running, and {SERVICE_GETS_STUCK}.", Cause.UPGRADE_STUCK
+            )
         workload, is_new = trial.make_way(obj)
         if is_fixed:
             notes.append(
@@ -243,7 +257,14 @@ class Submissions:
             *self._afterwards(workload),
         ]
         if info and forecast.flavors:
-            notes += pods_with_no_node(self._nodes, trial.snapshot, info, forecast.flavors)
+            too_few = list(pods_with_no_node(self._nodes, trial.snapshot, info, forecast.flavors))
+            notes += too_few
+            # The pods of work that runs already, or of its victims, are what fills the nodes.
+            is_newcomer = workload.pod_sets is not None and not (
+                forecast.victims or state.job(workload.owner)
+            )
+            if forecast.start == Start.NOW and is_newcomer and not too_few:
+                notes += no_room_now(self._nodes, trial.snapshot, info, forecast.flavors)
             notes += unprovisioned(info, forecast.flavors)
             notes += unable_to_grow(info, forecast.flavors) if turn.is_elastic else ()
         selector = info.queue.spec.namespace_selector if info and not state.is_offline else {}
@@ -352,6 +373,12 @@ class Submissions:
                 yield Alternative(f"in queue {name}", local_queue=name)
 
 
+def _replaces_its_workload(state: ClusterState, obj: Obj, running: Sequence[Workload]) -> bool:
+    return not is_elastic(obj) and any(
+        difference_made(state, obj, workload) != Difference.NONE for workload in running
+    )
+
+
 def _if_applied_while_running(state: ClusterState, obj: Obj) -> Iterator[str]:
     live = namesake(state, obj)
     if live and is_suspended(obj) and not is_suspended(live):
@@ -360,7 +387,10 @@ def _if_applied_while_running(state: ClusterState, obj: Obj) -> Iterator[str]:
             "Kueue resumes it. Leave that field out: Kueue sets it."
         )
     if has_uncompared_fields(state, obj):
+        fate = (
+            SERVICE_GETS_STUCK if adapter_for(obj).serves else "Kueue stops it and queues it anew"
+        )
         yield (
             "Only the images and resources of its running containers are known. If anything else "
-            "in them has changed, such as env, Kueue stops it and queues it anew."
+            f"in them has changed, such as env, {fate}."
         )

@@ -184,13 +184,25 @@ def stuck_upgrade(work: Work) -> Explanation | None:
     if work.kind != "RayService" or not work.is_suspended:
         return None
     running = [child for child in work.children if not is_suspended(child)]
-    is_upgrading = condition(work.obj, "UpgradeInProgress") and condition(work.obj, "Ready")
-    if not (is_upgrading and (running or not work.children)):
+    if not condition(work.obj, "Ready"):
         return None
+    if condition(work.obj, "UpgradeInProgress"):
+        how = (
+            "takes that for an upgrade, and waits for a new, suspended cluster that is never ready"
+        )
+    elif running and text_at(work.obj, "spec", "upgradeStrategy", "type") == "None":
+        how = "does not pass that on to its cluster, as its upgradeStrategy is None"
+    else:
+        return None
+    name = active_cluster_name(work.obj) or name_of(next(iter(running), {}))
+    serving = (
+        f" RayCluster {name} goes on serving the old version."
+        if running or not work.children
+        else ""
+    )
     message = (
-        "It was suspended, and KubeRay takes that for an upgrade: it keeps RayCluster "
-        f"{active_cluster_name(work.obj) or name_of(next(iter(running), {}))} serving until a "
-        f"new, suspended one is ready, which never happens. {_AGAIN}."
+        f"It was suspended, as Kueue does when its pods change, and KubeRay {how}.{serving} "
+        f"{_AGAIN}."
     )
     return Explanation(Cause.UPGRADE_STUCK, message, DELETE)
 

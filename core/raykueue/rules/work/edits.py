@@ -81,5 +81,5 @@ def _differs_for_kueue(review: Review, old: Obj) -> bool:
     if is_elastic(old):
         # Kueue scales it in place, for as long as it has the same groups.
         return {template.name for template in before} != {template.name for template in after}
-    is_whole = review.facts.state.has_whole_objects
+    is_whole = review.facts.state.is_whole(old)
     return difference(before, after, is_whole=is_whole, is_admitted=True) != Difference.NONE
