@@ -10,23 +10,26 @@ from typing import NamedTuple
 
 from raykueue.diagnosis.readers import Reader
 from raykueue.k8s import resources
-from raykueue.k8s.objects import annotation, controller_of, label, text_at, uid_of
+from raykueue.k8s.objects import annotation, controller_of, text_at
 from raykueue.k8s.pods import Pod
 from raykueue.k8s.quantities import readable_amount, readable_amounts
 from raykueue.kinds.pods import parent_of
 from raykueue.kueue.flavors import ResourceFlavor
-from raykueue.kueue.labels import POD_SET_LABEL, WORKLOAD_ANNOTATION
+from raykueue.kueue.labels import WORKLOAD_ANNOTATION
 from raykueue.kueue.pod_sets import PodSet, total_usage
 from raykueue.kueue.workloads import Identity
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import Flavors, WorkloadInfo
-from raykueue.state.chains import maker_of, makers_of
+from raykueue.scheduler.topology.pod_holders import PodHolders
+from raykueue.state.chains import maker_of
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Host, Nodes, nodes_in
-from raykueue.state.work import joined_work
+from raykueue.state.work import Work, joined_work
 from raykueue.text import counted, listed
 
 _MOST_NAMED = 4
+
+Rooms = Mapping[Host, Counter[str]]
 
 
 class Occupant(NamedTuple):
@@ -40,6 +43,7 @@ class Occupants:
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
+        self._holders = PodHolders(state)
 
     @cached_property
     def nodes(self) -> Nodes:
@@ -83,50 +87,34 @@ class Occupants:
         }
 
     def of(self, pod: Pod) -> Occupant:
-        namespace = pod.namespace
+        if work := self.work_of(pod):
+            return Occupant(work.identity, work.holds_quota)
+        if workload := self._holders.of(pod):
+            return Occupant(workload.owner, is_queued=True)
         owner = controller_of(pod.obj)
-        workload = annotation(pod.obj, WORKLOAD_ANNOTATION)
-        keys = (
-            (namespace, *(maker_of(pod) or ())),
-            (namespace, workload),
-            (namespace, text_at(owner, "uid")),
-            (namespace, uid_of(pod.obj)),
-        )
-        if known := next(filter(None, map(self._known.get, keys)), None):
-            return known
-        # Without topology-aware scheduling, Kueue does not name the Workload on a pod.
-        by_label = (
-            self._holders.get(Identity(kind, namespace, name))
-            for kind, name in sorted(makers_of(pod))
-        )
-        if known := next(filter(None, by_label), None):
-            return known
         kind, name = parent_of(pod.obj) or (text_at(owner, "kind"), text_at(owner, "name"))
-        identity = Identity(kind or "Pod", namespace, name or pod.name)
-        is_marked = bool(workload or label(pod.obj, POD_SET_LABEL))
-        return Occupant(
-            identity, is_marked and not self._state.sees(resources.WORKLOADS, namespace)
-        )
+        identity = Identity(kind or "Pod", pod.namespace, name or pod.name)
+        return Occupant(identity, self._holders.is_hidden_for(pod))
+
+    def work_of(self, pod: Pod) -> Work | None:
+        return self._by_maker.get((pod.namespace, *(maker_of(pod) or ())))
+
+    def pods_beside(self, pod: Pod) -> list[Pod]:
+        """Return all the pods of its maker, itself included."""
+        maker = maker_of(pod)
+        every = self._state.pods.values()
+        return [
+            each for each in every if each.namespace == pod.namespace and maker_of(each) == maker
+        ]
 
     @cached_property
-    def _holders(self) -> dict[Identity, Occupant]:
-        holding = (workload.owner for workload in self._state.workloads if workload.holds_quota)
-        return {owner: Occupant(owner, is_queued=True) for owner in holding}
-
-    @cached_property
-    def _known(self) -> dict[object, Occupant]:
-        known: dict[object, Occupant] = {}
-        for workload in self._state.workloads:
-            if workload.holds_quota:
-                keys = ((workload.namespace, key) for key in (workload.name, *workload.owner_uids))
-                known |= dict.fromkeys(keys, Occupant(workload.owner, is_queued=True))
-        for work in joined_work(self._state, None):
-            if self._state.sees(resources.WORKLOADS, work.namespace):
-                known |= {
-                    (work.namespace, *maker): Occupant(work.identity, work.holds_quota)
-                    for maker in work.pod_makers
-                }
-        return known
+    def _by_maker(self) -> dict[object, Work]:
+        return {
+            (work.namespace, *maker): work
+            for work in joined_work(self._state, None)
+            if self._state.sees(resources.WORKLOADS, work.namespace)
+            for maker in work.pod_makers
+        }
 
 
 def pods_with_no_node(
@@ -189,6 +177,21 @@ def _with_no_node(pod_set: PodSet, suitable: Sequence[Host], where: str) -> str 
     )
 
 
+def all_fit(pods: Iterable[tuple[Mapping[str, int], Sequence[Host]]], rooms: Rooms) -> bool:
+    """Put each pod, the largest first, on the first of its nodes with room. It uses `rooms` up."""
+
+    def size(requests: Mapping[str, int]) -> list[int]:
+        devices = sum(amount for name, amount in requests.items() if "/" in name)
+        return [devices, requests.get("cpu", 0), requests.get("memory", 0)]
+
+    for requests, nodes in sorted(pods, key=lambda pod: size(pod[0]), reverse=True):
+        fitting = (rooms[node] for node in nodes if not _lacking(requests, [rooms[node]]))
+        if (room := next(fitting, None)) is None:
+            return False
+        room.subtract(requests)
+    return True
+
+
 def too_large(requests: Mapping[str, int], nodes: Sequence[Host]) -> str | None:
     """The words read on from "it". There are none if one of the nodes would hold the pod when
     empty.
@@ -208,7 +211,7 @@ def too_little_room(
     """Return None if there is room, so that something other than size keeps the pod off."""
     if not (lacking := _lacking(requests, [node.free for node in nodes])):
         return None
-    key = max(lacking, key=lambda name: "/" in name)
+    key = scarcest(requests, nodes)
     total = readable_amount(key, sum(node.allocatable.get(key, 0) for node in nodes))
     message = (
         f"It needs {readable_amounts({name: requests[name] for name in lacking})}. The "
@@ -226,6 +229,12 @@ def too_little_room(
                 f"{users_in_words(key, users)}."
             )
     return message
+
+
+def scarcest(requests: Mapping[str, int], nodes: Sequence[Host]) -> str:
+    """Return the resource for lack of which no node takes the pod now, if there is one."""
+    lacking = _lacking(requests, [node.free for node in nodes])
+    return max(lacking, key=lambda name: "/" in name, default="")
 
 
 def users_in_words(resource: str, users: Mapping[Identity, int]) -> str:

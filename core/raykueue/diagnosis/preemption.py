@@ -53,12 +53,20 @@ def why_not_preempt(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstac
             f"It could preempt {victims_in_words(victims)}, but Kueue does not get to it, or has "
             "set it aside until quota next comes free in its cohort."
         )
+    if obstacle.crowd:
+        return "It cannot preempt for that room: Kueue frees nodes only of pods that it placed."
+    if obstacle.rivals and obstacle.pod_set:
+        return (
+            "It cannot preempt: Kueue looks for victims only once every pod set has a flavor, and "
+            f"{listed(rival.name for rival in obstacle.rivals)} leaves none for "
+            f"{obstacle.pod_set.name}."
+        )
     key = FlavorResource(obstacle.flavor, obstacle.resource)
     shortfall = obstacle.shortfall
     nominal = readable_amount(key.resource, queue.quota(key).nominal)
     is_barred = forecaster.assignments.alone(info, Against.FREE_QUOTA).mode == Mode.NO_FIT
     is_over = shortfall and (shortfall.requested or 0) > queue.quota(key).nominal
-    if is_barred and is_over and not snapshot.preempts_while_borrowing(queue):
+    if is_barred and is_over and queue.parent and not snapshot.preempts_while_borrowing(queue):
         return (
             f"It cannot preempt: it needs more than the {nominal} {key.resource} that "
             f"ClusterQueue {queue.name} owns, and that queue may not preempt in "

@@ -17,7 +17,7 @@ from raykueue.diagnosis.preemption import Risk, risk_to, why_not_preempt
 from raykueue.diagnosis.queued.obstacles import on_flavor
 from raykueue.diagnosis.queued.pending import current_message
 from raykueue.diagnosis.readers import Reader
-from raykueue.forecast.contention import must_end
+from raykueue.forecast.contention import must_end, node_holders, quota_holders
 from raykueue.forecast.expected_starts import NoTime
 from raykueue.forecast.forecaster import Forecaster, Victim
 from raykueue.kueue.cohorts import FlavorResource
@@ -47,7 +47,7 @@ class Why(NamedTuple):
     message: str
     step: Step
     timeline: Sequence[Moment]
-    # These hold the quota that it lacks. Each comes with how much.
+    # These hold the quota or the nodes that it lacks. Each comes with how much.
     holders: Sequence[tuple[Workload, int]] = ()
     ahead: Sequence[Identity] = ()
     notes: Sequence[Assumption] = ()
@@ -63,6 +63,8 @@ class Why(NamedTuple):
     submitters: Mapping[Identity, str] = {}
     # Kueue's word on waiting work, unless it is out of date.
     kueue_says: str = ""
+    # What the holders' amounts are of.
+    held_resource: str = ""
 
 
 def why(diagnoser: Diagnoser, work: Work) -> Why:
@@ -88,9 +90,9 @@ def why(diagnoser: Diagnoser, work: Work) -> Why:
     if not found:
         return answer
     if found.cause and found.cause.verdict == Verdict.WAIT:
-        holders = _holders(diagnoser, diagnosis)
+        resource, holders = _holders(diagnoser, diagnosis)
         submitters = {it.owner: diagnoser.state.submitter_of(it.owner) for it, _ in holders}
-        answer = answer._replace(holders=holders, submitters=submitters)
+        answer = answer._replace(holders=holders, held_resource=resource, submitters=submitters)
     return _with_forecast(forecaster, waiting, found, answer)
 
 
@@ -129,23 +131,29 @@ def _with_forecast(
     return answer._replace(notes=notes, victims=forecast.victims)
 
 
-def _holders(diagnoser: Diagnoser, diagnosis: Diagnosis) -> list[tuple[Workload, int]]:
-    """Return the holders in the whole tree, as any may help. Its own queue's come first."""
-    own = diagnosis.cluster_queue
-    if not (own and diagnosis.explanation and (shortfall := diagnosis.explanation.shortfall)):
-        return []
-    node = diagnoser.forecaster.snapshot.queues.get(own)
-    queues = {queue.name for queue in node.root.queues} if node else {own}
+def _holders(diagnoser: Diagnoser, diagnosis: Diagnosis) -> tuple[str, list[tuple[Workload, int]]]:
+    """Return what it lacks, and the holders whose end would help. Its own queue's come first."""
+    own, found, waiting = diagnosis.cluster_queue, diagnosis.explanation, diagnosis.work.waiting
+    if not (own and found and waiting):
+        return "", []
+    forecaster = diagnoser.forecaster
+    if found.shortfall:
+        resource = found.shortfall.resource
+        held = quota_holders(
+            forecaster.snapshot, own, FlavorResource(found.shortfall.flavor, resource)
+        )
+    elif (lack := forecaster.forecast(waiting).obstacle) and lack.cause == found.cause:
+        resource, held = node_holders(forecaster.snapshot, lack)
+    else:
+        return "", []
     # The replicas of a Deployment are one holder.
     firsts: dict[object, Workload] = {}
     amounts = Counter[Workload]()
-    for workload in diagnoser.state.workloads:
-        if workload.holds_quota and workload.admitting_queue in queues:
-            first = firsts.setdefault((workload.owner, workload.admitting_queue), workload)
-            amounts[first] += workload.usage[FlavorResource(shortfall.flavor, shortfall.resource)]
-    holders = (+amounts).items()
-    return sorted(
-        holders, key=lambda entry: (entry[0].admitting_queue != own, -entry[1], entry[0].owner)
+    for workload, amount in held.items():
+        amounts[firsts.setdefault((workload.owner, workload.admitting_queue), workload)] += amount
+    return resource, sorted(
+        amounts.items(),
+        key=lambda entry: (entry[0].admitting_queue != own, -entry[1], entry[0].owner),
     )
 
 

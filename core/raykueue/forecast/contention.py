@@ -1,13 +1,17 @@
 """What running work is in whose way, and who may take what back."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from raykueue.causes import Cause
+from raykueue.forecast.crowding import crowd_in_way
 from raykueue.forecast.forecaster import Forecaster
 from raykueue.kueue.cluster_queues import NEVER
 from raykueue.kueue.cohorts import FlavorResource
+from raykueue.kueue.workloads import Workload
 from raykueue.scheduler.assigning.assignment import Against, Mode
 from raykueue.scheduler.assigning.flavor_assigner import FlavorAssigner
 from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
@@ -15,6 +19,7 @@ from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.cycle import Entry, Tournament
 from raykueue.scheduler.obstacles import Obstacle
+from raykueue.scheduler.topology.unplaced import usage_of_pods
 
 
 def must_end(snapshot: Snapshot, info: WorkloadInfo, obstacle: Obstacle) -> list[WorkloadInfo]:
@@ -23,13 +28,18 @@ def must_end(snapshot: Snapshot, info: WorkloadInfo, obstacle: Obstacle) -> list
     Other sets may do too.
     """
     lacking = FlavorResource(obstacle.flavor, obstacle.resource)
+    topologies = snapshot.topologies
+    on_nodes = node_holders(snapshot, obstacle)[1]
+    unplaced = topologies.unplaced.by_holder if info.queue.has_topology else {}
 
     def order(holder: WorkloadInfo) -> tuple[object, ...]:
         assert holder.admission
         usage = holder.admission.usage
-        is_on_flavor = any(key.flavor == obstacle.flavor for key in usage)
+        is_on_flavor = holder.workload in on_nodes or any(
+            key.flavor == obstacle.flavor for key in usage
+        )
         is_entitled = holder.queue is not info.queue and not holder.queue.borrowed(lacking)
-        size = usage.get(lacking, 0) or sum(holder.admission.node_usage.values())
+        size = usage.get(lacking, 0) or on_nodes.get(holder.workload, 0)
         # Nobody ends one replica to make room for another.
         is_its_own = holder.workload.owner == info.workload.owner
         return (
@@ -41,11 +51,23 @@ def must_end(snapshot: Snapshot, info: WorkloadInfo, obstacle: Obstacle) -> list
             holder.workload.owner,
         )
 
-    def fits_without(leaving: Sequence[WorkloadInfo]) -> bool:
-        with snapshot.without(leaving):
-            return FlavorAssigner(snapshot, info, Against.FREE_QUOTA).best().mode == Mode.FIT
+    def end(holder: WorkloadInfo) -> None:
+        snapshot.refund(holder)
+        topologies.give_back(usage_of_pods(unplaced.get(holder.workload, ())))
 
-    holders = sorted(_holders_of_its_flavors(snapshot, info), key=order)
+    def bring_back(holder: WorkloadInfo) -> None:
+        snapshot.charge(holder)
+        topologies.take(usage_of_pods(unplaced.get(holder.workload, ())))
+
+    def fits_without(leaving: Sequence[WorkloadInfo]) -> bool:
+        for holder in leaving:
+            end(holder)
+        mode = FlavorAssigner(snapshot, info, Against.FREE_QUOTA).best().mode
+        for holder in leaving:
+            bring_back(holder)
+        return mode == Mode.FIT
+
+    holders = sorted(_possible_holders(snapshot, info), key=order)
     counts = range(len(holders) + 1)
     enough = bisect_left(counts, True, key=lambda count: fits_without(holders[:count]))
     if enough > len(holders):
@@ -53,16 +75,52 @@ def must_end(snapshot: Snapshot, info: WorkloadInfo, obstacle: Obstacle) -> list
     needed = holders[:enough]
     # With all of those gone, each is brought back in turn, and stays if there is still room.
     for holder in needed:
-        snapshot.refund(holder)
+        end(holder)
     for holder in needed[::-1]:
-        snapshot.charge(holder)
+        bring_back(holder)
         if fits_without([]):
             needed.remove(holder)
         else:
-            snapshot.refund(holder)
+            end(holder)
     for holder in needed:
-        snapshot.charge(holder)
+        bring_back(holder)
     return needed
+
+
+def node_holders(snapshot: Snapshot, obstacle: Obstacle) -> tuple[str, Counter[Workload]]:
+    """Return what the nodes are short of, and who has how much. It is empty if they are not."""
+    if obstacle.cause != Cause.TOPOLOGY_UNAVAILABLE:
+        return "", Counter()
+    crowd = obstacle.crowd or crowd_in_way(snapshot, obstacle)
+    return crowd.resource, Counter(crowd.placed) + Counter(crowd.unplaced)
+
+
+def quota_holders(snapshot: Snapshot, name: str, key: FlavorResource) -> Counter[Workload]:
+    """Return who has how much, of those whose end would leave that ClusterQueue more."""
+    queue = snapshot.queues.get(name)
+    names = {other.name for other in queue.root.queues} if queue else {name}
+    held = Counter[Workload]()
+    for workload in snapshot.state.workloads:
+        theirs = workload.admitting_queue
+        if not (workload.holds_quota and theirs in names and (size := workload.usage[key])):
+            continue
+        is_unknown = not queue or queue.cycle or not snapshot.sees_quota_of(queue)
+        if (
+            is_unknown
+            or theirs == name
+            or _frees(snapshot.queues[theirs], size, key, snapshot.queues[name])
+        ):
+            held[workload] = size
+    return held
+
+
+def _frees(holder: QueueNode, size: int, key: FlavorResource, waiter: QueueNode) -> bool:
+    """A borrowing or lending limit between the two queues can keep it all back."""
+    before = waiter.headroom(key)
+    holder.remove_usage({key: size})
+    after = waiter.headroom(key)
+    holder.add_usage({key: size})
+    return after > before
 
 
 def served_next(forecaster: Forecaster, root: ResourceNode) -> dict[ResourceNode, WorkloadInfo]:
@@ -112,15 +170,19 @@ def _lends(nodes: Sequence[ResourceNode], key: FlavorResource) -> bool:
     return any(node.usage.get(key, 0) < node.subtree.get(key, 0) for node in nodes)
 
 
-def _holders_of_its_flavors(snapshot: Snapshot, info: WorkloadInfo) -> Iterator[WorkloadInfo]:
+def _possible_holders(snapshot: Snapshot, info: WorkloadInfo) -> Iterator[WorkloadInfo]:
     flavors = set(info.queue.spec.flavors)
     replaced = snapshot.replaced_by(info)
-    # Nodes are shared by every tree that lists their flavor.
+    # Nodes are shared by every tree, and by every flavor that has them.
     queues = snapshot.queues.values() if info.queue.has_topology else info.queue.root.queues
+    unplaced = set(snapshot.topologies.unplaced.holders_on(flavors))
     for queue in queues:
         for holder in snapshot.holders_in(queue):
-            usage = holder.admission.usage if holder.admission else {}
-            if holder is not replaced and any(key.flavor in flavors for key in usage):
+            if holder is replaced or not holder.admission:
+                continue
+            is_placed = info.queue.has_topology and holder.admission.node_usage
+            has_a_flavor = any(key.flavor in flavors for key in holder.admission.usage)
+            if has_a_flavor or is_placed or holder.workload in unplaced:
                 yield holder
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
+from functools import cached_property
 from math import isqrt
 from typing import NamedTuple
 
+from raykueue.forecast.crowding import unplaced_work_near
 from raykueue.forecast.run_times import RunTimes
 from raykueue.forecast.simulator.simulation import OutOfEffort, Simulation
 from raykueue.forecast.simulator.timeline import Remaining, Timeline
@@ -68,12 +70,15 @@ def expected_starts(
         share = effort * len(wanted) // len(asked)
         waiting = _in_line_under(simulation, root)
         workloads = [info.workload for info in simulation.snapshot.holders_under(root) + waiting]
+        neighbours = unplaced_work_near(simulation.snapshot, root)
+        workloads += neighbours
         finished_jobs = times.finished_like_any(workloads)
-        steady = _never_overtaken(waiting)
+        # The room that such work leaves is open to any pod, and not only to Kueue's.
+        steady = set() if neighbours else _never_overtaken(waiting)
         if any(times.at_most(workload, 0) is not None for workload in workloads):
             # Time limits give steady work a bound. For other work, history gives a better guess.
             timed = [info for info in wanted if info in steady or not finished_jobs]
-            for info, seconds in by_limits.starts(timed, share).items():
+            for info, seconds in by_limits.starts(timed, share, neighbours).items():
                 if isinstance(seconds, NoTime):
                     found[info.workload] = seconds
                 elif info in steady:
@@ -82,7 +87,7 @@ def expected_starts(
                     found[info.workload] = _estimate(now, seconds, finished_jobs=0)
         if finished_jobs:
             rest = [info for info in wanted if info.workload not in found]
-            for info, seconds in by_history.starts(rest, share).items():
+            for info, seconds in by_history.starts(rest, share, neighbours).items():
                 if isinstance(seconds, NoTime):
                     found[info.workload] = seconds
                 else:
@@ -103,21 +108,28 @@ class _Runs:
         self._most_effort = most_effort
         self._anew = anew
         self._remaining = remaining
-        self._simulation: Simulation | None = None
+
+    @cached_property
+    def _shared(self) -> Simulation:
+        return self._anew()
 
     def starts(
-        self, wanted: Sequence[WorkloadInfo], effort: int
+        self, wanted: Sequence[WorkloadInfo], effort: int, neighbours: Sequence[Workload]
     ) -> dict[WorkloadInfo, float | NoTime]:
-        """Return the seconds until each of these starts. They are all of one tree."""
+        """Return the seconds until each of these starts. They are all of one tree.
+
+        The trees of the `neighbours` on its nodes run beside it, in a simulation of their own.
+        """
         if not wanted:
             return {}
-        if not self._simulation:
-            self._simulation = self._anew()
-        simulation = self._simulation
+        simulation = self._anew() if neighbours else self._shared
         left = {_name(info.workload): info for info in wanted}
         found: dict[WorkloadInfo, float | NoTime] = {}
         timeline = Timeline(simulation, self._remaining)
-        timeline.include(simulation.snapshot.queues[wanted[0].queue.name].root)
+        names = wanted[0].queue.name, *(workload.admitting_queue for workload in neighbours)
+        queues = filter(None, map(simulation.snapshot.queues.get, names))
+        for root in dict.fromkeys(queue.root for queue in queues):
+            timeline.include(root)
         front = _front_of_each_queue(wanted)
         begun = simulation.snapshot.effort
         # With one queue there are no others to keep in step, so a bound is still exact.

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from raykueue.assumptions import Assumed, Assumption
 from raykueue.causes import Cause, Trait, Verdict
+from raykueue.forecast.crowding import with_the_nodes
 from raykueue.forecast.positions import PendingOrder
+from raykueue.forecast.rivals import with_rivals
 from raykueue.forecast.simulator.simulation import Simulation, reason_to_evict
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.workloads import Workload
@@ -196,10 +198,15 @@ class Forecaster:
         # Kueue stops at the first pod set that has to wait, which can hide one that never fits.
         idle = self.assignments.alone(info, Against.IDLE_CLUSTER)
         if idle.mode == Mode.FIT:
-            nearest = today.obstacles[0]
+            obstacles = with_rivals(info.queue, today, idle)
+            nearest = obstacles[0]
             if nearest.cause.verdict != Verdict.WAIT:
                 nearest = nearest._replace(cause=Cause.WAITING_FOR_QUOTA)
-            return Forecast(Start.WAIT, nearest, idle.flavors, today.obstacles)
+            if info.queue.has_topology:
+                nearest = with_the_nodes(self.snapshot, info, nearest)
+            if nearest.cause == Cause.TOPOLOGY_UNAVAILABLE:
+                obstacles = [nearest]
+            return Forecast(Start.WAIT, nearest, idle.flavors, obstacles)
         # A Cohort that is not in the input may hold more.
         may_have_more = self.state.is_offline and info.queue.root.implicit
         if may_have_more and any(_could_borrow(info.queue, lack) for lack in idle.obstacles):
@@ -207,7 +214,8 @@ class Forecaster:
         else:
             doubt = _doubt_about_never(info, idle.obstacles[0])
         start = None if doubt else Start.NEVER
-        return Forecast(start, idle.obstacles[0], {}, idle.obstacles, doubt=doubt)
+        obstacles = with_rivals(info.queue, idle, idle)
+        return Forecast(start, obstacles[0], {}, obstacles, doubt=doubt)
 
     def _head_before(self, info: WorkloadInfo) -> Obstacle | None:
         if not info.queue.spec.strict_fifo:

@@ -67,7 +67,8 @@ class Scheduler:
         replaced = self._snapshot.replaced_by(info)
         if replaced and replaced.admission:
             usage.update(replaced.admission.usage)
-            self.release(replaced)
+            # Its pods go on running.
+            self._take_back_quota(replaced)
         info.admission = Admission(
             given.flavors, given.requests, usage, given.placements, given.node_usage, self.now
         )
@@ -86,6 +87,14 @@ class Scheduler:
 
     def release(self, info: WorkloadInfo) -> None:
         """Take back any quota that it holds, as its pods are gone."""
+        if info.admission and (flavors := self._snapshot.vacate(info.workload)):
+            # Kueue tries again in every queue with a topology-aware flavor on those nodes.
+            for root in self._queues.trees:
+                if any(not flavors.isdisjoint(queue.spec.flavors) for queue in root.queues):
+                    self._queues.request_retry(root)
+        self._take_back_quota(info)
+
+    def _take_back_quota(self, info: WorkloadInfo) -> None:
         root = info.queue.root
         self._queues.notify(root)
         if not info.admission:

@@ -34,7 +34,8 @@ def why_item(answer: Why, command: str | None) -> Obj:
         },
         "holders": [
             workload.owner._asdict()
-            | {"clusterQueue": workload.admitting_queue, "amount": format_amount(resource, amount)}
+            | {"clusterQueue": workload.admitting_queue, "resource": answer.held_resource}
+            | {"amount": format_amount(answer.held_resource, amount)}
             | {"submittedBy": answer.submitters.get(workload.owner) or None}
             for workload, amount in answer.holders
         ],
@@ -110,7 +111,7 @@ def _print_output(lines: Sequence[str]) -> None:
 def _details(answer: Why, now: datetime) -> list[tuple[str, str | None]]:
     row = answer.diagnosis
     work, found = row.work, row.explanation
-    resource = found.shortfall.resource if found and found.shortfall else ""
+    resource = answer.held_resource
     queue = work.queue and " -> ".join(filter(None, [work.queue, row.cluster_queue]))
     held = (
         f"{workload.owner} ({readable_amount(resource, amount)}{f', by {user}' if user else ''})"

@@ -1,18 +1,22 @@
 """Why a pod has no node, or its node cannot give it its volumes."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.containers import RETRIED_FOR, inspect, pod_in_words
 from raykueue.diagnosis.explanation import EDIT, WATCH, Explanation, Patience
-from raykueue.diagnosis.node_room import Occupants, too_large, too_little_room
+from raykueue.diagnosis.node_room import Occupants, all_fit, scarcest, too_large, too_little_room
 from raykueue.diagnosis.readers import Reader
-from raykueue.k8s.objects import map_at, text_at
+from raykueue.k8s.objects import condition, label, map_at, text_at
 from raykueue.k8s.pods import Pod
+from raykueue.k8s.quantities import readable_amount
 from raykueue.kueue.topologies import HOSTNAME
 from raykueue.ray.phrases import Phrase
+from raykueue.ray.pods import CLUSTER_LABEL
+from raykueue.ray.status import active_cluster_name
 from raykueue.state.chains import Event
 from raykueue.state.nodes import Nodes, requests_of
 from raykueue.text import listed, sentence
@@ -21,6 +25,7 @@ from raykueue.text import listed, sentence
 SCALE_UP_REASONS = ("TriggeredScaleUp", "Nominated")
 _MOUNT_FAILURES = ("FailedMount", "FailedAttachVolume", "FailedMapVolume")
 _VOLUME = re.compile("persistentvolume|persistent volume|volume node affinity", re.IGNORECASE)
+_INCREMENTAL = "NewClusterWithIncrementalUpgrade"
 _HANDOVER = timedelta(minutes=2)
 
 
@@ -102,9 +107,49 @@ def unschedulable(
         message = f"{lead} The pods in its way belong to {names}, and are stopping."
         found = Explanation(Cause.PODS_UNSCHEDULABLE, message, WATCH)
         return patience.judge(found, pod.created)
+    if found := _behind_old_version(lead, pod, occupants):
+        return found
     if nodes.sees_pods and (lack := too_little_room(requests, suitable, occupants, reader)):
         return Explanation(Cause.PODS_UNSCHEDULABLE, f"{lead} {lack}", ("raykueue", "capacity"))
     return unexplained
+
+
+def _behind_old_version(lead: str, pod: Pod, occupants: Occupants) -> Explanation | None:
+    """Explain an upgrade whose new cluster would fit, were it not for the one that it replaces."""
+    work, nodes = occupants.work_of(pod), occupants.nodes
+    new = text_at(work.obj, "status", "pendingServiceStatus", "rayClusterName") if work else ""
+    if not (work and nodes.sees_pods and new and new == label(pod.obj, CLUSTER_LABEL)):
+        return None
+    old, requests = active_cluster_name(work.obj), requests_of(pod)
+    suitable = nodes.suiting(map_at(pod.obj, "spec"))
+    if not (old and (short := scarcest(requests, suitable))):
+        return None
+    rooms = {host: Counter(host.free) for host in nodes.every.values()}
+    held = 0
+    for host, room in rooms.items():
+        for other, taken in host.taken:
+            if (other.namespace, label(other.obj, CLUSTER_LABEL)) == (pod.namespace, old):
+                room.update(taken)
+                held += taken.get(short, 0) if host in suitable else 0
+    unplaced = (
+        (requests_of(each), nodes.suiting(map_at(each.obj, "spec")))
+        for each in occupants.pods_beside(pod)
+        if each.unschedulable
+    )
+    if not (held and all_fit(unplaced, rooms)):
+        return None
+    does = "still serves, and holds" if condition(work.obj, "Ready") else "holds"
+    message = (
+        f"{lead} The old version, RayCluster {old}, {does} the {readable_amount(short, held)} "
+        f"{short} that the new one needs. KubeRay stops it only once RayCluster {new} is ready, so "
+        "the upgrade cannot end until an admin makes room for both"
+    )
+    if text_at(work.obj, "spec", "upgradeStrategy", "type") == _INCREMENTAL:
+        # It moves traffic over in steps, which takes both clusters.
+        return Explanation(Cause.PODS_UNSCHEDULABLE, f"{message}.", ("raykueue", "capacity"))
+    message += ", or you delete the old one. Nothing then serves until the new one is ready."
+    step = "delete", f"raycluster/{old}", "-n", pod.namespace
+    return Explanation(Cause.PODS_UNSCHEDULABLE, message, step, other_verdict=Verdict.CHANGE_JOB)
 
 
 def _only_node_is_out(lead: str, pod: Pod, nodes: Nodes) -> Explanation | None:

@@ -3,9 +3,13 @@
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.explanation import DELETE, EDIT, WATCH, Explanation, merge_patch
 from raykueue.diagnosis.queued.kueues_words import unmapped_in_words
+from raykueue.diagnosis.queued.limits import rivals_in_words, short_of_quota
+from raykueue.diagnosis.queued.other_flavors import with_unlisted_flavor
 from raykueue.diagnosis.queued.queues import explain_queue
+from raykueue.diagnosis.queued.topology import no_room
+from raykueue.diagnosis.readers import Reader
 from raykueue.k8s.quantities import readable_amount
-from raykueue.kueue.flavors import describe_taint, matches_affinity, untolerated_taint
+from raykueue.kueue.flavors import describe_taint, untolerated_taint
 from raykueue.kueue.labels import MAX_EXECUTION_LABEL
 from raykueue.kueue.messages import (
     cause_in,
@@ -16,19 +20,22 @@ from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.workloads import Workload
 from raykueue.scheduler.cache.quota_tree import QueueNode
 from raykueue.scheduler.cache.snapshot import Snapshot
-from raykueue.scheduler.obstacles import Obstacle, Shortfall
+from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.nodes import nodes_in
-from raykueue.text import capitalised, counted, listed, timestamp
+from raykueue.text import capitalised, listed, timestamp
+
+_ANYONE = Reader()
 
 
-def explain(snapshot: Snapshot, workload: Workload, obstacle: Obstacle) -> Explanation:
+def explain(
+    snapshot: Snapshot, workload: Workload, obstacle: Obstacle, reader: Reader = _ANYONE
+) -> Explanation:
     state = snapshot.state
     cause = obstacle.cause
     blocker = obstacle.blocker
     if obstacle.pod_set:
         queue = snapshot.queues[state.cluster_queue_name(workload)]
-        return _does_not_fit(snapshot, queue, obstacle.pod_set, obstacle)
+        return _does_not_fit(snapshot, queue, obstacle.pod_set, obstacle, reader)
     evicted = workload.eviction.message if workload.eviction else ""
     match cause:
         case Cause.INVALID_RESOURCES:
@@ -107,7 +114,8 @@ def on_flavor(snapshot: Snapshot, obstacle: Obstacle) -> str:
             if obstacle.cause == Cause.WAITING_FOR_QUOTA
             else f"never more than {most}"
         )
-        return f"needs {needs} {shortfall.resource}, and has {has}"
+        shared = f" with {rivals_in_words(obstacle)}" if obstacle.rivals else ""
+        return f"needs {needs} {shortfall.resource}{shared}, and has {has}"
     match obstacle.cause:
         case Cause.UNTOLERATED_TAINT:
             taint = describe_taint(untolerated_taint(pod_set.spec, flavor) or {})
@@ -148,57 +156,15 @@ def _blocked(state: ClusterState, queue: str, head: Workload | None) -> Explanat
 
 
 def _does_not_fit(
-    snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle: Obstacle
+    snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle: Obstacle, reader: Reader
 ) -> Explanation:
-    cause, shortfall = obstacle.cause, obstacle.shortfall
-    if obstacle.on_empty_nodes and (unlabelled := _unlabelled_nodes(snapshot, obstacle.flavor)):
-        return unlabelled
+    cause = obstacle.cause
+    if cause == Cause.TOPOLOGY_UNAVAILABLE:
+        return no_room(snapshot, pod_set, obstacle, reader)
     message = _unsuitable(snapshot, queue, pod_set, obstacle)
-    found = Explanation(cause, message, WATCH if cause.verdict == Verdict.WAIT else EDIT, shortfall)
-    wanted = max(pod_set.usage.get(obstacle.resource, 0), 1)
-    for key in queue.unlisted:
-        flavor = snapshot.state.flavor(key.flavor)
-        idle = queue.root.available(key)
-        if (
-            key.resource == obstacle.resource
-            and idle >= wanted
-            and matches_affinity(pod_set.spec, flavor)
-            and not untolerated_taint(pod_set.spec, flavor)
-        ):
-            message += (
-                f" Cohort {queue.root.name} has {readable_amount(key.resource, idle)} idle "
-                f"{key.resource} on flavor {key.flavor}, which ClusterQueue {queue.name} does not "
-                "list, and so cannot borrow. An admin can list it with a nominalQuota of 0."
-            )
-            # Where not one pod would fit, no smaller job helps.
-            if shortfall and (shortfall.maximum or 0) * pod_set.count < wanted:
-                step = "edit", f"clusterqueue/{queue.name}"
-                return Explanation(cause, message, step, shortfall, None, Verdict.ASK_ADMIN)
-            return found._replace(message=message)
-    return found
-
-
-def _unlabelled_nodes(snapshot: Snapshot, name: str) -> Explanation | None:
-    """Kueue leaves a node out of a topology unless it has the label of every level."""
-    flavor = snapshot.state.flavor(name)
-    levels = snapshot.topologies.levels_of(flavor)
-    if not levels or snapshot.topologies.tree(flavor).leaves:
-        return None
-    lacking = [
-        [level for level in levels if level not in host.node.labels]
-        for host in nodes_in(snapshot.state).of(flavor)
-    ]
-    if not lacking:
-        return None
-    on_none = [level for level in levels if all(level in missing for missing in lacking)]
-    lack = f"the label {listed(on_none)}" if on_none else f"all the labels {listed(levels)}"
-    message = (
-        f"No node of flavor {name} has {lack}, which Topology {flavor.topology} names, so Kueue "
-        f"places nothing on its {counted(len(lacking), 'node')}. An admin can label them, or "
-        "correct the Topology."
-    )
-    step = "get", "nodes", "-L", ",".join(levels)
-    return Explanation(Cause.TOPOLOGY_UNAVAILABLE, message, step, other_verdict=Verdict.ASK_ADMIN)
+    step = WATCH if cause.verdict == Verdict.WAIT else EDIT
+    found = Explanation(cause, message, step, obstacle.shortfall)
+    return with_unlisted_flavor(snapshot, queue, pod_set, obstacle, found)
 
 
 def _unsuitable(snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle: Obstacle) -> str:
@@ -206,22 +172,7 @@ def _unsuitable(snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle:
     request = pod_set.topology
     if obstacle.shortfall:
         lead = f"{capitalised(obstacle.blocker.owner)} starts first. " if obstacle.blocker else ""
-        return lead + _short_of_quota(queue.name, obstacle.cause, pod_set, obstacle.shortfall)
-    if obstacle.cause == Cause.TOPOLOGY_UNAVAILABLE:
-        where = f" in one {request.level}" if request and request.required else ""
-        for layer in request.slices if request else ():
-            where += f", with each {layer.size} in one {layer.level}"
-        if request and request.group:
-            where += f", beside the leader of group {request.group}"
-        when = (
-            "even with nothing on them, unless nodes are added"
-            if obstacle.on_empty_nodes
-            else "now"
-        )
-        return (
-            f"Pod set {pod_set.name} needs {counted(pod_set.count, 'pod')}{where}, and the nodes "
-            f"of flavor {flavor.name} have room for {obstacle.room} {when}."
-        )
+        return lead + short_of_quota(snapshot, queue, obstacle)
     if obstacle.cause == Cause.TOPOLOGY_MISMATCH:
         if not obstacle.flavor:
             has = f"would get {listed(obstacle.details)}" if obstacle.details else "would get none"
@@ -257,31 +208,3 @@ def _unsuitable(snapshot: Snapshot, queue: QueueNode, pod_set: PodSet, obstacle:
         f"Pod set {pod_set.name} requests {obstacle.resource}, for which ClusterQueue "
         f"{queue.name} has no quota. It covers {covered or 'nothing'}."
     )
-
-
-def _short_of_quota(queue: str, cause: Cause, pod_set: PodSet, shortfall: Shortfall) -> str:
-    resource = shortfall.resource
-    requested, available, maximum = (
-        readable_amount(resource, amount or 0) for amount in shortfall[2:]
-    )
-    needs = f"It needs {requested} {resource} of flavor {shortfall.flavor}"
-    if cause == Cause.WAITING_FOR_QUOTA and (shortfall.requested or 0) > (shortfall.maximum or 0):
-        return (
-            f"With what is free now, its pods would need {requested} {resource} of flavor "
-            f"{shortfall.flavor}, and ClusterQueue {queue} can use only {maximum}. They fit once "
-            "other work ends, and some of them can go on another flavor."
-        )
-    if cause == Cause.WAITING_FOR_QUOTA:
-        return (
-            f"{needs}. ClusterQueue {queue} can use up to {maximum}, and has {available} free now."
-        )
-    message = (
-        f"{needs}, and ClusterQueue {queue} can never have more than {maximum}, even by borrowing."
-    )
-    own = pod_set.usage.get(resource, pod_set.count)
-    room = (shortfall.maximum or 0) - (shortfall.requested or 0) + own
-    if own and (most := room * pod_set.count // own) > 0:
-        message += (
-            f" That is room for {most} of the {pod_set.count} pods in pod set {pod_set.name}."
-        )
-    return message

@@ -19,6 +19,7 @@ from raykueue.k8s import resources
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.messages import cause_in
 from raykueue.kueue.workloads import Workload
+from raykueue.scheduler.assigning.assignment import Against
 from raykueue.scheduler.cache.admissibility import standing_obstacle
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.state.cluster_state import ClusterState
@@ -46,7 +47,7 @@ def explain_pending(
     if fault := state.why_unreadable(workload):
         return _without_the_model(forecaster, workload, fault)
     forecast = reader.forecast(forecaster.forecast(workload))
-    found = _by_the_model(forecaster.snapshot, workload, forecast)
+    found = _by_the_model(forecaster.snapshot, workload, forecast, reader)
     if found and _needs_action(found) and found.cause not in FLAVOR_CAUSES:
         return found
     if forecast.doubt and found:
@@ -83,7 +84,30 @@ def _against_kueues_word(
         found = found._replace(cause=said)
     if found and _needs_action(found):
         return found
+    if found and found.cause == Cause.BLOCKED_BY_QUEUE_HEAD:
+        found = _behind_one_with_no_nodes(forecaster, workload, found)
     return kueue_is_down(state) or found or _with_no_cause(state, workload, forecast, reader)
+
+
+def _behind_one_with_no_nodes(
+    forecaster: Forecaster, workload: Workload, found: Explanation
+) -> Explanation:
+    """Kueue's message on the head does not tell nodes that are full from nodes that are too few."""
+    info = forecaster.info(workload)
+    if not (info and info.queue.has_topology and found.verdict == Verdict.WAIT):
+        return found
+    obstacle = forecaster.forecast(workload).obstacle
+    if not (head := obstacle.blocker if obstacle else None):
+        return found
+    lack = forecaster.alone(head, Against.FREE_QUOTA).obstacle
+    if not (lack and lack.on_empty_nodes):
+        return found
+    message = (
+        f"{found.message} No end of queued work makes room on the nodes for that one, so it has to "
+        "change or go, unless nodes are added."
+    )
+    step = "describe", *head.target
+    return found._replace(message=message, step=step, other_verdict=Verdict.ASK_ADMIN)
 
 
 def _overruled(
@@ -114,12 +138,14 @@ def current_message(state: ClusterState, workload: Workload, found: Explanation 
     return "" if is_disproved and has_moved_on else workload.message
 
 
-def _by_the_model(snapshot: Snapshot, workload: Workload, forecast: Forecast) -> Explanation | None:
+def _by_the_model(
+    snapshot: Snapshot, workload: Workload, forecast: Forecast, reader: Reader
+) -> Explanation | None:
     if forecast.victims:
         victims = victims_in_words(forecast.victims)
         message = f"It preempts {victims}, and starts once that has stopped."
         return Explanation(Cause.WAITING_FOR_PREEMPTION, message, WATCH)
-    return explain(snapshot, workload, forecast.obstacle) if forecast.obstacle else None
+    return explain(snapshot, workload, forecast.obstacle, reader) if forecast.obstacle else None
 
 
 def _needs_action(found: Explanation) -> bool:

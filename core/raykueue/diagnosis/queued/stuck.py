@@ -6,6 +6,7 @@ from functools import cached_property
 from raykueue.causes import Cause, End, Verdict
 from raykueue.diagnosis.explanation import Explanation, Patience, Step
 from raykueue.diagnosis.readers import Reader
+from raykueue.forecast.crowding import unplaced_work_near
 from raykueue.forecast.forecaster import Forecast, Forecaster
 from raykueue.forecast.simulator.simulation import Simulation
 from raykueue.kueue.cohorts import FlavorResource
@@ -52,7 +53,9 @@ class StuckWork:
             forecast = self._forecaster.alone(blocker)
         named = {blocker, *(victim.workload for victim in forecast.victims)}
         lacking = lacking_in(forecast, found.shortfall)
-        first, count = self._in_the_way(workload, frozenset(named), frozenset(lacking))
+        crowd = forecast.obstacle.crowd if forecast.obstacle else None
+        known = frozenset({*named, *(crowd.unplaced if crowd else ())})
+        first, count = self._in_the_way(workload, known, frozenset(lacking))
         if not first:
             return found
 
@@ -91,7 +94,9 @@ class StuckWork:
     def _in_tree_of(self, workload: Workload) -> dict[Workload, Explanation]:
         if (key := self._tree_of(workload)) not in self._near:
             names = [key] if isinstance(key, str) else [queue.name for queue in key.queues]
-            holders = (workload for name in names for workload in self._holders.get(name, ()))
+            holders = [workload for name in names for workload in self._holders.get(name, ())]
+            if not isinstance(key, str):
+                holders += unplaced_work_near(self._forecaster.snapshot, key)
             self._near[key] = {
                 workload: why for workload in holders if (why := self._why_stuck(workload))
             }
@@ -104,9 +109,13 @@ class StuckWork:
         if info.queue.root not in self._drained_trees:
             self._drained_trees.add(info.queue.root)
             stuck = self._in_tree_of(workload)
-            for holder in self._drained.snapshot.holders_under(info.queue.root):
-                if not (holder.workload in stuck and self._is_overdue(holder.workload)):
-                    self._drained.snapshot.remove(holder)
+            staying, snapshot = set(filter(self._is_overdue, stuck)), self._drained.snapshot
+            for holder in snapshot.holders_under(info.queue.root):
+                if holder.workload not in staying:
+                    snapshot.remove(holder)
+            for neighbour in unplaced_work_near(snapshot, info.queue.root):
+                if neighbour not in staying:
+                    snapshot.vacate(neighbour)
         assignments = self._drained.assignments
         alike = assignments.representative(info)
         return assignments.alone(alike, Against.FREE_QUOTA).mode != Mode.FIT

@@ -59,6 +59,11 @@ class ResourceNode:
     def queues(self) -> "list[QueueNode]":
         return [node for node in self.walk() if isinstance(node, QueueNode)]
 
+    @cached_property
+    def keepers(self) -> "list[ResourceNode]":
+        """Those at or beneath it that a lending limit has keep something back."""
+        return [node for node in self.walk() if node.parent and any(node.local.values())]
+
     def quota(self, key: FlavorResource) -> ResourceQuota:
         return self.spec.quotas.get(key, _NO_QUOTA)
 

@@ -101,6 +101,12 @@ class Snapshot(QuotaTrees):
         self.refund(info)
         info.admission, info.evicted = None, False
 
+    def vacate(self, workload: Workload) -> set[str]:
+        """Take its unplaced pods off topology-aware nodes, and return the flavors of those."""
+        if flavors := self.topologies.vacate(workload):
+            self.generation += 1
+        return flavors
+
     def mark_evicted(self, info: WorkloadInfo) -> None:
         self._unrank(info)
         info.evicted = True

@@ -41,14 +41,22 @@ def leaf_key(flavor: str, labels: Sequence[str], name: tuple[str, ...]) -> LeafK
     return name if labels[-1:] == [HOSTNAME] else (flavor, *name)
 
 
+def key_of_host(flavor: str, labels: Sequence[str], host: Host) -> LeafKey | None:
+    """Return None for a node that lacks the label of a level, as Kueue leaves that out."""
+    if not (own := host.node.labels).keys() >= {*labels}:
+        return None
+    named_by = labels[-1:] if labels[-1] == HOSTNAME else labels
+    return leaf_key(flavor, labels, tuple(str(own[label]) for label in named_by))
+
+
 class Tree:
     def __init__(self, flavor: str, labels: Sequence[str], hosts: Sequence[Host]) -> None:
         self.labels = labels
         by_values: list[dict[tuple[str, ...], Domain]] = [{} for _ in labels]
         for host in hosts:
-            if not (own := host.node.labels).keys() >= {*labels}:
+            if not (key := key_of_host(flavor, labels, host)):
                 continue
-            values = tuple(str(own[label]) for label in labels)
+            values = tuple(str(host.node.labels[label]) for label in labels)
             parent = None
             for depth, domains in enumerate(by_values):
                 if (path := values[: depth + 1]) not in domains:
@@ -58,7 +66,7 @@ class Tree:
                 parent = domains[path]
             leaf = by_values[-1][values]
             leaf.node = host.node if labels[-1] == HOSTNAME else None
-            leaf.key = leaf_key(flavor, labels, leaf.name)
+            leaf.key = key
             leaf.capacity.update(host.allocatable)
             # The pods that Kueue placed are counted through their Workloads.
             for pod in host.unplaced_pods:

@@ -13,9 +13,11 @@ from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor, suits_node
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.topologies import Placement, TopologyRequest
+from raykueue.kueue.workloads import Workload
 from raykueue.scheduler.topology.descent import Goal, descend
 from raykueue.scheduler.topology.domains import Domain, LeafKey, Ledger, NodeUsage, Tree, leaf_key
 from raykueue.scheduler.topology.rooms import Amounts, Rooms, Shape, family
+from raykueue.scheduler.topology.unplaced import Stay, UnplacedPods, usage_of_pods
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Nodes, nodes_in
 
@@ -46,6 +48,13 @@ class Topologies:
         self._ledger = Ledger()
         # This has only what the Workload that is being placed takes itself.
         self._empty_ledger = Ledger()
+        self._emptier_ledgers: dict[Stay, Ledger] = {}
+
+    @cached_property
+    def unplaced(self) -> UnplacedPods:
+        flavors = (flavor for flavor in self._state.flavors.values() if flavor.topology)
+        levels = {each.name: self.levels_of(each) for each in flavors if self.can_place_on(each)}
+        return UnplacedPods(self._state, levels)
 
     def levels_of(self, flavor: ResourceFlavor) -> list[str]:
         if flavor.topology not in self._levels:
@@ -86,6 +95,46 @@ class Topologies:
 
     def give_back(self, usage: NodeUsage) -> None:
         self._ledger.change(usage, -1)
+
+    def vacate(self, workload: Workload) -> set[str]:
+        """Give back the room of its pods that Kueue did not place, and return on which flavors."""
+        if not (pods := self.unplaced.by_holder.pop(workload, None)):
+            return set()
+        # They were taken off the capacity, so here they count as less than nothing.
+        for ledger in (self._ledger, self._empty_ledger):
+            ledger.change(usage_of_pods(pods), -1)
+        return {flavor for each in pods for flavor in each.leaves}
+
+    @contextmanager
+    def emptied_of(self, longest: Stay) -> Iterator[None]:
+        """Have `as_if_empty` also leave out the unplaced pods that stay no longer than that."""
+        if longest not in self._emptier_ledgers:
+            gone = (each for each in self.unplaced.every if each.stay <= longest)
+            self._emptier_ledgers[longest] = Ledger()
+            self._emptier_ledgers[longest].change(usage_of_pods(gone), -1)
+        kueues, self._empty_ledger = self._empty_ledger, self._emptier_ledgers[longest]
+        try:
+            yield
+        finally:
+            self._empty_ledger = kueues
+
+    def could_take(self, request: Request) -> dict[LeafKey, dict[str, int]]:
+        """Return the lowest domains that could have a part if empty, and what is free there."""
+        rooms, goal = self._rooms_for(request, self._empty_ledger), self._goal(request)
+        found = {}
+        for key, leaf in rooms.tree.leaves.items():
+            domain = leaf
+            while domain.parent and domain.level > goal.level:
+                domain = domain.parent
+            is_required = request.workers.topology and request.workers.topology.required
+            is_too_small = is_required and rooms.of[domain].pods < request.workers.count
+            if rooms.of[leaf].pods and not is_too_small:
+                used = self._ledger.used.get(key, {})
+                found[key] = {
+                    name: max(0, leaf.capacity[name] - used.get(name, 0))
+                    for name, _ in rooms.shape.pod
+                }
+        return found
 
     def has_room_for(self, usage: NodeUsage) -> bool:
         used = self._ledger.used
