@@ -107,5 +107,5 @@ def _binding_limit(queue: QueueNode, key: FlavorResource, size: int, *, is_for_n
     if not (total := sum(kept.values())) or min(reach(queue) + total, queue.ceiling(key)) < size:
         return ""
     names = listed((f"{node.kind} {node.name}" for node in kept if kept[node]), _MOST_NAMED)
-    idle = " that is idle" if is_for_now else ""
-    return f" The lendingLimit of {names} keeps back {amount(total)} more{idle}."
+    more = "idle" if is_for_now else "more"
+    return f" The lendingLimit of {names} keeps back {amount(total)} {more} {key.resource}."
