@@ -79,6 +79,8 @@ def joined(objects):
     cluster = first["RayCluster"]["metadata"]
     first["Pod"]["metadata"]["namespace"] = cluster["namespace"] = "team"
     first["Pod"]["metadata"]["labels"]["ray.io/cluster"] = cluster["name"] = "work"
+    for kind in ("Job", "StatefulSet"):
+        first[kind]["metadata"]["labels"][b.QUEUE] = "main"
     first["Event"]["involvedObject"]["kind"] = "Workload"
     first["Deployment"]["metadata"]["name"] = "kueue-controller-manager"
     first["ConfigMap"]["metadata"] |= {"name": "raykueue-settings", "namespace": "raykueue-system"}

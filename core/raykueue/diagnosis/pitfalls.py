@@ -14,12 +14,6 @@ from raykueue.state.admission_checks import PROVISIONING, controller_of_check, p
 from raykueue.state.nodes import Host, Nodes
 from raykueue.text import listed
 
-# It reads on from a comma.
-SERVICE_GETS_STUCK = (
-    "Kueue takes its Workload away for a change to its pods, while KubeRay keeps the old cluster "
-    "serving outside quota and never starts the new one; submit the new version under another name"
-)
-
 
 def unprovisioned(info: WorkloadInfo, flavors: Flavors) -> Iterator[str]:
     """A provisioning check asks for nodes only for the pod sets that use a resource it manages."""

@@ -30,6 +30,11 @@ _RUNNING = ("ready", "Running", "Waiting")
 # These are Ray's own words for a job, which KubeRay copies into `jobStatus`.
 JOB_FAILURES = ("FAILED", "STOPPED")
 _JOB_NOT_RUNNING = ("PENDING", *JOB_FAILURES)
+# It reads on from a comma.
+SERVICE_GETS_STUCK = (
+    "Kueue takes its Workload away for a change to its pods, while KubeRay keeps the old cluster "
+    "serving outside quota and never starts the new one; submit the new version under another name"
+)
 
 
 class JobStatus(Struct, frozen=True):

@@ -467,20 +467,22 @@ _INSTALLATIONS = {
 
 # The other kinds of work.
 
-_ENDINGS = {"conditions": _conditions(Message())}
+_ENDINGS = {
+    "conditions": [values("type status reason lastTransitionTime") | {"message": Message()}]
+}
+_SUSPEND = values("suspend")
 _BATCH_SPEC = values("parallelism completions") | {"template": _TEMPLATE}
 _SERVING_STATUS = _ENDINGS | values("readyReplicas availableReplicas")
 _REPLICAS = {"replicas": VALUE, "template": _TEMPLATE}
 
 
 def _work(spec: dict[str, Shape], status: Shape, *annotations: str) -> Shape:
-    spec = spec | values("suspend managedBy")
     return _object(*_WORK_ANNOTATIONS, *annotations, spec=spec, status=status)
 
 
 _OTHER_WORK = {
     "Job": _work(
-        _BATCH_SPEC | values("activeDeadlineSeconds"),
+        _BATCH_SPEC | values("suspend activeDeadlineSeconds"),
         _ENDINGS | values("ready startTime"),
         labels.MIN_PARALLELISM_ANNOTATION,
     ),
@@ -510,20 +512,21 @@ _OTHER_WORK = {
         _SERVING_STATUS,
     ),
     "JobSet": _work(
-        {"replicatedJobs": [values("name replicas") | {"template": {"spec": _BATCH_SPEC}}]},
+        _SUSPEND
+        | {"replicatedJobs": [values("name replicas") | {"template": {"spec": _BATCH_SPEC}}]},
         _ENDINGS | {"replicatedJobsStatus": [values("ready")]},
     ),
     "PyTorchJob": _work(
         {
-            "runPolicy": values("suspend managedBy")
-            | {"schedulingPolicy": values("priorityClass")},
+            "runPolicy": _SUSPEND | {"schedulingPolicy": values("priorityClass")},
             "pytorchReplicaSpecs": {ANY_KEY: _REPLICAS},
         },
         _ENDINGS,
     ),
-    "TrainJob": _work({}, _ENDINGS | {"jobsStatus": [values("ready")]}),
+    "TrainJob": _work(_SUSPEND, _ENDINGS | {"jobsStatus": [values("ready")]}),
     "AppWrapper": _work(
-        {"components": [{"template": values("apiVersion kind")}]}, _ENDINGS | values("phase")
+        _SUSPEND | {"components": [{"template": values("apiVersion kind")}]},
+        _ENDINGS | values("phase"),
     ),
 }
 

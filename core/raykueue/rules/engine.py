@@ -8,12 +8,14 @@ from msgspec.structs import replace
 from raykueue.k8s.objects import FieldPath, Obj, is_deleting, kind_of
 from raykueue.k8s.patches import Edit, WrongShape, apply_edits
 from raykueue.k8s.resources import CRON_JOBS
+from raykueue.kinds.job import run_of_cron_job
+from raykueue.kinds.registry import adapter_for
 from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.ray.kinds import path_in_cron_job, run_of
 from raykueue.rules.facts import FactsUnavailable
 from raykueue.rules.registry import RULES
 from raykueue.rules.review import Change, Finding, Review, Rule, waivers_of
-from raykueue.rules.work import other_kinds, parts
+from raykueue.rules.work import parts
 
 
 class Outcome(Struct):
@@ -48,7 +50,8 @@ def _denials_of_runs(review: Review, rules: Sequence[Rule]) -> Iterator[Finding]
     is_same = old.get("spec") == cron_job.get("spec") and queue_of(old) == queue_of(cron_job)
     if is_same or is_deleting(cron_job) or not review.facts.state.hierarchy.has_policies:
         return
-    run = _run_of_ray(cron_job) if review.is_of_ray else other_kinds.run_of(cron_job)
+    run = _run_of_ray(cron_job) if review.is_of_ray else run_of_cron_job(cron_job)
+    run = adapter_for(run).as_defaulted(run)
     of_policy = {rule.name for rule in rules if rule.is_of_policy}
     for error in admit(
         replace(review, kind=kind_of(run), obj=run, old=None, user=""), rules

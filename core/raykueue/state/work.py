@@ -120,7 +120,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     @property
     def is_remote(self) -> bool:
         """Whether MultiKueue runs it on another cluster."""
-        is_managed = text_at(self.obj, "spec", "managedBy") == MULTIKUEUE
+        is_managed = self.is_ray and text_at(self.obj, "spec", "managedBy") == MULTIKUEUE
         return is_managed or bool(self.workload and self.workload.remote_cluster)
 
     @cached_property

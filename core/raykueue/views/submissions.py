@@ -29,7 +29,7 @@ from raykueue.kueue.pod_set_edits import Difference
 from raykueue.kueue.pod_sets import PodSet, scaled, total_usage
 from raykueue.kueue.workloads import Workload
 from raykueue.ray.kinds import is_ray, is_suspended, worker_paths
-from raykueue.ray.status import why_it_will_not_run_again
+from raykueue.ray.status import SERVICE_GETS_STUCK, why_it_will_not_run_again
 from raykueue.scheduler.cache.workload_info import Flavors
 from raykueue.scheduler.events import EventType
 from raykueue.state.arrivals import as_built, sees_queued_pods
@@ -140,7 +140,9 @@ class Submissions:
             and _replaces_its_workload(state, obj, running)
         ):
             return Prediction(
-                Start.NEVER, f"It is running, and {SERVICE_GETS_STUCK}.", Cause.UPGRADE_STUCK
+                Start.NEVER,
+                "Its old version would go on serving, with no Workload.",
+                Cause.UPGRADE_STUCK,
             )
         workload, is_new = trial.make_way(obj)
         if is_fixed:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from raykueue.k8s import resources
-from raykueue.k8s.objects import Obj, controller_of, label, map_at, uid_of
+from raykueue.k8s.objects import Obj, condition, controller_of, label, map_at, uid_of
 from raykueue.kueue.labels import (
     MAX_EXECUTION_LABEL,
     MULTIKUEUE_ORIGIN_LABEL,
@@ -16,9 +16,9 @@ from raykueue.kueue.labels import (
     queue_of,
 )
 from raykueue.ray.kinds import is_child
-from raykueue.ray.status import awaits_job_id
+from raykueue.ray.status import SERVICE_GETS_STUCK, awaits_job_id
 from raykueue.ray.validation.kuberay import validate_for_kuberay
-from raykueue.rules.review import Finding, Review, Rule
+from raykueue.rules.review import Finding, Review, Rule, advice
 from raykueue.rules.work.edits import (
     ANEW,
     as_stored,
@@ -53,6 +53,13 @@ def _faults(review: Review, old: Obj) -> Iterator[Finding]:
         yield from _escapes(review, old)
     if review.kind != "RayService" and may_have_pods(old):
         yield from _refusals(review, old)
+    if review.kind == "RayService" and condition(old, "Ready"):
+        yield from advice(_stuck_upgrade(review, old))
+
+
+def _stuck_upgrade(review: Review, old: Obj) -> Iterator[Finding]:
+    if governing_queue(review, old) and loses_its_workload(review, old):
+        yield Finding("warning", ("spec", "rayClusterConfig"), SERVICE_GETS_STUCK, topic="upgrade")
 
 
 def _faults_of_another_kind(review: Review, old: Obj) -> Iterator[Finding]:

@@ -10,11 +10,9 @@ from raykueue.k8s.objects import (
     group_of,
     kind_of,
     map_at,
-    name_of,
-    namespace_of,
     text_at,
 )
-from raykueue.k8s.resources import DEPLOYMENTS, JOBS, PODS, Resource
+from raykueue.k8s.resources import DEPLOYMENTS, PODS, Resource
 from raykueue.kinds.registry import OTHER_ADAPTERS, adapter_for, has_adapter
 from raykueue.kueue.labels import PRIORITY_CLASS_LABEL, queue_of
 from raykueue.ray.app_wrappers import components
@@ -89,19 +87,3 @@ def _fields(obj: Obj) -> Iterator[FieldPath]:
         if isinstance(value, dict | list) and path[-1] not in ("containers", "initContainers"):
             items = value.items() if isinstance(value, dict) else enumerate(value)
             pending += reversed([((*path, key), item) for key, item in items])
-
-
-def run_of(cron_job: Obj) -> Obj:
-    """Return the Job that a CronJob makes."""
-    template = map_at(cron_job, "spec", "jobTemplate")
-    # The API server gives a Job with no labels those of its pods.
-    labels = map_at(template, "metadata", "labels") or map_at(
-        template, "spec", "template", "metadata", "labels"
-    )
-    metadata = {"name": name_of(cron_job), "namespace": namespace_of(cron_job), "labels": labels}
-    return {
-        "apiVersion": JOBS.api_version(),
-        "kind": JOBS.kind,
-        "metadata": map_at(template, "metadata") | metadata,
-        "spec": map_at(template, "spec"),
-    }
