@@ -9,12 +9,7 @@ from msgspec.structs import replace
 from raykueue.assumptions import QUOTA_ALONE
 from raykueue.causes import Cause, Trait
 from raykueue.diagnosis.node_room import pods_with_no_node
-from raykueue.diagnosis.pitfalls import (
-    SERVICE_GETS_STUCK,
-    no_room_now,
-    unable_to_grow,
-    unprovisioned,
-)
+from raykueue.diagnosis.pitfalls import no_room_now, unable_to_grow, unprovisioned
 from raykueue.diagnosis.preemption import victims_in_words
 from raykueue.diagnosis.queued.obstacles import explain
 from raykueue.diagnosis.unqueued import out_of_reach, priority_problem
