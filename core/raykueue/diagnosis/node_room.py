@@ -14,7 +14,7 @@ from raykueue.k8s.objects import annotation, controller_of, text_at
 from raykueue.k8s.pods import Pod
 from raykueue.k8s.quantities import readable_amount, readable_amounts
 from raykueue.kinds.pods import parent_of
-from raykueue.kueue.flavors import ResourceFlavor
+from raykueue.kueue.flavors import joined
 from raykueue.kueue.labels import WORKLOAD_ANNOTATION
 from raykueue.kueue.pod_sets import PodSet, total_usage
 from raykueue.kueue.workloads import Identity
@@ -132,14 +132,8 @@ def pods_with_no_node(
         if not pod_set.count:
             continue
         chosen = list(map(state.flavor, sorted(set(flavors.get(pod_set.name, {}).values()))))
-        # Kueue gives a pod the node labels and tolerations of all its flavors.
-        together = ResourceFlavor(
-            "",
-            {key: value for flavor in chosen for key, value in flavor.node_labels.items()},
-            tolerations=tuple(toleration for flavor in chosen for toleration in flavor.tolerations),
-        )
         where = f" on flavor {listed(flavor.name for flavor in chosen)}" if chosen else ""
-        suitable = nodes.suiting(pod_set.spec, together)
+        suitable = nodes.suiting(pod_set.spec, joined(chosen))
         suiting_any |= dict.fromkeys(suitable)
         wanted.update({name: size * pod_set.count for name, size in pod_set.per_pod.items()})
         if warning := _with_no_node(pod_set, suitable, where):

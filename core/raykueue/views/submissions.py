@@ -134,6 +134,8 @@ class Submissions:
             and adapter.serves
             and _replaces_its_workload(state, obj, running)
         ):
+            trial.delete(workload.owner)
+            trial.simulation.react()
             return Prediction(
                 Start.NEVER,
                 "Its old version would go on serving, with no Workload.",

@@ -62,6 +62,13 @@ class TrialOutcome(NamedTuple):
         return [change for change in self.changes if change.stops]
 
 
+class Unqueued(NamedTuple):
+    """What applied work comes to, if it gets no Workload."""
+
+    state: State
+    cause: Cause | None
+
+
 class FitChange(NamedTuple):
     work: Work
     before: Start
@@ -98,7 +105,7 @@ def excesses(among: Sequence[ResourceNode]) -> Iterator[Excess]:
 
 
 def outcome_of(
-    trial: Trial, unqueued: Mapping[Identity, State], left_out: Sequence[Identity]
+    trial: Trial, unqueued: Mapping[Identity, Unqueued], left_out: Sequence[Identity]
 ) -> TrialOutcome:
     """Return what a trial came to, once it has settled.
 
@@ -110,13 +117,15 @@ def outcome_of(
             before.setdefault(workload.owner, []).append(workload)
     changes = [
         JobChange(job, None, after if after in ENDED else None, after)
-        for job, after in unqueued.items()
+        for job, (after, _) in unqueued.items()
         if job not in before
     ]
-    changes += (
-        _job_change(trial, job, before.get(job, []), trial.jobs.get(job, []))
-        for job in before.keys() | trial.jobs.keys()
-    )
+    for job in before.keys() | trial.jobs.keys():
+        change = _job_change(trial, job, before.get(job, []), trial.jobs.get(job, []))
+        if change.after is None and job in unqueued:
+            # It has lost its Workload, and is still there.
+            change = change._replace(after=unqueued[job].state, cause=unqueued[job].cause)
+        changes.append(change)
     return TrialOutcome(
         sorted(
             changes, key=lambda change: (change.job.namespace, change.job.name, change.job.kind)

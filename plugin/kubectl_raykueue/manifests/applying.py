@@ -34,13 +34,14 @@ from raykueue.kueue.workloads import Identity, State, read_workload
 from raykueue.state.listings import Key
 from raykueue.text import listed, sentence
 from raykueue.views.submissions import Prediction, Submission, Submissions
+from raykueue.views.what_if import Unqueued
 
 
 class Applied(NamedTuple):
     trial: Trial
     results: list[CheckResult]
     # What would get no Workload, with the state that it would be in.
-    unqueued: dict[Identity, State]
+    unqueued: dict[Identity, Unqueued]
     # Queued work of kinds whose pod sets are not known.
     left_out: list[Identity]
 
@@ -85,7 +86,8 @@ def apply(
     waiting = {}
     for result, turn in turns:
         if isinstance(turn, Prediction) and not _is_only_tried(result):
-            unqueued[_identity(result.stored or {})] = _state_with_no_workload(result, turn)
+            after = _state_with_no_workload(result, turn)
+            unqueued[_identity(result.stored or {})] = Unqueued(after, turn.cause)
         local = trial.state.local_queues.get((result.namespace, result.local_queue))
         keys = (result.namespace, result.local_queue), ("", local.cluster_queue if local else "")
         doubt = next(filter(None, map(doubts.get, keys)), None) or _class_doubt(result, proposal)

@@ -119,7 +119,7 @@ def test_a_snapshot_keeps_their_answers_and_no_unqueued_work(plugin, mixed, tmp_
     ]
     assert again.items == unsigned
     kept = {(obj["kind"], obj["metadata"]["name"]) for obj in json.loads(path.read_text())["items"]}
-    assert kept.isdisjoint({("Job", "noqueue"), ("Deployment", "raykueue-monitor")})
+    assert kept.isdisjoint({("Job", "noqueue"), ("Deployment", "raykueue-webhook")})
     assert "9999" not in json.dumps(
         [obj.get("spec") for obj in json.loads(path.read_text())["items"]]
     )

@@ -187,3 +187,83 @@ def test_quota_and_jobs_that_the_nodes_cannot_hold(plugin, saved, command):
     printed = said(s.queue("a", 16), s.cluster("wide", "a", 12))
     assert "has quota for 16 nvidia.com/gpu, and only 8" in printed
     assert "could hold only 8 of the 12 pods of workers" in printed
+
+
+def with_image(image):
+    template = b.pod_template()
+    template["spec"]["containers"][0]["image"] = image
+    return template
+
+
+@pytest.mark.parametrize(
+    ("image", "is_a_name"),
+    [
+        ("ray", True),
+        ("localhost:5000/team/ray_ml:2.58.2-py311", True),
+        ("[::1]:5000/ray", True),
+        ("Registry.example/ray@sha256:" + "a" * 64, True),
+        ("<your-image>", False),
+        ("${IMAGE}", False),
+        ("team/Ray:2", False),
+        ("ray:", False),
+        ("ray:2.58.2 ", False),
+        ("a" * 100_000, False),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_an_image_has_to_be_a_name(image, is_a_name):
+    assert faults(b.ray(head=with_image(image))) == ([] if is_a_name else [("image", True)])
+
+
+@pytest.mark.parametrize(
+    ("head", "worker", "can_join"),
+    [
+        ("rayproject/ray:2.58.2", "docker.io/rayproject/ray-ml:2.58.2-gpu", True),
+        ("rayproject/ray:2.58.2-py311", "rayproject/ray:2.58.2-py311-cu128", True),
+        ("rayproject/ray:2.58.2", "team/trainer:1.0.0", True),
+        ("rayproject/ray:nightly", "rayproject/ray:2.46.0", True),
+        ("rayproject/ray:2.58.2", "rayproject/ray:2.58.1", False),
+        ("rayproject/ray:2.58.2-py311", "rayproject/ray:2.58.2-py312", False),
+    ],
+)
+def test_workers_need_the_heads_versions(head, worker, can_join):
+    obj = b.ray(head=with_image(head), groups=[b.group(template=with_image(worker))])
+    assert faults(obj) == ([] if can_join else [("image", True)])
+
+
+@pytest.mark.parametrize(
+    ("policy", "mode", "is_refused"),
+    [
+        ({}, "K8sJobMode", True),
+        ({"restartPolicy": "Always"}, "K8sJobMode", True),
+        ({"restartPolicy": "Never"}, "K8sJobMode", False),
+        ({"restartPolicy": "OnFailure"}, "K8sJobMode", False),
+        ({}, "HTTPMode", False),
+    ],
+)
+def test_a_submitter_needs_a_jobs_restart_policy(policy, mode, is_refused):
+    job = b.ray("RayJob", submissionMode=mode, submitterPodTemplate=b.pod_template(**policy))
+    assert faults(job) == ([("restartPolicy", True)] if is_refused else [])
+
+
+@pytest.mark.parametrize(
+    ("taken", "size", "count", "warning"),
+    [
+        ((1, 1), 3, 2, None),
+        ((1, 1), 4, 1, "needs 4 nvidia.com/gpu, and no node has more than 3 free"),
+        ((1, 2), 2, 3, "have room for only 2 pods of workers"),
+        ((0, 4), 4, 1, None),
+    ],
+)
+def test_pods_that_fit_no_node_as_they_are_filled_now(plugin, saved, taken, size, count, warning):
+    objects = [*s.basics(), *s.team("a", 8)]
+    for name, gpus in zip("mn", taken, strict=True):
+        body = b.pod_template({b.GPU: str(gpus)}, nodeName=name)
+        other = b.make("v1", "Pod", f"on-{name}", "other", status={"phase": "Running"}, **body)
+        objects += [b.node(name, {b.GPU: 4}), other]
+    job = s.cluster("new", "a", count)
+    job["spec"]["workerGroupSpecs"] = [workers({b.GPU: size}, replicas=count)]
+    flags = "-f", saved(job), "--snapshot", saved(*objects, whole=True), "-o", "json"
+    [checked] = plugin("check", *flags).items
+    said = [finding["message"] for finding in checked["findings"] if finding["rule"] == "fit"]
+    assert (checked["fit"], [warning in each for each in said]) == ("now", [True] * bool(warning))
