@@ -108,6 +108,7 @@ class Cause(StrEnum):
     RESOURCE_NOT_COVERED = "ResourceNotCovered", _OWNER, End.BY_A_FIX, Seen.CLUSTER, Trait.SIZE
     INVALID_RESOURCES = "InvalidResources", _OWNER, End.BY_A_FIX, Seen.CLUSTER, Trait.PRECHECK
     LOCAL_QUEUE_MISSING = "LocalQueueMissing", _OWNER, End.BY_A_FIX, Seen.OWN, Trait.NONE
+    WORKLOAD_OUT_OF_SYNC = "WorkloadOutOfSync", _OWNER, End.BY_A_FIX, Seen.OWN, Trait.NONE
     POD_GROUP_INCOMPLETE = "PodGroupIncomplete", _OWNER, End.BY_A_FIX, Seen.OWN, Trait.TIMED
     QUEUE_CHANGE_IGNORED = "QueueChangeIgnored", _OWNER, End.BY_A_FIX, Seen.OWN, Trait.NONE
     PRIORITY_CLASS_MISSING = "PriorityClassMissing", _OWNER, End.BY_A_FIX, Seen.CLUSTER, Trait.NONE

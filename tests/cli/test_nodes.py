@@ -59,6 +59,24 @@ def test_kueue_replaces_one_node_and_only_from_its_release_0_17(plugin, nodes, f
     assert [row["elsewhere"] for row in rows if row["name"] == "tas"] == [fate]
 
 
+@pytest.mark.parametrize(
+    ("spec", "failed", "fate"),
+    [
+        ({"backoffLimit": 0}, 0, "fails"),
+        ({"backoffLimit": 2}, 2, "fails"),
+        ({"backoffLimit": 2}, 1, "yes"),
+        ({"backoffLimit": 0, "podFailurePolicy": {"rules": [{"action": "Ignore"}]}}, 0, "yes"),
+    ],
+)
+def test_a_drained_pod_counts_against_its_jobs_retries(plugin, saved, spec, failed, fate):
+    [job], [pod] = k.job("etl", "lab", s.gpu_pod(), **spec), k.pod("p", "lab", s.gpu_pod(), None)
+    pod = patched(b.owned_by(pod, job), {"spec": {"nodeName": "a"}, "status": {"phase": "Running"}})
+    nodes = [b.node(name, {b.GPU: 8}) for name in "ab"]
+    path = saved(*s.basics(), *nodes, job | {"status": {"failed": failed}}, pod, whole=True)
+    [row] = plugin("simulate", "--drain", "a", "-o", "json", "--snapshot", path).items
+    assert row["elsewhere"] == fate
+
+
 def test_drained_pods_share_the_room_that_is_left(plugin, saved):
     def on(node, name, gpus, owner=None):
         template = b.pod_template({b.GPU: str(gpus)})

@@ -329,7 +329,11 @@ class Diagnoser:
             found = self._held_up(workload, work, reader)
         else:
             found = kuberay.stuck_upgrade(work)
-        return found or self._walker.explain(self.chains.of(work), reader)
+        return (
+            found
+            or self._walker.explain(self.chains.of(work), reader)
+            or other_kinds.failed_indexes(work, self.chains, self.patience)
+        )
 
     def _fault_of_its_kind(self, work: Work) -> Explanation | None:
         if not work.is_ray:

@@ -1,12 +1,13 @@
 """The timeline of one piece of work. Events last an hour, and conditions fill in."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from raykueue.diagnosis.readers import Reader
 from raykueue.k8s import resources
-from raykueue.k8s.objects import created_at
+from raykueue.k8s.objects import NO_TIME, created_at
 from raykueue.kueue.messages import naming_preemptor, preemptor_in
 from raykueue.kueue.workloads import Identity, Workload
 from raykueue.state.chains import Chains
@@ -15,6 +16,8 @@ from raykueue.state.work import Work
 
 # An Event and a condition of the same step are written a moment apart.
 _SAME_STEP = timedelta(seconds=2)
+# The ReplicaSet, the pod and the Workload each add a hash to the name.
+_OF_A_REPLICA = re.compile(r"(-[a-z0-9]+){3}")
 
 
 class Moment(NamedTuple):
@@ -31,6 +34,9 @@ def timeline(state: ClusterState, chains: Chains, work: Work) -> list[Moment]:
     moments = [Moment(created_at(work.obj), "Submitted")]
     if work.workload:
         moments += _of_workload(state, chains, work.workload, work.admitted_at)
+    if work.kind == "Deployment":
+        moments += _evictions_of_gone_pods(state, chains, work)
+        moments.sort(key=lambda moment: moment.at or NO_TIME)
     if work.finished_at:
         moments.append(Moment(work.finished_at, work.state))
     return moments
@@ -44,6 +50,22 @@ def with_names(state: ClusterState, message: str, reader: Reader) -> str:
     """Return one of Kueue's messages, with the preemptor's name in place of its UIDs."""
     job = preemptor(state, preemptor_in(message))
     return naming_preemptor(message, job and reader.identity(job))
+
+
+def _evictions_of_gone_pods(state: ClusterState, chains: Chains, work: Work) -> list[Moment]:
+    """Kueue deletes a Deployment's pod to evict it, and its Workload goes with it."""
+    stem = f"pod-{work.name}"
+    shown = work.workload and work.workload.name
+    by_message = {
+        event.message: Moment(
+            event.at, "Evicted", event.message, preemptor(state, preemptor_in(event.message))
+        )
+        for name in chains.names_with_events(work.namespace, "Workload", stem)
+        if name != shown and _OF_A_REPLICA.fullmatch(name.removeprefix(stem))
+        for event in chains.events_named(work.namespace, "Workload", name)
+        if event.reason.startswith("EvictedDueTo") and event.at >= (created_at(work.obj) or NO_TIME)
+    }
+    return list(by_message.values())
 
 
 def _of_workload(

@@ -38,7 +38,9 @@ class Risk(NamedTuple):
 
 
 def victims_in_words(victims: Iterable[Victim]) -> str:
-    return listed(f"{victim.workload.owner} ({REASONS[victim.reason]})" for victim in victims)
+    named = (f"{victim.workload.owner} ({REASONS[victim.reason]})" for victim in victims)
+    # Each replica of a Deployment is a victim.
+    return listed(dict.fromkeys(named))
 
 
 def why_not_preempt(forecaster: Forecaster, info: WorkloadInfo, obstacle: Obstacle) -> str | None:

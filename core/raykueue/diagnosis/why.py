@@ -193,7 +193,14 @@ def _what_waits(work: Work, waiting: Workload) -> str:
     if not work.adapter.has_replicas:
         return "It is admitted, and a scale-up waits."
     total, left = len(work.workloads), len(work.alike(waiting))
-    return f"Kueue has admitted {total - left} of its {total} replicas, and this is about the next."
+    if not work.is_stand_in and total > work.adapter.workload_count(work.obj):
+        if work.adapter.needs_room_to_roll_out(work.obj):
+            return (
+                "Its rolling update stops no old pod until a new one has quota. With "
+                "spec.strategy.rollingUpdate.maxUnavailable at 1, it would need no more."
+            )
+        return "It is being updated, and a new pod waits for quota."
+    return f"Kueue has admitted {total - left} of its {total} replicas, and the rest wait."
 
 
 def _untroubled(chain: Chain) -> str:

@@ -1,7 +1,7 @@
 """A trial is a cluster that is changed, object by object, to see what Kueue would do."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -125,6 +125,9 @@ class Trial(Forecaster):
         self._applied |= dict.fromkeys(new, obj)
         self.untried[model.owner] = count - len(kept) - len(new)
         return kept, new
+
+    def replaces_all(self, obj: Obj, old: Iterable[Workload], new: Workload) -> bool:
+        return all(self._difference(obj, each, new) != Difference.NONE for each in old)
 
     def _kept(self, obj: Obj, old: Workload, new: Workload) -> Workload:
         resource, name = priority_class(as_built(self.state, obj))

@@ -35,6 +35,8 @@ class Status(NamedTuple):
     # Why it has failed, or why its pods cannot be made.
     failure: Condition | None = None
     refusal: str = ""
+    # Those that an indexed Job will not try again, such as "1,3-5".
+    failed_indexes: str = ""
 
 
 class Deadline(NamedTuple):
@@ -100,6 +102,14 @@ class Adapter:
 
     def deadline(self, obj: Obj) -> Deadline | None:
         return None
+
+    def retries_left(self, obj: Obj) -> int | None:
+        """Return how many evicted pods it makes again before it fails, if that is known."""
+        return None
+
+    def needs_room_to_roll_out(self, obj: Obj) -> bool:
+        """Tell whether an update stops no old pod until a new one is ready."""
+        return False
 
     def kubectl_target(self, obj: Obj) -> tuple[str, ...]:
         return target_of(obj)

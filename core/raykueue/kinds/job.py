@@ -12,8 +12,10 @@ from raykueue.k8s.objects import (
     display_name,
     int_at,
     labels_of,
+    list_at,
     map_at,
     namespace_of,
+    text_at,
     time_at,
 )
 from raykueue.kinds.adapter import Adapter, Deadline, Status, status_by_conditions
@@ -23,19 +25,29 @@ from raykueue.kueue.pod_sets import Template, read_template
 from raykueue.ray.pods import JOB_NAME_LABEL
 
 JOB_TEMPLATE = "spec", "jobTemplate"
+INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
 
 
 class Job(Adapter):
     pod_label = JOB_NAME_LABEL
 
     def status(self, obj: Obj) -> Status:
-        return status_by_conditions(obj, "Complete", is_running=int_at(obj, "status", "ready") > 0)
+        is_running = int_at(obj, "status", "ready") > 0
+        status = status_by_conditions(obj, "Complete", is_running=is_running)
+        return status._replace(failed_indexes=text_at(obj, "status", "failedIndexes"))
 
     def deadline(self, obj: Obj) -> Deadline | None:
         # It counts from the last time that the Job was resumed, over all of its pods.
         seconds = int_at(obj, "spec", "activeDeadlineSeconds")
         began = None if self.is_suspended(obj) else time_at(obj, "status", "startTime")
         return Deadline(seconds, began) if seconds > 0 else None
+
+    def retries_left(self, obj: Obj) -> int | None:
+        limit = int_at(obj, "spec", "backoffLimit", default=-1)
+        rules = list_at(obj, "spec", "podFailurePolicy", "rules")
+        if limit < 0 or any(text_at(rule, "action") == "Ignore" for rule in rules):
+            return None
+        return limit - int_at(obj, "status", "failed")
 
     def pod_templates(self, obj: Obj) -> list[FieldPath]:
         return [("spec", "template")]

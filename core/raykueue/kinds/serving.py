@@ -1,5 +1,6 @@
 """Deployment, StatefulSet and LeaderWorkerSet. Kueue gates their pods, and they never finish."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from raykueue.k8s.faults import Fault, immutable
@@ -58,6 +59,18 @@ class Deployment(_Serving):
 
     def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
         return [read_as_pod(obj, ("spec", "template"), "main", 1)]
+
+    def needs_room_to_roll_out(self, obj: Obj) -> bool:
+        if text_at(obj, "spec", "strategy", "type") == "Recreate":
+            return False
+        rolling = map_at(obj, "spec", "strategy", "rollingUpdate")
+        # Kubernetes lets one pod go where neither setting would allow any change.
+        if rolling.get("maxSurge") in (0, "0%"):
+            return False
+        may_lack = rolling.get("maxUnavailable", "25%")
+        if percent := re.fullmatch(r"([0-9]{1,3})%", str(may_lack)):
+            return int(percent[1]) * _replicas(obj) < 100
+        return not may_lack
 
     def as_queued(self, obj: Obj) -> Obj:
         # Kueue queues its pods, and hands them its queue and its class, but not its time limit.

@@ -197,6 +197,9 @@ def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Need]:
         yield Read(
             resources.EVENTS, namespace, fields=f"involvedObject.name={workload.name}", quiet=True
         )
+    if any(work.kind == "Deployment" for work in asked):
+        # The Workloads of its evicted pods are gone.
+        yield Read(resources.EVENTS, namespace, fields="involvedObject.kind=Workload", quiet=True)
     if started := [work for work in asked if work.holds_quota or work.state == State.UNMANAGED]:
         yield from (*_traces_of_mishaps(started), needs.NODES)
     if _unplaced(state, asked):

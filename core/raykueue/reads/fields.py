@@ -14,6 +14,7 @@ import yaml
 
 from raykueue.k8s import installation
 from raykueue.k8s.objects import FACTS, LAST_APPLIED, Obj, text_at
+from raykueue.kinds.job import INDEX_LABEL
 from raykueue.kinds.registry import OTHER_ADAPTERS
 from raykueue.kueue import labels, topologies
 from raykueue.kueue.config import CONFIG_KEY
@@ -92,6 +93,7 @@ _POD_LABELS = values(
 ) | dict.fromkeys(
     (
         *(adapter.pod_label for adapter in OTHER_ADAPTERS if adapter.pod_label),
+        INDEX_LABEL,
         labels.POD_SET_LABEL,
         labels.MANAGED_LABEL,
         labels.QUEUE_LABEL,
@@ -482,12 +484,19 @@ def _work(spec: dict[str, Shape], status: Shape, *annotations: str) -> Shape:
 
 _OTHER_WORK = {
     "Job": _work(
-        _BATCH_SPEC | values("suspend activeDeadlineSeconds"),
-        _ENDINGS | values("ready startTime"),
+        _BATCH_SPEC
+        | values("suspend activeDeadlineSeconds backoffLimit")
+        | {"podFailurePolicy": {"rules": [values("action")]}},
+        _ENDINGS | values("ready startTime failed failedIndexes"),
         labels.MIN_PARALLELISM_ANNOTATION,
     ),
     "Deployment": _work(
-        {"replicas": VALUE, "template": _TEMPLATE | {"spec": _DEPLOYED_POD}}, _SERVING_STATUS
+        {
+            "replicas": VALUE,
+            "template": _TEMPLATE | {"spec": _DEPLOYED_POD},
+            "strategy": values("type") | {"rollingUpdate": values("maxSurge maxUnavailable")},
+        },
+        _SERVING_STATUS,
     ),
     "CronJob": _object(
         labels.WAIVER_ANNOTATION,

@@ -213,17 +213,17 @@ class Chains:
         """Return those of an object that may be gone."""
         return sorted(self._events.get((namespace, kind, name), ()))
 
-    def pods_with_events(self, namespace: str, stem: str) -> Sequence[str]:
-        """Return the names that begin with that stem and a dash, of pods that may be gone."""
-        return self._pod_names.get((namespace, stem), ())
+    def names_with_events(self, namespace: str, kind: str, stem: str) -> Sequence[str]:
+        """Return those that begin with that stem and a dash, of pods or of pods' Workloads."""
+        return self._names_by_stem.get((namespace, kind, stem), ())
 
     @cached_property
-    def _pod_names(self) -> dict[tuple[str, str], list[str]]:
-        names: dict[tuple[str, str], list[str]] = {}
+    def _names_by_stem(self) -> dict[tuple[str, str, str], list[str]]:
+        names: dict[tuple[str, str, str], list[str]] = {}
         for namespace, kind, name in self._events:
-            stem = name if kind == "Pod" else ""
+            stem = name if kind == "Pod" or name.startswith("pod-") else ""
             while stem := stem.rpartition("-")[0]:
-                names.setdefault((namespace, stem), []).append(name)
+                names.setdefault((namespace, kind, stem), []).append(name)
         return names
 
     def reports_on(self, obj: Obj) -> Sequence[Obj]:

@@ -110,14 +110,14 @@ def _named_like_its_pods(chains: Chains, work: Work) -> Iterator[tuple[str, str]
             f"{text_at(work.obj, *path, 'groupName').lower()}-" for path in worker_paths(work.obj)
         )
         for cluster in cluster_names(work):
-            for name in chains.pods_with_events(work.namespace, cluster):
+            for name in chains.names_with_events(work.namespace, "Pod", cluster):
                 rest = name.removeprefix(f"{cluster}-")
                 if rest.startswith(groups):
                     yield name, WORKER
                 elif rest.partition("-")[0] == HEAD:
                     yield name, HEAD
     if work.kind == "Job" or (work.is_ray and submission_mode(work.obj) == "K8sJobMode"):
-        for name in chains.pods_with_events(work.namespace, work.name):
+        for name in chains.names_with_events(work.namespace, "Pod", work.name):
             if _OF_A_JOB.fullmatch(name.removeprefix(f"{work.name}-")):
                 yield name, SUBMITTER if work.is_ray else ""
 

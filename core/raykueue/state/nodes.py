@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from raykueue.k8s import resources
 from raykueue.k8s.nodes import Node
-from raykueue.k8s.objects import Obj
+from raykueue.k8s.objects import Obj, text_at
 from raykueue.k8s.pods import Pod
 from raykueue.k8s.quantities import BadQuantity
 from raykueue.kueue.flavors import ResourceFlavor, suits_node
@@ -85,6 +86,18 @@ class Nodes:
     def suiting(self, pod_spec: Obj, flavor: ResourceFlavor = _ANY_FLAVOR) -> list[Host]:
         """Return those that its selector, affinity and tolerations allow, whatever their size."""
         return [host for host in self.of(flavor) if suits_node(pod_spec, flavor, host.node)]
+
+    def out_and_suiting(self, pod_spec: Obj) -> list[Node]:
+        """Return those that would suit it, were they ready and not cordoned."""
+        return [
+            node for node in self.out if suits_node(pod_spec, _ANY_FLAVOR, _as_if_in_service(node))
+        ]
+
+
+def _as_if_in_service(node: Node) -> Node:
+    # Kubernetes writes a node's state in taints with this prefix.
+    own = (it for it in node.taints if not text_at(it, "key").startswith("node.kubernetes.io/"))
+    return replace(node, taints=list(own))
 
 
 def nodes_in(state: ClusterState) -> Nodes:

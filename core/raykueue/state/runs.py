@@ -6,11 +6,14 @@ from datetime import datetime, timedelta
 from raykueue.history.runs import Held, Holding, Run, seconds_run
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME, created_at
+from raykueue.kinds.registry import adapter_named
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.pod_sets import gpus, total_usage
 from raykueue.kueue.workloads import State, Workload
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
+
+_FIRST_REPLICAS_COME_WITHIN = timedelta(seconds=10)
 
 
 def held_in(state: ClusterState, usage: Mapping[FlavorResource, int]) -> Holding:
@@ -55,10 +58,16 @@ def runs_of(state: ClusterState, workload: Workload) -> Iterator[Run]:
         waited = (last.start - workload.created).total_seconds() - seconds_run(others)
         earlier[0] = last._replace(wait=max(0, waited))
     yield from earlier
-    if workload.replaces and not state.get(
-        resources.WORKLOADS, workload.replaces, workload.namespace
-    ):
-        yield _deleted_slices(state, workload)
+    if _may_follow_deleted_workloads(state, workload):
+        yield _deleted_workloads(state, workload)
+
+
+def _may_follow_deleted_workloads(state: ClusterState, workload: Workload) -> bool:
+    if workload.replaces:
+        return not state.get(resources.WORKLOADS, workload.replaces, workload.namespace)
+    adapter = adapter_named(workload.owner.kind)
+    made = adapter and adapter.has_replicas and created_at(state.job(workload.owner))
+    return bool(made and workload.created - made > _FIRST_REPLICAS_COME_WITHIN)
 
 
 def _run(state: ClusterState, workload: Workload, start: datetime, end: datetime) -> Run:
@@ -188,8 +197,8 @@ def _with_earlier_size(state: ClusterState, workload: Workload, run: Run) -> Run
     )
 
 
-def _deleted_slices(state: ClusterState, workload: Workload) -> Run:
-    """Return a run of no known length, for the time before a scale-up whose Workloads are gone."""
+def _deleted_workloads(state: ClusterState, workload: Workload) -> Run:
+    """Return a run of no known length, for the earlier sizes or replicas that are gone."""
     job = state.job(workload.owner)
     end = workload.created
     run = _with_earlier_size(state, workload, _run(state, workload, end, end))

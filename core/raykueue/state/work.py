@@ -219,6 +219,9 @@ def work_of(
         # A replica that has ended is replaced, and says nothing of the whole.
         workloads = [workload for workload in workloads if workload.state not in ENDED]
     workload = deciding(workloads)
+    if workload and workload.on_hold and adapter.serves and adapter.is_suspended(obj):
+        # Kueue keeps the Workload of a StatefulSet that is scaled to 0, and it waits for nothing.
+        workload = None
     waiting = None
     if workload:
         current = workload.state

@@ -43,9 +43,10 @@ class FlavorCapacity(NamedTuple):
         if not over:
             return None
         if not self.nodes:
-            which = f" has its labels {labels}" if labels else " takes pods"
+            which = f" with its labels {labels}" if labels else ""
             return (
-                f"Flavor {name} has quota for {readable_amounts(over)}, and no ready node{which}."
+                f"Flavor {name} has quota for {readable_amounts(over)}, and there is no ready "
+                f"node{which} that is not cordoned."
             )
         there = readable_amounts({key: self.allocatable[key] for key in over})
         return (

@@ -43,6 +43,8 @@ class Elsewhere(StrEnum):
     # Its pods name the node, and Kueue does not choose another.
     PINNED = "pinned"
     NOT_REMADE = "not-remade"
+    # An evicted pod counts against a Job's backoffLimit.
+    FAILS = "fails"
 
 
 class Stopped(NamedTuple):
@@ -83,6 +85,11 @@ def drain_of(state: ClusterState, names: Collection[str]) -> Drain:
         if (on_them := [pod for pod in pods if pod.node in names])
     }
     moved = dict(_moved_by_kueue(state, names, {occupant.owner for occupant in hit}))
+    moved |= {
+        occupant.owner: Elsewhere.FAILS
+        for occupant, pods in hit.items()
+        if _runs_out_of_retries(state, occupant.owner, len(pods))
+    }
     others = {occupant: pods for occupant, pods in hit.items() if occupant.owner not in moved}
     unplaced = _left_without_room(occupants.nodes, names, others)
     stopped = [
@@ -120,6 +127,12 @@ def _moved_by_kueue(
         if lost and not is_placed_anew and (info := forecaster.info(workload)):
             is_moved = len(lost) == 1 and replace_node(forecaster.snapshot, info, lost[0])
             yield workload.owner, Elsewhere.YES if is_moved else Elsewhere.REQUEUED
+
+
+def _runs_out_of_retries(state: ClusterState, owner: Identity, evicted: int) -> bool:
+    adapter = adapter_named(owner.kind)
+    left = adapter.retries_left(state.job(owner)) if adapter else None
+    return left is not None and evicted > left
 
 
 def _fate(owner: Identity, homeless: set[Pod]) -> Elsewhere:
@@ -166,7 +179,7 @@ def _stopped(
     began = min(filter(None, (workload.admitted_at for workload in holding)), default=None)
     # What serves requests has no progress to lose.
     most = 0 if adapter and adapter.serves else _gpu_hours(every, state.taken_at, began)
-    loses_all = loses_its_head or elsewhere == Elsewhere.REQUEUED
+    loses_all = loses_its_head or elsewhere in (Elsewhere.REQUEUED, Elsewhere.FAILS)
     lost = most if loses_all else min(most, _gpu_hours(pods, state.taken_at, None))
     return Stopped(
         occupant,

@@ -119,7 +119,8 @@ class Submissions:
         if only_try:
             return Submission(workload, notes, [], trial.alone(workload), is_elastic(obj))
         if adapter.has_replicas:
-            return self._apply_replicas(obj, count, workload, notes)
+            stuck = self._stuck_rollout(obj, workload)
+            return stuck or self._apply_replicas(obj, count, workload, notes)
         if is_fixed := self._cannot_be_updated(obj, workload):
             trial.delete(workload.owner)
             trial.simulation.react()
@@ -172,6 +173,26 @@ class Submissions:
             if old.pod_sets is None and not old.on_hold
         )
 
+    def _stuck_rollout(self, obj: Obj, model: Workload) -> Prediction | None:
+        trial = self._trial
+        running = list(filter(trial.would_hold_quota, trial.jobs.get(model.owner, ())))
+        adapter = adapter_for(obj)
+        if not (
+            0 < len(running) <= adapter.workload_count(obj)
+            and adapter.needs_room_to_roll_out(obj)
+            and trial.replaces_all(obj, running, model)
+        ):
+            return None
+        start, obstacle, *_ = trial.alone(model)
+        if start != Start.WAIT or not obstacle:
+            return None
+        message = (
+            "Its rolling update needs quota for one new pod before it stops an old one, and has "
+            "none now, so the old pods go on. Set spec.strategy.rollingUpdate.maxUnavailable to 1, "
+            "or wait for other work to end."
+        )
+        return Prediction(Start.WAIT, message, obstacle.cause)
+
     def _apply_replicas(
         self, obj: Obj, count: int, model: Workload, notes: list[str]
     ) -> Submission:
@@ -181,7 +202,12 @@ class Submissions:
         if was_running and not kept:
             notes.append(
                 "It is running, and this change replaces its pods. The answer counts the old ones "
-                "as gone, though a rolling update needs room for a new pod before it stops one."
+                "as gone."
+            )
+        if was_running and kept and has_uncompared_fields(state, obj):
+            notes.append(
+                "Only the images and resources of its running containers are known. If anything "
+                "else in them has changed, such as env, its pods are replaced and queued anew."
             )
         is_unseen = adapter_for(obj).rolls_out and not sees_queued_pods(state, model.namespace)
         if is_unseen and namesake(state, obj):

@@ -11,7 +11,7 @@ from raykueue.forecast.trial import Trial
 from raykueue.k8s.objects import NO_TIME
 from raykueue.kinds.registry import adapter_named
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.kueue.workloads import ENDED, Identity, State, Workload
+from raykueue.kueue.workloads import ENDED, POD_GROUP, Identity, State, Workload
 from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.events import STARTS, Event, EventType
 from raykueue.state.cluster_state import ClusterState
@@ -170,8 +170,13 @@ def _job_change(
         waited = max(0.0, (until - old.waiting_since).total_seconds())
     waiting = [workload for workload in after if not trial.would_hold_quota(workload)]
     obstacle = trial.left_waiting(waiting[0]).obstacle if waiting else None
+    cause = obstacle.cause if obstacle else None
     named = new or old
     has_replicas = (adapter := adapter_named(job.kind)) and adapter.has_replicas
+    if adapter and not adapter.survives_eviction and new and new is old and stops:
+        # Kueue deletes plain pods to evict them. Only a group's Workload stays, for others to join.
+        is_group = job.kind == POD_GROUP
+        state, cause = (State.QUEUED, Cause.POD_GROUP_INCOMPLETE) if is_group else (None, None)
     wanted = len(after) + trial.untried.get(job, 0)
     return JobChange(
         job,
@@ -181,7 +186,7 @@ def _job_change(
         waited,
         starts[-1] if starts and state and state.holds_quota else None,
         stops,
-        obstacle.cause if obstacle else None,
+        cause,
         Replicas(len(after) - len(waiting), wanted) if has_replicas and wanted > 1 else None,
     )
 

@@ -3,7 +3,7 @@
 import shlex
 from datetime import datetime
 
-from raykueue.causes import Verdict
+from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.explanation import Explanation, step_for
 from raykueue.diagnosis.monitor_reports import LONGEST_REPORT, NEXT_STEP, Report, basis_of
 from raykueue.diagnosis.readers import Reader
@@ -31,6 +31,9 @@ def report_of(
 ) -> Report | None:
     """Return a report that names nothing of another namespace, given a discreet answer."""
     if not (answer.cause and answer.verdict):
+        return None
+    if (answer.cause, answer.verdict) == (Cause.STILL_SUSPENDED, Verdict.WAIT):
+        # All work passes through this as it starts.
         return None
     parts = [sentence(answer.message)]
     if position and work.waiting:

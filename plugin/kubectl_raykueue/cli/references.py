@@ -117,7 +117,10 @@ def find_work(
         hint = did_you_mean(kind, known)
         raise RaykueueError(f"no Workload{where} belongs to {kind}/{name}{hint}")
     if kind == "CronJob":
-        raise RaykueueError(f'CronJob "{name}" has no run under Kueue{where}')
+        raise RaykueueError(
+            f'CronJob "{name}" has no run under Kueue{where}; if one was due, it may have been '
+            "denied, which `kubectl describe` on the CronJob shows"
+        )
     for resource in (WORKLOADS, PODS):
         if kind in ("", resource.kind) and state.get(resource, name, scope or ""):
             raise RaykueueError(f'{resource.kind} "{name}" belongs to no work that you can see')

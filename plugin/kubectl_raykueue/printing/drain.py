@@ -18,10 +18,12 @@ _FATES = {
     ),
     Elsewhere.REQUEUED: "Kueue cannot move the pods of {}, so it evicts and queues it again.",
     Elsewhere.NOT_REMADE: "Nothing makes the plain pods of {} a second time.",
+    Elsewhere.FAILS: "Evicted pods count against the backoffLimit of {}, which fails for good.",
 }
 _LIMITS = (
     "The hours are what the pods have used so far, and work that saves checkpoints loses less. "
-    "Volumes, pod affinities and disruption budgets are not looked at."
+    "Pods with no queue and no GPU are left out. Volumes, pod affinities and disruption budgets "
+    "are not looked at."
 )
 
 
@@ -77,6 +79,7 @@ def _item(work: Stopped) -> Obj:
         Elsewhere.YES: (before, None),
         Elsewhere.REQUEUED: (State.QUEUED, None),
         Elsewhere.NOT_REMADE: (State.FAILED, Cause.POD_EVICTED),
+        Elsewhere.FAILS: (State.FAILED, Cause.POD_EVICTED),
     }.get(work.elsewhere, (before, Cause.PODS_UNSCHEDULABLE))
     return work.occupant.owner._asdict() | {
         "clusterQueue": work.cluster_queue or None,

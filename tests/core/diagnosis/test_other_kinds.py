@@ -214,3 +214,114 @@ def test_wait_is_for_every_replica(plugin, tmp_path, waits, status):
     (path := tmp_path / "cluster.json").write_text(json.dumps(cluster))
     ran = plugin("wait", "deploy/infer", "-n", "team-c", "--for=admitted", "--snapshot", path)
     assert ran.status == status
+
+
+def test_an_index_that_has_failed_for_good_is_not_forgotten(why):
+    [job] = map(made, k.job("sweep", "lab", POD, 2, completionMode="Indexed"))
+    job["status"] = {"failedIndexes": "1", "ready": 1}
+
+    def of_index(index, status, at):
+        labels = {"job-name": "sweep", "job-completion-index": index}
+        labels = {f"batch.kubernetes.io/{key}": value for key, value in labels.items()}
+        return pod_with(f"sweep-{index}", labels, status, at)
+
+    pods = (
+        of_index("1", crashed("2026-01-01T00:10:00Z"), MADE),
+        of_index("2", RUNNING, "2026-01-01T00:10:10Z"),
+    )
+    said = why("job/sweep", job, admitted(job), *pods)
+    assert (said["state"], said["cause"]) == ("Admitted", "PodCrashing")
+    assert said["message"].startswith("Index 1 has failed for good")
+    assert "sweep-1" in said["message"]
+
+
+@pytest.mark.parametrize(
+    ("replicas", "condition", "standing"),
+    [
+        (2, b.condition("Finished", reason="OutOfSync"), ("Failed", "WorkloadOutOfSync")),
+        (0, b.condition("QuotaReserved", "False", "OnHold"), ("Suspended", "SuspendedByUser")),
+    ],
+)
+def test_a_stateful_set_that_has_been_scaled(why, replicas, condition, standing):
+    [notebook] = map(made, k.stateful_set("notebook", "lab", POD, replicas))
+    workload = made(b.workload(notebook, status={"conditions": [condition]}))
+    said = why("sts/notebook", notebook, workload)
+    assert (said["state"], said["cause"]) == standing
+
+
+def replica(name, at=MADE, status=RUNNING):
+    """A pod of the Deployment `infer`, and its admitted Workload."""
+    labels = {"kueue.x-k8s.io/managed": "true", "pod-template-hash": "abc", b.QUEUE: "main"}
+    pod = pod_with(f"infer-abc-{name}", labels, status, at)
+    pod = b.owned_by(pod, made(b.make("apps/v1", "ReplicaSet", "infer-abc", "lab")))
+    workload = admitted(pod)
+    workload["spec"]["podSets"] = [{"name": "main", "count": 1, "template": {"spec": POD["spec"]}}]
+    return [pod, made(b.with_metadata(workload, name=f"pod-infer-abc-{name}-12345"), at)]
+
+
+def test_a_deployment_remembers_the_pods_that_were_preempted(plugin, saved, why):
+    [infer] = map(made, k.deployment("infer", "lab", POD))
+    gone, of_another = (
+        b.event(b.make(b.KUEUE, "Workload", name, "lab"), "EvictedDueToPreempted", name, "Normal")
+        for name in ("pod-infer-abc-old-12345", "pod-infer-two-abc-old-12345")
+    )
+    objects = infer, *replica("new", "2026-01-01T00:10:01Z"), gone, of_another
+    history = why("deploy/infer", *objects)["timeline"]
+    assert [each["message"] for each in history if each["type"] == "Evicted"] == [gone["message"]]
+    path = saved(*s.basics(), *s.team("lab", 4), *objects, whole=True)
+    [row] = plugin("usage", "-n", "lab", "-o", "json", "--snapshot", path).items
+    assert row["gpuHoursBound"] == "atLeast"
+
+
+@pytest.mark.parametrize(
+    ("quota", "strategy", "fit"),
+    [
+        (2, {}, "wait"),
+        (3, {}, "now"),
+        (2, {"type": "Recreate"}, "now"),
+        (2, {"rollingUpdate": {"maxUnavailable": 1}}, "now"),
+        (2, {"rollingUpdate": {"maxUnavailable": "50%"}}, "now"),
+        (2, {"rollingUpdate": {"maxUnavailable": "49%"}}, "wait"),
+        (2, {"rollingUpdate": {"maxSurge": 0}}, "now"),
+    ],
+)
+def test_a_rolling_update_may_need_quota_for_one_more_pod(plugin, saved, quota, strategy, fit):
+    [infer] = map(made, k.deployment("infer", "lab", POD, 2))
+    config = b.kueue_config(integrations={"frameworks": ["pod", "deployment"]})
+    queues = b.flavor("a100"), config, *s.team("lab", quota)
+    path = saved(*queues, infer, *replica("a"), *replica("b"), whole=True)
+    newer = s.gpu_pod()
+    newer["spec"]["containers"][0]["image"] = "team/infer:2"
+    [edited] = k.deployment("infer", "lab", newer, 2)
+    edited["spec"]["strategy"] = strategy
+    [checked] = plugin("check", "-f", saved(edited), "--snapshot", path, "-o", "json").items
+    assert checked["fit"] == fit
+
+
+def test_plain_pods_that_are_preempted_do_not_wait_for_quota(plugin, saved):
+    pod = pod_with("solo", {"kueue.x-k8s.io/managed": "true", b.QUEUE: "main"}, RUNNING)
+    queues = s.team("lab", 1, preemption={"withinClusterQueue": "LowerPriority"})
+    path = saved(*s.basics(), *queues, pod, admitted(pod), whole=True)
+    urgent = saved(s.cluster("urgent", "lab", 1, "high"))
+    rows = plugin("simulate", "-f", urgent, "--snapshot", path, "-o", "json").items
+    assert {row["name"]: row["after"] for row in rows} == {"solo": None, "urgent": "Admitted"}
+
+
+def test_a_group_that_reached_its_time_limit_is_not_told_to_make_more_pods(why):
+    [pod, _] = map(made, k.pod_group("mpi", "lab", POD, 2))
+    stopped = b.condition("Evicted", reason="DeactivatedDueToMaximumExecutionTimeExceeded")
+    workload = made(b.workload(pod, "mpi", status={"conditions": [stopped]}, active=False))
+    workload["metadata"]["ownerReferences"][0].pop("controller")
+    assert why("podgroup/mpi", pod, workload)["cause"] == "Deactivated"
+
+
+@pytest.mark.parametrize(("pool", "step"), [("gpu", "uncordon node/n"), ("cpu", "describe pod")])
+def test_a_cordon_is_not_blamed_on_the_pods_selector(why, pool, step):
+    [job] = map(made, k.job("etl", "lab", POD))
+    unplaced = b.condition("PodScheduled", "False", "Unschedulable", "0/1 nodes are available")
+    status = {"phase": "Pending", "conditions": [unplaced]}
+    pod = pod_with("p", {"batch.kubernetes.io/job-name": "etl"}, status)
+    pod["spec"] = POD["spec"] | {"nodeSelector": {"pool": "gpu"}}
+    taint = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+    node = b.node("n", {b.GPU: 4}, {"pool": pool}, unschedulable=True, taints=[taint])
+    assert why("job/etl", job, admitted(job), pod, node)["next"].startswith(f"kubectl {step}")

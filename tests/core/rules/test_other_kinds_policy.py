@@ -47,7 +47,8 @@ def faults(outcome):
     ("obj", "limit"),
     [
         (one(k.job), "3600"),
-        (one(k.job, activeDeadlineSeconds=600, backoffLimit=6), "600"),
+        (one(k.job, activeDeadlineSeconds=600, backoffLimit=6), "660"),
+        (one(k.job, activeDeadlineSeconds=8 * 3600 - 10), str(8 * 3600)),
         (one(k.job, ttlSecondsAfterFinished=10**6), "3600"),
         (one(k.job, queue="free"), ""),
         (one(k.job, queue=None), ""),

@@ -1,5 +1,6 @@
 """What goes wrong with work that is not Ray's, apart from the faults of its pods."""
 
+import re
 from collections.abc import Sequence
 
 from raykueue.causes import Cause
@@ -7,8 +8,9 @@ from raykueue.diagnosis.admitted.containers import container_faults
 from raykueue.diagnosis.admitted.refusals import pods_refused
 from raykueue.diagnosis.explanation import DELETE, DESCRIBE, LOGS, THIS, Explanation, Patience
 from raykueue.diagnosis.unqueued import KUEUE_ACTS_WITHIN
-from raykueue.k8s.objects import NO_TIME
+from raykueue.k8s.objects import NO_TIME, label
 from raykueue.k8s.pods import Pod
+from raykueue.kinds.job import INDEX_LABEL
 from raykueue.kinds.pods import group_size, is_admitted_fast, members
 from raykueue.kueue.labels import GROUP_SIZE_ANNOTATION
 from raykueue.kueue.workloads import ENDED, POD_GROUP, State
@@ -22,15 +24,40 @@ def failure(work: Work, chains: Chains, patience: Patience) -> Explanation | Non
         return None
     said = work.status.failure or (work.workload and work.workload.finished)
     why = sentence(said.message) if said and said.message else ""
+    if said and said.reason == "OutOfSync" and work.adapter.serves:
+        message = (
+            "Its pods no longer match its Workload, as happens when it is scaled to any size but "
+            "0. Kueue has ended that Workload and makes no other, so the pods stay gated. Delete "
+            "it and apply it again at the size that you want."
+        )
+        return Explanation(Cause.WORKLOAD_OUT_OF_SYNC, message, DELETE)
     if said and said.reason == "DeadlineExceeded":
         message = f"It ran out of time. {why} Raise its activeDeadlineSeconds, and submit it again."
         return Explanation(Cause.DEADLINE_EXCEEDED, message, DESCRIBE)
     fault = _last_fault(chains.every_pod_of(work), patience)
     message = " ".join(filter(None, ["It has failed.", why, fault and fault.message]))
     if not fault:
+        if said and said.reason == "BackoffLimitExceeded":
+            message += (
+                " No failed pod is left to show why. A pod that is drained or deleted counts as "
+                "failed too, and then the job has only to be submitted again."
+            )
         return Explanation(Cause.JOB_FAILED, message, DESCRIBE)
     step = LOGS if fault.log else fault.step
     return Explanation(Cause.JOB_FAILED, message, step, output=fault.output, log=fault.log)
+
+
+def failed_indexes(work: Work, chains: Chains, patience: Patience) -> Explanation | None:
+    """Return why an indexed Job has given up on some of its indexes, while the others run."""
+    if not (indexes := work.status.failed_indexes):
+        return None
+    first, *others = re.split("[,-]", indexes)
+    lead = f"Indexes {indexes} have" if others else f"Index {first} has"
+    message = f"{lead} failed for good, and the rest go on."
+    pods = [pod for pod in chains.every_pod_of(work) if label(pod.obj, INDEX_LABEL) == first]
+    if not (fault := _last_fault(pods, patience)):
+        return Explanation(None, message, DESCRIBE)
+    return fault._replace(message=f"{message} {fault.message}", may_pass=True)
 
 
 def refusal(work: Work, chains: Chains) -> Explanation | None:
@@ -52,7 +79,7 @@ def incomplete_group(work: Work, patience: Patience) -> Explanation | None:
     workload = work.workload
     if (
         work.kind != POD_GROUP
-        or work.state in ENDED
+        or work.state in (*ENDED, State.DEACTIVATED)
         or (workload and workload.eviction and work.holds_quota)
     ):
         return None

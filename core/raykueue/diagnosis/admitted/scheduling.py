@@ -95,7 +95,7 @@ def unschedulable(
     if not nodes.are_known:
         return unexplained
     if not (suitable := nodes.suiting(map_at(pod.obj, "spec"))):
-        if found := _only_node_is_out(lead, pod, nodes):
+        if found := _its_nodes_are_out(lead, pod, nodes):
             return found
         message = f"{lead} No ready node suits its node selector, affinity and tolerations. {said}"
         return Explanation(Cause.PODS_UNSCHEDULABLE, message, inspect(pod))
@@ -152,20 +152,20 @@ def _behind_old_version(lead: str, pod: Pod, occupants: Occupants) -> Explanatio
     return Explanation(Cause.PODS_UNSCHEDULABLE, message, step, other_verdict=Verdict.CHANGE_JOB)
 
 
-def _only_node_is_out(lead: str, pod: Pod, nodes: Nodes) -> Explanation | None:
-    """Explain a pod that names one node, as topology-aware scheduling has it do."""
-    name = text_at(pod.obj, "spec", "nodeSelector", HOSTNAME)
-    node = next(
-        (node for node in nodes.out if name and node.labels.get(HOSTNAME, node.name) == name), None
-    )
-    if not node:
+def _its_nodes_are_out(lead: str, pod: Pod, nodes: Nodes) -> Explanation | None:
+    if not (out := nodes.out_and_suiting(map_at(pod.obj, "spec"))):
         return None
+    node, *others = sorted(out, key=lambda node: (not node.is_ready, node.name))
+    more = f", or on {len(others)} more that take no pods either" if others else ""
     message = (
         f"{lead} It may run only on node {node.name}, which is "
-        f"{'cordoned' if node.is_ready else 'not ready'}. "
-        "Before v0.17, Kueue leaves a pod that it has placed on a cordoned node until it admits "
-        "the work again."
+        f"{'cordoned' if node.is_ready else 'not ready'}{more}."
     )
+    if text_at(pod.obj, "spec", "nodeSelector", HOSTNAME):
+        message += (
+            " Before v0.17, Kueue leaves a pod that it has placed on a cordoned node until it "
+            "admits the work again."
+        )
     step = ("uncordon", f"node/{node.name}") if node.is_ready else ("describe", f"node/{node.name}")
     return Explanation(Cause.PODS_UNSCHEDULABLE, message, step)
 

@@ -8,6 +8,7 @@ from raykueue.diagnosis.queued.other_flavors import with_unlisted_flavor
 from raykueue.diagnosis.queued.queues import explain_queue
 from raykueue.diagnosis.queued.topology import no_room
 from raykueue.diagnosis.readers import Reader
+from raykueue.k8s.objects import int_at
 from raykueue.k8s.quantities import readable_amount
 from raykueue.kueue.flavors import describe_taint, untolerated_taint
 from raykueue.kueue.labels import MAX_EXECUTION_LABEL
@@ -50,8 +51,10 @@ def explain(
             seconds = workload.limit_reached or workload.time_limit
             limit = f" of {seconds} seconds" if seconds else ""
             stopper = "raykueue-monitor" if workload.limit_reached else "Kueue"
+            deadline = int_at(state.job(workload.owner), "spec", "activeDeadlineSeconds")
+            too = "its activeDeadlineSeconds and " if 0 < deadline <= seconds else ""
             message = (
-                f"{stopper} stopped it at its time limit{limit}. Raise the label "
+                f"{stopper} stopped it at its time limit{limit}. Raise {too}the label "
                 f"{MAX_EXECUTION_LABEL} as far as its queue allows, and submit it again."
             )
             return Explanation(cause, message, DELETE, other_verdict=Verdict.CHANGE_JOB)

@@ -60,7 +60,7 @@ class StuckWork:
             return found
 
         who = capitalised(reader.identity(first.owner))
-        more = f", as is {counted(count - 1, 'other job')}" if count > 1 else ""
+        more = f", like {counted(count - 1, 'other job')}" if count > 1 else ""
         detail = f": {sentence(stuck[first].message)}" if reader.may_see(first.namespace) else "."
         message = (
             f"{sentence(found.message)} {who} is in its way and is stuck{more} "

@@ -59,6 +59,8 @@ _LONGEST_LABEL = 2**31 - 1
 # Kubernetes' own default for a pod, and ten minutes.
 _SHORTEST_TIME_TO_GO = 30
 _LONGEST_TIME_TO_GO = 600
+# Kueue's clock starts first. Were it to stop a Job, that would stay suspended and never fail.
+_AFTER_A_JOBS_DEADLINE = 60
 
 
 def mutate(review: Review) -> Iterator[Change | Finding]:
@@ -117,7 +119,7 @@ def _labelling(review: Review, default: Setting, most: Setting | None) -> Change
             edits = [Edit(_LABEL, label(old, MAX_EXECUTION_LABEL))]
             return Change(_LABEL, f"keep the time limit of {format_duration(kept)}", edits)
         return None
-    if has_label and not _follows_its_deadline(review, default):
+    if has_label and not _follows_its_deadline(review, default, most):
         return None
     if not (has_label or _is_judged(review, old or {})):
         return None
@@ -127,7 +129,9 @@ def _labelling(review: Review, default: Setting, most: Setting | None) -> Change
         # Validation says so, of the field that its owner wrote.
         return None
     else:
-        seconds, basis = min(deadline, _LONGEST_LABEL), "what its activeDeadlineSeconds allows"
+        seconds = _limit_by_deadline(obj, most)
+        basis = "what its activeDeadlineSeconds allows"
+        basis = f"just past {basis}" if seconds > deadline else basis
     length = format_duration(seconds)
     told = (
         f"Kueue will stop this after {length}, which is {basis}; to choose your own, set the "
@@ -138,12 +142,21 @@ def _labelling(review: Review, default: Setting, most: Setting | None) -> Change
     return Change(_LABEL, action, [Edit(_LABEL, str(seconds))], [told])
 
 
-def _follows_its_deadline(review: Review, default: Setting) -> bool:
+def _limit_by_deadline(obj: Obj, most: Setting | None) -> int:
+    seconds = deadline = _deadline(obj)
+    if deadline and kind_of(obj) not in KINDS:
+        seconds = deadline + _AFTER_A_JOBS_DEADLINE
+        seconds = min(seconds, max(deadline, most.seconds)) if most else seconds
+    return min(seconds, _LONGEST_LABEL)
+
+
+def _follows_its_deadline(review: Review, default: Setting, most: Setting | None) -> bool:
     """Tell whether the deadline changes, and the label is still the one that this rule chose."""
     obj, old = review.obj, review.old
     if old is None or _deadline(obj) in (0, _deadline(old)):
         return False
-    return labelled_limit(obj) == labelled_limit(old) == (_deadline(old) or default.seconds)
+    chosen = _limit_by_deadline(old, most) or default.seconds
+    return labelled_limit(obj) == labelled_limit(old) == chosen
 
 
 def _bounding_the_wait(review: Review, limit: int) -> Iterator[Change]:
