@@ -18,7 +18,8 @@ class PendingOrder:
         pending = (workload for workload in state.workloads if workload.state == State.QUEUED)
         for workload in sorted(pending, key=lambda waiting: queue_order(state, waiting)):
             queue = state.local_queues.get((workload.namespace, workload.queue))
-            if queue and not (queue.stopped or workload.on_hold or is_gated(state, workload)):
+            is_held = workload.on_hold or workload.is_dropped or is_gated(state, workload)
+            if queue and not (queue.stopped or is_held):
                 line = self._lines.setdefault(queue.cluster_queue, [])
                 line.append(workload)
                 self._places[workload] = len(line)

@@ -219,6 +219,12 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         return time_at(said, "lastTransitionTime")
 
     @property
+    def is_dropped(self) -> bool:
+        """Whether Kueue has evicted it for good, as it expects a single pod's to go with it."""
+        requeued = condition(self._obj, "Requeued", "False")
+        return requeued.get("reason") in ("Preempted", "NodeFailures")
+
+    @property
     def was_requeued_late(self) -> bool:
         """Whether `Requeued` has the time at which a backoff or a stop ended."""
         requeued = read_condition(self._obj, "Requeued")

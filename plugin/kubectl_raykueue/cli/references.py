@@ -9,7 +9,7 @@ import click
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.errors import RaykueueError
 from raykueue.k8s.objects import NO_TIME, controller_of, created_at, group_of, uid_of
-from raykueue.k8s.resources import CRON_JOBS, JOBS, PODS, WORKLOADS, Resource
+from raykueue.k8s.resources import CRON_JOBS, EVENTS, JOBS, PODS, WORKLOADS, Resource
 from raykueue.kinds.registry import ADAPTERS
 from raykueue.kueue.workloads import POD_GROUP, Identity
 from raykueue.ray.kinds import KINDS
@@ -79,6 +79,8 @@ def reads_for(
             continue
         if kind not in ("", *_PARTS) or not matching(state, [Reference(kind, name)], ray):
             yield from other_kinds.objects(state, scope)
+        if kind == "CronJob":
+            yield Read(EVENTS, scope, fields="involvedObject.kind=CronJob", quiet=True)
         # It may have no queue, or be a part of other work.
         for resource in _places_to_look(kind) if _NAME.fullmatch(name) else ():
             yield Read(resource, scope, fields=f"metadata.name={name}", quiet=True)
@@ -109,6 +111,11 @@ def find_work(
     for work in found:
         if name not in ("", work.name) and kind != "CronJob":
             diagnoser.notices[f"{name} belongs to {work.reference}, which is shown"] = None
+    denial = _denied_run(diagnoser, scope or "", name, found) if kind == "CronJob" else ""
+    if denial and not found:
+        raise RaykueueError(denial)
+    if denial:
+        diagnoser.notices[denial] = None
     if found or not name:
         return found
     where = f" in namespace {scope}" if scope else ""
@@ -117,10 +124,7 @@ def find_work(
         hint = did_you_mean(kind, known)
         raise RaykueueError(f"no Workload{where} belongs to {kind}/{name}{hint}")
     if kind == "CronJob":
-        raise RaykueueError(
-            f'CronJob "{name}" has no run under Kueue{where}; if one was due, it may have been '
-            "denied, which `kubectl describe` on the CronJob shows"
-        )
+        raise RaykueueError(f'CronJob "{name}" has no run under Kueue{where}')
     for resource in (WORKLOADS, PODS):
         if kind in ("", resource.kind) and state.get(resource, name, scope or ""):
             raise RaykueueError(f'{resource.kind} "{name}" belongs to no work that you can see')
@@ -130,6 +134,15 @@ def find_work(
     if namesake := next((work for work in every if work.name == name), None):
         hint = f'; did you mean "{namesake.reference}"?'
     raise RaykueueError(f'{kind or "work"} "{name}" not found{where}{hint}')
+
+
+def _denied_run(diagnoser: Diagnoser, namespace: str, name: str, runs: Sequence[Work]) -> str:
+    made = max((created_at(run.obj) or NO_TIME for run in runs), default=NO_TIME)
+    events = diagnoser.chains.events_named(namespace, "CronJob", name)
+    refusals = [event for event in events if event.reason == "FailedCreate" and event.at > made]
+    if not refusals:
+        return ""
+    return f'the latest run of CronJob "{name}" could not be made: {refusals[-1].message}'
 
 
 def nameable_work(

@@ -115,9 +115,9 @@ class _Contents:
             case resources.EVENTS:
                 about = map_at(obj, "involvedObject")
                 is_a_trace = (namespace_of(obj), about.get("name")) in self._traces
-                return (
-                    about.get("kind") == "Workload" or about.get("uid") in self._parts or is_a_trace
-                )
+                is_a_denied_run = about.get("kind") == "CronJob" and obj.get("type") == "Warning"
+                is_of_a_part = about.get("kind") == "Workload" or about.get("uid") in self._parts
+                return is_of_a_part or is_a_trace or is_a_denied_run
             case resources.CONFIG_MAPS:
                 is_ours = name_of(obj) == installation.SETTINGS_CONFIG_MAP
                 return is_ours or namespaced_name(obj) == kueue.config_map

@@ -325,3 +325,26 @@ def test_a_cordon_is_not_blamed_on_the_pods_selector(why, pool, step):
     taint = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
     node = b.node("n", {b.GPU: 4}, {"pool": pool}, unschedulable=True, taints=[taint])
     assert why("job/etl", job, admitted(job), pod, node)["next"].startswith(f"kubectl {step}")
+
+
+def test_a_pod_that_was_evicted_while_gated_is_never_promised_a_start(why):
+    [infer] = map(made, k.deployment("infer", "lab", POD))
+    pod, workload = replica("a", status={"phase": "Pending"})
+    pod["spec"] = POD["spec"] | {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}
+    workload["status"] = {"conditions": [b.condition("Requeued", "False", "Preempted")]}
+    said = why("deploy/infer", infer, pod, workload)
+    assert (said["cause"], said["verdict"], said["position"]) == ("OnHold", "change-job", None)
+    assert said["next"] == "kubectl delete pod/infer-abc-a -n lab"
+
+
+@pytest.mark.parametrize(
+    ("ran_at", "status", "is_told"),
+    [(None, 1, True), (MADE, 0, True), ("2026-01-01T00:20:00Z", 0, False)],
+)
+def test_a_cron_job_whose_latest_run_was_denied(plugin, saved, ran_at, status, is_told):
+    cron = made(b.make("batch/v1", "CronJob", "nightly", "lab"))
+    runs = [b.owned_by(made(k.job("run", "lab", POD)[0], ran_at), cron)] if ran_at else []
+    denial = b.event(cron, "FailedCreate", "class urgent is not allowed")
+    path = saved(*s.basics(), *s.team("lab", 4), *runs, *map(admitted, runs), denial, whole=True)
+    ran = plugin("why", "cronjob/nightly", "-n", "lab", "--snapshot", path)
+    assert (ran.status, denial["message"] in ran.err) == (status, is_told)

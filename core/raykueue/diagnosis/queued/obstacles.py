@@ -8,8 +8,9 @@ from raykueue.diagnosis.queued.other_flavors import with_unlisted_flavor
 from raykueue.diagnosis.queued.queues import explain_queue
 from raykueue.diagnosis.queued.topology import no_room
 from raykueue.diagnosis.readers import Reader
-from raykueue.k8s.objects import int_at
+from raykueue.k8s.objects import int_at, text_at
 from raykueue.k8s.quantities import readable_amount
+from raykueue.kinds.pods import is_gated
 from raykueue.kueue.flavors import describe_taint, untolerated_taint
 from raykueue.kueue.labels import MAX_EXECUTION_LABEL
 from raykueue.kueue.messages import (
@@ -83,6 +84,14 @@ def explain(
             message = (
                 f"It is not in line until {workload.admission_gates} lifts its admission gate."
             )
+        case Cause.ON_HOLD if workload.is_dropped:
+            name = text_at(workload.owner_reference, "name")
+            message = f"Kueue has evicted the pod {name}, and never queues the same pod again."
+            pod = state.pods.get((workload.namespace, name))
+            if pod and is_gated(pod) and not pod.is_deleting:
+                message += " It had not started, and is left gated. Delete it."
+                step = "delete", f"pod/{name}", "-n", workload.namespace
+                return Explanation(cause, message, step, other_verdict=Verdict.CHANGE_JOB)
         case Cause.ON_HOLD:
             message = (
                 "Its Workload is on hold, and is not in line until what owns it wants pods again."

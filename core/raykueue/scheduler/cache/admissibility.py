@@ -21,7 +21,7 @@ def standing_obstacle(
         return Obstacle(Cause.DEACTIVATED)
     if is_gated(state, workload):
         return Obstacle(Cause.ADMISSION_GATED)
-    if workload.on_hold:
+    if workload.on_hold or workload.is_dropped:
         return Obstacle(Cause.ON_HOLD)
     if workload.backs_off_until(state.taken_at):
         return Obstacle(Cause.REQUEUE_BACKOFF)
