@@ -157,6 +157,19 @@ def test_the_loss_of_a_workers_node(cluster, nodes, queue):
 
 
 @needs_a_switch
+@pytest.mark.parametrize("queue", ["topology"], indirect=True)
+def test_kueue_queues_placed_work_again_when_its_heads_node_is_lost(cluster, nodes, queue):
+    job = running_job(cluster, queue, nodes[1:2])
+    with switched_off(nodes[1]):
+        why_once(job, lambda said: said["cause"] == "NodeLost", 180)
+        said = why_once(job, lambda said: said["state"] == "Queued", 180)
+        assert (said["cause"], said["verdict"]) == ("TopologyUnavailable", "ask-admin")
+        assert nodes[1] in said["message"]
+    job.until(jobStatus="RUNNING")
+
+
+@needs_a_switch
+@pytest.mark.parametrize("queue", ["plain"], indirect=True)
 def test_the_loss_of_a_heads_node(cluster, nodes, queue):
     job = running_job(cluster, queue, nodes[1:2])
     with switched_off(nodes[1]):
