@@ -63,7 +63,6 @@ class Mishap(NamedTuple):
 
 def mishaps_of(state: ClusterState, chains: Chains, work: Work) -> list[Mishap]:
     """Return those since its last admission, the oldest first."""
-    since = work.admitted_at or created_at(work.obj) or NO_TIME
     live = chains.of(work).pods if work.is_ray else chains.every_pod_of(work)
     roles = dict(_named_like_its_pods(chains, work))
     roles |= {pod.name: _role_of(pod, work) for pod in live}
@@ -75,6 +74,9 @@ def mishaps_of(state: ClusterState, chains: Chains, work: Work) -> list[Mishap]:
             continue
         events = chains.events_named(work.namespace, "Pod", name)
         found += _of_a_pod(state, Mishap(NO_TIME, What.EXITED, role, name), pod, events)
+    if not found:
+        return []
+    since = work.admitted_at or created_at(work.obj) or NO_TIME
     return sorted((mishap for mishap in found if mishap.at >= since), key=lambda mishap: mishap.at)
 
 

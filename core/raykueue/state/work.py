@@ -59,7 +59,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         """The arguments by which kubectl is told to act on it."""
         return self.adapter.kubectl_target(self.obj)
 
-    @property
+    @cached_property
     def is_ray(self) -> bool:
         return self.adapter in RAY_ADAPTERS
 

@@ -32,8 +32,10 @@ def deletion(work: Work, patience: Patience) -> Explanation | None:
 
 
 def held_after_ending(state: ClusterState, work: Work, patience: Patience) -> Explanation | None:
+    if not work.holds_quota:
+        return None
     status = job_status(work.obj)
-    if not (work.holds_quota and (status.in_ray == "SUCCEEDED" or work.status.has_ended)):
+    if not (status.in_ray == "SUCCEEDED" or work.status.has_ended):
         return None
     inside = in_ray(state, work)
     idle = [report.idle_since for _, report in inside.reports] if inside else []
