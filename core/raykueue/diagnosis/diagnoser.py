@@ -338,7 +338,7 @@ class Diagnoser:
     def _fault_of_its_kind(self, work: Work) -> Explanation | None:
         if not work.is_ray:
             return (
-                other_kinds.failure(work, self.chains, self.patience)
+                other_kinds.failure(self.state, work, self.chains, self.patience)
                 or other_kinds.incomplete_group(work, self.patience)
                 or other_kinds.refusal(work, self.chains)
             )

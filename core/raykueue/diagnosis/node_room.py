@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from raykueue.diagnosis.readers import Reader
 from raykueue.k8s import resources
-from raykueue.k8s.objects import annotation, controller_of, text_at
+from raykueue.k8s.objects import Obj, annotation, controller_of, text_at
 from raykueue.k8s.pods import Pod
 from raykueue.k8s.quantities import readable_amount, readable_amounts
 from raykueue.kinds.pods import parent_of
-from raykueue.kueue.flavors import joined
+from raykueue.kueue.flavors import ResourceFlavor, joined
 from raykueue.kueue.labels import WORKLOAD_ANNOTATION
 from raykueue.kueue.pod_sets import PodSet, total_usage
 from raykueue.kueue.workloads import Identity
@@ -115,6 +115,15 @@ class Occupants:
             if self._state.sees(resources.WORKLOADS, work.namespace)
             for maker in work.pod_makers
         }
+
+
+def nodes_left_out(nodes: Nodes, pod_spec: Obj, *flavors: ResourceFlavor) -> str:
+    """Return a sentence to append, on the nodes that would suit the pod and take none now."""
+    out = [
+        f"{node.name} ({'cordoned' if node.is_ready else 'not ready'})"
+        for node in nodes.out_and_suiting(pod_spec, joined(flavors))
+    ]
+    return f" That leaves out {listed(out, _MOST_NAMED)}." if out else ""
 
 
 def pods_with_no_node(

@@ -87,10 +87,13 @@ class Nodes:
         """Return those that its selector, affinity and tolerations allow, whatever their size."""
         return [host for host in self.of(flavor) if suits_node(pod_spec, flavor, host.node)]
 
-    def out_and_suiting(self, pod_spec: Obj) -> list[Node]:
+    def out_and_suiting(self, pod_spec: Obj, flavor: ResourceFlavor = _ANY_FLAVOR) -> list[Node]:
         """Return those that would suit it, were they ready and not cordoned."""
         return [
-            node for node in self.out if suits_node(pod_spec, _ANY_FLAVOR, _as_if_in_service(node))
+            node
+            for node in self.out
+            if node.labels.items() >= flavor.node_labels.items()
+            and suits_node(pod_spec, flavor, _as_if_in_service(node))
         ]
 
 

@@ -348,3 +348,16 @@ def test_a_cron_job_whose_latest_run_was_denied(plugin, saved, ran_at, status, i
     path = saved(*s.basics(), *s.team("lab", 4), *runs, *map(admitted, runs), denial, whole=True)
     ran = plugin("why", "cronjob/nightly", "-n", "lab", "--snapshot", path)
     assert (ran.status, denial["message"] in ran.err) == (status, is_told)
+
+
+def test_a_job_that_has_given_up_is_not_said_to_wait(why):
+    [job] = map(made, k.job("etl", "lab", POD))
+    job["status"] = {"conditions": [b.condition("FailureTarget", reason="BackoffLimitExceeded")]}
+    assert why("job/etl", job, made(b.workload(job)))["cause"] == "JobFailed"
+
+
+def test_a_job_between_two_pods_is_not_said_to_run(why):
+    [job] = map(made, k.job("etl", "lab", POD))
+    workload = admitted(job)
+    workload["status"]["conditions"].append(b.condition("PodsReady"))
+    assert "It is running" not in why("job/etl", job, workload)["message"]

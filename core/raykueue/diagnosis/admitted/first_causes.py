@@ -61,6 +61,12 @@ def behind_failure(
     )
 
 
+def behind_lost_head(found: Explanation, mishaps: Sequence[Mishap]) -> Explanation:
+    if not (losses := _distinct([mishap for mishap in mishaps if mishap.role == HEAD])):
+        return found
+    return found._replace(message=f"{capitalised(in_words(losses[-1]))} {found.message}")
+
+
 def pods_that_keep_going(
     chain: Chain, mishaps: Sequence[Mishap], patience: Patience
 ) -> Explanation | None:

@@ -15,11 +15,15 @@ from raykueue.kinds.pods import group_size, is_admitted_fast, members
 from raykueue.kueue.labels import GROUP_SIZE_ANNOTATION
 from raykueue.kueue.workloads import ENDED, POD_GROUP, State
 from raykueue.state.chains import Chains
+from raykueue.state.cluster_state import ClusterState
+from raykueue.state.mishaps import mishaps_of
 from raykueue.state.work import Work
 from raykueue.text import counted, listed, sentence
 
 
-def failure(work: Work, chains: Chains, patience: Patience) -> Explanation | None:
+def failure(
+    state: ClusterState, work: Work, chains: Chains, patience: Patience
+) -> Explanation | None:
     if not (work.state == State.FAILED or work.status.has_failed):
         return None
     said = work.status.failure or (work.workload and work.workload.finished)
@@ -37,7 +41,7 @@ def failure(work: Work, chains: Chains, patience: Patience) -> Explanation | Non
     fault = _last_fault(chains.every_pod_of(work), patience)
     message = " ".join(filter(None, ["It has failed.", why, fault and fault.message]))
     if not fault:
-        if said and said.reason == "BackoffLimitExceeded":
+        if said and said.reason == "BackoffLimitExceeded" and not mishaps_of(state, chains, work):
             message += (
                 " No failed pod is left to show why. A pod that is drained or deleted counts as "
                 "failed too, and then the job has only to be submitted again."

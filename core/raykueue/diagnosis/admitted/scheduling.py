@@ -8,12 +8,19 @@ from datetime import datetime, timedelta
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.containers import RETRIED_FOR, inspect, pod_in_words
 from raykueue.diagnosis.explanation import EDIT, WATCH, Explanation, Patience
-from raykueue.diagnosis.node_room import Occupants, all_fit, scarcest, too_large, too_little_room
+from raykueue.diagnosis.node_room import (
+    Occupants,
+    all_fit,
+    nodes_left_out,
+    scarcest,
+    too_large,
+    too_little_room,
+)
 from raykueue.diagnosis.readers import Reader
 from raykueue.k8s.objects import condition, label, map_at, text_at
 from raykueue.k8s.pods import Pod
 from raykueue.k8s.quantities import readable_amount
-from raykueue.kueue.topologies import HOSTNAME
+from raykueue.kueue.topologies import HOSTNAME, request_in_annotations
 from raykueue.ray.phrases import Phrase
 from raykueue.ray.pods import CLUSTER_LABEL
 from raykueue.ray.status import active_cluster_name
@@ -110,7 +117,8 @@ def unschedulable(
     if found := _behind_old_version(lead, pod, occupants):
         return found
     if nodes.sees_pods and (lack := too_little_room(requests, suitable, occupants, reader)):
-        return Explanation(Cause.PODS_UNSCHEDULABLE, f"{lead} {lack}", ("raykueue", "capacity"))
+        message = f"{lead} {sentence(lack)}{nodes_left_out(nodes, map_at(pod.obj, 'spec'))}"
+        return Explanation(Cause.PODS_UNSCHEDULABLE, message, ("raykueue", "capacity"))
     return unexplained
 
 
@@ -161,7 +169,7 @@ def _its_nodes_are_out(lead: str, pod: Pod, nodes: Nodes) -> Explanation | None:
         f"{lead} It may run only on node {node.name}, which is "
         f"{'cordoned' if node.is_ready else 'not ready'}{more}."
     )
-    if text_at(pod.obj, "spec", "nodeSelector", HOSTNAME):
+    if text_at(pod.obj, "spec", "nodeSelector", HOSTNAME) and request_in_annotations(pod.obj):
         message += (
             " Before v0.17, Kueue leaves a pod that it has placed on a cordoned node until it "
             "admits the work again."

@@ -11,7 +11,7 @@ from raykueue.diagnosis.admitted.containers import (
     pod_in_words,
     waits_for_head,
 )
-from raykueue.diagnosis.admitted.first_causes import pods_that_keep_going
+from raykueue.diagnosis.admitted.first_causes import behind_lost_head, pods_that_keep_going
 from raykueue.diagnosis.admitted.output import read_output
 from raykueue.diagnosis.explanation import DESCRIBE, THIS, Explanation, Patience
 from raykueue.diagnosis.node_room import Occupants
@@ -86,7 +86,9 @@ class ChainWalker:
                 yield self._unstarted(chain, pod, len(unplaced) - 1, reader)
                 yield waits_for_head(pod, chain.head, self._patience)
         if work.is_ray:
-            yield lost_head
+            yield lost_head and behind_lost_head(
+                lost_head, mishaps_of(self._state, self._chains, work)
+            )
             yield from self._faults_in_ray(chain)
 
     def _faults_in_ray(self, chain: Chain) -> Iterator[Explanation | None]:

@@ -2,13 +2,10 @@
 
 from collections import Counter
 
-from msgspec.structs import replace
-
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.explanation import EDIT, WATCH, Explanation
-from raykueue.diagnosis.node_room import Occupants, users_in_words
+from raykueue.diagnosis.node_room import Occupants, nodes_left_out, users_in_words
 from raykueue.diagnosis.readers import Reader
-from raykueue.kueue.flavors import suits_node
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.workloads import Identity
 from raykueue.scheduler.cache.snapshot import Snapshot
@@ -18,7 +15,6 @@ from raykueue.text import counted, listed
 
 _CAUSE = Cause.TOPOLOGY_UNAVAILABLE
 _NODES = "raykueue", "nodes"
-_MOST_NAMED = 4
 _NO_SCALE_UP = "An autoscaler may add nodes, but sees no pod of this until Kueue admits it."
 
 
@@ -30,7 +26,9 @@ def no_room(snapshot: Snapshot, pod_set: PodSet, obstacle: Obstacle, reader: Rea
     crowd = obstacle.crowd
     if not obstacle.on_empty_nodes:
         others = _other_flavors(crowd, reader) if crowd else ""
-        return Explanation(_CAUSE, f"{lack} now.{others}", WATCH)
+        flavor = snapshot.state.flavor(obstacle.flavor)
+        left_out = nodes_left_out(nodes_in(snapshot.state), pod_set.spec, flavor)
+        return Explanation(_CAUSE, f"{lack} now.{left_out}{others}", WATCH)
     if crowd:
         occupants, users = Occupants(snapshot.state), Counter[Identity]()
         for pod, amount in crowd.unqueued:
@@ -72,16 +70,9 @@ def _other_flavors(crowd: Crowd, reader: Reader) -> str:
 def _too_few(snapshot: Snapshot, pod_set: PodSet, obstacle: Obstacle, lack: str) -> Explanation:
     flavor, nodes = snapshot.state.flavor(obstacle.flavor), nodes_in(snapshot.state)
     lack += " even with no work on them."
-    out = [
-        f"{node.name} ({'cordoned' if node.is_ready else 'not ready'})"
-        for node in nodes.out
-        if node.labels.items() >= flavor.node_labels.items()
-        and suits_node(pod_set.spec, flavor, replace(node, taints=()))
-    ]
-    if out:
+    if left_out := nodes_left_out(nodes, pod_set.spec, flavor):
         message = (
-            f"{lack} That leaves out {listed(out, _MOST_NAMED)}. An admin can bring nodes back or "
-            "add some, or it can ask for less."
+            f"{lack}{left_out} An admin can bring nodes back or add some, or it can ask for less."
         )
     elif not nodes.of(flavor):
         message = f"Flavor {flavor.name} has no node, so an admin has to add some. {_NO_SCALE_UP}"
