@@ -110,3 +110,11 @@ def test_drained_pods_share_the_room_that_is_left(plugin, saved):
 )
 def test_doctor_finds_it(plugin, case, check, words):
     assert words in findings(plugin, case, check)
+
+
+def test_a_node_that_is_back_and_still_tainted_takes_no_pods(plugin, saved):
+    taint = {"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}
+    path = saved(*s.basics(), b.node("back", {b.GPU: 8}, taints=[taint]), whole=True)
+    assert "OutOfService" in plugin("nodes", "--snapshot", path).out
+    step = "kubectl taint nodes back node.kubernetes.io/out-of-service-"
+    assert step in plugin("doctor", "--snapshot", path).out

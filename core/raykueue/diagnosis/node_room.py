@@ -120,8 +120,7 @@ class Occupants:
 def nodes_left_out(nodes: Nodes, pod_spec: Obj, *flavors: ResourceFlavor) -> str:
     """Return a sentence to append, on the nodes that would suit the pod and take none now."""
     out = [
-        f"{node.name} ({'cordoned' if node.is_ready else 'not ready'})"
-        for node in nodes.out_and_suiting(pod_spec, joined(flavors))
+        f"{node.name} ({node.why_out})" for node in nodes.out_and_suiting(pod_spec, joined(flavors))
     ]
     return f" That leaves out {listed(out, _MOST_NAMED)}." if out else ""
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from raykueue.diagnosis.admitted.losses import HOW_TO_FREE, out_of_service
+from raykueue.diagnosis.admitted.losses import HOW_TO_FREE, back_in_service, out_of_service
 from raykueue.diagnosis.node_room import Occupants
 from raykueue.doctor.results import Symptom
 from raykueue.k8s import resources
@@ -40,10 +40,17 @@ def _dead_nodes(state: ClusterState, occupants: Occupants) -> Iterator[Symptom]:
             for occupant, amounts in taken.items()
             if occupant.is_queued or gpus(amounts)
         )
+        if node.is_ready:
+            if node.is_out_of_service:
+                message = (
+                    f"Node {node.name} is ready again, and its taint out-of-service keeps pods off "
+                    "it."
+                )
+                yield Symptom("warning", message, back_in_service(node))
+            continue
         # A node that is still joining, or that an autoscaler is removing, has no work.
-        if node.is_ready or not (
-            stuck or state.taken_at - (node.down_since or state.taken_at) > _SETTLES_WITHIN
-        ):
+        has_lasted = state.taken_at - (node.down_since or state.taken_at) > _SETTLES_WITHIN
+        if not (stuck or has_lasted or node.is_out_of_service):
             continue
         length = f" for {age(node.down_since, state.taken_at)}" if node.down_since else ""
         lead = f"Node {node.name} has not been ready{length}"
@@ -51,4 +58,4 @@ def _dead_nodes(state: ClusterState, occupants: Occupants) -> Iterator[Symptom]:
             message = f"{lead}, and has pods of {listed(map(str, stuck))}. {HOW_TO_FREE}"
             yield Symptom("warning", message, out_of_service(node.name))
         else:
-            yield Symptom("warning", f"{lead}.", ("describe", f"node/{node.name}"))
+            yield Symptom("warning", f"{lead}.", back_in_service(node))

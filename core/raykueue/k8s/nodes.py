@@ -8,6 +8,8 @@ from msgspec import Struct
 from raykueue.k8s.objects import Obj, condition, dig, labels_of, list_at, map_at, name_of, time_at
 from raykueue.k8s.quantities import amount_at
 
+OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
+
 
 class Node(Struct, frozen=True, eq=False):
     name: str
@@ -17,6 +19,19 @@ class Node(Struct, frozen=True, eq=False):
     is_ready: bool
     is_cordoned: bool
     down_since: datetime | None = None
+
+    @property
+    def is_out_of_service(self) -> bool:
+        return any(dig(taint, "key") == OUT_OF_SERVICE for taint in self.taints)
+
+    @property
+    def why_out(self) -> str:
+        """Why it takes no new pod, or nothing if it takes them."""
+        if not self.is_ready:
+            return "not ready"
+        if self.is_out_of_service:
+            return "tainted out-of-service"
+        return "cordoned" if self.is_cordoned else ""
 
 
 def read_node(obj: Obj) -> Node:

@@ -55,7 +55,7 @@ class Host(Struct, eq=False, dict=True):
 
 
 class Nodes:
-    """The nodes. Those that are cordoned or not ready are `out`, and suit no pod."""
+    """The nodes. Those that take no new pod are `out`, and suit no pod."""
 
     def __init__(self, state: ClusterState) -> None:
         listed = state.nodes
@@ -65,12 +65,8 @@ class Nodes:
             PODS_ON_NODES in state.listings and not state.listings[PODS_ON_NODES].hidden
         )
         self.every = {name: Host(node) for name, node in sorted(listed.items())}
-        self.out = [node for node in listed.values() if node.is_cordoned or not node.is_ready]
-        self._hosts = {
-            name: self.every[name]
-            for name, node in listed.items()
-            if node.is_ready and not node.is_cordoned
-        }
+        self.out = [node for node in listed.values() if node.why_out]
+        self._hosts = {name: self.every[name] for name, node in listed.items() if not node.why_out}
         self._by_labels: dict[object, list[Host]] = {}
         for pod in state.pods.values():
             if pod.takes_room and (host := self.every.get(pod.node)):

@@ -89,7 +89,4 @@ def _notes(report: CapacityReport) -> Iterator[str]:
         name = (accelerators or report.resources)[0]
         users = users_of(taken, name, is_queued=True) | users_of(taken, name, is_queued=False)
         still = f"; {name} still in use there: {users_in_words(name, users)}" if users else ""
-        yield (
-            f"node {node.name} is {'cordoned' if node.is_ready else 'not ready'}, and is not "
-            f"counted{still}"
-        )
+        yield (f"node {node.name} is {node.why_out}, and is not counted{still}")

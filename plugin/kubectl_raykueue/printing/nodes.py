@@ -24,6 +24,7 @@ def node_item(report: NodeReport) -> Obj:
         "ready": node.is_ready,
         "notReadySince": timestamp(node.down_since),
         "cordoned": node.is_cordoned,
+        "outOfService": node.is_out_of_service,
         "allocatable": format_amounts(node.allocatable),
         "free": format_amounts(report.host.free) if is_known else None,
         "work": work if is_known else None,
@@ -60,7 +61,8 @@ def _row(report: NodeReport) -> dict[str, Text]:
     host, node = report.host, report.host.node
     words = ["Ready" if node.is_ready else "NotReady"]
     words += ["Cordoned"] if node.is_cordoned else []
-    colour = "red" if not node.is_ready else "yellow" if node.is_cordoned else ""
+    words += ["OutOfService"] if node.is_out_of_service else []
+    colour = "red" if not node.is_ready else "yellow" if node.why_out else ""
     total = gpus(node.allocatable)
     row: dict[str, Text] = {
         "NAME": node.name,
@@ -80,7 +82,7 @@ def _row(report: NodeReport) -> dict[str, Text]:
         for occupant, taken in ranked
         if occupant.is_queued or gpus(taken)
     )
-    takes_pods = node.is_ready and not node.is_cordoned
+    takes_pods = not node.why_out
     return row | {
         "IN-USE": str(used),
         "FREE": str(gpus(host.free) if takes_pods else 0),

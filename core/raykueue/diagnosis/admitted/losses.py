@@ -6,6 +6,7 @@ from datetime import timedelta
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.containers import inspect, pod_in_words
 from raykueue.diagnosis.explanation import DELETE, DESCRIBE, Explanation, Patience, Step
+from raykueue.k8s.nodes import OUT_OF_SERVICE, Node
 from raykueue.k8s.pods import Pod
 from raykueue.state.chains import Chain, Event
 from raykueue.state.cluster_state import ClusterState
@@ -52,7 +53,15 @@ def lost_node(
 
 
 def out_of_service(node: str) -> Step:
-    return "taint", "nodes", node, "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+    return "taint", "nodes", node, f"{OUT_OF_SERVICE}=nodeshutdown:NoExecute"
+
+
+def back_in_service(node: Node) -> Step:
+    if not node.is_ready:
+        return "describe", f"node/{node.name}"
+    if node.is_out_of_service:
+        return "taint", "nodes", node.name, f"{OUT_OF_SERVICE}-"
+    return "uncordon", f"node/{node.name}"
 
 
 def lost_head(chain: Chain, patience: Patience) -> Explanation | None:

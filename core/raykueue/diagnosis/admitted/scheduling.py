@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.containers import RETRIED_FOR, inspect, pod_in_words
+from raykueue.diagnosis.admitted.losses import back_in_service
 from raykueue.diagnosis.explanation import EDIT, WATCH, Explanation, Patience
 from raykueue.diagnosis.node_room import (
     Occupants,
@@ -165,17 +166,13 @@ def _its_nodes_are_out(lead: str, pod: Pod, nodes: Nodes) -> Explanation | None:
         return None
     node, *others = sorted(out, key=lambda node: (not node.is_ready, node.name))
     more = f", or on {len(others)} more that take no pods either" if others else ""
-    message = (
-        f"{lead} It may run only on node {node.name}, which is "
-        f"{'cordoned' if node.is_ready else 'not ready'}{more}."
-    )
+    message = f"{lead} It may run only on node {node.name}, which is {node.why_out}{more}."
     if text_at(pod.obj, "spec", "nodeSelector", HOSTNAME) and request_in_annotations(pod.obj):
         message += (
             " Before v0.17, Kueue leaves a pod that it has placed on a cordoned node until it "
             "admits the work again."
         )
-    step = ("uncordon", f"node/{node.name}") if node.is_ready else ("describe", f"node/{node.name}")
-    return Explanation(Cause.PODS_UNSCHEDULABLE, message, step)
+    return Explanation(Cause.PODS_UNSCHEDULABLE, message, back_in_service(node))
 
 
 def may_be_a_handover(pod: Pod, now: datetime) -> bool:
