@@ -295,9 +295,9 @@ class Diagnoser:
         workload = work.workload
         found = stopping.deletion(work, self.patience) or self._fault_of_its_kind(work)
         if found and found.cause == Cause.JOB_FAILED:
-            ended_at = (
-                job_status(work.obj).ended_in_ray_at or work.finished_at or self.state.taken_at
-            )
+            failed_at = work.status.failure.since if work.status.failure else None
+            ended_at = job_status(work.obj).ended_in_ray_at or failed_at or work.finished_at
+            ended_at = ended_at or self.state.taken_at
             return behind_failure(found, mishaps_of(self.state, self.chains, work), ended_at)
         if found or work.state in ENDED:
             return found

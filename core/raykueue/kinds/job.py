@@ -35,7 +35,7 @@ class Job(Adapter):
     def status(self, obj: Obj) -> Status:
         is_running = int_at(obj, "status", "ready") > 0
         status = status_by_conditions(obj, "Complete", is_running=is_running)
-        if not status.has_ended and (doomed := read_condition(obj, "FailureTarget")):
+        if not status.has_succeeded and (doomed := read_condition(obj, "FailureTarget")):
             # It is called failed only once its pods have gone, which takes long on a dead node.
             status = status._replace(has_failed=True, failure=doomed)
         return status._replace(failed_indexes=text_at(obj, "status", "failedIndexes"))

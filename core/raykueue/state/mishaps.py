@@ -76,7 +76,9 @@ def mishaps_of(state: ClusterState, chains: Chains, work: Work) -> list[Mishap]:
         found += _of_a_pod(state, Mishap(NO_TIME, What.EXITED, role, name), pod, events)
     if not found:
         return []
-    since = work.admitted_at or created_at(work.obj) or NO_TIME
+    # A Job that gave up while it was evicted is admitted once more, only to fail.
+    began = None if work.kind == "Job" and work.status.has_failed else work.admitted_at
+    since = began or created_at(work.obj) or NO_TIME
     return sorted((mishap for mishap in found if mishap.at >= since), key=lambda mishap: mishap.at)
 
 

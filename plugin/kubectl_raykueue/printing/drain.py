@@ -99,7 +99,10 @@ def _item(work: Stopped) -> Obj:
 
 def _fates(drain: Drain) -> Iterator[str]:
     if beheaded := [str(work.occupant.owner) for work in drain.stopped if work.loses_its_head]:
-        yield f"All that runs in Ray is lost with the head of {listed(beheaded)}."
+        yield (
+            f"All that runs in Ray is lost with the head of {listed(beheaded)}. A job then begins "
+            "again from the start, or fails."
+        )
     for fate, words in _FATES.items():
         if names := [str(work.occupant.owner) for work in drain.stopped if work.elsewhere == fate]:
             yield words.format(listed(names))

@@ -361,3 +361,16 @@ def test_a_job_between_two_pods_is_not_said_to_run(why):
     workload = admitted(job)
     workload["status"]["conditions"].append(b.condition("PodsReady"))
     assert "It is running" not in why("job/etl", job, workload)["message"]
+
+
+def test_a_job_that_gave_up_on_a_dead_node_and_was_admitted_again(why):
+    [job] = map(made, k.job("etl", "lab", POD))
+    endings = [
+        b.condition(kind, reason="BackoffLimitExceeded", at=f"2026-01-01T00:{minute}:00Z")
+        for kind, minute in (("FailureTarget", 11), ("Failed", 50))
+    ]
+    job["status"] = {"conditions": endings}
+    workload = made(b.workload(job, status=b.admitted("lab", "2026-01-01T00:49:59Z")))
+    lost = b.event(b.make("v1", "Pod", "etl-abcde", "lab"), "NodeNotReady", "Node is not ready")
+    said = why("job/etl", job, workload, lost)
+    assert (said["cause"], said["verdict"]) == ("NodeLost", "submit-again")

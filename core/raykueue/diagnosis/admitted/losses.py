@@ -68,8 +68,9 @@ def lost_head(chain: Chain, patience: Patience) -> Explanation | None:
     """A job's driver lives on the head, so not even fault tolerance saves it."""
     head = chain.head
     if head and (replaced_at := chain.head_replaced_at):
+        how = "restarted" if replaced_at > head.created else "replaced"
         message = (
-            f"Its head was replaced at {timestamp(replaced_at)} ({head.name}), and the job was "
+            f"Its head was {how} at {timestamp(replaced_at)} ({head.name}), and the job was "
             "lost with the old one, though KubeRay still reports it as running."
         )
         if not patience.is_spent(replaced_at):
