@@ -300,4 +300,4 @@ def test_the_servers_defaults_are_no_change(check, change, is_kept):
     live["spec"]["template"]["spec"]["containers"][0]["imagePullPolicy"] = "Always"
     written["spec"]["template"]["spec"]["containers"][0] |= change
     [item] = check([written], [*cluster(2), live, *rest])
-    assert (not item["findings"]) == is_kept
+    assert (item["fit"], item["findings"]) == ("now" if is_kept else "wait", [])

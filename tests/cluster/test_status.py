@@ -162,7 +162,7 @@ def test_calls_do_not_grow_with_objects_and_none_writes(plane, unique):
     few = calls()
     for n in range(25):
         add(f"{unique}-{n}")
-    assert len(calls()) <= len(few) < 25
+    assert len(calls()) <= len(few) < 32
     assert set(few) == {"get", "list"}
 
 

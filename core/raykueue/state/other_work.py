@@ -19,6 +19,7 @@ from raykueue.kinds.registry import OTHER_RESOURCES, adapter_named
 from raykueue.kueue.labels import MANAGED_LABEL, QUEUE_LABEL
 from raykueue.kueue.workloads import Identity, Workload
 from raykueue.ray.kinds import KINDS
+from raykueue.ray.pods import CLUSTER_LABEL
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work, joined_work, work_of
 from raykueue.text import timestamp
@@ -92,7 +93,7 @@ def _objects(state: ClusterState, scope: str | None) -> Iterator[Obj]:
 
 def _is_member(pod: Obj) -> bool:
     """Tell whether the pod is a part of other work, and no work in itself."""
-    is_made = controller_of(pod) and not label(pod, MANAGED_LABEL)
+    is_made = (controller_of(pod) or label(pod, CLUSTER_LABEL)) and not label(pod, MANAGED_LABEL)
     return bool(is_made or group_name(pod) or parent_of(pod))
 
 

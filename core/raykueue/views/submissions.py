@@ -17,6 +17,7 @@ from raykueue.forecast.assumptions import assumptions
 from raykueue.forecast.expected_starts import ExpectedStart
 from raykueue.forecast.forecaster import Forecast, Start, Victim
 from raykueue.forecast.trial import Trial
+from raykueue.k8s.applying import last_applied
 from raykueue.k8s.objects import Obj, int_at, kind_of, text_at
 from raykueue.kinds.registry import OTHER_ADAPTERS, adapter_for
 from raykueue.kueue.labels import is_elastic
@@ -204,7 +205,8 @@ class Submissions:
                 "It is running, and this change replaces its pods. The answer counts the old ones "
                 "as gone."
             )
-        if was_running and kept and has_uncompared_fields(state, obj):
+        has_no_record = last_applied(namesake(state, obj)) is None
+        if was_running and kept and has_no_record and has_uncompared_fields(state, obj):
             notes.append(
                 "Only the images and resources of its running containers are known. If anything "
                 "else in them has changed, such as env, its pods are replaced and queued anew."

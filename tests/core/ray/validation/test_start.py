@@ -122,7 +122,7 @@ def test_hosts_share_a_tpu_slice(hosts, found):
     ],
 )
 def test_a_local_working_dir(folder, mode, certain):
-    submitter = pod()
+    submitter = pod(restartPolicy="Never")
     submitter["spec"]["containers"][0]["volumeMounts"] = [{"name": "code", "mountPath": "/code"}]
     job = b.ray(
         "RayJob",
