@@ -277,8 +277,9 @@ def test_prometheus_scrapes_it_and_every_query_has_data(own_plane, installation,
     plane.apply(*s.team("lender", 8), *s.team("borrower", 2))
     victim = submit(plane, s.running("victim", "borrower", 4), 900)
     store.create(plane, b.ray(name="rogue", namespace="lender") | {"status": {"state": "ready"}})
-    [podless] = other_kinds.job("podless", "lender", s.gpu_pod())
-    submit(plane, [podless, b.with_metadata(s.running("podless", "lender", 1)[1], uid=None)], 900)
+    for name, work, gpus in (("podless", s.running, 1), ("huge", s.waiting, 99)):
+        [other] = other_kinds.job(name, "lender", s.gpu_pod())
+        submit(plane, [other, work(name, "lender", gpus)[1]], 900)
     webhook = installation.start_webhook().ready()
     wait_for(lambda: total(monitor, "borrowed_resource", '"borrower"'))
     for _ in range(3):
