@@ -31,7 +31,7 @@ from raykueue.k8s.objects import FACTS, map_at, text_at
 from raykueue.k8s.quantities import BadQuantity
 from raykueue.kueue.pod_sets import total_usage
 from raykueue.kueue.workloads import ENDED, Identity, State, Workload
-from raykueue.ray.status import job_status, worker_counts
+from raykueue.ray.status import worker_counts
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
@@ -296,7 +296,7 @@ class Diagnoser:
         found = stopping.deletion(work, self.patience) or self._fault_of_its_kind(work)
         if found and found.cause == Cause.JOB_FAILED:
             failed_at = work.status.failure.since if work.status.failure else None
-            ended_at = job_status(work.obj).ended_in_ray_at or failed_at or work.finished_at
+            ended_at = work.job_status.ended_in_ray_at or failed_at or work.finished_at
             ended_at = ended_at or self.state.taken_at
             return behind_failure(found, mishaps_of(self.state, self.chains, work), ended_at)
         if found or work.state in ENDED:

@@ -10,7 +10,7 @@ from raykueue.kueue.workloads import ENDED, State
 from raykueue.ray.footprint import submission_mode
 from raykueue.ray.pods import SUBMITTER_CONTAINER
 from raykueue.ray.runtime.heads import Head, head_of
-from raykueue.ray.status import active_cluster_name, job_status
+from raykueue.ray.status import active_cluster_name
 from raykueue.state.chains import Chain
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import clusters_of
@@ -47,7 +47,7 @@ def log_sources(state: ClusterState, chain: Chain, row: Diagnosis) -> list[LogSo
     else:
         sources += _log_of(chain.submitter)
     job_id = text_at(work.obj, "status", "jobId")
-    if head and job_id and job_status(work.obj).in_ray:
+    if head and job_id and work.job_status.in_ray:
         sources.append(RayLog(head, job_id))
     return sources
 
@@ -61,7 +61,7 @@ def why_no_output(row: Diagnosis) -> str:
     work = row.work
     if work.is_remote and work.workload and work.workload.remote_cluster:
         return f"runs on cluster {work.workload.remote_cluster}, and its output is there."
-    if is_over(work) and not job_status(work.obj).in_ray and work.kind == "RayJob":
+    if is_over(work) and not work.job_status.in_ray and work.kind == "RayJob":
         return "ended before Ray ran it, so it has no output."
     if not is_over(work):
         standing = work.state + (f" ({row.cause})" if row.cause else "")

@@ -26,7 +26,6 @@ from raykueue.kueue.workloads import ENDED, Identity, State, Workload
 from raykueue.ray.footprint import HEAD
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.pods import pod_set_of
-from raykueue.ray.status import job_status
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.state.chains import Chain
 from raykueue.state.mishaps import mishaps_of
@@ -210,7 +209,7 @@ def _untroubled(chain: Chain) -> str:
     message = _UNTROUBLED[work.state]
     if work.state in ENDED:
         ending = work.workload and work.workload.finished
-        said = job_status(work.obj).message or (ending.message if ending else "")
+        said = work.job_status.message or (ending.message if ending else "")
         return f"{message} {read_output(said).summary}".strip()
     if work.state == State.ADMITTED and not work.status.has_ended:
         return f"{message} {_in_ray(chain) if work.is_ray else _by_its_pods(chain)}".strip()
@@ -218,7 +217,7 @@ def _untroubled(chain: Chain) -> str:
 
 
 def _in_ray(chain: Chain) -> str:
-    status = job_status(chain.work.obj)
+    status = chain.work.job_status
     if status.in_ray == "SUCCEEDED":
         return "It has succeeded in Ray, and holds its quota until KubeRay has seen it end."
     if status.in_ray == "PENDING" and status.message:

@@ -38,7 +38,7 @@ from raykueue.kueue.labels import WORKLOAD_ANNOTATION
 from raykueue.kueue.workloads import ENDED, POD_GROUP
 from raykueue.ray.footprint import HEAD, SUBMITTER, submission_mode
 from raykueue.ray.pods import CLUSTER_LABEL, JOB_NAME_LABEL, ORIGIN_LABEL, is_ray_node, pod_set_of
-from raykueue.ray.status import current_cluster, job_status
+from raykueue.ray.status import current_cluster
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 
@@ -125,7 +125,7 @@ class Chain(NamedTuple):
     @property
     def head_down_since(self) -> datetime | None:
         # KubeRay goes on calling a job running for as long as it cannot ask the head.
-        if not job_status(self.work.obj).runs_in_ray:
+        if not self.work.job_status.runs_in_ray:
             return None
         if self.head and self.head.is_deleting:
             return self.head.gone_by
@@ -135,7 +135,7 @@ class Chain(NamedTuple):
     @property
     def head_replaced_at(self) -> datetime | None:
         """When its head was made or restarted, if that was after the job's last submission."""
-        status = job_status(self.work.obj)
+        status = self.work.job_status
         if not (status.runs_in_ray and (head := self.head)):
             return None
         ray = head.container(head.main_container)

@@ -25,7 +25,7 @@ from raykueue.kueue.labels import SUBMITTER_ANNOTATION, queue_of
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.workloads import ENDED, MULTIKUEUE, POD_GROUP, Identity, State, Workload
 from raykueue.ray.kinds import is_child
-from raykueue.ray.status import worker_counts
+from raykueue.ray.status import JobStatus, job_status, worker_counts
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden, Key
 
@@ -112,6 +112,10 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def status(self) -> Status:
         return self.adapter.status(self.obj)
+
+    @cached_property
+    def job_status(self) -> JobStatus:
+        return job_status(self.obj)
 
     @property
     def is_suspended(self) -> bool:

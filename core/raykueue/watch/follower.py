@@ -12,7 +12,6 @@ from raykueue.k8s.objects import NO_TIME, uid_of
 from raykueue.kinds.registry import OTHER_RESOURCES
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import ENDED, State
-from raykueue.ray.status import job_status
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import in_ray
 from raykueue.state.listings import Key
@@ -169,7 +168,7 @@ class Follower:
             (row.cause and row.cause.has(Trait.TIMED))
             or (work.waiting and (not row.cause or (found and found.model_differs)))
             or (is_started and (not is_running or (found and not work.waiting)))
-            or (work.holds_quota and job_status(work.obj).in_ray == "SUCCEEDED")
+            or (work.holds_quota and work.job_status.in_ray == "SUCCEEDED")
             or (work.state not in ENDED and row.cause == Cause.BEING_EVICTED)
         ):
             self._restless[uid] = work.namespace

@@ -8,7 +8,6 @@ from raykueue.diagnosis.explanation import DESCRIBE, EDIT, Explanation, Patience
 from raykueue.k8s.objects import created_at
 from raykueue.ray.footprint import HEAD
 from raykueue.ray.phrases import Phrase
-from raykueue.ray.status import job_status
 from raykueue.state.chains import Chain
 from raykueue.state.mishaps import WORKER, Mishap, What
 from raykueue.text import capitalised, counted, sentence, timestamp
@@ -101,7 +100,7 @@ def pods_that_keep_going(
 
 def restarts_in_words(chain: Chain, mishaps: Sequence[Mishap]) -> Iterator[str]:
     """Yield what running work has been through since it was admitted."""
-    status = job_status(chain.work.obj)
+    status = chain.work.job_status
     if status.failures:
         yield (
             f"It has failed {counted(status.failures, 'time')}, and KubeRay began it again from "

@@ -28,7 +28,6 @@ from raykueue.ray.runtime.logical_resources import (
     unmet_entrypoint,
     why_no_pod_has,
 )
-from raykueue.ray.status import job_status
 from raykueue.state.inside_ray import InRay
 from raykueue.state.work import Work
 from raykueue.text import timestamp
@@ -40,7 +39,7 @@ def _spec_tells_all(inside: InRay | None) -> bool:
 
 
 def entrypoint_that_waits(work: Work, inside: InRay | None) -> Explanation | None:
-    if job_status(work.obj).in_ray != "PENDING" or not _spec_tells_all(inside):
+    if work.job_status.in_ray != "PENDING" or not _spec_tells_all(inside):
         return None
     if not (unmet := unmet_entrypoint(work.obj)):
         return None
@@ -59,7 +58,7 @@ def hang(work: Work, inside: InRay | None) -> Explanation | None:
         limit = ", even if the autoscaler adds all that it may" if autoscales(cluster) else ""
         message = f"{unmet}{limit}. Ray will keep it waiting for ever."
         if borrows_a_cluster(work.obj) and (
-            report.live_jobs != 1 or job_status(work.obj).in_ray != "RUNNING"
+            report.live_jobs != 1 or work.job_status.in_ray != "RUNNING"
         ):
             # Ray does not say whose demand it is.
             lead = f"It shares RayCluster {name_of(cluster)}, where some job hangs."

@@ -23,7 +23,7 @@ from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import borrows_a_cluster, is_ray, is_suspended
 from raykueue.ray.phrases import Phrase
 from raykueue.ray.pods import CLUSTER_LABEL
-from raykueue.ray.status import JOB_FAILURES, active_cluster_name, job_status, validation_failure
+from raykueue.ray.status import JOB_FAILURES, active_cluster_name, validation_failure
 from raykueue.ray.validation.kuberay import first_refusal
 from raykueue.state.chains import Chains, Event
 from raykueue.state.cluster_state import ClusterState
@@ -114,7 +114,7 @@ def _why_it_has_no_pods(cluster: Obj) -> str:
 
 
 def job_failure(work: Work) -> Explanation | None:
-    status = job_status(work.obj)
+    status = work.job_status
     ending = work.workload and work.workload.finished
     is_over = status.deployment == "Failed" or work.state == State.FAILED
     if not is_over:
@@ -143,7 +143,7 @@ def job_failure(work: Work) -> Explanation | None:
 
 def _failed_in_ray(work: Work) -> Explanation | None:
     """KubeRay waits for the submitter to exit before it calls the job failed, or tries again."""
-    status = job_status(work.obj)
+    status = work.job_status
     in_ray = status.in_ray
     if in_ray not in JOB_FAILURES or work.status.word not in ("Running", "Complete"):
         return None

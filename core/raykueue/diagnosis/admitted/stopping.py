@@ -12,7 +12,7 @@ from raykueue.diagnosis.unqueued import KUEUE_ACTS_WITHIN
 from raykueue.k8s.objects import Obj, describe, finalizers_of, is_deleting, time_at
 from raykueue.kueue.workloads import Workload
 from raykueue.ray.footprint import REDIS_FINALIZER
-from raykueue.ray.status import awaits_job_id, job_status
+from raykueue.ray.status import awaits_job_id
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import in_ray
 from raykueue.state.work import Work
@@ -34,7 +34,7 @@ def deletion(work: Work, patience: Patience) -> Explanation | None:
 def held_after_ending(state: ClusterState, work: Work, patience: Patience) -> Explanation | None:
     if not work.holds_quota:
         return None
-    status = job_status(work.obj)
+    status = work.job_status
     if not (status.in_ray == "SUCCEEDED" or work.status.has_ended):
         return None
     inside = in_ray(state, work)

@@ -36,7 +36,6 @@ from raykueue.k8s.pods import Pod
 from raykueue.kueue.workloads import State
 from raykueue.ray.kinds import is_suspended
 from raykueue.ray.phrases import Phrase
-from raykueue.ray.status import job_status
 from raykueue.state.chains import Chain, Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import in_ray
@@ -180,7 +179,7 @@ class ChainWalker:
             said = f"The {pod_in_words(late)} is {next(filter(None, reasons), 'not ready')}."
         elif not work.is_ray:
             said = "It has no pods, so its controller may not be running."
-        elif (status := job_status(work.obj)).in_ray == "PENDING" and status.message:
+        elif (status := work.job_status).in_ray == "PENDING" and status.message:
             said = f"Ray says: {read_output(status.message).summary}"
         elif not map_at(work.obj, "status"):
             said = "KubeRay has written no status, so its operator may not be running."
