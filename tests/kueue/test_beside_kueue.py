@@ -364,7 +364,7 @@ def test_the_monitor_follows_a_preemption_from_another_namespace(plane):
     store.delete(plane, victim)
 
     def logged(event):
-        lines = plane.monitor.events()
+        lines = (it for it in plane.monitor.events() if it.get("namespace") == "watched")
         return [it for it in lines if (it.get("event"), it.get("name")) == (event, "victim")]
 
     [line] = wait_for(lambda: logged("ended"))
