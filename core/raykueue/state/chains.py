@@ -111,6 +111,12 @@ class Chain(NamedTuple):
         return sum(pod.is_up for pod in self.members), wanted
 
     @property
+    def lacks_workers(self) -> bool:
+        """For work that is not Ray's, every pod counts as a worker."""
+        ready, wanted = (self.work.workers if self.work.is_ray else self.pods_up) or (0, 0)
+        return ready < wanted
+
+    @property
     def _has_a_pod_up(self) -> bool:
         work = self.work
         if self.members:

@@ -70,9 +70,8 @@ def pods_that_keep_going(
     chain: Chain, mishaps: Sequence[Mishap], patience: Patience
 ) -> Explanation | None:
     """Explain pods that are deleted as soon as they fail, so that each looks like a fresh start."""
-    ready, wanted = (chain.work.workers if chain.work.is_ray else chain.pods_up) or (0, 0)
     lacking = [HEAD] if chain.work.is_ray and not (chain.head and chain.head.ready) else []
-    lacking += (WORKER, "") if ready < wanted else ()
+    lacking += (WORKER, "") if chain.lacks_workers else ()
     for role in lacking:
         own = [mishap for mishap in mishaps if mishap.role == role]
         if not own or patience.now - own[-1].at > _FAILS_WITHIN:

@@ -72,8 +72,7 @@ class ChainWalker:
             yield losses.lost_node(
                 self._state, pod, self._chains.events_of(pod.obj), self._patience
             )
-        ready, wanted = (work.workers if work.is_ray else chain.pods_up) or (0, 0)
-        if not chain.is_running or ready < wanted:
+        if not chain.is_running or chain.lacks_workers:
             mishaps = mishaps_of(self._state, self._chains, work)
             yield pods_that_keep_going(chain, mishaps, self._patience)
         lost_head = losses.lost_head(chain, self._patience)
