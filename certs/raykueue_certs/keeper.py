@@ -3,6 +3,7 @@
 There is no leader. Each write is guarded by a resourceVersion, and the loser reads again.
 """
 
+from raykueue.k8s.history_api import API_SERVICE
 import base64
 import threading
 import time
@@ -14,11 +15,11 @@ from raykueue.errors import ApiError, RaykueueError, Unreachable
 from raykueue.k8s import installation
 from raykueue.k8s.installation import CONFIGURATIONS
 from raykueue.k8s.objects import Obj, label, map_at, text_at
-from raykueue.k8s.resources import SECRETS
+from raykueue.k8s.resources import API_SERVICES, SECRETS
 from raykueue.logs import log
 from raykueue_certs.renewal import renewed
 from raykueue_certs.serving import ServingCertificate
-from raykueue_certs.trust import FIELD_MANAGER, Trust
+from raykueue_certs.trust import FIELD_MANAGER, Trust, publish_for_history
 
 OWNER_LABEL = "raykueue.io/certificates"
 OWNED = "managed"
@@ -30,7 +31,10 @@ _RETRY_SECONDS = 2.0
 
 
 class Keeper:
-    def __init__(self, api: Api, namespace: str, serving: ServingCertificate) -> None:
+    def __init__(
+        self, api: Api, namespace: str, serving: ServingCertificate, monitor_host: str = ""
+    ) -> None:
+        self._monitor_host = monitor_host
         self._api = api
         self._namespace = namespace
         self._serving = serving
@@ -48,7 +52,10 @@ class Keeper:
                 wait = _RETRY_SECONDS
             if not self._serving.expires:
                 time.sleep(wait)
-        for name, resource in {**CONFIGURATIONS, installation.CERTIFICATE_SECRET: SECRETS}.items():
+        watched = {**CONFIGURATIONS, installation.CERTIFICATE_SECRET: SECRETS}
+        if self._monitor_host:
+            watched[API_SERVICE] = API_SERVICES
+        for name, resource in watched.items():
             Informer(
                 self._api,
                 resource,
@@ -76,6 +83,8 @@ class Keeper:
             trust = Trust(self._api)
             data = self._renew(self._own_secret(), trust)
             repaired = trust.publish(data["ca.crt"])
+            if self._monitor_host:
+                publish_for_history(self._api, data["ca.crt"])
         except ApiError as error:
             if error.status == 409:
                 return 0.05
@@ -87,7 +96,7 @@ class Keeper:
             self._settles_at = time.monotonic() + _SETTLE_SECONDS
         if (unsettled := self._settles_at - time.monotonic()) > 0:
             return unsettled
-        self._serving.serve(data["tls.crt"], data["tls.key"])
+        self._serving.serve(data["tls.crt"], data["tls.key"], data["ca.crt"])
         return _RECHECK_SECONDS
 
     def _own_secret(self) -> Obj:
@@ -109,7 +118,7 @@ class Keeper:
             key: base64.b64decode(value or "") for key, value in map_at(secret, "data").items()
         }
         hosts = {f"{installation.SERVICE}.{self._namespace}.svc", *trust.hosts}
-        data = renewed(stored, hosts, trust.bundle, datetime.now(UTC))
+        data = renewed(stored, hosts, trust.bundle, datetime.now(UTC), self._monitor_host)
         if data != stored:
             encoded = {key: base64.b64encode(value).decode() for key, value in data.items()}
             path = self._api.path(SECRETS, self._namespace, installation.CERTIFICATE_SECRET)

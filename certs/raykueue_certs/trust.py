@@ -1,5 +1,9 @@
-"""The `caBundle` of raykueue's webhook configurations."""
+"""The `caBundle` of raykueue's webhook configurations, and of its APIService."""
 
+from raykueue.k8s.history_api import API_SERVICE
+from raykueue.k8s.resources import API_SERVICES
+from raykueue.errors import ApiError
+from raykueue.logs import log
 import base64
 from urllib.parse import urlsplit
 
@@ -63,3 +67,20 @@ class Trust:
             )
             changed = True
         return changed
+
+
+def publish_for_history(api: Api, bundle: bytes) -> None:
+    """Give the APIService the bundle. Admission does not rest on it, so a refusal stops nothing."""
+    encoded = base64.b64encode(bundle).decode()
+    path = api.path(API_SERVICES, None, API_SERVICE)
+    try:
+        service = api.client.find(path)
+        if service and text_at(service, "spec", "caBundle") != encoded:
+            version = {"resourceVersion": text_at(service, "metadata", "resourceVersion")}
+            patch = {"metadata": version, "spec": {"caBundle": encoded}}
+            query = {"fieldManager": FIELD_MANAGER}
+            api.client.send("PATCH", path, patch, query, "application/merge-patch+json")
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        log("cannot publish the CA bundle of the history", "warning", error=error)

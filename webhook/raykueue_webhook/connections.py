@@ -1,4 +1,4 @@
-"""A guard against clients that never finish a request, for which uvicorn would wait for ever."""
+"""Connections that tell who their peer is, and that do not wait for ever for a request."""
 
 import asyncio
 from typing import Any, ClassVar
@@ -11,6 +11,8 @@ _REQUEST_SECONDS = 10
 # Large requests share one budget. Ordinary ones never wait on it, so they cannot be starved.
 _ORDINARY_REQUEST = 128 * 2**10
 _SHARED_BUDGET = 48 * 2**20
+# In a request's state, the common name of the certificate that its peer has shown, or None.
+PEER = "peer"
 
 
 class ImpatientProtocol(HttpToolsProtocol):
@@ -22,6 +24,11 @@ class ImpatientProtocol(HttpToolsProtocol):
         super().connection_made(transport)
         self._abort = transport.abort
         self._await_request(0)
+        # Python gives a certificate here only if it has verified it.
+        certificate = transport.get_extra_info("peercert") or {}
+        subject = dict(name for names in certificate.get("subject", ()) for name in names)
+        self._peer = subject.get("commonName", "") if certificate else None
+        self.app_state = self.app_state | {PEER: self._peer}
 
     def data_received(self, data: bytes) -> None:
         self._await_request(len(data))
@@ -30,6 +37,12 @@ class ImpatientProtocol(HttpToolsProtocol):
             self._abort()
         else:
             super().data_received(data)
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        # A year's sum may take longer, and the API server has a deadline of its own.
+        if self._peer is not None:
+            self._forget_request()
 
     def on_response_complete(self) -> None:
         self._forget_request()

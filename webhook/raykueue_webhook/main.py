@@ -1,5 +1,8 @@
 """The settings of `raykueue-webhook`, and the assembly of its parts."""
 
+from urllib.parse import urlsplit
+from raykueue_webhook.front_proxy import FrontProxy
+from raykueue_webhook.history import MonitorClient, history_app
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +61,13 @@ _API_SECONDS = 10
 @setting("--kueue-namespace", default=installation.KUEUE_NAMESPACE, help="Where Kueue runs.")
 @setting("--kueue-config-map", default=installation.KUEUE_CONFIG_MAP, help="Kueue's ConfigMap.")
 @setting("--proxy-image", default=proxy.DEFAULT_IMAGE, help="Image of the dashboard login proxy.")
+@setting("--monitor-url", help="Where the monitor is. With it, history.raykueue.io is served.")
+@setting(
+    "--monitor-token-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="/var/run/secrets/raykueue/token",
+    help=f"Its service account's token for the audience {installation.MONITOR}.",
+)
 @setting(
     "--drain-seconds",
     type=click.IntRange(0, 300),
@@ -84,14 +94,22 @@ def serve(**flags: Any) -> None:
     if flags["cert_dir"]:
         follow_directory(flags["cert_dir"], certificate)
     else:
-        Keeper(api, flags["namespace"], certificate).start()
+        monitor_host = urlsplit(flags["monitor_url"] or "").hostname or ""
+        Keeper(api, flags["namespace"], certificate, monitor_host).start()
     for informer in caches.informers:
         informer.start()
     metrics.follow(caches.informers, certificate)
     reviewer = Reviewer(api, caches, settings)
+    app = create_app(reviewer, lambda: caches.ready and not server.should_exit)
+    if flags["monitor_url"]:
+        front_proxy = FrontProxy(api, certificate, flags["watch_seconds"])
+        # A connection that is made before this can never show a certificate.
+        front_proxy.informer.start().tried.wait()
+        monitor = MonitorClient(flags["monitor_url"], flags["monitor_token_file"], certificate)
+        app.mount("", history_app(front_proxy, monitor))
     server: uvicorn.Server = uvicorn.Server(
         uvicorn.Config(
-            create_app(reviewer, lambda: caches.ready and not server.should_exit),
+            app,
             ssl_context_factory=lambda *_: certificate.context,
             http=ImpatientProtocol,
             ws="none",

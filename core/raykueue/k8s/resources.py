@@ -72,6 +72,13 @@ DEVICE_CLASSES = Resource(
 QUEUE_VISIBILITY = Resource(
     "PendingWorkload", f"visibility.{KUEUE_GROUP}", "localqueues", ("v1beta2", "v1beta1")
 )
+HISTORY_GROUP = "history.raykueue.io"
+WORK_REPORTS = Resource("WorkReport", HISTORY_GROUP, "workreports")
+WORK_RECORDS = Resource("WorkRecord", HISTORY_GROUP, "workrecords")
+USAGE_REPORTS = Resource("UsageReport", HISTORY_GROUP, "usagereports")
+RUN_TIMES = Resource("RunTime", HISTORY_GROUP, "runtimes")
+TRACED_JOBS = Resource("TracedJob", HISTORY_GROUP, "tracedjobs")
+HISTORY = (WORK_REPORTS, WORK_RECORDS, USAGE_REPORTS, RUN_TIMES, TRACED_JOBS)
 APP_WRAPPERS = Resource("AppWrapper", "workload.codeflare.dev", "appwrappers", ("v1beta2",))
 JOB_SETS = Resource("JobSet", "jobset.x-k8s.io", "jobsets", ("v1alpha2",))
 PYTORCH_JOBS = Resource("PyTorchJob", "kubeflow.org", "pytorchjobs")
@@ -117,6 +124,7 @@ CRDS = _built_in(
     "customresourcedefinitions",
     namespaced=False,
 )
+API_SERVICES = _built_in("APIService", "apiregistration.k8s.io", "apiservices", namespaced=False)
 ACCESS_REVIEWS = _built_in(
     "SelfSubjectAccessReview", "authorization.k8s.io", "selfsubjectaccessreviews", namespaced=False
 )
