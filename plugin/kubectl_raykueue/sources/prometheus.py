@@ -4,15 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any
-from urllib.parse import unquote
 
-import orjson
-import urllib3
-
+from raykueue.client import prometheus
 from raykueue.errors import RaykueueError
 from raykueue.history.spans import HOUR, SLICES, Interval, Span, curve, total
-from raykueue.k8s.objects import Obj, list_at, text_at
+from raykueue.k8s.objects import Obj, text_at
 from raykueue.kueue.pod_sets import gpus
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names, may_be_gpus
@@ -22,7 +18,6 @@ from raykueue.views.usage import NO_COHORT, UNKNOWN, GpuQuota, Period, Usage, gp
 _UP = "max(raykueue_monitor_up_to_date)"
 _LABELS = "namespace", "cluster_queue", "flavor", "resource"
 _SAMPLES = 2000
-_SECONDS = 60
 # A rate needs two samples, and they may be a minute apart.
 _SHORTEST_WINDOW = 150
 # A monitor that was up for this share of a period has missed nothing to speak of.
@@ -33,15 +28,8 @@ _Sample = tuple[Obj, Span]
 
 class Prometheus:
     def __init__(self, url: str) -> None:
-        try:
-            parts = urllib3.util.parse_url(url)
-        except ValueError:
-            parts = urllib3.util.Url()
-        if parts.scheme not in ("http", "https") or not parts.host:
-            raise RaykueueError("--prometheus takes an address such as http://localhost:9090")
-        # A password in the address goes into no message.
-        self.url = parts._replace(auth=None, query=None, fragment=None).url.rstrip("/")
-        self._headers = urllib3.make_headers(basic_auth=parts.auth and unquote(parts.auth))
+        self._client = prometheus.Prometheus(url)
+        self.url = self._client.url
 
     def covered(self, asked: Period) -> tuple[Period, float]:
         """Return the part that has samples, and the share of it that the monitor counted."""
@@ -57,53 +45,30 @@ class Prometheus:
         seconds = max(1, math.ceil(period.seconds))
         for counter in counters:
             query = _query("increase", counter, seconds)
-            for series in self._ask("query", query=query, time=period.end.timestamp()):
-                yield series["metric"], Span(0, seconds, float(series["value"][1]) / seconds)
+            for series in self._client.query(query, period.end).series:
+                yield series.labels, Span(0, seconds, series.samples[0][1] / seconds)
 
     def steps(self, period: Period, counter: str, count: int, window: float) -> Iterator[_Sample]:
         """Yield the means of `count` equal steps, each taken over `window` seconds or more."""
         if step := period.seconds / count:
             start, end = period.interval
             query = _query("rate", counter, math.ceil(max(step, window)))
-            for series in self._over_time(query, start + step, end, step):
-                for at, value in series["values"]:
-                    yield series["metric"], Span(at - step, at, float(value))
+            for series in self._client.query_range(query, start + step, end, step).series:
+                for at, value in series.samples:
+                    yield series.labels, Span(at - step, at, value)
 
     def _up_within(self, period: Period) -> tuple[list[tuple[float, float]], float]:
         step = max(1, math.ceil(period.seconds / _SAMPLES))
         # The steps are counted back from the end, so that the newest sample is among them.
         end = period.end.timestamp()
-        every = self._over_time(_UP, end - period.seconds // step * step, end, step)
-        samples = [(at, float(value)) for series in every for at, value in series["values"]]
+        every = self._client.query_range(_UP, end - period.seconds // step * step, end, step).series
+        samples = [(at, value) for series in every for at, value in series.samples]
         if not samples:
             raise RaykueueError(
                 f"{self.url} has no sample of raykueue_monitor_up_to_date in that period; "
                 "does it scrape raykueue's monitor?"
             )
         return samples, step
-
-    def _over_time(self, query: str, start: float, end: float, step: float) -> Iterator[Any]:
-        return self._ask("query_range", query=query, start=start, end=end, step=round(step, 3))
-
-    def _ask(self, route: str, **fields: str | float) -> Iterator[Any]:
-        try:
-            reply = urllib3.request(
-                "GET",
-                f"{self.url}/api/v1/{route}",
-                fields={name: str(value) for name, value in fields.items()},
-                headers=self._headers,
-                timeout=_SECONDS,
-                retries=False,
-            )
-            body = orjson.loads(reply.data)
-        except urllib3.exceptions.HTTPError as error:
-            raise RaykueueError(f"cannot reach Prometheus at {self.url}: {error}") from None
-        except orjson.JSONDecodeError:
-            body = {}
-        if text_at(body, "status") != "success":
-            reason = text_at(body, "error") or f"HTTP {reply.status}, and not a Prometheus reply"
-            raise RaykueueError(f"{self.url}: {reason}")
-        return iter(list_at(body, "data", "result"))
 
 
 def _query(function: str, counter: str, seconds: int) -> str:
