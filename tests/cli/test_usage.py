@@ -2,19 +2,16 @@
 
 import csv
 import json
-import random
 import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from kubectl_raykueue.sources.prometheus import Prometheus
+from raykueue.client.prometheus import Prometheus, Reply, Series
 from raykueue.history.runs import Held, Run
-from raykueue.views.usage import Period, usage_in
 from raykueue.watch.run_lines import line_of
 from tests.support import builders as b
 from tests.support import scenes as s
-from tests.support.states import state_of
 
 NOVEMBER = datetime(2025, 11, 1, tzinfo=UTC)
 SET_UP = [*s.basics(), *s.team("a", 4), *s.team("b", 4)]
@@ -131,18 +128,6 @@ def test_a_period_that_cannot_be_read_is_refused(from_log, flags):
     assert from_log([run("a", 0, 1, 1)], *flags).status == 2
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_what_is_borrowed_is_what_a_count_by_the_hour_gives(seed):
-    chance = random.Random(seed)
-    spans = [(chance.randrange(20), chance.randrange(6), chance.randint(1, 4)) for _ in range(12)]
-    period = Period(NOVEMBER, NOVEMBER + timedelta(hours=24))
-    runs = [run("a", *span) for span in spans]
-    [row] = usage_in(state_of(SET_UP), runs, period, "queue", None, has_every_run=True)
-    held = [sum(gpus for at, hours, gpus in spans if at <= hour < at + hours) for hour in range(24)]
-    assert row.borrowed.value == pytest.approx(sum(max(0, gpus - 4) for gpus in held))
-    assert [row.gpu_hours.value, sum(row.gpu_curve) / 4] == pytest.approx([sum(held)] * 2)
-
-
 def test_a_run_that_starts_as_the_period_ends_is_not_in_it(from_log):
     runs = [run("a", -2, 1, 1), run("a", 0, 1, 1, wait=900), run("b", 0, 1, 1)]
     rows = from_log(runs, "--since", "2025-10", "-o", "json").items
@@ -198,17 +183,19 @@ def from_prometheus(plugin, saved, monkeypatch):
         def ask(_, route, query, time=0, start=0, end=0, step=1):
             times = [start + n * step for n in range(round((end - start) / step) + 1)]
             if "up_to_date" in query:
-                return [{"values": [(at, up) for at in times]}]
+                return Reply(
+                    [Series({}, [(at, at if "timestamp" in query else up) for at in times])], []
+                )
             name, window = re.search(r"raykueue_(\w+)_resource.*\[(\d+)s", query).groups()
             labels = {"flavor": "a100", "resource": resource}
-            return [
-                {
-                    "metric": labels | {"cluster_queue": queue, "namespace": queue},
-                    "value": (time, rate * int(window)),
-                    "values": [(at, rate) for at in times],
-                }
+            series = [
+                Series(
+                    labels | {"cluster_queue": queue, "namespace": queue},
+                    [(time, rate * int(window))] if time else [(at, rate) for at in times],
+                )
                 for queue, rate in rates.get(name, ())
             ]
+            return Reply(series, [])
 
         monkeypatch.setattr(Prometheus, "_ask", ask)
         source = "--prometheus", "http://prometheus.invalid", "--since", "1h", "--until", "0s"

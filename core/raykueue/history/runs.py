@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from raykueue.history.spans import Span, total
+from raykueue.history.spans import Interval, Span, total
 
 
 class Held(NamedTuple):
@@ -31,8 +30,8 @@ class Run(NamedTuple):
     end: datetime
     # What it held from its start, until the first of `changes`.
     held: Holding
-    # The seconds for which the job waited before this run.
-    wait: float = 0
+    # The seconds for which the job waited before this run. None if it goes on from another run.
+    wait: float | None = None
     was_preempted: bool = False
     # When it was seen to give some of its quota back, and what it held from then on.
     changes: Sequence[tuple[datetime, Holding]] = ()
@@ -44,38 +43,61 @@ class Run(NamedTuple):
     is_partial: bool = False
     # It stands for several runs, of which only some were preempted.
     was_partly_preempted: bool = False
+    # Of the job. Each is empty where the source does not say.
+    kind: str = ""
+    name: str = ""
+    # For all of this run the job was not running, or Ray was idle. None if that is not known.
+    is_idle: bool | None = None
+    # The share of its GPU time that computed, from 0 to 1. None if that was not measured.
+    computing: float | None = None
 
     @property
     def earliest(self) -> datetime:
         return self.window[0] if self.window else self.start
 
     @property
+    def latest(self) -> datetime:
+        return self.window[1] if self.window else self.end
+
+    @property
     def may_have_more_gpus(self) -> bool:
         return any(held.may_have_more_gpus for held in self.held.values())
 
 
-class Part(Struct, eq=False):
+class Gap(Struct, frozen=True):
+    """A time in which a source could not see."""
+
+    start: datetime
+    end: datetime
+
+    @property
+    def interval(self) -> Interval:
+        return self.start.timestamp(), self.end.timestamp()
+
+
+class Part(Struct, gc=False):
     """What one run held of one flavor until its holding changed, in seconds since 1970."""
 
-    run: Run
     flavor: str
     gpus: Span
     cpus: Span
 
 
+_NOTHING = Held()
+
+
 def parts_of(run: Run) -> Iterator[Part]:
-    window = (run.earliest.timestamp(), run.window[1].timestamp()) if run.window else None
-    steps = [(run.start, run.held), *run.changes, (run.end, run.held)]
-    for index, ((since, holding), (until, _)) in enumerate(pairwise(steps)):
-        start, end = since.timestamp(), until.timestamp()
-        least_held = holding if index or run.least_held is None else run.least_held
-        for flavor, held in (holding or {"": Held()}).items():
-            least = least_held.get(flavor, Held())
+    window = (run.earliest.timestamp(), run.latest.timestamp()) if run.window else None
+    start, holding, least_held = run.start.timestamp(), run.held, run.least_held
+    for until, next_holding in (*run.changes, (run.end, holding)):
+        end = until.timestamp()
+        for flavor, held in (holding or {"": _NOTHING}).items():
+            least = held if least_held is None else least_held.get(flavor, _NOTHING)
             lacks_gpus = run.is_partial or held.may_have_more_gpus
             gpus = Span(start, end, held.gpus, least.gpus, window, lacks_gpus)
             cores, least_cores = held.millicores / 1000, least.millicores / 1000
-            cpus = Span(start, end, cores, least_cores, window, run.is_partial)
-            yield Part(run, flavor, gpus, cpus)
+            yield Part(flavor, gpus, Span(start, end, cores, least_cores, window, run.is_partial))
+        start, holding, least_held = end, next_holding, None
 
 
 def seconds_run(runs: Iterable[Run]) -> float:

@@ -1,9 +1,9 @@
 """Spans, and the one sum over them. Times are seconds, on whichever clock the caller has."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from math import inf
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -11,7 +11,6 @@ HOUR = 3600
 # A chart has this many points.
 SLICES = 96
 
-Key = TypeVar("Key", bound=Hashable)
 Interval = tuple[float, float]
 
 
@@ -27,6 +26,26 @@ class Range(NamedTuple):
     least: float
     figure: float
     most: float
+
+
+class Total(Struct, gc=False):
+    """A range that is being added up."""
+
+    least: float = 0
+    figure: float = 0
+    most: float = 0
+
+    def add(self, least: float, figure: float, most: float) -> None:
+        self.least += least
+        self.figure += figure
+        self.most += most
+
+    @property
+    def range(self) -> Range:
+        # Sums of rises and falls leave dust where they should cancel.
+        return Range(
+            round(self.least, 5) + 0.0, round(self.figure, 5) + 0.0, round(self.most, 5) + 0.0
+        )
 
 
 class Span(Struct, frozen=True, gc=False):
@@ -50,13 +69,14 @@ class Span(Struct, frozen=True, gc=False):
     def extent(self) -> Interval:
         return self.window or (self.start, self.end)
 
-    def seconds_in(self, period: Interval) -> Range:
+    def seconds_in(self, period: Interval) -> tuple[float, float, float]:
+        """Return the least that it can have lain in the period, the figure, and the most."""
         seconds = _overlap((self.start, self.end), period)
         if not self.window:
-            return Range(seconds, seconds, seconds)
+            return seconds, seconds, seconds
         first, last = self.window
         length, room = self.end - self.start, _overlap(self.window, period)
-        return Range(max(0, length - (last - first - room)), seconds, min(length, room))
+        return max(0, length - (last - first - room)), seconds, min(length, room)
 
 
 def spans_between(steps: Iterable[Step]) -> Iterator[Span]:
@@ -69,44 +89,52 @@ def total(spans: Iterable[Span], period: Interval = (-inf, inf)) -> Range:
     """Return how much was used within the period, as amounts times seconds."""
     least = figure = most = 0.0
     for span in spans:
-        seconds = span.seconds_in(period)
-        least += span.smallest * seconds.least
-        figure += span.amount * seconds.figure
-        most += inf if span.is_partial else span.amount * seconds.most
+        shortest, seconds, longest = span.seconds_in(period)
+        least += span.smallest * shortest
+        figure += span.amount * seconds
+        most += inf if span.is_partial else span.amount * longest
     return Range(least, figure, most)
 
 
 def curve(spans: Iterable[Span], period: Interval, slices: int = SLICES) -> list[float]:
     """Return the mean amount that was held in each equal slice of the period."""
-    start, end = period
     means = [0.0] * slices
-    if width := (end - start) / slices:
-        for span in spans:
-            first, last = max(0, span.start - start) / width, max(0, span.end - start) / width
-            for index in range(int(first), min(slices, int(last) + 1)):
-                means[index] += span.amount * (min(last, index + 1) - max(first, index))
+    for span in spans:
+        add_to_curve(means, span, period, period)
     return means
 
 
-def beyond_quota(spans: Mapping[Key, Span], quota: float, period: Interval) -> dict[Key, float]:
-    """Share what the spans together held beyond the quota among them, by what each held."""
-    start, end = period
-    changes = [
-        (min(end, max(start, at)), change, key)
-        for key, span in spans.items()
-        for at, change in ((span.start, span.amount), (span.end, -span.amount))
-    ]
-    shares = dict.fromkeys(spans, 0.0)
-    # `borrowed` is how long a unit that was held all along would have been a borrowed one.
-    held, last, borrowed = 0.0, start, 0.0
-    for at, change, key in sorted(changes, key=lambda change: change[0]):
-        if held > quota:
-            borrowed += (at - last) * (held - quota) / held
-        shares[key] -= change * borrowed
-        held, last = held + change, at
-    return shares
+def add_to_curve(means: list[float], span: Span, period: Interval, within: Interval) -> None:
+    """Add what the span held `within` a part of the period."""
+    if held := common((span.start, span.end), within):
+        start, end = period
+        first, last = ((at - start) * len(means) / (end - start) for at in held)
+        for index in range(int(first), min(len(means), int(last) + 1)):
+            means[index] += span.amount * (min(last, index + 1) - max(first, index))
+
+
+def common(one: Interval, other: Interval) -> Interval | None:
+    """Return the time that is in both, unless that has no length."""
+    (start, end), (other_start, other_end) = one, other
+    # This runs several times for each run, and `max` and `min` take thrice as long.
+    if other_start > start:
+        start = other_start
+    if other_end < end:
+        end = other_end
+    return (start, end) if start < end else None
+
+
+def joined(intervals: Iterable[Interval]) -> list[Interval]:
+    """Return them in order, with those that touch or overlap made one."""
+    whole: list[Interval] = []
+    for start, end in sorted(intervals):
+        if whole and start <= whole[-1][1]:
+            whole[-1] = whole[-1][0], max(whole[-1][1], end)
+        else:
+            whole.append((start, end))
+    return whole
 
 
 def _overlap(one: Interval, other: Interval) -> float:
-    (start, end), (other_start, other_end) = one, other
-    return max(0, min(end, other_end) - max(start, other_start))
+    both = common(one, other)
+    return both[1] - both[0] if both else 0

@@ -76,7 +76,8 @@ def _run(state: ClusterState, workload: Workload, start: datetime, end: datetime
     uid = "" if is_of_pods else next(iter(workload.owner_uids), workload.uid)
     job = uid or str(workload.owner)
     queue, user = state.cluster_queue_name(workload), state.submitter_of(workload.owner)
-    return Run(job, workload.namespace, queue, user, start, end, {})
+    kind, name = workload.owner.kind, workload.owner.name
+    return Run(job, workload.namespace, queue, user, start, end, {}, wait=0, kind=kind, name=name)
 
 
 def _deactivated_at(workload: Workload) -> datetime | None:

@@ -2,9 +2,10 @@
 
 from enum import StrEnum
 from math import inf, isclose
-from typing import NamedTuple
 
-from raykueue.history.spans import HOUR, Range
+from msgspec import Struct
+
+from raykueue.history.spans import HOUR
 
 
 class Bound(StrEnum):
@@ -13,7 +14,7 @@ class Bound(StrEnum):
     ESTIMATE = "estimate"
 
 
-class Figure(NamedTuple):
+class Figure(Struct, frozen=True, omit_defaults=True, gc=False):
     value: float
     bound: Bound | None = None
     # What is sure of a value that is not exact.
@@ -21,7 +22,8 @@ class Figure(NamedTuple):
     most: float | None = None
 
 
-def in_hours(seconds: Range) -> Figure:
+def in_hours(seconds: tuple[float, float, float]) -> Figure:
+    """Return the figure of the least, the likely and the most seconds."""
     least, value, most = (amount / HOUR for amount in seconds)
     may_be_less, may_be_more = (not isclose(value, end, abs_tol=1e-7) for end in (least, most))
     if may_be_less:

@@ -10,6 +10,7 @@ ENDED = "ended"
 
 def line_of(run: Run) -> Obj:
     line: Obj = {
+        "kind": run.kind,
         "job": run.job,
         "namespace": run.namespace,
         "clusterQueue": run.cluster_queue,
@@ -17,7 +18,7 @@ def line_of(run: Run) -> Obj:
         "from": timestamp(run.start),
         "to": timestamp(run.end),
         "held": _written(run.held),
-        "waited": round(run.wait),
+        "waited": round(run.wait or 0),
         "preempted": run.was_preempted,
     }
     if run.changes:
@@ -42,6 +43,8 @@ def run_in(line: Obj) -> Run | None:
     names = (text_at(line, key) for key in ("job", "namespace", "clusterQueue", "user"))
     job, namespace, queue, user = names
     return Run(job, namespace, queue, user, start, end, _read(line, "held"))._replace(
+        kind=text_at(line, "kind"),
+        name=text_at(line, "name"),
         wait=int_at(line, "waited"),
         was_preempted=line.get("preempted") is True,
         changes=changes,

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import click
+from msgspec.structs import replace
 
 from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.cli.periods import bounds, require_readable
+from kubectl_raykueue.cli.usage_keys import keys_in
 from kubectl_raykueue.formats import monitor_log
 from kubectl_raykueue.formats.documents import BrokenFile, read_bytes, text_of
 from kubectl_raykueue.printing.terminal import notify
@@ -23,9 +25,11 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
 from raykueue.state.listings import Hidden, Read
 from raykueue.state.other_work import others_workloads
+from raykueue.state.quotas import quotas_of
 from raykueue.state.runs import runs_of
 from raykueue.text import counted, listed, timestamp
-from raykueue.views.usage import Period, Report, usage_in
+from raykueue.views.usage import usage_in
+from raykueue.views.usage_report import Key, Period, Report
 
 _PROMETHEUS_LOOKS_BACK = timedelta(days=30)
 _LIMITS_OF_RUNS = (
@@ -44,12 +48,18 @@ class Options(ClusterOptions):
     prometheus: str | None
     no_headers: bool
 
+    @property
+    def keys(self) -> tuple[Key, ...]:
+        return keys_in(self.by)
+
 
 def run(options: Options) -> int:
     if options.log and options.prometheus:
         raise click.UsageError("--log and --prometheus cannot be used together")
-    if options.prometheus and options.by == "user":
-        raise click.UsageError("no metric names a user; use --log or the cluster for --by user")
+    unmeasured = [key for key in options.keys if key in (Key.USER, Key.JOB)]
+    if options.prometheus and unmeasured:
+        key = unmeasured[0]
+        raise click.UsageError(f"no metric names a {key}; use --log or the cluster for --by {key}")
     require_readable(options.since, options.until)
     state, scope = _read(options)
     if options.log:
@@ -58,12 +68,7 @@ def run(options: Options) -> int:
         report = _from_prometheus(options, options.prometheus, state, scope)
     else:
         report = _from_cluster(options, state, scope)
-    rows = sorted(
-        report.rows, key=lambda row: (-row.gpu_hours.value, -row.cpu_hours.value, row.name)
-    )
-    print_usage(
-        report._replace(rows=rows), scope, options.output, with_headers=not options.no_headers
-    )
+    print_usage(report, options.output, with_headers=not options.no_headers)
     return 0
 
 
@@ -90,7 +95,7 @@ def _read(options: Options) -> tuple[ClusterState, str | None]:
 
         return source.state(reads), scope
     except RaykueueError as error:
-        if is_only_source or options.snapshot or options.by == "cohort":
+        if is_only_source or options.snapshot or Key.COHORT in options.keys:
             raise
         notify([f"quotas are not known, as the cluster could not be read: {error}"])
         return ClusterState(), None if options.all_namespaces else options.connection.namespace
@@ -108,8 +113,17 @@ def _from_cluster(options: Options, state: ClusterState, scope: str | None) -> R
     is_whole = state.hidden(resources.WORKLOADS) != Hidden.FORBIDDEN
     now = datetime.now(UTC) if state.taken_at == NO_TIME else state.taken_at
     period = _period(options, runs, state.taken_at, now)
-    rows = usage_in(state, runs, period, options.by, scope, has_every_run=is_whole)
-    return Report(rows, options.by, period, "snapshot" if options.snapshot else "cluster", notes)
+    report = usage_in(
+        runs,
+        period,
+        options.keys,
+        scope,
+        quotas_of(state),
+        source="snapshot" if options.snapshot else "cluster",
+        has_every_run=is_whole,
+        with_curves=options.output == "html",
+    )
+    return replace(report, notes=notes)
 
 
 def _from_log(options: Options, file: str, state: ClusterState, scope: str | None) -> Report:
@@ -127,8 +141,16 @@ def _from_log(options: Options, file: str, state: ClusterState, scope: str | Non
         notes.append(f"The log has only the last run of {counted(partly_known, 'evicted job')}.")
     notes += _doubts(state, runs, scope)
     period = _period(options, runs, max(times), _clock(options, state, max(times)), min(times))
-    rows = usage_in(state, runs, period, options.by, scope, has_every_run=True)
-    return Report(rows, options.by, period, "log", notes)
+    report = usage_in(
+        runs,
+        period,
+        options.keys,
+        scope,
+        quotas_of(state),
+        source="log",
+        with_curves=options.output == "html",
+    )
+    return replace(report, notes=notes)
 
 
 def _from_prometheus(options: Options, url: str, state: ClusterState, scope: str | None) -> Report:
@@ -138,7 +160,7 @@ def _from_prometheus(options: Options, url: str, state: ClusterState, scope: str
     since, until = bounds(options.since, options.until, _clock(options, state, now))
     end = min(until or now, now)
     asked = Period(min(since or end - _PROMETHEUS_LOOKS_BACK, end), end)
-    tally = Tally(server, state, asked, options.by, scope)
+    tally = Tally(server, state, asked, options.keys, scope)
     rows = tally.rows(with_curves=options.output == "html")
     notes = [
         "No metric names a job, so jobs and waits are not known. Borrowing is counted for each "
@@ -149,7 +171,7 @@ def _from_prometheus(options: Options, url: str, state: ClusterState, scope: str
     if tally.up_share < WHOLE_SHARE:
         down = f"{1 - tally.up_share:.0%} of the period"
         notes.append(f"The monitor was down, and counted nothing, for {down}.")
-    return Report(rows, options.by, tally.period, "prometheus", notes)
+    return Report(rows, options.keys, tally.period, scope, "prometheus", notes=notes)
 
 
 def _clock(options: Options, state: ClusterState, last: datetime) -> datetime:

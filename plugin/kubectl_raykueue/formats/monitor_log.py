@@ -87,6 +87,8 @@ def _last_run(ended: Obj, logged: datetime) -> Run:
         namespace=text_at(ended, "namespace"),
         cluster_queue=text_at(ended, "clusterQueue"),
         user="",
+        kind=text_at(ended, "kind"),
+        name=text_at(ended, "name"),
         start=start,
         end=start + length,
         held={text_at(ended, "flavor"): Held(int_at(ended, "gpu") * workers, millicores * workers)},

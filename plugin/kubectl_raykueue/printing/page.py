@@ -66,12 +66,16 @@ class Page:
         ]
 
     def add_table(
-        self, headers: Sequence[str], rows: Iterable[Sequence[str]], legend: str, named: int = 0
+        self,
+        headers: Sequence[str],
+        rows: Iterable[Sequence[str]],
+        legend: str,
+        named: int = 0,
     ) -> None:
-        """Add a table whose column at the index `named` holds names, and the rest figures."""
+        """Add a table whose columns up to the index `named` hold names, and the rest figures."""
 
         def row_of(tag: str, cells: Sequence[str]) -> str:
-            kinds = ["name" if index == named else "figure" for index in range(len(cells))]
+            kinds = ["name" if index <= named else "figure" for index in range(len(cells))]
             pairs = zip(kinds, cells, strict=True)
             return "".join(f'<{tag} class="{kind}">{_text(cell)}</{tag}>' for kind, cell in pairs)
 

@@ -1,6 +1,7 @@
 """Usage as a table, as data, as CSV and as a page."""
 
 from collections.abc import Callable, Iterator
+from math import isclose
 from typing import NamedTuple
 
 from kubectl_raykueue.printing.figures import hours, length_of, marked
@@ -14,21 +15,25 @@ from kubectl_raykueue.printing.terminal import (
     say_wrapped,
 )
 from raykueue.k8s.objects import Obj
-from raykueue.text import timestamp
+from raykueue.text import counted, listed, timestamp
 from raykueue.views.bounds import Figure
-from raykueue.views.usage import Report, Usage
+from raykueue.views.usage_report import UNKNOWN, Job, Key, Report, Usage
 
 _SOURCES = {
     "cluster": "the cluster",
     "snapshot": "a snapshot",
     "log": "the monitor's log",
     "prometheus": "Prometheus",
+    "history": "the monitor's history",
 }
 _LEGEND = (
     "BORROWED, IDLE and LOST to preemption are parts of the GPU-hours. OWN QUOTA is how much of "
-    "its own GPUs' time was used. A dash is a figure that is not known."
+    "its own GPUs' time was used. COMPUTED is the share of the GPU-hours in which the GPUs "
+    "computed. A dash is a figure that is not known."
 )
 _MARKS = "A figure with >= is the least that it can be, with <= the most, and with ~ an estimate."
+# More notes of one kind than this would bury the rest.
+_MOST_NOTES = 20
 
 
 class _Column(NamedTuple):
@@ -50,38 +55,62 @@ _COLUMNS = (
 )
 
 
-def print_usage(
-    report: Report, scope: str | None, output: str | None, *, with_headers: bool
-) -> None:
-    start, end = map(timestamp, report.period)
-    where = f"in namespace {scope}" if scope else "in all namespaces"
+def print_usage(report: Report, output: str | None, *, with_headers: bool) -> None:
+    start, end = timestamp(report.period.start), timestamp(report.period.end)
+    where = f"in namespace {report.namespace}" if report.namespace else "in all namespaces"
     covers = f"This covers {start} to {end} {where}, from {_SOURCES[report.source]}."
-    report = report._replace(notes=[*_ranges(report), *report.notes])
-    headers = [report.by.upper(), "JOBS", *(column.header for column in _COLUMNS)]
+    notes = [*_gaps(report), *_ranges(report), *report.notes]
+    covered = {"from": start, "to": end, "source": report.source}
+    gaps = [{"from": timestamp(gap.start), "to": timestamp(gap.end)} for gap in report.gaps]
     if is_data(output):
         data = {
-            "items": [_item(row, {}) for row in report.rows],
-            "covers": {"from": start, "to": end, "source": report.source, "namespace": scope},
-            "notes": report.notes,
+            "items": [_item(report, row, {}) for row in report.rows],
+            "covers": covered | {"namespace": report.namespace, "gaps": gaps},
+            "notes": notes,
         }
         print_data(data, output, with_headers=with_headers)
     elif output == "csv":
-        covered = {"from": start, "to": end, "source": report.source}
+        # A sheet is passed on without what was printed beside it, so each row tells of the gaps.
+        unseen = {"gapSeconds": round(_seconds_unseen(report))}
         if with_headers:
-            print_csv([_item(Usage(""), covered).keys()])
-        print_csv(_item(row, covered).values() for row in report.rows)
-        notify([covers, *report.notes])
+            print_csv([(_item(report, _blank_row(report), covered) | unseen).keys()])
+        print_csv((_item(report, row, covered) | unseen).values() for row in report.rows)
+        notify([covers, *notes])
     elif output == "html":
-        _print_page(report, headers, covers)
+        _print_page(report, [covers, *notes])
     else:
-        Table(headers, with_headers=with_headers).print(map(_cells, report.rows))
+        table = Table(_headers(report), with_headers=with_headers)
+        table.print(_cells(report, row) for row in report.rows)
         if not with_headers:
-            notify([covers, *report.notes])
+            notify([covers, *notes])
             return
         say()
         say_wrapped("", f"{covers} {_legend(report)}")
-        for note in report.notes:
+        for note in notes:
             say_wrapped("* ", note)
+
+
+def _blank_row(report: Report) -> Usage:
+    return Usage(("",) * len(report.by), Job("", "", "", "") if Key.JOB in report.by else None)
+
+
+def _names(report: Report, row: Usage) -> dict[str, str]:
+    """Return what each of the row's first columns holds. A job takes several."""
+    names: dict[str, str] = {}
+    for key, name in zip(report.by, row.names, strict=True):
+        if key == Key.JOB and (job := row.job):
+            names |= {"namespace": job.namespace, "kind": job.kind, "job": name, "uid": job.uid}
+        else:
+            names[key.value] = name
+    return {column: name or UNKNOWN for column, name in names.items()}
+
+
+def _title(report: Report, row: Usage) -> str:
+    """Return a name that no other row has."""
+    names = list(row.names)
+    if job := row.job:
+        names[report.by.index(Key.JOB)] = f"{job.namespace}/{job.name} ({job.uid})"
+    return ", ".join(names)
 
 
 def _figures(row: Usage) -> dict[_Column, Figure | None]:
@@ -89,54 +118,94 @@ def _figures(row: Usage) -> dict[_Column, Figure | None]:
 
 
 def _legend(report: Report) -> str:
-    figures = (figure for row in report.rows for figure in _figures(row).values() if figure)
-    return f"{_LEGEND} {_MARKS}" if any(figure.bound for figure in figures) else _LEGEND
+    figures = (figure for row in report.rows for figure in (*_figures(row).values(), row.computed))
+    return f"{_LEGEND} {_MARKS}" if any(figure and figure.bound for figure in figures) else _LEGEND
+
+
+def _seconds_unseen(report: Report) -> float:
+    return sum((gap.end - gap.start).total_seconds() for gap in report.gaps)
+
+
+def _gaps(report: Report) -> Iterator[str]:
+    if not report.gaps:
+        return
+    times = (f"{timestamp(gap.start)} to {timestamp(gap.end)}" for gap in report.gaps)
+    yield (
+        f"The monitor could not see for {length_of(_seconds_unseen(report))}, in "
+        f"{counted(len(report.gaps), 'gap')}: {listed(times, _MOST_NOTES)}. Work that came and "
+        "went within a gap is not counted."
+    )
 
 
 def _ranges(report: Report) -> Iterator[str]:
-    for row in report.rows:
-        least, most = row.gpu_hours.least, row.gpu_hours.most
-        if least is not None and most is not None:
-            yield f"{row.name} used between {hours(least)} and {hours(most)} GPU-hours."
+    ranges = [
+        f"{_title(report, row)} used between {hours(least)} and {hours(most)} GPU-hours."
+        for row in report.rows
+        if (least := row.gpu_hours.least) is not None and (most := row.gpu_hours.most) is not None
+    ]
+    yield from ranges[:_MOST_NOTES]
+    if len(ranges) > _MOST_NOTES:
+        yield "JSON and CSV have the range of every marked row."
 
 
-def _item(row: Usage, covered: Obj) -> Obj:
+def _item(report: Report, row: Usage, covered: Obj) -> Obj:
     figures, least, most = _figures(row).items(), row.gpu_hours.least, row.gpu_hours.most
+    names = _names(report, row)
     return {
-        "name": row.name,
-        "jobs": row.jobs,
+        "name": _title(report, row),
+        **(names if len(names) > 1 else {}),
+        "jobs": row.jobs and round(row.jobs.value),
         **{column.key: figure and round(figure.value, 6) for column, figure in figures},
         **covered,
         **{f"{column.key}Bound": figure and figure.bound for column, figure in figures},
         "leastGpuHours": least and round(least, 6),
         "mostGpuHours": most and round(most, 6),
+        "jobsBound": row.jobs and row.jobs.bound,
+        "computed": row.computed and round(row.computed.value, 6),
+        "computedBound": row.computed and row.computed.bound,
+        "measuredGpuHours": row.measured_hours and round(row.measured_hours, 6),
     }
 
 
-def _cells(row: Usage) -> list[str]:
-    figures = (
-        marked(column.write(figure.value), figure.bound) if figure else "-"
-        for column, figure in _figures(row).items()
-    )
-    return [row.name, "-" if row.jobs is None else str(row.jobs), *figures]
+def _headers(report: Report) -> list[str]:
+    names = (column.upper() for column in _names(report, _blank_row(report)))
+    return [*names, "JOBS", *(column.header for column in _COLUMNS), "COMPUTED"]
 
 
-def _print_page(report: Report, headers: list[str], covers: str) -> None:
+def _cells(report: Report, row: Usage) -> list[str]:
+    figures = (_cell(figure, column.write) for column, figure in _figures(row).items())
+    computed = _cell(row.computed, "{:.0%}".format)
+    if row.measured_hours and not isclose(row.measured_hours, row.gpu_hours.value, rel_tol=1e-6):
+        computed += f" of {hours(row.measured_hours)} measured"
+    return [*_names(report, row).values(), _cell(row.jobs, "{:.0f}".format), *figures, computed]
+
+
+def _cell(figure: Figure | None, write: Callable[[float], str]) -> str:
+    return marked(write(figure.value), figure.bound) if figure else "-"
+
+
+def _print_page(report: Report, sentences: list[str]) -> None:
     from kubectl_raykueue.printing.page import Page
 
-    page = Page(f"Usage by {report.by}", [covers, *report.notes])
-    page.add_table(headers, map(_cells, report.rows), _legend(report))
+    page = Page(f"Usage by {' and '.join(report.by)}", sentences)
+    named = len(_names(report, _blank_row(report))) - 1
+    cells = (_cells(report, row) for row in report.rows)
+    page.add_table(_headers(report), cells, _legend(report), named)
+    rows = {_title(report, row): row for row in report.rows}
     has_gpus = any(row.gpu_hours.value for row in report.rows)
     form = "%b %d" if report.period.seconds > 4 * 86400 else "%b %d %H:%M"
     page.add_curves(
         f"{'GPUs' if has_gpus else 'CPUs'} in use",
-        {row.name: {"in use": row.gpu_curve if has_gpus else row.cpu_curve} for row in report.rows},
-        {row.name: row.own_quota for row in report.rows},
+        {
+            name: {"in use": row.gpu_curve if has_gpus else row.cpu_curve}
+            for name, row in rows.items()
+        },
+        {name: row.own_quota for name, row in rows.items()},
         lambda index: f"{report.period.at(index):{form}}",
     )
     waits = {
-        row.name: (row.mean_wait.value, row.p95_wait.value)
-        for row in report.rows
+        name: (row.mean_wait.value, row.p95_wait.value)
+        for name, row in rows.items()
         if row.mean_wait and row.p95_wait
     }
     page.add_waits(waits)

@@ -7,13 +7,17 @@ from datetime import UTC, datetime
 
 from raykueue.client import prometheus
 from raykueue.errors import RaykueueError
+from raykueue.history.borrowing import Level
+from raykueue.history.quota import Owned, QuotaBook
 from raykueue.history.spans import HOUR, SLICES, Interval, Span, curve, total
 from raykueue.k8s.objects import Obj, text_at
 from raykueue.kueue.pod_sets import gpus
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names, may_be_gpus
+from raykueue.state.quotas import quotas_of
 from raykueue.views.bounds import Bound, Figure, in_hours
-from raykueue.views.usage import NO_COHORT, UNKNOWN, GpuQuota, Period, Usage, gpu_quotas, row_of
+from raykueue.views.usage_keys import Grouping, Names
+from raykueue.views.usage_report import NO_COHORT, UNKNOWN, Key, Period, Usage, largest_first
 
 _UP = "max(raykueue_monitor_up_to_date)"
 _LABELS = "namespace", "cluster_queue", "flavor", "resource"
@@ -80,13 +84,20 @@ class Tally:
     """The rows of a period, from the monitor's counters."""
 
     def __init__(
-        self, server: Prometheus, state: ClusterState, asked: Period, by: str, namespace: str | None
+        self,
+        server: Prometheus,
+        state: ClusterState,
+        asked: Period,
+        by: Sequence[Key],
+        namespace: str | None,
     ) -> None:
         self._server = server
         self._state = state
-        self._by = by
+        self._grouping = Grouping(by)
         self._namespace = namespace
         self.period, self.up_share = server.covered(asked)
+        # Today's quota has no start and no end, so any period will do.
+        self._book = QuotaBook(quotas_of(state), (0, 1))
         used = self._by_row(server.means(self.period, "used"))
         self._used = {key: spans for key, spans in used.items() if total(spans).figure > 0}
         # The resources that were held, and that may be GPUs though they are not counted as such.
@@ -97,7 +108,9 @@ class Tally:
         idle = self._by_row(server.means(period, "idle", "ray_idle"))
         lost = self._by_row(server.means(period, "lost"))
         # The monitor counts these two for each queue, and not for each namespace.
-        knows_quota = self._by != "namespace" and not self._namespace and period.seconds
+        knows_quota = (
+            Key.NAMESPACE not in self._grouping.by and not self._namespace and period.seconds
+        )
         borrowed = self._by_row(server.means(period, "borrowed") if knows_quota else ())
         unused = self._by_row(server.means(period, "unused") if knows_quota else ())
         steps = server.steps(period, "used", SLICES, _SHORTEST_WINDOW) if with_curves else ()
@@ -118,22 +131,24 @@ class Tally:
             if knows_quota:
                 self._add_quota(row, _hours(borrowed[name, "gpu"]), _hours(unused[name, "gpu"]))
             rows.append(row)
-        return rows
+        return largest_first(rows)
 
     def _add_quota(self, row: Usage, borrowed: Figure, unused: Figure) -> None:
         used = row.gpu_hours.value
-        quotas = (quota for quota in gpu_quotas(self._state) if not quota.cluster_queue)
-        of_cohorts = [quota for quota in quotas if quota.belongs_to(self._by, row.name)]
+        owned = self._grouping.own_quota(self._book, row.names, ())
+        of_cohorts = [quota for quota in owned if not quota.cluster_queue]
         size = (used - borrowed.value + unused.value) * HOUR / self.period.seconds
         size += sum(quota.gpus for quota in of_cohorts) * self.up_share
-        if self._by == "cohort" and row.name not in (NO_COHORT, UNKNOWN) and borrowed.value:
-            borrowed = self._beyond_cohort(row.name, of_cohorts, borrowed.value)
+        cohort = dict(zip(self._grouping.by, row.names, strict=True)).get(Key.COHORT, UNKNOWN)
+        is_pool = self._grouping.borrows_at == Level.COHORT and cohort not in (NO_COHORT, UNKNOWN)
+        if is_pool and borrowed.value:
+            borrowed = self._beyond_cohort(cohort, row.names, of_cohorts, borrowed.value)
         row.borrowed = Figure(borrowed.value, borrowed.bound or row.gpu_hours.bound)
         # A flavor borrows from nobody, so its row says what the queues borrowed of it.
-        own_hours = used if self._by == "flavor" else used - borrowed.value
+        own_hours = used if self._grouping.owns_at == Level.FLAVOR else used - borrowed.value
         row.set_own_quota(size, Figure(own_hours, borrowed.bound), self.period)
 
-    def _beyond_cohort(self, name: str, own: Sequence[GpuQuota], most: float) -> Figure:
+    def _beyond_cohort(self, name: str, row: Names, own: Sequence[Owned], most: float) -> Figure:
         """Return what a cohort's queues together held beyond their quota and its own."""
         cohorts, period = self._state.cohorts.values(), self.period
         if not any(cohort.parent and name in (cohort.name, cohort.parent) for cohort in cohorts):
@@ -143,7 +158,7 @@ class Tally:
         held = defaultdict[tuple[str, Interval], float](float)
         for counter, sign in (("borrowed", 1), ("unused", -1)):
             for labels, span in self._server.steps(period, counter, count, window):
-                if self._key(labels) == (name, "gpu"):
+                if self._key(labels) == (row, "gpu"):
                     held[text_at(labels, "flavor"), span.extent] += sign * span.amount
         sizes = {quota.flavor: quota.gpus for quota in own}
         beyond = _hours(
@@ -153,23 +168,23 @@ class Tally:
         # Each rate is a mean, in which a short spell of borrowing and one of lending cancel out.
         return Figure(min(most, beyond.value), Bound.ESTIMATE)
 
-    def _by_row(self, samples: Iterable[_Sample]) -> dict[tuple[str, str], list[Span]]:
-        spans = defaultdict[tuple[str, str], list[Span]](list)
+    def _by_row(self, samples: Iterable[_Sample]) -> dict[tuple[Names, str], list[Span]]:
+        spans = defaultdict[tuple[Names, str], list[Span]](list)
         for labels, span in samples:
             if key := self._key(labels):
                 spans[key].append(span)
         return spans
 
-    def _key(self, labels: Obj) -> tuple[str, str] | None:
+    def _key(self, labels: Obj) -> tuple[Names, str] | None:
         """Return a series' row and unit: "gpu", "cpu", or the name of what may be GPUs."""
         namespace, queue, flavor, resource = (text_at(labels, name) for name in _LABELS)
         is_gpu = gpus({resource: 1}, gpu_names(self._state).counted)
         counts = is_gpu or resource == "cpu" or may_be_gpus(self._state, resource)
         if not counts or self._namespace not in (None, namespace):
             return None
-        return row_of(
-            self._state, self._by, namespace, queue, flavor
-        ), "gpu" if is_gpu else resource
+        [(cohort, _)] = self._book.stays_of(queue)
+        names = self._grouping.names(namespace, queue, cohort, flavor, user="", job="")
+        return names, "gpu" if is_gpu else resource
 
 
 def _hours(spans: Iterable[Span], *, is_least: bool = False) -> Figure:

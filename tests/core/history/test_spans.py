@@ -4,7 +4,7 @@ from math import inf
 
 import pytest
 
-from raykueue.history.spans import Span, Step, beyond_quota, curve, spans_between, total
+from raykueue.history.spans import Span, Step, curve, spans_between, total
 
 
 @pytest.mark.parametrize(
@@ -24,8 +24,3 @@ def test_a_total_has_the_least_and_the_most_within_its_period(span, expected):
 def test_a_curve_has_the_mean_of_each_slice():
     spans = list(spans_between([Step(-5, 4), Step(5, 0), Step(10, 2), Step(99, 0)]))
     assert curve(spans, (0, 30), 3) == [2, 2, 2]
-
-
-def test_what_is_beyond_a_quota_is_shared_by_what_each_holds():
-    spans = {"large": Span(0, 20, 6), "small": Span(10, 30, 2)}
-    assert beyond_quota(spans, 4, (5, 30)) == {"large": 10 + 30, "small": 10}
