@@ -9,6 +9,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from raykueue.history.efficiency import Efficiency
 from raykueue.k8s import resources
 from raykueue.k8s.nodes import Node, read_node
 from raykueue.k8s.objects import (
@@ -56,6 +57,8 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     has_whole_objects: bool = True
     # None unless Ray was to be asked.
     ray: RayAnswers | None = None
+    # The monitor's summaries of its samples, by the UID of each job's own object.
+    efficiencies: Mapping[str, Efficiency] = {}
 
     @cached_property
     def kueue(self) -> KueueInstallation:
