@@ -21,7 +21,7 @@ MOST_GROUPS = 32
 
 class GpuSample(NamedTuple):
     # Its index, as `nvidia-smi` shows it.
-    index: str
+    device: str
     utilization: float | None = None
     memory: int | None = None
     memory_total: int | None = None
@@ -72,7 +72,7 @@ class Quiet(Struct, frozen=True):
 
 class GpuUse(Struct, frozen=True, omit_defaults=True):
     pod: str
-    index: str
+    device: str
     last_at: datetime
     utilization: Readings = Readings()
     peak_memory: int | None = None
@@ -153,11 +153,12 @@ def _gpus_with(
     gpus: Sequence[GpuUse], sample: Sample, previous: datetime | None
 ) -> tuple[GpuUse, ...]:
     """Those of the sample come first, and so those of pods long gone are the first to go."""
-    earlier = {(gpu.pod, gpu.index): gpu for gpu in gpus}
+    earlier = {(gpu.pod, gpu.device): gpu for gpu in gpus}
     current = []
     for pod in sorted(sample.pods, key=lambda pod: pod.name):
         for reading in pod.gpus:
-            gpu = earlier.pop((pod.name, reading.index), GpuUse(pod.name, reading.index, sample.at))
+            key = pod.name, reading.device
+            gpu = earlier.pop(key, GpuUse(*key, sample.at))
             unbroken = gpu.quiet if gpu.last_at == previous else None
             current.append(
                 replace(
