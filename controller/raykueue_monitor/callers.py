@@ -2,24 +2,60 @@
 
 import hashlib
 import threading
+from typing import Annotated
 
 import msgspec
 from cachetools import TTLCache
+from fastapi import Header, HTTPException
+from fastapi.security.utils import get_authorization_scheme_param
 
 from raykueue.client.api import Api
+from raykueue.errors import ApiError, Unreachable
 from raykueue.k8s.history_api import User
 from raykueue.k8s.objects import Obj, dig, list_at, map_at, text_at
 
 # As in Kubernetes' own aggregated servers, a right that is taken away lasts this much longer.
 _REMEMBERED_SECONDS = 10
 _MOST_REMEMBERED = 4096
+# Metrics matter most while the API server is away, and it cannot then vouch for anyone.
+_SCRAPERS_REMEMBERED_SECONDS = 3600
+
+
+def bearer_token(authorization: Annotated[str, Header()] = "") -> str:
+    scheme, token = get_authorization_scheme_param(authorization)
+    if scheme.lower() != "bearer" or not token:
+        raise HTTPException(401, "this takes a bearer token", {"WWW-Authenticate": "Bearer"})
+    return token
 
 
 class Callers:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._lock = threading.Lock()
-        self._reviews = TTLCache[bytes, Obj](_MOST_REMEMBERED, _REMEMBERED_SECONDS)
+        self._reviews: TTLCache[bytes, Obj] = TTLCache(_MOST_REMEMBERED, _REMEMBERED_SECONDS)
+        self._scrapers: TTLCache[bytes, bool] = TTLCache(
+            _MOST_REMEMBERED, _SCRAPERS_REMEMBERED_SECONDS
+        )
+
+    def require_scraper(self, token: str) -> None:
+        key = hashlib.sha256(token.encode()).digest()
+        try:
+            user = self.owner_of(token)
+            right = {"path": "/metrics", "verb": "get"}
+            is_allowed = bool(user and self.may(user, nonResourceAttributes=right))
+        except (ApiError, Unreachable):
+            with self._lock:
+                if self._scrapers.get(key):
+                    return
+            raise
+        with self._lock:
+            if is_allowed:
+                self._scrapers[key] = True
+                return
+            self._scrapers.pop(key, None)
+        if not user:
+            raise HTTPException(401, "that token is not valid")
+        raise HTTPException(403, f"{user.user} may not get the non-resource URL /metrics")
 
     def owner_of(self, token: str, audience: str = "") -> User | None:
         """Return None for a token that is not valid, or not for that audience."""

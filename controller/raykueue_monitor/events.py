@@ -9,9 +9,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from raykueue.causes import Cause, Seen
+from raykueue.causes import Seen, cause_named
 from raykueue.client.api import Api
-from raykueue.diagnosis.monitor_reports import RENEWED_AFTER, Report, read_report
 from raykueue.errors import ApiError, RaykueueError
 from raykueue.k8s.installation import MONITOR
 from raykueue.k8s.objects import NO_TIME, Obj, int_at, namespace_of, text_at, time_at, uid_of
@@ -20,9 +19,11 @@ from raykueue.kueue.workloads import ENDED
 from raykueue.logs import log
 from raykueue.state.work import Work
 from raykueue.text import printable
-from raykueue.watch.monitor_events import about, event_of, plain_event
+from raykueue.watch.monitor_events import Saying, about, event_of, plain_event, saying_in
 from raykueue_monitor.metrics import Metrics
 
+# The API server drops an Event an hour after its last write.
+RENEWED_AFTER = timedelta(minutes=30)
 # A cause has to last this long. Every new job lacks a Workload for a moment.
 _SETTLES_SECONDS = 1
 # Writes a second, of changes of cause and of all the rest.
@@ -45,11 +46,11 @@ _Key = tuple[str, str]
 class _Subject:
     about: Obj = field(default_factory=dict)
     is_left_to_age: bool = False
-    wanted: Report | None = None
+    wanted: Saying | None = None
     # The newest Event, while that holds.
-    written: Report | None = None
+    written: Saying | None = None
     # How often it has had each cause, and when first.
-    counts: dict[Cause, tuple[int, datetime]] = field(default_factory=dict)
+    counts: dict[str, tuple[int, datetime]] = field(default_factory=dict)
     writes: tuple[float, ...] = ()
 
     @property
@@ -88,10 +89,10 @@ class EventWriter:
             return
         pages = self._api.pages(EVENTS, None, {"fieldSelector": f"source={MONITOR}"}, _recalled)
         events = [event for page in pages for event in page.items if event]
-        for key, report, count in sorted(events, key=lambda event: event[1].at):
+        for key, saying, count in sorted(events, key=lambda event: event[1].at):
             subject = self._subjects.setdefault(key, _Subject())
-            subject.written = report if report.basis else None
-            subject.counts[report.cause] = count
+            subject.written = saying if saying.verdict else None
+            subject.counts[saying.cause] = count
         self._has_recalled = True
 
     def has_all(self) -> None:
@@ -105,27 +106,23 @@ class EventWriter:
                 self._scan_due = time.monotonic() + _SETTLES_SECONDS
                 self._lock.notify()
 
-    def want(self, work: Work, report: Report | None, *, has_ray_answered: bool) -> None:
+    def want(self, work: Work, saying: Saying | None, *, has_ray_answered: bool) -> None:
         key = _key_of(work)
         with self._lock:
-            if not (report or key in self._subjects):
+            if not (saying or key in self._subjects):
                 return
             subject = self._subjects.setdefault(key, _Subject())
             subject.about = about(work)
             last = subject.wanted
             said = subject.written
             # What Ray last showed is not over just because it is silent. The Event is left to age.
-            is_unsure = (
-                not (report or has_ray_answered)
-                and said
-                and said.cause
-                and said.cause.seen == Seen.RAY
-            )
-            subject.wanted = report = said if is_unsure else report
+            cause = cause_named(said.cause) if said else None
+            is_unsure = not (saying or has_ray_answered) and cause and cause.seen == Seen.RAY
+            subject.wanted = saying = said if is_unsure else saying
             subject.is_left_to_age = bool(work.state in ENDED or is_unsure)
             if not subject.has_news:
                 self._news.pop(key, None)
-            elif self._has_all and _gist(last) != _gist(report):
+            elif self._has_all and _gist(last) != _gist(saying):
                 self._news[key] = time.monotonic() + _SETTLES_SECONDS
                 if len(subject.writes) == _MOST_WRITES:
                     self._news[key] = max(self._news[key], subject.writes[0] + _WITHIN_SECONDS)
@@ -210,18 +207,18 @@ class EventWriter:
         now = datetime.now(UTC)
         wanted = subject.wanted
         written = subject.written
-        if not (report := wanted._replace(at=now) if wanted else written and written.withdrawn()):
+        if not (saying := wanted._replace(at=now) if wanted else written and written.withdrawn()):
             return True
-        count, first_at = subject.counts.get(report.cause, (0, now))
-        count += not written or written.cause != report.cause
-        error = self._apply(event_of(report, subject.about, count, first_at))
+        count, first_at = subject.counts.get(saying.cause, (0, now))
+        count += not written or written.cause != saying.cause
+        error = self._apply(event_of(saying, subject.about, count, first_at))
         if error and not _is_about_this_one(error):
             self.fault = str(error)
             return False
         with self._lock:
             self.fault = ""
-            subject.written = report if wanted else None
-            subject.counts[report.cause] = count, first_at
+            subject.written = saying if wanted else None
+            subject.counts[saying.cause] = count, first_at
             subject.writes = (*subject.writes, time.monotonic())[-_MOST_WRITES:]
             # What is wanted may have gone back, meanwhile, to what this replaced.
             if subject.has_news:
@@ -242,15 +239,15 @@ def _key_of(work: Work) -> _Key:
     return work.namespace, uid_of(work.subject)
 
 
-def _gist(report: Report | None) -> object:
-    return report and (report.cause, report.verdict, report.basis)
+def _gist(saying: Saying | None) -> object:
+    return saying and (saying.cause, saying.verdict)
 
 
-def _recalled(event: Obj) -> tuple[_Key, Report, tuple[int, datetime]] | None:
-    if not (report := read_report(event, datetime.now(UTC))):
+def _recalled(event: Obj) -> tuple[_Key, Saying, tuple[int, datetime]] | None:
+    if not (saying := saying_in(event)) or saying.at > datetime.now(UTC):
         return None
-    count = int_at(event, "count", default=1), time_at(event, "firstTimestamp") or report.at
-    return (namespace_of(event), text_at(event, "involvedObject", "uid")), report, count
+    count = int_at(event, "count", default=1), time_at(event, "firstTimestamp") or saying.at
+    return (namespace_of(event), text_at(event, "involvedObject", "uid")), saying, count
 
 
 def _is_about_this_one(error: RaykueueError) -> bool:

@@ -1,13 +1,16 @@
-"""The ledger follows Workloads of every kind: it counts evictions, and logs runs and ends."""
+"""The ledger follows Workloads of every kind: it counts evictions, and tells of runs and ends."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from raykueue.forecast.replaying.traces import traced_job
 from raykueue.forecast.run_times import ran_for, was_replaced
+from raykueue.history.records import DELETED
+from raykueue.history.runs import Run
 from raykueue.history.spans import Step, spans_between, total
 from raykueue.k8s.objects import Obj
 from raykueue.kueue.cohorts import FlavorResource
@@ -18,7 +21,10 @@ from raykueue.state.listings import Key
 from raykueue.state.runs import current_run, held_in
 from raykueue.text import timestamp
 from raykueue.watch import run_lines
+from raykueue.watch.recording import is_of_deleted_work
+from raykueue_monitor.history.holdings import Holdings
 from raykueue_monitor.metrics import Metrics
+from raykueue_monitor.store.news import Traced
 
 
 @dataclass(slots=True)
@@ -42,48 +48,72 @@ class _Account:
     changes: list[tuple[datetime, Mapping[FlavorResource, int]]] = field(default_factory=list)
     # It had shrunk already when this run was first seen.
     shrank_unseen: bool = False
+    # Of a run that has ended, while the Workload still has its admission.
+    ended_start: datetime | None = None
+    is_traced: bool = False
+
+    def named(self, workload: Workload) -> Workload:
+        return replace(workload, owner=self.parent) if self.parent else workload
+
+
+class Version(NamedTuple):
+    """One version of a Workload, or None once it is deleted."""
+
+    key: Key
+    obj: Obj | None
+    at: datetime
+    # It may have been written some time before it was seen.
+    is_late: bool = False
 
 
 class Ledger:
-    def __init__(self, metrics: Metrics) -> None:
+    def __init__(self, metrics: Metrics, holdings: Holdings) -> None:
         self._metrics = metrics
+        self._holdings = holdings
         self._accounts = dict[Key, _Account]()
         self._started_at = datetime.now(UTC)
 
-    def enter(self, state: ClusterState, key: Key, obj: Obj | None) -> None:
-        """Take the next version of that Workload, or None once it is deleted."""
+    def enter(self, state: ClusterState, version: Version) -> None:
+        key, obj, at, is_late = version
         account = self._accounts.get(key)
         workload = read_workload(obj) if obj else None
         if account and not (workload and workload.uid == account.uid):
-            last = read_workload(account.obj)
-            self._log_run(state, account, last, last.deleted_at)
-            self._close(state, self._accounts.pop(key), last, "Deleted")
+            last = account.named(read_workload(account.obj))
+            # A finalizer can keep it, and so its quota, for long after that time.
+            self._end_run(state, account, last, version, last.deleted_at if is_late else None)
+            self._close(state, self._accounts.pop(key), last, DELETED)
             self._metrics.forget_workload(account.uid)
             account = None
         if not (obj and workload) or workload.is_variant:
             return
-        if account:
-            before = read_workload(account.obj)
+        before = account and account.named(read_workload(account.obj))
+        if account and before:
             self._note_eviction(account, before, workload)
             is_same_run = bool(before.admitting_queue and workload.admitting_queue)
             if not is_same_run or workload.reserved_at != before.reserved_at:
-                self._log_run(state, account, before, workload.released_at)
-                _begin_run(account, workload)
+                # Once it is admitted again, that time may be of an earlier run's end.
+                end = None if is_late and workload.admitted_at else workload.released_at
+                self._end_run(state, account, before, version, end)
+                _begin_run(account, workload, at)
             elif workload.usage != before.usage:
-                account.changes.append((datetime.now(UTC), workload.usage))
+                account.changes.append((at, workload.usage))
         else:
             account = self._accounts[key] = self._open(obj, workload)
-            _begin_run(account, workload)
+            _begin_run(account, workload, at)
         account.obj = obj
         account.parent = account.parent or state.parent_of_pods(workload)
         account.user = account.user or state.submitter_of(account.parent or workload.owner)
-        if workload.finished:
-            self._log_run(state, account, workload, None)
+        workload = account.named(workload)
+        if not before or _milestones(before) != _milestones(workload):
+            self._holdings.note_steps(state, workload)
+        if (run := _run_of(state, account, workload, at)) and run.start != account.ended_start:
+            self._holdings.holds(state, workload, run, at, is_late=is_late)
+        if workload.finished or (workload.state == State.DEACTIVATED and workload.eviction):
+            self._end_run(state, account, workload, version._replace(is_late=False), None)
         is_stopped = workload.state == State.DEACTIVATED and not workload.admitting_queue
         if workload.finished or is_stopped:
-            # Kueue finishes the Workload of a job that has been deleted.
-            is_gone = workload.finished and workload.finished.reason == "OwnerNotFound"
-            self._close(state, account, workload, "Deleted" if is_gone else workload.state)
+            outcome = DELETED if is_of_deleted_work(workload) else workload.state
+            self._close(state, account, workload, outcome)
         elif workload.state != State.DEACTIVATED:
             account.is_closed = False
 
@@ -102,25 +132,33 @@ class Ledger:
                 account.earlier_seconds += max(0, (workload.created - began).total_seconds())
         return account
 
-    def _log_run(
-        self, state: ClusterState, account: _Account, workload: Workload, end: datetime | None
+    def _end_run(
+        self,
+        state: ClusterState,
+        account: _Account,
+        workload: Workload,
+        version: Version,
+        end: datetime | None,
     ) -> None:
-        """Log a run, given the last version of the Workload that had its admission."""
-        now = datetime.now(UTC)
-        workload = replace(workload, owner=account.parent or workload.owner)
-        is_dated = end and workload.reserved_at and workload.reserved_at <= end <= now
-        run = current_run(state, workload, end if end and is_dated else now)
-        if not run or run.start == account.last_start:
+        """End a run, given the last version of the Workload that had its admission."""
+        # Kueue's times are whole seconds, and a start that is cut off needs an end that is too.
+        now = version.at.replace(microsecond=0)
+        if not (end and workload.reserved_at and workload.reserved_at <= end <= now):
+            end = None
+        if not (run := _run_of(state, account, workload, end or now)):
             return
-        if account.last_end:
-            run = run._replace(wait=max(0, (run.start - account.last_end).total_seconds()))
+        is_unseen = version.is_late and not end and run.end == now
+        self._holdings.has_ended(workload, run, is_unseen=is_unseen)
+        account.ended_start = run.start
+        if run.start == account.last_start:
+            return
         account.last_start, account.last_end = run.start, run.end
         changes = [
             (max(run.start, min(at, run.end)), held_in(state, usage))
             for at, usage in account.changes
         ]
         least_held = changes[0][1] if account.shrank_unseen else None
-        run = run._replace(user=account.user or run.user, changes=changes, least_held=least_held)
+        run = run._replace(changes=changes, least_held=least_held)
         line = run_lines.line_of(run)
         log(run_lines.RAN, "info", name=workload.owner.name, uid=workload.uid, **line)
 
@@ -139,31 +177,52 @@ class Ledger:
     ) -> None:
         was_closed, account.is_closed = account.is_closed, True
         is_scale_up = (workload.namespace, workload.replaces) in self._accounts
-        if was_closed or was_replaced(workload) or (is_scale_up and not workload.admitted_at):
+        is_known = was_closed and account.is_traced
+        if is_known or was_replaced(workload) or (is_scale_up and not workload.admitted_at):
             return
-        workload = replace(workload, owner=account.parent or workload.owner)
         began = workload.admitted_at
         seconds = ran_for(workload, datetime.now(UTC))
         if seconds is None and not workload.eviction:
             seconds = _seconds_run(workload, workload.deleted_at)
         seconds = account.last_run if seconds is None else seconds + account.earlier_seconds
         row = traced_job(state, replace(workload, created=account.created), seconds or 0).cells
+        queue, account.is_traced = state.cluster_queue_name(workload), True
+        if seconds is not None:
+            kind = workload.owner.kind
+            self._holdings.tell(Traced(workload.uid, kind, queue, outcome, account.created, row))
+        if was_closed:
+            return
         log(
             run_lines.ENDED,
             "info",
             kind=workload.owner.kind,
             **row | ({"duration": None} if seconds is None else {}),
             outcome=outcome,
-            clusterQueue=state.cluster_queue_name(workload),
+            clusterQueue=queue,
             admittedAt=timestamp(began),
             evictions=workload.evictions,
             uid=workload.uid,
         )
 
 
-def _begin_run(account: _Account, workload: Workload) -> None:
+def _run_of(
+    state: ClusterState, account: _Account, workload: Workload, end: datetime
+) -> Run | None:
+    if not (run := current_run(state, workload, end)):
+        return None
+    if account.last_end and run.start != account.last_start:
+        run = run._replace(wait=max(0, (run.start - account.last_end).total_seconds()))
+    return run._replace(user=account.user or run.user)
+
+
+def _milestones(workload: Workload) -> object:
+    return workload.admitted_at, workload.eviction
+
+
+def _begin_run(account: _Account, workload: Workload, at: datetime) -> None:
+    account.ended_start = None
     account.shrank_unseen = workload.usage != workload.admitted_usage
-    account.changes = [(datetime.now(UTC), workload.usage)] if account.shrank_unseen else []
+    account.changes = [(at, workload.usage)] if account.shrank_unseen else []
 
 
 def _resource_seconds(

@@ -107,7 +107,7 @@ class Metrics(Collector):
             for before, after in changes:
                 uid = uid_of(next(filter(None, (after, before))).work.obj)
                 last = self._standings.pop(uid, None)
-                if after and _wraps_ray(diagnoser, after.work):
+                if after and wraps_ray(diagnoser, after.work):
                     after = None
                 standing = after and _standing(diagnoser, after, last, is_known=bool(before))
                 if standing and (standing.since or standing.outside_quota):
@@ -118,6 +118,11 @@ class Metrics(Collector):
                     self._of_trees[tree] = dict(_of_tree(part.state, root))
                     rates = _rates_in(diagnoser.forecaster.snapshot, root)
                     self._meters.set_rates(("tree", tree), rates)
+
+    def is_idle(self, work: Work) -> bool:
+        """Tell whether it holds quota while it is not running, or while Ray runs nothing."""
+        standing = self._standings.get(uid_of(work.obj))
+        return bool(standing and standing.since.keys() & {"not_running", "ray_idle"})
 
     def keep_only_trees(self, trees: set[str]) -> None:
         with self._lock:
@@ -240,7 +245,7 @@ def _standing(
     return _Standing(team, why, since, row.outside_quota.amounts if row.outside_quota else {})
 
 
-def _wraps_ray(diagnoser: Diagnoser, work: Work) -> bool:
+def wraps_ray(diagnoser: Diagnoser, work: Work) -> bool:
     """Tell whether it is an AppWrapper whose Ray object is counted in its place."""
     return bool(not work.is_ray and work.workload and diagnoser.is_rays(work.workload))
 

@@ -1,18 +1,19 @@
-"""The monitor's loop, from each new state to the Events, metrics and log lines it touches."""
+"""The monitor's loop, from each new state to the Events, metrics and records that it touches."""
 
 import threading
 import time
 from collections import deque
 from contextlib import AbstractContextManager
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
 from raykueue.client.api import Api
 from raykueue.client.watches import Watches
-from raykueue.diagnosis.diagnoser import Diagnosis
-from raykueue.diagnosis.monitor_reports import RENEWED_AFTER
+from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
+from raykueue.diagnosis.history import record_uid
 from raykueue.errors import RaykueueError
+from raykueue.history.records import WorkReport
 from raykueue.k8s import resources
 from raykueue.k8s.installation import MUTATING_CONFIGURATION, SETTINGS_CONFIG_MAP
 from raykueue.k8s.objects import Obj, uid_of
@@ -29,12 +30,16 @@ from raykueue.state.sight import absent_products
 from raykueue.state.work import Work
 from raykueue.watch.changes import Part
 from raykueue.watch.follower import Follower
-from raykueue.watch.monitor_events import report_of
+from raykueue.watch.monitor_events import report_of, saying_of
 from raykueue_monitor.duties import LimitHolder, Reclaimer, TimeWarnings
 from raykueue_monitor.duty import Duty
-from raykueue_monitor.events import EventWriter
-from raykueue_monitor.ledger import Ledger
-from raykueue_monitor.metrics import Metrics
+from raykueue_monitor.events import RENEWED_AFTER, EventWriter
+from raykueue_monitor.history.departures import OF_WORK, Departures, with_departed
+from raykueue_monitor.history.holdings import Holdings
+from raykueue_monitor.history.keeper import HistoryKeeper
+from raykueue_monitor.ledger import Ledger, Version
+from raykueue_monitor.metrics import Metrics, wraps_ray
+from raykueue_monitor.store.database import Database
 
 _RETRY_SECONDS = 1
 
@@ -46,13 +51,19 @@ class Settings(NamedTuple):
     ask_ray_every: timedelta
     reclaim_idle: bool
     hold_time_limits: bool
+    history: Database | None
+    keep_days: int
+    keep_output: bool
 
 
 class Monitor:
     def __init__(self, api: Api, settings: Settings) -> None:
         self._settings = settings
         # Every version of every Workload, as a state can miss one that is soon deleted.
-        self._versions: deque[tuple[Key, Obj | None]] = deque()
+        self._versions = deque[Version]()
+        self._departures = Departures()
+        # By namespace, and then by UID.
+        self.reports: dict[str, dict[str, WorkReport]] = {}
         # What has changed since the last review, the earliest first.
         self._changed: dict[Key, None] = {}
         self._watches = Watches(
@@ -68,19 +79,30 @@ class Monitor:
         self._follower = Follower(
             None, settings.stuck_after, is_discreet=True, work_in=all_work, guard=self._guard_work
         )
-        self._ledger = Ledger(self.metrics)
-        self._events = EventWriter(api, self._is_up_to_date, self.metrics)
+        self.history = None
+        holdings = Holdings(lambda news: None)
+        if settings.history:
+            kept_for = timedelta(days=settings.keep_days)
+            self.history = HistoryKeeper(settings.history, kept_for, self.metrics)
+            holdings = self.history.recorder.holdings
+            if settings.keep_output:
+                self.history.keep_output(api, asks_ray=settings.ask_ray)
+        self._holdings = holdings
+        self._ledger = Ledger(self.metrics, holdings)
+        self._events = EventWriter(api, self.is_up_to_date, self.metrics)
         self._duties: list[Duty[Any]] = [TimeWarnings(api, self._events, self.metrics)]
         if settings.hold_time_limits:
             self._duties.append(LimitHolder(api, self._events, self.metrics))
         if settings.reclaim_idle:
             self._duties.append(Reclaimer(api, self._events, self.metrics))
+        self._started_at = datetime.now(UTC)
         self._fault = "it has not read the cluster yet"
         self.absent: list[str] = []
         # What was last logged as unreadable, by namespace.
         self._unreadable: dict[str, str] = {}
         loops = {"follows the cluster": self._run, "writes Events": self._events.run}
-        loops |= {duty.name: partial(duty.run, self._is_up_to_date) for duty in self._duties}
+        loops |= {duty.name: partial(duty.run, self.is_up_to_date) for duty in self._duties}
+        loops |= self.history.loops if self.history else {}
         self._threads = [
             threading.Thread(target=loop, name=name, daemon=True) for name, loop in loops.items()
         ]
@@ -100,10 +122,15 @@ class Monitor:
         """Why answers may be out of date or cannot be written, or nothing if all is well."""
         return self.stopped_thread or self._fault or self._watches.fault or self._events.fault
 
-    def _is_up_to_date(self) -> bool:
+    def summaries(self, namespace: str | None) -> list[tuple[str, str, object]]:
+        return []
+
+    def is_up_to_date(self) -> bool:
         return not (self._fault or self._watches.fault)
 
     def _run(self) -> None:
+        if self.history:
+            self._watches.resume_from, _ = self.history.recall()
         while True:
             fault = "it has met an error that its log describes"
             with self._guard("cannot go on"):
@@ -129,10 +156,22 @@ class Monitor:
             self._take(state)
 
     def _take(self, state: ClusterState) -> None:
-        while self._versions:
-            (namespace, name), obj = self._versions.popleft()
+        # These are read first, so that all which they vouch for is among what is taken below.
+        bookmarks = self._watches.bookmarks(OF_WORK - {resources.PODS})
+        workloads = self._watches.informer_of(resources.WORKLOADS)
+        # On a cluster with no Kueue, there is nothing to list.
+        is_followed = workloads and workloads.version
+        listed_at = workloads.listed_at if workloads and is_followed else self._started_at
+        versions = [self._versions.popleft() for _ in range(len(self._versions))]
+        gone = self._departures.take()
+        with_gone = with_departed(state, gone)
+        for version in versions:
+            namespace, name = version.key
             with self._guard("cannot account for a Workload", namespace=namespace, name=name):
-                self._ledger.enter(state, (namespace, name), obj)
+                self._ledger.enter(with_gone, version)
+        if self.history:
+            with self._guard("cannot record deleted work"):
+                self.history.recorder.note_departures(with_gone, gone)
         _require_rights(state)
         trees = set(map(state.hierarchy.tree_of, state.cluster_queues))
         changed, self._changed = self._changed, {}
@@ -141,6 +180,11 @@ class Monitor:
                 # Its counters stop, as the rates at which they grow are no longer known.
                 trees -= part.trees
         self.metrics.keep_only_trees(trees)
+        for departure in gone:
+            self._holdings.forget(uid_of(departure.obj))
+        if self.history:
+            with self._guard("cannot settle the history"):
+                self.history.recorder.settle(state, listed_at, bookmarks)
         if not self._watches.is_stale:
             self.metrics.set_counting(True)
         self._events.has_all()
@@ -153,31 +197,32 @@ class Monitor:
         """Return False if the review failed."""
         with self._guard("cannot diagnose", trees=sorted(part.trees)):
             review = self._follower.review(part)
+            self.metrics.take(part, review)
             for before, after in review.changes:
                 if before and after and uid_of(before.work.subject) != uid_of(after.work.subject):
                     self._events.forget(before.work)
                 if after:
                     with self._guard_work(after.work):
                         self._report(part.state, after)
+                        self._record(review.diagnoser, before, after)
                 elif before:
-                    self._events.forget(before.work)
-                    for duty in self._duties:
-                        duty.note(uid_of(before.work.obj), None)
-            self.metrics.take(part, review)
+                    self._forget(before.work, part.state.taken_at)
             return True
         return False
 
     def _report(self, state: ClusterState, row: Diagnosis) -> None:
-        work, answer = row.work, row.explanation
+        work = row.work
         for duty in self._duties:
             duty.note(uid_of(work.obj), duty.facts_of(state, row))
+        report = report_of(state, row)
+        self._keep_report(work, report)
         if work.finished_at and state.taken_at - work.finished_at > RENEWED_AFTER:
             self._events.forget(work)
             return
         is_asked = self._settings.ask_ray and clusters_to_ask(state, work)
         self._events.want(
             work,
-            answer and report_of(state, work, answer, row.position, row.preemptor),
+            saying_of(report, state.taken_at) if report else None,
             has_ray_answered=not is_asked or bool(row.in_ray and not row.in_ray.failure),
         )
         fault = state.why_unreadable(work.workload) if work.workload else ""
@@ -185,13 +230,41 @@ class Monitor:
             self._unreadable[work.namespace] = fault
             log("cannot read an object", "warning", error=fault)
 
+    def _keep_report(self, work: Work, report: WorkReport | None) -> None:
+        own = self.reports.setdefault(work.namespace, {})
+        if report:
+            own[uid_of(work.obj)] = report
+        else:
+            own.pop(uid_of(work.obj), None)
+        if not own:
+            del self.reports[work.namespace]
+
+    def _record(self, diagnoser: Diagnoser, before: Diagnosis | None, row: Diagnosis) -> None:
+        if not self.history:
+            return
+        if before and record_uid(before.work) != record_uid(row.work):
+            self.history.is_gone(before.work, diagnoser.state.taken_at)
+        is_idle = None if wraps_ray(diagnoser, row.work) else self.metrics.is_idle(row.work)
+        self.history.note(diagnoser, row, is_idle=is_idle)
+
+    def _forget(self, work: Work, at: datetime) -> None:
+        self._events.forget(work)
+        self._keep_report(work, None)
+        for duty in self._duties:
+            duty.note(uid_of(work.obj), None)
+        if self.history:
+            self.history.is_gone(work, at)
+
     def _guard_work(self, work: Work) -> AbstractContextManager[None]:
         return self._guard("cannot diagnose", namespace=work.namespace, name=work.name)
 
     def _note(self, resource: Resource, key: Key, obj: Obj | None) -> None:
         self._changed.setdefault(key)
         if resource == resources.WORKLOADS:
-            self._versions.append((key, obj))
+            informer = self._watches.informer_of(resource)
+            is_late = bool(informer and informer.is_catching_up)
+            self._versions.append(Version(key, obj, datetime.now(UTC), is_late))
+        self._departures.note(resource, key, obj)
 
     def _tell(self, notice: str) -> None:
         self.metrics.set_counting(False)

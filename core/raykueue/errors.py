@@ -8,9 +8,15 @@ class RaykueueError(Exception):
 class ApiError(RaykueueError):
     """A refusal by the API server."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, said: str = "") -> None:
         super().__init__(message)
         self.status = status
+        # The server's own words, without the request.
+        self.said = said or message
+
+
+class WorkNotFound(RaykueueError):
+    """The lack of any work of that name, which may once have been there."""
 
 
 class Unreachable(RaykueueError):

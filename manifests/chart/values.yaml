@@ -86,10 +86,25 @@ certManager:
   # Your own issuer, in place of a self-signed CA. It has to put ca.crt in the Secret.
   issuerRef: {}
 
-# Explains Ray work in Events, and gives metrics of waiting and of GPU-hours.
+# Explains queued work in Events, gives metrics of waiting and of GPU-hours, and keeps a history.
 monitor:
   enabled: false
   port: 8080
+  # What ran, how it ended, and who used what. It is kept in SQLite, on a volume that outlives
+  # `helm uninstall`.
+  history:
+    enabled: true
+    # A job takes about 2 kB.
+    size: 5Gi
+    # Empty means the cluster's default.
+    storageClass: ""
+    # A PersistentVolumeClaim of your own, in place of the chart's.
+    existingClaim: ""
+    keepDays: 400
+    # A Secret whose key `uri` is a PostgreSQL address. With it, there is no volume.
+    postgresSecret: ""
+  # Keeps the last 32 KiB of each job's output for 30 days. It grants the right to read pods' logs.
+  keepOutput: false
   # How long work may hold quota while it starts or stops.
   stuckAfter: 30m
   # Stops work at a time limit that Kueue cannot hold, as that of an autoscaling cluster. It grants

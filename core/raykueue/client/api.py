@@ -92,11 +92,12 @@ class Api:
         query: Query,
         keep: Callable[[Obj], T],
         parsed_as: type[Any] = dict,
+        as_of: Query | None = None,
     ) -> Iterator[Page[T]]:
-        """Yield a consistent list, a part at a time."""
+        """Yield a consistent list, a part at a time. `as_of` names a resource version for it."""
         token = None
         while token != "":
-            part = {**query, "limit": _PAGE_SIZE, "continue": token}
+            part = {**query, "limit": _PAGE_SIZE, **({"continue": token} if token else as_of or {})}
             page = self.list(resource, namespace, part, keep, parsed_as)
             token = text_at(page.metadata, "continue")
             yield page

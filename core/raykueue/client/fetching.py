@@ -3,7 +3,7 @@
 from raykueue.client.api import Api, NotServed
 from raykueue.errors import ApiError, Unreachable
 from raykueue.k8s.objects import list_at
-from raykueue.k8s.resources import QUEUE_VISIBILITY
+from raykueue.k8s.resources import HISTORY, QUEUE_VISIBILITY
 from raykueue.reads.trimming import Trim, parsed_as
 from raykueue.state.listings import Hidden, Listing, Read
 
@@ -17,6 +17,8 @@ def fetch(api: Api, trim: Trim, read: Read) -> Listing:
             return Listing(versions=tuple(api.served_versions(resource)))
         if resource == QUEUE_VISIBILITY:
             return _pending_workloads(api, read)
+        if resource in HISTORY:
+            return _from_the_monitor(api, read)
         if read.name:
             found = api.get(resource, read.namespace, read.name)
             return Listing([trim(found)] if found else [])
@@ -51,3 +53,16 @@ def _pending_workloads(api: Api, read: Read) -> Listing:
         return Listing()
     kind = {"kind": QUEUE_VISIBILITY.kind, "apiVersion": QUEUE_VISIBILITY.api_version()}
     return Listing([item | kind for item in list_at(answer, "items")])
+
+
+def _from_the_monitor(api: Api, read: Read) -> Listing:
+    """No answer needs the monitor. A cluster with none refuses these reads, or lacks them."""
+    path = api.path(read.resource, read.namespace, read.name, read.resource.versions[0])
+    try:
+        answer = api.client.get(path)
+    except ApiError as error:
+        return Listing(failure="" if error.status in (403, 404) else error.said)
+    except Unreachable as error:
+        return Listing(failure=str(error))
+    items = [answer] if read.name else list_at(answer, "items")
+    return Listing(items, versions=read.resource.versions)

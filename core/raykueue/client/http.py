@@ -226,7 +226,7 @@ class Client:
                 said = text_at(orjson.loads(response.data), "message") or said
             if response.status != 401:
                 raise ApiError(
-                    response.status, f"{method} {path} failed ({response.status}): {said}"
+                    response.status, f"{method} {path} failed ({response.status}): {said}", said
                 )
         raise ApiError(
             401, f"{self.server} refused your credentials (Unauthorized); they may have expired"

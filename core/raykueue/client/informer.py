@@ -5,7 +5,9 @@ import random
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from raykueue.client.api import Api, NotServed
 from raykueue.client.http import Query
@@ -21,6 +23,15 @@ WATCH_SECONDS = 30
 _RETRY_SECONDS = (0.25, 5.0)
 # After these, as after a lost connection, the watch is resumed and misses nothing.
 _PASSING_STATUSES = (429, 502, 503)
+# The API server sends what a resumed watch has missed at once, and does not say where that ends.
+_CATCH_UP_SECONDS = 2
+
+
+class Bookmark(NamedTuple):
+    """A place in a resource's changes, and when the API server last confirmed it."""
+
+    version: str
+    at: datetime
 
 
 def _log_failure(resource: Resource, error: Exception) -> None:
@@ -30,7 +41,9 @@ def _log_failure(resource: Resource, error: Exception) -> None:
 class Informer(Generic[T]):
     """A store of `project(obj)` for each object, by namespace and name.
 
-    `on_change` gets the namespace and name of whatever changed, on the informer's own thread.
+    `on_change` gets the namespace and name of whatever changed, on the informer's own thread. With
+    `resume_from`, it begins as of that bookmark and gets every change since, if the API server
+    still has them.
     """
 
     def __init__(
@@ -45,7 +58,9 @@ class Informer(Generic[T]):
         on_change: Callable[[str, str], None] = lambda namespace, name: None,
         on_error: Callable[[Resource, Exception], None] = _log_failure,
         watch_seconds: int = WATCH_SECONDS,
+        resume_from: Bookmark | None = None,
     ) -> None:
+        self._resume_from = resume_from
         self.resource = resource
         self._api = api
         self._project = project
@@ -61,6 +76,9 @@ class Informer(Generic[T]):
         self._stopped = threading.Event()
         # It has had to list again, so some versions of some objects may never have been seen.
         self.has_gap = False
+        # When it last listed, unless that was as of `resume_from`.
+        self.listed_at: datetime | None = None
+        self._caught_up_at = 0.0
         # Set once the first list has ended, well or badly.
         self.tried = threading.Event()
         # Set once the resource has been listed, or found not to be served.
@@ -89,6 +107,18 @@ class Informer(Generic[T]):
         new.current = False
         return new
 
+    @property
+    def is_catching_up(self) -> bool:
+        """Whether the change that it now tells of may have been made some time ago."""
+        return not self._resource_version or time.monotonic() < self._caught_up_at
+
+    @property
+    def bookmark(self) -> Bookmark | None:
+        """A place up to which `on_change` has been told of every change."""
+        version = self._resource_version
+        heard_at = datetime.now(UTC) - timedelta(seconds=time.monotonic() - self.heard_at)
+        return Bookmark(version, heard_at) if self.current and not self.is_catching_up else None
+
     def get(self, namespace: str, name: str) -> T | None:
         return self._store.get(namespace, {}).get(name)
 
@@ -110,7 +140,7 @@ class Informer(Generic[T]):
         while not self._stopped.is_set():
             try:
                 if not self._resource_version:
-                    self._list()
+                    self._resume_or_list()
                 while not self._stopped.is_set() and self._watch():
                     delay = _RETRY_SECONDS[0]
             except Exception as error:  # An informer that died would serve stale data.
@@ -131,7 +161,18 @@ class Informer(Generic[T]):
             self._on_error(self.resource, error)
         self.tried.set()
 
-    def _list(self) -> None:
+    def _resume_or_list(self) -> None:
+        bookmark, self._resume_from = self._resume_from, None
+        if bookmark:
+            # etcd keeps five to ten minutes of changes.
+            with suppress(ApiError):
+                self._list({"resourceVersion": bookmark.version, "resourceVersionMatch": "Exact"})
+                self._caught_up_at = time.monotonic() + _CATCH_UP_SECONDS
+                return
+        self._list({})
+
+    def _list(self, as_of: Query) -> None:
+        began = datetime.now(UTC)
         store: dict[str, dict[str, T]] = {}
 
         def keep(obj: Obj) -> None:
@@ -142,12 +183,13 @@ class Informer(Generic[T]):
             store.setdefault(namespace, {})[name] = old if old is not None and old == new else new
 
         *_, last = self._api.pages(
-            self.resource, self._namespace, self._query, keep, self._parsed_as
+            self.resource, self._namespace, self._query, keep, self._parsed_as, as_of
         )
         self.version = last.version
         self.failure = None
         self.has_gap = self.synced
         self._replace(store)
+        self.listed_at = None if as_of else began
         self._resource_version = text_at(last.metadata, "resourceVersion")
         self.tried.set()
 

@@ -8,12 +8,12 @@ from functools import partial
 
 from raykueue.client.api import Api, NotServed
 from raykueue.client.fetching import fetch, refused, selectors
-from raykueue.client.informer import WATCH_SECONDS, Informer
+from raykueue.client.informer import WATCH_SECONDS, Bookmark, Informer
 from raykueue.client.network import in_background, within
 from raykueue.client.ray.asking import RayPoller
 from raykueue.errors import ApiError, Unreachable
 from raykueue.k8s.objects import Obj
-from raykueue.k8s.resources import QUEUE_VISIBILITY, QUEUEABLE, Resource
+from raykueue.k8s.resources import HISTORY, QUEUE_VISIBILITY, QUEUEABLE, WORK_REPORTS, Resource
 from raykueue.kinds.registry import OTHER_RESOURCES
 from raykueue.reads.needs import Needs, gather
 from raykueue.reads.trimming import Trim, parsed_as
@@ -27,6 +27,8 @@ OnChange = Callable[[Resource, Key, Obj | None], None]
 _GATHER_SECONDS = 0.2
 # Some causes depend on the clock, and single objects are read and not watched.
 _REFRESH_SECONDS = 15
+# The monitor's answers cannot be watched, and change with what the reader cannot see.
+_MONITOR_SECONDS = 3
 # A watch on a server that has frozen looks like one on a quiet cluster, so the server is probed.
 _PROBE_SECONDS = 5
 _RETRY_SECONDS = 1
@@ -57,6 +59,8 @@ class Watches:
         self._listings: dict[Read, Listing] = {}
         # The informers that have changed since their listing was made.
         self._outdated: set[Read] = set()
+        # From the `bookmarks` of an earlier program, so that these lists begin where it left off.
+        self.resume_from: dict[str, Bookmark] = {}
         self._singles_due: dict[Read, float] = {}
         self._changed = threading.Event()
         self._heard_at = datetime.now(UTC)
@@ -74,6 +78,17 @@ class Watches:
         informers = list(self._informers.values())
         of_work = *QUEUEABLE, *OTHER_RESOURCES
         return any(informer.has_gap for informer in informers if informer.resource in of_work)
+
+    def informer_of(self, resource: Resource) -> Informer[Obj] | None:
+        """Return the one that watches the resource in every namespace."""
+        return self._informers.get(Read(resource))
+
+    def bookmarks(self, resources: Container[Resource]) -> dict[str, Bookmark]:
+        return {
+            _name_of(read): bookmark
+            for read, informer in list(self._informers.items())
+            if read.resource in resources and (bookmark := informer.bookmark)
+        }
 
     @property
     def fault(self) -> str:
@@ -96,7 +111,11 @@ class Watches:
         while True:
             self._keep_only(state.listings)
             yield state
-            self._changed.wait(_REFRESH_SECONDS)
+            asks_monitor = any(
+                read.resource == WORK_REPORTS and listing.versions
+                for read, listing in state.listings.items()
+            )
+            self._changed.wait(_MONITOR_SECONDS if asks_monitor else _REFRESH_SECONDS)
             time.sleep(_GATHER_SECONDS)
             while not (fresh := self._try_state(needs)):
                 time.sleep(_RETRY_SECONDS)
@@ -109,7 +128,7 @@ class Watches:
 
     def _read(self, reads: Sequence[Read]) -> Iterator[Listing]:
         for read in reads:
-            if not (read.name or read in self._informers):
+            if not (_is_polled(read) or read in self._informers):
                 self._informers[read] = Informer(
                     self._api,
                     read.resource,
@@ -120,11 +139,12 @@ class Watches:
                     on_change=partial(self._note, read),
                     on_error=lambda *_: self._changed.set(),
                     watch_seconds=self._watch_seconds,
+                    resume_from=self.resume_from.pop(_name_of(read), None),
                 )
                 self._outdated.add(read)
                 self._informers[read].start()
         for read in reads:
-            if read.name:
+            if _is_polled(read):
                 self._listings[read] = self._single(read)
             else:
                 self._listings[read] = self._from_informer(read)
@@ -154,7 +174,9 @@ class Watches:
         if time.monotonic() < self._singles_due.get(read, 0) and read.resource != QUEUE_VISIBILITY:
             return self._listings[read]
         listing = fetch(self._api, self._trim, read)
-        self._singles_due[read] = time.monotonic() + _REFRESH_SECONDS
+        # A monitor that is down takes a while to say so, and would hold up each state.
+        is_answer = read.resource == WORK_REPORTS and listing.versions
+        self._singles_due[read] = time.monotonic() + (1 if is_answer else _REFRESH_SECONDS)
         return listing
 
     def _try_state(self, needs: Sequence[Needs]) -> ClusterState | None:
@@ -208,3 +230,12 @@ class Watches:
             self._tell(f"what is shown is stale, as of {since}: {reason}; trying again")
         self._stale = reason
         self._changed.set()
+
+
+def _is_polled(read: Read) -> bool:
+    return bool(read.name) or read.resource in HISTORY
+
+
+def _name_of(read: Read) -> str:
+    parts = read.resource.full_name, read.namespace, read.fields, read.labels
+    return " ".join(filter(None, parts))

@@ -14,7 +14,7 @@ from raykueue.diagnosis.admitted.walk import ChainWalker
 from raykueue.diagnosis.explanation import DESCRIBE, Explanation, Patience
 from raykueue.diagnosis.history import preemptor
 from raykueue.diagnosis.loops import with_loop
-from raykueue.diagnosis.monitor_reports import ReportedPositions, report_on
+from raykueue.diagnosis.monitor_reports import better_of, report_on
 from raykueue.diagnosis.outside_quota import OutsideQuota, outside_quota
 from raykueue.diagnosis.queued.disagreement import Disagreements
 from raykueue.diagnosis.queued.obstacles import explain
@@ -122,13 +122,11 @@ class Diagnoser:
 
         reported_at = None
         inside = in_ray(state, work)
-        if report := report_on(state, self.chains, work):
-            if waiting and not self._reported_positions.holds(waiting):
-                report = report.without_position()
-            reported = report.instead_of(state, work, explanation), position or report.position
+        if report := report_on(state, work):
+            reported = better_of(state, work, report, explanation), position or report.position
             if reported != (explanation, position):
                 explanation, position = reported
-                reported_at = report.at
+                reported_at = state.taken_at
 
         cluster_queue = self._cluster_queue_of(work)
         queue = state.cluster_queues.get(cluster_queue)
@@ -255,10 +253,6 @@ class Diagnoser:
         if not (cause and verdict):
             return None
         return Explanation(cause, "Its Ray objects are not in the snapshot.", other_verdict=verdict)
-
-    @cached_property
-    def _reported_positions(self) -> ReportedPositions:
-        return ReportedPositions(self.state, self.chains, self.forecaster.order)
 
     @cached_property
     def _stuck(self) -> StuckWork:

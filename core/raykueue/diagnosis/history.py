@@ -1,15 +1,20 @@
-"""The timeline of one piece of work. Events last an hour, and conditions fill in."""
+"""The timeline of one piece of work. The history has it whole, and Events and conditions a part."""
 
 import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from raykueue.causes import Cause, cause_named, verdict_named
+from raykueue.diagnosis.explanation import Explanation
 from raykueue.diagnosis.readers import Reader
+from raykueue.history.records import Moment, WorkRecord
 from raykueue.k8s import resources
-from raykueue.k8s.objects import NO_TIME, created_at
+from raykueue.k8s.history_api import status_in
+from raykueue.k8s.objects import NO_TIME, created_at, uid_of
 from raykueue.kueue.messages import naming_preemptor, preemptor_in
-from raykueue.kueue.workloads import Identity, Workload
+from raykueue.kueue.workloads import ENDED, POD_GROUP, Identity, Workload
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
@@ -20,17 +25,46 @@ _SAME_STEP = timedelta(seconds=2)
 _OF_A_REPLICA = re.compile(r"(-[a-z0-9]+){3}")
 
 
-class Moment(NamedTuple):
-    # None where only its place in the order is known.
-    at: datetime | None
-    # Submitted, Admitted, Scaled, Evicted, Finished or Failed.
-    type: str
-    # Kueue's words, for an eviction.
-    message: str = ""
-    by: Identity | None = None
+def record_uid(work: Work) -> str:
+    """Return the key of its record. A pod group has no UID, and its name can be used again."""
+    if work.kind != POD_GROUP:
+        return uid_of(work.obj)
+    return work.workload.uid if work.workload else ""
+
+
+def record_of(state: ClusterState, work: Work) -> WorkRecord | None:
+    item = state.get(resources.WORK_RECORDS, record_uid(work), work.namespace)
+    return status_in(item, WorkRecord) if item else None
+
+
+def with_first_cause(found: Explanation | None, record: WorkRecord) -> Explanation | None:
+    """Return the recorded cause of a failure, once the pods and Events that showed it are gone."""
+    cause, verdict = cause_named(record.cause), verdict_named(record.verdict)
+    if not (found and found.cause == Cause.JOB_FAILED and record.has_ended):
+        return found
+    if cause in (None, Cause.JOB_FAILED):
+        return found
+    return Explanation(cause, record.message, output=record.output, other_verdict=verdict)
 
 
 def timeline(state: ClusterState, chains: Chains, work: Work) -> list[Moment]:
+    shown = _as_the_cluster_shows(state, chains, work)
+    if not (record := record_of(state, work)):
+        return shown
+    # The cluster may show what the monitor missed, or has yet to write.
+    more = [moment for moment in shown if not any(_is_same(moment, it) for it in record.timeline)]
+    return sorted([*record.timeline, *more], key=lambda moment: moment.at or record.created)
+
+
+def _is_same(shown: Moment, recorded: Moment) -> bool:
+    if {shown.type, recorded.type} != {"Admitted", "Scaled"} and shown.type != recorded.type:
+        return False
+    if not (shown.at and recorded.at) or shown.type in ENDED:
+        return True
+    return abs(shown.at - recorded.at) <= _SAME_STEP
+
+
+def _as_the_cluster_shows(state: ClusterState, chains: Chains, work: Work) -> list[Moment]:
     moments = [Moment(created_at(work.obj), "Submitted")]
     if work.workload:
         moments += _of_workload(state, chains, work.workload, work.admitted_at)
@@ -102,6 +136,6 @@ def _of_workload(
     for previous, moment in zip([None, *seen], seen, strict=False):
         # Kueue admits each new size of an elastic job as a Workload of its own.
         if workload.replaces and previous and previous.type == moment.type == "Admitted":
-            yield moment._replace(type="Scaled")
+            yield replace(moment, type="Scaled")
             continue
-        yield moment._replace(by=preemptor(state, preemptor_in(moment.message)))
+        yield replace(moment, by=preemptor(state, preemptor_in(moment.message)))

@@ -12,7 +12,7 @@ from raykueue.diagnosis.admitted.ray_use import use_in_words
 from raykueue.diagnosis.deadlines import what_kueue_will_do
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.diagnosis.explanation import Explanation, Step, step_for
-from raykueue.diagnosis.history import Moment, timeline, with_names
+from raykueue.diagnosis.history import record_of, timeline, with_first_cause, with_names
 from raykueue.diagnosis.preemption import Risk, risk_to, why_not_preempt
 from raykueue.diagnosis.queued.obstacles import on_flavor
 from raykueue.diagnosis.queued.pending import current_message
@@ -20,6 +20,7 @@ from raykueue.diagnosis.readers import Reader
 from raykueue.forecast.contention import must_end, node_holders, quota_holders
 from raykueue.forecast.expected_starts import NoTime
 from raykueue.forecast.forecaster import Forecaster, Victim
+from raykueue.history.records import Moment, Overtaking
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.messages import cause_in
 from raykueue.kueue.workloads import ENDED, Identity, State, Workload
@@ -64,11 +65,14 @@ class Why(NamedTuple):
     kueue_says: str = ""
     # What the holders' amounts are of.
     held_resource: str = ""
+    overtaken: Overtaking | None = None
 
 
 def why(diagnoser: Diagnoser, work: Work) -> Why:
     forecaster = diagnoser.forecaster
     [diagnosis] = diagnoser.with_starts([diagnoser.diagnose(work)])
+    if record := record_of(diagnoser.state, work):
+        diagnosis = diagnosis._replace(explanation=with_first_cause(diagnosis.explanation, record))
     found, waiting = diagnosis.explanation, work.waiting
     holder = forecaster.info(work.workload) if work.workload and work.holds_quota else None
     risk = risk_to(forecaster, holder) if holder and not holder.evicted else None
@@ -85,7 +89,11 @@ def why(diagnoser: Diagnoser, work: Work) -> Why:
     if not waiting:
         return answer
     ahead = list(dict.fromkeys(each.owner for each in forecaster.order.ahead_of(waiting)))
-    answer = answer._replace(ahead=ahead, no_time=diagnoser.no_times.get(waiting))
+    answer = answer._replace(
+        ahead=ahead,
+        no_time=diagnoser.no_times.get(waiting),
+        overtaken=record.overtaken if record else None,
+    )
     if not found:
         return answer
     if found.cause and found.cause.verdict == Verdict.WAIT:

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import accumulate
 
+from raykueue.history.records import RunTime
+from raykueue.k8s import resources
+from raykueue.k8s.history_api import status_in
 from raykueue.kueue.workloads import State, Workload
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.time_limits import LONGEST_LIMIT, longest_run
@@ -37,6 +40,11 @@ class RunTimes:
         for workload in (workload for workload in state.workloads if workload.finished):
             if (seconds := ran_for(workload, state.taken_at)) is not None:
                 self._history.setdefault(self._key(workload), []).append(seconds)
+        # The monitor's history has those too, and the jobs that have been deleted.
+        for item in state.objects(resources.RUN_TIMES).values():
+            kept = status_in(item, RunTime)
+            key = kept.cluster_queue, kept.kind
+            self._history[key] = max(kept.seconds, self._history.get(key, []), key=len)
         for times in self._history.values():
             times.sort()
         self._sums = {key: [0, *accumulate(times)] for key, times in self._history.items()}

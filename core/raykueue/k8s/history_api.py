@@ -1,11 +1,16 @@
 """The names of the aggregated API, which the webhook passes on and the monitor answers."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
+import msgspec
 from msgspec import Struct
 
+from raykueue.errors import RaykueueError
 from raykueue.k8s.objects import Obj
-from raykueue.k8s.resources import HISTORY, HISTORY_GROUP, WORK_RECORDS
+from raykueue.k8s.resources import HISTORY, HISTORY_GROUP, WORK_RECORDS, Resource
+
+T = TypeVar("T")
 
 API_VERSION = f"{HISTORY_GROUP}/v1"
 API_SERVICE = f"v1.{HISTORY_GROUP}"
@@ -50,3 +55,20 @@ def discovery() -> Obj:
 def failure(code: int, message: str) -> Obj:
     status = {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure"}
     return status | {"code": code, "reason": _REASONS.get(code, ""), "message": message}
+
+
+def item_of(resource: Resource, namespace: str, name: str, status: object) -> Obj:
+    metadata = {"name": name, "namespace": namespace}
+    return {
+        "apiVersion": API_VERSION,
+        "kind": resource.kind,
+        "metadata": metadata,
+        "status": status,
+    }
+
+
+def status_in(item: Obj, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(item.get("status"), shape)
+    except msgspec.ValidationError as error:
+        raise RaykueueError(f"cannot read a {item.get('kind')} of the monitor's: {error}") from None

@@ -26,11 +26,8 @@ CONFIGURATION_KINDS = (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)
 NAMESPACE_ANNOTATION = "raykueue.io/namespace"
 # On a namespace that the webhook is to skip.
 OPT_OUT_LABEL = "raykueue.io/ignore"
-# On the monitor's Events.
-AS_OF_ANNOTATION = "raykueue.io/as-of"
-BASIS_ANNOTATION = "raykueue.io/basis"
+# On the monitor's Events. One that is over has no verdict.
 VERDICT_ANNOTATION = "raykueue.io/verdict"
-POSITION_ANNOTATION = "raykueue.io/position"
 
 KUEUE_NAMESPACE = "kueue-system"
 KUEUE_CONFIG_MAP = "kueue-manager-config"

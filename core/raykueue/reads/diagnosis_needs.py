@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 
 from raykueue.diagnosis.admitted.scheduling import SCALE_UP_REASONS, may_be_a_handover
+from raykueue.diagnosis.history import record_uid
 from raykueue.forecast.forecaster import Forecaster, Start
 from raykueue.k8s import resources
 from raykueue.k8s.installation import MONITOR
@@ -124,7 +125,7 @@ def inside_ray(state: ClusterState, scope: str | None, choose: Choice = only_ray
 
 def reports(state: ClusterState, scope: str | None) -> Iterator[Read]:
     if state.falls_short:
-        yield Read(resources.EVENTS, scope, fields=f"source={MONITOR}", quiet=True)
+        yield Read(resources.WORK_REPORTS, scope, quiet=True)
 
 
 def chains(state: ClusterState, asked: Sequence[Work]) -> Iterator[Read]:
@@ -197,6 +198,8 @@ def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Need]:
         yield Read(
             resources.EVENTS, namespace, fields=f"involvedObject.name={workload.name}", quiet=True
         )
+    for uid in filter(None, map(record_uid, asked)):
+        yield Read(resources.WORK_RECORDS, namespace, uid, quiet=True)
     if any(work.kind == "Deployment" for work in asked):
         # The Workloads of its evicted pods are gone.
         yield Read(resources.EVENTS, namespace, fields="involvedObject.kind=Workload", quiet=True)
@@ -215,8 +218,13 @@ def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Need]:
 
 def work_ahead(state: ClusterState, scope: str | None) -> Iterator[Read]:
     """Waiting work is also behind that of other teams, which may be stuck or have a deadline."""
-    own = (workload for workload in state.workloads if workload.namespace == scope)
-    if not (scope and any(workload.state == State.QUEUED for workload in own)):
+    own = (workload for workload in state.workloads if scope in (None, workload.namespace))
+    if not any(workload.state == State.QUEUED for workload in own):
+        return
+    yield Read(
+        resources.RUN_TIMES, scope if state.hidden(resources.WORKLOADS) else None, quiet=True
+    )
+    if not scope:
         return
     yield from needs.scheduling(state, [scope])
     queues = set(needs.neighbours(state, {scope}))

@@ -609,10 +609,6 @@ _DEVICES = _EXACTLY | {"exactly": _EXACTLY, "firstAvailable": [{}]}
 _KUBERNETES = {
     "Pod": _POD,
     "Event": _object(
-        installation.AS_OF_ANNOTATION,
-        installation.BASIS_ANNOTATION,
-        installation.VERDICT_ANNOTATION,
-        installation.POSITION_ANNOTATION,
         labels={},
         **values("reason type count lastTimestamp eventTime"),
         message=Message(_is_a_schedulers_event),
@@ -634,6 +630,19 @@ _KUBERNETES = {
     "PriorityClass": _object(labels={}, **values("value globalDefault")),
 }
 
+
+def _whole(value: Any) -> Any:
+    return value
+
+
+_MONITORS = {
+    "WorkReport": _object(
+        status=values("state generation cause verdict position clusterQueue")
+        | {"message": Message(), "step": [VALUE]}
+    ),
+    **dict.fromkeys(("Efficiency", "RunTime", "WorkRecord"), _object(status=_whole)),
+}
+
 FIELDS: dict[str, dict[str, Shape]] = (
-    _RAY | _OTHER_WORK | _KUEUE | _INSTALLATIONS | _ENTRANCES | _KUBERNETES
+    _RAY | _OTHER_WORK | _KUEUE | _INSTALLATIONS | _ENTRANCES | _KUBERNETES | _MONITORS
 )

@@ -235,19 +235,6 @@ class Chains:
                 names.setdefault((namespace, kind, stem), []).append(name)
         return names
 
-    def reports_on(self, obj: Obj) -> Sequence[Obj]:
-        """Return the monitor's Events. They are answers, and so never count as evidence."""
-        return self._reports.get((namespace_of(obj), uid_of(obj)), ())
-
-    @cached_property
-    def _reports(self) -> dict[tuple[str, str], list[Obj]]:
-        """An Event can give any UID, so it counts only in its own namespace."""
-        reports: dict[tuple[str, str], list[Obj]] = {}
-        for obj in filter(_is_report, self._state.objects(resources.EVENTS).values()):
-            key = namespace_of(obj), text_at(obj, "involvedObject", "uid")
-            reports.setdefault(key, []).append(obj)
-        return reports
-
     @cached_property
     def _events(self) -> dict[tuple[str, str, str], list[Event]]:
         events: dict[tuple[str, str, str], list[Event]] = {}
@@ -278,6 +265,7 @@ def _last_seen(event: Obj, now: datetime) -> datetime:
 
 
 def _is_report(event: Obj) -> bool:
+    """Tell whether it is the monitor's. Those are answers, and so never count as evidence."""
     return text_at(event, "source", "component") == MONITOR
 
 

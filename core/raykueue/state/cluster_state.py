@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from raykueue.history.efficiency import Efficiency
 from raykueue.k8s import resources
+from raykueue.k8s.history_api import status_in
 from raykueue.k8s.nodes import Node, read_node
 from raykueue.k8s.objects import (
     NO_TIME,
@@ -57,8 +58,6 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     has_whole_objects: bool = True
     # None unless Ray was to be asked.
     ray: RayAnswers | None = None
-    # The monitor's summaries of its samples, by the UID of each job's own object.
-    efficiencies: Mapping[str, Efficiency] = {}
 
     @cached_property
     def kueue(self) -> KueueInstallation:
@@ -133,7 +132,16 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         hidden = (Hidden.FORBIDDEN, Hidden.NOT_IN_SNAPSHOT)
         if self.ray and any(report.failure for report in self.ray.reports.values()):
             return True
-        return any(listing.hidden in hidden for listing in self.listings.values())
+        return any(
+            listing.hidden in hidden and read.resource not in resources.HISTORY
+            for read, listing in self.listings.items()
+        )
+
+    @cached_property
+    def efficiencies(self) -> Mapping[str, Efficiency]:
+        """The monitor's summaries of its samples, by the UID of each job's own object."""
+        items = self.objects(resources.EFFICIENCIES).items()
+        return {uid: status_in(item, Efficiency) for (_, uid), item in items}
 
     @cached_property
     def workloads(self) -> Sequence[Workload]:

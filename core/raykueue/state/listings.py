@@ -48,6 +48,8 @@ class Listing(Struct, frozen=True, eq=False):
     versions: tuple[str, ...] | None = None
     # From a snapshot that does not say whether it covers every namespace.
     assumed_whole: bool = False
+    # Why the monitor could not give it. Answers do without, and say so.
+    failure: str = ""
     # Each round of reading makes a new state, and this spares it the parsing.
     _values: dict[Any, dict[Key, Any]] = {}
 

@@ -16,6 +16,7 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
 
 _LINKS = (
+    resources.WORK_REPORTS,
     *resources.QUEUEABLE,
     *OTHER_RESOURCES,
     resources.EVENTS,
@@ -31,6 +32,7 @@ _OF_KUEUE = (
     resources.CONFIG_MAPS,
     resources.MUTATING_WEBHOOKS,
     resources.CRDS,
+    resources.RUN_TIMES,
 )
 
 

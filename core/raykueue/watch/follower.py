@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from raykueue.causes import Cause, Trait, Verdict
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
+from raykueue.diagnosis.monitor_reports import report_on
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME, uid_of
 from raykueue.kinds.registry import OTHER_RESOURCES
@@ -224,4 +225,5 @@ def _inputs(diagnoser: Diagnoser, work: Work) -> object:
     events = (event for obj in objects for event in diagnoser.chains.events_of(obj))
     # These have the Events of pods that are gone, and the state of their nodes.
     mishaps = () if chain.is_running else mishaps_of(diagnoser.state, diagnoser.chains, work)
-    return *objects, *work.workloads, *events, *mishaps, in_ray(diagnoser.state, work)
+    said = in_ray(diagnoser.state, work), report_on(diagnoser.state, work)
+    return *objects, *work.workloads, *events, *mishaps, *said

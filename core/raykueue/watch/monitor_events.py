@@ -1,66 +1,90 @@
-"""What each of the monitor's Events says, and the object that is written."""
+"""The monitor's answer for each job, and the Event that tells it to those with no plugin."""
 
 import shlex
 from datetime import datetime
+from typing import NamedTuple
 
-from raykueue.causes import Cause, Verdict
-from raykueue.diagnosis.explanation import Explanation, step_for
-from raykueue.diagnosis.monitor_reports import LONGEST_REPORT, NEXT_STEP, Report, basis_of
+from raykueue.causes import Cause, Verdict, cause_named
+from raykueue.diagnosis.diagnoser import Diagnosis
+from raykueue.diagnosis.explanation import step_for
+from raykueue.diagnosis.monitor_reports import generation_of
 from raykueue.diagnosis.readers import Reader
-from raykueue.k8s.installation import (
-    AS_OF_ANNOTATION,
-    BASIS_ANNOTATION,
-    MONITOR,
-    POSITION_ANNOTATION,
-    VERDICT_ANNOTATION,
-)
-from raykueue.k8s.objects import Obj, kind_of, name_of, uid_of
+from raykueue.history.records import WorkReport
+from raykueue.k8s.installation import MONITOR, VERDICT_ANNOTATION
+from raykueue.k8s.objects import Obj, annotation, kind_of, name_of, text_at, time_at, uid_of
 from raykueue.kueue.messages import without_uids
-from raykueue.kueue.workloads import Identity
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.work import Work
 from raykueue.text import printable, sentence, timestamp
 
+_LONGEST_MESSAGE = 1024
+_NEXT_STEP = " Next: "
 
-def report_of(
-    state: ClusterState,
-    work: Work,
-    answer: Explanation,
-    position: int | None,
-    preemptor: Identity | None,
-) -> Report | None:
-    """Return a report that names nothing of another namespace, given a discreet answer."""
-    if not (answer.cause and answer.verdict):
+
+class Saying(NamedTuple):
+    """What one Event says."""
+
+    cause: str
+    # It is empty once the cause is over.
+    verdict: str
+    message: str
+    at: datetime
+    position: int | None = None
+
+    def withdrawn(self) -> "Saying":
+        finding = self.message.rpartition(_NEXT_STEP)[0] or self.message
+        return Saying(
+            self.cause, "", f"That is over. It was: {finding}"[:_LONGEST_MESSAGE], self.at
+        )
+
+
+def report_of(state: ClusterState, row: Diagnosis) -> WorkReport | None:
+    """Return a report that names nothing of another namespace, given a discreet diagnosis."""
+    work, answer = row.work, row.explanation
+    if not (answer and answer.cause and answer.verdict):
         return None
     if (answer.cause, answer.verdict) == (Cause.STILL_SUSPENDED, Verdict.WAIT):
         # All work passes through this as it starts.
         return None
     parts = [sentence(answer.message)]
-    if position and work.waiting:
-        parts.append(
-            f"It is number {position} in ClusterQueue {state.cluster_queue_name(work.waiting)}."
-        )
-    if preemptor and work.workload and work.workload.eviction:
+    if row.preemptor and work.workload and work.workload.eviction:
         theirs = next(
             state.cluster_queue_name(workload)
             for workload in state.workloads
-            if workload.owner == preemptor
+            if workload.owner == row.preemptor
         )
-        seen = Reader(work.namespace).identity(preemptor)
+        seen = Reader(work.namespace).identity(row.preemptor)
         parts.append(f"It was preempted by {seen}, in ClusterQueue {theirs}.")
     parts += map(str, answer.assumptions)
-    next_step = ""
-    if answer.step:
-        next_step = NEXT_STEP + shlex.join(["kubectl", *step_for(work, answer.step)])
-    if len(next_step) >= LONGEST_REPORT // 2:
-        next_step = ""
-    message = printable(without_uids(" ".join(parts)))
-    room = LONGEST_REPORT - len(next_step)
+    return WorkReport(
+        work.state,
+        generation_of(work),
+        answer.cause,
+        answer.verdict,
+        printable(without_uids(" ".join(parts))),
+        step_for(work, answer.step),
+        row.position if work.waiting else None,
+        state.cluster_queue_name(work.waiting) if work.waiting else "",
+    )
+
+
+def saying_of(report: WorkReport, at: datetime) -> Saying:
+    place = ""
+    if report.position:
+        place = f" It is number {report.position} in ClusterQueue {report.cluster_queue}."
+    next_step = _NEXT_STEP + shlex.join(["kubectl", *report.step]) if report.step else ""
+    ending = place + (next_step if len(next_step) < _LONGEST_MESSAGE // 2 else "")
+    message, room = report.message, _LONGEST_MESSAGE - len(ending)
     if len(message) > room:
         message = f"{message[: room - 3]}..."
-    return Report(
-        answer.cause, answer.verdict, message + next_step, position, basis_of(work), state.taken_at
-    )
+    return Saying(report.cause, report.verdict, message + ending, at, report.position)
+
+
+def saying_in(event: Obj) -> Saying | None:
+    """Return None for an Event that tells of no cause, or of one that this release lacks."""
+    cause, at = cause_named(text_at(event, "reason")), time_at(event, "lastTimestamp")
+    verdict, message = annotation(event, VERDICT_ANNOTATION), text_at(event, "message")
+    return Saying(cause, verdict, message, at) if cause and at else None
 
 
 def about(work: Work) -> Obj:
@@ -69,15 +93,10 @@ def about(work: Work) -> Obj:
     return named | {"apiVersion": obj["apiVersion"], "uid": uid_of(obj)}
 
 
-def event_of(report: Report, subject: Obj, count: int, first_at: datetime) -> Obj:
-    is_warning = report.verdict != Verdict.WAIT
-    event = plain_event(subject, report.cause, report.message, report.at, is_warning=is_warning)
-    event["metadata"]["annotations"] = {
-        AS_OF_ANNOTATION: report.at.isoformat(),
-        BASIS_ANNOTATION: report.basis,
-        VERDICT_ANNOTATION: report.verdict,
-        POSITION_ANNOTATION: str(report.position or ""),
-    }
+def event_of(saying: Saying, subject: Obj, count: int, first_at: datetime) -> Obj:
+    is_warning = saying.verdict not in ("", Verdict.WAIT)
+    event = plain_event(subject, saying.cause, saying.message, saying.at, is_warning=is_warning)
+    event["metadata"]["annotations"] = {VERDICT_ANNOTATION: saying.verdict}
     return event | {"count": count, "firstTimestamp": timestamp(first_at)}
 
 

@@ -76,7 +76,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The raykueue webhook is failing, so new Ray work may be refused.
-          description: Run kubectl raykueue doctor. To turn the webhook off, delete validatingwebhookconfiguration/raykueue, mutatingwebhookconfiguration/0-raykueue and mutatingwebhookconfiguration/zz-raykueue.
+          description: Run kubectl raykueue doctor. To turn the webhook off, run kubectl delete --ignore-not-found validatingwebhookconfiguration/raykueue mutatingwebhookconfiguration/0-raykueue mutatingwebhookconfiguration/zz-raykueue apiservice/v1.history.raykueue.io
       - alert: RaykueueCertificateExpiring
         # cert-manager renews 30 days before, unless it is told otherwise, and the webhook sooner.
         expr: min(raykueue_certificate_expiry_timestamp_seconds > 0) - time() < 14 * 86400
@@ -92,3 +92,10 @@ groups:
         annotations:
           summary: raykueue-monitor cannot follow the cluster, so its Events and the other alerts are out of date.
           description: Its log and its /readyz say why.
+      - alert: RaykueueHistoryNotWritten
+        expr: min(raykueue_history_writable) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: raykueue-monitor cannot write its history, as when its disk is full or its database is down.
+          description: Its log says why. It keeps what is unwritten in memory and catches up, so mend the cause and do not restart it.

@@ -131,10 +131,11 @@ enforce
 {{- prepend $pairs (printf "default=%s" $default) | join "," -}}
 {{- end }}
 
+{{/* These two take the root context, to which a pod may add `ownSecurity` and `ownEnv`. */}}
 {{- define "raykueue.pod" -}}
 # A Service whose name starts with raykueue would otherwise set RAYKUEUE_* variables.
 enableServiceLinks: false
-{{- $safe := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- $safe := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") | merge (.ownSecurity | default dict) }}
 securityContext: {{- mergeOverwrite $safe (.Values.podSecurityContext | default dict) | toYaml | nindent 2 }}
 {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
 {{- with index $.Values $field }}
@@ -149,7 +150,7 @@ image: {{ $image.repository }}{{ if $image.digest }}@{{ $image.digest }}{{ else 
 imagePullPolicy: {{ $image.pullPolicy }}
 {{- $safe := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
 securityContext: {{- mergeOverwrite $safe (.Values.containerSecurityContext | default dict) | toYaml | nindent 2 }}
-{{- with .Values.extraEnv }}
+{{- with concat (.ownEnv | default list) (.Values.extraEnv | default list) }}
 env: {{ toJson . }}
 {{- end }}
 {{- end }}
@@ -212,4 +213,12 @@ has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o
 has(o.controller) && o.controller &&
 ((o.apiVersion.startsWith('ray.io/') && o.kind in ['RayJob', 'RayService']) ||
 (o.apiVersion.startsWith('workload.codeflare.dev/') && o.kind == 'AppWrapper')))
+{{- end }}
+
+{{/* Gives `postgres`, `volume`, or nothing where no history is kept. */}}
+{{- define "raykueue.historyStore" -}}
+{{- $history := (.Values.monitor).history | default dict -}}
+{{- if and (.Values.monitor).enabled (ne (toString $history.enabled) "false") -}}
+{{- empty $history.postgresSecret | ternary "volume" "postgres" -}}
+{{- end -}}
 {{- end }}

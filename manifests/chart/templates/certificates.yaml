@@ -37,6 +37,17 @@ spec:
   dnsNames:
     - raykueue-webhook.{{ .Release.Namespace }}.svc
   issuerRef: {{- .Values.certManager.issuerRef | default (dict "name" "raykueue-ca") | toYaml | nindent 4 }}
+{{- if (.Values.monitor).enabled }}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata: {{- include "raykueue.metadata" (list . "raykueue-monitor") | nindent 2 }}
+spec:
+  secretName: raykueue-monitor-cert-manager
+  dnsNames:
+    - raykueue-monitor.{{ .Release.Namespace }}.svc
+  issuerRef: {{- .Values.certManager.issuerRef | default (dict "name" "raykueue-ca") | toYaml | nindent 4 }}
+{{- end }}
 {{- else }}
 # The webhook fills this in. It has no data here, so that an upgrade leaves the keys alone.
 apiVersion: v1

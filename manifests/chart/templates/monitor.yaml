@@ -4,6 +4,21 @@
 {{- if and (or $monitor.reclaimIdle $monitor.askRayBehindLogin) (not $monitor.askRay) }}
 {{- fail "monitor.reclaimIdle and monitor.askRayBehindLogin need monitor.askRay" }}
 {{- end }}
+{{- $store := include "raykueue.historyStore" . }}
+{{- $history := $monitor.history | default dict }}
+{{- if and $monitor.keepOutput (not $store) }}
+{{- fail "monitor.keepOutput needs monitor.history.enabled" }}
+{{- end }}
+{{- $own := dict "Values" .Values "Chart" .Chart }}
+{{- if eq $store "postgres" }}
+{{- $_ := set $own "ownEnv" (list (dict "name" "RAYKUEUE_HISTORY" "valueFrom" (dict "secretKeyRef" (dict "name" $history.postgresSecret "key" "uri")))) }}
+{{- else if $store }}
+{{- $_ := set $own "ownEnv" (list (dict "name" "RAYKUEUE_HISTORY" "value" "/var/lib/raykueue/history.db") (dict "name" "SQLITE_TMPDIR" "value" "/var/lib/raykueue")) }}
+{{- /* The group may write to the volume. OpenShift chooses one itself, and refuses any other. */}}
+{{- if not (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
+{{- $_ := set $own "ownSecurity" (dict "fsGroup" 65532) }}
+{{- end }}
+{{- end }}
 {{- $holdsLimits := ne (toString $monitor.holdTimeLimits) "false" }}
 {{- $port := $monitor.port | default 8080 | int -}}
 {{ include "raykueue.serviceAccount" (list . $name) }}
@@ -16,6 +31,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch, create, patch]
+  # These ask who a caller is and what they may do, and store nothing.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   - apiGroups: [ray.io]
     resources: [rayclusters, rayjobs, rayservices]
     verbs: [list, watch]
@@ -74,6 +92,11 @@ rules:
     resources: [configmaps]
     resourceNames: {{ list .Values.kueue.configMap "kueue-manager-config" | uniq | toJson }}
     verbs: [get]
+  {{- if $monitor.keepOutput }}
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  {{- end }}
   {{- if $monitor.askRay }}
   - apiGroups: [""]
     resources: [services/proxy]
@@ -109,7 +132,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "raykueue.metadata" (list . $name) | nindent 2 }}
 spec:
-  # Two at once would count and log everything twice.
+  # Two at once would count everything twice in metrics.
   replicas: 1
   strategy:
     type: Recreate
@@ -119,14 +142,22 @@ spec:
     metadata: {{- include "raykueue.podMetadata" (list . "monitor" dict) | nindent 6 }}
     spec:
       serviceAccountName: {{ $name }}
-      {{- include "raykueue.pod" . | nindent 6 }}
+      {{- include "raykueue.pod" $own | nindent 6 }}
       containers:
         - name: monitor
-          {{- include "raykueue.container" . | nindent 10 }}
+          {{- include "raykueue.container" $own | nindent 10 }}
           command: [raykueue-monitor]
           args:
             - "--host={{ .Values.host }}"
             - --port={{ $port }}
+            - --namespace={{ .Release.Namespace }}
+            - --cert-dir=/etc/raykueue/tls
+            {{- with $history.keepDays }}
+            - --keep-days={{ . }}
+            {{- end }}
+            {{- if $monitor.keepOutput }}
+            - --keep-output
+            {{- end }}
             {{- with $monitor.stuckAfter }}
             - --stuck-after={{ . }}
             {{- end }}
@@ -141,18 +172,41 @@ spec:
             - --reclaim-idle
             {{- end }}
           ports:
-            - name: http
+            - name: https
               containerPort: {{ $port }}
           readinessProbe:
-            httpGet: {port: http, path: /readyz}
+            httpGet: {scheme: HTTPS, port: https, path: /readyz}
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {port: http, path: /healthz}
+            httpGet: {scheme: HTTPS, port: https, path: /healthz}
             timeoutSeconds: 10
             failureThreshold: 6
           {{- with $monitor.resources }}
           resources: {{- toYaml . | nindent 12 }}
           {{- end }}
+          volumeMounts:
+            # OpenSSL loads a key only from a file.
+            - {name: scratch, mountPath: /tmp}
+            - {name: tls, mountPath: /etc/raykueue/tls, readOnly: true}
+            {{- if eq $store "volume" }}
+            - {name: history, mountPath: /var/lib/raykueue}
+            {{- end }}
+      volumes:
+        - name: scratch
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
+        - name: tls
+          secret:
+            {{- if .Values.certManager.enabled }}
+            secretName: raykueue-monitor-cert-manager
+            {{- else }}
+            # The pod waits for the webhook to add these two. It gets none of the other keys.
+            secretName: raykueue-webhook-tls
+            items: [{key: monitor.crt, path: tls.crt}, {key: monitor.key, path: tls.key}]
+            {{- end }}
+        {{- if eq $store "volume" }}
+        - name: history
+          persistentVolumeClaim: {claimName: {{ $history.existingClaim | default "raykueue-history" | quote }}}
+        {{- end }}
 ---
 apiVersion: v1
 kind: Service
@@ -164,13 +218,45 @@ spec:
   # Its metrics matter most while it is not ready.
   publishNotReadyAddresses: true
   ports:
-    - name: http
+    - name: https
       port: 8080
-      targetPort: http
+      targetPort: https
+---
+# Bind it to whatever else scrapes the monitor.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "raykueue.clusterMetadata" (list . "raykueue-metrics-reader") | nindent 2 }}
+rules:
+  - {nonResourceURLs: [/metrics], verbs: [get]}
 {{- if .Values.serviceMonitor.enabled }}
+{{- $scraper := "raykueue-metrics-reader" }}
+---
+# The ServiceMonitor brings its own token, so that Prometheus needs no further right.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "raykueue.metadata" (list . $scraper) | nindent 2 }}
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  {{- include "raykueue.metadata" (list . $scraper) | nindent 2 }}
+  annotations:
+    kubernetes.io/service-account.name: {{ $scraper }}
+---
+{{ include "raykueue.binding" (list . "ClusterRole" $scraper (list (dict "kind" "ServiceAccount" "name" $scraper "namespace" .Release.Namespace))) }}
 ---
 {{ include "raykueue.serviceMonitor" (list . $name "monitor") }}
-      port: http
+      port: https
+      scheme: https
+      authorization:
+        credentials: {name: {{ $scraper }}, key: token}
+      tlsConfig:
+        serverName: {{ $name }}.{{ .Release.Namespace }}.svc
+        ca:
+          secret:
+            name: {{ .Values.certManager.enabled | ternary "raykueue-monitor-cert-manager" "raykueue-webhook-tls" }}
+            key: ca.crt
       # Or `namespace` would be the monitor's own.
       honorLabels: true
 {{- end }}

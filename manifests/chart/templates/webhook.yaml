@@ -55,6 +55,9 @@ spec:
             {{- if .Values.certManager.enabled }}
             - --cert-dir=/etc/raykueue/tls
             {{- end }}
+            {{- if (.Values.monitor).enabled }}
+            - --monitor-url=https://raykueue-monitor.{{ .Release.Namespace }}.svc:8080
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -83,7 +86,17 @@ spec:
             {{- if .Values.certManager.enabled }}
             - {name: tls, mountPath: /etc/raykueue/tls, readOnly: true}
             {{- end }}
+            {{- if (.Values.monitor).enabled }}
+            - {name: monitor-token, mountPath: /var/run/secrets/raykueue, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if (.Values.monitor).enabled }}
+        # The monitor knows the webhook by it, and nothing else accepts it.
+        - name: monitor-token
+          projected:
+            sources:
+              - serviceAccountToken: {audience: raykueue-monitor, path: token}
+        {{- end }}
         - name: scratch
           emptyDir: {medium: Memory, sizeLimit: 1Mi}
         {{- if .Values.certManager.enabled }}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import click
 
 from raykueue.diagnosis.diagnoser import Diagnoser
-from raykueue.errors import RaykueueError
+from raykueue.errors import RaykueueError, WorkNotFound
 from raykueue.k8s.objects import NO_TIME, controller_of, created_at, group_of, uid_of
 from raykueue.k8s.resources import CRON_JOBS, EVENTS, JOBS, PODS, WORKLOADS, Resource
 from raykueue.kinds.registry import ADAPTERS
@@ -122,7 +122,7 @@ def find_work(
     if kind and kind not in _RESOURCES:
         known = {*_KINDS, *(work.kind.lower() for work in every)}
         hint = did_you_mean(kind, known)
-        raise RaykueueError(f"no Workload{where} belongs to {kind}/{name}{hint}")
+        raise WorkNotFound(f"no Workload{where} belongs to {kind}/{name}{hint}")
     if kind == "CronJob":
         raise RaykueueError(f'CronJob "{name}" has no run under Kueue{where}')
     for resource in (WORKLOADS, PODS):
@@ -133,7 +133,7 @@ def find_work(
     hint = did_you_mean(name, (work.name for work in every if _is_of(kind, work)))
     if namesake := next((work for work in every if work.name == name), None):
         hint = f'; did you mean "{namesake.reference}"?'
-    raise RaykueueError(f'{kind or "work"} "{name}" not found{where}{hint}')
+    raise WorkNotFound(f'{kind or "work"} "{name}" not found{where}{hint}')
 
 
 def _denied_run(diagnoser: Diagnoser, namespace: str, name: str, runs: Sequence[Work]) -> str:

@@ -28,7 +28,7 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.other_work import all_work, known_work, others_workloads, without_wrapped
 from raykueue.state.sight import absent_products, pod_sets_behind, unseen_by
 from raykueue.state.work import Work, joined_work
-from raykueue.text import age, counted, listed
+from raykueue.text import counted, listed
 from raykueue.watch.follower import Follower
 
 
@@ -103,7 +103,7 @@ class WorkList:
             self._printer.print(self._sorted(state, rows), state)
         self._notify(
             state,
-            [*diagnoser.notices, *_assumed(rows), *_unanswered(rows), *_from_monitor(state, rows)],
+            [*diagnoser.notices, *_assumed(rows), *_unanswered(rows), *_from_monitor(rows)],
         )
         if not rows:
             no_resources(self._scope)
@@ -138,7 +138,7 @@ class WorkList:
                 *_unanswered(rows),
                 *(self._left_out(state) if self._is_table and not number else ()),
             )
-            self._notify(state, [*notices, *(() if number else _from_monitor(state, rows))])
+            self._notify(state, [*notices, *(() if number else _from_monitor(rows))])
 
     def _needs(self, state: ClusterState) -> Iterator[Need]:
         yield from self._other_needs(state)
@@ -306,9 +306,6 @@ def _unanswered(rows: Sequence[Diagnosis]) -> Iterator[str]:
     return unanswered_in_words(failed)
 
 
-def _from_monitor(state: ClusterState, rows: Sequence[Diagnosis]) -> Iterator[str]:
-    if times := [row.reported_at for row in rows if row.reported_at]:
-        yield (
-            f"raykueue-monitor gave the cause or the position of {counted(len(times), 'row')}; "
-            f"its oldest answer is from {age(min(times), state.taken_at)} ago"
-        )
+def _from_monitor(rows: Sequence[Diagnosis]) -> Iterator[str]:
+    if count := sum(bool(row.reported_at) for row in rows):
+        yield f"raykueue-monitor gave the cause or the position of {counted(count, 'row')}"

@@ -10,7 +10,7 @@ from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.cli.references import find_one, matching, parse_reference, reads_for
 from kubectl_raykueue.printing.terminal import flush, notify, print_log
 from kubectl_raykueue.sources.live import LiveSource
-from kubectl_raykueue.sources.logs import ContainerReader, RayReader
+from raykueue.client.logs import LogReader, reader_of
 from raykueue.diagnosis.admitted.output import without_colours
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.diagnosis.log_sources import LogSource, is_over, log_sources, why_no_output
@@ -48,7 +48,7 @@ class _Logs:
         self._source = source
         self._namespace = options.namespace(source)
         self._uid = ""
-        self._readers: dict[LogSource, ContainerReader | RayReader] = {}
+        self._readers: dict[LogSource, LogReader] = {}
         # These have given output. The others of the same run would only repeat it.
         self._printed: set[LogSource] = set()
         self._repeats: set[LogSource] = set()
@@ -114,7 +114,7 @@ class _Logs:
     def _print(self, source: LogSource, failures: Sequence[RaykueueError]) -> None:
         if source not in self._readers:
             tail = -1 if self._printed else self._options.tail
-            self._readers[source] = self._source.log_reader(self._namespace, source, tail)
+            self._readers[source] = reader_of(self._source.api, self._namespace, source, tail)
         reader = self._readers[source]
 
         def begin() -> None:

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from functools import partial
 
 from kubectl_raykueue.progress import waiting_for
-from kubectl_raykueue.sources.logs import ContainerReader, RayReader
 from kubectl_raykueue.sources.source import Access, Source
 from raykueue.client.api import Api
 from raykueue.client.fetching import fetch
@@ -14,7 +13,6 @@ from raykueue.client.flags import ConnectionFlags
 from raykueue.client.http import Client
 from raykueue.client.network import in_background
 from raykueue.client.ray.asking import ask_all
-from raykueue.diagnosis.log_sources import LogSource, RayLog
 from raykueue.errors import ApiError
 from raykueue.k8s.objects import Obj, dig, list_at, map_at, namespace_of, text_at
 from raykueue.k8s.resources import ACCESS_REVIEWS, Resource
@@ -87,11 +85,6 @@ class LiveSource(Source):
                 if map_at(schema, "properties").keys() - {"apiVersion", "kind", "metadata"}:
                     by_kind[api_version, described["kind"]] = schema | components
         return by_kind
-
-    def log_reader(self, namespace: str, log: LogSource, tail: int) -> ContainerReader | RayReader:
-        if isinstance(log, RayLog):
-            return RayReader(self.api, log, tail)
-        return ContainerReader(self.api, namespace, log, tail)
 
     def allows(self, access: Access) -> bool:
         """Ask as `kubectl auth can-i` does. The API server stores no review."""

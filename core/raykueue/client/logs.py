@@ -1,4 +1,4 @@
-"""This module reads a log from a container or from Ray, and goes on from where it last stopped."""
+"""Readers of a log, from a container or from Ray, that go on from where they last stopped."""
 
 import time
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from raykueue.client.api import Api
 from raykueue.client.ray.asking import seconds_for_a_head
 from raykueue.client.ray.dashboard import Dashboard
 from raykueue.diagnosis.explanation import ContainerLog
-from raykueue.diagnosis.log_sources import RayLog
+from raykueue.diagnosis.log_sources import LogSource, RayLog
 from raykueue.errors import RayUnanswered
 from raykueue.k8s import resources
 from raykueue.ray.runtime.replies import JOB_ENDINGS, decoded
@@ -39,11 +39,13 @@ class ContainerReader:
         self._log = log
         self._tail = tail
         self._last_time = ""
+        self.is_lost = False
         self.title = f"container {log.container} of pod {log.pod}" + (
             ", before its last restart" if log.is_previous else ""
         )
 
-    def lines(self, *, follow: bool) -> Iterator[str]:
+    def lines(self, *, follow: bool, silence: float | None = None) -> Iterator[str]:
+        """With `follow`, wait for more until it ends, or has been quiet for `silence` seconds."""
         seen_until = self._last_time
         query = {
             "container": self._log.container,
@@ -53,11 +55,14 @@ class ContainerReader:
             "timestamps": "true",
             "sinceTime": seen_until,
         }
-        for line in self._api.client.lines(self._path, query, None if follow else _SILENCE_SECONDS):
+        for line in self._api.client.lines(
+            self._path, query, silence if follow else _SILENCE_SECONDS
+        ):
             # The kubelet's times have a fixed width, so they sort as text.
             at, _, text = line.decode(errors="replace").partition(" ")
             if not at[:4].isdigit():
                 # This is the kubelet's own word, on a log that it no longer has.
+                self.is_lost = not self._last_time
                 yield f"{at} {text}"
             elif at > seen_until:
                 self._last_time = at
@@ -65,6 +70,8 @@ class ContainerReader:
 
 
 class RayReader:
+    is_lost = False
+
     def __init__(self, api: Api, log: RayLog, tail: int) -> None:
         self._dashboard = Dashboard(api, log.head, 3 * seconds_for_a_head(api))
         self._job_id = log.job_id
@@ -75,7 +82,8 @@ class RayReader:
     def title(self) -> str:
         return f"job {self._job_id}, from Ray"
 
-    def lines(self, *, follow: bool) -> Iterator[str]:
+    def lines(self, *, follow: bool, silence: float | None = None) -> Iterator[str]:
+        heard_at = time.monotonic()
         while True:
             self._dashboard.renew()
             self._job_id = self._job_id or self._newest_job()
@@ -88,7 +96,8 @@ class RayReader:
             self._printed = max(self._printed, end)
             yield from lines if self._tail < 0 else lines[max(0, len(lines) - self._tail) :]
             self._tail = -1
-            if is_last:
+            heard_at = time.monotonic() if lines else heard_at
+            if is_last or (silence and time.monotonic() - heard_at > silence):
                 return
             time.sleep(_POLL_SECONDS + len(text) / _POLLED_CHARACTERS_A_SECOND)
 
@@ -102,3 +111,13 @@ class RayReader:
                 "no job has been submitted to it, and a driver prints where it runs"
             )
         return str(max(jobs, key=lambda job: job.start_time or 0).submission_id)
+
+
+LogReader = ContainerReader | RayReader
+
+
+def reader_of(api: Api, namespace: str, log: LogSource, tail: int) -> LogReader:
+    """With a `tail` of 0 or more, it starts with only that many lines."""
+    if isinstance(log, RayLog):
+        return RayReader(api, log, tail)
+    return ContainerReader(api, namespace, log, tail)

@@ -1,0 +1,83 @@
+"""All that the monitor does for the history, behind the few calls that its loop makes."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from raykueue.client.api import Api
+from raykueue.client.informer import Bookmark
+from raykueue.client.network import within
+from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
+from raykueue.diagnosis.history import record_uid
+from raykueue.history.efficiency import Efficiency
+from raykueue.state.work import Work
+from raykueue_monitor.history.output import OutputKeeper
+from raykueue_monitor.history.recorder import Recorder
+from raykueue_monitor.history.writer import Writer
+from raykueue_monitor.metrics import Metrics
+from raykueue_monitor.store.database import Database, Unavailable
+from raykueue_monitor.store.jobs import efficiencies_of_live_jobs
+from raykueue_monitor.store.reading import History
+from raykueue_monitor.store.sight import last_bookmarks
+
+# No API server keeps changes for longer, and a restored backup may be of another cluster.
+_RESUMED_WITHIN = timedelta(hours=1)
+_RECALL_SECONDS = 10
+_CATCH_UP_SECONDS = 2
+
+
+class HistoryKeeper(Collector):
+    def __init__(self, database: Database, kept_for: timedelta, metrics: Metrics) -> None:
+        self._database = database
+        self._metrics = metrics
+        self.writer = Writer(database, kept_for, metrics)
+        self.recorder = Recorder(self.writer)
+        self._output: OutputKeeper | None = None
+        # The functions that each need a thread, by what they do.
+        self.loops: dict[str, Callable[[], None]] = {"writes the history": self.writer.run}
+
+    def keep_output(self, api: Api, *, asks_ray: bool) -> None:
+        self._output = OutputKeeper(api, self.writer, self._metrics, asks_ray=asks_ray)
+        self.loops["keeps output"] = self._output.run
+
+    def recall(self) -> tuple[dict[str, Bookmark], Mapping[str, Efficiency]]:
+        """Return where the last monitor left off, or nothing if the database is down."""
+
+        def read() -> tuple[dict[str, Bookmark], Mapping[str, Efficiency]]:
+            with self._database.reading() as connection:
+                oldest, stored = datetime.now(UTC) - _RESUMED_WITHIN, last_bookmarks(connection)
+                recent = {name: mark for name, mark in stored.items() if mark.at > oldest}
+                return recent, efficiencies_of_live_jobs(connection)
+
+        with suppress(Unavailable, TimeoutError):
+            return within(_RECALL_SECONDS, read)
+        return {}, {}
+
+    def note(self, diagnoser: Diagnoser, row: Diagnosis, *, is_idle: bool | None) -> None:
+        self.recorder.note(diagnoser, row, is_idle=is_idle)
+        if self._output:
+            self._output.note(diagnoser, row)
+
+    def is_gone(self, work: Work, at: datetime) -> None:
+        self.recorder.is_gone(work, at)
+        if self._output:
+            self._output.is_gone(record_uid(work))
+
+    @contextmanager
+    def reading(self, *, is_up_to_date: bool) -> Iterator[History]:
+        is_written = self.writer.has_caught_up(_CATCH_UP_SECONDS)
+        with self._database.reading() as connection:
+            yield History(connection, datetime.now(UTC), is_up_to_date=is_up_to_date and is_written)
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily(
+            "raykueue_history_writable",
+            "1 while the history can be written.",
+            not self.writer.fault,
+        )
+        yield GaugeMetricFamily(
+            "raykueue_history_unwritten_records", "What waits to be written.", self.writer.pending
+        )

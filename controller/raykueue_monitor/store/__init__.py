@@ -1,0 +1,1 @@
+"""The history's tables, their migrations, and all the SQL."""
