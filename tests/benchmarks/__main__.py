@@ -13,6 +13,7 @@ from tests.benchmarks import (
     plugin,
     scheduler,
     webhook,
+    year_of_logs,
 )
 from tests.support.sandbox.control_plane import exit_on_signals
 from tests.support.sandbox.crds import TEST_DATA
@@ -35,6 +36,7 @@ BENCHMARKS = {
     "capacity": plugin.measure_capacity,
     "manifests": manifests.measure,
     "check": scheduler.measure,
+    "year-of-logs": year_of_logs.measure,
 }
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

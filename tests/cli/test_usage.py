@@ -29,10 +29,13 @@ def run(team, start, hours, gpus, **more):
 def from_log(plugin, saved, tmp_path):
     def call(runs, *flags, lead="", set_up=SET_UP):
         lines = (
-            {"time": it.end.isoformat(), "event": "ran", "uid": it.job, **line_of(it)}
+            {"time": it.end.isoformat(), "event": "ran", "name": it.name, "uid": it.job}
+            | line_of(it)
             for it in runs
         )
-        (path := tmp_path / "log").write_text("".join(f"{lead}{json.dumps(it)}\n" for it in lines))
+        first = {"time": min(it.start for it in runs).isoformat(), "event": "listening"}
+        text = "".join(f"{lead}{json.dumps(it)}\n" for it in (first, *lines))
+        (path := tmp_path / "log").write_text(text)
         return plugin(
             "usage", "-A", "--log", path, "--snapshot", saved(*set_up, whole=True), *flags
         )

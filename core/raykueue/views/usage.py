@@ -25,17 +25,25 @@ def usage_in(
     source: str,
     gaps: Iterable[Gap] = (),
     has_every_run: bool = True,
+    may_have_lost_runs: bool = False,
     with_curves: bool = False,
 ) -> Report:
     """Sum the runs in one pass, in any order, and keep none of them.
 
     Give the runs of every namespace, also for a report on one: what a job borrowed depends on all
-    that its queue held. Without `has_every_run`, nothing that rests on quota is given.
+    that its queue held. Without `has_every_run`, nothing that rests on quota is given. If it
+    `may_have_lost_runs`, at times that are not known, every row is marked as a gap would mark it.
     """
     interval = period.interval
     unseen = joined(both for gap in gaps if (both := common(gap.interval, interval)))
     book = QuotaBook(quotas, interval)
-    summing = _Sum(Grouping(by), namespace, book, unseen, with_curves=with_curves)
+    summing = _Sum(
+        Grouping(by),
+        namespace,
+        book,
+        [interval] if may_have_lost_runs else unseen,
+        with_curves=with_curves,
+    )
     for number, run in enumerate(runs):
         summing.add(number, run)
     rows = largest_first(summing.rows(period, knows_quota=has_every_run))

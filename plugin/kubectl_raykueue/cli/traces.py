@@ -13,7 +13,7 @@ from kubectl_raykueue.progress import counting
 from raykueue.errors import RaykueueError
 from raykueue.forecast.assumptions import about_kueue
 from raykueue.forecast.replaying.comparison import score_of
-from raykueue.forecast.replaying.replay import replay
+from raykueue.forecast.replaying.replay import replay, time_limit_in
 from raykueue.forecast.replaying.traces import TracedJob, histories
 from raykueue.k8s import resources
 from raykueue.k8s.objects import int_at
@@ -113,6 +113,11 @@ def assumed_in(state: ClusterState) -> Iterator[str]:
         )
     if names := [queue.name for queue in queues if queue.admission_checks]:
         yield f"The admission checks of {listed(names)} are taken to pass at once."
+    if names := [queue.name for queue in queues if time_limit_in(state, queue.name)]:
+        yield (
+            f"Each job in {listed(names)} is stopped at its queue's maximum time limit, or at the "
+            "default where there is no maximum, as if the webhook enforced that."
+        )
     weights = {member.weight_nanos for member in state.hierarchy.members}
     if len(weights) > 1 and not state.fair_sharing:
         yield (

@@ -1,15 +1,32 @@
-"""The value of `usage --by`."""
+"""The flag `usage --by`."""
 
 import click
 
 from raykueue.text import did_you_mean, listed, shown
-from raykueue.views.usage_report import Key
+
+# The members of the report's `Key`, which is too slow to import at every start.
+KEYS = ("namespace", "queue", "cohort", "flavor", "user", "job")
 
 
-def keys_in(text: str) -> tuple[Key, ...]:
+def keys_in(text: str) -> list[str]:
     names = [name.strip().lower() for name in text.split(",")]
     for name in names:
-        if name not in list(Key):
-            hint = did_you_mean(name, Key) or f"; the keys are {listed(Key)}"
+        if name not in KEYS:
+            hint = did_you_mean(name, KEYS) or f"; the keys are {listed(KEYS)}"
             raise click.UsageError(f"--by: {shown(name)} is not a key{hint}")
-    return tuple(map(Key, dict.fromkeys(names)))
+    return list(dict.fromkeys(names))
+
+
+def _completions(_context: click.Context, _flag: click.Parameter, typed: str) -> list[str]:
+    *given, last = typed.split(",")
+    return [",".join([*given, key]) for key in KEYS if key.startswith(last) and key not in given]
+
+
+by = click.option(
+    "--by",
+    metavar="KEY[,KEY...]",
+    default="namespace",
+    show_default=True,
+    shell_complete=_completions,
+    help=f"What each row is for: one or more of {listed(KEYS)}.",
+)

@@ -1,6 +1,6 @@
 """`usage` tells who used what, from the cluster, the monitor's log or Prometheus."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -10,12 +10,10 @@ from msgspec.structs import replace
 from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.cli.periods import bounds, require_readable
 from kubectl_raykueue.cli.usage_keys import keys_in
-from kubectl_raykueue.formats import monitor_log
-from kubectl_raykueue.formats.documents import BrokenFile, read_bytes, text_of
 from kubectl_raykueue.printing.terminal import notify
 from kubectl_raykueue.printing.usage import print_usage
 from raykueue.errors import RaykueueError
-from raykueue.history.runs import Run
+from raykueue.history.runs import Gap
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME
 from raykueue.reads import needs, other_kinds
@@ -27,14 +25,15 @@ from raykueue.state.listings import Hidden, Read
 from raykueue.state.other_work import others_workloads
 from raykueue.state.quotas import quotas_of
 from raykueue.state.runs import runs_of
-from raykueue.text import counted, listed, timestamp
+from raykueue.text import counted, sentence, timestamp
 from raykueue.views.usage import usage_in
+from raykueue.views.usage_doubts import Doubts, not_counted
 from raykueue.views.usage_report import Key, Period, Report
 
 _PROMETHEUS_LOOKS_BACK = timedelta(days=30)
 _LIMITS_OF_RUNS = (
     "BORROWED and OWN QUOTA go by the quota that each queue has today.",
-    "Only Prometheus knows what was idle.",
+    "This source does not know what was idle, or what computed.",
 )
 
 
@@ -50,7 +49,7 @@ class Options(ClusterOptions):
 
     @property
     def keys(self) -> tuple[Key, ...]:
-        return keys_in(self.by)
+        return tuple(map(Key, keys_in(self.by)))
 
 
 def run(options: Options) -> int:
@@ -104,17 +103,18 @@ def _read(options: Options) -> tuple[ClusterState, str | None]:
 def _from_cluster(options: Options, state: ClusterState, scope: str | None) -> Report:
     state.require(resources.WORKLOADS, scope)
     runs = [run for workload in state.workloads for run in runs_of(state, workload)]
+    doubts = Doubts(scope)
     notes = [
         "A cluster forgets a job when it is deleted, so only work that still exists is counted. "
         "The monitor's log and Prometheus keep more.",
         *_LIMITS_OF_RUNS,
-        *_doubts(state, runs, scope),
     ]
     is_whole = state.hidden(resources.WORKLOADS) != Hidden.FORBIDDEN
     now = datetime.now(UTC) if state.taken_at == NO_TIME else state.taken_at
-    period = _period(options, runs, state.taken_at, now)
+    earliest = min((run.earliest for run in runs), default=state.taken_at)
+    period = _period(options, earliest, state.taken_at, now)
     report = usage_in(
-        runs,
+        doubts.noting(runs),
         period,
         options.keys,
         scope,
@@ -123,34 +123,43 @@ def _from_cluster(options: Options, state: ClusterState, scope: str | None) -> R
         has_every_run=is_whole,
         with_curves=options.output == "html",
     )
-    return replace(report, notes=notes)
+    return replace(report, notes=[*notes, *doubts.sentences(gpu_names(state).doubtful)])
 
 
 def _from_log(options: Options, file: str, state: ClusterState, scope: str | None) -> Report:
-    log = monitor_log.read_log(text_of(file, read_bytes(file, monitor_log.LARGEST_LOG)))
-    if not (times := [line.time for line in log.lines]):
-        raise BrokenFile(file, None, "it has no line of the monitor's log")
-    notify(f"{file}: {notice}" for notice in log.notices())
-    runs = monitor_log.runs_in(file, log)
+    from kubectl_raykueue.formats.monitor_log import open_log
+
+    doubts = Doubts(scope)
+    with open_log(file) as log:
+        notify(f"{file}: {notice}" for notice in log.notices())
+        earliest = log.earliest
+        period = _period(options, earliest, log.last, _clock(options, state, log.last))
+        # Of the time before its first line, it has only the runs that went on past that.
+        if options.since and period.start < log.first < period.end:
+            period = Period(log.first, period.end)
+        report = usage_in(
+            doubts.noting(log.runs()),
+            period,
+            options.keys,
+            scope,
+            quotas_of(state),
+            source="log",
+            gaps=[Gap(earliest, log.first)],
+            may_have_lost_runs=log.unread > 0,
+            with_curves=options.output == "html",
+        )
     notes = [
-        f"The log begins at {timestamp(min(times))}. It has a run once that has ended, and none "
+        f"The log begins at {timestamp(log.first)}. It has a run once that has ended, and none "
         "that ended while the monitor was down.",
         *_LIMITS_OF_RUNS,
     ]
-    if partly_known := sum(run.is_partial for run in runs):
-        notes.append(f"The log has only the last run of {counted(partly_known, 'evicted job')}.")
-    notes += _doubts(state, runs, scope)
-    period = _period(options, runs, max(times), _clock(options, state, max(times)), min(times))
-    report = usage_in(
-        runs,
-        period,
-        options.keys,
-        scope,
-        quotas_of(state),
-        source="log",
-        with_curves=options.output == "html",
-    )
-    return replace(report, notes=notes)
+    if jobs := doubts.partly_known:
+        notes.append(f"The log has only the last run of {counted(jobs, 'evicted job')}.")
+    if log.unread:
+        notes.append(
+            f"{counted(log.unread, 'line')} of the log could not be read, so runs may be missing."
+        )
+    return replace(report, notes=[*notes, *doubts.sentences(gpu_names(state).doubtful)])
 
 
 def _from_prometheus(options: Options, url: str, state: ClusterState, scope: str | None) -> Report:
@@ -166,8 +175,14 @@ def _from_prometheus(options: Options, url: str, state: ClusterState, scope: str
         "No metric names a job, so jobs and waits are not known. Borrowing is counted for each "
         "queue, and not for each namespace. IDLE has the time inside Ray only with monitor.askRay."
     ]
+    if server.has_copies:
+        notes.append(
+            "Several series tell of the monitor at one time, as with two scrape jobs or two "
+            "replicas. They are counted once."
+        )
+    notes += (f"Prometheus warned: {sentence(warning)}" for warning in server.warnings)
     if tally.uncounted:
-        notes.append(_not_counted(tally.uncounted))
+        notes.append(not_counted(tally.uncounted))
     if tally.up_share < WHOLE_SHARE:
         down = f"{1 - tally.up_share:.0%} of the period"
         notes.append(f"The monitor was down, and counted nothing, for {down}.")
@@ -183,36 +198,9 @@ def _clock(options: Options, state: ClusterState, last: datetime) -> datetime:
     return max(state.taken_at, last) if is_undated else state.taken_at
 
 
-def _doubts(state: ClusterState, runs: Iterable[Run], scope: str | None) -> Iterator[str]:
-    """Yield the reasons why some figures may not be exact."""
-    own = [run for run in runs if scope in (None, run.namespace)]
-    if undated := {run.job for run in own if run.window and run.start != run.end}:
-        yield (
-            f"For {counted(len(undated), 'job')}, Kueue shows how long the earlier runs were, and "
-            "not when. They are counted as one run, as late as it can have been."
-        )
-    if shrunk := {run.job for run in own if run.least_held is not None}:
-        yield (
-            f"For {counted(len(shrunk), 'job')}, Kueue does not show when pods were scaled down or "
-            "ended. Each run is counted at the size at which it was last admitted."
-        )
-    if partial := {run.job for run in own if run.is_partial and run.window}:
-        jobs = counted(len(partial), "job")
-        yield f"For {jobs}, Kueue no longer shows all that the earlier runs held."
-    if any(run.may_have_more_gpus for run in own):
-        yield _not_counted(gpu_names(state).doubtful or ["some devices"])
-
-
-def _not_counted(names: Iterable[str]) -> str:
-    return f"Nothing says whether the quota of {listed(sorted(names))} is GPUs, or how many."
-
-
-def _period(
-    options: Options, runs: Sequence[Run], last: datetime, now: datetime, *first: datetime
-) -> Period:
+def _period(options: Options, earliest: datetime, last: datetime, now: datetime) -> Period:
     """Return the part of what was asked for that the source can speak of."""
     since, until = bounds(options.since, options.until, now)
-    earliest = min([*(run.earliest for run in runs), *first], default=last)
     start, end = max(since or earliest, earliest), min(until or last, last)
     if start > end:
         raise RaykueueError(

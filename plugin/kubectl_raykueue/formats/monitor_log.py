@@ -1,98 +1,61 @@
-"""The monitor's log, as `kubectl logs` or a log store gives it."""
+"""The monitor's log, from a file or a pipe."""
 
-from collections.abc import Iterator
-from datetime import datetime, timedelta
-from typing import NamedTuple
+import io
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-import orjson
+import webencodings
 
-from kubectl_raykueue.formats.documents import BrokenFile
-from raykueue.history.runs import Held, Run
-from raykueue.k8s.objects import Obj, int_at, text_at, time_at
-from raykueue.k8s.quantities import BadQuantity, amount_at
-from raykueue.text import listed
-from raykueue.watch import run_lines
+from kubectl_raykueue.formats.documents import STDIN, BrokenFile
+from raykueue.client.monitor_log import BadLog, Log, read_log
+from raykueue.watch.log_lines import lines_in, tells_of_a_run
 
-LARGEST_LOG = 512 * 2**20
-
-
-class Line(NamedTuple):
-    number: int
-    time: datetime
-    event: str
-    uid: str
-    fields: Obj
+_MIB = 2**20
+# A year of 500,000 jobs is under half a GiB, and a log store's wrapping can make that 3 GiB.
+LARGEST_LOG = 16 * 2**30
+_LONGEST_LINE = 16 * _MIB
 
 
-class Log(NamedTuple):
-    lines: list[Line]
-    # The numbers of lines that look like the monitor's, and are cut off.
-    broken: list[int]
-
-    def notices(self) -> Iterator[str]:
-        if self.broken:
-            yield f"these lines are cut off, and left out: {listed(map(str, self.broken))}"
-
-
-def read_log(text: str) -> Log:
-    log = Log([], [])
-    for number, line in enumerate(text.splitlines(), 1):
-        # kubectl can put a pod's name and a time before each line.
-        if (start := line.find("{")) < 0:
-            continue
-        try:
-            parsed = orjson.loads(line[start:])
-        except orjson.JSONDecodeError:
-            log.broken.append(number)
-            continue
-        if (event := text_at(parsed, "event")) and (time := time_at(parsed, "time")):
-            log.lines.append(Line(number, time, event, text_at(parsed, "uid"), parsed))
-    return log
+def pieces_of(file: str) -> Iterator[str]:
+    """Yield a file's text, about a MiB at a time."""
+    try:
+        yield from webencodings.iter_decode(_blocks(file), webencodings.UTF8, "surrogateescape")[0]
+    except OSError as error:
+        raise BrokenFile(file, None, error.strerror or str(error)) from None
+    except UnicodeDecodeError as error:
+        raise BrokenFile(file, None, f"not valid {error.encoding}: {error.reason}") from None
 
 
-def ended_runs(log: Log) -> list[Line]:
-    """Return each `ended` line of work that ran, once, as logs that were saved twice overlap."""
-    # A deactivated job that is resumed ends twice.
-    ended = {(line.uid, line.time): line for line in log.lines if line.event == run_lines.ENDED}
-    return [line for line in ended.values() if line.fields.get("duration") is not None]
+def is_log(top: str) -> bool:
+    return any(lines_in(line).lines or tells_of_a_run(line) for line in top.splitlines())
 
 
-def runs_in(file: str, log: Log) -> list[Run]:
-    runs = {}
-    for line in log.lines:
-        if line.event == run_lines.RAN:
-            if not (run := run_lines.run_in(line.fields)):
-                fault = 'its "from" and "to" are not two times in order, with its "changes" between'
-                raise BrokenFile(file, line.number, fault)
-            runs[line.uid, run.start] = run
-    with_runs = {uid for uid, _ in runs}
-    for line in ended_runs(log):
-        if line.uid not in with_runs:
-            try:
-                run = _last_run(line.fields, line.time)
-            except (BadQuantity, OverflowError) as error:
-                raise BrokenFile(file, line.number, str(error)) from None
-            runs[line.uid, run.start] = run
-    return list(runs.values())
+@contextmanager
+def open_log(file: str, pieces: Iterable[str] | None = None) -> Iterator[Log]:
+    """Read the log. Give its `pieces` if some of them have been read already."""
+    try:
+        with read_log(_lines(file, pieces or pieces_of(file))) as log:
+            yield log
+    except BadLog as error:
+        raise BrokenFile(file, error.number, error.problem) from None
 
 
-def _last_run(ended: Obj, logged: datetime) -> Run:
-    """Return the run of work from before the monitor logged each, which has only its end."""
-    length = timedelta(seconds=int_at(ended, "duration"))
-    start = time_at(ended, "admittedAt") or logged - length
-    workers = int_at(ended, "workers", default=1)
-    millicores = amount_at(ended, ("cpu",), "cpu") or 0
-    return Run(
-        job=text_at(ended, "uid"),
-        namespace=text_at(ended, "namespace"),
-        cluster_queue=text_at(ended, "clusterQueue"),
-        user="",
-        kind=text_at(ended, "kind"),
-        name=text_at(ended, "name"),
-        start=start,
-        end=start + length,
-        held={text_at(ended, "flavor"): Held(int_at(ended, "gpu") * workers, millicores * workers)},
-        wait=max(0, (start - (time_at(ended, "submit") or start)).total_seconds()),
-        # Work that ended with no admission lost that by the eviction of this very run.
-        is_partial=int_at(ended, "evictions") > (not time_at(ended, "admittedAt")),
-    )
+def _blocks(file: str) -> Iterator[bytes]:
+    with sys.stdin.buffer if file == STDIN else Path(file).open("rb") as stream:
+        for count, block in enumerate(iter(lambda: stream.read(_MIB), b"")):
+            if count * _MIB >= LARGEST_LOG:
+                raise BrokenFile(file, None, f"larger than the limit of {LARGEST_LOG // 2**30} GiB")
+            yield block
+
+
+def _lines(file: str, pieces: Iterable[str]) -> Iterator[str]:
+    newlines, rest = io.IncrementalNewlineDecoder(None, translate=True), ""
+    for piece in pieces:
+        *lines, rest = (rest + newlines.decode(piece)).split("\n")
+        yield from lines
+        if len(rest) > _LONGEST_LINE:
+            problem = f"it has a line of over {_LONGEST_LINE // _MIB} MiB; save one object on each"
+            raise BrokenFile(file, None, problem)
+    yield rest

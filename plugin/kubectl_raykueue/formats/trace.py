@@ -1,11 +1,12 @@
 """A trace: CSV from a spreadsheet, sacct's output, or the monitor's log."""
 
 import csv
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from kubectl_raykueue.formats import monitor_log, sacct
-from kubectl_raykueue.formats.documents import BrokenFile, read_bytes, text_of
+from kubectl_raykueue.formats.documents import BrokenFile
 from kubectl_raykueue.formats.trace_columns import AMOUNTS, Column, cells_in, columns_in, is_unrun
 from kubectl_raykueue.formats.trace_rows import RowReader, Rows
 from kubectl_raykueue.formats.trace_table import TOP, Table
@@ -29,16 +30,19 @@ def read_trace(
     per: str | None,
 ) -> Trace:
     """Read a trace. `priorities` are the classes that a row may name in place of a number."""
-    text = text_of(file, read_bytes(file, LARGEST_TRACE))
-    if not text[:TOP].strip():
+    pieces = monitor_log.pieces_of(file)
+    top = next(pieces, "")
+    if not top.strip():
         raise BrokenFile(file, None, "there is nothing in it")
     try:
-        if monitor_log.read_log(text[:TOP]).lines:
-            rows = _logged(monitor_log.read_log(text), notify)
+        if monitor_log.is_log(top[:TOP]):
+            rows = _logged(file, chain([top], pieces), notify)
         else:
+            text = _joined(file, chain([top], pieces))
             table = Table(file, text, (column.name for column in named.values()))
-            is_sacct = sacct.is_sacct(table.header) and "submit" not in named
-            rows = sacct.read(table, named) if is_sacct else _tabled(table, named, per, notify)
+            sacct.refuse_other_forms(file, top[:TOP], table)
+            read = sacct.read if sacct.is_sacct(table, named) else _tabled
+            rows = read(table, named, per, notify)
     except csv.Error as error:
         raise BrokenFile(file, None, f"not valid CSV: {error}") from None
     reader = RowReader(file, priorities, rows)
@@ -54,15 +58,26 @@ def read_trace(
     return Trace(jobs, rows.is_foreign)
 
 
-def _logged(log: monitor_log.Log, notify: Callable[[str], None]) -> Rows:
-    for notice in log.notices():
-        notify(notice)
-    return Rows(
-        {
-            line.number: {field: str(line.fields.get(field, "")) for field in TracedJob._fields}
-            for line in monitor_log.ended_runs(log)
-        }
-    )
+def _joined(file: str, pieces: Iterable[str]) -> str:
+    kept, size = [], 0
+    for piece in pieces:
+        kept.append(piece)
+        if (size := size + len(piece)) > LARGEST_TRACE:
+            raise BrokenFile(file, None, f"larger than the limit of {LARGEST_TRACE // 2**20} MiB")
+    return "".join(kept)
+
+
+def _logged(file: str, pieces: Iterable[str], notify: Callable[[str], None]) -> Rows:
+    with monitor_log.open_log(file, pieces) as log:
+        for notice in log.notices():
+            notify(notice)
+        cells = [
+            (number, {field: str(fields.get(field, "")) for field in TracedJob._fields})
+            for number, fields in log.traced()
+        ]
+    if not cells:
+        raise BrokenFile(file, None, 'it is a log with no "ended" line of a job that ran')
+    return Rows(cells)
 
 
 def _tabled(
@@ -74,11 +89,11 @@ def _tabled(
     used = {column.name for column in columns.values()}
     if (unused := [name for name in table.header if name and name not in used]) and not named:
         notify(f"these columns are not used: {listed(unused)}")
-    cells = {
-        number: None if is_unrun(row, named) else cells_in(row, columns)
+    cells = [
+        (number, None if is_unrun(row, named) else cells_in(row, columns))
         for number, row in table.rows()
-    }
-    if unused and any(cells.values()) and not columns.keys() & AMOUNTS:
+    ]
+    if unused and any(given for _, given in cells) and not columns.keys() & AMOUNTS:
         raise table.bad_header(
             f"it has no column of GPUs, CPUs or memory; if one of {listed(unused)} is, name it "
             "with --columns"

@@ -29,8 +29,8 @@ _SERIAL_DATE = re.compile(r"[4-6][0-9]{4}([.,][0-9]+)?")
 
 
 class Rows(NamedTuple):
-    # By the number of the row. A job that never ran has None.
-    cells: Mapping[int, Cells | None]
+    # Each with the number of its row or line. A job that never ran has None.
+    cells: Sequence[tuple[int, Cells | None]]
     has_commas: bool = True
     # Its amounts are for the whole job, and not for each pod.
     is_per_job: bool = False
@@ -53,7 +53,7 @@ class RowReader:
         self._fractions = self._estimates = 0
 
     def jobs(self) -> list[TracedJob]:
-        rows = [self._row(number, given) for number, given in self._rows.cells.items() if given]
+        rows = [self._row(number, given) for number, given in self._rows.cells if given]
         if not rows:
             return []
         has_dates = isinstance(rows[0].values["submit"], dict)

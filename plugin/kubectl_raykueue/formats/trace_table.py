@@ -28,6 +28,7 @@ class Table:
         self.separator, self._header_row, self.header = max(
             tops, key=lambda top: len(known.intersection(top[-1]))
         )
+        self.has_known_column = not known.isdisjoint(self.header)
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
         for number, row in islice(_rows(self._text, self.separator), self._header_row, None):

@@ -8,6 +8,7 @@ from sparklines import sparklines
 from kubectl_raykueue.printing.figures import length_of
 from kubectl_raykueue.printing.simulation import event_item, print_loop
 from kubectl_raykueue.printing.terminal import Styled, Table, print_csv, say, say_wrapped, width
+from raykueue.causes import Cause
 from raykueue.forecast.replaying.replay import Replay, ReplayedJob, ReplayedQueue, Use
 from raykueue.forecast.replaying.traces import HISTORY, History, TracedJob
 from raykueue.history.spans import curve, spans_between
@@ -40,14 +41,20 @@ def _job_item(job: ReplayedJob) -> Obj:
     return _identity(job) | {
         "clusterQueue": job.cluster_queue or None,
         "before": None,
-        "after": State.QUEUED if job.finished_at is None else State.FINISHED,
+        "after": _state_of(job),
         "waited": round(job.waited, 6),
         "evictions": job.evictions,
-        "cause": job.cause,
-        "message": _lack(job) or None,
+        "cause": Cause.DEACTIVATED if job.was_stopped else job.cause,
+        "message": "Its queue's time limit stopped it." if job.was_stopped else _lack(job) or None,
         "startedAt": job.started_at,
         "finishedAt": job.finished_at,
     }
+
+
+def _state_of(job: ReplayedJob) -> State:
+    if job.was_stopped:
+        return State.DEACTIVATED
+    return State.FINISHED if job.has_completed else State.QUEUED
 
 
 def _identity(job: ReplayedJob) -> Obj:
@@ -101,12 +108,19 @@ def print_replays(replays: Mapping[str, Replay], notes: Sequence[str]) -> None:
                 stuck[job.cause].append(job)
         under = f" under the policy {name}" if name else ""
         for cause, jobs in stuck.items():
-            names = listed((f"{job.arrival.namespace}/{job.arrival.name}" for job in jobs), 5)
+            names = _names(jobs)
             fact = f"{counted(len(jobs), 'job')} never ran to the end{under} ({cause}): {names}."
             say_wrapped("* ", f"{fact} {next(filter(None, map(_lack, jobs)), '')}")
+        if stopped := [job for job in replay.jobs if job.was_stopped]:
+            fact = f"A time limit stopped {counted(len(stopped), 'job')}{under}"
+            say_wrapped("* ", f"{fact}: {_names(stopped)}.")
         print_loop(replay.loop)
     for note in notes:
         say_wrapped("* ", note)
+
+
+def _names(jobs: Sequence[ReplayedJob]) -> str:
+    return listed((f"{job.arrival.namespace}/{job.arrival.name}" for job in jobs), 5)
 
 
 def _cells(queue: ReplayedQueue, policy: str, replay: Replay) -> list[str]:

@@ -131,7 +131,7 @@ def _gaps(report: Report) -> Iterator[str]:
         return
     times = (f"{timestamp(gap.start)} to {timestamp(gap.end)}" for gap in report.gaps)
     yield (
-        f"The monitor could not see for {length_of(_seconds_unseen(report))}, in "
+        f"The source has no record of {length_of(_seconds_unseen(report))}, in "
         f"{counted(len(report.gaps), 'gap')}: {listed(times, _MOST_NOTES)}. Work that came and "
         "went within a gap is not counted."
     )

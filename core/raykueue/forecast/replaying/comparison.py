@@ -37,6 +37,7 @@ class Score(NamedTuple):
     teams: Mapping[str, Team]
     # Of each job, in the order of arrival. One that never ends waits until the end.
     waits: Sequence[float]
+    # The jobs that were left waiting, or that a time limit stopped.
     unfinished: int
     # The share of all quota that went into runs which were not preempted.
     use: float
@@ -97,7 +98,7 @@ def score_of(state: ClusterState, replay: Replay, gpu_names: frozenset[str]) -> 
         replay.unit,
         teams,
         [job.waited for job in replay.jobs],
-        sum(job.finished_at is None for job in replay.jobs),
+        sum(not job.has_completed for job in replay.jobs),
         round(useful / offered, 9) if offered else 0,
         replay.ended_at,
         bool(replay.loop),

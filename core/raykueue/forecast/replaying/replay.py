@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
+from math import inf
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -16,6 +17,7 @@ from raykueue.history.spans import HOUR, Span, Step, spans_between, total
 from raykueue.k8s import resources
 from raykueue.k8s.quantities import to_nanos
 from raykueue.kueue.pod_sets import Container, PodSet, Pricing, Template, charge, gpus
+from raykueue.kueue.policies import Setting
 from raykueue.kueue.workloads import Identity, Workload
 from raykueue.scheduler.cache.quota_tree import QueueNode
 from raykueue.scheduler.events import STARTS, Event, EventType
@@ -41,6 +43,18 @@ class ReplayedJob(Struct):
     shortfall: Shortfall | None = None
     # Since when it has waited or run.
     since: float = 0
+    # The seconds that its queue's time limit leaves it. Kueue counts all of its runs against that.
+    time_left: float = inf
+    is_running: bool = False
+
+    @property
+    def was_stopped(self) -> bool:
+        """Whether it ended at its time limit, with work left to do."""
+        return self.finished_at is not None and self.time_left < self.arrival.duration
+
+    @property
+    def has_completed(self) -> bool:
+        return self.finished_at is not None and not self.was_stopped
 
 
 class Hours(NamedTuple):
@@ -112,7 +126,14 @@ def replay(
     jobs = _replayed_jobs(state, arrivals)
     names = {*state.cluster_queues, *(job.cluster_queue for job in jobs.values())}
     queues = {name: ReplayedQueue(name) for name in sorted(names)}
-    timeline = Timeline(forecaster.simulation, lambda workload, _: jobs[workload].arrival.duration)
+
+    def length_of_run(workload: Workload, _: float) -> float:
+        job, now = jobs[workload], forecaster.simulation.scheduler.now - state.taken_at
+        # It can be evicted and admitted at one instant, before its last run has been taken off.
+        last_run = now.total_seconds() - job.since if job.is_running else 0
+        return min(job.arrival.duration, job.time_left - last_run)
+
+    timeline = Timeline(forecaster.simulation, length_of_run)
     submissions = ((jobs[workload].arrival.submit, workload) for workload in counting(list(jobs)))
     log: list[tuple[float, Event]] = []
     own_names = gpu_names(state).counted
@@ -132,6 +153,12 @@ def replay(
     looping = list(dict.fromkeys(workload.owner for workload in forecaster.simulation.loop))
     unit = "GPU" if any(row.gpu for row in arrivals) else "CPU"
     return Replay(list(jobs.values()), log, list(queues.values()), ended_at, looping, unit)
+
+
+def time_limit_in(state: ClusterState, cluster_queue: str) -> Setting | None:
+    """Return the limit of a trace's jobs, which have none of their own: the longest allowed."""
+    policy = state.hierarchy.policy_of(cluster_queue)
+    return policy.max_limit or policy.default_limit
 
 
 def without_work(state: ClusterState) -> ClusterState:
@@ -161,16 +188,18 @@ def _account(job: ReplayedJob, queue: ReplayedQueue, event: Event, now: float) -
         job.finished_at = now
     else:
         job.evictions += 1
+        job.time_left -= now - job.since
         row = job.arrival
         queue.gpus.lost.append(Span(job.since, now, row.workers * row.gpu))
         queue.cpus.lost.append(Span(job.since, now, row.workers * row.cpu / 1000))
-    job.since = now
+    job.since, job.is_running = now, event.type in STARTS
 
 
 def _replayed_jobs(
     state: ClusterState, arrivals: Sequence[TracedJob]
 ) -> dict[Workload, ReplayedJob]:
     jobs = {}
+    limits = {name: time_limit_in(state, name) for name in state.cluster_queues}
     shapes = dict[object, Sequence[PodSet]]()
     for number, row in enumerate(sorted(arrivals, key=lambda job: job.submit)):
         local = state.local_queues.get((row.namespace, row.queue))
@@ -191,7 +220,9 @@ def _replayed_jobs(
             name,
             pod_sets=shapes[shape],
         )
-        jobs[workload] = ReplayedJob(row, queue, since=row.submit)
+        limit = limits.get(queue)
+        time_left = limit.seconds if limit else inf
+        jobs[workload] = ReplayedJob(row, queue, since=row.submit, time_left=time_left)
     return jobs
 
 
