@@ -14,6 +14,7 @@ from kubectl_raykueue.commands import usage
 from kubectl_raykueue.formats import monitor_log
 from raykueue.client.monitor_log import read_log
 from raykueue.views.usage_report import Key
+from raykueue.watch.run_lines import line_of, run_in
 from tests.support.cases import CASES
 
 LOGS = CASES / "logs"
@@ -110,6 +111,7 @@ def test_other_programs_lines_change_nothing(used, written):
     [
         (RAN | {"held": {"f": {"gpus": "four"}}}, "gpus"),
         (RAN | {"held": {"f": {"gpus": -4}}}, "gpus"),
+        (RAN | {"held": {"f": {"millicores": 1}}}, "gpus"),
         ({key: value for key, value in RAN.items() if key != "held"}, "held"),
         (RAN | {"to": "2020-01-01T00:00:00Z"}, "not two times in order"),
         (ENDED | {"duration": "long"}, "duration"),
@@ -126,6 +128,11 @@ def test_a_log_that_was_indented_is_refused_with_the_remedy(used, written, plugi
     log = written(json.dumps(ENDED, indent=2))
     assert "jq -c" in used(log).err
     assert "jq -c" in plugin("simulate", "--trace", log, *QUEUES).err
+
+
+def test_a_run_is_read_as_it_was_written():
+    run = run_in(RAN | {"kind": "Job"})
+    assert (run.kind, run_in(line_of(run) | {"name": "job-1"})) == ("Job", run)
 
 
 def test_two_monitors_log_one_job(used, plugin):

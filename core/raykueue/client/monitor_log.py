@@ -155,7 +155,7 @@ class Log:
         return BadLog(
             self._unread_numbers[0],
             "it looks like the monitor's log, but no line is a whole JSON object with a time; "
-            "save it with one object on each line, as jq -c does",
+            "save it with one object on each line, as jq -c does, or jq -c '.[]' for an array",
         )
 
 

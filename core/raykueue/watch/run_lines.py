@@ -39,8 +39,8 @@ class Ending(Struct, frozen=True, gc=False):
 
 
 class _Held(Struct, rename="camel"):
-    gpus: _Count = 0
-    millicores: Annotated[int, Meta(ge=0, lt=2**53)] = 0
+    gpus: _Count
+    millicores: Annotated[int, Meta(ge=0, lt=2**53)]
     may_have_more_gpus: bool = False
 
 

@@ -121,7 +121,7 @@ class Prometheus:
 
     def _heeded(self, reply: prometheus.Reply) -> list[prometheus.Series]:
         self.warnings = list(dict.fromkeys([*self.warnings, *reply.warnings]))
-        return reply.series
+        return [series for series in reply.series if series.samples]
 
     def _sampled(self, query: str, period: Period) -> tuple[list[prometheus.Series], float]:
         step = max(1, math.ceil(period.seconds / _SAMPLES))
