@@ -23,6 +23,7 @@ from raykueue_certs.serving import ServingCertificate, follow_directory
 from raykueue_monitor.app import create_app
 from raykueue_monitor.callers import Callers
 from raykueue_monitor.monitor import Monitor, Settings
+from raykueue_monitor.store.backups import finish_restore
 from raykueue_monitor.store.database import Database
 
 _REVIEW_SECONDS = 3
@@ -105,6 +106,8 @@ def serve(
         now = datetime.now(UTC)
         leaf = new_leaf(new_ca(now), [MONITOR], now)
         certificate.serve(leaf.certificate_pem, leaf.key_pem)
+    if settings.history and settings.history.file:
+        finish_restore(settings.history.file)
     monitor = Monitor(api, settings)
     for collector in filter(None, [monitor.metrics, monitor.history]):
         REGISTRY.register(collector)

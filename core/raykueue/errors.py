@@ -19,6 +19,14 @@ class WorkNotFound(RaykueueError):
     """The lack of any work of that name, which may once have been there."""
 
 
+class NoHistory(RaykueueError):
+    """The lack of a history, as on a cluster with no monitor."""
+
+
+class HistoryDown(RaykueueError):
+    """A history that is there, and that does not answer."""
+
+
 class Unreachable(RaykueueError):
     """The lack of any answer from the API server."""
 

@@ -36,24 +36,27 @@ class Database:
         """Take the path of a SQLite file, or a PostgreSQL URL. Nothing is opened yet."""
         # A Secret that is made from a file ends in a newline.
         address = address.strip()
-        self.is_sqlite = address.startswith(("/", "."))
+        self.file = Path(address) if address.startswith("/") else None
         url = sqlalchemy.URL.create("sqlite", database=address)
         self._engine = sqlalchemy.create_engine(
-            url if self.is_sqlite else _postgresql_url(address),
-            connect_args=_SQLITE if self.is_sqlite else _POSTGRESQL,
+            url if self.file else _postgresql_url(address),
+            connect_args=_SQLITE if self.file else _POSTGRESQL,
             pool_pre_ping=True,
             hide_parameters=True,
         )
-        if self.is_sqlite:
+        if self.file:
             event.listen(self._engine, "connect", _set_up_sqlite)
         self._is_migrated = False
+
+    def close(self) -> None:
+        self._engine.dispose()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """Give a connection that sees one moment throughout."""
         self._migrate()
         with self._failures_named(), self._engine.connect() as connection:
-            if self.is_sqlite:
+            if self.file:
                 connection.exec_driver_sql("BEGIN")
             else:
                 connection.execution_options(isolation_level="REPEATABLE READ")
@@ -69,7 +72,7 @@ class Database:
     @contextmanager
     def _locked(self) -> Iterator[Connection]:
         with self._failures_named(), self._engine.begin() as connection:
-            if self.is_sqlite:
+            if self.file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 # A monitor whose node dies must not keep the lock from the next one.

@@ -11,11 +11,12 @@ from sqlalchemy import Connection, Row, exists, func, select, tuple_
 
 from raykueue.errors import RaykueueError
 from raykueue.history.records import KeptOutput, Overtaker, Overtaking, RunTime, WorkRecord
-from raykueue.history.runs import Gap, Run, parts_of
+from raykueue.history.runs import Gap, Run, gpus_in, parts_of
 from raykueue.history.spans import Interval, total
 from raykueue.kueue.workloads import Identity, State
-from raykueue.text import timestamp
+from raykueue.text import counted, timestamp
 from raykueue.views.usage import usage_in
+from raykueue.views.usage_doubts import Doubts
 from raykueue.views.usage_report import Key, Period, Report
 from raykueue_monitor.store import jobs, sight, spans, tables, traces
 from raykueue_monitor.store.database import Unavailable
@@ -24,7 +25,7 @@ from raykueue_monitor.store.tables import time_of
 
 _MOST_STEPS = 5000
 _MOST_NAMED = 5
-# A row takes about a kilobyte while it is summed, and the monitor has other work to do.
+# A row takes about 2 KiB while it is summed, and the monitor has other work to do.
 MOST_JOB_ROWS = 100_000
 
 
@@ -114,7 +115,7 @@ class History:
             span.job != record.uid,
         )
         # Work that wants GPUs is not kept waiting by work that takes none.
-        rivals = {run.job: run for run in runs if _gpus_of(run) or not record.wants_gpus}
+        rivals = {run.job: run for run in runs if gpus_in(run.held) or not record.wants_gpus}
         if not rivals:
             return None
         latest = sorted(rivals.values(), key=lambda run: run.start, reverse=True)
@@ -123,7 +124,7 @@ class History:
         teams["", ""] = len(latest) - len(named)
         return Overtaking(
             len(latest),
-            max(map(_gpus_of, latest)),
+            max(gpus_in(run.held) for run in latest),
             [Overtaker(*team, count) for team, count in (+teams).most_common(_MOST_NAMED)],
             [Identity(run.kind, run.namespace, run.name) for run in named[:_MOST_NAMED]],
         )
@@ -149,8 +150,9 @@ class History:
                     f"that period has {count:,} jobs, and one report by job can have "
                     f"{MOST_JOB_ROWS:,}; ask for a shorter period, or for one namespace"
                 )
-        return usage_in(
-            spans.runs_where(self._connection, self.seen_until.timestamp(), *where),
+        doubts = Doubts(namespace)
+        report = usage_in(
+            doubts.noting(spans.runs_where(self._connection, self.seen_until.timestamp(), *where)),
             period,
             by,
             namespace,
@@ -159,6 +161,13 @@ class History:
             gaps=self.gaps(period.start, period.end),
             with_curves=with_curves,
         )
+        if jobs_cut := doubts.partly_known:
+            report.notes.append(
+                f"{counted(jobs_cut, 'job')} stopped while the monitor could not see. Each is "
+                "counted until it was last seen."
+            )
+        report.notes += doubts.sentences(())
+        return report
 
     def run_times(self, namespace: str | None) -> list[RunTime]:
         return traces.run_times(self._connection, namespace)
@@ -214,7 +223,3 @@ def _with_runs(record: WorkRecord, runs: Sequence[Run]) -> WorkRecord:
         most_gpu_seconds=None if most == inf else most,
         admitted_at=min(run.start for run in runs),
     )
-
-
-def _gpus_of(run: Run) -> int:
-    return sum(held.gpus for held in run.held.values())

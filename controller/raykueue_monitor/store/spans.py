@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
 
-from raykueue.history.runs import Held, Holding, Run, seconds_run
+from raykueue.history.runs import Held, Holding, Run, gpus_in, seconds_run
 from raykueue.history.spans import HOUR
 from raykueue_monitor.store.news import EarlierRuns, HoldingSeen, Listed, RunEnded
 from raykueue_monitor.store.sight import beginning, seen_until
@@ -136,14 +136,16 @@ def runs_where(connection: Connection, until: float, *where: ColumnElement[bool]
          was_preempted, was_partly_preempted, is_partial, is_cut, earliest, latest, measured,
          computed) = row  # fmt: skip
         has_window = earliest != began or latest != ended
+        ended, holding = max(began, until) if ended == OPEN else ended, _read(held)
+        gpu_seconds = measured and (ended - began) * gpus_in(holding)
         yield Run(
             job,
             namespace,
             queue,
             user,
             time_of(began),
-            time_of(max(began, until) if ended == OPEN else ended),
-            _read(held),
+            time_of(ended),
+            holding,
             waited,
             was_preempted,
             least_held=least and _read(least),
@@ -154,6 +156,7 @@ def runs_where(connection: Connection, until: float, *where: ColumnElement[bool]
             name=name,
             is_idle=is_idle,
             computing=computed / measured if measured else None,
+            measured=min(1, measured / gpu_seconds) if gpu_seconds else 1,
         )
 
 

@@ -1,13 +1,16 @@
 """The runs and the endings in a monitor's log of any length."""
 
+import io
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from math import inf
+from typing import BinaryIO
 
 import msgspec
 import orjson
+import webencodings
 
 from raykueue.errors import RaykueueError
 from raykueue.history.runs import Run
@@ -17,6 +20,10 @@ from raykueue.watch import run_lines
 from raykueue.watch.log_lines import Line, lines_in
 from raykueue.watch.run_lines import BadLine, Ending
 
+_MIB = 2**20
+# A year of 500,000 jobs is under half a GiB, and a log store's wrapping can make that 3 GiB.
+LARGEST_LOG = 16 * 2**30
+_LONGEST_LINE = 16 * _MIB
 _SHOWN_NUMBERS = 10
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -72,10 +79,13 @@ class Log:
         return datetime.fromtimestamp(min(self._first, inf if start is None else start), UTC)
 
     def runs(self) -> Iterator[Run]:
+        return (run for _, run in self.runs_by_workload())
+
+    def runs_by_workload(self) -> Iterator[tuple[str, Run]]:
         for uid, packed in self._database.execute("SELECT uid, packed FROM runs"):
             run = _RUN.decode(packed)
             # An older monitor named the kind only in the `ended` line.
-            yield run if run.kind else run._replace(kind=self._one("kind", "endings", uid))
+            yield uid, run if run.kind else run._replace(kind=self._one("kind", "endings", uid))
 
     def endings(self) -> Iterator[Ending]:
         query = "SELECT uid, time, fields FROM endings ORDER BY number"
@@ -169,3 +179,31 @@ def read_log(texts: Iterable[str]) -> Iterator[Log]:
     except sqlite3.OperationalError as error:
         problem = f"cannot keep its runs in a temporary file ({error}); TMPDIR says where that goes"
         raise BadLog(None, problem) from None
+
+
+def pieces_in(stream: BinaryIO) -> Iterator[str]:
+    """Yield a stream's text, about a MiB at a time."""
+    try:
+        yield from webencodings.iter_decode(_blocks(stream), webencodings.UTF8, "surrogateescape")[
+            0
+        ]
+    except UnicodeDecodeError as error:
+        raise BadLog(None, f"not valid {error.encoding}: {error.reason}") from None
+
+
+def _blocks(stream: BinaryIO) -> Iterator[bytes]:
+    for count, block in enumerate(iter(lambda: stream.read(_MIB), b"")):
+        if count * _MIB >= LARGEST_LOG:
+            raise BadLog(None, f"larger than the limit of {LARGEST_LOG // 2**30} GiB")
+        yield block
+
+
+def lines_of(pieces: Iterable[str]) -> Iterator[str]:
+    newlines, rest = io.IncrementalNewlineDecoder(None, translate=True), ""
+    for piece in pieces:
+        *lines, rest = (rest + newlines.decode(piece)).split("\n")
+        yield from lines
+        if len(rest) > _LONGEST_LINE:
+            problem = f"it has a line of over {_LONGEST_LINE // _MIB} MiB; save one object on each"
+            raise BadLog(None, problem)
+    yield rest

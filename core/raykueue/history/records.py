@@ -38,7 +38,7 @@ class WorkReport(Struct, frozen=True, omit_defaults=True, rename="camel"):
     generation: int
     cause: str
     verdict: str
-    message: str
+    message: str = ""
     # Arguments for kubectl.
     step: tuple[str, ...] = ()
     position: int | None = None

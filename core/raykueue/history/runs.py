@@ -50,6 +50,8 @@ class Run(NamedTuple):
     is_idle: bool | None = None
     # The share of its GPU time that computed, from 0 to 1. None if that was not measured.
     computing: float | None = None
+    # The share of its GPU time that `computing` is of.
+    measured: float = 1
 
     @property
     def earliest(self) -> datetime:
@@ -102,3 +104,7 @@ def parts_of(run: Run) -> Iterator[Part]:
 
 def seconds_run(runs: Iterable[Run]) -> float:
     return total(Span(run.start.timestamp(), run.end.timestamp(), 1) for run in runs).figure
+
+
+def gpus_in(holding: Holding) -> int:
+    return sum(held.gpus for held in holding.values())

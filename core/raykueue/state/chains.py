@@ -241,7 +241,7 @@ class Chains:
         for obj in filterfalse(_is_report, self._state.objects(resources.EVENTS).values()):
             about = map_at(obj, "involvedObject")
             event = Event(
-                _last_seen(obj, self._state.taken_at),
+                last_seen(obj, self._state.taken_at),
                 text_at(obj, "reason"),
                 text_at(obj, "message"),
                 obj.get("type") == "Warning",
@@ -259,7 +259,7 @@ def _newest(pods: Iterable[Pod]) -> Pod | None:
     return max(pods, key=lambda pod: pod.created, default=None)
 
 
-def _last_seen(event: Obj, now: datetime) -> datetime:
+def last_seen(event: Obj, now: datetime) -> datetime:
     times = filter(None, (time_at(event, *path) for path in _EVENT_TIMES))
     return next((time for time in times if time - now < _MOST_AHEAD), NO_TIME)
 

@@ -59,8 +59,8 @@ class Tally(Struct):
             if run.is_idle:
                 self.idle.add(least, figure, most)
         if run.computing is not None:
-            self.measured += figure
-            self.computed += figure * run.computing
+            self.measured += figure * run.measured
+            self.computed += figure * run.measured * run.computing
         # A wait is what is left of a job's age once its runs are taken off.
         if run.is_partial and run.window:
             self.are_waits_estimated = True

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from kubectl_raykueue.cli import flags
+from kubectl_raykueue.cli import flags, usage_keys
 from raykueue import __version__
 from raykueue.client.flags import ConnectionFlags
 from raykueue.errors import RaykueueError
@@ -168,21 +168,40 @@ _command(
     flags.ignored_all_namespaces,
 )
 _command(
+    "history",
+    "What ran, and how did it end, deleted or not?",
+    "Reads the monitor's history, the newest first. A period takes in each job that was there at "
+    "some time in it. `why` tells the whole of one job's life. Dates are in UTC.",
+    ["", "--mine --state Failed --since 1d", "rayjob/train", "-A --since 2026-11 -o csv"],
+    click.argument("reference", metavar="[[KIND/]NAME]", nargs=-1, shell_complete=flags.suggest),
+    flags.all_namespaces,
+    flags.period,
+    click.option("--mine", is_flag=True, help="Only what you submitted."),
+    click.option(
+        "--state",
+        multiple=True,
+        shell_complete=flags.suggest,
+        help="Only these states, such as Failed,Deleted.",
+    ),
+    click.option(
+        "--limit",
+        type=click.IntRange(0),
+        help="How many, or 0 for all. It is 100, unless --since is given.",
+    ),
+    flags.output("wide", "csv"),
+    flags.no_headers,
+)
+_command(
     "usage",
     "Who used what?",
-    "Counts the time for which quota was really held, each run of preempted work included. It says "
-    "which period its source covers, and what that source cannot know. Dates are in UTC.",
-    ["-A --since 7d", "-A --since 2026-11 --log monitor.log --by user", "-A -o html > usage.html"],
+    "Counts the time for which quota was really held, each run of preempted work included. It "
+    "reads the monitor's history if there is one, and says what its source cannot know. Dates are "
+    "in UTC.",
+    ["-A --since 7d", "-A --since 2026-11 --by queue,user", "-A -o html > usage.html"],
     flags.all_namespaces,
-    click.option("--since", help="Such as 7d, 2026-11-20, or 2026-11 for that month."),
-    click.option("--until", help="The same. It takes in the whole of a day or a month."),
-    click.option(
-        "--by",
-        type=click.Choice(["namespace", "queue", "cohort", "user", "flavor"]),
-        default="namespace",
-        show_default=True,
-        help="What each row is for.",
-    ),
+    flags.period,
+    usage_keys.by,
+    click.option("--no-history", is_flag=True, help="Count only what is still in the cluster."),
     click.option("--log", type=flags.FILE, help="Read the monitor's log, or - for stdin."),
     click.option("--prometheus", metavar="URL", help="Read a Prometheus that scrapes the monitor."),
     flags.output("csv", "html"),
@@ -213,13 +232,15 @@ _command(
         "--delete rayjob/train -n vision",
         "--drain node-1",
         "--trace month.csv --set cq/vision:fairSharing.weight=1,2,4",
-        "--trace monitor.log --suggest",
+        "--history --since 30d --suggest",
     ],
     flags.manifests,
     click.option("--delete", metavar="KIND/NAME", multiple=True, help="Work or a queue to delete."),
     click.option("--drain", metavar="NODE,...", multiple=True, help="What draining these costs."),
     flags.settings,
     click.option("--trace", type=flags.FILE, help="CSV, sacct's output or a log to replay."),
+    click.option("--history", is_flag=True, help="Replay what the monitor's history has."),
+    flags.period,
     click.option("--columns", metavar="FIELD=COLUMN,...", multiple=True, help="Of any other CSV."),
     click.option("--per", type=click.Choice(["job", "pod"]), help="What its amounts are for."),
     click.option("--policy", type=flags.FILE, multiple=True, help="A change to compare."),

@@ -125,6 +125,11 @@ quota_filter = together(
     _suggested("--flavor", multiple=True, help="Only this flavor."),
 )
 
+period = together(
+    click.option("--since", help="Such as 7d, 2026-11-20, or 2026-11 for that month."),
+    click.option("--until", help="The same. It takes in the whole of a day or a month."),
+)
+
 no_headers = click.option("--no-headers", is_flag=True, help="Leave out the header row.")
 
 stuck_after = click.option(

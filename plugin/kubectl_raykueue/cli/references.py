@@ -33,7 +33,7 @@ _KINDS = _SHORT_NAMES | {
     for suffix in ("", f".{resource.group}", *(f".{v}.{resource.group}" for v in resource.versions))
 }
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9.]*")
-_NAME = re.compile(r"[-a-z0-9.]+")
+NAME = re.compile(r"[-a-z0-9.]+")
 # A lone word that names one of these is the name of something.
 _PARTS = ("Pod", "Workload")
 
@@ -82,7 +82,7 @@ def reads_for(
         if kind == "CronJob":
             yield Read(EVENTS, scope, fields="involvedObject.kind=CronJob", quiet=True)
         # It may have no queue, or be a part of other work.
-        for resource in _places_to_look(kind) if _NAME.fullmatch(name) else ():
+        for resource in _places_to_look(kind) if NAME.fullmatch(name) else ():
             yield Read(resource, scope, fields=f"metadata.name={name}", quiet=True)
 
 

@@ -1,15 +1,20 @@
 """`status -o csv` writes a trace, and `simulate --trace` replays one."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
 from functools import cache, partial
 
-from kubectl_raykueue.formats.trace import read_trace
+from kubectl_raykueue.cli.periods import bounds
+from kubectl_raykueue.formats.trace import read_trace, rows_of_fields
 from kubectl_raykueue.formats.trace_columns import parse_columns
+from kubectl_raykueue.formats.trace_rows import RowReader
+from kubectl_raykueue.printing.history import gaps_in_words
 from kubectl_raykueue.printing.policies import policy_items
 from kubectl_raykueue.printing.terminal import notify, print_data
 from kubectl_raykueue.printing.traces import print_replays, print_trace, replay_data
 from kubectl_raykueue.progress import counting
+from kubectl_raykueue.sources.source import Source
 from raykueue.errors import RaykueueError
 from raykueue.forecast.assumptions import about_kueue
 from raykueue.forecast.replaying.comparison import score_of
@@ -51,11 +56,30 @@ def jobs_in(
     jobs, is_foreign = read_trace(file, priorities, tell, parse_columns(columns), per)
     if is_foreign:
         jobs = _in_kueues_queues(file, state, jobs, namespace)
+    _tell_of_unknown_queues(state, jobs, tell)
+    return jobs
+
+
+def jobs_in_history(
+    source: Source, state: ClusterState, since: str | None, until: str | None
+) -> list[TracedJob]:
+    """Return the work of all namespaces that was submitted in that period, and has ended."""
+    rows, gaps = source.history().trace(None, *bounds(since, until, datetime.now(UTC)))
+    if not rows:
+        raise RaykueueError("the history has no job that ran and ended in that period")
+    notify(gaps_in_words(gaps))
+    jobs = RowReader("the history", {}, rows_of_fields(enumerate(rows, 1))).jobs()
+    _tell_of_unknown_queues(state, jobs, lambda notice: notify([notice]))
+    return jobs
+
+
+def _tell_of_unknown_queues(
+    state: ClusterState, jobs: Sequence[TracedJob], tell: Callable[[str], None]
+) -> None:
     known = ["/".join(key) for key in state.local_queues]
     unknown = sorted({f"{job.namespace}/{job.queue}" for job in jobs}.difference(known))
     for name in unknown[:10]:
         tell(f'there is no LocalQueue "{name}"{did_you_mean(name, known)}')
-    return jobs
 
 
 def _in_kueues_queues(

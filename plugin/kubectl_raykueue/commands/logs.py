@@ -6,6 +6,7 @@ from functools import partial
 
 import click
 
+from kubectl_raykueue.cli.deleted import find_deleted
 from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.cli.references import find_one, matching, parse_reference, reads_for
 from kubectl_raykueue.printing.terminal import flush, notify, print_log
@@ -13,8 +14,17 @@ from kubectl_raykueue.sources.live import LiveSource
 from raykueue.client.logs import LogReader, reader_of
 from raykueue.diagnosis.admitted.output import without_colours
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
+from raykueue.diagnosis.history import record_of, record_uid
 from raykueue.diagnosis.log_sources import LogSource, is_over, log_sources, why_no_output
-from raykueue.errors import ApiError, RaykueueError, RayRefused, RayUnanswered, Unreachable
+from raykueue.errors import (
+    ApiError,
+    RaykueueError,
+    RayRefused,
+    RayUnanswered,
+    Unreachable,
+    WorkNotFound,
+)
+from raykueue.history.records import WorkRecord
 from raykueue.k8s import resources
 from raykueue.k8s.objects import uid_of
 from raykueue.reads import diagnosis_needs
@@ -22,6 +32,7 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.other_work import known_work
 from raykueue.state.work import Work
+from raykueue.text import timestamp
 from raykueue.watch.goals import Goal, why_unreachable
 
 
@@ -55,6 +66,31 @@ class _Logs:
         self._told: set[str] = set()
 
     def print(self) -> None:
+        try:
+            self._print_live()
+        except WorkNotFound as error:
+            record, is_from_history, notices = find_deleted(
+                self._source, self._namespace, self._reference, error
+            )
+            notify(notices)
+            if not (is_from_history and self._print_kept(record)):
+                raise RaykueueError(
+                    f"{record.identity} has been deleted, and none of its output was kept. The "
+                    "chart's value monitor.keepOutput keeps the end of it for 30 days."
+                ) from None
+
+    def _print_kept(self, record: WorkRecord) -> bool:
+        """Return False if the history has none of its output."""
+        if not record.has_output:
+            return False
+        output = self._source.history().output(record)
+        notify([f"this is the end of the log of {output.title}, as of {timestamp(output.at)}"])
+        lines, tail = output.text.removesuffix("\n").split("\n"), self._options.tail
+        for line in lines if tail < 0 else lines[max(0, len(lines) - tail) :]:
+            print_log(line)
+        return True
+
+    def _print_live(self) -> None:
         for state in self._source.states(self._needs):
             diagnoser = Diagnoser(state)
             work = self._work(diagnoser)
@@ -132,6 +168,11 @@ class _Logs:
     def _end(
         self, state: ClusterState, row: Diagnosis, failures: Sequence[str], reason: str | None
     ) -> None:
+        if not (self._printed or (row.work.holds_quota and not is_over(row.work))):
+            read = Read(resources.WORK_RECORDS, self._namespace, record_uid(row.work))
+            record = record_of(self._source.state(lambda _: [read] if read.name else []), row.work)
+            if record and self._print_kept(record):
+                return
         if failures:
             raise RaykueueError("; ".join(failures))
         if self._printed and not reason:

@@ -46,18 +46,31 @@ class Options(ManifestOptions):
     delete: Sequence[str]
     settings: Sequence[str]
     trace: str | None
+    history: bool = False
+    since: str | None = None
+    until: str | None = None
     columns: Sequence[str]
     per: str | None
     policy: Sequence[str]
     suggest: bool
     drain: Sequence[str]
 
+    @property
+    def replays(self) -> bool:
+        return bool(self.trace or self.history)
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.history and (self.trace or self.columns or self.per):
+            raise click.UsageError("--history cannot be used with --trace, --columns or --per")
+        if (self.since or self.until) and not self.history:
+            raise click.UsageError("--since and --until need --history")
         if self.offline and (self.delete or not self.files):
             raise click.UsageError("--offline has only what -f gives it, and nothing to delete")
-        if self.drain and (self.files or self.delete or self.settings or self.trace):
-            raise click.UsageError("--drain cannot be used with -f, --delete, --set or --trace")
+        if self.drain and (self.files or self.delete or self.settings or self.replays):
+            raise click.UsageError(
+                "--drain cannot be used with -f, --delete, --set, --trace or --history"
+            )
         for_a_trace = {
             "--columns": self.columns,
             "--per": self.per,
@@ -65,8 +78,8 @@ class Options(ManifestOptions):
             "--suggest": self.suggest,
             f"-o {self.output}": self.output in ("csv", "html"),
         }
-        if not self.trace and (flag := next(filter(for_a_trace.get, for_a_trace), None)):
-            raise click.UsageError(f"{flag} needs --trace")
+        if not self.replays and (flag := next(filter(for_a_trace.get, for_a_trace), None)):
+            raise click.UsageError(f"{flag} needs --trace or --history")
         if self.suggest and (self.policy or self.settings):
             raise click.UsageError(
                 "--suggest finds its own policies, so leave out --set and --policy"
@@ -80,7 +93,7 @@ class _Run:
         self._options = options
         targets = list(dict.fromkeys(map(_parse, options.delete)))
         self._documents = changes.read_documents(options)
-        self._source = source = options.source()
+        self.source = source = options.source()
         if options.files and not self._documents:
             raise RaykueueError(f"there is no object in {listed(options.files)}")
         needs = changes.needs_of(options, source, [*self._documents, *policies])
@@ -110,19 +123,19 @@ class _Run:
     ) -> Applied:
         options, state = self._options, self.state
         # Kueue's finalizer keeps a ClusterQueue for as long as work holds its quota.
-        held = [] if options.trace else list(filter(self._is_in_use, self._queues))
+        held = [] if options.replays else list(filter(self._is_in_use, self._queues))
         documents, others = [*self._documents, *more], list(map(_terminating, held))
         if options.offline and more:
             state, documents = self.today, list(more)
-        proposal = changes.propose_with(settings, options, self._source, state, documents, others)
+        proposal = changes.propose_with(settings, options, self.source, state, documents, others)
         deleted = [queue for queue in self._queues if queue not in held]
         applied = apply(proposal, self._jobs, deleted)
         findings = list(changes.findings_in(applied.results))
         notify((line for line in findings if line not in self._told), "")
         self._told.update(findings)
-        if options.trace and (self._jobs or any(result.stored for result in applied.results)):
+        if options.replays and (self._jobs or any(result.stored for result in applied.results)):
             notify(["a replay has only the work of its trace, and none from -f or the cluster"])
-        if options.trace and proposal.replaced:
+        if options.replays and proposal.replaced:
             notify(["the files of -f are one policy; to compare them, give each with --policy"])
         self._assumed |= dict.fromkeys(proposal.notices if proposal.objects else ())
         self.removals |= dict.fromkeys(changes.removals(proposal))
@@ -141,15 +154,15 @@ class _Run:
     def finish(self) -> int:
         state = self.state
         hidden = unseen_by(state, chain(self._charged, waiting_pod_sets(state)))
-        notify([*hidden, *absent_products(state), *self._assumed, *self._source.notices])
+        notify([*hidden, *absent_products(state), *self._assumed, *self.source.notices])
         return int(self.is_refused)
 
 
 def run(options: Options) -> int:
     if options.drain:
         return simulate_drain(options, options.drain)
-    if options.trace:
-        return _replay(options, options.trace)
+    if options.replays:
+        return _replay(options)
     settings = only_combination(options.settings)
     simulation = _Run(options, ())
     applied = simulation.applied(settings)
@@ -163,7 +176,7 @@ def run(options: Options) -> int:
     return simulation.finish()
 
 
-def _replay(options: Options, trace: str) -> int:
+def _replay(options: Options) -> int:
     from kubectl_raykueue.cli import policies, traces
 
     files = {
@@ -178,7 +191,10 @@ def _replay(options: Options, trace: str) -> int:
             states[name] = simulation.applied(settings, more).trial.state
     name, proposed = next(iter(states.items()))
     today = simulation.today if name or simulation.has_changes else None
-    jobs = traces.jobs_in(trace, proposed, options.columns, options.per, simulation.namespace)
+    if trace := options.trace:
+        jobs = traces.jobs_in(trace, proposed, options.columns, options.per, simulation.namespace)
+    else:
+        jobs = traces.jobs_in_history(simulation.source, proposed, options.since, options.until)
     notes = [*simulation.removals, *traces.assumed_in(proposed)]
     if options.suggest:
         policies.offer_suggestions(proposed, jobs, notes, options)
@@ -193,10 +209,10 @@ def _replay(options: Options, trace: str) -> int:
 def _require_queues(options: Options, state: ClusterState) -> None:
     if not state.is_offline:
         state.require(resources.CLUSTER_QUEUES)
-        if options.trace:
+        if options.replays:
             state.require(resources.LOCAL_QUEUES)
             state.require(resources.FLAVORS)
-    if options.trace and state.hidden(resources.COHORTS) == Hidden.FORBIDDEN:
+    if options.replays and state.hidden(resources.COHORTS) == Hidden.FORBIDDEN:
         state.require(resources.COHORTS)
 
 

@@ -38,9 +38,9 @@ def run(options: Options) -> int:
                 yield from _in_own_namespace(state, read)
         yield from diagnosis_needs.work_ahead(state, chosen)
         is_refused = state.hidden(resources.RAY_CLUSTERS)
-        yield from diagnosis_needs.inside_ray(
-            state, options.namespace(source) if is_refused else chosen
-        )
+        own = options.namespace(source) if is_refused else chosen
+        yield from (*diagnosis_needs.inside_ray(state, own), *diagnosis_needs.reports(state, own))
+        yield Read(resources.EFFICIENCIES, own, quiet=True)
         yield Read(resources.GATEWAYS, quiet=True)
         yield from (
             Read(resource, discovery=True) for resource in (resources.WORKLOADS, resources.COHORTS)

@@ -1,4 +1,4 @@
-"""`usage` tells who used what, from the cluster, the monitor's log or Prometheus."""
+"""`usage` tells who used what, from the history, the cluster, the monitor's log or Prometheus."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from kubectl_raykueue.cli.periods import bounds, require_readable
 from kubectl_raykueue.cli.usage_keys import keys_in
 from kubectl_raykueue.printing.terminal import notify
 from kubectl_raykueue.printing.usage import print_usage
-from raykueue.errors import RaykueueError
+from raykueue.errors import HistoryDown, NoHistory, RaykueueError
 from raykueue.history.runs import Gap
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME
@@ -46,6 +46,7 @@ class Options(ClusterOptions):
     log: str | None
     prometheus: str | None
     no_headers: bool
+    no_history: bool = False
 
     @property
     def keys(self) -> tuple[Key, ...]:
@@ -58,17 +59,39 @@ def run(options: Options) -> int:
     unmeasured = [key for key in options.keys if key in (Key.USER, Key.JOB)]
     if options.prometheus and unmeasured:
         key = unmeasured[0]
-        raise click.UsageError(f"no metric names a {key}; use --log or the cluster for --by {key}")
+        raise click.UsageError(f"no metric names a {key}; leave out --prometheus for --by {key}")
     require_readable(options.since, options.until)
-    state, scope = _read(options)
-    if options.log:
-        report = _from_log(options, options.log, state, scope)
-    elif options.prometheus:
-        report = _from_prometheus(options, options.prometheus, state, scope)
-    else:
-        report = _from_cluster(options, state, scope)
+    report = _from_history(options) or _from_elsewhere(options)
     print_usage(report, options.output, with_headers=not options.no_headers)
     return 0
+
+
+def _from_history(options: Options) -> Report | None:
+    if options.log or options.prometheus or options.snapshot or options.no_history:
+        return None
+    source = options.source()
+    scope = None if options.all_namespaces else options.namespace(source)
+    since, until = bounds(options.since, options.until, datetime.now(UTC))
+    with_curves = options.output == "html"
+    try:
+        report = source.history().usage(scope, since, until, options.keys, with_curves=with_curves)
+    except NoHistory:
+        return None
+    except HistoryDown as error:
+        # The cluster's figure would look like the answer, and lack all that has been deleted.
+        raise HistoryDown(f"{error}; --no-history counts only the work that still exists") from None
+    if since and since < report.period.start:
+        report.notes.insert(0, "The history has nothing from before that.")
+    return report
+
+
+def _from_elsewhere(options: Options) -> Report:
+    state, scope = _read(options)
+    if options.log:
+        return _from_log(options, options.log, state, scope)
+    if options.prometheus:
+        return _from_prometheus(options, options.prometheus, state, scope)
+    return _from_cluster(options, state, scope)
 
 
 def _read(options: Options) -> tuple[ClusterState, str | None]:
@@ -106,7 +129,7 @@ def _from_cluster(options: Options, state: ClusterState, scope: str | None) -> R
     doubts = Doubts(scope)
     notes = [
         "A cluster forgets a job when it is deleted, so only work that still exists is counted. "
-        "The monitor's log and Prometheus keep more.",
+        "The monitor's history keeps the rest.",
         *_LIMITS_OF_RUNS,
     ]
     is_whole = state.hidden(resources.WORKLOADS) != Hidden.FORBIDDEN

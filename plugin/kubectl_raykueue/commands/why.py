@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
+from kubectl_raykueue.cli.deleted import Deleted, find_deleted
 from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.cli.references import (
     Reference,
@@ -15,12 +16,14 @@ from kubectl_raykueue.cli.references import (
     reads_for,
 )
 from kubectl_raykueue.cli.rights import within_rights
+from kubectl_raykueue.printing.history import deleted_item, print_deleted
 from kubectl_raykueue.printing.terminal import Styled, notify, print_data, say
 from kubectl_raykueue.printing.why import print_why, why_item
+from kubectl_raykueue.sources.source import Source
 from raykueue.client.flags import ConnectionFlags
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.diagnosis.why import Why, why
-from raykueue.errors import RaykueueError
+from raykueue.errors import RaykueueError, WorkNotFound
 from raykueue.k8s.objects import label
 from raykueue.kueue.workloads import ENDED
 from raykueue.reads import diagnosis_needs
@@ -49,7 +52,12 @@ class _Asked(NamedTuple):
 
 
 def run(options: Options) -> int:
-    here = _ask(options, parse_reference(options.reference))
+    reference, source = parse_reference(options.reference), options.source()
+    try:
+        here = _ask(options, source, reference)
+    except WorkNotFound as error:
+        _tell_of_deleted(options, find_deleted(source, options.namespace(source), reference, error))
+        return 0
     elsewhere = dict(_ask_elsewhere(options, here))
     if options.output:
         remote = [
@@ -67,8 +75,19 @@ def run(options: Options) -> int:
     return 0
 
 
-def _ask(options: Options, reference: Reference) -> _Asked:
-    source = options.source()
+def _tell_of_deleted(options: Options, deleted: Deleted) -> None:
+    record, is_from_history, notices = deleted
+    reference = f"{record.kind.lower()}/{record.name}"
+    logs = "raykueue", "logs", reference, "-n", record.namespace
+    command = options.kubectl(logs) if record.has_output else None
+    if options.output:
+        print_data(deleted_item(record, command, is_from_history=is_from_history), options.output)
+    else:
+        print_deleted(record, command, is_from_history=is_from_history)
+    notify(notices)
+
+
+def _ask(options: Options, source: Source, reference: Reference) -> _Asked:
     namespace = options.namespace(source)
     source.trim = trim_for_watch
 
@@ -109,7 +128,8 @@ def _ask_elsewhere(options: Options, here: _Asked) -> Iterator[tuple[str, _Asked
             request_timeout=options.connection.request_timeout or _REMOTE_SECONDS,
         )
         try:
-            there = _ask(replace(options, connection=flags), Reference(work.kind, work.name))
+            remote = replace(options, connection=flags)
+            there = _ask(remote, remote.source(), Reference(work.kind, work.name))
         except RaykueueError as error:
             here.notices.append(f"cannot follow the work to cluster {cluster}: {error}")
         else:

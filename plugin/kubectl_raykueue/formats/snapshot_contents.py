@@ -41,6 +41,7 @@ SHARED = (
     resources.LIMIT_RANGES,
     resources.CLAIM_TEMPLATES,
     resources.QUEUE_VISIBILITY,
+    resources.RUN_TIMES,
     resources.DEPLOYMENTS,
     resources.CONFIG_MAPS,
 )

@@ -71,13 +71,19 @@ def _logged(file: str, pieces: Iterable[str], notify: Callable[[str], None]) -> 
     with monitor_log.open_log(file, pieces) as log:
         for notice in log.notices():
             notify(notice)
-        cells = [
-            (number, {field: str(fields.get(field, "")) for field in TracedJob._fields})
-            for number, fields in log.traced()
-        ]
-    if not cells:
+        rows = rows_of_fields(log.traced())
+    if not rows.cells:
         raise BrokenFile(file, None, 'it is a log with no "ended" line of a job that ran')
-    return Rows(cells)
+    return rows
+
+
+def rows_of_fields(numbered: Iterable[tuple[int, Mapping[str, object]]]) -> Rows:
+    return Rows(
+        [
+            (number, {field: str(fields.get(field, "")) for field in TracedJob._fields})
+            for number, fields in numbered
+        ]
+    )
 
 
 def _tabled(

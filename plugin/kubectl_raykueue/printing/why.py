@@ -1,18 +1,22 @@
 """The answer of `why`, as data and as text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from kubectl_raykueue.printing.terminal import Styled, say, say_wrapped
+from kubectl_raykueue.printing.timeline import (
+    overtaken_in_words,
+    overtaken_item,
+    print_timeline,
+    timeline_items,
+)
 from kubectl_raykueue.printing.work import STATE_STYLES, row_item
-from raykueue.diagnosis.history import Moment
 from raykueue.diagnosis.preemption import Risk
 from raykueue.diagnosis.why import Why
 from raykueue.forecast.forecaster import Victim
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import format_amount, readable_amount
-from raykueue.kueue.messages import naming_preemptor, preemptor_in
-from raykueue.text import age, counted, listed, timestamp
+from raykueue.text import counted, listed
 
 _MOST_NAMED = 8
 _MOST_LINES = 6
@@ -52,10 +56,8 @@ def why_item(answer: Why, command: str | None) -> Obj:
         "cannotPreempt": answer.cannot_preempt,
         "risk": answer.risk and _risk_item(answer.risk),
         "remoteCluster": (row.work.workload and row.work.workload.remote_cluster) or None,
-        "timeline": [
-            {"at": timestamp(at), "type": kind, "by": by and by._asdict(), "message": said or None}
-            for at, kind, said, by in answer.timeline
-        ],
+        "timeline": timeline_items(answer.timeline),
+        "overtaken": answer.overtaken and overtaken_item(answer.overtaken),
     }
 
 
@@ -85,20 +87,19 @@ def print_why(answer: Why, command: str | None, now: datetime) -> None:
     say()
     say_wrapped("", answer.message)
     if (found := answer.diagnosis.explanation) and found.output:
-        _print_output(found.output)
+        print_output(found.output)
     if details := [(title, text) for title, text in _details(answer, now) if text]:
         say()
     for title, text in details:
         say_wrapped(f"{title + ':':<14}", text)
     if len(answer.timeline) > 1:
-        for index, line in enumerate(_history(answer.timeline)):
-            say_wrapped(f"{'' if index else 'History:':<14}", line, " " * 36)
+        print_timeline(answer.timeline)
     if command:
         # Never wrapped, so that it can be pasted.
         say(f"{'Next:':<14}", Styled(command, "bold"))
 
 
-def _print_output(lines: Sequence[str]) -> None:
+def print_output(lines: Sequence[str]) -> None:
     say()
     if hidden := max(0, len(lines) - _MOST_LINES):
         say(f"  ({counted(hidden, 'earlier line')}; -o json has them all)")
@@ -131,9 +132,10 @@ def _details(answer: Why, now: datetime) -> list[tuple[str, str | None]]:
         ("Must end", ending and f"{ending}, or other work that frees as much"),
         ("Preemption", answer.cannot_preempt),
         ("Ahead", listed(map(str, answer.ahead), _MOST_NAMED)),
+        ("Overtaken", overtaken_in_words(answer.overtaken) if answer.overtaken else ""),
         ("Kueue says", "" if answer.kueue_says in answer.message else answer.kueue_says),
         *(("Note", str(note)) for note in answer.notes),
-        ("Source", f"raykueue-monitor, {age(row.reported_at, now)} ago" if row.reported_at else ""),
+        ("Source", "raykueue-monitor" if row.reported_at else ""),
         ("Verdict", found and found.verdict),
     ]
 
@@ -150,20 +152,3 @@ def _start_in_words(answer: Why) -> str:
             "jobs like it have finished."
         )
     return ""
-
-
-def _history(timeline: Sequence[Moment]) -> Iterator[str]:
-    seen: set[str] = set()
-    if hidden := max(0, len(timeline) - _MOST_NAMED):
-        seen = {moment.type for moment in timeline[:hidden]}
-        yield f"{counted(hidden, 'earlier step')}; -o json lists them all."
-    for at, kind, message, by in timeline[hidden:]:
-        step = f"{kind} again" if kind in seen and kind != "Scaled" else kind
-        if by:
-            step += f" by {by}"
-        elif preemptor_in(message):
-            step += f" by work that is gone or hidden: {naming_preemptor(message, None)}"
-        elif message:
-            step += f": {message}"
-        yield f"{timestamp(at) or 'Then':<22}{step}"
-        seen.add(kind)

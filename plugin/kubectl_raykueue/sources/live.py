@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from kubectl_raykueue.progress import waiting_for
+from kubectl_raykueue.sources.history import History
 from kubectl_raykueue.sources.source import Access, Source
 from raykueue.client.api import Api
 from raykueue.client.fetching import fetch
@@ -85,6 +86,9 @@ class LiveSource(Source):
                 if map_at(schema, "properties").keys() - {"apiVersion", "kind", "metadata"}:
                     by_kind[api_version, described["kind"]] = schema | components
         return by_kind
+
+    def history(self) -> History:
+        return History(self.api)
 
     def allows(self, access: Access) -> bool:
         """Ask as `kubectl auth can-i` does. The API server stores no review."""

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from kubectl_raykueue.formats.documents import BrokenFile, read_bytes, saved_objects
 from kubectl_raykueue.formats.field_types import correct_types
+from kubectl_raykueue.formats.released_reports import reports_in_events
 from kubectl_raykueue.formats.snapshot_header import read_header
 from kubectl_raykueue.sources.source import Access, Source
 from raykueue.k8s import resources
@@ -51,6 +52,9 @@ class SnapshotSource(Source):
         if _repair_uids([obj for of_kind in self._by_kind.values() for obj in of_kind.values()]):
             self.notices = [f"{path} has UIDs that are missing or repeated, so owners go by name"]
         self._now = self._header.captured_at or _newest_time(objects)
+        for report in reports_in_events(self._objects(resources.EVENTS).values(), self._now):
+            of_kind = self._by_kind.setdefault((group_of(report), kind_of(report)), {})
+            of_kind[namespace_of(report), name_of(report)] = report
         working = (*resources.QUEUEABLE, resources.WORKLOADS, resources.LOCAL_QUEUES)
         namespaces = set(self._header.partial.get(resources.RAY_CLUSTERS.kind, ())) or {
             namespace for resource in working for namespace, _ in self._objects(resource)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from raykueue.errors import ApiError, RaykueueError
+from raykueue.errors import ApiError, NoHistory, RaykueueError
 from raykueue.k8s.objects import NO_TIME, Obj
 from raykueue.k8s.resources import Resource
 from raykueue.ray.runtime.heads import Head
@@ -13,6 +13,9 @@ from raykueue.reads.needs import Needs, gather
 from raykueue.reads.trimming import Trim, whole
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden, Listing, Read
+
+if TYPE_CHECKING:
+    from kubectl_raykueue.sources.history import History
 
 
 class Access(NamedTuple):
@@ -59,6 +62,9 @@ class Source:
 
     def user(self) -> str:
         raise RaykueueError("--mine needs a cluster, as a snapshot does not say who submitted what")
+
+    def history(self) -> "History":
+        raise NoHistory("the history is on the cluster, and is not in a snapshot or in files")
 
     def allows(self, access: Access) -> bool:
         """Return False only where the user is known to lack that right."""

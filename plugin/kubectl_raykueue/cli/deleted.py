@@ -1,0 +1,47 @@
+"""Work that is named on the command line, and is no longer in the cluster."""
+
+from typing import NamedTuple
+
+from kubectl_raykueue.cli.references import NAME, Reference
+from kubectl_raykueue.sources.source import Source
+from raykueue.diagnosis.deleted import record_in_events
+from raykueue.errors import HistoryDown, NoHistory, WorkNotFound
+from raykueue.history.records import WorkRecord
+from raykueue.k8s.resources import EVENTS
+from raykueue.state.listings import Read
+
+_MOST_COUNTED = 20
+
+
+class Deleted(NamedTuple):
+    record: WorkRecord
+    is_from_history: bool
+    notices: list[str]
+
+
+def find_deleted(
+    source: Source, namespace: str, reference: Reference, not_found: WorkNotFound
+) -> Deleted:
+    """Return the newest work of that name, or raise the error that sent us here."""
+    kind, name = reference
+    notices = []
+    try:
+        history = source.history()
+        records, has_more, _ = history.records(namespace, _MOST_COUNTED, kind=kind, name=name)
+    except NoHistory:
+        pass
+    except HistoryDown as error:
+        notices.append(str(error))
+    else:
+        if len(records) > 1:
+            count = f"more than {len(records)}" if has_more else len(records)
+            notices.append(
+                f"this is the newest of {count} jobs of that name; `history {name}` lists them"
+            )
+        if records:
+            return Deleted(history.whole(records[0]), True, notices)
+    read = Read(EVENTS, namespace, fields=f"involvedObject.name={name}", quiet=True)
+    state = source.state(lambda _: [read] if NAME.fullmatch(name) else [])
+    if record := record_in_events(state, namespace, kind, name):
+        return Deleted(record, False, notices)
+    raise WorkNotFound("; ".join([str(not_found), *notices]))
