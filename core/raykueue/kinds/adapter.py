@@ -18,7 +18,7 @@ from raykueue.k8s.objects import (
 )
 from raykueue.k8s.resources import Resource
 from raykueue.kueue.features import Features
-from raykueue.kueue.pod_sets import Template
+from raykueue.kueue.pod_sets import Template, read_template
 
 
 class Status(NamedTuple):
@@ -56,6 +56,14 @@ class Maker(NamedTuple):
     name: str
 
 
+class Role(NamedTuple):
+    """The pods that are made from one template, under the name of their pod set."""
+
+    name: str
+    template: FieldPath
+    pods: int
+
+
 class Blueprint(NamedTuple):
     """Another object, from which the work's pods are made."""
 
@@ -88,11 +96,11 @@ class Adapter:
     # The fields that hold it back.
     suspend_fields: Sequence[FieldPath] = (("spec", "suspend"),)
 
-    def __init__(self, resource: Resource) -> None:
+    def __init__(self, resource: Resource, *, framework: str = "", kind: str = "") -> None:
         self.resource = resource
-        self.kind = resource.kind
+        self.kind = kind or resource.kind
         # Its name in Kueue's `integrations.frameworks`.
-        self.framework = f"{resource.group}/{resource.kind.lower()}"
+        self.framework = framework or f"{resource.group}/{resource.kind.lower()}"
 
     def is_suspended(self, obj: Obj) -> bool:
         return any(dig(obj, *path) is True for path in self.suspend_fields)
@@ -114,13 +122,16 @@ class Adapter:
     def kubectl_target(self, obj: Obj) -> tuple[str, ...]:
         return target_of(obj)
 
+    def roles(self, obj: Obj) -> list[Role]:
+        return []
+
     def pod_templates(self, obj: Obj) -> list[FieldPath]:
         """Return where its pod templates are, in the order in which Kueue looks for a priority."""
-        return []
+        return [role.template for role in self.roles(obj)]
 
     def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
         """Return the pod sets that Kueue would make of it, or none if that is not known."""
-        return []
+        return [read_template(obj, path, name, pods) for name, path, pods in self.roles(obj)]
 
     def workload_count(self, obj: Obj) -> int:
         """Return how many Workloads Kueue makes, each with those pod sets."""

@@ -9,26 +9,37 @@ from raykueue.k8s import resources
 from raykueue.k8s.objects import (
     FieldPath,
     Obj,
-    dig,
     display_name,
-    group_of,
     int_at,
     kind_of,
     list_at,
     map_at,
-    paths_in,
     read_condition,
     text_at,
 )
-from raykueue.kinds.adapter import Adapter, Status
-from raykueue.kinds.job import pods_at_once
+from raykueue.kinds.adapter import Adapter, Role, Status
+from raykueue.kinds.job import Job
+from raykueue.kinds.pods import PlainPod
+from raykueue.kinds.serving import Deployment, StatefulSet
+from raykueue.kinds.training import JobSet, PyTorchJob
 from raykueue.kueue.features import Features
-from raykueue.kueue.pod_sets import Template, read_template
+from raykueue.kueue.pod_sets import Template
 from raykueue.ray.app_wrappers import components
 from raykueue.ray.kinds import group_paths, is_ray
 
 # Kueue's copy of a wrapped pod lacks these, so it charges nothing for them.
 _DROPPED = ("resources", "runtimeClassName", "resourceClaims")
+
+
+# AppWrapper finds the pods of these as Kueue's own integrations do.
+_INFERRED = (
+    Job(resources.JOBS),
+    PlainPod(resources.PODS),
+    Deployment(resources.DEPLOYMENTS),
+    StatefulSet(resources.STATEFUL_SETS),
+    JobSet(resources.JOB_SETS),
+    PyTorchJob(resources.PYTORCH_JOBS),
+)
 
 
 class AppWrapper(Adapter):
@@ -45,30 +56,27 @@ class AppWrapper(Adapter):
             failure=failure,
         )
 
-    def pod_templates(self, obj: Obj) -> list[FieldPath]:
-        return [path for path, _ in _counted(obj)]
+    def roles(self, obj: Obj) -> list[Role]:
+        counted = [pair for path in components(obj) for pair in _counted(obj, path)]
+        present = [(path, pods) for path, pods in counted if map_at(obj, *path, "spec")]
+        return [Role(f"{display_name(obj)}-{index}", *pair) for index, pair in enumerate(present)]
 
     def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
-        return [
-            _as_copied(read_template(obj, path, f"{display_name(obj)}-{index}", count))
-            for index, (path, count) in enumerate(_counted(obj))
-        ]
+        return list(map(_as_copied, super().pod_sets(obj, kueue)))
 
 
-def _counted(wrapper: Obj) -> list[tuple[FieldPath, int]]:
-    found: list[tuple[FieldPath, int]] = []
-    for path, obj in components(wrapper).items():
-        if declared := list_at(wrapper, *path[:-1], "podSets"):
-            found += (
-                (
-                    (*path[:-1], *_steps(text_at(pod_set, "path"))),
-                    int_at(pod_set, "replicas", default=1),
-                )
-                for pod_set in declared
-            )
-        else:
-            found += (((*path, *inner), count) for inner, count in _inferred(obj))
-    return [(path, count) for path, count in found if map_at(wrapper, *path, "spec")]
+def _counted(wrapper: Obj, component: FieldPath) -> Iterator[tuple[FieldPath, int]]:
+    """Yield the path and the count of each pod set that is declared, or else inferred."""
+    at, obj = component[:-1], map_at(wrapper, *component)
+    if declared := list_at(wrapper, *at, "podSets"):
+        for pod_set in declared:
+            yield (*at, *_steps(text_at(pod_set, "path"))), int_at(pod_set, "replicas", default=1)
+    elif is_ray(obj) and kind_of(obj) in ("RayCluster", "RayJob"):
+        # Unlike Kueue's own integrations, it counts neither `numOfHosts` nor a submitter.
+        for group in group_paths(obj):
+            yield (*component, *group, "template"), int_at(obj, *group, "replicas", default=1)
+    elif adapter := next((each for each in _INFERRED if each.resource.holds(obj)), None):
+        yield from (((*component, *role.template), role.pods) for role in adapter.roles(obj))
 
 
 def _as_copied(template: Template) -> Template:
@@ -79,29 +87,6 @@ def _as_copied(template: Template) -> Template:
         init_containers=[(container, False) for container, _ in template.init_containers],
         pod_level=None,
     )
-
-
-def _inferred(obj: Obj) -> Iterator[tuple[FieldPath, int]]:
-    """Unlike Kueue's own integrations, it counts neither `numOfHosts` nor a submitter."""
-    if is_ray(obj) and kind_of(obj) in ("RayCluster", "RayJob"):
-        for group in group_paths(obj):
-            if dig(obj, *group, "template"):
-                yield (*group, "template"), int_at(obj, *group, "replicas", default=1)
-    elif resources.JOBS.holds(obj):
-        yield ("spec", "template"), pods_at_once(obj)
-    elif group_of(obj) == "apps" and kind_of(obj) in ("Deployment", "StatefulSet"):
-        yield ("spec", "template"), int_at(obj, "spec", "replicas", default=1)
-    elif resources.PODS.holds(obj):
-        yield (), 1
-    elif resources.JOB_SETS.holds(obj):
-        for job in paths_in(obj, ("spec", "replicatedJobs")):
-            each = pods_at_once(map_at(obj, *job, "template"))
-            count = int_at(obj, *job, "replicas", default=1) * each
-            yield (*job, "template", "spec", "template"), count
-    elif resources.PYTORCH_JOBS.holds(obj):
-        for role in ("Master", "Worker"):
-            replicas = "spec", "pytorchReplicaSpecs", role
-            yield (*replicas, "template"), int_at(obj, *replicas, "replicas", default=1)
 
 
 def _steps(path: str) -> FieldPath:

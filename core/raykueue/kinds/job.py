@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from raykueue.k8s.faults import Fault, out_of_range
 from raykueue.k8s.objects import (
-    FieldPath,
     Obj,
     annotation,
     display_name,
@@ -19,10 +18,10 @@ from raykueue.k8s.objects import (
     text_at,
     time_at,
 )
-from raykueue.kinds.adapter import Adapter, Deadline, Status, status_by_conditions
+from raykueue.kinds.adapter import Adapter, Deadline, Role, Status, status_by_conditions
 from raykueue.kueue.features import Features
 from raykueue.kueue.labels import MIN_PARALLELISM_ANNOTATION
-from raykueue.kueue.pod_sets import Template, read_template
+from raykueue.kueue.pod_sets import Template
 from raykueue.ray.pods import JOB_NAME_LABEL
 
 JOB_TEMPLATE = "spec", "jobTemplate"
@@ -53,12 +52,12 @@ class Job(Adapter):
             return None
         return limit - int_at(obj, "status", "failed")
 
-    def pod_templates(self, obj: Obj) -> list[FieldPath]:
-        return [("spec", "template")]
+    def roles(self, obj: Obj) -> list[Role]:
+        return [Role("main", ("spec", "template"), pods_at_once(obj))]
 
     def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
         least = annotation(obj, MIN_PARALLELISM_ANNOTATION)
-        template = read_template(obj, ("spec", "template"), "main", pods_at_once(obj))
+        [template] = super().pod_sets(obj, kueue)
         is_number = least.isdecimal() and len(least) < 10
         return [replace(template, min_count=int(least) if is_number else None)]
 

@@ -22,8 +22,7 @@ from raykueue.k8s.objects import (
     text_at,
 )
 from raykueue.k8s.pods import Pod, read_pod
-from raykueue.k8s.resources import Resource
-from raykueue.kinds.adapter import Adapter, Maker, Status
+from raykueue.kinds.adapter import Adapter, Maker, Role, Status
 from raykueue.kinds.pod_defaults import read_as_pod
 from raykueue.kinds.serving import LEADER_WORKER_SET_LABEL
 from raykueue.kueue.features import Features
@@ -44,10 +43,6 @@ class PlainPod(Adapter):
     survives_eviction = False
     suspend_fields = ()
 
-    def __init__(self, resource: Resource) -> None:
-        super().__init__(resource)
-        self.framework = "pod"
-
     def is_suspended(self, obj: Obj) -> bool:
         return is_gated(read_pod(obj))
 
@@ -55,8 +50,8 @@ class PlainPod(Adapter):
         pod = read_pod(obj)
         return _status([pod], has_ended=pod.has_ended, needed=1)
 
-    def pod_templates(self, obj: Obj) -> list[FieldPath]:
-        return [()]
+    def roles(self, obj: Obj) -> list[Role]:
+        return [Role("main", (), 1)]
 
     def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
         return [read_as_pod(obj, (), "main", 1)]
@@ -71,10 +66,6 @@ class PodGroup(PlainPod):
     """Its object is the one that `group_of_pods` makes."""
 
     pod_label = POD_GROUP_KEY
-
-    def __init__(self, resource: Resource) -> None:
-        super().__init__(resource)
-        self.kind = POD_GROUP
 
     def is_suspended(self, obj: Obj) -> bool:
         return any(map(is_gated, members(obj)))
@@ -167,10 +158,10 @@ def parent_of(pod: Obj) -> Maker | None:
 
 
 def _role_of(pod: Template) -> str:
-    requests = [container.requests for container in pod.containers]
-    requests += [container.requests for container, _ in pod.init_containers]
     placing = ("nodeSelector", "affinity", "tolerations", "runtimeClassName", "resourceClaims")
     fields = [pod.spec.get(key) for key in (*placing, "priorityClassName")]
+    requests = [container.requests for container in pod.containers]
+    requests += [container.requests for container, _ in pod.init_containers]
     sizes = [sorted(each.items()) for each in requests]
     return repr((sizes, pod.pod_level, pod.overhead, fields))
 

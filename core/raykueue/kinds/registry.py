@@ -11,6 +11,7 @@ from raykueue.kinds.ray import RayCluster, RayJob, RayService
 from raykueue.kinds.serving import Deployment, LeaderWorkerSet, StatefulSet
 from raykueue.kinds.training import JobSet, PyTorchJob, TrainJob
 from raykueue.kinds.workload import BareWorkload
+from raykueue.kueue.workloads import POD_GROUP
 
 RAY_ADAPTERS = (
     RayCluster(resources.RAY_CLUSTERS),
@@ -19,10 +20,10 @@ RAY_ADAPTERS = (
 )
 OTHER_ADAPTERS = (
     Job(resources.JOBS),
-    PlainPod(resources.PODS),
-    PodGroup(resources.PODS),
-    Deployment(resources.DEPLOYMENTS),
-    StatefulSet(resources.STATEFUL_SETS),
+    PlainPod(resources.PODS, framework="pod"),
+    PodGroup(resources.PODS, framework="pod", kind=POD_GROUP),
+    Deployment(resources.DEPLOYMENTS, framework="deployment"),
+    StatefulSet(resources.STATEFUL_SETS, framework="statefulset"),
     LeaderWorkerSet(resources.LEADER_WORKER_SETS),
     JobSet(resources.JOB_SETS),
     PyTorchJob(resources.PYTORCH_JOBS),

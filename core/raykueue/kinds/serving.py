@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from raykueue.k8s.faults import Fault, immutable
 from raykueue.k8s.objects import FieldPath, Obj, condition, dig, int_at, labels_of, map_at, text_at
-from raykueue.k8s.resources import Resource
-from raykueue.kinds.adapter import Adapter, Status
+from raykueue.kinds.adapter import Adapter, Role, Status
 from raykueue.kinds.pod_defaults import read_as_pod
 from raykueue.kueue.features import Features
 from raykueue.kueue.labels import MAX_EXECUTION_LABEL, QUEUE_LABEL_PATH, queue_of
@@ -32,8 +31,8 @@ class _Serving(Adapter):
             refusal=text_at(condition(obj, "ReplicaFailure"), "message"),
         )
 
-    def pod_templates(self, obj: Obj) -> list[FieldPath]:
-        return [("spec", "template")]
+    def roles(self, obj: Obj) -> list[Role]:
+        return [Role("main", ("spec", "template"), _replicas(obj))]
 
     def refusals(self, obj: Obj, live: Obj, kueue: Features) -> Iterator[Fault]:
         if not queue_of(live):
@@ -52,10 +51,6 @@ class _Serving(Adapter):
 class Deployment(_Serving):
     has_replicas = True
     rolls_out = True
-
-    def __init__(self, resource: Resource) -> None:
-        super().__init__(resource)
-        self.framework = "deployment"
 
     def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
         return [read_as_pod(obj, ("spec", "template"), "main", 1)]
@@ -83,13 +78,6 @@ class Deployment(_Serving):
 
 
 class StatefulSet(_Serving):
-    def __init__(self, resource: Resource) -> None:
-        super().__init__(resource)
-        self.framework = "statefulset"
-
-    def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
-        return [read_template(obj, ("spec", "template"), "main", _replicas(obj))]
-
     def workload_count(self, obj: Obj) -> int:
         return min(1, _replicas(obj))
 
@@ -105,19 +93,12 @@ class LeaderWorkerSet(_Serving):
     has_replicas = True
     pod_label = LEADER_WORKER_SET_LABEL
 
-    def pod_templates(self, obj: Obj) -> list[FieldPath]:
-        paths = (*_GROUP, "leaderTemplate"), (*_GROUP, "workerTemplate")
-        return [path for path in paths if dig(obj, *path) is not None]
-
-    def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
+    def roles(self, obj: Obj) -> list[Role]:
         size = int_at(obj, *_GROUP, "size", default=1)
         leader, worker = (*_GROUP, "leaderTemplate"), (*_GROUP, "workerTemplate")
         if dig(obj, *leader) is None:
-            return [read_template(obj, worker, "main", size)]
-        return [
-            read_template(obj, leader, "leader", 1),
-            read_template(obj, worker, "worker", size - 1),
-        ]
+            return [Role("main", worker, size)]
+        return [Role("leader", leader, 1), Role("worker", worker, size - 1)]
 
     def workload_count(self, obj: Obj) -> int:
         return _replicas(obj)

@@ -1,10 +1,7 @@
 """JobSet, and Kubeflow's PyTorchJob and TrainJob (`pkg/controller/jobs`)."""
 
-from collections.abc import Sequence
-
 from raykueue.k8s import resources
 from raykueue.k8s.objects import (
-    FieldPath,
     Obj,
     condition,
     int_at,
@@ -14,11 +11,9 @@ from raykueue.k8s.objects import (
     paths_in,
     text_at,
 )
-from raykueue.kinds.adapter import Adapter, Blueprint, Status, status_by_conditions
+from raykueue.kinds.adapter import Adapter, Blueprint, Role, Status, status_by_conditions
 from raykueue.kinds.job import pods_at_once
 from raykueue.kinds.training_runtimes import job_set_of
-from raykueue.kueue.features import Features
-from raykueue.kueue.pod_sets import Template, read_template
 
 _JOB_SET_LABEL = "jobset.sigs.k8s.io/jobset-name"
 _JOB_TEMPLATE = "template", "spec", "template"
@@ -32,20 +27,13 @@ class JobSet(Adapter):
         is_running = any(int_at(job, "ready") for job in jobs)
         return status_by_conditions(obj, "Completed", is_running=is_running)
 
-    def pod_templates(self, obj: Obj) -> list[FieldPath]:
-        return [(*job, *_JOB_TEMPLATE) for job in paths_in(obj, ("spec", "replicatedJobs"))]
-
-    def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
-        return [
-            read_template(
-                obj,
-                (*job, *_JOB_TEMPLATE),
-                text_at(obj, *job, "name").lower(),
-                int_at(obj, *job, "replicas", default=1)
-                * pods_at_once(map_at(obj, *job, "template")),
-            )
-            for job in paths_in(obj, ("spec", "replicatedJobs"))
-        ]
+    def roles(self, obj: Obj) -> list[Role]:
+        roles = []
+        for job in paths_in(obj, ("spec", "replicatedJobs")):
+            each = pods_at_once(map_at(obj, *job, "template"))
+            pods = int_at(obj, *job, "replicas", default=1) * each
+            roles.append(Role(text_at(obj, *job, "name").lower(), (*job, *_JOB_TEMPLATE), pods))
+        return roles
 
 
 class PyTorchJob(Adapter):
@@ -55,13 +43,12 @@ class PyTorchJob(Adapter):
     def status(self, obj: Obj) -> Status:
         return status_by_conditions(obj, "Succeeded", is_running=bool(condition(obj, "Running")))
 
-    def pod_templates(self, obj: Obj) -> list[FieldPath]:
-        return [(*path, "template") for path in _replica_specs(obj).values()]
-
-    def pod_sets(self, obj: Obj, kueue: Features) -> Sequence[Template]:
+    def roles(self, obj: Obj) -> list[Role]:
+        paths = {name: ("spec", "pytorchReplicaSpecs", name) for name in ("Master", "Worker")}
         return [
-            read_template(obj, (*path, "template"), name, int_at(obj, *path, "replicas", default=1))
-            for name, path in _replica_specs(obj).items()
+            Role(name.lower(), (*path, "template"), int_at(obj, *path, "replicas", default=1))
+            for name, path in paths.items()
+            if map_at(obj, *path)
         ]
 
     def pod_priority_class(self, obj: Obj) -> str:
@@ -86,8 +73,3 @@ class TrainJob(Adapter):
 
     def built_from(self, obj: Obj, blueprint: Obj) -> Obj:
         return job_set_of(obj, blueprint)
-
-
-def _replica_specs(job: Obj) -> dict[str, FieldPath]:
-    paths = {role.lower(): ("spec", "pytorchReplicaSpecs", role) for role in ("Master", "Worker")}
-    return {name: path for name, path in paths.items() if map_at(job, *path)}
