@@ -84,7 +84,7 @@ def _as_copied(template: Template) -> Template:
     return replace(
         template,
         spec={key: value for key, value in template.spec.items() if key not in _DROPPED},
-        init_containers=[(container, False) for container, _ in template.init_containers],
+        init_containers=[replace(each, is_sidecar=False) for each in template.init_containers],
         pod_level=None,
     )
 

@@ -12,7 +12,7 @@ def read_as_pod(obj: Obj, path: FieldPath, name: str, count: int) -> Template:
     return replace(
         template,
         containers=list(map(_defaulted, template.containers)),
-        init_containers=[(_defaulted(each), stays) for each, stays in template.init_containers],
+        init_containers=list(map(_defaulted, template.init_containers)),
     )
 
 

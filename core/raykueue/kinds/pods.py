@@ -160,9 +160,7 @@ def parent_of(pod: Obj) -> Maker | None:
 def _role_of(pod: Template) -> str:
     placing = ("nodeSelector", "affinity", "tolerations", "runtimeClassName", "resourceClaims")
     fields = [pod.spec.get(key) for key in (*placing, "priorityClassName")]
-    requests = [container.requests for container in pod.containers]
-    requests += [container.requests for container, _ in pod.init_containers]
-    sizes = [sorted(each.items()) for each in requests]
+    sizes = [sorted(each.requests.items()) for each in (*pod.containers, *pod.init_containers)]
     return repr((sizes, pod.pod_level, pod.overhead, fields))
 
 

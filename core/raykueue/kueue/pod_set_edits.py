@@ -47,7 +47,7 @@ def difference(
 
 
 def _sizes(template: Template) -> list[Container]:
-    return [*template.containers, *(container for container, _ in template.init_containers)]
+    return [*template.containers, *template.init_containers]
 
 
 def container_settings(template: Template, *, is_whole: bool) -> dict[str, Any]:

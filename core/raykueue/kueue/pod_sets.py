@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from raykueue.assumptions import Assumption
-from raykueue.k8s.objects import FieldPath, Obj, dig, list_at, map_at, paths_in, text_at
+from raykueue.k8s.objects import FieldPath, Obj, dig, map_at, paths_in, text_at
 from raykueue.k8s.quantities import NANO, BadQuantity, format_nanos, resource_list_at, to_amount
 from raykueue.k8s.resources import LIMIT_RANGES, RUNTIME_CLASSES, Resource
 from raykueue.kueue.config import KueueConfig
@@ -26,6 +26,8 @@ class Container(Struct, frozen=True):
     name: str
     requests: ResourceList
     limits: ResourceList
+    # It is an init container that keeps running.
+    is_sidecar: bool = False
 
 
 class Template(Struct, frozen=True):
@@ -35,8 +37,7 @@ class Template(Struct, frozen=True):
     count: int
     spec: Obj
     containers: Sequence[Container]
-    # Each with whether it keeps running as a sidecar.
-    init_containers: Sequence[tuple[Container, bool]] = ()
+    init_containers: Sequence[Container] = ()
     pod_level: Container | None = None
     overhead: ResourceList | None = None
     topology: TopologyRequest | None = None
@@ -164,26 +165,23 @@ def read_container(obj: Obj, path: FieldPath, name: str = "") -> Container:
     )
 
 
+def _read_init(obj: Obj, path: FieldPath) -> Container:
+    is_sidecar = dig(obj, *path, "restartPolicy") == "Always"
+    return replace(read_container(obj, path), is_sidecar=is_sidecar)
+
+
 def read_template(
     obj: Obj, path: FieldPath, name: str, count: int, *, is_annotated: bool = True
 ) -> Template:
     at = (*path, "spec")
     template = map_at(obj, *path)
     spec = map_at(template, "spec")
-    containers = range(len(list_at(spec, "containers")))
-    starters = enumerate(list_at(spec, "initContainers"))
     return Template(
         name,
         count,
         spec,
-        containers=[read_container(obj, (*at, "containers", n)) for n in containers],
-        init_containers=[
-            (
-                read_container(obj, (*at, "initContainers", n)),
-                dig(starter, "restartPolicy") == "Always",
-            )
-            for n, starter in starters
-        ],
+        containers=[read_container(obj, each) for each in paths_in(obj, (*at, "containers"))],
+        init_containers=[_read_init(obj, each) for each in paths_in(obj, (*at, "initContainers"))],
         pod_level=read_container(obj, at, "pod") if spec.get("resources") else None,
         overhead=resource_list_at(obj, *at, "overhead") if "overhead" in spec else None,
         topology=request_in_annotations(template) if is_annotated else None,
@@ -193,12 +191,10 @@ def read_template(
 def charge(template: Template, pricing: Pricing) -> PodSet:
     bounds = pricing.container_bounds
     containers = [_defaulted(container, bounds) for container in template.containers]
-    starters = [
-        (_defaulted(container, bounds), stays) for container, stays in template.init_containers
-    ]
+    starters = [_defaulted(container, bounds) for container in template.init_containers]
     pod = _aggregate(containers, starters)
     parts = [(container.name, container.requests) for container in containers]
-    parts += [(f"{container.name} (init)", container.requests) for container, _ in starters]
+    parts += [(f"{container.name} (init)", container.requests) for container in starters]
     if template.pod_level:
         requests = template.pod_level.requests
         if pricing.features.has(Feature.POD_LEVEL_LIMITS):
@@ -209,7 +205,7 @@ def charge(template: Template, pricing: Pricing) -> PodSet:
     if overhead := template.overhead or pricing.runtime_overheads.get(runtime_class):
         pod = total_usage([pod, overhead])
         parts.append(("(overhead)", overhead))
-    every = containers + [container for container, _ in starters]
+    every = containers + starters
     faults = [fault for container in every for fault in _container_faults(container, bounds)]
     faults += _outside(pricing.pod_bounds, "the pod", pod, pod)
     per_pod = _amounts(pod)
@@ -288,18 +284,17 @@ def _amounts(pod: ResourceList) -> dict[str, int]:
 def _defaulted(container: Container, bounds: Bounds) -> Container:
     # Unlike the API server, Kueue lets a LimitRange's default request beat the container's limit.
     limits = bounds.default | container.limits
-    return Container(container.name, limits | bounds.default_request | container.requests, limits)
+    requests = limits | bounds.default_request | container.requests
+    return Container(container.name, requests, limits, container.is_sidecar)
 
 
-def _aggregate(
-    containers: Sequence[Container], starters: Sequence[tuple[Container, bool]]
-) -> ResourceList:
+def _aggregate(containers: Sequence[Container], starters: Sequence[Container]) -> ResourceList:
     sidecars: ResourceList = {}
     peak: ResourceList = {}
-    for starter, stays in starters:
+    for starter in starters:
         while_starting = total_usage([sidecars, starter.requests])
         peak = larger_of(peak, while_starting)
-        if stays:
+        if starter.is_sidecar:
             sidecars = while_starting
     running = total_usage([sidecars, *[container.requests for container in containers]])
     return larger_of(running, peak) if peak else running

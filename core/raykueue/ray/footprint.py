@@ -5,7 +5,14 @@ from msgspec.structs import replace
 from raykueue.k8s.objects import FieldPath, Obj, annotation, dig, int_at, text_at
 from raykueue.k8s.quantities import parse_nanos
 from raykueue.kueue.features import Feature, Features
-from raykueue.kueue.pod_sets import Container, Template, larger_of, read_container, read_template
+from raykueue.kueue.pod_sets import (
+    Container,
+    ResourceList,
+    Template,
+    larger_of,
+    read_container,
+    read_template,
+)
 from raykueue.ray.kinds import cluster_spec, head_path, ray_kind, worker_paths
 
 HEAD = "head"
@@ -14,16 +21,13 @@ SUBMITTER = "submitter"
 REDIS_FINALIZER = "ray.io/gcs-ft-redis-cleanup-finalizer"
 
 
-def _asking(name: str, cpu: str, memory: str) -> Container:
-    return Container(name, {"cpu": parse_nanos(cpu), "memory": parse_nanos(memory)}, {})
+def _sizes(cpu: str, memory: str) -> ResourceList:
+    return {"cpu": parse_nanos(cpu), "memory": parse_nanos(memory)}
 
 
-_AUTOSCALER = _asking("autoscaler", "500m", "512Mi")
-_AUTOSCALER = replace(_AUTOSCALER, limits=_AUTOSCALER.requests)
-_SUBMITTER = replace(
-    _asking("ray-job-submitter", "500m", "200Mi"), limits=_asking("", "1", "1Gi").requests
-)
-_REDIS_CLEANUP = _asking("", "200m", "256Mi").requests
+_AUTOSCALER = Container("autoscaler", _sizes("500m", "512Mi"), _sizes("500m", "512Mi"))
+_SUBMITTER = Container("ray-job-submitter", _sizes("500m", "200Mi"), _sizes("1", "1Gi"))
+_REDIS_CLEANUP = _sizes("200m", "256Mi")
 
 
 def templates_of(obj: Obj, kueue: Features) -> list[Template]:
