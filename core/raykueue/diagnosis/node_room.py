@@ -4,7 +4,7 @@ An autoscaler may add nodes.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -51,7 +51,7 @@ class Occupants:
 
     def on(self, nodes: Iterable[Host]) -> dict[Occupant, Counter[str]]:
         taken: dict[Occupant, Counter[str]] = {}
-        for pod, requests in (resource for node in nodes for resource in node.taken):
+        for pod, requests in (pair for node in nodes for pair in node.taken):
             taken.setdefault(self.of(pod), Counter()).update(requests)
         return taken
 
@@ -125,58 +125,74 @@ def nodes_left_out(nodes: Nodes, pod_spec: Obj, *flavors: ResourceFlavor) -> str
     return f" That leaves out {listed(out, _MOST_NAMED)}." if out else ""
 
 
-def pods_with_no_node(
-    nodes: Nodes, snapshot: Snapshot, info: WorkloadInfo, flavors: Flavors
-) -> Iterator[str]:
-    """Warn of work that fits its quota, and that today's nodes could not hold if empty."""
-    state = snapshot.state
+class Candidates(NamedTuple):
+    """The nodes that suit a pod set, on the flavors that it is given."""
+
+    pod_set: PodSet
+    flavors: Sequence[ResourceFlavor]
+    hosts: Sequence[Host]
+
+
+def candidates_for(snapshot: Snapshot, info: WorkloadInfo, flavors: Flavors) -> list[Candidates]:
+    """Return none where today's nodes are not known, or are not those that it would run on."""
+    state, nodes = snapshot.state, nodes_in(snapshot.state)
     used = {flavor for by_resource in flavors.values() for flavor in by_resource.values()}
     if not nodes.are_known or snapshot.nodes_come_later(info.queue, used):
-        return
-    suiting_any: dict[Host, None] = {}
-    wanted = Counter[str]()
-    has_warned = False
-    for pod_set in info.pod_sets:
-        if not pod_set.count:
-            continue
+        return []
+    every = []
+    for pod_set in (pod_set for pod_set in info.pod_sets if pod_set.count):
         chosen = list(map(state.flavor, sorted(set(flavors.get(pod_set.name, {}).values()))))
-        where = f" on flavor {listed(flavor.name for flavor in chosen)}" if chosen else ""
-        suitable = nodes.suiting(pod_set.spec, joined(chosen))
-        suiting_any |= dict.fromkeys(suitable)
+        every.append(Candidates(pod_set, chosen, nodes.suiting(pod_set.spec, joined(chosen))))
+    return every
+
+
+def pods_with_no_node(every: Sequence[Candidates]) -> list[str]:
+    """Warn of work that fits its quota, and that today's nodes could not hold if empty."""
+    if warnings := [warning for each in every if (warning := _with_no_node(*each))]:
+        return warnings
+    wanted = Counter[str]()
+    for pod_set, _, _ in every:
         wanted.update({name: size * pod_set.count for name, size in pod_set.per_pod.items()})
-        if warning := _with_no_node(pod_set, suitable, where):
-            has_warned = True
-            yield warning
-    there = Counter(total_usage(node.allocatable for node in suiting_any))
-    if not has_warned and (lacking := wanted - there):
-        needed = readable_amounts({name: wanted[name] for name in lacking})
-        offered = readable_amounts({name: there[name] for name in lacking})
-        yield (
-            f"Its pods need {needed} together, and the nodes for them have {offered}, "
-            "unless an autoscaler adds more."
-        )
+    suiting_any = {host for each in every for host in each.hosts}
+    there = Counter(total_usage(host.allocatable for host in suiting_any))
+    if not (lacking := wanted - there):
+        return []
+    needed = readable_amounts({name: wanted[name] for name in lacking})
+    offered = readable_amounts({name: there[name] for name in lacking})
+    return [
+        f"Its pods need {needed} together, and the nodes for them have {offered}, unless an "
+        "autoscaler adds more."
+    ]
 
 
-def _with_no_node(pod_set: PodSet, suitable: Sequence[Host], where: str) -> str | None:
+def _with_no_node(
+    pod_set: PodSet, flavors: Sequence[ResourceFlavor], suitable: Sequence[Host]
+) -> str | None:
+    where = f" on flavor {listed(flavor.name for flavor in flavors)}" if flavors else ""
     lead = f"No node could hold a pod of {pod_set.name}{where}, unless an autoscaler adds one: it"
     if not suitable:
         return f"{lead} has no ready node that suits its selector and tolerations."
     if fault := too_large(pod_set.per_pod, suitable):
         return f"{lead} {fault}."
-    sizes = {name: size for name, size in pod_set.per_pod.items() if size}
-    room = sum(
-        min(
-            (node.allocatable.get(name, 0) // size for name, size in sizes.items()),
-            default=pod_set.count,
-        )
-        for node in suitable
-    )
-    if room >= pod_set.count:
+    room = pack(pod_set.per_pod, pod_set.count, (Counter(host.allocatable) for host in suitable))
+    if room == pod_set.count:
         return None
     return (
         f"The nodes could hold only {room} of the {pod_set.count} pods of {pod_set.name}{where}, "
         "even when empty, unless an autoscaler adds more."
     )
+
+
+def pack(requests: Mapping[str, int], count: int, rooms: Iterable[Counter[str]]) -> int:
+    """Put each such pod in the first room that holds it, and return how many found one."""
+    sizes, left = +Counter(requests), count
+    for room in rooms:
+        if taken := min([left, *(room[name] // size for name, size in sizes.items())]):
+            room.subtract({name: size * taken for name, size in sizes.items()})
+            left -= taken
+        if not left:
+            break
+    return count - left
 
 
 def all_fit(pods: Iterable[tuple[Mapping[str, int], Sequence[Host]]], rooms: Rooms) -> bool:
@@ -186,12 +202,8 @@ def all_fit(pods: Iterable[tuple[Mapping[str, int], Sequence[Host]]], rooms: Roo
         devices = sum(amount for name, amount in requests.items() if "/" in name)
         return [devices, requests.get("cpu", 0), requests.get("memory", 0)]
 
-    for requests, nodes in sorted(pods, key=lambda pod: size(pod[0]), reverse=True):
-        fitting = (rooms[node] for node in nodes if not _lacking(requests, [rooms[node]]))
-        if (room := next(fitting, None)) is None:
-            return False
-        room.subtract(requests)
-    return True
+    in_order = sorted(pods, key=lambda pod: size(pod[0]), reverse=True)
+    return all(pack(requests, 1, (rooms[host] for host in hosts)) for requests, hosts in in_order)
 
 
 def too_large(requests: Mapping[str, int], nodes: Sequence[Host]) -> str | None:
@@ -257,7 +269,7 @@ def users_of(
 
 
 def _lacking(requests: Mapping[str, int], rooms: Sequence[Mapping[str, int]]) -> dict[str, int]:
-    """For the room that comes nearest, this gives what it has of each resource that is short."""
+    """Return what the room that comes nearest has of each resource that is short."""
     lacks = (
         {name: room.get(name, 0) for name, size in requests.items() if size > room.get(name, 0)}
         for room in rooms

@@ -1,17 +1,16 @@
 """Warnings about work that Kueue will admit, and that will then not get what it expects."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from raykueue.diagnosis.node_room import Candidates, pack
 from raykueue.k8s.objects import list_at, name_of
 from raykueue.k8s.quantities import readable_amount, readable_amounts
 from raykueue.kueue.cohorts import FlavorResource
-from raykueue.kueue.flavors import joined
 from raykueue.kueue.pod_sets import gpus
-from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import Flavors, WorkloadInfo
 from raykueue.state.admission_checks import PROVISIONING, controller_of_check, parameters_of
-from raykueue.state.nodes import Host, Nodes
+from raykueue.state.nodes import Host
 from raykueue.text import listed
 
 
@@ -49,44 +48,26 @@ def unable_to_grow(info: WorkloadInfo, flavors: Flavors) -> Iterator[str]:
                 break
 
 
-def no_room_now(
-    nodes: Nodes, snapshot: Snapshot, info: WorkloadInfo, flavors: Flavors
-) -> Iterator[str]:
+def no_room_now(every: Sequence[Candidates]) -> Iterator[str]:
     """Kueue goes by quota, and admits pods though the nodes' free room is in small pieces."""
-    used = {flavor for by_resource in flavors.values() for flavor in by_resource.values()}
-    if not (nodes.are_known and nodes.sees_pods) or snapshot.nodes_come_later(info.queue, used):
-        return
     free: dict[Host, Counter[str]] = {}
-    for pod_set in sorted(info.pod_sets, key=lambda pod_set: -gpus(pod_set.per_pod)):
-        chosen = [
-            info.state.flavor(name) for name in sorted(set(flavors.get(pod_set.name, {}).values()))
-        ]
-        # With a topology, Kueue has counted the room itself.
-        if any(flavor.topology for flavor in chosen):
-            continue
-        hosts = nodes.suiting(pod_set.spec, joined(chosen))
-        rooms = [free.setdefault(host, Counter(host.free)) for host in hosts]
+    for pod_set, flavors, hosts in sorted(every, key=lambda each: -gpus(each.pod_set.per_pod)):
         size = +Counter(pod_set.per_pod)
-        if not (
-            pod_set.count and size and any(Counter(host.allocatable) >= size for host in hosts)
-        ):
+        # With a topology, Kueue has counted the room itself.
+        if not (size and hosts) or any(flavor.topology for flavor in flavors):
             continue
+        rooms = [free.setdefault(host, Counter(host.free)) for host in hosts]
         name = max(
             size, key=lambda name: (max(room[name] for room in rooms) < size[name], "/" in name)
         )
         most = max(room[name] for room in rooms)
-        left = pod_set.count
-        for room in rooms:
-            taken = min(left, *(room[key] // amount for key, amount in size.items()))
-            room.subtract({key: amount * taken for key, amount in size.items()})
-            left -= taken
-        if left:
+        if (placed := pack(size, pod_set.count, rooms)) < pod_set.count:
             needs = readable_amounts({name: size[name]})
             lack = (
                 f"A pod of {pod_set.name} needs {needs}, and no node has more than "
                 f"{readable_amount(name, most)} free"
                 if most < size[name]
-                else f"The nodes have room for only {pod_set.count - left} pods of {pod_set.name}"
+                else f"The nodes have room for only {placed} pods of {pod_set.name}"
             )
             yield (
                 f"{lack}. It would hold its quota until other pods end, or an autoscaler adds a "

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from raykueue.diagnosis.node_room import Occupant, Occupants
+from raykueue.diagnosis.node_room import Occupant, Occupants, pack
 from raykueue.forecast.forecaster import Forecaster
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME, Obj, label, map_at
@@ -151,14 +151,11 @@ def _left_without_room(
     remade = (pod for occupant, pods in hit.items() if _is_remade(occupant.owner) for pod in pods)
     unplaced = set()
     for pod in sorted(remade, key=lambda pod: _size(room_taken_by(pod)), reverse=True):
-        requests = Counter(room_taken_by(pod))
         suiting = (
             host for host in nodes.suiting(_spec_when_remade(pod)) if host.node.name not in names
         )
         rooms = [free.setdefault(host, Counter(host.free)) for host in suiting]
-        if holding := [room for room in rooms if room >= requests]:
-            min(holding, key=_size).subtract(requests)
-        else:
+        if not pack(room_taken_by(pod), 1, sorted(rooms, key=_size)):
             unplaced.add(pod)
     return unplaced
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from raykueue.assumptions import QUOTA_ALONE
 from raykueue.causes import Cause, Trait
-from raykueue.diagnosis.node_room import pods_with_no_node
+from raykueue.diagnosis.node_room import candidates_for, pods_with_no_node
 from raykueue.diagnosis.pitfalls import no_room_now, unable_to_grow, unprovisioned
 from raykueue.diagnosis.preemption import victims_in_words
 from raykueue.diagnosis.queued.obstacles import explain
@@ -284,14 +284,20 @@ class Submissions:
             *self._afterwards(workload),
         ]
         if info and forecast.flavors:
-            too_few = list(pods_with_no_node(self._nodes, trial.snapshot, info, forecast.flavors))
+            candidates = candidates_for(trial.snapshot, info, forecast.flavors)
+            too_few = pods_with_no_node(candidates)
             notes += too_few
             # The pods of work that runs already, or of its victims, are what fills the nodes.
             is_newcomer = workload.pod_sets is not None and not (
                 forecast.victims or state.job(workload.owner)
             )
-            if forecast.start == Start.NOW and is_newcomer and not too_few:
-                notes += no_room_now(self._nodes, trial.snapshot, info, forecast.flavors)
+            if (
+                forecast.start == Start.NOW
+                and is_newcomer
+                and self._nodes.sees_pods
+                and not too_few
+            ):
+                notes += no_room_now(candidates)
             notes += unprovisioned(info, forecast.flavors)
             notes += unable_to_grow(info, forecast.flavors) if turn.is_elastic else ()
         selector = info.queue.spec.namespace_selector if info and not state.is_offline else {}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from raykueue.causes import Cause
-from raykueue.diagnosis.node_room import pods_with_no_node
+from raykueue.diagnosis.node_room import candidates_for, pods_with_no_node
 from raykueue.forecast.assumptions import about_kueue, assumptions
 from raykueue.forecast.forecaster import Forecaster, Start
 from raykueue.forecast.trial import Trial
@@ -226,10 +226,10 @@ def _doubts(trial: Trial) -> Iterator[str]:
 
 def _lack_of_nodes(trial: Trial) -> Iterator[str]:
     yield from new_shortages(trial.state).values()
-    if not (nodes := nodes_in(trial.state)).are_known:
+    if not nodes_in(trial.state).are_known:
         return
     for workload in dict.fromkeys(event.workload for event in trial.simulation.log.events):
         info = trial.info(workload)
         if info and (started := trial.started(workload)) and started.flavors:
-            for warning in pods_with_no_node(nodes, trial.snapshot, info, started.flavors):
+            for warning in pods_with_no_node(candidates_for(trial.snapshot, info, started.flavors)):
                 yield f"{workload.owner}: {warning}"

@@ -1,11 +1,10 @@
 """Idle quota on a flavor that a queue does not list, where listing it would help."""
 
 from collections import Counter
-from itertools import repeat
 
 from raykueue.causes import Verdict
 from raykueue.diagnosis.explanation import Explanation
-from raykueue.diagnosis.node_room import all_fit
+from raykueue.diagnosis.node_room import pack
 from raykueue.k8s.quantities import readable_amount
 from raykueue.kueue.flavors import ResourceFlavor, matches_affinity, untolerated_taint
 from raykueue.kueue.pod_sets import PodSet
@@ -66,6 +65,5 @@ def _has_room(snapshot: Snapshot, pod_set: PodSet, flavor: ResourceFlavor, own: 
         placed = snapshot.topologies.place(Request(flavor, pod_set), {}, as_if_empty=False)
         if isinstance(placed, int):
             return False
-    hosts = nodes.suiting(pod_set.spec, flavor)
-    pods = repeat((pod_set.per_pod, hosts), pod_set.count)
-    return all_fit(pods, {host: Counter(host.free) for host in hosts})
+    rooms = (Counter(host.free) for host in nodes.suiting(pod_set.spec, flavor))
+    return pack(pod_set.per_pod, pod_set.count, rooms) == pod_set.count
