@@ -130,3 +130,15 @@ HTTP_ROUTES = Resource("HTTPRoute", "gateway.networking.k8s.io", "httproutes", (
 GATEWAYS = Resource("Gateway", "gateway.networking.k8s.io", "gateways", ("v1", "v1beta1"))
 
 EVERY = tuple(resource for resource in list(globals().values()) if isinstance(resource, Resource))
+
+
+# Each by the words that kubectl takes for it. Of two with one plural, the first counts.
+BY_WORD = {
+    f"{name}{suffix}": resource
+    for resource in reversed(EVERY)
+    for name in (resource.kind.lower(), resource.plural)
+    for suffix in ("", f".{resource.group}", *(f".{v}.{resource.group}" for v in resource.versions))
+}
+BY_WORD |= {"cq": CLUSTER_QUEUES, "lq": LOCAL_QUEUES, "wl": WORKLOADS, "kwl": WORKLOADS}
+BY_WORD |= {"po": PODS, "deploy": DEPLOYMENTS, "sts": STATEFUL_SETS, "cj": CRON_JOBS}
+BY_WORD |= {"lws": LEADER_WORKER_SETS, "aw": APP_WRAPPERS}

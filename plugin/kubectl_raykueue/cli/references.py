@@ -9,7 +9,7 @@ import click
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.errors import RaykueueError
 from raykueue.k8s.objects import NO_TIME, controller_of, created_at, group_of, uid_of
-from raykueue.k8s.resources import CRON_JOBS, EVENTS, JOBS, PODS, WORKLOADS, Resource
+from raykueue.k8s.resources import BY_WORD, CRON_JOBS, EVENTS, JOBS, PODS, WORKLOADS, Resource
 from raykueue.kinds.registry import ADAPTERS
 from raykueue.kueue.workloads import POD_GROUP, Identity
 from raykueue.ray.kinds import KINDS
@@ -22,16 +22,8 @@ from raykueue.state.work import Work, joined_work, work_in
 from raykueue.text import did_you_mean
 
 _RESOURCES = {adapter.kind: adapter.resource for adapter in ADAPTERS} | {"CronJob": CRON_JOBS}
-_SHORT_NAMES = {
-    **{"po": "Pod", "wl": "Workload", "kwl": "Workload", "deploy": "Deployment"},
-    **{"sts": "StatefulSet", "cj": "CronJob", "lws": "LeaderWorkerSet", "aw": "AppWrapper"},
-}
-_KINDS = _SHORT_NAMES | {
-    f"{name}{suffix}": kind
-    for kind, resource in _RESOURCES.items()
-    for name in (kind.lower(), f"{kind.lower()}s")
-    for suffix in ("", f".{resource.group}", *(f".{v}.{resource.group}" for v in resource.versions))
-}
+_KINDS = {word: each.kind for word, each in BY_WORD.items() if each.kind in _RESOURCES}
+_KINDS |= {"podgroup": POD_GROUP, "podgroups": POD_GROUP}
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9.]*")
 _NAME = re.compile(r"[-a-z0-9.]+")
 # A lone word that names one of these is the name of something.

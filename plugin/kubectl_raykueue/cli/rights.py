@@ -6,12 +6,6 @@ from raykueue.diagnosis.explanation import WATCH, Step, step_for
 from raykueue.diagnosis.why import Why
 from raykueue.k8s import resources
 
-_RESOURCES = {
-    f"{name}{group}": resource
-    for resource in reversed(resources.EVERY)
-    for name in (resource.kind.lower(), resource.plural)
-    for group in ("", f".{resource.group}")
-}
 _VERBS = {
     "describe": "get",
     "edit": "patch",
@@ -45,14 +39,16 @@ def access_for(step: Step) -> Access | None:
     if verb == "raykueue":
         if target == "why":
             # Work of other kinds can be answered from its Workload alone.
-            resource = _RESOURCES.get(rest[0].partition("/")[0])
+            resource = resources.BY_WORD.get(rest[0].partition("/")[0])
             needed = resource if resource in resources.QUEUEABLE else None
             return Access("list", needed or resources.WORKLOADS, namespace)
         if target == "logs":
             return Access("get", resources.PODS, namespace, subresource="log")
         return Access("list", _LISTED[target]) if target in _LISTED else None
     kind, _, name = target.partition("/")
-    if kind not in _RESOURCES:
+    if kind not in resources.BY_WORD:
         return None
     name = name or (rest[0] if rest and not rest[0].startswith("-") else "")
-    return Access(_VERBS.get(verb, verb) if name else "list", _RESOURCES[kind], namespace, name)
+    return Access(
+        _VERBS.get(verb, verb) if name else "list", resources.BY_WORD[kind], namespace, name
+    )

@@ -21,15 +21,7 @@ from raykueue.text import did_you_mean, shown
 FILE = "--set"
 _MOST_POLICIES = 64
 _FORM = re.compile(r"([^/:]+)/([^:]+):((?:\[[^\]]*\]|[^=\[])+)=(.*)", re.DOTALL)
-_KINDS = {
-    word: resource
-    for resource, short in (
-        (resources.CLUSTER_QUEUES, "cq"),
-        (resources.COHORTS, "cohort"),
-        (resources.LOCAL_QUEUES, "lq"),
-    )
-    for word in (resource.kind.lower(), resource.plural, short)
-}
+_QUEUES = (resources.LOCAL_QUEUES, resources.CLUSTER_QUEUES, resources.COHORTS)
 
 
 def combinations(flags: Sequence[str]) -> list[tuple[FieldSetting, ...]]:
@@ -57,9 +49,14 @@ def documents_for(
     return [Document(FILE, obj, None, 0) for obj in objects.values()]
 
 
+def queue_kind(word: str) -> resources.Resource | None:
+    resource = resources.BY_WORD.get(word.lower().partition(".")[0])
+    return resource if resource in _QUEUES else None
+
+
 def _parse(flag: str) -> list[FieldSetting]:
     parts = _FORM.fullmatch(flag)
-    if not (parts and (resource := _KINDS.get(parts[1].lower().partition(".")[0]))):
+    if not (parts and (resource := queue_kind(parts[1]))):
         raise click.UsageError(
             "--set takes KIND/NAME:PATH=VALUE for a ClusterQueue, a Cohort or a LocalQueue, such "
             f"as cq/vision:fairSharing.weight=2, and not {shown(flag)}"
@@ -83,7 +80,7 @@ def _value(path: str, text: str) -> object:
 
 
 def _stored(setting: FieldSetting, state: ClusterState, namespace: str) -> Obj:
-    resource = _KINDS[setting.kind.lower()]
+    resource = resources.BY_WORD[setting.kind.lower()]
     scope = namespace if resource.namespaced else ""
     if obj := state.get(resource, setting.name, scope):
         return as_manifest(obj)

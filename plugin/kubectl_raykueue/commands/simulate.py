@@ -10,7 +10,8 @@ import click
 from kubectl_raykueue.cli import changes
 from kubectl_raykueue.cli.draining import simulate_drain
 from kubectl_raykueue.cli.options import ManifestOptions
-from kubectl_raykueue.cli.settings import combinations, only_combination
+from kubectl_raykueue.cli.references import kind_named
+from kubectl_raykueue.cli.settings import combinations, only_combination, queue_kind
 from kubectl_raykueue.formats.documents import Document
 from kubectl_raykueue.manifests.applying import Applied, apply
 from kubectl_raykueue.printing.simulation import print_simulation, simulation_data
@@ -26,19 +27,6 @@ from raykueue.state.listings import Hidden
 from raykueue.state.sight import absent_products, unseen_by, waiting_pod_sets
 from raykueue.text import did_you_mean, listed
 from raykueue.views.what_if import outcome_of
-
-_QUEUES = (resources.LOCAL_QUEUES, resources.CLUSTER_QUEUES, resources.COHORTS)
-_SHORT_NAMES = {
-    "lq": "localqueue",
-    "cq": "clusterqueue",
-    "wl": "workload",
-    "kwl": "workload",
-    "po": "pod",
-    "deploy": "deployment",
-    "sts": "statefulset",
-    "lws": "leaderworkerset",
-    "aw": "appwrapper",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,19 +193,18 @@ def _parse(word: str) -> tuple[str, str]:
     if not (kind and name):
         raise click.UsageError(f'--delete takes KIND/NAME, such as rayjob/train, and not "{word}"')
     kind = kind.lower().partition(".")[0]
-    return _SHORT_NAMES.get(kind, kind), name
+    return kind_named(kind).lower() or kind, name
 
 
 def _find(state: ClusterState, namespace: str, kind: str, name: str) -> Identity | Obj:
     """Return a queue, or work of any kind that has a Workload."""
-    for resource in _QUEUES:
-        if kind in (resource.kind.lower(), resource.plural):
-            scope = namespace if resource.namespaced else ""
-            if queue := state.get(resource, name, scope):
-                return queue
-            state.require(resource, scope or None)
-            names = (other for where, other in state.objects(resource) if where == scope)
-            raise RaykueueError(f'{resource.kind} "{name}" not found{did_you_mean(name, names)}')
+    if resource := queue_kind(kind):
+        scope = namespace if resource.namespaced else ""
+        if queue := state.get(resource, name, scope):
+            return queue
+        state.require(resource, scope or None)
+        names = (other for where, other in state.objects(resource) if where == scope)
+        raise RaykueueError(f'{resource.kind} "{name}" not found{did_you_mean(name, names)}')
     state.require(resources.WORKLOADS, namespace)
     jobs = {
         (word.lower(), called): workload.owner
