@@ -4,7 +4,7 @@ Mutation runs before schema validation, and files hold anything, so a field of t
 as absent. Objects stay raw so that fields unknown to us survive.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -79,6 +79,18 @@ def time_at(value: Any, *path: str | int) -> datetime | None:
 def paths_in(obj: Obj, path: FieldPath) -> Iterator[FieldPath]:
     for index in range(len(list_at(obj, *path))):
         yield (*path, index)
+
+
+def maps_in_spec(obj: Obj, skipped: Container[str] = ()) -> Iterator[tuple[FieldPath, Obj]]:
+    """Yield each map in its spec in the order of the text, but none under a `skipped` key."""
+    stack: list[tuple[FieldPath, object]] = [(("spec",), obj.get("spec"))]
+    while stack:
+        path, value = stack.pop()
+        if isinstance(value, dict):
+            yield path, value
+            stack += (((*path, key), value[key]) for key in reversed(value) if key not in skipped)
+        elif isinstance(value, list):
+            stack += (((*path, index), value[index]) for index in reversed(range(len(value))))
 
 
 @lru_cache(maxsize=1024)

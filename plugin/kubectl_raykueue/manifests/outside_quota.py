@@ -4,34 +4,41 @@ from collections.abc import Iterator
 
 from kubectl_raykueue.manifests.check_results import CheckResult
 from raykueue.k8s import resources
-from raykueue.k8s.objects import FieldPath, Obj, group_of, kind_of, map_at, namespace_of
+from raykueue.k8s.objects import (
+    FieldPath,
+    Obj,
+    group_of,
+    kind_of,
+    map_at,
+    maps_in_spec,
+    namespace_of,
+)
 from raykueue.kinds.registry import adapter_for, has_adapter
 from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import QUEUE_LABEL, queue_of
 from raykueue.kueue.pod_sets import gpus, is_gpu
 from raykueue.rules.review import Judge
+from raykueue.rules.work.other_kinds import WITHOUT_ADAPTER
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
 from raykueue.text import counted
 
 TOPIC = "outside-quota"
-# Kueue has an integration for each of these, and raykueue has no adapter.
-_KUEUES_OWN = ("JAXJob", "MPIJob", "PaddleJob", "SparkApplication", "TFJob", "XGBoostJob")
 # Kinds with such names describe the pods that other objects make.
 _DESCRIPTIONS = ("Runtime", "Template")
 
 
 def makes_pods(obj: Obj) -> bool:
-    if has_adapter(obj) or kind_of(obj) in _KUEUES_OWN:
+    if has_adapter(obj) or kind_of(obj) in WITHOUT_ADAPTER:
         return True
     if kind_of(obj).endswith(_DESCRIPTIONS) or resources.CRDS.holds(obj):
         return False
-    return any("containers" in part for _, part in _parts(obj)) or any(gpu_paths(obj))
+    return any("containers" in part for _, part in maps_in_spec(obj)) or any(gpu_paths(obj))
 
 
 def gpu_paths(obj: Obj) -> Iterator[FieldPath]:
     """Yield each place where it asks for GPUs, whatever its kind."""
-    for path, part in _parts(obj):
+    for path, part in maps_in_spec(obj):
         sizes = map_at(part, "limits") | map_at(part, "requests")
         if any(is_gpu(str(name)) and size not in (0, "0", None) for name, size in sizes.items()):
             yield path
@@ -43,7 +50,7 @@ def is_queued_kind(obj: Obj, state: ClusterState) -> bool | None:
     if has_adapter(obj):
         is_workload = resources.WORKLOADS.holds(obj)
         return not config or is_workload or state.kueue.queues_kind(kind_of(obj))
-    if kind_of(obj) in _KUEUES_OWN:
+    if kind_of(obj) in WITHOUT_ADAPTER:
         return not config or adapter_for(obj).framework in config.frameworks
     return None if "." in group_of(obj) else False
 
@@ -53,7 +60,7 @@ def are_parts_queued(obj: Obj, state: ClusterState) -> bool:
     namespace = namespace_of(obj)
     if state.kueue_manages(namespace) is False:
         return False
-    labelled = [part for _, part in _parts(obj) if queue_of(part)]
+    labelled = [part for _, part in maps_in_spec(obj) if queue_of(part)]
     if not state.kueue.queues_kind(resources.PODS.kind):
         return any("containers" not in map_at(part, "spec") for part in labelled)
     has_default = (namespace, "default") in state.local_queues
@@ -89,15 +96,3 @@ def _doubt(obj: Obj, state: ClusterState) -> str:
     if not state.kueue.config:
         catches.append("Kueue has manageJobsWithoutQueueName off")
     return f" (this assumes that {', and that '.join(catches)})" if catches else ""
-
-
-def _parts(obj: Obj) -> Iterator[tuple[FieldPath, Obj]]:
-    """Yield each map in its spec, in the order of the text."""
-    stack: list[tuple[FieldPath, object]] = [(("spec",), obj.get("spec"))]
-    while stack:
-        path, value = stack.pop()
-        if isinstance(value, dict):
-            yield path, value
-            stack += (((*path, key), value[key]) for key in reversed(value))
-        elif isinstance(value, list):
-            stack += (((*path, index), value[index]) for index in reversed(range(len(value))))

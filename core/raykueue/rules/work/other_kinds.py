@@ -1,7 +1,5 @@
 """The kinds of work that are not Ray's, and what the rules read of them."""
 
-from collections.abc import Iterator
-
 from raykueue.k8s.objects import (
     FieldPath,
     Obj,
@@ -10,6 +8,7 @@ from raykueue.k8s.objects import (
     group_of,
     kind_of,
     map_at,
+    maps_in_spec,
     text_at,
 )
 from raykueue.k8s.resources import DEPLOYMENTS, PODS, Resource
@@ -19,12 +18,12 @@ from raykueue.ray.app_wrappers import components
 
 MPI_JOBS = Resource("MPIJob", "kubeflow.org", "mpijobs", ("v2beta1",))
 # Kueue ships with these too. They have no adapter, and a policy needs only their labels.
-_WITHOUT_ADAPTER = {
+WITHOUT_ADAPTER = {
     **dict.fromkeys(("JAXJob", "MPIJob", "PaddleJob", "TFJob", "XGBoostJob"), "kubeflow.org"),
     "SparkApplication": "sparkoperator.k8s.io",
 }
 # The API group of each kind.
-GROUPS = {adapter.kind: adapter.resource.group for adapter in OTHER_ADAPTERS} | _WITHOUT_ADAPTER
+GROUPS = {adapter.kind: adapter.resource.group for adapter in OTHER_ADAPTERS} | WITHOUT_ADAPTER
 # It stands for each of the chart's `customKinds`, whose own names may be those of other kinds.
 CUSTOM = "Custom"
 OTHER_KINDS = (*GROUPS, CUSTOM)
@@ -64,7 +63,9 @@ def class_paths(obj: Obj) -> list[FieldPath]:
     paths.append((*_RUN_POLICY, "schedulingPolicy", "priorityClass"))
     paths += ((*path, "spec", "priorityClassName") for path in adapter_for(obj).pod_templates(obj))
     if not is_pod(obj):
-        paths += (path for path in _fields(obj) if path[-1] == "priorityClassName")
+        # A kind may keep its pods anywhere.
+        parts = maps_in_spec(obj, skipped=("containers", "initContainers"))
+        paths += ((*at, "priorityClassName") for at, part in parts if "priorityClassName" in part)
     return paths
 
 
@@ -76,14 +77,3 @@ def _gated_templates(obj: Obj) -> dict[FieldPath, Obj]:
     adapter = adapter_for(obj)
     paths = adapter.pod_templates(obj) if adapter.has_gated_pods else []
     return {path: map_at(obj, *path) for path in paths}
-
-
-def _fields(obj: Obj) -> Iterator[FieldPath]:
-    """Yield the path of all that its spec has, as a kind may keep its pods anywhere."""
-    pending: list[tuple[FieldPath, object]] = [(("spec",), obj.get("spec"))]
-    while pending:
-        path, value = pending.pop()
-        yield path
-        if isinstance(value, dict | list) and path[-1] not in ("containers", "initContainers"):
-            items = value.items() if isinstance(value, dict) else enumerate(value)
-            pending += reversed([((*path, key), item) for key, item in items])
