@@ -48,7 +48,7 @@ KINDS = {
     ),
 }
 
-_QUEUED_AS_A_WHOLE = (resources.RAY_JOBS, resources.RAY_SERVICES, resources.APP_WRAPPERS)
+QUEUED_AS_A_WHOLE = (resources.RAY_JOBS, resources.RAY_SERVICES, resources.APP_WRAPPERS)
 
 
 def is_ray(obj: Obj) -> bool:
@@ -77,7 +77,7 @@ def group_paths(obj: Obj) -> list[FieldPath]:
 
 def is_child(obj: Obj) -> bool:
     owner = controller_of(obj)
-    return bool(owner) and any(parent.holds(owner) for parent in _QUEUED_AS_A_WHOLE)
+    return bool(owner) and any(parent.holds(owner) for parent in QUEUED_AS_A_WHOLE)
 
 
 def has_ray_parent(obj: Obj) -> bool:

@@ -1,15 +1,15 @@
 """Whether a Ray object is truly the child of the owner that it names."""
 
 import re
+from collections.abc import Iterable
 
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, controller_of, is_deleting, map_at, name_of, text_at, uid_of
 from raykueue.ray.app_wrappers import components
-from raykueue.ray.kinds import cron_job_of, is_child
+from raykueue.ray.kinds import QUEUED_AS_A_WHOLE, cron_job_of, is_child
 from raykueue.rules.review import Review
 
 _OPERATORS = re.compile("system:.*(kuberay|appwrapper|codeflare|kueue)")
-_PARENTS = (resources.RAY_JOBS, resources.RAY_SERVICES, resources.APP_WRAPPERS)
 _NAMES_OF_CLUSTERS = (
     ("status", "rayClusterName"),
     ("status", "activeServiceStatus", "rayClusterName"),
@@ -28,12 +28,17 @@ def gains_an_owner(review: Review) -> bool:
     return bool(owner) and owner.get("uid") != controller_of(review.old or {}).get("uid")
 
 
+def stored_owner(review: Review, obj: Obj, kinds: Iterable[resources.Resource]) -> Obj | None:
+    """Return its owner, an empty object if that is gone, or None if it is of no such kind."""
+    reference = controller_of(obj)
+    if not (resource := next((kind for kind in kinds if kind.holds(reference)), None)):
+        return None
+    owner = review.facts.stored(resource, review.namespace, text_at(reference, "name")) or {}
+    return owner if uid_of(owner) == text_at(reference, "uid") else {}
+
+
 def parent_of(review: Review, child: Obj) -> Obj:
-    """Return the owner that a child names, or an empty object if that is gone."""
-    reference = controller_of(child)
-    resource = next(parent for parent in _PARENTS if parent.holds(reference))
-    parent = review.facts.stored(resource, review.namespace, text_at(reference, "name")) or {}
-    return parent if uid_of(parent) == text_at(reference, "uid") else {}
+    return stored_owner(review, child, QUEUED_AS_A_WHOLE) or {}
 
 
 def has_forged_owner(review: Review) -> bool:

@@ -1,7 +1,7 @@
 """Whether an object of another kind than Ray's is a part of other work, or work in itself."""
 
 from raykueue.k8s import resources
-from raykueue.k8s.objects import Obj, controller_of, is_deleting, kind_of, label, text_at, uid_of
+from raykueue.k8s.objects import Obj, controller_of, is_deleting, kind_of, label, text_at
 from raykueue.kinds.pods import group_name, parent_of
 from raykueue.kinds.registry import adapter_for, adapter_named
 from raykueue.kueue.labels import (
@@ -13,7 +13,7 @@ from raykueue.kueue.labels import (
 from raykueue.kueue.workloads import Workload, read_workload
 from raykueue.rules.review import Review
 from raykueue.rules.work.other_kinds import MPI_JOBS, classes_in, is_pod, queue_named_by
-from raykueue.rules.work.owners import is_by_operator
+from raykueue.rules.work.owners import is_by_operator, stored_owner
 
 # These make objects of kinds that Kueue queues, and may do so before they have a Workload.
 _MAKERS = (
@@ -65,7 +65,7 @@ def is_part(review: Review, obj: Obj) -> bool:
         return may_be_a_part(obj)
     facts = review.facts
     for _ in range(_MOST_ANCESTORS):
-        if (maker := _maker_of(review, obj)) is None:
+        if (maker := stored_owner(review, obj, _MAKERS)) is None:
             uid = text_at(controller_of(obj), "uid")
             return bool(uid and facts.workloads(review.namespace, uid))
         is_queued = queue_of(maker) or facts.state.config.manages_unlabelled
@@ -75,22 +75,13 @@ def is_part(review: Review, obj: Obj) -> bool:
     return False
 
 
-def _maker_of(review: Review, obj: Obj) -> Obj | None:
-    """Return an empty object for one that is gone, and None for a kind that is not looked up."""
-    owner = controller_of(obj)
-    if not (resource := next((each for each in _MAKERS if each.holds(owner)), None)):
-        return None
-    maker = review.facts.stored(resource, review.namespace, text_at(owner, "name")) or {}
-    return maker if uid_of(maker) == text_at(owner, "uid") else {}
-
-
 def is_cut_loose(review: Review, old: Obj) -> bool:
     """Tell whether someone takes a part from its owner, other than by deleting that owner."""
     if is_pod(old):
         return may_be_a_part(old) and label(review.obj, MANAGED_LABEL) != ""
     if controller_of(old) == controller_of(review.obj) or review.user in _COLLECTORS:
         return False
-    return is_part(review, old) and not is_deleting(_maker_of(review, old) or {})
+    return is_part(review, old) and not is_deleting(stored_owner(review, old, _MAKERS) or {})
 
 
 def workload_joined(review: Review) -> Workload | None:
