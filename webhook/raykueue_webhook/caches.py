@@ -9,12 +9,10 @@ from raykueue.client.informer import Informer
 from raykueue.errors import ApiError
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, labels_of
-from raykueue.k8s.resources import Resource
 from raykueue.k8s.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
 from raykueue.kueue.config import KueueConfig, read_config
 from raykueue.kueue.features import LAST_PATCH, MODELLED, Release
 from raykueue.kueue.local_queues import NamespaceQueues, QueueMark, mark_of
-from raykueue.logs import log
 from raykueue.state.listings import Listing, Read
 from raykueue.state.releases import release_by_crd
 from raykueue_webhook.quotas import Trees, in_its_usual_place, without_status
@@ -24,9 +22,7 @@ class Caches:
     def __init__(
         self, api: Api, kueue_namespace: str, kueue_config_map: str, watch_seconds: int
     ) -> None:
-        informer: Callable[..., Informer[Any]] = partial(
-            Informer, api, on_error=_log_failure, watch_seconds=watch_seconds
-        )
+        informer: Callable[..., Informer[Any]] = partial(Informer, api, watch_seconds=watch_seconds)
         self.config_location = kueue_namespace, kueue_config_map
         self.queues: Informer[QueueMark] = informer(
             resources.LOCAL_QUEUES, mark_of, on_change=self._forget_summary
@@ -111,7 +107,3 @@ class Caches:
 
 def is_forbidden(error: Exception | None) -> bool:
     return isinstance(error, ApiError) and error.status == 403
-
-
-def _log_failure(resource: Resource, error: Exception) -> None:
-    log("watch failed", "warning", resource=resource.full_name, error=error)
