@@ -91,6 +91,11 @@ class Adapter:
     has_replicas = False
     # A change to its template replaces its pods in turn, and each new one is queued.
     rolls_out = False
+    # It makes its pods itself and names them for itself, counts the ready ones, and fails once
+    # it has lost too many.
+    runs_its_own_pods = False
+    # `deadline` may find one.
+    has_deadlines = False
     # The label by which its pods name it, if there is one.
     pod_label = ""
     # The fields that hold it back.

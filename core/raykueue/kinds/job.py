@@ -29,6 +29,8 @@ INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
 
 
 class Job(Adapter):
+    runs_its_own_pods = True
+    has_deadlines = True
     pod_label = JOB_NAME_LABEL
 
     def status(self, obj: Obj) -> Status:

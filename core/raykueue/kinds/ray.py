@@ -56,6 +56,7 @@ class RayCluster(_Ray):
 
 class RayJob(_Ray):
     runs_to_an_end = True
+    has_deadlines = True
 
     def status(self, obj: Obj) -> Status:
         status = job_status(obj)

@@ -121,7 +121,7 @@ class Chain(NamedTuple):
         work = self.work
         if self.members:
             return any(pod.is_up for pod in self.members)
-        if work.kind == "Job" and not work.is_stand_in:
+        if work.adapter.runs_its_own_pods and not work.is_stand_in:
             # Kueue's word stays as it is while a Job waits to replace its pod.
             return work.status.is_running
         return work.status.is_running or any(

@@ -77,7 +77,7 @@ def mishaps_of(state: ClusterState, chains: Chains, work: Work) -> list[Mishap]:
     if not found:
         return []
     # A Job that gave up while it was evicted is admitted once more, only to fail.
-    began = None if work.kind == "Job" and work.status.has_failed else work.admitted_at
+    began = None if work.adapter.runs_its_own_pods and work.status.has_failed else work.admitted_at
     since = began or created_at(work.obj) or NO_TIME
     return sorted((mishap for mishap in found if mishap.at >= since), key=lambda mishap: mishap.at)
 
@@ -120,7 +120,8 @@ def _named_like_its_pods(chains: Chains, work: Work) -> Iterator[tuple[str, str]
                     yield name, WORKER
                 elif rest.partition("-")[0] == HEAD:
                     yield name, HEAD
-    if work.kind == "Job" or (work.is_ray and submission_mode(work.obj) == "K8sJobMode"):
+    has_submitter = work.is_ray and submission_mode(work.obj) == "K8sJobMode"
+    if work.adapter.runs_its_own_pods or has_submitter:
         for name in chains.names_with_events(work.namespace, "Pod", work.name):
             if _OF_A_JOB.fullmatch(name.removeprefix(f"{work.name}-")):
                 yield name, SUBMITTER if work.is_ray else ""

@@ -54,7 +54,7 @@ class _End(NamedTuple):
 def time_limit_of(state: ClusterState, workload: Workload) -> TimeLimit | None:
     """Return the first thing that will end the work, or else the limit that nothing holds."""
     job = _job_of(state, workload)
-    if not (workload.time_limit or workload.stops_at or job.get("kind") in ("RayJob", "Job")):
+    if not (workload.time_limit or workload.stops_at or (job and adapter_for(job).has_deadlines)):
         return None
     ends = list(_ends(job, workload, state.taken_at))
     if not ends:
