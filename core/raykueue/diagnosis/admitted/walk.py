@@ -72,8 +72,9 @@ class ChainWalker:
             yield losses.lost_node(
                 self._state, pod, self._chains.events_of(pod.obj), self._patience
             )
-        if not chain.is_running or chain.lacks_workers:
-            mishaps = mishaps_of(self._state, self._chains, work)
+        is_short = not chain.is_running or chain.lacks_workers
+        mishaps = mishaps_of(self._state, self._chains, work) if is_short else []
+        if mishaps:
             yield pods_that_keep_going(chain, mishaps, self._patience)
         lost_head = losses.lost_head(chain, self._patience)
         for pod in pods:
@@ -84,9 +85,7 @@ class ChainWalker:
                 yield self._unstarted(chain, pod, len(unplaced) - 1, reader)
                 yield waits_for_head(pod, chain.head, self._patience)
         if work.is_ray:
-            yield lost_head and behind_lost_head(
-                lost_head, mishaps_of(self._state, self._chains, work)
-            )
+            yield lost_head and behind_lost_head(lost_head, mishaps)
             yield from self._faults_in_ray(chain)
 
     def _faults_in_ray(self, chain: Chain) -> Iterator[Explanation | None]:
