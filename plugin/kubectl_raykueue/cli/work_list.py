@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
+from itertools import chain
 
 import click
 
@@ -114,7 +115,7 @@ class WorkList:
     def _watch(self) -> None:
         follower = Follower(self._scope, self._options.stuck_after, work_in=self._listed)
         printed = dict[str, Diagnosis]()
-        for number, state in enumerate(self._source.states(self._watch_needs)):
+        for number, state in enumerate(self._source.states(self._needs)):
             if not number:
                 # Later on, an object that goes away is news and no error.
                 self._named(Diagnoser(state))
@@ -128,11 +129,13 @@ class WorkList:
                 removed += (printed.pop(uid) for uid in gone if uid in printed)
                 rows += (row for uid, row in shown.items() if _news(row) != _news(printed.get(uid)))
                 notices += diagnoser.notices
-            events = [(row, "REMOVED") for row in self._sorted(state, removed)]
+            changed, events = self._sorted(state, removed), ["REMOVED" for _ in removed]
             for row in self._sorted(state, rows):
-                events.append((row, "MODIFIED" if uid_of(row.work.obj) in printed else "ADDED"))
+                changed.append(row)
+                events.append("MODIFIED" if uid_of(row.work.obj) in printed else "ADDED")
                 printed[uid_of(row.work.obj)] = row
-            self._printer.print_changes(events, state)
+            if changed:
+                self._printer.print(changed, state, events)
             notices += (
                 *_assumed(rows),
                 *_unanswered(rows),
@@ -141,26 +144,19 @@ class WorkList:
             self._notify(state, [*notices, *(() if number else _from_monitor(state, rows))])
 
     def _needs(self, state: ClusterState) -> Iterator[Need]:
-        yield from self._other_needs(state)
-        if self._has_starts:
-            yield from diagnosis_needs.work_ahead(state, self._scope)
-        yield from diagnosis_needs.diagnosis(state, self._scope, partial(self._chosen, state))
-        yield from self._ray_needs(state)
-
-    def _watch_needs(self, state: ClusterState) -> Iterator[Need]:
-        yield from (
-            *diagnosis_needs.followed(state, self._scope),
-            *diagnosis_needs.reports(state, self._scope),
-            *self._ray_needs(state),
-            *self._other_needs(state),
-        )
-        if self._has_starts:
-            yield from diagnosis_needs.work_ahead(state, self._scope)
-
-    def _other_needs(self, state: ClusterState) -> Iterator[Need]:
-        yield from reads_for(state, self._scope, self._references)
+        scope, choose = self._scope, partial(self._chosen, state)
+        yield from reads_for(state, scope, self._references)
         if self._options.all_kinds:
-            yield from other_kinds.objects(state, self._scope)
+            yield from other_kinds.objects(state, scope)
+        if self._has_starts:
+            yield from diagnosis_needs.work_ahead(state, scope)
+        if self._options.watch:
+            yield from diagnosis_needs.followed(state, scope)
+            yield from diagnosis_needs.reports(state, scope)
+        else:
+            yield from diagnosis_needs.diagnosis(state, scope, choose)
+        if self._asks_ray:
+            yield from diagnosis_needs.inside_ray(state, scope, choose)
 
     def _listed(self, state: ClusterState, scope: str | None) -> list[Work]:
         if self._references:
@@ -185,10 +181,6 @@ class WorkList:
         ]
         return list(other_work_in_words(state, workloads, only_waiting=self._only_waiting))
 
-    def _ray_needs(self, state: ClusterState) -> Iterator[Need]:
-        if self._asks_ray:
-            yield from diagnosis_needs.inside_ray(state, self._scope, partial(self._chosen, state))
-
     def _chosen(self, state: ClusterState, every: list[Work]) -> list[Work]:
         if self._references:
             named = matching(state, self._references, every)
@@ -207,9 +199,7 @@ class WorkList:
         found = (
             find_work(diagnoser, self._scope, every, reference) for reference in self._references
         )
-        return (
-            list({work: None for notice in found for work in notice}) if self._references else every
-        )
+        return list(dict.fromkeys(chain(*found))) if self._references else every
 
     def _is_wanted(self, work: Work) -> bool:
         if self._states and work.state not in self._states:

@@ -249,14 +249,10 @@ class RowPrinter:
             self._columns, with_headers=with_headers, least=_WATCH_WIDTHS if is_watch else {}
         )
 
-    def print_changes(self, changes: Sequence[tuple[Diagnosis, str]], state: ClusterState) -> None:
-        """Each row comes with a word for whether it was added, modified or removed."""
-        if changes:
-            self.print([row for row, _ in changes], state, [event for _, event in changes])
-
     def print(
         self, rows: Sequence[Diagnosis], state: ClusterState, events: Sequence[str] = ()
     ) -> None:
+        """In a watch, `events` says of each row whether it was added, modified or removed."""
         now = state.taken_at
         if is_data(self._output):
             items = [row_item(row) for row in rows]
