@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from kubectl_raykueue.printing.nodes import occupant_items
 from kubectl_raykueue.printing.terminal import Styled, print_table, say, say_wrapped
 from raykueue.diagnosis.node_room import users_in_words, users_of
 from raykueue.k8s.objects import Obj
-from raykueue.k8s.quantities import exact_figures, format_amounts, readable_figures
+from raykueue.k8s.quantities import exact_figures, readable_figures
 from raykueue.text import listed
 from raykueue.views.capacity import CapacityReport
 
@@ -24,10 +25,6 @@ _LEGEND = (
 
 
 def capacity_item(report: CapacityReport) -> Obj:
-    occupants = [
-        occupant.owner._asdict() | {"queued": occupant.is_queued, "requests": format_amounts(taken)}
-        for occupant, taken in sorted((report.occupants or {}).items())
-    ]
     return {
         "flavor": report.capacity.flavor.name,
         "nodes": len(report.capacity.nodes),
@@ -35,7 +32,7 @@ def capacity_item(report: CapacityReport) -> Obj:
             {"name": name} | exact_figures(name, _amounts(report, name))
             for name in report.resources
         ],
-        "occupants": None if report.occupants is None else occupants,
+        "occupants": None if report.occupants is None else occupant_items(report.occupants),
         "sharesNodesWith": report.shares_nodes_with,
         "nodesOut": [node.name for node in report.out],
         "warning": report.capacity.shortage,

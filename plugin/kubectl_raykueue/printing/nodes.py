@@ -1,8 +1,9 @@
 """The answer of `nodes`, as data and as text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from kubectl_raykueue.printing.terminal import Styled, Text, print_table, say
+from raykueue.diagnosis.node_room import Occupant
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import format_amounts, readable_amount
 from raykueue.kueue.pod_sets import gpus
@@ -14,11 +15,6 @@ _MOST_NAMED = 4
 
 def node_item(report: NodeReport) -> Obj:
     node = report.host.node
-    work = [
-        occupant.owner._asdict() | {"queued": occupant.is_queued, "requests": format_amounts(taken)}
-        for occupant, taken in (report.work or {}).items()
-    ]
-    is_known = report.work is not None
     return {
         "name": node.name,
         "ready": node.is_ready,
@@ -26,9 +22,16 @@ def node_item(report: NodeReport) -> Obj:
         "cordoned": node.is_cordoned,
         "outOfService": node.is_out_of_service,
         "allocatable": format_amounts(node.allocatable),
-        "free": format_amounts(report.host.free) if is_known else None,
-        "work": work if is_known else None,
+        "free": None if report.work is None else format_amounts(report.host.free),
+        "work": None if report.work is None else occupant_items(report.work),
     }
+
+
+def occupant_items(occupants: Mapping[Occupant, Mapping[str, int]]) -> list[Obj]:
+    return [
+        occupant.owner._asdict() | {"queued": occupant.is_queued, "requests": format_amounts(taken)}
+        for occupant, taken in sorted(occupants.items())
+    ]
 
 
 def print_nodes(reports: Sequence[NodeReport], *, with_headers: bool) -> None:
