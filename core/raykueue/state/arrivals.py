@@ -19,6 +19,7 @@ from raykueue.k8s.objects import (
 )
 from raykueue.k8s.resources import Resource
 from raykueue.kinds.registry import adapter_for
+from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import (
     ADMISSION_GATES_ANNOTATION,
     MANAGED_LABEL,
@@ -59,6 +60,13 @@ def workload_for(state: ClusterState, obj: Obj, number: int = 0) -> Workload:
         time_limit=longest_run_of_new(obj),
         pod_sets=pod_sets,
     )
+
+
+def kueue_defaults_queue(state: ClusterState, namespace: str) -> bool:
+    """Tell whether Kueue gives the queue `default` to new work there that names none."""
+    is_on = state.kueue.features.has(Feature.LOCAL_QUEUE_DEFAULTING)
+    has_one = (namespace, "default") in state.local_queues
+    return is_on and has_one and state.kueue_manages(namespace) is not False
 
 
 def priority_class(obj: Obj) -> tuple[Resource, str]:

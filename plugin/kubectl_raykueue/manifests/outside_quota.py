@@ -14,11 +14,11 @@ from raykueue.k8s.objects import (
     namespace_of,
 )
 from raykueue.kinds.registry import adapter_for, has_adapter
-from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import QUEUE_LABEL, queue_of
 from raykueue.kueue.pod_sets import gpus, is_gpu
 from raykueue.rules.review import Judge
 from raykueue.rules.work.other_kinds import WITHOUT_ADAPTER
+from raykueue.state.arrivals import kueue_defaults_queue
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
 from raykueue.text import counted
@@ -63,11 +63,8 @@ def are_parts_queued(obj: Obj, state: ClusterState) -> bool:
     labelled = [part for _, part in maps_in_spec(obj) if queue_of(part)]
     if not state.kueue.queues_kind(resources.PODS.kind):
         return any("containers" not in map_at(part, "spec") for part in labelled)
-    has_default = (namespace, "default") in state.local_queues
     return (
-        (has_default and state.kueue.features.has(Feature.LOCAL_QUEUE_DEFAULTING))
-        or state.config.manages_unlabelled
-        or bool(labelled)
+        kueue_defaults_queue(state, namespace) or state.config.manages_unlabelled or bool(labelled)
     )
 
 

@@ -24,7 +24,6 @@ from raykueue.k8s.objects import (
 )
 from raykueue.k8s.patches import Edit, WrongShape, apply_edits
 from raykueue.kueue.cohorts import is_cohort_member, parent_of, parent_path
-from raykueue.kueue.features import Feature
 from raykueue.kueue.labels import QUEUE_LABEL_PATH, queue_of
 from raykueue.kueue.settings import removed_fields
 from raykueue.ray.kinds import borrows_a_cluster, is_child, is_ray
@@ -34,6 +33,7 @@ from raykueue.rules.facts import Facts
 from raykueue.rules.registry import RULES
 from raykueue.rules.review import Review, RuleSettings
 from raykueue.rules.settings import read_settings, webhook_skips
+from raykueue.state.arrivals import kueue_defaults_queue
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.updates import as_updated, namesake
 from raykueue.views.capacity import new_shortages
@@ -164,13 +164,8 @@ class Proposal:
 
     def with_kueue_default(self, obj: Obj) -> Obj:
         """Apply Kueue's own defaulting, to what raykueue's left alone."""
-        namespace = namespace_of(obj)
-        if (
-            not (queue_of(obj) or is_child(obj))
-            and (namespace, "default") in self.state.local_queues
-            and self.state.kueue.features.has(Feature.LOCAL_QUEUE_DEFAULTING)
-            and self._facts.kueue_manages(namespace)
-        ):
+        is_unqueued = not (queue_of(obj) or is_child(obj))
+        if is_unqueued and kueue_defaults_queue(self.state, namespace_of(obj)):
             with suppress(WrongShape):
                 return apply_edits(obj, [Edit(QUEUE_LABEL_PATH, "default")])[0]
         return obj
