@@ -32,7 +32,8 @@ class Fault(NamedTuple):
     # False where it depends on something that we cannot see, such as a feature gate.
     certain: bool = True
     code: Code = Code.INVALID
-    # What the field conflicts with, needs, or is gated by. For other codes, the path says it all.
+    # The value that is not supported, or what the field conflicts with, needs, or is gated by.
+    # For other codes, the subject is the field at the path.
     subject: str = ""
 
     def __str__(self) -> str:
@@ -47,7 +48,8 @@ immutable = partial(Fault, code=Code.IMMUTABLE)
 
 
 def none_of(path: FieldPath, value: object, choices: Iterable[str]) -> Fault:
-    return Fault(path, f"{shown(value)} is none of {listed(choices)}", code=Code.NOT_SUPPORTED)
+    message = f"{shown(value)} is none of {listed(choices)}"
+    return Fault(path, message, code=Code.NOT_SUPPORTED, subject=str(value))
 
 
 def conflict(path: FieldPath, other: str, value: str = "it") -> Fault:

@@ -77,7 +77,7 @@ def _not_served(obj: Obj, state: ClusterState) -> Fault | None:
     if version in served or (version == "v1alpha1" and resource == resources.TOPOLOGIES):
         return None
     message = f"{shown(version)} is not served; use {resource.api_version(served[0])}"
-    return Fault(("apiVersion",), message, code=Code.NOT_SUPPORTED)
+    return Fault(("apiVersion",), message, code=Code.NOT_SUPPORTED, subject=version)
 
 
 def _served_by_kueue(resource: resources.Resource, kueue: Features) -> tuple[str, ...]:

@@ -61,7 +61,9 @@ def schema_faults(value: Any, schema: Obj, at: FieldPath = ()) -> Iterator[Fault
             message = f'a fraction must be in quotes, as "{error.instance}"'
             yield Fault(path, message, code=Code.UNQUOTED_FRACTION)
         else:
-            yield Fault(path, _in_words(error), code=_CODES.get(str(error.validator), Code.INVALID))
+            code = _CODES.get(str(error.validator), Code.INVALID)
+            subject = str(error.instance) if code == Code.NOT_SUPPORTED else ""
+            yield Fault(path, _in_words(error), code=code, subject=subject)
 
 
 def _is_quantity(schema: object) -> bool:
