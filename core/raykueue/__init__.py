@@ -1,3 +1,3 @@
-"""This package is what raykueue's programs share. Its modules are internal and may change."""
+"""What raykueue's programs share. Its modules are internal and may change."""
 
 __version__ = "0.2.0"

@@ -1,1 +1,1 @@
-"""This is the kubectl plugin."""
+"""The kubectl plugin."""

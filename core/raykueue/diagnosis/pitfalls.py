@@ -49,7 +49,7 @@ def unable_to_grow(info: WorkloadInfo, flavors: Flavors) -> Iterator[str]:
 
 
 def no_room_now(every: Sequence[Candidates]) -> Iterator[str]:
-    """Kueue goes by quota, and admits pods though the nodes' free room is in small pieces."""
+    """Warn of work that the nodes could hold if empty, and whose room is taken or in pieces."""
     free: dict[Host, Counter[str]] = {}
     for pod_set, flavors, hosts in sorted(every, key=lambda each: -gpus(each.pod_set.per_pod)):
         size = +Counter(pod_set.per_pod)

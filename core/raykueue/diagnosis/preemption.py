@@ -146,7 +146,7 @@ def _borrowing(
 def _holders(
     snapshot: Snapshot, queues: Iterable[QueueNode], key: FlavorResource
 ) -> list[WorkloadInfo]:
-    """With no resource named, as when nodes are full, this gives all the work on the flavor."""
+    """Return all the work on the flavor if no resource is named, as when nodes are full."""
     return [
         info
         for queue in queues

@@ -103,7 +103,7 @@ def priority_problem(state: ClusterState, obj: Obj) -> Explanation | None:
             "not look."
         )
         return Explanation(None, message, ("get", resource.plural, name))
-    hint = did_you_mean(name, (queue_name for _, queue_name in state.objects(resource))) or "."
+    hint = did_you_mean(name, (other for _, other in state.objects(resource))) or "."
     return Explanation(
         Cause.PRIORITY_CLASS_MISSING,
         f'There is no {resource.kind} "{name}", so Kueue makes no Workload{hint}',

@@ -124,7 +124,7 @@ def _frees(holder: QueueNode, size: int, key: FlavorResource, waiter: QueueNode)
 
 
 def served_next(forecaster: Forecaster, root: ResourceNode) -> dict[ResourceNode, WorkloadInfo]:
-    """Gives, for each node with work waiting beneath it, the work that has the first claim."""
+    """Return, for each node with work waiting beneath it, the work that has the first claim."""
     snapshot = forecaster.snapshot
     heads = dict[ResourceNode, Entry]()
     waiting = forecaster.simulation.workloads.waiting_under(root)

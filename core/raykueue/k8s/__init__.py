@@ -1,3 +1,1 @@
-"""This package has Kubernetes' plain values: objects, quantities, selectors, patches, resources and
-durations.
-"""
+"""Kubernetes' plain values: objects, quantities, selectors, patches, resources and durations."""

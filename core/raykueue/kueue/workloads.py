@@ -471,7 +471,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         }
 
     def charges(self) -> Iterator[tuple[set[str], Collection[str]]]:
-        """For each pod set with no claims, this gives what it requests and what Kueue charged."""
+        """Yield what each pod set with no claims requests, and what Kueue charged it."""
         admitted = {name: given.usage for name, given in self.assignments.items()}
         for pod_set in list_at(self._obj, "spec", "podSets"):
             spec = map_at(pod_set, "template", "spec")

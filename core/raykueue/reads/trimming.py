@@ -1,4 +1,4 @@
-"""This module cuts objects down to the table: quickly for a watch, and strictly for a snapshot."""
+"""Objects cut down to the table: quickly for a watch, and strictly for a snapshot."""
 
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -26,7 +26,7 @@ def whole(obj: Obj) -> Obj:
 
 
 def trim_for_watch(obj: Obj) -> Obj:
-    """This drops most of an object's size, and most of its changes. Its messages stay."""
+    """Drop most of an object's size, and most of its changes. Its messages stay."""
     kind = kind_of(obj)
     kept = {
         field: parse(encode(obj[field])) for field, parse in _parsers(kind).items() if field in obj
@@ -37,12 +37,12 @@ def trim_for_watch(obj: Obj) -> Obj:
 
 
 def parsed_as(trim: Trim, resource: Resource) -> type[Any]:
-    """This gives the type to parse a list's items into, so that only what is kept gets opened."""
+    """Return the type to parse a list's items into, so that only what is kept gets opened."""
     return _unopened(resource.kind) if trim is trim_for_watch else dict
 
 
 def shareable(obj: Obj, *, with_messages: bool, shape: Shape = None) -> Obj:
-    """This gives a copy that can be attached to a ticket.
+    """Return a copy that can be attached to a ticket.
 
     A `shape` may keep less than the table.
     """
@@ -58,7 +58,7 @@ def shareable(obj: Obj, *, with_messages: bool, shape: Shape = None) -> Obj:
 
 
 def _facts_of(obj: Obj) -> Obj:
-    """For a Ray object that is left with no status, this says what the dropped fields showed."""
+    """Return what the dropped fields showed of a Ray object that is left with no status."""
     if obj.get("status"):
         # KubeRay has written to it, though nothing that an answer reads.
         return {"status": {"conditions": []}}
@@ -91,7 +91,7 @@ def _unopened(kind: str) -> type[Any]:
 
 @cache
 def _parsers(kind: str) -> dict[str, Callable[[bytes], Any]]:
-    """There is one for each top-level field."""
+    """Return a parser for each top-level field."""
     parsers = {field: _parser(shape) for field, shape in FIELDS[kind].items()}
     if kind in (*KINDS, "Workload"):
         parse_spec = parsers["spec"]

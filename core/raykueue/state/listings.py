@@ -146,7 +146,7 @@ class Listings(Struct, frozen=True, kw_only=True, dict=True):
 
     def versions(self, resource: Resource) -> tuple[str, ...] | None:
         found = (listing.versions for listing in self._reads.get(resource, {}).values())
-        return max((obj for obj in found if obj is not None), key=len, default=None)
+        return max((served for served in found if served is not None), key=len, default=None)
 
     def is_assumed_whole(self, resource: Resource) -> bool:
         return any(listing.assumed_whole for listing in self._reads.get(resource, {}).values())

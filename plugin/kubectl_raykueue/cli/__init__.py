@@ -1,1 +1,1 @@
-"""This package has the command line, and what several commands do with it."""
+"""The command line, and what several commands do with it."""

@@ -1,3 +1,1 @@
-"""This package has the formats of files and of output: manifests, snapshots, traces and
-JSONPath.
-"""
+"""The formats of files and of output: manifests, snapshots, traces and JSONPath."""

@@ -30,7 +30,7 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.updates import namesake
 from raykueue.views.submissions import Prediction
 
-_NOT_COUNTED = "It is queued, and is not counted, so other work may find less room than is said."
+_NOT_COUNTED = "raykueue does not count it against its queue, so free quota may be overstated."
 _UNKNOWN_KIND = "raykueue cannot tell what Kueue charges for this kind, so it is left out."
 _PART_BY_PART = "Kueue queues each pod or job that it makes, and not the whole, so it is left out."
 _HELD = Prediction(

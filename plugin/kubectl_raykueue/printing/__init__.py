@@ -1,1 +1,1 @@
-"""This package turns answers into text. Nothing here decides anything."""
+"""Answers turned into text. Nothing here decides anything."""

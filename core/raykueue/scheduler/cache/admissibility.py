@@ -1,4 +1,4 @@
-"""This module says what stands between a namespace and quota, whatever the job."""
+"""What stands between a namespace and quota, whatever the job."""
 
 from raykueue.causes import Cause
 from raykueue.k8s import resources
@@ -14,7 +14,7 @@ from raykueue.state.cluster_state import ClusterState
 def standing_obstacle(
     state: ClusterState, trees: QuotaTrees, workload: Workload
 ) -> Obstacle | None:
-    """This says why Kueue does not have the Workload in line."""
+    """Return why Kueue does not have the Workload in line."""
     if obstacle := queue_obstacle(state, trees, workload.namespace, workload.queue):
         return obstacle
     if workload.state == State.DEACTIVATED:
@@ -40,7 +40,7 @@ def is_gated(state: ClusterState, workload: Workload) -> bool:
 def queue_obstacle(
     state: ClusterState, trees: QuotaTrees, namespace: str, name: str
 ) -> Obstacle | None:
-    """This gives None if there is no obstacle, or none that this user can see."""
+    """Return None if there is no obstacle, or none that this user can see."""
     if not (queue := state.local_queues.get((namespace, name))):
         is_missing = state.sees(resources.LOCAL_QUEUES, namespace)
         return Obstacle(Cause.LOCAL_QUEUE_MISSING) if is_missing else None

@@ -1,4 +1,4 @@
-"""This module has the nodes of every topology-aware flavor, and what Kueue has placed on them."""
+"""The nodes of every topology-aware flavor, and what Kueue has placed on them."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
@@ -25,7 +25,7 @@ _MOST_ROOMS_KEPT = 128
 
 
 class Request(NamedTuple):
-    """These pod sets are placed in one go."""
+    """The pod sets that are placed in one go."""
 
     flavor: ResourceFlavor
     workers: PodSet
@@ -67,7 +67,7 @@ class Topologies:
         return bool(self.levels_of(flavor)) and self._state.sees(resources.NODES)
 
     def suits(self, flavor: ResourceFlavor, request: TopologyRequest) -> bool:
-        """This tells whether it has the levels, in that order. Levels that are hidden may do."""
+        """Tell whether it has the levels, in that order. Levels that are hidden may do."""
         if not (levels := self.levels_of(flavor)):
             return True
         if not set(request.levels) <= set(levels) or any(size < 1 for _, size in request.slices):
@@ -85,7 +85,7 @@ class Topologies:
         }
 
     def per_pod(self, pod_set: PodSet) -> Mapping[str, int]:
-        """This is what Kueue looks for on a node."""
+        """Return what Kueue looks for on a node."""
         if self._features.has(Feature.PLACES_BY_POD_SPEC) or not pod_set.count:
             return pod_set.per_pod
         return {name: size // pod_set.count for name, size in pod_set.usage.items()}
@@ -147,7 +147,7 @@ class Topologies:
     def place(
         self, request: Request, assumed: NodeUsage, *, as_if_empty: bool
     ) -> dict[str, Placement] | int:
-        """This gives the placement of each pod set, or else how many pods there is room for."""
+        """Return the placement of each pod set, or else how many pods there is room for."""
         ledger = self._empty_ledger if as_if_empty else self._ledger
         with _assuming(ledger, assumed):
             shares = descend(self._rooms_for(request, ledger), self._goal(request))
