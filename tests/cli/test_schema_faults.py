@@ -27,3 +27,8 @@ FIELDS = {
 )
 def test_a_fault_has_a_code(value, code):
     assert [fault.code for fault in schema_faults(value, {"properties": FIELDS})] == [code]
+
+
+def test_a_value_that_is_not_supported_is_the_subject_of_its_fault():
+    [fault] = schema_faults({"mode": "of"}, {"properties": FIELDS})
+    assert fault.subject == "of"
