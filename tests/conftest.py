@@ -7,6 +7,7 @@ import pytest
 
 from kubectl_raykueue.main import run
 from tests.support.sandbox.crds import TEST_DATA
+from tests.support.sandbox.postgres import Postgres
 from tests.support.states import KINDS, NOW
 
 
@@ -61,3 +62,17 @@ def samples():
     if not TEST_DATA:
         pytest.skip("upstream's samples need RAYKUEUE_TEST_DATA")
     return TEST_DATA / "samples"
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with Postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def history_address(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        return str(tmp_path / "history.db")
+    return request.getfixturevalue("postgres").new_database()

@@ -65,6 +65,7 @@ def _context(certificate: bytes, key: bytes, client_authorities: str) -> ssl.SSL
         context.load_cert_chain(file.name, password="")
     if client_authorities:
         context.load_verify_locations(cadata=client_authorities)
+        context.verify_mode = ssl.CERT_OPTIONAL
     return context
 
 

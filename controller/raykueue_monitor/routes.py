@@ -51,7 +51,7 @@ def history_routes(monitor: Monitor, callers: Callers, own_namespace: str) -> AP
     ) -> User:
         caller = callers.owner_of(token, MONITOR)
         if not (caller and caller.user == webhook and claimed):
-            raise HTTPException(401, "the history is read through the API server")
+            raise HTTPException(401, "the monitor takes reads of its history only from the webhook")
         user = msgspec.json.decode(base64.b64decode(claimed), type=User)
         if not may(user, "list", resources.WORKLOADS, namespace):
             where = f"in namespace {namespace}" if namespace else "cluster-wide"

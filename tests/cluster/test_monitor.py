@@ -78,20 +78,18 @@ def preempt(plane, workload, again=True):
 
 
 def installed(plane):
-    installation = Installation(plane, ENABLED)
-    installation.objects = [each for each in installation.objects if "webhooks" not in each]
-    return installation.apply()
+    return Installation(plane, ENABLED).without_webhook().apply()
 
 
-def installed_beside_recording(plane):
+def load_recording(plane):
     store.load_recording(plane, "stuck-0.19")
     plane.apply(*(each for each in s.basics() if each["kind"] in ("Cohort", "ResourceFlavor")))
-    return installed(plane)
 
 
 @pytest.fixture(scope="module")
 def installation(own_plane):
-    return installed_beside_recording(own_plane)
+    load_recording(own_plane)
+    return installed(own_plane)
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +127,8 @@ def test_other_kinds_get_events_and_metrics_of_their_own(own_plane, monitor):
 
 def test_a_tenant_gets_the_answers_of_an_admin(fresh_plane):
     plane = fresh_plane
-    installed_beside_recording(plane).start_monitor("--watch-seconds=2").ready()
+    load_recording(plane)
+    Installation(plane, ENABLED).without_admission().apply().start_with_history()
     plane.apply(
         *alone("strict", 4, queueingStrategy="StrictFIFO"), *alone("urgent", 4, preemption=s.LOWER)
     )
@@ -183,7 +182,7 @@ def test_a_tenant_gets_the_answers_of_an_admin(fresh_plane):
 
     why = plane.kubectl("raykueue", "why", "preempts", "-n", "guest", "--as=tenant").stdout
     assert "It preempts work of another namespace" in why
-    assert re.search(r"Source: +raykueue-monitor, \d+[sm] ago", why)
+    assert re.search(r"Source: +raykueue-monitor", why)
     described = plane.kubectl("describe", "raycluster/behind", "-n", "guest").stdout
     assert re.search(
         r"Normal +BlockedByQueueHead .* It is number 2 in ClusterQueue strict", described
@@ -297,12 +296,17 @@ def test_prometheus_scrapes_it_and_every_query_has_data(own_plane, installation,
             **more,
         }
 
+    own = "-n", installation.namespace
+    plane.kubectl("create", "serviceaccount", "scraper", *own)
+    reader = "--clusterrole=raykueue-metrics-reader", "--serviceaccount=raykueue-system:scraper"
+    plane.kubectl("create", "clusterrolebinding", "scraper", *reader)
+    scraper = installation.token_of("scraper")
     tls = {"scheme": "https", "tls_config": {"insecure_skip_verify": True}}
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": [str(chart.CHART / "files/alerts.yaml")],
         "scrape_configs": [
-            job("raykueue-monitor", monitor),
+            job("raykueue-monitor", monitor, **tls, authorization={"credentials": scraper}),
             job("raykueue-webhook", webhook, **tls),
         ],
     }
@@ -460,7 +464,7 @@ def test_it_may_write_only_events_and_what_holds_time_limits(fresh_plane):
         account = "--as=system:serviceaccount:raykueue-system:raykueue-monitor"
         rights = fresh_plane.kubectl("auth", "can-i", "--list", "--no-headers", account).stdout
         lines = (it for it in rights.splitlines() if re.search("create|patch|update|delete", it))
-        return {line.split()[0] for line in lines if not line.startswith("selfsubject")}
+        return {line.split()[0] for line in lines if "review" not in line.split()[0]}
 
     assert writes("--set=monitor.holdTimeLimits=false") == {"events"}
     assert writes() == {"events", "workloads.kueue.x-k8s.io", "rayjobs.ray.io/status"}

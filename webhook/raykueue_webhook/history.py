@@ -4,6 +4,7 @@ An APIService that does not answer keeps every namespace from being deleted, so 
 the monitor, which is one pod with a disk.
 """
 
+from raykueue import __version__
 import asyncio
 import base64
 import ssl
@@ -112,6 +113,16 @@ def history_app(front_proxy: FrontProxy, monitor: MonitorClient) -> FastAPI:
     @app.get(ROOT)
     async def discover() -> Response:
         return JSONResponse(history_api.discovery())
+
+    # The API server logs an error for as long as it cannot have these.
+    @app.get("/openapi/v2")
+    async def describe() -> Response:
+        about = {"title": "raykueue", "version": __version__}
+        return JSONResponse({"swagger": "2.0", "info": about, "paths": {}})
+
+    @app.get("/openapi/v3")
+    async def list_descriptions() -> Response:
+        return JSONResponse({"paths": {}})
 
     @app.get(ROOT + "/{path:path}")
     async def read(reply: Annotated[aiohttp.ClientResponse, Depends(monitors_reply)]) -> Response:

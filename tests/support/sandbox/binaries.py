@@ -1,4 +1,4 @@
-"""Kubernetes, etcd and helm from conda-forge, and Prometheus from Debian."""
+"""Kubernetes, etcd, helm and PostgreSQL from conda-forge, and Prometheus from Debian."""
 
 import asyncio
 import fcntl
@@ -22,7 +22,11 @@ def binary(name):
     assets = os.environ.get("KUBEBUILDER_ASSETS")
     if assets and Path(assets, name).exists():
         return str(Path(assets, name).absolute())
-    return str(_installed() / "bin" / name)
+    return str(installed("kubernetes-1.34", *_SPECS) / "bin" / name)
+
+
+def postgresql(name):
+    return str(installed("postgresql", "postgresql") / "bin" / name)
 
 
 @cache
@@ -39,24 +43,25 @@ def prometheus(name="prometheus"):
 
 
 @cache
-def _installed():
-    prefix = _CACHE / "kubernetes-1.34"
+def installed(name, *specs):
+    """Return the folder in which those packages are."""
+    prefix = _CACHE / name
     _CACHE.mkdir(parents=True, exist_ok=True)
     with (_CACHE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         done = prefix / ".complete"
-        if not (done.exists() and done.read_text() == str(_SPECS)):
-            print(f"Installing Kubernetes from conda-forge into {prefix}", file=sys.stderr)
-            asyncio.run(_install(prefix))
-            done.write_text(str(_SPECS))
+        if not (done.exists() and done.read_text() == str(list(specs))):
+            print(f"Installing {name} from conda-forge into {prefix}", file=sys.stderr)
+            asyncio.run(_install(prefix, specs))
+            done.write_text(str(list(specs)))
     return prefix
 
 
-async def _install(prefix):
+async def _install(prefix, specs):
     import rattler
 
     records = await rattler.solve(
-        ["conda-forge"], _SPECS, virtual_packages=rattler.VirtualPackage.detect()
+        ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
     )
     await rattler.install(records, prefix, cache_dir=_CACHE / "packages", show_progress=False)
 
@@ -64,5 +69,6 @@ async def _install(prefix):
 if __name__ == "__main__":
     for name in ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm"):
         binary(name)
+    postgresql("postgres")
     if not prometheus():
         print("Without prometheus and promtool on PATH, their tests are skipped.", file=sys.stderr)
