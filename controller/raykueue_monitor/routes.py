@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from threading import Semaphore
 from typing import Annotated
 
@@ -44,13 +45,13 @@ def history_routes(monitor: Monitor, callers: Callers, own_namespace: str) -> AP
         named = {"group": resource.group, "resource": resource.plural, "subresource": part}
         return callers.may(user, resourceAttributes=named | {"verb": verb, "namespace": namespace})
 
-    def reader(
+    def caller(
         token: Annotated[str, Depends(bearer_token)],
         claimed: Annotated[str, Header(alias=READER_HEADER)] = "",
         namespace: str | None = None,
     ) -> User:
-        caller = callers.owner_of(token, MONITOR)
-        if not (caller and caller.user == webhook and claimed):
+        proxy = callers.owner_of(token, MONITOR)
+        if not (proxy and proxy.user == webhook and claimed):
             raise HTTPException(401, "the monitor takes reads of its history only from the webhook")
         user = msgspec.json.decode(base64.b64decode(claimed), type=User)
         if not may(user, "list", resources.WORKLOADS, namespace):
@@ -58,6 +59,9 @@ def history_routes(monitor: Monitor, callers: Callers, own_namespace: str) -> AP
             right = f"the right to list {resources.WORKLOADS.full_name} {where}"
             raise HTTPException(403, f"forbidden: the history takes {right}, which you lack")
         return user
+
+    def reader_for(user: User, namespace: str | None) -> Reader:
+        return Reader(None if may(user, "list", resources.WORKLOADS, None) else namespace)
 
     @contextmanager
     def reading() -> Iterator[History]:
@@ -130,6 +134,27 @@ def history_routes(monitor: Monitor, callers: Callers, own_namespace: str) -> AP
             )
         return _list(resources.USAGE_REPORTS, [(namespace or "", "usage", report)])
 
+    @lists.get("/queuehistories")
+    def list_queue_history(
+        user: Annotated[User, Depends(caller)],
+        namespace: str | None = None,
+        queue: Words = "",
+        since: AwareDatetime | None = None,
+        until: AwareDatetime | None = None,
+    ) -> Response:
+        if not queue:
+            return _list(resources.QUEUE_HISTORIES, ())
+        end = until or datetime.now(UTC)
+        with sums, reading() as history:
+            past = history.of_queue(queue, namespace, since or end - timedelta(days=1), end)
+        seen = reader_for(user, namespace)
+        past = replace(
+            past,
+            preemptions=[each._replace(by=seen.identity(each.by)) for each in past.preemptions],
+            quotas=past.quotas if may(user, "get", resources.CLUSTER_QUEUES, None) else [],
+        )
+        return _list(resources.QUEUE_HISTORIES, [(namespace or "", queue, past)])
+
     @lists.get("/runtimes")
     def list_run_times(namespace: str | None = None) -> Response:
         with reading() as history:
@@ -154,23 +179,21 @@ def history_routes(monitor: Monitor, callers: Callers, own_namespace: str) -> AP
         items = ((row.namespace, row.workload, msgspec.Raw(row.cells)) for row in rows)
         return _list(resources.TRACED_JOBS, items, more, gaps=gaps)
 
-    router = APIRouter(prefix=ROOT, dependencies=[Depends(reader)])
+    router = APIRouter(prefix=ROOT, dependencies=[Depends(caller)])
     router.include_router(lists)
     router.include_router(lists, prefix="/namespaces/{namespace}")
 
     @router.get("/namespaces/{namespace}/workrecords/{uid}")
-    def get_record(namespace: str, uid: str, user: Annotated[User, Depends(reader)]) -> Response:
-        shown = None if may(user, "list", resources.WORKLOADS, None) else namespace
+    def get_record(namespace: str, uid: str, user: Annotated[User, Depends(caller)]) -> Response:
+        seen = reader_for(user, namespace)
         with reading() as history:
             if not (record := history.record(namespace, uid)):
                 raise HTTPException(404, f"the history has no such job in namespace {namespace}")
-            record = replace(record, overtaken=history.overtaking(record, shown))
-        return _json(
-            item_of(resources.WORK_RECORDS, namespace, uid, _as_seen_by(Reader(shown), record))
-        )
+            record = replace(record, overtaken=history.overtaking(record, seen.namespace))
+        return _json(item_of(resources.WORK_RECORDS, namespace, uid, _as_seen_by(seen, record)))
 
     @router.get("/namespaces/{namespace}/workrecords/{uid}/log")
-    def get_output(namespace: str, uid: str, user: Annotated[User, Depends(reader)]) -> Response:
+    def get_output(namespace: str, uid: str, user: Annotated[User, Depends(caller)]) -> Response:
         if not may(user, "get", resources.PODS, namespace, "log"):
             right = f"the right to get pods/log in namespace {namespace}"
             raise HTTPException(403, f"forbidden: a job's output takes {right}, which you lack")

@@ -13,10 +13,15 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import urllib3
 
+from kubectl_raykueue.sources.history import History
+from raykueue.client.api import Api
+from raykueue.client.flags import ConnectionFlags
+from raykueue.client.http import Client
 from raykueue.errors import ApiError
 from raykueue.k8s import resources
 from raykueue.k8s.history_api import READER_HEADER, ROOT
 from raykueue.kueue.labels import SUBMITTER_ANNOTATION
+from raykueue.kueue.workloads import ANOTHERS_WORK
 from raykueue.text import timestamp
 from raykueue_monitor.store.database import Database
 from raykueue_monitor.store.sight import last_bookmarks
@@ -216,6 +221,15 @@ def test_a_tenant_reads_only_their_own_and_learns_no_other_name(site):
     assert [ran.returncode for ran in own] == [0, 0]
     assert not [text for text in (tenants, *(ran.stdout for ran in own)) if "secret" in text]
 
+    tenant = Client(ConnectionFlags(str(site.plane.kubeconfig), as_user="tenant"))
+    period = datetime.now(UTC) - timedelta(hours=1), datetime.now(UTC)
+    past = History(Api(tenant)).runs("mine", "mine", *period)
+    assert ({run.name for run in past.runs}, past.quotas) == ({"large", "small"}, [])
+    assert [each.by for each in past.preemptions] == [ANOTHERS_WORK]
+    past = History(site.plane.api).runs(None, "mine", *period)
+    assert [each.by.name for each in past.preemptions] == ["secret-a"]
+    assert [quota.gpus for quota in past.quotas] == [{"a100": 8}]
+
     for command in ("history", "usage"):
         for where in (["-n", "theirs"], ["-A"]):
             refused = site.plugin(command, *where, "--as=tenant")
@@ -401,7 +415,8 @@ def test_a_backup_is_restored_and_an_old_log_is_imported_once(site, tmp_path):
         assert (refused.returncode, b"not a whole backup" in refused.stderr) == (1, True)
     assert site.upkeep("restore", stdin=backup).returncode == 0
     site.restart()
-    wait_for(lambda: site.states("kept") == {"first": "Admitted"})
+    site.until("kept", first="Admitted")
+    assert site.states("kept") == {"first": "Admitted"}
 
 
 def test_a_long_absence_is_a_gap_and_namespaces_can_be_deleted_meanwhile():

@@ -4,7 +4,6 @@ An APIService that does not answer keeps every namespace from being deleted, so 
 the monitor, which is one pod with a disk.
 """
 
-from raykueue import __version__
 import asyncio
 import base64
 import ssl
@@ -21,6 +20,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.exceptions import HTTPException
 
+from raykueue import __version__
 from raykueue.k8s import history_api
 from raykueue.k8s.history_api import READER_HEADER, ROOT, User
 from raykueue_certs.serving import ServingCertificate

@@ -40,14 +40,20 @@ def note_job(connection: Connection, news: JobSeen) -> None:
     is_going = record.deleted_at or record.state == DELETED
     if not stored:
         connection.execute(insert(jobs), row | {"deleted_at": None})
-    elif record.has_ended or not (is_going or stored.deleted_at):
+    elif record.has_ended or not (is_going or (stored.deleted_at and stored.state in ENDED)):
         # A Workload does not know who submitted it, and a queue can be deleted.
         for column in ("submitted_by", "queue", "cluster_queue"):
             row[column] = row[column] or getattr(stored, column)
         if _has_better_ending(stored, record):
             row |= {column: getattr(stored, column) for column in _OF_AN_ENDING}
-        row["ended_at"] = min(row["ended_at"], stored.deleted_at or OPEN)
-        row |= {"created": stored.created, "deleted_at": stored.deleted_at}
+        # Work that is seen alive is there, whatever another monitor's list lacked.
+        deleted_at = stored.deleted_at if record.has_ended else None
+        if stored.deleted_at and not deleted_at:
+            connection.execute(
+                delete(steps).where(steps.c.job == record.uid, steps.c.key == DELETED)
+            )
+        row["ended_at"] = min(row["ended_at"], deleted_at or OPEN)
+        row |= {"created": stored.created, "deleted_at": deleted_at}
         connection.execute(update(jobs).where(jobs.c.uid == record.uid), row)
     if record.deleted_at:
         note_gone(connection, JobGone(record.uid, record.deleted_at))

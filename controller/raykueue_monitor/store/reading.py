@@ -3,14 +3,24 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
+from heapq import nlargest
 from math import inf
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, Row, exists, func, select, tuple_
 
 from raykueue.errors import RaykueueError
-from raykueue.history.records import KeptOutput, Overtaker, Overtaking, RunTime, WorkRecord
+from raykueue.history.records import (
+    KeptOutput,
+    Overtaker,
+    Overtaking,
+    Preemption,
+    QueueHistory,
+    RunTime,
+    WorkRecord,
+)
 from raykueue.history.runs import Gap, Run, gpus_in, parts_of
 from raykueue.history.spans import Interval, total
 from raykueue.kueue.workloads import Identity, State
@@ -25,6 +35,7 @@ from raykueue_monitor.store.tables import time_of
 
 _MOST_STEPS = 5000
 _MOST_NAMED = 5
+_MOST_RUNS = 10_000
 # A row takes about 2 KiB while it is summed, and the monitor has other work to do.
 MOST_JOB_ROWS = 100_000
 
@@ -168,6 +179,28 @@ class History:
             )
         report.notes += doubts.sentences(())
         return report
+
+    def of_queue(
+        self, queue: str, namespace: str | None, since: datetime, until: datetime
+    ) -> QueueHistory:
+        span, step, (start, end) = tables.spans.c, tables.steps.c, Period(since, until).interval
+        where = [span.latest >= start, span.earliest < end, span.cluster_queue == queue]
+        where += [span.namespace == namespace] if namespace else []
+        every = spans.runs_where(self._connection, self.seen_until.timestamp(), *where)
+        runs = nlargest(_MOST_RUNS, every, key=lambda run: run.end)
+        victims = select(span.job).where(*where, span.was_preempted)
+        query = select(step.job, step.at, step.preemptor).where(
+            step.job.in_(victims), step.preemptor.is_not(None), step.at.between(start, end)
+        )
+        preemptions = [
+            Preemption(job, time_of(at), msgspec.json.decode(by, type=Identity))
+            for job, at, by in self._connection.execute(query.limit(_MOST_RUNS))
+        ]
+        quotas = quotas_between(self._connection, since, until)
+        own = [quota for quota in quotas if (quota.kind, quota.name) == ("ClusterQueue", queue)]
+        return QueueHistory(
+            runs, len(runs) == _MOST_RUNS, preemptions, own, self.gaps(since, until)
+        )
 
     def run_times(self, namespace: str | None) -> list[RunTime]:
         return traces.run_times(self._connection, namespace)

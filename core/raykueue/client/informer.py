@@ -4,8 +4,7 @@ import copy
 import random
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -24,7 +23,8 @@ _RETRY_SECONDS = (0.25, 5.0)
 # After these, as after a lost connection, the watch is resumed and misses nothing.
 _PASSING_STATUSES = (429, 502, 503)
 # The API server sends what a resumed watch has missed at once, and does not say where that ends.
-_CATCH_UP_SECONDS = 2
+# A second with fewer changes than this shows that it has.
+_CHANGES_OF_A_BACKLOG = 100
 
 
 class Bookmark(NamedTuple):
@@ -78,7 +78,8 @@ class Informer(Generic[T]):
         self.has_gap = False
         # When it last listed, unless that was as of `resume_from`.
         self.listed_at: datetime | None = None
-        self._caught_up_at = 0.0
+        # The changes that it now tells of may have been made some time ago.
+        self.is_catching_up = True
         # Set once the first list has ended, well or badly.
         self.tried = threading.Event()
         # Set once the resource has been listed, or found not to be served.
@@ -106,11 +107,6 @@ class Informer(Generic[T]):
         new.tried = threading.Event()
         new.current = False
         return new
-
-    @property
-    def is_catching_up(self) -> bool:
-        """Whether the change that it now tells of may have been made some time ago."""
-        return not self._resource_version or time.monotonic() < self._caught_up_at
 
     @property
     def bookmark(self) -> Bookmark | None:
@@ -162,17 +158,25 @@ class Informer(Generic[T]):
         self.tried.set()
 
     def _resume_or_list(self) -> None:
+        self.is_catching_up, began = True, datetime.now(UTC)
         bookmark, self._resume_from = self._resume_from, None
-        if bookmark:
+        if not (bookmark and self._has_resumed(bookmark)):
+            self._list({})
+            self.listed_at = began
+        self.is_catching_up = False
+        self.tried.set()
+
+    def _has_resumed(self, bookmark: Bookmark) -> bool:
+        try:
+            self._list({"resourceVersion": bookmark.version, "resourceVersionMatch": "Exact"})
+            while self._follow(self._open_watch(1)) >= _CHANGES_OF_A_BACKLOG:
+                pass
+        except ApiError:
             # etcd keeps five to ten minutes of changes.
-            with suppress(ApiError):
-                self._list({"resourceVersion": bookmark.version, "resourceVersionMatch": "Exact"})
-                self._caught_up_at = time.monotonic() + _CATCH_UP_SECONDS
-                return
-        self._list({})
+            return False
+        return True
 
     def _list(self, as_of: Query) -> None:
-        began = datetime.now(UTC)
         store: dict[str, dict[str, T]] = {}
 
         def keep(obj: Obj) -> None:
@@ -189,9 +193,7 @@ class Informer(Generic[T]):
         self.failure = None
         self.has_gap = self.synced
         self._replace(store)
-        self.listed_at = None if as_of else began
         self._resource_version = text_at(last.metadata, "resourceVersion")
-        self.tried.set()
 
     def _replace(self, store: dict[str, dict[str, T]]) -> None:
         old, self._store = self._store, store
@@ -207,6 +209,16 @@ class Informer(Generic[T]):
     def _watch(self) -> bool:
         """Return False if the watch ended early, as when a server shuts down."""
         seconds = round(self._watch_seconds * random.uniform(1, 1.25))
+        started = time.monotonic()
+        events = self._open_watch(seconds)
+        self.current = True
+        self.failure = None
+        self.tried.set()
+        self._follow(events)
+        self.current = self.heard_at - started >= seconds / 2 and not self._stopped.is_set()
+        return self.current
+
+    def _open_watch(self, seconds: int) -> Iterator[Obj]:
         query = {
             **self._query,
             "watch": "true",
@@ -214,15 +226,15 @@ class Informer(Generic[T]):
             "resourceVersion": self._resource_version,
             "timeoutSeconds": seconds,
         }
-        started = time.monotonic()
         path = self._api.path(self.resource, self._namespace)
-        events = self._api.client.stream(path, query, silence=seconds * 1.2 + 1)
-        self.current = True
-        self.failure = None
-        self.tried.set()
+        return self._api.client.stream(path, query, silence=max(seconds, 2) * 1.2 + 1)
+
+    def _follow(self, events: Iterator[Obj]) -> int:
+        """Return how many there were."""
+        count = 0
         for event in events:
             if self._stopped.is_set():
-                return False
+                return count
             obj = map_at(event, "object")
             if event.get("type") == "ERROR":
                 raise ApiError(int_at(obj, "code"), text_at(obj, "message"))
@@ -230,9 +242,9 @@ class Informer(Generic[T]):
                 self._record(obj, deleted=event.get("type") == "DELETED")
             self._resource_version = text_at(obj, "metadata", "resourceVersion")
             self.heard_at = time.monotonic()
+            count += 1
         self.heard_at = time.monotonic()
-        self.current = self.heard_at - started >= seconds / 2
-        return self.current
+        return count
 
     def _record(self, obj: Obj, *, deleted: bool) -> None:
         namespace, name = namespaced_name(obj)

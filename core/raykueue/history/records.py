@@ -9,6 +9,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from raykueue.history.efficiency import Efficiency
+from raykueue.history.quota import Quota
+from raykueue.history.runs import Gap, Run
 from raykueue.kueue.workloads import ENDED, Identity
 
 # The state of work that was deleted before it had finished, failed or been deactivated.
@@ -113,6 +115,25 @@ class RunTime(Struct, frozen=True, rename="camel"):
     cluster_queue: str
     kind: str
     seconds: list[float]
+
+
+class Preemption(NamedTuple):
+    # The UID of the victim's record.
+    job: str
+    at: datetime
+    by: Identity
+
+
+class QueueHistory(Struct, frozen=True, rename="camel"):
+    """What one ClusterQueue's work held in a period, with a run for each span."""
+
+    runs: list[Run]
+    # There were too many, and these are the latest.
+    is_cut: bool
+    preemptions: list[Preemption]
+    # Empty for a reader who may not get ClusterQueues.
+    quotas: list[Quota]
+    gaps: list[Gap]
 
 
 class KeptOutput(Struct, frozen=True):

@@ -79,7 +79,16 @@ USAGE_REPORTS = Resource("UsageReport", HISTORY_GROUP, "usagereports")
 RUN_TIMES = Resource("RunTime", HISTORY_GROUP, "runtimes")
 TRACED_JOBS = Resource("TracedJob", HISTORY_GROUP, "tracedjobs")
 EFFICIENCIES = Resource("Efficiency", HISTORY_GROUP, "efficiencies")
-HISTORY = (WORK_REPORTS, EFFICIENCIES, WORK_RECORDS, USAGE_REPORTS, RUN_TIMES, TRACED_JOBS)
+QUEUE_HISTORIES = Resource("QueueHistory", HISTORY_GROUP, "queuehistories")
+HISTORY = (
+    QUEUE_HISTORIES,
+    WORK_REPORTS,
+    EFFICIENCIES,
+    WORK_RECORDS,
+    USAGE_REPORTS,
+    RUN_TIMES,
+    TRACED_JOBS,
+)
 APP_WRAPPERS = Resource("AppWrapper", "workload.codeflare.dev", "appwrappers", ("v1beta2",))
 JOB_SETS = Resource("JobSet", "jobset.x-k8s.io", "jobsets", ("v1alpha2",))
 PYTORCH_JOBS = Resource("PyTorchJob", "kubeflow.org", "pytorchjobs")

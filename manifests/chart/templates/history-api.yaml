@@ -28,7 +28,9 @@ kind: ClusterRole
 metadata: {{- include "raykueue.clusterMetadata" (list . "raykueue-history-caller") | nindent 2 }}
 rules:
   - apiGroups: [history.raykueue.io]
-    resources: [workreports, efficiencies, workrecords, workrecords/log, usagereports, runtimes, tracedjobs]
+    resources:
+      [workreports, efficiencies, workrecords, workrecords/log, usagereports, queuehistories, runtimes,
+       tracedjobs]
     verbs: [get, list]
 ---
 {{ include "raykueue.binding" (list . "ClusterRole" "raykueue-history-caller" $everyone) }}

@@ -12,7 +12,7 @@ from raykueue.client.api import Api
 from raykueue.client.http import Query
 from raykueue.client.network import in_background
 from raykueue.errors import ApiError, HistoryDown, NoHistory, RaykueueError
-from raykueue.history.records import KeptOutput, WorkRecord
+from raykueue.history.records import KeptOutput, QueueHistory, WorkRecord
 from raykueue.history.runs import Gap
 from raykueue.k8s import resources
 from raykueue.k8s.history_api import status_in
@@ -65,6 +65,13 @@ class History:
         wanted = {"since": since, "until": until, "by": ",".join(by), "curves": str(with_curves)}
         [page] = self._pages(resources.USAGE_REPORTS, scope, wanted, None)
         return status_in(map_at(page, "items", 0), Report)
+
+    def runs(
+        self, scope: str | None, cluster_queue: str, since: datetime, until: datetime
+    ) -> QueueHistory:
+        wanted = {"queue": cluster_queue, "since": since, "until": until}
+        [page] = self._pages(resources.QUEUE_HISTORIES, scope, wanted, None)
+        return status_in(map_at(page, "items", 0), QueueHistory)
 
     def trace(
         self, scope: str | None, since: datetime | None, until: datetime | None
