@@ -47,9 +47,11 @@ class Watches:
         on_change: OnChange,
         watch_seconds: int = WATCH_SECONDS,
         ray_seconds: float = _REFRESH_SECONDS,
+        blank: Callable[[], ClusterState] = ClusterState,
     ) -> None:
         self._api = api
         self._trim = trim
+        self._blank = blank
         self._watch_seconds = watch_seconds
         self._tell = tell
         self._on_change = on_change
@@ -104,7 +106,7 @@ class Watches:
 
     def _state(self, needs: Sequence[Needs]) -> ClusterState:
         return gather(
-            ClusterState(), needs, self._read, self._ray.answers, partial(datetime.now, UTC)
+            self._blank(), needs, self._read, self._ray.answers, partial(datetime.now, UTC)
         )
 
     def _read(self, reads: Sequence[Read]) -> Iterator[Listing]:

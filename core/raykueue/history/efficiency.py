@@ -45,6 +45,8 @@ class Sample(NamedTuple):
     held_gpus: int
     reserved_gpus: float | None
     pods: Sequence[PodSample]
+    # A GPU or a CPU of the job was seen to be busy.
+    computes: bool = False
 
 
 class Readings(Struct, frozen=True, omit_defaults=True):
@@ -110,6 +112,7 @@ class Efficiency(Struct, frozen=True, omit_defaults=True):
     utilization: Readings = Readings()
     # It is set while every GPU that the job holds is measured, and at 0.
     quiet: Quiet | None = None
+    computed_at: datetime | None = None
     gpus: tuple[GpuUse, ...] = ()
     groups: tuple[GroupUse, ...] = ()
 
@@ -144,6 +147,7 @@ class Efficiency(Struct, frozen=True, omit_defaults=True):
             reserved_gpus=sample.reserved_gpus,
             utilization=self.utilization.plus(known),
             quiet=_longer(self.quiet if previous else None, sample.at) if is_quiet else None,
+            computed_at=sample.at if sample.computes else self.computed_at,
             gpus=_gpus_with(self.gpus, sample, previous),
             groups=_groups_with(self.groups, sample.pods),
         )

@@ -31,6 +31,9 @@ AS_OF_ANNOTATION = "raykueue.io/as-of"
 BASIS_ANNOTATION = "raykueue.io/basis"
 VERDICT_ANNOTATION = "raykueue.io/verdict"
 POSITION_ANNOTATION = "raykueue.io/position"
+# An owner puts these on a RayCluster, to put off an idle reclaim and to come back from one.
+KEEP_UNTIL_ANNOTATION = "raykueue.io/keep-until"
+RESUME_ANNOTATION = "raykueue.io/resume"
 
 KUEUE_NAMESPACE = "kueue-system"
 KUEUE_CONFIG_MAP = "kueue-manager-config"

@@ -164,7 +164,8 @@ _GROUP = {
     "template": _TEMPLATE | {"spec": _RAY_POD_SPEC},
     "labels": _TEXTS,
     "resources": _TEXTS,
-    "rayStartParams": values("dashboard-port num-cpus num-gpus memory resources"),
+    "rayStartParams": values("dashboard-port num-cpus num-gpus memory resources")
+    | dict.fromkeys(("labels", "labels-file"), _only_that_it_is_set),
 }
 _CLUSTER_SPEC = {
     **values("suspend managedBy rayVersion enableInTreeAutoscaling"),
@@ -202,10 +203,12 @@ _SERVICE_SIDE = {
     "applicationStatuses": {ANY_KEY: _SERVE_APPLICATION},
 }
 _RAY_ANNOTATIONS = *_WORK_ANNOTATIONS, NAME_ANNOTATION, "ray.io/ft-enabled", OWN_COMMAND_ANNOTATION
-_SHAPES = [{"resources": _TEXTS, "count": VALUE, "actor": Message()}]
+_SHAPES = [{"resources": _TEXTS, "count": VALUE, "actor": Message(), "labels": _TEXTS}]
 _RAY = {
     "RayCluster": _object(
         *_RAY_ANNOTATIONS,
+        installation.KEEP_UNTIL_ANNOTATION,
+        installation.RESUME_ANNOTATION,
         spec=_CLUSTER_SPEC,
         status={
             **_WORKER_COUNTS,
@@ -243,7 +246,13 @@ _RAY = {
     ),
     "RayReport": _object(
         labels={},
-        **values("askedAt failure idleSince liveJobs"),
+        **values("askedAt failure idleSince lastActivity alive liveJobs stalledSince"),
+        **values("statusWritten statusChangedAt unsampled"),
+        nodeStats=[
+            values("hostname ip clock changedAt cpu memory memoryTotal logicalGpus")
+            | {"gpus": [values("index utilization memory memoryTotal")]}
+        ],
+        selectiveDemands=_SHAPES,
         usage={ANY_KEY: values("used total")},
         nodes=_SHAPES,
         demands=_SHAPES,
@@ -445,7 +454,7 @@ _DEPLOYED_POD = _POD_SPEC | {
 }
 _WEBHOOK_SETTINGS = values(
     "RAYKUEUE_MODE RAYKUEUE_DEFAULT_WEIGHT RAYKUEUE_PROXY_IMAGE RAYKUEUE_KUEUE_NAMESPACE "
-    "RAYKUEUE_KUEUE_CONFIG_MAP RAYKUEUE_KUBERAY_NAMESPACE"
+    "RAYKUEUE_KUEUE_CONFIG_MAP RAYKUEUE_KUBERAY_NAMESPACE RAYKUEUE_QUIET_CPU"
 )
 _WEBHOOK_CONFIGURATION = _object(
     installation.NAMESPACE_ANNOTATION,

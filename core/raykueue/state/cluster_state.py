@@ -59,6 +59,8 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     ray: RayAnswers | None = None
     # The monitor's summaries of its samples, by the UID of each job's own object.
     efficiencies: Mapping[str, Efficiency] = {}
+    # The monitor's own setting, in cores, in place of the one that is read.
+    quiet_cpu: float | None = None
 
     @cached_property
     def kueue(self) -> KueueInstallation:

@@ -14,10 +14,12 @@ from raykueue.errors import RaykueueError
 from raykueue.k8s.objects import Obj
 from raykueue.ray.runtime.heads import Head
 from raykueue.ray.runtime.replies import report_from
-from raykueue.ray.runtime.report import REPORT, RayAnswers
+from raykueue.ray.runtime.report import REPORT, RayAnswers, RayReport, read_report
 from raykueue.text import timestamp
 
 _HEAD_SECONDS = 8
+# Where only the nodes' figures are late, this is time to make a report without them.
+_GRACE_SECONDS = 0.2
 
 
 def seconds_for_a_head(api: Api) -> float:
@@ -25,12 +27,15 @@ def seconds_for_a_head(api: Api) -> float:
     return api.client.request_timeout or _HEAD_SECONDS
 
 
-def ask(api: Api, head: Head) -> Obj:
+def ask(api: Api, head: Head, earlier: RayReport | None = None) -> Obj:
     """Return a RayReport, which may only say why there is no answer."""
     now = datetime.now(UTC)
     seconds = seconds_for_a_head(api)
+    get = Dashboard(api, head, seconds).get
     try:
-        said = within(seconds, lambda: report_from(Dashboard(api, head, seconds).get, now))
+        said = within(
+            seconds + _GRACE_SECONDS, lambda: report_from(get, now, head.sampling, earlier)
+        )
     except TimeoutError:
         said = {"failure": f"its head did not answer in {seconds:g} s"}
     except RaykueueError as error:
@@ -40,7 +45,10 @@ def ask(api: Api, head: Head) -> Obj:
 
 
 def ask_all(api: Api, heads: Collection[Head], reports: dict[Head, Obj]) -> None:
-    """Each report goes into `reports` as it comes, so that another thread can count them."""
+    """Each report goes into `reports` as it comes, so that another thread can count them.
+
+    One that is there already is the head's last, with which the new one is compared.
+    """
     left = deque(sorted(heads))
 
     def ask_until_done() -> None:
@@ -49,7 +57,8 @@ def ask_all(api: Api, heads: Collection[Head], reports: dict[Head, Obj]) -> None
                 head = left.popleft()
             except IndexError:
                 return
-            reports[head] = ask(api, head)
+            earlier = reports.get(head)
+            reports[head] = ask(api, head, read_report(earlier) if earlier else None)
 
     for asker in [in_background(ask_until_done) for _ in range(min(len(heads), POOL_SIZE))]:
         asker.result()

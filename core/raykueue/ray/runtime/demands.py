@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from raykueue.k8s.objects import Obj
 from raykueue.ray.footprint import autoscales
+from raykueue.ray.runtime import selectors
 from raykueue.ray.runtime.logical_resources import (
     Demand,
     Offer,
@@ -44,6 +45,35 @@ def unmet_demand(cluster: Obj, report: RayReport) -> str | None:
     return None
 
 
+def unmet_selector(cluster: Obj, report: RayReport) -> str | None:
+    """Return a sentence, with no full stop, about the first label selector that no pod meets."""
+    if not (offers := _possible_nodes(cluster, report.nodes)):
+        return None
+    # A node can have labels that its spec does not show.
+    offers += _live_nodes(report.nodes)
+    bundles = (shape for group in report.pending_groups for shape in group.bundles)
+    for asker, shape in (
+        *((_asker(shape), shape) for shape in report.selective_demands),
+        *(("A bundle of a placement group", shape) for shape in bundles if shape.labels),
+    ):
+        lead = f"{asker} has the label selector {selectors.in_words(shape.labels)}"
+        selected = [offer for offer in offers if offer.may_be_selected_by(shape.labels)]
+        if not selected:
+            return f"{lead}, and no pod of its cluster has such labels"
+        if not any(offer.meets(shape.resources) for offer in selected):
+            return f"{lead}, and no pod with such labels has {in_words(shape.resources)}"
+    return None
+
+
+def can_grow(cluster: Obj, report: RayReport) -> bool:
+    """Return whether nodes may yet join, which would end a wait."""
+    live = sum(node.number for node in report.nodes)
+    if not autoscales(cluster):
+        return live <= sum(wanted_workers(cluster).values())
+    planned = offers_of(cluster)
+    return not planned or live < sum(offer.pods for offer in planned)
+
+
 def pinned_node(cluster: Obj, report: RayReport) -> str:
     """Return the node that an unmet demand names, where other nodes have all else that it asks."""
     offers = _possible_nodes(cluster, report.nodes)
@@ -65,9 +95,13 @@ def has_more_than_its_spec(cluster: Obj, report: RayReport) -> bool:
     ) or any(not any(offer.meets(node.resources) for offer in planned) for node in report.nodes)
 
 
+def _live_nodes(nodes: Sequence[Shape]) -> list[Offer]:
+    return [Offer(node.resources, node.number, is_exact=True, labels=node.labels) for node in nodes]
+
+
 def _possible_nodes(cluster: Obj, nodes: Sequence[Shape]) -> list[Offer]:
     """There are none where they cannot be told."""
-    live = [Offer(node.resources, node.number, is_exact=True) for node in nodes]
+    live = _live_nodes(nodes)
     is_whole = sum(node.number for node in nodes) > sum(wanted_workers(cluster).values())
     if not live or (is_whole and not autoscales(cluster)):
         return live

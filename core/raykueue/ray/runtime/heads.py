@@ -17,6 +17,17 @@ from raykueue.ray import proxy
 from raykueue.ray.kinds import is_suspended
 
 
+# In cores, for each pod. A node of Ray that runs nothing takes a tenth of that or less.
+QUIET_CPU = 0.3
+
+
+class Sampling(NamedTuple):
+    """What the nodes use is asked anyway where Ray is idle, or where something waits in it."""
+
+    is_wanted: bool = False
+    quiet_cpu: float = QUIET_CPU
+
+
 class Head(NamedTuple):
     namespace: str
     cluster: str
@@ -26,6 +37,7 @@ class Head(NamedTuple):
     port: int
     # A NetworkPolicy keeps the API server from that port, so only a forwarded one gets there.
     is_fenced: bool
+    sampling: Sampling = Sampling()
 
 
 def head_of(cluster: Obj) -> Head | None:

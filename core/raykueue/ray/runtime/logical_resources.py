@@ -17,6 +17,8 @@ from raykueue.k8s.objects import FieldPath, Obj, annotation, dig, int_at, list_a
 from raykueue.k8s.quantities import NANO, BadQuantity, parse_nanos
 from raykueue.ray.footprint import autoscales
 from raykueue.ray.kinds import cluster_spec, head_path, ray_kind, worker_paths
+from raykueue.ray.runtime import selectors
+from raykueue.ray.runtime.selectors import Selector
 
 Demand = Mapping[str, float]
 
@@ -39,7 +41,8 @@ _MARKS = ("node:", "accelerator_type:")
 # NVIDIA's runtime gives a container the GPUs that this names, whatever its limits.
 _VISIBLE_GPUS = "NVIDIA_VISIBLE_DEVICES"
 _OVERRIDE = "RAY_OVERRIDE_RESOURCES"
-VARIABLES = _VISIBLE_GPUS, _OVERRIDE
+_OVERRIDE_LABELS = "RAY_OVERRIDE_LABELS"
+VARIABLES = _VISIBLE_GPUS, _OVERRIDE, _OVERRIDE_LABELS
 _ACCELERATOR = re.compile(r"[A-Z]{3,8}|neuron_cores")
 
 
@@ -54,6 +57,8 @@ class Offer(NamedTuple):
     # It may see devices that KubeRay does not count, and that Ray would find.
     has_other_devices: bool = False
     is_head: bool = False
+    # None where they cannot be told.
+    labels: Mapping[str, str] | None = None
 
     def of(self, name: str) -> float:
         if name.startswith(_IMPLICIT):
@@ -74,6 +79,14 @@ class Offer(NamedTuple):
 
     def meets(self, demand: Demand) -> bool:
         return all(size <= self.of(name) for name, size in demand.items())
+
+    def may_be_selected_by(self, selector: Selector) -> bool:
+        labels = self.labels
+        return labels is None or all(
+            selectors.meets(term, labels.get(key))
+            or (not self.is_exact and key.startswith(selectors.OWN_PREFIX) and key not in labels)
+            for key, term in selector.items()
+        )
 
 
 def why_no_pod_has(offers: Sequence[Offer], demand: Demand) -> str | None:
@@ -196,7 +209,18 @@ def _offer(group: Obj, pods: int) -> Offer:
     for name, quantity in map_at(group, "resources").items():
         standard = {"cpu": "CPU", "memory": "memory"}.get(name.lower(), name)
         amounts["GPU" if _GPU.search(name.lower()) else standard] = _whole(quantity)
-    return Offer(amounts, pods, has_other_devices=_may_see_other_devices(pod))
+    return Offer(
+        amounts, pods, has_other_devices=_may_see_other_devices(pod), labels=_labels(group)
+    )
+
+
+def _labels(group: Obj) -> dict[str, str] | None:
+    """The parameter passes through a shell, and has more than one form."""
+    variables = list_at(group, "template", "spec", "containers", 0, "env")
+    is_overridden = any(dig(entry, "name") == _OVERRIDE_LABELS for entry in variables)
+    if is_overridden or map_at(group, "rayStartParams").keys() & {"labels", "labels-file"}:
+        return None
+    return {key: str(value) for key, value in map_at(group, "labels").items()}
 
 
 def _may_see_other_devices(pod: Obj) -> bool:

@@ -21,6 +21,7 @@ _TASKS = re.compile(
     r"(?: \(([0-9]{1,9})\+ using placement groups\))?"
 )
 _GROUPS = re.compile(r" (\{.*) \(([A-Z_]{1,20})\): [0-9]+\+ pending placement groups")
+_WRITTEN = re.compile(r"=+ Autoscaler status: ([-0-9:. ]{1,40}) =")
 _BUNDLES = re.compile(r"\{([^{}]*)\} \* ([0-9]{1,9})")
 # A raylet itself reports no more than a hundred shapes.
 _MOST_SHAPES = 200
@@ -35,6 +36,8 @@ class StatusText(NamedTuple):
     is_busy: bool
     demands: list[Shape]
     pending_groups: list[PlacementGroup]
+    # The time in its heading, which is in an unknown zone.
+    written: str
 
 
 def read_status_text(text: str) -> StatusText:
@@ -51,7 +54,8 @@ def read_status_text(text: str) -> StatusText:
     usage = {"CPU": Use(0, 0)} | {name: uses[name] for name in _COUNTED if name in uses}
     lines = [line for line in demand_text.splitlines() if line.startswith(" {")][:_MOST_SHAPES]
     is_busy = bool(lines) or any(use.used for use in uses.values())
-    status = StatusText(usage, is_busy, [], [])
+    written = _WRITTEN.match(text)
+    status = StatusText(usage, is_busy, [], [], written[1] if written else "")
     for line in lines:
         _read_demand(line, status)
     return status
