@@ -176,3 +176,17 @@ tests:
       - expr: count by (namespace) (ALERTS{alertname="RayQuotaIdle", alertstate="firing"})
         eval_time: 130m
         exp_samples: [{labels: '{namespace="a"}', value: 1}]
+  - name: GPUs that pause for a checkpoint are no fault
+    interval: 1m
+    input_series:
+      - series: 'raykueue_unused_gpus_oldest_seconds{cluster_queue="a", namespace="a"}'
+        values: 0+60x140
+      - series: 'raykueue_unused_gpus_oldest_seconds{cluster_queue="b", namespace="b"}'
+        values: 900x140
+    promql_expr_test:
+      - expr: count by (namespace) (ALERTS{alertname="GpusHeldUnused", alertstate="firing"})
+        eval_time: 120m
+        exp_samples: []
+      - expr: count by (namespace) (ALERTS{alertname="GpusHeldUnused", alertstate="firing"})
+        eval_time: 130m
+        exp_samples: [{labels: '{namespace="a"}', value: 1}]

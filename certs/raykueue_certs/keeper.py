@@ -3,7 +3,6 @@
 There is no leader. Each write is guarded by a resourceVersion, and the loser reads again.
 """
 
-from raykueue.k8s.history_api import API_SERVICE
 import base64
 import threading
 import time
@@ -13,6 +12,7 @@ from raykueue.client.api import Api
 from raykueue.client.informer import Informer
 from raykueue.errors import ApiError, RaykueueError, Unreachable
 from raykueue.k8s import installation
+from raykueue.k8s.history_api import API_SERVICE
 from raykueue.k8s.installation import CONFIGURATIONS
 from raykueue.k8s.objects import Obj, label, map_at, text_at
 from raykueue.k8s.resources import API_SERVICES, SECRETS

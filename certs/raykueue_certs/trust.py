@@ -1,15 +1,15 @@
 """The `caBundle` of raykueue's webhook configurations, and of its APIService."""
 
-from raykueue.k8s.history_api import API_SERVICE
-from raykueue.k8s.resources import API_SERVICES
-from raykueue.errors import ApiError
-from raykueue.logs import log
 import base64
 from urllib.parse import urlsplit
 
 from raykueue.client.api import Api
+from raykueue.errors import ApiError
+from raykueue.k8s.history_api import API_SERVICE
 from raykueue.k8s.installation import CONFIGURATIONS
 from raykueue.k8s.objects import list_at, map_at, text_at
+from raykueue.k8s.resources import API_SERVICES
+from raykueue.logs import log
 
 FIELD_MANAGER = "raykueue-certificates"
 

@@ -19,6 +19,7 @@ from raykueue.k8s.durations import STUCK_AFTER, parse_duration
 from raykueue.logs import log
 from raykueue.server_cli import bound, parsed_by, run_server, setting
 from raykueue_monitor.monitor import Monitor, Settings
+from raykueue_monitor.sampling_settings import sampling_settings
 
 
 def _duration(text: str) -> timedelta:
@@ -56,6 +57,7 @@ def _duration(text: str) -> timedelta:
     is_flag=True,
     help="Stop work at a time limit that Kueue cannot hold, as that of an autoscaling cluster.",
 )
+@sampling_settings
 def serve(host: str, port: int, kubeconfig: str | None, **given: Any) -> None:
     """Explain Ray work in Events, and count it in metrics.
 

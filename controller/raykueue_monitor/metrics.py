@@ -15,6 +15,8 @@ from prometheus_client.registry import Collector
 
 from raykueue.causes import Cause
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
+from raykueue.diagnosis.waste import Unused
+from raykueue.history.efficiency import Efficiency
 from raykueue.k8s.objects import created_at, uid_of
 from raykueue.k8s.quantities import NANO, to_nanos
 from raykueue.kinds.registry import adapter_named
@@ -57,6 +59,10 @@ FAMILIES = {
     "other_idle_resource_seconds_total": (_HELD, "Quota held by that work meanwhile."),
     "idle_reclaims_total": (_TEAM, "RayClusters that were deactivated for being idle."),
     "ray_idle_resource_seconds_total": (_HELD, "Quota held while Ray runs nothing."),
+    "gpu_measured_seconds_total": (_TEAM, "GPU-seconds held whose use was measured."),
+    "gpu_computed_seconds_total": (_TEAM, "The part of those in which the GPU computed."),
+    "unused_gpus": (_TEAM, "GPUs of running work that were at 0 in their last ten samples."),
+    "unused_gpus_oldest_seconds": (_TEAM, "The longest that those of one job have been so."),
     "looping_work": (_TEAM, "Workloads that were preempted three times in the last half hour."),
     "outside_quota": ((*_TEAM, "resource"), "What runs beyond what Kueue charged."),
     "inactive_queue": (("cluster_queue", "cause"), "1 for a ClusterQueue that admits nothing."),
@@ -98,6 +104,8 @@ class Metrics(Collector):
         self._of_trees: dict[str, dict[Series, float]] = {}
         # By a Workload's UID: its queue and namespace, and when it was last preempted.
         self._preemptions: dict[str, tuple[tuple[str, str], list[float]]] = {}
+        # By the UID of the work.
+        self._unused_gpus: dict[str, tuple[tuple[str, str], Unused]] = {}
         self._failures = 0
 
     def take(self, part: Part, review: Review) -> None:
@@ -150,6 +158,28 @@ class Metrics(Collector):
         with self._lock:
             self._meters.add(("idle_reclaims_total", *team), 1)
 
+    def count_gpus(
+        self,
+        uid: str,
+        team: tuple[str, str],
+        before: Efficiency,
+        after: Efficiency,
+        unused: Unused | None,
+    ) -> None:
+        """Count what one sample has added to a job's summary."""
+        measured = after.measured_gpu_seconds - before.measured_gpu_seconds
+        computed = after.computed_gpu_seconds - before.computed_gpu_seconds
+        with self._lock:
+            self._meters.add(("gpu_measured_seconds_total", *team), measured)
+            self._meters.add(("gpu_computed_seconds_total", *team), computed)
+            self._unused_gpus.pop(uid, None)
+            if unused:
+                self._unused_gpus[uid] = team, unused
+
+    def forget_gpus(self, uid: str) -> None:
+        with self._lock:
+            self._unused_gpus.pop(uid, None)
+
     def forget_workload(self, uid: str) -> None:
         with self._lock:
             self._preemptions.pop(uid, None)
@@ -189,6 +219,10 @@ class Metrics(Collector):
                 values[oldest] = max(values[oldest], (now - at).total_seconds())
             for resource, amount in outside_quota.items():
                 values["outside_quota", *team, resource] += _units(resource, amount)
+        for team, unused in self._unused_gpus.values():
+            values["unused_gpus", *team] += unused.gpus
+            longest = "unused_gpus_oldest_seconds", *team
+            values[longest] = max(values[longest], (now - unused.since).total_seconds())
         for team, times in self._preemptions.values():
             if len(times) == _LOOP_PREEMPTIONS and time.monotonic() - times[0] < _LOOP_SECONDS:
                 values["looping_work", *team] += 1

@@ -9,8 +9,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from raykueue.client.api import Api
+from raykueue.client.prometheus import Prometheus
 from raykueue.client.watches import Watches
 from raykueue.diagnosis.diagnoser import Diagnosis
+from raykueue.diagnosis.holdings import longest_gap
 from raykueue.diagnosis.monitor_reports import RENEWED_AFTER
 from raykueue.errors import RaykueueError
 from raykueue.k8s import resources
@@ -29,12 +31,15 @@ from raykueue.state.sight import absent_products
 from raykueue.state.work import Work
 from raykueue.watch.changes import Part
 from raykueue.watch.follower import Follower
+from raykueue.watch.idle_timeout import ReclaimRules
 from raykueue.watch.monitor_events import report_of
-from raykueue_monitor.duties import LimitHolder, Reclaimer, TimeWarnings
+from raykueue_monitor.duties import LimitHolder, TimeWarnings
 from raykueue_monitor.duty import Duty
 from raykueue_monitor.events import EventWriter
 from raykueue_monitor.ledger import Ledger
 from raykueue_monitor.metrics import Metrics
+from raykueue_monitor.reclaiming import Reclaimer, Resumer
+from raykueue_monitor.sampler import Sampler
 
 _RETRY_SECONDS = 1
 
@@ -46,6 +51,9 @@ class Settings(NamedTuple):
     ask_ray_every: timedelta
     reclaim_idle: bool
     hold_time_limits: bool
+    quiet_cpu: float
+    max_idle_extension: timedelta
+    prometheus: Prometheus | None
 
 
 class Monitor:
@@ -62,9 +70,13 @@ class Monitor:
             self._note,
             settings.watch_seconds,
             settings.ask_ray_every.total_seconds(),
+            lambda: self.sampler.blank_state(),
         )
         self.metrics = Metrics(lambda: not self.fault)
         self._guard = self.metrics.guard
+        self.sampler = Sampler(
+            self.metrics, settings.ask_ray_every, settings.quiet_cpu, settings.prometheus
+        )
         self._follower = Follower(
             None, settings.stuck_after, is_discreet=True, work_in=all_work, guard=self._guard_work
         )
@@ -74,12 +86,15 @@ class Monitor:
         if settings.hold_time_limits:
             self._duties.append(LimitHolder(api, self._events, self.metrics))
         if settings.reclaim_idle:
-            self._duties.append(Reclaimer(api, self._events, self.metrics))
+            rules = ReclaimRules(longest_gap(settings.ask_ray_every), settings.max_idle_extension)
+            self._duties.append(Reclaimer(api, self._events, self.metrics, rules))
+            self._duties.append(Resumer(api, self._events, self.metrics))
         self._fault = "it has not read the cluster yet"
         self.absent: list[str] = []
         # What was last logged as unreadable, by namespace.
         self._unreadable: dict[str, str] = {}
         loops = {"follows the cluster": self._run, "writes Events": self._events.run}
+        loops["samples"] = self.sampler.run
         loops |= {duty.name: partial(duty.run, self._is_up_to_date) for duty in self._duties}
         self._threads = [
             threading.Thread(target=loop, name=name, daemon=True) for name, loop in loops.items()
@@ -124,7 +139,7 @@ class Monitor:
             partial(other_kinds.objects, scope=None),
         ]
         if self._settings.ask_ray:
-            needs.append(partial(diagnosis_needs.inside_ray, scope=None))
+            needs.append(partial(diagnosis_needs.inside_ray, scope=None, is_sampled=True))
         for state in self._watches.states(needs):
             self._take(state)
 
@@ -164,6 +179,7 @@ class Monitor:
                     for duty in self._duties:
                         duty.note(uid_of(before.work.obj), None)
             self.metrics.take(part, review)
+            self.sampler.take(review)
             return True
         return False
 

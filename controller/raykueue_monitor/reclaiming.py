@@ -31,7 +31,9 @@ class Reclaimer(Duty[IdleSpell]):
     failure = "cannot reclaim idle quota"
     retry_after = timedelta(seconds=30)
 
-    def __init__(self, api: Api, events: EventWriter, metrics: Metrics, rules: ReclaimRules) -> None:
+    def __init__(
+        self, api: Api, events: EventWriter, metrics: Metrics, rules: ReclaimRules
+    ) -> None:
         super().__init__(api, events, metrics)
         self._rules = rules
         # By UID, the spells that the last look before a reclaim has shown to be over.

@@ -85,7 +85,7 @@ class Sampler:
             time.sleep(self._every.total_seconds())
 
     def look(self, now: datetime) -> None:
-        """Sample the work that Ray is not asked about, and drop the summaries that are done with."""
+        """Sample the work that Ray is not asked about, and drop summaries that are done with."""
         exported = self._read(self._prometheus, now) if self._prometheus else {}
         with self._lock:
             self._exported = exported
@@ -119,7 +119,9 @@ class Sampler:
         if holding.gpus:
             # Work in which Ray runs nothing has an alert of its own.
             is_idle = holding.inside and holding.inside.idle_since
-            self._metrics.count_gpus(uid, team, before, after, None if is_idle else unused_gpus(after))
+            self._metrics.count_gpus(
+                uid, team, before, after, None if is_idle else unused_gpus(after)
+            )
 
     def _read(self, prometheus: Prometheus, now: datetime) -> Exported:
         """While Prometheus is away, its GPUs are unknown, and all else goes on."""

@@ -128,6 +128,7 @@ class Cause(StrEnum):
     DEADLINE_EXCEEDED = "DeadlineExceeded", _OWNER, End.NEVER, Seen.OWN, Trait.NONE
     ALREADY_ENDED = "AlreadyEnded", _OWNER, End.BY_A_FIX, Seen.OWN, Trait.NONE
     RAY_DEMAND_UNMET = "RayDemandUnmet", _OWNER, End.NEVER, Seen.RAY, Trait.NONE
+    RAY_DEADLOCK = "RayDeadlock", _OWNER, End.MAYBE, Seen.RAY, Trait.NONE
     RAY_IDLE = "RayIdle", _OWNER, End.MAYBE, Seen.RAY, Trait.NONE
     HEAD_LOST = "HeadLost", _OWNER, End.MAYBE_IF_ADMINS, Seen.OWN, Trait.NONE
     RAY_CLUSTER_MISSING = "RayClusterMissing", _OWNER, End.MAYBE, Seen.OWN, Trait.NONE

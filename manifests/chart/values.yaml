@@ -102,6 +102,15 @@ monitor:
   askRayBehindLogin: false
   # Deactivates the Workload of a RayCluster that idles past its queue's raykueue.io/idle-timeout.
   reclaimIdle: false
+  # A cluster is idle only while each of its pods uses no more CPU than this.
+  quietCpu: 300m
+  # How long past the idle timeout an owner may keep a RayCluster, by raykueue.io/keep-until.
+  maxIdleExtension: 24h
+  # A Prometheus that has dcgm-exporter's metrics, to measure the GPUs of work that is not Ray's.
+  prometheus:
+    url: ""
+    # For an address with a password in it: a Secret that has it under the key RAYKUEUE_PROMETHEUS.
+    secretName: ""
   resources:
     requests:
       cpu: 100m

@@ -2,18 +2,30 @@
 
 import base64
 import json
+import re
+import shlex
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from raykueue.k8s import resources
 from tests.support import builders as b
+from tests.support import other_kinds
 from tests.support import scenes as s
 from tests.support.sandbox import store
+from tests.support.sandbox.binaries import prometheus
 from tests.support.sandbox.heads import plane_with_heads
 from tests.support.sandbox.installation import Installation
-from tests.support.sandbox.processes import SCRIPTS, wait_for
+from tests.support.sandbox.processes import SCRIPTS, free_port, wait_for
 
 TIMEOUT = "raykueue.io/idle-timeout"
+APPROACHING = "IdleTimeoutApproaching"
+COPY = {
+    "kueue.x-k8s.io/multikueue-origin": "multikueue",
+    "kueue.x-k8s.io/prebuilt-workload-name": "raycluster-copy",
+}
 ASKING = "--set=monitor.enabled=true,monitor.askRay=true,monitor.askRayEvery=1s"
 
 
@@ -34,7 +46,7 @@ def why(heads, team, *flags):
     return heads.plane.plugin_json("why", "nb", "-n", team, *flags)
 
 
-def tenant(heads, team, *rules):
+def tenant(heads, team, *rules, may_edit_clusters=False):
     reading = {
         "apiGroups": ["ray.io", "kueue.x-k8s.io", ""],
         "resources": [
@@ -49,6 +61,8 @@ def tenant(heads, team, *rules):
         "verbs": ["get", "list"],
     }
     more = [{"apiGroups": [""], "resources": [name], "verbs": ["get"]} for name in rules]
+    if may_edit_clusters:
+        more.append({"apiGroups": ["ray.io"], "resources": ["rayclusters"], "verbs": ["patch"]})
     role = b.make("rbac.authorization.k8s.io/v1", "Role", "own", team, rules=[reading, *more])
     binding = b.make("rbac.authorization.k8s.io/v1", "RoleBinding", "own", team)
     binding["roleRef"] = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "own"}
@@ -217,35 +231,165 @@ def test_only_a_cluster_that_stays_idle_after_its_warning_is_reclaimed(heads, te
     free = f"{team}-free"
     plane.apply(b.cohort("org", annotations={TIMEOUT: "1m"}), *s.team(free, 8))
     plane.kubectl("annotate", "clusterqueue", free, f"{TIMEOUT}=none")
-    named = {
-        name: heads.start(name, namespace, "fresh")
-        for name, namespace in (("nb", team), ("wakes", team), ("mute", team), ("exempt", free))
-    }
+    warned = "nb", "wakes", "mute", "gpu", "cpu", "extended"
+    named = {name: heads.start(name, team, "fresh") for name in (*warned, "mig")}
+    named["exempt"] = heads.start("exempt", free, "fresh")
+    named["copy"] = heads.start("copy", team, "fresh", labels=COPY)
+    named["mig"].gpus = [0, -1]
+    named["nb"].skew = -5 * 3600
+    owner = tenant(heads, team, may_edit_clusters=True)
     monitor = started_monitor(plane, f"{ASKING},monitor.reclaimIdle=true")
+
+    def is_active(name):
+        return store.read(plane, named[name].workload)["spec"].get("active") is not False
+
+    def follow_the_warning(name, annotation):
+        [warning] = (
+            event["message"]
+            for event in store.every(plane, resources.EVENTS, team)
+            if (event["involvedObject"]["name"], event["reason"]) == (name, APPROACHING)
+        )
+        [command] = re.findall(rf"`kubectl ([^`]*/{annotation}=[^`]*)`", warning)
+        plane.kubectl(*shlex.split(command), owner)
+
     try:
-        warned = {(name, "IdleTimeoutApproaching", "Warning") for name in ("nb", "wakes", "mute")}
-        wait_for(lambda: warned <= reasons(plane, team))
-        assert store.read(plane, named["nb"].workload)["spec"].get("active") is not False
+        wait_for(
+            lambda: {(name, APPROACHING, "Warning") for name in warned} <= reasons(plane, team)
+        )
+        assert is_active("nb")
         named["wakes"].scene = "driver"
         named["mute"].answer = lambda request: request.reply(500)
+        named["gpu"].gpus = [0, 90]
+        named["cpu"].cores = 1
+        follow_the_warning("extended", "keep-until")
         wait_for(
             lambda: ("nb", "IdleQuotaReclaimed", "Warning") in reasons(plane, team), seconds=90
         )
         asked = len(named["wakes"].requests)
-        wait_for(lambda: len(named["wakes"].requests) > asked + 6)
+        wait_for(lambda: len(named["wakes"].requests) > asked + 12)
+        assert [name for name in named if not is_active(name)] == ["nb"]
+        assert {(name, APPROACHING, "Normal") for name in warned[1:]} <= reasons(plane, team)
+
+        answer = why(heads, team)
+        assert "took its quota back" in answer["message"]
+        assert answer["next"].endswith("""'{"spec":{"active":true}}'""")
+        assert "raykueue.io/resume=" in why(heads, team, owner)["next"]
+        follow_the_warning("nb", "resume")
+        wait_for(lambda: is_active("nb"))
+
+        # What an admin has switched off is not the owner's to switch on.
+        store.patch(plane, named["nb"].workload, {"spec": {"active": False}})
+        wait_for(lambda: "took its quota back" not in why(heads, team)["message"])
+        asked = len(named["wakes"].requests)
+        wait_for(lambda: len(named["wakes"].requests) > asked + 12)
+        assert not is_active("nb")
     finally:
         monitor.process.kill()
-    stopped = [
-        name
-        for name, head in named.items()
-        if store.read(plane, head.workload)["spec"].get("active") is False
-    ]
-    assert stopped == ["nb"]
-    assert ("wakes", "IdleTimeoutApproaching", "Normal") in reasons(plane, team)
-    answer = why(heads, team)
-    assert "took its quota back" in answer["message"]
-    assert answer["next"].endswith("""'{"spec":{"active":true}}'""")
 
-    for active in (True, False):
-        store.patch(plane, named["nb"].workload, {"spec": {"active": active}})
-    assert "took its quota back" not in why(heads, team)["message"]
+
+def test_efficiency_takes_its_own_samples_and_says_how_few(heads, team):
+    heads.start("half", team, "backlog").gpus = [90, 0]
+    behind = heads.start("behind", team, "driver")
+    behind.gpus, behind.skew = [100, 100], -5 * 3600
+    heads.start("mute", team, "backlog").answer = lambda request: request.reply(500)
+    flags = "-n", team, "--samples=2", "-o", "json", tenant(heads, team, "services/proxy")
+    result = heads.plane.kubectl("raykueue", "efficiency", *flags)
+    assert [
+        (item["name"], *(item["gpus"][key] for key in ("held", "reserved", "utilization")))
+        for item in json.loads(result.stdout)["items"]
+    ] == [("half", 2, 2, 45), ("behind", 2, 0, 100), ("mute", 2, None, None)]
+    assert "a look of 2 samples over" in result.stderr
+    assert "with HTTP 500" in result.stderr
+
+
+@pytest.mark.parametrize(("scene", "requests"), [("backlog", 6), ("driver", 2), ("fresh", 6)])
+def test_idle_asks_a_head_no_more_than_it_has_to(heads, team, scene, requests):
+    head = heads.start("nb", team, scene)
+    head.gpus = [90, 90]
+    heads.plane.plugin_json("idle", "-n", team)
+    assert len(head.requests) == requests
+
+
+@pytest.fixture
+def exporter(heads, team, tmp_path):
+    """Give the address of a Prometheus that scrapes a stand-in for dcgm-exporter, twice over."""
+    if not prometheus():
+        pytest.skip("Prometheus is not installed")
+    gpus = [
+        ("half-0", 'gpu="3",UUID="a"', 90),
+        ("half-0", 'gpu="5",UUID="b"', 0),
+        ("sliced-0", 'gpu="0",UUID="c",GPU_I_ID="7"', 0),
+        ("turns-0", 'gpu="1",UUID="d"', 0),
+        ("stranger", 'gpu="1",UUID="d"', 0),
+    ]
+    lines = [
+        f'DCGM_FI_DEV_{name}{{namespace="{team}",pod="{pod}",{device}}} {value}'
+        for pod, device, load in gpus
+        for name, value in (("GPU_UTIL", load), ("FB_USED", 1024), ("FB_FREE", 3072))
+    ]
+    (tmp_path / "metrics").write_text("\n".join([*lines, 'DCGM_FI_DEV_GPU_UTIL{gpu="7"} 0', ""]))
+    files = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        target = {
+            "targets": [f"127.0.0.1:{server.server_port}"],
+            "labels": {"namespace": "gpu-operator", "pod": "dcgm-exporter-x"},
+        }
+        jobs = [
+            {"job_name": str(honours), "honor_labels": honours, "static_configs": [target]}
+            for honours in (True, False)
+        ]
+        config = {"global": {"scrape_interval": "1s"}, "scrape_configs": jobs}
+        (tmp_path / "config").write_text(json.dumps(config))
+        address = f"127.0.0.1:{free_port()}"
+        flags = f"--config.file={tmp_path}/config", f"--storage.tsdb.path={tmp_path}/data"
+        process = heads.plane.spawn(prometheus(), *flags, f"--web.listen-address={address}")
+        process.wait_until(lambda: "ready to receive" in process.log, "Prometheus")
+        yield f"http://{address}"
+        process.kill()
+        server.shutdown()
+
+
+def start_job(plane, name, namespace, gpus):
+    template = b.pod_template({b.GPU: str(gpus)})
+    template["spec"]["containers"][0]["resources"]["limits"] = {b.GPU: str(gpus)}
+    job = store.create(plane, other_kinds.job(name, namespace, template)[0])
+    status = b.admitted(namespace, "2026-01-01T00:00:00Z")
+    status["admission"]["podSetAssignments"] = [
+        {"name": "head", "count": 1, "flavors": {b.GPU: "a100"}, "resourceUsage": {b.GPU: gpus}}
+    ]
+    store.create(plane, b.workload(job, status=status, requests={b.GPU: str(gpus)}))
+    labels = {"batch.kubernetes.io/job-name": name}
+    running = {"phase": "Running", "conditions": [b.condition("Ready")]}
+    pod = b.make("v1", "Pod", f"{name}-0", namespace, labels, **template, status=running)
+    store.create(plane, b.owned_by(pod, job))
+
+
+def test_other_work_is_measured_by_dcgm_exporter(heads, team, exporter):
+    plane = heads.plane
+    for name, gpus in (("half", 2), ("sliced", 1), ("turns", 1), ("unlabelled", 1)):
+        start_job(plane, name, team, gpus)
+
+    def utilization(*flags):
+        items = plane.plugin_json("efficiency", "-n", team, *flags)["items"]
+        return {item["name"]: item["gpus"]["utilization"] for item in items}
+
+    unknown = dict.fromkeys(("sliced", "turns", "unlabelled"))
+    assert utilization() == {"half": None, **unknown}
+    wait_for(lambda: utilization("--prometheus", exporter) == {"half": 45, **unknown})
+    [item] = plane.plugin_json("efficiency", "job/half", "-n", team, "--prometheus", exporter)[
+        "items"
+    ]
+    assert [(gpu["index"], gpu["totalMemoryBytes"]) for gpu in item["devices"]] == [
+        ("3", 2**32),
+        ("5", 2**32),
+    ]
+
+    heads.start("nb", team, "backlog").gpus = [0, 0]
+    monitor = started_monitor(plane, f"{ASKING},monitor.prometheus.url={exporter}")
+    try:
+        wait_for(lambda: total(monitor, "unused_gpus", team) == 3)
+        computed = total(monitor, "gpu_computed_seconds_total", team)
+        assert 0 < computed < total(monitor, "gpu_measured_seconds_total", team) * 0.45
+    finally:
+        monitor.process.kill()

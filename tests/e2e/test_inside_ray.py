@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from tests.e2e.cluster import kubectl, plugin, ray_job, ray_work
+from tests.e2e.gpus import RECLAIMING
 from tests.support import builders as b
 from tests.support.sandbox.processes import wait_for
 
@@ -17,6 +18,7 @@ HANGS = {
     "actor = ray.remote(resources={'nvme': 1})(type('Trainer', (), {})).remote()": "Actor Trainer",
     "placement_group([{'GPU': 1}] * 2, 'STRICT_PACK')": "A placement group (STRICT_PACK)",
     "placement_group([{'GPU': 0.5}] * 2, 'STRICT_SPREAD')": "A placement group (STRICT_SPREAD)",
+    "task = ray.remote(label_selector={'zone': 'b'})(lambda: 1).remote()": "label selector zone=b",
 }
 BACKLOG = (
     "work = ray.remote(num_gpus=1)(lambda: time.sleep(600)); "
@@ -138,8 +140,7 @@ def test_an_idle_cluster_is_reclaimed_and_one_that_wakes_is_not(cluster):
     started(wakes)
     wait_for(lambda: sorted(idle(cluster.lab)) == ["forgotten", "wakes"])
     plugin("idle", "-n", cluster.lab)
-    monitor = {"enabled": True, "askRay": True, "askRayEvery": "5s", "reclaimIdle": True}
-    cluster.helm("upgrade", monitor=monitor)
+    cluster.helm("upgrade", monitor=RECLAIMING)
     cohort = f"cohorts.kueue.x-k8s.io/{cluster.name}"
     kubectl("annotate", cohort, "raykueue.io/idle-timeout=1m")
     try:

@@ -2,17 +2,20 @@
 
 import threading
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
+from functools import partial
 
 import pytest
 
 from raykueue.errors import ApiError
 from raykueue.kueue import labels
 from raykueue.kueue.policies import Setting
+from raykueue.ray.runtime.node_stats import GpuStats, NodeStats
+from raykueue.ray.runtime.report import RayReport
+from raykueue.state.pod_use import Given
 from raykueue.state.work import joined_work
 from raykueue.watch.held_limits import HeldLimit
-from raykueue.watch.idle_timeout import IdleSpell
-from raykueue_monitor import duties
+from raykueue.watch.idle_timeout import IdleSpell, ReclaimRules
+from raykueue_monitor import duties, reclaiming
 from raykueue_monitor.events import EventWriter
 from raykueue_monitor.metrics import Metrics
 from tests.support import scenes as s
@@ -59,19 +62,26 @@ class Cluster:
         return duty
 
 
+def quiet_report(load=0):
+    node = NodeStats("nb-head", changed_at=SINCE, cpu=0.02, gpus=(GpuStats(0, load),))
+    return RayReport(SINCE, idle_since=SINCE, last_activity=1, node_stats=[node])
+
+
 @pytest.fixture
 def cluster(monkeypatch):
-    monkeypatch.setattr(duties, "ask", lambda *_: {})
-    monkeypatch.setattr(duties, "read_report", lambda _: SimpleNamespace(idle_since=SINCE))
+    monkeypatch.setattr(reclaiming, "ask", lambda *_: {})
+    monkeypatch.setattr(reclaiming, "read_report", lambda _: quiet_report())
     return Cluster()
 
 
 @pytest.fixture
 def reclaimer(cluster):
     work, setting = cluster.work, Setting("1h", "ClusterQueue a")
-    return cluster.duty(
-        duties.Reclaimer, IdleSpell(work, work.workload, None, setting, HOUR, SINCE)
+    pods = [Given("nb-head", "", "head", gpus=1)]
+    spell = IdleSpell(
+        work, work.workload, None, setting, HOUR, SINCE, quiet_report(), pods, 0.3, HOUR
     )
+    return cluster.duty(partial(reclaiming.Reclaimer, rules=ReclaimRules(HOUR, HOUR)), spell)
 
 
 def look(duty, *minutes):
@@ -101,9 +111,18 @@ def test_a_warning_is_taken_back_when_ray_wakes(cluster, reclaimer):
     assert not cluster.patches
 
 
+def test_a_gpu_that_is_busy_at_the_last_look_ends_the_spell(cluster, reclaimer, monkeypatch):
+    look(reclaimer, 45)
+    with monkeypatch.context() as for_one_look:
+        for_one_look.setattr(reclaiming, "read_report", lambda _: quiet_report(90))
+        look(reclaimer, 60)
+    look(reclaimer, 61, 62)
+    assert (cluster.events, cluster.patches) == ([("IdleTimeoutApproaching", "Warning")], [])
+
+
 def test_neither_a_slow_head_nor_a_slow_event_delays_a_limit(cluster, reclaimer, monkeypatch):
     is_asked, answers = threading.Event(), threading.Event()
-    monkeypatch.setattr(duties, "ask", lambda *_: (is_asked.set(), answers.wait()))
+    monkeypatch.setattr(reclaiming, "ask", lambda *_: (is_asked.set(), answers.wait()))
     look(reclaimer, 45)
     threading.Thread(target=look, args=(reclaimer, 60), daemon=True).start()
     assert is_asked.wait(10)

@@ -55,7 +55,9 @@ class FrontProxy:
     def _reload(self, namespace: str, name: str) -> None:
         self._settings = self.informer.get(namespace, name) or {}
         try:
-            self._certificate.ask_clients_for(self._settings.get("requestheader-client-ca-file", ""))
+            self._certificate.ask_clients_for(
+                self._settings.get("requestheader-client-ca-file", "")
+            )
         except ssl.SSLError as error:
             log("cannot read the API server's front-proxy CA", "error", error=error)
 

@@ -1,10 +1,8 @@
 """The settings of `raykueue-webhook`, and the assembly of its parts."""
 
-from urllib.parse import urlsplit
-from raykueue_webhook.front_proxy import FrontProxy
-from raykueue_webhook.history import MonitorClient, history_app
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import click
 import uvicorn
@@ -27,6 +25,8 @@ from raykueue_webhook import metrics
 from raykueue_webhook.app import create_app
 from raykueue_webhook.caches import Caches
 from raykueue_webhook.connections import ImpatientProtocol
+from raykueue_webhook.front_proxy import FrontProxy
+from raykueue_webhook.history import MonitorClient, history_app
 from raykueue_webhook.reviewer import Reviewer
 
 # The API server keeps idle connections for 90 s, and does not resend a POST that meets a close.

@@ -22,7 +22,7 @@ class Exports(NamedTuple):
 
 class _Device(NamedTuple):
     pod: Key
-    index: str
+    number: str
     uuid: str
     # The MIG instance, if it is one.
     instance: str
@@ -86,7 +86,7 @@ def _by_pod(devices: dict[_Device, dict[str, float]]) -> dict[Key, list[GpuSampl
         used, free = from_mebibytes(values.get(_USED)), from_mebibytes(values.get(_FREE))
         by_pod.setdefault(device.pod, []).append(
             GpuSample(
-                ".".join(filter(None, [device.index, device.instance])),
+                ".".join(filter(None, [device.number, device.instance])),
                 None if is_shared else percentage(values.get(_UTILIZATION)),
                 used,
                 None if used is None or free is None else used + free,

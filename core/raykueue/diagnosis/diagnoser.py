@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from raykueue.assumptions import Assumption
 from raykueue.causes import Cause, Trait, Verdict, cause_named, verdict_named
-from raykueue.diagnosis.admitted import inside_ray, kuberay, other_kinds, stopping
+from raykueue.diagnosis.admitted import inside_ray, kuberay, other_kinds, reclaims, stopping
 from raykueue.diagnosis.admitted.checks import pending_checks
 from raykueue.diagnosis.admitted.first_causes import behind_failure
 from raykueue.diagnosis.admitted.walk import ChainWalker
@@ -322,7 +322,9 @@ class Diagnoser:
         if work.state == State.SUSPENDED:
             return kuberay.stuck_upgrade(work) or explain_unqueued(self.state, work)
         if workload and work.state == State.DEACTIVATED:
-            return explain(self.forecaster.snapshot, workload, Obstacle(Cause.DEACTIVATED))
+            return reclaims.reclaimed(work) or explain(
+                self.forecaster.snapshot, workload, Obstacle(Cause.DEACTIVATED)
+            )
         if work.state == State.UNMANAGED:
             found = explain_unqueued(self.state, work)
         elif workload:
@@ -332,6 +334,7 @@ class Diagnoser:
         return (
             found
             or self._walker.explain(self.chains.of(work), reader)
+            or inside_ray.deadlock(work, in_ray(self.state, work), self.patience)
             or other_kinds.failed_indexes(work, self.chains, self.patience)
         )
 

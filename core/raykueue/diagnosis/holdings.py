@@ -5,8 +5,10 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from raykueue.diagnosis.diagnoser import Diagnoser
-from raykueue.history.efficiency import GpuSample, Sample
+from raykueue.history.efficiency import Efficiency, GpuSample, Sample
+from raykueue.k8s.objects import uid_of
 from raykueue.kueue.pod_sets import gpus
+from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
 from raykueue.state.inside_ray import InRay, in_ray
 from raykueue.state.listings import Key
@@ -85,3 +87,22 @@ def holding_of(diagnoser: Diagnoser, work: Work) -> Holding | None:
     if not pods:
         return None
     return Holding(work.namespace, work.admitted_at, held_gpus(diagnoser, work), pods, inside)
+
+
+def kept_summary(state: ClusterState, work: Work) -> Efficiency | None:
+    """Return the monitor's summary, unless it could measure none of the job's GPUs."""
+    summary = state.efficiencies.get(uid_of(work.obj))
+    is_telling = (
+        summary and summary.samples and (summary.utilization.count or not summary.held_gpus)
+    )
+    return summary if is_telling else None
+
+
+def summary_of_looks(holdings: Sequence[Holding], every: timedelta) -> Efficiency:
+    """Return the summary of a few looks at one job, in which Ray was asked."""
+    summary = Efficiency()
+    for holding in holdings:
+        inside = holding.inside
+        if inside and not inside.failure and not (holding.is_repeat and summary.samples):
+            summary = summary.plus(holding.sample(inside.asked_at, every, {}))
+    return summary

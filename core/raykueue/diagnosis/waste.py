@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from raykueue.history.efficiency import FEWEST_SAMPLES, MOST_GPUS, Efficiency, GpuUse, GroupUse
 from raykueue.k8s.quantities import readable_amount
-from raykueue.text import age, counted
+from raykueue.text import age, capitalised, counted
 
 _LOW_UTILIZATION = 15
 _LOW_GPU_MEMORY = 0.15
@@ -88,6 +88,8 @@ def gpus_in_words(summary: Efficiency) -> str:
     if (mean := summary.utilization.mean) is None:
         return ""
     said = f"In {look_in_words(summary)}, GPU utilisation averaged {mean:.0f}%"
+    if summary.samples == 1:
+        said = f"In one sample, GPU utilisation was {mean:.0f}%"
     measured, computing = len(measured_gpus(summary)), computing_gpus(summary)
     if computing is None:
         return f"{said}."
@@ -120,8 +122,10 @@ def _on_unused_gpus(summary: Efficiency) -> Iterator[Advice]:
             f"ask for {counted(held - unused.gpus, 'GPU')}."
         )
     else:
-        change = f"Spread the work over all of them, or ask for {counted(held - unused.gpus, 'GPU')}."
-    yield Advice(Waste.UNUSED_GPUS, finding[:1].upper() + finding[1:], change)
+        change = (
+            f"Spread the work over all of them, or ask for {counted(held - unused.gpus, 'GPU')}."
+        )
+    yield Advice(Waste.UNUSED_GPUS, capitalised(finding), change)
 
 
 def _on_busy_gpus(summary: Efficiency) -> Iterator[Advice]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
 from raykueue.assumptions import QUOTA_ALONE, Assumption
@@ -13,13 +14,16 @@ from raykueue.diagnosis.deadlines import what_kueue_will_do
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.diagnosis.explanation import Explanation, Step, step_for
 from raykueue.diagnosis.history import Moment, timeline, with_names
+from raykueue.diagnosis.holdings import holding_of, kept_summary, summary_of_looks
 from raykueue.diagnosis.preemption import Risk, risk_to, why_not_preempt
 from raykueue.diagnosis.queued.obstacles import on_flavor
 from raykueue.diagnosis.queued.pending import current_message
 from raykueue.diagnosis.readers import Reader
+from raykueue.diagnosis.waste import advice_on, gpus_in_words
 from raykueue.forecast.contention import must_end, node_holders, quota_holders
 from raykueue.forecast.expected_starts import NoTime
 from raykueue.forecast.forecaster import Forecaster, Victim
+from raykueue.history.efficiency import Efficiency
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.messages import cause_in
 from raykueue.kueue.workloads import ENDED, Identity, State, Workload
@@ -64,6 +68,8 @@ class Why(NamedTuple):
     kueue_says: str = ""
     # What the holders' amounts are of.
     held_resource: str = ""
+    # The monitor's summary of what it has used, or else one sample from Ray.
+    efficiency: Efficiency | None = None
 
 
 def why(diagnoser: Diagnoser, work: Work) -> Why:
@@ -74,13 +80,15 @@ def why(diagnoser: Diagnoser, work: Work) -> Why:
     risk = risk_to(forecaster, holder) if holder and not holder.evicted else None
     said = current_message(diagnoser.state, waiting, found) if waiting else ""
     said = with_names(diagnoser.state, said, Reader())
+    efficiency = _efficiency(diagnoser, work)
     answer = Why(
         diagnosis=diagnosis,
-        message=" ".join(map(sentence, _sentences(diagnoser, diagnosis, risk, said))),
+        message=" ".join(map(sentence, _sentences(diagnoser, diagnosis, risk, said, efficiency))),
         step=step_for(work, found.step) if found else (),
         timeline=timeline(diagnoser.state, diagnoser.chains, work),
         risk=risk,
         kueue_says=said,
+        efficiency=efficiency,
     )
     if not waiting:
         return answer
@@ -93,6 +101,14 @@ def why(diagnoser: Diagnoser, work: Work) -> Why:
         submitters = {it.owner: diagnoser.state.submitter_of(it.owner) for it, _ in holders}
         answer = answer._replace(holders=holders, held_resource=resource, submitters=submitters)
     return _with_forecast(forecaster, waiting, found, answer)
+
+
+def _efficiency(diagnoser: Diagnoser, work: Work) -> Efficiency | None:
+    if kept := kept_summary(diagnoser.state, work):
+        return kept
+    holding = holding_of(diagnoser, work)
+    summary = summary_of_looks([holding] if holding else [], timedelta())
+    return summary if summary.samples else None
 
 
 def _with_forecast(
@@ -157,12 +173,19 @@ def _holders(diagnoser: Diagnoser, diagnosis: Diagnosis) -> tuple[str, list[tupl
 
 
 def _sentences(
-    diagnoser: Diagnoser, diagnosis: Diagnosis, risk: Risk | None, kueue_says: str
+    diagnoser: Diagnoser,
+    diagnosis: Diagnosis,
+    risk: Risk | None,
+    kueue_says: str,
+    efficiency: Efficiency | None,
 ) -> Iterator[str]:
     work, found = diagnosis.work, diagnosis.explanation
     yield _message(work, found, kueue_says) if found else _untroubled(diagnoser.chains.of(work))
     if diagnosis.in_ray and (not found or found.is_from_ray or work.waiting):
         yield from use_in_words(diagnoser.state, work, diagnosis.in_ray)
+    if efficiency and (not found or found.is_from_ray or work.state in ENDED):
+        yield from filter(None, [gpus_in_words(efficiency)])
+        yield from map(str, advice_on(efficiency) if work.holds_quota else ())
     if not found and (work.holds_quota or work.state == State.UNMANAGED):
         mishaps = mishaps_of(diagnoser.state, diagnoser.chains, work)
         yield from restarts_in_words(diagnoser.chains.of(work), mishaps)

@@ -6,12 +6,13 @@ measured is None, and never 0. CPU is in cores, memory in bytes, and utilisation
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 Number = TypeVar("Number", int, float)
+_Time = Annotated[datetime, Meta(tz=True)]
 
 FEWEST_SAMPLES = 10
 # The totals count every GPU and pod. These bound only how many are kept one by one.
@@ -68,14 +69,14 @@ class Readings(Struct, frozen=True, omit_defaults=True):
 class Quiet(Struct, frozen=True):
     """A run of samples, up to the last, that were all at 0."""
 
-    since: datetime
+    since: _Time
     samples: int = 1
 
 
 class GpuUse(Struct, frozen=True, omit_defaults=True):
     pod: str
     device: str
-    last_at: datetime
+    last_at: _Time
     utilization: Readings = Readings()
     peak_memory: int | None = None
     memory_total: int | None = None
@@ -97,8 +98,8 @@ class GroupUse(Struct, frozen=True, omit_defaults=True):
 
 class Efficiency(Struct, frozen=True, omit_defaults=True):
     samples: int = 0
-    first_at: datetime | None = None
-    last_at: datetime | None = None
+    first_at: _Time | None = None
+    last_at: _Time | None = None
     # The time that the samples cover, which leaves out any break in them.
     seconds: float = 0.0
     held_gpu_seconds: float = 0.0
@@ -112,7 +113,7 @@ class Efficiency(Struct, frozen=True, omit_defaults=True):
     utilization: Readings = Readings()
     # It is set while every GPU that the job holds is measured, and at 0.
     quiet: Quiet | None = None
-    computed_at: datetime | None = None
+    computed_at: _Time | None = None
     gpus: tuple[GpuUse, ...] = ()
     groups: tuple[GroupUse, ...] = ()
 

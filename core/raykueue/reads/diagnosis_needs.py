@@ -17,9 +17,9 @@ from raykueue.kueue.workloads import State, Workload
 from raykueue.ray.footprint import submission_mode
 from raykueue.ray.kinds import has_ray_parent, is_suspended
 from raykueue.ray.pods import CLUSTER_LABEL, JOB_NAME_LABEL, ORIGIN_LABEL
-from raykueue.ray.runtime.heads import head_of
+from raykueue.ray.runtime.heads import Head, Sampling, head_of
 from raykueue.reads import needs, other_kinds
-from raykueue.reads.installations import kueue_reads
+from raykueue.reads.installations import kueue_reads, webhook_reads
 from raykueue.reads.needs import AskRay, Need
 from raykueue.state.chains import Chains
 from raykueue.state.cluster_state import ClusterState
@@ -27,6 +27,7 @@ from raykueue.state.inside_ray import clusters_to_ask
 from raykueue.state.listings import Read
 from raykueue.state.mishaps import NORMAL_REASONS, cluster_names
 from raykueue.state.other_work import known_work
+from raykueue.state.pod_use import quiet_cpu
 from raykueue.state.sight import sees_workloads_of
 from raykueue.state.work import Work
 
@@ -113,13 +114,26 @@ def followed(state: ClusterState, scope: str | None) -> Iterator[Read]:
     )
 
 
-def inside_ray(state: ClusterState, scope: str | None, choose: Choice = only_ray) -> Iterator[Need]:
-    clusters = (
-        cluster
-        for work in choose(known_work(state, scope))
-        for cluster in clusters_to_ask(state, work)
-    )
-    yield AskRay(frozenset(filter(None, map(head_of, clusters))))
+def inside_ray(
+    state: ClusterState, scope: str | None, choose: Choice = only_ray, *, is_sampled: bool = False
+) -> Iterator[Need]:
+    """With `is_sampled`, even a busy head is asked what its nodes use."""
+    heads = heads_of(state, choose(known_work(state, scope)), is_sampled=is_sampled)
+    if heads:
+        # The settings say what is quiet, and the pods what each node was given.
+        yield from webhook_reads(state)
+        if Read(resources.PODS, scope, labels=CLUSTER_LABEL) not in state.listings:
+            names = {head.cluster for head in heads}
+            labels = CLUSTER_LABEL if len(names) > _MOST_NAMES else one_of(CLUSTER_LABEL, names)
+            if Read(resources.PODS, scope, labels=labels) not in state.listings:
+                yield Read(resources.PODS, scope, labels=labels, quiet=True)
+    yield AskRay(heads)
+
+
+def heads_of(state: ClusterState, among: Sequence[Work], *, is_sampled: bool) -> frozenset[Head]:
+    clusters = (cluster for work in among for cluster in clusters_to_ask(state, work))
+    sampling = Sampling(is_sampled, quiet_cpu(state))
+    return frozenset(head._replace(sampling=sampling) for head in map(head_of, clusters) if head)
 
 
 def reports(state: ClusterState, scope: str | None) -> Iterator[Read]:
@@ -191,7 +205,7 @@ def pods_that_may_have_ended(asked: Sequence[Work]) -> Iterator[Read]:
 
 def why(state: ClusterState, namespace: str, choose: Choice) -> Iterator[Need]:
     yield from diagnosis(state, namespace, choose)
-    yield from inside_ray(state, namespace, choose)
+    yield from inside_ray(state, namespace, choose, is_sampled=True)
     asked = choose(known_work(state, namespace))
     for workload in (work.workload for work in asked if work.workload):
         yield Read(

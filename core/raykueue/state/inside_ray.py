@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from raykueue.k8s import resources
-from raykueue.k8s.objects import Obj, name_of, namespace_of, namespaced_name, text_at
+from raykueue.k8s.objects import Obj, name_of, namespace_of, namespaced_name, text_at, uid_of
 from raykueue.kueue.workloads import State
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.runtime.heads import head_of
@@ -13,9 +13,10 @@ from raykueue.ray.runtime.report import RayReport, Use
 from raykueue.ray.status import awaits_job_id, has_ended
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
+from raykueue.state.pod_use import Level, Load, PodUse, load_of, quiet_cpu, running_in, uses_in
 from raykueue.state.work import Work
 
-_TRUSTED_FOR = timedelta(minutes=15)
+TRUSTED_FOR = timedelta(minutes=15)
 
 
 class InRay(NamedTuple):
@@ -24,7 +25,15 @@ class InRay(NamedTuple):
     asked_at: datetime
     # This says why Ray could not be asked. Nothing else here then means anything.
     failure: str = ""
+    # It is None too while something computes outside Ray.
     idle_since: datetime | None = None
+    load: Load = Load(Level.UNKNOWN)
+    # Its running pods, where Ray was asked what they use.
+    pods: Sequence[PodUse] = ()
+    # Since then, something has waited while nothing began or computed.
+    stalled_since: datetime | None = None
+    # Ray runs nothing, and no job is on its way to it.
+    is_empty: bool = False
 
     @property
     def usage(self) -> dict[str, Use]:
@@ -79,10 +88,39 @@ def in_ray(state: ClusterState, work: Work) -> InRay | None:
     asked_at = min(report.asked_at for report in reports)
     if failure := next((report.failure for report in reports if report.failure), ""):
         return InRay((), asked_at, failure)
-    if now - asked_at > _TRUSTED_FOR:
+    if now - asked_at > TRUSTED_FOR:
         return InRay((), asked_at, "its last answer is too old")
-    idle_since = _idle_since(state, work, reports)
-    return InRay(list(zip(clusters, reports, strict=True)), asked_at, idle_since=idle_since)
+    answers = list(zip(clusters, reports, strict=True))
+    load, pods = _measured(state, answers)
+    summary = state.efficiencies.get(uid_of(work.obj))
+    computed_at = summary.computed_at if summary else None
+    empty_since = _idle_since(state, work, reports)
+    stalls = [report.stalled_since for report in reports]
+    return InRay(
+        answers,
+        asked_at,
+        idle_since=_latest(empty_since, computed_at) if load.level <= Level.UNKNOWN else None,
+        load=load,
+        pods=pods,
+        stalled_since=_latest(_latest(*stalls), computed_at) if load.level == Level.QUIET else None,
+        is_empty=bool(empty_since),
+    )
+
+
+def _measured(
+    state: ClusterState, answers: Sequence[tuple[Obj, RayReport]]
+) -> tuple[Load, list[PodUse]]:
+    loads, uses = [], []
+    for cluster, report in answers:
+        pods = running_in(state, cluster) if report.node_stats else ()
+        loads.append(load_of(pods, report, quiet_cpu(state)))
+        uses += uses_in(pods, report)
+    return max(loads, key=lambda load: load.level), uses
+
+
+def _latest(first: datetime | None, *others: datetime | None) -> datetime | None:
+    """There is none unless there is a first."""
+    return first and max(filter(None, [first, *others]))
 
 
 def _idle_since(state: ClusterState, work: Work, reports: Sequence[RayReport]) -> datetime | None:

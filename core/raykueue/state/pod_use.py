@@ -191,8 +191,10 @@ def uses_in(pods: Sequence[Given], report: RayReport) -> list[PodUse]:
 def load_of(pods: Sequence[Given], report: RayReport, most_cpu: float) -> Load:
     if report.failure or report.unsampled:
         return Load(Level.UNKNOWN, report.failure or report.unsampled)
+    if not report.node_stats:
+        return Load(Level.UNKNOWN, "its nodes have reported nothing yet")
     loads = [load for use in uses_in(pods, report) for load in use.loads(most_cpu)]
-    if len(pods) < max(1, len(report.node_stats)):
+    if len(pods) < len(report.node_stats):
         loads.append(Load(Level.UNKNOWN, "not every pod of its cluster could be read"))
     for name, use in report.usage.items():
         if use.total and name not in ("CPU", "GPU"):

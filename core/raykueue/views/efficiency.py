@@ -8,11 +8,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from raykueue.diagnosis.diagnoser import Diagnoser
-from raykueue.diagnosis.holdings import Exported, Holding, held_gpus, holding_of
+from raykueue.diagnosis.holdings import (
+    Exported,
+    Holding,
+    held_gpus,
+    holding_of,
+    kept_summary,
+    summary_of_looks,
+)
 from raykueue.diagnosis.waste import Advice, advice_on, measured_gpus
-from raykueue.history.efficiency import Efficiency, GroupUse
-from raykueue.k8s.objects import uid_of
-from raykueue.state.cluster_state import ClusterState
+from raykueue.history.efficiency import MOST_GPUS, Efficiency, GroupUse
 from raykueue.state.work import Work
 
 
@@ -64,14 +69,9 @@ class JobUse(NamedTuple):
         """The figures of the GPU that was fullest."""
         known = [gpu for gpu in self.summary.gpus if gpu.peak_memory is not None]
         fullest = max(known, key=lambda gpu: gpu.peak_memory or 0, default=None)
-        return Against(fullest.peak_memory, fullest.memory_total) if fullest else Against(None, None)
-
-
-def kept_summary(state: ClusterState, work: Work) -> Efficiency | None:
-    """Return the monitor's summary, unless it could measure none of the job's GPUs."""
-    summary = state.efficiencies.get(uid_of(work.obj))
-    is_telling = summary and summary.samples and (summary.utilization.count or not summary.held_gpus)
-    return summary if is_telling else None
+        return (
+            Against(fullest.peak_memory, fullest.memory_total) if fullest else Against(None, None)
+        )
 
 
 def job_uses(
@@ -93,7 +93,7 @@ def _job_use(looks: Sequence[Diagnoser], work: Work, every: timedelta, past: Pas
     last = holdings[-1] if holdings else None
     basis: Basis | None = Basis.MONITOR
     if not (summary := kept_summary(looks[-1].state, work)):
-        summary = _from_ray(holdings, every)
+        summary = summary_of_looks(holdings, every)
         basis = Basis.RAY if summary.samples else None
         if last and past and not summary.utilization.count:
             exported = _from_prometheus(last, past)
@@ -101,20 +101,9 @@ def _job_use(looks: Sequence[Diagnoser], work: Work, every: timedelta, past: Pas
                 basis = Basis.PROMETHEUS
                 summary = replace(exported, groups=summary.groups)
     held = held_gpus(looks[-1], work) if work.holds_quota else summary.held_gpus
-    is_whole = basis and len(measured_gpus(summary)) >= min(held, len(summary.current_gpus) or held)
-    if is_whole and summary.measured_gpu_seconds < summary.held_gpu_seconds:
-        is_whole = len(measured_gpus(summary)) >= held or basis == Basis.MONITOR
-    gap = "" if is_whole else _gap(work, last, has_prometheus=past is not None)
+    is_whole = basis and len(measured_gpus(summary)) >= min(held, MOST_GPUS)
+    gap = "" if is_whole else _gap(work, last, basis, has_prometheus=past is not None)
     return JobUse(work, held, summary, basis, advice_on(summary), gap)
-
-
-def _from_ray(holdings: Sequence[Holding], every: timedelta) -> Efficiency:
-    summary = Efficiency()
-    for holding in holdings:
-        inside = holding.inside
-        if inside and not inside.failure and not (holding.is_repeat and summary.samples):
-            summary = summary.plus(holding.sample(inside.asked_at, every, {}))
-    return summary
 
 
 def _from_prometheus(holding: Holding, past: Past) -> Efficiency:
@@ -127,7 +116,9 @@ def _from_prometheus(holding: Holding, past: Past) -> Efficiency:
     return summary
 
 
-def _gap(work: Work, holding: Holding | None, *, has_prometheus: bool) -> str:
+def _gap(work: Work, holding: Holding | None, basis: Basis | None, *, has_prometheus: bool) -> str:
+    if basis == Basis.MONITOR:
+        return "the monitor has no figures for some of its GPUs"
     if not work.holds_quota:
         return "it holds no quota"
     if work.is_remote:

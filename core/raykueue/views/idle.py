@@ -5,15 +5,19 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from raykueue.diagnosis.diagnoser import Diagnoser
+from raykueue.diagnosis.holdings import kept_summary
 from raykueue.diagnosis.queued.stuck import lacking_in
 from raykueue.forecast.forecaster import Forecaster, Start
+from raykueue.history.efficiency import FEWEST_SAMPLES
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import Identity, Workload
+from raykueue.ray.runtime.report import Alive
 from raykueue.scheduler.assigning.assignment import Against
 from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
+from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
-from raykueue.state.inside_ray import in_ray
+from raykueue.state.inside_ray import TRUSTED_FOR, InRay, in_ray
 from raykueue.state.work import Work
 from raykueue.views.bounds import Bound
 
@@ -27,6 +31,10 @@ class Idler(NamedTuple):
     gpu_hours: float
     bound: Bound | None
     waiting: Sequence[Identity]
+    # Why it is not known to be quiet outside Ray, or nothing.
+    unmeasured: str = ""
+    # What lives in Ray while its GPUs do nothing. None there stands for reserved resources.
+    alive: Alive | None = None
 
 
 class IdleWork(NamedTuple):
@@ -35,6 +43,10 @@ class IdleWork(NamedTuple):
     # Each comes with the reason why its head could not be asked.
     unanswered: list[tuple[Work, str]]
     answered: int
+    # Something is alive in these, and their GPUs have long been at 0. None is ever reclaimed.
+    dormant: list[Idler]
+    # Ray runs nothing in these, and each comes with the sign that something else does.
+    busy_outside: list[tuple[Work, str]]
 
 
 class _Waiter(NamedTuple):
@@ -45,9 +57,7 @@ class _Waiter(NamedTuple):
 
 def idle_work(diagnoser: Diagnoser, among: Iterable[Work], longer_than: timedelta) -> IdleWork:
     state = diagnoser.state
-    names = gpu_names(state)
-    idlers = []
-    unanswered = []
+    idlers, dormant, unanswered, busy_outside = [], [], [], []
     answered = 0
     waiters = _Waiters(diagnoser.forecaster)
     for work in among:
@@ -57,31 +67,54 @@ def idle_work(diagnoser: Diagnoser, among: Iterable[Work], longer_than: timedelt
             unanswered.append((work, inside.failure))
             continue
         answered += 1
-        if not inside.idle_since:
+        if inside.is_empty and not inside.idle_since:
+            busy_outside.append((work, inside.load.reason))
+        since = inside.idle_since or _gpus_quiet_since(state, work, inside)
+        if not since or max(timedelta(), state.taken_at - since) < longer_than:
             continue
-        length = max(timedelta(), state.taken_at - inside.idle_since)
-        if length >= longer_than:
-            requests = diagnoser.requests(work, work.workload) or {}
-            held = gpus(requests, names.counted)
-            # Kueue does not show whether a scale-down came before the work fell idle, or after.
-            given_back = work.workload.admitted_usage - work.workload.usage
-            is_least = any(map(requests.get, names.doubtful)) or any(
-                gpus({key.resource: size}, names.counted) for key, size in given_back.items()
-            )
-            idlers.append(
-                Idler(
-                    work,
-                    work.workload.admitting_queue,
-                    inside.idle_since,
-                    requests,
-                    held,
-                    held * length / timedelta(hours=1),
-                    Bound.AT_LEAST if is_least else None,
-                    waiters.behind(work.workload),
-                )
-            )
-    idlers.sort(key=lambda idler: (-idler.gpu_hours, idler.since, idler.work.identity))
-    return IdleWork(idlers, unanswered, answered)
+        idler = _idler(diagnoser, work, work.workload, since, waiters)
+        if inside.idle_since:
+            idlers.append(idler._replace(unmeasured=inside.load.reason))
+        else:
+            dormant.append(idler._replace(alive=inside.reports[0][1].alive))
+    for found in (idlers, dormant):
+        found.sort(key=lambda idler: (-idler.gpu_hours, idler.since, idler.work.identity))
+    return IdleWork(idlers, unanswered, answered, dormant, busy_outside)
+
+
+def _gpus_quiet_since(state: ClusterState, work: Work, inside: InRay) -> datetime | None:
+    """Only the monitor has looked for long enough to say."""
+    summary = kept_summary(state, work)
+    if inside.is_empty or not (summary and summary.quiet and summary.last_at):
+        return None
+    is_current = state.taken_at - summary.last_at <= TRUSTED_FOR
+    has_woken = any(gpu.utilization for pod in inside.pods for gpu in pod.gpus)
+    is_long = summary.quiet.samples >= FEWEST_SAMPLES
+    return summary.quiet.since if is_current and is_long and not has_woken else None
+
+
+def _idler(
+    diagnoser: Diagnoser, work: Work, workload: Workload, since: datetime, waiters: "_Waiters"
+) -> Idler:
+    names = gpu_names(diagnoser.state)
+    length = max(timedelta(), diagnoser.state.taken_at - since)
+    requests = diagnoser.requests(work, workload) or {}
+    held = gpus(requests, names.counted)
+    # Kueue does not show whether a scale-down came before the work fell idle, or after.
+    given_back = workload.admitted_usage - workload.usage
+    is_least = any(map(requests.get, names.doubtful)) or any(
+        gpus({key.resource: size}, names.counted) for key, size in given_back.items()
+    )
+    return Idler(
+        work,
+        workload.admitting_queue,
+        since,
+        requests,
+        held,
+        held * length / timedelta(hours=1),
+        Bound.AT_LEAST if is_least else None,
+        waiters.behind(workload),
+    )
 
 
 class _Waiters:

@@ -43,6 +43,13 @@ groups:
         annotations:
           summary: Ray work in {{ $labels.namespace }} has held quota of {{ $labels.cluster_queue }} for over two hours while Ray runs nothing.
           description: Run kubectl raykueue idle -n {{ $labels.namespace }}, which gives the command that returns the quota.
+      - alert: GpusHeldUnused
+        expr: max by (cluster_queue, namespace) (raykueue_unused_gpus_oldest_seconds) > 7200
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Running work in {{ $labels.namespace }} holds GPUs of {{ $labels.cluster_queue }} that have done nothing for over two hours.
+          description: Run kubectl raykueue efficiency -n {{ $labels.namespace }}, and then with the job's name, which says what to change.
       - alert: RayWorkOutsideQuota
         expr: sum by (namespace) (raykueue_outside_quota{resource="pods"}) > 0
         for: 15m

@@ -132,14 +132,25 @@ spec:
             {{- end }}
             {{- if $monitor.askRay }}
             - --ask-ray
-            - --ask-ray-every={{ $monitor.askRayEvery | default "1m" }}
             {{- end }}
+            - --ask-ray-every={{ $monitor.askRayEvery | default "1m" }}
             {{- if $holdsLimits }}
             - --hold-time-limits
             {{- end }}
             {{- if $monitor.reclaimIdle }}
             - --reclaim-idle
+            - --max-idle-extension={{ $monitor.maxIdleExtension | default "24h" }}
             {{- end }}
+            {{- with $monitor.quietCpu }}
+            - --quiet-cpu={{ . }}
+            {{- end }}
+            {{- with ($monitor.prometheus).url }}
+            - {{ print "--prometheus=" . | quote }}
+            {{- end }}
+          {{- with ($monitor.prometheus).secretName }}
+          envFrom:
+            - secretRef: {name: {{ quote . }}}
+          {{- end }}
           ports:
             - name: http
               containerPort: {{ $port }}

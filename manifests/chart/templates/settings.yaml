@@ -13,3 +13,7 @@ data:
   {{- with .Values.dashboard.proxyImage }}
   RAYKUEUE_PROXY_IMAGE: {{ quote . }}
   {{- end }}
+  {{- with (.Values.monitor).quietCpu }}
+  # The plugin reads this one, to call idle what the monitor does.
+  RAYKUEUE_QUIET_CPU: {{ toString . | quote }}
+  {{- end }}

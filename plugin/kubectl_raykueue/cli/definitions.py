@@ -117,9 +117,29 @@ _command(
     "idle",
     "What holds quota while nothing runs in Ray?",
     "Asks the head of each admitted cluster. A live job, driver, actor or Serve application is "
-    "not idle, and nor is a head that cannot be asked.",
+    "not idle, and nor is a busy GPU or CPU, or a head that cannot be asked.",
     ["", "-A --longer-than 1h"],
     click.option("--longer-than", default="0", callback=flags.duration, help="Such as 1h or 3d."),
+    flags.selection,
+    flags.output("name"),
+    flags.no_headers,
+)
+_command(
+    "efficiency",
+    "How much of what it holds does each job use?",
+    "Sets the GPUs that Kueue holds beside those that Ray has reserved and those that compute, "
+    "the most wasted GPU-hours first. With a name, it shows each GPU, and what to change. Without "
+    "the monitor's figures, it takes a few samples itself. A ? was not measured.",
+    ["-A", "rayjob/train --samples 10", "job/sweep --prometheus http://localhost:9090"],
+    flags.references,
+    click.option(
+        "--samples",
+        type=click.IntRange(1, 1000),
+        default=3,
+        show_default=True,
+        help="How many to take from Ray, six seconds apart. Advice takes 10.",
+    ),
+    click.option("--prometheus", metavar="URL", help="Read dcgm-exporter's metrics from it."),
     flags.selection,
     flags.output("name"),
     flags.no_headers,

@@ -21,7 +21,7 @@ from kubectl_raykueue.printing.terminal import no_resources, notify
 from kubectl_raykueue.progress import counting
 from kubectl_raykueue.sources.source import Source
 from raykueue.diagnosis.diagnoser import Diagnoser
-from raykueue.diagnosis.holdings import holding_of
+from raykueue.diagnosis.holdings import holding_of, kept_summary
 from raykueue.k8s import resources
 from raykueue.k8s.objects import labels_of
 from raykueue.k8s.selectors import selects
@@ -33,7 +33,7 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.other_work import known_work, without_wrapped
 from raykueue.state.sight import absent_products
 from raykueue.state.work import Work
-from raykueue.views.efficiency import Past, job_uses, kept_summary
+from raykueue.views.efficiency import Past, job_uses
 
 # Ray's nodes report every five seconds, and take a moment to do it.
 _BETWEEN_SAMPLES = timedelta(seconds=6)

@@ -7,7 +7,7 @@ from functools import cache
 
 from kubectl_raykueue.cli.options import ListOptions
 from kubectl_raykueue.cli.rights import access_for
-from kubectl_raykueue.printing.idle import print_idle
+from kubectl_raykueue.printing.idle import idle_notices, print_idle
 from kubectl_raykueue.printing.terminal import notify
 from raykueue.diagnosis.admitted.inside_ray import give_back
 from raykueue.diagnosis.admitted.ray_use import unanswered_in_words
@@ -74,6 +74,7 @@ def run(options: Options) -> int:
     notify(
         [
             *failures,
+            *idle_notices(found),
             *unseen_by(state, rests_on_quota=bool(found.idlers)),
             *absent_products(state),
             *source.notices,

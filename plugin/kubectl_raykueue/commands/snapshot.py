@@ -39,7 +39,7 @@ def run(options: Options) -> int:
         yield from diagnosis_needs.work_ahead(state, chosen)
         is_refused = state.hidden(resources.RAY_CLUSTERS)
         yield from diagnosis_needs.inside_ray(
-            state, options.namespace(source) if is_refused else chosen
+            state, options.namespace(source) if is_refused else chosen, is_sampled=True
         )
         yield Read(resources.GATEWAYS, quiet=True)
         yield from (

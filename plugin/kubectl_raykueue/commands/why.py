@@ -14,10 +14,13 @@ from kubectl_raykueue.cli.references import (
     parse_reference,
     reads_for,
 )
-from kubectl_raykueue.cli.rights import within_rights
+from kubectl_raykueue.cli.rights import access_for, within_rights
 from kubectl_raykueue.printing.terminal import Styled, notify, print_data, say
 from kubectl_raykueue.printing.why import print_why, why_item
+from kubectl_raykueue.sources.source import Source
+from raykueue.causes import Cause
 from raykueue.client.flags import ConnectionFlags
+from raykueue.diagnosis.admitted.reclaims import reactivate, reclaimed_since
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.diagnosis.why import Why, why
 from raykueue.errors import RaykueueError
@@ -78,13 +81,25 @@ def _ask(options: Options, reference: Reference) -> _Asked:
 
     state = source.state(needs)
     diagnoser = Diagnoser(state, options.stuck_after)
-    answer = within_rights(source, why(diagnoser, find_one(diagnoser, namespace, reference)))
-    work = answer.diagnosis.work
+    work = find_one(diagnoser, namespace, reference)
+    answer = within_rights(source, _without_the_monitor(source, why(diagnoser, work)))
     hidden = unseen_by(
         state, pod_sets_behind(state, [work]), rests_on_quota=work.state not in ENDED
     )
     notices = [*hidden, *absent_products(state), *diagnoser.notices, *source.notices]
     return _Asked(answer, options.kubectl(answer.step), state.taken_at, notices)
+
+
+def _without_the_monitor(source: Source, answer: Why) -> Why:
+    """Whoever may patch Workloads can undo an idle reclaim, whether or not the monitor runs."""
+    work = answer.diagnosis.work
+    if not (
+        work.workload and answer.diagnosis.cause == Cause.DEACTIVATED and reclaimed_since(work)
+    ):
+        return answer
+    step = reactivate(work.workload)
+    access = access_for(step)
+    return answer._replace(step=step) if access and source.allows(access) else answer
 
 
 def _ask_elsewhere(options: Options, here: _Asked) -> Iterator[tuple[str, _Asked]]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from kubectl_raykueue.formats.snapshot_header import header_of
+from kubectl_raykueue.formats.snapshot_summaries import summary_item
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.k8s import installation, resources
 from raykueue.k8s.objects import (
@@ -59,6 +60,7 @@ class _Contents:
         self._namespace = namespace
         self._with_messages = with_messages
         chains, every = Chains(state), all_work(state, namespace)
+        self._every = every
         self._parts = {uid_of(obj) for work in every for obj in chains.of(work).objects}
         # Pods that were replaced show how a job failed, and those that are gated whose they are.
         others = (work for work in every if not work.is_ray)
@@ -94,6 +96,9 @@ class _Contents:
         for report in sorted(self._state.ray.said if self._state.ray else (), key=namespaced_name):
             if self._namespace in (None, namespace_of(report)):
                 yield shareable(report, with_messages=self._with_messages)
+        for work in self._every:
+            if summary := self._state.efficiencies.get(uid_of(work.obj)):
+                yield summary_item(work, summary)
 
     def _item(self, resource: Resource, obj: Obj) -> Obj | None:
         if resource == resources.PODS and uid_of(obj) not in self._parts:

@@ -125,7 +125,11 @@ def _group_item(group: GroupUse) -> Obj:
 
 def _cells(use: JobUse, *, with_namespace: bool) -> dict[str, str]:
     work, summary = use.work, use.summary
-    reserved, computing, wasted = summary.reserved_gpus, computing_gpus(summary), use.wasted_gpu_hours
+    reserved, computing, wasted = (
+        summary.reserved_gpus,
+        computing_gpus(summary),
+        use.wasted_gpu_hours,
+    )
     measured = len(measured_gpus(summary))
     part = f"({measured}/{use.held_gpus})" if 0 < measured < use.held_gpus else ""
     of_gpus = {

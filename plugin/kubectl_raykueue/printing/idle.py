@@ -1,17 +1,28 @@
-"""This module gives the answer of `idle`, as data and as a table."""
+"""The answer of `idle`, as data and as a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from kubectl_raykueue.printing.figures import marked
-from kubectl_raykueue.printing.terminal import Table, is_data, notify, print_data, say
+from kubectl_raykueue.printing.terminal import Table, is_data, notify, print_data, print_table, say
 from kubectl_raykueue.printing.work import NONE
+from raykueue.diagnosis.admitted.inside_ray import is_managed_elsewhere
 from raykueue.k8s.objects import Obj, target_of
 from raykueue.k8s.quantities import format_amounts, readable_amount
+from raykueue.ray.runtime.report import Alive
+from raykueue.state.work import Work
 from raykueue.text import age, counted, listed, timestamp
 from raykueue.views.idle import Idler, IdleWork
 
 _MOST_WAITERS = 2
+_KEPT_BY = {
+    Alive.DRIVER: "driver",
+    Alive.JOB: "job",
+    Alive.ACTOR: "actor",
+    Alive.APPLICATION: "Serve-application",
+    Alive.HOOK: "activity-hook",
+    None: "task-or-actor",
+}
 
 
 def print_idle(
@@ -26,9 +37,9 @@ def print_idle(
     if is_data(output):
         data = {
             "items": list(map(_item, found.idlers, commands)),
-            "unanswered": [
-                work.identity._asdict() | {"reason": reason} for work, reason in found.unanswered
-            ],
+            "unanswered": _with_reasons(found.unanswered),
+            "busyOutsideRay": _with_reasons(found.busy_outside),
+            "dormant": list(map(_dormant_item, found.dormant)),
         }
         print_data(data, output, with_headers=with_headers)
     elif output == "name":
@@ -37,13 +48,46 @@ def print_idle(
     elif found.idlers:
         rows = [_cells(idler, now, with_namespace=with_namespace) for idler in found.idlers]
         Table(list(rows[0]), with_headers=with_headers).print(list(row.values()) for row in rows)
-        if with_headers:
+        if with_headers and any(commands):
             say()
             say("To give the quota back:")
             for command in filter(None, commands):
                 say("  ", command)
     if not found.idlers:
         notify([f"No idle work found among {counted(found.answered, 'head')} that answered."], "")
+    if found.dormant and with_headers and not output:
+        if found.idlers:
+            say()
+        say("In these, something is alive and the GPUs do nothing. They are never reclaimed:")
+        rows = [
+            _cells(each, now, with_namespace=with_namespace) | {"KEPT-BY": _KEPT_BY[each.alive]}
+            for each in found.dormant
+        ]
+        print_table(rows)
+
+
+def idle_notices(found: IdleWork) -> Iterator[str]:
+    for work, sign in found.busy_outside:
+        yield f"Ray runs nothing in {work.identity}, but it is not listed, as {sign}"
+    by_reason: dict[str, list[str]] = {}
+    for idler in found.idlers:
+        if idler.unmeasured:
+            by_reason.setdefault(idler.unmeasured, []).append(str(idler.work.identity))
+        if is_managed_elsewhere(idler.work):
+            yield f"{idler.work.identity} is MultiKueue's copy, so stop it on the manager cluster"
+    for reason, names in by_reason.items():
+        yield f"whether a program runs outside Ray in {listed(names, 5)} is not known, as {reason}"
+
+
+def _with_reasons(every: Sequence[tuple[Work, str]]) -> list[Obj]:
+    return [work.identity._asdict() | {"reason": reason} for work, reason in every]
+
+
+def _dormant_item(idler: Idler) -> Obj:
+    item = _item(idler, None)
+    del item["next"], item["unmeasured"]
+    item["gpusQuietSince"] = item.pop("idleSince")
+    return item | {"keptBy": idler.alive or "Reservation"}
 
 
 def _item(idler: Idler, command: str | None) -> Obj:
@@ -55,6 +99,7 @@ def _item(idler: Idler, command: str | None) -> Obj:
         "gpuHours": round(idler.gpu_hours, 3),
         "gpuHoursBound": idler.bound,
         "waiting": [job._asdict() for job in idler.waiting],
+        "unmeasured": idler.unmeasured or None,
         "next": command,
     }
 

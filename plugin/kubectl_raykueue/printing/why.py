@@ -3,16 +3,19 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from kubectl_raykueue.printing.efficiency import figures_item
 from kubectl_raykueue.printing.terminal import Styled, say, say_wrapped
 from kubectl_raykueue.printing.work import STATE_STYLES, row_item
 from raykueue.diagnosis.history import Moment
 from raykueue.diagnosis.preemption import Risk
+from raykueue.diagnosis.waste import advice_on
 from raykueue.diagnosis.why import Why
 from raykueue.forecast.forecaster import Victim
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import format_amount, readable_amount
 from raykueue.kueue.messages import naming_preemptor, preemptor_in
 from raykueue.text import age, counted, listed, timestamp
+from raykueue.views.efficiency import JobUse
 
 _MOST_NAMED = 8
 _MOST_LINES = 6
@@ -51,11 +54,23 @@ def why_item(answer: Why, command: str | None) -> Obj:
         "preempts": victim_items(answer.victims),
         "cannotPreempt": answer.cannot_preempt,
         "risk": answer.risk and _risk_item(answer.risk),
+        "efficiency": _efficiency_item(answer),
         "remoteCluster": (row.work.workload and row.work.workload.remote_cluster) or None,
         "timeline": [
             {"at": timestamp(at), "type": kind, "by": by and by._asdict(), "message": said or None}
             for at, kind, said, by in answer.timeline
         ],
+    }
+
+
+def _efficiency_item(answer: Why) -> Obj | None:
+    if not (summary := answer.efficiency):
+        return None
+    use = JobUse(answer.diagnosis.work, summary.held_gpus, summary, None, advice_on(summary), "")
+    return {
+        key: value
+        for key, value in figures_item(use).items()
+        if key not in ("source", "unmeasured")
     }
 
 

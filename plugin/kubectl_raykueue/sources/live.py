@@ -30,6 +30,8 @@ class LiveSource(Source):
         super().__init__()
         self.api = Api(Client(flags), rediscovers=rediscovers)
         self.namespace = self.api.client.namespace
+        # Each head's last report, by which the next one shows what has changed.
+        self._reports: dict[Head, Obj] = {}
 
     def now(self) -> datetime:
         return datetime.now(UTC)
@@ -39,7 +41,8 @@ class LiveSource(Source):
         return [waiting_for(started[read], f"Reading {read.resource.plural}") for read in reads]
 
     def ask(self, heads: frozenset[Head]) -> RayAnswers:
-        reports: dict[Head, Obj] = {}
+        reports = {head: self._reports[head] for head in heads & self._reports.keys()}
+        self._reports = reports
         asking = in_background(partial(ask_all, self.api, heads, reports))
         waiting_for(asking, lambda: f"Asking Ray, {len(reports)} of {len(heads)} heads")
         return RayAnswers(list(reports.values()))

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from kubectl_raykueue.formats.documents import BrokenFile, read_bytes, saved_objects
 from kubectl_raykueue.formats.field_types import correct_types
 from kubectl_raykueue.formats.snapshot_header import read_header
+from kubectl_raykueue.formats.snapshot_summaries import read_summaries
 from kubectl_raykueue.sources.source import Access, Source
 from raykueue.k8s import resources
 from raykueue.k8s.objects import (
@@ -26,6 +27,7 @@ from raykueue.k8s.objects import (
 )
 from raykueue.ray.runtime.heads import Head
 from raykueue.ray.runtime.report import REPORT, RayAnswers
+from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden, Key, Listing, Read
 
 LARGEST_SNAPSHOT = 2**30
@@ -50,6 +52,7 @@ class SnapshotSource(Source):
             self._by_kind.setdefault((group_of(obj), kind), {})[namespace_of(obj), name] = obj
         if _repair_uids([obj for of_kind in self._by_kind.values() for obj in of_kind.values()]):
             self.notices = [f"{path} has UIDs that are missing or repeated, so owners go by name"]
+        self.blank = ClusterState(efficiencies=read_summaries(path, objects))
         self._now = self._header.captured_at or _newest_time(objects)
         working = (*resources.QUEUEABLE, resources.WORKLOADS, resources.LOCAL_QUEUES)
         namespaces = set(self._header.partial.get(resources.RAY_CLUSTERS.kind, ())) or {

@@ -13,7 +13,14 @@ from raykueue.ray.runtime.report import PlacementGroup, RayReport, Shape
 from raykueue.text import timestamp
 from tests.support import builders as b
 from tests.support import scenes as s
-from tests.support.ray_replies import RELEASES, recorded_at, replies, report, running_cluster
+from tests.support.ray_replies import (
+    RELEASES,
+    Replies,
+    recorded_at,
+    replies,
+    report,
+    running_cluster,
+)
 from tests.support.states import KINDS
 
 HANGS = {
@@ -213,7 +220,7 @@ def test_a_reply_of_another_form_is_never_idleness(body):
         if body == b"[]" and path == "/api/jobs/":
             continue
         with pytest.raises(RayUnanswered):
-            report_from((recorded | {path: body}).__getitem__, recorded_at("fresh"))
+            report_from(Replies(recorded | {path: body}).__getitem__, recorded_at("fresh"))
 
 
 def test_a_status_that_the_autoscaler_left_long_ago_is_not_believed():

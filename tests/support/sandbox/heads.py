@@ -6,10 +6,12 @@ nowhere, and the API server is given this server as its HTTP proxy.
 
 import re
 import threading
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+from raykueue.errors import RayUnanswered
 from tests.support import builders as b
 from tests.support import ray_replies
 from tests.support.sandbox import addresses, crds, store
@@ -26,10 +28,14 @@ class _Server(ThreadingHTTPServer):
 class Head:
     """It gives the replies of `scene`, unless `answer(request)` is set."""
 
-    def __init__(self, scene):
+    def __init__(self, name, scene):
+        self.name = name
         self.scene = scene
         self.answer = None
         self.requests = []
+        # What its one node uses, and how many seconds its clock is ahead.
+        self.gpus, self.cores = [0, 0], 0.02
+        self.skew = 0
 
     def serve(self, request):
         self.requests.append(request)
@@ -39,12 +45,20 @@ class Head:
             self.play(request)
 
     def play(self, request):
-        body = ray_replies.replies(self.scene).get(request.target)
+        now = time.time() + self.skew
+        if request.target == ray_replies.SUMMARY:
+            node = ray_replies.node(f"{self.name}-head", now, *self.gpus, cores=self.cores)
+            return request.reply(200, ray_replies.summary(node))
         if request.target == "/api/cluster_status":
             # The recorded one says that it was written long ago.
-            body = b'{"data": {"clusterStatus": null}}'
+            return request.reply(200, b'{"data": {"clusterStatus": null}}')
+        try:
+            body = ray_replies.replies(self.scene)[request.target]
+        except RayUnanswered:
+            return request.reply(404)
         # Each recorded time moves back by years, so that it is past on any clock.
-        request.reply(200 if body else 404, re.sub(rb"(?<=: )179(?=[0-9]{7})", b"170", body or b""))
+        body = re.sub(rb"(?<=: )179(?=[0-9]{7})", b"170", body)
+        return request.reply(200, re.sub(rb'(?<="timestamp": )[0-9.]+', b"%f" % now, body))
 
 
 class Heads:
@@ -53,16 +67,16 @@ class Heads:
         self._by_name = server.heads
         self.closing = server.closing
 
-    def start(self, name, namespace, scene, env=()):
+    def start(self, name, namespace, scene, env=(), labels=None):
         """This makes an admitted RayCluster that is up, with its head's pod and Service."""
         plane = self.plane
-        head = Head(scene)
+        head = Head(name, scene)
         self._by_name[namespace, name] = head
         cluster, workload = ray_replies.running_cluster(name, namespace)
+        cluster["metadata"]["labels"] |= labels or {}
         head.cluster = store.create(plane, cluster)
         head.workload = store.create(plane, b.owned_by(workload, head.cluster))
-        status = {"phase": "Running", "podIP": addresses.POD, "conditions": [b.condition("Ready")]}
-        pod = b.ray_pod(cluster, f"{name}-head", "headgroup", status=status)
+        pod = ray_replies.ray_pod(cluster, f"{name}-head", gpus=2)
         pod["spec"]["containers"][0]["env"] = list(env)
         store.create(plane, pod)
         service = b.make("v1", "Service", f"{name}-head-svc", namespace)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import timedelta
 
 import orjson
 
@@ -16,11 +17,19 @@ from raykueue.diagnosis.explanation import (
     Step,
     merge_patch,
 )
-from raykueue.k8s.objects import Obj, dotted, int_at, map_at, name_of, text_at
+from raykueue.k8s.durations import format_duration
+from raykueue.k8s.objects import Obj, dotted, int_at, label, map_at, name_of, text_at
+from raykueue.kueue.labels import MULTIKUEUE_ORIGIN_LABEL
 from raykueue.ray.footprint import autoscales
 from raykueue.ray.kinds import borrows_a_cluster
 from raykueue.ray.phrases import REPLICA_DEMAND
-from raykueue.ray.runtime.demands import has_more_than_its_spec, pinned_node, unmet_demand
+from raykueue.ray.runtime.demands import (
+    can_grow,
+    has_more_than_its_spec,
+    pinned_node,
+    unmet_demand,
+    unmet_selector,
+)
 from raykueue.ray.runtime.logical_resources import (
     Offer,
     amounts_in,
@@ -31,6 +40,8 @@ from raykueue.ray.runtime.logical_resources import (
 from raykueue.state.inside_ray import InRay
 from raykueue.state.work import Work
 from raykueue.text import timestamp
+
+_DEADLOCK_AFTER = timedelta(minutes=10)
 
 
 def _spec_tells_all(inside: InRay | None) -> bool:
@@ -53,7 +64,8 @@ def entrypoint_that_waits(work: Work, inside: InRay | None) -> Explanation | Non
 
 def hang(work: Work, inside: InRay | None) -> Explanation | None:
     for cluster, report in inside.reports if inside else ():
-        if not (unmet := unmet_demand(cluster, report)):
+        too_large = unmet_demand(cluster, report)
+        if not (unmet := too_large or unmet_selector(cluster, report)):
             continue
         limit = ", even if the autoscaler adds all that it may" if autoscales(cluster) else ""
         message = f"{unmet}{limit}. Ray will keep it waiting for ever."
@@ -63,6 +75,10 @@ def hang(work: Work, inside: InRay | None) -> Explanation | None:
             # Ray does not say whose demand it is.
             lead = f"It shares RayCluster {name_of(cluster)}, where some job hangs."
             return Explanation(None, f"{lead} {message}", LOGS)
+        if not too_large:
+            advice = "Change the selector, or give a group of its pods those `labels`."
+            step = DELETE if work.adapter.runs_to_an_end else EDIT
+            return Explanation(Cause.RAY_DEMAND_UNMET, f"{message} {advice}", step)
         if node := pinned_node(cluster, report):
             advice = (
                 f"It is pinned to the one Ray node {node}, so a smaller request would not help. "
@@ -79,14 +95,40 @@ def hang(work: Work, inside: InRay | None) -> Explanation | None:
     return None
 
 
+def deadlock(work: Work, inside: InRay | None, patience: Patience) -> Explanation | None:
+    """Ray cannot say what a running task waits for, so this is only ever a likeness."""
+    if not (inside and patience.within(_DEADLOCK_AFTER).is_spent(inside.stalled_since)):
+        return None
+    if work.waiting or any(can_grow(*answer) for answer in inside.reports):
+        return None
+    message = (
+        "It looks like a deadlock: a task, actor or placement group has waited in Ray for over "
+        f"{format_duration(min(patience.limit, _DEADLOCK_AFTER).total_seconds())}, while no task "
+        "began and nothing computed. That happens when actors or a placement group hold all that "
+        "their own tasks need. Leave room for the tasks, or let them ask for less."
+    )
+    if borrows_a_cluster(work.obj):
+        return Explanation(None, f"It shares its cluster with other jobs. {message}", LOGS)
+    return Explanation(Cause.RAY_DEADLOCK, message, LOGS)
+
+
 def idleness(work: Work, inside: InRay | None, patience: Patience) -> Explanation | None:
     if not (work.holds_quota and inside and patience.is_spent(inside.idle_since)):
         return None
     message = f"Ray has run nothing since {timestamp(inside.idle_since)}, and it holds its quota."
+    if is_managed_elsewhere(work):
+        message += " It is MultiKueue's copy, so give the quota back on the manager cluster."
     return Explanation(Cause.RAY_IDLE, message, give_back(work))
 
 
+def is_managed_elsewhere(work: Work) -> bool:
+    """MultiKueue's manager deletes a copy that is switched off, and replaces one that is gone."""
+    return bool(label(work.obj, MULTIKUEUE_ORIGIN_LABEL))
+
+
 def give_back(work: Work) -> Step:
+    if is_managed_elsewhere(work):
+        return ()
     if work.adapter.is_reclaimable and work.workload:
         return merge_patch(*work.workload.target, change='{"spec":{"active":false}}')
     return DELETE

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator
 
 from raykueue.diagnosis.admitted.inside_ray import hang
+from raykueue.diagnosis.admitted.reclaims import kept_until, may_be_reclaimed, unreadable_wish
 from raykueue.ray.footprint import autoscales
 from raykueue.ray.runtime.report import Use
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import InRay
+from raykueue.state.pod_use import Level
 from raykueue.state.work import Work
-from raykueue.text import age, listed
+from raykueue.text import age, listed, timestamp
 
 
 def main_use(inside: InRay) -> tuple[str, Use]:
@@ -25,18 +27,34 @@ def use_in_words(state: ClusterState, work: Work, inside: InRay) -> Iterator[str
     name, (used, total) = main_use(inside)
     owner = "its" if work.clusters else "that cluster's"
     plural = "s" if total != 1 and name.isupper() else ""
-    yield f"Ray uses {used:g} of {owner} {total:g} {name}{plural}."
+    # What Ray calls use is only a reservation, which matters once there are figures beside it.
+    is_measured = any(gpu.utilization is not None for pod in inside.pods for gpu in pod.gpus)
+    verb = "has reserved" if is_measured else "uses"
+    yield f"Ray {verb} {used:g} of {owner} {total:g} {name}{plural}."
     if inside.idle_since:
         yield f"It has had no job, driver or actor for {age(inside.idle_since, state.taken_at)}."
-        queue = state.cluster_queue_name(work.workload) if work.workload else ""
-        timeout = state.hierarchy.policy_of(queue).idle_timeout
-        if timeout and work.adapter.is_reclaimable:
-            yield (
-                f"{timeout.source} has an idle timeout of {timeout.text}, after which the monitor "
-                "may take its quota back."
-            )
+        yield from _idle_timeout(state, work, inside)
+    elif inside.is_empty:
+        yield f"It has no job, driver or actor, and yet is not idle, as {inside.load.reason}."
     if inside.waiting and not hang(work, inside):
         yield _waiting(work, inside)
+
+
+def _idle_timeout(state: ClusterState, work: Work, inside: InRay) -> Iterator[str]:
+    queue = state.cluster_queue_name(work.workload) if work.workload else ""
+    timeout = state.hierarchy.policy_of(queue).idle_timeout
+    if not (timeout and may_be_reclaimed(state, work)):
+        return
+    yield (
+        f"{timeout.source} has an idle timeout of {timeout.text}, after which the monitor "
+        "may take its quota back."
+    )
+    if inside.load.level != Level.QUIET:
+        yield f"That takes a cluster that is seen to be quiet, and here {inside.load.reason}."
+    if (until := kept_until(work)) and until > state.taken_at:
+        yield f"Its owner has asked to keep it until {timestamp(until)}, as far as that is allowed."
+    if fault := unreadable_wish(work):
+        yield fault
 
 
 def _waiting(work: Work, inside: InRay) -> str:
@@ -51,8 +69,8 @@ def _waiting(work: Work, inside: InRay) -> str:
     ready, wanted = work.workers or (0, 0)
     if inside.uses_nothing and ready >= wanted and not can_grow:
         return (
-            f"{work_in_ray} in Ray while nothing runs. If that lasts, look for a label selector or "
-            "a node affinity that no pod meets, or a placement group that holds the room."
+            f"{work_in_ray} in Ray while nothing runs. If that lasts, look for a node affinity "
+            "that no pod meets, or a placement group that holds the room."
         )
     return f"{work_in_ray} for room in Ray."
 

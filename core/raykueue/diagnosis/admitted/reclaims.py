@@ -15,13 +15,11 @@ from raykueue.state.work import Work
 from raykueue.text import timestamp
 
 
-def is_copy(state: ClusterState, work: Work) -> bool:
-    """MultiKueue's manager deletes a copy whose Workload is switched off."""
-    return is_multikueue_copy(work.obj, state.kueue.features)
-
-
 def may_be_reclaimed(state: ClusterState, work: Work) -> bool:
-    return work.adapter.is_reclaimable and not (is_child(work.obj) or is_copy(state, work))
+    if not work.adapter.is_reclaimable or is_child(work.obj):
+        return False
+    # MultiKueue's manager deletes a copy whose Workload is switched off.
+    return not is_multikueue_copy(work.obj, state.kueue.features)
 
 
 def kept_until(work: Work) -> datetime | None:
@@ -77,7 +75,7 @@ def reclaimed(work: Work) -> Explanation | None:
         )
         return Explanation(Cause.DEACTIVATED, message, reactivate(work.workload), may_pass=True)
     message += (
-        f" With the annotation {RESUME_ANNOTATION}={timestamp(since)} on the RayCluster, the monitor"
-        " puts it back in the queue."
+        f" With the annotation {RESUME_ANNOTATION}={timestamp(since)} on the RayCluster, the"
+        " monitor puts it back in the queue."
     )
     return Explanation(Cause.DEACTIVATED, message, resume(since), other_verdict=Verdict.CHANGE_JOB)

@@ -73,7 +73,7 @@ class Activity:
         self._jobs: list[_Job] = []
 
     def alive(self) -> Alive | None:
-        # The list of jobs shows a driver only as part of the job that started it, which may be over.
+        # The list of jobs shows a driver only within the job that started it, which may be over.
         states = {name: component.is_active for name, component in self._components.items()}
         if states["driver"] == "ACTIVE":
             return Alive.DRIVER

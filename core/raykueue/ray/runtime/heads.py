@@ -16,7 +16,6 @@ from raykueue.k8s.objects import (
 from raykueue.ray import proxy
 from raykueue.ray.kinds import is_suspended
 
-
 # In cores, for each pod. A node of Ray that runs nothing takes a tenth of that or less.
 QUIET_CPU = 0.3
 

@@ -74,7 +74,7 @@ class _Node(Struct, rename="camel"):
     cpu: Amount | None = None
     cpus: list[Amount | None] = []
     mem: list[float] = []
-    cgroup_mem: list[float] | None | UnsetType = UNSET
+    cgroup_mem: list[float] | UnsetType | None = UNSET
     gpus: list[_Gpu] | None = None
 
 

@@ -21,6 +21,8 @@ __all__ = ["JOB_ENDINGS", "decoded", "report_from"]
 
 T = TypeVar("T")
 
+_AS_NEEDED = Sampling()
+
 
 class _Status(Struct, Generic[T], rename="camel"):
     cluster_status: T
@@ -31,7 +33,7 @@ class _Written(Struct):
 
 
 def report_from(
-    get: Get, now: datetime, sampling: Sampling = Sampling(), earlier: RayReport | None = None
+    get: Get, now: datetime, sampling: Sampling = _AS_NEEDED, earlier: RayReport | None = None
 ) -> Obj:
     """Return the report, or raise RayUnanswered.
 
@@ -43,9 +45,9 @@ def report_from(
     status = read_status_text(text)
     report: Obj = {"usage": {name: use._asdict() for name, use in status.usage.items()}}
     if status.written:
-        is_same = status.written == before.status_written
-        changed_at = before.status_changed_at if is_same else now
-        report |= {"statusWritten": status.written, "statusChangedAt": timestamp(changed_at)}
+        report["statusWritten"] = status.written
+        if status.written == before.status_written:
+            report["statusChangedAt"] = timestamp(before.status_changed_at)
     is_waiting = bool(status.demands or status.pending_groups)
     if is_waiting or (status.is_busy and sampling.is_wanted and not before.status_written):
         _require_fresh_status(get, now)

@@ -105,14 +105,14 @@ def read_report(obj: Obj) -> RayReport:
     if not map_at(obj, "usage"):
         return RayReport(asked_at, text_at(obj, "failure") or "its report is empty")
     node_stats, unsampled = _node_stats(obj)
-    changed_at = time_at(obj, "statusChangedAt")
+    changed_at = time_at(obj, "statusChangedAt") or asked_at
     report = RayReport(
         asked_at,
         node_stats=node_stats,
         status_written=text_at(obj, "statusWritten"),
         status_changed_at=changed_at,
     )
-    if changed_at and asked_at - changed_at > STATUS_FRESH_FOR:
+    if asked_at - changed_at > STATUS_FRESH_FOR:
         return report._replace(failure=STATUS_STOPPED)
     return report._replace(
         usage={name: _use(obj, name) for name in map_at(obj, "usage")},
