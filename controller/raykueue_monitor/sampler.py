@@ -43,7 +43,8 @@ class Sampler:
         self._lock = threading.Lock()
         self._summaries: dict[str, Efficiency] = {}
         self._running: dict[str, _Running] = {}
-        self._present: set[str] = set()
+        # The namespace of each piece of work that there is.
+        self._present: dict[str, str] = {}
         # Since when each summary has had no work.
         self._orphaned_at: dict[str, float] = {}
         self._exported: Exported = {}
@@ -56,6 +57,15 @@ class Sampler:
         with self._lock:
             return dict(self._summaries)
 
+    def summaries_in(self, scope: str | None) -> list[tuple[str, str, Efficiency]]:
+        """Return the namespace, the UID and the summary of each job that is still there."""
+        with self._lock:
+            return [
+                (namespace, uid, summary)
+                for uid, summary in self._summaries.items()
+                if (namespace := self._present.get(uid)) and scope in (None, namespace)
+            ]
+
     def restore(self, uid: str, summary: Efficiency) -> None:
         """Go on from a stored summary, unless more has been sampled since the start."""
         with self._lock:
@@ -66,7 +76,7 @@ class Sampler:
 
     def blank_state(self) -> ClusterState:
         """Return what each of the monitor's states starts from."""
-        return ClusterState(efficiencies=self.summaries(), quiet_cpu=self._quiet_cpu)
+        return ClusterState(own_efficiencies=self.summaries(), quiet_cpu=self._quiet_cpu)
 
     def take(self, review: Review) -> None:
         for before, after in review.changes:
@@ -76,7 +86,7 @@ class Sampler:
                 if after and (holding := holding_of(review.diagnoser, work)):
                     running = _Running((after.cluster_queue or "", work.namespace), holding)
                 with self._lock:
-                    self._note(uid, running, is_present=bool(after))
+                    self._note(uid, running, work.namespace if after else None)
 
     def run(self) -> None:
         while True:
@@ -96,12 +106,13 @@ class Sampler:
                 if time.monotonic() - since > _KEPT_SECONDS:
                     del self._orphaned_at[uid], self._summaries[uid]
 
-    def _note(self, uid: str, running: _Running | None, *, is_present: bool) -> None:
-        if is_present:
-            self._present.add(uid)
+    def _note(self, uid: str, running: _Running | None, namespace: str | None) -> None:
+        """Work that is gone has no namespace."""
+        if namespace:
+            self._present[uid] = namespace
             self._orphaned_at.pop(uid, None)
         else:
-            self._present.discard(uid)
+            self._present.pop(uid, None)
             if uid in self._summaries:
                 self._orphaned_at[uid] = time.monotonic()
         if not running:

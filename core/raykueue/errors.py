@@ -8,9 +8,23 @@ class RaykueueError(Exception):
 class ApiError(RaykueueError):
     """A refusal by the API server."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, said: str = "") -> None:
         super().__init__(message)
         self.status = status
+        # The server's own words, without the request.
+        self.said = said or message
+
+
+class WorkNotFound(RaykueueError):
+    """The lack of any work of that name, which may once have been there."""
+
+
+class NoHistory(RaykueueError):
+    """The lack of a history, as on a cluster with no monitor."""
+
+
+class HistoryDown(RaykueueError):
+    """A history that is there, and that does not answer."""
 
 
 class Unreachable(RaykueueError):

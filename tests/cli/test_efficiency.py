@@ -214,10 +214,10 @@ def test_a_snapshot_of_a_snapshot_gives_the_same_answer(on, plugin, tmp_path):
 def test_a_summary_that_cannot_be_read_is_an_error(plugin, tmp_path):
     path = save(tmp_path / "cluster.json", sampled([90], [0]))
     saved = json.loads(path.read_text())
-    saved["items"][-1]["summary"]["last_at"] = "2027-06-01T00:00:00"
+    saved["items"][-1]["status"]["last_at"] = "2027-06-01T00:00:00"
     path.write_text(json.dumps(saved))
     answer = plugin("efficiency", "--snapshot", path)
-    assert (answer.status, "summary: Expected `datetime` with a timezone" in answer.err) == (
+    assert (answer.status, "Expected `datetime` with a timezone" in answer.err) == (
         1,
         True,
     )

@@ -1,13 +1,14 @@
 """One RayCluster that is asked over and over, with no server, as the monitor would see it."""
 
-import json
 import re
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 from msgspec.structs import replace
 
-from kubectl_raykueue.formats.snapshot_summaries import summary_item
 from raykueue.diagnosis.diagnoser import Diagnoser
+from raykueue.k8s.history_api import item_of
+from raykueue.k8s.resources import EFFICIENCIES
 from raykueue.state.work import joined_work
 from raykueue.text import timestamp
 from raykueue.watch.follower import Change, Review
@@ -66,7 +67,7 @@ class Sampled:
             self.state = replace(
                 state_of([*self.set_up, *self.objects]),
                 taken_at=self.now,
-                efficiencies=self.sampler.summaries(),
+                own_efficiencies=self.sampler.summaries(),
             )
             diagnoser = Diagnoser(self.state)
             self.row = diagnoser.diagnose(joined_work(self.state, None)[0])
@@ -78,7 +79,10 @@ def save(path, *every, with_summaries=True):
     """Write a snapshot of those clusters, as of the first one's last look."""
     items = [*every[0].set_up, *(obj for each in every for obj in each.objects)]
     if with_summaries:
-        items += (summary_item(each.row.work, each.summary) for each in every)
+        items += (
+            item_of(EFFICIENCIES, "lab", each.cluster["metadata"]["uid"], each.summary)
+            for each in every
+        )
     header = {"format": 1, "capturedAt": timestamp(every[0].now), "kinds": KINDS}
-    path.write_text(json.dumps({"kind": "List", "raykueue": header, "items": items}))
+    path.write_bytes(msgspec.json.encode({"kind": "List", "raykueue": header, "items": items}))
     return path

@@ -13,7 +13,7 @@ from raykueue.diagnosis.admitted.ray_use import use_in_words
 from raykueue.diagnosis.deadlines import what_kueue_will_do
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.diagnosis.explanation import Explanation, Step, step_for
-from raykueue.diagnosis.history import Moment, timeline, with_names
+from raykueue.diagnosis.history import record_of, timeline, with_first_cause, with_names
 from raykueue.diagnosis.holdings import holding_of, kept_summary, summary_of_looks
 from raykueue.diagnosis.preemption import Risk, risk_to, why_not_preempt
 from raykueue.diagnosis.queued.obstacles import on_flavor
@@ -24,6 +24,7 @@ from raykueue.forecast.contention import must_end, node_holders, quota_holders
 from raykueue.forecast.expected_starts import NoTime
 from raykueue.forecast.forecaster import Forecaster, Victim
 from raykueue.history.efficiency import Efficiency
+from raykueue.history.records import Moment, Overtaking
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.messages import cause_in
 from raykueue.kueue.workloads import ENDED, Identity, State, Workload
@@ -70,11 +71,14 @@ class Why(NamedTuple):
     held_resource: str = ""
     # The monitor's summary of what it has used, or else one sample from Ray.
     efficiency: Efficiency | None = None
+    overtaken: Overtaking | None = None
 
 
 def why(diagnoser: Diagnoser, work: Work) -> Why:
     forecaster = diagnoser.forecaster
     [diagnosis] = diagnoser.with_starts([diagnoser.diagnose(work)])
+    if record := record_of(diagnoser.state, work):
+        diagnosis = diagnosis._replace(explanation=with_first_cause(diagnosis.explanation, record))
     found, waiting = diagnosis.explanation, work.waiting
     holder = forecaster.info(work.workload) if work.workload and work.holds_quota else None
     risk = risk_to(forecaster, holder) if holder and not holder.evicted else None
@@ -93,7 +97,11 @@ def why(diagnoser: Diagnoser, work: Work) -> Why:
     if not waiting:
         return answer
     ahead = list(dict.fromkeys(each.owner for each in forecaster.order.ahead_of(waiting)))
-    answer = answer._replace(ahead=ahead, no_time=diagnoser.no_times.get(waiting))
+    answer = answer._replace(
+        ahead=ahead,
+        no_time=diagnoser.no_times.get(waiting),
+        overtaken=record.overtaken if record else None,
+    )
     if not found:
         return answer
     if found.cause and found.cause.verdict == Verdict.WAIT:

@@ -26,11 +26,8 @@ CONFIGURATION_KINDS = (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)
 NAMESPACE_ANNOTATION = "raykueue.io/namespace"
 # On a namespace that the webhook is to skip.
 OPT_OUT_LABEL = "raykueue.io/ignore"
-# On the monitor's Events.
-AS_OF_ANNOTATION = "raykueue.io/as-of"
-BASIS_ANNOTATION = "raykueue.io/basis"
+# On the monitor's Events. One that is over has no verdict.
 VERDICT_ANNOTATION = "raykueue.io/verdict"
-POSITION_ANNOTATION = "raykueue.io/position"
 # An owner puts these on a RayCluster, to put off an idle reclaim and to come back from one.
 KEEP_UNTIL_ANNOTATION = "raykueue.io/keep-until"
 RESUME_ANNOTATION = "raykueue.io/resume"

@@ -78,7 +78,8 @@ WORK_RECORDS = Resource("WorkRecord", HISTORY_GROUP, "workrecords")
 USAGE_REPORTS = Resource("UsageReport", HISTORY_GROUP, "usagereports")
 RUN_TIMES = Resource("RunTime", HISTORY_GROUP, "runtimes")
 TRACED_JOBS = Resource("TracedJob", HISTORY_GROUP, "tracedjobs")
-HISTORY = (WORK_REPORTS, WORK_RECORDS, USAGE_REPORTS, RUN_TIMES, TRACED_JOBS)
+EFFICIENCIES = Resource("Efficiency", HISTORY_GROUP, "efficiencies")
+HISTORY = (WORK_REPORTS, EFFICIENCIES, WORK_RECORDS, USAGE_REPORTS, RUN_TIMES, TRACED_JOBS)
 APP_WRAPPERS = Resource("AppWrapper", "workload.codeflare.dev", "appwrappers", ("v1beta2",))
 JOB_SETS = Resource("JobSet", "jobset.x-k8s.io", "jobsets", ("v1alpha2",))
 PYTORCH_JOBS = Resource("PyTorchJob", "kubeflow.org", "pytorchjobs")
@@ -138,3 +139,15 @@ HTTP_ROUTES = Resource("HTTPRoute", "gateway.networking.k8s.io", "httproutes", (
 GATEWAYS = Resource("Gateway", "gateway.networking.k8s.io", "gateways", ("v1", "v1beta1"))
 
 EVERY = tuple(resource for resource in list(globals().values()) if isinstance(resource, Resource))
+
+
+# Each by the words that kubectl takes for it. Of two with one plural, the first counts.
+BY_WORD = {
+    f"{name}{suffix}": resource
+    for resource in reversed(EVERY)
+    for name in (resource.kind.lower(), resource.plural)
+    for suffix in ("", f".{resource.group}", *(f".{v}.{resource.group}" for v in resource.versions))
+}
+BY_WORD |= {"cq": CLUSTER_QUEUES, "lq": LOCAL_QUEUES, "wl": WORKLOADS, "kwl": WORKLOADS}
+BY_WORD |= {"po": PODS, "deploy": DEPLOYMENTS, "sts": STATEFUL_SETS, "cj": CRON_JOBS}
+BY_WORD |= {"lws": LEADER_WORKER_SETS, "aw": APP_WRAPPERS}

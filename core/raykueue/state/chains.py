@@ -121,7 +121,7 @@ class Chain(NamedTuple):
         work = self.work
         if self.members:
             return any(pod.is_up for pod in self.members)
-        if work.kind == "Job" and not work.is_stand_in:
+        if work.adapter.runs_its_own_pods and not work.is_stand_in:
             # Kueue's word stays as it is while a Job waits to replace its pod.
             return work.status.is_running
         return work.status.is_running or any(
@@ -235,26 +235,13 @@ class Chains:
                 names.setdefault((namespace, kind, stem), []).append(name)
         return names
 
-    def reports_on(self, obj: Obj) -> Sequence[Obj]:
-        """Return the monitor's Events. They are answers, and so never count as evidence."""
-        return self._reports.get((namespace_of(obj), uid_of(obj)), ())
-
-    @cached_property
-    def _reports(self) -> dict[tuple[str, str], list[Obj]]:
-        """An Event can give any UID, so it counts only in its own namespace."""
-        reports: dict[tuple[str, str], list[Obj]] = {}
-        for obj in filter(_is_report, self._state.objects(resources.EVENTS).values()):
-            key = namespace_of(obj), text_at(obj, "involvedObject", "uid")
-            reports.setdefault(key, []).append(obj)
-        return reports
-
     @cached_property
     def _events(self) -> dict[tuple[str, str, str], list[Event]]:
         events: dict[tuple[str, str, str], list[Event]] = {}
         for obj in filterfalse(_is_report, self._state.objects(resources.EVENTS).values()):
             about = map_at(obj, "involvedObject")
             event = Event(
-                _last_seen(obj, self._state.taken_at),
+                last_seen(obj, self._state.taken_at),
                 text_at(obj, "reason"),
                 text_at(obj, "message"),
                 obj.get("type") == "Warning",
@@ -272,12 +259,13 @@ def _newest(pods: Iterable[Pod]) -> Pod | None:
     return max(pods, key=lambda pod: pod.created, default=None)
 
 
-def _last_seen(event: Obj, now: datetime) -> datetime:
+def last_seen(event: Obj, now: datetime) -> datetime:
     times = filter(None, (time_at(event, *path) for path in _EVENT_TIMES))
     return next((time for time in times if time - now < _MOST_AHEAD), NO_TIME)
 
 
 def _is_report(event: Obj) -> bool:
+    """Tell whether it is the monitor's. Those are answers, and so never count as evidence."""
     return text_at(event, "source", "component") == MONITOR
 
 

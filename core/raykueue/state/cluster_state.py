@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from raykueue.history.efficiency import Efficiency
 from raykueue.k8s import resources
+from raykueue.k8s.history_api import status_in
 from raykueue.k8s.nodes import Node, read_node
 from raykueue.k8s.objects import (
     NO_TIME,
@@ -57,9 +58,8 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     has_whole_objects: bool = True
     # None unless Ray was to be asked.
     ray: RayAnswers | None = None
-    # The monitor's summaries of its samples, by the UID of each job's own object.
-    efficiencies: Mapping[str, Efficiency] = {}
-    # The monitor's own setting, in cores, in place of the one that is read.
+    # The monitor has these itself, in place of what others read of them. The CPU is in cores.
+    own_efficiencies: Mapping[str, Efficiency] | None = None
     quiet_cpu: float | None = None
 
     @cached_property
@@ -135,7 +135,18 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
         hidden = (Hidden.FORBIDDEN, Hidden.NOT_IN_SNAPSHOT)
         if self.ray and any(report.failure for report in self.ray.reports.values()):
             return True
-        return any(listing.hidden in hidden for listing in self.listings.values())
+        return any(
+            listing.hidden in hidden and read.resource not in resources.HISTORY
+            for read, listing in self.listings.items()
+        )
+
+    @cached_property
+    def efficiencies(self) -> Mapping[str, Efficiency]:
+        """The monitor's summaries of its samples, by the UID of each job's own object."""
+        if self.own_efficiencies is not None:
+            return self.own_efficiencies
+        items = self.objects(resources.EFFICIENCIES).items()
+        return {uid: status_in(item, Efficiency) for (_, uid), item in items}
 
     @cached_property
     def workloads(self) -> Sequence[Workload]:

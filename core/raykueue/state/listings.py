@@ -48,6 +48,8 @@ class Listing(Struct, frozen=True, eq=False):
     versions: tuple[str, ...] | None = None
     # From a snapshot that does not say whether it covers every namespace.
     assumed_whole: bool = False
+    # Why the monitor could not give it. Answers do without, and say so.
+    failure: str = ""
     # Each round of reading makes a new state, and this spares it the parsing.
     _values: dict[Any, dict[Key, Any]] = {}
 
@@ -146,7 +148,7 @@ class Listings(Struct, frozen=True, kw_only=True, dict=True):
 
     def versions(self, resource: Resource) -> tuple[str, ...] | None:
         found = (listing.versions for listing in self._reads.get(resource, {}).values())
-        return max((obj for obj in found if obj is not None), key=len, default=None)
+        return max((served for served in found if served is not None), key=len, default=None)
 
     def is_assumed_whole(self, resource: Resource) -> bool:
         return any(listing.assumed_whole for listing in self._reads.get(resource, {}).values())

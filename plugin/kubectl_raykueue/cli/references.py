@@ -7,9 +7,9 @@ from typing import NamedTuple
 import click
 
 from raykueue.diagnosis.diagnoser import Diagnoser
-from raykueue.errors import RaykueueError
+from raykueue.errors import RaykueueError, WorkNotFound
 from raykueue.k8s.objects import NO_TIME, controller_of, created_at, group_of, uid_of
-from raykueue.k8s.resources import CRON_JOBS, EVENTS, JOBS, PODS, WORKLOADS, Resource
+from raykueue.k8s.resources import BY_WORD, CRON_JOBS, EVENTS, JOBS, PODS, WORKLOADS, Resource
 from raykueue.kinds.registry import ADAPTERS
 from raykueue.kueue.workloads import POD_GROUP, Identity
 from raykueue.ray.kinds import KINDS
@@ -22,18 +22,10 @@ from raykueue.state.work import Work, joined_work, work_in
 from raykueue.text import did_you_mean
 
 _RESOURCES = {adapter.kind: adapter.resource for adapter in ADAPTERS} | {"CronJob": CRON_JOBS}
-_SHORT_NAMES = {
-    **{"po": "Pod", "wl": "Workload", "kwl": "Workload", "deploy": "Deployment"},
-    **{"sts": "StatefulSet", "cj": "CronJob", "lws": "LeaderWorkerSet", "aw": "AppWrapper"},
-}
-_KINDS = _SHORT_NAMES | {
-    f"{name}{suffix}": kind
-    for kind, resource in _RESOURCES.items()
-    for name in (kind.lower(), f"{kind.lower()}s")
-    for suffix in ("", f".{resource.group}", *(f".{v}.{resource.group}" for v in resource.versions))
-}
+_KINDS = {word: each.kind for word, each in BY_WORD.items() if each.kind in _RESOURCES}
+_KINDS |= {"podgroup": POD_GROUP, "podgroups": POD_GROUP}
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9.]*")
-_NAME = re.compile(r"[-a-z0-9.]+")
+NAME = re.compile(r"[-a-z0-9.]+")
 # A lone word that names one of these is the name of something.
 _PARTS = ("Pod", "Workload")
 
@@ -82,7 +74,7 @@ def reads_for(
         if kind == "CronJob":
             yield Read(EVENTS, scope, fields="involvedObject.kind=CronJob", quiet=True)
         # It may have no queue, or be a part of other work.
-        for resource in _places_to_look(kind) if _NAME.fullmatch(name) else ():
+        for resource in _places_to_look(kind) if NAME.fullmatch(name) else ():
             yield Read(resource, scope, fields=f"metadata.name={name}", quiet=True)
 
 
@@ -122,7 +114,7 @@ def find_work(
     if kind and kind not in _RESOURCES:
         known = {*_KINDS, *(work.kind.lower() for work in every)}
         hint = did_you_mean(kind, known)
-        raise RaykueueError(f"no Workload{where} belongs to {kind}/{name}{hint}")
+        raise WorkNotFound(f"no Workload{where} belongs to {kind}/{name}{hint}")
     if kind == "CronJob":
         raise RaykueueError(f'CronJob "{name}" has no run under Kueue{where}')
     for resource in (WORKLOADS, PODS):
@@ -133,7 +125,7 @@ def find_work(
     hint = did_you_mean(name, (work.name for work in every if _is_of(kind, work)))
     if namesake := next((work for work in every if work.name == name), None):
         hint = f'; did you mean "{namesake.reference}"?'
-    raise RaykueueError(f'{kind or "work"} "{name}" not found{where}{hint}')
+    raise WorkNotFound(f'{kind or "work"} "{name}" not found{where}{hint}')
 
 
 def _denied_run(diagnoser: Diagnoser, namespace: str, name: str, runs: Sequence[Work]) -> str:

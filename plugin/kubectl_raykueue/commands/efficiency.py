@@ -69,6 +69,7 @@ def run(options: Options) -> int:
 
     def reads(state: ClusterState) -> Iterator[Need]:
         yield from (*needs.work(scope), *kueue_reads(state), *reads_for(state, scope, references))
+        yield diagnosis_needs.summaries(scope)
         if not references:
             yield from other_kinds.objects(state, scope)
         choose = partial(unsampled, state)

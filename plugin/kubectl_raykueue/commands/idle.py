@@ -46,6 +46,7 @@ def run(options: Options) -> int:
     def reads(state: ClusterState) -> Iterator[Need]:
         yield from (*needs.work(scope), *needs.quota(state, scope), *needs.pricing(state, scope))
         yield from needs.scheduling(state, [scope])
+        yield diagnosis_needs.summaries(scope)
         yield from diagnosis_needs.inside_ray(state, scope, holders)
 
     def command_for(work: Work) -> str | None:
