@@ -90,7 +90,8 @@ def job_uses(
 
 def _job_use(looks: Sequence[Diagnoser], work: Work, every: timedelta, past: Past | None) -> JobUse:
     holdings = list(filter(None, (holding_of(look, work) for look in looks)))
-    last = holdings[-1] if holdings else None
+    # A head that had nothing to give was asked only once.
+    last = next((each for each in reversed(holdings) if each.inside), next(iter(holdings), None))
     basis: Basis | None = Basis.MONITOR
     if not (summary := kept_summary(looks[-1].state, work)):
         summary = summary_of_looks(holdings, every)

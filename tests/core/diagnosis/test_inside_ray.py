@@ -225,5 +225,8 @@ def test_a_reply_of_another_form_is_never_idleness(body):
 
 def test_a_status_that_the_autoscaler_left_long_ago_is_not_believed():
     later = recorded_at("task", "2.41.0") + timedelta(hours=1)
+    said = replies("task", "2.41.0")
+    driver = {"is_active": "ACTIVE", "timestamp": later.timestamp()}
+    said["/api/component_activities"] = json.dumps({"driver": driver}).encode()
     with pytest.raises(RayUnanswered, match="stopped writing"):
-        report_from(replies("task", "2.41.0").__getitem__, later)
+        report_from(said.__getitem__, later)
