@@ -129,7 +129,7 @@ def test_a_head_that_was_not_asked_is_unknown(on):
     ("requests", "loads", "said"),
     [
         ({"memory": "8Gi"}, 90, "requests 8Gi of memory, 8 times its peak of 1Gi. About 1.5Gi"),
-        ({"cpu": "16"}, 90, "requests 16 cores, and uses 0.0 on average. About 1.0 would do."),
+        ({"cpu": "16"}, 90, "requests 16 cores, and uses 0.0 on average. About 1 would do."),
         ({}, 5, "The GPUs that it uses compute only 5% of the time."),
         ({}, 5, "No GPU has had more than 1.5Gi of its memory in use."),
         ({"cpu": "1"}, 90, None),

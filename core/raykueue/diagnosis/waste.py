@@ -15,7 +15,7 @@ _LOW_GPU_MEMORY = 0.15
 _TIMES_TOO_MUCH = 3
 _HEADROOM = 1.5
 _LEAST_SPARE_MEMORY = 2**30
-_LEAST_SPARE_CPU = 1
+_LEAST_SPARE_CPU = 2
 
 
 class Waste(StrEnum):
@@ -67,6 +67,7 @@ def unused_gpus(summary: Efficiency) -> Unused | None:
 
 
 def advice_on(summary: Efficiency) -> list[Advice]:
+    """What costs the most comes first."""
     return [
         *_on_unused_gpus(summary),
         *_on_busy_gpus(summary),
@@ -104,7 +105,7 @@ def gpus_in_words(summary: Efficiency) -> str:
 def _of_its(some: int, held: int) -> str:
     if some < held:
         return f"{some} of its {held} GPUs"
-    return "its GPU" if some == 1 else f"all {some} of its GPUs"
+    return {1: "its GPU", 2: "both of its GPUs"}.get(some, f"all {some} of its GPUs")
 
 
 def _on_unused_gpus(summary: Efficiency) -> Iterator[Advice]:
@@ -176,7 +177,7 @@ def _on_requests(group: GroupUse) -> Iterator[Advice]:
         yield Advice(
             Waste.TOO_MUCH_CPU,
             f"{who} requests {cores:g} cores, and uses {mean:.1f} on average.",
-            f"About {enough:.1f} would do.",
+            f"About {round(enough, 1):g} would do.",
         )
 
 

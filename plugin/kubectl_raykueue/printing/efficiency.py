@@ -160,7 +160,7 @@ def _print_findings(uses: Sequence[JobUse]) -> None:
 
 def _findings(use: JobUse) -> str:
     if use.advice:
-        return " ".join(advice.finding for advice in use.advice)
+        return use.advice[0].finding
     computing = computing_gpus(use.summary)
     has_one_at_zero = computing is not None and computing < len(measured_gpus(use.summary))
     return gpus_in_words(use.summary) if has_one_at_zero else ""
