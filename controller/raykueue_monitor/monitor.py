@@ -9,9 +9,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from raykueue.client.api import Api
+from raykueue.client.prometheus import Prometheus
 from raykueue.client.watches import Watches
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.diagnosis.history import record_uid
+from raykueue.diagnosis.holdings import longest_gap
 from raykueue.errors import RaykueueError
 from raykueue.history.records import WorkReport
 from raykueue.k8s import resources
@@ -30,8 +32,9 @@ from raykueue.state.sight import absent_products
 from raykueue.state.work import Work
 from raykueue.watch.changes import Part
 from raykueue.watch.follower import Follower
+from raykueue.watch.idle_timeout import ReclaimRules
 from raykueue.watch.monitor_events import report_of, saying_of
-from raykueue_monitor.duties import LimitHolder, Reclaimer, TimeWarnings
+from raykueue_monitor.duties import LimitHolder, TimeWarnings
 from raykueue_monitor.duty import Duty
 from raykueue_monitor.events import RENEWED_AFTER, EventWriter
 from raykueue_monitor.history.departures import OF_WORK, Departures, with_departed
@@ -39,6 +42,8 @@ from raykueue_monitor.history.holdings import Holdings
 from raykueue_monitor.history.keeper import HistoryKeeper
 from raykueue_monitor.ledger import Ledger, Version
 from raykueue_monitor.metrics import Metrics, wraps_ray
+from raykueue_monitor.reclaiming import Reclaimer, Resumer
+from raykueue_monitor.sampler import Sampler
 from raykueue_monitor.store.database import Database
 
 _RETRY_SECONDS = 1
@@ -51,6 +56,9 @@ class Settings(NamedTuple):
     ask_ray_every: timedelta
     reclaim_idle: bool
     hold_time_limits: bool
+    quiet_cpu: float
+    max_idle_extension: timedelta
+    prometheus: Prometheus | None
     history: Database | None
     keep_days: int
     keep_output: bool
@@ -73,9 +81,13 @@ class Monitor:
             self._note,
             settings.watch_seconds,
             settings.ask_ray_every.total_seconds(),
+            lambda: self.sampler.blank_state(),
         )
         self.metrics = Metrics(lambda: not self.fault)
         self._guard = self.metrics.guard
+        self.sampler = Sampler(
+            self.metrics, settings.ask_ray_every, settings.quiet_cpu, settings.prometheus
+        )
         self._follower = Follower(
             None, settings.stuck_after, is_discreet=True, work_in=all_work, guard=self._guard_work
         )
@@ -94,13 +106,16 @@ class Monitor:
         if settings.hold_time_limits:
             self._duties.append(LimitHolder(api, self._events, self.metrics))
         if settings.reclaim_idle:
-            self._duties.append(Reclaimer(api, self._events, self.metrics))
+            rules = ReclaimRules(longest_gap(settings.ask_ray_every), settings.max_idle_extension)
+            self._duties.append(Reclaimer(api, self._events, self.metrics, rules))
+            self._duties.append(Resumer(api, self._events, self.metrics))
         self._started_at = datetime.now(UTC)
         self._fault = "it has not read the cluster yet"
         self.absent: list[str] = []
         # What was last logged as unreadable, by namespace.
         self._unreadable: dict[str, str] = {}
         loops = {"follows the cluster": self._run, "writes Events": self._events.run}
+        loops["samples"] = self.sampler.run
         loops |= {duty.name: partial(duty.run, self.is_up_to_date) for duty in self._duties}
         loops |= self.history.loops if self.history else {}
         self._threads = [
@@ -123,7 +138,7 @@ class Monitor:
         return self.stopped_thread or self._fault or self._watches.fault or self._events.fault
 
     def summaries(self, namespace: str | None) -> list[tuple[str, str, object]]:
-        return []
+        return list(self.sampler.summaries_in(namespace))
 
     def is_up_to_date(self) -> bool:
         return not (self._fault or self._watches.fault)
@@ -151,7 +166,7 @@ class Monitor:
             partial(other_kinds.objects, scope=None),
         ]
         if self._settings.ask_ray:
-            needs.append(partial(diagnosis_needs.inside_ray, scope=None))
+            needs.append(partial(diagnosis_needs.inside_ray, scope=None, is_sampled=True))
         for state in self._watches.states(needs):
             self._take(state)
 
@@ -198,6 +213,7 @@ class Monitor:
         with self._guard("cannot diagnose", trees=sorted(part.trees)):
             review = self._follower.review(part)
             self.metrics.take(part, review)
+            self.sampler.take(review)
             for before, after in review.changes:
                 if before and after and uid_of(before.work.subject) != uid_of(after.work.subject):
                     self._events.forget(before.work)

@@ -6,12 +6,13 @@ measured is None, and never 0. CPU is in cores, memory in bytes, and utilisation
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 Number = TypeVar("Number", int, float)
+_Time = Annotated[datetime, Meta(tz=True)]
 
 FEWEST_SAMPLES = 10
 # The totals count every GPU and pod. These bound only how many are kept one by one.
@@ -45,6 +46,8 @@ class Sample(NamedTuple):
     held_gpus: int
     reserved_gpus: float | None
     pods: Sequence[PodSample]
+    # A GPU or a CPU of the job was seen to be busy.
+    computes: bool = False
 
 
 class Readings(Struct, frozen=True, omit_defaults=True):
@@ -66,14 +69,14 @@ class Readings(Struct, frozen=True, omit_defaults=True):
 class Quiet(Struct, frozen=True):
     """A run of samples, up to the last, that were all at 0."""
 
-    since: datetime
+    since: _Time
     samples: int = 1
 
 
 class GpuUse(Struct, frozen=True, omit_defaults=True):
     pod: str
     device: str
-    last_at: datetime
+    last_at: _Time
     utilization: Readings = Readings()
     peak_memory: int | None = None
     memory_total: int | None = None
@@ -95,8 +98,8 @@ class GroupUse(Struct, frozen=True, omit_defaults=True):
 
 class Efficiency(Struct, frozen=True, omit_defaults=True):
     samples: int = 0
-    first_at: datetime | None = None
-    last_at: datetime | None = None
+    first_at: _Time | None = None
+    last_at: _Time | None = None
     # The time that the samples cover, which leaves out any break in them.
     seconds: float = 0.0
     held_gpu_seconds: float = 0.0
@@ -110,6 +113,7 @@ class Efficiency(Struct, frozen=True, omit_defaults=True):
     utilization: Readings = Readings()
     # It is set while every GPU that the job holds is measured, and at 0.
     quiet: Quiet | None = None
+    computed_at: _Time | None = None
     gpus: tuple[GpuUse, ...] = ()
     groups: tuple[GroupUse, ...] = ()
 
@@ -144,6 +148,7 @@ class Efficiency(Struct, frozen=True, omit_defaults=True):
             reserved_gpus=sample.reserved_gpus,
             utilization=self.utilization.plus(known),
             quiet=_longer(self.quiet if previous else None, sample.at) if is_quiet else None,
+            computed_at=sample.at if sample.computes else self.computed_at,
             gpus=_gpus_with(self.gpus, sample, previous),
             groups=_groups_with(self.groups, sample.pods),
         )

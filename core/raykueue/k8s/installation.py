@@ -28,6 +28,9 @@ NAMESPACE_ANNOTATION = "raykueue.io/namespace"
 OPT_OUT_LABEL = "raykueue.io/ignore"
 # On the monitor's Events. One that is over has no verdict.
 VERDICT_ANNOTATION = "raykueue.io/verdict"
+# An owner puts these on a RayCluster, to put off an idle reclaim and to come back from one.
+KEEP_UNTIL_ANNOTATION = "raykueue.io/keep-until"
+RESUME_ANNOTATION = "raykueue.io/resume"
 
 KUEUE_NAMESPACE = "kueue-system"
 KUEUE_CONFIG_MAP = "kueue-manager-config"

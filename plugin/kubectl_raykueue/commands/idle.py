@@ -7,7 +7,7 @@ from functools import cache
 
 from kubectl_raykueue.cli.options import ListOptions
 from kubectl_raykueue.cli.rights import access_for
-from kubectl_raykueue.printing.idle import print_idle
+from kubectl_raykueue.printing.idle import idle_notices, print_idle
 from kubectl_raykueue.printing.terminal import notify
 from raykueue.diagnosis.admitted.inside_ray import give_back
 from raykueue.diagnosis.admitted.ray_use import unanswered_in_words
@@ -46,6 +46,7 @@ def run(options: Options) -> int:
     def reads(state: ClusterState) -> Iterator[Need]:
         yield from (*needs.work(scope), *needs.quota(state, scope), *needs.pricing(state, scope))
         yield from needs.scheduling(state, [scope])
+        yield diagnosis_needs.summaries(scope)
         yield from diagnosis_needs.inside_ray(state, scope, holders)
 
     def command_for(work: Work) -> str | None:
@@ -74,6 +75,7 @@ def run(options: Options) -> int:
     notify(
         [
             *failures,
+            *idle_notices(found),
             *unseen_by(state, rests_on_quota=bool(found.idlers)),
             *absent_products(state),
             *source.notices,

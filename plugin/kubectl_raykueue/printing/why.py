@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from kubectl_raykueue.printing.efficiency import figures_item
 from kubectl_raykueue.printing.terminal import Styled, say, say_wrapped
 from kubectl_raykueue.printing.timeline import (
     overtaken_in_words,
@@ -12,11 +13,13 @@ from kubectl_raykueue.printing.timeline import (
 )
 from kubectl_raykueue.printing.work import STATE_STYLES, row_item
 from raykueue.diagnosis.preemption import Risk
+from raykueue.diagnosis.waste import advice_on
 from raykueue.diagnosis.why import Why
 from raykueue.forecast.forecaster import Victim
 from raykueue.k8s.objects import Obj
 from raykueue.k8s.quantities import format_amount, readable_amount
 from raykueue.text import counted, listed
+from raykueue.views.efficiency import JobUse
 
 _MOST_NAMED = 8
 _MOST_LINES = 6
@@ -55,9 +58,21 @@ def why_item(answer: Why, command: str | None) -> Obj:
         "preempts": victim_items(answer.victims),
         "cannotPreempt": answer.cannot_preempt,
         "risk": answer.risk and _risk_item(answer.risk),
+        "efficiency": _efficiency_item(answer),
         "remoteCluster": (row.work.workload and row.work.workload.remote_cluster) or None,
         "timeline": timeline_items(answer.timeline),
         "overtaken": answer.overtaken and overtaken_item(answer.overtaken),
+    }
+
+
+def _efficiency_item(answer: Why) -> Obj | None:
+    if not (summary := answer.efficiency):
+        return None
+    use = JobUse(answer.diagnosis.work, summary.held_gpus, summary, None, advice_on(summary), "")
+    return {
+        key: value
+        for key, value in figures_item(use).items()
+        if key not in ("source", "unmeasured")
     }
 
 
