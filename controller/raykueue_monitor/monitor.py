@@ -95,7 +95,7 @@ class Monitor:
         holdings = Holdings(lambda news: None)
         if settings.history:
             kept_for = timedelta(days=settings.keep_days)
-            self.history = HistoryKeeper(settings.history, kept_for, self.metrics)
+            self.history = HistoryKeeper(settings.history, kept_for, self.metrics, self.sampler)
             holdings = self.history.recorder.holdings
             if settings.keep_output:
                 self.history.keep_output(api, asks_ray=settings.ask_ray)
@@ -137,15 +137,12 @@ class Monitor:
         """Why answers may be out of date or cannot be written, or nothing if all is well."""
         return self.stopped_thread or self._fault or self._watches.fault or self._events.fault
 
-    def summaries(self, namespace: str | None) -> list[tuple[str, str, object]]:
-        return list(self.sampler.summaries_in(namespace))
-
     def is_up_to_date(self) -> bool:
         return not (self._fault or self._watches.fault)
 
     def _run(self) -> None:
         if self.history:
-            self._watches.resume_from, _ = self.history.recall()
+            self._watches.resume_from = self.history.recall()
         while True:
             fault = "it has met an error that its log describes"
             with self._guard("cannot go on"):

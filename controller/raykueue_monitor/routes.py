@@ -93,7 +93,7 @@ def history_routes(monitor: Monitor, callers: Callers, own_namespace: str) -> AP
     @lists.get("/efficiencies")
     def list_efficiencies(namespace: str | None = None) -> Response:
         require_up_to_date()
-        return _list(resources.EFFICIENCIES, monitor.summaries(namespace))
+        return _list(resources.EFFICIENCIES, monitor.sampler.summaries_in(namespace))
 
     @lists.get("/workrecords")
     def list_records(

@@ -1,6 +1,6 @@
 """The recorder turns each state and diagnosis into news for the store."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -13,7 +13,7 @@ from raykueue.history.efficiency import Efficiency
 from raykueue.history.quota import Quota
 from raykueue.history.records import WorkRecord
 from raykueue.k8s import resources
-from raykueue.k8s.objects import controller_of, namespace_of, text_at, time_at, uid_of
+from raykueue.k8s.objects import NO_TIME, controller_of, namespace_of, text_at, time_at, uid_of
 from raykueue.kinds.registry import adapter_for, adapter_named
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import read_workload
@@ -38,12 +38,14 @@ from raykueue_monitor.store.news import (
 # A job and its Workload come by two watches, so either may be seen a moment before the other.
 _JOB_FOLLOWS_WITHIN = timedelta(seconds=10)
 _BOOKMARK_EVERY = timedelta(seconds=5)
-_SUMMARY_EVERY = timedelta(minutes=5)
+_SUMMARY_EVERY = timedelta(minutes=1)
 
 
 @dataclass(slots=True)
 class _Told:
     record: WorkRecord
+    # That of its own object, by which it is sampled.
+    object_uid: str
     standing: tuple[str, str] | None = None
     # Of the steps that the last diagnosis showed, each with whether it named a preemptor.
     steps: frozenset[tuple[str, bool]] = field(default_factory=frozenset)
@@ -51,14 +53,16 @@ class _Told:
 
 
 class Recorder:
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, summary_of: Callable[[str], Efficiency | None]) -> None:
+        self._summary_of = summary_of
+        self._summed_at = NO_TIME
         self._writer = writer
         self.holdings = Holdings(writer.add)
         self._jobs: dict[str, _Told] = {}
         self._quotas: list[Quota] | None = None
         self._has_settled = False
         self._listed_at: datetime | None = None
-        self._bookmarked_at: datetime | None = None
+        self._bookmarked_at = NO_TIME
 
     def note(self, diagnoser: Diagnoser, row: Diagnosis, *, is_idle: bool | None) -> None:
         work, now = row.work, diagnoser.state.taken_at
@@ -68,8 +72,9 @@ class Recorder:
         told = self._jobs.get(uid)
         if not told or _gist(told.record) != _gist(record):
             self._writer.add(JobSeen(record))
-            told = self._jobs.setdefault(uid, _Told(record))
+            told = self._jobs.setdefault(uid, _Told(record, uid_of(work.obj)))
             told.record = record
+            self._tell_samples(uid, told)
         owner = Owner(uid, work.identity, work.submitter)
         for workload in work.workloads:
             # That of a Ray object in an AppWrapper is the wrapper's.
@@ -94,17 +99,15 @@ class Recorder:
             for workload in work.workloads
         )
 
-    def note_samples(self, work: Work, summary: Efficiency | None, *, is_last: bool) -> None:
-        told = self._jobs.get(uid := record_uid(work))
-        if not (told and summary and summary.last_at) or summary.last_at == told.sampled_at:
-            return
-        is_due = not told.sampled_at or summary.last_at - told.sampled_at >= _SUMMARY_EVERY
-        if is_last or (is_due and not self._writer.fault):
+    def _tell_samples(self, uid: str, told: _Told) -> None:
+        summary = self._summary_of(told.object_uid)
+        if summary and summary.last_at != told.sampled_at:
             told.sampled_at = summary.last_at
             self._writer.add(Sampled(uid, summary))
 
-    def is_gone(self, work: Work, at: datetime) -> None:
-        if self._jobs.pop(uid := record_uid(work), None):
+    def is_gone(self, uid: str, at: datetime) -> None:
+        if told := self._jobs.pop(uid, None):
+            self._tell_samples(uid, told)
             self._writer.add(JobGone(uid, at))
 
     def note_departures(self, state: ClusterState, gone: list[Departure]) -> None:
@@ -130,8 +133,7 @@ class Recorder:
             if resource == resources.WORKLOADS and (owner := self.holdings.owners.get(uid)):
                 is_all_there_is = owner.uid == uid or not adapter_named(owner.identity.kind)
                 uid = owner.uid if is_all_there_is else ""
-            if self._jobs.pop(uid, None):
-                self._writer.add(JobGone(uid, time_at(obj, "metadata", "deletionTimestamp") or at))
+            self.is_gone(uid, time_at(obj, "metadata", "deletionTimestamp") or at)
 
     def _has_more_to_tell(self, gone: Departure) -> bool:
         obj = gone.obj
@@ -162,8 +164,14 @@ class Recorder:
         if (quotas := quotas_of(state)) != self._quotas:
             self._writer.add(QuotasSeen(since, quotas))
             self._quotas = quotas
-        is_due = not self._bookmarked_at or now - self._bookmarked_at >= _BOOKMARK_EVERY
-        if bookmarks and is_due and not self._writer.fault:
+        # Each of these replaces the one before it, so none has to wait in memory.
+        if self._writer.fault:
+            return
+        if now - self._summed_at >= _SUMMARY_EVERY:
+            self._summed_at = now
+            for uid, told in self._jobs.items():
+                self._tell_samples(uid, told)
+        if bookmarks and now - self._bookmarked_at >= _BOOKMARK_EVERY:
             self._writer.add(Bookmarks(bookmarks))
             self._bookmarked_at = now
 

@@ -113,19 +113,22 @@ def note_earlier_runs(connection: Connection, news: EarlierRuns) -> None:
 def note_samples(
     connection: Connection, job: str, measured: float, computed: float, at: float
 ) -> None:
-    """Add GPU-seconds to the spans that the job had when they were sampled."""
-    query = select(spans).where(spans.c.job == job, spans.c.began < at)
-    last = connection.execute(query.order_by(spans.c.began.desc()).limit(1)).first()
-    if not last:
-        return
-    _change(
-        connection,
-        last,
-        measured_gpu_seconds=last.measured_gpu_seconds + measured,
-        computed_gpu_seconds=last.computed_gpu_seconds + computed,
-    )
-    if last.ended == OPEN and at - last.began > _LONGEST_MEASURED_SECONDS:
-        _follow(connection, last, at)
+    """Share GPU-seconds among the spans that the job had when they were sampled."""
+    query = select(spans).where(spans.c.job == job, spans.c.began < at, spans.c.number >= 0)
+    # The last sample can be dated a moment after the end.
+    recent = connection.execute(query.where(spans.c.ended > at - LISTS_LAG_SECONDS)).all()
+    sampled = [span for span in recent if span.ended >= at] or recent
+    gpus = sum(gpus_in(_read(span.held)) for span in sampled)
+    for span in sampled if gpus else ():
+        share = gpus_in(_read(span.held)) / gpus
+        _change(
+            connection,
+            span,
+            measured_gpu_seconds=span.measured_gpu_seconds + share * measured,
+            computed_gpu_seconds=span.computed_gpu_seconds + share * computed,
+        )
+        if span.ended == OPEN and at - span.began > _LONGEST_MEASURED_SECONDS:
+            _follow(connection, span, at)
 
 
 def runs_where(connection: Connection, until: float, *where: ColumnElement[bool]) -> Iterator[Run]:

@@ -40,7 +40,7 @@ class History:
         self, scope: str | None, limit: int | None, **wanted: str | datetime | None
     ) -> Records:
         records = []
-        for page in self._pages(resources.WORK_RECORDS, scope, wanted, limit):
+        for page in self._pages(resources.WORK_RECORDS, scope, limit, wanted):
             records += [status_in(item, WorkRecord) for item in list_at(page, "items")]
         return Records(records, bool(text_at(page, "metadata", "continue")), _gaps_in(page))
 
@@ -63,14 +63,18 @@ class History:
         with_curves: bool,
     ) -> Report:
         wanted = {"since": since, "until": until, "by": ",".join(by), "curves": str(with_curves)}
-        [page] = self._pages(resources.USAGE_REPORTS, scope, wanted, None)
+        [page] = self._pages(resources.USAGE_REPORTS, scope, None, wanted)
         return status_in(map_at(page, "items", 0), Report)
 
     def runs(
         self, scope: str | None, cluster_queue: str, since: datetime, until: datetime
     ) -> QueueHistory:
-        wanted = {"queue": cluster_queue, "since": since, "until": until}
-        [page] = self._pages(resources.QUEUE_HISTORIES, scope, wanted, None)
+        [page] = self._pages(
+            resources.QUEUE_HISTORIES,
+            scope,
+            None,
+            {"queue": cluster_queue, "since": since, "until": until},
+        )
         return status_in(map_at(page, "items", 0), QueueHistory)
 
     def trace(
@@ -79,7 +83,7 @@ class History:
         """Return the cells of each row of a trace."""
         rows = []
         for page in self._pages(
-            resources.TRACED_JOBS, scope, {"since": since, "until": until}, None
+            resources.TRACED_JOBS, scope, None, {"since": since, "until": until}
         ):
             rows += [map_at(item, "status") for item in list_at(page, "items")]
         return rows, _gaps_in(page)
@@ -88,8 +92,8 @@ class History:
         self,
         resource: Resource,
         scope: str | None,
-        wanted: Mapping[str, str | datetime | None],
         limit: int | None,
+        wanted: Mapping[str, str | datetime | None],
     ) -> Iterator[Obj]:
         query: dict[str, str | int | None] = {
             key: value.isoformat() if isinstance(value, datetime) else value
