@@ -7,6 +7,7 @@ from datetime import datetime
 import pytest
 
 from raykueue_monitor import ledger
+from raykueue_monitor.history.holdings import Holdings
 from raykueue_monitor.metrics import Metrics
 from tests.support import builders as b
 from tests.support import scenes as s
@@ -28,10 +29,15 @@ def follow(monkeypatch, capsys):
 
         monkeypatch.setattr(ledger, "datetime", Clock)
         metrics = Metrics(lambda: True)
-        book, state = ledger.Ledger(metrics), state_of([*s.team("a", 8), *config])
+        book, state = (
+            ledger.Ledger(metrics, Holdings(lambda news: None)),
+            state_of([*s.team("a", 8), *config]),
+        )
         for Clock.minute, step in steps:
             step()
-            book.enter(state, ("a", "job"), copy.deepcopy(life.workload))
+            book.enter(
+                state, ledger.Version(("a", "job"), copy.deepcopy(life.workload), Clock.now())
+            )
         lines = map(json.loads, capsys.readouterr().err.splitlines())
         samples = (it for family in metrics.collect() for it in family.samples)
         lost = sum(it.value for it in samples if "lost_resource" in it.name)

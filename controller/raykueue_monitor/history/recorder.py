@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -153,7 +153,7 @@ class Recorder:
         self, state: ClusterState, listed_at: datetime | None, bookmarks: Mapping[str, Bookmark]
     ) -> None:
         """Finish with a state. `listed_at` is when Workloads were last listed, and not followed."""
-        now = datetime.now(UTC)
+        now = state.taken_at
         since = now if self._has_settled else listed_at or now
         if self._writer.has_dropped and not self._writer.pending:
             self._tell_again(now)

@@ -85,13 +85,13 @@ def test_an_event_names_no_owner_of_pods_in_another_namespace():
     state = source.state(diagnosis_needs.everything)
     [work] = joined_work(state, "lab")
     row = Diagnoser(state, is_discreet=True).diagnose(work)
-    report = report_of(state, work, row.explanation, row.position, row.preemptor)
+    report = report_of(state, row)
     assert "StatefulSet" in Diagnoser(state).diagnose(work).explanation.message
     assert "StatefulSet" not in report.message
     assert "work of another namespace" in report.message
 
 
-def test_an_event_from_the_future_is_ignored(plugin):
+def test_a_snapshot_from_before_the_history_keeps_the_monitors_answer_but_no_forged_one(plugin):
     ran = plugin("why", "b", "-n", "lab", "-o", "json", "--snapshot", CASES / "forged.json")
     assert (ran.data["cause"], ran.data["message"]) == ("WaitingForQuota", "True answer.")
 

@@ -4,6 +4,7 @@ import copy
 import random
 from datetime import datetime, timedelta
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -11,12 +12,13 @@ from kubectl_raykueue.printing.work import row_item
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.k8s import resources
 from raykueue.k8s.durations import STUCK_AFTER
+from raykueue.k8s.history_api import item_of
 from raykueue.k8s.objects import namespaced_name, uid_of
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden, Listing, Read
 from raykueue.state.work import joined_work
 from raykueue.watch.follower import Follower
-from raykueue.watch.monitor_events import event_of, report_of
+from raykueue.watch.monitor_events import report_of, saying_of
 from tests.support import builders as b
 from tests.support import scenes as s
 from tests.support.sandbox.store import recording
@@ -134,7 +136,7 @@ def reports(state):
     diagnoser = Diagnoser(state, is_discreet=True)
     for row in map(diagnoser.diagnose, joined_work(state, None)):
         if row.cause:
-            yield row.work, report_of(state, row.work, row.explanation, row.position, row.preemptor)
+            yield row.work, report_of(state, row)
 
 
 def shared_queue():
@@ -155,7 +157,8 @@ def shared_queue():
 
 
 def test_a_report_names_nothing_of_another_namespace():
-    found = {work.name: report for work, report in reports(state_of(shared_queue()))}
+    state = state_of(shared_queue())
+    found = {work.name: saying_of(report, state.taken_at) for work, report in reports(state)}
     assert found["mine"].message == (
         "ClusterQueue secret starts work strictly in order (StrictFIFO), and work of another "
         "namespace is first in line. Work of another namespace is in its way and is stuck "
@@ -172,66 +175,31 @@ def test_nor_does_one_in_any_recording(name):
         others = [it for it in state.workloads if it.namespace != work.namespace]
         words = {word for it in others for word in (f"{it.namespace}/{it.owner.name}", it.uid)}
         assert not [each for each in words if each in report.message]
-        assert len(report.message) <= 1024
+        assert len(saying_of(report, state.taken_at).message) <= 1024
 
 
 @pytest.mark.parametrize(
-    ("change", "minutes", "cause"),
+    ("change", "cause"),
     [
-        (lambda event, workload: None, 5, "BlockedByQueueHead"),
-        (lambda event, workload: None, 45, None),
-        (lambda event, workload: workload["spec"].update(priority=7), 5, None),
-        (lambda event, workload: event["involvedObject"].update(uid="namesake"), 5, None),
-        (lambda event, workload: event.update(reason="FromALaterRelease"), 5, None),
-        (lambda event, workload: workload["spec"].update(active=False), 5, "Deactivated"),
+        (lambda item, workload: None, "BlockedByQueueHead"),
+        (lambda item, workload: item["status"].update(generation=7), None),
+        (lambda item, workload: item["metadata"].update(name="namesake"), None),
+        (lambda item, workload: item["status"].update(cause="FromALaterRelease"), None),
+        (lambda item, workload: workload["spec"].update(active=False), "Deactivated"),
     ],
 )
-def test_a_tenant_takes_a_report_only_while_it_holds(change, minutes, cause):
+def test_a_tenant_takes_a_report_only_if_it_is_of_the_job_as_they_see_it(change, cause):
     state = state_of(objects := shared_queue())
     [(work, report)] = [each for each in reports(state) if each[0].name == "mine"]
-    about = work.identity._asdict() | {"uid": uid_of(work.obj)}
-    change(event := event_of(report, about, 1, report.at), objects[-1])
-    own = state_of([event, *(it for it in objects if it["metadata"].get("namespace") == "b")])
-    hidden = {Read(resources.CLUSTER_QUEUES): Listing(hidden=Hidden.FORBIDDEN)}
-    later = state.taken_at + timedelta(minutes=minutes)
-    own = replace(own, listings=own.listings | hidden, taken_at=later)
-    row = Diagnoser(own).diagnose(joined_work(own, "b")[0])
-    assert (row.cause, row.reported_at) == (cause, report.at if cause == report.cause else None)
-
-
-@pytest.mark.parametrize(
-    ("reported", "ages", "shown"),
-    [
-        ([2, 3, 5], [0, 0, 0], [2, 3, 5]),
-        ([1, 2, 3], [0, 9, 9], [1, 2, 3]),
-        ([1, 1, 2], [0, 9, 9], [None] * 3),
-        ([4, 3, 5], [0, 0, 0], [None] * 3),
-        ([1, 3, 4], [0, 9, 9], [1, None, None]),
-    ],
-)
-def test_reported_positions_that_contradict_each_other_are_left_out(reported, ages, shown):
-    more = [obj for name in ("n", "o") for obj in s.waiting(name, "b", 1, minute=59)]
-    objects = [*shared_queue(), *more]
-    own = [obj for obj in objects if obj["metadata"].get("namespace") == "b"]
-    mine = [(work, report) for work, report in reports(state_of(objects)) if work.namespace == "b"]
-    for (work, report), position, age in zip(mine, reported, ages, strict=True):
-        about = work.identity._asdict() | {"uid": uid_of(work.obj)}
-        at = report.at - timedelta(seconds=age)
-        own.append(event_of(report._replace(position=position, at=at), about, 1, at))
-    state = state_of(own)
-    hidden = {
-        Read(resource): Listing(hidden=Hidden.FORBIDDEN)
-        for resource in (resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES)
-    }
+    item = item_of(resources.WORK_REPORTS, "b", uid_of(work.obj), msgspec.to_builtins(report))
+    change(item, objects[-1])
+    own = state_of([it for it in objects if it["metadata"].get("namespace") == "b"])
     listings = {
-        read._replace(namespace="b"): listing
-        for read, listing in state.listings.items()
-        if read.resource.namespaced
+        Read(resources.CLUSTER_QUEUES): Listing(hidden=Hidden.FORBIDDEN),
+        Read(resources.WORK_REPORTS, "b"): Listing([item]),
     }
-    state = replace(state, listings=listings | hidden)
-    rows = list(map(Diagnoser(state).diagnose, joined_work(state, "b")))
-    assert [row.position for row in rows] == shown
-    assert ["It is number" in row.explanation.message for row in rows] == list(map(bool, shown))
+    own = replace(own, listings=own.listings | listings)
+    assert Diagnoser(own).diagnose(joined_work(own, "b")[0]).cause == cause
 
 
 def test_a_quantity_out_of_range_costs_only_its_own_job_its_answer():
