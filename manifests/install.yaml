@@ -67,6 +67,8 @@ data:
   RAYKUEUE_DEFAULT_WEIGHT: "1"
   RAYKUEUE_KUEUE_NAMESPACE: "kueue-system"
   RAYKUEUE_KUEUE_CONFIG_MAP: "kueue-manager-config"
+  # The plugin reads this one, to call idle what the monitor does.
+  RAYKUEUE_QUIET_CPU: "300m"
 
 ---
 # Source: raykueue/templates/user-rbac.yaml
@@ -288,7 +290,7 @@ spec:
         app.kubernetes.io/component: webhook
         app.kubernetes.io/name: raykueue
       annotations:
-        raykueue.io/settings-checksum: c40e72d930078b10d57fd932f2ed14d1a6e43a5b1735151256ba6a9c1a29ee84
+        raykueue.io/settings-checksum: e52327da25c86f5740ba1fd4c6544c3b0fbdd690c425df55cbc607cff17c4c5f
     spec:
       serviceAccountName: raykueue-webhook
       terminationGracePeriodSeconds: 20

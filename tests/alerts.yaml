@@ -190,3 +190,15 @@ tests:
       - expr: count by (namespace) (ALERTS{alertname="GpusHeldUnused", alertstate="firing"})
         eval_time: 130m
         exp_samples: [{labels: '{namespace="a"}', value: 1}]
+  - name: a database that is away for a moment is no fault
+    interval: 1m
+    input_series:
+      - series: raykueue_history_writable
+        values: 1 0 0 1 0 0 0 0 0 0 0
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="RaykueueHistoryNotWritten", alertstate="firing"})
+        eval_time: 8m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="RaykueueHistoryNotWritten", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{}', value: 1}]

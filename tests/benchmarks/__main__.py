@@ -8,6 +8,7 @@ from tests.benchmarks import (
     crowded,
     deep_queue,
     following,
+    history,
     idle,
     manifests,
     plugin,
@@ -36,6 +37,8 @@ BENCHMARKS = {
     "capacity": plugin.measure_capacity,
     "manifests": manifests.measure,
     "check": scheduler.measure,
+    "history": history.measure,
+    "history-in-postgres": history.measure_in_postgres,
     "year-of-logs": year_of_logs.measure,
 }
 

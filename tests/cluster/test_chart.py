@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from raykueue import __version__
-from raykueue.k8s import installation, resources
+from raykueue.k8s import history_api, installation, resources
 from raykueue.k8s.objects import labels_of
 from raykueue.k8s.selectors import selects
 from raykueue.rules.settings import DEFAULT_MODES, parse_modes
@@ -167,6 +167,34 @@ def test_each_service_monitor_scrapes_its_own_service():
         ]
         assert spec["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
     assert objects["PrometheusRule", "raykueue"]["spec"]["groups"][0]["rules"]
+    [endpoint] = objects["ServiceMonitor", "raykueue-monitor"]["spec"]["endpoints"]
+    token = objects["Secret", endpoint["authorization"]["credentials"]["name"]]
+    [subject] = objects["ClusterRoleBinding", "raykueue-metrics-reader"]["subjects"]
+    assert subject["name"] in token["metadata"]["annotations"].values()
+
+
+@pytest.mark.parametrize(
+    ("value", "claim", "address"),
+    [
+        ("size=1Gi", "raykueue-history", {"value": "/var/lib/raykueue/history.db"}),
+        ("existingClaim=own", "own", {"value": "/var/lib/raykueue/history.db"}),
+        ("postgresSecret=db", None, {"valueFrom": {"secretKeyRef": {"name": "db", "key": "uri"}}}),
+        ("enabled=false", None, None),
+    ],
+)
+def test_where_the_history_is_kept(value, claim, address):
+    objects = rendered(f"--set=monitor.enabled=true,monitor.history.{value}")
+    pod = objects["Deployment", "raykueue-monitor"]["spec"]["template"]["spec"]
+    claims = [
+        it["persistentVolumeClaim"]["claimName"] for it in pod["volumes"] if it["name"] == "history"
+    ]
+    env = {it.pop("name"): it for it in pod["containers"][0].get("env", [])}
+    assert (claims, env.get("RAYKUEUE_HISTORY")) == ([claim] if claim else [], address)
+    assert (("PersistentVolumeClaim", "raykueue-history") in objects) == (
+        claim == "raykueue-history"
+    )
+    [rule] = objects["ClusterRole", "raykueue-history-caller"]["rules"]
+    assert {*rule["resources"]} == {it["name"] for it in history_api.discovery()["resources"]}
 
 
 @pytest.mark.parametrize(
@@ -235,6 +263,11 @@ def test_helm_install_upgrade_and_uninstall(fresh_plane):
         namespace,
         "--set=dashboard.enabled=true,monitor.enabled=true",
     ]
+    refusal = plane.run("helm", "install", *release, "--create-namespace", check=False)
+    assert "no default StorageClass. Set one of monitor.history.storageClass" in refusal.stderr
+    is_default = {"storageclass.kubernetes.io/is-default-class": "true"}
+    disk = b.make("storage.k8s.io/v1", "StorageClass", "disk", provisioner="example.com/none")
+    plane.apply(b.with_metadata(disk, annotations=is_default))
     plane.run("helm", "install", *release, "--create-namespace")
     assert Installation(plane).start_webhook("--drain-seconds=0").ready().process.terminate() == 0
     before = bundles(plane), secret_data(plane)

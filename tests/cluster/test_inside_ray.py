@@ -196,9 +196,8 @@ def total(monitor, name, namespace):
 
 
 def started_monitor(plane, values):
-    installation = Installation(plane, values)
-    installation.objects = [each for each in installation.objects if "webhooks" not in each]
-    return installation.apply().start_monitor("--stuck-after=1s").ready()
+    installation = Installation(plane, values).without_admission().apply()
+    return installation.start_with_history("--stuck-after=1s")[1]
 
 
 def test_the_monitor_reports_and_by_default_reclaims_nothing(heads, team):

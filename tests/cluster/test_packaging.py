@@ -107,9 +107,18 @@ def test_installing(plane, ns, tmp_path, way):
         assert expected in subprocess.check_output(command, env=plane.env(), cwd=tmp_path)
     command = [venv / "bin/kubectl-raykueue", "why", "work", "-n", ns]
     assert b"is Suspended" in subprocess.check_output(command, env=plane.env(), cwd=tmp_path)
-    process = plane.spawn(venv / "bin/raykueue-monitor", f"--port={(port := free_port())}")
-    assert Replica(process, port, has_tls=False).ready().metrics()["raykueue_monitor_up_to_date"]
+    history = f"--history={tmp_path}/history.db"
+    process = plane.spawn(venv / "bin/raykueue-monitor", history, f"--port={(port := free_port())}")
+    assert (
+        Replica(process, port, plane.tokens["admin"])
+        .ready()
+        .metrics()["raykueue_monitor_up_to_date"]
+    )
     process.kill()
+    # Alembic finds its scripts by their paths.
+    assert b"alembic_version" in subprocess.check_output(
+        [venv / "bin/raykueue-history", history, "backup"]
+    )
     run(venv / "bin/raykueue-dashboard-controller", "--version")
     entry_point, port = re.search(r'ENTRYPOINT \["(.*)"\]', DOCKERFILE)[1], free_port()
     process = plane.spawn(
@@ -186,7 +195,7 @@ def test_the_image_runs_as_its_user(plane, ns, tmp_path):
         process = plane.spawn(
             *inside, *command, "--host=127.0.0.1", f"--port={(port := free_port())}"
         )
-        server = Replica(process, port, has_tls=bool(command[1:])).ready()
+        server = Replica(process, port).ready()
         if command[1:]:
             review = b.admission_review(b.ray(namespace=ns))
             assert "patch" in server.request("POST", "/mutate", json=review).json()["response"]

@@ -21,7 +21,7 @@ def moment(text):
 
 
 @pytest.fixture
-def scraped(cluster, tmp_path):
+def scraped(cluster, tmp_path, request):
     """This gives the address of a Prometheus that scrapes the monitor."""
     if not prometheus():
         pytest.skip("Prometheus is not installed")
@@ -29,6 +29,14 @@ def scraped(cluster, tmp_path):
     address = f"127.0.0.1:{free_port()}"
     with forwarded(cluster.name, "deployment/raykueue-monitor", 8080) as port:
         target = {"job_name": "monitor", "static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
+        own = "-n", cluster.name
+        kubectl("create", "serviceaccount", "scraper", *own)
+        reader = "--clusterrole=raykueue-metrics-reader", f"--serviceaccount={cluster.name}:scraper"
+        kubectl("create", "clusterrolebinding", cluster.name, *reader)
+        request.addfinalizer(lambda: kubectl("delete", "clusterrolebinding", cluster.name))
+        token = kubectl("create", "token", "scraper", *own).stdout.strip()
+        target |= {"scheme": "https", "tls_config": {"insecure_skip_verify": True}}
+        target |= {"authorization": {"credentials": token}}
         config = {"global": {"scrape_interval": "1s"}, "scrape_configs": [target]}
         (tmp_path / "config").write_text(json.dumps(config))
         flags = f"--config.file={tmp_path}/config", f"--storage.tsdb.path={tmp_path}/data"

@@ -12,6 +12,7 @@ from raykueue.diagnosis.queued.stuck import why_step
 from raykueue.doctor.nodes import node_symptoms
 from raykueue.doctor.results import Check, Symptom, unread
 from raykueue.k8s import resources
+from raykueue.k8s.history_api import API_SERVICE
 from raykueue.k8s.installation import MONITOR
 from raykueue.k8s.objects import describe, int_at, is_deleting, label, target_of
 from raykueue.k8s.pods import Pod
@@ -31,7 +32,7 @@ from raykueue.state.nodes import room_taken_by
 from raykueue.state.other_work import all_work
 from raykueue.state.time_limits import time_limit_of
 from raykueue.state.work import Work, work_in
-from raykueue.text import age, counted
+from raykueue.text import age, counted, sentence
 from raykueue.views.dashboards import EXPOSING, Exposures
 
 
@@ -149,9 +150,15 @@ def _monitor(state: ClusterState) -> Iterator[Symptom]:
         where = f" Its pod is on node {dead[0]}, which is not ready." if dead else ""
         message = (
             "The monitor is down, so Events and metrics are out of date, and it holds no time "
-            f"limit.{where}"
+            f"limit and records nothing.{where}"
         )
         yield Symptom("warning", message, ("describe", *target_of(monitor)))
+    elif failure := state.monitors_failure:
+        message = (
+            f"The monitor runs, and its history cannot be read: {sentence(failure)} If "
+            f"APIService {API_SERVICE} is not available, no namespace can be deleted either."
+        )
+        yield Symptom("error", message, ("logs", *target_of(monitor)))
 
 
 def _dashboards(state: ClusterState) -> Iterator[Symptom]:

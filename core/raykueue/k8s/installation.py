@@ -1,6 +1,4 @@
-"""This module has the names under which the chart installs raykueue, and under which Kueue installs
-itself.
-"""
+"""The names under which the chart installs raykueue, and under which Kueue installs itself."""
 
 from raykueue.k8s.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
 
@@ -27,7 +25,9 @@ NAMESPACE_ANNOTATION = "raykueue.io/namespace"
 # On a namespace that the webhook is to skip.
 OPT_OUT_LABEL = "raykueue.io/ignore"
 # On the monitor's Events. One that is over has no verdict.
+AS_OF_ANNOTATION = "raykueue.io/as-of"
 VERDICT_ANNOTATION = "raykueue.io/verdict"
+POSITION_ANNOTATION = "raykueue.io/position"
 # An owner puts these on a RayCluster, to put off an idle reclaim and to come back from one.
 KEEP_UNTIL_ANNOTATION = "raykueue.io/keep-until"
 RESUME_ANNOTATION = "raykueue.io/resume"

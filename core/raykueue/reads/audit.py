@@ -20,6 +20,8 @@ def audit_reads(state: ClusterState) -> Iterator[Read]:
     yield from (*diagnosis_needs.chains(state, all_work(state, None)), *needs.occupied_nodes(state))
     yield from other_kinds.objects(state, None)
     yield Read(resources.DEPLOYMENTS, state.webhook.namespace, quiet=True)
+    # The smallest answer of the history, which shows whether it can be read.
+    yield Read(resources.RUN_TIMES, quiet=True)
     yield from (
         Read(resource, quiet=True) for resource in (*needs.NAMED_BY_QUEUES, *needs.PRIORITY_CLASSES)
     )

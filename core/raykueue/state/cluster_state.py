@@ -140,6 +140,11 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
             for read, listing in self.listings.items()
         )
 
+    @property
+    def monitors_failure(self) -> str:
+        """Why a monitor that is installed gave no answer, if it gave none."""
+        return next((listing.failure for listing in self.listings.values() if listing.failure), "")
+
     @cached_property
     def efficiencies(self) -> Mapping[str, Efficiency]:
         """The monitor's summaries of its samples, by the UID of each job's own object."""

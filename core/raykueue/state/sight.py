@@ -87,8 +87,8 @@ def unseen_kinds(
     for reason, lead in _LEADS.items():
         if reason in titles:
             yield f"{lead}: {', '.join(titles[reason])}"
-    if failure := next((each.failure for each in state.listings.values() if each.failure), ""):
-        yield f"answers lack what the monitor knows: {failure}"
+    if state.monitors_failure:
+        yield f"answers lack what the monitor knows: {state.monitors_failure}"
 
 
 def unseen_config(state: ClusterState) -> Iterator[str]:

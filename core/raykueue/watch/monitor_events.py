@@ -10,7 +10,12 @@ from raykueue.diagnosis.explanation import step_for
 from raykueue.diagnosis.monitor_reports import generation_of
 from raykueue.diagnosis.readers import Reader
 from raykueue.history.records import WorkReport
-from raykueue.k8s.installation import MONITOR, VERDICT_ANNOTATION
+from raykueue.k8s.installation import (
+    AS_OF_ANNOTATION,
+    MONITOR,
+    POSITION_ANNOTATION,
+    VERDICT_ANNOTATION,
+)
 from raykueue.k8s.objects import Obj, annotation, kind_of, name_of, text_at, time_at, uid_of
 from raykueue.kueue.messages import without_uids
 from raykueue.state.cluster_state import ClusterState
@@ -96,7 +101,11 @@ def about(work: Work) -> Obj:
 def event_of(saying: Saying, subject: Obj, count: int, first_at: datetime) -> Obj:
     is_warning = saying.verdict not in ("", Verdict.WAIT)
     event = plain_event(subject, saying.cause, saying.message, saying.at, is_warning=is_warning)
-    event["metadata"]["annotations"] = {VERDICT_ANNOTATION: saying.verdict}
+    event["metadata"]["annotations"] = {
+        AS_OF_ANNOTATION: saying.at.isoformat(),
+        VERDICT_ANNOTATION: saying.verdict,
+        POSITION_ANNOTATION: str(saying.position or ""),
+    }
     return event | {"count": count, "firstTimestamp": timestamp(first_at)}
 
 

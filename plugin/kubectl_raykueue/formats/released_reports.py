@@ -8,7 +8,12 @@ import msgspec
 
 from raykueue.history.records import WorkReport
 from raykueue.k8s.history_api import item_of
-from raykueue.k8s.installation import MONITOR, VERDICT_ANNOTATION
+from raykueue.k8s.installation import (
+    AS_OF_ANNOTATION,
+    MONITOR,
+    POSITION_ANNOTATION,
+    VERDICT_ANNOTATION,
+)
 from raykueue.k8s.objects import Obj, annotation, namespace_of, text_at, time_at
 from raykueue.k8s.resources import WORK_REPORTS
 
@@ -22,12 +27,12 @@ def reports_in_events(events: Iterable[Obj], now: datetime) -> Iterator[Obj]:
         (at, event)
         for event in events
         if text_at(event, "source", "component") == MONITOR
-        and (at := time_at(annotation(event, "raykueue.io/as-of")))
+        and (at := time_at(annotation(event, AS_OF_ANNOTATION)))
         and timedelta(minutes=-2) <= now - at < timedelta(minutes=40)
     ]
     for _, event in sorted(dated, key=lambda pair: pair[0]):
         if basis := _BASIS.match(annotation(event, "raykueue.io/basis")):
-            position = annotation(event, "raykueue.io/position")
+            position = annotation(event, POSITION_ANNOTATION)
             report = WorkReport(
                 basis["state"],
                 int(basis["generation"]),
