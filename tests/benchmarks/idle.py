@@ -1,4 +1,4 @@
-"""How long `idle` takes when a tenth of the heads never answer."""
+"""How long it takes to ask 200 heads, also when a tenth of them never answer."""
 
 from tests.benchmarks.fixtures import report, seconds_of
 from tests.support import scenes as s
@@ -10,15 +10,24 @@ def measure():
         plane = heads.plane
         plane.apply(*(each for each in s.basics() if each["kind"] == "ResourceFlavor"))
         plane.apply(*s.team("lab", 400))
-        for number in range(200):
-            head = heads.start(f"nb-{number:03}", "lab", "after-a-job")
-            # They are asked in order of name, so this is the worst place for the silent ones.
-            if number >= 180:
-                head.answer = heads.keep_silent
+        every = [heads.start(f"nb-{number:03}", "lab", "after-a-job") for number in range(200)]
 
-        def idle():
+        def idle(unanswered=0):
             listed = plane.plugin_json("idle", "-A")
-            assert (len(listed["items"]), len(listed["unanswered"])) == (180, 20)
+            assert (len(listed["items"]), len(listed["unanswered"])) == (
+                200 - unanswered,
+                unanswered,
+            )
+
+        def efficiency():
+            listed = plane.plugin_json("efficiency", "-A", "--samples=1")
+            assert {item["gpus"]["utilization"] for item in listed["items"]} == {0}
 
         for _ in range(3):
-            report("idle -A: 200 heads, 20 of them silent", seconds_of(idle), "s")
+            report("idle -A: 200 heads", seconds_of(idle), "s")
+            report("efficiency -A --samples 1: 200 heads", seconds_of(efficiency), "s")
+        # They are asked in order of name, so this is the worst place for the silent ones.
+        for head in every[180:]:
+            head.answer = heads.keep_silent
+        for _ in range(3):
+            report("idle -A: 200 heads, 20 of them silent", seconds_of(lambda: idle(20)), "s")

@@ -145,6 +145,7 @@ def test_each_kind_of_waste_has_its_advice(on, requests, loads, said):
 def test_the_whole_machines_memory_is_not_taken_for_a_pods(on):
     job = Sampled("backlog", memory="4Gi")
     job.look([90], [90], times=10)
+    assert "the whole machine's CPU and memory" in on(job, "efficiency", with_summaries=False).err
     [item] = on(job, "efficiency", "-o", "json").items
     assert (item["memory"], item["cpu"]["mean"]) == (
         {"peakBytes": None, "requestedBytes": 2**33},

@@ -28,6 +28,7 @@ def queue(cluster):
     nodes = json.loads(kubectl("get", "nodes", "-o", "json").stdout)["items"]
     if sum(int(node["status"]["allocatable"].get(b.GPU, 0)) for node in nodes) < 4:
         pytest.skip("it needs four nvidia.com/gpu, and a Ray image with the stand-in driver")
+    cluster.helm("upgrade", monitor={"enabled": False})
     name = f"{cluster.name}-gpus"
     quota = b.resource_group(**{cluster.name: {"cpu": "1", "memory": "8Gi", b.GPU: 4}})
     selector = {"matchLabels": {RUN_LABEL: cluster.name}}
@@ -37,7 +38,6 @@ def queue(cluster):
     ]
     manifest = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
     kubectl("create", "-f", "-", stdin=manifest)
-    cluster.helm("upgrade", monitor=RECLAIMING)
     yield name
     cluster.delete_jobs()
     kubectl("delete", "-f", "-", stdin=manifest)
@@ -62,10 +62,19 @@ def test_a_job_that_uses_one_of_its_two_gpus_is_named_and_so_is_a_deadlock(clust
     set_load(half, 0, 90)
     wanted = {"held": 2, "reserved": 2, "utilization": 45}
     wait_for(lambda: wanted.items() <= half.why()["efficiency"]["gpus"].items(), seconds=120)
-    plugin("efficiency", "-n", cluster.lab)
+    brief = plugin("efficiency", "-n", cluster.lab)
+    assert "1 of its 2 GPUs did nothing" in " ".join(brief.stdout.split())
+    assert "too short to judge by" in brief.stderr
+
+    cluster.helm("upgrade", monitor=RECLAIMING)
+    wait_for(lambda: "1 of its 2 GPUs has done nothing for" in half.why()["message"], seconds=180)
+    [item] = answer("efficiency", "half", "-n", cluster.lab)["items"]
+    assert (item["source"], item["gpus"]["utilization"]) == ("monitor", 45)
+    plugin("efficiency", "half", "-n", cluster.lab)
     plugin("why", "half", "-n", cluster.lab)
-    shown = plugin("efficiency", "half", "-n", cluster.lab, "--samples=12").stdout
-    assert "1 of its 2 GPUs has done nothing for" in shown
+    dormant = answer("idle", "-n", cluster.lab)["dormant"]
+    assert [(each["name"], each["keptBy"]) for each in dormant] == [("stuck", "Reservation")]
+    plugin("idle", "-n", cluster.lab)
 
     impatient = "stuck", "-n", cluster.lab, "--stuck-after=20s"
     wait_for(lambda: answer("why", *impatient)["cause"] == "RayDeadlock", seconds=120)
@@ -78,6 +87,7 @@ def test_a_cluster_whose_gpu_is_busy_outside_ray_is_kept_and_a_quiet_one_is_not(
         with_gpus(ray_work("RayCluster", name, cluster.lab, queue=queue), 1)
         for name in ("busy", "quiet")
     )
+    cluster.helm("upgrade", monitor=RECLAIMING)
     start(busy, quiet)
     set_load(busy, 0, 90)
 

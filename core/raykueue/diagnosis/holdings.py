@@ -48,6 +48,10 @@ class Holding(NamedTuple):
         reasons = self.inside.failure, *unsampled, *(pod.why_gpus_are_unknown for pod in self.pods)
         return next(filter(None, reasons), "")
 
+    @property
+    def why_cpu_is_unknown(self) -> str:
+        return next(filter(None, (pod.why_cpu_is_unknown for pod in self.pods)), "")
+
     def sample(self, at: datetime, every: timedelta, exported: Exported) -> Sample:
         """A sample stands for the time since the last, unless a few have been missed."""
         pods = [pod.sample(exported.get((self.namespace, pod.given.name), ())) for pod in self.pods]

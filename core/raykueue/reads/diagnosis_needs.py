@@ -126,8 +126,7 @@ def inside_ray(
         if Read(resources.PODS, scope, labels=CLUSTER_LABEL) not in state.listings:
             names = {head.cluster for head in heads}
             labels = CLUSTER_LABEL if len(names) > _MOST_NAMES else one_of(CLUSTER_LABEL, names)
-            if Read(resources.PODS, scope, labels=labels) not in state.listings:
-                yield Read(resources.PODS, scope, labels=labels, quiet=True)
+            yield Read(resources.PODS, scope, labels=labels)
     yield AskRay(heads)
 
 

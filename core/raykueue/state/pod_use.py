@@ -90,6 +90,17 @@ class PodUse(NamedTuple):
             return f"pod {name} sees more GPUs than it was given, and Ray cannot tell its own"
         return f"Ray cannot read every GPU of pod {name}"
 
+    @property
+    def why_cpu_is_unknown(self) -> str:
+        name = self.given.name
+        if not self.stats:
+            return f"Ray has no current figures for pod {name}"
+        if not self.has_own_cgroup:
+            return f"Ray gives the whole machine's CPU and memory for pod {name}"
+        if self.stats.cpu is None:
+            return f"Ray cannot measure the CPU of pod {name}, as with a limit under one core"
+        return ""
+
     def sample(self, exported: Sequence[GpuSample] = ()) -> PodSample:
         """`exported` is from dcgm-exporter, and counts where Ray cannot tell."""
         given, gpus = self.given, self.gpus
@@ -123,13 +134,12 @@ class PodUse(NamedTuple):
             read = sum(gpu.utilization is not None for gpu in stats.gpus)
             if read < max(len(stats.gpus), given.gpus, given.has_claims):
                 yield Load(Level.UNKNOWN, f"Ray cannot read every GPU of pod {name}")
-        if stats.cpu is None:
-            reason = f"Ray cannot measure the CPU of pod {name}, as with a limit under one core"
-            yield Load(Level.UNKNOWN, reason)
-        elif stats.cpu > quiet_cpu and self.has_own_cgroup:
-            yield Load(Level.COMPUTES, f"pod {name} uses {stats.cpu:.2f} cores")
-        elif stats.cpu > quiet_cpu:
-            yield Load(Level.UNKNOWN, f"Ray gives the whole machine's CPU for pod {name}")
+        if stats.cpu is None or stats.cpu > quiet_cpu:
+            # Where the whole machine is quiet, so is the pod.
+            if reason := self.why_cpu_is_unknown:
+                yield Load(Level.UNKNOWN, reason)
+            else:
+                yield Load(Level.COMPUTES, f"pod {name} uses {stats.cpu:.2f} cores")
 
 
 def quiet_cpu(state: ClusterState) -> float:

@@ -47,7 +47,7 @@ class JobUse(NamedTuple):
     summary: Efficiency
     basis: Basis | None
     advice: Sequence[Advice]
-    # Why some of its GPUs were not measured, or nothing.
+    # Why some of it was not measured, or nothing.
     gap: str
 
     @property
@@ -104,6 +104,10 @@ def _job_use(looks: Sequence[Diagnoser], work: Work, every: timedelta, past: Pas
     held = held_gpus(looks[-1], work) if work.holds_quota else summary.held_gpus
     is_whole = basis and len(measured_gpus(summary)) >= min(held, MOST_GPUS)
     gap = "" if is_whole else _gap(work, last, basis, has_prometheus=past is not None)
+    if not gap and work.is_ray and any(group.cpu.mean is None for group in summary.groups):
+        gap = (
+            last and last.inside and last.why_cpu_is_unknown
+        ) or "Ray cannot tell a pod's own CPU"
     return JobUse(work, held, summary, basis, advice_on(summary), gap)
 
 

@@ -30,9 +30,9 @@ from raykueue.reads.installations import kueue_reads
 from raykueue.reads.needs import Need
 from raykueue.reads.trimming import trim_for_watch
 from raykueue.state.cluster_state import ClusterState
-from raykueue.state.other_work import known_work, without_wrapped
+from raykueue.state.other_work import known_work
 from raykueue.state.sight import absent_products
-from raykueue.state.work import Work
+from raykueue.state.work import Work, joined_work
 from raykueue.views.efficiency import Past, job_uses
 
 # Ray's nodes report every five seconds, and take a moment to do it.
@@ -56,15 +56,20 @@ def run(options: Options) -> int:
     scope = options.scope(source)
     is_named = any(reference.name for reference in references)
 
-    def wanted(every: Sequence[Work]) -> list[Work]:
+    def wanted(state: ClusterState, every: Sequence[Work]) -> list[Work]:
+        # The Ray object in an AppWrapper stands for both.
+        rays = {work.workload: work for work in joined_work(state, scope) if work.workload}
+        unwrapped = (
+            rays.get(it.workload, it) if it.workload and not it.is_ray else it for it in every
+        )
         return [
             work
-            for work in without_wrapped(every)
+            for work in dict.fromkeys(unwrapped)
             if (is_named or work.holds_quota) and selects(selector, labels_of(work.obj))
         ]
 
     def unsampled(state: ClusterState, every: list[Work]) -> list[Work]:
-        chosen = wanted(matching(state, references, every))
+        chosen = wanted(state, matching(state, references, every))
         return [work for work in chosen if work.holds_quota and not kept_summary(state, work)]
 
     def reads(state: ClusterState) -> Iterator[Need]:
@@ -83,9 +88,9 @@ def run(options: Options) -> int:
     if references:
         every = nameable_work(state, scope, references)
         named = (work for each in references for work in find_work(first, scope, every, each))
-        chosen = wanted(list(dict.fromkeys(named)))
+        chosen = wanted(state, list(named))
     else:
-        chosen = wanted(known_work(state, scope))
+        chosen = wanted(state, known_work(state, scope))
     left = unsampled(state, chosen)
     past, warnings = _past(options.prometheus, scope, state, left)
     looks = [first, *_later_looks(source, first, left, 1 if options.snapshot else options.samples)]

@@ -137,7 +137,7 @@ def _cells(use: JobUse, *, with_namespace: bool) -> dict[str, str]:
         "COMPUTING": _UNKNOWN if computing is None else f"{'>=' if part else ''}{computing}",
         "GPU-USE": _percent(summary.utilization.mean) + part,
         "GPU-MEMORY": _sizes(use.gpu_memory),
-        "WASTED-GPU-HOURS": _UNKNOWN if wasted is None else hours(wasted),
+        "WASTED-GPU-HOURS": _hours(wasted),
     }
     return ({"NAMESPACE": work.namespace} if with_namespace else {}) | {
         "KIND": work.kind,
@@ -200,6 +200,12 @@ def _print_details(use: JobUse) -> None:
         say()
     for paragraph in paragraphs:
         say_wrapped("", paragraph)
+
+
+def _hours(value: float | None) -> str:
+    if value is None:
+        return _UNKNOWN
+    return "<0.01" if 0 < value < 0.01 else hours(value)
 
 
 def _percent(value: float | None) -> str:

@@ -101,11 +101,12 @@ def deadlock(work: Work, inside: InRay | None, patience: Patience) -> Explanatio
         return None
     if work.waiting or any(can_grow(*answer) for answer in inside.reports):
         return None
+    waited = format_duration(patience.within(_DEADLOCK_AFTER).limit.total_seconds())
     message = (
         "It looks like a deadlock: a task, actor or placement group has waited in Ray for over "
-        f"{format_duration(min(patience.limit, _DEADLOCK_AFTER).total_seconds())}, while no task "
-        "began and nothing computed. That happens when actors or a placement group hold all that "
-        "their own tasks need. Leave room for the tasks, or let them ask for less."
+        f"{waited}, no running task is newer than that, and nothing computes. That happens when "
+        "actors or a placement group hold all that their own tasks need. Leave room for the "
+        "tasks, or let them ask for less."
     )
     if borrows_a_cluster(work.obj):
         return Explanation(None, f"It shares its cluster with other jobs. {message}", LOGS)
