@@ -94,7 +94,7 @@ monitor:
   # `helm uninstall`.
   history:
     enabled: true
-    # A job takes about 2 kB.
+    # A job takes about 3 kB.
     size: 5Gi
     # Empty means the cluster's default.
     storageClass: ""

@@ -20,12 +20,13 @@ from raykueue.k8s.history_api import ROOT
 from raykueue_monitor.store import jobs, news, spans, tables, writing
 from raykueue_monitor.store.database import Database
 from tests.benchmarks.fixtures import report, seeded
+from tests.benchmarks.webhook import cpu_seconds, load
 from tests.support import builders as b
 from tests.support.sandbox import crds
 from tests.support.sandbox.control_plane import ControlPlane
 from tests.support.sandbox.installation import Installation
 from tests.support.sandbox.postgres import Postgres
-from tests.support.sandbox.processes import SCRIPTS
+from tests.support.sandbox.processes import SCRIPTS, wait_for
 
 JOBS, TEAMS, YEAR = 500_000, [f"team-{number}" for number in range(20)], timedelta(days=365)
 
@@ -40,9 +41,11 @@ def rows_of_a_job(chance, created):
         running = start + timedelta(seconds=chance.randrange(10, 120))
         end = running + timedelta(seconds=round(chance.expovariate(1 / 7200)))
         run = Run(uid, team, team, user, start, end, held, (start - at).seconds, not is_last)
-        run = run._replace(kind="RayJob", name=name, changes=[(running, held)])
-        for row in spans.rows_of(workload, run):
-            yield tables.spans, row | {"is_idle": row["number"] == 0}
+        starting = {"is_idle": False, "starting_seconds": (running - start).seconds}
+        yield (
+            tables.spans,
+            spans.row_of(workload, run._replace(kind="RayJob", name=name, **starting)),
+        )
         at = end
     record = WorkRecord(uid, "RayJob", team, name, created, "Finished", user, "main", team)
     yield tables.jobs, jobs.row_of(replace(record, finished_at=at, deleted_at=at))
@@ -114,17 +117,12 @@ def _measure(address_in):
 
 
 def _measure_flood(plane, webhook):
-    pools = urllib3.PoolManager(cert_reqs=ssl.CERT_NONE, maxsize=64, retries=False)
-    url, review = f"https://127.0.0.1:{webhook.port}/mutate", b.admission_review(b.ray())
+    plane.apply(b.namespace("team"), b.local_queue("main", "team", default="true"))
+    work = b.ray(namespace="team")
 
-    def latency():
-        times = []
-        for _ in range(500):
-            started = time.perf_counter()
-            pools.request("POST", url, json=review)
-            times.append((time.perf_counter() - started) * 1000)
-            time.sleep(0.005)
-        return statistics.median(times)
+    def reviews():
+        """Return the p99 of their latency, in milliseconds."""
+        return statistics.median(load(webhook, "/mutate", work, 1008)[1] for _ in range(5))
 
     def keep_reading():
         headers = {"Authorization": f"Bearer {plane.tokens['admin']}"}
@@ -132,12 +130,24 @@ def _measure_flood(plane, webhook):
         while not done.is_set():
             pools.request("GET", path, headers=headers)
 
-    report("a review: median", calm := latency(), "ms")
-    done = threading.Event()
+    wait_for(
+        lambda: (
+            "patch"
+            in webhook.request("POST", "/mutate", json=b.admission_review(work)).json()["response"]
+        )
+    )
+    report("reviews on 16 connections: p99", calm := reviews(), "ms")
+    pools, done = urllib3.PoolManager(cert_reqs=ssl.CERT_NONE, maxsize=64), threading.Event()
     readers = [threading.Thread(target=keep_reading) for _ in range(60)]
     for reader in readers:
         reader.start()
-    report("the same, under 60 readers that never pause", latency(), "ms", calm)
+    # This sleep is the length that is measured.
+    before = cpu_seconds(webhook)
+    time.sleep(10)
+    report(
+        "60 readers that never pause: the webhook's CPU", (cpu_seconds(webhook) - before) * 10, "%"
+    )
+    report("reviews beside them: p99", reviews(), "ms", calm)
     done.set()
     for reader in readers:
         reader.join()

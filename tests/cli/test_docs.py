@@ -71,4 +71,6 @@ def test_every_command_is_shown_with_its_output():
     shown = {command.split()[2] for page in PAGES for command, out in shown_in(page) if out}
     # These need a real Ray or a monitor, and so tests/e2e runs them.
     shown |= {"efficiency", "history", "idle", "logs"}
+    # It runs until it is stopped, and tests/web runs it.
+    shown.add("ui")
     assert {name for name, each in cli.commands.items() if not each.hidden} <= shown

@@ -21,7 +21,7 @@ def moment(text):
 
 
 @pytest.fixture
-def scraped(cluster, tmp_path, request):
+def scraped(cluster, tmp_path):
     """This gives the address of a Prometheus that scrapes the monitor."""
     if not prometheus():
         pytest.skip("Prometheus is not installed")
@@ -33,7 +33,6 @@ def scraped(cluster, tmp_path, request):
         kubectl("create", "serviceaccount", "scraper", *own)
         reader = "--clusterrole=raykueue-metrics-reader", f"--serviceaccount={cluster.name}:scraper"
         kubectl("create", "clusterrolebinding", cluster.name, *reader)
-        request.addfinalizer(lambda: kubectl("delete", "clusterrolebinding", cluster.name))
         token = kubectl("create", "token", "scraper", *own).stdout.strip()
         target |= {"scheme": "https", "tls_config": {"insecure_skip_verify": True}}
         target |= {"authorization": {"credentials": token}}
@@ -48,6 +47,7 @@ def scraped(cluster, tmp_path, request):
                 yield f"http://{address}"
             finally:
                 server.terminate()
+                kubectl("delete", "clusterrolebinding", cluster.name)
 
 
 def test_a_default_limit_stops_work_on_time_and_each_source_counts_it(cluster, scraped, tmp_path):

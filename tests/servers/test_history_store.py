@@ -98,7 +98,7 @@ class Story:
         return {name: obj for name, obj in latest.items() if obj}
 
     def follow(self, database, start, stop, resumes_from=None):
-        """Return the writer of a monitor that ran between those minutes, and has written nothing."""
+        """Return the writer of a monitor that ran between those minutes. It has not written."""
         metrics = Metrics(lambda: True)
         writer = writers.Writer(database, YEAR, metrics)
         recorder = Recorder(writer, lambda uid: None)

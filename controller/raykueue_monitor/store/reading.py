@@ -161,6 +161,10 @@ class History:
                     f"that period has {count:,} jobs, and one report by job can have "
                     f"{MOST_JOB_ROWS:,}; ask for a shorter period, or for one namespace"
                 )
+        if namespace and not {Key.COHORT, Key.FLAVOR} & {*by}:
+            # What its work borrowed rests only on the queues that it ran in.
+            queues = self._connection.scalars(select(span.cluster_queue.distinct()).where(*own))
+            where.append(span.cluster_queue.in_(queues.all()))
         doubts = Doubts(namespace)
         report = usage_in(
             doubts.noting(spans.runs_where(self._connection, self.seen_until.timestamp(), *where)),

@@ -48,6 +48,10 @@ def note_holding(connection: Connection, news: HoldingSeen) -> None:
         return
     # Two monitors' clocks can differ.
     at = max(at, last.began)
+    is_only_a_start = last.number == 0 and (last.held, last.least_held) == (held, None)
+    if is_only_a_start and last.is_idle and not is_idle:
+        _change(connection, last, is_idle=False, starting_seconds=at - last.began)
+        return
     if news.is_late and held != last.held and last.began < (since := seen_until(connection)) < at:
         last = _follow(connection, last, since, least_held=held)
     _follow(connection, last, at, held=held, is_idle=is_idle, least_held=None)
@@ -136,8 +140,8 @@ def runs_where(connection: Connection, until: float, *where: ColumnElement[bool]
     query = select(*(column for column in spans.c if not column.primary_key)).where(*where)
     for row in connection.execute(query, execution_options={"yield_per": 2000}):
         (job, namespace, kind, name, user, queue, began, ended, held, least, waited, is_idle,
-         was_preempted, was_partly_preempted, is_partial, is_cut, earliest, latest, measured,
-         computed) = row  # fmt: skip
+         starting, was_preempted, was_partly_preempted, is_partial, is_cut, earliest, latest,
+         measured, computed) = row  # fmt: skip
         has_window = earliest != began or latest != ended
         ended, holding = max(began, until) if ended == OPEN else ended, _read(held)
         gpu_seconds = measured and (ended - began) * gpus_in(holding)
@@ -158,6 +162,7 @@ def runs_where(connection: Connection, until: float, *where: ColumnElement[bool]
             kind=kind,
             name=name,
             is_idle=is_idle,
+            starting_seconds=starting,
             computing=computed / measured if measured else None,
             measured=min(1, measured / gpu_seconds) if gpu_seconds else 1,
         )
@@ -185,6 +190,7 @@ def row_of(workload: str, run: Run) -> dict[str, Any]:
         "least_held": None if run.least_held is None else _written(run.least_held),
         "waited": run.wait,
         "is_idle": run.is_idle,
+        "starting_seconds": run.starting_seconds,
         "was_preempted": run.was_preempted,
         "was_partly_preempted": run.was_partly_preempted,
         "is_partial": run.is_partial,
@@ -233,8 +239,8 @@ def _follow(connection: Connection, last: Span, at: float, **changes: object) ->
     """End the last span, and return the open one that follows it."""
     _change(connection, last, ended=at, latest=at)
     times = {"began": at, "earliest": at, "ended": OPEN, "latest": OPEN, "is_cut": False}
-    unshared = {"waited": None, "measured_gpu_seconds": 0, "computed_gpu_seconds": 0}
-    row = last._asdict() | times | unshared | {"number": last.number + 1} | changes
+    sums = dict.fromkeys(("starting_seconds", "measured_gpu_seconds", "computed_gpu_seconds"), 0)
+    row = last._asdict() | times | sums | {"waited": None, "number": last.number + 1} | changes
     return connection.execute(insert(spans).returning(spans), row).one()
 
 

@@ -62,6 +62,8 @@ spans = Table(
     Column("least_held", Text),
     Column("waited", Double),
     Column("is_idle", Boolean),
+    # Nearly every run is idle at first, and a span of its own for that would double the rows.
+    Column("starting_seconds", Double, nullable=False),
     Column("was_preempted", Boolean, nullable=False),
     Column("was_partly_preempted", Boolean, nullable=False),
     Column("is_partial", Boolean, nullable=False),

@@ -48,6 +48,8 @@ class Run(NamedTuple):
     name: str = ""
     # For all of this run the job was not running, or Ray was idle. None if that is not known.
     is_idle: bool | None = None
+    # It was idle for this long from its start all the same, as while its pods started.
+    starting_seconds: float = 0
     # The share of its GPU time that computed, from 0 to 1. None if that was not measured.
     computing: float | None = None
     # The share of its GPU time that `computing` is of.

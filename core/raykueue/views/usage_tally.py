@@ -58,6 +58,10 @@ class Tally(Struct):
             self.knows_idle = True
             if run.is_idle:
                 self.idle.add(least, figure, most)
+            elif run.starting_seconds:
+                began = max(gpus.start, within[0])
+                idle = max(0, min(gpus.start + run.starting_seconds, gpus.end, within[1]) - began)
+                self.idle.add(gpus.smallest * idle, gpus.amount * idle, gpus.amount * idle)
         if run.computing is not None:
             self.measured += figure * run.measured
             self.computed += figure * run.measured * run.computing

@@ -289,6 +289,19 @@ _command(
     flags.output(),
 )
 _command(
+    "ui",
+    "See all of it in a browser.",
+    "Serves pages on loopback, with your own rights, until Ctrl-C. They show every namespace if "
+    "you may read them all, and otherwise your own. The first line printed is the address to open.",
+    ["", "-n vision", "--port 8080 --no-browser", "--snapshot cluster.json"],
+    click.option(
+        "--port", type=click.IntRange(0, 65535), default=0, help="In place of any that is free."
+    ),
+    click.option("--no-browser", is_flag=True, help="Only print the address."),
+    flags.stuck_after,
+    flags.ignored_all_namespaces,
+)
+_command(
     "snapshot",
     "Print all that the other commands read, for --snapshot.",
     "It covers every namespace that you may read, or with -n the Ray work of one. It keeps "

@@ -151,6 +151,10 @@ def print_data(data: object, output: str | None, *, with_headers: bool = True) -
 
 
 def print_csv(rows: Iterable[Iterable[object]]) -> None:
+    _write(as_csv(rows))
+
+
+def as_csv(rows: Iterable[Iterable[object]]) -> _Safe:
     def as_text(cell: str) -> str:
         # A spreadsheet would run some texts as formulas.
         text = printable(cell.strip())
@@ -160,7 +164,7 @@ def print_csv(rows: Iterable[Iterable[object]]) -> None:
     writer = csv.writer(text, lineterminator="\n")
     for row in rows:
         writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in row)
-    _write(_Safe(text.getvalue()))
+    return _Safe(text.getvalue())
 
 
 def print_log(line: str) -> None:

@@ -142,7 +142,7 @@ def _details(answer: Why, now: datetime) -> list[tuple[str, str | None]]:
             for obstacle, text in answer.by_flavor
             if len(answer.by_flavor) > 1
         ),
-        ("Starts", _start_in_words(answer)),
+        ("Starts", start_in_words(answer)),
         ("Held by", listed(held, _MOST_NAMED)),
         ("Must end", ending and f"{ending}, or other work that frees as much"),
         ("Preemption", answer.cannot_preempt),
@@ -155,7 +155,7 @@ def _details(answer: Why, now: datetime) -> list[tuple[str, str | None]]:
     ]
 
 
-def _start_in_words(answer: Why) -> str:
+def start_in_words(answer: Why) -> str:
     if start := answer.diagnosis.expected_start:
         return start.message
     if answer.no_time:

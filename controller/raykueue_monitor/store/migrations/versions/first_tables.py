@@ -51,6 +51,7 @@ def upgrade() -> None:
         Column("least_held", Text),
         Column("waited", Double),
         Column("is_idle", Boolean),
+        Column("starting_seconds", Double, nullable=False),
         Column("was_preempted", Boolean, nullable=False),
         Column("was_partly_preempted", Boolean, nullable=False),
         Column("is_partial", Boolean, nullable=False),
