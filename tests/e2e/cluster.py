@@ -1,4 +1,4 @@
-"""This drives the cluster that the kubeconfig names, in namespaces and queues of one run's own."""
+"""The cluster that the kubeconfig names, with namespaces and queues of one run's own."""
 
 import json
 import os
@@ -118,7 +118,7 @@ class Cluster:
 
 @contextmanager
 def forwarded(namespace, target, port):
-    """This gives a local port that leads to that one."""
+    """Give a local port that leads to that one."""
     local = free_port()
     command = shutil.which("kubectl") or binary("kubectl"), "port-forward", "-n", namespace
     with subprocess.Popen([*command, target, f"{local}:{port}"], stdout=subprocess.DEVNULL) as it:
@@ -149,7 +149,7 @@ def ray_work(kind, name, namespace, cpu="100m", **options):
 
 
 class Job:
-    """This is one Ray object: what raykueue says of it, and what the cluster itself shows."""
+    """One Ray object: what raykueue says of it, and what the cluster itself shows."""
 
     def __init__(self, manifest):
         self.manifest = manifest
@@ -180,7 +180,7 @@ class Job:
         return row
 
     def standing(self):
-        """This gives the state, cause and verdict, once `status` and `why` give the same."""
+        """Return the state, cause and verdict, once `status` and `why` give the same."""
 
         def agreed():
             said = {
@@ -198,7 +198,7 @@ class Job:
         return json.loads(kubectl("get", *self._target, "-o", "json").stdout)
 
     def until(self, **wanted):
-        """This waits for those fields of KubeRay's status, without raykueue."""
+        """Wait for those fields of KubeRay's status, without raykueue."""
         wait_for(
             lambda: wanted.items() <= self.stored().get("status", {}).items(), seconds=PATIENCE
         )

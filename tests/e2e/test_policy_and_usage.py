@@ -22,7 +22,7 @@ def moment(text):
 
 @pytest.fixture
 def scraped(cluster, tmp_path):
-    """This gives the address of a Prometheus that scrapes the monitor."""
+    """Give the address of a Prometheus that scrapes the monitor."""
     if not prometheus():
         pytest.skip("Prometheus is not installed")
     cluster.helm("upgrade", monitor={"enabled": True})

@@ -1,4 +1,4 @@
-"""These load and edit the snapshots in tests/cases."""
+"""Loading and editing the snapshots in tests/cases."""
 
 import yaml
 

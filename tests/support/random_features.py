@@ -1,4 +1,4 @@
-"""These add DRA, slices, groups and transformations to a `busy_tree` and to its work."""
+"""DRA, slices, groups and transformations, to add to a `busy_tree` and to its work."""
 
 from tests.support import builders as b
 from tests.support.random_trees import LEVELS
@@ -43,7 +43,7 @@ def with_features(random, tree, prefix):
 
 
 def vary(random, job, *, topology):
-    """This changes how a job of `random_work` asks for its GPUs, and where it wants its pods."""
+    """Change how a job of `random_work` asks for its GPUs, and where it wants its pods."""
     workers = job["spec"] if job["kind"] == "Job" else job["spec"]["workerGroupSpecs"][0]
     pod = workers["template"]
     requests = pod["spec"]["containers"][0]["resources"]["requests"]

@@ -1,4 +1,4 @@
-"""These are the replies of real Ray releases. tests/recordings/README.md has the scenes."""
+"""The replies of real Ray releases. tests/recordings/README.md has the scenes."""
 
 import json
 import lzma
@@ -95,7 +95,7 @@ def report_of(cluster, said, at, earlier=None, quiet_cpu=QUIET_CPU):
 
 
 def running_cluster(name="nb", namespace="lab", **options):
-    """This gives a RayCluster of the recorded size, which is up, and its Workload."""
+    """Return a RayCluster of the recorded size, which is up, and its Workload."""
     cluster, workload = s.running(name, namespace, 2, **options)
     pod = s.gpu_pod()
     pod["spec"]["containers"][0]["resources"]["limits"]["cpu"] = "2"

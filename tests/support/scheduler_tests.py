@@ -1,4 +1,4 @@
-"""This replays the cases of Kueue's own scheduler tests, up to where victims would stop."""
+"""A replay of the cases of Kueue's own scheduler tests, up to where victims would stop."""
 
 from msgspec.structs import replace
 
@@ -45,7 +45,7 @@ def outcome(case):
 
 
 def unexplained(cases):
-    """This names the cases that disagree, and set no gate that is said not to be modelled."""
+    """Name the cases that disagree, and set no gate that is said not to be modelled."""
     return [
         case["name"]
         for case in cases

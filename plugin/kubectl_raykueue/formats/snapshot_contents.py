@@ -1,7 +1,4 @@
-"""This module says which objects go into a snapshot.
-
-`reads/fields.py` says which of their fields do.
-"""
+"""Which objects go into a snapshot. `reads/fields.py` says which of their fields do."""
 
 from collections.abc import Iterator
 

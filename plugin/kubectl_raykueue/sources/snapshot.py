@@ -1,4 +1,4 @@
-"""This source reads the output of `snapshot`, or of `kubectl get -o yaml` or `-o json`."""
+"""A source that reads the output of `snapshot`, or of `kubectl get -o yaml` or `-o json`."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence

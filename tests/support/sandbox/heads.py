@@ -1,4 +1,4 @@
-"""This stands in for Ray's heads, on loopback, behind a real API server's proxy.
+"""A stand-in for Ray's heads, on loopback, behind a real API server's proxy.
 
 The API server refuses to proxy to a loopback address. So the heads have an address that goes
 nowhere, and the API server is given this server as its HTTP proxy.
@@ -68,7 +68,7 @@ class Heads:
         self.closing = server.closing
 
     def start(self, name, namespace, scene, env=(), labels=None):
-        """This makes an admitted RayCluster that is up, with its head's pod and Service."""
+        """Make an admitted RayCluster that is up, with its head's pod and Service."""
         plane = self.plane
         head = Head(name, scene)
         self._by_name[namespace, name] = head

@@ -80,7 +80,7 @@ def report_from(
 
 
 def _looks_quiet(summary: Summary, sampling: Sampling) -> bool:
-    """This only spares requests. Whether work is quiet rests on its pods too."""
+    """Guess, so as to spare requests. Whether work is quiet rests on its pods too."""
     return bool(summary.nodes) and not any(
         (node.cpu or 0) > sampling.quiet_cpu
         or (node.logical_gpus and any(gpu.utilization for gpu in node.gpus))
