@@ -64,6 +64,8 @@ class Version(NamedTuple):
     at: datetime
     # It may have been written some time before it was seen.
     is_late: bool = False
+    # Of a deletion that was seen late, when its last pod was stopped.
+    stopped_at: datetime | None = None
 
 
 class Ledger:
@@ -74,7 +76,7 @@ class Ledger:
         self._started_at = datetime.now(UTC)
 
     def enter(self, state: ClusterState, version: Version) -> None:
-        key, obj, at, is_late = version
+        key, obj, at, is_late, _ = version
         account = self._accounts.get(key)
         workload = read_workload(obj) if obj else None
         if account and not (workload and workload.uid == account.uid):
@@ -148,7 +150,7 @@ class Ledger:
         if not (run := _run_of(state, account, workload, end or now)):
             return
         is_unseen = version.is_late and not end and run.end == now
-        self._holdings.has_ended(workload, run, is_unseen=is_unseen)
+        self._holdings.has_ended(workload, run, version.stopped_at, is_unseen=is_unseen)
         account.ended_start = run.start
         if run.start == account.last_start:
             return

@@ -18,7 +18,7 @@ from raykueue.errors import RaykueueError
 from raykueue.history.records import WorkReport
 from raykueue.k8s import resources
 from raykueue.k8s.installation import MUTATING_CONFIGURATION, SETTINGS_CONFIG_MAP
-from raykueue.k8s.objects import Obj, uid_of
+from raykueue.k8s.objects import Obj, namespaced_name, uid_of
 from raykueue.k8s.resources import Resource
 from raykueue.logs import log
 from raykueue.reads import diagnosis_needs, other_kinds
@@ -37,7 +37,7 @@ from raykueue.watch.monitor_events import report_of, saying_of
 from raykueue_monitor.duties import LimitHolder, TimeWarnings
 from raykueue_monitor.duty import Duty
 from raykueue_monitor.events import RENEWED_AFTER, EventWriter
-from raykueue_monitor.history.departures import OF_WORK, Departures, with_departed
+from raykueue_monitor.history.departures import OF_WORK, Departures, dated, with_departed
 from raykueue_monitor.history.holdings import Holdings
 from raykueue_monitor.history.keeper import HistoryKeeper
 from raykueue_monitor.ledger import Ledger, Version
@@ -177,10 +177,17 @@ class Monitor:
         versions = [self._versions.popleft() for _ in range(len(self._versions))]
         gone = self._departures.take()
         with_gone = with_departed(state, gone)
+        with self._guard("cannot date deleted work"):
+            gone = dated(with_gone, gone)
+        stops = {
+            namespaced_name(each.obj): each.stopped_at
+            for each in gone
+            if each.resource == resources.WORKLOADS
+        }
         for version in versions:
             namespace, name = version.key
             with self._guard("cannot account for a Workload", namespace=namespace, name=name):
-                self._ledger.enter(with_gone, version)
+                self._ledger.enter(with_gone, version._replace(stopped_at=stops.get(version.key)))
         if self.history:
             with self._guard("cannot record deleted work"):
                 self.history.recorder.note_departures(with_gone, gone)
@@ -273,11 +280,12 @@ class Monitor:
 
     def _note(self, resource: Resource, key: Key, obj: Obj | None) -> None:
         self._changed.setdefault(key)
+        if resource not in OF_WORK:
+            return
+        is_late = self._watches.is_catching_up(resource)
         if resource == resources.WORKLOADS:
-            informer = self._watches.informer_of(resource)
-            is_late = bool(informer and informer.is_catching_up)
             self._versions.append(Version(key, obj, datetime.now(UTC), is_late))
-        self._departures.note(resource, key, obj)
+        self._departures.note(resource, key, obj, is_late=is_late)
 
     def _tell(self, notice: str) -> None:
         self.metrics.set_counting(False)

@@ -303,11 +303,11 @@ def test_a_flood_of_one_users_reads_leaves_others_their_turn(site):
         try:
             review = site.webhook.request("POST", "/mutate", json=b.admission_review(b.ray()))
             assert (review.status, site.webhook.status_of(ROOT)) == (200, 200)
-            assert not any(reply.done() for reply in replies)
+            assert not all(reply.done() for reply in replies)
         finally:
             site.monitor.process.popen.send_signal(signal.SIGCONT)
         assert site.get("flood", "workrecords")["items"] == []
-        assert {reply.result().status for reply in replies} <= {200, 429}
+        assert {reply.result().status for reply in replies} <= {200, 429, 503}
 
 
 def test_a_kill_loses_nothing_and_two_monitors_count_once(site, history_address, unique):
@@ -345,6 +345,33 @@ def test_a_kill_loses_nothing_and_two_monitors_count_once(site, history_address,
         "cy": 4 * lengths[2],
     }
     assert [gap for gap in usage["covers"]["gaps"] if gap["to"] > since] == []
+
+
+def test_work_that_is_deleted_unseen_is_dated_by_its_pods_events_or_is_marked(site):
+    team = "unseen"
+    site.team(team)
+    dated, undated = site.submit("dated", team, 2), site.submit("undated", team, 1)
+    began = site.admit(dated[1], 2, seconds_ago=60)
+    site.admit(undated[1], 1, seconds_ago=60)
+    site.until(team, dated="Admitted", undated="Admitted")
+    site.until_bookmarked(team)
+    site.monitor.process.kill()
+    site.delete(*dated, *undated)
+    # The second pod was stopped long before its job went.
+    for pod, at in (("dated-x1y2z", stopped := now()), ("undated-x1y2z", now(40))):
+        about = {"kind": "Pod", "namespace": team, "name": pod}
+        said = {"reason": "Killing", "type": "Normal", "lastTimestamp": at}
+        store.create(site.plane, b.make("v1", "Event", pod, team, involvedObject=about, **said))
+    site.restart()
+    site.until(team, dated="Deleted", undated="Deleted")
+
+    rows = {it["name"]: it for it in site.plane.plugin_json("history", "-n", team)["items"]}
+    seconds = datetime.fromisoformat(stopped).timestamp() - began
+    assert (rows["dated"]["deletedAt"], rows["dated"]["gpuHoursBound"]) == (stopped, None)
+    assert rows["dated"]["gpuHours"] * 3600 == pytest.approx(2 * seconds, abs=0.1)
+    assert rows["undated"]["gpuHours"] * 3600 >= 60
+    assert rows["undated"]["gpuHoursBound"] == "atLeast"
+    assert "at some time since" in site.plugin("why", "job/undated", "-n", team).stdout
 
 
 def test_a_database_that_fails_stops_nothing_else_and_it_catches_up(

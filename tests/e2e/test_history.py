@@ -41,9 +41,9 @@ class Stopwatch:
     def __init__(self):
         self.seconds, self._holding = Counter(), {}
         command = shutil.which("kubectl") or binary("kubectl"), "get", "workloads", "-A", "--watch"
-        template = "{.type}|{.object.metadata.name}|{.object.spec}|{.object.status}{'\\n'}"
+        template = "{.type}§{.object.metadata.name}§{.object.spec}§{.object.status}\n"
         self._watch = subprocess.Popen(
-            [*command, "--output-watch-events", f"-o=jsonpath={template}".replace("|", "{'\\t'}")],
+            [*command, "--output-watch-events", f"-o=jsonpath={template}"],
             stdout=subprocess.PIPE,
             text=True,
         )
@@ -51,7 +51,7 @@ class Stopwatch:
 
     def _follow(self):
         for line in self._watch.stdout:
-            change, name, spec, status = line.rstrip("\n").split("\t")
+            change, name, spec, status = line.rstrip("\n").split("§")
             [user] = (user for user in USERS if f"-{user}-" in name)
             cores = _cores_held(json.loads(spec), json.loads(status or "{}"))
             since, held = self._holding.pop(name, (0, 0))

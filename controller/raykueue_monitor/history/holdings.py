@@ -56,9 +56,11 @@ class Holdings:
         held = held_in(state, workload.usage)
         self._offer(HoldingSeen(workload.uid, run, at, held, is_late, is_named=False))
 
-    def has_ended(self, workload: Workload, run: Run, *, is_unseen: bool) -> None:
+    def has_ended(
+        self, workload: Workload, run: Run, stopped_at: datetime | None, *, is_unseen: bool
+    ) -> None:
         if self._told.pop(workload.uid, None):
-            self.tell(RunEnded(workload.uid, run, is_unseen))
+            self.tell(RunEnded(workload.uid, run, is_unseen, stopped_at))
 
     def note_steps(self, state: ClusterState, workload: Workload) -> None:
         """Tell of an admission or an eviction, which may be over before a diagnosis shows it."""

@@ -105,10 +105,12 @@ class Recorder:
             told.sampled_at = summary.last_at
             self._writer.add(Sampled(uid, summary))
 
-    def is_gone(self, uid: str, at: datetime) -> None:
+    def is_gone(
+        self, uid: str, at: datetime, *, is_unseen: bool = False, stopped_at: datetime | None = None
+    ) -> None:
         if told := self._jobs.pop(uid, None):
             self._tell_samples(uid, told)
-            self._writer.add(JobGone(uid, at))
+            self._writer.add(JobGone(uid, at, is_unseen, stopped_at))
 
     def note_departures(self, state: ClusterState, gone: list[Departure]) -> None:
         """Record how deleted work ended, given a state that still has it."""
@@ -127,13 +129,16 @@ class Recorder:
                         row._replace(explanation=None) if work.waiting else row,
                         is_idle=None,
                     )
-        for resource, obj, at in gone:
+        for resource, obj, at, is_late, stopped_at in gone:
             uid = uid_of(obj)
             # A pod group, and a kind that has no adapter, are recorded by their Workload.
             if resource == resources.WORKLOADS and (owner := self.holdings.owners.get(uid)):
                 is_all_there_is = owner.uid == uid or not adapter_named(owner.identity.kind)
                 uid = owner.uid if is_all_there_is else ""
-            self.is_gone(uid, time_at(obj, "metadata", "deletionTimestamp") or at)
+            if deleted_at := time_at(obj, "metadata", "deletionTimestamp"):
+                self.is_gone(uid, deleted_at)
+            else:
+                self.is_gone(uid, at, is_unseen=is_late, stopped_at=stopped_at)
 
     def _has_more_to_tell(self, gone: Departure) -> bool:
         obj = gone.obj

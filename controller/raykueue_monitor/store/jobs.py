@@ -13,7 +13,7 @@ from raykueue.kueue.workloads import ENDED, Identity, State
 from raykueue.text import timestamp
 from raykueue_monitor.store import spans
 from raykueue_monitor.store.news import JobGone, JobSeen, Listed, OutputSeen, Sampled, StepSeen
-from raykueue_monitor.store.sight import seen_until
+from raykueue_monitor.store.sight import seen_until, unseen_stop
 from raykueue_monitor.store.tables import (
     OPEN,
     efficiencies,
@@ -70,11 +70,17 @@ def _has_better_ending(stored: Row[Any], record: WorkRecord) -> bool:
     return bool(stored.cause) and (stored.cause != Cause.JOB_FAILED or not record.cause)
 
 
-def note_gone(connection: Connection, news: JobGone, message: str = "") -> None:
+def note_gone(connection: Connection, news: JobGone) -> None:
     query = select(jobs).where(jobs.c.uid == news.job, jobs.c.deleted_at.is_(None))
     if not (stored := connection.execute(query).first()):
         return
-    at = max(stored.created, news.at.timestamp())
+    at, message = news.at.timestamp(), ""
+    if news.is_unseen and (stop := unseen_stop(connection, news.stopped_at)):
+        at = stop
+    elif news.is_unseen:
+        since = timestamp(time_of(seen_until(connection)))
+        message = f"It went at some time since {since}, while the monitor could not see."
+    at = max(stored.created, at)
     # Work that was stopped, as at its time limit, ended then and not by being deleted.
     state = stored.state if stored.state in (*ENDED, State.DEACTIVATED) else DELETED
     ended = {"state": state, "deleted_at": at, "ended_at": min(at, stored.ended_at)}
@@ -85,10 +91,8 @@ def note_gone(connection: Connection, news: JobGone, message: str = "") -> None:
 def note_unlisted(connection: Connection, news: Listed) -> None:
     before = news.at.timestamp() - spans.LISTS_LAG_SECONDS
     query = select(jobs.c.uid).where(jobs.c.deleted_at.is_(None), jobs.c.created < before)
-    since = timestamp(time_of(seen_until(connection)))
-    message = f"It went at some time since {since}, while the monitor could not see how it ended."
     for uid in set(connection.scalars(query)) - news.jobs:
-        note_gone(connection, JobGone(uid, news.at), message)
+        note_gone(connection, JobGone(uid, news.at, is_unseen=True))
 
 
 def note_step(connection: Connection, news: StepSeen) -> None:

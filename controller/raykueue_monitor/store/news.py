@@ -22,6 +22,9 @@ class JobSeen(Struct, frozen=True):
 class JobGone(Struct, frozen=True):
     job: str
     at: datetime
+    # As those of RunEnded.
+    is_unseen: bool = False
+    stopped_at: datetime | None = None
 
 
 class StepSeen(Struct, frozen=True):
@@ -50,6 +53,8 @@ class RunEnded(Struct, frozen=True):
     run: Run
     # Nothing says when, so it is cut where it was last seen.
     is_unseen: bool = False
+    # When its last pod was stopped, which tells after all if that was not seen either.
+    stopped_at: datetime | None = None
 
 
 class Listed(Struct, frozen=True):

@@ -8,7 +8,7 @@ from raykueue.client.informer import Bookmark
 from raykueue.history.runs import Gap
 from raykueue.k8s.resources import WORKLOADS
 from raykueue_monitor.store.news import Bookmarks
-from raykueue_monitor.store.tables import bookmarks, gaps, time_of
+from raykueue_monitor.store.tables import bookmarks, gaps, seconds, time_of
 
 
 def last_bookmarks(connection: Connection) -> dict[str, Bookmark]:
@@ -47,3 +47,9 @@ def gaps_between(connection: Connection, start: datetime, end: datetime) -> list
     query = select(gaps).where(gaps.c.ended > start.timestamp(), gaps.c.began < end.timestamp())
     rows = connection.execute(query.order_by(gaps.c.began))
     return [Gap(time_of(began), time_of(ended)) for began, ended in rows]
+
+
+def unseen_stop(connection: Connection, stopped_at: datetime | None) -> float | None:
+    """Return it, unless the work was still seen after that pod had stopped."""
+    is_unseen = stopped_at and stopped_at.timestamp() >= int(seen_until(connection))
+    return seconds(stopped_at) if is_unseen else None

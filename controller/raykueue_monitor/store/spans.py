@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, u
 from raykueue.history.runs import Held, Holding, Run, gpus_in, seconds_run
 from raykueue.history.spans import HOUR
 from raykueue_monitor.store.news import EarlierRuns, HoldingSeen, Listed, RunEnded
-from raykueue_monitor.store.sight import beginning, seen_until
+from raykueue_monitor.store.sight import beginning, seen_until, unseen_stop
 from raykueue_monitor.store.tables import OPEN, spans, text, time_of
 
 # A list is a moment old when it is stored, and another monitor may have seen more by then.
@@ -62,7 +62,14 @@ def note_end(connection: Connection, news: RunEnded) -> None:
     if not last or not (last.ended == OPEN or last.is_cut):
         return
     if news.is_unseen:
-        _end(connection, last, seen_until(connection), news.run.was_preempted, is_cut=True)
+        stop = unseen_stop(connection, news.stopped_at)
+        _end(
+            connection,
+            last,
+            stop or seen_until(connection),
+            news.run.was_preempted,
+            is_cut=not stop,
+        )
     else:
         _end(connection, last, news.run.end.timestamp(), news.run.was_preempted, is_cut=False)
 

@@ -85,6 +85,10 @@ class Watches:
         """Return the one that watches the resource in every namespace."""
         return self._informers.get(Read(resource))
 
+    def is_catching_up(self, resource: Resource) -> bool:
+        informers = list(self._informers.values())
+        return any(each.is_catching_up for each in informers if each.resource == resource)
+
     def bookmarks(self, resources: Container[Resource]) -> dict[str, Bookmark]:
         return {
             _name_of(read): bookmark

@@ -82,6 +82,16 @@ def mishaps_of(state: ClusterState, chains: Chains, work: Work) -> list[Mishap]:
     return sorted((mishap for mishap in found if mishap.at >= since), key=lambda mishap: mishap.at)
 
 
+def last_pod_stopped_at(chains: Chains, work: Work) -> datetime | None:
+    """Return when a kubelet last began to stop one of its pods."""
+    stops = []
+    for name, _ in _named_like_its_pods(chains, work):
+        events = chains.events_named(work.namespace, "Pod", name)
+        # Its sidecars are stopped after its other containers.
+        stops += sorted(event.at for event in events if event.reason == "Killing")[:1]
+    return max(stops, default=None)
+
+
 def names_with_traces(chains: Chains, work: Work) -> set[str]:
     """Return the names of its clusters and pods whose Events count, gone or not."""
     return cluster_names(work) | dict(_named_like_its_pods(chains, work)).keys()
