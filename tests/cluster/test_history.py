@@ -196,6 +196,20 @@ def test_a_job_that_fails_and_is_cleaned_up_at_once_is_remembered(site):
     assert (queue["jobs"], queue["gpuHours"]["used"]) == (1, pytest.approx(1, rel=0.05))
 
 
+def test_a_job_that_is_being_deleted_as_it_fails_keeps_the_cause_of_its_failure(site):
+    site.team("ttl")
+    job, workload = site.submit("brief", "ttl", 1)
+    site.admit(workload, 1)
+    store.patch(site.plane, job, {"metadata": {"finalizers": ["foregroundDeletion"]}})
+    site.until("ttl", brief="Admitted")
+    site.plane.kubectl("delete", "job/brief", "-n", "ttl", "--cascade=foreground", "--wait=false")
+    site.fail(job)
+    site.until("ttl", brief="Failed")
+
+    [row] = site.plane.plugin_json("history", "-n", "ttl")["items"]
+    assert (row["cause"], row["verdict"]) == ("JobFailed", "change-job")
+
+
 def test_a_tenant_reads_only_their_own_and_learns_no_other_name(site):
     site.team("mine", reader=True)
     site.plane.apply(b.namespace("theirs"), b.local_queue("main", "theirs", "mine"))
@@ -369,7 +383,7 @@ def test_work_that_is_deleted_unseen_is_dated_by_its_pods_events_or_is_marked(si
     seconds = datetime.fromisoformat(stopped).timestamp() - began
     assert (rows["dated"]["deletedAt"], rows["dated"]["gpuHoursBound"]) == (stopped, None)
     assert rows["dated"]["gpuHours"] * 3600 == pytest.approx(2 * seconds, abs=0.1)
-    assert rows["undated"]["gpuHours"] * 3600 >= 60
+    assert 30 < rows["undated"]["gpuHours"] * 3600 < time.time() - began
     assert rows["undated"]["gpuHoursBound"] == "atLeast"
     assert "at some time since" in site.plugin("why", "job/undated", "-n", team).stdout
 

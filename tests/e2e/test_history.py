@@ -178,5 +178,5 @@ def test_the_end_of_the_output_outlives_the_job(watched):
     assert "step 15" in limited.logs("--as=ann").stdout
     for name in ("ann-brief", "ann-ray"):
         assert "CUDA out of memory" in plugin("logs", name, "-n", lab, "--as=ann").stdout
-        assert "It was Failed" in plugin("why", name, "-n", lab, "--as=ann").stdout
+        assert "It was Failed: JobFailed" in plugin("why", name, "-n", lab, "--as=ann").stdout
     assert "time limit" in plugin("why", "ann-limited", "-n", lab).stdout

@@ -68,7 +68,7 @@ class Recorder:
         work, now = row.work, diagnoser.state.taken_at
         if not (uid := record_uid(work)) or self._is_only_a_shadow(work, now):
             return
-        record = record_from(diagnoser.state, row)
+        record = record_from(diagnoser, row)
         told = self._jobs.get(uid)
         if not told or _gist(told.record) != _gist(record):
             self._writer.add(JobSeen(record))

@@ -104,6 +104,12 @@ def note_step(connection: Connection, news: StepSeen) -> None:
     own = steps.c.job == news.job, steps.c.key == key
     preemptor = step.by and msgspec.json.encode(step.by).decode()
     if not (stored := connection.execute(select(steps).where(*own)).first()):
+        if step.type == "Admitted":
+            # Its time is a whole second, so a wait that began in that second would follow it.
+            is_brief = steps.c.at.between(at - _SHORTEST_CAUSE_SECONDS, at + 1)
+            connection.execute(
+                delete(steps).where(steps.c.job == news.job, steps.c.type == CAUSE, is_brief)
+            )
         row = {"job": news.job, "key": key, "at": at, "type": step.type, "cause": step.cause}
         connection.execute(
             insert(steps), row | {"message": text(step.message), "preemptor": preemptor}
@@ -207,12 +213,19 @@ def timeline_of(connection: Connection, record: WorkRecord, most: int) -> list[M
     rows = connection.execute(query.order_by(steps.c.at.desc(), steps.c.key.desc()).limit(most))
     timeline = [Moment(record.created, "Submitted")]
     for row in reversed(rows.all()):
+        if record.finished_at and _foretells_the_ending(row, record.cause, record.finished_at):
+            continue
         by = row.preemptor and msgspec.json.decode(row.preemptor, type=Identity)
         timeline.append(Moment(time_of(row.at), row.type, row.message, by, row.cause))
     if record.finished_at:
         timeline.append(Moment(record.finished_at, record.state, cause=record.cause))
     # Kueue's times are whole seconds, and ours are not.
     return sorted(timeline, key=lambda step: (int(seconds(step.at) or 0), _PLACE.get(step.type, 3)))
+
+
+def _foretells_the_ending(step: Row[Any], cause: str, ended_at: datetime) -> bool:
+    is_then = abs(step.at - ended_at.timestamp()) < _SHORTEST_CAUSE_SECONDS
+    return bool(step.type == CAUSE and step.cause == cause and is_then)
 
 
 def _time_or_none(at: float | None) -> datetime | None:

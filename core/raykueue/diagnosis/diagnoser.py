@@ -287,12 +287,7 @@ class Diagnoser:
         self, work: Work, waiting: Workload | None, reader: Reader
     ) -> Explanation | None:
         workload = work.workload
-        found = stopping.deletion(work, self.patience) or self._fault_of_its_kind(work)
-        if found and found.cause == Cause.JOB_FAILED:
-            failed_at = work.status.failure.since if work.status.failure else None
-            ended_at = work.job_status.ended_in_ray_at or failed_at or work.finished_at
-            ended_at = ended_at or self.state.taken_at
-            return behind_failure(found, mishaps_of(self.state, self.chains, work), ended_at)
+        found = stopping.deletion(work, self.patience) or self.own_fault(work)
         if found or work.state in ENDED:
             return found
         if found := stopping.held_after_ending(self.state, work, self.patience):
@@ -331,6 +326,16 @@ class Diagnoser:
             or inside_ray.deadlock(work, in_ray(self.state, work), self.patience)
             or other_kinds.failed_indexes(work, self.chains, self.patience)
         )
+
+    def own_fault(self, work: Work) -> Explanation | None:
+        """Return why it failed or was refused, even while it is being deleted."""
+        found = self._fault_of_its_kind(work)
+        if not (found and found.cause == Cause.JOB_FAILED):
+            return found
+        failed_at = work.status.failure.since if work.status.failure else None
+        ended_at = work.job_status.ended_in_ray_at or failed_at or work.finished_at
+        mishaps = mishaps_of(self.state, self.chains, work)
+        return behind_failure(found, mishaps, ended_at or self.state.taken_at)
 
     def _fault_of_its_kind(self, work: Work) -> Explanation | None:
         if not work.is_ray:

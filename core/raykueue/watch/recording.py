@@ -23,10 +23,13 @@ from raykueue.text import capitalised, counted, sentence
 # A tenant's program writes much of what a message says.
 _LONGEST_TEXT = 2000
 _MOST_LINES = 20
+_OF_EVERY_START = (Cause.AWAITING_KUEUE, Cause.STILL_SUSPENDED)
 
 
-def record_from(state: ClusterState, row: Diagnosis) -> WorkRecord:
-    work, answer = row.work, row.explanation
+def record_from(diagnoser: Diagnoser, row: Diagnosis) -> WorkRecord:
+    state, work = diagnoser.state, row.work
+    # A job with a short TTL is being deleted by the time that its failure is seen.
+    answer = diagnoser.own_fault(work) if row.cause == Cause.BEING_DELETED else row.explanation
     outcome = _outcome(work)
     ended_at = work.finished_at or work.status.ended_at or state.taken_at
     record = WorkRecord(
@@ -78,8 +81,8 @@ def _last_word(work: Work) -> str:
 def standing_of(diagnoser: Diagnoser, row: Diagnosis, record: WorkRecord) -> Moment | None:
     """Return the step that says how the work now stands, unless it is only on its way."""
     work, now = row.work, diagnoser.state.taken_at
-    is_starting = (record.cause, record.verdict) == (Cause.STILL_SUSPENDED, Verdict.WAIT)
-    if record.has_ended or is_starting:
+    is_on_its_way = record.cause in _OF_EVERY_START and record.verdict == Verdict.WAIT
+    if record.has_ended or is_on_its_way:
         return None
     if record.cause:
         return Moment(now, CAUSE, record.message, cause=record.cause)
