@@ -6,6 +6,7 @@ import subprocess
 import threading
 import time
 from collections import Counter
+from contextlib import closing
 
 import pytest
 from kubernetes.utils import parse_quantity
@@ -59,10 +60,18 @@ class Stopwatch:
             if cores and change != "DELETED":
                 self._holding[name] = time.time(), cores
 
-    def stop(self):
+    def final_times(self):
         wait_for(lambda: not self._holding, "all quota to be given back", PATIENCE)
-        self._watch.kill()
         return self.seconds
+
+    def close(self):
+        self._watch.kill()
+
+
+@pytest.fixture
+def clock():
+    with closing(Stopwatch()) as stopwatch:
+        yield stopwatch
 
 
 def _cores_held(spec, status):
@@ -123,13 +132,12 @@ def autoscaling(name, namespace):
     return work
 
 
-def test_usage_is_what_the_test_timed_and_a_tenant_reads_only_their_own(watched):
-    lab, prod, clock = watched.lab, watched.prod, Stopwatch()
+def test_usage_is_what_the_test_timed_and_a_tenant_reads_only_their_own(watched, clock):
+    lab, prod = watched.lab, watched.prod
     scaling = submit(autoscaling("bob-scales", lab))
     victim = submit(batch_job("ann-victim", lab, "sleep 3000", cpu="700m"))
     scaling.wait("running")
-    task = "import ray, time; ray.get(ray.remote(resources={'x': 1})(time.sleep).remote(15))"
-    script = task.replace("(time.sleep)", "(lambda s: time.sleep(s))")
+    script = "import ray; ray.get(ray.remote(resources={'x': 1})(lambda: 0).remote())"
     kubectl("exec", "-n", lab, scaling.head(), "--", "python", "-c", script)
 
     def preempt_and_finish():
@@ -146,7 +154,7 @@ def test_usage_is_what_the_test_timed_and_a_tenant_reads_only_their_own(watched)
     kill_monitor(watched, lambda: (delete(second), time.sleep(10)))
     time.sleep(30)
     delete(victim), delete(scaling)
-    timed = clock.stop()
+    timed = clock.final_times()
 
     for words in (["history", "-A"], ["why", "ann-victim", "-n", lab, "--as=ann"]):
         plugin(*words)
