@@ -201,13 +201,21 @@ def test_a_job_that_is_being_deleted_as_it_fails_keeps_the_cause_of_its_failure(
     job, workload = site.submit("brief", "ttl", 1)
     site.admit(workload, 1)
     store.patch(site.plane, job, {"metadata": {"finalizers": ["foregroundDeletion"]}})
-    site.until("ttl", brief="Admitted")
+    [pod] = other_kinds.pod("brief-x1y2z", "ttl", s.gpu_pod(), queue=None)
+    pod["metadata"]["labels"] = {"batch.kubernetes.io/job-name": "brief"}
+    exited = {"name": "ray", "state": {"terminated": {"exitCode": 3, "finishedAt": now()}}}
+    pod["status"] = {"phase": "Failed", "containerStatuses": [exited]}
+    store.patch(site.plane, job, {"spec": {"suspend": False}})
+    store.create(site.plane, b.owned_by(pod, job))
+    wait_for(lambda: "PodCrashing" in json.dumps(site.get("ttl", "workrecords")))
+    site.plane.kubectl("delete", "pod/brief-x1y2z", "-n", "ttl")
     site.plane.kubectl("delete", "job/brief", "-n", "ttl", "--cascade=foreground", "--wait=false")
     site.fail(job)
     site.until("ttl", brief="Failed")
 
     [row] = site.plane.plugin_json("history", "-n", "ttl")["items"]
     assert (row["cause"], row["verdict"]) == ("JobFailed", "change-job")
+    assert "exited with code 3" in row["message"]
 
 
 def test_a_tenant_reads_only_their_own_and_learns_no_other_name(site):

@@ -260,6 +260,13 @@ def test_a_record_keeps_the_best_ending_that_was_seen(database, told, state, cau
     assert (record.state, record.cause) == (state, cause)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_ending_that_shows_an_error_is_kept_however_short(database, order):
+    showing = replace(seen("Failed", "JobFailed", "Exit 3."), shows_an_error=True)
+    tell(database, begun(), *[showing, seen("Failed", "JobFailed", "No pod is left.")][::order])
+    assert read(database, "record", "a", "j").message == "Exit 3."
+
+
 def test_a_cause_is_a_step_if_it_lasts_and_is_new(database):
     def cause(second, name):
         step = Moment(time_of(0) + timedelta(seconds=second), CAUSE, cause=name)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from raykueue.client.informer import Bookmark
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
+from raykueue.diagnosis.explanation import Explanation
 from raykueue.diagnosis.history import record_uid
 from raykueue.history.efficiency import Efficiency
 from raykueue.history.quota import Quota
@@ -21,7 +22,7 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.other_work import all_work
 from raykueue.state.quotas import quotas_of
 from raykueue.state.work import Work
-from raykueue.watch.recording import dated_steps, record_from, standing_of
+from raykueue.watch.recording import answer_to_keep, dated_steps, record_from, standing_of
 from raykueue_monitor.history.departures import Departure
 from raykueue_monitor.history.holdings import Holdings, Owner
 from raykueue_monitor.history.writer import Writer
@@ -50,6 +51,7 @@ class _Told:
     # Of the steps that the last diagnosis showed, each with whether it named a preemptor.
     steps: frozenset[tuple[str, bool]] = field(default_factory=frozenset)
     sampled_at: datetime | None = None
+    last_error: Explanation | None = None
 
 
 class Recorder:
@@ -68,10 +70,12 @@ class Recorder:
         work, now = row.work, diagnoser.state.taken_at
         if not (uid := record_uid(work)) or self._is_only_a_shadow(work, now):
             return
-        record = record_from(diagnoser, row)
         told = self._jobs.get(uid)
+        answer = answer_to_keep(diagnoser, row, told.last_error if told else None)
+        error = answer if answer and answer.shows_an_error else None
+        record = record_from(diagnoser.state, row, answer)
         if not told or _gist(told.record) != _gist(record):
-            self._writer.add(JobSeen(record))
+            self._writer.add(JobSeen(record, shows_an_error=bool(error)))
             told = self._jobs.setdefault(uid, _Told(record, uid_of(work.obj)))
             told.record = record
             self._tell_samples(uid, told)
@@ -89,6 +93,8 @@ class Recorder:
         if standing and gist != told.standing:
             self._writer.add(StepSeen(uid, "", standing))
         told.standing = gist
+        has_recovered = standing and not standing.cause
+        told.last_error = None if has_recovered else error or told.last_error
 
     def _is_only_a_shadow(self, work: Work, now: datetime) -> bool:
         """Tell whether it is the Workload of a job that has just gone, or is about to be seen."""
@@ -190,7 +196,7 @@ class Recorder:
         self._writer.has_dropped = False
         self._quotas = None
         for told in self._jobs.values():
-            self._writer.add(JobSeen(told.record))
+            self._writer.add(JobSeen(told.record, shows_an_error=bool(told.last_error)))
         self.holdings.tell_again(now)
 
 

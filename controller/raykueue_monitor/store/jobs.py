@@ -44,7 +44,7 @@ def note_job(connection: Connection, news: JobSeen) -> None:
         # A Workload does not know who submitted it, and a queue can be deleted.
         for column in ("submitted_by", "queue", "cluster_queue"):
             row[column] = row[column] or getattr(stored, column)
-        if _has_better_ending(stored, record):
+        if _has_better_ending(stored, news):
             row |= {column: getattr(stored, column) for column in _OF_AN_ENDING}
         # Work that is seen alive is there, whatever another monitor's list lacked.
         deleted_at = stored.deleted_at if record.has_ended else None
@@ -59,14 +59,15 @@ def note_job(connection: Connection, news: JobSeen) -> None:
         note_gone(connection, JobGone(record.uid, record.deleted_at))
 
 
-def _has_better_ending(stored: Row[Any], record: WorkRecord) -> bool:
+def _has_better_ending(stored: Row[Any], news: JobSeen) -> bool:
     """The pods and Events that show why a job failed do not last, so a later look sees less."""
+    record = news.record
     if stored.state not in ENDED or not record.has_ended:
         return False
     if stored.state != record.state:
         return bool(stored.state == State.FAILED)
     if stored.cause == record.cause:
-        return len(stored.message) >= len(record.message)
+        return bool(stored.message) and not news.shows_an_error
     return bool(stored.cause) and (stored.cause != Cause.JOB_FAILED or not record.cause)
 
 

@@ -17,6 +17,8 @@ from raykueue.history.runs import Holding, Run
 
 class JobSeen(Struct, frozen=True):
     record: WorkRecord
+    # Its message rests on a container's exit or the program's output.
+    shows_an_error: bool = False
 
 
 class JobGone(Struct, frozen=True):

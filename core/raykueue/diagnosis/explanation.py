@@ -58,6 +58,11 @@ class Explanation(NamedTuple):
         return bool(self.cause and self.cause.end == End.WITH_ROOM)
 
     @property
+    def shows_an_error(self) -> bool:
+        """Whether it rests on a container's exit or the program's output, which do not last."""
+        return bool(self.log or self.output)
+
+    @property
     def is_from_ray(self) -> bool:
         return bool(self.cause and self.cause.seen == Seen.RAY)
 

@@ -8,6 +8,7 @@ from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.first_causes import in_words
 from raykueue.diagnosis.admitted.output import read_output
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
+from raykueue.diagnosis.explanation import Explanation
 from raykueue.diagnosis.history import preemptor, record_uid
 from raykueue.history.records import CAUSE, DELETED, Moment, WorkRecord
 from raykueue.k8s.objects import created_at, time_at
@@ -26,10 +27,21 @@ _MOST_LINES = 20
 _OF_EVERY_START = (Cause.AWAITING_KUEUE, Cause.STILL_SUSPENDED)
 
 
-def record_from(diagnoser: Diagnoser, row: Diagnosis) -> WorkRecord:
-    state, work = diagnoser.state, row.work
-    # A job with a short TTL is being deleted by the time that its failure is seen.
-    answer = diagnoser.own_fault(work) if row.cause == Cause.BEING_DELETED else row.explanation
+def answer_to_keep(
+    diagnoser: Diagnoser, row: Diagnosis, last_error: Explanation | None
+) -> Explanation | None:
+    """Return its explanation. A job with a short TTL loses its pods as its failure is seen."""
+    found = diagnoser.own_fault(row.work) if row.cause == Cause.BEING_DELETED else row.explanation
+    if not (found and found.cause == Cause.JOB_FAILED and last_error) or found.shows_an_error:
+        return found
+    if last_error.cause == Cause.JOB_FAILED:
+        return last_error
+    message = f"It has failed. {last_error.message}"
+    return found._replace(message=message, output=last_error.output, log=last_error.log)
+
+
+def record_from(state: ClusterState, row: Diagnosis, answer: Explanation | None) -> WorkRecord:
+    work = row.work
     outcome = _outcome(work)
     ended_at = work.finished_at or work.status.ended_at or state.taken_at
     record = WorkRecord(
