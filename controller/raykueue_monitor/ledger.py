@@ -18,7 +18,7 @@ from raykueue.kueue.workloads import Identity, State, Workload, read_workload
 from raykueue.logs import log
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
-from raykueue.state.runs import current_run, held_in
+from raykueue.state.runs import current_run, held_in, time_in_line
 from raykueue.text import timestamp
 from raykueue.watch import run_lines
 from raykueue.watch.recording import is_of_deleted_work
@@ -213,7 +213,8 @@ def _run_of(
     if not (run := current_run(state, workload, end)):
         return None
     if account.last_end and run.start != account.last_start:
-        run = run._replace(wait=max(0, (run.start - account.last_end).total_seconds()))
+        without_quota = (run.start - account.last_end).total_seconds()
+        run = run._replace(wait=time_in_line(workload, run.start, without_quota))
     return run._replace(user=account.user or run.user)
 
 

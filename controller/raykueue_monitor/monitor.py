@@ -23,7 +23,7 @@ from raykueue.k8s.resources import Resource
 from raykueue.logs import log
 from raykueue.reads import diagnosis_needs, other_kinds
 from raykueue.reads.needs import Needs
-from raykueue.reads.trimming import trim_for_watch
+from raykueue.reads.trimming import trim_for_monitor
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.inside_ray import clusters_to_ask
 from raykueue.state.listings import Key
@@ -76,7 +76,7 @@ class Monitor:
         self._changed: dict[Key, None] = {}
         self._watches = Watches(
             api,
-            trim_for_watch,
+            trim_for_monitor,
             self._tell,
             self._note,
             settings.watch_seconds,

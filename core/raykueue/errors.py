@@ -15,6 +15,10 @@ class ApiError(RaykueueError):
         self.said = said or message
 
 
+class Forbidden(RaykueueError):
+    """The lack of a right to list what an answer needs."""
+
+
 class WorkNotFound(RaykueueError):
     """The lack of any work of that name, which may once have been there."""
 

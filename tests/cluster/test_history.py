@@ -186,7 +186,7 @@ def test_a_job_that_fails_and_is_cleaned_up_at_once_is_remembered(site):
     steps = [step["type"] for step in why["timeline"]]
     assert ({*steps} >= {"Submitted", "Admitted"}, steps[-2:]) == (True, ["Failed", "Deleted"])
     said = site.plugin("why", "job/train", "-n", "night").stdout
-    assert said.startswith("Job night/train has been deleted. It was Failed: JobFailed")
+    assert said.startswith("Job night/train has been deleted. It ended as Failed: JobFailed")
     assert "none of its output was kept" in site.plugin("logs", "train", "-n", "night").stderr
     assert site.plane.plugin_json("history", "-n", "night", "--state=finished")["items"] == []
     assert "not found" in site.plugin("why", "rayjob/train", "-n", "night").stderr
@@ -216,6 +216,20 @@ def test_a_job_that_is_being_deleted_as_it_fails_keeps_the_cause_of_its_failure(
     [row] = site.plane.plugin_json("history", "-n", "ttl")["items"]
     assert (row["cause"], row["verdict"]) == ("JobFailed", "change-job")
     assert "exited with code 3" in row["message"]
+
+
+def test_work_that_is_hidden_is_not_taken_for_deleted(site):
+    site.team("narrow")
+    site.grant("narrow", "workloads.kueue.x-k8s.io")
+    site.submit("alive", "narrow", 1)
+    gone = site.submit("gone", "narrow", 1)
+    site.until("narrow", alive="Queued", gone="Queued")
+    site.delete(*gone)
+    site.until("narrow", gone="Deleted")
+    said = {
+        name: site.plugin("why", name, "-n", "narrow", "--as=tenant") for name in ("alive", "gone")
+    }
+    assert ["has been deleted" in it.stdout for it in said.values()] == [False, True]
 
 
 def test_a_tenant_reads_only_their_own_and_learns_no_other_name(site):

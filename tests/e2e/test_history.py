@@ -186,6 +186,6 @@ def test_the_end_of_the_output_outlives_the_job(watched):
     assert "step 15" in limited.logs("--as=ann").stdout
     for name in ("ann-brief", "ann-ray"):
         assert "CUDA out of memory" in plugin("logs", name, "-n", lab, "--as=ann").stdout
-        assert "It was Failed: JobFailed" in plugin("why", name, "-n", lab, "--as=ann").stdout
+        assert "It ended as Failed: JobFailed" in plugin("why", name, "-n", lab, "--as=ann").stdout
     assert "exited with code 1" in plugin("why", "ann-brief", "-n", lab, "-o", "json").stdout
     assert "time limit" in plugin("why", "ann-limited", "-n", lab).stdout

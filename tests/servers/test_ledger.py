@@ -70,6 +70,20 @@ def test_a_scale_down_that_was_not_seen_leaves_the_start_open(follow):
     assert lines["ended"]["gpu"] == 6
 
 
+def test_time_spent_deactivated_is_no_wait(follow):
+    life = Life()
+    lines, _ = follow(
+        life,
+        (0, lambda: life.admit(0)),
+        (10, lambda: life.evict(10, "Deactivated")),
+        (10, lambda: life.release(10)),
+        (50, lambda: life.requeue_as_reactivated(50)),
+        (52, lambda: life.admit(52)),
+        (55, lambda: life.finish(55)),
+    )
+    assert (lines["ran"]["from"], lines["ran"]["waited"]) == (at(52), 120)
+
+
 def test_devices_under_an_admins_name_are_logged_as_gpus(follow):
     life = Life().admit(0)
     given = {"flavors": {"big": "a100"}, "resourceUsage": {"big": 6}}

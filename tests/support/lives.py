@@ -82,6 +82,11 @@ class Life:
         self.spec["active"] = True
         return self
 
+    def requeue_as_reactivated(self, minute):
+        self._set("Requeued", False, minute)
+        self._set("Requeued", True, minute, "Reactivated")
+        return self.resume()
+
     def scale_down(self, workers):
         self.workload["metadata"] |= {"annotations": {"kueue.x-k8s.io/elastic-job": "true"}}
         self.workload["metadata"]["generation"] = 2

@@ -225,6 +225,11 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         return requeued.get("reason") in ("Preempted", "NodeFailures")
 
     @property
+    def reactivated_at(self) -> datetime | None:
+        requeued = read_condition(self._obj, "Requeued")
+        return requeued.since if requeued and requeued.reason == "Reactivated" else None
+
+    @property
     def was_requeued_late(self) -> bool:
         """Whether `Requeued` has the time at which a backoff or a stop ended."""
         requeued = read_condition(self._obj, "Requeued")

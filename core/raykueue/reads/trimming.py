@@ -19,6 +19,8 @@ from raykueue.reads.shapes import ANY_KEY, VALUE, Shape, cut_to, map_type, type_
 Trim = Callable[[Obj], Obj]
 
 _SPECS_SHARED = 4096
+_PARTS_SHARED = 8192
+_MAP, _LIST = Decoder(dict[str, Raw]), Decoder(list[Raw])
 
 
 def whole(obj: Obj) -> Obj:
@@ -27,6 +29,18 @@ def whole(obj: Obj) -> Obj:
 
 def trim_for_watch(obj: Obj) -> Obj:
     """Drop most of an object's size, and most of its changes. Its messages stay."""
+    kept = _trimmed(obj)
+    if "spec" in kept and kind_of(obj) in (*KINDS, "Workload"):
+        kept["spec"] = _shared_spec(encode(kept["spec"]))
+    return kept
+
+
+def trim_for_monitor(obj: Obj) -> Obj:
+    """Do the same more slowly, into less memory: every part that objects repeat is shared."""
+    return {field: _shared(encode(value)) for field, value in _trimmed(obj).items()}
+
+
+def _trimmed(obj: Obj) -> Obj:
     kind = kind_of(obj)
     kept = {
         field: parse(encode(obj[field])) for field, parse in _parsers(kind).items() if field in obj
@@ -38,7 +52,7 @@ def trim_for_watch(obj: Obj) -> Obj:
 
 def parsed_as(trim: Trim, resource: Resource) -> type[Any]:
     """Return the type to parse a list's items into, so that only what is kept gets opened."""
-    return _unopened(resource.kind) if trim is trim_for_watch else dict
+    return _unopened(resource.kind) if trim in (trim_for_watch, trim_for_monitor) else dict
 
 
 def shareable(obj: Obj, *, with_messages: bool, shape: Shape = None) -> Obj:
@@ -92,11 +106,7 @@ def _unopened(kind: str) -> type[Any]:
 @cache
 def _parsers(kind: str) -> dict[str, Callable[[bytes], Any]]:
     """Return a parser for each top-level field."""
-    parsers = {field: _parser(shape) for field, shape in FIELDS[kind].items()}
-    if kind in (*KINDS, "Workload"):
-        parse_spec = parsers["spec"]
-        parsers["spec"] = lambda text: _shared(encode(parse_spec(text)))
-    return parsers
+    return {field: _parser(shape) for field, shape in FIELDS[kind].items()}
 
 
 def _parser(shape: Shape) -> Callable[[bytes], Any]:
@@ -113,4 +123,13 @@ def _parser(shape: Shape) -> Callable[[bytes], Any]:
 
 
 # Once they are trimmed, the jobs of a sweep have equal specs, and so can all hold the same one.
-_shared = lru_cache(maxsize=_SPECS_SHARED)(decode)
+_shared_spec = lru_cache(maxsize=_SPECS_SHARED)(decode)
+
+
+@lru_cache(maxsize=_PARTS_SHARED)
+def _shared(text: bytes) -> Any:
+    if text.startswith(b"{"):
+        return {key: _shared(bytes(part)) for key, part in _MAP.decode(text).items()}
+    if text.startswith(b"["):
+        return [_shared(bytes(part)) for part in _LIST.decode(text)]
+    return decode(text)

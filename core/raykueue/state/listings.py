@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from raykueue.errors import RaykueueError
+from raykueue.errors import Forbidden, RaykueueError
 from raykueue.k8s.objects import Obj, map_at, namespaced_name
 from raykueue.k8s.resources import Resource
 
@@ -144,7 +144,7 @@ class Listings(Struct, frozen=True, kw_only=True, dict=True):
         if self.hidden(resource) != Hidden.FORBIDDEN:
             raise RaykueueError(f"the snapshot has no {resource.kind} ({resource.full_name})")
         where = f"in namespace {namespace}" if resource.namespaced and namespace else "cluster-wide"
-        raise RaykueueError(f"forbidden: you lack the right to list {resource.full_name} {where}")
+        raise Forbidden(f"forbidden: you lack the right to list {resource.full_name} {where}")
 
     def versions(self, resource: Resource) -> tuple[str, ...] | None:
         found = (listing.versions for listing in self._reads.get(resource, {}).values())

@@ -41,10 +41,18 @@ def current_run(state: ClusterState, workload: Workload, until: datetime) -> Run
         held=held_in(state, workload.admitted_usage),
         least_held=held_in(state, workload.usage) if has_shrunk else None,
         # A scale-up goes on from the Workload before it, and so has not kept its job waiting.
-        wait=0 if workload.replaces else max(0, waited),
+        wait=0 if workload.replaces else time_in_line(workload, start, waited),
         was_preempted=bool(workload.eviction and workload.eviction.reason == "Preempted"),
         is_partial=bool(workload.fault),
     )
+
+
+def time_in_line(workload: Workload, start: datetime, without_quota: float) -> float:
+    """Return how much of those seconds before a start it waited. Deactivated work does not."""
+    since = workload.reactivated_at
+    if since and since <= start:
+        without_quota = min(without_quota, (start - since).total_seconds())
+    return max(0, without_quota)
 
 
 def runs_of(state: ClusterState, workload: Workload) -> Iterator[Run]:
@@ -56,7 +64,7 @@ def runs_of(state: ClusterState, workload: Workload) -> Iterator[Run]:
     if earlier and not (current or workload.replaces):
         last, *others = earlier
         waited = (last.start - workload.created).total_seconds() - seconds_run(others)
-        earlier[0] = last._replace(wait=max(0, waited))
+        earlier[0] = last._replace(wait=time_in_line(workload, last.start, waited))
     yield from earlier
     if _may_follow_deleted_workloads(state, workload):
         yield _deleted_workloads(state, workload)

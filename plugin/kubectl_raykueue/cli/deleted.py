@@ -5,10 +5,11 @@ from typing import NamedTuple
 from kubectl_raykueue.cli.references import NAME, Reference
 from kubectl_raykueue.sources.source import Source
 from raykueue.diagnosis.deleted import record_in_events
-from raykueue.errors import HistoryDown, NoHistory, WorkNotFound
+from raykueue.errors import Forbidden, HistoryDown, NoHistory, RaykueueError, WorkNotFound
 from raykueue.history.records import WorkRecord
 from raykueue.k8s.resources import EVENTS
-from raykueue.state.listings import Read
+from raykueue.kinds.registry import adapter_named
+from raykueue.state.listings import Hidden, Read
 
 _MOST_COUNTED = 20
 
@@ -20,7 +21,7 @@ class Deleted(NamedTuple):
 
 
 def find_deleted(
-    source: Source, namespace: str, reference: Reference, not_found: WorkNotFound
+    source: Source, namespace: str, reference: Reference, not_found: WorkNotFound | Forbidden
 ) -> Deleted:
     """Return the newest work of that name, or raise the error that sent us here."""
     kind, name = reference
@@ -33,6 +34,12 @@ def find_deleted(
     except HistoryDown as error:
         notices.append(str(error))
     else:
+        if records and not records[0].deleted_at:
+            # It may be of a kind that this user cannot list.
+            said = (
+                f"the history has {records[0].identity} as {records[0].state}, and not as deleted"
+            )
+            raise RaykueueError(f"{not_found}; {said}")
         if len(records) > 1:
             count = f"more than {len(records)}" if has_more else len(records)
             notices.append(
@@ -42,6 +49,15 @@ def find_deleted(
             return Deleted(history.whole(records[0]), True, notices)
     read = Read(EVENTS, namespace, fields=f"involvedObject.name={name}", quiet=True)
     state = source.state(lambda _: [read] if NAME.fullmatch(name) else [])
-    if record := record_in_events(state, namespace, kind, name):
+    record = record_in_events(state, namespace, kind, name)
+    if record and _is_seen_to_be_gone(source, record):
         return Deleted(record, False, notices)
-    raise WorkNotFound("; ".join([str(not_found), *notices]))
+    raise RaykueueError("; ".join([str(not_found), *notices]))
+
+
+def _is_seen_to_be_gone(source: Source, record: WorkRecord) -> bool:
+    if not (adapter := adapter_named(record.kind)):
+        return True
+    read = Read(adapter.resource, record.namespace, record.name, quiet=True)
+    listing = source.state(lambda _: [read]).listings.get(read)
+    return not (listing and listing.hidden == Hidden.FORBIDDEN)

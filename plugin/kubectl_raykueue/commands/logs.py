@@ -18,6 +18,7 @@ from raykueue.diagnosis.history import record_of, record_uid
 from raykueue.diagnosis.log_sources import LogSource, is_over, log_sources, why_no_output
 from raykueue.errors import (
     ApiError,
+    Forbidden,
     RaykueueError,
     RayRefused,
     RayUnanswered,
@@ -68,7 +69,7 @@ class _Logs:
     def print(self) -> None:
         try:
             self._print_live()
-        except WorkNotFound as error:
+        except (WorkNotFound, Forbidden) as error:
             record, is_from_history, notices = find_deleted(
                 self._source, self._namespace, self._reference, error
             )

@@ -25,7 +25,7 @@ from raykueue.client.flags import ConnectionFlags
 from raykueue.diagnosis.admitted.reclaims import reactivate, reclaimed_since
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.diagnosis.why import Why, why
-from raykueue.errors import RaykueueError, WorkNotFound
+from raykueue.errors import Forbidden, RaykueueError, WorkNotFound
 from raykueue.k8s.objects import label
 from raykueue.kueue.workloads import ENDED
 from raykueue.reads import diagnosis_needs
@@ -57,7 +57,7 @@ def run(options: Options) -> int:
     reference, source = parse_reference(options.reference), options.source()
     try:
         here = _ask(options, source, reference)
-    except WorkNotFound as error:
+    except (WorkNotFound, Forbidden) as error:
         _tell_of_deleted(options, find_deleted(source, options.namespace(source), reference, error))
         return 0
     elsewhere = dict(_ask_elsewhere(options, here))

@@ -140,7 +140,7 @@ def print_deleted(record: WorkRecord, command: str | None, *, is_from_history: b
         say(f"{record.identity} has been deleted")
     else:
         state = Styled(record.state, _STYLES.get(record.state, ""))
-        say(f"{record.identity} has been deleted. It was ", state, Styled(cause, "bold"))
+        say(f"{record.identity} has been deleted. It ended as ", state, Styled(cause, "bold"))
     say()
     say_wrapped("", _story(record, is_from_history=is_from_history))
     if record.output:

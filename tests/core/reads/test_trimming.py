@@ -11,7 +11,7 @@ from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.diagnosis.why import why
 from raykueue.k8s import resources
 from raykueue.reads.fields import FIELDS
-from raykueue.reads.trimming import parsed_as, shareable, trim_for_watch
+from raykueue.reads.trimming import parsed_as, shareable, trim_for_monitor, trim_for_watch
 from raykueue.state.work import joined_work
 from tests.support import builders as b
 from tests.support import scenes as s
@@ -55,7 +55,7 @@ def lean_item_of_a_list(obj):
 @pytest.mark.parametrize("name", RECORDED)
 def test_a_list_a_watch_and_a_snapshot_keep_the_same_fields(name):
     for obj in kept_objects(name):
-        assert lean_item_of_a_list(obj) == trim_for_watch(obj)
+        assert lean_item_of_a_list(obj) == trim_for_watch(obj) == trim_for_monitor(obj)
         assert shareable(trim_for_watch(obj), with_messages=True) == shareable(
             obj, with_messages=True
         )
