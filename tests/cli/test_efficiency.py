@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+from raykueue.diagnosis.waste import advice_on
+from raykueue.text import timestamp
 from tests.support import builders as b
 from tests.support import ray_replies
-from tests.support.sampled import Sampled, save
+from tests.support.sampled import MINUTE, Sampled, save
 
 
 @pytest.fixture
@@ -23,8 +25,9 @@ def words(text):
     return " ".join(text.split())
 
 
-def sampled(*loads, scene="backlog", name="nb", times=1, **fields):
+def sampled(*loads, scene="backlog", name="nb", times=1, after=0, **fields):
     job = Sampled(scene, name)
+    job.now += after * MINUTE
     job.look(*loads, times=times, **fields)
     return job
 
@@ -49,10 +52,32 @@ def test_one_gpu_of_two_is_named_with_what_to_change(on):
     assert advice in message
 
 
+@pytest.mark.parametrize("how", ["admitted again", "not sampled for long"])
+def test_old_samples_are_not_given_as_the_present(on, how):
+    job = sampled([0], [0], times=30)
+    if how == "admitted again":
+        for condition in job.workload["status"]["conditions"]:
+            condition["lastTransitionTime"] = timestamp(job.now + MINUTE)
+    job.now += 2 * MINUTE if how == "admitted again" else 20 * MINUTE
+    [item] = on(job, "efficiency", "-o", "json").items
+    assert (item["source"] == "monitor", item["advice"]) == (False, [])
+
+
+def test_advice_on_work_that_has_stopped_is_in_the_past_tense():
+    [advice, *_] = advice_on(sampled([0], [0], times=31).summary, is_running=False)
+    assert advice.finding == "Both of its GPUs did nothing for its last 30m."
+
+
+def test_idle_names_work_whose_head_is_not_up(on):
+    job = sampled([0], [0])
+    job.cluster["status"] = {"state": "suspended"}
+    assert "no head is up to be asked in RayCluster lab/nb" in on(job, "idle").err
+
+
 def test_the_most_wasted_gpu_hours_come_first(on):
     every = [
         sampled([100], [100], name="busy", times=30),
-        sampled([0], [0], name="young", times=5),
+        sampled([0], [0], name="young", times=5, after=25),
         sampled([-1], [-1], name="mig", times=30),
         sampled([90], [0], name="half", times=30),
     ]

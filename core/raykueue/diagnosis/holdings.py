@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.history.efficiency import Efficiency, GpuSample, Sample
-from raykueue.k8s.objects import uid_of
+from raykueue.k8s.objects import NO_TIME, uid_of
 from raykueue.kueue.pod_sets import gpus
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
-from raykueue.state.inside_ray import InRay, in_ray
+from raykueue.state.inside_ray import TRUSTED_FOR, InRay, in_ray
 from raykueue.state.listings import Key
 from raykueue.state.pod_use import Level, PodUse, given_to
 from raykueue.state.work import Work
@@ -94,12 +94,14 @@ def holding_of(diagnoser: Diagnoser, work: Work) -> Holding | None:
 
 
 def kept_summary(state: ClusterState, work: Work) -> Efficiency | None:
-    """Return the monitor's summary, unless it could measure none of the job's GPUs."""
+    """Return the monitor's summary, unless it measured no GPU, or nothing of the present run."""
     summary = state.efficiencies.get(uid_of(work.obj))
-    is_telling = (
-        summary and summary.samples and (summary.utilization.count or not summary.held_gpus)
-    )
-    return summary if is_telling else None
+    if not (summary and summary.last_at):
+        return None
+    oldest = max(state.taken_at - TRUSTED_FOR, work.admitted_at or NO_TIME)
+    if work.holds_quota and summary.last_at < oldest:
+        return None
+    return summary if summary.utilization.count or not summary.held_gpus else None
 
 
 def summary_of_looks(holdings: Sequence[Holding], every: timedelta) -> Efficiency:

@@ -66,10 +66,10 @@ def unused_gpus(summary: Efficiency) -> Unused | None:
     return max(choices, key=lambda unused: unused.gpus * (last_at - unused.since))
 
 
-def advice_on(summary: Efficiency) -> list[Advice]:
+def advice_on(summary: Efficiency, *, is_running: bool) -> list[Advice]:
     """What costs the most comes first."""
     return [
-        *_on_unused_gpus(summary),
+        *_on_unused_gpus(summary, is_running=is_running),
         *_on_busy_gpus(summary),
         *(advice for group in summary.groups for advice in _on_requests(group)),
     ]
@@ -108,14 +108,18 @@ def _of_its(some: int, held: int) -> str:
     return {1: "its GPU", 2: "both of its GPUs"}.get(some, f"all {some} of its GPUs")
 
 
-def _on_unused_gpus(summary: Efficiency) -> Iterator[Advice]:
+def _on_unused_gpus(summary: Efficiency, *, is_running: bool) -> Iterator[Advice]:
     if not ((unused := unused_gpus(summary)) and summary.last_at):
         return
     held, reserved = summary.held_gpus, summary.reserved_gpus
     subject = _of_its(unused.gpus, held)
     verb = "has" if unused.gpus == 1 else "have"
     finding = f"{subject} {verb} done nothing for {age(unused.since, summary.last_at)}."
-    if unused.gpus >= held:
+    if not is_running:
+        finding = f"{subject} did nothing for its last {age(unused.since, summary.last_at)}."
+    if unused.gpus >= held and not is_running:
+        change = "Let it end when its work is done, and check that its code uses a GPU."
+    elif unused.gpus >= held:
         change = "Stop it if it is done, or else check that its code uses a GPU."
     elif reserved is not None and reserved <= held - unused.gpus:
         change = (

@@ -193,7 +193,7 @@ def _sentences(
         yield from use_in_words(diagnoser.state, work, diagnosis.in_ray)
     if efficiency and (not found or found.is_from_ray or work.state in ENDED):
         yield from filter(None, [gpus_in_words(efficiency)])
-        advice = advice_on(efficiency) if work.holds_quota else []
+        advice = advice_on(efficiency, is_running=True) if work.holds_quota else []
         yield from map(str, advice[:1])
         if advice[1:]:
             yield "`kubectl raykueue efficiency` with its name has more to change."

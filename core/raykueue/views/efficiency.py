@@ -108,7 +108,7 @@ def _job_use(looks: Sequence[Diagnoser], work: Work, every: timedelta, past: Pas
         gap = (
             last and last.inside and last.why_cpu_is_unknown
         ) or "Ray cannot tell a pod's own CPU"
-    return JobUse(work, held, summary, basis, advice_on(summary), gap)
+    return JobUse(work, held, summary, basis, advice_on(summary, is_running=work.holds_quota), gap)
 
 
 def _from_prometheus(holding: Holding, past: Past) -> Efficiency:
@@ -129,7 +129,7 @@ def _gap(work: Work, holding: Holding | None, basis: Basis | None, *, has_promet
     if work.is_remote:
         return "it runs on another cluster"
     if not holding:
-        return "no pod of it is seen to be running"
+        return "no pod of it is seen to be up"
     if work.is_ray:
         return holding.why_ray_cannot_tell or "not all of its pods are running"
     if not holding.gpus:

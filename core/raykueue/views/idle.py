@@ -17,7 +17,7 @@ from raykueue.scheduler.assigning.assignment import Against
 from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
-from raykueue.state.inside_ray import TRUSTED_FOR, InRay, in_ray
+from raykueue.state.inside_ray import InRay, clusters_to_ask, in_ray
 from raykueue.state.work import Work
 from raykueue.views.bounds import Bound
 
@@ -47,6 +47,8 @@ class IdleWork(NamedTuple):
     dormant: list[Idler]
     # Ray runs nothing in these, and each comes with the sign that something else does.
     busy_outside: list[tuple[Work, str]]
+    # These hold quota, and have no head that is up.
+    without_head: list[Work]
 
 
 class _Waiter(NamedTuple):
@@ -58,10 +60,14 @@ class _Waiter(NamedTuple):
 def idle_work(diagnoser: Diagnoser, among: Iterable[Work], longer_than: timedelta) -> IdleWork:
     state = diagnoser.state
     idlers, dormant, unanswered, busy_outside = [], [], [], []
-    answered = 0
+    without_head, answered = [], 0
     waiters = _Waiters(diagnoser.forecaster)
     for work in among:
-        if not (work.workload and work.holds_quota and (inside := in_ray(state, work))):
+        if not (work.workload and work.holds_quota):
+            continue
+        if not (inside := in_ray(state, work)):
+            if work.is_ray and not (work.is_remote or clusters_to_ask(state, work)):
+                without_head.append(work)
             continue
         if inside.failure:
             unanswered.append((work, inside.failure))
@@ -79,18 +85,17 @@ def idle_work(diagnoser: Diagnoser, among: Iterable[Work], longer_than: timedelt
             dormant.append(idler._replace(alive=inside.reports[0][1].alive))
     for found in (idlers, dormant):
         found.sort(key=lambda idler: (-idler.gpu_hours, idler.since, idler.work.identity))
-    return IdleWork(idlers, unanswered, answered, dormant, busy_outside)
+    return IdleWork(idlers, unanswered, answered, dormant, busy_outside, without_head)
 
 
 def _gpus_quiet_since(state: ClusterState, work: Work, inside: InRay) -> datetime | None:
     """Only the monitor has looked for long enough to say."""
     summary = kept_summary(state, work)
-    if inside.is_empty or not (summary and summary.quiet and summary.last_at):
+    if inside.is_empty or not (summary and summary.quiet):
         return None
-    is_current = state.taken_at - summary.last_at <= TRUSTED_FOR
     has_woken = any(gpu.utilization for pod in inside.pods for gpu in pod.gpus)
     is_long = summary.quiet.samples >= FEWEST_SAMPLES
-    return summary.quiet.since if is_current and is_long and not has_woken else None
+    return summary.quiet.since if is_long and not has_woken else None
 
 
 def _idler(

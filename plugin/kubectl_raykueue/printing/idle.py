@@ -69,6 +69,9 @@ def print_idle(
 def idle_notices(found: IdleWork) -> Iterator[str]:
     for work, sign in found.busy_outside:
         yield f"Ray runs nothing in {work.identity}, but it is not listed, as {sign}"
+    if found.without_head:
+        unasked = listed([str(work.identity) for work in found.without_head], 5)
+        yield f"no head is up to be asked in {unasked}; `why` says what keeps it"
     by_reason: dict[str, list[str]] = {}
     for idler in found.idlers:
         if idler.unmeasured:

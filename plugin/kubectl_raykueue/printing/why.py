@@ -68,7 +68,9 @@ def why_item(answer: Why, command: str | None) -> Obj:
 def _efficiency_item(answer: Why) -> Obj | None:
     if not (summary := answer.efficiency):
         return None
-    use = JobUse(answer.diagnosis.work, summary.held_gpus, summary, None, advice_on(summary), "")
+    work = answer.diagnosis.work
+    advice = advice_on(summary, is_running=work.holds_quota)
+    use = JobUse(work, summary.held_gpus, summary, None, advice, "")
     return {
         key: value
         for key, value in figures_item(use).items()
