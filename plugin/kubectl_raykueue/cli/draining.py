@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.printing.drain import drain_data, print_drain
 from kubectl_raykueue.printing.terminal import notify
+from kubectl_raykueue.sources.source import Source
 from raykueue.errors import RaykueueError
 from raykueue.k8s import resources
 from raykueue.kueue.labels import QUEUE_LABEL
@@ -13,11 +14,21 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Read
 from raykueue.state.sight import unseen_by
 from raykueue.text import did_you_mean
-from raykueue.views.drain import drain_of
+from raykueue.views.drain import Drain, drain_of
 
 
 def simulate_drain(options: ClusterOptions, flags: Sequence[str]) -> int:
     source = options.source()
+    state, drain = drain_in(source, flags)
+    if options.output:
+        options.print_data(drain_data(drain))
+    else:
+        print_drain(drain, state.taken_at)
+    notify([*unseen_by(state, rests_on_quota=False), *source.notices])
+    return 0
+
+
+def drain_in(source: Source, flags: Sequence[str]) -> tuple[ClusterState, Drain]:
     state = source.state(_needs)
     state.require(resources.NODES)
     names = {name.strip().removeprefix("node/") for flag in flags for name in flag.split(",")}
@@ -28,13 +39,7 @@ def simulate_drain(options: ClusterOptions, flags: Sequence[str]) -> int:
     if state.hidden(resources.PODS):
         state.require(resources.PODS)
     state.require(resources.WORKLOADS)
-    drain = drain_of(state, names)
-    if options.output:
-        options.print_data(drain_data(drain))
-    else:
-        print_drain(drain, state.taken_at)
-    notify([*unseen_by(state, rests_on_quota=False), *source.notices])
-    return 0
+    return state, drain_of(state, names)
 
 
 def _needs(state: ClusterState) -> Iterator[Read]:

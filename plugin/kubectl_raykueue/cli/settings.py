@@ -42,11 +42,26 @@ def only_combination(flags: Sequence[str]) -> tuple[FieldSetting, ...]:
 def documents_for(
     settings: Sequence[FieldSetting], state: ClusterState, namespace: str
 ) -> list[Document]:
+    return [Document(FILE, obj, None, 0) for obj, _ in patches_for(settings, state, namespace)]
+
+
+def patches_for(
+    settings: Sequence[FieldSetting], state: ClusterState, namespace: str
+) -> list[tuple[Obj, list[Obj] | None]]:
+    """Return each changed object with its JSON patch. An implicit Cohort has nothing to patch."""
     objects: dict[tuple[str, str], Obj] = {}
+    patches: dict[tuple[str, str], list[Obj]] = {}
     for setting in settings:
         obj = objects.get(setting[:2]) or _stored(setting, state, namespace)
-        objects[setting[:2]], _ = setting.applied_to(obj)
-    return [Document(FILE, obj, None, 0) for obj in objects.values()]
+        objects[setting[:2]], patch = setting.applied_to(obj)
+        patches.setdefault(setting[:2], []).extend(patch)
+    return [
+        (obj, None if _is_implicit(state, *key) else patches[key]) for key, obj in objects.items()
+    ]
+
+
+def _is_implicit(state: ClusterState, kind: str, name: str) -> bool:
+    return kind == resources.COHORTS.kind and not state.get(resources.COHORTS, name)
 
 
 def queue_kind(word: str) -> resources.Resource | None:

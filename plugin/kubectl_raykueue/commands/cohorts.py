@@ -9,6 +9,7 @@ import click
 from kubectl_raykueue.cli import changes
 from kubectl_raykueue.cli.options import ManifestOptions
 from kubectl_raykueue.cli.settings import only_combination
+from kubectl_raykueue.cli.what_if import require_trees, what_if_of
 from kubectl_raykueue.formats.documents import Document
 from kubectl_raykueue.manifests.applying import Applied, apply
 from kubectl_raykueue.manifests.proposal import Proposal
@@ -46,23 +47,17 @@ def run(options: Options) -> int:
         if documents or settings
         else partial(needs.usage, scope=None)
     )
-    _require_trees(state)
+    require_trees(state)
     only = QuotaFilter(options.resource, options.flavor)
-    applied, removals = None, []
+    applied = what_if = None
     if documents or settings:
         proposal = changes.propose_with(settings, options, source, state, documents)
-        applied, removals = _applied(proposal), changes.removals(proposal)
-    trees = CohortTrees(applied.trial.state if applied else state)
+        applied = _applied(proposal)
+        what_if = what_if_of(state, proposal, applied, options.name, only, notify)
+    trees = what_if.after if what_if else CohortTrees(state)
     trees.check(only)
     tops = trees.tops(options.name)
     nodes = [node for top in tops for node in top.walk()]
-    what_if = None
-    if applied:
-        over = [excess for excess in excesses(nodes) if only.keeps(excess.key)]
-        fits = _fits(state, applied.trial.state)
-        outcome = outcome_of(applied.trial, {}, applied.left_out)
-        outcome = outcome._replace(warnings=[*removals, *outcome.warnings])
-        what_if = WhatIf(CohortTrees(state), trees, nodes, only, outcome, fits, over)
     if is_data(options.output):
         data: Obj = {
             "items": [node_item(trees, node, only) for node in nodes],
@@ -88,16 +83,6 @@ def run(options: Options) -> int:
     return int(any(result.has_errors for result in checked))
 
 
-def _require_trees(state: ClusterState) -> None:
-    if state.is_offline:
-        return
-    kinds = (resources.CLUSTER_QUEUES, resources.COHORTS)
-    for resource in kinds:
-        # A snapshot of a cluster whose cohorts are all implicit has no Cohort in it.
-        if state.hidden(resource) == Hidden.FORBIDDEN or not any(map(state.sees, kinds)):
-            state.require(resource)
-
-
 def _applied(proposal: Proposal) -> Applied:
     applied = apply(proposal)
     notify(changes.findings_in(applied.results), "")
@@ -116,15 +101,3 @@ def _documents(options: Options) -> list[Document]:
             f"there is no Cohort or ClusterQueue in {names}, nor a LocalQueue or flavor"
         )
     return documents
-
-
-def _fits(before: ClusterState, after: ClusterState) -> list[FitChange] | None:
-    if before.is_offline:
-        return []
-    try:
-        for needed in (resources.WORKLOADS, resources.LOCAL_QUEUES, resources.FLAVORS):
-            before.require(needed)
-        return list(fit_changes(before, after))
-    except RaykueueError as error:
-        notify([f"what the change does to queued work is not known: {error}"])
-        return None

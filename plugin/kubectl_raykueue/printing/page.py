@@ -3,6 +3,8 @@
 import base64
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
+from importlib.resources import files
+from typing import NamedTuple
 
 import pygal
 
@@ -13,36 +15,36 @@ from raykueue.text import printable
 _MOST_CHARTS = 24
 _LONGEST_LABEL = 30
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-_STYLE = """
-body { font: 16px/1.45 system-ui, sans-serif; color: #222 }
-body { max-width: 72rem; margin: auto; padding: 1rem }
-h1, h3, p, figcaption { overflow-wrap: anywhere }
-.table { overflow-x: auto }
-table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums }
-th, td { padding: .35rem .6rem; border-bottom: 1px solid #ddd; text-align: right }
-td.figure { white-space: nowrap }
-th.name, td.name { text-align: left; overflow-wrap: anywhere; min-width: 7rem }
-.charts { display: grid; gap: 1rem }
-.charts { grid-template-columns: repeat(auto-fill, minmax(min(20rem, 100%), 1fr)) }
-figure { margin: 0 } figcaption { font-weight: 600 } img { width: 100% } small { color: #555 }
-"""
-_COLOURS = ("#1b6ca8", "#c8501e", "#2f8f5b", "#8a4fa3", "#a38400", "#555555")
+LOOK = files("kubectl_raykueue.printing") / "look.css"
+# Each shows on white and on black.
+_COLOURS = ("#3b7ddd", "#d9730d", "#1f9d74", "#9a63d8", "#b39400", "#808a99")
+_IN_THE_DARK = (
+    "inline:@media (prefers-color-scheme: dark) {"
+    " text { fill: #a3adbd !important } .guide.line, .axis .line { stroke: #2c3442 !important } }"
+)
 _CHART = {
     "width": 420,
     "js": (),
+    "css": (*pygal.Config.css.value, _IN_THE_DARK),
+    "no_prefix": True,
     "margin": 8,
     "legend_at_bottom": True,
     "truncate_legend": _LONGEST_LABEL,
     "truncate_label": _LONGEST_LABEL,
     "max_scale": 5,
     "style": pygal.style.Style(
-        background="white",
+        background="transparent",
+        plot_background="transparent",
+        foreground="#586274",
+        foreground_strong="#586274",
+        foreground_subtle="#c9cfd9",
+        opacity=0.85,
         colors=_COLOURS,
-        guide_stroke_color="#e4e4e4",
-        major_guide_stroke_color="#e4e4e4",
+        guide_stroke_color="#e3e7ed",
+        major_guide_stroke_color="#e3e7ed",
         guide_stroke_dasharray="none",
         major_guide_stroke_dasharray="none",
-        font_family="sans-serif",
+        font_family="system-ui, sans-serif",
         label_font_size=12,
         major_label_font_size=12,
         legend_font_size=12,
@@ -55,13 +57,21 @@ def _text(text: str) -> str:
     return escape(printable(text))
 
 
+class Charts(NamedTuple):
+    title: str
+    # The address of each image, by its caption.
+    images: dict[str, str]
+
+
 class Page:
     def __init__(self, title: str, sentences: Iterable[str]) -> None:
+        self.charts: list[Charts] = []
         self._parts = [
             '<!doctype html><html lang="en"><meta charset="utf-8">',
             f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            f"<title>{_text(title)}</title><style>{_STYLE}</style><h1>{_text(title)}</h1>",
+            f"<title>{_text(title)}</title><style>{LOOK.read_text()}</style>",
+            f'<main class="report"><h1>{_text(title)}</h1>',
             *(f"<p>{_text(sentence)}</p>" for sentence in sentences),
         ]
 
@@ -79,7 +89,7 @@ class Page:
             pairs = zip(kinds, cells, strict=True)
             return "".join(f'<{tag} class="{kind}">{_text(cell)}</{tag}>' for kind, cell in pairs)
 
-        self._parts.append(f'<div class="table"><table><tr>{row_of("th", headers)}</tr>')
+        self._parts.append(f'<div class="table card"><table><tr>{row_of("th", headers)}</tr>')
         self._parts += (f"<tr>{row_of('td', row)}</tr>" for row in rows)
         self._parts.append(f"</table></div><p><small>{_text(legend)}</small></p>")
 
@@ -126,16 +136,24 @@ class Page:
         chart.add("95th percentile", [round(p95 / size, 2) for _, (_, p95) in shown])
         self._add_charts("Waits", {unit: chart})
 
+    def html(self) -> str:
+        text = "\n".join([*self._parts, "</main></html>"])
+        return text.encode("ascii", "xmlcharrefreplace").decode()
+
     def print(self) -> None:
-        for line in "\n".join([*self._parts, "</html>"]).split("\n"):
-            print_log(line.encode("ascii", "xmlcharrefreplace").decode())
+        for line in self.html().split("\n"):
+            print_log(line)
 
     def _add_charts(self, title: str, charts: Mapping[str, pygal.Graph]) -> None:
+        images = {
+            name: f"data:image/svg+xml;base64,{base64.b64encode(chart.render()).decode()}"
+            for name, chart in charts.items()
+        }
+        self.charts.append(Charts(title, images))
         self._parts.append(f'<h2>{_text(title)}</h2><div class="charts">')
-        for name, chart in charts.items():
-            image = f"data:image/svg+xml;base64,{base64.b64encode(chart.render()).decode()}"
+        for name, image in images.items():
             caption = f"<figcaption>{_text(name)}</figcaption>"
             self._parts.append(
-                f'<figure>{caption}<img alt="{_text(title)}" src="{image}"></figure>'
+                f'<figure class="card">{caption}<img alt="{_text(title)}" src="{image}"></figure>'
             )
         self._parts.append("</div>")

@@ -1,8 +1,8 @@
 """Usage as a table, as data, as CSV and as a page."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from math import isclose
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kubectl_raykueue.printing.figures import hours, length_of, marked
 from kubectl_raykueue.printing.terminal import (
@@ -18,6 +18,9 @@ from raykueue.k8s.objects import Obj
 from raykueue.text import counted, listed, timestamp
 from raykueue.views.bounds import Figure
 from raykueue.views.usage_report import UNKNOWN, Job, Key, Report, Usage
+
+if TYPE_CHECKING:
+    from kubectl_raykueue.printing.page import Page
 
 _SOURCES = {
     "cluster": "the cluster",
@@ -56,38 +59,61 @@ _COLUMNS = (
 
 
 def print_usage(report: Report, output: str | None, *, with_headers: bool) -> None:
-    start, end = timestamp(report.period.start), timestamp(report.period.end)
-    where = f"in namespace {report.namespace}" if report.namespace else "in all namespaces"
-    covers = f"This covers {start} to {end} {where}, from {_SOURCES[report.source]}."
-    notes = [*_gaps(report), *_ranges(report), *report.notes]
-    covered = {"from": start, "to": end, "source": report.source}
-    gaps = [{"from": timestamp(gap.start), "to": timestamp(gap.end)} for gap in report.gaps]
+    covers, notes = covers_in_words(report), notes_on(report)
     if is_data(output):
-        data = {
-            "items": [_item(report, row, {}) for row in report.rows],
-            "covers": covered | {"namespace": report.namespace, "gaps": gaps},
-            "notes": notes,
-        }
-        print_data(data, output, with_headers=with_headers)
+        print_data(usage_data(report), output, with_headers=with_headers)
     elif output == "csv":
-        # A sheet is passed on without what was printed beside it, so each row tells of the gaps.
-        unseen = {"gapSeconds": round(_seconds_unseen(report))}
-        if with_headers:
-            print_csv([(_item(report, _blank_row(report), covered) | unseen).keys()])
-        print_csv((_item(report, row, covered) | unseen).values() for row in report.rows)
+        header, *rows = usage_sheet(report)
+        print_csv([header, *rows] if with_headers else rows)
         notify([covers, *notes])
     elif output == "html":
-        _print_page(report, [covers, *notes])
+        usage_page(report).print()
     else:
-        table = Table(_headers(report), with_headers=with_headers)
-        table.print(_cells(report, row) for row in report.rows)
+        table = Table(headers_of(report), with_headers=with_headers)
+        table.print(cells_of(report, row) for row in report.rows)
         if not with_headers:
             notify([covers, *notes])
             return
         say()
-        say_wrapped("", f"{covers} {_legend(report)}")
+        say_wrapped("", f"{covers} {legend_of(report)}")
         for note in notes:
             say_wrapped("* ", note)
+
+
+def covers_in_words(report: Report) -> str:
+    start, end = timestamp(report.period.start), timestamp(report.period.end)
+    where = f"in namespace {report.namespace}" if report.namespace else "in all namespaces"
+    return f"This covers {start} to {end} {where}, from {_SOURCES[report.source]}."
+
+
+def notes_on(report: Report) -> list[str]:
+    return [*_gaps(report), *_ranges(report), *report.notes]
+
+
+def usage_data(report: Report) -> Obj:
+    gaps = [{"from": timestamp(gap.start), "to": timestamp(gap.end)} for gap in report.gaps]
+    return {
+        "items": [_item(report, row, {}) for row in report.rows],
+        "covers": _covered(report) | {"namespace": report.namespace, "gaps": gaps},
+        "notes": notes_on(report),
+    }
+
+
+def usage_sheet(report: Report) -> list[Iterable[object]]:
+    """Return the header and the rows of the CSV."""
+    # A sheet is passed on without what was printed beside it, so each row tells of the gaps.
+    covered, unseen = _covered(report), {"gapSeconds": round(_seconds_unseen(report))}
+    header = (_item(report, _blank_row(report), covered) | unseen).keys()
+    return [header, *((_item(report, row, covered) | unseen).values() for row in report.rows)]
+
+
+def name_columns(report: Report) -> int:
+    return len(_names(report, _blank_row(report)))
+
+
+def _covered(report: Report) -> Obj:
+    start, end = timestamp(report.period.start), timestamp(report.period.end)
+    return {"from": start, "to": end, "source": report.source}
 
 
 def _blank_row(report: Report) -> Usage:
@@ -117,7 +143,7 @@ def _figures(row: Usage) -> dict[_Column, Figure | None]:
     return {column: getattr(row, column.field) for column in _COLUMNS}
 
 
-def _legend(report: Report) -> str:
+def legend_of(report: Report) -> str:
     figures = (figure for row in report.rows for figure in (*_figures(row).values(), row.computed))
     return f"{_LEGEND} {_MARKS}" if any(figure and figure.bound for figure in figures) else _LEGEND
 
@@ -167,12 +193,12 @@ def _item(report: Report, row: Usage, covered: Obj) -> Obj:
     }
 
 
-def _headers(report: Report) -> list[str]:
+def headers_of(report: Report) -> list[str]:
     names = (column.upper() for column in _names(report, _blank_row(report)))
     return [*names, "JOBS", *(column.header for column in _COLUMNS), "COMPUTED"]
 
 
-def _cells(report: Report, row: Usage) -> list[str]:
+def cells_of(report: Report, row: Usage) -> list[str]:
     figures = (_cell(figure, column.write) for column, figure in _figures(row).items())
     computed = _cell(row.computed, "{:.0%}".format)
     if row.measured_hours and not isclose(row.measured_hours, row.gpu_hours.value, rel_tol=1e-6):
@@ -184,13 +210,14 @@ def _cell(figure: Figure | None, write: Callable[[float], str]) -> str:
     return marked(write(figure.value), figure.bound) if figure else "-"
 
 
-def _print_page(report: Report, sentences: list[str]) -> None:
+def usage_page(report: Report) -> "Page":
     from kubectl_raykueue.printing.page import Page
 
+    sentences = [covers_in_words(report), *notes_on(report)]
     page = Page(f"Usage by {' and '.join(report.by)}", sentences)
-    named = len(_names(report, _blank_row(report))) - 1
-    cells = (_cells(report, row) for row in report.rows)
-    page.add_table(_headers(report), cells, _legend(report), named)
+    named = name_columns(report) - 1
+    cells = (cells_of(report, row) for row in report.rows)
+    page.add_table(headers_of(report), cells, legend_of(report), named)
     rows = {_title(report, row): row for row in report.rows}
     has_gpus = any(row.gpu_hours.value for row in report.rows)
     form = "%b %d" if report.period.seconds > 4 * 86400 else "%b %d %H:%M"
@@ -209,4 +236,4 @@ def _print_page(report: Report, sentences: list[str]) -> None:
         if row.mean_wait and row.p95_wait
     }
     page.add_waits(waits)
-    page.print()
+    return page

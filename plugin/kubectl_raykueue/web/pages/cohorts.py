@@ -1,0 +1,176 @@
+"""The cohort trees, and what a change to a weight or a quota would do."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import orjson
+from fastapi import Response
+from fastapi.responses import RedirectResponse
+
+from kubectl_raykueue.cli import changes
+from kubectl_raykueue.cli.options import ManifestOptions
+from kubectl_raykueue.cli.settings import only_combination, patches_for
+from kubectl_raykueue.cli.what_if import require_trees, what_if_of
+from kubectl_raykueue.manifests.applying import apply
+from kubectl_raykueue.printing.cohorts import figures_of, share_cells
+from kubectl_raykueue.printing.what_if import what_if_data
+from kubectl_raykueue.web.visit import BadAddress, Visit
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj, describe, list_at, target_of, text_at
+from raykueue.kueue.cohorts import FlavorResource
+from raykueue.scheduler.cache.quota_tree import ResourceNode
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import listed
+from raykueue.views.backlog import Backlog
+from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
+from raykueue.views.gpu_balance import offered_by
+
+_LINES_SHOWN = 100
+_OF_A_QUOTA = ("nominalQuota", "borrowingLimit", "lendingLimit")
+# A watch keeps only some of their fields, and a change is checked against the whole object.
+_EDITED = (resources.CLUSTER_QUEUES, resources.COHORTS, resources.LOCAL_QUEUES)
+_TRIAL_EVERY = 5
+
+
+class Line(NamedTuple):
+    kind: str
+    name: str
+    # For each level above it, whether that level's branch goes on below this line.
+    branches: tuple[bool, ...]
+    shares: dict[str, str]
+    # None where it has nothing to do with the resource.
+    figures: dict[str, int | None] | None
+    offered: int
+    pending: int
+    backlog: Backlog | None
+    remarks: list[str]
+
+
+class Trees(NamedTuple):
+    keys: list[FlavorResource]
+    key: FlavorResource | None
+    lines: list[Line]
+    fair_sharing: bool | None
+
+
+class Trial(NamedTuple):
+    # The JSON of `cohorts --set`.
+    data: Obj
+    trees: Trees
+    commands: list[str]
+    notices: list[str]
+
+
+def show(visit: Visit) -> Obj | Response:
+    require_trees(visit.view.state)
+    settings, chosen = tuple(visit.query.getlist("set")), visit.get("of")
+    if visit.get("try"):
+        return _with_the_form(visit, settings)
+    today = visit.later(("trees", chosen), lambda: _trees(CohortTrees(visit.state()), chosen))
+    trial = None
+    if settings:
+        question = "trial", settings, chosen
+        trial = visit.later(question, lambda: _trial(visit, settings, chosen), _TRIAL_EVERY)
+    trees = trial.value.trees if trial and trial.value else today.value
+    return {
+        "today": today,
+        "before": {line[:2]: line for line in today.value.lines} if today.value else {},
+        "trees": trees,
+        "lines": visit.paged(trees.lines if trees else [], _LINES_SHOWN),
+        "settings": settings,
+        "trial": trial,
+    }
+
+
+def _with_the_form(visit: Visit, settings: Sequence[str]) -> Response:
+    """Turn the form's fields into the values of `--set`, which the address then keeps."""
+    target, state = visit.get("change"), visit.state()
+    paths = {"weight": "fairSharing.weight"}
+    if any(map(visit.get, _OF_A_QUOTA)):
+        quota = _path_of_quota(state, target, visit.get("of"))
+        paths |= {field: f"{quota}.{field}" for field in _OF_A_QUOTA}
+    by_field = {setting.rpartition("=")[0]: setting for setting in settings}
+    for name, path in paths.items():
+        if value := visit.get(name):
+            by_field[f"{target}:{path}"] = f"{target}:{path}={value}"
+    dropped = dict.fromkeys(("try", "weight", *_OF_A_QUOTA))
+    return RedirectResponse(visit.link(set=list(by_field.values()), **dropped), 303)
+
+
+def _path_of_quota(state: ClusterState, target: str, chosen: str) -> str:
+    kind, _, name = target.partition("/")
+    flavor, _, resource = chosen.partition("/")
+    obj = state.get(resources.COHORTS if kind == "cohort" else resources.CLUSTER_QUEUES, name)
+    for index, group in enumerate(list_at(obj, "spec", "resourceGroups")):
+        flavors = [text_at(each, "name") for each in list_at(group, "flavors")]
+        if flavor in flavors and resource in list_at(group, "coveredResources"):
+            return f"resourceGroups[{index}].flavors[{flavor}].resources[{resource}]"
+    raise BadAddress(
+        f"{target} lists no {resource} on {flavor}, so it has no such quota to change; "
+        "`cohorts -f` can try a file that adds it"
+    )
+
+
+def _trees(trees: CohortTrees, chosen: str) -> Trees:
+    roots = trees.snapshot.roots
+    keys = sorted(
+        {key for root in roots for key in root.flavor_resources},
+        key=lambda key: ("/" not in key.resource, key.resource, key.flavor),
+    )
+    named = {"/".join(key): key for key in keys}
+    if chosen and chosen not in named:
+        raise BadAddress(f"no queue has quota for {chosen}; there is {listed(named)}")
+    key = named[chosen] if chosen else next(iter(keys), None)
+    in_order = sorted(roots, key=lambda root: not root.children)
+    lines = [line for root in in_order for line in _lines(trees, root, key)]
+    return Trees(keys, key, lines, trees.fair_sharing)
+
+
+def _lines(trees: CohortTrees, root: ResourceNode, key: FlavorResource | None) -> Iterator[Line]:
+    stack: list[tuple[ResourceNode, tuple[bool, ...]]] = [(root, ())]
+    while stack:
+        node, branches = stack.pop()
+        own = key if key and (key in node.subtree or key in node.usage) else None
+        yield Line(
+            node.kind,
+            node.name,
+            branches,
+            share_cells(trees, node),
+            figures_of(trees, node, own) if own else None,
+            offered_by(node, own) if own else 0,
+            trees.pending[node],
+            trees.backlogs.get(node),
+            list(trees.remarks(node)),
+        )
+        last = node.children[-1] if node.children else None
+        stack += ((child, (*branches, child is not last)) for child in reversed(node.children))
+
+
+def _trial(visit: Visit, flags: Sequence[str], chosen: str) -> Trial:
+    given, settings = visit.board.options, only_combination(flags)
+    options = ManifestOptions(
+        connection=given.connection,
+        snapshot=given.snapshot,
+        files=(),
+        recursive=False,
+        mode=(),
+        default_weight=None,
+        offline=False,
+        kueue_version=None,
+        feature_gates=None,
+    )
+    source = visit.source(afresh=_EDITED)
+    state = source.state(changes.needs_of(options, source, []))
+    require_trees(state)
+    proposal = changes.propose_with(settings, options, source, state, [])
+    applied = apply(proposal)
+    notices = [*changes.findings_in(applied.results), *dict.fromkeys(proposal.notices)]
+    answer = what_if_of(state, proposal, applied, None, QuotaFilter(), notices.extend)
+    commands = []
+    for obj, patch in patches_for(settings, state, options.namespace(source)):
+        if patch is None:
+            notices.append(f"{describe(obj)} is implicit, so it has to be made, and not patched")
+        elif patch:
+            arguments = ["patch", *target_of(obj), "--type=json", "-p", orjson.dumps(patch).decode()]
+            commands.append(given.kubectl(arguments) or "")
+    return Trial(what_if_data(answer), _trees(answer.after, chosen), commands, notices)

@@ -1,0 +1,146 @@
+"""A ClusterQueue's timeline: its past, its present and its plan, on one axis of time."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from kubectl_raykueue.printing.history import gaps_in_words
+from kubectl_raykueue.web.axes import AmountAxis, Block, TimeAxis, outline, stacked
+from kubectl_raykueue.web.starts import ask_for_starts, with_starts
+from kubectl_raykueue.web.visit import Visit
+from raykueue.errors import NoHistory, RaykueueError
+from raykueue.history.records import QueueHistory
+from raykueue.k8s import resources
+from raykueue.k8s.objects import Obj
+from raykueue.state.cluster_state import ClusterState
+from raykueue.text import did_you_mean
+from raykueue.views.queue_plan import FURTHEST, plan_for
+from raykueue.views.queue_timeline import Stretch, Track, measure_for, quota_steps, tracks_of
+
+_SPANS = {"1h": 1, "6h": 6, "1d": 24, "7d": 168}
+# Left to itself, the axis takes one of these for each side, so that it seldom changes.
+_HOURS_THAT_FIT = (0.25, 0.5, 1, 2, 3, 4, 6, 9, 12, 18, 24)
+_HOURS_BACK = 6
+_TRACKS_SHOWN = 40
+_HISTORY_EVERY = 5
+
+
+class Band(NamedTuple):
+    track: Track
+    stretch: Stretch
+    path: str
+    # Its widest part, which has its name.
+    label: Block
+
+
+def show(visit: Visit, name: str) -> Obj:
+    state = visit.state()
+    state.require(resources.WORKLOADS, visit.board.scope)
+    names = _names(state, visit.board.scope)
+    if name not in names:
+        raise RaykueueError(f'there is no ClusterQueue "{name}"{did_you_mean(name, names)}')
+    queue, now = state.cluster_queues.get(name), visit.now
+    flavors = list(dict.fromkeys(key.flavor for key in queue.quotas)) if queue else []
+    flavor, span = visit.choice("flavor", ["", *flavors]), visit.choice("span", ["", *_SPANS])
+    back = timedelta(hours=_SPANS.get(span, _HOURS_BACK))
+    past = visit.later(("runs", name, back), lambda: _history(visit, name, back), _HISTORY_EVERY)
+    plan = visit.later(("plan", name), lambda: plan_for(visit.state(), name))
+    starts = ask_for_starts(visit)
+    own = (row for row in visit.view.rows.values() if row.cluster_queue == name)
+    rows = with_starts(own, starts)
+    measure = measure_for(state, name, rows, flavor)
+    every = tracks_of(state, name, rows, past.value, plan.value, measure)
+    tracks = [track for track in every if _reaches(track, now - back)]
+    axis = TimeAxis(now - back, now + min(back, FURTHEST)) if span else _fitted(tracks, now, back)
+    quota = quota_steps(state, name, measure, past.value)
+    bands, amounts = _bands(tracks, axis, max((step.amount for step in quota), default=0))
+    live = next((n for n, track in enumerate(tracks) if _reaches(track, now)), len(tracks) - 1)
+    gaps = [gap for gap in (past.value.gaps if past.value else ()) if axis.at(gap.end) > axis.at(gap.start)]
+    waiting = [row for row in rows if row.work.waiting]
+    return {
+        "name": name,
+        "names": names,
+        "queue": queue,
+        "flavors": flavors,
+        "spans": _SPANS,
+        "unit": "GPU" if measure.is_of_gpus else "CPU",
+        "axis": axis,
+        "amounts": amounts,
+        "bands": bands,
+        "quota": quota,
+        "gaps": gaps,
+        "tracks": visit.paged(tracks, _TRACKS_SHOWN, first=live // _TRACKS_SHOWN + 1),
+        "past": past,
+        "plan": plan,
+        "starts": starts,
+        "held": sum(_held_now(track, now) for track in tracks),
+        "waiting": waiting,
+        "asked": lambda row: measure.of_amounts(state, row.requests or {}),
+        "notices": [*gaps_in_words(gaps), *(starts.value.notices if starts.value else ())],
+    }
+
+
+def _names(state: ClusterState, scope: str | None) -> list[str]:
+    named = {
+        queue.cluster_queue for key, queue in state.local_queues.items() if scope in (None, key[0])
+    }
+    return sorted(state.cluster_queues if state.sees(resources.CLUSTER_QUEUES) else named)
+
+
+def _history(visit: Visit, name: str, back: timedelta) -> QueueHistory | None:
+    board, now = visit.board, visit.board.source.now()
+    try:
+        return board.source.history().runs(board.scope, name, now - back, now)
+    except NoHistory:
+        return None
+
+
+def _reaches(track: Track, time: datetime) -> bool:
+    is_waiting = bool(track.row and track.row.work.waiting)
+    return is_waiting or any(not each.end or each.end >= time for each in track.stretches)
+
+
+def _held_now(track: Track, now: datetime) -> float:
+    if not (track.row and track.row.work.holds_quota):
+        return 0
+    return sum(each.amount for each in track.stretches if each.end == now and not each.phase.is_ahead)
+
+
+def _fitted(tracks: Sequence[Track], now: datetime, back: timedelta) -> TimeAxis:
+    times = [now]
+    for track in tracks:
+        times += (time for each in track.stretches for time in (each.start, each.end) if time)
+        times += (since for since, _ in track.waits)
+        if track.row and track.row.expected_start:
+            times.append(track.row.expected_start.at)
+
+    def fitting(length: timedelta, most: timedelta) -> timedelta:
+        lengths = (timedelta(hours=hours) for hours in _HOURS_THAT_FIT)
+        return min(most, next((each for each in lengths if each > length), most))
+
+    before = fitting(now - min(times), back)
+    after = fitting(max(max(times) - now, before / 3), FURTHEST)
+    return TimeAxis(now - max(before, min(back, after / 4)), now + after)
+
+
+def _bands(tracks: Sequence[Track], axis: TimeAxis, least: float) -> tuple[list[Band], AmountAxis]:
+    shown = [
+        (track, stretch)
+        for track in tracks
+        for stretch in track.stretches
+        if stretch.amount and axis.at(stretch.start) < axis.at(stretch.end)
+    ]
+    piles = stacked([(axis.at(it.start), axis.at(it.end), it.amount) for _, it in shown])
+    both = list(zip(shown, piles, strict=True))
+    tops = (block.base + stretch.amount for (_, stretch), blocks in both for block in blocks)
+    amounts = AmountAxis.up_to(max([least, *tops]))
+    bands = [
+        Band(
+            track,
+            stretch,
+            outline(blocks, stretch.amount, amounts),
+            max(blocks, key=lambda block: block.right - block.left),
+        )
+        for (track, stretch), blocks in both
+    ]
+    return bands, amounts
