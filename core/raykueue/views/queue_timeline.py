@@ -65,6 +65,12 @@ class Track(Struct):
     stretches: list[Stretch] = []
     waits: list[tuple[datetime, datetime | None]] = []
     cuts: list[Cut] = []
+    # That of its latest record, where it has been deleted.
+    uid: str = ""
+
+    @property
+    def key(self) -> str:
+        return str(self.job)
 
 
 class Measure(NamedTuple):
@@ -137,6 +143,7 @@ def tracks_of(
     for run, is_present in _runs(state, name, history):
         job = Identity(run.kind, run.namespace, run.name)
         track = tracks.setdefault(job, Track(job, run.user))
+        track.uid = run.job
         if measure.flavor and measure.flavor not in run.held:
             continue
         phase = Phase.RUNNING if is_present else Phase.LOST if run.was_preempted else Phase.RAN

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import PurePath
+from urllib.parse import quote
 
 import click
 from fastapi import FastAPI, Request, Response
@@ -83,4 +84,6 @@ def _route(board: Board, template: str, show: Show) -> Callable[[Request], Respo
 
 def _message(board: Board, request: Request, title: str, text: str, status: int) -> Response:
     values = {"board": board, "path": request.url.path, "visit": None}
+    # An address that is not right can be opened again without its values.
+    values["back"] = quote(request.url.path) if status == 400 else "/"
     return HTMLResponse(render("message", title=title, text=text, **values), status)

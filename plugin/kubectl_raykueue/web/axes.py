@@ -56,6 +56,9 @@ class AmountAxis(NamedTuple):
         """Return its place, from the top."""
         return round(100 - 100 * amount / self.top, 2)
 
+    def length(self, amount: float) -> float:
+        return round(100 * amount / self.top, 2)
+
     def ticks(self) -> list[Tick]:
         return [Tick(self.at(n), f"{n:,}") for n in range(0, ceil(self.top * 0.97), self.step)]
 

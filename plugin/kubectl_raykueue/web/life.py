@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from kubectl_raykueue.web.axes import TimeAxis
-from kubectl_raykueue.web.rendering import time_in
+from kubectl_raykueue.web.rendering import length_between, time_in
 from raykueue.history.records import DELETED, Moment
 from raykueue.k8s.objects import NO_TIME, Obj, text_at
 from raykueue.kueue.workloads import ENDED
@@ -24,7 +24,7 @@ class Segment(NamedTuple):
     left: float
     width: float
     style: str
-    seconds: float
+    length: str
 
 
 class Life(NamedTuple):
@@ -55,7 +55,7 @@ def life_line(steps: Sequence[Moment], now: datetime | None, item: Obj) -> Life 
     first = min(times)
     axis = TimeAxis(first, max(first + timedelta(seconds=1), *(end for _, end, _ in stretches)))
     segments = [
-        Segment(axis.at(at), round(axis.at(end) - axis.at(at), 1), style, (end - at).total_seconds())
+        Segment(axis.at(at), round(axis.at(end) - axis.at(at), 1), style, length_between(at, end))
         for at, end, style in stretches
         if style and end > at
     ]

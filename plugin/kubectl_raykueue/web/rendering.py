@@ -8,12 +8,14 @@ from urllib.parse import quote
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
-from kubectl_raykueue.printing.figures import hours, length_of
+from kubectl_raykueue.printing.figures import hours, length_of, marked
+from raykueue.diagnosis.waste import gpus_in_words, look_in_words
 from raykueue.k8s.objects import NO_TIME, Obj, created_at
-from raykueue.k8s.quantities import readable_amount
+from raykueue.k8s.quantities import readable_amount, readable_amounts
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import Identity
-from raykueue.text import age, capitalised, counted, listed, printable, sentence, timestamp
+from raykueue.text import age, capitalised, counted, listed, moment, printable, sentence, timestamp
+from raykueue.views.racks import free_gpus
 
 FOLDER = files("kubectl_raykueue.web")
 
@@ -50,9 +52,15 @@ def length_between(start: datetime | str | None, end: datetime | str | None) -> 
     return length_of(round(seconds / 60) * 60 if seconds >= 120 else round(seconds))
 
 
+def hours_between(least: float, most: float) -> str:
+    return " to ".join(dict.fromkeys(map(hours, (least, most))))
+
+
 def _as_text(value: object) -> object:
     """Spell out the characters that could reorder or hide what is around them."""
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    if isinstance(value, Markup):
+        return value
+    return "" if value is None else printable(str(value))
 
 
 _TEMPLATES = Environment(
@@ -66,19 +74,22 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters.update(
     capitalised=capitalised,
     counted=counted,
+    free_gpus=free_gpus,
+    gpus=gpus,
     hours=hours,
     identity=identity_of,
     job_address=job_address,
-    length=length_of,
+    time=time_in,
+    as_item=Identity._asdict,
     listed=listed,
     local=local_time,
     queue_address=queue_address,
     sentence=sentence,
     timestamp=timestamp,
-    figure=lambda number: f"{round(number, 1):,g}",
+    figure=lambda number: f"{number:,.1f}".removesuffix(".0"),
 )
 _TEMPLATES.globals.update(
-    age=age, between=length_between, created_at=created_at, gpus=gpus, readable=readable_amount
+    age=age, between=length_between, created_at=created_at, gpus=gpus, gpus_in_words=gpus_in_words, hours_between=hours_between, look_in_words=look_in_words, marked=marked, moment=moment, readable=readable_amount, readable_amounts=readable_amounts
 )
 
 

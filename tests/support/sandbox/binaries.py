@@ -1,4 +1,4 @@
-"""Kubernetes, etcd, helm and PostgreSQL from conda-forge, and Prometheus from Debian."""
+"""Kubernetes, etcd, helm, PostgreSQL and Firefox from conda-forge, and Prometheus from Debian."""
 
 import asyncio
 import fcntl
@@ -15,6 +15,8 @@ _SPECS = [
     "etcd",
     "kubernetes-helm 4.*",
 ]
+# conda-forge's Firefox does not ask for the libraries that it links to.
+_BROWSER_SPECS = ["firefox", "geckodriver", "gtk3", "alsa-lib", "dbus", "xorg-libxtst"]
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "raykueue"
 
 
@@ -27,6 +29,11 @@ def binary(name):
 
 def postgresql(name):
     return str(installed("postgresql", "postgresql") / "bin" / name)
+
+
+def firefox():
+    """Return the folder that has Firefox and geckodriver, with their libraries and fonts."""
+    return installed("firefox", *_BROWSER_SPECS)
 
 
 @cache
@@ -70,5 +77,6 @@ if __name__ == "__main__":
     for name in ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm"):
         binary(name)
     postgresql("postgres")
+    firefox()
     if not prometheus():
         print("Without prometheus and promtool on PATH, their tests are skipped.", file=sys.stderr)

@@ -15,6 +15,7 @@ from kubectl_raykueue.manifests.applying import apply
 from kubectl_raykueue.printing.cohorts import figures_of, share_cells
 from kubectl_raykueue.printing.what_if import what_if_data
 from kubectl_raykueue.web.visit import BadAddress, Visit
+from raykueue.diagnosis.preemption import REASONS
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, describe, list_at, target_of, text_at
 from raykueue.kueue.cohorts import FlavorResource
@@ -40,6 +41,8 @@ class Line(NamedTuple):
     shares: dict[str, str]
     # None where it has nothing to do with the resource.
     figures: dict[str, int | None] | None
+    # Its own spec lists the resource, and so has fields for it that can be changed.
+    has_quota: bool
     offered: int
     pending: int
     backlog: Backlog | None
@@ -77,9 +80,18 @@ def show(visit: Visit) -> Obj | Response:
         "before": {line[:2]: line for line in today.value.lines} if today.value else {},
         "trees": trees,
         "lines": visit.paged(trees.lines if trees else [], _LINES_SHOWN),
+        "editing": _edited(trees.lines, visit.get("change")) if trees and trees.lines else None,
+        "reasons": REASONS,
         "settings": settings,
         "trial": trial,
     }
+
+
+def _edited(lines: Sequence[Line], target: str) -> Line:
+    """Return the line that the form is for, which is at first a queue with the chosen quota."""
+    kind, _, name = target.partition("/")
+    wanted = "Cohort" if kind == "cohort" else "ClusterQueue", name
+    return max(lines, key=lambda line: ((line.kind, line.name) == wanted, line.has_quota))
 
 
 def _with_the_form(visit: Visit, settings: Sequence[str]) -> Response:
@@ -137,6 +149,7 @@ def _lines(trees: CohortTrees, root: ResourceNode, key: FlavorResource | None) -
             branches,
             share_cells(trees, node),
             figures_of(trees, node, own) if own else None,
+            key in node.spec.quotas,
             offered_by(node, own) if own else 0,
             trees.pending[node],
             trees.backlogs.get(node),

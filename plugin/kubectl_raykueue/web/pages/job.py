@@ -24,7 +24,7 @@ from raykueue.diagnosis.log_sources import LogSource, is_over, log_sources, why_
 from raykueue.diagnosis.waste import advice_on
 from raykueue.diagnosis.why import why
 from raykueue.errors import NoHistory, RaykueueError, WorkNotFound
-from raykueue.history.efficiency import Efficiency
+from raykueue.history.efficiency import Efficiency, GpuUse
 from raykueue.history.records import Moment, WorkRecord
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj
@@ -39,6 +39,7 @@ from raykueue.text import timestamp
 
 _LINES_SHOWN = 300
 _PODS_SHOWN = 20
+_GPUS_SHOWN = 8
 _OUTPUT_EVERY = 1
 _RECORD_EVERY = 30
 _MOST_NAMESAKES = 200
@@ -86,11 +87,16 @@ def show(visit: Visit, namespace: str, kind: str, name: str) -> Obj:
         "output": output,
         "life": story and life_line(story.timeline, _goes_on_until(story, visit.now), story.item),
         "pods": visit.paged(story.pods or [], _PODS_SHOWN, "pods") if story else None,
+        "devices": visit.paged(_devices(story), _GPUS_SHOWN, "gpus"),
         "advice": advice_on(story.summary) if story and story.summary else [],
         "logs_command": visit.board.options.kubectl(
             ["raykueue", "logs", f"{kind.lower()}/{name}", "-n", namespace]
         ),
     }
+
+
+def _devices(story: Story | None) -> Sequence[GpuUse]:
+    return story.summary.current_gpus if story and story.summary else []
 
 
 def _goes_on_until(story: Story, now: datetime) -> datetime | None:

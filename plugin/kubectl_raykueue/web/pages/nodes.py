@@ -13,7 +13,7 @@ from raykueue.k8s.objects import Obj
 from raykueue.kueue.pod_sets import gpus
 from raykueue.reads import needs
 from raykueue.views.nodes import NodeReport, node_reports
-from raykueue.views.racks import Rack, free_gpus, racks_of
+from raykueue.views.racks import Rack, racks_of
 
 _NODES_SHOWN = 120
 _COLOURS = 8
@@ -48,7 +48,8 @@ def show(visit: Visit) -> Obj:
         "racks": list(shown.values()),
         "reports": [report for _, report in every],
         "teams": _teams([report for _, report in every]),
-        "free_gpus": free_gpus,
+        "total": sum(rack.gpus for rack in racks),
+        "out": sum(bool(report.host.node.why_out) for _, report in every),
         "picked": picked,
         "drain": drain,
         "cordon": kubectl(["cordon", *picked]),

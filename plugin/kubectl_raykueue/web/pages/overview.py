@@ -51,6 +51,7 @@ def show(visit: Visit) -> Obj:
         "commands": commands.value or {},
         "states": Counter(row.work.state for row in rows),
         "nodes": nodes,
+        "uses": uses,
         "sees_nodes": state.sees(resources.NODES),
         "key_of": _key_of,
     }

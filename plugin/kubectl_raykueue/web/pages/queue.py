@@ -8,6 +8,7 @@ from kubectl_raykueue.printing.history import gaps_in_words
 from kubectl_raykueue.web.axes import AmountAxis, Block, TimeAxis, outline, stacked
 from kubectl_raykueue.web.starts import ask_for_starts, with_starts
 from kubectl_raykueue.web.visit import Visit
+from raykueue.diagnosis.diagnoser import Diagnosis
 from raykueue.errors import NoHistory, RaykueueError
 from raykueue.history.records import QueueHistory
 from raykueue.k8s import resources
@@ -23,14 +24,18 @@ _HOURS_THAT_FIT = (0.25, 0.5, 1, 2, 3, 4, 6, 9, 12, 18, 24)
 _HOURS_BACK = 6
 _TRACKS_SHOWN = 40
 _HISTORY_EVERY = 5
+# In percent of the chart.
+_WIDTH_OF_A_LETTER = 0.6
+_HEIGHT_OF_A_NAME = 5
 
 
 class Band(NamedTuple):
     track: Track
     stretch: Stretch
     path: str
-    # Its widest part, which has its name.
-    label: Block
+    blocks: list[Block]
+    # The part that has its job's name, if there is room for that.
+    label: Block | None
 
 
 def show(visit: Visit, name: str) -> Obj:
@@ -57,6 +62,13 @@ def show(visit: Visit, name: str) -> Obj:
     live = next((n for n, track in enumerate(tracks) if _reaches(track, now)), len(tracks) - 1)
     gaps = [gap for gap in (past.value.gaps if past.value else ()) if axis.at(gap.end) > axis.at(gap.start)]
     waiting = [row for row in rows if row.work.waiting]
+    timed = {row.expected_start.at: row for row in reversed(waiting) if row.expected_start}
+    page = visit.paged(tracks, _TRACKS_SHOWN, first=live // _TRACKS_SHOWN + 1)
+    cuts = [(track, cut) for track in tracks for cut in track.cuts if axis.has(cut.at)]
+
+    def asked(row: Diagnosis) -> float:
+        return measure.of_amounts(state, row.requests or {})
+
     return {
         "name": name,
         "names": names,
@@ -69,13 +81,18 @@ def show(visit: Visit, name: str) -> Obj:
         "bands": bands,
         "quota": quota,
         "gaps": gaps,
-        "tracks": visit.paged(tracks, _TRACKS_SHOWN, first=live // _TRACKS_SHOWN + 1),
+        "tracks": page,
+        "places": {track.job: place for place, track in enumerate(page.items)},
+        "cuts": sorted(cuts, key=lambda pair: pair[1].at),
+        "drawn": {band.stretch.phase for band in bands},
         "past": past,
         "plan": plan,
         "starts": starts,
         "held": sum(_held_now(track, now) for track in tracks),
         "waiting": waiting,
-        "asked": lambda row: measure.of_amounts(state, row.requests or {}),
+        "waited_for": sum(map(asked, waiting)),
+        "next_to_start": timed[min(timed)] if timed else None,
+        "asked": asked,
         "notices": [*gaps_in_words(gaps), *(starts.value.notices if starts.value else ())],
     }
 
@@ -123,6 +140,12 @@ def _fitted(tracks: Sequence[Track], now: datetime, back: timedelta) -> TimeAxis
     return TimeAxis(now - max(before, min(back, after / 4)), now + after)
 
 
+def _room_for_name(track: Track, blocks: Sequence[Block], height: float) -> Block | None:
+    widest = max(blocks, key=lambda block: block.right - block.left)
+    is_wide = widest.right - widest.left >= _WIDTH_OF_A_LETTER * (len(track.job.name) + 2)
+    return widest if is_wide and height >= _HEIGHT_OF_A_NAME else None
+
+
 def _bands(tracks: Sequence[Track], axis: TimeAxis, least: float) -> tuple[list[Band], AmountAxis]:
     shown = [
         (track, stretch)
@@ -139,7 +162,8 @@ def _bands(tracks: Sequence[Track], axis: TimeAxis, least: float) -> tuple[list[
             track,
             stretch,
             outline(blocks, stretch.amount, amounts),
-            max(blocks, key=lambda block: block.right - block.left),
+            blocks,
+            _room_for_name(track, blocks, amounts.length(stretch.amount)),
         )
         for (track, stretch), blocks in both
     ]

@@ -1,0 +1,90 @@
+"""`kubectl raykueue ui` as a process, and a headless Firefox that looks at its pages."""
+
+import os
+import re
+from urllib.parse import urlsplit
+
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+
+from tests.support.sandbox.binaries import firefox
+from tests.support.sandbox.processes import SCRIPTS, wait_for
+
+_PREFERENCES = {
+    # Firefox would call its maker. All but loopback, which no proxy gets, goes to a closed port.
+    "network.proxy.type": 1,
+    **{f"network.proxy.{scheme}": "127.0.0.1" for scheme in ("http", "ssl")},
+    **{f"network.proxy.{scheme}_port": 1 for scheme in ("http", "ssl")},
+    "network.proxy.failover_direct": False,
+    "network.dns.disabled": True,
+    "dom.events.testing.asyncClipboard": True,
+    "fission.autostart": False,
+    "font.name.sans-serif.x-western": "Ubuntu",
+}
+_ROWS = """
+return [...document.querySelectorAll(arguments[0])].map((row) => [
+  row.dataset.key,
+  Object.fromEntries(
+    [...row.querySelectorAll("[data-field]")].map((it) => [it.dataset.field, it.textContent.trim()]),
+  ),
+]);
+"""
+
+
+class Ui:
+    """`spawn` starts a process, as a control plane's does."""
+
+    def __init__(self, spawn, *flags, program=SCRIPTS / "kubectl-raykueue"):
+        self.process = spawn(program, "ui", "--no-browser", *flags)
+        self.process.wait_until(lambda: "Ctrl-C" in self.process.log, "the page's address")
+        self.address = re.search(r"^http://\S+", self.process.log, re.M)[0]
+        parts = urlsplit(self.address)
+        self.port, self._token = parts.port, parts.query
+
+    def at(self, path):
+        return f"http://127.0.0.1:{self.port}{path}{'&' if '?' in path else '?'}{self._token}"
+
+
+class Browser(webdriver.Firefox):
+    def __init__(self, *, is_dark=False):
+        folder, options = firefox(), webdriver.FirefoxOptions()
+        options.binary_location = str(folder / "bin/FirefoxApp/firefox")
+        options.add_argument("-headless")
+        scheme = {"layout.css.prefers-color-scheme.content-override": int(not is_dark)}
+        for name, value in (_PREFERENCES | scheme).items():
+            options.set_preference(name, value)
+        own = {"LD_LIBRARY_PATH": str(folder / "lib"), "FONTCONFIG_PATH": str(folder / "etc/fonts")}
+        service = webdriver.FirefoxService(str(folder / "bin/geckodriver"), env=os.environ | own)
+        super().__init__(options, service)
+        self.resize(1360, 900)
+
+    def resize(self, width, height):
+        """Set the size of the page itself."""
+        self.set_window_size(width, height)
+        inner = self.execute_script("return [innerWidth, innerHeight]")
+        self.set_window_size(2 * width - inner[0], 2 * height - inner[1])
+
+    def open(self, address):
+        self.get(address)
+        self.settle()
+
+    def settle(self):
+        """Wait until no answer of the page is still being worked out."""
+        wait_for(lambda: not self.texts("[aria-busy]"), "the page's answers")
+
+    def one(self, selector):
+        return wait_for(lambda: self.find_elements(By.CSS_SELECTOR, selector), selector, 20)[0]
+
+    def texts(self, selector):
+        script = "return [...document.querySelectorAll(arguments[0])].map((it) => it.textContent)"
+        return [" ".join(text.split()) for text in self.execute_script(script, selector)]
+
+    def text(self, selector="main"):
+        return " ".join(self.texts(selector))
+
+    def rows(self, selector="[data-rows] > *"):
+        """Return the fields of each row, by its key and in the page's order."""
+        return dict(self.execute_script(_ROWS, selector))
+
+    def until_it_says(self, words, selector="main"):
+        wait_for(lambda: words in self.text(selector), f"{words!r} in {selector}", 30)

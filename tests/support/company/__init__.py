@@ -1,0 +1,1 @@
+"""A made-up company with four teams, its GPUs and its last week, for the web page."""
