@@ -12,8 +12,8 @@ from raykueue import __version__
 ROOT = Path(__file__).parents[1]
 NAME = "kubectl-raykueue"
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
-# The servers need these, and the plugin only imports them where they happen to be installed.
-_LEFT_OUT = ("fastapi", "uvicorn", "uvloop", "mypy", "pytest", "setuptools", "tkinter", "pygments")
+# The plugin only imports these where they happen to be installed.
+_LEFT_OUT = ("uvloop", "mypy", "pytest", "setuptools", "tkinter", "pygments")
 
 
 def freeze(folder: Path) -> Path:

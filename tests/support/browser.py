@@ -1,14 +1,13 @@
-"""`kubectl raykueue ui` as a process, and a headless Firefox that looks at its pages."""
+"""A headless Firefox, with what the tests of the web page ask of it."""
 
 import os
-import re
-from urllib.parse import urlsplit
 
 from selenium import webdriver
+from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 
 from tests.support.sandbox.binaries import firefox
-from tests.support.sandbox.processes import SCRIPTS, wait_for
+from tests.support.sandbox.processes import wait_for
 
 _PREFERENCES = {
     # Firefox would call its maker. All but loopback, which no proxy gets, goes to a closed port.
@@ -19,7 +18,6 @@ _PREFERENCES = {
     "network.dns.disabled": True,
     "dom.events.testing.asyncClipboard": True,
     "fission.autostart": False,
-    "font.name.sans-serif.x-western": "Ubuntu",
 }
 _ROWS = """
 return [...document.querySelectorAll(arguments[0])].map((row) => [
@@ -31,27 +29,13 @@ return [...document.querySelectorAll(arguments[0])].map((row) => [
 """
 
 
-class Ui:
-    """`spawn` starts a process, as a control plane's does."""
-
-    def __init__(self, spawn, *flags, program=SCRIPTS / "kubectl-raykueue"):
-        self.process = spawn(program, "ui", "--no-browser", *flags)
-        self.process.wait_until(lambda: "Ctrl-C" in self.process.log, "the page's address")
-        self.address = re.search(r"^http://\S+", self.process.log, re.M)[0]
-        parts = urlsplit(self.address)
-        self.port, self._token = parts.port, parts.query
-
-    def at(self, path):
-        return f"http://127.0.0.1:{self.port}{path}{'&' if '?' in path else '?'}{self._token}"
-
-
 class Browser(webdriver.Firefox):
-    def __init__(self, *, is_dark=False):
+    def __init__(self, *, is_dark=False, preferences=()):
         folder, options = firefox(), webdriver.FirefoxOptions()
         options.binary_location = str(folder / "bin/FirefoxApp/firefox")
         options.add_argument("-headless")
         scheme = {"layout.css.prefers-color-scheme.content-override": int(not is_dark)}
-        for name, value in (_PREFERENCES | scheme).items():
+        for name, value in (_PREFERENCES | scheme | dict(preferences)).items():
             options.set_preference(name, value)
         own = {"LD_LIBRARY_PATH": str(folder / "lib"), "FONTCONFIG_PATH": str(folder / "etc/fonts")}
         service = webdriver.FirefoxService(str(folder / "bin/geckodriver"), env=os.environ | own)
@@ -88,3 +72,14 @@ class Browser(webdriver.Firefox):
 
     def until_it_says(self, words, selector="main"):
         wait_for(lambda: words in self.text(selector), f"{words!r} in {selector}", 30)
+
+    def point_at(self, element):
+        ActionChains(self, duration=0).move_to_element(element).perform()
+
+    def point_away(self):
+        actions = ActionChains(self, duration=0)
+        actions.w3c_actions.pointer_action.move_to_location(1, 1)
+        actions.perform()
+
+    def press(self, *keys):
+        ActionChains(self, duration=0).send_keys(*keys).perform()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
+from math import inf
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -72,6 +73,10 @@ class Track(Struct):
     def key(self) -> str:
         return str(self.job)
 
+    @property
+    def is_over(self) -> bool:
+        return not (self.row and (self.row.work.holds_quota or self.row.work.waiting))
+
 
 class Measure(NamedTuple):
     """What is counted: GPUs or else CPUs, of one flavor or of all."""
@@ -134,7 +139,10 @@ def tracks_of(
     plan: Plan | None,
     measure: Measure,
 ) -> list[Track]:
-    """Return the tracks in the order in which they start. `rows` are the queue's, with starts."""
+    """Return the work that is here in the order of its starts, and then the rest, latest first.
+
+    `rows` are the queue's, with their expected starts.
+    """
     now = state.taken_at
     tracks = {row.work.identity: Track(row.work.identity, row.work.submitter, row) for row in rows}
     preemptions: dict[str, list[Preemption]] = {}
@@ -249,7 +257,13 @@ def _add_planned(
         track.cuts.append(Cut(end, planned.preempted_by, is_planned=True))
 
 
-def _order(track: Track, now: datetime) -> tuple[bool, datetime, int, Identity]:
-    start = min((stretch.start for stretch in track.stretches), default=None)
-    position = track.row.position if track.row else None
-    return not start, start or now, position or 0, track.job
+def _order(track: Track, now: datetime) -> tuple[bool, float, int, Identity]:
+    if track.is_over or not track.row:
+        ends = (stretch.end.timestamp() for stretch in track.stretches if stretch.end)
+        return True, -max(ends, default=0), 0, track.job
+    since = track.row.work.admitted_at if track.row.work.holds_quota else now
+    starts = (
+        each.start.timestamp() for each in track.stretches if not since or each.start >= since
+    )
+    start = since.timestamp() if since and since < now else min(starts, default=inf)
+    return False, start, track.row.position or 0, track.job

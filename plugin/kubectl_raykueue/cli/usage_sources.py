@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-import click
 from msgspec.structs import replace
 
 from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.cli.periods import bounds, require_readable
 from kubectl_raykueue.cli.usage_keys import keys_in
 from kubectl_raykueue.printing.terminal import notify
-from kubectl_raykueue.printing.usage import print_usage
 from raykueue.errors import HistoryDown, NoHistory, RaykueueError
 from raykueue.history.runs import Gap
 from raykueue.k8s import resources
@@ -177,7 +175,9 @@ def _from_log(options: UsageOptions, file: str, state: ClusterState, scope: str 
     return replace(report, notes=[*notes, *doubts.sentences(gpu_names(state).doubtful)])
 
 
-def _from_prometheus(options: UsageOptions, url: str, state: ClusterState, scope: str | None) -> Report:
+def _from_prometheus(
+    options: UsageOptions, url: str, state: ClusterState, scope: str | None
+) -> Report:
     from kubectl_raykueue.sources.prometheus import WHOLE_SHARE, Prometheus, Tally
 
     server, now = Prometheus(url), datetime.now(UTC)

@@ -1,28 +1,15 @@
 """What a change to the queues would do, for `cohorts` and for its page."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import partial
-
-import click
 
 from kubectl_raykueue.cli import changes
-from kubectl_raykueue.cli.options import ManifestOptions
-from kubectl_raykueue.cli.settings import only_combination
-from kubectl_raykueue.formats.documents import Document
-from kubectl_raykueue.manifests.applying import Applied, apply
+from kubectl_raykueue.manifests.applying import Applied
 from kubectl_raykueue.manifests.proposal import Proposal
-from kubectl_raykueue.printing.cohorts import TreePrinter, node_item
-from kubectl_raykueue.printing.terminal import is_data, no_resources, notify, say
-from kubectl_raykueue.printing.what_if import WhatIf, print_what_if, what_if_data
+from kubectl_raykueue.printing.what_if import WhatIf
 from raykueue.errors import RaykueueError
 from raykueue.k8s import resources
-from raykueue.k8s.objects import Obj
-from raykueue.ray.kinds import is_ray
-from raykueue.reads import needs
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Hidden
-from raykueue.state.sight import absent_products, unseen_by, waiting_pod_sets
 from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
 from raykueue.views.what_if import FitChange, excesses, fit_changes, outcome_of
 

@@ -15,17 +15,14 @@ from kubectl_raykueue.manifests.applying import Applied, apply
 from kubectl_raykueue.manifests.proposal import Proposal
 from kubectl_raykueue.printing.cohorts import TreePrinter, node_item
 from kubectl_raykueue.printing.terminal import is_data, no_resources, notify, say
-from kubectl_raykueue.printing.what_if import WhatIf, print_what_if, what_if_data
+from kubectl_raykueue.printing.what_if import print_what_if, what_if_data
 from raykueue.errors import RaykueueError
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj
 from raykueue.ray.kinds import is_ray
 from raykueue.reads import needs
-from raykueue.state.cluster_state import ClusterState
-from raykueue.state.listings import Hidden
 from raykueue.state.sight import absent_products, unseen_by, waiting_pod_sets
 from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
-from raykueue.views.what_if import FitChange, excesses, fit_changes, outcome_of
 
 _QUEUES = (resources.COHORTS, resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES, resources.FLAVORS)
 

@@ -29,6 +29,7 @@ _CHART = {
     "no_prefix": True,
     "margin": 8,
     "legend_at_bottom": True,
+    "legend_at_bottom_columns": 2,
     "truncate_legend": _LONGEST_LABEL,
     "truncate_label": _LONGEST_LABEL,
     "max_scale": 5,
@@ -118,7 +119,7 @@ class Page:
                 chart.add(printable(name), points, stroke_style={"width": 2})
             if quota := quotas.get(team):
                 dashed = {"width": 2, "dasharray": "6, 4"}
-                chart.add("own quota", [(0, quota), (SLICES, quota)], stroke_style=dashed)
+                chart.add("own quota (dashed)", [(0, quota), (SLICES, quota)], stroke_style=dashed)
             charts[team] = chart
         more = f", for the first {_MOST_CHARTS}" if len(teams) > _MOST_CHARTS else ""
         self._add_charts(title + more, charts)
@@ -132,7 +133,7 @@ class Page:
         unit, size = ("Hours", 3600) if longest > 7200 else ("Minutes", 60)
         names = [printable(name) for name, _ in shown]
         chart = pygal.HorizontalBar(height=80 + 40 * len(shown), x_labels=names, **_CHART)
-        chart.add("mean", [round(mean / size, 2) for _, (mean, _) in shown])
+        chart.add("mean (upper bar)", [round(mean / size, 2) for _, (mean, _) in shown])
         chart.add("95th percentile", [round(p95 / size, 2) for _, (_, p95) in shown])
         self._add_charts("Waits", {unit: chart})
 

@@ -33,7 +33,9 @@ class TimeAxis(NamedTuple):
         length = (self.end - self.start) / timedelta(minutes=1)
         fitting = (each for each in _MINUTES_BETWEEN_TICKS if length / each <= _MOST_TICKS)
         step = timedelta(minutes=next(fitting, _MINUTES_BETWEEN_TICKS[-1]))
-        wall = self.start.astimezone().replace(tzinfo=None, hour=0, minute=0, second=0, microsecond=0)
+        wall = self.start.astimezone().replace(
+            tzinfo=None, hour=0, minute=0, second=0, microsecond=0
+        )
         while (time := wall.astimezone()) < self.end:
             if time > self.start:
                 is_midnight = not (wall.hour or wall.minute)

@@ -99,7 +99,9 @@ class Board:
 
     def _view_of(self, state: ClusterState, rows: list[Diagnosis], own: list[str]) -> View:
         rows.sort(key=lambda row: (row.work.namespace, row.work.name, row.work.kind))
-        silent = ((row.work, row.in_ray.failure) for row in rows if row.in_ray and row.in_ray.failure)
+        silent = (
+            (row.work, row.in_ray.failure) for row in rows if row.in_ray and row.in_ray.failure
+        )
         notices = [
             *unseen_by(state, pod_sets_behind(state, (row.work for row in rows))),
             *absent_products(state),

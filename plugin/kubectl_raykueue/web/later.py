@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import click
@@ -90,7 +89,9 @@ def _timed(slot: _Slot, work: Callable[[], T]) -> T:
         raise RaykueueError(error.format_message()) from None
     except Exception as error:
         logging.exception("raykueue failed")
-        raise RaykueueError(f"raykueue failed, and its terminal has the details: {error!r}") from None
+        raise RaykueueError(
+            f"raykueue failed, and its terminal has the details: {error!r}"
+        ) from None
     finally:
         # It takes at most half of the time, which leaves the rest for following the cluster.
         now = time.monotonic()

@@ -37,7 +37,9 @@ class Life(NamedTuple):
 
 def life_line(steps: Sequence[Moment], now: datetime | None, item: Obj) -> Life | None:
     """`now` is None for a life that is over. `item` is the JSON of `why`."""
-    dated = [(n, step.at, step) for n, step in enumerate(steps, 1) if step.at and step.at != NO_TIME]
+    dated = [
+        (n, step.at, step) for n, step in enumerate(steps, 1) if step.at and step.at != NO_TIME
+    ]
     if not dated:
         return None
     times = [at for _, at, _ in dated]

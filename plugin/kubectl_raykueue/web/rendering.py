@@ -1,6 +1,6 @@
 """The templates, and the small helpers with which they word and link."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from importlib.resources import files
 from typing import Any
 from urllib.parse import quote
@@ -14,14 +14,16 @@ from raykueue.k8s.objects import NO_TIME, Obj, created_at
 from raykueue.k8s.quantities import readable_amount, readable_amounts
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import Identity
-from raykueue.text import age, capitalised, counted, listed, moment, printable, sentence, timestamp
+from raykueue.text import age, capitalised, counted, listed, printable, sentence, timestamp
 from raykueue.views.racks import free_gpus
 
 FOLDER = files("kubectl_raykueue.web")
 
 
 def identity_of(job: Identity | Obj) -> Identity:
-    return job if isinstance(job, Identity) else Identity(job["kind"], job["namespace"], job["name"])
+    return (
+        job if isinstance(job, Identity) else Identity(job["kind"], job["namespace"], job["name"])
+    )
 
 
 def job_address(job: Identity | Obj) -> str:
@@ -43,6 +45,11 @@ def local_time(value: datetime | str | None, now: datetime, form: str = "%H:%M")
         return "some time"
     local = at.astimezone()
     return f"{local:{form}}" if local.date() == now.astimezone().date() else f"{local:%b %d {form}}"
+
+
+def time_ahead(value: datetime | str, now: datetime) -> str:
+    """Round up to the minute, so that a bound still holds."""
+    return local_time(time_in(value) + timedelta(seconds=59), now)
 
 
 def length_between(start: datetime | str | None, end: datetime | str | None) -> str:
@@ -79,7 +86,7 @@ _TEMPLATES.filters.update(
     hours=hours,
     identity=identity_of,
     job_address=job_address,
-    time=time_in,
+    ahead=time_ahead,
     as_item=Identity._asdict,
     listed=listed,
     local=local_time,
@@ -89,7 +96,16 @@ _TEMPLATES.filters.update(
     figure=lambda number: f"{number:,.1f}".removesuffix(".0"),
 )
 _TEMPLATES.globals.update(
-    age=age, between=length_between, created_at=created_at, gpus=gpus, gpus_in_words=gpus_in_words, hours_between=hours_between, look_in_words=look_in_words, marked=marked, moment=moment, readable=readable_amount, readable_amounts=readable_amounts
+    age=age,
+    between=length_between,
+    created_at=created_at,
+    gpus=gpus,
+    gpus_in_words=gpus_in_words,
+    hours_between=hours_between,
+    look_in_words=look_in_words,
+    marked=marked,
+    readable=readable_amount,
+    readable_amounts=readable_amounts,
 )
 
 

@@ -53,7 +53,9 @@ class Visit:
         """Return the value in the address, or else the first choice."""
         value = self.get(name, choices[0])
         if value not in choices:
-            raise BadAddress(f"{name} is {shown(value)}, and not one of {listed(filter(None, choices), 20)}")
+            raise BadAddress(
+                f"{name} is {shown(value)}, and not one of {listed(filter(None, choices), 20)}"
+            )
         return value
 
     def link(self, **changes: str | int | Sequence[str] | None) -> str:
@@ -63,8 +65,8 @@ class Visit:
         query = urlencode([*pairs, *((key, to) for key, to in changes.items() if to)], doseq=True)
         return f"{self.path}?{query}" if query else self.path
 
-    def paged(self, items: Sequence[T], size: int, name: str = "page", first: int = 1) -> Paged[T]:
-        text = self.get(name, str(first))
+    def paged(self, items: Sequence[T], size: int, name: str = "page") -> Paged[T]:
+        text = self.get(name, "1")
         if not (text.isascii() and text.isdecimal() and len(text) < 10):
             raise BadAddress(f"{name} is {shown(text)}, and not a number")
         pages = max(1, ceil(len(items) / size))

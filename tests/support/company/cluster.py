@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 
+import yaml
+
 from tests.benchmarks.fixtures import store_in_etcd
 from tests.support import builders as b
 from tests.support import ray_replies
@@ -23,8 +25,12 @@ def company():
     """Yield the control plane."""
     with plane_with_heads() as heads:
         plane, now = heads.plane, datetime.now(UTC).replace(microsecond=0)
-        for obj in (*today.queues(), *today.nodes(now)):
+        for obj in today.queues():
             store.create(plane, obj)
+        plane.apply(*today.tenants_rights())
+        for node in today.nodes(now):
+            # The API server taints a new node, and nothing here would take that off.
+            store.patch(plane, store.create(plane, node), {"spec": {"taints": None}})
         # The API server would make each of them a moment old.
         aged = [obj for job in today.JOBS for obj in today.objects_of(job, now)]
         store_in_etcd(plane, [*aged, today.stray_pod(now)])
@@ -38,6 +44,23 @@ def company():
         installation.start_with_history(history=address)
         wait_for(partial(week.close_gap, address), "the monitor's first look")
         yield plane
+
+
+def add_contexts(plane, kubeconfig):
+    """Give that kubeconfig the contexts `company` and `company-tenant`."""
+    config = yaml.safe_load(kubeconfig.read_text())
+    cluster = yaml.safe_load(plane.kubeconfig.read_text())["clusters"][0]
+    config["clusters"].append(cluster | {"name": "company"})
+    for name, user, namespace in (
+        ("company", "admin", "default"),
+        ("company-tenant", "tenant", "vision"),
+    ):
+        config["users"].append({"name": name, "user": {"token": plane.tokens[user]}})
+        context = {"cluster": "company", "user": name, "namespace": namespace}
+        config["contexts"].append({"name": name, "context": context})
+    # Someone may be reading it.
+    (written := kubeconfig.with_suffix(".new")).write_text(yaml.safe_dump(config))
+    written.replace(kubeconfig)
 
 
 def _head_of(heads, job):

@@ -83,7 +83,7 @@ JOBS = [
     Job("vision", "augment", CLUSTER, 4, 70, 52, 480, "low", ("h100-b1", "h100-b2"), load=9),
     Job("vision", "depth-probe", JOB, 4, 31, 24, 180, nodes=("h100-b3",), load=71),
     Job("vision", "sweep-lr", JOB, 8, 250, None, 300, "low", lost=(236, 95, "train-detector")),
-    Job("vision", "release-eval", CLUSTER, 12, 41, None, 90),
+    Job("vision", "release-eval", CLUSTER, 16, 41, None, 90),
     Job("vision", "label-sweep", JOB, 6, 18, None, 180),
     Job("language", "finetune-7b", JOB, 12, 140, 128, 480, nodes=("h100-b1", "h100-b2")),
     Job("language", "notebook", CLUSTER, 2, 400, 399, nodes=("h100-a3",), load=0, scene="fresh"),
@@ -117,6 +117,21 @@ def queues():
             b.local_queue("main", name, name, default="true"),
         )
     return objects
+
+
+def tenants_rights():
+    """Let the user `tenant` read the namespace vision, and nothing else."""
+    api = "rbac.authorization.k8s.io"
+    groups = ["", "apps", "batch", "ray.io", "kueue.x-k8s.io", "history.raykueue.io"]
+    rule = {"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list", "watch"]}
+    binding = {
+        "roleRef": {"apiGroup": api, "kind": "Role", "name": "reader"},
+        "subjects": [{"kind": "User", "name": "tenant"}],
+    }
+    return [
+        b.make(f"{api}/v1", "Role", "reader", "vision", rules=[rule]),
+        b.make(f"{api}/v1", "RoleBinding", "reader", "vision", **binding),
+    ]
 
 
 def nodes(now):
@@ -171,7 +186,10 @@ def objects_of(job, now):
             top["status"] |= {"jobDeploymentStatus": "Running", "jobStatus": "RUNNING"}
     cluster["status"] = {"desiredWorkerReplicas": count}
     if not job.has_no_image:
-        names = {"podName": f"{job.cluster_name}-head", "serviceName": f"{job.cluster_name}-head-svc"}
+        names = {
+            "podName": f"{job.cluster_name}-head",
+            "serviceName": f"{job.cluster_name}-head-svc",
+        }
         ready = [b.condition(it, at=at) for it in ("HeadPodReady", "RayClusterProvisioned")]
         cluster["status"] |= {"state": "ready", "readyWorkerReplicas": count}
         cluster["status"] |= {"head": names, "conditions": ready}
@@ -204,7 +222,9 @@ def _status(job, count, now):
             f"Preempted to accommodate a workload (UID: {by.workload_uid}, JobUID: {by.uid}) due "
             "to prioritization in the ClusterQueue"
         )
-        conditions = [b.condition(it, "False", "Pending", at=at) for it in ("QuotaReserved", "Admitted")]
+        conditions = [
+            b.condition(it, "False", "Pending", at=at) for it in ("QuotaReserved", "Admitted")
+        ]
         return {"conditions": [*conditions, b.condition("Evicted", "True", "Preempted", said, at)]}
     if job.admitted is None:
         return None

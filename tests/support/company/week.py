@@ -10,6 +10,7 @@ from raykueue.history.efficiency import Efficiency, GpuSample, PodSample, Sample
 from raykueue.history.quota import Quota
 from raykueue.history.records import KeptOutput, Moment, WorkRecord
 from raykueue.history.runs import Held, Run
+from raykueue.text import timestamp
 from raykueue_monitor.store import news, spans, tables, writing
 from raykueue_monitor.store.database import Database
 from tests.support.company.today import JOBS, TEAMS
@@ -32,7 +33,10 @@ _GIB = 2**30
 def fill(address, now):
     week, database = _Week(now), Database(address)
     quotas = [
-        *(Quota("ClusterQueue", name, it.cohort, {it.flavor: it.gpus}) for name, it in TEAMS.items()),
+        *(
+            Quota("ClusterQueue", name, it.cohort, {it.flavor: it.gpus})
+            for name, it in TEAMS.items()
+        ),
         *(Quota("Cohort", name, "company", {}) for name in ("research", "product")),
         Quota("Cohort", "company", "", {}),
     ]
@@ -112,6 +116,9 @@ class _Week:
             news.StepSeen(uid, "admitted", Moment(self.ago(start), "Admitted")),
         )
         run = self._run(uid, team, name, user, gpus, created, start, end)
+        cells = {"name": name, "namespace": team, "queue": "main", "gpus": gpus}
+        cells |= {"submit": timestamp(self.ago(created)), "duration": 60 * (start - end)}
+        self.news.append(news.Traced(uid, "RayJob", team, state, self.ago(created), cells))
         seconds = gpus * 60 * (start - end)
         computed = seconds * chance.uniform(0.45, 0.95)
         measured = {"measured_gpu_seconds": seconds, "computed_gpu_seconds": computed}
@@ -125,17 +132,23 @@ class _Week:
 
     def _run(self, uid, team, name, user, gpus, created, start, end):
         held = {TEAMS[team].flavor: Held(gpus, 4000 * gpus + 2000)}
-        run = Run(uid, team, team, user, self.ago(start), self.ago(end), held, 60 * (created - start))
+        run = Run(
+            uid, team, team, user, self.ago(start), self.ago(end), held, 60 * (created - start)
+        )
         return run._replace(kind="RayJob", name=name, is_idle=False, starting_seconds=90)
 
     def _add_samples(self, job):
         summary, each = Efficiency(), job.gpus // len(job.nodes)
-        gpus = [GpuSample(str(n), job.load, job.load * _GIB * 7 // 10, 80 * _GIB) for n in range(each)]
+        gpus = [
+            GpuSample(str(n), job.load, job.load * _GIB * 7 // 10, 80 * _GIB) for n in range(each)
+        ]
         cores = 3 * each if job.load else 0.02
         pods = [PodSample(name, "workers", gpus, cores, 6 * _GIB, 4 * each) for name in job.workers]
         for minute in range(min(60, job.admitted - 2), 0, -1):
             at, since = self.ago(minute), self.ago(minute + 2)
             reserved = job.gpus if job.load else 0
             summary = summary.plus(Sample(at, since, job.gpus, reserved, pods, bool(job.load)))
-        record = WorkRecord(job.uid, job.kind, job.team, job.name, self.ago(job.created), "Admitted")
+        record = WorkRecord(
+            job.uid, job.kind, job.team, job.name, self.ago(job.created), "Admitted"
+        )
         self.news += news.JobSeen(record), news.Sampled(job.uid, summary)

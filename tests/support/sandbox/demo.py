@@ -7,10 +7,12 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from tests.support.company.cluster import add_contexts, company
 from tests.support.sandbox import crds, stand_in, store
 from tests.support.sandbox.chart import ROOT
 from tests.support.sandbox.control_plane import ControlPlane, exit_on_signals
 from tests.support.sandbox.installation import Installation
+from tests.support.sandbox.ui import Ui
 
 _APPLY = "kubectl apply -f manifests/examples/"
 _STEPS = [
@@ -80,8 +82,17 @@ def stay(plane):
     print(f"  export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
     print(f'  export PATH={shlex.quote(tools)}:"$PATH"')
     print("  kubectl raykueue status -A\n")
-    print("docs/tutorial-engineer.md goes on from here. Ctrl-C removes the sandbox.", flush=True)
-    signal.pause()
+    print("docs/tutorial-engineer.md goes on from here. Ctrl-C removes the sandbox.\n")
+    # The tutorials' answers would change with its nodes and its history, so it is a second cluster.
+    print("Making up a busier cluster, with a week of history, for the web page...", flush=True)
+    with company() as busy:
+        stand_in.start(busy)
+        add_contexts(busy, plane.kubeconfig)
+        page = Ui(plane.spawn, "--context=company")
+        print(f"\n  {page.address}\n")
+        print("Commands reach that cluster with --context=company, or --context=company-tenant.")
+        sys.stdout.flush()
+        signal.pause()
 
 
 def main():

@@ -1,5 +1,6 @@
 """The cohort trees, and what a change to a weight or a quota would do."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,11 +19,9 @@ from kubectl_raykueue.web.visit import BadAddress, Visit
 from raykueue.diagnosis.preemption import REASONS
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, describe, list_at, target_of, text_at
-from raykueue.kueue.cohorts import FlavorResource
 from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.state.cluster_state import ClusterState
-from raykueue.text import listed
-from raykueue.views.backlog import Backlog
+from raykueue.text import listed, shown
 from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
 from raykueue.views.gpu_balance import offered_by
 
@@ -31,6 +30,14 @@ _OF_A_QUOTA = ("nominalQuota", "borrowingLimit", "lendingLimit")
 # A watch keeps only some of their fields, and a change is checked against the whole object.
 _EDITED = (resources.CLUSTER_QUEUES, resources.COHORTS, resources.LOCAL_QUEUES)
 _TRIAL_EVERY = 5
+_QUOTA_PATH = re.compile(r":resourceGroups\[\d+]\.flavors\[(.+?)]\.resources\[(.+?)]\.(\w+)")
+
+
+class Use(NamedTuple):
+    figures: dict[str, int | None]
+    offered: int
+    # Its own spec lists it, and so has fields for it that can be changed.
+    is_own: bool
 
 
 class Line(NamedTuple):
@@ -39,21 +46,26 @@ class Line(NamedTuple):
     # For each level above it, whether that level's branch goes on below this line.
     branches: tuple[bool, ...]
     shares: dict[str, str]
-    # None where it has nothing to do with the resource.
-    figures: dict[str, int | None] | None
-    # Its own spec lists the resource, and so has fields for it that can be changed.
-    has_quota: bool
-    offered: int
+    # Of the chosen resource, by flavor.
+    uses: dict[str, Use]
     pending: int
-    backlog: Backlog | None
     remarks: list[str]
+
+    @property
+    def own_flavors(self) -> list[str]:
+        return [flavor for flavor, use in self.uses.items() if use.is_own]
 
 
 class Trees(NamedTuple):
-    keys: list[FlavorResource]
-    key: FlavorResource | None
+    resources: list[str]
+    resource: str
     lines: list[Line]
     fair_sharing: bool | None
+
+    @property
+    def largest(self) -> int:
+        every = (use.figures for line in self.lines for use in line.uses.values())
+        return max((each[name] or 0 for each in every for name in ("used", "subtree")), default=0)
 
 
 class Trial(NamedTuple):
@@ -81,6 +93,7 @@ def show(visit: Visit) -> Obj | Response:
         "trees": trees,
         "lines": visit.paged(trees.lines if trees else [], _LINES_SHOWN),
         "editing": _edited(trees.lines, visit.get("change")) if trees and trees.lines else None,
+        "in_words": _in_words,
         "reasons": REASONS,
         "settings": settings,
         "trial": trial,
@@ -91,7 +104,7 @@ def _edited(lines: Sequence[Line], target: str) -> Line:
     """Return the line that the form is for, which is at first a queue with the chosen quota."""
     kind, _, name = target.partition("/")
     wanted = "Cohort" if kind == "cohort" else "ClusterQueue", name
-    return max(lines, key=lambda line: ((line.kind, line.name) == wanted, line.has_quota))
+    return max(lines, key=lambda line: ((line.kind, line.name) == wanted, bool(line.own_flavors)))
 
 
 def _with_the_form(visit: Visit, settings: Sequence[str]) -> Response:
@@ -99,7 +112,7 @@ def _with_the_form(visit: Visit, settings: Sequence[str]) -> Response:
     target, state = visit.get("change"), visit.state()
     paths = {"weight": "fairSharing.weight"}
     if any(map(visit.get, _OF_A_QUOTA)):
-        quota = _path_of_quota(state, target, visit.get("of"))
+        quota = _path_of_quota(state, target, visit.get("flavor"), visit.get("of"))
         paths |= {field: f"{quota}.{field}" for field in _OF_A_QUOTA}
     by_field = {setting.rpartition("=")[0]: setting for setting in settings}
     for name, path in paths.items():
@@ -109,9 +122,8 @@ def _with_the_form(visit: Visit, settings: Sequence[str]) -> Response:
     return RedirectResponse(visit.link(set=list(by_field.values()), **dropped), 303)
 
 
-def _path_of_quota(state: ClusterState, target: str, chosen: str) -> str:
+def _path_of_quota(state: ClusterState, target: str, flavor: str, resource: str) -> str:
     kind, _, name = target.partition("/")
-    flavor, _, resource = chosen.partition("/")
     obj = state.get(resources.COHORTS if kind == "cohort" else resources.CLUSTER_QUEUES, name)
     for index, group in enumerate(list_at(obj, "spec", "resourceGroups")):
         flavors = [text_at(each, "name") for each in list_at(group, "flavors")]
@@ -125,38 +137,38 @@ def _path_of_quota(state: ClusterState, target: str, chosen: str) -> str:
 
 def _trees(trees: CohortTrees, chosen: str) -> Trees:
     roots = trees.snapshot.roots
-    keys = sorted(
-        {key for root in roots for key in root.flavor_resources},
-        key=lambda key: ("/" not in key.resource, key.resource, key.flavor),
+    names = sorted(
+        {key.resource for root in roots for key in root.flavor_resources},
+        key=lambda name: ("/" not in name, name),
     )
-    named = {"/".join(key): key for key in keys}
-    if chosen and chosen not in named:
-        raise BadAddress(f"no queue has quota for {chosen}; there is {listed(named)}")
-    key = named[chosen] if chosen else next(iter(keys), None)
+    if chosen and chosen not in names:
+        raise BadAddress(f"no queue has quota for {shown(chosen)}; there is {listed(names)}")
+    resource = chosen or next(iter(names), "")
     in_order = sorted(roots, key=lambda root: not root.children)
-    lines = [line for root in in_order for line in _lines(trees, root, key)]
-    return Trees(keys, key, lines, trees.fair_sharing)
+    lines = [line for root in in_order for line in _lines(trees, root, resource)]
+    return Trees(names, resource, lines, trees.fair_sharing)
 
 
-def _lines(trees: CohortTrees, root: ResourceNode, key: FlavorResource | None) -> Iterator[Line]:
+def _lines(trees: CohortTrees, root: ResourceNode, resource: str) -> Iterator[Line]:
     stack: list[tuple[ResourceNode, tuple[bool, ...]]] = [(root, ())]
     while stack:
         node, branches = stack.pop()
-        own = key if key and (key in node.subtree or key in node.usage) else None
-        yield Line(
-            node.kind,
-            node.name,
-            branches,
-            share_cells(trees, node),
-            figures_of(trees, node, own) if own else None,
-            key in node.spec.quotas,
-            offered_by(node, own) if own else 0,
-            trees.pending[node],
-            trees.backlogs.get(node),
-            list(trees.remarks(node)),
-        )
+        uses = {
+            key.flavor: Use(
+                figures_of(trees, node, key), offered_by(node, key), key in node.spec.quotas
+            )
+            for key in sorted(node.flavor_resources)
+            if key.resource == resource
+        }
+        shares, remarks = share_cells(trees, node), list(trees.remarks(node))
+        yield Line(node.kind, node.name, branches, shares, uses, trees.pending[node], remarks)
         last = node.children[-1] if node.children else None
         stack += ((child, (*branches, child is not last)) for child in reversed(node.children))
+
+
+def _in_words(setting: str) -> str:
+    """Shorten a value of `--set` that the form has made."""
+    return _QUOTA_PATH.sub(r":\3 of \2 on \1", setting).replace(":", ": ", 1).replace("=", " = ")
 
 
 def _trial(visit: Visit, flags: Sequence[str], chosen: str) -> Trial:
@@ -184,6 +196,12 @@ def _trial(visit: Visit, flags: Sequence[str], chosen: str) -> Trial:
         if patch is None:
             notices.append(f"{describe(obj)} is implicit, so it has to be made, and not patched")
         elif patch:
-            arguments = ["patch", *target_of(obj), "--type=json", "-p", orjson.dumps(patch).decode()]
+            arguments = [
+                "patch",
+                *target_of(obj),
+                "--type=json",
+                "-p",
+                orjson.dumps(patch).decode(),
+            ]
             commands.append(given.kubectl(arguments) or "")
     return Trial(what_if_data(answer), _trees(answer.after, chosen), commands, notices)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from kubectl_raykueue.cli.deleted import Deleted, find_deleted
 from kubectl_raykueue.cli.references import Reference, find_one, matching, reads_for
 from kubectl_raykueue.cli.rights import within_rights
-from kubectl_raykueue.printing.efficiency import use_item
 from kubectl_raykueue.printing.history import deleted_item
 from kubectl_raykueue.printing.timeline import overtaken_in_words
 from kubectl_raykueue.printing.why import start_in_words, why_item
@@ -110,26 +109,32 @@ def _story(visit: Visit, job: Identity, uid: str) -> Story:
         choose = partial(matching, state, [reference])
         yield from reads_for(state, job.namespace, [reference])
         yield from diagnosis_needs.why(state, job.namespace, choose)
-        yield from diagnosis_needs.pods_that_may_have_ended(choose(known_work(state, job.namespace)))
+        yield from diagnosis_needs.pods_that_may_have_ended(
+            choose(known_work(state, job.namespace))
+        )
 
     state = source.state(needs)
     diagnoser = Diagnoser(state, visit.board.stuck_after)
     try:
         work = find_one(diagnoser, job.namespace, reference)
     except WorkNotFound as error:
-        deleted = _with_uid(source, job, uid) or find_deleted(source, job.namespace, reference, error)
+        deleted = _with_uid(source, job, uid) or find_deleted(
+            source, job.namespace, reference, error
+        )
         return _of_deleted(deleted)
     if uid and uid != record_uid(work) and (namesake := _with_uid(source, job, uid)):
         return _of_deleted(namesake)
     answer = within_rights(source, why(diagnoser, work))
     chain, record = diagnoser.chains.of(work), record_of(state, work)
-    hidden = unseen_by(state, pod_sets_behind(state, [work]), rests_on_quota=work.state not in ENDED)
+    hidden = unseen_by(
+        state, pod_sets_behind(state, [work]), rests_on_quota=work.state not in ENDED
+    )
     has_ended = is_over(work) or work.is_remote
     return Story(
         why_item(answer, visit.board.options.kubectl(answer.step)),
         answer.timeline,
         [*hidden, *diagnoser.notices],
-        summary=answer.efficiency.summary if answer.efficiency else record and record.efficiency,
+        summary=answer.efficiency or (record and record.efficiency),
         record=record if not work.holds_quota or is_over(work) else None,
         starts=start_in_words(answer),
         overtaken=overtaken_in_words(answer.overtaken) if answer.overtaken else "",

@@ -3,10 +3,8 @@
 from collections import Counter
 from datetime import timedelta
 from functools import cache
-from typing import NamedTuple
 
 from kubectl_raykueue.cli.rights import access_for
-from kubectl_raykueue.cli.what_if import require_trees
 from kubectl_raykueue.web.board import listed_work
 from kubectl_raykueue.web.visit import Visit
 from raykueue.diagnosis.diagnoser import Diagnoser
@@ -21,7 +19,7 @@ from raykueue.views.attention import Concern, Trouble, concerns
 from raykueue.views.cohort_trees import CohortTrees
 from raykueue.views.efficiency import JobUse, job_uses
 from raykueue.views.gpu_balance import Balance, gpu_balance
-from raykueue.views.nodes import NodeReport, node_reports
+from raykueue.views.nodes import node_reports
 from raykueue.views.queues import QueueReport, queue_reports
 
 _CONCERNS_SHOWN = 8

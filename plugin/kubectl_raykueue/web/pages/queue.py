@@ -22,7 +22,7 @@ _SPANS = {"1h": 1, "6h": 6, "1d": 24, "7d": 168}
 # Left to itself, the axis takes one of these for each side, so that it seldom changes.
 _HOURS_THAT_FIT = (0.25, 0.5, 1, 2, 3, 4, 6, 9, 12, 18, 24)
 _HOURS_BACK = 6
-_TRACKS_SHOWN = 40
+_TRACKS_SHOWN = 30
 _HISTORY_EVERY = 5
 # In percent of the chart.
 _WIDTH_OF_A_LETTER = 0.6
@@ -55,15 +55,18 @@ def show(visit: Visit, name: str) -> Obj:
     rows = with_starts(own, starts)
     measure = measure_for(state, name, rows, flavor)
     every = tracks_of(state, name, rows, past.value, plan.value, measure)
-    tracks = [track for track in every if _reaches(track, now - back)]
-    axis = TimeAxis(now - back, now + min(back, FURTHEST)) if span else _fitted(tracks, now, back)
+    axis = TimeAxis(now - back, now + min(back, FURTHEST)) if span else _fitted(every, now, back)
+    tracks = [track for track in every if _reaches(track, axis.start)]
     quota = quota_steps(state, name, measure, past.value)
     bands, amounts = _bands(tracks, axis, max((step.amount for step in quota), default=0))
-    live = next((n for n, track in enumerate(tracks) if _reaches(track, now)), len(tracks) - 1)
-    gaps = [gap for gap in (past.value.gaps if past.value else ()) if axis.at(gap.end) > axis.at(gap.start)]
+    gaps = [
+        gap
+        for gap in (past.value.gaps if past.value else ())
+        if axis.at(gap.end) > axis.at(gap.start)
+    ]
     waiting = [row for row in rows if row.work.waiting]
     timed = {row.expected_start.at: row for row in reversed(waiting) if row.expected_start}
-    page = visit.paged(tracks, _TRACKS_SHOWN, first=live // _TRACKS_SHOWN + 1)
+    page = visit.paged(tracks, _TRACKS_SHOWN)
     cuts = [(track, cut) for track in tracks for cut in track.cuts if axis.has(cut.at)]
 
     def asked(row: Diagnosis) -> float:
@@ -120,24 +123,41 @@ def _reaches(track: Track, time: datetime) -> bool:
 def _held_now(track: Track, now: datetime) -> float:
     if not (track.row and track.row.work.holds_quota):
         return 0
-    return sum(each.amount for each in track.stretches if each.end == now and not each.phase.is_ahead)
+    return sum(
+        each.amount for each in track.stretches if each.end == now and not each.phase.is_ahead
+    )
 
 
 def _fitted(tracks: Sequence[Track], now: datetime, back: timedelta) -> TimeAxis:
-    times = [now]
-    for track in tracks:
-        times += (time for each in track.stretches for time in (each.start, each.end) if time)
-        times += (since for since, _ in track.waits)
-        if track.row and track.row.expected_start:
-            times.append(track.row.expected_start.at)
+    """Return an axis that has every expected start, or if there is none, every end."""
+    stretches = [stretch for track in tracks for stretch in track.stretches]
+    rows = (track.row for track in tracks if track.row)
+    starts = [stretch.start for stretch in stretches if stretch.start > now]
+    starts += (row.expected_start.at for row in rows if row.expected_start)
+    ends = [stretch.end for stretch in stretches if stretch.end]
+    waits = [since for track in tracks for since, _ in track.waits]
+    first = min([now, *waits, *(stretch.start for stretch in stretches)])
+    ahead = (max(starts) - now) * 1.5 if starts else max([now, *ends]) - now
 
     def fitting(length: timedelta, most: timedelta) -> timedelta:
         lengths = (timedelta(hours=hours) for hours in _HOURS_THAT_FIT)
         return min(most, next((each for each in lengths if each > length), most))
 
-    before = fitting(now - min(times), back)
-    after = fitting(max(max(times) - now, before / 3), FURTHEST)
-    return TimeAxis(now - max(before, min(back, after / 4)), now + after)
+    before = fitting(now - first, back)
+    after = fitting(max(ahead, before / 2), FURTHEST)
+    # The past has between a fifth and a half of the width.
+    return TimeAxis(now - min(after, max(before, after / 4)), now + after)
+
+
+def _depth(track: Track, stretch: Stretch) -> tuple[int, float]:
+    """Bands shift as those under them end, so what runs now lies lowest, and then what lasted."""
+    admitted_at = track.row and track.row.work.holds_quota and track.row.work.admitted_at
+    is_rerun = any(cut.is_planned and cut.at <= stretch.start for cut in track.cuts)
+    if admitted_at and stretch.start >= admitted_at and not is_rerun:
+        return 0, admitted_at.timestamp()
+    if stretch.phase.is_ahead or not stretch.end:
+        return 1, stretch.start.timestamp()
+    return 2, (stretch.start - stretch.end).total_seconds()
 
 
 def _room_for_name(track: Track, blocks: Sequence[Block], height: float) -> Block | None:
@@ -153,6 +173,7 @@ def _bands(tracks: Sequence[Track], axis: TimeAxis, least: float) -> tuple[list[
         for stretch in track.stretches
         if stretch.amount and axis.at(stretch.start) < axis.at(stretch.end)
     ]
+    shown.sort(key=lambda pair: _depth(*pair))
     piles = stacked([(axis.at(it.start), axis.at(it.end), it.amount) for _, it in shown])
     both = list(zip(shown, piles, strict=True))
     tops = (block.base + stretch.amount for (_, stretch), blocks in both for block in blocks)

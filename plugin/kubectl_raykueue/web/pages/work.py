@@ -86,7 +86,14 @@ def show_history(visit: Visit) -> Obj:
 
 def _searched(row: Diagnosis) -> Sequence[str]:
     work = row.work
-    return *work.identity, work.state, work.queue, row.cluster_queue or "", work.submitter, row.cause or ""
+    return (
+        *work.identity,
+        work.state,
+        work.queue,
+        row.cluster_queue or "",
+        work.submitter,
+        row.cause or "",
+    )
 
 
 def _has_all(texts: Sequence[str], words: Sequence[str]) -> bool:
