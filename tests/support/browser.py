@@ -20,11 +20,10 @@ _PREFERENCES = {
     "fission.autostart": False,
 }
 _ROWS = """
+const fieldOf = (it) => [it.dataset.field, it.textContent.trim()];
 return [...document.querySelectorAll(arguments[0])].map((row) => [
   row.dataset.key,
-  Object.fromEntries(
-    [...row.querySelectorAll("[data-field]")].map((it) => [it.dataset.field, it.textContent.trim()]),
-  ),
+  Object.fromEntries([...row.querySelectorAll("[data-field]")].map(fieldOf)),
 ]);
 """
 
@@ -34,6 +33,7 @@ class Browser(webdriver.Firefox):
         folder, options = firefox(), webdriver.FirefoxOptions()
         options.binary_location = str(folder / "bin/FirefoxApp/firefox")
         options.add_argument("-headless")
+        options.enable_bidi = True
         scheme = {"layout.css.prefers-color-scheme.content-override": int(not is_dark)}
         for name, value in (_PREFERENCES | scheme | dict(preferences)).items():
             options.set_preference(name, value)
@@ -43,10 +43,9 @@ class Browser(webdriver.Firefox):
         self.resize(1360, 900)
 
     def resize(self, width, height):
-        """Set the size of the page itself."""
-        self.set_window_size(width, height)
-        inner = self.execute_script("return [innerWidth, innerHeight]")
-        self.set_window_size(2 * width - inner[0], 2 * height - inner[1])
+        """Set the size of the page itself, as no window is as narrow as a phone."""
+        size = {"width": width, "height": height}
+        self.browsing_context.set_viewport(context=self.current_window_handle, viewport=size)
 
     def open(self, address):
         self.get(address)

@@ -3,6 +3,7 @@ import itertools
 import pytest
 
 from tests.support.browser import Browser
+from tests.support.sandbox import crds
 from tests.support.sandbox.processes import Process
 from tests.support.sandbox.ui import Ui
 
@@ -19,6 +20,14 @@ def browser(one_browser):
     # A page that is left open would go on asking.
     one_browser.get("about:blank")
     one_browser.point_away()
+
+
+@pytest.fixture(scope="module")
+def without_schemas():
+    """Upstream's CRDs take seconds to install, and no page rests on their schemas."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(crds, "TEST_DATA", None)
+        yield
 
 
 @pytest.fixture(scope="module")

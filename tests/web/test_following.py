@@ -12,10 +12,8 @@ TOP_OF = "return arguments[0].getBoundingClientRect().top"
 
 
 @pytest.fixture(scope="module")
-def plane():
-    with ControlPlane() as plane, pytest.MonkeyPatch.context() as patch:
-        # Upstream's CRDs take seconds to install, and nothing here rests on their schemas.
-        patch.setattr(crds, "TEST_DATA", None)
+def plane(without_schemas):
+    with ControlPlane() as plane:
         crds.install_ray(plane)
         crds.install_kueue(plane)
         yield plane
@@ -116,14 +114,17 @@ def test_a_page_says_when_the_cluster_is_away_and_recovers(browser, ui, plane, s
     try:
         browser.until_it_says("What is shown is stale, as of", "#stale")
         assert (browser.text("#standing"), names(browser)) == ("Stale", ["before"])
-        late = Ui(plane.spawn, "--kubeconfig", plane.kubeconfig)
     finally:
         plane.start_api_server()
     submit("later")
     wait_for(lambda: names(browser) == ["before", "later"])
     browser.until_it_says("Live", "#standing")
     assert browser.texts("#stale") == []
-    browser.open(late.at(submit.page))
-    wait_for(lambda: names(browser) == ["before", "later"])
-    late.process.kill()
+
+
+def test_a_page_says_when_its_own_server_has_stopped(browser, plane):
+    own = Ui(plane.spawn)
+    browser.open(own.address)
+    assert not browser.one("#lost").is_displayed()
+    own.process.kill()
     wait_for(browser.one("#lost").is_displayed)

@@ -31,7 +31,7 @@ PAGES = [
 
 
 @pytest.fixture(scope="module")
-def plane():
+def plane(without_schemas):
     with company() as plane:
         yield plane
 
@@ -253,8 +253,10 @@ def test_no_page_is_wider_than_a_phone(browser, ui):
     try:
         for path in PAGES:
             browser.open(ui.at(path))
-            widths = browser.execute_script("return [document.body.scrollWidth, innerWidth]")
-            assert widths[0] <= widths[1] == 390, path
+            widths = browser.execute_script(
+                "return [document.body.scrollWidth, document.body.clientWidth]"
+            )
+            assert widths[0] == widths[1] <= 390, path
     finally:
         browser.resize(1360, 900)
 
@@ -271,9 +273,9 @@ def test_a_tenant_has_their_own_namespace_and_is_told_what_is_hidden(browser, pl
         "/": "Nodes cannot be read here",
         "/queues/vision": "sweep-lr was preempted for train-detector",
         "/work/vision/RayJob/sweep-lr": "WaitingForQuota",
-        "/work/ads/RayJob/ctr-model": "may not",
-        "/cohorts": "may not",
-        "/nodes": "may not",
+        "/work/ads/RayJob/ctr-model": "you lack the right",
+        "/cohorts": "you lack the right",
+        "/nodes": "you lack the right",
         "/usage": "in namespace vision",
     }.items():
         browser.open(own.at(path))

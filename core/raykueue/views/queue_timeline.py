@@ -188,7 +188,9 @@ def _runs(
     holders = (each for each in own if each.holds_quota)
     present = list(filter(None, (current_run(state, each, state.taken_at) for each in holders)))
     if history:
-        past = history.runs
+        # It may have been read after the state was.
+        now = state.taken_at
+        past = [run._replace(end=min(run.end, now)) for run in history.runs if run.start <= now]
     else:
         # Kueue keeps only the total length of most evicted runs, and those cannot be placed.
         shown = (run for each in own for run in runs_of(state, each))

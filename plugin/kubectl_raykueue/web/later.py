@@ -60,7 +60,7 @@ class Answer(Generic[T]):
 
 class Later:
     def __init__(self) -> None:
-        self._slots = TTLCache[Hashable, _Slot](_MOST_KEPT, _KEPT_SECONDS)
+        self._slots: TTLCache[Hashable, _Slot] = TTLCache(_MOST_KEPT, _KEPT_SECONDS)
         self._lock = threading.Lock()
 
     def ask(

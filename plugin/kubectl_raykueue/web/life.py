@@ -44,7 +44,8 @@ def life_line(steps: Sequence[Moment], now: datetime | None, item: Obj) -> Life 
         return None
     times = [at for _, at, _ in dated]
     last = max([*times, now] if now else times)
-    stretches, style = [], ""
+    stretches: list[tuple[datetime, datetime, str]] = []
+    style = ""
     for (_, at, step), until in zip(dated, [*times[1:], last], strict=True):
         style = _FROM_THEN_ON.get(step.type, style)
         if stretches and stretches[-1][2] == style:
@@ -61,4 +62,6 @@ def life_line(steps: Sequence[Moment], now: datetime | None, item: Obj) -> Life 
         for at, end, style in stretches
         if style and end > at
     ]
-    return Life(axis, segments, {n: axis.at(at) for n, at, _ in dated}, now and axis.at(last))
+    return Life(
+        axis, segments, {n: axis.at(at) for n, at, _ in dated}, axis.at(last) if now else None
+    )

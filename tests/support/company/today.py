@@ -88,9 +88,10 @@ JOBS = [
     Job("language", "finetune-7b", JOB, 12, 140, 128, 480, nodes=("h100-b1", "h100-b2")),
     Job("language", "notebook", CLUSTER, 2, 400, 399, nodes=("h100-a3",), load=0, scene="fresh"),
     Job("language", "pretrain-small", JOB, 16, 55, None, 600),
-    Job("search", "reranker", CLUSTER, 12, 900, 899, None, "normal", ("a100-c1", "a100-c2", "a100-c3")),
+    Job("search", "reranker", CLUSTER, 12, 900, 899, nodes=("a100-c1", "a100-c2", "a100-c3")),
     Job("search", "embed-docs", JOB, 6, 64, 60, 240, "low", ("a100-c4", "a100-d1"), load=64),
-    Job("search", "tune-ranker", CLUSTER, 2, 48, 47, 300, nodes=("a100-d2", "a100-d4"), load=0, scene="task"),
+    Job("search", "tune-ranker", CLUSTER, 2, 48, 47, 300, nodes=("a100-d2", "a100-d4"), load=0,
+        scene="task"),
     Job("search", "reindex", JOB, 32, 75),
     Job("ads", "ctr-model", JOB, 4, 44, 43, 240, nodes=("a100-d2", "a100-d5"), has_no_image=True),
     Job("ads", "bid-replay", JOB, 2, 20, 19, 120, nodes=("a100-d4",), load=93),
@@ -203,6 +204,7 @@ def _pods(job, cluster, now):
     for name, node in places:
         is_head = name.endswith("head")
         template = _template(0 if is_head else job.gpus // len(job.nodes), nodeName=node)
+        template["spec"]["nodeSelector"] = {"gpu": TEAMS[job.team].flavor}
         pod = b.ray_pod(cluster, name, "headgroup" if is_head else "workers") | template
         pod["metadata"]["labels"]["ray.io/node-type"] = "head" if is_head else "worker"
         pod["status"] = _running(_ago(now, job.admitted))

@@ -6,11 +6,11 @@ from datetime import timedelta
 
 from sqlalchemy import delete, insert
 
+from raykueue.forecast.replaying.traces import TracedJob
 from raykueue.history.efficiency import Efficiency, GpuSample, PodSample, Sample
 from raykueue.history.quota import Quota
 from raykueue.history.records import KeptOutput, Moment, WorkRecord
 from raykueue.history.runs import Held, Run
-from raykueue.text import timestamp
 from raykueue_monitor.store import news, spans, tables, writing
 from raykueue_monitor.store.database import Database
 from tests.support.company.today import JOBS, TEAMS
@@ -116,8 +116,8 @@ class _Week:
             news.StepSeen(uid, "admitted", Moment(self.ago(start), "Admitted")),
         )
         run = self._run(uid, team, name, user, gpus, created, start, end)
-        cells = {"name": name, "namespace": team, "queue": "main", "gpus": gpus}
-        cells |= {"submit": timestamp(self.ago(created)), "duration": 60 * (start - end)}
+        submit, duration = self.ago(created).timestamp(), 60 * (start - end)
+        cells = TracedJob(name, team, "main", submit, duration, 100, gpus // 2, 2, 8000).cells
         self.news.append(news.Traced(uid, "RayJob", team, state, self.ago(created), cells))
         seconds = gpus * 60 * (start - end)
         computed = seconds * chance.uniform(0.45, 0.95)

@@ -134,7 +134,7 @@ def _story(visit: Visit, job: Identity, uid: str) -> Story:
         why_item(answer, visit.board.options.kubectl(answer.step)),
         answer.timeline,
         [*hidden, *diagnoser.notices],
-        summary=answer.efficiency or (record and record.efficiency),
+        summary=answer.efficiency or (record.efficiency if record else None),
         record=record if not work.holds_quota or is_over(work) else None,
         starts=start_in_words(answer),
         overtaken=overtaken_in_words(answer.overtaken) if answer.overtaken else "",
