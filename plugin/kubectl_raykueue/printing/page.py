@@ -22,10 +22,11 @@ _IN_THE_DARK = (
     "inline:@media (prefers-color-scheme: dark) {"
     " text { fill: #a3adbd !important } .guide.line, .axis .line { stroke: #2c3442 !important } }"
 )
+_LINES = "inline:.series .line { stroke-width: 1.5 !important; fill-opacity: 0.25 !important }"
 _CHART = {
     "width": 420,
     "js": (),
-    "css": (*pygal.Config.css.value, _IN_THE_DARK),
+    "css": (*pygal.Config.css.value, _IN_THE_DARK, _LINES),
     "no_prefix": True,
     "margin": 8,
     "legend_at_bottom": True,
@@ -116,9 +117,9 @@ class Page:
             )
             for name, curve in curves.items():
                 points = [(index + 0.5, round(value, 3)) for index, value in enumerate(curve)]
-                chart.add(printable(name), points, stroke_style={"width": 2})
+                chart.add(printable(name), points, fill=len(curves) == 1)
             if quota := quotas.get(team):
-                dashed = {"width": 2, "dasharray": "6, 4"}
+                dashed = {"dasharray": "6, 4"}
                 chart.add("own quota (dashed)", [(0, quota), (SLICES, quota)], stroke_style=dashed)
             charts[team] = chart
         more = f", for the first {_MOST_CHARTS}" if len(teams) > _MOST_CHARTS else ""

@@ -56,7 +56,7 @@ def length_between(start: datetime | str | None, end: datetime | str | None) -> 
     if not (start and end):
         return "-"
     seconds = max(0, (time_in(end) - time_in(start)).total_seconds())
-    return length_of(round(seconds / 60) * 60 if seconds >= 120 else round(seconds))
+    return length_of(seconds // 60 * 60 if seconds >= 120 else int(seconds))
 
 
 def hours_between(least: float, most: float) -> str:

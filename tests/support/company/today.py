@@ -109,13 +109,14 @@ def queues():
         b.cohort("research", "company", 2),
         b.cohort("product", "company", 1),
     ]
+    active = {"conditions": [b.condition("Active", reason="Ready")]}
     for name, team in TEAMS.items():
         gpus = {"nominalQuota": team.gpus, "borrowingLimit": team.may_borrow}
         groups = [b.resource_group(**{team.flavor: {"cpu": 8 * team.gpus, b.GPU: gpus}})]
         objects += (
             b.namespace(name),
             b.cluster_queue(name, team.cohort, team.weight, groups, preemption=s.LOWER | s.RECLAIM),
-            b.local_queue("main", name, name, default="true"),
+            b.local_queue("main", name, name, default="true") | {"status": active},
         )
     return objects
 
