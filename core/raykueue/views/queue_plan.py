@@ -1,6 +1,7 @@
 """What one ClusterQueue's work will hold and when, by the run that estimates starts."""
 
 from datetime import datetime, timedelta
+from math import isqrt
 from typing import NamedTuple
 
 from raykueue.forecast.crowding import unplaced_work_near
@@ -72,11 +73,14 @@ class _Planner:
         for workload in self.open:
             if info := simulation.workloads.info(workload):
                 self._admissions[workload] = info.admission
+        waiting = len(simulation.workloads.waiting_under(queue.root))
         timeline = Timeline(simulation, self._times.likely)
         near = (each.admitting_queue for each in unplaced_work_near(snapshot, queue.root))
         others = filter(None, map(snapshot.queues.get, near))
         for root in dict.fromkeys(each.root for each in (queue, *others)):
             timeline.include(root)
+        # As for the starts of a list, a deeper queue is followed exactly for less long.
+        simulation.exact_effort = snapshot.effort + _MOST_EFFORT // isqrt(waiting or 1)
         simulation.most_effort = snapshot.effort + _MOST_EFFORT
         reached, stops_at = self._state.taken_at, None
         try:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from raykueue.causes import Verdict
 from raykueue.diagnosis.diagnoser import Diagnosis
+from raykueue.forecast.expected_starts import ExpectedStart
 from raykueue.history.records import Preemption, QueueHistory
 from raykueue.history.runs import Holding, Run
 from raykueue.kueue.pod_sets import gpus
@@ -246,6 +247,8 @@ def _add_planned(
         found, start = row.explanation, row.expected_start
         if found and (found.verdict not in (None, Verdict.WAIT) or found.model_differs):
             return
+        if start and not _agrees(start, planned.start, now):
+            return
         is_bound = start and start.is_bound and abs(start.at - planned.start) <= _SAME_TIME
         has_no_guess = planned.ends_at_limit or not planned.end
         phase = Phase.BOUND if is_bound and has_no_guess else Phase.ESTIMATE
@@ -257,6 +260,13 @@ def _add_planned(
     track.stretches.append(Stretch(start_at, end, measure.of(planned.held), phase))
     if planned.preempted_by and end:
         track.cuts.append(Cut(end, planned.preempted_by, is_planned=True))
+
+
+def _agrees(expected: ExpectedStart, planned: datetime, now: datetime) -> bool:
+    """On a deep queue both runs cut corners, and a bar must not contradict what `queued` says."""
+    if expected.is_bound:
+        return planned <= expected.at + _SAME_TIME
+    return abs(planned - expected.at) <= max(2 * _SAME_TIME, (expected.at - now) / 10)
 
 
 def _order(track: Track, now: datetime) -> tuple[bool, float, int, Identity]:

@@ -25,6 +25,8 @@ class Options(ClusterOptions):
 def run(options: Options) -> int:
     board = Board(options, options.stuck_after)
     progress.stop()
+    # A cluster is millions of objects, which the usual pace would go through again and again.
+    gc.set_threshold(100_000)
     gc.enable()
     with listen(options.port) as listener:
         gate = Gate(listener.getsockname()[1])

@@ -21,18 +21,27 @@ from raykueue.reads import diagnosis_needs, needs, other_kinds
 from raykueue.reads.needs import Need
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
-from raykueue.state.listings import Read
+from raykueue.state.listings import Listing, Read
 from raykueue.state.other_work import all_work, without_wrapped
 from raykueue.state.sight import absent_products, pod_sets_behind, unseen_by
 from raykueue.state.work import Work
 from raykueue.watch.follower import Follower
 
 _RETRY_SECONDS = 3
+_OF_A_FORECAST = (
+    resources.WORKLOADS,
+    resources.CLUSTER_QUEUES,
+    resources.LOCAL_QUEUES,
+    resources.COHORTS,
+    resources.FLAVORS,
+)
 
 
 class View(NamedTuple):
     # It goes up with each new state.
     number: int
+    # It goes up only when work or quota has changed, which is what a forecast rests on.
+    changes: int
     state: ClusterState
     # As `status --all-kinds --ray` has them, but with no expected starts.
     rows: Mapping[Identity, Diagnosis]
@@ -56,6 +65,7 @@ class Board:
         self.view: View | None = None
         self.has_tried = threading.Event()
         self._failure = ""
+        self._quota: list[Listing] = []
 
     @property
     def fault(self) -> str:
@@ -109,8 +119,11 @@ class Board:
             *unanswered_in_words(silent),
             *self.source.notices,
         ]
+        quota = [each for read, each in state.listings.items() if read.resource in _OF_A_FORECAST]
+        has_changed, self._quota = quota != self._quota, quota
         return View(
             self.view.number + 1 if self.view else 0,
+            self.view.changes + has_changed if self.view else 0,
             for_another_thread(state),
             {row.work.identity: row for row in rows},
             gpu_names(state).counted,

@@ -30,7 +30,7 @@ def ask_for_starts(visit: Visit) -> Answer[Starts]:
         starts = {row.work.identity: row.expected_start for row in timed if row.expected_start}
         return Starts(starts, list(diagnoser.notices))
 
-    return visit.later("starts", work_out)
+    return visit.forecast("starts", work_out)
 
 
 def with_starts(rows: Iterable[Diagnosis], starts: Answer[Starts]) -> list[Diagnosis]:

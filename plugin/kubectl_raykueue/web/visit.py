@@ -20,7 +20,8 @@ from raykueue.text import listed, shown
 T = TypeVar("T")
 
 # For how long a page waits for all of its slow answers together.
-_PATIENCE_SECONDS = 0.35
+_PATIENCE_SECONDS = 0.25
+_FORECAST_LASTS_SECONDS = 30
 
 
 class BadAddress(RaykueueError):
@@ -88,3 +89,10 @@ class Visit:
         is_timed = every and not self.board.options.snapshot
         basis = time.monotonic() // every if is_timed else self.view.number
         return self.board.later.ask(question, basis, work, self._deadline)
+
+    def forecast(
+        self, question: Hashable, work: Callable[[], T], *, is_long: bool = False
+    ) -> Answer[T]:
+        """Ask again only when work or quota has changed, or the last answer has aged."""
+        basis = self.view.changes, self.now.timestamp() // _FORECAST_LASTS_SECONDS
+        return self.board.later.ask(question, basis, work, self._deadline, is_long=is_long)

@@ -17,7 +17,7 @@ from kubectl_raykueue.web.life import life_line
 from kubectl_raykueue.web.visit import Visit
 from raykueue.client.logs import reader_of
 from raykueue.diagnosis.admitted.output import without_colours
-from raykueue.diagnosis.diagnoser import Diagnoser
+from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.diagnosis.history import record_of, record_uid
 from raykueue.diagnosis.log_sources import LogSource, is_over, log_sources, why_no_output
 from raykueue.diagnosis.waste import advice_on
@@ -64,6 +64,13 @@ class Output(NamedTuple):
     lines: list[str]
 
 
+class _WithoutStarts(Diagnoser):
+    """A start far down a queue takes seconds to work out, and the rest of `why` does not wait."""
+
+    def with_starts(self, rows: Sequence[Diagnosis], *, looks_far: bool = True) -> list[Diagnosis]:
+        return list(rows)
+
+
 def show(visit: Visit, namespace: str, kind: str, name: str) -> Obj:
     job, uid = Identity(kind, namespace, name), visit.get("uid")
     row = visit.view.rows.get(job)
@@ -71,8 +78,17 @@ def show(visit: Visit, namespace: str, kind: str, name: str) -> Obj:
         row = None
     # An answer of a moment ago is shown only while the job stands as it did then.
     standing = row and (record_uid(row.work), row.work.state, row.cause)
-    answer = visit.later(("why", job, uid, standing), partial(_story, visit, job, uid))
-    story, output = answer.value, None
+    untimed = _WithoutStarts if row and row.waits_for_room else Diagnoser
+    answer = visit.later(("why", job, uid, standing), partial(_story, visit, job, uid, untimed))
+    story, output, start = answer.value, None, None
+    if row and row.waits_for_room:
+        start = visit.forecast(
+            ("start", job), partial(_story, visit, job, uid, Diagnoser), is_long=True
+        )
+    if story and start:
+        timed = start.value
+        expected = {"expectedStart": timed and timed.item.get("expectedStart")}
+        story = story._replace(item=story.item | expected, starts=timed.starts if timed else "")
     if story and not visit.board.options.snapshot:
         has_kept = bool(story.record and story.record.has_output)
         every = _OUTPUT_EVERY if story.logs else _RECORD_EVERY
@@ -83,6 +99,7 @@ def show(visit: Visit, namespace: str, kind: str, name: str) -> Obj:
         "job": job,
         "row": row,
         "answer": answer,
+        "start": start,
         "output": output,
         "life": story and life_line(story.timeline, _goes_on_until(story, visit.now), story.item),
         "pods": visit.paged(story.pods or [], _PODS_SHOWN, "pods") if story else None,
@@ -102,7 +119,7 @@ def _goes_on_until(story: Story, now: datetime) -> datetime | None:
     return None if story.item.get("deleted") or story.item["state"] in ENDED else now
 
 
-def _story(visit: Visit, job: Identity, uid: str) -> Story:
+def _story(visit: Visit, job: Identity, uid: str, kind_of_diagnoser: type[Diagnoser]) -> Story:
     source, reference = visit.source(), Reference(job.kind, job.name)
 
     def needs(state: ClusterState) -> Iterator[Need]:
@@ -114,7 +131,7 @@ def _story(visit: Visit, job: Identity, uid: str) -> Story:
         )
 
     state = source.state(needs)
-    diagnoser = Diagnoser(state, visit.board.stuck_after)
+    diagnoser = kind_of_diagnoser(state, visit.board.stuck_after)
     try:
         work = find_one(diagnoser, job.namespace, reference)
     except WorkNotFound as error:

@@ -49,7 +49,7 @@ def show(visit: Visit, name: str) -> Obj:
     flavor, span = visit.choice("flavor", ["", *flavors]), visit.choice("span", ["", *_SPANS])
     back = timedelta(hours=_SPANS.get(span, _HOURS_BACK))
     past = visit.later(("runs", name, back), lambda: _history(visit, name, back), _HISTORY_EVERY)
-    plan = visit.later(("plan", name), lambda: plan_for(visit.state(), name))
+    plan = visit.forecast(("plan", name), lambda: plan_for(visit.state(), name), is_long=True)
     starts = ask_for_starts(visit)
     own = (row for row in visit.view.rows.values() if row.cluster_queue == name)
     rows = with_starts(own, starts)
