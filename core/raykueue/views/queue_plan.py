@@ -17,8 +17,9 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.runs import held_in
 
 FURTHEST = timedelta(days=1)
-# In the steps that a Snapshot counts, as for one answer of `why`.
-_MOST_EFFORT = 200_000
+# In the steps that a Snapshot counts. It is a second or two.
+_MOST_EFFORT = 60_000
+_EXACT_EFFORT = 200_000
 
 
 class Planned(NamedTuple):
@@ -80,7 +81,7 @@ class _Planner:
         for root in dict.fromkeys(each.root for each in (queue, *others)):
             timeline.include(root)
         # As for the starts of a list, a deeper queue is followed exactly for less long.
-        simulation.exact_effort = snapshot.effort + _MOST_EFFORT // isqrt(waiting or 1)
+        simulation.exact_effort = snapshot.effort + _EXACT_EFFORT // isqrt(waiting or 1)
         simulation.most_effort = snapshot.effort + _MOST_EFFORT
         reached, stops_at = self._state.taken_at, None
         try:
