@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import pytest
 
@@ -39,6 +40,6 @@ def serve(tmp_path_factory):
         started.append(Process(command, folder / f"{next(serial)}.log"))
         return started[-1]
 
-    yield lambda *flags: Ui(spawn, *flags)
+    yield partial(Ui, spawn)
     for process in started:
         process.kill()
