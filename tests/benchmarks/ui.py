@@ -22,7 +22,7 @@ PAGES = [
     "/nodes",
     "/usage",
 ]
-CHANGES, REST_SECONDS = 7, 10
+CHANGES, REST_SECONDS = 5, 10
 _LOADED = "return performance.getEntriesByType('navigation')[0].loadEventEnd / 1000"
 
 
@@ -35,11 +35,11 @@ def measure():
         report("from the start to the first load's end", time.monotonic() - started, "s")
         report("its CPU until then", ui.process.cpu_seconds(), "s")
         for path in PAGES:
-            started = time.monotonic()
+            before = ui.process.cpu_seconds()
             browser.get(ui.at(path))
             report(f"{path}: shown", wait_for(lambda: browser.execute_script(_LOADED)), "s")
-            browser.settle()
-            report("  with all its answers", time.monotonic() - started, "s")
+            browser.settle(300)
+            report("  until it has all its answers: CPU", ui.process.cpu_seconds() - before, "s")
 
         def latency(workload):
             row = f"[data-key$='/{name_of(workload).removeprefix('raycluster-')}']"

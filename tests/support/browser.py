@@ -51,9 +51,9 @@ class Browser(webdriver.Firefox):
         self.get(address)
         self.settle()
 
-    def settle(self):
+    def settle(self, seconds=60):
         """Wait until no answer of the page is still being worked out."""
-        wait_for(lambda: not self.texts("[aria-busy]"), "the page's answers")
+        wait_for(lambda: not self.texts("[aria-busy]"), "the page's answers", seconds)
 
     def one(self, selector):
         return wait_for(lambda: self.find_elements(By.CSS_SELECTOR, selector), selector, 20)[0]

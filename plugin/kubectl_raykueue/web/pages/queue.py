@@ -25,7 +25,7 @@ _HOURS_BACK = 6
 _TRACKS_SHOWN = 30
 _HISTORY_EVERY = 5
 # In percent of the chart.
-_WIDTH_OF_A_LETTER = 0.6
+_WIDTH_OF_A_LETTER = 0.65
 _HEIGHT_OF_A_NAME = 5
 
 
