@@ -45,14 +45,16 @@ def measure():
             row = f"[data-key$='/{name_of(workload).removeprefix('raycluster-')}']"
             browser.open(ui.at(f"/work?namespace={namespace_of(workload)}&sort=name"))
             browser.until_it_says("Queued", row)
-            began = time.monotonic()
+            began, before = time.monotonic(), ui.process.cpu_seconds()
             store.patch(plane, workload, {"spec": {"active": False}})
             browser.until_it_says("Deactivated", row)
-            return time.monotonic() - began
+            return time.monotonic() - began, ui.process.cpu_seconds() - before
 
-        every = list(map(latency, waiting[::200][:CHANGES]))
+        every, used = zip(*map(latency, waiting[::200][:CHANGES]), strict=True)
         report("from a change to the page: median", statistics.median(every), "s")
         report("from a change to the page: most", max(every), "s")
+        report("from a change to the page: CPU, median", statistics.median(used), "s")
+        browser.settle()
         before = ui.process.cpu_seconds()
         # This sleep is the length that is measured.
         time.sleep(REST_SECONDS)

@@ -4,6 +4,8 @@ import { patch } from "./patching.js";
 
 const POLL_MS = 600;
 const PENDING_POLL_MS = 200;
+// An answer that takes longer than this is slow, and asking often would only slow it more.
+const HURRY_MS = 2000;
 const GIVE_UP_MS = 20_000;
 const TYPING_MS = 150;
 
@@ -12,6 +14,7 @@ let shown = "";
 let timer, typing, request;
 // The reader has changed the address, and its page has yet to come.
 let isAsked = false;
+let askedAt = performance.now();
 
 async function refresh() {
   clearTimeout(timer);
@@ -30,7 +33,8 @@ async function refresh() {
     if (own.signal.aborted) return;
     document.documentElement.classList.add("is-lost");
   }
-  timer = setTimeout(refresh, document.querySelector("[aria-busy]") ? PENDING_POLL_MS : POLL_MS);
+  const isSoon = document.querySelector("[aria-busy]") && performance.now() - askedAt < HURRY_MS;
+  timer = setTimeout(refresh, isSoon ? PENDING_POLL_MS : POLL_MS);
 }
 
 function show(text) {
@@ -69,6 +73,7 @@ function toItsEnd(log) {
 function go(address, { replaces = false } = {}) {
   history[replaces ? "replaceState" : "pushState"](null, "", address);
   isAsked = true;
+  askedAt = performance.now();
   return refresh();
 }
 
