@@ -14,7 +14,12 @@ def test_the_archive_has_the_pages_with_their_look_and_their_script(browser, ser
         tar.extractall(tmp_path, filter="data")
     snapshot = "--snapshot", RECORDINGS / "example-0.19/cluster.json"
     ui = serve(*snapshot, program=tmp_path / "kubectl-raykueue")
-    for path in ("/work", "/queues/vision", "/cohorts?set=cq/vision:fairSharing.weight=2", "/usage"):
+    for path in (
+        "/work",
+        "/queues/vision",
+        "/cohorts?set=cq/vision:fairSharing.weight=2",
+        "/usage",
+    ):
         browser.open(ui.at(path))
         assert "vision" in browser.text()
         assert browser.texts(".callout") == []
