@@ -13,6 +13,7 @@ from tests.benchmarks import (
     manifests,
     plugin,
     scheduler,
+    ui,
     webhook,
     year_of_logs,
 )
@@ -37,6 +38,7 @@ BENCHMARKS = {
     "capacity": plugin.measure_capacity,
     "manifests": manifests.measure,
     "check": scheduler.measure,
+    "ui": ui.measure,
     "history": history.measure,
     "history-in-postgres": history.measure_in_postgres,
     "year-of-logs": year_of_logs.measure,

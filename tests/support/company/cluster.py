@@ -71,7 +71,7 @@ def _head_of(heads, job):
     subset = {"addresses": [{"ip": addresses.POD, "targetRef": target}], "ports": [{"port": 8265}]}
     endpoints = service | {"kind": "Endpoints", "subsets": [subset]}
     heads.plane.api.client.send("POST", f"/api/v1/namespaces/{namespace}/endpoints", endpoints)
-    return heads._by_name.setdefault((namespace, name), Head(name, job.scene))
+    return heads.by_name.setdefault((namespace, name), Head(name, job.scene))
 
 
 def _answer(job, head, began, request):

@@ -64,14 +64,14 @@ class Head:
 class Heads:
     def __init__(self, plane, server):
         self.plane = plane
-        self._by_name = server.heads
+        self.by_name = server.heads
         self.closing = server.closing
 
     def start(self, name, namespace, scene, env=(), labels=None):
         """Make an admitted RayCluster that is up, with its head's pod and Service."""
         plane = self.plane
         head = Head(name, scene)
-        self._by_name[namespace, name] = head
+        self.by_name[namespace, name] = head
         cluster, workload = ray_replies.running_cluster(name, namespace)
         cluster["metadata"]["labels"] |= labels or {}
         head.cluster = store.create(plane, cluster)

@@ -95,6 +95,7 @@ def show(visit: Visit, namespace: str, kind: str, name: str) -> Obj:
         if story.logs or has_kept:
             question = "output", job, uid, has_kept, *story.logs
             output = visit.later(question, partial(_output, visit.board.source, job, story), every)
+    is_running = bool(row and row.work.holds_quota and story and not story.record)
     return {
         "job": job,
         "row": row,
@@ -104,7 +105,9 @@ def show(visit: Visit, namespace: str, kind: str, name: str) -> Obj:
         "life": story and life_line(story.timeline, _goes_on_until(story, visit.now), story.item),
         "pods": visit.paged(story.pods or [], _PODS_SHOWN, "pods") if story else None,
         "devices": visit.paged(_devices(story), _GPUS_SHOWN, "gpus"),
-        "advice": advice_on(story.summary) if story and story.summary else [],
+        "advice": advice_on(story.summary, is_running=is_running)
+        if story and story.summary
+        else [],
         "logs_command": visit.board.options.kubectl(
             ["raykueue", "logs", f"{kind.lower()}/{name}", "-n", namespace]
         ),
