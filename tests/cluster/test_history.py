@@ -187,7 +187,7 @@ def test_a_job_that_fails_and_is_cleaned_up_at_once_is_remembered(site):
     assert ({*steps} >= {"Submitted", "Admitted"}, steps[-2:]) == (True, ["Failed", "Deleted"])
     said = site.plugin("why", "job/train", "-n", "night").stdout
     assert said.startswith("Job night/train has been deleted. It ended as Failed: JobFailed")
-    assert "none of its output was kept" in site.plugin("logs", "train", "-n", "night").stderr
+    assert "None of its output was kept" in site.plugin("logs", "train", "-n", "night").stderr
     assert site.plane.plugin_json("history", "-n", "night", "--state=finished")["items"] == []
     assert "not found" in site.plugin("why", "rayjob/train", "-n", "night").stderr
 
@@ -216,6 +216,18 @@ def test_a_job_that_is_being_deleted_as_it_fails_keeps_the_cause_of_its_failure(
     [row] = site.plane.plugin_json("history", "-n", "ttl")["items"]
     assert (row["cause"], row["verdict"]) == ("JobFailed", "change-job")
     assert "exited with code 3" in row["message"]
+
+
+def test_a_cluster_that_outlives_its_ray_job_is_no_job_of_its_own(site):
+    site.team("orphans")
+    job = store.create(site.plane, b.ray("RayJob", "train", "orphans", queue="main"))
+    cluster = b.owned_by(b.ray("RayCluster", "train-x1y2z", "orphans"), job)
+    store.create(site.plane, cluster)
+    wait_for(lambda: site.states("orphans"))
+    site.plane.kubectl("delete", "rayjob/train", "-n", "orphans")
+    site.submit("later", "orphans", 1)
+    site.until("orphans", train="Deleted", later="Queued")
+    assert site.states("orphans").keys() == {"train", "later"}
 
 
 def test_work_that_is_hidden_is_not_taken_for_deleted(site):

@@ -23,6 +23,7 @@ from starlette.exceptions import HTTPException
 from raykueue import __version__
 from raykueue.k8s import history_api
 from raykueue.k8s.history_api import READER_HEADER, ROOT, User
+from raykueue.logs import log
 from raykueue_certs.serving import ServingCertificate
 from raykueue_webhook.connections import PEER
 from raykueue_webhook.front_proxy import FrontProxy
@@ -89,7 +90,9 @@ class MonitorClient:
                 allow_redirects=False,
             )
         except (aiohttp.ClientError, OSError) as error:
-            reason = getattr(error, "strerror", None) or "timed out"
+            is_late = isinstance(error, TimeoutError)
+            reason = "it timed out" if is_late else "the connection failed"
+            log("cannot reach the monitor", "warning", error=error)
             raise HTTPException(503, f"raykueue-monitor does not answer: {reason}") from None
 
 

@@ -15,7 +15,7 @@ from raykueue.history.quota import Quota
 from raykueue.history.records import WorkRecord
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME, controller_of, namespace_of, text_at, time_at, uid_of
-from raykueue.kinds.registry import adapter_for, adapter_named
+from raykueue.kinds.registry import RAY_ADAPTERS, adapter_for, adapter_named
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import read_workload
 from raykueue.state.cluster_state import ClusterState
@@ -97,7 +97,9 @@ class Recorder:
         told.last_error = None if has_recovered else error or told.last_error
 
     def _is_only_a_shadow(self, work: Work, now: datetime) -> bool:
-        """Tell whether it is the Workload of a job that has just gone, or is about to be seen."""
+        """Tell whether it is a part of a job that has just gone, or is about to be seen."""
+        if adapter_named(text_at(controller_of(work.obj), "kind")) in RAY_ADAPTERS:
+            return not work.workloads
         if not (work.is_stand_in and adapter_named(work.kind)):
             return False
         return all(

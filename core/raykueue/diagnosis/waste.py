@@ -122,8 +122,9 @@ def _on_unused_gpus(summary: Efficiency, *, is_running: bool) -> Iterator[Advice
     elif unused.gpus >= held:
         change = "Stop it if it is done, or else check that its code uses a GPU."
     elif reserved is not None and reserved <= held - unused.gpus:
+        how_many = f"only {reserved:g}" if reserved else "none of them"
         change = (
-            f"Ray has reserved only {reserved:g}, so start more tasks or actors with num_gpus, or "
+            f"Ray has reserved {how_many}, so start more tasks or actors with num_gpus, or "
             f"ask for {counted(held - unused.gpus, 'GPU')}."
         )
     else:

@@ -98,6 +98,10 @@ class Chain(NamedTuple):
         is_unsubmitted = self.submitter and self.submitter.phase == "Pending"
         if not self.work.status.is_running or is_unsubmitted:
             return False
+        # It also goes on doing so while it tries to submit the job to a head that is down.
+        heads = [pod for pod in self.members if pod_set_of(pod) == HEAD]
+        if heads and not any(head.is_up for head in heads):
+            return False
         return not (self.head_down_since or self.head_replaced_at)
 
     @property

@@ -99,10 +99,7 @@ def standing_of(diagnoser: Diagnoser, row: Diagnosis, record: WorkRecord) -> Mom
     if record.cause:
         return Moment(now, CAUSE, record.message, cause=record.cause)
     is_started = work.holds_quota or work.state == State.UNMANAGED
-    chain = diagnoser.chains.of(work)
-    # KubeRay calls a job running while it still tries to submit it to a head that is down.
-    is_up = chain.is_running and not (work.is_ray and chain.head and not chain.head.is_up)
-    return Moment(now, "Running") if is_started and is_up else None
+    return Moment(now, "Running") if is_started and diagnoser.chains.of(work).is_running else None
 
 
 def dated_steps(diagnoser: Diagnoser, row: Diagnosis) -> Iterator[tuple[str, Moment]]:

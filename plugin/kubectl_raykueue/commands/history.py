@@ -57,7 +57,7 @@ def run(options: Options) -> int:
     if not (records or is_data(options.output)):
         no_resources(scope)
     if has_more:
-        notify([f"these are the newest {len(records)}; --since or --limit gives more"])
+        notify([f"these are the newest {len(records)}; --limit 0 gives all"])
         gaps = [gap for gap in gaps if gap.end > records[-1].created]
     notify(gaps_in_words(gaps))
     return 0

@@ -9,6 +9,7 @@ import click
 from kubectl_raykueue.cli.deleted import find_deleted
 from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.cli.references import find_one, matching, parse_reference, reads_for
+from kubectl_raykueue.printing.history import NO_OUTPUT_KEPT
 from kubectl_raykueue.printing.terminal import flush, notify, print_log
 from kubectl_raykueue.sources.live import LiveSource
 from raykueue.client.logs import LogReader, reader_of
@@ -76,8 +77,7 @@ class _Logs:
             notify(notices)
             if not (is_from_history and self._print_kept(record)):
                 raise RaykueueError(
-                    f"{record.identity} has been deleted, and none of its output was kept. The "
-                    "chart's value monitor.keepOutput keeps the end of it for 30 days."
+                    f"{record.identity} has been deleted. {NO_OUTPUT_KEPT}"
                 ) from None
 
     def _print_kept(self, record: WorkRecord) -> bool:

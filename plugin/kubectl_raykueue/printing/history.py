@@ -60,6 +60,9 @@ def print_records(
 
 
 def gaps_in_words(gaps: Sequence[Gap]) -> Iterator[str]:
+    if gaps and not gaps[0].start.timestamp():
+        yield f"the history begins at {timestamp(gaps[0].end)}"
+        gaps = gaps[1:]
     if times := [f"{timestamp(gap.start)} to {timestamp(gap.end)}" for gap in reversed(gaps)]:
         yield (
             f"work that came and went in {counted(len(gaps), 'gap')} of the history is missing: "
@@ -134,6 +137,12 @@ def deleted_item(record: WorkRecord, command: str | None, *, is_from_history: bo
     }
 
 
+NO_OUTPUT_KEPT = (
+    "None of its output was kept. It is kept for 30 days where the chart's value "
+    "monitor.keepOutput is on, and the monitor was up while the pods were there."
+)
+
+
 def print_deleted(record: WorkRecord, command: str | None, *, is_from_history: bool) -> None:
     cause = f": {record.cause}" if record.cause not in ("", record.state) else ""
     if record.state == DELETED:
@@ -151,7 +160,7 @@ def print_deleted(record: WorkRecord, command: str | None, *, is_from_history: b
         "Queue": " -> ".join(filter(None, [record.queue, record.cluster_queue])),
         "Submitted by": record.submitted_by,
         "Used": f"{marked(hours(used.value), used.bound)} GPU-hours" if used and used.value else "",
-        "GPUs": sentence(gpus_in_words(record.efficiency)) if record.efficiency else "",
+        "GPUs": gpus_in_words(record.efficiency) if record.efficiency else "",
         "Verdict": record.verdict if record.state != DELETED else "",
         "Source": "the monitor's history" if is_from_history else "the Events that it has left",
     }

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kubectl_raykueue.printing.terminal import say_wrapped
+from raykueue.causes import Cause
 from raykueue.history.records import CAUSE, Moment, Overtaking
 from raykueue.k8s.objects import Obj
 from raykueue.kueue.messages import naming_preemptor, preemptor_in
@@ -40,7 +41,10 @@ def _lines(timeline: Sequence[Moment]) -> Iterator[str]:
     for step in timeline[hidden:]:
         is_again = step.type in seen and step.type not in _REPEATED_ANYWAY
         text = f"{step.type} again" if is_again else step.type
-        if step.cause:
+        if step.type == CAUSE and step.cause == Cause.DEACTIVATED and step.message:
+            # A time limit, an idle timeout and an admin all give that one cause.
+            text = f"{step.cause}: {step.message}"
+        elif step.cause:
             text = step.cause if step.type == CAUSE else f"{text}: {step.cause}"
         elif step.by:
             text += f" by {step.by}"

@@ -128,7 +128,8 @@ class History:
                     "monitor.enabled, and leaves monitor.history.enabled on"
                 ) from None
             if error.status >= 500:
-                raise HistoryDown(f"the history cannot be read: {error.said}") from None
+                said = f"{error.said} (an admin's `doctor` says more)"
+                raise HistoryDown(f"the history cannot be read: {said}") from None
             raise RaykueueError(error.said) from None
 
 

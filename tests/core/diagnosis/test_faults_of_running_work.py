@@ -5,8 +5,11 @@ import copy
 import pytest
 
 from raykueue.diagnosis.admitted.output import read_output
+from raykueue.state.chains import Chains
+from raykueue.state.work import joined_work
 from tests.support import builders as b
 from tests.support.cases import find, hide, load
+from tests.support.states import state_of
 
 NOW = "2026-12-25T17:00:00Z"
 
@@ -206,6 +209,17 @@ def test_wait_gives_the_kubelet_time_to_retry(on, reason, message, restarts, min
     pod["status"]["containerStatuses"] = [{"name": "ray", "restartCount": restarts, "state": state}]
     said = on(snapshot, "wait", "demo", "--for=running").err
     assert ("will not be running" if gives_up else "timed out") in said
+
+
+@pytest.mark.parametrize("is_ready", [True, False])
+def test_a_job_that_kuberay_calls_running_runs_only_with_its_head(is_ready):
+    objects = healthy_job()
+    find(objects, "RayJob", "demo")["status"]["jobStatus"] = ""
+    head = find(objects, "Pod", "head")
+    head["status"]["conditions"] = [b.condition("Ready", str(is_ready))]
+    state = state_of(objects["items"])
+    [work] = joined_work(state, "lab")
+    assert Chains(state).of(work).is_running == is_ready
 
 
 def test_wait_says_that_a_job_had_ended_before(on):

@@ -8,7 +8,7 @@ from raykueue.diagnosis.admitted.containers import container_faults
 from raykueue.diagnosis.admitted.refusals import pods_refused
 from raykueue.diagnosis.explanation import DELETE, DESCRIBE, LOGS, THIS, Explanation, Patience
 from raykueue.diagnosis.unqueued import KUEUE_ACTS_WITHIN
-from raykueue.k8s.objects import NO_TIME, label
+from raykueue.k8s.objects import NO_TIME, is_deleting, label
 from raykueue.k8s.pods import Pod
 from raykueue.kinds.job import INDEX_LABEL
 from raykueue.kinds.pods import group_size, is_admitted_fast, members
@@ -41,7 +41,9 @@ def failure(
     fault = _last_fault(chains.every_pod_of(work), patience)
     message = " ".join(filter(None, ["It has failed.", why, fault and fault.message]))
     if not fault:
-        if said and said.reason == "BackoffLimitExceeded" and not mishaps_of(state, chains, work):
+        if is_deleting(work.obj):
+            message += " Its pods were deleted with it, before it was seen how they had ended."
+        elif said and said.reason == "BackoffLimitExceeded" and not mishaps_of(state, chains, work):
             message += (
                 " No failed pod is left to show why. A pod that is drained or deleted counts as "
                 "failed too, and then the job has only to be submitted again."

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kubectl_raykueue.cli.deleted import Deleted, find_deleted
 from kubectl_raykueue.cli.references import Reference, find_one, matching, reads_for
 from kubectl_raykueue.cli.rights import within_rights
-from kubectl_raykueue.printing.history import deleted_item
+from kubectl_raykueue.printing.history import NO_OUTPUT_KEPT, deleted_item
 from kubectl_raykueue.printing.timeline import overtaken_in_words
 from kubectl_raykueue.printing.why import start_in_words, why_item
 from kubectl_raykueue.sources.live import LiveSource
@@ -185,10 +185,7 @@ def _of_deleted(deleted: Deleted) -> Story:
         notices,
         record.efficiency,
         record,
-        no_output=(
-            "None of its output was kept. The chart's value monitor.keepOutput keeps the end of "
-            "it for 30 days."
-        ),
+        no_output=NO_OUTPUT_KEPT,
     )
 
 
