@@ -43,6 +43,11 @@ class Plan(NamedTuple):
     stops_at: datetime | None = None
     has_loop: bool = False
 
+    def preemption_of(self, job: Identity) -> Planned | None:
+        """Return the job's present run, if a preemption is what ends it."""
+        own = (run for run in self.runs if run.job == job and run.has_begun)
+        return next((run for run in own if run.preempted_by), None)
+
 
 def plan_for(state: ClusterState, cluster_queue: str) -> Plan:
     planner = _Planner(state, cluster_queue)

@@ -139,10 +139,11 @@ def tracks_of(
     history: QueueHistory | None,
     plan: Plan | None,
     measure: Measure,
+    namespace: str | None = None,
 ) -> list[Track]:
     """Return the work that is here in the order of its starts, and then the rest, latest first.
 
-    `rows` are the queue's, with their expected starts.
+    `rows` are the queue's in that namespace, or in all, with their expected starts.
     """
     now = state.taken_at
     tracks = {row.work.identity: Track(row.work.identity, row.work.submitter, row) for row in rows}
@@ -150,6 +151,8 @@ def tracks_of(
     for each in history.preemptions if history else ():
         preemptions.setdefault(each.job, []).append(each)
     for run, is_present in _runs(state, name, history):
+        if namespace and run.namespace != namespace:
+            continue
         job = Identity(run.kind, run.namespace, run.name)
         track = tracks.setdefault(job, Track(job, run.user))
         track.uid = run.job
@@ -168,6 +171,8 @@ def tracks_of(
                 by = None
             named = (each.by for each in preemptions.get(run.job, ()) if _ends(run, each.at))
             track.cuts.append(Cut(run.end, next(named, by) or _last_preemptor(track, run)))
+    for track in tracks.values():
+        _mark_idle(track)
     for planned in plan.runs if plan else ():
         if (own := tracks.get(planned.job)) and own.row:
             _add_planned(own, own.row, planned, measure, now)
@@ -218,6 +223,21 @@ def _extend(track: Track, stretch: Stretch) -> None:
         track.stretches[-1] = last._replace(end=stretch.end)
     else:
         track.stretches.append(stretch)
+
+
+def _mark_idle(track: Track) -> None:
+    """Ray knows since when it has run nothing, which may be before the history began to ask."""
+    inside = track.row.in_ray if track.row else None
+    if not (inside and inside.idle_since and not inside.failure):
+        return
+    since, stretches, track.stretches = inside.idle_since, track.stretches, []
+    for stretch in stretches:
+        if stretch.phase != Phase.RUNNING or not stretch.end or stretch.end <= since:
+            _extend(track, stretch)
+            continue
+        if stretch.start < since:
+            _extend(track, stretch._replace(end=since))
+        _extend(track, stretch._replace(start=max(stretch.start, since), phase=Phase.IDLE))
 
 
 def _ends(run: Run, at: datetime) -> bool:

@@ -131,12 +131,12 @@ class Page:
         if not (shown := list(waits.items())[:_MOST_CHARTS][::-1]):
             return
         longest = max(p95 for _, (_, p95) in shown)
-        unit, size = ("Hours", 3600) if longest > 7200 else ("Minutes", 60)
+        unit, size = ("hours", 3600) if longest > 7200 else ("minutes", 60)
         names = [printable(name) for name, _ in shown]
         chart = pygal.HorizontalBar(height=80 + 40 * len(shown), x_labels=names, **_CHART)
         chart.add("mean (upper bar)", [round(mean / size, 2) for _, (mean, _) in shown])
         chart.add("95th percentile", [round(p95 / size, 2) for _, (_, p95) in shown])
-        self._add_charts("Waits", {unit: chart})
+        self._add_charts("Waits", {f"Time to admission, in {unit}": chart})
 
     def html(self) -> str:
         text = "\n".join([*self._parts, "</main></html>"])

@@ -21,7 +21,7 @@ from raykueue.reads import diagnosis_needs, needs, other_kinds
 from raykueue.reads.needs import Need
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.gpu_names import gpu_names
-from raykueue.state.listings import Listing, Read
+from raykueue.state.listings import Hidden, Listing, Read
 from raykueue.state.other_work import all_work, without_wrapped
 from raykueue.state.sight import absent_products, pod_sets_behind, unseen_by
 from raykueue.state.work import Work
@@ -72,6 +72,16 @@ class Board:
         """Why the view is stale or missing. It is empty while changes arrive."""
         source = self.source
         return self._failure or (source.staleness if isinstance(source, FollowedSource) else "")
+
+    @property
+    def forbidden_pages(self) -> list[str]:
+        """The pages that would only say which right is lacking."""
+        needed = {"cohorts": resources.CLUSTER_QUEUES, "nodes": resources.NODES}
+        return [
+            page
+            for page, resource in needed.items()
+            if self.view and self.view.state.hidden(resource) == Hidden.FORBIDDEN
+        ]
 
     def start(self) -> None:
         threading.Thread(target=self._keep_following, daemon=True).start()

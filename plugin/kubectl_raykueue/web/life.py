@@ -35,7 +35,9 @@ class Life(NamedTuple):
     now: float | None
 
 
-def life_line(steps: Sequence[Moment], now: datetime | None, item: Obj) -> Life | None:
+def life_line(
+    steps: Sequence[Moment], now: datetime | None, item: Obj, preempted_at: datetime | None
+) -> Life | None:
     """`now` is None for a life that is over. `item` is the JSON of `why`."""
     dated = [
         (n, step.at, step) for n, step in enumerate(steps, 1) if step.at and step.at != NO_TIME
@@ -51,7 +53,9 @@ def life_line(steps: Sequence[Moment], now: datetime | None, item: Obj) -> Life 
         if stretches and stretches[-1][2] == style:
             at = stretches.pop()[0]
         stretches.append((at, until, style))
-    if now and (start := text_at(item, "expectedStart", "at")):
+    if now and preempted_at:
+        stretches.append((last, preempted_at, "estimate"))
+    elif now and (start := text_at(item, "expectedStart", "at")):
         stretches.append((last, time_in(start), item["expectedStart"]["kind"]))
     elif now and (limit := text_at(item, "timeLimit", "endsAt")):
         stretches.append((last, time_in(limit), "bound"))

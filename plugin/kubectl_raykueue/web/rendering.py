@@ -9,12 +9,13 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
 from kubectl_raykueue.printing.figures import hours, length_of, marked
+from kubectl_raykueue.web.prose import prose
 from raykueue.diagnosis.waste import gpus_in_words, look_in_words
 from raykueue.k8s.objects import NO_TIME, Obj, created_at
 from raykueue.k8s.quantities import readable_amount, readable_amounts
 from raykueue.kueue.pod_sets import gpus
 from raykueue.kueue.workloads import Identity
-from raykueue.text import age, capitalised, counted, listed, printable, sentence, timestamp
+from raykueue.text import capitalised, counted, listed, printable, sentence, timestamp
 from raykueue.views.racks import free_gpus
 
 FOLDER = files("kubectl_raykueue.web")
@@ -59,6 +60,10 @@ def length_between(start: datetime | str | None, end: datetime | str | None) -> 
     return length_of(seconds // 60 * 60 if seconds >= 120 else int(seconds))
 
 
+def with_signs(figure: str) -> str:
+    return figure.replace(">=", "≥").replace("<=", "≤")
+
+
 def hours_between(least: float, most: float) -> str:
     return " to ".join(dict.fromkeys(map(hours, (least, most))))
 
@@ -90,13 +95,14 @@ _TEMPLATES.filters.update(
     as_item=Identity._asdict,
     listed=listed,
     local=local_time,
+    prose=prose,
     queue_address=queue_address,
     sentence=sentence,
+    signs=with_signs,
     timestamp=timestamp,
     figure=lambda number: f"{number:,.1f}".removesuffix(".0"),
 )
 _TEMPLATES.globals.update(
-    age=age,
     between=length_between,
     created_at=created_at,
     gpus=gpus,

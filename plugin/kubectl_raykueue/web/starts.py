@@ -9,6 +9,9 @@ from kubectl_raykueue.web.visit import Visit
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.forecast.expected_starts import ExpectedStart
 from raykueue.kueue.workloads import Identity
+from raykueue.views.queue_plan import Plan, plan_for
+
+RIVALS_ARE_HIDDEN = "other work that competes for the quota cannot be read here"
 
 
 class Starts(NamedTuple):
@@ -28,9 +31,24 @@ def ask_for_starts(visit: Visit) -> Answer[Starts]:
         ]
         timed = diagnoser.with_starts(waiting, looks_far=False)
         starts = {row.work.identity: row.expected_start for row in timed if row.expected_start}
-        return Starts(starts, list(diagnoser.notices))
+        notices = list(diagnoser.notices)
+        if any(has_hidden_rivals(diagnoser, row) for row in waiting):
+            notices.append(f"no start can be given where {RIVALS_ARE_HIDDEN}")
+        return Starts(starts, notices)
 
     return visit.forecast("starts", work_out)
+
+
+def ask_for_plan(visit: Visit, cluster_queue: str) -> Answer[Plan]:
+    return visit.forecast(
+        ("plan", cluster_queue), lambda: plan_for(visit.state(), cluster_queue), is_long=True
+    )
+
+
+def has_hidden_rivals(diagnoser: Diagnoser, row: Diagnosis) -> bool:
+    snapshot = diagnoser.forecaster.snapshot
+    queue = snapshot.queues.get(row.cluster_queue or "")
+    return not (queue and snapshot.sees_work_under(queue.root))
 
 
 def with_starts(rows: Iterable[Diagnosis], starts: Answer[Starts]) -> list[Diagnosis]:

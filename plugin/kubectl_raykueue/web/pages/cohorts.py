@@ -1,6 +1,5 @@
 """The cohort trees, and what a change to a weight or a quota would do."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,22 +14,20 @@ from kubectl_raykueue.cli.what_if import require_trees, what_if_of
 from kubectl_raykueue.manifests.applying import apply
 from kubectl_raykueue.printing.cohorts import figures_of, share_cells
 from kubectl_raykueue.printing.what_if import what_if_data
+from kubectl_raykueue.web import quota_form
 from kubectl_raykueue.web.visit import BadAddress, Visit
 from raykueue.diagnosis.preemption import REASONS
 from raykueue.k8s import resources
-from raykueue.k8s.objects import Obj, describe, list_at, target_of, text_at
+from raykueue.k8s.objects import Obj, describe, target_of
 from raykueue.scheduler.cache.quota_tree import ResourceNode
-from raykueue.state.cluster_state import ClusterState
 from raykueue.text import listed, shown
 from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
 from raykueue.views.gpu_balance import offered_by
 
 _LINES_SHOWN = 100
-_OF_A_QUOTA = ("nominalQuota", "borrowingLimit", "lendingLimit")
 # A watch keeps only some of their fields, and a change is checked against the whole object.
 _EDITED = (resources.CLUSTER_QUEUES, resources.COHORTS, resources.LOCAL_QUEUES)
 _TRIAL_EVERY = 5
-_QUOTA_PATH = re.compile(r":resourceGroups\[\d+]\.flavors\[(.+?)]\.resources\[(.+?)]\.(\w+)")
 
 
 class Use(NamedTuple):
@@ -73,6 +70,7 @@ class Trial(NamedTuple):
     data: Obj
     trees: Trees
     commands: list[str]
+    warnings: list[str]
     notices: list[str]
 
 
@@ -80,7 +78,10 @@ def show(visit: Visit) -> Obj | Response:
     require_trees(visit.view.state)
     settings, chosen = tuple(visit.query.getlist("set")), visit.get("of")
     if visit.get("try"):
-        return _with_the_form(visit, settings)
+        # The address keeps the form's fields as values of `--set`.
+        tried = quota_form.with_the_fields(visit, settings)
+        dropped = dict.fromkeys(("try", *quota_form.LABELS))
+        return RedirectResponse(visit.link(set=tried, **dropped), 303)
     today = visit.later(("trees", chosen), lambda: _trees(CohortTrees(visit.state()), chosen))
     trial = None
     if settings:
@@ -93,7 +94,9 @@ def show(visit: Visit) -> Obj | Response:
         "trees": trees,
         "lines": visit.paged(trees.lines if trees else [], _LINES_SHOWN),
         "editing": _edited(trees.lines, visit.get("change")) if trees and trees.lines else None,
-        "in_words": _in_words,
+        "in_words": quota_form.in_words,
+        "labels": quota_form.LABELS,
+        "typed": {change[:4]: change.as_typed for change in quota_form.changes_in(settings)},
         "reasons": REASONS,
         "settings": settings,
         "trial": trial,
@@ -105,34 +108,6 @@ def _edited(lines: Sequence[Line], target: str) -> Line:
     kind, _, name = target.partition("/")
     wanted = "Cohort" if kind == "cohort" else "ClusterQueue", name
     return max(lines, key=lambda line: ((line.kind, line.name) == wanted, bool(line.own_flavors)))
-
-
-def _with_the_form(visit: Visit, settings: Sequence[str]) -> Response:
-    """Turn the form's fields into the values of `--set`, which the address then keeps."""
-    target, state = visit.get("change"), visit.state()
-    paths = {"weight": "fairSharing.weight"}
-    if any(map(visit.get, _OF_A_QUOTA)):
-        quota = _path_of_quota(state, target, visit.get("flavor"), visit.get("of"))
-        paths |= {field: f"{quota}.{field}" for field in _OF_A_QUOTA}
-    by_field = {setting.rpartition("=")[0]: setting for setting in settings}
-    for name, path in paths.items():
-        if value := visit.get(name):
-            by_field[f"{target}:{path}"] = f"{target}:{path}={value}"
-    dropped = dict.fromkeys(("try", "weight", *_OF_A_QUOTA))
-    return RedirectResponse(visit.link(set=list(by_field.values()), **dropped), 303)
-
-
-def _path_of_quota(state: ClusterState, target: str, flavor: str, resource: str) -> str:
-    kind, _, name = target.partition("/")
-    obj = state.get(resources.COHORTS if kind == "cohort" else resources.CLUSTER_QUEUES, name)
-    for index, group in enumerate(list_at(obj, "spec", "resourceGroups")):
-        flavors = [text_at(each, "name") for each in list_at(group, "flavors")]
-        if flavor in flavors and resource in list_at(group, "coveredResources"):
-            return f"resourceGroups[{index}].flavors[{flavor}].resources[{resource}]"
-    raise BadAddress(
-        f"{target} lists no {resource} on {flavor}, so it has no such quota to change; "
-        "`cohorts -f` can try a file that adds it"
-    )
 
 
 def _trees(trees: CohortTrees, chosen: str) -> Trees:
@@ -166,12 +141,9 @@ def _lines(trees: CohortTrees, root: ResourceNode, resource: str) -> Iterator[Li
         stack += ((child, (*branches, child is not last)) for child in reversed(node.children))
 
 
-def _in_words(setting: str) -> str:
-    """Shorten a value of `--set` that the form has made."""
-    return _QUOTA_PATH.sub(r":\3 of \2 on \1", setting).replace(":", ": ", 1).replace("=", " = ")
-
-
 def _trial(visit: Visit, flags: Sequence[str], chosen: str) -> Trial:
+    typed = quota_form.changes_in(flags)
+    quota_form.require_quantities(typed)
     given, settings = visit.board.options, only_combination(flags)
     options = ManifestOptions(
         connection=given.connection,
@@ -189,6 +161,7 @@ def _trial(visit: Visit, flags: Sequence[str], chosen: str) -> Trial:
     require_trees(state)
     proposal = changes.propose_with(settings, options, source, state, [])
     applied = apply(proposal)
+    quota_form.require_accepted(applied.results)
     notices = [*changes.findings_in(applied.results), *dict.fromkeys(proposal.notices)]
     answer = what_if_of(state, proposal, applied, None, QuotaFilter(), notices.extend)
     commands = []
@@ -204,4 +177,5 @@ def _trial(visit: Visit, flags: Sequence[str], chosen: str) -> Trial:
                 orjson.dumps(patch).decode(),
             ]
             commands.append(given.kubectl(arguments) or "")
-    return Trial(what_if_data(answer), _trees(answer.after, chosen), commands, notices)
+    warnings = list(quota_form.odd_counts(typed))
+    return Trial(what_if_data(answer), _trees(answer.after, chosen), commands, warnings, notices)

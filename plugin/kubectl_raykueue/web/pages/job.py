@@ -14,6 +14,7 @@ from kubectl_raykueue.printing.why import start_in_words, why_item
 from kubectl_raykueue.sources.live import LiveSource
 from kubectl_raykueue.sources.source import Source
 from kubectl_raykueue.web.life import life_line
+from kubectl_raykueue.web.starts import RIVALS_ARE_HIDDEN, ask_for_plan, has_hidden_rivals
 from kubectl_raykueue.web.visit import Visit
 from raykueue.client.logs import reader_of
 from raykueue.diagnosis.admitted.output import without_colours
@@ -21,7 +22,7 @@ from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
 from raykueue.diagnosis.history import record_of, record_uid
 from raykueue.diagnosis.log_sources import LogSource, is_over, log_sources, why_no_output
 from raykueue.diagnosis.waste import advice_on
-from raykueue.diagnosis.why import why
+from raykueue.diagnosis.why import Why, why
 from raykueue.errors import NoHistory, RaykueueError, WorkNotFound
 from raykueue.history.efficiency import Efficiency, GpuUse
 from raykueue.history.records import Moment, WorkRecord
@@ -72,7 +73,8 @@ class _WithoutStarts(Diagnoser):
 
 
 def show(visit: Visit, namespace: str, kind: str, name: str) -> Obj:
-    job, uid = Identity(kind, namespace, name), visit.get("uid")
+    known = resources.BY_WORD.get(kind)
+    job, uid = Identity(known.kind if known else kind, namespace, name), visit.get("uid")
     row = visit.view.rows.get(job)
     if row and uid and uid != record_uid(row.work):
         row = None
@@ -96,13 +98,23 @@ def show(visit: Visit, namespace: str, kind: str, name: str) -> Obj:
             question = "output", job, uid, has_kept, *story.logs
             output = visit.later(question, partial(_output, visit.board.source, job, story), every)
     is_running = bool(row and row.work.holds_quota and story and not story.record)
+    plan = preemption = None
+    if row and row.work.holds_quota and row.cluster_queue:
+        plan = ask_for_plan(visit, row.cluster_queue)
+        preemption = plan.value.preemption_of(job) if plan.value else None
+    life = story and life_line(
+        story.timeline, _goes_on_until(story, visit.now), story.item, preemption and preemption.end
+    )
     return {
         "job": job,
         "row": row,
+        "story": story,
+        "plan": plan,
+        "preemption": preemption,
         "answer": answer,
         "start": start,
         "output": output,
-        "life": story and life_line(story.timeline, _goes_on_until(story, visit.now), story.item),
+        "life": life,
         "pods": visit.paged(story.pods or [], _PODS_SHOWN, "pods") if story else None,
         "devices": visit.paged(_devices(story), _GPUS_SHOWN, "gpus"),
         "advice": advice_on(story.summary, is_running=is_running)
@@ -156,12 +168,19 @@ def _story(visit: Visit, job: Identity, uid: str, kind_of_diagnoser: type[Diagno
         [*hidden, *diagnoser.notices],
         summary=answer.efficiency or (record.efficiency if record else None),
         record=record if not work.holds_quota or is_over(work) else None,
-        starts=start_in_words(answer),
+        starts=_start_in_words(diagnoser, answer),
         overtaken=overtaken_in_words(answer.overtaken) if answer.overtaken else "",
         pods=None if state.hidden(resources.PODS) and not chain.pods else chain.pods,
         logs=log_sources(state, chain, answer.diagnosis),
         no_output=f"It {why_no_output(answer.diagnosis)}" if has_ended else "",
     )
+
+
+def _start_in_words(diagnoser: Diagnoser, answer: Why) -> str:
+    row, words = answer.diagnosis, start_in_words(answer)
+    if not words and row.waits_for_room and has_hidden_rivals(diagnoser, row):
+        return f"No time can be given, as {RIVALS_ARE_HIDDEN}."
+    return words
 
 
 def _with_uid(source: Source, job: Identity, uid: str) -> Deleted | None:

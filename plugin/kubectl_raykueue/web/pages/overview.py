@@ -6,6 +6,7 @@ from functools import cache
 
 from kubectl_raykueue.cli.rights import access_for
 from kubectl_raykueue.web.board import listed_work
+from kubectl_raykueue.web.later import Answer
 from kubectl_raykueue.web.visit import Visit
 from raykueue.diagnosis.diagnoser import Diagnoser
 from raykueue.diagnosis.explanation import step_for
@@ -37,11 +38,7 @@ def show(visit: Visit) -> Obj:
     trouble = visit.choice("trouble", ["", *Trouble])
     chosen = [concern for concern in every if trouble in ("", concern.trouble)]
     page = visit.paged(chosen, _CONCERNS_SHOWN)
-    steps = {
-        concern.job: step_for(concern.row.work, concern.row.explanation.step)
-        for concern in page.items
-        if concern.job and concern.row and concern.row.explanation
-    }
+    steps = {concern.job: _step(concern, concern.job) for concern in page.items if concern.job}
     commands = visit.later(("steps", *steps.items()), lambda: _commands(visit, steps), 60)
     return quota | {
         "concerns": page,
@@ -62,15 +59,15 @@ def show_queues(visit: Visit) -> Obj:
 def _quota(visit: Visit) -> Obj:
     """Whoever may not read ClusterQueues gets their own LocalQueues."""
     if visit.view.state.sees(resources.CLUSTER_QUEUES):
-        balance = visit.later("balance", lambda: _balance(visit.state()))
+        balance = ask_for_balance(visit)
         teams = visit.paged(balance.value.teams if balance.value else [], _TEAMS_SHOWN, "teams")
         return {"balance": balance, "teams": teams, "own_queues": None}
     own = visit.later("own queues", lambda: _own_queues(visit.state(), visit.board.scope))
     return {"balance": None, "own_queues": own}
 
 
-def _balance(state: ClusterState) -> Balance:
-    return gpu_balance(CohortTrees(state))
+def ask_for_balance(visit: Visit) -> Answer[Balance]:
+    return visit.later("balance", lambda: gpu_balance(CohortTrees(visit.state())))
 
 
 def _own_queues(state: ClusterState, scope: str | None) -> list[QueueReport]:
@@ -87,6 +84,16 @@ def _uses(visit: Visit) -> list[JobUse]:
     holders = (work for work in listed_work(state, scope) if work.holds_quota)
     sampled = [work for work in holders if kept_summary(state, work)]
     return job_uses([Diagnoser(state)], sampled, timedelta(), None)
+
+
+def _step(concern: Concern, job: Identity) -> tuple[str, ...]:
+    target = f"{job.kind.lower()}/{job.name}", "-n", job.namespace
+    if concern.use:
+        return "raykueue", "efficiency", *target
+    if not concern.row:
+        return "describe", *target
+    found = concern.row.explanation
+    return step_for(concern.row.work, found.step) if found else ()
 
 
 def _commands(visit: Visit, steps: dict[Identity, tuple[str, ...]]) -> dict[Identity, str | None]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from kubectl_raykueue.printing.history import gaps_in_words
 from kubectl_raykueue.web.axes import AmountAxis, Block, TimeAxis, outline, stacked
-from kubectl_raykueue.web.starts import ask_for_starts, with_starts
+from kubectl_raykueue.web.pages.overview import ask_for_balance
+from kubectl_raykueue.web.starts import ask_for_plan, ask_for_starts, with_starts
 from kubectl_raykueue.web.visit import Visit
 from raykueue.diagnosis.diagnoser import Diagnosis
 from raykueue.errors import NoHistory, RaykueueError
@@ -15,7 +16,8 @@ from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj
 from raykueue.state.cluster_state import ClusterState
 from raykueue.text import did_you_mean
-from raykueue.views.queue_plan import FURTHEST, plan_for
+from raykueue.views.gpu_balance import Team
+from raykueue.views.queue_plan import FURTHEST
 from raykueue.views.queue_timeline import Stretch, Track, measure_for, quota_steps, tracks_of
 
 _SPANS = {"1h": 1, "6h": 6, "1d": 24, "7d": 168}
@@ -43,18 +45,23 @@ def show(visit: Visit, name: str) -> Obj:
     state.require(resources.WORKLOADS, visit.board.scope)
     names = _names(state, visit.board.scope)
     if name not in names:
-        raise RaykueueError(f'there is no ClusterQueue "{name}"{did_you_mean(name, names)}')
+        hint = did_you_mean(name, names)
+        if state.sees(resources.CLUSTER_QUEUES):
+            raise RaykueueError(f'there is no ClusterQueue "{name}"{hint}')
+        raise RaykueueError(
+            f'ClusterQueues cannot be read here, and no LocalQueue that can leads to "{name}"{hint}'
+        )
     queue, now = state.cluster_queues.get(name), visit.now
     flavors = list(dict.fromkeys(key.flavor for key in queue.quotas)) if queue else []
     flavor, span = visit.choice("flavor", ["", *flavors]), visit.choice("span", ["", *_SPANS])
     back = timedelta(hours=_SPANS.get(span, _HOURS_BACK))
     past = visit.later(("runs", name, back), lambda: _history(visit, name, back), _HISTORY_EVERY)
-    plan = visit.forecast(("plan", name), lambda: plan_for(visit.state(), name), is_long=True)
+    plan = ask_for_plan(visit, name)
     starts = ask_for_starts(visit)
     own = (row for row in visit.view.rows.values() if row.cluster_queue == name)
     rows = with_starts(own, starts)
     measure = measure_for(state, name, rows, flavor)
-    every = tracks_of(state, name, rows, past.value, plan.value, measure)
+    every = tracks_of(state, name, rows, past.value, plan.value, measure, visit.board.scope)
     axis = TimeAxis(now - back, now + min(back, FURTHEST)) if span else _fitted(every, now, back)
     tracks = [track for track in every if _reaches(track, axis.start)]
     quota = quota_steps(state, name, measure, past.value)
@@ -76,6 +83,7 @@ def show(visit: Visit, name: str) -> Obj:
         "name": name,
         "names": names,
         "queue": queue,
+        "whole": _whole_queue(visit, name) if queue and visit.board.scope else None,
         "flavors": flavors,
         "spans": _SPANS,
         "unit": "GPU" if measure.is_of_gpus else "CPU",
@@ -98,6 +106,13 @@ def show(visit: Visit, name: str) -> Obj:
         "asked": asked,
         "notices": [*gaps_in_words(gaps), *(starts.value.notices if starts.value else ())],
     }
+
+
+def _whole_queue(visit: Visit, name: str) -> Team | None:
+    """Return the figures of all of its namespaces, as the overview has them."""
+    balance = ask_for_balance(visit).value
+    teams = balance.teams if balance else []
+    return next((team for team in teams if team.cluster_queue == name), None)
 
 
 def _names(state: ClusterState, scope: str | None) -> list[str]:

@@ -1,8 +1,10 @@
 """Who used what, with the table and the charts of `usage -o html`."""
 
 import json
+import re
 from dataclasses import dataclass
 
+import click
 from fastapi import Response
 
 from kubectl_raykueue.cli.usage_keys import KEYS
@@ -18,6 +20,8 @@ from raykueue.views.usage_report import Report
 
 _ROWS_SHOWN = 50
 _EVERY = 60
+_FLAG = re.compile(r"--(since|until|by)\b")
+_CAPITALS = re.compile(r"\b(?!GPU|CPU|UID)[A-Z][A-Z\d]+(?: [A-Z]{2,}\b)*\b")
 _TYPES = {"csv": "text/csv", "json": "application/json", "html": "text/html"}
 
 
@@ -44,6 +48,7 @@ def show(visit: Visit) -> Obj:
         "keys": KEYS,
         "forms": _TYPES,
         "usage": usage,
+        "in_sentence_case": _in_sentence_case,
     }
 
 
@@ -77,4 +82,13 @@ def _report(visit: Visit, output: str) -> Report:
         log=None,
         prometheus=None,
     )
-    return usage_report(options)
+    try:
+        return usage_report(options)
+    except click.UsageError as error:
+        # The form's fields are named as the flags are.
+        raise BadAddress(_FLAG.sub(lambda flag: flag[1].capitalize(), error.message)) from None
+
+
+def _in_sentence_case(text: str) -> str:
+    """Write a terminal's headers, or a legend that names them, as other pages do."""
+    return _CAPITALS.sub(lambda words: words[0].capitalize(), text).replace("-Hours", "-hours")
