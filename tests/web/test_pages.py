@@ -6,6 +6,7 @@ import re
 import shlex
 from datetime import UTC, datetime
 from io import StringIO
+from urllib.parse import urlencode
 
 import pytest
 import urllib3
@@ -131,6 +132,7 @@ def test_a_waiting_job_has_all_that_why_says(browser, ui, ask):
         str(why["position"]),
         why["cannotPreempt"],
     )
+    assert fields["starts"].lower() == why["expectedStart"]["message"].lower() + "."
     for section, key in (("holders", "holders"), ("ahead", "ahead"), ("must-end", "mustEnd")):
         assert browser.texts(f"#{section} a") == names_in(why[key]) != []
     steps = [step.get("cause", step["type"]) for step in why["timeline"]]
@@ -153,6 +155,14 @@ def test_a_running_job_has_its_pods_its_efficiency_and_its_output_as_it_comes(br
     last = browser.texts("[data-log] span")[-1]
     assert last.startswith("<Trainer> step")
     wait_for(lambda: last in browser.texts("[data-log] span")[:-1], "a new line")
+
+
+@pytest.mark.parametrize("kind", ["RayCluster", "raycluster"])
+def test_a_running_job_is_told_of_the_preemption_that_its_timeline_has(browser, ui, kind):
+    browser.open(ui.at(f"/work/vision/{kind}/augment"))
+    assert "preempted for release-eval, at about" in browser.text("[data-field=forecast]")
+    assert browser.texts("#life .legend li")[-1] == "Until it is preempted, about"
+    assert not re.search(r"`|\d\dT\d\d:", browser.text())
 
 
 def test_a_deleted_job_has_its_page(browser, ui, ask):
@@ -194,6 +204,21 @@ def test_the_timeline_has_the_past_the_present_and_the_forecast(browser, ui, ask
         assert track["y"] <= tip["y"] + tip["height"] / 2 <= track["y"] + track["height"]
 
 
+def test_idle_work_is_drawn_so_since_ray_last_ran_anything(browser, ui):
+    browser.open(ui.at("/queues/language"))
+    [bar] = browser.texts(".track[data-key$='/notebook'] rect.idle")
+    assert browser.texts(".track[data-key$='/notebook'] rect.running") == []
+    assert "Held, but idle" in bar
+
+
+def test_a_timeline_for_one_namespace_draws_no_other_work(browser, plane):
+    own = Ui(plane.spawn, "-n", "language")
+    browser.open(own.at("/queues/vision"))
+    browser.until_it_says("holds 28 GPUs and has 3 jobs waiting", "#part")
+    assert browser.texts(".track, .bands g") == []
+    own.process.kill()
+
+
 def test_a_change_to_a_quota_is_tried_and_its_patch_copied(browser, ui, ask, plane):
     browser.open(ui.at("/cohorts?change=cq/vision"))
     lines = browser.rows(".quota-line")
@@ -201,21 +226,45 @@ def test_a_change_to_a_quota_is_tried_and_its_patch_copied(browser, ui, ask, pla
     assert lines["cq/language on h100"]["balance"] == "Offers 10"
     browser.one("[name=nominalQuota]").send_keys("36", Keys.ENTER)
     browser.one("#trial .command button").click()
-    tried = ask("cohorts", f"--set={VISIONS_GPUS}.nominalQuota=36")
-    assert browser.texts("#starts a") == names_in(tried["starts"]) != []
-    assert browser.texts("#evicts a") == names_in(tried["evicts"]) != []
+    answer = ask("cohorts", f"--set={VISIONS_GPUS}.nominalQuota=36")
+    assert browser.texts("#starts a") == names_in(answer["starts"]) != []
+    assert browser.texts("#evicts a") == names_in(answer["evicts"]) != []
     copied = browser.execute_async_script("navigator.clipboard.readText().then(arguments[0])")
     patched = plane.kubectl(*shlex.split(copied)[1:], "--dry-run=server", "-o", "json").stdout
     [flavor] = json.loads(patched)["spec"]["resourceGroups"][0]["flavors"]
     assert {"name": b.GPU, "nominalQuota": 36, "borrowingLimit": 4} in flavor["resources"]
 
 
-def test_a_value_that_is_no_quantity_is_refused_in_words(browser, ui):
-    browser.open(ui.at("/cohorts?change=cq/vision"))
-    browser.one("[name=nominalQuota]").send_keys("<b>lots", Keys.ENTER)
-    browser.until_it_says("This change cannot be shown", "#trial")
-    assert "<b>lots" in browser.text("#trial .callout")
+def tried(ui, **fields):
+    form = {"change": "cq/vision", "flavor": "h100", "of": b.GPU, "try": 1}
+    return ui.at(f"/cohorts?{urlencode(form | fields)}")
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "words"),
+    [
+        ("nominalQuota", "<b>lots", f"Own quota, {b.GPU} on h100: '<b>lots' is not a quantity"),
+        ("weight", "1,5", "Weight: '1,5' is not a quantity"),
+        ("weight", "-1", "Weight: Kueue refuses this"),
+        ("nominalQuota", "-4", "Own quota: Kueue refuses this"),
+        ("lendingLimit", "99", "May lend: Kueue refuses this"),
+    ],
+)
+def test_a_refused_change_has_the_reason_and_no_outcome(browser, ui, field, value, words):
+    browser.open(tried(ui, **{field: value}))
+    assert words in browser.text("#trial .callout")
+    assert "would start" not in browser.text("#trial").lower()
     assert browser.texts("#trial .command") == []
+    assert browser.one(f"[name={field}]").get_property("value") == value
+
+
+def test_a_limit_is_removed_and_a_fraction_is_told_of(browser, ui, plane):
+    browser.open(tried(ui, borrowingLimit="no limit", nominalQuota="24.5"))
+    assert "takes 24.5 as 25" in browser.text("#trial .callout")
+    command = shlex.split(browser.text("#trial .command code"))
+    patched = json.loads(plane.kubectl(*command[1:], "--dry-run=server", "-o", "json").stdout)
+    [flavor] = patched["spec"]["resourceGroups"][0]["flavors"]
+    assert {"name": b.GPU, "nominalQuota": "24.5"} in flavor["resources"]
 
 
 def test_nodes_and_the_cost_of_a_drain(browser, ui, ask):
@@ -231,6 +280,8 @@ def test_nodes_and_the_cost_of_a_drain(browser, ui, ask):
     lost = float(browser.text("[data-field=lost]").split()[0])
     assert lost == pytest.approx(drain["drain"]["lostGpuHours"], abs=0.2)
     assert browser.switch_to.active_element.text.startswith("h100-a3")
+    browser.open(ui.at("/nodes?drain=h100-b1"))
+    assert "debug-shell, until you add --force" in browser.text("#force")
 
 
 def test_usage_and_its_downloads(browser, ui, ask):
@@ -241,6 +292,7 @@ def test_usage_and_its_downloads(browser, ui, ask):
     assert {name: row["GPU-HOURS"] for name, row in browser.rows().items()} == {
         item["name"]: f"{item['gpuHours']:,.1f}" for item in items
     }
+    assert browser.texts("th")[:5] == ["User", "Jobs", "GPU-hours", "CPU-hours", "Borrowed"]
     script = "return [...document.querySelectorAll('.charts img')].map((it) => it.naturalWidth > 0)"
     assert browser.execute_script(script) == [True] * (len(items) + 1)
     link = browser.one("a[download]").get_dom_attribute("href")
@@ -269,10 +321,13 @@ def test_a_tenant_has_their_own_namespace_and_is_told_what_is_hidden(browser, pl
         key_of(item): (item["state"], str(item["position"] or ""))
         for item in ask("status", "-n", "vision")["items"]
     }
+    assert "No start can be given where other work" in browser.text()
+    assert browser.texts(".top nav a") == ["Overview", "Work", "Queues", "Usage"]
     for path, words in {
+        "/queues/language": "ClusterQueues cannot be read here",
         "/": "Nodes cannot be read here",
         "/queues/vision": "sweep-lr was preempted for train-detector",
-        "/work/vision/RayJob/sweep-lr": "WaitingForQuota",
+        "/work/vision/RayJob/sweep-lr": "No time can be given, as other work",
         "/work/ads/RayJob/ctr-model": "you lack the right",
         "/cohorts": "you lack the right",
         "/nodes": "you lack the right",

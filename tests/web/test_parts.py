@@ -8,6 +8,7 @@ import pytest
 
 from kubectl_raykueue.web.axes import stacked
 from kubectl_raykueue.web.later import Later
+from kubectl_raykueue.web.prose import prose
 from raykueue.errors import RaykueueError
 from tests.support.sandbox.processes import wait_for
 
@@ -42,6 +43,28 @@ def test_a_slow_answer_is_not_waited_for_and_the_last_one_stands_in(is_long):
     assert ask("second").value == "first"
     may_end.release()
     wait_for(lambda: ask("second").value == "second")
+
+
+@pytest.mark.parametrize(
+    ("text", "html"),
+    [
+        ("<b>run</b> `a <i>`", "&lt;b&gt;run&lt;/b&gt; <code>a &lt;i&gt;</code>"),
+        ("`x 2027-01-01T06:48:22Z`", "<code>x 2027-01-01T06:48:22Z</code>"),
+        ("at 2027-13-01T06:48:22Z\u202e", "at 2027-13-01T06:48:22Z\\u202e"),
+        (
+            "at 2027-01-01T06:48:22Z.",
+            'at <time title="2027-01-01T06:48:22Z">Jan 01 12:18:22 IST</time>.',
+        ),
+    ],
+)
+def test_a_sentence_has_code_and_local_times_and_is_otherwise_text(text, html):
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TZ", "IST-5:30")
+            time.tzset()
+            assert prose(text) == html
+    finally:
+        time.tzset()
 
 
 def test_a_failure_is_an_answer():

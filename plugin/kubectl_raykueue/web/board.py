@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -51,6 +51,12 @@ class View(NamedTuple):
 
 def listed_work(state: ClusterState, scope: str | None) -> list[Work]:
     return without_wrapped(all_work(state, scope))
+
+
+def silent_heads(rows: Iterable[Diagnosis]) -> list[str]:
+    """Return a notice for those that Ray could not be asked about."""
+    failed = ((row.work, row.in_ray.failure) for row in rows if row.in_ray and row.in_ray.failure)
+    return list(unanswered_in_words(failed))
 
 
 class Board:
@@ -119,14 +125,10 @@ class Board:
 
     def _view_of(self, state: ClusterState, rows: list[Diagnosis], own: list[str]) -> View:
         rows.sort(key=lambda row: (row.work.namespace, row.work.name, row.work.kind))
-        silent = (
-            (row.work, row.in_ray.failure) for row in rows if row.in_ray and row.in_ray.failure
-        )
         notices = [
             *unseen_by(state, pod_sets_behind(state, (row.work for row in rows))),
             *absent_products(state),
             *own,
-            *unanswered_in_words(silent),
             *self.source.notices,
         ]
         quota = [each for read, each in state.listings.items() if read.resource in _OF_A_FORECAST]

@@ -1,6 +1,7 @@
 """The company on a control plane, with its Ray heads, the webhook and the monitor."""
 
 import json
+import re
 import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -18,6 +19,7 @@ from tests.support.sandbox.installation import Installation
 from tests.support.sandbox.processes import wait_for
 
 _SECONDS_A_LINE = 2
+_STATUS_TEXT = "/api/cluster_status?format=1"
 
 
 @contextmanager
@@ -81,11 +83,16 @@ def _answer(job, head, began, request):
         workers = (ray_replies.node(name, now, *loads, cores=cores) for name in job.workers)
         entries = ray_replies.node(f"{job.cluster_name}-head", now), *workers
         request.reply(200, ray_replies.summary(*entries))
+    elif job.scene and request.target == _STATUS_TEXT:
+        # A status whose time stands still is taken for that of a stopped autoscaler.
+        heading = f"Autoscaler status: {datetime.now(UTC):%F %T.%f}".encode()
+        recorded = ray_replies.replies(job.scene)[_STATUS_TEXT]
+        request.reply(200, re.sub(rb"Autoscaler status: \S+ \S+", heading, recorded))
     elif job.scene:
         head.play(request)
     elif request.target.startswith("/api/cluster_status"):
         text = f"Resources\n---\nTotal Usage:\n {job.gpus}.0/{job.gpus}.0 GPU\n\nPending Demands:\n"
-        status = text if request.target.endswith("format=1") else None
+        status = text if request.target == _STATUS_TEXT else None
         request.reply(200, json.dumps({"data": {"clusterStatus": status}}).encode())
     elif request.target == "/api/jobs/":
         request.reply(200, json.dumps([{"submission_id": job.name, "status": "RUNNING"}]).encode())

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from tests.support.company import collector
 from tests.support.company.cluster import add_contexts, company
 from tests.support.sandbox import crds, stand_in, store
 from tests.support.sandbox.chart import ROOT
@@ -87,6 +88,7 @@ def stay(plane):
     print("Making up a busier cluster, with a week of history, for the web page...", flush=True)
     with company() as busy:
         stand_in.start(busy)
+        collector.start(busy)
         add_contexts(busy, plane.kubeconfig)
         page = Ui(plane.spawn, "--context=company")
         print(f"\n  {page.address}\n")

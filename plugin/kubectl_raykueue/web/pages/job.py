@@ -13,6 +13,7 @@ from kubectl_raykueue.printing.timeline import overtaken_in_words
 from kubectl_raykueue.printing.why import start_in_words, why_item
 from kubectl_raykueue.sources.live import LiveSource
 from kubectl_raykueue.sources.source import Source
+from kubectl_raykueue.web.board import silent_heads
 from kubectl_raykueue.web.life import life_line
 from kubectl_raykueue.web.starts import RIVALS_ARE_HIDDEN, ask_for_plan, has_hidden_rivals
 from kubectl_raykueue.web.visit import Visit
@@ -110,6 +111,7 @@ def show(visit: Visit, namespace: str, kind: str, name: str) -> Obj:
         "row": row,
         "story": story,
         "plan": plan,
+        "notices": silent_heads([row] if row else []),
         "preemption": preemption,
         "answer": answer,
         "start": start,

@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import cache
 
 from kubectl_raykueue.cli.rights import access_for
-from kubectl_raykueue.web.board import listed_work
+from kubectl_raykueue.web.board import listed_work, silent_heads
 from kubectl_raykueue.web.later import Answer
 from kubectl_raykueue.web.visit import Visit
 from raykueue.diagnosis.diagnoser import Diagnoser
@@ -46,6 +46,7 @@ def show(visit: Visit) -> Obj:
         "commands": commands.value or {},
         "states": Counter(row.work.state for row in rows),
         "nodes": nodes,
+        "notices": silent_heads(rows),
         "uses": uses,
         "sees_nodes": state.sees(resources.NODES),
         "key_of": _key_of,

@@ -6,6 +6,7 @@ from typing import Any
 
 from kubectl_raykueue.cli.sorting import SORT_KEYS
 from kubectl_raykueue.printing.history import gaps_in_words, record_item
+from kubectl_raykueue.web.board import silent_heads
 from kubectl_raykueue.web.starts import ask_for_starts, with_starts
 from kubectl_raykueue.web.visit import Visit
 from raykueue.diagnosis.diagnoser import Diagnosis
@@ -48,6 +49,7 @@ def show(visit: Visit) -> Obj:
     return {
         "rows": visit.paged(_sorted(visit, rows, order), _ROWS_SHOWN),
         "starts": starts,
+        "notices": silent_heads(every),
         "counts": {each: counts[each] for each in State if counts[each] or each == state},
         "choices": {
             name: sorted({*map(value_of, every), visit.get(name)} - {""})
