@@ -115,7 +115,7 @@ def history_routes(monitor: Monitor, callers: Callers, own_namespace: str) -> AP
             gaps = history.gaps(since, until)
         page = records[:limit]
         more = _token(page[-1].created.timestamp(), page[-1].uid) if records[limit:] else ""
-        items = ((record.namespace, record.uid, record) for record in page)
+        items = ((record.namespace, record.uid, replace(record, output=())) for record in page)
         return _list(resources.WORK_RECORDS, items, more, gaps=gaps)
 
     @lists.get("/usagereports")
@@ -190,6 +190,8 @@ def history_routes(monitor: Monitor, callers: Callers, own_namespace: str) -> AP
             if not (record := history.record(namespace, uid)):
                 raise HTTPException(404, f"the history has no such job in namespace {namespace}")
             record = replace(record, overtaken=history.overtaking(record, seen.namespace))
+        if record.output and not may(user, "get", resources.PODS, namespace, "log"):
+            record = replace(record, output=())
         return _json(item_of(resources.WORK_RECORDS, namespace, uid, _as_seen_by(seen, record)))
 
     @router.get("/namespaces/{namespace}/workrecords/{uid}/log")

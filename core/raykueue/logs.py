@@ -20,5 +20,6 @@ class _Forwarder(logging.Handler):
 
 def forward_library_logs() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[_Forwarder()])
+    logging.captureWarnings(True)
     # It warns of each retry and each surplus connection. Real failures reach us as errors.
     logging.getLogger("urllib3").setLevel(logging.ERROR)

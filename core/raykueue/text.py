@@ -38,7 +38,7 @@ def listed(names: Iterable[str], most: int = 10) -> str:
 def sentence(text: str) -> str:
     """Return another program's message on one line and ended, so that more can follow it."""
     text = " ".join(text.split())
-    return text if text.endswith((".", "?", "!")) else f"{text}."
+    return text if not text or text.endswith((".", "?", "!")) else f"{text}."
 
 
 def capitalised(subject: object) -> str:

@@ -63,6 +63,14 @@ def test_old_samples_are_not_given_as_the_present(on, how):
     assert (item["source"] == "monitor", item["advice"]) == (False, [])
 
 
+def test_a_gpu_that_has_become_unreadable_is_no_longer_said_to_compute(on):
+    job = sampled([0], [70], times=20)
+    job.look([0], [-1], times=3)
+    [item] = on(job, "efficiency", "-o", "json").items
+    assert (item["gpus"]["measured"], item["gpus"]["computing"]) == (1, 0)
+    assert "some of its GPUs" in item["unmeasured"]
+
+
 def test_advice_on_work_that_has_stopped_is_in_the_past_tense():
     [advice, *_] = advice_on(sampled([0], [0], times=31).summary, is_running=False)
     assert advice.finding == "Both of its GPUs did nothing for its last 30m."

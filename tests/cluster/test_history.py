@@ -418,7 +418,10 @@ def test_work_that_is_deleted_unseen_is_dated_by_its_pods_events_or_is_marked(si
     assert (rows["dated"]["deletedAt"], rows["dated"]["gpuHoursBound"]) == (stopped, None)
     assert rows["dated"]["gpuHours"] * 3600 == pytest.approx(2 * seconds, abs=0.1)
     assert 30 < rows["undated"]["gpuHours"] * 3600 < time.time() - began
-    assert rows["undated"]["gpuHoursBound"] == "atLeast"
+    assert (rows["undated"]["gpuHoursBound"], rows["undated"]["deletedAtBound"]) == (
+        "atLeast",
+        "atMost",
+    )
     assert "at some time since" in site.plugin("why", "job/undated", "-n", team).stdout
 
 
@@ -522,7 +525,7 @@ def test_a_long_absence_is_a_gap_and_namespaces_can_be_deleted_meanwhile():
         assert (len(usage["covers"]["gaps"]), usage["items"][0]["gpuHoursBound"]) == (1, "atLeast")
 
         plane.kubectl("delete", "apiservice/v1.history.raykueue.io")
-        wait_for(lambda: "keeps no history" in site.plugin("history", "--as=tenant").stderr)
+        wait_for(lambda: "serves no history" in site.plugin("history", "--as=tenant").stderr)
         assert plane.plugin_json("usage", "-n", "away")["covers"]["source"] == "cluster"
         for reason, message in (("Started", "Admitted"), ("DeadlineExceeded", "It ran too long")):
             event = b.event(lost[0], reason, message)

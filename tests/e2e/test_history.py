@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 from kubernetes.utils import parse_quantity
 
+from raykueue.k8s.history_api import ROOT
 from raykueue.kueue.labels import MAX_EXECUTION_LABEL
 from tests.e2e.cluster import PATIENCE, RAY_IMAGE, Cluster, Job, kubectl, plugin, ray_job, ray_work
 from tests.support import builders as b
@@ -23,7 +24,7 @@ USERS = "ann", "bob", "cy"
 
 @pytest.fixture
 def watched(cluster: Cluster):
-    cluster.helm("upgrade", monitor={"enabled": True, "keepOutput": True})
+    cluster.helm("upgrade", monitor={"enabled": True, "keepOutput": True, "askRay": True})
     for team, users in ((cluster.lab, ("ann", "bob")), (cluster.prod, ("cy",))):
         kinds = "rayjobs,rayclusters,jobs,pods,pods/log,events,workloads,localqueues,limitranges"
         kubectl("create", "role", "user", "--verb=*", f"--resource={kinds}", "-n", team)
@@ -189,3 +190,16 @@ def test_the_end_of_the_output_outlives_the_job(watched):
         assert "It ended as Failed: JobFailed" in plugin("why", name, "-n", lab, "--as=ann").stdout
     assert "exited with code 1" in plugin("why", "ann-brief", "-n", lab, "-o", "json").stdout
     assert "time limit" in plugin("why", "ann-limited", "-n", lab).stdout
+
+
+def test_output_that_only_ray_has_is_kept(watched):
+    talks = "python -uc 'import time; [print(\"step\", n) or time.sleep(1) for n in range(900)]'"
+    job = submit(ray_job("ann-http", watched.lab, talks))
+    assert job.wait("running").returncode == 0
+    [record] = json.loads(plugin("history", job.name, "-n", watched.lab, "-o", "json").stdout)[
+        "items"
+    ]
+    path = f"{ROOT}/namespaces/{watched.lab}/workrecords/{record['uid']}/log"
+    wait_for(lambda: "step 3" in kubectl("get", "--raw", path, check=False).stdout, seconds=180)
+    watched.delete_jobs()
+    assert "step 3" in job.logs("--as=ann").stdout

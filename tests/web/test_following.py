@@ -44,7 +44,7 @@ def names(browser):
 def test_each_page_says_why_it_is_empty(browser, ui):
     for path, words in {
         "/work?q=nothing-has-this": "No work",
-        "/history": "This cluster keeps no history",
+        "/history": "This cluster serves no history",
         "/queues": "There is no ClusterQueue",
         "/queues/lost": 'There is no ClusterQueue "lost"',
         "/work/default/RayJob/lost": "not found",

@@ -23,6 +23,7 @@ KEPT_BYTES = 32 * 2**10
 _TAIL_LINES = 1000
 # A pod can go with no warning, as with its node.
 _READ_EVERY = timedelta(minutes=2)
+_SHORTEST_PAUSE = timedelta(seconds=10)
 # Work that is about to be stopped is followed to its last line.
 _FOLLOWED_BEFORE_A_LIMIT = timedelta(seconds=10)
 _FOLLOWED_FOR = timedelta(minutes=2)
@@ -34,6 +35,7 @@ class _Job(NamedTuple):
     sources: tuple[LogSource, ...]
     # When its pods will be stopped, if that is known.
     stops_at: datetime | None
+    began: datetime
 
 
 class OutputKeeper:
@@ -62,7 +64,7 @@ class OutputKeeper:
         stops_at = NO_TIME if is_stopping else row.time_limit and row.time_limit.ends_at
         if not is_stopping and uid not in self._jobs:
             self._followed.pop(uid, None)
-        self._jobs[uid] = _Job(work.namespace, sources, stops_at)
+        self._jobs[uid] = _Job(work.namespace, sources, stops_at, work.admitted_at or NO_TIME)
         if is_stopping:
             self._wake.set()
 
@@ -95,7 +97,9 @@ class OutputKeeper:
         if uid in self._jobs and uid not in self._followed:
             self._keep(uid, job, follow=False)
         if uid in self._jobs:
-            self._read_at[uid] = datetime.now(UTC) + _READ_EVERY
+            # Much work fails young, and Ray's copy of its output goes with its cluster.
+            now = datetime.now(UTC)
+            self._read_at[uid] = now + min(_READ_EVERY, max(_SHORTEST_PAUSE, (now - job.began) / 4))
 
     def _keep(self, uid: str, job: _Job, *, follow: bool) -> None:
         with self._guard("cannot keep a job's output", namespace=job.namespace):

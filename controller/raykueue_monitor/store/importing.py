@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -78,8 +79,15 @@ def _overlaps(run: Run, extent: Interval) -> bool:
 
 def _add_jobs(connection: Connection, endings: Sequence[Ending]) -> int:
     span = tables.spans.c
-    query = select(span.job, span.submitted_by).where(span.job.in_([it.job for it in endings]))
-    users = {row.job: row.submitted_by for row in connection.execute(query)}
+    query = select(span.job, span.submitted_by, span.ended).order_by(span.ended)
+    rows = connection.execute(query.where(span.job.in_([it.job for it in endings]))).all()
+    users, run_ends = {it.job: it.submitted_by for it in rows}, {it.job: it.ended for it in rows}
+
+    def ended_at(ending: Ending) -> datetime:
+        """A line is logged late if the monitor was away, while its run has Kueue's own time."""
+        run_end = run_ends.get(ending.job, tables.OPEN) if ending.outcome in ENDED else tables.OPEN
+        return tables.time_of(min(run_end, ending.ended.timestamp()))
+
     records = (
         WorkRecord(
             ending.job,
@@ -91,7 +99,7 @@ def _add_jobs(connection: Connection, endings: Sequence[Ending]) -> int:
             users.get(ending.job, ""),
             ending.local_queue,
             ending.cluster_queue,
-            finished_at=ending.ended if ending.outcome in ENDED else None,
+            finished_at=ended_at(ending) if ending.outcome in ENDED else None,
             # The history has every job that is still there, so this one went at some time since.
             deleted_at=ending.ended,
         )

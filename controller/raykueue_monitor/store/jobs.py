@@ -54,6 +54,7 @@ def note_job(connection: Connection, news: JobSeen) -> None:
             )
         row["ended_at"] = min(row["ended_at"], deleted_at or OPEN)
         row |= {"created": stored.created, "deleted_at": deleted_at}
+        row["went_unseen"] = bool(deleted_at and stored.went_unseen)
         connection.execute(update(jobs).where(jobs.c.uid == record.uid), row)
     if record.deleted_at:
         note_gone(connection, JobGone(record.uid, record.deleted_at))
@@ -85,7 +86,8 @@ def note_gone(connection: Connection, news: JobGone) -> None:
     # Work that was stopped, as at its time limit, ended then and not by being deleted.
     state = stored.state if stored.state in (*ENDED, State.DEACTIVATED) else DELETED
     ended = {"state": state, "deleted_at": at, "ended_at": min(at, stored.ended_at)}
-    connection.execute(update(jobs).where(jobs.c.uid == news.job), ended | {"waiting_since": None})
+    ended |= {"waiting_since": None, "went_unseen": bool(message)}
+    connection.execute(update(jobs).where(jobs.c.uid == news.job), ended)
     note_step(connection, StepSeen(news.job, DELETED, Moment(time_of(at), DELETED, message)))
 
 
@@ -182,6 +184,7 @@ def row_of(record: WorkRecord) -> dict[str, Any]:
         "waiting_since": seconds(record.waiting_since),
         "finished_at": seconds(record.finished_at),
         "deleted_at": seconds(record.deleted_at),
+        "went_unseen": record.went_unseen,
         "ended_at": seconds(ended_at) or OPEN,
     }
 
@@ -205,6 +208,7 @@ def record_in(row: Row[Any]) -> WorkRecord:
         row.wants_gpus,
         _time_or_none(row.finished_at),
         _time_or_none(row.deleted_at),
+        row.went_unseen,
     )
 
 

@@ -163,7 +163,7 @@ class History:
                 )
         if namespace and not {Key.COHORT, Key.FLAVOR} & {*by}:
             # What its work borrowed rests only on the queues that it ran in.
-            queues = self._connection.scalars(select(span.cluster_queue.distinct()).where(*own))
+            queues = self._connection.scalars(select(span.cluster_queue).where(*own).distinct())
             where.append(span.cluster_queue.in_(queues.all()))
         doubts = Doubts(namespace)
         report = usage_in(

@@ -33,6 +33,8 @@ jobs = Table(
     Column("waiting_since", Double),
     Column("finished_at", Double),
     Column("deleted_at", Double),
+    # It went unseen, at that time or before.
+    Column("went_unseen", Boolean, nullable=False),
     # The earlier of the last two.
     Column("ended_at", Double, nullable=False),
     Index("jobs_by_time", "created", "uid", "ended_at"),

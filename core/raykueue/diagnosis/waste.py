@@ -42,7 +42,7 @@ class Unused(NamedTuple):
 
 
 def measured_gpus(summary: Efficiency) -> list[GpuUse]:
-    return [gpu for gpu in summary.current_gpus if gpu.utilization.count]
+    return [gpu for gpu in summary.current_gpus if not gpu.is_unread]
 
 
 def computing_gpus(summary: Efficiency) -> int | None:
@@ -137,7 +137,7 @@ def _on_unused_gpus(summary: Efficiency, *, is_running: bool) -> Iterator[Advice
 def _on_busy_gpus(summary: Efficiency) -> Iterator[Advice]:
     busy = [
         gpu
-        for gpu in summary.current_gpus
+        for gpu in measured_gpus(summary)
         if gpu.utilization.count >= FEWEST_SAMPLES
         and not (gpu.quiet and gpu.quiet.samples >= FEWEST_SAMPLES)
         and gpu.utilization.peak

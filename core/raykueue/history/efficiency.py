@@ -81,6 +81,8 @@ class GpuUse(Struct, frozen=True, omit_defaults=True):
     peak_memory: int | None = None
     memory_total: int | None = None
     quiet: Quiet | None = None
+    # Its utilisation could not be read in the last sample.
+    is_unread: bool = False
 
 
 class GroupUse(Struct, frozen=True, omit_defaults=True):
@@ -173,6 +175,7 @@ def _gpus_with(
                     peak_memory=_largest(gpu.peak_memory, reading.memory),
                     memory_total=reading.memory_total or gpu.memory_total,
                     quiet=_longer(unbroken, sample.at) if reading.utilization == 0 else None,
+                    is_unread=reading.utilization is None,
                 )
             )
     return (*current, *earlier.values())[:MOST_GPUS]

@@ -85,6 +85,8 @@ class WorkRecord(Struct, frozen=True, omit_defaults=True, rename="camel"):
     wants_gpus: bool = False
     finished_at: datetime | None = None
     deleted_at: datetime | None = None
+    # It was deleted at that time or before, while the monitor could not see.
+    went_unseen: bool = False
 
     # The rest is worked out when the record is read. Work outside Kueue has no GPU-seconds.
     gpu_seconds: float | None = None

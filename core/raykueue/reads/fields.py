@@ -226,6 +226,8 @@ _RAY = {
                 "jobDeploymentStatus jobStatus reason startTime endTime failed rayClusterName"
             ),
             "rayJobInfo": values("startTime endTime"),
+            # Its owner may have chosen it.
+            "jobId": Message(),
             "message": Message(),
             "rayClusterStatus": _WORKER_COUNTS,
         },

@@ -75,18 +75,25 @@ class _Logs:
                 self._source, self._namespace, self._reference, error
             )
             notify(notices)
-            if not (is_from_history and self._print_kept(record)):
+            if not is_from_history:
+                message = f"{record.identity} has been deleted, and no history can be read."
+                raise RaykueueError(message) from None
+            if not self._print_kept(record):
                 raise RaykueueError(
                     f"{record.identity} has been deleted. {NO_OUTPUT_KEPT}"
                 ) from None
 
     def _print_kept(self, record: WorkRecord) -> bool:
         """Return False if the history has none of its output."""
-        if not record.has_output:
+        if record.has_output:
+            output = self._source.history().output(record)
+            notify([f"this is the end of the log of {output.title}, as of {timestamp(output.at)}"])
+            lines = output.text.removesuffix("\n").split("\n")
+        elif lines := list(record.output):
+            notify(["only these lines were kept, as its failure was reported with them"])
+        else:
             return False
-        output = self._source.history().output(record)
-        notify([f"this is the end of the log of {output.title}, as of {timestamp(output.at)}"])
-        lines, tail = output.text.removesuffix("\n").split("\n"), self._options.tail
+        tail = self._options.tail
         for line in lines if tail < 0 else lines[max(0, len(lines) - tail) :]:
             print_log(line)
         return True

@@ -24,7 +24,7 @@ from raykueue.history.runs import Gap
 from raykueue.k8s.objects import Obj
 from raykueue.kueue.workloads import State
 from raykueue.text import counted, listed, sentence, timestamp
-from raykueue.views.bounds import Figure, in_hours
+from raykueue.views.bounds import Bound, Figure, in_hours
 
 _STYLES: dict[str, str] = {
     **{str(state): style for state, style in STATE_STYLES.items()},
@@ -85,6 +85,7 @@ def record_item(record: WorkRecord) -> Obj:
         "admittedAt": timestamp(record.admitted_at),
         "finishedAt": timestamp(record.finished_at),
         "deletedAt": timestamp(record.deleted_at),
+        "deletedAtBound": Bound.AT_MOST if record.went_unseen else None,
         "gpuHours": used and round(used.value, 6),
         "gpuHoursBound": used and used.bound,
         "utilization": record.utilization and round(record.utilization, 1),
@@ -100,13 +101,14 @@ def _gpu_hours(record: WorkRecord) -> Figure | None:
 
 def _cells(record: WorkRecord, *, is_measured: bool, is_wide: bool) -> dict[str, Text]:
     used, ended = _gpu_hours(record), record.finished_at or record.deleted_at
+    bound = Bound.AT_MOST if record.went_unseen and not record.finished_at else None
     cells: dict[str, Text] = {
         "KIND": record.kind,
         "NAME": record.name,
         "STATE": Styled(record.state, _STYLES.get(record.state, "")),
         "SUBMITTED-BY": record.submitted_by or NONE,
         "CREATED": timestamp(record.created) or NONE,
-        "ENDED": timestamp(ended) or NONE,
+        "ENDED": marked(timestamp(ended) or NONE, bound),
         "GPU-HOURS": marked(hours(used.value), used.bound) if used else NONE,
     }
     if is_measured:
@@ -174,7 +176,7 @@ def print_deleted(record: WorkRecord, command: str | None, *, is_from_history: b
 
 def _story(record: WorkRecord, *, is_from_history: bool) -> str:
     if record.state == State.FINISHED:
-        return f"It had finished. {sentence(record.message)}".strip()
+        return sentence(record.message) or "It had finished."
     if record.state != DELETED:
         return sentence(record.message) or "Nothing that was kept says why."
     if not is_from_history:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from kubectl_raykueue.printing.terminal import say_wrapped
 from raykueue.causes import Cause
 from raykueue.history.records import CAUSE, Moment, Overtaking
@@ -40,6 +42,9 @@ def _lines(timeline: Sequence[Moment]) -> Iterator[str]:
         yield f"{counted(hidden, 'earlier step')}; -o json lists them all."
     for step in timeline[hidden:]:
         is_again = step.type in seen and step.type not in _REPEATED_ANYWAY
+        if is_again and step.type == "Admitted" and "Evicted" not in seen:
+            # Kueue admits each pod of a Deployment by itself.
+            step, is_again = replace(step, message="one more of its pods"), False
         text = f"{step.type} again" if is_again else step.type
         if step.type == CAUSE and step.cause == Cause.DEACTIVATED and step.message:
             # A time limit, an idle timeout and an admin all give that one cause.

@@ -124,8 +124,8 @@ class History:
             is_absent = error.status == 403 and not self._api.version(resource)
             if is_absent or (error.status == 404 and not name):
                 raise NoHistory(
-                    "this cluster keeps no history; an admin turns it on with the chart's value "
-                    "monitor.enabled, and leaves monitor.history.enabled on"
+                    "this cluster serves no history; that takes the chart's values monitor.enabled "
+                    "and monitor.history.enabled, and a `helm upgrade` after the off switch"
                 ) from None
             if error.status >= 500:
                 said = f"{error.said} (an admin's `doctor` says more)"

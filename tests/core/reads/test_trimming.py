@@ -45,6 +45,12 @@ def test_lean_objects_give_the_same_answers(name):
     assert len(json.dumps(trimmed)) < len(json.dumps(recording(name)))
 
 
+def test_the_monitor_knows_which_job_to_ask_ray_about_and_a_snapshot_does_not():
+    job = {"kind": "RayJob", "metadata": {"name": "a"}, "status": {"jobId": "a-x1y2z"}}
+    assert trim_for_monitor(job)["status"] == {"jobId": "a-x1y2z"}
+    assert "x1y2z" not in json.dumps(shareable(job, with_messages=False))
+
+
 def lean_item_of_a_list(obj):
     [resource] = [each for each in resources.EVERY if each.kind == obj["kind"]]
     return trim_for_watch(

@@ -27,6 +27,7 @@ def upgrade() -> None:
         Column("waiting_since", Double),
         Column("finished_at", Double),
         Column("deleted_at", Double),
+        Column("went_unseen", Boolean, nullable=False),
         Column("ended_at", Double, nullable=False),
     )
     op.create_index("jobs_by_deletion", "jobs", ["deleted_at"])
