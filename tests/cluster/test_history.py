@@ -25,6 +25,7 @@ from raykueue.kueue.workloads import ANOTHERS_WORK
 from raykueue.text import timestamp
 from raykueue_monitor.store.database import Database
 from raykueue_monitor.store.sight import last_bookmarks
+from tests.benchmarks.fixtures import store_in_etcd
 from tests.support import builders as b
 from tests.support import other_kinds
 from tests.support import scenes as s
@@ -423,6 +424,26 @@ def test_work_that_is_deleted_unseen_is_dated_by_its_pods_events_or_is_marked(si
         "atMost",
     )
     assert "at some time since" in site.plugin("why", "job/undated", "-n", team).stdout
+
+
+def test_a_workload_that_outlives_its_job_and_the_monitor_does_not_bring_the_job_back(site):
+    site.team("leftover")
+    job, workload = site.submit("old", "leftover", 1)
+    site.until("leftover", old="Queued")
+    site.delete(job)
+    site.until("leftover", old="Deleted")
+    [before] = site.plane.plugin_json("history", "-n", "leftover")["items"]
+    site.until_bookmarked("leftover")
+    site.monitor.process.kill()
+    # A young Workload is taken for that of a job which is about to be seen.
+    aged = b.with_metadata(store.read(site.plane, workload), creationTimestamp=now(600))
+    store_in_etcd(site.plane, [b.with_metadata(aged, resourceVersion="")])
+    site.delete(workload)
+    site.restart()
+    site.submit("new", "leftover", 1)
+    site.until("leftover", new="Queued")
+    [after] = site.plane.plugin_json("history", "old", "-n", "leftover")["items"]
+    assert (after["state"], after["deletedAt"]) == ("Deleted", before["deletedAt"])
 
 
 def test_a_database_that_fails_stops_nothing_else_and_it_catches_up(

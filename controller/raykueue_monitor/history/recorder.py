@@ -17,7 +17,7 @@ from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME, controller_of, namespace_of, text_at, time_at, uid_of
 from raykueue.kinds.registry import RAY_ADAPTERS, adapter_for, adapter_named
 from raykueue.kueue.labels import queue_of
-from raykueue.kueue.workloads import read_workload
+from raykueue.kueue.workloads import POD_GROUP, read_workload
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.other_work import all_work
 from raykueue.state.quotas import quotas_of
@@ -52,6 +52,8 @@ class _Told:
     steps: frozenset[tuple[str, bool]] = field(default_factory=frozenset)
     sampled_at: datetime | None = None
     last_error: Explanation | None = None
+    # Only its Workload is left.
+    is_left_over: bool = False
 
 
 class Recorder:
@@ -72,13 +74,17 @@ class Recorder:
             return
         told = self._jobs.get(uid)
         answer = answer_to_keep(diagnoser, row, told.last_error if told else None)
+        is_left_over = (
+            work.is_stand_in and bool(adapter_named(work.kind)) and work.kind != POD_GROUP
+        )
         error = answer if answer and answer.shows_an_error else None
         record = record_from(diagnoser.state, row, answer)
         if not told or _gist(told.record) != _gist(record):
-            self._writer.add(JobSeen(record, shows_an_error=bool(error)))
+            self._writer.add(JobSeen(record, bool(error), is_left_over))
             told = self._jobs.setdefault(uid, _Told(record, uid_of(work.obj)))
             told.record = record
             self._tell_samples(uid, told)
+        told.is_left_over = is_left_over
         owner = Owner(uid, work.identity, work.submitter)
         for workload in work.workloads:
             # That of a Ray object in an AppWrapper is the wrapper's.
@@ -142,7 +148,8 @@ class Recorder:
             # A pod group, and a kind that has no adapter, are recorded by their Workload.
             if resource == resources.WORKLOADS and (owner := self.holdings.owners.get(uid)):
                 is_all_there_is = owner.uid == uid or not adapter_named(owner.identity.kind)
-                uid = owner.uid if is_all_there_is else ""
+                told = self._jobs.get(owner.uid)
+                uid = owner.uid if is_all_there_is or (told and told.is_left_over) else ""
             if deleted_at := time_at(obj, "metadata", "deletionTimestamp"):
                 self.is_gone(uid, deleted_at)
             else:
@@ -198,7 +205,7 @@ class Recorder:
         self._writer.has_dropped = False
         self._quotas = None
         for told in self._jobs.values():
-            self._writer.add(JobSeen(told.record, shows_an_error=bool(told.last_error)))
+            self._writer.add(JobSeen(told.record, bool(told.last_error), told.is_left_over))
         self.holdings.tell_again(now)
 
 

@@ -7,9 +7,9 @@ from kubectl_raykueue.sources.source import Source
 from raykueue.diagnosis.deleted import record_in_events
 from raykueue.errors import Forbidden, HistoryDown, NoHistory, RaykueueError, WorkNotFound
 from raykueue.history.records import WorkRecord
-from raykueue.k8s.resources import EVENTS
+from raykueue.k8s.resources import EVENTS, WORKLOADS
 from raykueue.kinds.registry import adapter_named
-from raykueue.state.listings import Hidden, Read
+from raykueue.state.listings import Read
 
 _MOST_COUNTED = 20
 
@@ -34,7 +34,7 @@ def find_deleted(
     except HistoryDown as error:
         notices.append(str(error))
     else:
-        if records and not records[0].deleted_at:
+        if records and not (records[0].deleted_at or _is_seen_to_be_gone(source, records[0])):
             # It may be of a kind that this user cannot list.
             said = (
                 f"the history has {records[0].identity} as {records[0].state}, and not as deleted"
@@ -56,8 +56,13 @@ def find_deleted(
 
 
 def _is_seen_to_be_gone(source: Source, record: WorkRecord) -> bool:
-    if not (adapter := adapter_named(record.kind)):
-        return True
-    read = Read(adapter.resource, record.namespace, record.name, quiet=True)
-    listing = source.state(lambda _: [read]).listings.get(read)
-    return not (listing and listing.hidden == Hidden.FORBIDDEN)
+    adapter = adapter_named(record.kind)
+    is_stored = adapter and adapter.resource.kind == record.kind
+    resource = adapter.resource if adapter and is_stored else WORKLOADS
+    read = Read(resource, record.namespace, record.name if is_stored else "", quiet=True)
+    state = source.state(lambda _: [read])
+    if state.listings[read].hidden:
+        return False
+    if is_stored:
+        return not state.get(resource, record.name, record.namespace)
+    return record.identity not in {workload.owner for workload in state.workloads}

@@ -18,7 +18,8 @@ from kubectl_raykueue.printing.terminal import (
 from kubectl_raykueue.printing.timeline import print_timeline, timeline_items
 from kubectl_raykueue.printing.why import print_output
 from kubectl_raykueue.printing.work import NONE, STATE_STYLES
-from raykueue.diagnosis.waste import gpus_in_words
+from raykueue.diagnosis.waste import advice_on, gpus_in_words
+from raykueue.history.efficiency import Efficiency
 from raykueue.history.records import DELETED, WorkRecord
 from raykueue.history.runs import Gap
 from raykueue.k8s.objects import Obj
@@ -162,7 +163,7 @@ def print_deleted(record: WorkRecord, command: str | None, *, is_from_history: b
         "Queue": " -> ".join(filter(None, [record.queue, record.cluster_queue])),
         "Submitted by": record.submitted_by,
         "Used": f"{marked(hours(used.value), used.bound)} GPU-hours" if used and used.value else "",
-        "GPUs": gpus_in_words(record.efficiency) if record.efficiency else "",
+        "GPUs": _gpus_used(record.efficiency) if record.efficiency else "",
         "Verdict": record.verdict if record.state != DELETED else "",
         "Source": "the monitor's history" if is_from_history else "the Events that it has left",
     }
@@ -172,6 +173,11 @@ def print_deleted(record: WorkRecord, command: str | None, *, is_from_history: b
     print_timeline(record.timeline)
     if command:
         say(f"{'Next:':<14}", Styled(command, "bold"))
+
+
+def _gpus_used(summary: Efficiency) -> str:
+    advice = advice_on(summary, is_running=False)
+    return " ".join([gpus_in_words(summary), *(each.finding for each in advice[:1])]).strip()
 
 
 def _story(record: WorkRecord, *, is_from_history: bool) -> str:
