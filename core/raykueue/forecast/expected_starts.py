@@ -132,8 +132,6 @@ class _Runs:
             timeline.include(root)
         front = _front_of_each_queue(wanted)
         begun = simulation.snapshot.effort
-        # With one queue there are no others to keep in step, so a bound is still exact.
-        simulation.exact_effort = begun + effort
         simulation.most_effort = begun + max(effort, self._most_effort)
         try:
             for now, events in timeline.run():

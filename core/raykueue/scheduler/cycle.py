@@ -1,7 +1,7 @@
 """The middle of a cycle: the order of the nominated heads, and what becomes of each."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack
 from enum import Enum, auto
 
@@ -75,21 +75,26 @@ def _process(
         return None
     if not (entry.assignment.is_workable or entry.assignment.node_usage):
         return _reservation(entry) if _reserves(entry) else None
-    has_quota, has_nodes = _fits(snapshot, entry, victims)
+    has_quota = has_nodes = False
+    if entry.assignment.node_usage or not _overlaps(entry, victims):
+        has_quota, has_nodes = _fits(snapshot, entry, victims)
     if has_quota and not has_nodes and snapshot.state.kueue.features.has(Feature.TAS_RECOMPUTES):
         # Another head took those nodes, so it looks for others of the same flavors.
         entry.assignment = FlavorAssigner(snapshot, entry.info).again(entry.assignment)
         has_quota, has_nodes = _fits(snapshot, entry, victims)
     if not entry.assignment.is_workable:
         return _reservation(entry) if _reserves(entry) else None
-    own_victims = [victim for victim, _ in entry.assignment.targets]
-    if not (has_quota and has_nodes and victims.keys().isdisjoint(own_victims)):
+    if not (has_quota and has_nodes) or _overlaps(entry, victims):
         entry.outcome = Outcome.SKIPPED
         entry.obstacle = _who_went_first(entry, served)
         return None
-    victims.update(dict.fromkeys(own_victims))
-    entry.outcome = Outcome.PREEMPTING if own_victims else Outcome.ADMITTED
+    victims.update(dict.fromkeys(victim for victim, _ in entry.assignment.targets))
+    entry.outcome = Outcome.PREEMPTING if entry.assignment.targets else Outcome.ADMITTED
     return entry.assignment.usage
+
+
+def _overlaps(entry: Entry, victims: Container[WorkloadInfo]) -> bool:
+    return any(victim in victims for victim, _ in entry.assignment.targets)
 
 
 class Tournament:
@@ -155,16 +160,23 @@ def _rank(snapshot: Snapshot, child: ResourceNode, entry: Entry) -> tuple[object
 
 def _in_order(snapshot: Snapshot, entries: Sequence[Entry]) -> Iterator[Entry]:
     """Yield each entry only once the one before has been served, as that moves the shares."""
-    if len(entries) < 2:
+    left = dict.fromkeys(entries)
+    root = entries[0].info.queue.root
+    # One that takes nothing, and stands for no Cohort, makes no difference wherever it comes.
+    rivals = [
+        entry
+        for entry in entries
+        if entry.assignment.mode != Mode.NO_FIT or entry.info.queue.parent is not root
+    ]
+    if len(rivals) < 2:
         yield from entries
     elif not snapshot.state.fair_sharing:
         yield from sorted(entries, key=lambda entry: _rank(snapshot, entry.info.queue, entry))
     else:
-        left = dict.fromkeys(entries)
-        if workable := {entry for entry in entries if entry.assignment.is_workable}:
-            tournament = Tournament(snapshot, entries)
+        if workable := {entry for entry in rivals if entry.assignment.is_workable}:
+            tournament = Tournament(snapshot, rivals)
             while workable:
-                entry = tournament.winners[entries[0].info.queue.root]
+                entry = tournament.winners[root]
                 del left[entry]
                 workable.discard(entry)
                 yield entry

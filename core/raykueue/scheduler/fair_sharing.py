@@ -35,6 +35,15 @@ def rank_of(node: ResourceNode) -> Rank:
     return node.known_rank
 
 
+def most_borrowed_at(node: ResourceNode, resource: str, rank: Rank) -> int:
+    """Return no less than the node can borrow of a resource, and rank no higher than that."""
+    is_infinite, share = rank
+    if is_infinite or not (node.parent and (total := node.parent.lendable[resource]) > 0):
+        return MAX_INT64
+    # Shares are floats, so this leaves room for their rounding.
+    return int(share * max(0, node.spec.weight_nanos) / NANO * total / 1000 * (1 + 1e-9))
+
+
 def share_of(node: ResourceNode, *, truncates: bool = False) -> Share:
     borrowed: dict[str, int] = {}
     for key, quota in node.subtree.items():

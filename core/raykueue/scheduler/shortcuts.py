@@ -13,7 +13,7 @@ class Shortcut(Flag):
     KNOWN_ASSIGNMENTS = auto()
     # Work that asks for more than preemption could free is not tried. See `fit_bounds.py`.
     FIT_BOUNDS = auto()
-    # Cycles in which every head is sure to fail are not run. See `failing_cycles.py`.
+    # Cycles in which nothing can happen are not run. See `failing_cycles.py`.
     FAILING_CYCLES = auto()
     # Jobs that differ only in what is plentiful share one answer. See `equivalence.py`.
     EQUIVALENCE = auto()
@@ -23,6 +23,10 @@ class Shortcut(Flag):
     KNOWN_VICTIMS = auto()
     # Queues whose share is too low to lose any work are not searched. See `preemption/fair.py`.
     LOW_SHARES = auto()
+    # Work that finds no victims for its one scarce resource is sure to fail. See `failures.py`.
+    FAILED_CLAIMS = auto()
+    # A head that is sure to fail, and bears on no other, is not tried. See `assignments.py`.
+    UNNOTICED_HEADS = auto()
     ALL = (
         KNOWN_ASSIGNMENTS
         | FIT_BOUNDS
@@ -31,4 +35,6 @@ class Shortcut(Flag):
         | KNOWN_ROOM
         | KNOWN_VICTIMS
         | LOW_SHARES
+        | FAILED_CLAIMS
+        | UNNOTICED_HEADS
     )

@@ -2,25 +2,29 @@
 
 from collections.abc import Hashable
 
+from msgspec import Struct, field
+
 from raykueue.forecast.simulator.equivalence import Equivalence
+from raykueue.forecast.simulator.failures import Failure, Failures, can_assign, fails_unnoticed
 from raykueue.forecast.simulator.fit_bounds import FitBounds
+from raykueue.kueue.cohorts import FlavorResource
 from raykueue.scheduler.assigning.assignment import Against, Assignment, Mode
 from raykueue.scheduler.assigning.flavor_assigner import FlavorAssigner, KnownClaims
+from raykueue.scheduler.assigning.quota_claims import Claim
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.shortcuts import Shortcut
 
 
-class _Known:
+class _Known(Struct):
     """All that has been worked out for one generation of a snapshot."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.generation = snapshot.generation
-        self.assignments: dict[Hashable, Assignment] = {}
-        self.claims: dict[Hashable, KnownClaims] = {}
-        self.short_of_accelerators: set[Hashable] = set()
-        self.bounds = FitBounds(snapshot)
-        self.equivalence = Equivalence()
+    generation: int
+    bounds: FitBounds
+    failures: Failures
+    equivalence: Equivalence = field(default_factory=Equivalence)
+    assignments: dict[Hashable, Assignment] = {}
+    claims: dict[Hashable, KnownClaims] = {}
 
 
 class Assignments:
@@ -29,19 +33,20 @@ class Assignments:
         self._remembers = Shortcut.KNOWN_ASSIGNMENTS in shortcuts
         self._uses_bounds = Shortcut.FIT_BOUNDS in shortcuts
         self._uses_equivalence = Shortcut.EQUIVALENCE in shortcuts
-        self._known = _Known(snapshot)
+        self._spares_heads = Shortcut.UNNOTICED_HEADS in shortcuts
+        self._stops: dict[Hashable, list[int]] = {}
+        self._known = self._anew()
 
     @property
-    def bounds(self) -> FitBounds:
-        return self._current().bounds
+    def failures(self) -> Failures:
+        return self._current().failures
 
     def can_assign(self, info: WorkloadInfo) -> bool:
-        is_sound = info.pod_sets and not any(pod_set.is_refused for pod_set in info.pod_sets)
-        return bool(is_sound) and self._snapshot.sees_quota_of(info.queue)
+        return can_assign(self._snapshot, info)
 
     def may_fit(self, info: WorkloadInfo) -> bool:
         """Return False only for work that is sure to fail, even by preempting."""
-        return not self._uses_bounds or self.bounds.ruled_out_at(info) is None
+        return not self._uses_bounds or self._current().bounds.ruled_out_at(info) is None
 
     def representative(self, info: WorkloadInfo) -> WorkloadInfo:
         """Return a job that fares as this one does, as long as neither preempts."""
@@ -56,26 +61,6 @@ class Assignments:
             known[key] = self._assigner(info, against).best(is_sure_to_fail=is_sure_to_fail)
         return known[key]
 
-    def lacks_quota_everywhere(self, info: WorkloadInfo) -> bool:
-        """Return whether it finds neither quota nor victims on any flavor.
-
-        It is rough: work that lacks accelerators speaks for all that asks for as many.
-        """
-        short = self._current().short_of_accelerators
-        if (key := (info.queue, info.rank, info.accelerators)) in short:
-            return True
-        if info.queue.has_topology or not self.can_assign(info):
-            return False
-        if resources := self.bounds.lacking(info):
-            lacks = True
-        else:
-            attempt = self.nominate(info)
-            lacks = attempt.mode <= Mode.NO_CANDIDATES and not (attempt.is_workable or info.resume)
-            resources = [obstacle.resource for obstacle in attempt.obstacles if obstacle.shortfall]
-        if lacks and all("/" in resource for resource in resources):
-            short.add(key)
-        return lacks
-
     def searches_for_ever(self, info: WorkloadInfo) -> bool:
         # Kueue can lose its place among the flavors of a pod set group, and so never give up.
         if not (info.has_group and self.can_assign(info)):
@@ -87,11 +72,21 @@ class Assignments:
         known = self._current().assignments
         key = (head, frozenset(head.resume.items()))
         if key not in known or not self._remembers:
-            if self.can_assign(head):
+            if failure := self._unnoticed_failure(head):
+                known[key] = Assignment(head.pod_sets, Mode.NO_FIT, resume=dict(failure[0]))
+            elif self.can_assign(head):
                 known[key] = self._assigner(head, Against.CLUSTER).assign(head.resume)
             else:
                 known[key] = Assignment(head.pod_sets, Mode.NO_FIT)
         return known[key]
+
+    def _unnoticed_failure(self, head: WorkloadInfo) -> Failure | None:
+        if self._spares_heads and fails_unnoticed(self._snapshot, head.queue):
+            return self.failures.of(head)
+        return None
+
+    def _claim(self, info: WorkloadInfo, key: FlavorResource, size: int) -> Claim:
+        return self._assigner(info, Against.CLUSTER).claim(key, size)
 
     def _assigner(self, info: WorkloadInfo, against: Against) -> FlavorAssigner:
         if not self._remembers:
@@ -103,5 +98,10 @@ class Assignments:
 
     def _current(self) -> _Known:
         if self._known.generation != self._snapshot.generation:
-            self._known = _Known(self._snapshot)
+            self._known = self._anew()
         return self._known
+
+    def _anew(self) -> _Known:
+        bounds = FitBounds(self._snapshot)
+        failures = Failures(self._snapshot, bounds, self._claim, self._stops)
+        return _Known(self._snapshot.generation, bounds, failures)

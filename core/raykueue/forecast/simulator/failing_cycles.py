@@ -1,94 +1,127 @@
-"""A shortcut past the cycles in which every head is sure to fail: most of a long replay.
+"""A shortcut past the cycles in which nothing can happen: most of a long replay.
 
-In such a cycle no head bears on another. The queues have to stay in step, though: which heads meet
-in a later cycle decides who goes first there, and who keeps quota back.
+The queues have to stay in step, though: which heads meet in a later cycle decides who goes first
+there, and who keeps quota back.
 """
 
-from collections.abc import Sequence
-from enum import IntEnum, auto
+import math
+from collections.abc import Collection, Sequence
+from itertools import count
 
-from raykueue.forecast.simulator.fit_bounds import FitBounds
-from raykueue.scheduler.cache.workload_info import WorkloadInfo
+from raykueue.forecast.simulator.failures import AT_ONCE, Failure, Failures, fails_unnoticed
+from raykueue.scheduler.cache.snapshot import Snapshot
+from raykueue.scheduler.cache.workload_info import Resume, WorkloadInfo
 from raykueue.scheduler.queues import PendingQueue
 from raykueue.scheduler.scheduler import Scheduler
-
-
-class _Failure(IntEnum):
-    """What can be said of a head without trying it, from the most to the least."""
-
-    # It fails in one cycle, and is set aside.
-    AT_ONCE = auto()
-    # It fails on one flavor after another, a cycle each, and is set aside in the end.
-    IN_THE_END = auto()
-    # It may start, or go round its flavors for ever.
-    NOT_SURE = auto()
 
 
 class FailingCycles:
     """The shortcut for the queues of one tree, for as long as no work starts or stops."""
 
     def __init__(
-        self, scheduler: Scheduler, queues: Sequence[PendingQueue], bounds: FitBounds
+        self,
+        snapshot: Snapshot,
+        scheduler: Scheduler,
+        queues: Sequence[PendingQueue],
+        failures: Failures,
     ) -> None:
+        self._snapshot = snapshot
         self._scheduler = scheduler
         self._queues = queues
-        self._bounds = bounds
+        self._failures = failures
         # Work further back that may start. While it waits, no search need go that far.
         self._hopeful: tuple[PendingQueue, WorkloadInfo] | None = None
 
-    def skip(self) -> None:
-        """Leave the queues as the long way would have them at the next cycle that counts."""
-        busy = [queue for queue in self._queues if queue.firsts]
-        if not (cycles := self._count(busy)):
-            return
-        for queue in busy:
-            failing = queue.firsts[:1] if queue.is_strict else queue.firsts[:cycles]
-            for head in failing:
-                head.resume = {}
-                self._scheduler.skipped.pop(head, None)
-            if not queue.is_strict:
-                queue.set_aside_first(cycles)
+    def skip(self, last_cycle: Collection[tuple[WorkloadInfo, Resume]]) -> None:
+        """Leave the queues as the long way would have them at the next cycle that counts.
 
-    def _count(self, busy: Sequence[PendingQueue]) -> int:
-        """Return how many heads of each queue can be set aside untried."""
-        for queue in busy:
+        `last_cycle` has the heads of the cycle before, as they were when it began.
+        """
+        standing = self._standing(last_cycle)
+        moving, strict = [], []
+        for queue in self._queues:
+            if not queue.firsts or queue in standing:
+                continue
             if not queue.has_plain_order:
-                return 0
-            # Such a head stays, and where its search has got to depends on the number of cycles.
-            if queue.is_strict and _failure_of(queue.firsts[0], self._bounds) != _Failure.AT_ONCE:
-                return 0
-        moving = [queue for queue in busy if not queue.is_strict]
-        longest = max((len(queue.firsts) for queue in moving), default=0)
-        in_step = longest
-        for place in range(longest):
+                return
+            if not queue.is_strict:
+                moving.append(queue)
+            elif self._failures.of(queue.firsts[0]) == AT_ONCE:
+                strict.append(queue.firsts[0])
+            else:
+                # Such a head stays, and where its search gets to depends on the number of cycles.
+                return
+        cycles, failures = self._count(moving)
+        if not (cycles and moving):
+            return
+        self._note_failed(strict)
+        for queue in moving:
+            self._advance(queue, failures[queue], cycles)
+
+    def _standing(self, last_cycle: Collection[tuple[WorkloadInfo, Resume]]) -> set[PendingQueue]:
+        """Return the queues whose heads would only do again what they did, such as await victims.
+
+        That holds for as long as the heads that come and go beside them fail unnoticed.
+        """
+        if not last_cycle:
+            return set()
+        queues = {queue.head: queue for queue in self._queues}
+        standing = set()
+        for head, resume in last_cycle:
+            if head in queues and head.resume == resume:
+                standing.add(queues[head])
+            elif not (fails_unnoticed(self._snapshot, head.queue) and self._failures.of(head)):
+                return set()
+        # Where every head fails, none bears on another anyway.
+        may_act = (queue.head and self._failures.of(queue.head) is None for queue in standing)
+        return standing if any(may_act) else set()
+
+    def _count(
+        self, moving: Sequence[PendingQueue]
+    ) -> tuple[float, dict[PendingQueue, list[Failure]]]:
+        """Return in how many cycles every head fails, and how those of each queue do."""
+        failures: dict[PendingQueue, list[Failure]] = {queue: [] for queue in moving}
+        taken = dict.fromkeys(moving, 0)
+        in_step = until_a_hope = math.inf
+        for place in count():
+            moving = [
+                queue
+                for queue in moving
+                if place < len(queue.firsts) and taken[queue] < until_a_hope
+            ]
+            if not moving:
+                break
+            self._snapshot.effort += len(moving) // 2 + 1
             for queue in moving:
-                if place >= len(queue.firsts):
+                head = queue.firsts[place]
+                if failure := self._failures.of(head):
+                    failures[queue].append(failure)
+                    taken[queue] += len(failure)
                     continue
-                failure = _failure_of(queue.firsts[place], self._bounds)
-                if failure == _Failure.AT_ONCE:
-                    continue
-                in_step = min(in_step, place)
-                if failure == _Failure.NOT_SURE:
-                    self._hopeful = queue, queue.firsts[place]
+                in_step = min(in_step, taken[queue])
+                if failure is None:
+                    self._hopeful = queue, head
                 if self._hopeful and not self._hopeful[0].is_set_aside(self._hopeful[1]):
-                    return in_step
-        # Nothing at all can start, so it does not matter how many cycles each head takes to fail.
-        return longest
+                    until_a_hope = in_step
+                    if not in_step:
+                        return 0, failures
+        # If nothing at all can start, it does not matter how many cycles each head takes to fail.
+        return until_a_hope, failures
 
+    def _advance(self, queue: PendingQueue, failures: Sequence[Failure], cycles: float) -> None:
+        done = len(queue.firsts)
+        if cycles < math.inf:
+            done, left = 0, int(cycles)
+            for failure in failures:
+                if left < len(failure):
+                    if left:
+                        queue.firsts[done].resume = failure[left - 1]
+                    break
+                done, left = done + 1, left - len(failure)
+        self._note_failed(queue.firsts[:done])
+        queue.set_aside_first(done)
 
-def _failure_of(head: WorkloadInfo, bounds: FitBounds) -> _Failure:
-    if head.has_group or (ruled_out := bounds.ruled_out_at(head)) is None:
-        return _Failure.NOT_SURE
-    # Where it is ruled out, one attempt tries every flavor. Elsewhere it may stop at the first.
-    searches = 0
-    for group_index, group in enumerate(head.queue.spec.groups):
-        if len(group.flavors) < 2:
-            continue
-        for index, pod_set in enumerate(head.pod_sets):
-            asks = "pods" in group.resources or not pod_set.usage.keys().isdisjoint(group.resources)
-            if asks and (index, group_index) != ruled_out:
-                searches += 1
-    if searches == 0:
-        return _Failure.AT_ONCE
-    # Two searches can go round at different rates, and never end in the same cycle.
-    return _Failure.IN_THE_END if searches == 1 else _Failure.NOT_SURE
+    def _note_failed(self, heads: Sequence[WorkloadInfo]) -> None:
+        for head in heads:
+            head.resume = {}
+            self._scheduler.skipped.pop(head, None)

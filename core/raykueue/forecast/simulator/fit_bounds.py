@@ -1,16 +1,24 @@
 """Bounds on what preemption could free, which rule out much work with no search for victims."""
 
-from collections import Counter
+import heapq
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from raykueue.kueue.cluster_queues import NEVER
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import WorkloadInfo
+from raykueue.scheduler.fair_sharing import Rank, most_borrowed_at, rank_of
 
-# For each flavor of a resource group, the most of each resource that could be had.
-_GroupBounds = list[list[tuple[str, int]]]
+
+class RuledOut(NamedTuple):
+    """The indexes of a pod set, and of a resource group with no flavor that it could get."""
+
+    pod_set: int
+    group: int
+    # Then the same goes for all work of its queue and priority that asks for as many.
+    by_accelerators: bool
 
 
 class FitBounds:
@@ -18,80 +26,85 @@ class FitBounds:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._bounds: dict[tuple[QueueNode, int], list[_GroupBounds]] = {}
-        self._borrowers: dict[ResourceNode, list[QueueNode]] = {}
+        self._bounds: dict[tuple[QueueNode, int, FlavorResource], int] = {}
+        self._used_by_borrowers: dict[tuple[ResourceNode, FlavorResource], int] = {}
+        self._borrowers: dict[ResourceNode, set[QueueNode]] = {}
+        self._highest_shares: dict[ResourceNode, list[ResourceNode]] = {}
 
-    def ruled_out_at(self, info: WorkloadInfo) -> tuple[int, int] | None:
-        """Return the indexes of a pod set, and of a resource group with no flavor it fits."""
+    def ruled_out_at(self, info: WorkloadInfo) -> RuledOut | None:
         self._snapshot.effort += 1
         # A scale-up asks for less than its pod sets say, and so may partial admission.
         if info.workload.replaces:
             return None
-        key = info.queue, info.priority
-        if key not in self._bounds:
-            self._bounds[key] = self._bounds_for(*key)
         # The workers come last, and are the likeliest not to fit.
         for index in reversed(range(len(info.pod_sets))):
             pod_set = info.pod_sets[index]
             if pod_set.min_count is not None:
                 continue
-            for group_index, group in enumerate(self._bounds[key]):
-                if not _is_within_some_flavor(pod_set.usage, group):
-                    return index, group_index
+            for group_index, flavors in enumerate(info.queue.keys_by_group):
+                by_accelerators = True
+                for keys in flavors:
+                    if not (lacking := self._lacking(info, pod_set.usage, keys)):
+                        break
+                    by_accelerators = by_accelerators and "/" in lacking
+                else:
+                    return RuledOut(index, group_index, by_accelerators)
         return None
 
-    def lacking(self, info: WorkloadInfo) -> list[str]:
-        """Name a resource that it lacks on each flavor, if it is ruled out."""
-        if not (ruled_out := self.ruled_out_at(info)):
-            return []
-        usage = info.pod_sets[ruled_out[0]].usage
-        return [
-            next(resource for resource, most in flavor if usage.get(resource, 0) > most)
-            for flavor in self._bounds[info.queue, info.priority][ruled_out[1]]
-        ]
+    def _lacking(
+        self, info: WorkloadInfo, usage: Mapping[str, int], keys: list[FlavorResource]
+    ) -> str | None:
+        for key in keys:
+            if size := usage.get(key.resource):
+                known = info.queue, info.priority, key
+                if (most := self._bounds.get(known)) is None:
+                    most = self._bounds[known] = self._most(*known)
+                if size > most:
+                    return key.resource
+        return None
 
-    def _bounds_for(self, queue: QueueNode, priority: int) -> list[_GroupBounds]:
-        self._snapshot.effort += len(queue.spec.quotas) // 4
-        preemptible = self._preemptible(queue, priority)
-
-        def most(key: FlavorResource) -> int:
-            return min(queue.available(key) + preemptible[key], queue.maximum.get(key, 0))
-
-        return [
-            [
-                [(resource, most(FlavorResource(flavor, resource))) for resource in group.resources]
-                for flavor in group.flavors
-            ]
-            for group in queue.spec.groups
-        ]
-
-    def _preemptible(self, queue: QueueNode, priority: int) -> Counter[FlavorResource]:
-        """Return no less than all that work of this priority in this queue may preempt."""
-        policies = queue.spec.preemption
-        usage = Counter[FlavorResource]()
+    def _most(self, queue: QueueNode, priority: int, key: FlavorResource) -> int:
+        """Return no less than all that work of this priority in this queue could come by."""
+        self._snapshot.effort += 2
+        policies, maximum = queue.spec.preemption, queue.maximum.get(key, 0)
+        freed = 0
         if policies.within_cluster_queue != NEVER:
             highest = priority if policies.goes_by_age else priority - 1
-            for holder in self._snapshot.holders_in(queue):
-                if holder.admission and holder.priority <= highest:
-                    usage.update(holder.admission.usage)
-        if policies.reclaim_within_cohort != NEVER:
-            for borrower in self._borrowers_under(queue.root):
-                if borrower is not queue:
-                    usage.update(borrower.usage)
-        return usage
+            freed = self._snapshot.held_up_to(queue, highest).get(key, 0)
+        most = queue.available(key) + freed
+        if most >= maximum or policies.reclaim_within_cohort == NEVER or not queue.parent:
+            return min(most, maximum)
+        if not self._snapshot.state.fair_sharing:
+            return min(most + self._held_by_others(queue, queue.root, key), maximum)
+        outside = 0
+        if queue.parent is not queue.root:
+            outside = self._held_by_others(queue, queue.root, key)
+            outside -= self._held_by_others(queue, queue.parent, key)
+        # A sibling loses work only while its share is no lower than the preemptor's.
+        limit = most_borrowed_at(queue, key.resource, self._highest_beside(queue))
+        fair = queue.subtree[key] + limit - (queue.usage.get(key, 0) - freed - outside)
+        most += outside
+        if fair > most:
+            most = min(fair, most + self._held_by_others(queue, queue.parent, key))
+        return min(most, maximum)
 
-    def _borrowers_under(self, root: ResourceNode) -> list[QueueNode]:
-        if root not in self._borrowers:
-            borrowers = [queue for queue in root.queues if any(map(queue.borrowed, queue.usage))]
-            self._borrowers[root] = borrowers
-        return self._borrowers[root]
+    def _held_by_others(self, queue: QueueNode, cohort: ResourceNode, key: FlavorResource) -> int:
+        """Return all that is used by the other queues beneath the Cohort that borrow anything."""
+        if cohort not in self._borrowers:
+            self._snapshot.effort += len(cohort.queues) // 2
+            self._borrowers[cohort] = {each for each in cohort.queues if each.borrows}
+        borrowers = self._borrowers[cohort]
+        if (cohort, key) not in self._used_by_borrowers:
+            self._used_by_borrowers[cohort, key] = sum(each.usage.get(key, 0) for each in borrowers)
+        own = queue.usage.get(key, 0) if queue in borrowers else 0
+        return self._used_by_borrowers[cohort, key] - own
 
-
-def _is_within_some_flavor(usage: Mapping[str, int], group: _GroupBounds) -> bool:
-    for flavor in group:
-        for resource, most in flavor:
-            if usage.get(resource, 0) > most:
-                break
-        else:
-            return True
-    return False
+    def _highest_beside(self, queue: QueueNode) -> Rank:
+        cohort = queue.parent
+        assert cohort
+        if cohort not in self._highest_shares:
+            self._highest_shares[cohort] = heapq.nlargest(2, cohort.children, key=rank_of)
+        for node in self._highest_shares[cohort]:
+            if node is not queue:
+                return rank_of(node)
+        return False, 0.0

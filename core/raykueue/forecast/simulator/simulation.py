@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from datetime import datetime, timedelta
-from itertools import chain, takewhile
+from itertools import chain
 from operator import attrgetter
 
 from raykueue.forecast.simulator.assignments import Assignments
@@ -15,7 +15,7 @@ from raykueue.kueue.workloads import State, Workload
 from raykueue.scheduler.assigning.assignment import Against, Mode
 from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.cache.snapshot import Snapshot
-from raykueue.scheduler.cache.workload_info import WorkloadInfo
+from raykueue.scheduler.cache.workload_info import Resume, WorkloadInfo
 from raykueue.scheduler.events import Event, EventLog, EventType
 from raykueue.scheduler.queue_manager import QueueManager
 from raykueue.scheduler.queues import PendingQueue
@@ -47,8 +47,6 @@ class Simulation:
         # Workloads that preempt each other in a circle, if that is how it ends.
         self.loop: list[Workload] = []
         self.most_effort = math.inf
-        # Past this much, it no longer keeps the queues in step. That is good only for estimates.
-        self.exact_effort = math.inf
         self._skips_cycles = Shortcut.FAILING_CYCLES in shortcuts
 
     def wake(self, root: ResourceNode, *, retry: bool = False) -> None:
@@ -157,31 +155,22 @@ class Simulation:
 
     def _run_until_an_event(self, root: ResourceNode) -> bool:
         """Return whether work started or was preempted before the cycles began to repeat."""
-        failing = FailingCycles(self.scheduler, self.queues.trees[root], self.assignments.bounds)
+        queues, failures = self.queues.trees[root], self.assignments.failures
+        failing = FailingCycles(self.snapshot, self.scheduler, queues, failures)
         idle = _IdleCycles()
         events_before = len(self.log.events)
+        last_cycle: list[tuple[WorkloadInfo, Resume]] = []
         while len(self.log.events) == events_before:
             if self.snapshot.effort > self.most_effort:
                 raise OutOfEffort
-            if self.snapshot.effort > self.exact_effort:
-                if self.scheduler.stopping:
-                    return False
-                self._set_aside_what_fails(root)
-            elif self._skips_cycles:
-                failing.skip()
+            if self._skips_cycles:
+                failing.skip(last_cycle)
             heads = self.queues.heads(root)
             if not heads or idle.would_repeat(heads):
                 return False
+            last_cycle = [(head, head.resume) for head in heads]
             self.scheduler.schedule(root)
         return True
-
-    def _set_aside_what_fails(self, root: ResourceNode) -> None:
-        for queue in self.queues.trees[root]:
-            if queue.has_plain_order and not queue.is_strict:
-                failing = list(takewhile(self.assignments.lacks_quota_everywhere, queue.firsts))
-                for head in failing:
-                    head.resume = {}
-                queue.set_aside_first(len(failing))
 
     def _holdings(self, stopping: Iterable[WorkloadInfo]) -> "_Holdings":
         roots = dict.fromkeys(victim.queue.root for victim in stopping)

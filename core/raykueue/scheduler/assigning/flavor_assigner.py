@@ -99,6 +99,18 @@ class FlavorAssigner:
             failed.append(assignment)
         return next(filter(_can_wait, failed), failed[0])
 
+    def resumes_of(self, pod_set: PodSet) -> Iterator[Resume]:
+        """Yield where a pod set that chooses flavors in one group goes on after each attempt."""
+        resume: Resume = {}
+        while resume := self._assign([pod_set], resume).resume:
+            yield resume
+
+    def claim(self, key: FlavorResource, size: int) -> Claim:
+        if not (claim := self._claims.get((*key, size))):
+            claim = claim_quota(self._snapshot, self._info, self._against, key, size)
+            self._claims[*key, size] = claim
+        return claim
+
     def _with_fewer_pods(self, resume: Resume) -> Assignment | None:
         """Try Kueue's partial admission, which cuts every pod set in proportion."""
         pod_sets = self._info.pod_sets
@@ -339,9 +351,7 @@ class FlavorAssigner:
             # A plain tuple finds a FlavorResource, and is quicker to make.
             size = taken.get((flavor, resource), 0) + amount  # type: ignore[call-overload]
             if not (claim := self._claims.get((flavor, resource, size))):
-                key = FlavorResource(flavor, resource)
-                claim = claim_quota(self._snapshot, self._info, self._against, key, size)
-                self._claims[flavor, resource, size] = claim
+                claim = self.claim(FlavorResource(flavor, resource), size)
             if claim.shortfall:
                 lacking.append(claim.key)
                 if not blamed or (claim.exceeds_maximum and not blamed.exceeds_maximum):

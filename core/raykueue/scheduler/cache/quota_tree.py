@@ -70,6 +70,10 @@ class ResourceNode:
     def borrowed(self, key: FlavorResource) -> int:
         return max(0, self.usage.get(key, 0) - self.subtree.get(key, 0))
 
+    @property
+    def borrows(self) -> bool:
+        return any(used > self.subtree.get(key, 0) for key, used in self.usage.items())
+
     def local_available(self, key: FlavorResource) -> int:
         return max(0, self.local.get(key, 0) - self.usage.get(key, 0))
 
@@ -162,6 +166,20 @@ class QueueNode(ResourceNode):
         # Kueue admits nothing to an inactive queue, and preempts nothing in it.
         self.is_active = True
         self.has_topology = self.has_only_topology = False
+
+    @cached_property
+    def keys_by_group(self) -> list[list[list[FlavorResource]]]:
+        """For each flavor of each resource group, its resources. Accelerators come first."""
+        return [
+            [
+                [
+                    FlavorResource(flavor, resource)
+                    for resource in sorted(group.resources, key=lambda name: "/" not in name)
+                ]
+                for flavor in group.flavors
+            ]
+            for group in self.spec.groups
+        ]
 
     @cached_property
     def unlisted(self) -> list[FlavorResource]:

@@ -11,6 +11,7 @@ from operator import attrgetter
 from raykueue.k8s import resources
 from raykueue.k8s.quantities import NANO, to_nanos
 from raykueue.kueue.cluster_queues import NEVER
+from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.config import PastUsage
 from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor
@@ -48,6 +49,7 @@ class Snapshot(QuotaTrees):
         self._by_exposure: dict[QueueNode, list[WorkloadInfo]] = {
             queue: [] for queue in self.queues.values()
         }
+        self._held_up_to: dict[QueueNode, dict[int, Usage]] = {}
         self.counts_past_usage = any(
             state.orders_by_past_usage(queue.spec) for queue in self.queues.values()
         )
@@ -75,6 +77,19 @@ class Snapshot(QuotaTrees):
 
     def most_exposed_first(self, queue: QueueNode) -> Sequence[WorkloadInfo]:
         return self._by_exposure[queue]
+
+    def held_up_to(self, queue: QueueNode, priority: int) -> Usage:
+        """Return what the queue's work of no higher priority holds."""
+        known = self._held_up_to.setdefault(queue, {})
+        if priority not in known:
+            self.effort += len(self._holders[queue]) // 4
+            held: dict[FlavorResource, int] = {}
+            for holder in self.holders_in(queue):
+                if holder.admission and holder.priority <= priority:
+                    for key, size in holder.admission.usage.items():
+                        held[key] = held.get(key, 0) + size
+            known[priority] = held
+        return known[priority]
 
     def holders_under(self, root: ResourceNode) -> list[WorkloadInfo]:
         return list(chain.from_iterable(map(self.holders_in, root.queues)))
@@ -187,11 +202,13 @@ class Snapshot(QuotaTrees):
         age = self.state.taken_at - holder.admission.at
         holder.exposure = not holder.evicted, holder.priority, age, holder.workload.uid, holder.turn
         insort(self._by_exposure[holder.queue], holder, key=_EXPOSURE)
+        self._held_up_to.pop(holder.queue, None)
         self.generation += 1
 
     def _unrank(self, holder: WorkloadInfo) -> None:
         ranked = self._by_exposure[holder.queue]
         del ranked[bisect_left(ranked, holder.exposure, key=_EXPOSURE)]
+        self._held_up_to.pop(holder.queue, None)
         self.generation += 1
 
     def _take(self, queue: QueueNode, usage: Usage, node_usage: NodeUsage) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from raykueue.kueue.pod_sets import PodSet
+from raykueue.kueue.pod_sets import PodSet, total_usage
 from raykueue.kueue.topologies import Placement
 from raykueue.kueue.workloads import Workload
 from raykueue.scheduler.cache.ordering import queue_order, queued_at
@@ -58,13 +58,34 @@ class WorkloadInfo(Struct, eq=False, dict=True):
 
     @cached_property
     def accelerators(self) -> str:
-        """A key that is equal for Workloads that differ only in CPU, memory and the like."""
-        return " ".join(
-            f"{pod_set.frame} {name} {size}"
-            for pod_set in self.pod_sets
+        """A key that is equal where priority and accelerators are, whatever the CPU and memory."""
+        sizes = [
+            (index, pod_set.min_count, name, size)
+            for index, pod_set in enumerate(self.pod_sets)
             for name, size in pod_set.usage.items()
             if "/" in name
-        )
+        ]
+        return f"{self.priority} {self.workload.replaces} {self.has_group} {sizes}"
+
+    @cached_property
+    def total(self) -> Mapping[str, int]:
+        pods = sum(pod_set.count for pod_set in self.pod_sets)
+        return total_usage(pod_set.usage for pod_set in self.pod_sets) | {"pods": pods}
+
+    @cached_property
+    def searches(self) -> list[tuple[int, int]]:
+        """The keys that `resume` can have: each pod set and group with a choice of flavors."""
+        return [
+            (index, group_index)
+            for group_index, group in enumerate(self.queue.spec.groups)
+            if len(group.flavors) > 1
+            for index, pod_set in enumerate(self.pod_sets)
+            if "pods" in group.resources or not pod_set.usage.keys().isdisjoint(group.resources)
+        ]
+
+    @cached_property
+    def may_shrink(self) -> bool:
+        return any(pod_set.min_count is not None for pod_set in self.pod_sets)
 
     @cached_property
     def has_group(self) -> bool:
@@ -82,7 +103,7 @@ class WorkloadInfo(Struct, eq=False, dict=True):
     def reprioritise(self, workload: Workload) -> None:
         """Take a version of its Workload that differs only in priority."""
         self.workload = workload
-        for cached in ("place", "shape"):
+        for cached in ("place", "shape", "accelerators"):
             vars(self).pop(cached, None)
 
     @cached_property
