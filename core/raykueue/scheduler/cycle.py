@@ -16,7 +16,7 @@ from raykueue.scheduler.assigning.flavor_assigner import FlavorAssigner
 from raykueue.scheduler.cache.quota_tree import ResourceNode, Usage
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import WorkloadInfo
-from raykueue.scheduler.fair_sharing import rank_of
+from raykueue.scheduler.fair_sharing import rank_with
 from raykueue.scheduler.obstacles import Obstacle
 
 
@@ -150,12 +150,24 @@ def _rank(snapshot: Snapshot, child: ResourceNode, entry: Entry) -> tuple[object
     if not snapshot.state.fair_sharing:
         return assignment.borrowing, *tie_breakers
     # A share counts as it would be with the entry admitted.
-    with snapshot.reserving(info.queue, assignment.usage, {}):
-        borrows = any(size > 0 and child.borrowed(key) for key, size in assignment.usage.items())
-        if not features.has(Feature.RANKS_BORROWING_BY_LEVEL):
-            borrows = assignment.borrowing > 0
-        goes_last = borrows and features.has(Feature.PRIORITIZES_NON_BORROWING)
-        return goes_last, rank_of(child), *tie_breakers
+    snapshot.effort += 2
+    borrows = assignment.borrowing > 0
+    if features.has(Feature.RANKS_BORROWING_BY_LEVEL):
+        borrows = _would_borrow(child, entry)
+    goes_last = borrows and features.has(Feature.PRIORITIZES_NON_BORROWING)
+    return goes_last, rank_with(child, info.queue, assignment.usage), *tie_breakers
+
+
+def _would_borrow(node: ResourceNode, entry: Entry) -> bool:
+    for key, size in entry.assignment.usage.items():
+        # A lending limit on the way up keeps some of it from the node.
+        added = size
+        below: ResourceNode = entry.info.queue
+        while below is not node and below.parent:
+            added, below = max(0, added - below.local_available(key)), below.parent
+        if size > 0 and node.usage.get(key, 0) + added > node.subtree.get(key, 0):
+            return True
+    return False
 
 
 def _in_order(snapshot: Snapshot, entries: Sequence[Entry]) -> Iterator[Entry]:

@@ -1,7 +1,7 @@
 """A ClusterQueue's pending Workloads, as in Kueue's `pkg/cache/queue/cluster_queue.go`."""
 
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter
 
 from raykueue.kueue.features import Feature
@@ -20,14 +20,17 @@ class PendingQueue:
         self._snapshot = snapshot
         self.is_strict = node.spec.strict_fifo
         features = snapshot.state.kueue.features
-        self._groups_shapes = features.has(Feature.EQUIVALENCE_HASHING)
+        self._key: Callable[[WorkloadInfo], Hashable] = (
+            attrgetter("shape") if features.has(Feature.EQUIVALENCE_HASHING) else lambda info: info
+        )
         self._preserves_scan = features.has(Feature.PRESERVES_SCAN)
         self._keeps_preemptor_first = not self.is_strict and features.has(
             Feature.KEEPS_PREEMPTOR_FIRST
         )
         self._by_past_usage = snapshot.state.orders_by_past_usage(node.spec)
         self._lines: dict[Hashable, list[WorkloadInfo]] = {}
-        # The first of each line that Kueue will try, in order.
+        # The first of each line, in order, and those of them that Kueue will try.
+        self._all_firsts: list[WorkloadInfo] = []
         self._firsts: list[WorkloadInfo] = []
         # The lines that failed, which it tries again only once quota or the queues change.
         self._aside: set[Hashable] = set()
@@ -60,22 +63,20 @@ class PendingQueue:
         line = self._lines.setdefault(self._key(info), [])
         first = line[0] if line else None
         insort(line, info, key=_PLACE)
-        if line[0] is info and not self.is_set_aside(info):
-            if first:
-                _take_out(self._firsts, first)
-            insort(self._firsts, info, key=_PLACE)
+        if line[0] is info:
+            self._replace_first(first, info)
 
     def forget(self, info: WorkloadInfo) -> None:
         if self._sticky is info:
             self._sticky = None
         key = self._key(info)
         line = self._lines.get(key, [])
+        was_first = bool(line) and line[0] is info
         _take_out(line, info)
-        was_first = _take_out(self._firsts, info)
+        if was_first:
+            self._replace_first(info, line[0] if line else None)
         if not line:
             self._lines.pop(key, None)
-        elif was_first:
-            insort(self._firsts, line[0], key=_PLACE)
 
     def requeue(self, entry: Entry) -> None:
         info = entry.info
@@ -112,16 +113,21 @@ class PendingQueue:
         del self._firsts[:count]
 
     def retry(self) -> None:
-        self._firsts += (self._lines[key][0] for key in self._aside if key in self._lines)
-        self._firsts.sort(key=_PLACE)
-        self._aside = set()
+        if self._aside:
+            self._firsts = self._all_firsts.copy()
+            self._aside = set()
 
-    def _key(self, info: WorkloadInfo) -> Hashable:
-        return info.shape if self._groups_shapes else info
+    def _replace_first(self, old: WorkloadInfo | None, new: WorkloadInfo | None) -> None:
+        if old:
+            _take_out(self._all_firsts, old)
+            _take_out(self._firsts, old)
+        if new:
+            insort(self._all_firsts, new, key=_PLACE)
+            if not self.is_set_aside(new):
+                insort(self._firsts, new, key=_PLACE)
 
 
-def _take_out(line: list[WorkloadInfo], info: WorkloadInfo) -> bool:
+def _take_out(line: list[WorkloadInfo], info: WorkloadInfo) -> None:
     index = bisect_left(line, info.place, key=_PLACE)
-    if is_there := index < len(line) and line[index] is info:
+    if index < len(line) and line[index] is info:
         del line[index]
-    return is_there

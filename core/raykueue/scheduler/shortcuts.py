@@ -21,12 +21,14 @@ class Shortcut(Flag):
     KNOWN_ROOM = auto()
     # The victims for the one resource that is scarce serve the whole job. See `flavor_assigner.py`.
     KNOWN_VICTIMS = auto()
-    # Queues whose share is too low to lose any work are not searched. See `preemption/fair.py`.
+    # Queues whose share is too low to lose any work are not searched. See `fair_ordering.py`.
     LOW_SHARES = auto()
     # Work that finds no victims for its one scarce resource is sure to fail. See `failures.py`.
     FAILED_CLAIMS = auto()
     # A head that is sure to fail, and bears on no other, is not tried. See `assignments.py`.
     UNNOTICED_HEADS = auto()
+    # A queue whose share no victim would leave high enough is passed over whole. See `fair.py`.
+    KNOWN_LOSSES = auto()
     ALL = (
         KNOWN_ASSIGNMENTS
         | FIT_BOUNDS
@@ -37,4 +39,5 @@ class Shortcut(Flag):
         | LOW_SHARES
         | FAILED_CLAIMS
         | UNNOTICED_HEADS
+        | KNOWN_LOSSES
     )

@@ -32,10 +32,11 @@ class FailingCycles:
         # Work further back that may start. While it waits, no search need go that far.
         self._hopeful: tuple[PendingQueue, WorkloadInfo] | None = None
 
-    def skip(self, last_cycle: Collection[tuple[WorkloadInfo, Resume]]) -> None:
+    def skip(self, last_cycle: Collection[tuple[WorkloadInfo, Resume]]) -> bool:
         """Leave the queues as the long way would have them at the next cycle that counts.
 
-        `last_cycle` has the heads of the cycle before, as they were when it began.
+        `last_cycle` has the heads of the cycle before, as they were when it began. Return False
+        if every cycle from here on would only repeat that one.
         """
         standing = self._standing(last_cycle)
         moving, strict = [], []
@@ -43,20 +44,20 @@ class FailingCycles:
             if not queue.firsts or queue in standing:
                 continue
             if not queue.has_plain_order:
-                return
+                return True
             if not queue.is_strict:
                 moving.append(queue)
             elif self._failures.of(queue.firsts[0]) == AT_ONCE:
                 strict.append(queue.firsts[0])
             else:
                 # Such a head stays, and where its search gets to depends on the number of cycles.
-                return
+                return True
         cycles, failures = self._count(moving)
-        if not (cycles and moving):
-            return
-        self._note_failed(strict)
-        for queue in moving:
-            self._advance(queue, failures[queue], cycles)
+        if cycles:
+            self._note_failed(strict)
+            for queue in moving:
+                self._advance(queue, failures[queue], cycles)
+        return cycles < math.inf
 
     def _standing(self, last_cycle: Collection[tuple[WorkloadInfo, Resume]]) -> set[PendingQueue]:
         """Return the queues whose heads would only do again what they did, such as await victims.

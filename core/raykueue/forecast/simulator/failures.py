@@ -37,12 +37,13 @@ class Failures:
         # These outlast a generation, as quota has no say in them.
         self._stops = stops
         self._tries_claims = Shortcut.FAILED_CLAIMS in snapshot.shortcuts
-        self._short_of_accelerators: dict[tuple[QueueNode, str], RuledOut] = {}
+        self._short_of_accelerators: dict[str, RuledOut] = {}
+        self._by_claims: dict[WorkloadInfo, RuledOut | None] = {}
         self._plenty: dict[QueueNode, dict[str, int]] = {}
 
     def of(self, head: WorkloadInfo) -> Failure | None:
         """Return None if it may start, or go round its flavors for ever."""
-        ruled_out = self._short_of_accelerators.get((head.queue, head.accelerators))
+        ruled_out = self._short_of_accelerators.get(head.accelerators)
         if not (ruled_out := ruled_out or self._ruled_out_at(head)):
             return None
         if not head.searches:
@@ -55,13 +56,16 @@ class Failures:
         return self._round_the_flavors(head, searches[0], ruled_out)
 
     def _ruled_out_at(self, head: WorkloadInfo) -> RuledOut | None:
+        if head in self._by_claims:
+            return self._by_claims[head]
         if head.has_group:
             return None
         if ruled_out := self._bounds.ruled_out_at(head):
             if ruled_out.by_accelerators:
-                self._short_of_accelerators[head.queue, head.accelerators] = ruled_out
+                self._short_of_accelerators[head.accelerators] = ruled_out
             return ruled_out
-        return self._by_its_claims(head) if self._tries_claims else None
+        self._by_claims[head] = self._by_its_claims(head) if self._tries_claims else None
+        return self._by_claims[head]
 
     def _by_its_claims(self, head: WorkloadInfo) -> RuledOut | None:
         """Where just one resource is scarce, the search for that alone speaks for the whole job."""

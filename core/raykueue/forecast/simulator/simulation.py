@@ -163,8 +163,8 @@ class Simulation:
         while len(self.log.events) == events_before:
             if self.snapshot.effort > self.most_effort:
                 raise OutOfEffort
-            if self._skips_cycles:
-                failing.skip(last_cycle)
+            if self._skips_cycles and not failing.skip(last_cycle):
+                return False
             heads = self.queues.heads(root)
             if not heads or idle.would_repeat(heads):
                 return False

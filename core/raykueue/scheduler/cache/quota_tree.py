@@ -56,6 +56,17 @@ class ResourceNode:
         return total
 
     @cached_property
+    def measures(self) -> list[tuple[str, int, list[tuple[FlavorResource, int]]]]:
+        """Each resource that its share counts: what its parent can lend, and its own quotas."""
+        quotas: dict[str, list[tuple[FlavorResource, int]]] = {}
+        for key, quota in self.subtree.items():
+            quotas.setdefault(key.resource, []).append((key, quota))
+        lendable = self.parent.lendable if self.parent else Counter()
+        return [
+            (name, lendable[name], quotas[name]) for name in sorted(quotas) if lendable[name] > 0
+        ]
+
+    @cached_property
     def queues(self) -> "list[QueueNode]":
         return [node for node in self.walk() if isinstance(node, QueueNode)]
 
@@ -124,23 +135,27 @@ class ResourceNode:
         return self.root.height, False
 
     def add_usage(self, usage: Usage) -> None:
-        self._change_usage(usage, sign=1)
+        self.change_usage(usage, 1)
 
     def remove_usage(self, usage: Usage) -> None:
-        self._change_usage(usage, sign=-1)
+        self.change_usage(usage, -1)
 
-    def _change_usage(self, usage: Usage, *, sign: int) -> None:
-        for key, amount in usage.items():
-            node: ResourceNode | None = self
-            change = amount * sign
-            while node:
-                before = node.usage.get(key, 0)
-                node.usage[key] = before + change
-                node.known_rank = None
+    def change_usage(self, usage: Usage, sign: int) -> None:
+        node: ResourceNode | None = self
+        while node:
+            used, local = node.usage, node.local
+            for key, amount in usage.items():
+                used[key] = used.get(key, 0) + sign * amount
+            node.known_rank = None
+            if local:
                 # The parent sees only what is used beyond what a lending limit keeps back.
-                if node.local and (local := node.local.get(key)):
-                    change = max(local, before + change) - max(local, before)
-                node = node.parent
+                usage = {
+                    key: sign * (max(kept, used[key]) - max(kept, used[key] - sign * amount))
+                    if (kept := local.get(key))
+                    else amount
+                    for key, amount in usage.items()
+                }
+            node = node.parent
 
     def lineage(self) -> "Iterator[ResourceNode]":
         """Yield the node, then its ancestors."""

@@ -50,6 +50,8 @@ class Snapshot(QuotaTrees):
             queue: [] for queue in self.queues.values()
         }
         self._held_up_to: dict[QueueNode, dict[int, Usage]] = {}
+        # `fair_ordering.py` keeps a rank here, with the usage that it is for, until holders change.
+        self.known_losses: dict[QueueNode, tuple[Usage, tuple[bool, float]]] = {}
         self.counts_past_usage = any(
             state.orders_by_past_usage(queue.spec) for queue in self.queues.values()
         )
@@ -202,13 +204,16 @@ class Snapshot(QuotaTrees):
         age = self.state.taken_at - holder.admission.at
         holder.exposure = not holder.evicted, holder.priority, age, holder.workload.uid, holder.turn
         insort(self._by_exposure[holder.queue], holder, key=_EXPOSURE)
-        self._held_up_to.pop(holder.queue, None)
-        self.generation += 1
+        self._note_change(holder.queue)
 
     def _unrank(self, holder: WorkloadInfo) -> None:
         ranked = self._by_exposure[holder.queue]
         del ranked[bisect_left(ranked, holder.exposure, key=_EXPOSURE)]
-        self._held_up_to.pop(holder.queue, None)
+        self._note_change(holder.queue)
+
+    def _note_change(self, queue: QueueNode) -> None:
+        self._held_up_to.pop(queue, None)
+        self.known_losses.pop(queue, None)
         self.generation += 1
 
     def _take(self, queue: QueueNode, usage: Usage, node_usage: NodeUsage) -> None:

@@ -58,14 +58,14 @@ class WorkloadInfo(Struct, eq=False, dict=True):
 
     @cached_property
     def accelerators(self) -> str:
-        """A key that is equal where priority and accelerators are, whatever the CPU and memory."""
+        """A key that is equal where queue, priority and accelerators are, whatever the CPU."""
         sizes = [
             (index, pod_set.min_count, name, size)
             for index, pod_set in enumerate(self.pod_sets)
             for name, size in pod_set.usage.items()
             if "/" in name
         ]
-        return f"{self.priority} {self.workload.replaces} {self.has_group} {sizes}"
+        return repr((self.queue.name, self.priority, self.workload.replaces, self.has_group, sizes))
 
     @cached_property
     def total(self) -> Mapping[str, int]:

@@ -1,5 +1,6 @@
 """The search that classical and fair preemption share: candidates, their order, and victims."""
 
+import math
 from collections.abc import Callable, Collection, Iterator
 from enum import StrEnum
 from typing import NamedTuple
@@ -72,17 +73,22 @@ class Search(Struct):
 
     def candidates_in(self, queue: QueueNode) -> Iterator[WorkloadInfo]:
         """Yield the queue's candidates, in `order`."""
-        policies = self.preemptor.queue.spec.preemption
-        if queue is self.preemptor.queue and policies.within_cluster_queue == NEVER:
+        preemptor, policies = self.preemptor, self.preemptor.queue.spec.preemption
+        is_own = queue is preemptor.queue
+        policy = policies.within_cluster_queue if is_own else policies.reclaim_within_cohort
+        if policy == NEVER:
             return
         holders = self.snapshot.most_exposed_first(queue)
         if self.snapshot.counts_past_usage:
             holders = sorted(holders, key=self.order)
+        self.snapshot.effort += len(holders) // 8
+        highest = math.inf if policy == Policy.ANY else preemptor.priority
         for holder in holders:
-            assert holder.admission
-            uses_any = not holder.admission.usage.keys().isdisjoint(self.lacking)
-            if uses_any and policy_allows(self.preemptor, holder):
-                yield holder
+            priority = holder.workload.priority
+            if priority < highest or (priority == highest and policy_allows(preemptor, holder)):
+                assert holder.admission
+                if not holder.admission.usage.keys().isdisjoint(self.lacking):
+                    yield holder
 
     def order(self, candidate: WorkloadInfo) -> tuple[object, ...]:
         """Put first those that are stopping, then other queues', low priority, and the newest."""
