@@ -23,6 +23,7 @@ from raykueue_certs.serving import ServingCertificate, follow_directory
 from raykueue_monitor.app import create_app
 from raykueue_monitor.callers import Callers
 from raykueue_monitor.monitor import Monitor, Settings
+from raykueue_monitor.sampling_settings import sampling_settings
 from raykueue_monitor.store.backups import finish_restore
 from raykueue_monitor.store.database import Database
 
@@ -78,6 +79,7 @@ def _duration(text: str) -> timedelta:
     is_flag=True,
     help="Stop work at a time limit that Kueue cannot hold, as that of an autoscaling cluster.",
 )
+@sampling_settings
 def serve(
     host: str,
     port: int,

@@ -20,6 +20,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.exceptions import HTTPException
 
+from raykueue import __version__
 from raykueue.k8s import history_api
 from raykueue.k8s.history_api import READER_HEADER, ROOT, User
 from raykueue_certs.serving import ServingCertificate
@@ -112,6 +113,16 @@ def history_app(front_proxy: FrontProxy, monitor: MonitorClient) -> FastAPI:
     @app.get(ROOT)
     async def discover() -> Response:
         return JSONResponse(history_api.discovery())
+
+    # The API server logs an error for as long as it cannot have these.
+    @app.get("/openapi/v2")
+    async def describe() -> Response:
+        about = {"title": "raykueue", "version": __version__}
+        return JSONResponse({"swagger": "2.0", "info": about, "paths": {}})
+
+    @app.get("/openapi/v3")
+    async def list_descriptions() -> Response:
+        return JSONResponse({"paths": {}})
 
     @app.get(ROOT + "/{path:path}")
     async def read(reply: Annotated[aiohttp.ClientResponse, Depends(monitors_reply)]) -> Response:

@@ -58,6 +58,9 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
     has_whole_objects: bool = True
     # None unless Ray was to be asked.
     ray: RayAnswers | None = None
+    # The monitor has these itself, in place of what others read of them. The CPU is in cores.
+    own_efficiencies: Mapping[str, Efficiency] | None = None
+    quiet_cpu: float | None = None
 
     @cached_property
     def kueue(self) -> KueueInstallation:
@@ -137,9 +140,16 @@ class ClusterState(Listings, frozen=True, kw_only=True, dict=True):
             for read, listing in self.listings.items()
         )
 
+    @property
+    def monitors_failure(self) -> str:
+        """Why a monitor that is installed gave no answer, if it gave none."""
+        return next((listing.failure for listing in self.listings.values() if listing.failure), "")
+
     @cached_property
     def efficiencies(self) -> Mapping[str, Efficiency]:
         """The monitor's summaries of its samples, by the UID of each job's own object."""
+        if self.own_efficiencies is not None:
+            return self.own_efficiencies
         items = self.objects(resources.EFFICIENCIES).items()
         return {uid: status_in(item, Efficiency) for (_, uid), item in items}
 

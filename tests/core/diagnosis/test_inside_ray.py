@@ -13,7 +13,14 @@ from raykueue.ray.runtime.report import PlacementGroup, RayReport, Shape
 from raykueue.text import timestamp
 from tests.support import builders as b
 from tests.support import scenes as s
-from tests.support.ray_replies import RELEASES, recorded_at, replies, report, running_cluster
+from tests.support.ray_replies import (
+    RELEASES,
+    Replies,
+    recorded_at,
+    replies,
+    report,
+    running_cluster,
+)
 from tests.support.states import KINDS
 
 HANGS = {
@@ -213,10 +220,13 @@ def test_a_reply_of_another_form_is_never_idleness(body):
         if body == b"[]" and path == "/api/jobs/":
             continue
         with pytest.raises(RayUnanswered):
-            report_from((recorded | {path: body}).__getitem__, recorded_at("fresh"))
+            report_from(Replies(recorded | {path: body}).__getitem__, recorded_at("fresh"))
 
 
 def test_a_status_that_the_autoscaler_left_long_ago_is_not_believed():
     later = recorded_at("task", "2.41.0") + timedelta(hours=1)
+    said = replies("task", "2.41.0")
+    driver = {"is_active": "ACTIVE", "timestamp": later.timestamp()}
+    said["/api/component_activities"] = json.dumps({"driver": driver}).encode()
     with pytest.raises(RayUnanswered, match="stopped writing"):
-        report_from(replies("task", "2.41.0").__getitem__, later)
+        report_from(said.__getitem__, later)
