@@ -103,6 +103,25 @@ def busy_tree(random, prefix, topology=False):
     return objects
 
 
+def crowded_cohort(random):
+    """Many alike queues that reclaim, as most clusters have them, and a few that differ."""
+    flavors = ["a", "b", "c"][: random.choice([1, 1, 2, 3])]
+    objects = [*map(b.flavor, flavors), b.cohort("all"), b.cohort("some", "all")]
+    cpus, is_odd = random.choice([12, 1000, 1000]), random.choice([0, 0.3])
+    for n in range(random.randint(5, 9)):
+        name, parent, weight = f"q{n}", "all", 1
+        gpus = {"nominalQuota": random.choice([0, 2, 4, 6]) // len(flavors) + 1}
+        usual = {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"}
+        policies = _policies(random) if random.random() < is_odd else {"preemption": usual}
+        if random.random() < is_odd:
+            parent, weight = random.choice(["all", "some"]), _weight(random)
+            gpus[random.choice(["lendingLimit", "borrowingLimit"])] = random.randint(0, 1)
+        groups = [b.resource_group(**{each: {"cpu": cpus, b.GPU: gpus} for each in flavors})]
+        objects.append(b.cluster_queue(name, parent, weight, groups, **policies))
+        objects += [b.namespace(name), b.local_queue("q", name, name)]
+    return objects
+
+
 def _policies(random):
     preemption = {
         "withinClusterQueue": random.choice(

@@ -43,7 +43,8 @@ from raykueue.state.work import Work, joined_work, pod_sets_of
 from raykueue.text import counted, sentence
 
 _WHY_A_LIST_HAS_NO_TIME = {
-    NoTime.TOO_FAR: "further off than a list looks ahead; `why` looks further",
+    NoTime.TOO_FAR: "unknown, as there is too much work ahead to go through",
+    NoTime.BEYOND_A_LIST: "further off than a list looks ahead; `why` looks further",
     NoTime.LOOP: "unknown, as Kueue may first begin to preempt work in a circle",
 }
 

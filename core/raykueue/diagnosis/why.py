@@ -75,8 +75,20 @@ class Why(NamedTuple):
 
 
 def why(diagnoser: Diagnoser, work: Work) -> Why:
+    return with_start(diagnoser, why_without_start(diagnoser, work))
+
+
+def with_start(diagnoser: Diagnoser, answer: Why) -> Why:
+    """Add the expected start, which takes longer than all the rest."""
+    [diagnosis] = diagnoser.with_starts([answer.diagnosis])
+    waiting = diagnosis.work.waiting
+    no_time = diagnoser.no_times.get(waiting) if waiting else None
+    return answer._replace(diagnosis=diagnosis, no_time=no_time or answer.no_time)
+
+
+def why_without_start(diagnoser: Diagnoser, work: Work) -> Why:
     forecaster = diagnoser.forecaster
-    [diagnosis] = diagnoser.with_starts([diagnoser.diagnose(work)])
+    diagnosis = diagnoser.diagnose(work)
     if record := record_of(diagnoser.state, work):
         diagnosis = diagnosis._replace(explanation=with_first_cause(diagnosis.explanation, record))
     found, waiting = diagnosis.explanation, work.waiting
@@ -97,11 +109,7 @@ def why(diagnoser: Diagnoser, work: Work) -> Why:
     if not waiting:
         return answer
     ahead = list(dict.fromkeys(each.owner for each in forecaster.order.ahead_of(waiting)))
-    answer = answer._replace(
-        ahead=ahead,
-        no_time=diagnoser.no_times.get(waiting),
-        overtaken=record.overtaken if record else None,
-    )
+    answer = answer._replace(ahead=ahead, overtaken=record.overtaken if record else None)
     if not found:
         return answer
     if found.cause and found.cause.verdict == Verdict.WAIT:
@@ -144,7 +152,7 @@ def _with_forecast(
     if obstacle and obstacle.pod_set and not obstacle.on_empty_nodes:
         ending = must_end(snapshot, info, obstacle) if is_seen and not obstacle.blocker else []
         if any(holder.workload.state == State.RESERVED for holder in ending):
-            answer = answer._replace(no_time=answer.no_time or NoTime.CHECKS)
+            answer = answer._replace(no_time=NoTime.CHECKS)
         answer = answer._replace(
             must_end=list(dict.fromkeys(info.workload.owner for info in ending)),
             cannot_preempt=None

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import cached_property
-from math import isqrt
 from typing import NamedTuple
 
 from raykueue.forecast.crowding import unplaced_work_near
+from raykueue.forecast.endless_holders import kept_waiting
 from raykueue.forecast.run_times import RunTimes
 from raykueue.forecast.simulator.simulation import OutOfEffort, Simulation
 from raykueue.forecast.simulator.timeline import Remaining, Timeline
@@ -16,15 +16,14 @@ from raykueue.kueue.workloads import Workload
 from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.events import STARTS
+from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.text import about, moment
 
-# In the steps that a Snapshot counts. One answer may take seconds. A long list is slow already,
-# and gets a fraction of one.
-_MOST_EFFORT = 200_000
-_LEAST_EFFORT = 8_000
-# The run goes on, up to this much, until the front of each queue has started.
-_FRONT = 10
-_EFFORT_FOR_THE_FRONT = 1_500_000
+# All that one answer may spend on running the scheduler forward, in the steps that a Snapshot
+# counts. docs/performance.md has how long that takes.
+BUDGET = 220_000
+# The share of it for an answer that is worked out again at each change, or that nobody asked for.
+_GLANCE = 0.2
 
 # The same Workload in two simulations is not always the same object.
 Name = tuple[str, str]
@@ -42,6 +41,7 @@ class NoTime(StrEnum):
     """Why the forward run stopped short of a start. Each reads on from "as"."""
 
     TOO_FAR = "there is too much work ahead of it to go through"
+    BEYOND_A_LIST = "a list does not look that far ahead"
     CHECKS = "work that must end first still awaits an admission check, so its time has not begun"
     LOOP = "before it starts, Kueue may begin to preempt work of its cohort in a circle"
 
@@ -54,20 +54,21 @@ def expected_starts(
     looks_far: bool = True,
 ) -> dict[Workload, ExpectedStart | NoTime]:
     """`anew` gives a like simulation, to use up. Work that waits for no known end is left out."""
-    effort = max(_LEAST_EFFORT, _MOST_EFFORT // isqrt(len(asked) or 1))
     times = RunTimes(simulation.state)
     trees: dict[ResourceNode, list[WorkloadInfo]] = {}
     for info in filter(None, map(simulation.workloads.info, asked)):
         if simulation.snapshot.sees_work_under(info.queue.root):
             trees.setdefault(info.queue.root, []).append(info)
-    for_the_front = _EFFORT_FOR_THE_FRONT // isqrt(len(trees) or 1) if looks_far else 0
-    by_limits = _Runs(anew, times.at_most, for_the_front)
-    by_history = _Runs(anew, times.likely, for_the_front)
+    by_limits, by_history = _Runs(anew, times.at_most), _Runs(anew, times.likely)
+    budget = BUDGET if looks_far else BUDGET * _GLANCE
+    too_far = NoTime.TOO_FAR if looks_far and len(trees) == 1 else NoTime.BEYOND_A_LIST
 
     now = simulation.state.taken_at
     found: dict[Workload, ExpectedStart | NoTime] = {}
-    for root, wanted in trees.items():
-        share = effort * len(wanted) // len(asked)
+    # The short lists come first, and leave what they do not use to the long ones.
+    for done, (root, wanted) in enumerate(sorted(trees.items(), key=lambda tree: len(tree[1]))):
+        spent = by_limits.effort + by_history.effort
+        share = (budget - spent) / (len(trees) - done)
         waiting = _in_line_under(simulation, root)
         workloads = [info.workload for info in simulation.snapshot.holders_under(root) + waiting]
         neighbours = unplaced_work_near(simulation.snapshot, root)
@@ -78,7 +79,8 @@ def expected_starts(
         if any(times.at_most(workload, 0) is not None for workload in workloads):
             # Time limits give steady work a bound. For other work, history gives a better guess.
             timed = [info for info in wanted if info in steady or not finished_jobs]
-            for info, seconds in by_limits.starts(timed, share, neighbours).items():
+            most = share * len(timed) / len(wanted)
+            for info, seconds in by_limits.starts(timed, most, neighbours).items():
                 if isinstance(seconds, NoTime):
                     found[info.workload] = seconds
                 elif info in steady:
@@ -87,13 +89,16 @@ def expected_starts(
                     found[info.workload] = _estimate(now, seconds, finished_jobs=0)
         if finished_jobs:
             rest = [info for info in wanted if info.workload not in found]
-            for info, seconds in by_history.starts(rest, share, neighbours).items():
+            most = spent + share - by_limits.effort - by_history.effort
+            for info, seconds in by_history.starts(rest, most, neighbours).items():
                 if isinstance(seconds, NoTime):
                     found[info.workload] = seconds
                 else:
                     found[info.workload] = _estimate(now, seconds, finished_jobs)
     for workload, start in found.items():
-        if isinstance(start, ExpectedStart) and times.awaits_checks(workload):
+        if start is NoTime.TOO_FAR:
+            found[workload] = too_far
+        elif isinstance(start, ExpectedStart) and times.awaits_checks(workload):
             message = f"it gets its quota {start.message}; its admission checks take longer"
             found[workload] = start._replace(is_bound=False, message=message)
     return found
@@ -102,10 +107,9 @@ def expected_starts(
 class _Runs:
     """One simulation serves every tree, as each runs from its own time 0."""
 
-    def __init__(
-        self, anew: Callable[[], Simulation], remaining: Remaining, most_effort: int
-    ) -> None:
-        self._most_effort = most_effort
+    def __init__(self, anew: Callable[[], Simulation], remaining: Remaining) -> None:
+        # What the runs have taken so far.
+        self.effort = 0
         self._anew = anew
         self._remaining = remaining
 
@@ -114,7 +118,7 @@ class _Runs:
         return self._anew()
 
     def starts(
-        self, wanted: Sequence[WorkloadInfo], effort: int, neighbours: Sequence[Workload]
+        self, wanted: Sequence[WorkloadInfo], most_effort: float, neighbours: Sequence[Workload]
     ) -> dict[WorkloadInfo, float | NoTime]:
         """Return the seconds until each of these starts. They are all of one tree.
 
@@ -124,39 +128,39 @@ class _Runs:
             return {}
         simulation = self._anew() if neighbours else self._shared
         left = {_name(info.workload): info for info in wanted}
-        found: dict[WorkloadInfo, float | NoTime] = {}
         timeline = Timeline(simulation, self._remaining)
         names = wanted[0].queue.name, *(workload.admitting_queue for workload in neighbours)
         queues = filter(None, map(simulation.snapshot.queues.get, names))
-        for root in dict.fromkeys(queue.root for queue in queues):
+        roots = list(dict.fromkeys(queue.root for queue in queues))
+        for root in roots:
             timeline.include(root)
-        front = _front_of_each_queue(wanted)
-        begun = simulation.snapshot.effort
-        simulation.most_effort = begun + max(effort, self._most_effort)
-        try:
-            for now, events in timeline.run():
-                for started in (event.workload for event in events if event.type in STARTS):
-                    # Work that is preempted in the instant that it starts has not started.
-                    if simulation.workloads.infos[started].admission and _name(started) in left:
-                        found[left.pop(_name(started))] = now
-                if not left or simulation.loop:
-                    break
-                if front <= found.keys():
-                    simulation.most_effort = begun + effort
-        except OutOfEffort:
-            simulation.abandon()
-            return found | dict.fromkeys(left.values(), NoTime.TOO_FAR)
-        if simulation.loop:
-            simulation.loop.clear()
-            return found | dict.fromkeys(left.values(), NoTime.LOOP)
+        waiting = _in_line_under(simulation, roots[0])
+        if waiting and Shortcut.ENDLESS_HOLDERS in simulation.snapshot.shortcuts:
+            for info in kept_waiting(simulation.snapshot, waiting, self._remaining):
+                left.pop(_name(info.workload), None)
+        begun = simulation.snapshot.total_effort
+        simulation.most_effort = begun + most_effort
+        found = _run_until_started(simulation, timeline, left)
+        simulation.abandon()
+        self.effort += simulation.snapshot.total_effort - begun
         return found
 
 
-def _front_of_each_queue(waiting: Iterable[WorkloadInfo]) -> set[WorkloadInfo]:
-    lines: dict[ResourceNode, list[WorkloadInfo]] = {}
-    for info in sorted(waiting, key=lambda info: info.place):
-        lines.setdefault(info.queue, []).append(info)
-    return {info for line in lines.values() for info in line[:_FRONT]}
+def _run_until_started(
+    simulation: Simulation, timeline: Timeline, left: dict[Name, WorkloadInfo]
+) -> dict[WorkloadInfo, float | NoTime]:
+    found: dict[WorkloadInfo, float | NoTime] = {}
+    try:
+        for now, events in timeline.run() if left else ():
+            for started in (event.workload for event in events if event.type in STARTS):
+                # Work that is preempted in the instant that it starts has not started.
+                if simulation.workloads.infos[started].admission and _name(started) in left:
+                    found[left.pop(_name(started))] = now
+            if not left or simulation.loop:
+                break
+    except OutOfEffort:
+        return found | dict.fromkeys(left.values(), NoTime.TOO_FAR)
+    return found | dict.fromkeys(left.values(), NoTime.LOOP) if simulation.loop else found
 
 
 def _in_line_under(simulation: Simulation, root: ResourceNode) -> list[WorkloadInfo]:

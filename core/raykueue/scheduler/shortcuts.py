@@ -1,13 +1,16 @@
 """The ways in which the model spares itself work that Kueue would do.
 
-Each gives just what the long way gives. A seeded test runs random clusters with each shortcut
-alone, and with none.
+Each gives just what the long way gives. A seeded test runs random clusters with none, with
+all, with some, and with each alone.
 """
 
 from enum import Flag, auto
 
 
 class Shortcut(Flag):
+    # Members are compared by identity, and a Flag's own hash is slow enough to show in a profile.
+    __hash__ = object.__hash__
+
     NONE = 0
     # An assignment is remembered until work starts or stops. See `assignments.py`.
     KNOWN_ASSIGNMENTS = auto()
@@ -29,6 +32,12 @@ class Shortcut(Flag):
     UNNOTICED_HEADS = auto()
     # A queue whose share no victim would leave high enough is passed over whole. See `fair.py`.
     KNOWN_LOSSES = auto()
+    # Only the queues whose usage has changed are put in order again. See `share_order.py`.
+    KNOWN_ORDER = auto()
+    # A queue's candidates are listed again only once its holders change. See `search.py`.
+    KNOWN_CANDIDATES = auto()
+    # Work kept waiting by holders that never end needs no run. See `endless_holders.py`.
+    ENDLESS_HOLDERS = auto()
     ALL = (
         KNOWN_ASSIGNMENTS
         | FIT_BOUNDS
@@ -40,4 +49,7 @@ class Shortcut(Flag):
         | FAILED_CLAIMS
         | UNNOTICED_HEADS
         | KNOWN_LOSSES
+        | KNOWN_ORDER
+        | KNOWN_CANDIDATES
+        | ENDLESS_HOLDERS
     )

@@ -17,14 +17,14 @@ from kubectl_raykueue.cli.references import (
 )
 from kubectl_raykueue.cli.rights import access_for, within_rights
 from kubectl_raykueue.printing.history import deleted_item, print_deleted
-from kubectl_raykueue.printing.terminal import Styled, notify, print_data, say
-from kubectl_raykueue.printing.why import print_why, why_item
+from kubectl_raykueue.printing.terminal import Styled, flush, notify, print_data, say
+from kubectl_raykueue.printing.why import print_cause, print_details, print_why, why_item
 from kubectl_raykueue.sources.source import Source
 from raykueue.causes import Cause
 from raykueue.client.flags import ConnectionFlags
 from raykueue.diagnosis.admitted.reclaims import reactivate, reclaimed_since
 from raykueue.diagnosis.diagnoser import Diagnoser
-from raykueue.diagnosis.why import Why, why
+from raykueue.diagnosis.why import Why, why_without_start, with_start
 from raykueue.errors import RaykueueError, WorkNotFound
 from raykueue.k8s.objects import label
 from raykueue.kueue.workloads import ENDED
@@ -51,6 +51,10 @@ class _Asked(NamedTuple):
     command: str | None
     now: datetime
     notices: list[str]
+    diagnoser: Diagnoser
+
+    def with_start(self) -> "_Asked":
+        return self._replace(answer=with_start(self.diagnoser, self.answer))
 
 
 def run(options: Options) -> int:
@@ -60,6 +64,11 @@ def run(options: Options) -> int:
     except WorkNotFound as error:
         _tell_of_deleted(options, find_deleted(source, options.namespace(source), reference, error))
         return 0
+    if not options.output:
+        # The cause does not wait for the forecast.
+        print_cause(here.answer)
+        flush()
+    here = here.with_start()
     elsewhere = dict(_ask_elsewhere(options, here))
     if options.output:
         remote = [
@@ -68,7 +77,7 @@ def run(options: Options) -> int:
         ]
         print_data(why_item(here.answer, here.command) | {"remote": remote}, options.output)
     else:
-        print_why(here.answer, here.command, here.now)
+        print_details(here.answer, here.command, here.now)
         for cluster, there in elsewhere.items():
             say()
             say(Styled(f"On cluster {cluster}:", "bold"))
@@ -100,12 +109,12 @@ def _ask(options: Options, source: Source, reference: Reference) -> _Asked:
     state = source.state(needs)
     diagnoser = Diagnoser(state, options.stuck_after)
     work = find_one(diagnoser, namespace, reference)
-    answer = within_rights(source, _without_the_monitor(source, why(diagnoser, work)))
+    answer = within_rights(source, _without_the_monitor(source, why_without_start(diagnoser, work)))
     hidden = unseen_by(
         state, pod_sets_behind(state, [work]), rests_on_quota=work.state not in ENDED
     )
     notices = [*hidden, *absent_products(state), *diagnoser.notices, *source.notices]
-    return _Asked(answer, options.kubectl(answer.step), state.taken_at, notices)
+    return _Asked(answer, options.kubectl(answer.step), state.taken_at, notices, diagnoser)
 
 
 def _without_the_monitor(source: Source, answer: Why) -> Why:
@@ -154,4 +163,4 @@ def _ask_elsewhere(options: Options, here: _Asked) -> Iterator[tuple[str, _Asked
                 )
                 continue
             here.notices.extend(f"on cluster {cluster}: {notice}" for notice in there.notices)
-            yield cluster, there
+            yield cluster, there.with_start()

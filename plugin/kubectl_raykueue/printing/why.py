@@ -92,6 +92,11 @@ def _risk_item(risk: Risk) -> Obj:
 
 
 def print_why(answer: Why, command: str | None, now: datetime) -> None:
+    print_cause(answer)
+    print_details(answer, command, now)
+
+
+def print_cause(answer: Why) -> None:
     work, cause = answer.diagnosis.work, answer.diagnosis.cause
     state = Styled(work.state, STATE_STYLES.get(work.state, ""))
     say(
@@ -103,6 +108,9 @@ def print_why(answer: Why, command: str | None, now: datetime) -> None:
     say_wrapped("", answer.message)
     if (found := answer.diagnosis.explanation) and found.output:
         print_output(found.output)
+
+
+def print_details(answer: Why, command: str | None, now: datetime) -> None:
     if details := [(title, text) for title, text in _details(answer, now) if text]:
         say()
     for title, text in details:

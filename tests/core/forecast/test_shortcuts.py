@@ -1,30 +1,39 @@
 """Each shortcut gives what the long way gives, on random cohort trees and on recordings."""
 
 import random
+from functools import reduce
+from operator import or_
 
 import pytest
 from msgspec.structs import replace
 
+from raykueue.forecast.endless_holders import kept_waiting
 from raykueue.forecast.forecaster import Forecaster
 from raykueue.forecast.replaying.replay import replay
 from raykueue.forecast.replaying.traces import TracedJob
 from raykueue.forecast.simulator.simulation import Simulation
 from raykueue.forecast.simulator.timeline import Timeline
 from raykueue.kueue.workloads import State
-from raykueue.scheduler import cycle
+from raykueue.scheduler import cycle, fair_sharing, share_order
 from raykueue.scheduler.assigning.assignment import Against
-from raykueue.scheduler.fair_sharing import share_of
-from raykueue.scheduler.preemption import fair
+from raykueue.scheduler.events import STARTS
+from raykueue.scheduler.preemption import fair, fair_ordering
 from raykueue.scheduler.shortcuts import Shortcut
 from raykueue.state.arrivals import workload_for
 from tests.support import builders as b
 from tests.support.cycles import read_cases
-from tests.support.random_runs import random_run, random_set_up
+from tests.support.random_runs import crowded_set_up, random_run, random_set_up
 from tests.support.random_trees import random_work
 from tests.support.sandbox.store import RECORDINGS
 from tests.support.states import state_of
 
-SHORTCUTS = [*Shortcut, Shortcut.ALL]
+EACH = list(Shortcut)
+
+
+def shortcuts_for(turn):
+    """All of them, one alone, and a random half, as some do nothing without others."""
+    half = random.Random(turn).sample(EACH, len(EACH) // 2)
+    return Shortcut.ALL, EACH[turn % len(EACH)], reduce(or_, half)
 
 
 def comparable(event):
@@ -32,10 +41,10 @@ def comparable(event):
     return event.round, event.type, event.workload.owner, event.flavors, event.placements, by
 
 
-def replayed(seed, shortcuts):
+def replayed(seed, shortcuts, set_up=random_set_up):
     """A trace has one pod set to a job."""
     chance = random.Random(seed)
-    _, state = random_set_up(chance, seed)
+    _, state = set_up(chance, seed)
     arrivals = [
         TracedJob(
             f"job-{number}",
@@ -56,10 +65,10 @@ def replayed(seed, shortcuts):
     ]
 
 
-def run_by_the_clock(seed, shortcuts):
+def run_by_the_clock(seed, shortcuts, set_up=random_set_up):
     """Ray clusters have two pod sets, and Jobs may start with fewer pods."""
     chance = random.Random(seed)
-    tree, state = random_set_up(chance, seed)
+    tree, state = set_up(chance, seed)
     work = [workload_for(state, random_work(chance, f"w{n}", tree), n) for n in range(30)]
     durations = {workload: chance.randrange(1, 6) * 10 for workload in work}
     timeline = Timeline(Simulation(state, shortcuts), lambda workload, _: durations[workload])
@@ -67,12 +76,42 @@ def run_by_the_clock(seed, shortcuts):
     return [(at, *comparable(event)) for at, events in instants for event in events]
 
 
+def test_all_means_every_shortcut():
+    assert reduce(or_, EACH) == Shortcut.ALL
+
+
+@pytest.mark.parametrize("set_up", [random_set_up, crowded_set_up])
 @pytest.mark.parametrize("run", [replayed, run_by_the_clock])
-@pytest.mark.parametrize("seed", range(30))
-def test_a_run_is_the_same_with_each_shortcut(run, seed):
-    long_way = run(seed, Shortcut.NONE)
-    for shortcut in SHORTCUTS:
-        assert run(seed, shortcut) == long_way, shortcut
+@pytest.mark.parametrize("seed", range(2 * len(EACH)))
+def test_a_run_is_the_same_with_each_shortcut(set_up, run, seed):
+    long_way = run(seed, Shortcut.NONE, set_up)
+    for shortcuts in shortcuts_for(seed):
+        assert run(seed, shortcuts, set_up) == long_way, shortcuts
+
+
+def test_work_that_endless_holders_keep_waiting_never_starts():
+    kept = 0
+    for seed in range(60):
+        chance = random.Random(seed)
+        *_, (simulation, _, _) = random_run(seed)
+        lengths = {
+            it: chance.choice([None, None, None, None, 10]) for it in simulation.workloads.infos
+        }
+
+        def remaining(workload, _, lengths=lengths):
+            return lengths[workload]
+
+        timeline, hopeless = Timeline(simulation, remaining), set()
+        for root, queues in simulation.queues.trees.items():
+            timeline.include(root)
+            if waiting := [info for queue in queues for info in queue.waiting]:
+                hopeless |= kept_waiting(simulation.snapshot, waiting, remaining)
+        simulation.log.take()
+        events = (event for _, events in timeline.run() for event in events)
+        started = {event.workload for event in events if event.type in STARTS}
+        assert started.isdisjoint(info.workload for info in hopeless), seed
+        kept += len(hopeless)
+    assert kept > 12
 
 
 @pytest.mark.parametrize("name", ["classical", "fair", "topology", "slices"])
@@ -88,7 +127,8 @@ def test_a_forecast_is_the_same_with_each_shortcut(name):
         return forecast.start, forecast.flavors, forecast.victims, by_name
 
     chance, judged = random.Random(0), 0
-    for case in chance.sample(read_cases(RECORDINGS / f"cycles-0.19/{name}.jsonl.xz"), 80):
+    cases = chance.sample(read_cases(RECORDINGS / f"cycles-0.19/{name}.jsonl.xz"), 80)
+    for turn, case in enumerate(cases):
         # Some Workloads are left out, so that the trees are no longer at rest.
         objects = case["before"]["items"]
         state = state_of(
@@ -96,8 +136,8 @@ def test_a_forecast_is_the_same_with_each_shortcut(name):
         )
         long_way = forecasts(state, Shortcut.NONE)
         judged += len(long_way)
-        for shortcut in SHORTCUTS:
-            assert forecasts(state, shortcut) == long_way, (case["id"], shortcut)
+        for shortcuts in shortcuts_for(turn):
+            assert forecasts(state, shortcuts) == long_way, (case["id"], shortcuts)
     assert judged > 100
 
 
@@ -109,8 +149,8 @@ def test_a_cycle_is_the_same_if_every_rank_is_worked_out_anew(seed, monkeypatch)
 
     with_known_ranks = run_by_the_clock(seed, Shortcut.NONE)
     monkeypatch.setattr(cycle.Tournament, "remove", start_again)
-    monkeypatch.setattr(cycle, "rank_of", lambda node: share_of(node).rank)
-    monkeypatch.setattr(fair, "rank_of", lambda node: share_of(node).rank)
+    for module in (fair_sharing, share_order, fair, fair_ordering):
+        monkeypatch.setattr(module, "rank_of", lambda node: fair_sharing.share_of(node).rank)
     assert run_by_the_clock(seed, Shortcut.NONE) == with_known_ranks
 
 

@@ -295,8 +295,7 @@ def test_where_the_run_stops_short_it_says_why(plugin, saved, monkeypatch):
     work = *limited(job(s.running, "a", 4), 2), *job(s.waiting, "b", 4)
     snapshot = saved(*s.basics(), *s.team("team", 4), *work, whole=True)
     with monkeypatch.context() as patched:
-        for name in ("_MOST_EFFORT", "_LEAST_EFFORT", "_EFFORT_FOR_THE_FRONT"):
-            patched.setattr(f"raykueue.forecast.expected_starts.{name}", 0)
+        patched.setattr("raykueue.forecast.expected_starts.BUDGET", 0)
         assert "too much work ahead" in plugin("why", "b", "--snapshot", snapshot).out
 
     state = state_of(json.loads((RECORDINGS / "cycles-0.19/loop.json").read_text())["items"])

@@ -10,7 +10,7 @@ from raykueue.forecast.simulator.fit_bounds import FitBounds
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.scheduler.assigning.assignment import Against, Assignment, Mode
 from raykueue.scheduler.assigning.flavor_assigner import FlavorAssigner, KnownClaims
-from raykueue.scheduler.assigning.quota_claims import Claim
+from raykueue.scheduler.assigning.quota_claims import Claim, claim_quota
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.shortcuts import Shortcut
@@ -20,6 +20,7 @@ class _Known(Struct):
     """All that has been worked out for one generation of a snapshot."""
 
     generation: int
+    usage_generation: int
     bounds: FitBounds
     failures: Failures
     equivalence: Equivalence = field(default_factory=Equivalence)
@@ -35,7 +36,7 @@ class Assignments:
         self._uses_equivalence = Shortcut.EQUIVALENCE in shortcuts
         self._spares_heads = Shortcut.UNNOTICED_HEADS in shortcuts
         self._stops: dict[Hashable, list[int]] = {}
-        self._known = self._anew()
+        self._known = self._anew(FitBounds(snapshot))
 
     @property
     def failures(self) -> Failures:
@@ -86,22 +87,31 @@ class Assignments:
         return None
 
     def _claim(self, info: WorkloadInfo, key: FlavorResource, size: int) -> Claim:
-        return self._assigner(info, Against.CLUSTER).claim(key, size)
+        claims = self._claims_for(info, Against.CLUSTER)
+        if not (claim := claims.get((*key, size))):
+            claim = claim_quota(self._snapshot, info, Against.CLUSTER, key, size)
+            claims[*key, size] = claim
+        return claim
 
     def _assigner(self, info: WorkloadInfo, against: Against) -> FlavorAssigner:
+        return FlavorAssigner(self._snapshot, info, against, self._claims_for(info, against))
+
+    def _claims_for(self, info: WorkloadInfo, against: Against) -> KnownClaims:
         if not self._remembers:
-            return FlavorAssigner(self._snapshot, info, against)
+            return {}
         # Only preemption tells one Workload's claim on an amount from another's.
         rank = info.rank if against == Against.CLUSTER else None
-        claims = self._current().claims.setdefault((info.queue, against, rank), {})
-        return FlavorAssigner(self._snapshot, info, against, claims)
+        return self._current().claims.setdefault((info.queue, against, rank), {})
 
     def _current(self) -> _Known:
-        if self._known.generation != self._snapshot.generation:
-            self._known = self._anew()
+        known, snapshot = self._known, self._snapshot
+        if known.generation != snapshot.generation:
+            # The bounds do not rest on which work is stopping.
+            is_same_usage = self._remembers and known.usage_generation == snapshot.usage_generation
+            self._known = self._anew(known.bounds if is_same_usage else FitBounds(snapshot))
         return self._known
 
-    def _anew(self) -> _Known:
-        bounds = FitBounds(self._snapshot)
-        failures = Failures(self._snapshot, bounds, self._claim, self._stops)
-        return _Known(self._snapshot.generation, bounds, failures)
+    def _anew(self, bounds: FitBounds) -> _Known:
+        snapshot = self._snapshot
+        failures = Failures(snapshot, bounds, self._claim, self._stops)
+        return _Known(snapshot.generation, snapshot.usage_generation, bounds, failures)

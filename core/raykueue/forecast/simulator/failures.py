@@ -39,7 +39,6 @@ class Failures:
         self._tries_claims = Shortcut.FAILED_CLAIMS in snapshot.shortcuts
         self._short_of_accelerators: dict[str, RuledOut] = {}
         self._by_claims: dict[WorkloadInfo, RuledOut | None] = {}
-        self._plenty: dict[QueueNode, dict[str, int]] = {}
 
     def of(self, head: WorkloadInfo) -> Failure | None:
         """Return None if it may start, or go round its flavors for ever."""
@@ -72,7 +71,7 @@ class Failures:
         queue, pod_sets = head.queue, head.pod_sets
         if queue.has_topology or head.workload.replaces or head.may_shrink:
             return None
-        plenty = self._plenty_in(queue)
+        plenty = self._bounds.plenty_in(queue)
         scarce = [name for name, most in plenty.items() if head.total.get(name, most) > most]
         if len(scarce) != 1 or (resource := scarce[0]) == "pods":
             return None
@@ -97,24 +96,14 @@ class Failures:
         if not can_assign(self._snapshot, head):
             return AT_ONCE
         asked = {**first.usage, "pods": first.count}
-        if any(asked.get(name, most) > most for name, most in self._plenty_in(queue).items()):
+        plenty = self._bounds.plenty_in(queue)
+        if any(asked.get(name, most) > most for name, most in plenty.items()):
             return IN_THE_END
         if (key := (queue, first.outline)) not in self._stops:
             resumes = FlavorAssigner(self._snapshot, head, Against.IDLE_CLUSTER).resumes_of(first)
             self._stops[key] = [resume[search] for resume in resumes]
         start = head.resume.get(search, 0)
         return [*({search: stop} for stop in self._stops[key] if stop > start), {}]
-
-    def _plenty_in(self, queue: QueueNode) -> dict[str, int]:
-        """Return how much of each resource any flavor has, with no node above having to borrow."""
-        if queue not in self._plenty:
-            self._snapshot.effort += len(queue.spec.quotas) // 2
-            plenty = self._plenty[queue] = {}
-            for node in queue.lineage():
-                for key in queue.spec.quotas:
-                    unused = node.subtree[key] - node.usage.get(key, 0)
-                    plenty[key.resource] = min(unused, plenty.get(key.resource, unused))
-        return self._plenty[queue]
 
 
 def can_assign(snapshot: Snapshot, info: WorkloadInfo) -> bool:

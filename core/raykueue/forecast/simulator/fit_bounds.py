@@ -1,6 +1,6 @@
 """Bounds on what preemption could free, which rule out much work with no search for victims."""
 
-import heapq
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,7 +9,8 @@ from raykueue.kueue.cohorts import FlavorResource
 from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import WorkloadInfo
-from raykueue.scheduler.fair_sharing import Rank, most_borrowed_at, rank_of
+from raykueue.scheduler.fair_sharing import Rank, most_borrowed_at
+from raykueue.scheduler.share_order import borrowers_in
 
 
 class RuledOut(NamedTuple):
@@ -28,8 +29,19 @@ class FitBounds:
         self._snapshot = snapshot
         self._bounds: dict[tuple[QueueNode, int, FlavorResource], int] = {}
         self._used_by_borrowers: dict[tuple[ResourceNode, FlavorResource], int] = {}
-        self._borrowers: dict[ResourceNode, set[QueueNode]] = {}
-        self._highest_shares: dict[ResourceNode, list[ResourceNode]] = {}
+        self._plenty: dict[QueueNode, dict[str, int]] = {}
+
+    def plenty_in(self, queue: QueueNode) -> Mapping[str, int]:
+        """Return how much of each resource any flavor has, with no node above having to borrow."""
+        if queue not in self._plenty:
+            self._snapshot.effort += len(queue.spec.quotas) // 2
+            plenty = self._plenty[queue] = {}
+            for node in queue.lineage():
+                for key in queue.spec.quotas:
+                    unused = node.subtree[key] - node.usage.get(key, 0)
+                    if unused < plenty.get(key.resource, math.inf):
+                        plenty[key.resource] = unused
+        return self._plenty[queue]
 
     def ruled_out_at(self, info: WorkloadInfo) -> RuledOut | None:
         self._snapshot.effort += 1
@@ -54,10 +66,14 @@ class FitBounds:
     def _lacking(
         self, info: WorkloadInfo, usage: Mapping[str, int], keys: list[FlavorResource]
     ) -> str | None:
+        queue = info.queue
         for key in keys:
             if size := usage.get(key.resource):
-                known = info.queue, info.priority, key
+                known = queue, info.workload.priority, key
                 if (most := self._bounds.get(known)) is None:
+                    # Most work lacks accelerators or nothing, so the rest seldom needs a bound.
+                    if "/" not in key.resource and size <= self.plenty_in(queue)[key.resource]:
+                        continue
                     most = self._bounds[known] = self._most(*known)
                 if size > most:
                     return key.resource
@@ -90,21 +106,21 @@ class FitBounds:
 
     def _held_by_others(self, queue: QueueNode, cohort: ResourceNode, key: FlavorResource) -> int:
         """Return all that is used by the other queues beneath the Cohort that borrow anything."""
-        if cohort not in self._borrowers:
-            self._snapshot.effort += len(cohort.queues) // 2
-            self._borrowers[cohort] = {each for each in cohort.queues if each.borrows}
-        borrowers = self._borrowers[cohort]
         if (cohort, key) not in self._used_by_borrowers:
+            borrowers = self._borrowers_beneath(cohort)
+            self._snapshot.effort += len(borrowers) // 8
             self._used_by_borrowers[cohort, key] = sum(each.usage.get(key, 0) for each in borrowers)
-        own = queue.usage.get(key, 0) if queue in borrowers else 0
+        own = queue.usage.get(key, 0) if queue.borrows else 0
         return self._used_by_borrowers[cohort, key] - own
 
+    def _borrowers_beneath(self, cohort: ResourceNode) -> list[ResourceNode]:
+        if cohort.height == 1:
+            return [child for _, _, child in borrowers_in(self._snapshot, cohort)]
+        return [queue for queue in cohort.queues if queue.borrows]
+
     def _highest_beside(self, queue: QueueNode) -> Rank:
-        cohort = queue.parent
-        assert cohort
-        if cohort not in self._highest_shares:
-            self._highest_shares[cohort] = heapq.nlargest(2, cohort.children, key=rank_of)
-        for node in self._highest_shares[cohort]:
+        assert queue.parent
+        for rank, _, node in reversed(borrowers_in(self._snapshot, queue.parent)):
             if node is not queue:
-                return rank_of(node)
+                return rank
         return False, 0.0

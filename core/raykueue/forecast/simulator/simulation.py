@@ -116,6 +116,7 @@ class Simulation:
         self.queues.drop_due()
         self.scheduler.stopping.clear()
         self.log.take()
+        self.loop.clear()
 
     def react(self) -> None:
         """Do all that Kueue does while the victims still hold their quota."""
@@ -161,8 +162,9 @@ class Simulation:
         events_before = len(self.log.events)
         last_cycle: list[tuple[WorkloadInfo, Resume]] = []
         while len(self.log.events) == events_before:
-            if self.snapshot.effort > self.most_effort:
+            if self.snapshot.total_effort > self.most_effort:
                 raise OutOfEffort
+            self.snapshot.effort += 4 + len(queues)
             if self._skips_cycles and not failing.skip(last_cycle):
                 return False
             heads = self.queues.heads(root)

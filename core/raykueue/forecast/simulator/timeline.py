@@ -32,8 +32,7 @@ class Timeline:
         simulation = self._simulation
         simulation.wake(root)
         for info in simulation.snapshot.holders_under(root):
-            since = info.workload.admitted_at or simulation.state.taken_at
-            self._plan_end(info.workload, 0, (simulation.state.taken_at - since).total_seconds())
+            self._plan_end(info.workload, 0, info.elapsed)
 
     def run(
         self, arrivals: Iterable[tuple[float, Workload]] = ()
@@ -67,7 +66,7 @@ class Timeline:
 
     def _plan_end(self, workload: Workload, now: float, elapsed: float) -> None:
         admission = self._simulation.workloads.infos[workload].admission
-        if admission and (left := self._remaining(workload, max(0, elapsed))) is not None:
+        if admission and (left := self._remaining(workload, elapsed)) is not None:
             # Sums of fractions would otherwise miss the instant at which another job arrives.
             at = round(now + max(0, left), 6)
             heapq.heappush(self._ends, (at, next(self._turns), workload, admission))

@@ -105,12 +105,6 @@ class FlavorAssigner:
         while resume := self._assign([pod_set], resume).resume:
             yield resume
 
-    def claim(self, key: FlavorResource, size: int) -> Claim:
-        if not (claim := self._claims.get((*key, size))):
-            claim = claim_quota(self._snapshot, self._info, self._against, key, size)
-            self._claims[*key, size] = claim
-        return claim
-
     def _with_fewer_pods(self, resume: Resume) -> Assignment | None:
         """Try Kueue's partial admission, which cuts every pod set in proportion."""
         pod_sets = self._info.pod_sets
@@ -342,7 +336,7 @@ class FlavorAssigner:
         taken: Counter[FlavorResource],
     ) -> _Option:
         """Try the flavor, of which the Workload's earlier pod sets have been given `taken`."""
-        self._snapshot.effort += 1
+        self._snapshot.effort += 6
         worst = _FITS
         borrowing = 0
         lacking = []
@@ -351,7 +345,9 @@ class FlavorAssigner:
             # A plain tuple finds a FlavorResource, and is quicker to make.
             size = taken.get((flavor, resource), 0) + amount  # type: ignore[call-overload]
             if not (claim := self._claims.get((flavor, resource, size))):
-                claim = self.claim(FlavorResource(flavor, resource), size)
+                key = FlavorResource(flavor, resource)
+                claim = claim_quota(self._snapshot, self._info, self._against, key, size)
+                self._claims[flavor, resource, size] = claim
             if claim.shortfall:
                 lacking.append(claim.key)
                 if not blamed or (claim.exceeds_maximum and not blamed.exceeds_maximum):

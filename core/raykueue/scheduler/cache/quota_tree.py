@@ -12,6 +12,8 @@ from raykueue.kueue.cluster_queues import ClusterQueue
 from raykueue.kueue.cohorts import Cohort, CohortMember, FlavorResource, ResourceQuota, cycle_above
 
 Usage = Mapping[FlavorResource, int]
+# The rank of a node's share, its index, which settles any tie, and the node.
+Standing = tuple[tuple[bool, float], int, "ResourceNode"]
 _NO_QUOTA = ResourceQuota()
 
 
@@ -25,6 +27,8 @@ class ResourceNode:
         self.parent: ResourceNode | None = None
         self.root = self
         self.children: list[ResourceNode] = []
+        # Siblings' indexes are in the order of `children`.
+        self.index = 0
         # The Cohorts of the cycle that it is in or beneath. It then has no figures from above.
         self.cycle: tuple[str, ...] = ()
         self.height = 0
@@ -38,6 +42,10 @@ class ResourceNode:
         self.usage: dict[FlavorResource, int] = {}
         # `fair_sharing.py` keeps the rank of its share here, until its usage changes.
         self.known_rank: tuple[bool, float] | None = None
+        # `share_order.py` keeps these, and moves only the children whose usage has changed.
+        self.known_standing: Standing | None = None
+        self.known_borrowers: list[Standing] = []
+        self.changed_children: set[ResourceNode] = set()
 
     @property
     def implicit(self) -> bool:
@@ -83,7 +91,11 @@ class ResourceNode:
 
     @property
     def borrows(self) -> bool:
-        return any(used > self.subtree.get(key, 0) for key, used in self.usage.items())
+        quotas = self.subtree
+        for key, used in self.usage.items():  # noqa: SIM110 (twice as quick as `any`)
+            if used > quotas.get(key, 0):
+                return True
+        return False
 
     def local_available(self, key: FlavorResource) -> int:
         return max(0, self.local.get(key, 0) - self.usage.get(key, 0))
@@ -141,12 +153,15 @@ class ResourceNode:
         self.change_usage(usage, -1)
 
     def change_usage(self, usage: Usage, sign: int) -> None:
-        node: ResourceNode | None = self
-        while node:
+        node = self
+        while True:
             used, local = node.usage, node.local
             for key, amount in usage.items():
                 used[key] = used.get(key, 0) + sign * amount
             node.known_rank = None
+            if not node.parent:
+                return
+            node.parent.changed_children.add(node)
             if local:
                 # The parent sees only what is used beyond what a lending limit keeps back.
                 usage = {
@@ -231,6 +246,7 @@ class QuotaTrees:
         for node in nodes:
             if node.spec.parent:
                 node.parent = self.cohorts[node.spec.parent]
+                node.index = len(node.parent.children)
                 node.parent.children.append(node)
         self._cut_cycles(nodes)
         return [node for node in nodes if not node.parent]

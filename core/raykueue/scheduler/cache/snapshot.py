@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from operator import attrgetter
@@ -43,6 +43,8 @@ class Snapshot(QuotaTrees):
         self.effort = 0
         # It rises whenever work starts or stops, or would be preempted differently.
         self.generation = 0
+        # The same, but work that is told to stop leaves it alone, as it holds what it did.
+        self.usage_generation = 0
         self._holders: dict[QueueNode, dict[Key, WorkloadInfo]] = {
             queue: {} for queue in self.queues.values()
         }
@@ -52,6 +54,10 @@ class Snapshot(QuotaTrees):
         self._held_up_to: dict[QueueNode, dict[int, Usage]] = {}
         # `fair_ordering.py` keeps a rank here, with the usage that it is for, until holders change.
         self.known_losses: dict[QueueNode, tuple[Usage, tuple[bool, float]]] = {}
+        # `search.py` keeps each queue's candidates here, until its holders change.
+        self.known_candidates: dict[QueueNode, dict[Hashable, list[WorkloadInfo]]] = {
+            queue: {} for queue in self.queues.values()
+        }
         self.counts_past_usage = any(
             state.orders_by_past_usage(queue.spec) for queue in self.queues.values()
         )
@@ -66,6 +72,10 @@ class Snapshot(QuotaTrees):
                 topologies = [state.flavor(flavor).topology for flavor in queue.spec.flavors]
                 queue.has_topology = any(topologies)
                 queue.has_only_topology = all(topologies)
+
+    @property
+    def total_effort(self) -> int:
+        return self.effort + self.topologies.effort
 
     def sees_work_under(self, root: ResourceNode) -> bool:
         """Return False where usage is as the queues report it, and no victim can be named."""
@@ -111,12 +121,14 @@ class Snapshot(QuotaTrees):
         self.charge(info)
         info.turn = self.generation
         self._rank(info)
+        self._note_new_usage(info.queue)
 
     def remove(self, info: WorkloadInfo) -> None:
         del self._holders[info.queue][info.workload.namespace, info.workload.name]
         self._unrank(info)
         self.refund(info)
         info.admission, info.evicted = None, False
+        self._note_new_usage(info.queue)
 
     def vacate(self, workload: Workload) -> set[str]:
         """Take its unplaced pods off topology-aware nodes, and return the flavors of those."""
@@ -133,6 +145,7 @@ class Snapshot(QuotaTrees):
         self._unrank(info)
         info.reprioritise(workload)
         self._rank(info)
+        self._note_new_usage(info.queue)
 
     def charge(self, info: WorkloadInfo) -> None:
         assert info.admission
@@ -204,17 +217,21 @@ class Snapshot(QuotaTrees):
         age = self.state.taken_at - holder.admission.at
         holder.exposure = not holder.evicted, holder.priority, age, holder.workload.uid, holder.turn
         insort(self._by_exposure[holder.queue], holder, key=_EXPOSURE)
-        self._note_change(holder.queue)
+        self._note_new_order(holder.queue)
 
     def _unrank(self, holder: WorkloadInfo) -> None:
         ranked = self._by_exposure[holder.queue]
         del ranked[bisect_left(ranked, holder.exposure, key=_EXPOSURE)]
-        self._note_change(holder.queue)
+        self._note_new_order(holder.queue)
 
-    def _note_change(self, queue: QueueNode) -> None:
+    def _note_new_order(self, queue: QueueNode) -> None:
+        self.known_candidates[queue].clear()
+        self.generation += 1
+
+    def _note_new_usage(self, queue: QueueNode) -> None:
         self._held_up_to.pop(queue, None)
         self.known_losses.pop(queue, None)
-        self.generation += 1
+        self.usage_generation += 1
 
     def _take(self, queue: QueueNode, usage: Usage, node_usage: NodeUsage) -> None:
         self.effort += 1

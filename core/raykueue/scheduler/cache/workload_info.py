@@ -52,6 +52,12 @@ class WorkloadInfo(Struct, eq=False, dict=True):
         """All of the Workload that decides whom it may preempt. One policy also goes by age."""
         return self.priority, self.queued_at if self.queue.spec.preemption.goes_by_age else None
 
+    @property
+    def elapsed(self) -> float:
+        """The seconds for which it had been admitted when the state was taken."""
+        since = self.workload.admitted_at or self.state.taken_at
+        return max(0, (self.state.taken_at - since).total_seconds())
+
     @cached_property
     def pod_sets(self) -> Sequence[PodSet]:
         return self.state.prices.pod_sets(self.workload)

@@ -6,11 +6,12 @@ from collections import deque
 from collections.abc import Iterator
 
 from raykueue.kueue.cluster_queues import NEVER
-from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
+from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode, Standing
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import WorkloadInfo
 from raykueue.scheduler.fair_sharing import Rank, rank_of, rank_with
 from raykueue.scheduler.preemption.search import Search
+from raykueue.scheduler.share_order import borrowers_in, standing_of
 
 
 class Candidates(dict[QueueNode, deque[WorkloadInfo]]):
@@ -27,7 +28,7 @@ class Candidates(dict[QueueNode, deque[WorkloadInfo]]):
             and queue.is_active
             and search.is_borrowing(queue)
         )
-        self[queue] = line = deque(search.candidates_in(queue) if is_open else ())
+        self[queue] = line = deque(search.all_candidates_in(queue) if is_open else ())
         return line
 
 
@@ -48,11 +49,13 @@ class TargetOrdering:
     ) -> None:
         self._search = search
         self._own_queue = search.preemptor.queue
+        # These are searched whether or not they borrow.
+        self._own_side = {node.parent: node for node in self._own_queue.lineage()}
         self._candidates = candidates
         self._spares_low_shares = spares_low_shares
         self._spares_deep_falls = spares_deep_falls
         # The children of each Cohort that may still have a victim, the highest share last.
-        self._left: dict[ResourceNode, list[ResourceNode]] = {}
+        self._left: dict[ResourceNode, list[Standing]] = {}
         # Those that have been taken from there as they tie for the highest, each in a heap.
         self._tied: dict[ResourceNode, list[tuple[tuple[object, ...], ResourceNode]]] = {}
 
@@ -78,13 +81,12 @@ class TargetOrdering:
 
     def _take_highest(self, cohort: ResourceNode) -> ResourceNode | None:
         if cohort not in self._left:
-            self._search.snapshot.effort += len(cohort.children) // 16
-            self._left[cohort], self._tied[cohort] = sorted(cohort.children, key=rank_of), []
+            self._left[cohort], self._tied[cohort] = self._standings_in(cohort), []
         left, tied = self._left[cohort], self._tied[cohort]
         ours = rank_of(self._own_queue) if cohort is self._own_queue.parent else None
         lowest = rank_of(tied[0][1]) if tied else ours if self._spares_low_shares else None
         while left:
-            rank = rank_of(child := left[-1])
+            rank, _, child = left[-1]
             if lowest and rank < lowest:
                 break
             left.pop()
@@ -95,12 +97,17 @@ class TargetOrdering:
                 lowest = rank
         return heapq.heappop(tied)[1] if tied else None
 
+    def _standings_in(self, cohort: ResourceNode) -> list[Standing]:
+        standings = list(borrowers_in(self._search.snapshot, cohort))
+        if (own := self._own_side.get(cohort)) and not own.borrows:
+            insort(standings, standing_of(own))
+        return standings
+
     def _among_equals(self, node: ResourceNode) -> tuple[object, ...]:
         """Put the last Cohort first, and then the queue with the most exposed candidate."""
         if isinstance(node, QueueNode):
             return 1, self._search.order(self._candidates[node][0]), node.name
-        assert node.parent
-        return 0, -node.parent.children.index(node)
+        return 0, -node.index
 
     def _would_fall_below(self, node: ResourceNode, rank: Rank, ours: Rank) -> bool:
         if (
@@ -115,14 +122,14 @@ class TargetOrdering:
 
     def _may_have_victims(self, node: ResourceNode, rank: Rank) -> bool:
         borrows = rank[1] > 0 or any(map(node.borrowed, node.subtree))
-        if not (borrows or node in self._own_queue.lineage()):
+        if not (borrows or self._own_side.get(node.parent) is node):
             return False
         return not isinstance(node, QueueNode) or bool(self._candidates[node])
 
     def _put_back(self, node: ResourceNode) -> None:
         """Put the node and those above it in their places, as their shares may have moved."""
         while node.parent:
-            insort(self._left[node.parent], node, key=rank_of)
+            insort(self._left[node.parent], standing_of(node))
             node = node.parent
 
 

@@ -1,7 +1,7 @@
 """The search that classical and fair preemption share: candidates, their order, and victims."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from raykueue.kueue.cohorts import FlavorResource
 from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode, Usage
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import WorkloadInfo
+from raykueue.scheduler.shortcuts import Shortcut
 
 
 class Reason(StrEnum):
@@ -69,13 +70,26 @@ class Search(Struct):
     _targets: list[Target] = []
 
     def is_borrowing(self, node: ResourceNode) -> bool:
-        return any(map(node.borrowed, self.lacking))
+        for key in self.lacking:  # noqa: SIM110 (twice as quick as `any`)
+            if node.usage.get(key, 0) > node.subtree.get(key, 0):
+                return True
+        return False
+
+    def all_candidates_in(self, queue: QueueNode) -> Sequence[WorkloadInfo]:
+        """Return what `candidates_in` yields, which an earlier search may have listed."""
+        snapshot, preemptor = self.snapshot, self.preemptor
+        if snapshot.counts_past_usage or Shortcut.KNOWN_CANDIDATES not in snapshot.shortcuts:
+            return list(self.candidates_in(queue))
+        policy = self._policy_for(queue)
+        key = policy, None if policy == Policy.ANY else preemptor.rank, *self.lacking
+        known = snapshot.known_candidates[queue]
+        if key not in known:
+            known[key] = list(self.candidates_in(queue))
+        return known[key]
 
     def candidates_in(self, queue: QueueNode) -> Iterator[WorkloadInfo]:
         """Yield the queue's candidates, in `order`."""
-        preemptor, policies = self.preemptor, self.preemptor.queue.spec.preemption
-        is_own = queue is preemptor.queue
-        policy = policies.within_cluster_queue if is_own else policies.reclaim_within_cohort
+        preemptor, policy = self.preemptor, self._policy_for(queue)
         if policy == NEVER:
             return
         holders = self.snapshot.most_exposed_first(queue)
@@ -125,3 +139,8 @@ class Search(Struct):
         for victim, _ in self._targets:
             self.snapshot.charge(victim)
         self._targets = []
+
+    def _policy_for(self, queue: QueueNode) -> str:
+        policies = self.preemptor.queue.spec.preemption
+        is_own = queue is self.preemptor.queue
+        return policies.within_cluster_queue if is_own else policies.reclaim_within_cohort

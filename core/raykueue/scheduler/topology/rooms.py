@@ -48,21 +48,24 @@ class Rooms:
         self._version = ledger.version
         self._count_all()
 
-    def refresh(self, shape: Shape) -> None:
-        """Count again for a shape of the same `family` as the last."""
+    def refresh(self, shape: Shape) -> int:
+        """Count again for a shape of the same `family` as the last. Return how many domains."""
         changed = self._ledger.changed_since(self._version)
         is_new, self.shape = shape != self.shape, shape
         if changed is None:
             self._count_all()
-            return
+            return len(self.of)
         self._version = self._ledger.version
         domains = set(filter(None, map(self.tree.leaves.get, changed)))
         if is_new:
             domains |= self._partly_free
+        counted = 0
         while domains:
+            counted += len(domains)
             domains = {
                 domain.parent for domain in domains if self._recount(domain) and domain.parent
             }
+        return counted
 
     def tightest(self, level: int, slices: int) -> Domain | None:
         """Return the domain that has room for them all, and the least to spare."""

@@ -22,6 +22,7 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.nodes import Nodes, nodes_in
 
 _MOST_ROOMS_KEPT = 128
+_EFFORT_TO_PLACE = 14
 
 
 class Request(NamedTuple):
@@ -39,6 +40,8 @@ class Topologies:
         self._state = state
         self._features = state.kueue.features
         self._remembers_room = remembers_room
+        # The steps that placing pods has taken, which count towards the Snapshot's.
+        self.effort = 0
         self._levels: dict[str, list[str]] = {}
         self._trees: dict[str, Tree] = {}
         self._capacities: dict[LeafKey, Counter[str]] = {}
@@ -149,6 +152,7 @@ class Topologies:
     ) -> dict[str, Placement] | int:
         """Return the placement of each pod set, or else how many pods there is room for."""
         ledger = self._empty_ledger if as_if_empty else self._ledger
+        self.effort += _EFFORT_TO_PLACE
         with _assuming(ledger, assumed):
             shares = descend(self._rooms_for(request, ledger), self._goal(request))
         if isinstance(shares, int):
@@ -196,9 +200,10 @@ class Topologies:
             self._families[known] = family(shape, self.tree(flavor))
         key = flavor.name, workers.placing, within, self._families[known], ledger
         if self._remembers_room and (rooms := self._rooms.pop(key, None)):
-            rooms.refresh(shape)
+            self.effort += rooms.refresh(shape)
         else:
             rooms = Rooms(self.tree(flavor), ledger, shape, self._suitable_for(request))
+            self.effort += len(rooms.of)
         # The one that was used longest ago comes first.
         self._rooms[key] = rooms
         if len(self._rooms) > _MOST_ROOMS_KEPT:
