@@ -267,6 +267,12 @@ _command(
     click.option(
         "--suggest", is_flag=True, help="Search for policies that serve the trace better."
     ),
+    click.option(
+        "--effort",
+        type=click.IntRange(1, 10_000),
+        metavar="N",
+        help="Have --suggest search N times as much.",
+    ),
     flags.output("csv", "html"),
 )
 _command(

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
 import orjson
@@ -35,7 +35,11 @@ def compare(
 
 
 def offer_suggestions(
-    state: ClusterState, jobs: Sequence[TracedJob], notes: Sequence[str], options: ClusterOptions
+    state: ClusterState,
+    jobs: Sequence[TracedJob],
+    notes: Sequence[str],
+    options: ClusterOptions,
+    effort: int,
 ) -> None:
     if len(jobs) < suggestions.FEWEST_JOBS:
         raise RaykueueError(
@@ -46,7 +50,7 @@ def offer_suggestions(
     def judge(changes: Sequence[suggestions.Change], part: Sequence[TracedJob]) -> list[Score]:
         return _scores([suggestions.changed(state, change) for change in changes], part)
 
-    result = suggestions.suggest(state, jobs, judge)
+    result = suggestions.suggest(state, jobs, judge, effort)
     scores, patches = {"today": result.today}, {}
     offered = sorted(result.offered.items(), key=lambda pair: pair[1].mean_wait)
     for name, (change, score) in zip("ABCDEFGH", offered, strict=False):
@@ -56,15 +60,26 @@ def offer_suggestions(
             if command := options.kubectl(["patch", target, "--type=json", "-p", text]):
                 commands.append(command)
         scores[name], patches[name] = score, Patch(sorted(map(str, change)), commands)
-    searched = result.searched_jobs
-    method = (
-        f"{counted(result.tried, 'change')} of policy were tried on the first {searched} jobs. "
-        f"These figures are from the other {len(jobs) - searched}, which the search did not see."
-    )
     verdict = [] if patches else ["Nothing that was tried beats today's policy."]
     if patches and not any(score.beats(result.today) for _, score in offered):
         verdict = ["Nothing beats today's policy on every count, so each of these is a trade."]
-    print_comparison(scores, patches, [*verdict, method, *notes], options.output)
+    method = _how_it_searched(result, len(jobs), effort)
+    print_comparison(scores, patches, [*verdict, *method, *notes], options.output)
+
+
+def _how_it_searched(result: suggestions.Suggestions, jobs: int, effort: int) -> Iterator[str]:
+    searched = result.searched_jobs
+    yield (
+        f"{counted(result.tried, 'change')} of policy were tried on the first {searched} jobs. "
+        f"These figures are from the other {jobs - searched}, which the search did not see."
+    )
+    if result.is_cut_short:
+        tried, there_are = result.singles
+        yield (
+            f"The search stopped at its budget, so there may be better policies. It tried {tried} "
+            f"of the {there_are} changes of one setting, and {result.tried - tried} of several. "
+            f"With --effort {effort * 4}, it searches four times as much."
+        )
 
 
 def _scores(states: Sequence[ClusterState], jobs: Sequence[TracedJob]) -> list[Score]:

@@ -41,6 +41,7 @@ class Options(ManifestOptions):
     per: str | None
     policy: Sequence[str]
     suggest: bool
+    effort: int | None = None
     drain: Sequence[str]
 
     @property
@@ -68,6 +69,8 @@ class Options(ManifestOptions):
         }
         if not self.replays and (flag := next(filter(for_a_trace.get, for_a_trace), None)):
             raise click.UsageError(f"{flag} needs --trace or --history")
+        if self.effort and not self.suggest:
+            raise click.UsageError("--effort needs --suggest")
         if self.suggest and (self.policy or self.settings):
             raise click.UsageError(
                 "--suggest finds its own policies, so leave out --set and --policy"
@@ -185,7 +188,7 @@ def _replay(options: Options) -> int:
         jobs = traces.jobs_in_history(simulation.source, proposed, options.since, options.until)
     notes = [*simulation.removals, *traces.assumed_in(proposed)]
     if options.suggest:
-        policies.offer_suggestions(proposed, jobs, notes, options)
+        policies.offer_suggestions(proposed, jobs, notes, options, options.effort or 1)
     elif len(states) > 1 or options.output in ("csv", "html"):
         named = states if name else {"proposed" if today else "today": proposed}
         policies.compare(({"today": today} if today else {}) | named, jobs, notes, options.output)

@@ -43,6 +43,8 @@ class Score(NamedTuple):
     use: float
     length: float
     has_loop: bool
+    # What the replay took, which is no part of how good the policy is.
+    effort: int
 
     @property
     def mean_wait(self) -> float:
@@ -102,6 +104,7 @@ def score_of(state: ClusterState, replay: Replay, gpu_names: frozenset[str]) -> 
         round(useful / offered, 9) if offered else 0,
         replay.ended_at,
         bool(replay.loop),
+        replay.effort,
     )
 
 

@@ -109,6 +109,8 @@ class Replay(NamedTuple):
     loop: Sequence[Identity]
     # "GPU", or "CPU" for a trace with no GPU work.
     unit: str
+    # The steps that it took, as a Snapshot counts them.
+    effort: int
 
     def use_of(self, queue: ReplayedQueue) -> Use:
         return queue.gpus if self.unit == "GPU" else queue.cpus
@@ -152,7 +154,8 @@ def replay(
             job.waited += max(0, ended_at - job.since)
     looping = list(dict.fromkeys(workload.owner for workload in forecaster.simulation.loop))
     unit = "GPU" if any(row.gpu for row in arrivals) else "CPU"
-    return Replay(list(jobs.values()), log, list(queues.values()), ended_at, looping, unit)
+    effort = forecaster.snapshot.total_effort
+    return Replay(list(jobs.values()), log, list(queues.values()), ended_at, looping, unit, effort)
 
 
 def time_limit_in(state: ClusterState, cluster_queue: str) -> Setting | None:

@@ -1,7 +1,7 @@
 """The search for weights, lending limits and preemption settings that serve a trace."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
@@ -28,8 +28,13 @@ FEWEST_JOBS = 20
 _SEARCHED_SHARE = 0.6
 _ROUNDS = 3
 _KEPT_EACH_ROUND = 4
-# A round replays about this many jobs in all, unless single changes alone come to more.
-_JOBS_EACH_ROUND = 60_000
+# What the search may spend, in the steps that a Snapshot counts. Unlike a clock, that gives the
+# same answer on any machine. docs/performance.md has how long it takes.
+_BUDGET = 2_400_000
+# Of what is left, a round takes this much if others are to follow.
+_SHARE_OF_A_ROUND = 0.7
+# A round replays this many at once, and the first does so however long the trace is.
+_BATCH = 8
 _FINALISTS = 12
 _MOST_OFFERED = 5
 _RESOURCES = {"ClusterQueue": resources.CLUSTER_QUEUES, "Cohort": resources.COHORTS}
@@ -40,6 +45,9 @@ class Suggestions(NamedTuple):
     today: Score
     offered: Mapping[Change, Score]
     tried: int
+    # Of the changes of one setting, how many were tried and how many there are.
+    singles: tuple[int, int]
+    is_cut_short: bool
     searched_jobs: int
 
 
@@ -59,37 +67,86 @@ def changed(state: ClusterState, change: Change) -> ClusterState:
     return replace(state, proposed=[*state.proposed, *objects])
 
 
-def suggest(state: ClusterState, jobs: Sequence[TracedJob], judge: Judge) -> Suggestions:
-    """Search on the earlier jobs, and judge what is found on the later ones."""
+def suggest(
+    state: ClusterState, jobs: Sequence[TracedJob], judge: Judge, effort: float = 1
+) -> Suggestions:
+    """Search on the earlier jobs, and judge what is found on the later ones.
+
+    `effort` is a multiple of the usual budget.
+    """
     jobs = sorted(jobs, key=lambda job: job.submit)
     cut = round(len(jobs) * _SEARCHED_SHARE)
     later = [job._replace(submit=job.submit - jobs[cut].submit) for job in jobs[cut:]]
-    tried = _search(list(_moves(state, jobs)), jobs[:cut], judge)
+    moves = list(_moves(state, jobs))
+    tried, is_cut_short = _search(moves, jobs[:cut], judge, _BUDGET * effort)
     finalists = [Change(), *_best(tried, _FINALISTS)]
     scores = dict(zip(finalists, judge(finalists, later), strict=True))
     today = scores[Change()]
     helping = {change: new for change, new in scores.items() if not change or _helps(new, today)}
     offered = {change: scores[change] for change in _best(helping, _MOST_OFFERED)}
-    return Suggestions(today, offered, len(tried) - 1, cut)
+    singles = sum(len(change) == 1 for change in tried), len(moves)
+    return Suggestions(today, offered, len(tried) - 1, singles, is_cut_short, cut)
 
 
 def _search(
-    moves: Sequence[FieldSetting], jobs: Sequence[TracedJob], judge: Judge
-) -> dict[Change, Score]:
-    """Return all that was tried. Each round adds one setting to the best policies so far."""
+    moves: Sequence[FieldSetting], jobs: Sequence[TracedJob], judge: Judge, budget: float
+) -> tuple[dict[Change, Score], bool]:
+    """Return all that was tried, and whether the budget left some out.
+
+    Each round adds one setting to the best policies so far, the likeliest to help first.
+    """
     scores = {Change(): judge([Change()], jobs)[0]}
-    most = max(len(moves), _JOBS_EACH_ROUND // len(jobs))
-    for _ in range(_ROUNDS):
+    moves = _longest_waits_first(moves, scores[Change()])
+    is_cut_short = False
+    for number in range(1, _ROUNDS + 1):
         bases = _best(scores, _KEPT_EACH_ROUND) if len(scores) > 1 else [Change()]
         further = dict.fromkeys(
             base | {move}
+            for move in _best_alone_first(moves, scores)
             for base in bases
-            for move in moves
             if not any(_are_of_one_field(move, setting) for setting in base)
         )
-        new = [change for change in further if change not in scores][:most]
-        scores |= zip(new, judge(new, jobs), strict=True)
-    return scores
+        new = [change for change in further if change not in scores]
+        spent = _effort_of(scores.values())
+        most = spent + (budget - spent) * (1 if number == _ROUNDS else _SHARE_OF_A_ROUND)
+        while new and (count := _affordable(scores, most)):
+            batch, new = new[:count], new[count:]
+            scores |= zip(batch, judge(batch, jobs), strict=True)
+        is_cut_short = is_cut_short or bool(new)
+    return scores, is_cut_short
+
+
+def _effort_of(scores: Iterable[Score]) -> int:
+    return sum(score.effort for score in scores)
+
+
+def _affordable(scores: Mapping[Change, Score], most_effort: float) -> int:
+    """Return how many to replay next. Some cost more than those so far, so it leaves room."""
+    if len(scores) == 1:
+        return _BATCH
+    spent = _effort_of(scores.values())
+    count = int((most_effort - spent) / max(1, spent) * len(scores))
+    return max(0, count // 2 if count > _BATCH else count)
+
+
+def _longest_waits_first(moves: Iterable[FieldSetting], today: Score) -> list[FieldSetting]:
+    """Put one value of each field before any second one, and the teams that wait most first."""
+
+    def total_wait(move: FieldSetting) -> float:
+        team = today.teams.get(move.name)
+        return team.mean_wait * team.jobs if team else 0
+
+    by_field: dict[tuple[str, str, str], list[FieldSetting]] = {}
+    for move in sorted(moves, key=total_wait, reverse=True):
+        by_field.setdefault((move.kind, move.name, move.path), []).append(move)
+    return list(filter(None, chain.from_iterable(zip_longest(*by_field.values()))))
+
+
+def _best_alone_first(
+    moves: Iterable[FieldSetting], scores: Mapping[Change, Score]
+) -> list[FieldSetting]:
+    """One that has not been tried counts as doing no better and no worse than today."""
+    return sorted(moves, key=lambda move: _burden(scores.get(Change([move]), scores[Change()])))
 
 
 def _are_of_one_field(one: FieldSetting, other: FieldSetting) -> bool:
@@ -149,7 +206,7 @@ def _moves(state: ClusterState, jobs: Sequence[TracedJob]) -> Iterator[FieldSett
         members: list[CohortMember] = [*queues, *(state.cohorts[name] for name in parents)]
         for member in (member for member in members if member.parent):
             weight = member.weight_nanos or NANO
-            for nanos in (weight // 2, weight * 2, weight * 4):
+            for nanos in (weight * 2, weight // 2, weight * 4):
                 yield FieldSetting(
                     member.kind, member.name, "fairSharing.weight", format_nanos(nanos)
                 )
