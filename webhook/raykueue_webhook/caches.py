@@ -11,7 +11,7 @@ from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, labels_of
 from raykueue.k8s.selectors import NAMESPACE_NAME_LABEL, namespace_labels_suffice, selects
 from raykueue.kueue.config import KueueConfig, read_config
-from raykueue.kueue.features import LAST_PATCH, MODELLED, Release
+from raykueue.kueue.features import LAST_PATCH, MODELLED, Features, Release
 from raykueue.kueue.local_queues import NamespaceQueues, QueueMark, mark_of
 from raykueue.state.listings import Listing, Read
 from raykueue.state.releases import release_by_crd
@@ -47,6 +47,7 @@ class Caches:
         self._optional: list[Informer[Any]] = [self._crd, *self._of_trees]
         self.informers: list[Informer[Any]] = [self.queues, self._namespaces, *self._optional]
         self.kueue_config: KueueConfig | None = None
+        self._features = Features()
         self.routes_served = False
         # One-item lists, so that a change can discard a value that is still being made.
         self._summaries: dict[str, list[NamespaceQueues]] = {}
@@ -63,6 +64,15 @@ class Caches:
         """Kueue's release, as its API shows it. The webhook may not read Kueue's Deployment."""
         by_version = LAST_PATCH[14] if self.queues.version == "v1beta1" else MODELLED
         return self._crd.get("", resources.WORKLOADS.full_name) or by_version
+
+    @property
+    def features(self) -> Features:
+        """The same value for as long as it holds, as it works out each gate only once."""
+        config = self.kueue_config
+        features = Features(self.release, config.feature_gates if config else {})
+        if features != self._features:
+            self._features = features
+        return self._features
 
     def trees(self) -> Trees:
         """Return the trees as the watches last saw them, even while those are down."""

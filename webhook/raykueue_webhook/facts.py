@@ -76,8 +76,7 @@ class WebhookFacts(Facts):
         return selects(config.managed_namespaces, {NAMESPACE_NAME_LABEL: namespace} | labels)
 
     def kueue_features(self) -> Features:
-        config = self._caches.kueue_config
-        return Features(self._caches.release, config.feature_gates if config else {})
+        return self._caches.features
 
     def stored(self, resource: Resource, namespace: str, name: str) -> Obj | None:
         # Anything else cannot be a name, and the schema has yet to refuse it.

@@ -1,7 +1,7 @@
 """Prometheus metrics. No label takes a value that a caller chooses."""
 
 import time
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from prometheus_client import Counter, Gauge, Histogram
@@ -51,4 +51,10 @@ def count(
     results |= {error.rule: "denied" for error in outcome.errors}
     for rule in RULES:
         if kind in rule.kinds and rule.mode_in(settings) != "off":
-            _REVIEWS.labels(phase, kind, rule.name, results.get(rule.name, "allowed")).inc()
+            _reviews(phase, kind, rule.name, results.get(rule.name, "allowed")).inc()
+
+
+@cache
+def _reviews(phase: str, kind: str, rule: str, outcome: str) -> Counter:
+    # `labels` takes a lock and checks its arguments, and a review has a dozen rules.
+    return _REVIEWS.labels(phase, kind, rule, outcome)

@@ -104,6 +104,8 @@ class Diagnoser:
         self.no_times: dict[Workload, NoTime] = {}
         # A follower knows these Workloads to be running well, by their UIDs.
         self.untroubled: Container[str] = ()
+        # A holder is explained for its own row, and again for the work that waits behind it.
+        self._explained: dict[Work, Explanation | None] = {}
         self._walker = ChainWalker(state, self.chains, self.patience)
 
     @cached_property
@@ -273,6 +275,13 @@ class Diagnoser:
         return Reader(namespace if self._is_discreet else None)
 
     def _explain(self, work: Work, waiting: Workload | None) -> Explanation | None:
+        if waiting:
+            return self._explain_anew(work, waiting)
+        if work not in self._explained:
+            self._explained[work] = self._explain_anew(work, None)
+        return self._explained[work]
+
+    def _explain_anew(self, work: Work, waiting: Workload | None) -> Explanation | None:
         reader = self._reader(work.namespace)
         try:
             found = self._first_cause(work, waiting, reader)

@@ -1,7 +1,7 @@
 """The pods that run beyond those that Kueue charged for."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -18,8 +18,9 @@ from raykueue.k8s.objects import (
 )
 from raykueue.k8s.quantities import readable_amounts
 from raykueue.kueue.labels import queue_of
-from raykueue.kueue.workloads import ENDED, State
-from raykueue.ray.footprint import HEAD, templates_of
+from raykueue.kueue.pod_sets import total_usage
+from raykueue.kueue.workloads import ENDED, State, Workload
+from raykueue.ray.footprint import HEAD
 from raykueue.ray.kinds import KINDS, is_child, is_suspended, worker_paths
 from raykueue.ray.pods import pod_set_of
 from raykueue.ray.status import current_cluster, ray_status, wanted_workers
@@ -64,30 +65,38 @@ def outside_quota(state: ClusterState, chains: Chains, work: Work) -> OutsideQuo
         or any(workload.owner.kind not in KINDS for workload in holding)
     ):
         return None
-    by_owner: dict[tuple[str, ...], Counter[str]] = {}
+    charged = _pods_charged(holding)
+    current = current_cluster(work.obj, clusters)
+    amounts: dict[str, int] = {}
+    last_over = None
+    for cluster in sorted(clusters, key=lambda cluster: cluster is not current):
+        excess = {}
+        for name, count in _running(chains, cluster).items():
+            # What one cluster uses of the charge is not there for the next.
+            left = charged.get(name, 0)
+            charged[name] = max(0, left - count)
+            if count > left:
+                excess[name] = count - left
+        if not excess:
+            continue
+        last_over = cluster
+        for pod_set in state.prices.of_cluster(work.namespace, cluster):
+            for resource, size in {**pod_set.per_pod, "pods": 1}.items():
+                if (added := size * excess.get(pod_set.name, 0)) > 0:
+                    amounts[resource] = amounts.get(resource, 0) + added
+    if not (amounts and last_over):
+        return None
+    return OutsideQuota(amounts, _reason(work, last_over, current))
+
+
+def _pods_charged(holding: Iterable[Workload]) -> dict[str, int]:
+    by_owner: dict[tuple[str, ...], dict[str, int]] = {}
     for workload in holding:
         # The Workloads of an elastic job replace one another.
-        by_owner[workload.owner_uids] = by_owner.get(workload.owner_uids, Counter()) | Counter(
-            workload.pod_counts
-        )
-    charged = sum(by_owner.values(), Counter[str]())
-    current = current_cluster(work.obj, clusters)
-    amounts = Counter[str]()
-    over = []
-    for cluster in sorted(clusters, key=lambda cluster: cluster is not current):
-        running = _running(chains, cluster)
-        excess = running - charged
-        charged = charged - running
-        if excess:
-            over.append(cluster)
-            for pod_set in state.prices.charge(
-                work.namespace, templates_of(cluster, state.kueue.features)
-            ):
-                count = excess[pod_set.name]
-                amounts += Counter(
-                    {key: size * count for key, size in {**pod_set.per_pod, "pods": 1}.items()}
-                )
-    return OutsideQuota(amounts, _reason(work, over[-1], current)) if amounts else None
+        most = by_owner.setdefault(workload.owner_uids, {})
+        for name, count in workload.pod_counts.items():
+            most[name] = max(count, most.get(name, 0))
+    return total_usage(by_owner.values())
 
 
 def _is_stopping(state: ClusterState, chains: Chains, cluster: Obj) -> bool:
@@ -107,7 +116,7 @@ def why_unqueued(obj: Obj) -> str:
     return "it has no Workload" if queue_of(obj) else "it has no queue label"
 
 
-def _running(chains: Chains, cluster: Obj) -> Counter[str]:
+def _running(chains: Chains, cluster: Obj) -> Mapping[str, int]:
     """Count each pod set's pods or, if they were not read, the least that the status allows."""
     if pods := chains.pods_of(cluster):
         return Counter(pod_set_of(pod) for pod in pods if pod.is_running)
@@ -120,9 +129,8 @@ def _running(chains: Chains, cluster: Obj) -> Counter[str]:
         0, total - int_at(status, "readyWorkerReplicas", default=0 if is_counted else total)
     )
     has_head = is_up or condition(cluster, "HeadPodReady")
-    return +Counter(
-        {HEAD: int(bool(has_head))} | {name: count - missing for name, count in wanted.items()}
-    )
+    workers = {name: max(0, count - missing) for name, count in wanted.items()}
+    return {HEAD: int(bool(has_head))} | workers
 
 
 def _reason(work: Work, cluster: Obj, current: Obj | None) -> str:

@@ -155,7 +155,7 @@ class Features(Struct, frozen=True, dict=True):
             if self.gates.get(feature.gate, feature.is_default_in(self.release))
         }
 
-    @property
+    @cached_property
     def unmodelled_gates(self) -> list[str]:
         """The gates that are set and could change who starts, and any that we do not know."""
         modelled = {feature.gate for feature in Feature}

@@ -208,7 +208,7 @@ class Workload(Struct, frozen=True, eq=False, dict=True):
         said = read_condition(self._obj, "Preempted") or self.eviction
         return preemptor_in(said.message) if said else None
 
-    @property
+    @cached_property
     def admitted_at(self) -> datetime | None:
         return time_at(condition(self._obj, "Admitted"), "lastTransitionTime")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from raykueue.k8s import resources
@@ -18,6 +19,7 @@ from raykueue.kueue.pod_sets import (
     read_bounds,
 )
 from raykueue.kueue.workloads import Workload, read_workload
+from raykueue.ray.footprint import templates_of
 from raykueue.state.installations import KueueInstallation
 from raykueue.state.listings import Listings
 
@@ -33,6 +35,7 @@ class Prices:
         self._knows_config = kueue.config is not None
         self._of_workload: dict[Workload, Sequence[PodSet]] = {}
         self._of_shape: dict[tuple[str, bytes], PodSet] = {}
+        self._of_cluster: dict[tuple[str, bytes], Sequence[PodSet]] = {}
 
     def pricing_in(self, namespace: str) -> Pricing:
         return self._pricing.get(namespace) or self._pricing[""]
@@ -47,9 +50,20 @@ class Prices:
             self._of_workload[workload] = self._read_pod_sets(workload)
         return self._of_workload[workload]
 
+    def of_cluster(self, namespace: str, cluster: Obj) -> Sequence[PodSet]:
+        """Return what Kueue would charge for a RayCluster. Those of a sweep are priced once."""
+        shape = encode([cluster.get("spec"), map_at(cluster, "metadata", "annotations")])
+        if (key := (self._priced_as(namespace), shape)) not in self._of_cluster:
+            templates = templates_of(cluster, self.pricing_in(namespace).features)
+            self._of_cluster[key] = self.charge(namespace, templates)
+        return self._of_cluster[key]
+
+    def _priced_as(self, namespace: str) -> str:
+        return namespace if namespace in self._pricing else ""
+
     def _read_pod_sets(self, workload: Workload) -> Sequence[PodSet]:
         # A sweep has many pod sets of one shape, as have most heads. Each is worked out once.
-        priced_as = workload.namespace if workload.namespace in self._pricing else ""
+        priced_as = self._priced_as(workload.namespace)
         pod_sets = []
         for index, shape in enumerate(workload.shapes):
             if (key := (priced_as, shape)) not in self._of_shape:

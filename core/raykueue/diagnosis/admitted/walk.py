@@ -105,7 +105,6 @@ class ChainWalker:
 
     def _still_suspended(self, chain: Chain) -> Explanation | None:
         work = chain.work
-        since = _last_progress(chain)
         children = [child for child in work.children if not is_deleting(child)]
         if work.is_suspended and not work.adapter.has_gated_pods:
             operator = "KubeRay" if work.is_ray else "its controller"
@@ -125,7 +124,7 @@ class ChainWalker:
             return None
         if found.cause != Cause.STILL_SUSPENDED:
             return found
-        return self._patience._replace(limit=KUEUE_ACTS_WITHIN).judge(found, since)
+        return self._patience._replace(limit=KUEUE_ACTS_WITHIN).judge(found, _last_progress(chain))
 
     def _refusal(self, chain: Chain, link: Obj) -> Explanation | None:
         """An Event counts only if nothing has been made since, as it stays when its cause goes."""

@@ -103,6 +103,9 @@ class StuckWork:
         return self._near[key]
 
     def _needs_their_quota(self, workload: Workload) -> bool:
+        # Jobs that fare alike today do so too with more quota free.
+        if today := self._forecaster.info(workload):
+            workload = self._forecaster.assignments.representative(today).workload
         info = self._drained.workloads.info(workload)
         if not (info and self._drained.snapshot.sees_work_under(info.queue.root)):
             return False
