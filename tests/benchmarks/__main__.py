@@ -21,7 +21,9 @@ from tests.support.sandbox.crds import TEST_DATA
 
 BENCHMARKS = {
     "deep-queue": deep_queue.measure,
+    "questions": crowded.measure_questions,
     "crowded": crowded.measure,
+    "suggest": crowded.measure_suggest,
     "stuck": crowded.measure_stuck,
     "reclaim": crowded.measure_reclaim,
     "crowded-monitor": crowded.measure_monitor,

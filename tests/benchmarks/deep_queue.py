@@ -10,7 +10,7 @@ from pathlib import Path
 
 from raykueue.k8s import resources
 from raykueue.k8s.objects import name_of, namespace_of
-from tests.benchmarks.fixtures import ray_cluster, report, seeded, store_in_etcd, timed
+from tests.benchmarks.fixtures import ray_cluster, release, report, seeded, store_in_etcd, timed
 from tests.support import builders as b
 from tests.support import scenes as s
 from tests.support.sandbox import crds, released, store
@@ -93,16 +93,14 @@ def job(chance, name, namespace, priority, status):
     ]
 
 
-def behind_stuck_work():
-    """2,000 jobs with three worker groups wait in one queue, whose 200 holders pull no image."""
-    objects = deep_queue(teams=1, waiting=2000, cpus=2000, each_flavor=25, worker_groups=3)
+def behind_stuck_work(objects):
+    """The same objects, but no holder of quota can pull its image."""
     waits = {"name": "ray", "state": {"waiting": {"reason": "ImagePullBackOff"}}}
     status = {"phase": "Pending", "containerStatuses": [waits]}
-    for cluster in [obj for obj in objects if name_of(obj).startswith("running-")]:
-        if cluster["kind"] == "RayCluster":
-            cluster["status"] = {"desiredWorkerReplicas": 1}
-            pod = b.ray_pod(cluster, name_of(cluster), status=status)
-            objects.append(b.owned_by(pod, cluster))
+    holders = [obj for obj in objects if obj["kind"] == "RayCluster" and not obj["spec"]["suspend"]]
+    for cluster in holders:
+        cluster["status"] = {"desiredWorkerReplicas": 1}
+        objects.append(b.owned_by(b.ray_pod(cluster, name_of(cluster), status=status), cluster))
     return objects
 
 
@@ -162,9 +160,8 @@ def measure():
         front = [row for row in rows.splitlines()[1:] if int(row.split()[2]) <= 10]
         if rows.count("WaitingForQuota") != 2000:
             raise RuntimeError("queued gave a wrong answer")
-        released.unpack(folder)
         commands = [
-            [*released.command(folder, "kubectl_raykueue"), "status", *arguments],
+            [*release(folder, released.FIRST), "status", *arguments],
             [*ours, "status", *arguments],
             [*ours, "status", "-A", "--snapshot", tight],
             [*ours, "queued", *arguments, "-o", "name"],

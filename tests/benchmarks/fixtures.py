@@ -1,6 +1,7 @@
 """What the benchmarks share: their object, a quick way to store thousands, and their report."""
 
 import base64
+import compileall
 import contextlib
 import gc
 import io
@@ -20,7 +21,7 @@ import urllib3
 
 from kubectl_raykueue.main import run
 from tests.support import builders as b
-from tests.support.sandbox import chart
+from tests.support.sandbox import chart, released
 from tests.support.sandbox.crds import TEST_DATA
 
 
@@ -71,6 +72,13 @@ def store_in_etcd(plane, objects):
         response = urllib3.request("POST", f"{plane.etcd_url}/v3/kv/txn", json=batch)
         if response.status != 200:
             raise RuntimeError(response.data)
+
+
+def release(folder, commit=released.LATEST, package="kubectl_raykueue"):
+    """The command of an earlier release, which is unpacked in that folder and compiled."""
+    released.unpack(own := Path(folder, commit), commit)
+    compileall.compile_dir(own, quiet=1)
+    return released.command(own, package)
 
 
 def in_process(*arguments):

@@ -3,12 +3,14 @@
 import random
 import shutil
 import sys
+import tempfile
 from functools import partial
 
 from raykueue.k8s import resources
 from tests.benchmarks.fixtures import (
     clone,
     ray_cluster,
+    release,
     report,
     report_growth,
     store_in_etcd,
@@ -124,7 +126,7 @@ class Population:
 def measure_status():
     kubectl = binary("kubectl")
     everything = [kubectl, "raykueue", "status", "-A"]
-    with ControlPlane() as plane:
+    with ControlPlane() as plane, tempfile.TemporaryDirectory() as folder:
         crds.install_ray(plane)
         crds.install_kueue(plane)
         population, env = Population(plane), plane.env()
@@ -133,10 +135,12 @@ def measure_status():
         peers += (
             [[kubectl, "kueue", "list", "workload", "-A"]] if shutil.which("kubectl-kueue") else []
         )
-        ours, floor, *theirs = timed([everything, ["sh", "-c", BOTH_LISTS], *peers], 5, env)
+        commands = everything, [*release(folder), "status", "-A"], ["sh", "-c", BOTH_LISTS]
+        ours, latest, floor, *theirs = timed([*commands, *peers], 9, env)
         report("only fetching both lists, raw and at once", floor[0], "s", theirs[0][0])
         for command, (seconds, _) in zip(peers, theirs, strict=True):
             report(" ".join(["kubectl", *command[1:]]), seconds, "s")
+        report("status -A, 2,000 clusters, ee6709f", latest[0], "s", theirs[0][0])
         report("status -A, 2,000 clusters", ours[0], "s", theirs[0][0])
         report("status -A, 2,000 clusters: peak memory", ours[1], "MiB")
 

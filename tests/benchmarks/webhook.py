@@ -6,6 +6,7 @@ import re
 import ssl
 import statistics
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import uvloop
 
-from tests.benchmarks.fixtures import clone, ray_cluster, report, store_in_etcd
+from tests.benchmarks.fixtures import clone, ray_cluster, release, report, store_in_etcd
 from tests.support import builders as b
 from tests.support.sandbox import crds, store
 from tests.support.sandbox.control_plane import ControlPlane
@@ -70,8 +71,15 @@ def medians(runs):
     ]
 
 
+def start_release(plane, folder):
+    """It has the rights of an admin, and its own default modes."""
+    port, command = free_port(), release(folder, package="raykueue_webhook")
+    flags = "--host=127.0.0.1", f"--port={port}", f"--cert-dir={plane.cert_dir}"
+    return Replica(plane.spawn(*command, *flags, env=plane.env()), port).ready()
+
+
 def measure():
-    with ControlPlane() as plane:
+    with ControlPlane() as plane, tempfile.TemporaryDirectory() as folder:
         crds.install_ray(plane)
         crds.install_kueue(plane)
         plane.apply(b.namespace("kueue-system"), b.kueue_config(), b.namespace("team"))
@@ -92,8 +100,13 @@ def measure():
         bare.process.wait_until(lambda: bare.status_of("/"), "the bare route")
 
         runs = [(bare, "/mutate", obj), (webhook, "/mutate", obj), (webhook, "/validate", labelled)]
-        reference, mutate, validate = medians(runs)
+        latest = start_release(plane, folder)
+        runs += (latest, "/mutate", obj), (latest, "/validate", labelled)
+        reference, mutate, validate, old_mutate, old_validate = medians(runs)
+        latest.process.kill()
         report("bare route: CPU per review", reference[0], "us")
+        report("/mutate: CPU per review, ee6709f", old_mutate[0], "us", reference[0])
+        report("/validate: CPU per review, ee6709f", old_validate[0], "us", reference[0])
         report("/mutate: CPU per review", mutate[0], "us", reference[0])
         report("/validate: CPU per review", validate[0], "us", reference[0])
         for name, figures in (

@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import re
 import shlex
 
 import jsonpatch
@@ -160,6 +161,22 @@ def test_it_suggests_policies_as_good_as_those_tried_by_hand(plugin, saved):
     for file in BY_HAND:
         by_hand = counts("-f", file)
         assert any(all(map(float.__le__, map(float, it), map(float, by_hand))) for it in offered)
+
+
+def test_a_search_that_its_budget_cuts_short_says_how_far_it_got(plugin, monkeypatch):
+    def searched(*flags):
+        answer = plugin("simulate", *WEEK, *EXAMPLE, "--suggest", *flags, "-o", "json").data
+        [note] = [note for note in answer["notes"] if "stopped at its budget" in note]
+        assert len(answer["policies"]) > 1
+        return [int(number) for number in re.findall(r"\d+", note)]
+
+    monkeypatch.setattr("raykueue.forecast.replaying.suggestions._BUDGET", 1000)
+    singles, there_are, several, further = searched()
+    assert (singles, several, further) == (8, 0, 4)
+    more, _, more_of_several, _ = searched("--effort", "100")
+    assert singles + several < more + more_of_several
+    assert more <= there_are
+    assert "--effort needs --suggest" in plugin("simulate", *EXAMPLE, "--effort=2").err
 
 
 def test_it_says_so_when_nothing_beats_today(replayed, tmp_path):

@@ -1,5 +1,6 @@
 """One scheduling cycle in a cohort tree, as in Kueue's `pkg/scheduler/scheduler.go`."""
 
+from collections import Counter
 from collections.abc import Callable
 from datetime import timedelta
 
@@ -63,7 +64,7 @@ class Scheduler:
             queue.requeue(entry)
 
     def admit(self, info: WorkloadInfo, given: Assignment) -> None:
-        usage = given.usage.copy()
+        usage = Counter(given.usage)
         replaced = self._snapshot.replaced_by(info)
         if replaced and replaced.admission:
             usage.update(replaced.admission.usage)

@@ -10,6 +10,7 @@ from datetime import datetime
 
 import pytest
 
+from raykueue.errors import RaykueueError
 from raykueue.forecast.expected_starts import NoTime, expected_starts
 from raykueue.forecast.replaying.traces import TracedJob
 from raykueue.forecast.run_times import RunTimes
@@ -107,6 +108,26 @@ def test_behind_a_cluster_no_time_is_invented(plugin, saved):
     ).out
     assert "No time can be given" in out
     assert "Must end:     RayCluster team/notebook" in out
+
+
+def test_behind_endless_holders_no_run_is_made(plugin, saved, monkeypatch):
+    holders = *s.running("notebook", "team", 3), *limited(job(s.running, "a", 1), 2)
+    snapshot = saved(*s.basics(), *s.team("team", 4), *holders, *job(s.waiting, "b", 2), whole=True)
+    # A run would stop at once, and blame the work ahead.
+    monkeypatch.setattr("raykueue.forecast.expected_starts.BUDGET", -1)
+    assert "must end first has no time limit" in plugin("why", "b", "--snapshot", snapshot).out
+
+
+def test_why_prints_the_cause_before_it_looks_for_a_start(plugin, saved, monkeypatch):
+    def fail(*_, **__):
+        raise RaykueueError("the forecast has begun")
+
+    work = *limited(job(s.running, "a", 4), 2), *job(s.waiting, "b", 4)
+    snapshot = saved(*s.basics(), *s.team("team", 4), *work, whole=True)
+    monkeypatch.setattr("raykueue.diagnosis.diagnoser.expected_starts", fail)
+    out = plugin("why", "b", "--snapshot", snapshot).out
+    assert "is Queued: WaitingForQuota" in out
+    assert "It needs 4 nvidia.com/gpu" in out
 
 
 def test_check_counts_what_is_submitted_before(plugin, saved):
@@ -292,11 +313,16 @@ def test_a_timed_run_of_real_kueue():
 
 
 def test_where_the_run_stops_short_it_says_why(plugin, saved, monkeypatch):
-    work = *limited(job(s.running, "a", 4), 2), *job(s.waiting, "b", 4)
+    work = *limited(job(s.running, "a", 4), 2), *job(s.waiting, "b", 4), *job(s.waiting, "c", 4)
     snapshot = saved(*s.basics(), *s.team("team", 4), *work, whole=True)
     with monkeypatch.context() as patched:
         patched.setattr("raykueue.forecast.expected_starts.BUDGET", 0)
         assert "too much work ahead" in plugin("why", "b", "--snapshot", snapshot).out
+        # `why` has more to spend than `status`, and no more than `queued`.
+        for command, has_advice in (("queued", False), ("status", True)):
+            said = plugin(command, "-A", "-o", "json", "--snapshot", snapshot).err
+            assert "the start of 2 jobs is" in said
+            assert ("`why` looks further" in said) == has_advice
 
     state = state_of(json.loads((RECORDINGS / "cycles-0.19/loop.json").read_text())["items"])
     monkeypatch.setattr(RunTimes, "at_most", lambda *_: 60)

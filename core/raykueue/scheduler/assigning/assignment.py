@@ -1,16 +1,16 @@
 """What an attempt to admit a Workload comes to: its flavors, its nodes, and its victims."""
 
-from collections import Counter
 from collections.abc import Sequence
 from enum import IntEnum, auto
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.pod_sets import PodSet
 from raykueue.kueue.topologies import Placement
 from raykueue.scheduler.obstacles import Obstacle
 from raykueue.scheduler.preemption.search import Target
+from raykueue.scheduler.topology.domains import NodeUsage
 
 
 class Mode(IntEnum):
@@ -44,10 +44,10 @@ class Assignment(Struct):
     flavors: dict[str, dict[str, str]] = {}
     requests: dict[str, dict[str, int]] = {}
     # For a scale-up, only what it adds.
-    usage: Counter[FlavorResource] = field(default_factory=Counter)
+    usage: dict[FlavorResource, int] = {}
     lacking: set[FlavorResource] = set()
     placements: dict[str, Placement] = {}
-    node_usage: Counter[tuple[tuple[str, ...], str]] = field(default_factory=Counter)
+    node_usage: NodeUsage = {}
     targets: Sequence[Target] = ()
     resume: dict[tuple[int, int], int] = {}
     # For the first pod set that does not fit, one for each flavor, the nearest to fitting first.

@@ -1,7 +1,6 @@
 """The choice of flavors for a Workload, as in Kueue's `pkg/scheduler/flavorassigner`."""
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from raykueue.scheduler.assigning.node_placement import (
     without_one_topology,
 )
 from raykueue.scheduler.assigning.quota_claims import Claim, claim_quota
+from raykueue.scheduler.cache.quota_tree import Usage
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import Resume, WorkloadInfo
 from raykueue.scheduler.obstacles import Obstacle
@@ -210,7 +210,8 @@ class FlavorAssigner:
         for group_index, wanted, best, next_flavor in chosen:
             for resource, size in wanted.items():
                 flavors[resource] = best.flavor
-                assignment.usage[FlavorResource(best.flavor, resource)] += size
+                key = FlavorResource(best.flavor, resource)
+                assignment.usage[key] = assignment.usage.get(key, 0) + size
             assignment.mode = min(assignment.mode, best.mode)
             assignment.borrowing = max(assignment.borrowing, best.borrowing)
             assignment.lacking.update(best.lacking)
@@ -249,7 +250,7 @@ class FlavorAssigner:
         wanted: Mapping[str, int],
         group: ResourceGroup,
         start: int,
-        taken: Counter[FlavorResource],
+        taken: Usage,
     ) -> list[_Option]:
         """Try them in order, until one is good enough for the queue's `flavorFungibility`."""
         pod_set = pod_sets[-1]
@@ -333,7 +334,7 @@ class FlavorAssigner:
         pod_set: PodSet,
         wanted: Mapping[str, int],
         flavor: str,
-        taken: Counter[FlavorResource],
+        taken: Usage,
     ) -> _Option:
         """Try the flavor, of which the Workload's earlier pod sets have been given `taken`."""
         self._snapshot.effort += 6

@@ -52,20 +52,20 @@ def place_pods(
     """Fill in the assignment's placements, or else return what is in their way."""
     topologies = snapshot.topologies
     assignment.placements = {}
-    assignment.node_usage = Counter()
+    assignment.node_usage = node_usage = Counter()
     for request in grouped_requests(_to_place(snapshot, queue, assignment)):
         flavor = request.flavor.name
         placed = topologies.place(request, assignment.node_usage, as_if_empty=as_if_empty)
         if isinstance(placed, int):
             assignment.placements = {}
-            assignment.node_usage = Counter()
+            assignment.node_usage = {}
             cause = Cause.TOPOLOGY_UNAVAILABLE
             return Obstacle(cause, request.workers, flavor, room=placed, on_empty_nodes=as_if_empty)
         for pod_set in filter(None, [request.workers, request.leader]):
             if placement := placed[pod_set.name]:
                 assignment.placements[pod_set.name] = placement
                 usage = topologies.usage_of(flavor, placement, topologies.per_pod(pod_set))
-                assignment.node_usage.update(usage)
+                node_usage.update(usage)
     return None
 
 

@@ -130,7 +130,8 @@ class ResourceNode:
         return most
 
     def available(self, key: FlavorResource) -> int:
-        return max(0, self.headroom(key))
+        headroom = self.headroom(key)
+        return headroom if headroom > 0 else 0
 
     def borrowing_height(
         self, key: FlavorResource, size: int, *, as_if_idle: bool = False
