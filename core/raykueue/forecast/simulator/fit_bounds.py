@@ -1,6 +1,5 @@
 """Bounds on what preemption could free, which rule out much work with no search for victims."""
 
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -39,7 +38,7 @@ class FitBounds:
             for node in queue.lineage():
                 for key in queue.spec.quotas:
                     unused = node.subtree[key] - node.usage.get(key, 0)
-                    if unused < plenty.get(key.resource, math.inf):
+                    if unused <= plenty.get(key.resource, unused):
                         plenty[key.resource] = unused
         return self._plenty[queue]
 
