@@ -21,7 +21,7 @@ from raykueue.text import about, moment
 
 # All that one answer may spend on running the scheduler forward, in the steps that a Snapshot
 # counts. docs/performance.md has how long that takes.
-BUDGET = 240_000
+BUDGET = 320_000
 # The share of it for an answer that is worked out again at each change, or that nobody asked for.
 _GLANCE = 0.2
 
