@@ -76,7 +76,7 @@ class WorkList:
         self._user = self._source.user() if options.mine else None
         self._scope = options.scope(self._source)
         self._has_starts = is_data(options.output) or (only_waiting and options.output != "name")
-        # That can take a second or two, which a watch would spend again at each change.
+        # That can take seconds, which a watch would spend again at each change.
         self._looks_far = only_waiting and not options.watch
         plain, wide = QUEUED if only_waiting else STATUS
         columns = [*plain, *wide] if options.output == "wide" else [*plain]
