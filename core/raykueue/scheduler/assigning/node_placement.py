@@ -12,6 +12,7 @@ from raykueue.scheduler.assigning.assignment import Assignment, Mode
 from raykueue.scheduler.cache.quota_tree import QueueNode
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.obstacles import Obstacle
+from raykueue.scheduler.topology.domains import LeafKey
 from raykueue.scheduler.topology.topologies import Request
 
 
@@ -52,7 +53,7 @@ def place_pods(
     """Fill in the assignment's placements, or else return what is in their way."""
     topologies = snapshot.topologies
     assignment.placements = {}
-    assignment.node_usage = node_usage = Counter()
+    assignment.node_usage = node_usage = Counter[tuple[LeafKey, str]]()
     for request in grouped_requests(_to_place(snapshot, queue, assignment)):
         flavor = request.flavor.name
         placed = topologies.place(request, assignment.node_usage, as_if_empty=as_if_empty)
