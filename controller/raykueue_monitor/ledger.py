@@ -18,7 +18,7 @@ from raykueue.kueue.workloads import Identity, State, Workload, read_workload
 from raykueue.logs import log
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key
-from raykueue.state.runs import current_run, held_in
+from raykueue.state.runs import current_run, held_in, time_in_line
 from raykueue.text import timestamp
 from raykueue.watch import run_lines
 from raykueue.watch.recording import is_of_deleted_work
@@ -64,6 +64,8 @@ class Version(NamedTuple):
     at: datetime
     # It may have been written some time before it was seen.
     is_late: bool = False
+    # Of a deletion that was seen late, when its last pod was stopped.
+    stopped_at: datetime | None = None
 
 
 class Ledger:
@@ -74,7 +76,7 @@ class Ledger:
         self._started_at = datetime.now(UTC)
 
     def enter(self, state: ClusterState, version: Version) -> None:
-        key, obj, at, is_late = version
+        key, obj, at, is_late, _ = version
         account = self._accounts.get(key)
         workload = read_workload(obj) if obj else None
         if account and not (workload and workload.uid == account.uid):
@@ -148,7 +150,7 @@ class Ledger:
         if not (run := _run_of(state, account, workload, end or now)):
             return
         is_unseen = version.is_late and not end and run.end == now
-        self._holdings.has_ended(workload, run, is_unseen=is_unseen)
+        self._holdings.has_ended(workload, run, version.stopped_at, is_unseen=is_unseen)
         account.ended_start = run.start
         if run.start == account.last_start:
             return
@@ -211,7 +213,8 @@ def _run_of(
     if not (run := current_run(state, workload, end)):
         return None
     if account.last_end and run.start != account.last_start:
-        run = run._replace(wait=max(0, (run.start - account.last_end).total_seconds()))
+        without_quota = (run.start - account.last_end).total_seconds()
+        run = run._replace(wait=time_in_line(workload, run.start, without_quota))
     return run._replace(user=account.user or run.user)
 
 

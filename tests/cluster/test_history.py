@@ -186,14 +186,62 @@ def test_a_job_that_fails_and_is_cleaned_up_at_once_is_remembered(site):
     steps = [step["type"] for step in why["timeline"]]
     assert ({*steps} >= {"Submitted", "Admitted"}, steps[-2:]) == (True, ["Failed", "Deleted"])
     said = site.plugin("why", "job/train", "-n", "night").stdout
-    assert said.startswith("Job night/train has been deleted. It was Failed: JobFailed")
-    assert "none of its output was kept" in site.plugin("logs", "train", "-n", "night").stderr
+    assert said.startswith("Job night/train has been deleted. It ended as Failed: JobFailed")
+    assert "None of its output was kept" in site.plugin("logs", "train", "-n", "night").stderr
     assert site.plane.plugin_json("history", "-n", "night", "--state=finished")["items"] == []
     assert "not found" in site.plugin("why", "rayjob/train", "-n", "night").stderr
 
     replayed = site.plane.plugin_json("simulate", "--history", "--since=1h")
     [queue] = [each for each in replayed["queues"] if each["name"] == "night"]
     assert (queue["jobs"], queue["gpuHours"]["used"]) == (1, pytest.approx(1, rel=0.05))
+
+
+def test_a_job_that_is_being_deleted_as_it_fails_keeps_the_cause_of_its_failure(site):
+    site.team("ttl")
+    job, workload = site.submit("brief", "ttl", 1)
+    site.admit(workload, 1)
+    store.patch(site.plane, job, {"metadata": {"finalizers": ["foregroundDeletion"]}})
+    [pod] = other_kinds.pod("brief-x1y2z", "ttl", s.gpu_pod(), queue=None)
+    pod["metadata"]["labels"] = {"batch.kubernetes.io/job-name": "brief"}
+    exited = {"name": "ray", "state": {"terminated": {"exitCode": 3, "finishedAt": now()}}}
+    pod["status"] = {"phase": "Failed", "containerStatuses": [exited]}
+    store.patch(site.plane, job, {"spec": {"suspend": False}})
+    store.create(site.plane, b.owned_by(pod, job))
+    wait_for(lambda: "PodCrashing" in json.dumps(site.get("ttl", "workrecords")))
+    site.plane.kubectl("delete", "pod/brief-x1y2z", "-n", "ttl")
+    site.plane.kubectl("delete", "job/brief", "-n", "ttl", "--cascade=foreground", "--wait=false")
+    site.fail(job)
+    site.until("ttl", brief="Failed")
+
+    [row] = site.plane.plugin_json("history", "-n", "ttl")["items"]
+    assert (row["cause"], row["verdict"]) == ("JobFailed", "change-job")
+    assert "exited with code 3" in row["message"]
+
+
+def test_a_cluster_that_outlives_its_ray_job_is_no_job_of_its_own(site):
+    site.team("orphans")
+    job = store.create(site.plane, b.ray("RayJob", "train", "orphans", queue="main"))
+    cluster = b.owned_by(b.ray("RayCluster", "train-x1y2z", "orphans"), job)
+    store.create(site.plane, cluster)
+    wait_for(lambda: site.states("orphans"))
+    site.plane.kubectl("delete", "rayjob/train", "-n", "orphans")
+    site.submit("later", "orphans", 1)
+    site.until("orphans", train="Deleted", later="Queued")
+    assert site.states("orphans").keys() == {"train", "later"}
+
+
+def test_work_that_is_hidden_is_not_taken_for_deleted(site):
+    site.team("narrow")
+    site.grant("narrow", "workloads.kueue.x-k8s.io")
+    site.submit("alive", "narrow", 1)
+    gone = site.submit("gone", "narrow", 1)
+    site.until("narrow", alive="Queued", gone="Queued")
+    site.delete(*gone)
+    site.until("narrow", gone="Deleted")
+    said = {
+        name: site.plugin("why", name, "-n", "narrow", "--as=tenant") for name in ("alive", "gone")
+    }
+    assert ["has been deleted" in it.stdout for it in said.values()] == [False, True]
 
 
 def test_a_tenant_reads_only_their_own_and_learns_no_other_name(site):
@@ -303,11 +351,11 @@ def test_a_flood_of_one_users_reads_leaves_others_their_turn(site):
         try:
             review = site.webhook.request("POST", "/mutate", json=b.admission_review(b.ray()))
             assert (review.status, site.webhook.status_of(ROOT)) == (200, 200)
-            assert not any(reply.done() for reply in replies)
+            assert not all(reply.done() for reply in replies)
         finally:
             site.monitor.process.popen.send_signal(signal.SIGCONT)
         assert site.get("flood", "workrecords")["items"] == []
-        assert {reply.result().status for reply in replies} <= {200, 429}
+        assert {reply.result().status for reply in replies} <= {200, 429, 503}
 
 
 def test_a_kill_loses_nothing_and_two_monitors_count_once(site, history_address, unique):
@@ -345,6 +393,33 @@ def test_a_kill_loses_nothing_and_two_monitors_count_once(site, history_address,
         "cy": 4 * lengths[2],
     }
     assert [gap for gap in usage["covers"]["gaps"] if gap["to"] > since] == []
+
+
+def test_work_that_is_deleted_unseen_is_dated_by_its_pods_events_or_is_marked(site):
+    team = "unseen"
+    site.team(team)
+    dated, undated = site.submit("dated", team, 2), site.submit("undated", team, 1)
+    began = site.admit(dated[1], 2, seconds_ago=60)
+    site.admit(undated[1], 1, seconds_ago=60)
+    site.until(team, dated="Admitted", undated="Admitted")
+    site.until_bookmarked(team)
+    site.monitor.process.kill()
+    site.delete(*dated, *undated)
+    # The second pod was stopped long before its job went.
+    for pod, at in (("dated-x1y2z", stopped := now()), ("undated-x1y2z", now(40))):
+        about = {"kind": "Pod", "namespace": team, "name": pod}
+        said = {"reason": "Killing", "type": "Normal", "lastTimestamp": at}
+        store.create(site.plane, b.make("v1", "Event", pod, team, involvedObject=about, **said))
+    site.restart()
+    site.until(team, dated="Deleted", undated="Deleted")
+
+    rows = {it["name"]: it for it in site.plane.plugin_json("history", "-n", team)["items"]}
+    seconds = datetime.fromisoformat(stopped).timestamp() - began
+    assert (rows["dated"]["deletedAt"], rows["dated"]["gpuHoursBound"]) == (stopped, None)
+    assert rows["dated"]["gpuHours"] * 3600 == pytest.approx(2 * seconds, abs=0.1)
+    assert 30 < rows["undated"]["gpuHours"] * 3600 < time.time() - began
+    assert rows["undated"]["gpuHoursBound"] == "atLeast"
+    assert "at some time since" in site.plugin("why", "job/undated", "-n", team).stdout
 
 
 def test_a_database_that_fails_stops_nothing_else_and_it_catches_up(

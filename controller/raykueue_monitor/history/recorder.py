@@ -8,20 +8,21 @@ from msgspec.structs import replace
 
 from raykueue.client.informer import Bookmark
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
+from raykueue.diagnosis.explanation import Explanation
 from raykueue.diagnosis.history import record_uid
 from raykueue.history.efficiency import Efficiency
 from raykueue.history.quota import Quota
 from raykueue.history.records import WorkRecord
 from raykueue.k8s import resources
 from raykueue.k8s.objects import NO_TIME, controller_of, namespace_of, text_at, time_at, uid_of
-from raykueue.kinds.registry import adapter_for, adapter_named
+from raykueue.kinds.registry import RAY_ADAPTERS, adapter_for, adapter_named
 from raykueue.kueue.labels import queue_of
 from raykueue.kueue.workloads import read_workload
 from raykueue.state.cluster_state import ClusterState
 from raykueue.state.other_work import all_work
 from raykueue.state.quotas import quotas_of
 from raykueue.state.work import Work
-from raykueue.watch.recording import dated_steps, record_from, standing_of
+from raykueue.watch.recording import answer_to_keep, dated_steps, record_from, standing_of
 from raykueue_monitor.history.departures import Departure
 from raykueue_monitor.history.holdings import Holdings, Owner
 from raykueue_monitor.history.writer import Writer
@@ -50,6 +51,7 @@ class _Told:
     # Of the steps that the last diagnosis showed, each with whether it named a preemptor.
     steps: frozenset[tuple[str, bool]] = field(default_factory=frozenset)
     sampled_at: datetime | None = None
+    last_error: Explanation | None = None
 
 
 class Recorder:
@@ -68,10 +70,12 @@ class Recorder:
         work, now = row.work, diagnoser.state.taken_at
         if not (uid := record_uid(work)) or self._is_only_a_shadow(work, now):
             return
-        record = record_from(diagnoser.state, row)
         told = self._jobs.get(uid)
+        answer = answer_to_keep(diagnoser, row, told.last_error if told else None)
+        error = answer if answer and answer.shows_an_error else None
+        record = record_from(diagnoser.state, row, answer)
         if not told or _gist(told.record) != _gist(record):
-            self._writer.add(JobSeen(record))
+            self._writer.add(JobSeen(record, shows_an_error=bool(error)))
             told = self._jobs.setdefault(uid, _Told(record, uid_of(work.obj)))
             told.record = record
             self._tell_samples(uid, told)
@@ -89,9 +93,13 @@ class Recorder:
         if standing and gist != told.standing:
             self._writer.add(StepSeen(uid, "", standing))
         told.standing = gist
+        has_recovered = standing and not standing.cause
+        told.last_error = None if has_recovered else error or told.last_error
 
     def _is_only_a_shadow(self, work: Work, now: datetime) -> bool:
-        """Tell whether it is the Workload of a job that has just gone, or is about to be seen."""
+        """Tell whether it is a part of a job that has just gone, or is about to be seen."""
+        if adapter_named(text_at(controller_of(work.obj), "kind")) in RAY_ADAPTERS:
+            return not work.workloads
         if not (work.is_stand_in and adapter_named(work.kind)):
             return False
         return all(
@@ -105,10 +113,12 @@ class Recorder:
             told.sampled_at = summary.last_at
             self._writer.add(Sampled(uid, summary))
 
-    def is_gone(self, uid: str, at: datetime) -> None:
+    def is_gone(
+        self, uid: str, at: datetime, *, is_unseen: bool = False, stopped_at: datetime | None = None
+    ) -> None:
         if told := self._jobs.pop(uid, None):
             self._tell_samples(uid, told)
-            self._writer.add(JobGone(uid, at))
+            self._writer.add(JobGone(uid, at, is_unseen, stopped_at))
 
     def note_departures(self, state: ClusterState, gone: list[Departure]) -> None:
         """Record how deleted work ended, given a state that still has it."""
@@ -127,13 +137,16 @@ class Recorder:
                         row._replace(explanation=None) if work.waiting else row,
                         is_idle=None,
                     )
-        for resource, obj, at in gone:
+        for resource, obj, at, is_late, stopped_at in gone:
             uid = uid_of(obj)
             # A pod group, and a kind that has no adapter, are recorded by their Workload.
             if resource == resources.WORKLOADS and (owner := self.holdings.owners.get(uid)):
                 is_all_there_is = owner.uid == uid or not adapter_named(owner.identity.kind)
                 uid = owner.uid if is_all_there_is else ""
-            self.is_gone(uid, time_at(obj, "metadata", "deletionTimestamp") or at)
+            if deleted_at := time_at(obj, "metadata", "deletionTimestamp"):
+                self.is_gone(uid, deleted_at)
+            else:
+                self.is_gone(uid, at, is_unseen=is_late, stopped_at=stopped_at)
 
     def _has_more_to_tell(self, gone: Departure) -> bool:
         obj = gone.obj
@@ -185,7 +198,7 @@ class Recorder:
         self._writer.has_dropped = False
         self._quotas = None
         for told in self._jobs.values():
-            self._writer.add(JobSeen(told.record))
+            self._writer.add(JobSeen(told.record, shows_an_error=bool(told.last_error)))
         self.holdings.tell_again(now)
 
 

@@ -13,7 +13,7 @@ from raykueue.kueue.workloads import ENDED, Identity, State
 from raykueue.text import timestamp
 from raykueue_monitor.store import spans
 from raykueue_monitor.store.news import JobGone, JobSeen, Listed, OutputSeen, Sampled, StepSeen
-from raykueue_monitor.store.sight import seen_until
+from raykueue_monitor.store.sight import seen_until, unseen_stop
 from raykueue_monitor.store.tables import (
     OPEN,
     efficiencies,
@@ -44,7 +44,7 @@ def note_job(connection: Connection, news: JobSeen) -> None:
         # A Workload does not know who submitted it, and a queue can be deleted.
         for column in ("submitted_by", "queue", "cluster_queue"):
             row[column] = row[column] or getattr(stored, column)
-        if _has_better_ending(stored, record):
+        if _has_better_ending(stored, news):
             row |= {column: getattr(stored, column) for column in _OF_AN_ENDING}
         # Work that is seen alive is there, whatever another monitor's list lacked.
         deleted_at = stored.deleted_at if record.has_ended else None
@@ -59,22 +59,29 @@ def note_job(connection: Connection, news: JobSeen) -> None:
         note_gone(connection, JobGone(record.uid, record.deleted_at))
 
 
-def _has_better_ending(stored: Row[Any], record: WorkRecord) -> bool:
+def _has_better_ending(stored: Row[Any], news: JobSeen) -> bool:
     """The pods and Events that show why a job failed do not last, so a later look sees less."""
+    record = news.record
     if stored.state not in ENDED or not record.has_ended:
         return False
     if stored.state != record.state:
         return bool(stored.state == State.FAILED)
     if stored.cause == record.cause:
-        return len(stored.message) >= len(record.message)
+        return bool(stored.message) and not news.shows_an_error
     return bool(stored.cause) and (stored.cause != Cause.JOB_FAILED or not record.cause)
 
 
-def note_gone(connection: Connection, news: JobGone, message: str = "") -> None:
+def note_gone(connection: Connection, news: JobGone) -> None:
     query = select(jobs).where(jobs.c.uid == news.job, jobs.c.deleted_at.is_(None))
     if not (stored := connection.execute(query).first()):
         return
-    at = max(stored.created, news.at.timestamp())
+    at, message = news.at.timestamp(), ""
+    if news.is_unseen and (stop := unseen_stop(connection, news.stopped_at)):
+        at = stop
+    elif news.is_unseen:
+        since = timestamp(time_of(seen_until(connection)))
+        message = f"It went at some time since {since}, while the monitor could not see."
+    at = max(stored.created, at)
     # Work that was stopped, as at its time limit, ended then and not by being deleted.
     state = stored.state if stored.state in (*ENDED, State.DEACTIVATED) else DELETED
     ended = {"state": state, "deleted_at": at, "ended_at": min(at, stored.ended_at)}
@@ -85,10 +92,8 @@ def note_gone(connection: Connection, news: JobGone, message: str = "") -> None:
 def note_unlisted(connection: Connection, news: Listed) -> None:
     before = news.at.timestamp() - spans.LISTS_LAG_SECONDS
     query = select(jobs.c.uid).where(jobs.c.deleted_at.is_(None), jobs.c.created < before)
-    since = timestamp(time_of(seen_until(connection)))
-    message = f"It went at some time since {since}, while the monitor could not see how it ended."
     for uid in set(connection.scalars(query)) - news.jobs:
-        note_gone(connection, JobGone(uid, news.at), message)
+        note_gone(connection, JobGone(uid, news.at, is_unseen=True))
 
 
 def note_step(connection: Connection, news: StepSeen) -> None:
@@ -100,6 +105,12 @@ def note_step(connection: Connection, news: StepSeen) -> None:
     own = steps.c.job == news.job, steps.c.key == key
     preemptor = step.by and msgspec.json.encode(step.by).decode()
     if not (stored := connection.execute(select(steps).where(*own)).first()):
+        if step.type == "Admitted":
+            # Its time is a whole second, so a wait that began in that second would follow it.
+            is_brief = steps.c.at.between(at - _SHORTEST_CAUSE_SECONDS, at + 1)
+            connection.execute(
+                delete(steps).where(steps.c.job == news.job, steps.c.type == CAUSE, is_brief)
+            )
         row = {"job": news.job, "key": key, "at": at, "type": step.type, "cause": step.cause}
         connection.execute(
             insert(steps), row | {"message": text(step.message), "preemptor": preemptor}
@@ -203,12 +214,19 @@ def timeline_of(connection: Connection, record: WorkRecord, most: int) -> list[M
     rows = connection.execute(query.order_by(steps.c.at.desc(), steps.c.key.desc()).limit(most))
     timeline = [Moment(record.created, "Submitted")]
     for row in reversed(rows.all()):
+        if record.finished_at and _foretells_the_ending(row, record.cause, record.finished_at):
+            continue
         by = row.preemptor and msgspec.json.decode(row.preemptor, type=Identity)
         timeline.append(Moment(time_of(row.at), row.type, row.message, by, row.cause))
     if record.finished_at:
         timeline.append(Moment(record.finished_at, record.state, cause=record.cause))
     # Kueue's times are whole seconds, and ours are not.
     return sorted(timeline, key=lambda step: (int(seconds(step.at) or 0), _PLACE.get(step.type, 3)))
+
+
+def _foretells_the_ending(step: Row[Any], cause: str, ended_at: datetime) -> bool:
+    is_then = abs(step.at - ended_at.timestamp()) < _SHORTEST_CAUSE_SECONDS
+    return bool(step.type == CAUSE and step.cause == cause and is_then)
 
 
 def _time_or_none(at: float | None) -> datetime | None:

@@ -17,11 +17,16 @@ from raykueue.history.runs import Holding, Run
 
 class JobSeen(Struct, frozen=True):
     record: WorkRecord
+    # Its message rests on a container's exit or the program's output.
+    shows_an_error: bool = False
 
 
 class JobGone(Struct, frozen=True):
     job: str
     at: datetime
+    # As those of RunEnded.
+    is_unseen: bool = False
+    stopped_at: datetime | None = None
 
 
 class StepSeen(Struct, frozen=True):
@@ -50,6 +55,8 @@ class RunEnded(Struct, frozen=True):
     run: Run
     # Nothing says when, so it is cut where it was last seen.
     is_unseen: bool = False
+    # When its last pod was stopped, which tells after all if that was not seen either.
+    stopped_at: datetime | None = None
 
 
 class Listed(Struct, frozen=True):

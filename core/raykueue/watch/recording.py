@@ -8,6 +8,7 @@ from raykueue.causes import Cause, Verdict
 from raykueue.diagnosis.admitted.first_causes import in_words
 from raykueue.diagnosis.admitted.output import read_output
 from raykueue.diagnosis.diagnoser import Diagnoser, Diagnosis
+from raykueue.diagnosis.explanation import Explanation
 from raykueue.diagnosis.history import preemptor, record_uid
 from raykueue.history.records import CAUSE, DELETED, Moment, WorkRecord
 from raykueue.k8s.objects import created_at, time_at
@@ -23,10 +24,24 @@ from raykueue.text import capitalised, counted, sentence
 # A tenant's program writes much of what a message says.
 _LONGEST_TEXT = 2000
 _MOST_LINES = 20
+_OF_EVERY_START = (Cause.AWAITING_KUEUE, Cause.STILL_SUSPENDED)
 
 
-def record_from(state: ClusterState, row: Diagnosis) -> WorkRecord:
-    work, answer = row.work, row.explanation
+def answer_to_keep(
+    diagnoser: Diagnoser, row: Diagnosis, last_error: Explanation | None
+) -> Explanation | None:
+    """Return its explanation. A job with a short TTL loses its pods as its failure is seen."""
+    found = diagnoser.own_fault(row.work) if row.cause == Cause.BEING_DELETED else row.explanation
+    if not (found and found.cause == Cause.JOB_FAILED and last_error) or found.shows_an_error:
+        return found
+    if last_error.cause == Cause.JOB_FAILED:
+        return last_error
+    message = f"It has failed. {last_error.message}"
+    return found._replace(message=message, output=last_error.output, log=last_error.log)
+
+
+def record_from(state: ClusterState, row: Diagnosis, answer: Explanation | None) -> WorkRecord:
+    work = row.work
     outcome = _outcome(work)
     ended_at = work.finished_at or work.status.ended_at or state.taken_at
     record = WorkRecord(
@@ -78,8 +93,8 @@ def _last_word(work: Work) -> str:
 def standing_of(diagnoser: Diagnoser, row: Diagnosis, record: WorkRecord) -> Moment | None:
     """Return the step that says how the work now stands, unless it is only on its way."""
     work, now = row.work, diagnoser.state.taken_at
-    is_starting = (record.cause, record.verdict) == (Cause.STILL_SUSPENDED, Verdict.WAIT)
-    if record.has_ended or is_starting:
+    is_on_its_way = record.cause in _OF_EVERY_START and record.verdict == Verdict.WAIT
+    if record.has_ended or is_on_its_way:
         return None
     if record.cause:
         return Moment(now, CAUSE, record.message, cause=record.cause)

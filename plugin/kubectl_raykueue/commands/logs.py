@@ -9,6 +9,7 @@ import click
 from kubectl_raykueue.cli.deleted import find_deleted
 from kubectl_raykueue.cli.options import ClusterOptions
 from kubectl_raykueue.cli.references import find_one, matching, parse_reference, reads_for
+from kubectl_raykueue.printing.history import NO_OUTPUT_KEPT
 from kubectl_raykueue.printing.terminal import flush, notify, print_log
 from kubectl_raykueue.sources.live import LiveSource
 from raykueue.client.logs import LogReader, reader_of
@@ -18,6 +19,7 @@ from raykueue.diagnosis.history import record_of, record_uid
 from raykueue.diagnosis.log_sources import LogSource, is_over, log_sources, why_no_output
 from raykueue.errors import (
     ApiError,
+    Forbidden,
     RaykueueError,
     RayRefused,
     RayUnanswered,
@@ -68,15 +70,14 @@ class _Logs:
     def print(self) -> None:
         try:
             self._print_live()
-        except WorkNotFound as error:
+        except (WorkNotFound, Forbidden) as error:
             record, is_from_history, notices = find_deleted(
                 self._source, self._namespace, self._reference, error
             )
             notify(notices)
             if not (is_from_history and self._print_kept(record)):
                 raise RaykueueError(
-                    f"{record.identity} has been deleted, and none of its output was kept. The "
-                    "chart's value monitor.keepOutput keeps the end of it for 30 days."
+                    f"{record.identity} has been deleted. {NO_OUTPUT_KEPT}"
                 ) from None
 
     def _print_kept(self, record: WorkRecord) -> bool:
