@@ -1,7 +1,7 @@
 """The middle of a cycle: the order of the nominated heads, and what becomes of each."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack
 from enum import Enum, auto
 
@@ -16,7 +16,7 @@ from raykueue.scheduler.assigning.flavor_assigner import FlavorAssigner
 from raykueue.scheduler.cache.quota_tree import ResourceNode, Usage
 from raykueue.scheduler.cache.snapshot import Snapshot
 from raykueue.scheduler.cache.workload_info import WorkloadInfo
-from raykueue.scheduler.fair_sharing import rank_of
+from raykueue.scheduler.fair_sharing import rank_with
 from raykueue.scheduler.obstacles import Obstacle
 
 
@@ -75,21 +75,26 @@ def _process(
         return None
     if not (entry.assignment.is_workable or entry.assignment.node_usage):
         return _reservation(entry) if _reserves(entry) else None
-    has_quota, has_nodes = _fits(snapshot, entry, victims)
+    has_quota = has_nodes = False
+    if entry.assignment.node_usage or not _overlaps(entry, victims):
+        has_quota, has_nodes = _fits(snapshot, entry, victims)
     if has_quota and not has_nodes and snapshot.state.kueue.features.has(Feature.TAS_RECOMPUTES):
         # Another head took those nodes, so it looks for others of the same flavors.
         entry.assignment = FlavorAssigner(snapshot, entry.info).again(entry.assignment)
         has_quota, has_nodes = _fits(snapshot, entry, victims)
     if not entry.assignment.is_workable:
         return _reservation(entry) if _reserves(entry) else None
-    own_victims = [victim for victim, _ in entry.assignment.targets]
-    if not (has_quota and has_nodes and victims.keys().isdisjoint(own_victims)):
+    if not (has_quota and has_nodes) or _overlaps(entry, victims):
         entry.outcome = Outcome.SKIPPED
         entry.obstacle = _who_went_first(entry, served)
         return None
-    victims.update(dict.fromkeys(own_victims))
-    entry.outcome = Outcome.PREEMPTING if own_victims else Outcome.ADMITTED
+    victims.update(dict.fromkeys(victim for victim, _ in entry.assignment.targets))
+    entry.outcome = Outcome.PREEMPTING if entry.assignment.targets else Outcome.ADMITTED
     return entry.assignment.usage
+
+
+def _overlaps(entry: Entry, victims: Container[WorkloadInfo]) -> bool:
+    return any(victim in victims for victim, _ in entry.assignment.targets)
 
 
 class Tournament:
@@ -145,26 +150,45 @@ def _rank(snapshot: Snapshot, child: ResourceNode, entry: Entry) -> tuple[object
     if not snapshot.state.fair_sharing:
         return assignment.borrowing, *tie_breakers
     # A share counts as it would be with the entry admitted.
-    with snapshot.reserving(info.queue, assignment.usage, {}):
-        borrows = any(size > 0 and child.borrowed(key) for key, size in assignment.usage.items())
-        if not features.has(Feature.RANKS_BORROWING_BY_LEVEL):
-            borrows = assignment.borrowing > 0
-        goes_last = borrows and features.has(Feature.PRIORITIZES_NON_BORROWING)
-        return goes_last, rank_of(child), *tie_breakers
+    snapshot.effort += 2
+    borrows = assignment.borrowing > 0
+    if features.has(Feature.RANKS_BORROWING_BY_LEVEL):
+        borrows = _would_borrow(child, entry)
+    goes_last = borrows and features.has(Feature.PRIORITIZES_NON_BORROWING)
+    return goes_last, rank_with(child, info.queue, assignment.usage), *tie_breakers
+
+
+def _would_borrow(node: ResourceNode, entry: Entry) -> bool:
+    for key, size in entry.assignment.usage.items():
+        # A lending limit on the way up keeps some of it from the node.
+        added = size
+        below: ResourceNode = entry.info.queue
+        while below is not node and below.parent:
+            added, below = max(0, added - below.local_available(key)), below.parent
+        if size > 0 and node.usage.get(key, 0) + added > node.subtree.get(key, 0):
+            return True
+    return False
 
 
 def _in_order(snapshot: Snapshot, entries: Sequence[Entry]) -> Iterator[Entry]:
     """Yield each entry only once the one before has been served, as that moves the shares."""
-    if len(entries) < 2:
+    left = dict.fromkeys(entries)
+    root = entries[0].info.queue.root
+    # One that takes nothing, and stands for no Cohort, makes no difference wherever it comes.
+    rivals = [
+        entry
+        for entry in entries
+        if entry.assignment.mode != Mode.NO_FIT or entry.info.queue.parent is not root
+    ]
+    if len(rivals) < 2:
         yield from entries
     elif not snapshot.state.fair_sharing:
         yield from sorted(entries, key=lambda entry: _rank(snapshot, entry.info.queue, entry))
     else:
-        left = dict.fromkeys(entries)
-        if workable := {entry for entry in entries if entry.assignment.is_workable}:
-            tournament = Tournament(snapshot, entries)
+        if workable := {entry for entry in rivals if entry.assignment.is_workable}:
+            tournament = Tournament(snapshot, rivals)
             while workable:
-                entry = tournament.winners[entries[0].info.queue.root]
+                entry = tournament.winners[root]
                 del left[entry]
                 workable.discard(entry)
                 yield entry

@@ -12,6 +12,8 @@ from raykueue.kueue.cluster_queues import ClusterQueue
 from raykueue.kueue.cohorts import Cohort, CohortMember, FlavorResource, ResourceQuota, cycle_above
 
 Usage = Mapping[FlavorResource, int]
+# The rank of a node's share, its index, which settles any tie, and the node.
+Standing = tuple[tuple[bool, float], int, "ResourceNode"]
 _NO_QUOTA = ResourceQuota()
 
 
@@ -25,6 +27,8 @@ class ResourceNode:
         self.parent: ResourceNode | None = None
         self.root = self
         self.children: list[ResourceNode] = []
+        # Siblings' indexes are in the order of `children`.
+        self.index = 0
         # The Cohorts of the cycle that it is in or beneath. It then has no figures from above.
         self.cycle: tuple[str, ...] = ()
         self.height = 0
@@ -38,6 +42,10 @@ class ResourceNode:
         self.usage: dict[FlavorResource, int] = {}
         # `fair_sharing.py` keeps the rank of its share here, until its usage changes.
         self.known_rank: tuple[bool, float] | None = None
+        # `share_order.py` keeps these, and moves only the children whose usage has changed.
+        self.known_standing: Standing | None = None
+        self.known_borrowers: list[Standing] = []
+        self.changed_children: set[ResourceNode] = set()
 
     @property
     def implicit(self) -> bool:
@@ -56,6 +64,17 @@ class ResourceNode:
         return total
 
     @cached_property
+    def measures(self) -> list[tuple[str, int, list[tuple[FlavorResource, int]]]]:
+        """Each resource that its share counts: what its parent can lend, and its own quotas."""
+        quotas: dict[str, list[tuple[FlavorResource, int]]] = {}
+        for key, quota in self.subtree.items():
+            quotas.setdefault(key.resource, []).append((key, quota))
+        lendable = self.parent.lendable if self.parent else Counter()
+        return [
+            (name, lendable[name], quotas[name]) for name in sorted(quotas) if lendable[name] > 0
+        ]
+
+    @cached_property
     def queues(self) -> "list[QueueNode]":
         return [node for node in self.walk() if isinstance(node, QueueNode)]
 
@@ -69,6 +88,14 @@ class ResourceNode:
 
     def borrowed(self, key: FlavorResource) -> int:
         return max(0, self.usage.get(key, 0) - self.subtree.get(key, 0))
+
+    @property
+    def borrows(self) -> bool:
+        quotas = self.subtree
+        for key, used in self.usage.items():  # noqa: SIM110 (twice as quick as `any`)
+            if used > quotas.get(key, 0):
+                return True
+        return False
 
     def local_available(self, key: FlavorResource) -> int:
         return max(0, self.local.get(key, 0) - self.usage.get(key, 0))
@@ -103,7 +130,8 @@ class ResourceNode:
         return most
 
     def available(self, key: FlavorResource) -> int:
-        return max(0, self.headroom(key))
+        headroom = self.headroom(key)
+        return headroom if headroom > 0 else 0
 
     def borrowing_height(
         self, key: FlavorResource, size: int, *, as_if_idle: bool = False
@@ -120,23 +148,30 @@ class ResourceNode:
         return self.root.height, False
 
     def add_usage(self, usage: Usage) -> None:
-        self._change_usage(usage, sign=1)
+        self.change_usage(usage, 1)
 
     def remove_usage(self, usage: Usage) -> None:
-        self._change_usage(usage, sign=-1)
+        self.change_usage(usage, -1)
 
-    def _change_usage(self, usage: Usage, *, sign: int) -> None:
-        for key, amount in usage.items():
-            node: ResourceNode | None = self
-            change = amount * sign
-            while node:
-                before = node.usage.get(key, 0)
-                node.usage[key] = before + change
-                node.known_rank = None
+    def change_usage(self, usage: Usage, sign: int) -> None:
+        node = self
+        while True:
+            used, local = node.usage, node.local
+            for key, amount in usage.items():
+                used[key] = used.get(key, 0) + sign * amount
+            node.known_rank = None
+            if not node.parent:
+                return
+            node.parent.changed_children.add(node)
+            if local:
                 # The parent sees only what is used beyond what a lending limit keeps back.
-                if node.local and (local := node.local.get(key)):
-                    change = max(local, before + change) - max(local, before)
-                node = node.parent
+                usage = {
+                    key: sign * (max(kept, used[key]) - max(kept, used[key] - sign * amount))
+                    if (kept := local.get(key))
+                    else amount
+                    for key, amount in usage.items()
+                }
+            node = node.parent
 
     def lineage(self) -> "Iterator[ResourceNode]":
         """Yield the node, then its ancestors."""
@@ -162,6 +197,20 @@ class QueueNode(ResourceNode):
         # Kueue admits nothing to an inactive queue, and preempts nothing in it.
         self.is_active = True
         self.has_topology = self.has_only_topology = False
+
+    @cached_property
+    def keys_by_group(self) -> list[list[list[FlavorResource]]]:
+        """For each flavor of each resource group, its resources. Accelerators come first."""
+        return [
+            [
+                [
+                    FlavorResource(flavor, resource)
+                    for resource in sorted(group.resources, key=lambda name: "/" not in name)
+                ]
+                for flavor in group.flavors
+            ]
+            for group in self.spec.groups
+        ]
 
     @cached_property
     def unlisted(self) -> list[FlavorResource]:
@@ -198,6 +247,7 @@ class QuotaTrees:
         for node in nodes:
             if node.spec.parent:
                 node.parent = self.cohorts[node.spec.parent]
+                node.index = len(node.parent.children)
                 node.parent.children.append(node)
         self._cut_cycles(nodes)
         return [node for node in nodes if not node.parent]

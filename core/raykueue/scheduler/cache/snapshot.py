@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from operator import attrgetter
@@ -11,6 +11,7 @@ from operator import attrgetter
 from raykueue.k8s import resources
 from raykueue.k8s.quantities import NANO, to_nanos
 from raykueue.kueue.cluster_queues import NEVER
+from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.config import PastUsage
 from raykueue.kueue.features import Feature
 from raykueue.kueue.flavors import ResourceFlavor
@@ -42,11 +43,20 @@ class Snapshot(QuotaTrees):
         self.effort = 0
         # It rises whenever work starts or stops, or would be preempted differently.
         self.generation = 0
+        # The same, but work that is told to stop leaves it alone, as it holds what it did.
+        self.usage_generation = 0
         self._holders: dict[QueueNode, dict[Key, WorkloadInfo]] = {
             queue: {} for queue in self.queues.values()
         }
         self._by_exposure: dict[QueueNode, list[WorkloadInfo]] = {
             queue: [] for queue in self.queues.values()
+        }
+        self._held_up_to: dict[QueueNode, dict[int, Usage]] = {}
+        # `fair_ordering.py` keeps a rank here, with the usage that it is for, until holders change.
+        self.known_losses: dict[QueueNode, tuple[Usage, tuple[bool, float]]] = {}
+        # `search.py` keeps each queue's candidates here, until its holders change.
+        self.known_candidates: dict[QueueNode, dict[Hashable, list[WorkloadInfo]]] = {
+            queue: {} for queue in self.queues.values()
         }
         self.counts_past_usage = any(
             state.orders_by_past_usage(queue.spec) for queue in self.queues.values()
@@ -63,6 +73,10 @@ class Snapshot(QuotaTrees):
                 queue.has_topology = any(topologies)
                 queue.has_only_topology = all(topologies)
 
+    @property
+    def total_effort(self) -> int:
+        return self.effort + self.topologies.effort
+
     def sees_work_under(self, root: ResourceNode) -> bool:
         """Return False where usage is as the queues report it, and no victim can be named."""
         return root not in self._partly_hidden_trees
@@ -75,6 +89,19 @@ class Snapshot(QuotaTrees):
 
     def most_exposed_first(self, queue: QueueNode) -> Sequence[WorkloadInfo]:
         return self._by_exposure[queue]
+
+    def held_up_to(self, queue: QueueNode, priority: int) -> Usage:
+        """Return what the queue's work of no higher priority holds."""
+        known = self._held_up_to.setdefault(queue, {})
+        if priority not in known:
+            self.effort += len(self._holders[queue]) // 4
+            held: dict[FlavorResource, int] = {}
+            for holder in self.holders_in(queue):
+                if holder.admission and holder.priority <= priority:
+                    for key, size in holder.admission.usage.items():
+                        held[key] = held.get(key, 0) + size
+            known[priority] = held
+        return known[priority]
 
     def holders_under(self, root: ResourceNode) -> list[WorkloadInfo]:
         return list(chain.from_iterable(map(self.holders_in, root.queues)))
@@ -94,12 +121,14 @@ class Snapshot(QuotaTrees):
         self.charge(info)
         info.turn = self.generation
         self._rank(info)
+        self._note_new_usage(info.queue)
 
     def remove(self, info: WorkloadInfo) -> None:
         del self._holders[info.queue][info.workload.namespace, info.workload.name]
         self._unrank(info)
         self.refund(info)
         info.admission, info.evicted = None, False
+        self._note_new_usage(info.queue)
 
     def vacate(self, workload: Workload) -> set[str]:
         """Take its unplaced pods off topology-aware nodes, and return the flavors of those."""
@@ -116,6 +145,7 @@ class Snapshot(QuotaTrees):
         self._unrank(info)
         info.reprioritise(workload)
         self._rank(info)
+        self._note_new_usage(info.queue)
 
     def charge(self, info: WorkloadInfo) -> None:
         assert info.admission
@@ -187,12 +217,21 @@ class Snapshot(QuotaTrees):
         age = self.state.taken_at - holder.admission.at
         holder.exposure = not holder.evicted, holder.priority, age, holder.workload.uid, holder.turn
         insort(self._by_exposure[holder.queue], holder, key=_EXPOSURE)
-        self.generation += 1
+        self._note_new_order(holder.queue)
 
     def _unrank(self, holder: WorkloadInfo) -> None:
         ranked = self._by_exposure[holder.queue]
         del ranked[bisect_left(ranked, holder.exposure, key=_EXPOSURE)]
+        self._note_new_order(holder.queue)
+
+    def _note_new_order(self, queue: QueueNode) -> None:
+        self.known_candidates[queue].clear()
         self.generation += 1
+
+    def _note_new_usage(self, queue: QueueNode) -> None:
+        self._held_up_to.pop(queue, None)
+        self.known_losses.pop(queue, None)
+        self.usage_generation += 1
 
     def _take(self, queue: QueueNode, usage: Usage, node_usage: NodeUsage) -> None:
         self.effort += 1
