@@ -23,7 +23,7 @@ from raykueue.text import about, moment
 # counts. docs/performance.md has how long that takes.
 BUDGET = 320_000
 # The share of it for an answer that is worked out again at each change, or that nobody asked for.
-_GLANCE = 0.2
+GLANCE = 0.2
 
 # The same Workload in two simulations is not always the same object.
 Name = tuple[str, str]
@@ -60,7 +60,7 @@ def expected_starts(
         if simulation.snapshot.sees_work_under(info.queue.root):
             trees.setdefault(info.queue.root, []).append(info)
     by_limits, by_history = _Runs(anew, times.at_most), _Runs(anew, times.likely)
-    budget = BUDGET if looks_far else BUDGET * _GLANCE
+    budget = BUDGET if looks_far else BUDGET * GLANCE
     too_far = NoTime.TOO_FAR if looks_far and len(trees) == 1 else NoTime.BEYOND_A_LIST
 
     now = simulation.state.taken_at

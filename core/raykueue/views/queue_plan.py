@@ -1,10 +1,10 @@
 """What one ClusterQueue's work will hold and when, by the run that estimates starts."""
 
 from datetime import datetime, timedelta
-from math import isqrt
 from typing import NamedTuple
 
 from raykueue.forecast.crowding import unplaced_work_near
+from raykueue.forecast.expected_starts import BUDGET, GLANCE
 from raykueue.forecast.run_times import RunTimes
 from raykueue.forecast.simulator.simulation import OutOfEffort, Simulation
 from raykueue.forecast.simulator.timeline import Timeline
@@ -17,9 +17,6 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.runs import held_in
 
 FURTHEST = timedelta(days=1)
-# In the steps that a Snapshot counts. It is a second or two.
-_MOST_EFFORT = 60_000
-_EXACT_EFFORT = 200_000
 
 
 class Planned(NamedTuple):
@@ -74,15 +71,12 @@ class _Planner:
         for workload in self.open:
             if info := simulation.workloads.info(workload):
                 self._admissions[workload] = info.admission
-        waiting = len(simulation.workloads.waiting_under(queue.root))
         timeline = Timeline(simulation, self._times.likely)
         near = (each.admitting_queue for each in unplaced_work_near(snapshot, queue.root))
         others = filter(None, map(snapshot.queues.get, near))
         for root in dict.fromkeys(each.root for each in (queue, *others)):
             timeline.include(root)
-        # As for the starts of a list, a deeper queue is followed exactly for less long.
-        simulation.exact_effort = snapshot.effort + _EXACT_EFFORT // isqrt(waiting or 1)
-        simulation.most_effort = snapshot.effort + _MOST_EFFORT
+        simulation.most_effort = snapshot.total_effort + round(BUDGET * GLANCE)
         reached, stops_at = self._state.taken_at, None
         try:
             for seconds, events in timeline.run():
