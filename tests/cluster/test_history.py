@@ -25,6 +25,7 @@ from raykueue.kueue.workloads import ANOTHERS_WORK
 from raykueue.text import timestamp
 from raykueue_monitor.store.database import Database
 from raykueue_monitor.store.sight import last_bookmarks
+from tests.benchmarks.fixtures import store_in_etcd
 from tests.support import builders as b
 from tests.support import other_kinds
 from tests.support import scenes as s
@@ -418,8 +419,31 @@ def test_work_that_is_deleted_unseen_is_dated_by_its_pods_events_or_is_marked(si
     assert (rows["dated"]["deletedAt"], rows["dated"]["gpuHoursBound"]) == (stopped, None)
     assert rows["dated"]["gpuHours"] * 3600 == pytest.approx(2 * seconds, abs=0.1)
     assert 30 < rows["undated"]["gpuHours"] * 3600 < time.time() - began
-    assert rows["undated"]["gpuHoursBound"] == "atLeast"
+    assert (rows["undated"]["gpuHoursBound"], rows["undated"]["deletedAtBound"]) == (
+        "atLeast",
+        "atMost",
+    )
     assert "at some time since" in site.plugin("why", "job/undated", "-n", team).stdout
+
+
+def test_a_workload_that_outlives_its_job_and_the_monitor_does_not_bring_the_job_back(site):
+    site.team("leftover")
+    job, workload = site.submit("old", "leftover", 1)
+    site.until("leftover", old="Queued")
+    site.delete(job)
+    site.until("leftover", old="Deleted")
+    [before] = site.plane.plugin_json("history", "-n", "leftover")["items"]
+    site.until_bookmarked("leftover")
+    site.monitor.process.kill()
+    # A young Workload is taken for that of a job which is about to be seen.
+    aged = b.with_metadata(store.read(site.plane, workload), creationTimestamp=now(600))
+    store_in_etcd(site.plane, [b.with_metadata(aged, resourceVersion="")])
+    site.delete(workload)
+    site.restart()
+    site.submit("new", "leftover", 1)
+    site.until("leftover", new="Queued")
+    [after] = site.plane.plugin_json("history", "old", "-n", "leftover")["items"]
+    assert (after["state"], after["deletedAt"]) == ("Deleted", before["deletedAt"])
 
 
 def test_a_database_that_fails_stops_nothing_else_and_it_catches_up(
@@ -522,7 +546,7 @@ def test_a_long_absence_is_a_gap_and_namespaces_can_be_deleted_meanwhile():
         assert (len(usage["covers"]["gaps"]), usage["items"][0]["gpuHoursBound"]) == (1, "atLeast")
 
         plane.kubectl("delete", "apiservice/v1.history.raykueue.io")
-        wait_for(lambda: "keeps no history" in site.plugin("history", "--as=tenant").stderr)
+        wait_for(lambda: "serves no history" in site.plugin("history", "--as=tenant").stderr)
         assert plane.plugin_json("usage", "-n", "away")["covers"]["source"] == "cluster"
         for reason, message in (("Started", "Admitted"), ("DeadlineExceeded", "It ran too long")):
             event = b.event(lost[0], reason, message)
