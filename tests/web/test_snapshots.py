@@ -1,6 +1,7 @@
 """Pages of a snapshot, which can have any text in any field."""
 
 import json
+from pathlib import Path
 from urllib.parse import quote
 
 from tests.support import builders as b
@@ -11,6 +12,13 @@ from tests.support.states import KINDS, NOW
 MARKUP = "\"><img src=x class=planted>'&amp;"
 
 
+def snapshot_of(objects, folder):
+    header = {"format": 1, "capturedAt": NOW, "kinds": KINDS}
+    path = folder / "cluster.json"
+    path.write_text(json.dumps({"kind": "List", "raykueue": header, "items": objects}))
+    return path
+
+
 def test_a_recorded_cluster_is_as_status_has_it(browser, serve, plugin):
     snapshot = "--snapshot", RECORDINGS / "running-0.19/cluster.json"
     browser.open(serve(*snapshot).at("/work"))
@@ -19,6 +27,34 @@ def test_a_recorded_cluster_is_as_status_has_it(browser, serve, plugin):
         for item in plugin("status", "-A", "--all-kinds", "--ray", *snapshot, "-o", "json").items
     }
     assert browser.text("#standing").startswith("Snapshot")
+
+
+def test_racks_are_of_the_flavor_that_has_a_topology(browser, serve, tmp_path):
+    levels = {"levels": [{"nodeLabel": "rack"}, {"nodeLabel": "kubernetes.io/hostname"}]}
+    version, labels = "kueue.x-k8s.io/v1beta2", {"nodeLabels": {"gpu": "a100"}}
+    objects = [
+        b.make(version, "Topology", "racks") | {"spec": levels},
+        b.make(version, "ResourceFlavor", "a100") | {"spec": labels},
+        b.make(version, "ResourceFlavor", "tas") | {"spec": labels | {"topologyName": "racks"}},
+        *(b.node(f"n{n}", {b.GPU: 4}, {"gpu": "a100", "rack": f"r{n}"}) for n in (0, 1)),
+    ]
+    browser.open(serve("--snapshot", snapshot_of(objects, tmp_path)).at("/nodes"))
+    assert browser.texts(".rack h3") == ["r0 tas", "r1 tas"]
+
+
+def test_the_tracks_add_up_to_what_is_held_and_a_stuck_one_says_so(browser, serve):
+    ui = serve("--snapshot", Path(__file__).parents[1] / "cases/nodes/worker-node-lost.json")
+    browser.open(ui.at("/queues/team-c"))
+    assert browser.text(".track[data-key$='/infer'] small") == "2 GPUs"
+    browser.open(ui.at("/queues/team-a"))
+    assert browser.texts(".track[data-key$='/plain'] .fault") == ["NodeLost"]
+
+
+def test_a_queue_that_admits_nothing_could_start_nothing(browser, serve):
+    browser.open(serve("--snapshot", RECORDINGS / "stuck-0.19/cluster.json").at("/queues"))
+    rows = browser.rows("#teams tbody tr")
+    stopped = [row for key, row in rows.items() if key.startswith(("delta-cq/", "evals-cq/"))]
+    assert [row["free"] for row in stopped] == ["0", "0"]
 
 
 def test_names_and_messages_stay_text(browser, serve, tmp_path):
@@ -33,10 +69,7 @@ def test_names_and_messages_stay_text(browser, serve, tmp_path):
         b.node(MARKUP, {b.GPU: 4}, {"topology.kubernetes.io/zone": MARKUP}),
         pod,
     ]
-    header = {"format": 1, "capturedAt": NOW, "kinds": KINDS}
-    path = tmp_path / "cluster.json"
-    path.write_text(json.dumps({"kind": "List", "raykueue": header, "items": objects}))
-    ui, named = serve("--snapshot", path), quote(MARKUP, safe="")
+    ui, named = serve("--snapshot", snapshot_of(objects, tmp_path)), quote(MARKUP, safe="")
     for page in (
         "/",
         f"/work?q={quote(MARKUP[:6])}",

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from raykueue.kueue.cohorts import FlavorResource
 from raykueue.kueue.pod_sets import gpus
-from raykueue.scheduler.cache.quota_tree import ResourceNode
+from raykueue.scheduler.cache.quota_tree import QueueNode, ResourceNode
 from raykueue.state.gpu_names import gpu_names
 from raykueue.views.backlog import Backlog
 from raykueue.views.cohort_trees import CohortTrees
@@ -60,12 +60,12 @@ def gpu_balance(trees: CohortTrees) -> Balance:
         keys = [key for key in node.flavor_resources if gpus({key.resource: 1}, names)]
         for key in keys:
             quota[key.flavor] += node.quota(key).nominal
-        if node.kind != "ClusterQueue":
+        if not isinstance(node, QueueNode):
             continue
         shares = [
             Share(key.flavor, node.quota(key).nominal, node.usage.get(key, 0), free)
             for key in keys
-            for free in [trees.available(node, key)]
+            for free in [trees.available(node, key) if node.is_active or node.cycle else 0]
         ]
         team = Team(node.name, shares, trees.pending[node], trees.backlogs.get(node))
         teams.append(team)

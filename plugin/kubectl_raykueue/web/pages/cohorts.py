@@ -19,6 +19,8 @@ from kubectl_raykueue.web.visit import BadAddress, Visit
 from raykueue.diagnosis.preemption import REASONS
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, describe, target_of
+from raykueue.kueue.pod_sets import gpus
+from raykueue.state.gpu_names import gpu_names
 from raykueue.scheduler.cache.quota_tree import ResourceNode
 from raykueue.text import listed, shown
 from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
@@ -111,10 +113,10 @@ def _edited(lines: Sequence[Line], target: str) -> Line:
 
 
 def _trees(trees: CohortTrees, chosen: str) -> Trees:
-    roots = trees.snapshot.roots
+    roots, counted = trees.snapshot.roots, gpu_names(trees.snapshot.state).counted
     names = sorted(
         {key.resource for root in roots for key in root.flavor_resources},
-        key=lambda name: ("/" not in name, name),
+        key=lambda name: (not gpus({name: 1}, counted), "/" not in name, name),
     )
     if chosen and chosen not in names:
         raise BadAddress(f"no queue has quota for {shown(chosen)}; there is {listed(names)}")

@@ -42,7 +42,8 @@ _LINES_SHOWN = 300
 _PODS_SHOWN = 20
 _GPUS_SHOWN = 8
 _OUTPUT_EVERY = 1
-_RECORD_EVERY = 30
+# The monitor keeps the last lines some seconds after a job has gone.
+_RECORD_EVERY = 3
 _MOST_NAMESAKES = 200
 
 

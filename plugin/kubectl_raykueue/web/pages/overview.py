@@ -23,7 +23,7 @@ from raykueue.views.gpu_balance import Balance, gpu_balance
 from raykueue.views.nodes import node_reports
 from raykueue.views.queues import QueueReport, queue_reports
 
-_CONCERNS_SHOWN = 8
+_CONCERNS_SHOWN = 16
 _TEAMS_SHOWN = 25
 _SAMPLED_EVERY = 15
 

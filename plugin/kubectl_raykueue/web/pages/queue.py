@@ -79,6 +79,14 @@ def show(visit: Visit, name: str) -> Obj:
     def asked(row: Diagnosis) -> float:
         return measure.of_amounts(state, row.requests or {})
 
+    def size_of(track: Track) -> float:
+        """A job with several Workloads has a stretch for each."""
+        if held := _held_now(track, now):
+            return held
+        if track.row and track.row.work.waiting:
+            return asked(track.row)
+        return track.stretches[-1].amount if track.stretches else 0
+
     return {
         "name": name,
         "names": names,
@@ -103,7 +111,7 @@ def show(visit: Visit, name: str) -> Obj:
         "waiting": waiting,
         "waited_for": sum(map(asked, waiting)),
         "next_to_start": timed[min(timed)] if timed else None,
-        "asked": asked,
+        "size_of": size_of,
         "notices": [*gaps_in_words(gaps), *(starts.value.notices if starts.value else ())],
     }
 
@@ -144,7 +152,7 @@ def _held_now(track: Track, now: datetime) -> float:
 
 
 def _fitted(tracks: Sequence[Track], now: datetime, back: timedelta) -> TimeAxis:
-    """Return an axis that has every expected start, or if there is none, every end."""
+    """Return an axis that has every expected start, or if there is none, the near ends."""
     stretches = [stretch for track in tracks for stretch in track.stretches]
     rows = (track.row for track in tracks if track.row)
     starts = [stretch.start for stretch in stretches if stretch.start > now]
@@ -152,7 +160,9 @@ def _fitted(tracks: Sequence[Track], now: datetime, back: timedelta) -> TimeAxis
     ends = [stretch.end for stretch in stretches if stretch.end]
     waits = [since for track in tracks for since, _ in track.waits]
     first = min([now, *waits, *(stretch.start for stretch in stretches)])
-    ahead = (max(starts) - now) * 1.5 if starts else max([now, *ends]) - now
+    # One far end must not squeeze all that has happened into a few pixels.
+    last_end = min(max([now, *ends]) - now, 4 * (now - first))
+    ahead = (max(starts) - now) * 1.5 if starts else last_end
 
     def fitting(length: timedelta, most: timedelta) -> timedelta:
         lengths = (timedelta(hours=hours) for hours in _HOURS_THAT_FIT)
