@@ -14,7 +14,7 @@ from selenium.webdriver import Keys
 
 from tests.support import builders as b
 from tests.support.company.cluster import company
-from tests.support.company.today import DEAD_NODE
+from tests.support.company.today import DEAD_NODE, stray_pod
 from tests.support.sandbox.processes import wait_for
 from tests.support.sandbox.ui import Ui
 
@@ -245,7 +245,7 @@ def tried(ui, **fields):
     [
         ("nominalQuota", "<b>lots", f"Own quota, {b.GPU} on h100: '<b>lots' is not a quantity"),
         ("weight", "1,5", "Weight: '1,5' is not a quantity"),
-        ("weight", "-1", "Weight: Kueue refuses this"),
+        ("weight", "-1", "Weight: a weight cannot be negative"),
         ("nominalQuota", "-4", "Own quota: Kueue refuses this"),
         ("lendingLimit", "99", "May lend: Kueue refuses this"),
     ],
@@ -280,7 +280,7 @@ def test_nodes_and_the_cost_of_a_drain(browser, ui, ask):
     lost = float(browser.text("[data-field=lost]").split()[0])
     assert lost == pytest.approx(drain["drain"]["lostGpuHours"], abs=0.2)
     assert browser.switch_to.active_element.text.startswith("h100-a3")
-    browser.open(ui.at("/nodes?drain=h100-b1"))
+    browser.open(ui.at(f"/nodes?drain={stray_pod(datetime.now(UTC))['spec']['nodeName']}"))
     assert "debug-shell, until you add --force" in browser.text("#force")
 
 

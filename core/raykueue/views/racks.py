@@ -34,7 +34,9 @@ def free_gpus(report: NodeReport) -> int | None:
 
 def racks_of(state: ClusterState, reports: Sequence[NodeReport]) -> list[Rack]:
     """Those with GPUs come first. A node goes with its most exact flavor, Topologies first."""
-    flavors = sorted(state.flavors.values(), key=lambda it: (not it.topology, -len(it.node_labels), it.name))
+    flavors = sorted(
+        state.flavors.values(), key=lambda it: (not it.topology, -len(it.node_labels), it.name)
+    )
 
     def rack_of(node: Node) -> tuple[str, tuple[str, ...]]:
         suiting = (it for it in flavors if node.labels.items() >= it.node_labels.items())

@@ -20,8 +20,8 @@ from raykueue.diagnosis.preemption import REASONS
 from raykueue.k8s import resources
 from raykueue.k8s.objects import Obj, describe, target_of
 from raykueue.kueue.pod_sets import gpus
-from raykueue.state.gpu_names import gpu_names
 from raykueue.scheduler.cache.quota_tree import ResourceNode
+from raykueue.state.gpu_names import gpu_names
 from raykueue.text import listed, shown
 from raykueue.views.cohort_trees import CohortTrees, QuotaFilter
 from raykueue.views.gpu_balance import offered_by
