@@ -9,6 +9,7 @@ from tests.support import scenes as s
 from tests.support.sandbox.store import RECORDINGS
 from tests.support.states import KINDS, NOW
 
+CASES = Path(__file__).parents[1] / "cases"
 MARKUP = "\"><img src=x class=planted>'&amp;"
 
 
@@ -42,11 +43,13 @@ def test_racks_are_of_the_flavor_that_has_a_topology(browser, serve, tmp_path):
     assert browser.texts(".rack h3") == ["r0 tas", "r1 tas"]
 
 
-def test_the_tracks_add_up_to_what_is_held_and_a_stuck_one_says_so(browser, serve):
-    ui = serve("--snapshot", Path(__file__).parents[1] / "cases/nodes/worker-node-lost.json")
-    browser.open(ui.at("/queues/team-c"))
+def test_a_track_has_the_gpus_of_all_its_replicas(browser, serve):
+    browser.open(serve("--snapshot", CASES / "real/mixed.json").at("/queues/team-c"))
     assert browser.text(".track[data-key$='/infer'] small") == "2 GPUs"
-    browser.open(ui.at("/queues/team-a"))
+
+
+def test_the_track_of_stuck_work_has_its_cause(browser, serve):
+    browser.open(serve("--snapshot", CASES / "nodes/worker-node-lost.json").at("/queues/team-a"))
     assert browser.texts(".track[data-key$='/plain'] .fault") == ["NodeLost"]
 
 
