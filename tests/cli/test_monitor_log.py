@@ -10,8 +10,6 @@ import click
 import pytest
 
 from kubectl_raykueue.cli import usage_keys
-from kubectl_raykueue.commands import usage
-from kubectl_raykueue.formats import monitor_log
 from raykueue.client.monitor_log import read_log
 from raykueue.views.usage_report import Key
 from raykueue.watch.run_lines import line_of, run_in
@@ -161,20 +159,19 @@ def test_an_ending_stands_for_a_run_only_where_none_was_logged(used, written):
 def test_a_pipe_is_read_in_pieces_of_any_size(used, written, monkeypatch, encoding, end):
     named = json.dumps(OTHER | {"user": "Zoë\u2028"}, ensure_ascii=False)
     data = written(LISTENING, RAN, named, encoding=encoding, end=end).read_bytes()
-    monkeypatch.setattr(monitor_log, "_MIB", 7)
+    monkeypatch.setattr("raykueue.client.monitor_log._MIB", 7)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
     assert hours(used("-", "--by", "user")) == {"u": (96, None), "Zoë\u2028": (96, None)}
 
 
 @pytest.fixture
-def by(plugin, written, monkeypatch):
+def by(plugin, written):
     """Return a function that sums two jobs of one name and a third, by several keys."""
     third = RAN | {"uid": "3", "job": "third", "user": "v", "name": "=1", "kind": "Job"}
     log = written(LISTENING, RAN, ENDED, OTHER, third)
 
     def call(keys, *flags):
-        monkeypatch.setattr(usage.Options, "keys", tuple(map(Key, usage_keys.keys_in(keys))))
-        return plugin("usage", "-A", "--log", log, *QUEUES, *flags)
+        return plugin("usage", "-A", "--log", log, "--by", keys, *QUEUES, *flags)
 
     return call
 
