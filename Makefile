@@ -8,7 +8,7 @@ IMAGE ?= raykueue:$(VERSION)
 # Or `podman build`, or `buildah --storage-driver vfs build --isolation chroot`, which needs no daemon.
 BUILD ?= docker build
 
-.PHONY: demo sandbox test e2e lint bench manifests image archive version clean
+.PHONY: demo sandbox test quick e2e lint bench manifests image archive version clean
 
 demo: $(VENV)/.sandbox ## Show raykueue at work on a throwaway control plane
 	@$(BIN)/python -m tests.support.sandbox.demo
@@ -18,7 +18,10 @@ sandbox: $(VENV)/.sandbox ## Leave that control plane up until Ctrl-C
 
 test: lint ## Run the linters and every test
 	$(BIN)/python -m tests.support.sandbox.binaries
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
+
+quick: $(VENV)/.test ## Run the tests that need no server
+	$(BIN)/pytest -n auto --dist worksteal tests/core tests/cli
 
 e2e: $(VENV)/.test ## Run real Ray jobs on the cluster that the kubeconfig names, with IMAGE
 	RAYKUEUE_E2E_IMAGE=$(IMAGE) $(BIN)/pytest tests/e2e

@@ -388,6 +388,7 @@ def test_other_work_is_measured_by_dcgm_exporter(heads, team, exporter):
     monitor = started_monitor(plane, f"{ASKING},monitor.prometheus.url={exporter}")
     try:
         wait_for(lambda: total(monitor, "unused_gpus", team) == 3)
+        assert total(monitor, "unused_gpus_oldest_seconds", team) > 0
         computed = total(monitor, "gpu_computed_seconds_total", team)
         assert 0 < computed < total(monitor, "gpu_measured_seconds_total", team) * 0.45
     finally:

@@ -341,7 +341,9 @@ def test_prometheus_scrapes_it_and_every_query_has_data(own_plane, installation,
     for name in ("KueuePreemptionLoop", "RayWorkOutsideQuota", "KueueQueueInactive"):
         wait_for(lambda name=name: query(f'ALERTS{{alertname="{name}"}}'), name)
     named = set(re.findall(r"raykueue_\w+", (chart.CHART / "files/alerts.yaml").read_text()))
-    assert [each for each in named if "_ray_" not in each and not query(each)] == []
+    # test_inside_ray.py has those that take a head to ask.
+    asked = [each for each in named if "_ray_" not in each and "_unused_gpus" not in each]
+    assert [each for each in asked if not query(each)] == []
     asking = "usage", "-A", "--by=queue", "--prometheus", f"http://127.0.0.1:{port}"
     used = {row["name"]: row for row in plane.plugin_json(*asking)["items"]}["borrower"]
     assert used["borrowedGpuHours"] == pytest.approx(used["gpuHours"] / 2, rel=0.1)
@@ -492,6 +494,8 @@ def test_it_survives_and_readyz_tells_the_truth():
         explains("after-crds")
         assert readiness(monitor) == (200, "ok")
 
+        # While the API server is away, only a scraper that it has vouched for is served.
+        assert monitor.metrics()["raykueue_monitor_up_to_date"] == 1
         plane.api_server.popen.send_signal(signal.SIGSTOP)
         becomes(503, "not ready")
         assert monitor.metrics()["raykueue_monitor_up_to_date"] == 0

@@ -132,6 +132,8 @@ def test_the_markers_that_survive_are_those_of_the_kept_fields(
     assert 500 < len(survivors) < len(planted) / 4
     for kind, *path in map(planted.get, survivors):
         is_allowed = path[-1] == "message" and (with_messages or kind in KUEUES_OWN_MESSAGES)
+        # Ray's messages have a job's ID in them too.
+        is_allowed |= with_messages and path == ["status", "jobId"]
         assert is_allowed or not PRIVATE.intersection(path), (kind, path)
 
 

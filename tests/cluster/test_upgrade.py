@@ -42,7 +42,8 @@ def test_from_the_release_under_a_stream_of_writes(own_plane, helm, tmp_path):
         deployment.wait_until_called()
         before = deployment.secret()
         with steady_writes(own_plane):
-            helm("upgrade", "new", "--reuse-values", "--set=monitor.enabled=true")
+            monitor = "--set=monitor.enabled=true,monitor.history.storageClass=disk"
+            helm("upgrade", "new", "--reuse-values", monitor)
             for _ in range(2):
                 deployment.scale_up()
                 deployment.stop_oldest()

@@ -95,7 +95,9 @@ def risk_to(forecaster: Forecaster, info: WorkloadInfo) -> Risk | None:
             f"{could[0].owner} is waiting, and would preempt this when Kueue next tries it."
         )
     elif takers and snapshot.sees_work_under(queue.root):
-        sentences.append("Nothing that is waiting now would preempt it.")
+        sentences.append(
+            "Nothing that waits would preempt it yet, though that can change as other work ends."
+        )
     elif takers:
         sentences.append("Other Workloads are hidden, so whether one is about to is not known.")
     return Risk(borrowed, takers, will or could, " ".join(sentences))
