@@ -39,7 +39,9 @@ def heads():
 @pytest.fixture
 def team(heads, unique):
     heads.plane.apply(*s.team(unique, 8))
-    return unique
+    yield unique
+    # A head that keeps silent would hold up each round of every later monitor.
+    heads.plane.kubectl("delete", "rayclusters", "--all", "-n", unique)
 
 
 def why(heads, team, *flags):
