@@ -1,6 +1,8 @@
 """How long it takes to ask 200 heads, also when a tenth of them never answer."""
 
-from tests.benchmarks.fixtures import report, seconds_of
+import subprocess
+
+from tests.benchmarks.fixtures import release, report, seconds_of
 from tests.support import scenes as s
 from tests.support.sandbox.heads import plane_with_heads
 
@@ -23,8 +25,15 @@ def measure():
             listed = plane.plugin_json("efficiency", "-A", "--samples=1")
             assert {item["gpus"]["utilization"] for item in listed["items"]} == {0}
 
+        earlier = [*release(plane.folder), "idle", "-A", "-o", "json"]
+
+        def as_released():
+            subprocess.run(earlier, env=plane.env(), capture_output=True, check=True)
+
+        as_released()
         for _ in range(3):
-            report("idle -A: 200 heads", seconds_of(idle), "s")
+            report("idle -A: 200 heads, as released", before := seconds_of(as_released), "s")
+            report("idle -A: 200 heads", seconds_of(idle), "s", before)
             report("efficiency -A --samples 1: 200 heads", seconds_of(efficiency), "s")
         # They are asked in order of name, so this is the worst place for the silent ones.
         for head in every[180:]:
