@@ -495,7 +495,7 @@ def test_it_survives_and_readyz_tells_the_truth():
         assert readiness(monitor) == (200, "ok")
 
         # While the API server is away, only a scraper that it has vouched for is served.
-        assert monitor.metrics()["raykueue_monitor_up_to_date"] == 1
+        wait_for(lambda: monitor.metrics()["raykueue_monitor_up_to_date"] == 1)
         plane.api_server.popen.send_signal(signal.SIGSTOP)
         becomes(503, "not ready")
         assert monitor.metrics()["raykueue_monitor_up_to_date"] == 0

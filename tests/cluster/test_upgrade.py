@@ -47,7 +47,8 @@ def test_from_the_release_under_a_stream_of_writes(own_plane, helm, tmp_path):
             for _ in range(2):
                 deployment.scale_up()
                 deployment.stop_oldest()
-        assert deployment.secret() == before
+        # The monitor's key pair is added beside them.
+        assert before.items() <= deployment.secret().items()
         late = own_plane.api.get(resources.MUTATING_WEBHOOKS, None, installation.LATE_CONFIGURATION)
         assert all(hook["clientConfig"]["caBundle"] for hook in late["webhooks"])
         assert deployment.serves_other_than(b"")

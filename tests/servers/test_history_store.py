@@ -250,6 +250,7 @@ GONE = news.JobGone("j", time_of(10))
         ([seen("Failed", "JobFailed"), GONE, seen("Admitted"), GONE], "Failed", "JobFailed"),
         ([seen("Admitted"), GONE, seen("Failed", "JobFailed")], "Failed", "JobFailed"),
         ([seen("Admitted"), GONE, seen("Admitted")], "Admitted", ""),
+        ([seen("Admitted"), GONE, replace(seen("Admitted"), is_gone=True)], "Deleted", ""),
         ([seen("Admitted"), seen("Queued", "Stuck", deleted_at=time_of(5))], "Deleted", ""),
         ([seen("Failed", "JobFailed", "a\0b")], "Failed", "JobFailed"),
     ],

@@ -68,7 +68,9 @@ class Recorder:
         self._listed_at: datetime | None = None
         self._bookmarked_at = NO_TIME
 
-    def note(self, diagnoser: Diagnoser, row: Diagnosis, *, is_idle: bool | None) -> None:
+    def note(
+        self, diagnoser: Diagnoser, row: Diagnosis, *, is_idle: bool | None, is_gone: bool = False
+    ) -> None:
         work, now = row.work, diagnoser.state.taken_at
         if not (uid := record_uid(work)) or self._is_only_a_shadow(work, now):
             return
@@ -80,7 +82,7 @@ class Recorder:
         error = answer if answer and answer.shows_an_error else None
         record = record_from(diagnoser.state, row, answer)
         if not told or _gist(told.record) != _gist(record):
-            self._writer.add(JobSeen(record, bool(error), is_left_over))
+            self._writer.add(JobSeen(record, bool(error), is_gone or is_left_over))
             told = self._jobs.setdefault(uid, _Told(record, uid_of(work.obj)))
             told.record = record
             self._tell_samples(uid, told)
@@ -142,6 +144,7 @@ class Recorder:
                         diagnoser,
                         row._replace(explanation=None) if work.waiting else row,
                         is_idle=None,
+                        is_gone=True,
                     )
         for resource, obj, at, is_late, stopped_at in gone:
             uid = uid_of(obj)

@@ -37,7 +37,8 @@ def note_job(connection: Connection, news: JobSeen) -> None:
     record = news.record
     row = row_of(record)
     stored = connection.execute(select(jobs).where(jobs.c.uid == record.uid)).first()
-    is_going = record.deleted_at or record.state == DELETED or news.is_left_over
+    is_known_gone = news.is_gone and stored and stored.deleted_at
+    is_going = record.deleted_at or record.state == DELETED or is_known_gone
     if not stored:
         connection.execute(insert(jobs), row | {"deleted_at": None})
     elif record.has_ended or not (is_going or (stored.deleted_at and stored.state in ENDED)):

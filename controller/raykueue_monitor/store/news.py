@@ -19,8 +19,8 @@ class JobSeen(Struct, frozen=True):
     record: WorkRecord
     # Its message rests on a container's exit or the program's output.
     shows_an_error: bool = False
-    # Only its Workload was seen, which is no sign that the job is there.
-    is_left_over: bool = False
+    # This is its last version, or only its Workload, and so no sign that the job is there.
+    is_gone: bool = False
 
 
 class JobGone(Struct, frozen=True):
