@@ -492,7 +492,8 @@ def test_it_survives_and_readyz_tells_the_truth():
         plane.apply(b.flavor("a100"), *alone("team", 4))
         submit(plane, s.waiting("after-crds", "team", 9))
         explains("after-crds")
-        assert readiness(monitor) == (200, "ok")
+        # Compaction ends a watch every few seconds, and each then has to list again.
+        wait_for(lambda: readiness(monitor) == (200, "ok"))
 
         # While the API server is away, only a scraper that it has vouched for is served.
         wait_for(lambda: monitor.metrics()["raykueue_monitor_up_to_date"] == 1)
