@@ -15,6 +15,7 @@ from raykueue.state.cluster_state import ClusterState
 from raykueue.state.listings import Key, Listing, Read
 from raykueue.state.mishaps import last_pod_stopped_at
 from raykueue.state.other_work import all_work
+from raykueue.state.work import Work
 
 OF_WORK = frozenset({*resources.QUEUEABLE, *OTHER_RESOURCES, resources.WORKLOADS})
 
@@ -58,6 +59,11 @@ def with_departed(state: ClusterState, gone: list[Departure]) -> ClusterState:
     return replace(state, listings={**state.listings, **listings}, _derived={})
 
 
+def uids_of(work: Work) -> set[str]:
+    """Return those of the objects whose departure is of this work."""
+    return {uid_of(work.subject), *(workload.uid for workload in work.workloads)}
+
+
 def dated(state: ClusterState, gone: list[Departure]) -> list[Departure]:
     """Add when the pods of those that were seen late stopped, given a state that has them all."""
     if not (late := {uid_of(each.obj) for each in gone if each.is_late}):
@@ -65,6 +71,6 @@ def dated(state: ClusterState, gone: list[Departure]) -> list[Departure]:
     chains = Chains(state)
     stops: dict[str, datetime | None] = {}
     for work in all_work(state, None):
-        if own := late & {uid_of(work.subject), *(workload.uid for workload in work.workloads)}:
+        if own := late & uids_of(work):
             stops |= dict.fromkeys(own, last_pod_stopped_at(chains, work))
     return [each._replace(stopped_at=stops.get(uid_of(each.obj))) for each in gone]

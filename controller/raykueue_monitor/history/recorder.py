@@ -23,7 +23,7 @@ from raykueue.state.other_work import all_work
 from raykueue.state.quotas import quotas_of
 from raykueue.state.work import Work
 from raykueue.watch.recording import answer_to_keep, dated_steps, record_from, standing_of
-from raykueue_monitor.history.departures import Departure
+from raykueue_monitor.history.departures import Departure, uids_of
 from raykueue_monitor.history.holdings import Holdings, Owner
 from raykueue_monitor.history.writer import Writer
 from raykueue_monitor.store.news import (
@@ -137,7 +137,7 @@ class Recorder:
                 replace(state, only=dict.fromkeys(kinds, namespaces)), is_discreet=True
             )
             for work in all_work(diagnoser.state, None):
-                if uids & {uid_of(work.subject), *(workload.uid for workload in work.workloads)}:
+                if uids & uids_of(work):
                     row = diagnoser.diagnose(work)
                     # Why it waited rests on other namespaces, which this state leaves out.
                     self.note(

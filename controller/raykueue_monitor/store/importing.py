@@ -85,7 +85,7 @@ def _add_jobs(connection: Connection, endings: Sequence[Ending]) -> int:
 
     def ended_at(ending: Ending) -> datetime:
         """A line is logged late if the monitor was away, while its run has Kueue's own time."""
-        run_end = run_ends.get(ending.job, tables.OPEN) if ending.outcome in ENDED else tables.OPEN
+        run_end = run_ends.get(ending.job, tables.OPEN)
         return tables.time_of(min(run_end, ending.ended.timestamp()))
 
     records = (

@@ -77,17 +77,16 @@ def note_gone(connection: Connection, news: JobGone) -> None:
     query = select(jobs).where(jobs.c.uid == news.job, jobs.c.deleted_at.is_(None))
     if not (stored := connection.execute(query).first()):
         return
-    at, message = news.at.timestamp(), ""
-    if news.is_unseen and (stop := unseen_stop(connection, news.stopped_at)):
-        at = stop
-    elif news.is_unseen:
+    stop = unseen_stop(connection, news.stopped_at) if news.is_unseen else None
+    went_unseen = news.is_unseen and not stop
+    at, message = max(stored.created, stop or news.at.timestamp()), ""
+    if went_unseen:
         since = timestamp(time_of(seen_until(connection)))
         message = f"It went at some time since {since}, while the monitor could not see."
-    at = max(stored.created, at)
     # Work that was stopped, as at its time limit, ended then and not by being deleted.
     state = stored.state if stored.state in (*ENDED, State.DEACTIVATED) else DELETED
     ended = {"state": state, "deleted_at": at, "ended_at": min(at, stored.ended_at)}
-    ended |= {"waiting_since": None, "went_unseen": bool(message)}
+    ended |= {"waiting_since": None, "went_unseen": went_unseen}
     connection.execute(update(jobs).where(jobs.c.uid == news.job), ended)
     note_step(connection, StepSeen(news.job, DELETED, Moment(time_of(at), DELETED, message)))
 

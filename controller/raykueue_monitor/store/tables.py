@@ -35,7 +35,7 @@ jobs = Table(
     Column("deleted_at", Double),
     # It went unseen, at that time or before.
     Column("went_unseen", Boolean, nullable=False),
-    # The earlier of the last two.
+    # The earlier of finished_at and deleted_at.
     Column("ended_at", Double, nullable=False),
     Index("jobs_by_time", "created", "uid", "ended_at"),
     Index("jobs_by_namespace", "namespace", "created", "uid", "ended_at"),

@@ -78,9 +78,13 @@ class Chain(NamedTuple):
         return [*self.members, *filter(None, [self.submitter])]
 
     @property
+    def heads(self) -> list[Pod]:
+        return [pod for pod in self.members if pod_set_of(pod) == HEAD]
+
+    @property
     def head(self) -> Pod | None:
         """The newest head pod."""
-        return _newest(pod for pod in self.members if pod_set_of(pod) == HEAD)
+        return _newest(self.heads)
 
     @property
     def links(self) -> list[Obj]:
@@ -99,8 +103,7 @@ class Chain(NamedTuple):
         if not self.work.status.is_running or is_unsubmitted:
             return False
         # It also goes on doing so while it tries to submit the job to a head that is down.
-        heads = [pod for pod in self.members if pod_set_of(pod) == HEAD]
-        if heads and not any(head.is_up for head in heads):
+        if (heads := self.heads) and not any(head.is_up for head in heads):
             return False
         return not (self.head_down_since or self.head_replaced_at)
 
